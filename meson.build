@@ -1,0 +1,72 @@
+project(
+  'weft', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0.0',
+  default_options: ['c_std=gnu17', 'warning_level=2', 'optimization=2', 'debug=true'],
+)
+
+fs = import('fs')
+pkgconfig = import('pkgconfig')
+cc = meson.get_compiler('c')
+python = find_program('/usr/bin/python3', 'python3', native: true)
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DWEFT_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wvla',
+  '-Wno-missing-field-initializers',
+  language: 'c',
+)
+
+includes = include_directories('src', 'include')
+
+# Each folder adds to these.
+library_sources = []
+library_dependencies = [dependency('threads')]
+
+foreach folder : [
+  'base', 'model', 'store', 'symbols', 'sources', 'record', 'formats', 'input', 'analysis',
+]
+  if fs.exists('src' / folder / 'meson.build')
+    subdir('src' / folder)
+  endif
+endforeach
+
+# All but the commands. They, libweft and the unit tests are built on it.
+internal_library = static_library(
+  'weft-internal', library_sources,
+  include_directories: includes,
+  dependencies: library_dependencies,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+internal = declare_dependency(
+  link_with: internal_library,
+  include_directories: includes,
+  dependencies: library_dependencies,
+)
+
+# The public functions, which the executable exports too, for plugins.
+api_sources = []
+
+foreach folder : ['src/api', 'src/trace', 'src/cli']
+  if fs.exists(folder / 'meson.build')
+    subdir(folder)
+  endif
+endforeach
+
+weft = executable(
+  'weft', cli_sources, api_sources,
+  dependencies: internal,
+  link_whole: internal_library,
+  gnu_symbol_visibility: 'hidden',
+  export_dynamic: true,
+  install: true,
+)
+
+foreach folder : ['examples', 'bench', 'tests/unit', 'packaging']
+  if fs.exists(folder / 'meson.build')
+    subdir(folder)
+  endif
+endforeach

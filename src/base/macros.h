@@ -1,0 +1,15 @@
+/* Small macros that every layer uses. */
+#pragma once
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define ALIGN_UP(value, alignment) (((value) + (alignment)-1) / (alignment) * (alignment))
+#define CONTAINER_OF(pointer, type, member)                                                        \
+    ((type *)((char *)(pointer) - __builtin_offsetof(type, member)))
+
+#ifndef MIN
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+#endif

@@ -1,0 +1,1 @@
+library_sources += files('arena.c', 'buffer.c', 'error.c', 'io.c', 'map.c', 'units.c')

@@ -1,0 +1,58 @@
+/* An input gives typed events, in time order, to hooks. Every consumer is a set of hooks. */
+#pragma once
+
+#include "base/error.h"
+#include "model/event.h"
+
+struct input;
+
+struct input_summary {
+    uint64_t start; /* known from the time the input is open, like the attributes */
+    const struct attribute *attributes;
+    size_t attribute_count;
+    uint64_t end; /* this and the rest are final once input_run has returned */
+    uint64_t bytes;
+    bool complete; /* the end mark was there and nothing was damaged */
+};
+
+/* A hook's error ends the run, and input_run returns it. Any member may be NULL. */
+struct hooks {
+    const char *pattern; /* a glob for the names of the events wanted; NULL for all */
+    void *context;
+    struct error *(*event)(void *context, const struct event *event);
+    /* The input is about to wait for more data: the time to flush output. */
+    struct error *(*idle)(void *context);
+    /* A damaged stretch was skipped here, so state carried across events no longer holds. */
+    struct error *(*gap)(void *context);
+    /* After the last event, also of an input that was cut short. */
+    struct error *(*end)(void *context);
+};
+
+/* "-" is standard input. Fails if it is not a trace, or is of a newer format. */
+struct error *input_open(const char *path, struct input **input);
+
+/* Takes the descriptor, which may be a pipe; `name` is for messages. */
+struct error *input_open_fd(int fd, const char *name, struct input **input);
+void input_destroy(struct input *input);
+DEFINE_CLEANUP(struct input, input_destroy)
+
+/* Copies the hooks. Types that no hook wants cost next to nothing. */
+struct error *input_add_hooks(struct input *input, const struct hooks *hooks);
+
+/* Only events with from <= ts <= to, both on the trace's clock. A file seeks by its index. */
+void input_set_range(struct input *input, uint64_t from, uint64_t to);
+
+/* Every type in the trace, before the run. Where that cannot be known, as in a pipe, none. */
+struct error *input_list_types(struct input *input, const struct event_type *const **types,
+                               size_t *count);
+
+/* The types that the run has met so far. They live as long as the input. */
+const struct event_type *const *input_types_seen(const struct input *input, size_t *count);
+
+/* Gives frames that were stored without a name or a line to `namer`. */
+void input_set_namer(struct input *input, struct frame_namer namer);
+
+/* ERROR_DAMAGED, with what and where, if parts were unreadable; the hooks have had the rest. */
+struct error *input_run(struct input *input);
+
+const struct input_summary *input_summary(const struct input *input);

@@ -1,0 +1,65 @@
+/* Call stacks. The enumerators' numbers are stored in traces. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define BUILD_ID_MAX 32
+
+enum module_kind {
+    MODULE_ELF = 0,    /* addresses are the file's own virtual addresses, as addr2line takes them */
+    MODULE_KERNEL = 1, /* addresses are offsets from the kernel's text, which hides its location */
+    MODULE_ANONYMOUS = 2, /* JIT and unknown code; addresses are the process's */
+};
+
+struct module {
+    const char *path;
+    uint8_t kind; /* enum module_kind */
+    uint8_t build_id_size;
+    uint8_t build_id[BUILD_ID_MAX];
+    const char *debug_link; /* the file name in .gnu_debuglink, or NULL */
+    uint32_t debug_link_crc;
+};
+
+enum frame_flags {
+    FRAME_RETURN_ADDRESS = 1, /* the call itself is at address - 1 */
+    FRAME_INLINED = 2,        /* inlined into the next frame, which has the same address */
+};
+
+struct frame {
+    const struct module *module; /* never NULL */
+    uint64_t address;
+    const char *function; /* or NULL */
+    const char *file;     /* or NULL */
+    uint32_t line;        /* or 0 */
+    uint32_t flags;       /* enum frame_flags */
+};
+
+/* Why a stack ends where it does. */
+enum stack_end {
+    STACK_ROOT = 0, /* it is complete */
+    STACK_NO_RULE = 1,
+    STACK_NO_MEMORY = 2, /* the next frame lies outside the memory that could be copied */
+    STACK_NO_MAPPING = 3,
+    STACK_TOO_DEEP = 4,
+};
+
+struct stack {
+    const struct frame *frames; /* leaf first, so kernel frames come before user frames */
+    uint32_t count;
+    uint32_t end; /* enum stack_end */
+    /* Set by an input: within it, equal serials mean equal stacks. The reverse need not hold. */
+    uint64_t serial;
+};
+
+#define INLINE_DEPTH_MAX 32
+
+/*
+ * Names a frame that has only a module, an address and flags. Fills `named` with the frames
+ * inlined at that address, innermost first, and then the function itself, and returns how many:
+ * at least 1 and at most INLINE_DEPTH_MAX. The strings stay valid until the next call.
+ */
+struct frame_namer {
+    size_t (*name)(void *context, const struct frame *frame, struct frame *named);
+    void *context;
+};

@@ -1,0 +1,59 @@
+/* For sources with kernel programs: loading them, and receiving their records. */
+#pragma once
+
+#include <bpf/libbpf.h>
+
+#include "sources/common/wire.h"
+#include "sources/session.h"
+
+/* A record in its ring. It is valid while it is being handled. */
+struct kernel_record {
+    const struct record_header *header;
+    int32_t cpu;
+    /* For kernel_next_piece. */
+    const uint8_t *ring_data;
+    uint64_t ring_mask;
+    uint64_t pieces_start;
+    uint64_t pieces_end;
+    bool has_stack;
+};
+
+typedef void kernel_handler(void *state, const struct kernel_record *record);
+
+/* Records of this kind go to `handler`, in time order. */
+void kernel_on_record(struct session *session, unsigned kind, kernel_handler *handler, void *state);
+
+/*
+ * Gives an opened skeleton's object the session's rings, targets and constants, and loads it.
+ * Set its own constants and turn off unwanted programs before; fill its own maps after.
+ */
+struct error *kernel_load(struct session *session, struct bpf_object *object);
+
+/* Attaches every loaded program whose section names a hook. The session owns the links. */
+struct error *kernel_attach(struct session *session, struct bpf_object *object);
+
+/* Hands over a link made in another way, to be destroyed with the others when recording stops. */
+struct error *kernel_keep_link(struct session *session, struct bpf_link *link);
+
+/* Whether the running kernel has the tracepoint. */
+bool kernel_has_tracepoint(struct session *session, const char *name);
+
+/* The next piece, or NULL after the last. `*position` starts as record->pieces_start. */
+static inline const struct piece_header *kernel_next_piece(const struct kernel_record *record,
+                                                           uint64_t *position)
+{
+    while (*position < record->pieces_end) {
+        const struct piece_header *piece =
+            (const void *)(record->ring_data + (*position & record->ring_mask));
+        if (piece->size) {
+            *position += ALIGN_UP(piece->size, 8U);
+            return piece;
+        }
+        *position = (*position | (RING_BLOCK_SIZE - 1)) + 1;
+    }
+    return NULL;
+}
+
+/* An event with the record's time, CPU, task and stack. */
+struct event kernel_event(struct session *session, const struct kernel_record *record,
+                          const struct event_type *type, const struct value *values);

@@ -1,0 +1,44 @@
+/* What to record. Zero or NULL in any member asks for the default. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum target_kind {
+    TARGET_NONE,
+    TARGET_COMMAND,
+    TARGET_PIDS,
+    TARGET_CGROUP,
+    TARGET_SYSTEM,
+};
+
+/* The arguments of an option that may be given more than once. */
+struct text_list {
+    const char **items;
+    size_t count;
+    size_t capacity;
+};
+
+struct settings {
+    enum target_kind target;
+    char *const *command;
+    struct text_list pids; /* each may be a comma-separated list, as may `only` and `without` */
+    const char *cgroup;
+    uint64_t duration;
+
+    struct text_list only;
+    struct text_list without;
+    uint64_t buffer_size; /* of each ring */
+
+    struct text_list syscalls; /* -s */
+    uint64_t data_bytes;       /* --data */
+    uint64_t frequency;        /* -F */
+    uint64_t wait_threshold;   /* --wait-threshold */
+    struct text_list stacks;   /* --stacks; ask session_wants_stack */
+    bool no_statedump;         /* --no-statedump */
+    struct text_list counters; /* --counters */
+    uint64_t interval;         /* --interval */
+    struct text_list app;      /* --app */
+    bool block;                /* --block */
+};

@@ -1,0 +1,46 @@
+/*
+ * Writes a .weft stream (docs/format.md). One thread adds events; a thread of the writer's own
+ * names their frames, compresses and writes, so that none of those holds up the caller until a
+ * bounded queue is full.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "model/event.h"
+
+struct writer;
+
+struct writer_options {
+    int fd;           /* a file or a pipe; the caller closes it */
+    const char *name; /* for messages */
+    uint64_t start;
+    const struct attribute *attributes; /* facts about the recording; copied */
+    size_t attribute_count;
+    /* If set, frames are added without names, and this is called on the writer's thread. */
+    struct frame_namer namer;
+};
+
+/* Writes the header before it returns. */
+struct error *writer_create(const struct writer_options *options, struct writer **writer);
+
+/*
+ * Events come in time order. Types, and the modules of frames, must outlive the writer.
+ * After a failure this does nothing; writer_check gives the cause.
+ */
+void writer_add(struct writer *writer, const struct event *event);
+
+/* Sends what was added on its way, with the promise that no later event is before `watermark`. */
+void writer_flush(struct writer *writer, uint64_t watermark);
+
+/* The first failure, if any. Cheap, and does not wait. */
+struct error *writer_check(struct writer *writer);
+
+/* Bytes written so far. */
+uint64_t writer_size(const struct writer *writer);
+
+/* Writes the rest, the index and the end mark, and waits for that. */
+struct error *writer_finish(struct writer *writer, uint64_t end);
+
+/* Without writer_finish, leaves a trace that is marked incomplete. */
+void writer_destroy(struct writer *writer);
+DEFINE_CLEANUP(struct writer, writer_destroy)
