@@ -14,6 +14,9 @@ const struct settings *session_settings(const struct session *session);
  */
 bool session_has_kernel(const struct session *session);
 
+/* Whether the source of this name is part of the recording. Known before any is created. */
+bool session_has_source(const struct session *session, const char *name);
+
 /* Whether --stacks names this type of event. Asking also shows that such a type exists. */
 bool session_wants_stack(struct session *session, const char *event_name);
 
