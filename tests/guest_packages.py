@@ -1,0 +1,113 @@
+"""Debian's kernels and libraries for guests, unpacked into a cache and never installed."""
+
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness import ROOT
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft-guests"
+
+
+def run(*command, **options):
+    result = subprocess.run(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        **options,
+    )
+    assert result.returncode == 0, f"{' '.join(map(str, command))}\n{result.stdout}"
+    return result.stdout
+
+
+@contextmanager
+def locked(name):
+    """Tests run in parallel, and checkouts share the cache."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+class Apt:
+    """The system's package sources, as seen by an empty system of some architecture."""
+
+    def __init__(self, architecture, folder):
+        self.archives = folder / "archives"
+        (folder / "lists" / "partial").mkdir(parents=True)
+        (self.archives / "partial").mkdir(parents=True)
+        (folder / "status").touch()
+        settings = {
+            "APT::Architecture": architecture,
+            "APT::Architectures": architecture,
+            "APT::Install-Recommends": "false",
+            "APT::Sandbox::User": "root",
+            "Acquire::Languages": "none",
+            "Acquire::Retries": "3",
+            "Dir::State": folder,
+            "Dir::State::status": folder / "status",
+            "Dir::Cache": folder,
+        }
+        self.options = [f"-o{key}={value}" for key, value in settings.items()]
+        # An unreachable third-party source fails this; what matters fails later, by name.
+        subprocess.run(["apt-get", *self.options, "-qq", "update"], stdin=subprocess.DEVNULL)
+
+    def run(self, tool, *arguments):
+        english = os.environ | {"LC_ALL": "C"}
+        return run(tool, *self.options, *arguments, cwd=self.archives, env=english)
+
+    def unpack(self, folder):
+        for package in self.archives.glob("*.deb"):
+            run("dpkg-deb", "--extract", package, folder)
+
+
+def cached(name, architecture, make):
+    """The cache's entry of this name, which make(apt, scratch) returns if there is none."""
+    entry = CACHE / name
+    with locked(name):
+        if not entry.exists():
+            scratch = CACHE / f"{name}.partial"
+            shutil.rmtree(scratch, ignore_errors=True)
+            make(Apt(architecture, scratch / "apt"), scratch / "files").rename(entry)
+            shutil.rmtree(scratch)
+    return entry
+
+
+def kernel_image(metapackage, architecture):
+    def make(apt, folder):
+        dependencies = apt.run("apt-cache", "depends", metapackage)
+        apt.run("apt-get", "download", re.search(r"Depends: (linux-image\S+)", dependencies)[1])
+        apt.unpack(folder)
+        return next(folder.glob("boot/vmlinuz-*"))
+
+    return cached(metapackage, architecture, make)
+
+
+def build_libraries():
+    lines = (line.split() for line in (ROOT / "scripts" / "packages").read_text().splitlines())
+    words = (word for line in lines if line[:1] == ["build"] for word in line)
+    return sorted(word for word in words if word.endswith("-dev"))
+
+
+def sysroot(architecture):
+    """The libraries that weft is built with, and busybox, for another architecture."""
+    packages = ["busybox-static", *build_libraries()]
+
+    def make(apt, folder):
+        apt.run("apt-get", "--yes", "--download-only", "install", *packages)
+        apt.unpack(folder)
+        for link in folder.rglob("*"):
+            if link.is_symlink() and (target := link.readlink()).is_absolute():
+                link.unlink()
+                link.symlink_to(os.path.relpath(folder / target.relative_to("/"), link.parent))
+        return folder
+
+    digest = hashlib.sha256(" ".join(packages).encode()).hexdigest()[:8]
+    return cached(f"sysroot-{architecture}-{digest}", architecture, make)
