@@ -1,1 +1,4 @@
-library_sources += files('escape.c')
+library_sources += files(
+  'calls.c', 'escape.c', 'json.c', 'pieces.c', 'put.c', 'text.c', 'text_types.c', 'text_values.c',
+)
+library_dependencies += dependency('libxxhash')
