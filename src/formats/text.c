@@ -212,8 +212,7 @@ void text_lines_release(struct text_lines *lines, struct buffer *out)
 
 static inline bool is_held(const struct text_lines *lines, const struct event *event)
 {
-    return lines->held &&
-           lines->held == map_get(&lines->calls.threads, (uint32_t)event->task->tid);
+    return lines->held && lines->held == map_get(&lines->calls.threads, (uint32_t)event->task->tid);
 }
 
 static void add_entry(struct text_lines *lines, struct buffer *out, const struct text_type *type,
@@ -342,7 +341,8 @@ void text_lines_add(struct text_lines *lines, struct buffer *out, const struct e
         add_exit(lines, out, type, event, wanted);
     } else {
         bool ends_calls = type->call.role >= CALL_LOSS;
-        if (lines->held && (wanted || (ends_calls && calls_may_end(&lines->calls, &type->call, event, lines->held))))
+        if (lines->held && (wanted || (ends_calls && calls_may_end(&lines->calls, &type->call,
+                                                                   event, lines->held))))
             text_lines_release(lines, out);
         if (ends_calls && !calls_observe(&lines->calls, &type->call, event))
             out->failed = true;
