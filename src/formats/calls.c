@@ -13,6 +13,12 @@ int integer_field(const struct event_type *type, const char *name)
     return is_integer ? index : -1;
 }
 
+uint64_t lost_count(const struct event *event)
+{
+    int field = integer_field(event->type, "count");
+    return field >= 0 && value_exists(&event->values[field]) ? event->values[field].u : 0;
+}
+
 struct call_type call_type_describe(const struct event_type *type)
 {
     static const struct {
