@@ -62,6 +62,7 @@ weft = executable(
   link_whole: internal_library,
   gnu_symbol_visibility: 'hidden',
   export_dynamic: true,
+  link_args: '-Wl,--warn-unresolved-symbols',
   install: true,
 )
 

@@ -41,6 +41,13 @@ struct error *session_set_environment(struct session *session, const char *name,
  * process change. Ids are those of the recorder's PID namespace. */
 const struct task *session_task(struct session *session, int32_t pid, int32_t tid);
 
+/* For the source that follows processes: the table behind session_task, a way to tell the other
+ * sources of a change, and a way to take in a process that was running before it was traced. */
+struct process_change;
+struct task_table *session_tasks(struct session *session);
+void session_announce(struct session *session, const struct process_change *change);
+void session_adopt(struct session *session, int32_t pid, uint64_t ts);
+
 /*
  * A stream is a queue of events in time order; the recorder merges all streams. A round refreshes
  * each and then delivers, in order, up to a time shortly before the round began. So an event that

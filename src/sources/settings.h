@@ -29,7 +29,8 @@ struct settings {
 
     struct text_list only;
     struct text_list without;
-    uint64_t buffer_size; /* of each ring */
+    const char *default_source; /* in place of all, beside those that other settings call for */
+    uint64_t buffer_size;       /* of each ring */
 
     struct text_list syscalls; /* -s */
     uint64_t data_bytes;       /* --data */

@@ -25,6 +25,7 @@ void kernel_on_record(struct session *session, unsigned kind, kernel_handler *ha
 
 /*
  * Gives an opened skeleton's object the session's rings, targets and constants, and loads it.
+ * A map whose name begins with weft_ is shared by all the objects that declare it.
  * Set its own constants and turn off unwanted programs before; fill its own maps after.
  */
 struct error *kernel_load(struct session *session, struct bpf_object *object);
@@ -35,8 +36,13 @@ struct error *kernel_attach(struct session *session, struct bpf_object *object);
 /* Hands over a link made in another way, to be destroyed with the others when recording stops. */
 struct error *kernel_keep_link(struct session *session, struct bpf_link *link);
 
-/* Whether the running kernel has the tracepoint. */
-bool kernel_has_tracepoint(struct session *session, const char *name);
+/* How many arguments the running kernel's tracepoint has; -1 if there is no such tracepoint. */
+int kernel_tracepoint_arguments(struct session *session, const char *name);
+
+static inline bool kernel_has_tracepoint(struct session *session, const char *name)
+{
+    return kernel_tracepoint_arguments(session, name) >= 0;
+}
 
 /* The next piece, or NULL after the last. `*position` starts as record->pieces_start. */
 static inline const struct piece_header *kernel_next_piece(const struct kernel_record *record,
@@ -54,6 +60,36 @@ static inline const struct piece_header *kernel_next_piece(const struct kernel_r
     return NULL;
 }
 
-/* An event with the record's time, CPU, task and stack. */
-struct event kernel_event(struct session *session, const struct kernel_record *record,
-                          const struct event_type *type, const struct value *values);
+/* The record's thread, for a record that carries the kernel's 16 bytes of name. */
+static inline struct task task_from_record(const struct record_header *header, const char *comm)
+{
+    struct task task = {(int32_t)header->pid, (int32_t)header->tid};
+    memcpy(task.comm, comm, strnlen(comm, COMM_SIZE - 1));
+    return task;
+}
+
+/* An event with the record's time, CPU and stack. */
+static inline struct event kernel_event_of(struct session *session,
+                                           const struct kernel_record *record,
+                                           const struct task *task, const struct event_type *type,
+                                           const struct value *values)
+{
+    const struct stack_service *stacks = record->has_stack ? session_stack_service(session) : NULL;
+    return (struct event){
+        .ts = record->header->ts,
+        .type = type,
+        .values = values,
+        .task = task,
+        .stack = stacks ? stacks->from_record(stacks->context, record) : NULL,
+        .cpu = record->cpu,
+    };
+}
+
+/* The same, for a record of a traced thread. */
+static inline struct event kernel_event(struct session *session, const struct kernel_record *record,
+                                        const struct event_type *type, const struct value *values)
+{
+    const struct task *task =
+        session_task(session, (int32_t)record->header->pid, (int32_t)record->header->tid);
+    return kernel_event_of(session, record, task, type, values);
+}

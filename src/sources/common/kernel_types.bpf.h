@@ -42,6 +42,12 @@ struct pid {
     struct upid numbers[1];
 } KERNEL_TYPE;
 
+static __always_inline const struct upid *pid_number(const struct pid *pid, __u64 level)
+{
+    return (const void *)pid + bpf_core_field_offset(pid->numbers) +
+           level * bpf_core_type_size(struct upid);
+}
+
 struct task_struct {
     unsigned int flags;
     int pid;

@@ -19,8 +19,7 @@ static __always_inline __u32 id_in_namespace(const struct pid *pid)
 {
     if (BPF_CORE_READ(pid, level) < constants.pid_level)
         return 0;
-    const struct upid *number = (const void *)pid + bpf_core_field_offset(pid->numbers) +
-                                (__u64)constants.pid_level * bpf_core_type_size(struct upid);
+    const struct upid *number = pid_number(pid, constants.pid_level);
     return (__u64)BPF_CORE_READ(number, ns) == constants.pid_namespace ? BPF_CORE_READ(number, nr)
                                                                        : 0;
 }
@@ -34,6 +33,13 @@ static __always_inline __u32 task_pid(const struct task_struct *task)
 static __always_inline __u32 task_tid(const struct task_struct *task)
 {
     return constants.pid_namespace ? id_in_namespace(task->thread_pid) : task->pid;
+}
+
+/* Into 16 aligned bytes, with no helper call. What follows the name's NUL is undefined. */
+static __always_inline void task_copy_comm(char *comm, const struct task_struct *task)
+{
+    ((__u64 *)comm)[0] = *(const __u64 *)&task->comm[0];
+    ((__u64 *)comm)[1] = *((const __u64 *)&task->comm[0] + 1);
 }
 
 static __always_inline struct task_struct *current_task(void)
@@ -50,8 +56,6 @@ static __always_inline __u8 *target_slot(__u32 pid)
 
 static __always_inline enum target_state target_state(__u32 pid)
 {
-    if (constants.whole_system)
-        return pid && pid != constants.recorder_pid ? TARGET_TRACED : TARGET_IGNORED;
     const __u8 *slot = target_slot(pid);
     return slot ? *slot : TARGET_IGNORED;
 }

@@ -1,0 +1,187 @@
+#include "cli/recording.h"
+
+#include <errno.h>
+#include <getopt.h>
+
+#include "base/buffer.h"
+#include "base/clock.h"
+#include "base/units.h"
+#include "record/launch.h"
+
+enum {
+    STATUS_OWN_FAILURE = 125,
+};
+
+enum {
+    OPTION_CGROUP = OPTION_LONG_ONLY,
+    OPTION_ONLY,
+    OPTION_WITHOUT,
+    OPTION_BUFFER,
+    OPTION_DATA,
+    OPTION_WAIT_THRESHOLD,
+    OPTION_STACKS,
+    OPTION_NO_STATEDUMP,
+    OPTION_COUNTERS,
+    OPTION_INTERVAL,
+    OPTION_APP,
+    OPTION_BLOCK,
+};
+
+const struct cli_option recording_options[] = {
+    {'p', "pid", "PIDS", "running processes, and the children they start"},
+    {OPTION_CGROUP, "cgroup", "PATH", "every process in this cgroup (v2) or below it"},
+    {'a', "all", NULL, "every process but weft itself"},
+    {'d', "duration", "TIME", "stop recording after this long, such as 10s"},
+    {OPTION_ONLY, "only", "SOURCES",
+     "record just these: syscalls, sched, samples, waits,\ncounters, app; or none"},
+    {OPTION_WITHOUT, "without", "SOURCES", "leave these out"},
+    {'s', "syscalls", "LIST",
+     "which system calls: names, groups such as %file and\n%net, or all but those after a !"},
+    {OPTION_DATA, "data", "BYTES", "keep this much of each buffer's contents"},
+    {'F', "frequency", "HZ", "samples a second on each CPU (default 999)"},
+    {OPTION_WAIT_THRESHOLD, "wait-threshold", "TIME", "the shortest wait to record (default 1ms)"},
+    {OPTION_STACKS, "stacks", "NAMES",
+     "add a stack to these events: names or globs, system\ncalls' names, or syscalls for them all"},
+    {OPTION_NO_STATEDUMP, "no-statedump", NULL, "leave out the events that list loaded binaries"},
+    {OPTION_COUNTERS, "counters", "LIST", "which counters; see: weft list counters"},
+    {OPTION_INTERVAL, "interval", "TIME", "how often to read counters (default 10ms)"},
+    {OPTION_APP, "app", "SELECTION", "which of the program's own events, such as 'shop:*'"},
+    {OPTION_BLOCK, "block", NULL, "make the program's own events wait for room, rather\nthan drop"},
+    {OPTION_BUFFER, "buffer", "SIZE", "the size of each ring, such as 64M"},
+    {0},
+};
+
+static struct error *append(struct text_list *list, const char *text)
+{
+    return ARRAY_PUSH(list, text) ? NULL : error_no_memory();
+}
+
+static struct error *set_target(struct settings *settings, enum target_kind target)
+{
+    if (settings->target != TARGET_NONE && (settings->target != target || target != TARGET_PIDS))
+        return error_usage("give only one of a command, -p, --cgroup and -a");
+    settings->target = target;
+    return NULL;
+}
+
+/* Zero would ask for the default. */
+static struct error *parse_positive(struct error *(*parse)(const char *, uint64_t *),
+                                    const char *text, uint64_t *value)
+{
+    TRY(parse(text, value));
+    return *value ? NULL : error_usage("it must be more than 0");
+}
+
+static struct error *apply(struct settings *settings, int id, const char *argument)
+{
+    switch (id) {
+    case 'p':
+        TRY(set_target(settings, TARGET_PIDS));
+        return append(&settings->pids, argument);
+    case OPTION_CGROUP:
+        settings->cgroup = argument;
+        return set_target(settings, TARGET_CGROUP);
+    case 'a':
+        return set_target(settings, TARGET_SYSTEM);
+    case 'd':
+        return parse_positive(parse_duration, argument, &settings->duration);
+    case OPTION_ONLY:
+        return append(&settings->only, argument);
+    case OPTION_WITHOUT:
+        return append(&settings->without, argument);
+    case 's':
+        return append(&settings->syscalls, argument);
+    case OPTION_DATA:
+        return parse_size(argument, &settings->data_bytes);
+    case 'F':
+        return parse_count(argument, 1, 1000000, &settings->frequency);
+    case OPTION_WAIT_THRESHOLD:
+        TRY(parse_duration(argument, &settings->wait_threshold));
+        settings->wait_threshold = MAX(settings->wait_threshold, 1U);
+        return NULL;
+    case OPTION_STACKS:
+        return append(&settings->stacks, argument);
+    case OPTION_NO_STATEDUMP:
+        settings->no_statedump = true;
+        return NULL;
+    case OPTION_COUNTERS:
+        return append(&settings->counters, argument);
+    case OPTION_INTERVAL:
+        return parse_positive(parse_duration, argument, &settings->interval);
+    case OPTION_APP:
+        return append(&settings->app, argument);
+    case OPTION_BLOCK:
+        settings->block = true;
+        return NULL;
+    default:
+        return parse_positive(parse_size, argument, &settings->buffer_size);
+    }
+}
+
+struct error *recording_apply_option(struct settings *settings, int id, const char *argument)
+{
+    struct error *error = apply(settings, id, argument);
+    for (const struct cli_option *option = recording_options; error && option->id; option++)
+        if (option->id == id)
+            return id < OPTION_LONG_ONLY ? error_wrap(error, "-%c", id)
+                                         : error_wrap(error, "--%s", option->name);
+    return error;
+}
+
+struct error *recording_finish_options(struct settings *settings, int argc, char **argv)
+{
+    if (optind < argc) {
+        settings->command = argv + optind;
+        struct error *error = set_target(settings, TARGET_COMMAND);
+        return error ? error_hint(error, "to record for a set time, use -d, as in: -d 10s") : NULL;
+    }
+    if (settings->target == TARGET_NONE)
+        return error_usage("nothing to record\n"
+                           "give a command after --, or -p PID, --cgroup PATH or -a");
+    return NULL;
+}
+
+void recording_free_settings(struct settings *settings)
+{
+    const struct text_list *lists[] = {
+        &settings->pids,   &settings->only,     &settings->without, &settings->syscalls,
+        &settings->stacks, &settings->counters, &settings->app,
+    };
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        free(lists[i]->items);
+}
+
+/* Weft never ends a command of its own accord. It stays with it, unless it was told to go. */
+static struct command_state wait_for_command(struct recorder *recorder, const char *name,
+                                             bool output_closed)
+{
+    struct command_state command = recorder_wait_for_command(recorder, 0);
+    if (command.is_running && !command.stop_signal && !output_closed)
+        cli_message("waiting for '%s' to end; it is no longer recorded", name);
+    if (command.is_running && !command.stop_signal)
+        command = recorder_wait_for_command(recorder, output_closed ? 2 * SECOND : TIME_NEVER);
+    if (command.is_running)
+        cli_message("'%s' still runs, as process %d", name, command.pid);
+    return command;
+}
+
+int recording_conclude(struct recorder *recorder, const struct settings *settings,
+                       struct error *error)
+{
+    bool output_closed = error && error->system_code == EPIPE;
+    int status = cli_finish(error);
+    if (settings->target != TARGET_COMMAND || (!recorder && status == ERROR_USAGE))
+        return status;
+    if (!recorder)
+        return STATUS_OWN_FAILURE;
+
+    struct command_state command = wait_for_command(recorder, settings->command[0], output_closed);
+    if (status == ERROR_USAGE)
+        return status;
+    if (status)
+        return !recorder_has_started(recorder) && command.status ? command.status
+                                                                 : STATUS_OWN_FAILURE;
+    if (command.is_running)
+        return command.stop_signal ? STATUS_SIGNAL_BASE + command.stop_signal : 0;
+    return command.status;
+}

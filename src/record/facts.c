@@ -1,0 +1,51 @@
+#include "record/facts.h"
+
+#include <inttypes.h>
+#include <sys/utsname.h>
+
+#include "base/buffer.h"
+#include "base/clock.h"
+
+static const char *describe_target(const struct settings *settings, struct buffer *text)
+{
+    if (settings->target == TARGET_COMMAND)
+        for (char *const *word = settings->command; *word && text->size < 1024; word++)
+            buffer_printf(text, "%s%.1024s", text->size ? " " : "", *word);
+    for (size_t i = 0; i < settings->pids.count; i++)
+        buffer_printf(text, "%s%s", i ? "," : "-p ", settings->pids.items[i]);
+    if (settings->target == TARGET_CGROUP)
+        buffer_printf(text, "--cgroup %s", settings->cgroup);
+    if (settings->target == TARGET_SYSTEM)
+        buffer_append_text(text, "-a");
+    return buffer_text(text);
+}
+
+struct error *facts_add(struct session *session)
+{
+    struct utsname system = {0};
+    uname(&system);
+    uint64_t wall_clock = clock_read(CLOCK_REALTIME);
+    char offset[32];
+    snprintf(offset, sizeof offset, "%" PRId64, (int64_t)(wall_clock - clock_now()));
+    char date[32];
+    struct tm parts;
+    strftime(date, sizeof date, "%FT%TZ",
+             gmtime_r(&(time_t){(time_t)(wall_clock / SECOND)}, &parts));
+    char cpus[16];
+    snprintf(cpus, sizeof cpus, "%ld", sysconf(_SC_NPROCESSORS_ONLN));
+    AUTO_BUFFER struct buffer target = {0};
+
+    const struct attribute facts[] = {
+        {"target", describe_target(session_settings(session), &target)},
+        {"date", date},
+        {"realtime_offset", offset},
+        {"host", system.nodename},
+        {"kernel", system.release},
+        {"architecture", system.machine},
+        {"cpus", cpus},
+        {"recorder", "weft " WEFT_VERSION},
+    };
+    for (size_t i = 0; i < COUNT_OF(facts); i++)
+        TRY(session_set_attribute(session, facts[i].key, facts[i].value));
+    return NULL;
+}

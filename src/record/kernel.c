@@ -1,0 +1,308 @@
+#include "record/kernel.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/io.h"
+#include "base/units.h"
+#include "record/libbpf_log.h"
+#include "record/session.h"
+
+#include "record/namespace.bpf.skel.h"
+
+#define INITIAL_PID_NAMESPACE 0xeffffffcU
+#define INITIAL_USER_NAMESPACE 0xeffffffdU
+#define KERNEL_TYPES "/sys/kernel/btf/vmlinux"
+#define MEBIBYTE (UINT64_C(1) << 20)
+
+static bool is_in_namespace(const char *path, ino_t initial)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_ino != initial;
+}
+
+static bool may_load_programs(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct sets[2];
+    if (syscall(SYS_capget, &header, sets) != 0 ||
+        is_in_namespace("/proc/self/ns/user", INITIAL_USER_NAMESPACE))
+        return false;
+    uint64_t held = (uint64_t)sets[1].effective << 32 | sets[0].effective;
+    return (held >> CAP_SYS_ADMIN & 1) || (held >> CAP_BPF & held >> CAP_PERFMON & 1);
+}
+
+/* Kernel programs read the machine's clock, which a time namespace shifts for us alone. */
+static bool clock_is_shifted(void)
+{
+    AUTO_BUFFER struct buffer offsets = {0};
+    if (read_file(&offsets, "/proc/self/timens_offsets") != 0)
+        return false;
+    const char *monotonic = buffer_text(&offsets);
+    return strcspn(monotonic, "123456789") < strcspn(monotonic, "\n");
+}
+
+struct error *kernel_check(void)
+{
+    if (!may_load_programs())
+        return error_failed("that takes root, or CAP_BPF and CAP_PERFMON\nrun it with sudo");
+    if (access(KERNEL_TYPES, R_OK) != 0)
+        return error_failed("this kernel does not describe its types in " KERNEL_TYPES
+                            "\nweft needs Linux 5.15 or later, built with CONFIG_DEBUG_INFO_BTF");
+    if (clock_is_shifted())
+        return error_failed("weft is in a time namespace, so its clock is not the kernel's\n"
+                            "run it outside the namespace; the target may stay inside");
+    return NULL;
+}
+
+static struct error *create_map(struct shared_map *map, const char *name, uint32_t value_size,
+                                uint64_t count)
+{
+    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE);
+    map->name = name;
+    map->size = value_size * count;
+    map->fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t), value_size,
+                             (uint32_t)count, &options);
+    void *memory = map->fd < 0
+                       ? MAP_FAILED
+                       : mmap(NULL, map->size, PROT_READ | PROT_WRITE, MAP_SHARED, map->fd, 0);
+    if (memory == MAP_FAILED)
+        return error_system(errno, "cannot set aside %s in the kernel",
+                            format_size(map->size).text);
+    map->memory = memory;
+    /* A launched command has no business with it, not even before its exec. */
+    madvise(memory, map->size, MADV_DONTFORK);
+    return NULL;
+}
+
+static uint64_t choose_ring_size(uint64_t wanted, unsigned cpus)
+{
+    /* 16 MiB holds 150 ms of a CPU that does nothing but system calls. */
+    if (!wanted)
+        wanted = MAX(MIN(16 * MEBIBYTE, 128 * MEBIBYTE / cpus), 2 * MEBIBYTE);
+    uint64_t size = RING_BLOCK_SIZE;
+    while (size < wanted)
+        size *= 2;
+    return size;
+}
+
+static struct error *create_rings(struct kernel *kernel, uint64_t wanted_size)
+{
+    int cpus = libbpf_num_possible_cpus();
+    if (cpus <= 0)
+        return error_system(-cpus, "cannot count the CPUs in /sys/devices/system/cpu/possible");
+    uint64_t size = choose_ring_size(wanted_size, (unsigned)cpus);
+    uint64_t total = 0;
+    for (unsigned lane = 0; lane < RING_LANES; lane++)
+        total += ring_lane_size(size, lane) * (unsigned)cpus;
+    /* The kernel would rather kill the target than refuse us this memory. */
+    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    if (size > memory || total > memory / 4)
+        return error_usage("rings of %s on %d CPUs would take over a quarter of the memory\n"
+                           "give a smaller --buffer",
+                           format_size(size).text, cpus);
+
+    size_t count = (size_t)cpus * RING_LANES;
+    TRY(create_map(&kernel->maps[MAP_RINGS], "weft_rings", sizeof(struct ring), count));
+    TRY(create_map(&kernel->maps[MAP_BLOCKS], "weft_blocks", RING_BLOCK_SIZE,
+                   total / RING_BLOCK_SIZE));
+    kernel->readers = calloc(count, sizeof *kernel->readers);
+    if (!kernel->readers)
+        return error_no_memory();
+    kernel->reader_count = count;
+    struct ring *rings = kernel->maps[MAP_RINGS].memory;
+    for (uint32_t index = 0, block = 0; index < count; index++) {
+        uint64_t lane_size = ring_lane_size(size, index % RING_LANES);
+        ring_reader_init(&kernel->readers[index], &rings[index], index,
+                         kernel->maps[MAP_BLOCKS].memory, block, lane_size, &kernel->consumer);
+        block += (uint32_t)(lane_size / RING_BLOCK_SIZE);
+    }
+    return NULL;
+}
+
+DEFINE_CLEANUP(struct namespace_bpf, namespace_bpf__destroy)
+
+static struct error *learn_pid_namespace(struct kernel_constants *constants)
+{
+    if (!is_in_namespace("/proc/self/ns/pid", INITIAL_PID_NAMESPACE))
+        return NULL;
+    CLEANUP(namespace_bpf__destroy_scoped)
+    struct namespace_bpf *program = namespace_bpf__open_and_load();
+    LIBBPF_OPTS(bpf_test_run_opts, options);
+    if (!program ||
+        bpf_prog_test_run_opts(bpf_program__fd(program->progs.weft_namespace), &options))
+        return libbpf_log_error(errno, "cannot identify this PID namespace");
+    constants->pid_namespace = program->bss->pid_namespace;
+    constants->pid_level = program->bss->pid_level;
+    return NULL;
+}
+
+struct error *kernel_create(uint64_t ring_size, struct kernel **result)
+{
+    CLEANUP(kernel_destroy_scoped) struct kernel *kernel = calloc(1, sizeof *kernel);
+    if (!kernel)
+        return error_no_memory();
+    for (size_t i = 0; i < SHARED_MAPS; i++)
+        kernel->maps[i].fd = -1;
+    libbpf_log_begin();
+    kernel->constants.recorder_pid = (uint32_t)getpid();
+    TRY(create_map(&kernel->maps[MAP_TARGETS], "weft_targets", TARGET_PAGE_SIZE, TARGET_PAGES));
+    TRY(create_rings(kernel, ring_size));
+    TRY(learn_pid_namespace(&kernel->constants));
+    *result = TAKE(kernel);
+    return NULL;
+}
+
+void kernel_detach(struct kernel *kernel)
+{
+    while (kernel->links.count)
+        bpf_link__destroy(kernel->links.items[--kernel->links.count]);
+}
+
+void kernel_destroy(struct kernel *kernel)
+{
+    kernel_detach(kernel);
+    for (size_t i = 0; i < SHARED_MAPS; i++) {
+        if (kernel->maps[i].memory)
+            munmap(kernel->maps[i].memory, kernel->maps[i].size);
+        close_scoped(&kernel->maps[i].fd);
+    }
+    btf__free(kernel->types);
+    free(kernel->readers);
+    free(kernel->source_maps.items);
+    free(kernel->links.items);
+    free(kernel->programs.items);
+    free(kernel);
+}
+
+void kernel_mark_target(struct kernel *kernel, int32_t pid, enum target_state state)
+{
+    const struct shared_map *targets = &kernel->maps[MAP_TARGETS];
+    if (pid > 0 && (size_t)pid < targets->size && (uint32_t)pid != kernel->constants.recorder_pid)
+        __atomic_store_n((uint8_t *)targets->memory + pid, state, __ATOMIC_SEQ_CST);
+}
+
+void kernel_mark_everything(struct kernel *kernel)
+{
+    const struct shared_map *targets = &kernel->maps[MAP_TARGETS];
+    uint8_t *states = targets->memory;
+    size_t self = kernel->constants.recorder_pid;
+    memset(states + 1, TARGET_TRACED, self - 1);
+    memset(states + self + 1, TARGET_TRACED, targets->size - self - 1);
+}
+
+bool kernel_is_traced(const struct kernel *kernel, int32_t pid)
+{
+    const struct shared_map *targets = &kernel->maps[MAP_TARGETS];
+    return pid > 0 && (size_t)pid < targets->size &&
+           ((const volatile uint8_t *)targets->memory)[pid] == TARGET_TRACED;
+}
+
+uint64_t kernel_take_skipped(struct kernel *kernel)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < kernel->programs.count; i++) {
+        struct bpf_prog_info info = {0};
+        uint32_t size = sizeof info;
+        if (bpf_obj_get_info_by_fd(kernel->programs.items[i], &info, &size) == 0)
+            total += info.recursion_misses;
+    }
+    uint64_t fresh = total > kernel->skipped ? total - kernel->skipped : 0;
+    kernel->skipped += fresh;
+    return fresh;
+}
+
+void kernel_on_record(struct session *session, unsigned kind, kernel_handler *handler, void *state)
+{
+    session->kernel->consumer.handlers[kind].handle = handler;
+    session->kernel->consumer.handlers[kind].state = state;
+}
+
+static int find_shared_map(const struct kernel *kernel, const char *name)
+{
+    for (size_t i = 0; i < SHARED_MAPS; i++)
+        if (strcmp(kernel->maps[i].name, name) == 0)
+            return kernel->maps[i].fd;
+    for (size_t i = 0; i < kernel->source_maps.count; i++)
+        if (strcmp(bpf_map__name(kernel->source_maps.items[i]), name) == 0)
+            return bpf_map__fd(kernel->source_maps.items[i]);
+    return -1;
+}
+
+static int share_maps(const struct kernel *kernel, struct bpf_object *object)
+{
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(object, map));) {
+        int fd = find_shared_map(kernel, bpf_map__name(map));
+        int result = fd < 0 ? 0 : bpf_map__reuse_fd(map, fd);
+        if (result)
+            return result;
+    }
+    struct bpf_map *map = bpf_object__find_map_by_name(object, ".rodata.shared");
+    return map ? bpf_map__set_initial_value(map, &kernel->constants, sizeof kernel->constants) : 0;
+}
+
+struct error *kernel_load(struct session *session, struct bpf_object *object)
+{
+    struct kernel *kernel = session->kernel;
+    libbpf_log_begin();
+    int result = share_maps(kernel, object) ?: bpf_object__load(object);
+    if (result)
+        return libbpf_log_error(-result, "the kernel refused a program");
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(object, map));) {
+        const char *name = bpf_map__name(map);
+        if (strncmp(name, "weft_", strlen("weft_")) == 0 && find_shared_map(kernel, name) < 0 &&
+            !ARRAY_PUSH(&kernel->source_maps, map))
+            return error_no_memory();
+    }
+    return NULL;
+}
+
+struct error *kernel_keep_link(struct session *session, struct bpf_link *link)
+{
+    if (ARRAY_PUSH(&session->kernel->links, link))
+        return NULL;
+    bpf_link__destroy(link);
+    return error_no_memory();
+}
+
+struct error *kernel_attach(struct session *session, struct bpf_object *object)
+{
+    libbpf_log_begin();
+    for (struct bpf_program *program = NULL;
+         (program = bpf_object__next_program(object, program));) {
+        const char *section = bpf_program__section_name(program);
+        if (!bpf_program__autoload(program) || !bpf_program__autoattach(program) ||
+            !strchr(section, '/') || strncmp(section, "iter", 4) == 0)
+            continue;
+        struct bpf_link *link = bpf_program__attach(program);
+        if (!link)
+            return libbpf_log_error(errno, section);
+        TRY(kernel_keep_link(session, link));
+        if (!ARRAY_PUSH(&session->kernel->programs, bpf_program__fd(program)))
+            return error_no_memory();
+    }
+    return NULL;
+}
+
+int kernel_tracepoint_arguments(struct session *session, const char *name)
+{
+    struct kernel *kernel = session->kernel;
+    if (!kernel->types)
+        kernel->types = btf__parse_raw(KERNEL_TYPES);
+    char type_name[128];
+    snprintf(type_name, sizeof type_name, "btf_trace_%s", name);
+    int id =
+        kernel->types ? btf__find_by_name_kind(kernel->types, type_name, BTF_KIND_TYPEDEF) : -1;
+    if (id < 0)
+        return -1;
+    /* A pointer to a function, whose first parameter is the kernel's own. */
+    const struct btf_type *type = btf__type_by_id(kernel->types, (uint32_t)id);
+    while (!btf_is_func_proto(type) && type->type)
+        type = btf__type_by_id(kernel->types, type->type);
+    return btf_vlen(type) - 1;
+}

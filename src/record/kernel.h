@@ -1,0 +1,51 @@
+/* The state that a recording keeps in the kernel. All of it hangs on descriptors. */
+#pragma once
+
+#include "base/buffer.h"
+#include "record/rings.h"
+
+struct shared_map {
+    const char *name;
+    int fd;
+    void *memory;
+    size_t size;
+};
+
+enum {
+    MAP_TARGETS,
+    MAP_RINGS,
+    MAP_BLOCKS,
+    SHARED_MAPS,
+};
+
+struct kernel {
+    struct kernel_constants constants;
+    struct shared_map maps[SHARED_MAPS];
+    ARRAY(const struct bpf_map *) source_maps;
+    struct btf *types;
+    struct ring_consumer consumer;
+    struct ring_reader *readers;
+    size_t reader_count;
+    ARRAY(struct bpf_link *) links;
+    ARRAY(int) programs; /* descriptors that the sources own */
+    uint64_t skipped;
+};
+
+/* NULL if this user may load kernel programs here, and otherwise why not. */
+struct error *kernel_check(void);
+
+/* `ring_size` is 0 for the default. */
+struct error *kernel_create(uint64_t ring_size, struct kernel **kernel);
+void kernel_destroy(struct kernel *kernel);
+DEFINE_CLEANUP(struct kernel, kernel_destroy)
+
+/* May take some grace periods. It touches only `links`, so another thread may go on draining. */
+void kernel_detach(struct kernel *kernel);
+
+void kernel_mark_target(struct kernel *kernel, int32_t pid, enum target_state state);
+void kernel_mark_everything(struct kernel *kernel);
+bool kernel_is_traced(const struct kernel *kernel, int32_t pid);
+
+/* How often since the last call the kernel skipped a program that was already running on that CPU.
+ */
+uint64_t kernel_take_skipped(struct kernel *kernel);

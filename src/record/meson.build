@@ -1,0 +1,5 @@
+library_sources += files(
+  'facts.c', 'kernel.c', 'launch.c', 'libbpf_log.c', 'merge.c', 'output.c', 'recorder.c',
+  'rings.c', 'session.c', 'sources.c', 'targets.c',
+)
+library_sources += custom_target(input: 'namespace.bpf.c', kwargs: bpf_skeleton)

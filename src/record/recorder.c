@@ -1,0 +1,421 @@
+#include "record/recorder.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+
+#include "base/clock.h"
+#include "record/facts.h"
+#include "record/kernel.h"
+#include "record/launch.h"
+#include "record/output.h"
+#include "record/targets.h"
+
+/* A round delivers up to this long before it began, so that nearly every write is complete. */
+#define WRITE_ALLOWANCE MILLISECOND
+#define PAUSE_LEAST (250 * MICROSECOND)
+#define PAUSE_MOST (10 * MILLISECOND)
+/* What a killed recorder loses is this, and the time that the writer takes. */
+#define FLUSH_PERIOD (200 * MILLISECOND)
+#define LIVE_FLUSH_PERIOD (30 * MILLISECOND)
+#define SURVEY_PERIOD SECOND
+/* How long a command that was interrupted is still recorded, to see it shut down. */
+#define SHUTDOWN_GRACE (2 * SECOND)
+
+struct recorder {
+    struct session session;
+    struct recorder_options options;
+    struct targets targets;
+    struct launch launch;
+    struct output output;
+    struct inheritance inheritance;
+    int signals;
+    int stop_signal;
+    bool has_children;
+    bool told_of_descendants;
+
+    uint64_t start;
+    uint64_t deadline;
+    uint64_t pause;
+    uint64_t next_flush;
+    uint64_t next_survey;
+    uint64_t command_end; /* when the command was seen to have ended, or 0 */
+    ARRAY(int32_t) vanished;
+    uint64_t vanished_time;
+    struct recorder_progress progress;
+};
+
+struct recorder *recorder_create(const struct recorder_options *options)
+{
+    struct recorder *recorder = calloc(1, sizeof *recorder);
+    if (!recorder)
+        return NULL;
+    recorder->options = *options;
+    recorder->session.wakers = recorder->signals = -1;
+    recorder->launch = LAUNCH_NONE;
+    recorder->output = options->path ? OUTPUT_NONE : (struct output){.fd = options->fd};
+    recorder->pause = PAUSE_LEAST;
+    return recorder;
+}
+
+void recorder_destroy(struct recorder *recorder)
+{
+    launch_deinit(&recorder->launch);
+    session_deinit(&recorder->session);
+    output_deinit(&recorder->output);
+    targets_deinit(&recorder->targets);
+    close_scoped(&recorder->signals);
+    free(recorder->vanished.items);
+    free(recorder);
+}
+
+static struct error *take_over_process(struct recorder *recorder)
+{
+    struct inheritance *before = &recorder->inheritance;
+    /* One descriptor for each binary, and some for each CPU, soon pass the usual 1,024. */
+    getrlimit(RLIMIT_NOFILE, &before->descriptors);
+    setrlimit(RLIMIT_NOFILE,
+              &(struct rlimit){before->descriptors.rlim_max, before->descriptors.rlim_max});
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &before->on_child);
+
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGINT);
+    sigaddset(&wanted, SIGTERM);
+    sigaddset(&wanted, SIGCHLD);
+    struct sigaction on_hangup;
+    if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN)
+        sigaddset(&wanted, SIGHUP);
+    sigprocmask(SIG_BLOCK, &wanted, &before->signal_mask);
+    recorder->signals = signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK);
+    return recorder->signals < 0 ? error_system(errno, "cannot catch signals") : NULL;
+}
+
+static struct error *fork_command(struct recorder *recorder)
+{
+    struct session *session = &recorder->session;
+    /* Without the kernel's reports, adopting orphans is the only way to see descendants end. */
+    if (!session->kernel)
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+    const char *path = recorder->options.path;
+    TRY(launch_fork(&recorder->launch, session->settings->command, session->environment.items,
+                    session->environment.count, &recorder->inheritance,
+                    path && strcmp(path, "-") == 0));
+    int32_t pid = recorder->launch.pid;
+    recorder->has_children = true;
+    session_task(session, pid, pid);
+    if (session->kernel) {
+        task_table_begin_process(&session->tasks, pid);
+        kernel_mark_target(session->kernel, pid, TARGET_ARMED);
+    }
+    return NULL;
+}
+
+static struct error *create_writer(struct recorder *recorder)
+{
+    struct session *session = &recorder->session;
+    const char *path = recorder->options.path;
+    TRY(facts_add(session));
+    session->latest = recorder->start = clock_now();
+    struct writer_options options = {
+        .fd = recorder->output.fd,
+        .name = path && strcmp(path, "-") != 0 ? path : "the pipe",
+        .start = recorder->start,
+        .attributes = session->attributes.items,
+        .attribute_count = session->attributes.count,
+        .namer = session->stacks.namer,
+    };
+    return writer_create(&options, &session->writer);
+}
+
+static struct error *start(struct recorder *recorder)
+{
+    const struct settings *settings = recorder->options.settings;
+    struct session *session = &recorder->session;
+    bool is_command = settings->target == TARGET_COMMAND;
+    TRY(targets_find(&recorder->targets, settings));
+    if (is_command)
+        TRY(launch_find(&recorder->launch, settings->command[0]));
+    if (recorder->options.path)
+        TRY(output_open(&recorder->output, recorder->options.path));
+    if (isatty(recorder->output.fd))
+        return error_usage("a trace is binary, and would garble this terminal\n"
+                           "send it to a file or a pipe, or see events as text with: weft trace");
+    TRY(take_over_process(recorder));
+    TRY(session_init(session, settings, recorder->options.listener, recorder->targets.cgroup_id));
+    if (is_command)
+        TRY(fork_command(recorder));
+    TRY(create_writer(recorder));
+    TRY(targets_mark(&recorder->targets, session));
+    for (size_t i = 0; i < session->sources.count; i++) {
+        const struct active_source *source = &session->sources.items[i];
+        if (source->class->start)
+            TRY(source->class->start(source->state));
+    }
+    if (is_command)
+        TRY(launch_release(&recorder->launch));
+    if (is_command && !session->kernel)
+        session_adopt(session, recorder->launch.pid, recorder->start);
+    for (size_t i = 0; i < recorder->targets.pids.count; i++)
+        session_adopt(session, recorder->targets.pids.items[i], recorder->start);
+
+    struct error *error = output_publish(&recorder->output);
+    if (error)
+        session_fail(session, error);
+    recorder->deadline = settings->duration ? clock_now() + settings->duration : TIME_NEVER;
+    recorder->next_survey = recorder->start + SURVEY_PERIOD;
+    return NULL;
+}
+
+struct error *recorder_start(struct recorder *recorder)
+{
+    struct error *error = start(recorder);
+    if (error)
+        launch_deinit(&recorder->launch);
+    return error;
+}
+
+static void handle_stop_signal(struct recorder *recorder, const struct signalfd_siginfo *signal)
+{
+    bool command_runs = recorder->launch.pid && !recorder->launch.has_ended;
+    /* The terminal has sent its signals to the command already. */
+    if (command_runs && signal->ssi_code != SI_KERNEL)
+        kill(recorder->launch.pid, (int)signal->ssi_signo);
+    uint64_t grace = command_runs && !recorder->stop_signal ? SHUTDOWN_GRACE : 0;
+    recorder->deadline = MIN(recorder->deadline, clock_now() + grace);
+    recorder->stop_signal = (int)signal->ssi_signo;
+}
+
+static void read_signals(struct recorder *recorder)
+{
+    struct signalfd_siginfo signal;
+    while (read(recorder->signals, &signal, sizeof signal) == sizeof signal) {
+        if (signal.ssi_signo != SIGCHLD)
+            handle_stop_signal(recorder, &signal);
+        else if (recorder->launch.pid)
+            recorder->has_children = launch_reap(&recorder->launch);
+    }
+    if (recorder->launch.has_ended && !recorder->command_end)
+        recorder->command_end = clock_now();
+}
+
+static void wait_for_work(struct recorder *recorder, uint64_t pause)
+{
+    struct pollfd watched[] = {
+        {recorder->signals, POLLIN},
+        {recorder->output.fd, 0},
+        {recorder->session.wakers, POLLIN},
+    };
+    struct timespec timeout = timespec_from(pause);
+    ppoll(watched, COUNT_OF(watched), &timeout, NULL);
+    if (watched[0].revents)
+        read_signals(recorder);
+    if (watched[1].revents & (POLLERR | POLLHUP))
+        session_fail(&recorder->session, error_system(EPIPE, "cannot write the trace"));
+}
+
+/* Wakes often enough to find the fullest queue about a tenth full. */
+static uint64_t choose_pause(struct recorder *recorder, unsigned pressure)
+{
+    if (pressure >= 12)
+        recorder->pause = MAX(recorder->pause * 8 / pressure, PAUSE_LEAST);
+    else if (pressure < 6)
+        recorder->pause = MIN(recorder->pause * 3 / 2, PAUSE_MOST);
+    return pressure >= 40 ? 0 : recorder->pause;
+}
+
+/*
+ * Finds the processes whose exit was not reported, for want of the kernel or of room in a ring.
+ * They are ended only when the events up to now have been delivered, since the report may be among
+ * them.
+ */
+static void survey_processes(struct recorder *recorder, uint64_t now)
+{
+    struct session *session = &recorder->session;
+    struct task_table *tasks = &session->tasks;
+    task_table_forget_exited(tasks, session->latest - MIN(session->latest, SECOND));
+    recorder->next_survey = now + (session->kernel ? SURVEY_PERIOD : SURVEY_PERIOD / 10);
+    if (session->kernel && !session->has_gaps)
+        return;
+    MAP_FOR_EACH (entry, &tasks->threads) {
+        const struct known_task *known = entry->value;
+        if (session->kernel && !known->exit_time &&
+            kernel_is_traced(session->kernel, known->task.pid))
+            task_table_begin_process(tasks, known->task.pid);
+    }
+    MAP_FOR_EACH (entry, &tasks->processes)
+        if (!process_is_alive((int32_t)entry->key) &&
+            !ARRAY_PUSH(&recorder->vanished, (int32_t)entry->key))
+            break;
+    recorder->vanished_time = clock_now();
+}
+
+static void end_vanished_processes(struct recorder *recorder)
+{
+    struct session *session = &recorder->session;
+    if (!recorder->vanished.count || session->latest < recorder->vanished_time)
+        return;
+    while (recorder->vanished.count) {
+        int32_t pid = recorder->vanished.items[--recorder->vanished.count];
+        if (!task_table_end_process(&session->tasks, pid))
+            continue;
+        struct task task = *session_task(session, pid, pid);
+        session_announce(session, &(struct process_change){PROCESS_EXITED, session->latest, &task});
+    }
+    task_table_reread(&session->tasks, session->latest);
+}
+
+static unsigned drain(struct recorder *recorder, uint64_t now, uint64_t horizon)
+{
+    struct session *session = &recorder->session;
+    SESSION_CALL_SOURCES(session, poll, now);
+    unsigned pressure = merge_round(&session->merge, horizon);
+    session->latest = MAX(session->latest, horizon);
+    end_vanished_processes(recorder);
+    return pressure;
+}
+
+static void count_skipped_programs(struct session *session)
+{
+    uint64_t skipped = session->kernel ? kernel_take_skipped(session->kernel) : 0;
+    if (!skipped)
+        return;
+    session_emit_lost(session, session->latest, CPU_UNKNOWN, NULL, skipped,
+                      "skipped by the kernel, perhaps for untraced threads");
+    SESSION_CALL_SOURCES(session, records_lost, session->latest, clock_now());
+}
+
+static void update_progress(struct recorder *recorder, uint64_t now)
+{
+    const struct session *session = &recorder->session;
+    recorder->progress = (struct recorder_progress){now - recorder->start, session->events,
+                                                    session->lost, writer_size(session->writer)};
+}
+
+static void flush(struct recorder *recorder, uint64_t now)
+{
+    struct session *session = &recorder->session;
+    count_skipped_programs(session);
+    writer_flush(session->writer, session->latest);
+    recorder->next_flush = now + (recorder->options.is_live ? LIVE_FLUSH_PERIOD : FLUSH_PERIOD);
+    update_progress(recorder, now);
+    if (session->listener.progress)
+        session->listener.progress(session->listener.context, &recorder->progress);
+}
+
+static bool targets_have_ended(struct recorder *recorder, uint64_t now)
+{
+    struct session *session = &recorder->session;
+    if (session->settings->target == TARGET_PIDS)
+        return !session->tasks.processes.count;
+    /* Its last fork is known once the events up to its end have been delivered. */
+    if (!recorder->command_end || session->latest < recorder->command_end)
+        return false;
+    if (session->kernel ? !session->tasks.processes.count : !recorder->has_children)
+        return true;
+    if (now > recorder->command_end + SECOND && !recorder->told_of_descendants) {
+        recorder->told_of_descendants = true;
+        session_warn(session,
+                     "'%s' has ended, but processes that it started still run\n"
+                     "recording them until they end; press Ctrl-C to stop sooner",
+                     session->settings->command[0]);
+    }
+    return false;
+}
+
+static void record_until_the_end(struct recorder *recorder)
+{
+    struct session *session = &recorder->session;
+    while (!session->failure) {
+        uint64_t now = clock_now();
+        unsigned pressure = drain(recorder, now, now - WRITE_ALLOWANCE);
+        if (now >= recorder->next_flush)
+            flush(recorder, now);
+        if (now >= recorder->next_survey && !recorder->vanished.count)
+            survey_processes(recorder, now);
+        struct error *error = writer_check(session->writer);
+        if (error)
+            session_fail(session, error);
+        if (now >= recorder->deadline || targets_have_ended(recorder, now))
+            return;
+        uint64_t pause = choose_pause(recorder, pressure);
+        if (session->latest < recorder->command_end)
+            pause = MIN(pause, WRITE_ALLOWANCE);
+        wait_for_work(recorder, MIN(pause, recorder->deadline - now));
+    }
+}
+
+static void *detach_programs(void *kernel)
+{
+    kernel_detach(kernel);
+    return NULL;
+}
+
+/* The rings fill for as long as detaching takes, so they are drained meanwhile. */
+static void leave_kernel(struct recorder *recorder)
+{
+    struct session *session = &recorder->session;
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, detach_programs, session->kernel) != 0) {
+        kernel_detach(session->kernel);
+        return;
+    }
+    do {
+        uint64_t now = clock_now();
+        drain(recorder, now, now - WRITE_ALLOWANCE);
+        usleep(WRITE_ALLOWANCE / MICROSECOND);
+    } while (pthread_tryjoin_np(thread, NULL) != 0);
+}
+
+static struct error *finish(struct recorder *recorder)
+{
+    struct session *session = &recorder->session;
+    if (session->kernel)
+        leave_kernel(recorder);
+    SESSION_CALL_SOURCES(session, stop);
+    usleep(WRITE_ALLOWANCE / MICROSECOND);
+    uint64_t end = clock_now();
+    drain(recorder, end, end);
+    count_skipped_programs(session);
+    SESSION_CALL_SOURCES(session, finish, session->latest);
+    struct error *error = writer_finish(session->writer, session->latest);
+    if (error)
+        session_fail(session, error);
+    update_progress(recorder, end);
+    return TAKE(session->failure);
+}
+
+struct error *recorder_run(struct recorder *recorder)
+{
+    record_until_the_end(recorder);
+    struct error *error = finish(recorder);
+    session_deinit(&recorder->session);
+    output_deinit(&recorder->output);
+    return error;
+}
+
+struct recorder_progress recorder_progress(const struct recorder *recorder)
+{
+    return recorder->progress;
+}
+
+struct command_state recorder_wait_for_command(struct recorder *recorder, uint64_t patience)
+{
+    const struct launch *launch = &recorder->launch;
+    recorder->deadline = patience == TIME_NEVER ? TIME_NEVER : clock_now() + patience;
+    while (launch->pid && !launch->has_ended) {
+        uint64_t now = clock_now();
+        wait_for_work(recorder, MIN(recorder->deadline - MIN(now, recorder->deadline), SECOND));
+        if (now >= recorder->deadline)
+            break;
+    }
+    return (struct command_state){launch->pid, launch->pid && !launch->has_ended, launch->status,
+                                  recorder->stop_signal};
+}
+
+bool recorder_has_started(const struct recorder *recorder)
+{
+    return recorder->next_survey != 0;
+}

@@ -1,0 +1,62 @@
+/*
+ * A recording from start to end. It takes over this process's SIGINT, SIGTERM, SIGHUP and SIGCHLD,
+ * so create it before any other thread.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "sources/settings.h"
+
+struct recorder;
+
+struct recorder_progress {
+    uint64_t elapsed;
+    uint64_t events;
+    uint64_t lost;
+    uint64_t bytes;
+};
+
+/* Called on the thread that drains the rings, so they must not block for long. */
+struct recorder_listener {
+    void *context;
+    void (*warn)(void *context, const char *message);
+    void (*progress)(void *context, const struct recorder_progress *progress); /* or NULL */
+};
+
+struct recorder_options {
+    const struct settings *settings; /* must outlive the recorder */
+    struct recorder_listener listener;
+    const char *path; /* "-" is standard output; if NULL, the recorder takes `fd` */
+    int fd;
+    bool is_live; /* someone is watching, so events are sent on without delay */
+};
+
+/* NULL when there is no memory. */
+struct recorder *recorder_create(const struct recorder_options *options);
+void recorder_destroy(struct recorder *recorder);
+DEFINE_CLEANUP(struct recorder, recorder_destroy)
+
+/* If this fails, no file was touched and no command is running. */
+struct error *recorder_start(struct recorder *recorder);
+
+/*
+ * Records until the targets end, the duration is over, a signal asks for it, or the output is
+ * closed. Then leaves the kernel and closes the trace, whatever the result. Any thread may call it.
+ */
+struct error *recorder_run(struct recorder *recorder);
+
+struct recorder_progress recorder_progress(const struct recorder *recorder);
+
+/* The launched command, as far as is known. */
+struct command_state {
+    int32_t pid;
+    bool is_running;
+    int status;      /* as a shell gives it, unless it is running; 126 or 127 if it could not run */
+    int stop_signal; /* the signal that asked the recording to end, or 0 */
+};
+
+/* Waits at most `patience`, which may be TIME_NEVER, and passes signals on meanwhile. */
+struct command_state recorder_wait_for_command(struct recorder *recorder, uint64_t patience);
+
+/* Whether recorder_start succeeded. */
+bool recorder_has_started(const struct recorder *recorder);

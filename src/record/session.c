@@ -1,0 +1,277 @@
+#include "record/session.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdarg.h>
+#include <sys/epoll.h>
+
+#include "record/kernel.h"
+
+static const struct field lost_fields[] = {
+    {"count", KIND_UNSIGNED},
+    {"reason", KIND_STRING},
+    {"duration", KIND_UNSIGNED, DISPLAY_DURATION},
+};
+static const struct event_type lost_type = {EVENT_LOST, FIELDS(lost_fields)};
+
+const struct settings *session_settings(const struct session *session)
+{
+    return session->settings;
+}
+
+bool session_has_kernel(const struct session *session)
+{
+    return session->kernel != NULL;
+}
+
+bool session_has_source(const struct session *session, const char *name)
+{
+    for (size_t i = 0; i < session->sources.count; i++)
+        if (strcmp(session->sources.items[i].class->name, name) == 0)
+            return true;
+    return false;
+}
+
+bool session_wants_stack(struct session *session, const char *event_name)
+{
+    size_t prefix = strlen(SYSCALL_ENTRY_PREFIX);
+    const char *call =
+        strncmp(event_name, SYSCALL_ENTRY_PREFIX, prefix) ? NULL : event_name + prefix;
+    bool wanted = false;
+    for (size_t i = 0; i < session->stack_requests.count; i++) {
+        struct stack_request *request = &session->stack_requests.items[i];
+        if (fnmatch(request->pattern, event_name, 0) == 0 ||
+            (call &&
+             (!strcmp(request->pattern, "syscalls") || !fnmatch(request->pattern, call, 0))))
+            wanted = request->matched = true;
+    }
+    return wanted;
+}
+
+static void add_event(struct session *session, const struct event *event)
+{
+    if (LIKELY(event->ts >= session->latest)) {
+        session->latest = event->ts;
+        writer_add(session->writer, event);
+        return;
+    }
+    struct event late = *event;
+    late.ts = session->latest;
+    writer_add(session->writer, &late);
+}
+
+void session_emit(struct session *session, const struct event *event)
+{
+    session->events++;
+    add_event(session, event);
+}
+
+static void emit_lost(struct session *session, struct event event, uint64_t count,
+                      const char *reason, struct value duration)
+{
+    if (!count)
+        return;
+    struct value values[] = {value_unsigned(count), value_text(reason), duration};
+    event.type = &lost_type;
+    event.values = values;
+    session->lost += count;
+    session_emit(session, &event);
+}
+
+void session_emit_lost(struct session *session, uint64_t ts, int32_t cpu, const struct task *task,
+                       uint64_t count, const char *reason)
+{
+    emit_lost(session, (struct event){.ts = ts, .task = task, .cpu = cpu}, count, reason,
+              value_missing(VALUE_ABSENT));
+}
+
+void session_fail(struct session *session, struct error *error)
+{
+    if (session->failure)
+        error_destroy(error);
+    else
+        session->failure = error;
+}
+
+void session_warn(struct session *session, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    session->listener.warn(session->listener.context, text);
+}
+
+static struct attribute copy_pair(struct session *session, const char *key, const char *value)
+{
+    return (struct attribute){arena_copy_text(&session->texts, key),
+                              arena_copy_text(&session->texts, value)};
+}
+
+struct error *session_set_attribute(struct session *session, const char *key, const char *value)
+{
+    struct attribute pair = copy_pair(session, key, value);
+    return pair.key && pair.value && ARRAY_PUSH(&session->attributes, pair) ? NULL
+                                                                            : error_no_memory();
+}
+
+struct error *session_set_environment(struct session *session, const char *name, const char *value)
+{
+    struct attribute pair = copy_pair(session, name, value);
+    return pair.key && pair.value && ARRAY_PUSH(&session->environment, pair) ? NULL
+                                                                             : error_no_memory();
+}
+
+const struct task *session_task(struct session *session, int32_t pid, int32_t tid)
+{
+    return &task_table_find(&session->tasks, pid, tid)->task;
+}
+
+struct task_table *session_tasks(struct session *session)
+{
+    return &session->tasks;
+}
+
+void session_announce(struct session *session, const struct process_change *change)
+{
+    SESSION_CALL_SOURCES(session, process_changed, change);
+}
+
+void session_adopt(struct session *session, int32_t pid, uint64_t ts)
+{
+    struct thread_status status;
+    if (!thread_read_status(pid, pid, &status) || !task_table_begin_process(&session->tasks, pid))
+        return;
+    struct task task = task_table_put(&session->tasks, pid, pid, status.comm)->task;
+    session_announce(session, &(struct process_change){PROCESS_ATTACHED, ts, &task});
+}
+
+struct error *session_add_stream(struct session *session, struct stream *stream)
+{
+    return merge_add(&session->merge, stream);
+}
+
+void session_remove_stream(struct session *session, struct stream *stream)
+{
+    merge_remove(&session->merge, stream);
+}
+
+struct error *session_wake_on(struct session *session, int fd)
+{
+    struct epoll_event interest = {.events = EPOLLIN};
+    if (epoll_ctl(session->wakers, EPOLL_CTL_ADD, fd, &interest) != 0)
+        return error_system(errno, "cannot wait on a descriptor");
+    return NULL;
+}
+
+void session_set_stack_service(struct session *session, const struct stack_service *service)
+{
+    session->stacks = *service;
+}
+
+const struct stack_service *session_stack_service(const struct session *session)
+{
+    return session->stacks.from_record ? &session->stacks : NULL;
+}
+
+static void report_gap(void *context, int32_t cpu, uint64_t from, uint64_t until, uint64_t count)
+{
+    struct session *session = context;
+    from = MAX(from, session->latest);
+    until = MAX(from, until);
+    session->has_gaps = true;
+    emit_lost(session, (struct event){.ts = from, .cpu = cpu}, count, "ring full",
+              value_unsigned(until - from));
+    SESSION_CALL_SOURCES(session, records_lost, from, until);
+}
+
+static struct error *start_kernel(struct session *session, uint64_t cgroup_id)
+{
+    TRY(kernel_create(session->settings->buffer_size, &session->kernel));
+    struct kernel *kernel = session->kernel;
+    kernel->constants.cgroup_id = cgroup_id;
+    kernel->constants.whole_system = session->settings->target == TARGET_SYSTEM;
+    kernel->consumer.gap = report_gap;
+    kernel->consumer.context = session;
+    for (size_t i = 0; i < kernel->reader_count; i++)
+        TRY(merge_add(&session->merge, &kernel->readers[i].stream));
+    return NULL;
+}
+
+static struct error *read_stack_requests(struct session *session)
+{
+    struct text_list patterns = {0};
+    struct error *error = split_lists(&session->settings->stacks, &session->texts, &patterns);
+    for (size_t i = 0; !error && i < patterns.count; i++)
+        if (!ARRAY_PUSH(&session->stack_requests, (struct stack_request){patterns.items[i]}))
+            error = error_no_memory();
+    free(patterns.items);
+    return error;
+}
+
+static struct error *check_stack_requests(const struct session *session)
+{
+    for (size_t i = 0; i < session->stack_requests.count; i++) {
+        const struct stack_request *request = &session->stack_requests.items[i];
+        /* An application's events are not known until it runs. */
+        bool may_match_later = strchr(request->pattern, ':') && session_has_source(session, "app");
+        if (!request->matched && !may_match_later)
+            return error_usage("--stacks: no event of this recording is called '%s'\n"
+                               "give event names or globs, system calls' names, or 'syscalls'",
+                               request->pattern);
+    }
+    return NULL;
+}
+
+struct error *session_init(struct session *session, const struct settings *settings,
+                           struct recorder_listener listener, uint64_t cgroup_id)
+{
+    *session = (struct session){
+        .settings = settings,
+        .listener = listener,
+        .wakers = epoll_create1(EPOLL_CLOEXEC),
+    };
+    if (session->wakers < 0)
+        return error_system(errno, "cannot create an epoll descriptor");
+    TRY(read_stack_requests(session));
+    AUTO_ERROR struct error *refusal = kernel_check();
+    TRY(session_choose_sources(session, refusal));
+    if (!refusal)
+        TRY(start_kernel(session, cgroup_id));
+    for (size_t i = 0; i < session->sources.count; i++) {
+        struct active_source *source = &session->sources.items[i];
+        struct error *error = source->class->create(session, &source->state);
+        if (error && error->kind == ERROR_USAGE)
+            return error;
+        if (error)
+            return error_wrap(error, "cannot record %s", source->class->name);
+        source->created = true;
+    }
+    return check_stack_requests(session);
+}
+
+void session_deinit(struct session *session)
+{
+    if (session->kernel)
+        kernel_detach(session->kernel);
+    if (session->writer)
+        writer_destroy(TAKE(session->writer));
+    while (session->sources.count) {
+        const struct active_source *source = &session->sources.items[--session->sources.count];
+        if (source->created)
+            source->class->destroy(source->state);
+    }
+    if (session->kernel)
+        kernel_destroy(session->kernel);
+    merge_deinit(&session->merge);
+    task_table_deinit(&session->tasks);
+    error_destroy(session->failure);
+    free(session->sources.items);
+    free(session->stack_requests.items);
+    free(session->attributes.items);
+    free(session->environment.items);
+    arena_deinit(&session->texts);
+    close_scoped(&session->wakers);
+    *session = (struct session){.wakers = -1};
+}

@@ -1,0 +1,61 @@
+/* The inside of a recording, for the files of this folder. */
+#pragma once
+
+#include "base/arena.h"
+#include "record/merge.h"
+#include "record/recorder.h"
+#include "sources/common/tasks.h"
+#include "sources/source.h"
+#include "store/writer.h"
+
+struct active_source {
+    const struct source_class *class;
+    void *state;
+    bool created;
+};
+
+struct stack_request {
+    const char *pattern;
+    bool matched;
+};
+
+struct session {
+    struct writer *writer;
+    uint64_t latest; /* no event may be added before this time */
+    uint64_t events;
+    uint64_t lost;
+    bool has_gaps; /* a kernel record was dropped, whether or not it was an event */
+    struct task_table tasks;
+
+    const struct settings *settings;
+    struct recorder_listener listener;
+    struct error *failure;
+    struct kernel *kernel; /* NULL without the privilege */
+    ARRAY(struct active_source) sources;
+    struct merge merge;
+    struct stack_service stacks;
+    ARRAY(struct stack_request) stack_requests;
+    ARRAY(struct attribute) attributes;
+    ARRAY(struct attribute) environment;
+    struct arena texts;
+    int wakers; /* an epoll descriptor */
+};
+
+/* Chooses the sources and creates them. On failure, session_deinit is still due. */
+struct error *session_init(struct session *session, const struct settings *settings,
+                           struct recorder_listener listener, uint64_t cgroup_id);
+void session_deinit(struct session *session);
+
+#define SESSION_CALL_SOURCES(session, method, ...)                                                 \
+    for (size_t index_ = 0; index_ < (session)->sources.count; index_++) {                         \
+        const struct active_source *source_ = &(session)->sources.items[index_];                   \
+        if (source_->created && source_->class->method)                                            \
+            source_->class->method(source_->state, ##__VA_ARGS__);                                 \
+    }
+
+/* Appends the items of comma-separated lists to `words`, with their text in `arena`. */
+struct error *split_lists(const struct text_list *lists, struct arena *arena,
+                          struct text_list *words);
+
+/* Fills `sources` from the settings. Those that need the kernel stay out if `refusal` is set. */
+struct error *session_choose_sources(struct session *session, const struct error *refusal);

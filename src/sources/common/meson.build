@@ -1,0 +1,1 @@
+library_sources += files('signals.c', 'task_state.c', 'tasks.c')

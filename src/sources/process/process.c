@@ -1,0 +1,260 @@
+/* The life cycle of the traced threads: events, the task table, and word to the other sources. */
+#include <sched.h>
+#include <sys/wait.h>
+
+#include "sources/common/kernel.h"
+#include "sources/common/signals.h"
+#include "sources/common/tasks.h"
+#include "sources/process/records.h"
+#include "sources/source.h"
+
+#include "sources/process/process.bpf.skel.h"
+
+static const struct field attach_fields[] = {{"state", KIND_ENUM, LABELS(task_state_labels)}};
+static const struct field fork_fields[] = {
+    {"parent_comm", KIND_STRING}, {"parent_tid", KIND_SIGNED}, {"child_comm", KIND_STRING},
+    {"child_tid", KIND_SIGNED},   {"child_pid", KIND_SIGNED},
+};
+static const struct field exec_fields[] = {
+    {"filename", KIND_STRING},
+    {"tid", KIND_SIGNED},
+    {"old_tid", KIND_SIGNED},
+};
+static const struct field exit_fields[] = {
+    {"comm", KIND_STRING},      {"tid", KIND_SIGNED},
+    {"exit_code", KIND_SIGNED}, {"signal", KIND_ENUM, LABELS(signal_labels)},
+    {"core_dumped", KIND_BOOL},
+};
+static const struct field rename_fields[] = {
+    {"tid", KIND_SIGNED},
+    {"old_comm", KIND_STRING},
+    {"new_comm", KIND_STRING},
+};
+
+static const struct event_type attach_type = {"sched_process_attach", FIELDS(attach_fields)};
+static const struct event_type fork_type = {"sched_process_fork", FIELDS(fork_fields)};
+static const struct event_type exec_type = {"sched_process_exec", FIELDS(exec_fields)};
+static const struct event_type exit_type = {"sched_process_exit", FIELDS(exit_fields)};
+static const struct event_type rename_type = {"sched_process_rename", FIELDS(rename_fields)};
+
+struct process_source {
+    struct session *session;
+    struct task_table *tasks;
+    struct process_bpf *programs;
+    uint64_t dropped;
+};
+
+static void emit(struct process_source *source, const struct kernel_record *record,
+                 const struct task *task, const struct event_type *type, const struct value *values)
+{
+    struct event event = kernel_event_of(source->session, record, task, type, values);
+    session_emit(source->session, &event);
+}
+
+static void on_fork(void *state, const struct kernel_record *record)
+{
+    struct process_source *source = state;
+    const struct fork_record *fork = (const void *)record->header;
+    /* In a cgroup the parent may be untraced, so it does not go into the table. */
+    struct task parent = task_from_record(&fork->header, fork->comm);
+    const struct task *child = &task_table_put(source->tasks, (int32_t)fork->child_pid,
+                                               (int32_t)fork->child_tid, fork->comm)
+                                    ->task;
+    struct value values[] = {
+        value_text(parent.comm),  value_signed(parent.tid), value_text(child->comm),
+        value_signed(child->tid), value_signed(child->pid),
+    };
+    emit(source, record, &parent, &fork_type, values);
+
+    bool is_process = child->pid == child->tid;
+    if (is_process)
+        task_table_begin_process(source->tasks, child->pid);
+    session_announce(source->session, &(struct process_change){
+                                          .kind = is_process ? PROCESS_FORKED : THREAD_CREATED,
+                                          .ts = fork->header.ts,
+                                          .task = child,
+                                          .parent = &parent,
+                                          .shares_memory = fork->clone_flags & CLONE_VM,
+                                      });
+}
+
+/* An exec ends every other thread, so the one that made it is the one that has not exited. */
+static int32_t find_surviving_thread(const struct task_table *tasks, int32_t pid)
+{
+    MAP_FOR_EACH (entry, &tasks->threads) {
+        const struct known_task *known = entry->value;
+        if (known->task.pid == pid && known->task.tid != pid && !known->exit_time)
+            return known->task.tid;
+    }
+    return OLD_TID_UNKNOWN;
+}
+
+static void on_exec(void *state, const struct kernel_record *record)
+{
+    struct process_source *source = state;
+    const struct exec_record *exec = (const void *)record->header;
+    int32_t pid = (int32_t)exec->header.pid;
+    int32_t old_tid = (int32_t)exec->header.piece.detail;
+    if (old_tid == OLD_TID_UNKNOWN)
+        old_tid = find_surviving_thread(source->tasks, pid);
+    if (old_tid != OLD_TID_UNKNOWN)
+        task_table_find(source->tasks, pid, old_tid)->exit_time = exec->header.ts;
+    const struct task *task = &task_table_put(source->tasks, pid, pid, exec->comm)->task;
+    task_table_begin_process(source->tasks, pid);
+
+    bool has_filename = exec->header.piece.size > offsetof(struct exec_record, filename);
+    struct value values[] = {
+        has_filename ? value_text(exec->filename) : value_missing(VALUE_UNREADABLE),
+        value_signed(pid),
+        old_tid == OLD_TID_UNKNOWN ? value_missing(VALUE_UNKNOWN) : value_signed(old_tid),
+    };
+    emit(source, record, task, &exec_type, values);
+    session_announce(source->session, &(struct process_change){
+                                          .kind = PROCESS_EXECED,
+                                          .ts = exec->header.ts,
+                                          .task = task,
+                                          .old_tid = old_tid,
+                                      });
+}
+
+static void announce_end(struct process_source *source, const struct task *task, uint64_t ts)
+{
+    if (task_table_end_process(source->tasks, task->pid))
+        session_announce(source->session, &(struct process_change){PROCESS_EXITED, ts, task});
+}
+
+static void on_thread_exit(void *state, const struct kernel_record *record)
+{
+    struct process_source *source = state;
+    const struct exit_record *exit = (const void *)record->header;
+    struct known_task *known = task_table_put(source->tasks, (int32_t)exit->header.pid,
+                                              (int32_t)exit->header.tid, exit->comm);
+    known->exit_time = exit->header.ts;
+
+    int status = (int)exit->header.piece.detail;
+    struct value absent = value_missing(VALUE_ABSENT);
+    struct value values[] = {
+        value_text(known->task.comm),
+        value_signed(known->task.tid),
+        WIFEXITED(status) ? value_signed(WEXITSTATUS(status)) : absent,
+        WIFEXITED(status) ? absent : value_signed(WTERMSIG(status)),
+        WIFEXITED(status) ? absent : value_unsigned(WCOREDUMP(status) != 0),
+    };
+    emit(source, record, &known->task, &exit_type, values);
+    session_announce(source->session,
+                     &(struct process_change){THREAD_EXITED, exit->header.ts, &known->task});
+    if (exit->is_last)
+        announce_end(source, &known->task, exit->header.ts);
+}
+
+static void on_rename(void *state, const struct kernel_record *record)
+{
+    struct process_source *source = state;
+    const struct rename_record *rename = (const void *)record->header;
+    struct task before = task_from_record(&rename->header, rename->old_comm);
+    const struct task *task =
+        &task_table_put(source->tasks, before.pid, before.tid, rename->new_comm)->task;
+    struct value values[] = {
+        value_signed(task->tid),
+        value_text(before.comm),
+        value_text(task->comm),
+    };
+    emit(source, record, task, &rename_type, values);
+}
+
+static void on_join(void *state, const struct kernel_record *record)
+{
+    struct process_source *source = state;
+    session_adopt(source->session, (int32_t)record->header->pid, record->header->ts);
+}
+
+static void on_leave(void *state, const struct kernel_record *record)
+{
+    struct process_source *source = state;
+    int32_t pid = (int32_t)record->header->pid;
+    announce_end(source, session_task(source->session, pid, pid), record->header->ts);
+    MAP_FOR_EACH (entry, &source->tasks->threads) {
+        struct known_task *known = entry->value;
+        if (known->task.pid == pid)
+            known->exit_time = record->header->ts;
+    }
+}
+
+static void process_changed(void *state, const struct process_change *change)
+{
+    if (change->kind != PROCESS_ATTACHED)
+        return;
+    struct process_source *source = state;
+    int32_t pid = change->task->pid;
+    AUTO_CLOSEDIR DIR *threads = proc_open_threads(pid);
+    for (int32_t tid; (tid = proc_next_id(threads));) {
+        struct thread_status status;
+        if (!thread_read_status(pid, tid, &status) || status.state == STATE_DEAD)
+            continue;
+        struct value value = value_signed(status.state);
+        struct event event = {
+            .ts = change->ts,
+            .type = &attach_type,
+            .values = &value,
+            .task = &task_table_put(source->tasks, pid, tid, status.comm)->task,
+            .cpu = CPU_UNKNOWN,
+        };
+        session_emit(source->session, &event);
+    }
+}
+
+static void records_lost(void *state, uint64_t from, uint64_t until)
+{
+    (void)from;
+    struct process_source *source = state;
+    uint64_t dropped = __atomic_load_n(&source->programs->bss->dropped, __ATOMIC_RELAXED);
+    if (dropped != source->dropped)
+        task_table_reread(source->tasks, until);
+    source->dropped = dropped;
+}
+
+static void destroy(void *state)
+{
+    struct process_source *source = state;
+    process_bpf__destroy(source->programs);
+    free(source);
+}
+DEFINE_CLEANUP(struct process_source, destroy)
+
+static struct error *create(struct session *session, void **state)
+{
+    CLEANUP(destroy_scoped) struct process_source *source = calloc(1, sizeof *source);
+    if (!source)
+        return error_no_memory();
+    source->session = session;
+    source->tasks = session_tasks(session);
+    struct process_bpf *programs = source->programs = process_bpf__open();
+    if (!programs)
+        return error_system(errno, "cannot open the kernel programs");
+    programs->rodata->stack_on_fork = session_wants_stack(session, fork_type.name);
+    programs->rodata->stack_on_exec = session_wants_stack(session, exec_type.name);
+    programs->rodata->stack_on_exit = session_wants_stack(session, exit_type.name);
+    programs->rodata->stack_on_rename = session_wants_stack(session, rename_type.name);
+    bpf_program__set_autoload(programs->progs.weft_move,
+                              session_settings(session)->target == TARGET_CGROUP);
+    TRY(kernel_load(session, programs->obj));
+    TRY(kernel_attach(session, programs->obj));
+    kernel_on_record(session, RECORD_FORK, on_fork, source);
+    kernel_on_record(session, RECORD_EXEC, on_exec, source);
+    kernel_on_record(session, RECORD_EXIT, on_thread_exit, source);
+    kernel_on_record(session, RECORD_RENAME, on_rename, source);
+    kernel_on_record(session, RECORD_JOIN, on_join, source);
+    kernel_on_record(session, RECORD_LEAVE, on_leave, source);
+    *state = TAKE(source);
+    return NULL;
+}
+
+const struct source_class process_source = {
+    .name = "process",
+    .always = true,
+    .needs_kernel = true,
+    .create = create,
+    .process_changed = process_changed,
+    .records_lost = records_lost,
+    .destroy = destroy,
+};

@@ -1,0 +1,41 @@
+/* The records of process.bpf.c. */
+#pragma once
+
+#include "sources/common/wire.h"
+
+enum {
+    RECORD_FORK = RECORD_BASE_PROCESS,
+    RECORD_EXEC,
+    RECORD_EXIT,
+    RECORD_RENAME,
+    RECORD_JOIN,  /* a running process was moved into the target cgroup */
+    RECORD_LEAVE, /* or out of it */
+};
+
+struct fork_record {
+    struct record_header header; /* of the parent */
+    __u32 child_pid;
+    __u32 child_tid;
+    __u64 clone_flags;
+    char comm[16];
+};
+
+#define OLD_TID_UNKNOWN 0U
+
+struct exec_record {
+    struct record_header header; /* `detail` is the thread's id before the exec */
+    char comm[16];
+    char filename[4096]; /* the record ends after the NUL */
+};
+
+struct exit_record {
+    struct record_header header; /* `detail` is the status, as wait(2) gives it */
+    char comm[16];
+    __u64 is_last;
+};
+
+struct rename_record {
+    struct record_header header;
+    char old_comm[16];
+    char new_comm[16];
+};

@@ -1,0 +1,99 @@
+/* The scheduler source: switches, wake-ups and migrations of the traced threads. */
+#include "sources/common/kernel.h"
+#include "sources/common/task_state.h"
+#include "sources/sched/records.h"
+#include "sources/source.h"
+
+#include "sources/sched/sched.bpf.skel.h"
+
+static const struct field switch_fields[] = {
+    {"prev_comm", KIND_STRING}, {"prev_tid", KIND_SIGNED},
+    {"prev_prio", KIND_SIGNED}, {"prev_state", KIND_ENUM, LABELS(task_state_labels)},
+    {"next_comm", KIND_STRING}, {"next_tid", KIND_SIGNED},
+    {"next_prio", KIND_SIGNED},
+};
+static const struct field wake_fields[] = {
+    {"comm", KIND_STRING},
+    {"tid", KIND_SIGNED},
+    {"prio", KIND_SIGNED},
+    {"target_cpu", KIND_SIGNED},
+};
+static const struct field migrate_fields[] = {
+    {"comm", KIND_STRING},     {"tid", KIND_SIGNED},      {"prio", KIND_SIGNED},
+    {"orig_cpu", KIND_SIGNED}, {"dest_cpu", KIND_SIGNED},
+};
+
+static const struct event_type types[SCHED_EVENTS] = {
+    [SCHED_SWITCH] = {"sched_switch", FIELDS(switch_fields)},
+    [SCHED_WAKING] = {"sched_waking", FIELDS(wake_fields)},
+    [SCHED_WAKEUP_NEW] = {"sched_wakeup_new", FIELDS(wake_fields)},
+    [SCHED_MIGRATE] = {"sched_migrate_task", FIELDS(migrate_fields)},
+};
+
+struct sched_source {
+    struct session *session;
+    struct sched_bpf *programs;
+};
+
+static struct value value_comm(const char *comm)
+{
+    return value_bytes(comm, strnlen(comm, COMM_SIZE - 1));
+}
+
+static void on_record(void *state, const struct kernel_record *record)
+{
+    struct sched_source *source = state;
+    const struct sched_record *sched = (const void *)record->header;
+    enum sched_event kind = sched->header.piece.kind - RECORD_BASE_SCHED;
+    struct task task = task_from_record(&sched->header, sched->comm);
+    /* A switch takes the first seven of these, and the other events begin at the fifth. */
+    struct value values[] = {
+        value_comm(task.comm),
+        value_signed(task.tid),
+        value_signed(sched->prio),
+        value_signed(sched->header.piece.detail),
+        value_comm(sched->other_comm),
+        value_signed(sched->other_tid),
+        value_signed(sched->other_prio),
+        value_signed(sched->other_cpu),
+        value_signed(sched->destination_cpu),
+    };
+    struct event event = kernel_event_of(source->session, record, &task, &types[kind],
+                                         kind == SCHED_SWITCH ? values : values + 4);
+    session_emit(source->session, &event);
+}
+
+static void destroy(void *state)
+{
+    struct sched_source *source = state;
+    sched_bpf__destroy(source->programs);
+    free(source);
+}
+DEFINE_CLEANUP(struct sched_source, destroy)
+
+static struct error *create(struct session *session, void **state)
+{
+    CLEANUP(destroy_scoped) struct sched_source *source = calloc(1, sizeof *source);
+    if (!source)
+        return error_no_memory();
+    source->session = session;
+    struct sched_bpf *programs = source->programs = sched_bpf__open();
+    if (!programs)
+        return error_system(errno, "cannot open the kernel programs");
+    programs->rodata->switch_gives_state = kernel_tracepoint_arguments(session, "sched_switch") > 3;
+    for (unsigned kind = 0; kind < SCHED_EVENTS; kind++) {
+        programs->rodata->wants_stack[kind] = session_wants_stack(session, types[kind].name);
+        kernel_on_record(session, RECORD_BASE_SCHED + kind, on_record, source);
+    }
+    TRY(kernel_load(session, programs->obj));
+    TRY(kernel_attach(session, programs->obj));
+    *state = TAKE(source);
+    return NULL;
+}
+
+const struct source_class sched_source = {
+    .name = "sched",
+    .needs_kernel = true,
+    .create = create,
+    .destroy = destroy,
+};
