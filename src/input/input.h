@@ -31,13 +31,16 @@ struct hooks {
 /* "-" is standard input. Fails if it is not a trace, or is of a newer format. */
 struct error *input_open(const char *path, struct input **input);
 
-/* Takes the descriptor, which may be a pipe; `name` is for messages. */
+/* Takes the descriptor, which may be a pipe, even if it fails; `name` is for messages. */
 struct error *input_open_fd(int fd, const char *name, struct input **input);
 void input_destroy(struct input *input);
 DEFINE_CLEANUP(struct input, input_destroy)
 
 /* Copies the hooks. Types that no hook wants cost next to nothing. */
 struct error *input_add_hooks(struct input *input, const struct hooks *hooks);
+
+/* Zeroed memory that lasts as long as the input, for a hook's context; or NULL. */
+void *input_allocate(struct input *input, size_t size);
 
 /* Only events with from <= ts <= to, both on the trace's clock. A file seeks by its index. */
 void input_set_range(struct input *input, uint64_t from, uint64_t to);

@@ -1,0 +1,280 @@
+#include <inttypes.h>
+
+#include "base/map.h"
+#include "base/units.h"
+#include "cli/cli.h"
+#include "formats/escape.h"
+#include "input/input.h"
+#include "store/interner.h"
+
+enum {
+    OPTION_JSON = OPTION_LONG_ONLY,
+    /* A loss's reason is a value, so a trace could hold any number of them. */
+    REASONS_MAX = 256,
+    REASON_LENGTH_MAX = 512,
+    LABEL_WIDTH = 12,
+};
+
+extern const struct command info_command;
+
+/* Counts by name. */
+struct tally {
+    struct interner names;
+    ARRAY(uint64_t) counts;
+};
+
+struct row {
+    const char *name;
+    size_t length;
+    uint64_t count;
+};
+
+struct census {
+    struct map by_type; /* of struct type_count */
+    struct tally names;
+    struct tally reasons;
+    uint64_t events;
+    uint64_t lost;
+    uint64_t stacks;
+    uint64_t incomplete_stacks;
+};
+
+struct type_count {
+    const struct event_type *type;
+    uint64_t count;
+    bool is_loss;
+};
+
+static void tally_deinit(struct tally *tally)
+{
+    interner_deinit(&tally->names);
+    free(tally->counts.items);
+}
+
+static void census_deinit(struct census *census)
+{
+    map_deinit_and_free(&census->by_type);
+    tally_deinit(&census->names);
+    tally_deinit(&census->reasons);
+}
+
+static struct error *tally_add(struct tally *tally, struct value name, uint64_t count)
+{
+    uint32_t number = intern(&tally->names, name.data, name.length);
+    if (!number || (number > tally->counts.count && !ARRAY_PUSH(&tally->counts, 0)))
+        return error_no_memory();
+    tally->counts.items[number - 1] += count;
+    return NULL;
+}
+
+static int compare_rows(const void *first, const void *second)
+{
+    const struct row *a = first;
+    const struct row *b = second;
+    if (a->count != b->count)
+        return a->count > b->count ? -1 : 1;
+    int order = memcmp(a->name, b->name, MIN(a->length, b->length));
+    return order ? order : (a->length > b->length) - (a->length < b->length);
+}
+
+/* Largest first. Without memory, NULL, and that is noted in `out`. */
+static struct row *tally_sorted(const struct tally *tally, struct buffer *out)
+{
+    struct row *rows = calloc(tally->counts.count + 1, sizeof *rows);
+    out->failed |= !rows;
+    for (size_t i = 0; rows && i < tally->counts.count; i++) {
+        rows[i].name = interner_key(&tally->names, i + 1, &rows[i].length);
+        rows[i].count = tally->counts.items[i];
+    }
+    if (rows)
+        qsort(rows, tally->counts.count, sizeof *rows, compare_rows);
+    return rows;
+}
+
+static struct error *count_loss(struct census *census, const struct event *event)
+{
+    struct value reason = value_text("unknown");
+    int index = event_type_field(event->type, "reason");
+    if (index >= 0 && value_exists(&event->values[index])) {
+        const struct field *field = &event->type->fields[index];
+        const struct value *value = &event->values[index];
+        if (field->kind == KIND_STRING)
+            reason = value_bytes(value->data, MIN(value->length, (uint32_t)REASON_LENGTH_MAX));
+        else if (field->kind == KIND_ENUM && field_label(field, value->i))
+            reason = value_text(field_label(field, value->i));
+    }
+    if (census->reasons.counts.count >= REASONS_MAX)
+        reason = value_text("other");
+    census->lost += event->values[0].u;
+    return tally_add(&census->reasons, reason, event->values[0].u);
+}
+
+static struct error *count_event(void *context, const struct event *event)
+{
+    struct census *census = context;
+    const struct event_type *type = event->type;
+    struct type_count *known = map_get(&census->by_type, (uintptr_t)type);
+    if (UNLIKELY(!known)) {
+        known = map_get_or_allocate(&census->by_type, (uintptr_t)type, sizeof *known);
+        if (!known)
+            return error_no_memory();
+        known->type = type;
+        known->is_loss = strcmp(type->name, EVENT_LOST) == 0 && type->field_count &&
+                         type->fields[0].kind <= KIND_SIGNED;
+    }
+    known->count++;
+    if (event->stack) {
+        census->stacks++;
+        census->incomplete_stacks += event->stack->end != STACK_ROOT;
+    }
+    return known->is_loss ? count_loss(census, event) : NULL;
+}
+
+static struct error *sum_by_name(void *context)
+{
+    struct census *census = context;
+    MAP_FOR_EACH (entry, &census->by_type) {
+        const struct type_count *known = entry->value;
+        census->events += known->count;
+        TRY(tally_add(&census->names, value_text(known->type->name), known->count));
+    }
+    return NULL;
+}
+
+static void put_json_tally(struct buffer *out, const char *key, const struct tally *tally)
+{
+    AUTO_FREE struct row *rows = tally_sorted(tally, out);
+    buffer_printf(out, ", \"%s\": {", key);
+    for (size_t i = 0; rows && i < tally->counts.count; i++) {
+        buffer_append_text(out, i ? ", " : "");
+        escape_json(out, rows[i].name, rows[i].length);
+        buffer_printf(out, ": %" PRIu64, rows[i].count);
+    }
+    buffer_append_text(out, "}");
+}
+
+static void put_json(struct buffer *out, const struct census *census,
+                     const struct input_summary *summary)
+{
+    buffer_printf(out,
+                  "{\"events\": %" PRIu64 ", \"lost\": %" PRIu64 ", \"complete\": %s, "
+                  "\"start\": %" PRIu64 ", \"end\": %" PRIu64 ", \"duration\": %" PRIu64 ", "
+                  "\"bytes\": %" PRIu64 ", \"stacks\": %" PRIu64
+                  ", \"incomplete_stacks\": %" PRIu64,
+                  census->events, census->lost, summary->complete ? "true" : "false",
+                  summary->start, summary->end, summary->end - summary->start, summary->bytes,
+                  census->stacks, census->incomplete_stacks);
+    put_json_tally(out, "counts", &census->names);
+    put_json_tally(out, "lost_by_reason", &census->reasons);
+    buffer_append_text(out, ", \"attributes\": {");
+    for (size_t i = 0; i < summary->attribute_count; i++) {
+        buffer_append_text(out, i ? ", " : "");
+        escape_json_text(out, summary->attributes[i].key);
+        buffer_append_text(out, ": ");
+        escape_json_text(out, summary->attributes[i].value);
+    }
+    buffer_append_text(out, "}}\n");
+}
+
+static void put_label(struct buffer *out, const char *label, size_t width)
+{
+    size_t start = out->size;
+    escape_terminal_text(out, label);
+    buffer_printf(out, "%*s  ", (int)(width - MIN(width, out->size - start)), "");
+}
+
+static void put_text_tally(struct buffer *out, const char *title, const struct tally *tally)
+{
+    AUTO_FREE struct row *rows = tally_sorted(tally, out);
+    if (!rows || !tally->counts.count)
+        return;
+    int width = (int)strlen(format_count(rows[0].count).text);
+    buffer_printf(out, "\n%s:\n", title);
+    for (size_t i = 0; i < tally->counts.count; i++) {
+        buffer_printf(out, "  %*s  ", width, format_count(rows[i].count).text);
+        escape_terminal(out, rows[i].name, rows[i].length);
+        buffer_append_text(out, "\n");
+    }
+}
+
+static void put_text_attributes(struct buffer *out, const struct input_summary *summary)
+{
+    size_t width = 0;
+    for (size_t i = 0; i < summary->attribute_count; i++)
+        width = MAX(width, strnlen(summary->attributes[i].key, 2 * (size_t)LABEL_WIDTH));
+    buffer_append_text(out, summary->attribute_count ? "\nRecording:\n" : "");
+    for (size_t i = 0; i < summary->attribute_count; i++) {
+        buffer_append_text(out, "  ");
+        put_label(out, summary->attributes[i].key, width);
+        escape_terminal_text(out, summary->attributes[i].value);
+        buffer_append_text(out, "\n");
+    }
+}
+
+static void put_text(struct buffer *out, const struct census *census,
+                     const struct input_summary *summary)
+{
+    buffer_printf(out, "Complete  %s\n", summary->complete ? "yes" : "no");
+    buffer_printf(out, "Duration  %s\n", format_duration(summary->end - summary->start).text);
+    buffer_printf(out, "Size      %s", format_size(summary->bytes).text);
+    if (census->events)
+        buffer_printf(out, " (%.2f bytes an event)",
+                      (double)summary->bytes / (double)census->events);
+    buffer_printf(out, "\nEvents    %s\n", format_count(census->events).text);
+    buffer_printf(out, "Lost      %s\n", format_count(census->lost).text);
+    if (census->stacks)
+        buffer_printf(out, "Stacks    %s, of which %s (%.2f%%) do not reach the root\n",
+                      format_count(census->stacks).text,
+                      format_count(census->incomplete_stacks).text,
+                      100.0 * (double)census->incomplete_stacks / (double)census->stacks);
+    put_text_attributes(out, summary);
+    put_text_tally(out, "Lost, by reason", &census->reasons);
+    put_text_tally(out, "Events, by name", &census->names);
+}
+
+static struct error *describe(int argc, char **argv, bool json)
+{
+    const char *path;
+    TRY(cli_trace_operand(argc, argv, &path));
+    CLEANUP(input_destroy_scoped) struct input *input = NULL;
+    TRY(input_open(path, &input));
+    CLEANUP(census_deinit) struct census census = {0};
+    TRY(input_add_hooks(
+        input, &(struct hooks){.context = &census, .event = count_event, .end = sum_by_name}));
+    AUTO_ERROR struct error *error = input_run(input);
+    if (error && error->kind != ERROR_DAMAGED)
+        return TAKE(error);
+    AUTO_BUFFER struct buffer out = {0};
+    (json ? put_json : put_text)(&out, &census, input_summary(input));
+    if (out.failed)
+        return error_no_memory();
+    TRY(cli_write(out.data, out.size));
+    return TAKE(error);
+}
+
+static int run(int argc, char **argv)
+{
+    bool json = false;
+    while (cli_next_option(&info_command, argc, argv) == OPTION_JSON)
+        json = true;
+    return cli_finish(describe(argc, argv, json));
+}
+
+static const struct cli_option options[] = {
+    {OPTION_JSON, "json", NULL, "write one JSON object"},
+    {0},
+};
+
+const struct command info_command = {
+    .name = "info",
+    .summary = "say what a trace holds, and whether it is whole",
+    .usage = "[--json] [FILE|-]",
+    .description = "Reads all of a trace (default: trace.weft) and says how it was recorded, how\n"
+                   "many events of each name it holds, and how many were lost. Exits with 3 if it\n"
+                   "is cut short or damaged; the figures are then those of the readable part.",
+    .options = {options},
+    .examples = "weft info trace.weft\n"
+                "# Fail if any event was lost:\n"
+                "weft info --json trace.weft | jq -e '.lost == 0'",
+    .run = run,
+};

@@ -1,0 +1,180 @@
+#include "input/input.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "input/format.h"
+
+/* The first that claims an input reads it. */
+static const struct input_format *const formats[] = {
+    &weft_format,
+};
+
+struct input {
+    int fd;
+    const struct input_format *format;
+    void *state;
+    struct arena arena;
+    ARRAY(struct hooks) hooks;
+    ARRAY(const struct event_type *) types_seen;
+    struct consumer consumer;
+    struct input_summary summary;
+    bool has_run;
+};
+
+struct error *input_open(const char *path, struct input **input)
+{
+    bool is_standard = strcmp(path, "-") == 0;
+    const char *name = is_standard ? "standard input" : path;
+    int fd = is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)
+                         : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd >= 0)
+        return input_open_fd(fd, name, input);
+    int code = errno;
+    struct error *error = error_system(code, "cannot open %s", name);
+    if (code == EACCES)
+        return error_hint(error, "a trace is private to the user who recorded it");
+    return code == ENOENT ? error_hint(error, "name a trace, or make one with: weft record")
+                          : error;
+}
+
+struct error *input_open_fd(int fd, const char *name, struct input **result)
+{
+    AUTO_CLOSE int owned = fd;
+    if (isatty(fd))
+        return error_usage("%s is a terminal, not a trace\nname a file, or pipe a trace in", name);
+    CLEANUP(input_destroy_scoped) struct input *input = calloc(1, sizeof *input);
+    if (!input)
+        return error_no_memory();
+    input->fd = take_fd(&owned);
+    input->consumer.to = UINT64_MAX;
+    const char *kept_name = arena_copy_text(&input->arena, name);
+    if (!kept_name)
+        return error_no_memory();
+    size_t chosen = 0;
+    while (chosen + 1 < COUNT_OF(formats) && !formats[chosen]->claims(fd))
+        chosen++;
+    input->format = formats[chosen];
+    TRY(input->format->open(fd, kept_name, &input->state));
+    input->format->summarise(input->state, &input->summary);
+    *result = TAKE(input);
+    return NULL;
+}
+
+void input_destroy(struct input *input)
+{
+    if (!input)
+        return;
+    if (input->state)
+        input->format->close(input->state);
+    close(input->fd);
+    arena_deinit(&input->arena);
+    free(input->hooks.items);
+    free(input->types_seen.items);
+    free(input);
+}
+
+struct error *input_add_hooks(struct input *input, const struct hooks *hooks)
+{
+    if (input->has_run)
+        return error_usage("hooks must be added before the input is run");
+    struct hooks copy = *hooks;
+    if (hooks->pattern)
+        copy.pattern = arena_copy_text(&input->arena, hooks->pattern);
+    if ((hooks->pattern && !copy.pattern) || !ARRAY_PUSH(&input->hooks, copy))
+        return error_no_memory();
+    return NULL;
+}
+
+void *input_allocate(struct input *input, size_t size)
+{
+    return arena_allocate(&input->arena, size);
+}
+
+void input_set_range(struct input *input, uint64_t from, uint64_t to)
+{
+    input->consumer.from = from;
+    input->consumer.to = to;
+}
+
+void input_set_namer(struct input *input, struct frame_namer namer)
+{
+    input->consumer.namer = namer;
+}
+
+struct error *input_list_types(struct input *input, const struct event_type *const **types,
+                               size_t *count)
+{
+    if (input->has_run)
+        return error_usage("types must be listed before the input is run");
+    return input->format->list_types(input->state, types, count);
+}
+
+const struct event_type *const *input_types_seen(const struct input *input, size_t *count)
+{
+    *count = input->types_seen.count;
+    return input->types_seen.items;
+}
+
+/* The context is an array of receivers that ends with an empty one. */
+static struct error *give_to_each(void *context, const struct event *event)
+{
+    for (const struct receiver *receiver = context; receiver->event; receiver++)
+        TRY(receiver->event(receiver->context, event));
+    return NULL;
+}
+
+static struct error *choose(void *context, const struct event_type *type, struct receiver *chosen)
+{
+    struct input *input = context;
+    struct receiver *receivers =
+        arena_allocate(&input->arena, (input->hooks.count + 1) * sizeof *receivers);
+    if (!receivers || !ARRAY_PUSH(&input->types_seen, type))
+        return error_no_memory();
+    size_t count = 0;
+    for (size_t i = 0; i < input->hooks.count; i++) {
+        const struct hooks *hooks = &input->hooks.items[i];
+        if (hooks->event && (!hooks->pattern || fnmatch(hooks->pattern, type->name, 0) == 0))
+            receivers[count++] = (struct receiver){hooks->event, hooks->context};
+    }
+    *chosen = count > 1 ? (struct receiver){give_to_each, receivers} : receivers[0];
+    return NULL;
+}
+
+#define DEFINE_CALL_ALL(member)                                                                    \
+    static struct error *call_##member##_hooks(void *context)                                      \
+    {                                                                                              \
+        const struct input *input = context;                                                       \
+        for (size_t i = 0; i < input->hooks.count; i++)                                            \
+            if (input->hooks.items[i].member)                                                      \
+                TRY(input->hooks.items[i].member(input->hooks.items[i].context));                  \
+        return NULL;                                                                               \
+    }
+
+DEFINE_CALL_ALL(idle)
+DEFINE_CALL_ALL(gap)
+DEFINE_CALL_ALL(end)
+
+struct error *input_run(struct input *input)
+{
+    if (input->has_run)
+        return error_usage("an input can be run only once; open the trace again");
+    input->has_run = true;
+    input->consumer.context = input;
+    input->consumer.choose = choose;
+    input->consumer.idle = call_idle_hooks;
+    input->consumer.gap = call_gap_hooks;
+    struct error *error = input->format->run(input->state, &input->consumer);
+    input->format->summarise(input->state, &input->summary);
+    TRY(error);
+    TRY(call_end_hooks(input));
+    return input->format->damage(input->state);
+}
+
+const struct input_summary *input_summary(const struct input *input)
+{
+    return &input->summary;
+}

@@ -1,0 +1,1 @@
+library_sources += files('input.c', 'weft_format.c')

@@ -1,0 +1,98 @@
+/* The events of one chunk, gathered into columns. Its memory is kept from one chunk to the next. */
+#pragma once
+
+#include "base/error.h"
+#include "base/map.h"
+#include "model/event.h"
+#include "store/stacks_encode.h"
+
+enum {
+    BATCH_EVENTS = 1 << 15,
+    BATCH_WEIGHT = 3 << 19,
+    ROUTE_CACHE_BITS = 8,
+};
+
+typedef ARRAY(uint64_t) number_array;
+
+/* A column that is mostly zeros keeps only the others, each as row << SPARSE_SHIFT | number. */
+#define SPARSE_SHIFT 32
+
+/* The values of one field. */
+struct column {
+    number_array numbers; /* for each value that exists: itself, or its length */
+    uint32_t plain_state; /* VALUE_PRESENT if the field is a number, and otherwise no state */
+    uint8_t kind;
+    size_t missing;
+    number_array states; /* sparse */
+    struct buffer bytes;
+    size_t member_count;
+    struct column *members;
+};
+
+/* Events of one type. A type has several series where busy threads are given their own. */
+struct series {
+    number_array steps; /* the time since the batch's previous event */
+    size_t column_count;
+    struct column *columns;
+    number_array stacks;      /* sparse */
+    number_array file_counts; /* sparse */
+    number_array files;
+    struct buffer description;
+    uint32_t index; /* in the batch, if it is in use */
+    uint32_t first_task;
+    bool in_use;
+    bool has_several_tasks;
+    size_t footprint;
+    struct series *sibling;
+};
+
+/* What events have in common, so that each stores one number for all three. */
+struct context {
+    struct series *series;
+    uint32_t task; /* a number in `tasks`, or 0 */
+    int32_t cpu;
+};
+
+/* A recent answer to the question of which context an event belongs to. */
+struct route {
+    const struct event_type *type;
+    struct series *series;
+    struct task task;
+    int32_t cpu;
+    uint32_t context;
+    uint32_t key; /* a number in `route_keys` */
+    uint32_t uses;
+    bool has_task;
+};
+
+/* Zero is an empty batch. */
+struct batch {
+    struct span span;
+    size_t weight; /* about the bytes in use */
+    struct error *error;
+    struct route routes[1 << ROUTE_CACHE_BITS];
+    uint16_t order[BATCH_EVENTS]; /* each event's context */
+    struct map series_by_type;
+    size_t series_footprint;
+    ARRAY(struct series *) series;
+    ARRAY(struct context) contexts;
+    struct interner route_keys;
+    ARRAY(uint32_t) context_by_key;
+    struct interner tasks;
+    struct interner files; /* a descriptor and then its name */
+    struct buffer file_key;
+    struct stack_table stacks;
+    size_t stacks_weight;
+};
+
+/*
+ * `ts` stands for the event's time, and must not be before the last one. Returns whether there is
+ * room for another. After a failure, which is left in `error`, the batch must not be packed.
+ */
+bool batch_add(struct batch *batch, const struct event *event, uint64_t ts);
+
+/* Appends every section but the stacks. It uses the columns up, so batch_reset must follow. */
+void batch_pack(struct batch *batch, struct packer *packer, struct buffer *payload);
+
+void batch_reset(struct batch *batch);
+void batch_deinit(struct batch *batch);

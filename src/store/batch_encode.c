@@ -1,0 +1,114 @@
+/* Turns a batch into the sections of a chunk of events. */
+#include "store/batch.h"
+
+static void pack_sparse(struct packer *packer, const number_array *sparse, size_t count)
+{
+    if (!count)
+        return;
+    if (!sparse->count) {
+        put_number(&packer->raw, COLUMN_ZERO);
+        return;
+    }
+    uint64_t *numbers = packer_numbers(packer, count);
+    if (!numbers)
+        return;
+    memset(numbers, 0, count * sizeof *numbers);
+    for (size_t i = 0; i < sparse->count; i++)
+        numbers[sparse->items[i] >> SPARSE_SHIFT] = (uint32_t)sparse->items[i];
+    pack_column(packer, numbers, count);
+}
+
+static void pack_fields(struct packer *packer, struct column *columns, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct column *column = &columns[i];
+        pack_sparse(packer, &column->states, column->numbers.count + column->missing);
+        if (column->kind != KIND_STRUCT)
+            pack_column(packer, column->numbers.items, column->numbers.count);
+        if (column->bytes.size) {
+            buffer_append(&packer->raw, column->bytes.data, column->bytes.size);
+            packer_break(packer);
+        }
+        pack_fields(packer, column->members, column->member_count);
+    }
+}
+
+static void pack_values(struct packer *packer, struct series *series)
+{
+    pack_sparse(packer, &series->stacks, series->steps.count);
+    pack_sparse(packer, &series->file_counts, series->steps.count);
+    pack_column(packer, series->files.items, series->files.count);
+    pack_fields(packer, series->columns, series->column_count);
+}
+
+static void pack_span(struct packer *packer, const struct span *span)
+{
+    put_number(&packer->raw, span->count);
+    put_number(&packer->raw, span->first);
+    put_number(&packer->raw, span->last - span->first);
+    put_number(&packer->raw, span->watermark - span->last);
+}
+
+static void pack_types(struct packer *packer, const struct batch *batch)
+{
+    put_number(&packer->raw, batch->series.count);
+    for (size_t i = 0; i < batch->series.count; i++) {
+        const struct buffer *description = &batch->series.items[i]->description;
+        put_string(&packer->raw, description->data, description->size);
+    }
+}
+
+static void pack_order(struct packer *packer, struct batch *batch)
+{
+    const struct task *tasks = (const void *)batch->tasks.keys.data;
+    size_t task_count = interner_count(&batch->tasks);
+    put_number(&packer->raw, task_count);
+    PACK_COLUMN(packer, task_count, i, tasks[i].pid);
+    PACK_COLUMN(packer, task_count, i, tasks[i].tid);
+    for (size_t i = 0; i < task_count; i++)
+        put_string(&packer->raw, tasks[i].comm, strnlen(tasks[i].comm, COMM_SIZE - 1));
+
+    const struct context *contexts = batch->contexts.items;
+    put_number(&packer->raw, batch->contexts.count);
+    PACK_COLUMN(packer, batch->contexts.count, i, contexts[i].series->index);
+    PACK_COLUMN(packer, batch->contexts.count, i, contexts[i].task);
+    PACK_COLUMN(packer, batch->contexts.count, i, contexts[i].cpu);
+
+    size_t event_count = batch->span.count;
+    PACK_COLUMN(packer, event_count, i, batch->order[i]);
+    for (size_t i = 0; i < batch->series.count; i++) {
+        number_array *steps = &batch->series.items[i]->steps;
+        pack_column(packer, steps->items, steps->count);
+    }
+}
+
+static void pack_files(struct packer *packer, const struct interner *files)
+{
+    put_number(&packer->raw, interner_count(files));
+    for (size_t number = 1; number <= interner_count(files); number++) {
+        size_t size;
+        const char *key = interner_key(files, number, &size);
+        int32_t fd;
+        memcpy(&fd, key, sizeof fd);
+        put_signed(&packer->raw, (uint64_t)fd);
+        put_string(&packer->raw, key + sizeof fd, size - sizeof fd);
+    }
+}
+
+void batch_pack(struct batch *batch, struct packer *packer, struct buffer *payload)
+{
+    pack_span(packer, &batch->span);
+    packer_finish(packer, SECTION_SPAN, payload);
+    pack_types(packer, batch);
+    packer_finish(packer, SECTION_TYPES, payload);
+    pack_order(packer, batch);
+    packer_finish(packer, SECTION_ORDER, payload);
+    for (size_t i = 0; i < batch->series.count; i++) {
+        pack_values(packer, batch->series.items[i]);
+        packer_finish(packer, SECTION_VALUES, payload);
+    }
+    if (interner_count(&batch->files)) {
+        pack_files(packer, &batch->files);
+        packer_finish(packer, SECTION_FILES, payload);
+    }
+}

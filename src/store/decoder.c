@@ -1,0 +1,375 @@
+#include "store/decoder.h"
+
+/* The pointers advance as events are delivered. */
+struct series_reading {
+    const uint64_t *steps;
+    struct receiver receiver;
+    const struct event_type *type;
+    const struct value *values;
+    size_t field_count;
+    const uint64_t *stacks;      /* NULL if no event has one */
+    const uint64_t *file_counts; /* NULL if no event has any */
+    const struct event_file *files;
+    size_t count;
+};
+
+struct context_reading {
+    struct series_reading *series;
+    const struct task *task;
+    int32_t cpu;
+};
+
+/* One chunk. All that it points to is the unpacker's. */
+struct reading {
+    struct decoder *decoder;
+    struct unpacker *unpacker;
+    const struct consumer *consumer;
+    struct cursor payload;
+    const struct span *span;
+    size_t series_count;
+    struct series_reading *series;
+    const struct context_reading *contexts;
+    const uint64_t *order;
+    size_t file_count;
+    struct event_file *files;
+    struct stack_tree stacks;
+};
+
+bool decode_span(struct decoder *decoder, struct cursor payload, struct span *span)
+{
+    struct cursor in = unpack_first(&decoder->unpacker, payload, SECTION_SPAN);
+    span->count = take_at_most(&in, CHUNK_EVENTS_MAX);
+    span->first = take_number(&in);
+    span->last = span->first + take_at_most(&in, UINT64_MAX - span->first);
+    span->watermark = span->last + take_at_most(&in, UINT64_MAX - span->last);
+    return !in.failed;
+}
+
+/* Leaves `series` NULL if the types are malformed. */
+static struct error *choose_receivers(struct reading *reading, bool *any_wanted)
+{
+    const struct consumer *consumer = reading->consumer;
+    struct cursor in = unpack_first(reading->unpacker, reading->payload, SECTION_TYPES);
+    size_t count = take_at_most(&in, CHUNK_EVENTS_MAX);
+    struct series_reading *series =
+        unpacker_allocate(reading->unpacker, &in, count, sizeof *series);
+    for (size_t i = 0; series && i < count; i++) {
+        struct known_type *known = catalog_take_type(&reading->decoder->catalog, &in);
+        if (!known)
+            return NULL;
+        if (!known->has_receiver)
+            TRY(consumer->choose(consumer->context, &known->type, &known->receiver));
+        known->has_receiver = true;
+        series[i] = (struct series_reading){
+            .receiver = known->receiver,
+            .type = &known->type,
+            .field_count = known->type.field_count,
+        };
+        *any_wanted |= known->receiver.event != NULL;
+    }
+    reading->series = series;
+    reading->series_count = count;
+    return NULL;
+}
+
+static const struct task *unpack_tasks(struct unpacker *unpacker, struct cursor *in, size_t count)
+{
+    const uint64_t *pids = unpack_bounded(unpacker, in, count, UINT64_MAX);
+    const uint64_t *tids = unpack_bounded(unpacker, in, count, UINT64_MAX);
+    struct task *tasks = unpacker_allocate(unpacker, in, count, sizeof *tasks);
+    for (size_t i = 0; tasks && i < count; i++) {
+        struct cursor comm = take_string(in);
+        tasks[i] = (struct task){(int32_t)pids[i], (int32_t)tids[i]};
+        memcpy(tasks[i].comm, comm.next,
+               strnlen((const char *)comm.next, MIN(comm.left, (size_t)COMM_SIZE - 1)));
+    }
+    return tasks;
+}
+
+/* Returns how many there are; 0 if they are malformed. */
+static size_t unpack_contexts(struct reading *reading, struct cursor *in)
+{
+    struct unpacker *unpacker = reading->unpacker;
+    size_t task_count = take_at_most(in, CHUNK_EVENTS_MAX);
+    const struct task *tasks = unpack_tasks(unpacker, in, task_count);
+    size_t count = take_at_most(in, CHUNK_EVENTS_MAX);
+    const uint64_t *series = unpack_bounded(unpacker, in, count, reading->series_count - 1);
+    const uint64_t *task_numbers = unpack_bounded(unpacker, in, count, task_count);
+    const uint64_t *cpus = unpack_bounded(unpacker, in, count, UINT64_MAX);
+    struct context_reading *contexts = unpacker_allocate(unpacker, in, count, sizeof *contexts);
+    if (!contexts)
+        return 0;
+    for (size_t i = 0; i < count; i++)
+        contexts[i] = (struct context_reading){
+            .series = &reading->series[series[i]],
+            .task = task_numbers[i] ? &tasks[task_numbers[i] - 1] : NULL,
+            .cpu = (int32_t)cpus[i],
+        };
+    reading->contexts = contexts;
+    return count;
+}
+
+/* The steps must add up to the span, which also proves that no time wraps around. */
+static bool unpack_steps(struct reading *reading, struct cursor *in)
+{
+    struct unpacker *unpacker = reading->unpacker;
+    size_t count = reading->span->count;
+    uint64_t *steps = unpacker_allocate(unpacker, in, count, sizeof *steps);
+    if (!steps)
+        return false;
+    for (size_t i = 0, done = 0; i < reading->series_count; done += reading->series[i++].count) {
+        reading->series[i].steps = steps + done;
+        if (!unpack_column(unpacker, in, steps + done, reading->series[i].count))
+            return false;
+    }
+    unsigned __int128 total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += steps[i];
+    return total == reading->span->last - reading->span->first;
+}
+
+static bool unpack_order(struct reading *reading)
+{
+    struct cursor in = unpack_first(reading->unpacker, reading->payload, SECTION_ORDER);
+    size_t context_count = unpack_contexts(reading, &in);
+    size_t count = reading->span->count;
+    uint64_t *order = unpacker_allocate(reading->unpacker, &in, count, sizeof *order);
+    if (!order || !unpack_column(reading->unpacker, &in, order, count))
+        return false;
+    const struct context_reading *contexts = reading->contexts;
+    for (size_t i = 0; i < count; i++) {
+        if (UNLIKELY(order[i] >= context_count))
+            return false;
+        contexts[order[i]].series->count++;
+    }
+    reading->order = order;
+    return unpack_steps(reading, &in);
+}
+
+/* The values of one field: every `stride`th of an array that holds its siblings too. */
+struct slice {
+    struct value *first;
+    size_t count;
+    size_t stride;
+};
+
+#define FOR_EACH_EXISTING(value, slice)                                                            \
+    for (size_t row_ = 0; row_ < (slice).count; row_++)                                            \
+        if ((value) = &(slice).first[row_ * (slice).stride], value_exists(value))
+
+static struct value *unpack_rows(struct unpacker *unpacker, struct cursor *in,
+                                 const struct field *fields, size_t field_count, uint64_t rows);
+
+/* Gives each value its state and its number. Returns how many exist. */
+static size_t unpack_numbers(struct unpacker *unpacker, struct cursor *in,
+                             const struct field *field, struct slice slice)
+{
+    uint64_t *numbers = unpacker->numbers;
+    bool has_numbers = field->kind != KIND_STRUCT;
+    bool all_present = skip_zero_column(in, slice.count);
+    if (all_present && has_numbers) {
+        if (!unpack_column(unpacker, in, numbers, slice.count))
+            return 0;
+        for (size_t row = 0; row < slice.count; row++)
+            slice.first[row * slice.stride] = value_unsigned(numbers[row]);
+        return slice.count;
+    }
+    if (!all_present && !unpack_column(unpacker, in, numbers, slice.count))
+        return 0;
+    size_t existing = 0;
+    for (size_t row = 0; row < slice.count; row++) {
+        uint64_t state = all_present ? VALUE_PRESENT : MIN(numbers[row], (uint64_t)VALUE_UNKNOWN);
+        slice.first[row * slice.stride] = (struct value){.state = (uint32_t)state};
+        existing += state < VALUE_ABSENT;
+    }
+    if (has_numbers && unpack_column(unpacker, in, numbers, existing)) {
+        struct value *value;
+        FOR_EACH_EXISTING(value, slice)
+        value->u = *numbers++;
+    }
+    return existing;
+}
+
+/* Takes the values' numbers as their lengths, and returns the sum. */
+static uint64_t adopt_lengths(struct cursor *in, struct slice slice)
+{
+    uint64_t total = 0;
+    struct value *value;
+    FOR_EACH_EXISTING(value, slice)
+    {
+        if (UNLIKELY(value->u > UINT32_MAX))
+            return cursor_fail(in);
+        value->length = (uint32_t)value->u;
+        total += value->length;
+    }
+    return total;
+}
+
+static void unpack_field(struct unpacker *unpacker, struct cursor *in, const struct field *field,
+                         struct slice slice)
+{
+    size_t existing = unpack_numbers(unpacker, in, field, slice);
+    struct value *value;
+    if (in->failed)
+        return;
+    if (field->kind == KIND_STRING || field->kind == KIND_BYTES) {
+        const char *data = (const char *)take_bytes(in, adopt_lengths(in, slice)).next;
+        if (in->failed)
+            return;
+        FOR_EACH_EXISTING(value, slice)
+        {
+            value->data = data;
+            data += value->length;
+        }
+    } else if (field->kind == KIND_STRUCT || field->kind == KIND_SEQUENCE) {
+        bool is_struct = field->kind == KIND_STRUCT;
+        uint64_t rows = is_struct ? existing : adopt_lengths(in, slice);
+        const struct value *items = unpack_rows(unpacker, in, field->members, field->count, rows);
+        if (!items)
+            return;
+        FOR_EACH_EXISTING(value, slice)
+        {
+            value->length = is_struct ? field->count : value->length;
+            value->items = items;
+            items += value->length;
+        }
+    }
+}
+
+/* Row after row, as events and structs hold their values; or NULL. */
+static struct value *unpack_rows(struct unpacker *unpacker, struct cursor *in,
+                                 const struct field *fields, size_t field_count, uint64_t rows)
+{
+    if (rows > COLUMN_LENGTH_MAX)
+        cursor_fail(in);
+    struct value *values = unpacker_allocate(unpacker, in, rows * field_count, sizeof *values);
+    for (size_t i = 0; rows && i < field_count && !in->failed; i++)
+        unpack_field(unpacker, in, &fields[i], (struct slice){values + i, rows, field_count});
+    return in->failed ? NULL : values;
+}
+
+static bool load_files(struct reading *reading)
+{
+    if (reading->files)
+        return true;
+    struct cursor in = unpack_first(reading->unpacker, reading->payload, SECTION_FILES);
+    size_t count = take_at_most(&in, in.left);
+    struct event_file *files = unpacker_allocate(reading->unpacker, &in, count, sizeof *files);
+    for (size_t i = 0; files && i < count; i++) {
+        int32_t fd = (int32_t)take_signed(&in);
+        struct cursor name = take_string(&in);
+        files[i] = (struct event_file){fd, (uint32_t)name.left, (const char *)name.next};
+    }
+    reading->files = files;
+    reading->file_count = count;
+    return !in.failed;
+}
+
+static bool unpack_event_files(struct reading *reading, struct cursor *in,
+                               struct series_reading *series)
+{
+    struct unpacker *unpacker = reading->unpacker;
+    if (skip_zero_column(in, series->count))
+        return true;
+    series->file_counts = unpack_bounded(unpacker, in, series->count, COLUMN_LENGTH_MAX);
+    if (!series->file_counts || !load_files(reading))
+        return false;
+    size_t total = 0;
+    for (size_t i = 0; i < series->count; i++)
+        total += series->file_counts[i];
+    struct event_file *files = unpacker_allocate(unpacker, in, total, sizeof *files);
+    if (!files || total > COLUMN_LENGTH_MAX ||
+        !unpack_column(unpacker, in, unpacker->numbers, total))
+        return false;
+    for (size_t i = 0; i < total; i++) {
+        if (unpacker->numbers[i] >= reading->file_count)
+            return false;
+        files[i] = reading->files[unpacker->numbers[i]];
+    }
+    series->files = files;
+    return true;
+}
+
+static bool load_stacks(struct reading *reading)
+{
+    struct decoder *decoder = reading->decoder;
+    if (reading->stacks.locations)
+        return true;
+    reading->stacks.serial_base = decoder->stacks_seen;
+    struct cursor section = unpack_first(reading->unpacker, reading->payload, SECTION_STACKS);
+    bool loaded = stack_tree_unpack(&reading->stacks, reading->unpacker, section, &decoder->catalog,
+                                    reading->consumer->namer);
+    decoder->stacks_seen += reading->stacks.stack_count;
+    return loaded;
+}
+
+static bool unpack_series(struct reading *reading, struct cursor in, struct series_reading *series)
+{
+    if (!skip_zero_column(&in, series->count)) {
+        if (!load_stacks(reading))
+            return false;
+        series->stacks =
+            unpack_bounded(reading->unpacker, &in, series->count, reading->stacks.stack_count);
+    }
+    if (!unpack_event_files(reading, &in, series))
+        return false;
+    series->values = unpack_rows(reading->unpacker, &in, series->type->fields, series->field_count,
+                                 series->count);
+    return series->values;
+}
+
+static bool unpack_wanted(struct reading *reading)
+{
+    struct cursor payload = reading->payload;
+    for (size_t i = 0; i < reading->series_count; i++) {
+        struct series_reading *series = &reading->series[i];
+        struct section section;
+        if (!section_find(&payload, SECTION_VALUES, &section))
+            return false;
+        if (series->receiver.event &&
+            !unpack_series(reading, unpack_section(reading->unpacker, &section), series))
+            return false;
+    }
+    return true;
+}
+
+static struct error *deliver(struct reading *reading)
+{
+    const struct context_reading *contexts = reading->contexts;
+    const uint64_t *end = reading->order + reading->span->count;
+    uint64_t from = reading->consumer->from;
+    uint64_t to = reading->consumer->to;
+    uint64_t ts = reading->span->first;
+    for (const uint64_t *next = reading->order; next < end; next++) {
+        const struct context_reading *context = &contexts[*next];
+        struct series_reading *series = context->series;
+        ts += *series->steps++;
+        if (!series->receiver.event)
+            continue;
+        struct event event = {ts, series->type, series->values, context->task, .cpu = context->cpu};
+        series->values += series->field_count;
+        if (series->file_counts) {
+            event.file_count = (uint32_t)*series->file_counts++;
+            event.files = series->files;
+            series->files += event.file_count;
+        }
+        size_t stack = series->stacks ? *series->stacks++ : 0;
+        if (UNLIKELY(ts < from || ts > to))
+            continue;
+        if (stack)
+            event.stack = stack_tree_get(&reading->stacks, stack);
+        TRY(series->receiver.event(series->receiver.context, &event));
+    }
+    return NULL;
+}
+
+struct error *decode_events(struct decoder *decoder, struct cursor payload, const struct span *span,
+                            const struct consumer *consumer, bool *malformed)
+{
+    struct reading reading = {decoder, &decoder->unpacker, consumer, payload, span};
+    bool any_wanted = false;
+    TRY(choose_receivers(&reading, &any_wanted));
+    *malformed =
+        !reading.series || (any_wanted && !(unpack_order(&reading) && unpack_wanted(&reading)));
+    return *malformed || !any_wanted ? NULL : deliver(&reading);
+}

@@ -1,0 +1,128 @@
+#include "store/sink.h"
+
+#include <errno.h>
+#include <sys/random.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "store/chunk.h"
+#include "store/schema.h"
+
+enum {
+    HEADER_COPIES = 2,
+    ATTRIBUTES_SIZE_MAX = 8 << 20,
+    /* A reader finds the types of a smaller trace quickly enough by going through it. */
+    WORTH_LISTING_TYPES = 1 << 20,
+};
+
+static void begin_chunk(struct sink *sink)
+{
+    sink->chunk.size = 0;
+    buffer_append(&sink->chunk, &(struct chunk_header){0}, sizeof(struct chunk_header));
+    put_number(&sink->packer.raw, sink->start);
+    packer_finish(&sink->packer, SECTION_START, &sink->chunk);
+}
+
+static struct error *write_failure(const struct sink *sink, int code)
+{
+    struct error *error = error_system(code, "cannot write to %s", sink->name);
+    if (sink->sequence && (code == ENOSPC || code == EDQUOT || code == EFBIG))
+        return error_hint(error, "what was written is readable; make room, or record less");
+    return error;
+}
+
+static struct error *write_chunk(struct sink *sink, enum chunk_kind kind)
+{
+    struct buffer *chunk = &sink->chunk;
+    if (chunk->failed)
+        return error_no_memory();
+    if (chunk->size - sizeof(struct chunk_header) > PAYLOAD_SIZE_MAX)
+        return write_failure(sink, EMSGSIZE);
+    struct chunk_header header = {
+        .version = FORMAT_VERSION,
+        .kind = kind,
+        .size = (uint32_t)(chunk->size - sizeof header),
+        .trace_id = sink->trace_id,
+        .sequence = sink->sequence,
+    };
+    chunk_seal(&header, chunk->data + sizeof header);
+    memcpy(chunk->data, &header, sizeof header);
+    int code = write_all(sink->fd, chunk->data, chunk->size);
+    if (code)
+        return write_failure(sink, code);
+    sink->sequence++;
+    sink->size += chunk->size;
+    return NULL;
+}
+
+static uint64_t choose_trace_id(void)
+{
+    uint64_t id;
+    /* Early in a boot there is no randomness yet, and a recording should not wait for it. */
+    if (getrandom(&id, sizeof id, GRND_NONBLOCK) != sizeof id)
+        id = clock_read(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40;
+    return id;
+}
+
+struct error *sink_init(struct sink *sink, const struct writer_options *options)
+{
+    sink->fd = options->fd;
+    sink->name = strdup(options->name ? options->name : "the trace");
+    sink->start = options->start;
+    sink->trace_id = choose_trace_id();
+    sink->namer = options->namer;
+    put_attributes(&sink->packer.raw, options->attributes, options->attribute_count);
+    bool too_large = sink->packer.raw.size > ATTRIBUTES_SIZE_MAX;
+    packer_finish(&sink->packer, SECTION_ATTRIBUTES, &sink->attributes);
+    if (!sink->name || sink->attributes.failed)
+        return error_no_memory();
+    if (too_large)
+        return error_failed("cannot write to %s: its attributes take over 8 MiB", sink->name);
+    for (int copy = 0; copy < HEADER_COPIES; copy++) {
+        begin_chunk(sink);
+        buffer_append(&sink->chunk, sink->attributes.data, sink->attributes.size);
+        TRY(write_chunk(sink, CHUNK_HEADER));
+    }
+    return NULL;
+}
+
+void sink_deinit(struct sink *sink)
+{
+    free(sink->name);
+    packer_deinit(&sink->packer);
+    buffer_deinit(&sink->chunk);
+    buffer_deinit(&sink->attributes);
+    index_deinit(&sink->index);
+}
+
+struct error *sink_events(struct sink *sink, uint64_t first, const void *sections, size_t size,
+                          struct stack_table *stacks)
+{
+    if (!index_add(&sink->index, (struct index_entry){first, sink->size, sink->sequence}))
+        return error_no_memory();
+    begin_chunk(sink);
+    buffer_append(&sink->chunk, sections, size);
+    stack_table_pack(stacks, sink->namer, &sink->packer, &sink->chunk);
+    return write_chunk(sink, CHUNK_EVENTS);
+}
+
+struct error *sink_finish(struct sink *sink, uint64_t end, const struct interner *types)
+{
+    struct packer *packer = &sink->packer;
+    uint64_t index_offset = sink->size;
+    begin_chunk(sink);
+    buffer_append(&sink->chunk, sink->attributes.data, sink->attributes.size);
+    index_pack(&sink->index, packer);
+    packer_finish(packer, SECTION_INDEX, &sink->chunk);
+    if (types && index_offset >= WORTH_LISTING_TYPES) {
+        pack_strings(packer, types);
+        packer_finish(packer, SECTION_TYPES, &sink->chunk);
+    }
+    TRY(write_chunk(sink, CHUNK_INDEX));
+
+    begin_chunk(sink);
+    put_number(&packer->raw, MAX(end, sink->start));
+    put_number(&packer->raw, index_offset);
+    packer_finish(packer, SECTION_END, &sink->chunk);
+    return write_chunk(sink, CHUNK_END);
+}

@@ -1,0 +1,285 @@
+/*
+ * Three stages: the caller fills batches; the packing thread compresses them into parcels; the
+ * writing thread names their frames and writes them. The long queue comes after compression, where
+ * a little memory holds enough to ride out a slow namer or disk.
+ */
+#include "store/writer.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+#include "base/clock.h"
+#include "store/batch.h"
+#include "store/sink.h"
+
+enum {
+    BATCH_COUNT = 3,
+    QUEUE_SIZE_MAX = 20 << 20,
+    TYPE_LIST_SIZE_MAX = 4 << 20,
+};
+
+struct parcel {
+    struct parcel *next;
+    size_t footprint;
+    uint64_t first;
+    struct stack_table stacks;
+    size_t size;
+    uint8_t sections[];
+};
+
+struct stage {
+    pthread_t thread;
+    bool running;
+    bool closed; /* no more work will come */
+    pthread_cond_t has_work;
+    pthread_cond_t has_room;
+};
+
+struct writer {
+    /* The caller's. */
+    struct batch *filling; /* NULL once nothing more is accepted */
+    uint64_t last;
+
+    /* Under the lock. Batches are used in turn, and those from `packed` to `filled` wait. */
+    pthread_mutex_t lock;
+    struct stage packing;
+    struct stage writing;
+    uint64_t filled;
+    uint64_t packed;
+    struct parcel *queue;
+    struct parcel **queue_end;
+    size_t queue_size;
+
+    _Atomic(struct error *) error; /* set once */
+
+    /* The packing thread's. */
+    struct packer packer;
+    struct buffer sections;
+    struct interner types;
+
+    struct sink sink; /* the writing thread's, while that runs */
+    struct batch batches[BATCH_COUNT];
+};
+
+static void fail(struct writer *writer, struct error *error)
+{
+    struct error *none = NULL;
+    if (error && !atomic_compare_exchange_strong(&writer->error, &none, error))
+        error_destroy(error);
+}
+
+static bool lists_all_types(const struct writer *writer)
+{
+    return writer->types.keys.size <= TYPE_LIST_SIZE_MAX && !writer->types.failed;
+}
+
+/* NULL without memory. */
+static struct parcel *pack(struct writer *writer, struct batch *batch)
+{
+    for (size_t i = 0; i < batch->series.count && lists_all_types(writer); i++) {
+        const struct buffer *description = &batch->series.items[i]->description;
+        intern(&writer->types, description->data, description->size);
+    }
+    struct buffer *sections = &writer->sections;
+    sections->size = 0;
+    batch_pack(batch, &writer->packer, sections);
+    struct parcel *parcel = sections->failed ? NULL : malloc(sizeof *parcel + sections->size);
+    if (!parcel)
+        return NULL;
+    *parcel = (struct parcel){
+        .footprint = sizeof *parcel + sections->size + stack_table_footprint(&batch->stacks),
+        .first = batch->span.first,
+        .stacks = batch->stacks,
+        .size = sections->size,
+    };
+    memcpy(parcel->sections, sections->data, sections->size);
+    batch->stacks = (struct stack_table){0};
+    return parcel;
+}
+
+/* With the lock held. */
+static void enqueue(struct writer *writer, struct parcel *parcel)
+{
+    *writer->queue_end = parcel;
+    writer->queue_end = &parcel->next;
+    writer->queue_size += parcel->footprint;
+    pthread_cond_signal(&writer->writing.has_work);
+    while (writer->queue_size > QUEUE_SIZE_MAX)
+        pthread_cond_wait(&writer->writing.has_room, &writer->lock);
+}
+
+static void *run_packing(void *argument)
+{
+    struct writer *writer = argument;
+    pthread_mutex_lock(&writer->lock);
+    while (writer->packed < writer->filled || !writer->packing.closed) {
+        if (writer->packed == writer->filled) {
+            pthread_cond_wait(&writer->packing.has_work, &writer->lock);
+            continue;
+        }
+        struct batch *batch = &writer->batches[writer->packed % BATCH_COUNT];
+        pthread_mutex_unlock(&writer->lock);
+        struct parcel *parcel = pack(writer, batch);
+        if (!parcel)
+            fail(writer, error_no_memory());
+        batch_reset(batch);
+        pthread_mutex_lock(&writer->lock);
+        writer->packed++;
+        pthread_cond_signal(&writer->packing.has_room);
+        if (parcel)
+            enqueue(writer, parcel);
+    }
+    pthread_mutex_unlock(&writer->lock);
+    return NULL;
+}
+
+static void *run_writing(void *argument)
+{
+    struct writer *writer = argument;
+    pthread_mutex_lock(&writer->lock);
+    while (writer->queue || !writer->writing.closed) {
+        struct parcel *parcel = writer->queue;
+        if (!parcel) {
+            pthread_cond_wait(&writer->writing.has_work, &writer->lock);
+            continue;
+        }
+        writer->queue = parcel->next;
+        if (!writer->queue)
+            writer->queue_end = &writer->queue;
+        pthread_mutex_unlock(&writer->lock);
+        if (!writer->error)
+            fail(writer, sink_events(&writer->sink, parcel->first, parcel->sections, parcel->size,
+                                     &parcel->stacks));
+        size_t footprint = parcel->footprint;
+        stack_table_deinit(&parcel->stacks);
+        free(parcel);
+        pthread_mutex_lock(&writer->lock);
+        writer->queue_size -= footprint;
+        pthread_cond_signal(&writer->writing.has_room);
+    }
+    pthread_mutex_unlock(&writer->lock);
+    return NULL;
+}
+
+/* The thread takes no signal but its own faults; those are the caller's to handle. */
+static struct error *stage_start(struct writer *writer, struct stage *stage, void *(*run)(void *),
+                                 const char *name)
+{
+    sigset_t blocked;
+    sigset_t previous;
+    sigfillset(&blocked);
+    sigdelset(&blocked, SIGSEGV);
+    sigdelset(&blocked, SIGBUS);
+    pthread_sigmask(SIG_BLOCK, &blocked, &previous);
+    int code = pthread_create(&stage->thread, NULL, run, writer);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (code)
+        return error_system(code, "cannot start a thread to write %s", writer->sink.name);
+    stage->running = true;
+    pthread_setname_np(stage->thread, name);
+    return NULL;
+}
+
+/* Waits until it has done all its work. */
+static void stage_stop(struct writer *writer, struct stage *stage)
+{
+    if (!stage->running)
+        return;
+    pthread_mutex_lock(&writer->lock);
+    stage->closed = true;
+    pthread_cond_signal(&stage->has_work);
+    pthread_mutex_unlock(&writer->lock);
+    pthread_join(stage->thread, NULL);
+    stage->running = false;
+}
+
+struct error *writer_create(const struct writer_options *options, struct writer **result)
+{
+    CLEANUP(writer_destroy_scoped) struct writer *writer = calloc(1, sizeof *writer);
+    if (!writer)
+        return error_no_memory();
+    writer->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    writer->packing = writer->writing =
+        (struct stage){.has_work = PTHREAD_COND_INITIALIZER, .has_room = PTHREAD_COND_INITIALIZER};
+    writer->queue_end = &writer->queue;
+    TRY(sink_init(&writer->sink, options));
+    TRY(stage_start(writer, &writer->writing, run_writing, "weft-write"));
+    TRY(stage_start(writer, &writer->packing, run_packing, "weft-pack"));
+    writer->filling = &writer->batches[0];
+    *result = TAKE(writer);
+    return NULL;
+}
+
+void writer_flush(struct writer *writer, uint64_t watermark)
+{
+    struct batch *batch = writer->filling;
+    if (batch)
+        fail(writer, TAKE(batch->error));
+    if (writer->error)
+        writer->filling = NULL;
+    if (!writer->filling || !batch->span.count)
+        return;
+    batch->span.watermark = watermark == TIME_NEVER ? writer->last : MAX(watermark, writer->last);
+    pthread_mutex_lock(&writer->lock);
+    writer->filled++;
+    pthread_cond_signal(&writer->packing.has_work);
+    while (writer->filled - writer->packed == BATCH_COUNT)
+        pthread_cond_wait(&writer->packing.has_room, &writer->lock);
+    writer->filling = &writer->batches[writer->filled % BATCH_COUNT];
+    pthread_mutex_unlock(&writer->lock);
+}
+
+void writer_add(struct writer *writer, const struct event *event)
+{
+    writer->last = MAX(writer->last, event->ts);
+    if (LIKELY(writer->filling) && UNLIKELY(!batch_add(writer->filling, event, writer->last)))
+        writer_flush(writer, writer->last);
+}
+
+struct error *writer_check(struct writer *writer)
+{
+    const struct error *error = writer->error;
+    if (!error)
+        return NULL;
+    struct error *copy = error_create(error->kind, "%s", error->message);
+    if (copy != error_no_memory())
+        copy->system_code = error->system_code;
+    return copy;
+}
+
+uint64_t writer_size(const struct writer *writer)
+{
+    return writer->sink.size;
+}
+
+static void drain(struct writer *writer)
+{
+    writer_flush(writer, writer->last);
+    writer->filling = NULL;
+    stage_stop(writer, &writer->packing);
+    stage_stop(writer, &writer->writing);
+}
+
+struct error *writer_finish(struct writer *writer, uint64_t end)
+{
+    drain(writer);
+    if (!writer->error)
+        fail(writer, sink_finish(&writer->sink, MAX(end, writer->last),
+                                 lists_all_types(writer) ? &writer->types : NULL));
+    return writer_check(writer);
+}
+
+void writer_destroy(struct writer *writer)
+{
+    if (!writer)
+        return;
+    drain(writer);
+    for (size_t i = 0; i < BATCH_COUNT; i++)
+        batch_deinit(&writer->batches[i]);
+    packer_deinit(&writer->packer);
+    buffer_deinit(&writer->sections);
+    interner_deinit(&writer->types);
+    sink_deinit(&writer->sink);
+    error_destroy(writer->error);
+    free(writer);
+}
