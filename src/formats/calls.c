@@ -13,10 +13,10 @@ int integer_field(const struct event_type *type, const char *name)
     return is_integer ? index : -1;
 }
 
-uint64_t lost_count(const struct event *event)
+uint64_t event_integer(const struct event *event, const char *name, uint64_t otherwise)
 {
-    int field = integer_field(event->type, "count");
-    return field >= 0 && value_exists(&event->values[field]) ? event->values[field].u : 0;
+    int field = integer_field(event->type, name);
+    return field >= 0 && value_exists(&event->values[field]) ? event->values[field].u : otherwise;
 }
 
 struct call_type call_type_describe(const struct event_type *type)

@@ -32,8 +32,8 @@ struct call_type call_type_describe(const struct event_type *type);
 /* The index of the field if it is there and is an integer, or -1. Traces are not trusted. */
 int integer_field(const struct event_type *type, const char *name);
 
-/* How many events a `lost` event stands for. */
-uint64_t lost_count(const struct event *event);
+/* The named integer, or `otherwise`. It searches the fields, so it is for the rarer events. */
+uint64_t event_integer(const struct event *event, const char *name, uint64_t otherwise);
 
 /* A thread's latest entry. */
 struct call {

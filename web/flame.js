@@ -1,0 +1,135 @@
+// Zoom and search for the SVG that `weft flame` writes. Names are only ever handled as text.
+"use strict";
+
+/**
+ * @typedef {object} Frame
+ * @property {SVGSVGElement} element
+ * @property {string} name
+ * @property {number} depth
+ * @property {number} start A share of the whole graph, like the width.
+ * @property {number} width
+ * @property {number} end The index after its last descendant; a frame comes before its children.
+ */
+
+const MARGIN_PERCENT = 1;
+const page = document.documentElement;
+const details = document.getElementById("details");
+const hint = `${details.textContent} Click a frame to zoom; Escape resets.`;
+
+/** @returns {Frame[]} */
+function readFrames() {
+  const all = [];
+  const open = [];
+  for (const element of document.getElementById("frames").children) {
+    const [depth, start, width] = element.dataset.place.split(" ").map(Number);
+    for (const closed of open.splice(depth)) closed.end = all.length;
+    open.push({ element, name: element.lastChild.textContent, depth, start, width, end: Infinity });
+    all.push(open[depth]);
+  }
+  return all;
+}
+
+/**
+ * @param {Element} parent
+ * @param {string} tag
+ * @param {object} properties
+ * @returns {HTMLElement}
+ */
+function addControl(parent, tag, properties) {
+  const control = document.createElementNS("http://www.w3.org/1999/xhtml", tag);
+  return parent.appendChild(Object.assign(control, properties));
+}
+
+const allFrames = readFrames();
+const toolbar = page.appendChild(document.createElementNS(page.namespaceURI, "foreignObject"));
+for (const [key, value] of Object.entries({ x: "1%", y: 54, width: "98%", height: 28 })) {
+  toolbar.setAttribute(key, value);
+}
+const query = addControl(toolbar, "input", {
+  id: "search",
+  type: "search",
+  placeholder: "Search by regular expression (/)",
+  ariaLabel: "Search",
+});
+const reset = addControl(toolbar, "button", { id: "reset", textContent: "Reset zoom" });
+const matched = addControl(toolbar, "output", { id: "matched" });
+
+/** @param {number} chosen The index of the frame that is to fill the width. */
+function zoom(chosen) {
+  const view = allFrames[chosen];
+  const span = 100 - 2 * MARGIN_PERCENT;
+  allFrames.forEach((frame, index) => {
+    const isCaller = index < chosen && chosen < frame.end;
+    const isInside = index >= chosen && index < view.end;
+    frame.element.classList.toggle("caller", isCaller);
+    frame.element.classList.toggle("hidden", !isCaller && !isInside);
+    if (!isCaller && !isInside) return;
+    const start = isCaller ? 0 : (frame.start - view.start) / view.width;
+    frame.element.setAttribute("x", `${MARGIN_PERCENT + span * start}%`);
+    frame.element.setAttribute("width", `${span * (isCaller ? 1 : frame.width / view.width)}%`);
+  });
+  reset.disabled = chosen === 0;
+}
+
+/**
+ * Takes the query as plain text too, since names such as `operator[]` are not regular expressions.
+ * Case matters only if the query has a capital.
+ * @param {string} text
+ * @returns {(name: string) => boolean}
+ */
+function matcher(text) {
+  try {
+    const pattern = new RegExp(text, text === text.toLowerCase() ? "i" : "");
+    return (name) => name.includes(text) || pattern.test(name);
+  } catch {
+    return (name) => name.includes(text);
+  }
+}
+
+function search() {
+  const matches = query.value ? matcher(query.value) : () => false;
+  let share = 0;
+  let countedUntil = 0;
+  allFrames.forEach((frame, index) => {
+    const isMatch = index > 0 && matches(frame.name);
+    frame.element.classList.toggle("match", isMatch);
+    if (isMatch && index >= countedUntil) {
+      share += frame.width;
+      countedUntil = frame.end;
+    }
+  });
+  matched.textContent = query.value ? `Matched: ${(100 * share).toFixed(1)}% of all` : "";
+}
+
+/**
+ * @param {Event} event
+ * @returns {?SVGSVGElement}
+ */
+function frameUnder(event) {
+  return event.target.closest("#frames > svg");
+}
+
+page.addEventListener("click", (event) => {
+  const element = frameUnder(event);
+  if (element) zoom(allFrames.findIndex((frame) => frame.element === element));
+});
+page.addEventListener("mouseover", (event) => {
+  details.textContent = frameUnder(event)?.firstChild.textContent ?? hint;
+});
+window.addEventListener("keydown", (event) => {
+  const asksToFind = event.key === "f" && (event.ctrlKey || event.metaKey);
+  if (asksToFind || (event.key === "/" && event.target !== query)) {
+    event.preventDefault();
+    query.focus();
+  } else if (event.key === "Escape") {
+    query.value = "";
+    search();
+    zoom(0);
+  }
+});
+query.addEventListener("input", search);
+reset.addEventListener("click", () => zoom(0));
+
+page.setAttribute("width", "100%");
+details.textContent = hint;
+reset.disabled = true;
