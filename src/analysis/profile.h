@@ -42,7 +42,7 @@ struct profile {
     bool keeps_modules; /* functions of one name in different modules stay apart */
     struct profile_node root;
     uint64_t weights[SIDE_COUNT];
-    uint64_t incomplete[SIDE_COUNT]; /* the weight of stacks that do not reach their root */
+    uint64_t incomplete[SIDE_COUNT];    /* the weight of stacks that do not reach their root */
     ARRAY(struct profile_node *) nodes; /* all but the root; parents before their children */
     struct map symbols, children, known_stacks;
     enum profile_side latest_side;

@@ -1,0 +1,314 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "analysis/flame.h"
+#include "base/io.h"
+#include "base/units.h"
+#include "cli/reading.h"
+#include "formats/calls.h"
+
+enum {
+    OPTION_FOLDED = OPTION_AFTER_READING,
+    OPTION_OFF_CPU,
+    OPTION_DIFF,
+    OPTION_PID,
+    OPTION_TID,
+    OPTION_COMM,
+};
+
+static const struct cli_option flame_options[] = {
+    {'o', "output", "SVG",
+     "write here; - is standard output, which is the default,\n"
+     "except that a graph goes to flame.svg rather than to a terminal"},
+    {OPTION_FOLDED, "folded", NULL, "lines of 'comm;root;...;leaf COUNT' instead of a graph"},
+    {OPTION_OFF_CPU, "off-cpu", NULL, "where threads waited; COUNT is then in microseconds"},
+    {OPTION_DIFF, "diff", "OTHER",
+     "compare with the trace OTHER: red has grown since, blue shrunk"},
+    {OPTION_PID, "pid", "PID[,PID...]", "only these processes"},
+    {OPTION_TID, "tid", "TID[,TID...]", "only these threads"},
+    {OPTION_COMM, "comm", "GLOB", "only threads whose name matches"},
+    {0},
+};
+
+extern const struct command flame_command;
+
+struct request {
+    struct reading_options reading;
+    bool folded, off_cpu;
+    const char *output;
+    const char *paths[SIDE_COUNT];
+    struct buffer threads; /* a filter that any one of --pid, --tid and --comm satisfies */
+};
+
+static void request_deinit(struct request *request)
+{
+    buffer_deinit(&request->threads);
+}
+
+static struct error *choose_ids(struct buffer *threads, const char *field, const char *list)
+{
+    AUTO_FREE char *copy = strdup(list);
+    if (!copy)
+        return error_no_memory();
+    for (char *rest = copy, *word; (word = strsep(&rest, ","));) {
+        uint64_t id;
+        struct error *error = parse_count(word, 0, INT32_MAX, &id);
+        if (error)
+            return error_wrap(error, "--%s", field);
+        buffer_printf(threads, "%s%s == %" PRIu64, threads->size ? " || " : "", field, id);
+    }
+    return NULL;
+}
+
+static void choose_comm(struct buffer *threads, const char *glob)
+{
+    buffer_printf(threads, "%scomm ~ \"", threads->size ? " || " : "");
+    for (; *glob; glob++)
+        buffer_printf(threads, "%s%c", *glob == '"' || *glob == '\\' ? "\\" : "", *glob);
+    buffer_append_text(threads, "\"");
+}
+
+static struct error *parse_request(struct request *request, int argc, char **argv)
+{
+    for (int id; (id = cli_next_option(&flame_command, argc, argv)) != OPTION_END;) {
+        if (id == 'o')
+            request->output = optarg;
+        else if (id == OPTION_FOLDED)
+            request->folded = true;
+        else if (id == OPTION_OFF_CPU)
+            request->off_cpu = true;
+        else if (id == OPTION_DIFF)
+            request->paths[SIDE_BASELINE] = optarg;
+        else if (id == OPTION_PID || id == OPTION_TID)
+            TRY(choose_ids(&request->threads, id == OPTION_PID ? "pid" : "tid", optarg));
+        else if (id == OPTION_COMM)
+            choose_comm(&request->threads, optarg);
+        else
+            TRY(reading_take_option(&request->reading, id));
+    }
+    if (request->threads.failed)
+        return error_no_memory();
+    return cli_trace_operand(argc, argv, &request->paths[SIDE_MAIN]);
+}
+
+struct collector {
+    struct profile profile;
+    struct filter *threads;
+    uint64_t lost;
+    struct error *damage;
+    /* Of the trace in hand. */
+    const struct reading *reading;
+    enum profile_side side;
+    uint64_t from, to;
+    uint64_t candidates;
+};
+
+static void collector_deinit(struct collector *collector)
+{
+    profile_deinit(&collector->profile);
+    filter_destroy(collector->threads);
+    error_destroy(collector->damage);
+}
+
+static struct error *collect(struct collector *collector, const struct event *event,
+                             uint64_t weight)
+{
+    collector->candidates++;
+    if (!weight || !reading_wants(collector->reading, event) ||
+        (collector->threads && !filter_matches(collector->threads, event)))
+        return NULL;
+    return profile_add(&collector->profile, collector->side, event, weight) ? NULL
+                                                                            : error_no_memory();
+}
+
+static struct error *collect_sample(void *context, const struct event *event)
+{
+    return collect(context, event, 1);
+}
+
+/* A wait is recorded at its end, and counts for as much of it as lies in the range. */
+static struct error *collect_wait(void *context, const struct event *event)
+{
+    struct collector *collector = context;
+    uint64_t duration = event_integer(event, "duration", 0);
+    uint64_t start = MAX(event->ts - MIN(duration, event->ts), collector->from);
+    uint64_t end = MIN(event->ts, collector->to);
+    return collect(collector, event, end > start ? end - start : 0);
+}
+
+static struct error *collect_loss(void *context, const struct event *event)
+{
+    ((struct collector *)context)->lost += event_integer(event, "count", 0);
+    return NULL;
+}
+
+static struct error *explain_emptiness(const struct collector *collector,
+                                       const struct request *request, const char *path)
+{
+    const char *things = request->off_cpu ? "waits" : "samples";
+    const struct reading_options *reading = &request->reading;
+    if (collector->candidates || reading->from || reading->to != TIME_NEVER)
+        return error_failed("none of the %s in %s are in the chosen threads and time\n"
+                            "to see its threads and its length: weft report %s",
+                            things, path, path);
+    return error_failed("%s has no %s\n%s", path, things,
+                        request->off_cpu
+                            ? "either the waits source was off, or no thread waited for long"
+                            : "either the samples source was off, or the program hardly ran: "
+                              "raise -F, or try --off-cpu");
+}
+
+static struct error *collect_trace(struct collector *collector, const struct request *request,
+                                   enum profile_side side)
+{
+    const struct reading_options *options = &request->reading;
+    CLEANUP(input_destroy_scoped) struct input *input = NULL;
+    CLEANUP(reading_deinit) struct reading reading = {0};
+    TRY(input_open(request->paths[side], &input));
+    TRY(reading_init(&reading, input, options->where, options->debug_dir));
+    collector->reading = &reading;
+    collector->side = side;
+    collector->from = options->from ? reading_time(input, options->from) : 0;
+    collector->to = reading_time(input, options->to);
+    collector->candidates = 0;
+    input_set_range(input, collector->from, request->off_cpu ? TIME_NEVER : collector->to);
+    TRY(input_add_hooks(input, request->off_cpu
+                                   ? &(struct hooks){EVENT_WAIT, collector, collect_wait}
+                                   : &(struct hooks){EVENT_SAMPLE, collector, collect_sample}));
+    TRY(input_add_hooks(input, &(struct hooks){EVENT_LOST, collector, collect_loss}));
+    AUTO_ERROR struct error *error = reading_run(&reading);
+    if (error && error->kind != ERROR_DAMAGED)
+        return TAKE(error);
+    if (!collector->profile.weights[side]) {
+        AUTO_ERROR struct error *empty =
+            explain_emptiness(collector, request, request->paths[side]);
+        return error ? error_hint(TAKE(error), "%s", empty->message) : TAKE(empty);
+    }
+    if (error)
+        collector->damage =
+            collector->damage ? error_hint(collector->damage, "%s", error->message) : TAKE(error);
+    return NULL;
+}
+
+struct output {
+    int fd;
+    const char *name;
+};
+
+static struct error *write_output(void *context, const void *data, size_t size)
+{
+    const struct output *output = context;
+    int code = write_all(output->fd, data, size);
+    return code ? error_system(code, "cannot write to %s", output->name) : NULL;
+}
+
+static bool is_same_file(const char *path, const char *other_path)
+{
+    struct stat file, other;
+    return other_path && stat(path, &file) == 0 && stat(other_path, &other) == 0 &&
+           file.st_dev == other.st_dev && file.st_ino == other.st_ino;
+}
+
+static void describe(struct buffer *title, struct buffer *subtitle,
+                     const struct collector *collector, struct request *request)
+{
+    const struct profile *profile = &collector->profile;
+    const struct reading_options *reading = &request->reading;
+    uint64_t weight = profile->weights[SIDE_MAIN];
+    buffer_printf(title, "%s: %s", request->off_cpu ? "Off the CPU" : "On the CPU",
+                  basename(request->paths[SIDE_MAIN]));
+    if (request->paths[SIDE_BASELINE])
+        buffer_printf(title, " against %s", basename(request->paths[SIDE_BASELINE]));
+    if (request->off_cpu)
+        buffer_printf(subtitle, "%s of waits", format_duration(weight).text);
+    else
+        buffer_printf(subtitle, "%s samples", format_count(weight).text);
+    buffer_printf(subtitle, ", %.1f%% with incomplete stacks",
+                  100.0 * (double)profile->incomplete[SIDE_MAIN] / (double)weight);
+    if (reading->from)
+        buffer_printf(subtitle, "; from %s", format_duration(reading->from).text);
+    if (reading->to != TIME_NEVER)
+        buffer_printf(subtitle, "; to %s", format_duration(reading->to).text);
+    if (request->threads.size)
+        buffer_printf(subtitle, "; %s", buffer_text(&request->threads));
+    if (reading->where)
+        buffer_printf(subtitle, "; where %s", reading->where);
+    if (collector->lost)
+        buffer_printf(subtitle, "; %s events were lost", format_count(collector->lost).text);
+    if (collector->damage)
+        buffer_append_text(subtitle, "; the trace is damaged or cut short");
+}
+
+static struct error *write_result(const struct collector *collector, struct request *request)
+{
+    const char *path = request->output;
+    if (!path)
+        path = !request->folded && isatty(STDOUT_FILENO) ? "flame.svg" : "-";
+    struct output output = {STDOUT_FILENO, "standard output"};
+    AUTO_CLOSE int fd = -1;
+    if (strcmp(path, "-") != 0) {
+        for (int side = 0; side < SIDE_COUNT; side++)
+            if (is_same_file(path, request->paths[side]))
+                return error_usage("-o %s would overwrite the trace; choose another name", path);
+        fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+        if (fd < 0)
+            return error_system(errno, "cannot create %s", path);
+        output = (struct output){fd, path};
+    }
+    AUTO_BUFFER struct buffer title = {0};
+    AUTO_BUFFER struct buffer subtitle = {0};
+    describe(&title, &subtitle, collector, request);
+    struct flame_options options = {.off_cpu = request->off_cpu,
+                                    .compares = request->paths[SIDE_BASELINE] != NULL,
+                                    .title = buffer_text(&title),
+                                    .subtitle = buffer_text(&subtitle),
+                                    .write = write_output,
+                                    .context = &output};
+    TRY((request->folded ? flame_write_folded : flame_write_svg)(&collector->profile, &options));
+    if (fd >= 0 && !request->folded && (!request->output || isatty(STDERR_FILENO)))
+        cli_message("wrote %s (%s); open it in a browser", path, options.subtitle);
+    else if (collector->lost)
+        cli_message("%s events were lost in the recording, so the weights may be skewed",
+                    format_count(collector->lost).text);
+    return NULL;
+}
+
+static struct error *draw(int argc, char **argv)
+{
+    CLEANUP(request_deinit) struct request request = {READING_OPTIONS_DEFAULT};
+    CLEANUP(collector_deinit) struct collector collector = {0};
+    TRY(parse_request(&request, argc, argv));
+    if (request.threads.size)
+        TRY(filter_create(buffer_text(&request.threads), &collector.threads));
+    TRY(collect_trace(&collector, &request, SIDE_MAIN));
+    if (request.paths[SIDE_BASELINE])
+        TRY(collect_trace(&collector, &request, SIDE_BASELINE));
+    profile_finish(&collector.profile);
+    TRY(write_result(&collector, &request));
+    return TAKE(collector.damage);
+}
+
+static int run(int argc, char **argv)
+{
+    return cli_finish(draw(argc, argv));
+}
+
+const struct command flame_command = {
+    .name = "flame",
+    .summary = "draw a flame graph of where a trace ran or waited",
+    .usage = "[OPTIONS] [FILE|-]",
+    .description =
+        "Draws the stacks of a trace as one SVG file, with zoom and search in a browser.\n"
+        "The default FILE is trace.weft. Kernel frames end in _[k], and stacks that do\n"
+        "not reach their root stand on [incomplete].",
+    .options = {flame_options, selection_options, naming_options},
+    .examples = "weft flame -o cpu.svg\n"
+                "# Where the workers waited in the third second\n"
+                "weft flame --off-cpu --comm 'worker*' --from 2s --to 3s -o waits.svg\n"
+                "# What changed between two runs\n"
+                "weft flame --diff before.weft -o change.svg after.weft\n"
+                "weft flame --folded | grep malloc",
+    .run = run,
+};

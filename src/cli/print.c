@@ -1,0 +1,62 @@
+#include "cli/printing.h"
+#include "cli/reading.h"
+
+enum {
+    OPTION_JSON = OPTION_AFTER_READING,
+    OPTION_PLUGIN,
+};
+
+static const struct cli_option print_options[] = {
+    {OPTION_JSON, "json", NULL, "one JSON object a line"},
+    {OPTION_PLUGIN, "plugin", "SO", "give the events to a plugin instead of printing them"},
+    {0},
+};
+
+extern const struct command print_command;
+
+static struct error *print_trace(int argc, char **argv)
+{
+    struct print_options options = {.fd = STDOUT_FILENO};
+    struct reading_options reading = READING_OPTIONS_DEFAULT;
+    for (int id; (id = cli_next_option(&print_command, argc, argv)) != OPTION_END;) {
+        if (id == OPTION_JSON)
+            options.json = true;
+        else if (id == OPTION_PLUGIN)
+            options.plugin = optarg;
+        else
+            TRY(reading_take_option(&reading, id));
+    }
+    options.where = reading.where;
+    options.debug_dir = reading.debug_dir;
+
+    const char *path;
+    CLEANUP(input_destroy_scoped) struct input *input = NULL;
+    TRY(cli_trace_operand(argc, argv, &path));
+    TRY(input_open(path, &input));
+    input_set_range(input, reading.from ? reading_time(input, reading.from) : 0,
+                    reading_time(input, reading.to));
+    return print_input(input, &options);
+}
+
+static int run(int argc, char **argv)
+{
+    return cli_finish(print_trace(argc, argv));
+}
+
+const struct command print_command = {
+    .name = "print",
+    .summary = "print the events of a trace, as text or JSON",
+    .usage = "[OPTIONS] [FILE|-]",
+    .description =
+        "Prints the events of a trace in time order. The default FILE is trace.weft.\n"
+        "A line has the seconds since the start, [CPU], the thread and the event.\n"
+        "In text, a system call is shown whole if its entry or its exit matches --where.",
+    .options = {print_options, selection_options, naming_options},
+    .examples = "weft print | less\n"
+                "# Calls that failed, and files opened under /etc\n"
+                "weft print --where 'ret < 0'\n"
+                "weft print --where 'filename ~ \"/etc/*\"'\n"
+                "# One thread in one half second, for a script\n"
+                "weft print --json --where 'tid == 4242' --from 1.5s --to 2s app.weft",
+    .run = run,
+};
