@@ -3,10 +3,11 @@
 
 #include "cli/cli.h"
 
-#define COMMANDS(X)                                                                                \
-    X(record)                                                                                      \
-    X(trace) X(print) X(info) X(report) X(flame) X(mark) X(list_syscalls) X(list_counters)         \
-        X(list_events)
+// clang-format off
+#define COMMANDS(X) \
+    X(record) X(trace) X(print) X(info) X(report) X(flame) X(mark) \
+    X(list_syscalls) X(list_counters) X(list_events)
+// clang-format on
 
 #define DECLARE(name) extern const struct command name##_command __attribute__((weak));
 #define ADDRESS(name) &name##_command,

@@ -103,7 +103,7 @@ static struct error *fork_command(struct recorder *recorder)
     TRY(launch_fork(&recorder->launch, session->settings->command, session->environment.items,
                     session->environment.count, &recorder->inheritance,
                     path && strcmp(path, "-") == 0));
-    int32_t pid = recorder->launch.pid;
+    int32_t pid = session->command_pid = recorder->launch.pid;
     recorder->has_children = true;
     session_task(session, pid, pid);
     if (session->kernel) {

@@ -24,6 +24,11 @@ bool session_has_kernel(const struct session *session)
     return session->kernel != NULL;
 }
 
+int32_t session_command_pid(const struct session *session)
+{
+    return session->command_pid;
+}
+
 bool session_has_source(const struct session *session, const char *name)
 {
     for (size_t i = 0; i < session->sources.count; i++)

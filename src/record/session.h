@@ -29,6 +29,7 @@ struct session {
 
     const struct settings *settings;
     struct recorder_listener listener;
+    int32_t command_pid;
     struct error *failure;
     struct kernel *kernel; /* NULL without the privilege */
     ARRAY(struct active_source) sources;

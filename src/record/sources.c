@@ -1,8 +1,11 @@
 /* The table of sources, and which of them --only and --without select. */
 #include "record/session.h"
 
-#define SOURCES(X)                                                                                 \
+/* In the order of creation, which is also the order in which they hear of a process. */
+// clang-format off
+#define SOURCES(X) \
     X(process) X(mappings) X(syscalls) X(sched) X(samples) X(waits) X(counters) X(app)
+// clang-format on
 
 #define DECLARE(name) extern const struct source_class name##_source __attribute__((weak));
 #define ADDRESS(name) &name##_source,

@@ -14,6 +14,9 @@ const struct settings *session_settings(const struct session *session);
  */
 bool session_has_kernel(const struct session *session);
 
+/* From `start` on, the launched command's id; 0 for any other target. */
+int32_t session_command_pid(const struct session *session);
+
 /* Whether the source of this name is part of the recording. Known before any is created. */
 bool session_has_source(const struct session *session, const char *name);
 

@@ -22,7 +22,8 @@ struct process_change {
     const struct task *task;
     const struct task *parent; /* for PROCESS_FORKED and THREAD_CREATED */
     int32_t old_tid;           /* for PROCESS_EXECED: an exec in a thread takes the leader's id */
-    bool shares_memory;        /* for PROCESS_FORKED, as after vfork */
+    int32_t own_tid;    /* for those with a parent: the id in the thread's own PID namespace */
+    bool shares_memory; /* for PROCESS_FORKED, as after vfork */
 };
 
 /* In the order of their calls. Only `create` and `destroy` are required. */

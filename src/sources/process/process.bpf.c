@@ -91,6 +91,8 @@ int weft_fork(__u64 *context)
         return drop(ring, 1);
     record->child_pid = child_pid;
     record->child_tid = task_tid(child);
+    const struct upid *own = pid_number(child->thread_pid, child->thread_pid->level);
+    record->header.piece.detail = BPF_CORE_READ(own, nr);
     record->clone_flags = context[1];
     task_copy_comm(record->comm, child);
     ring_add_head(ring, &record->header, RECORD_FORK, sizeof *record, pid, task_tid(parent));

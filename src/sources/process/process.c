@@ -74,6 +74,7 @@ static void on_fork(void *state, const struct kernel_record *record)
                                           .ts = fork->header.ts,
                                           .task = child,
                                           .parent = &parent,
+                                          .own_tid = (int32_t)fork->header.piece.detail,
                                           .shares_memory = fork->clone_flags & CLONE_VM,
                                       });
 }

@@ -13,7 +13,7 @@ enum {
 };
 
 struct fork_record {
-    struct record_header header; /* of the parent */
+    struct record_header header; /* of the parent; `detail` is the child's id as it knows it */
     __u32 child_pid;
     __u32 child_tid;
     __u64 clone_flags;
