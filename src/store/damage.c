@@ -25,15 +25,16 @@ struct error *damage_report(struct damage *damage, const char *name, bool has_en
         return NULL;
     if (!damage->count)
         return error_create(ERROR_DAMAGED,
-                            "%s is incomplete: it is cut short at byte %" PRIu64
-                            "; all before that was read\nits recorder was killed, ran out of "
-                            "space or is still running, or this is a partial copy",
+                            "%s is incomplete: it is cut short or damaged from byte %" PRIu64
+                            " on; all before that was read\n"
+                            "perhaps its recorder was killed, ran out of space or is still running",
                             name, size);
     if (damage->count > FINDINGS_SHOWN)
         buffer_printf(&damage->lines, "\nand %" PRIu64 " more faults",
                       damage->count - FINDINGS_SHOWN);
     if (!has_end)
-        buffer_printf(&damage->lines, "\nit is cut short at byte %" PRIu64, size);
+        buffer_printf(&damage->lines, "\nit is cut short or damaged from byte %" PRIu64 " on",
+                      size);
     return error_create(ERROR_DAMAGED, "%s is damaged; all that is intact was read%s", name,
                         buffer_text(&damage->lines));
 }

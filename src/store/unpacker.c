@@ -2,7 +2,12 @@
 
 #include <zstd.h>
 
-#ifdef __SANITIZE_ADDRESS__
+#ifndef __has_feature
+#define __has_feature(feature) 0 // NOLINT(bugprone-reserved-identifier): gcc 12 lacks it
+#endif
+
+/* Lets AddressSanitizer see the bounds of what is taken from the pool. */
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 #include <sanitizer/asan_interface.h>
 #define GUARD_SIZE 16
 #else
