@@ -1,0 +1,28 @@
+library_dependencies += [
+  dependency('libelf'),
+  dependency('libdw'),
+  dependency('liblzma'),
+  dependency('libxxhash'),
+  dependency('libzstd'),
+  dependency('zlib'),
+  dependency('dl'),
+  cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
+]
+
+# Binaries
+library_sources += files(
+  'binary.c', 'compression.c', 'debug_file.c', 'directories.c', 'elf_file.c', 'file.c', 'ranges.c',
+)
+
+# Unwinding
+library_sources += files(
+  'cfi.c', 'cfi_table.c', 'code_@0@.c'.format(host_machine.cpu_family()), 'expression.c',
+  'rules.c', 'unwind.c',
+)
+
+# Naming
+library_sources += files(
+  'debug_image.c', 'debug_info.c', 'debug_names.c', 'debuginfod.c', 'demangle.c', 'elf_names.c',
+  'kallsyms.c', 'kernel_extents.c', 'line_table.c', 'perf_map.c', 'plt.c', 'symbol_table.c',
+  'symbolizer.c',
+)
