@@ -1,0 +1,12 @@
+library_dependencies += dependency('libxxhash')
+library_sources += custom_target(input: 'mappings.bpf.c', kwargs: bpf_skeleton)
+library_sources += files(
+  'loader.c',
+  'mapped_file.c',
+  'mappings.c',
+  'opener.c',
+  'processes.c',
+  'space.c',
+  'stacks.c',
+  'statedump.c',
+)

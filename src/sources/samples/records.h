@@ -1,0 +1,13 @@
+/* The record of a sample. Its stack follows. */
+#pragma once
+
+#include "sources/common/wire.h"
+
+enum {
+    RECORD_SAMPLE = RECORD_BASE_SAMPLES
+};
+
+struct sample_record {
+    struct record_header header;
+    __u64 period;
+};

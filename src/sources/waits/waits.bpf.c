@@ -1,0 +1,262 @@
+/*
+ * Notes when each traced thread leaves the CPU, and who wakes it. Only when it is back after a long
+ * time is there a record: its stack is still the one that it waited with, and can now be read.
+ */
+#include "sources/common/stack.bpf.h"
+#include "sources/common/target.bpf.h"
+#include "sources/common/task_state.h"
+#include "sources/waits/records.h"
+
+#define SERVING_SOFT_INTERRUPT 0x100
+
+struct cfs_rq___waits {
+    void *rq;
+} KERNEL_TYPE;
+
+struct task_struct___waits {
+    struct {
+        __u64 preempt_count; /* on arm64 */
+    } thread_info;
+    unsigned int __state;
+    int on_cpu;
+    int exit_state;
+    unsigned long nvcsw, nivcsw;
+    struct {
+        struct cfs_rq___waits *cfs_rq;
+    } se;
+} KERNEL_TYPE;
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+} KERNEL_TYPE;
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
+} KERNEL_TYPE;
+
+struct thread_state {
+    struct wait wait;
+    __u64 switches; /* as of the wait's start */
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct thread_state);
+} thread_states SEC(".maps");
+
+const volatile __u64 threshold;
+const volatile bool switch_gives_state; /* from Linux 5.18 */
+const volatile bool has_resume_tracepoint;
+const volatile struct interrupt_layout interrupts;
+
+/* Set where nothing can be attached to a thread's return to the CPU. */
+bool ends_at_switch;
+/* Set when the recording ends, so that the open waits stay as they are. */
+bool frozen;
+
+static __always_inline __u64 switches_of(const struct task_struct *task)
+{
+    const struct task_struct___waits *waiter = (const void *)task;
+    return waiter->nvcsw + waiter->nivcsw;
+}
+
+static __always_inline __u32 kernel_state_of(const struct task_struct *task)
+{
+    return ((const struct task_struct___waits *)task)->__state;
+}
+
+static __always_inline bool is_followed(const struct task_struct *task)
+{
+    return is_traced(task_pid(task)) && !frozen;
+}
+
+static __always_inline bool is_on_cpu(const struct task_struct *task)
+{
+    const struct task_struct___waits *waiter = (const void *)task;
+    return BPF_CORE_READ_BITFIELD_PROBED(waiter, on_cpu);
+}
+
+/* A thread without a state has not left the CPU since it was traced. So if it is off the CPU, or
+ * `is_back` on it just now, it has waited all that time, unless it has never run at all. */
+static __always_inline struct thread_state *state_of(struct task_struct *task, const bool is_back)
+{
+    struct thread_state *state = bpf_task_storage_get(&thread_states, task, NULL, 0);
+    if (state || !switches_of(task) || (!is_back && is_on_cpu(task)))
+        return state;
+    state = bpf_task_storage_get(&thread_states, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (state && !state->switches) {
+        state->wait.since = WAIT_BEFORE_TRACING;
+        state->wait.state = task_state_from_kernel(kernel_state_of(task));
+        state->switches = switches_of(task);
+    }
+    return state;
+}
+
+static __always_inline void write_wait(void *context, struct task_struct *task,
+                                       const struct wait *wait, const bool is_current)
+{
+    struct ring *ring = ring_begin(RING_BULK, 1);
+    if (!ring)
+        return;
+    struct wait_record *record = ring_reserve(ring, sizeof *record);
+    if (!record) {
+        ring_abandon(ring, 1);
+        return;
+    }
+    record->wait = *wait;
+    ring_add_head(ring, &record->header, RECORD_WAIT, sizeof *record, task_pid(task),
+                  task_tid(task));
+    if (is_current) {
+        stack_capture(context, ring);
+    } else {
+        struct stack_kernel_piece *kernel = ring_reserve(ring, sizeof *kernel);
+        if (kernel)
+            stack_add_kernel(
+                ring, kernel,
+                bpf_get_task_stack(task, kernel->addresses, sizeof kernel->addresses, 0),
+                task->mm ? STACK_USER_MISSING : 0);
+    }
+    ring_commit(ring);
+}
+
+static __always_inline int end_wait(void *context, struct task_struct *task, const bool is_current)
+{
+    struct thread_state *state = is_followed(task) ? state_of(task, true) : NULL;
+    if (!state || state->wait.since == WAIT_NONE)
+        return 0;
+    if (bpf_ktime_get_ns() - state->wait.since > threshold)
+        write_wait(context, task, &state->wait, is_current);
+    state->wait.since = WAIT_NONE;
+    /* Not when the next wait begins: its waker may come just before that. */
+    state->wait.waker_tid = 0;
+    return 0;
+}
+
+static __always_inline void begin_wait(__u64 *context)
+{
+    struct task_struct *task = (void *)context[1];
+    __u32 kernel_state = kernel_state_of(task);
+    if (switch_gives_state)
+        kernel_state = *(volatile __u64 *)&context[3];
+    bool preempted = context[0] & 1;
+    enum task_state reason = preempted ? STATE_RUNNABLE : task_state_from_kernel(kernel_state);
+    if (reason == STATE_DEAD)
+        return;
+    struct thread_state *state =
+        bpf_task_storage_get(&thread_states, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    /* Having a state at all shows that the thread has not been waiting from the start. */
+    if (frozen)
+        return;
+    __u64 now = bpf_ktime_get_ns();
+    if (state) {
+        state->wait.since = now;
+        state->wait.state = reason;
+        state->switches = switches_of(task);
+        return;
+    }
+    struct ring *ring = ring_at(bpf_get_smp_processor_id() * RING_LANES);
+    if (ring)
+        ring_count_loss(ring, 1, now);
+}
+
+SEC("tp_btf/sched_switch")
+int weft_wait_begin(__u64 *context)
+{
+    if (is_traced(task_pid((void *)context[1])))
+        begin_wait(context);
+    if (!has_resume_tracepoint && ends_at_switch)
+        end_wait(context, (void *)context[2], false);
+    return 0;
+}
+
+/* From Linux 6.15. */
+SEC("tp_btf/sched_exit_tp")
+int weft_wait_end(__u64 *context)
+{
+    bool has_switched = context[0] & 1;
+    return has_switched ? end_wait(context, current_task(), true) : 0;
+}
+
+/* On finish_task_switch, the first thing that a thread does when it is back. */
+SEC("kprobe")
+int weft_wait_probe(void *context)
+{
+    return end_wait(context, current_task(), true);
+}
+
+/*
+ * Whether the thread on this CPU merely happened to be interrupted. A soft interrupt within a
+ * system call counts as the thread's doing, as the delivery of its packet over loopback is.
+ */
+static __always_inline bool is_bystander(struct task_struct *task)
+{
+    const struct task_struct___waits *current = (const void *)task;
+    const struct pt_regs *regs = (const void *)bpf_task_pt_regs(task);
+#if defined(__TARGET_ARCH_x86)
+    __u32 count = 0;
+    if (bpf_core_field_exists(current->se.cfs_rq) && interrupts.count_offset)
+        bpf_probe_read_kernel(&count, sizeof count,
+                              BPF_CORE_READ(current, se.cfs_rq, rq) + interrupts.count_offset);
+    bool in_call = (long)regs->orig_ax != -1;
+#else
+    __u32 count = current->thread_info.preempt_count;
+    bool in_call = regs->syscallno != -1;
+#endif
+    return count & interrupts.hard_mask || (count & SERVING_SOFT_INTERRUPT && !in_call);
+}
+
+SEC("tp_btf/sched_waking")
+int weft_wait_wake(__u64 *context)
+{
+    struct task_struct *task = (void *)context[0];
+    struct thread_state *state = is_followed(task) ? state_of(task, false) : NULL;
+    if (!state)
+        return 0;
+    struct task_struct *waker = current_task();
+    state->wait.waker_tid = !waker->pid || is_bystander(waker) ? 0 : task_tid(waker);
+    task_copy_comm(state->wait.waker_comm, waker);
+    return 0;
+}
+
+/* Too large for the program's stack. The recorder runs one iterator at a time. */
+struct thread_report report;
+
+static __always_inline void report_stack(struct task_struct *task)
+{
+    long size = bpf_get_task_stack(task, report.kernel, sizeof report.kernel, 0);
+    report.kernel_size = size > 0 ? size : 0;
+    report.saved[SAVED_IP] = 0;
+    if (!task->mm || task->flags & TASK_KERNEL_THREAD)
+        return;
+    bpf_probe_read_kernel(report.saved, sizeof report.saved, (void *)bpf_task_pt_regs(task));
+    const struct task_struct___stack *owner = (const void *)task;
+    __u64 sp = report.saved[SAVED_SP];
+    report.stack_top = sp - owner->sas_ss_sp < owner->sas_ss_size
+                           ? owner->sas_ss_sp + owner->sas_ss_size
+                           : stack_top(owner, sp);
+}
+
+SEC("iter/task")
+int weft_wait_open(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    const struct task_struct___waits *waiter = (const void *)task;
+    if (!task || !is_traced(task_pid(task)) || waiter->exit_state)
+        return 0;
+    const struct thread_state *state = state_of(task, false);
+    if (!state || state->wait.since == WAIT_NONE)
+        return 0;
+    report.record.header.pid = task_pid(task);
+    report.record.header.tid = task_tid(task);
+    report.record.wait = state->wait;
+    report.is_still_waiting = !is_on_cpu(task) && switches_of(task) == state->switches;
+    /* That waker ended an earlier wait, before it came to a switch. */
+    if (report.is_still_waiting && task_state_from_kernel(kernel_state_of(task)) != STATE_RUNNABLE)
+        report.record.wait.waker_tid = 0;
+    report_stack(task);
+    bpf_seq_write(context->meta->seq, &report, sizeof report);
+    return 0;
+}

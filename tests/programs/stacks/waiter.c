@@ -1,0 +1,112 @@
+/* waiter MODE: waits in a known way. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "work.h"
+
+static int ends[2];
+
+static long long now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+static FRAME void *write_later(void *unused)
+{
+    pthread_setname_np(pthread_self(), "writer");
+    doze(100000);
+    write(ends[1], "x", 1);
+    return unused;
+}
+
+/* Prints the times before and after the wait. */
+static FRAME void read_pipe(void)
+{
+    pthread_t writer;
+    char byte;
+    pipe(ends);
+    pthread_create(&writer, NULL, write_later, NULL);
+    long long before = now();
+    read(ends[0], &byte, 1);
+    printf("%lld %lld\n", before, now());
+    pthread_join(writer, NULL);
+}
+
+static FRAME void *spin(void *unused)
+{
+    burn(60000);
+    return unused;
+}
+
+static FRAME void nap(void)
+{
+    for (int turn = 0; turn < 10; turn++)
+        doze(3000);
+}
+
+/* On one CPU, so the timer that ends a nap interrupts a spinning thread, and spinners take turns.
+ */
+static FRAME void crowd(void)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    sched_setaffinity(0, sizeof one, &one);
+    pthread_t spinners[2];
+    for (int index = 0; index < 2; index++)
+        pthread_create(&spinners[index], NULL, spin, NULL);
+    nap();
+    for (int index = 0; index < 2; index++)
+        pthread_join(spinners[index], NULL);
+}
+
+static FRAME void spawn_slowly(void)
+{
+    if (vfork() == 0) {
+        doze(50000);
+        _exit(0);
+    }
+}
+
+static FRAME void *wait_for_ever(void *unused)
+{
+    pause();
+    return unused;
+}
+
+static FRAME void read_input(void)
+{
+    char byte;
+    read(0, &byte, 1);
+}
+
+static FRAME void serve(void)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, wait_for_ever, NULL);
+    read_input();
+    write(1, "read\n", 5);
+    wait_for_ever(NULL);
+}
+
+FRAME int main(int count, char **words)
+{
+    const char *mode = words[count - 1];
+    if (!strcmp(mode, "pipe"))
+        read_pipe();
+    else if (!strcmp(mode, "crowd"))
+        crowd();
+    else if (!strcmp(mode, "vfork"))
+        spawn_slowly();
+    else if (!strcmp(mode, "serve"))
+        serve();
+    return 0;
+}

@@ -1,0 +1,74 @@
+"""Stacks, waits and mappings on the other kernels, and what may be tried only in a guest."""
+
+import pytest
+from guest import GUESTS, parameters
+from harness import events, named
+from stack_checks import check_shapes, functions, is_complete, kernel_functions, within
+
+SHAPES = ("deep", "large", "signalled", "alternate", "t:large")
+SCRIPT = f"""
+weft record -o shapes.weft --only samples,waits -F 250 -- shapes {" ".join(SHAPES)}
+weft record -o libraries.weft --only waits -- \\
+    loader churn open:/first.so run close open:/other.so run close
+weft record -o wakers.weft --only waits -- sh -c 'waiter pipe; waiter crowd'
+
+STAY=1 shapes plain >staying &
+until [ -s staying ]; do sleep 0.1; done
+echo 0 >/sys/devices/system/cpu/cpu1/online
+weft record -o system.weft --only samples,waits -F 100 -a &
+recorder=$!
+until [ -e system.weft ]; do sleep 0.1; done
+for state in 1 0 1; do echo $state >/sys/devices/system/cpu/cpu1/online; done
+sleep 1
+taskset 2 split
+kill -TERM $recorder
+wait $recorder
+
+echo 100 >/proc/sys/kernel/perf_event_max_sample_rate
+weft record -o none.weft -F 101 -- true 2>refusal || true
+"""
+
+
+@pytest.fixture(scope="module", params=parameters(*GUESTS))
+def results(request, tmp_path_factory):
+    guest, folder = request.param, tmp_path_factory.mktemp("guest")
+    libraries = {
+        f"/{name}.so": guest.compile("stacks/named.c", folder, f"-DNAME={name}", "-shared", "-fPIC").read_bytes()
+        for name in ("first", "other")
+    }
+    names = ("shapes", "loader", "waiter", "split")
+    programs = [guest.compile(f"stacks/{name}.c", folder) for name in names]
+    return guest.run(SCRIPT, folder, programs=programs, files=libraries, timeout=300).folder
+
+
+def test_every_shape_reaches_the_root(results):
+    check_shapes(events(results / "shapes.weft"), SHAPES)
+
+
+def test_another_library_at_the_same_address(results):
+    found = events(results / "libraries.weft")
+    assert [event["fields"]["path"] for event in named(found, "lib:unload")] == ["/first.so", "/other.so"]
+    first, other = within(found, "first", "wait"), within(found, "other", "wait")
+    assert first[-1]["ts"] < named(found, "lib:unload")[0]["ts"] < other[0]["ts"]
+    assert all(map(is_complete, first + other))
+
+
+def test_wakers(results):
+    found = events(results / "wakers.weft")
+    assert "writer" in {e["fields"].get("waker_comm") for e in within(found, "read_pipe", "wait")}
+    naps = within(found, "nap", "wait")
+    assert naps and not any("waker_tid" in event["fields"] for event in naps)
+
+
+def test_the_whole_system_with_a_cpu_that_comes_online(results):
+    found = events(results / "system.weft")
+    assert {event["cpu"] for event in within(found, "sixty", "sample")} == {1}
+    (staying,) = within(found, "leaf", "wait")
+    assert staying["fields"]["open"] and is_complete(staying) and "main" in functions(staying)
+    workers = [event for event in named(found, "wait") if event["comm"].startswith("kworker")]
+    assert any("worker_thread" in kernel_functions(event) for event in workers if "stack" in event)
+    assert not any(map(functions, workers))
+
+
+def test_a_rate_above_the_limit(results):
+    assert "at most 100 times a second" in (results / "refusal").read_text()
