@@ -6,4 +6,6 @@ foreach name, path : {'FLAME_SCRIPT': '../../web/flame.js', 'FLAME_STYLE': '../.
 endforeach
 configure_file(output: 'flame_assets.h', configuration: assets)
 
-library_sources += files('flame.c', 'profile.c')
+library_sources += files(
+  'flame.c', 'profile.c', 'report.c', 'report_json.c', 'report_text.c', 'thread_times.c', 'waits.c',
+)

@@ -191,6 +191,7 @@ struct function_weight *profile_functions(const struct profile *profile, size_t 
         if (node->symbol->kind != SYMBOL_USER && node->symbol->kind != SYMBOL_KERNEL)
             continue;
         function->symbol = node->symbol;
+        function->is_branch |= node->total[SIDE_MAIN] < node->parent->total[SIDE_MAIN];
         function->self += node->self[SIDE_MAIN];
         function->total += is_recursive(node) ? 0 : node->total[SIDE_MAIN];
     }

@@ -65,6 +65,7 @@ const struct profile_node *profile_next(const struct profile_node *node);
 struct function_weight {
     const struct symbol *symbol;
     uint64_t self, total; /* a recursive function counts once a stack */
+    bool is_branch;       /* somewhere it has only a part of its caller's weight */
 };
 
 /* Of the main side, heaviest by `self` first. The caller frees it. NULL without memory. */

@@ -7,7 +7,7 @@
 #include "base/io.h"
 #include "base/units.h"
 #include "cli/reading.h"
-#include "formats/calls.h"
+#include "formats/fields.h"
 
 enum {
     OPTION_FOLDED = OPTION_AFTER_READING,

@@ -4,7 +4,7 @@
 #include "base/io.h"
 #include "base/units.h"
 #include "cli/reading.h"
-#include "formats/calls.h"
+#include "formats/fields.h"
 #include "formats/json.h"
 #include "formats/text.h"
 

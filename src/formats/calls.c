@@ -2,22 +2,7 @@
 
 #include <xxhash.h>
 
-int integer_field(const struct event_type *type, const char *name)
-{
-    int index = event_type_field(type, name);
-    if (index < 0)
-        return -1;
-    uint8_t kind = type->fields[index].kind;
-    bool is_integer =
-        kind == KIND_UNSIGNED || kind == KIND_SIGNED || kind == KIND_ENUM || kind == KIND_FLAGS;
-    return is_integer ? index : -1;
-}
-
-uint64_t event_integer(const struct event *event, const char *name, uint64_t otherwise)
-{
-    int field = integer_field(event->type, name);
-    return field >= 0 && value_exists(&event->values[field]) ? event->values[field].u : otherwise;
-}
+#include "formats/fields.h"
 
 struct call_type call_type_describe(const struct event_type *type)
 {

@@ -29,12 +29,6 @@ struct call_type {
 
 struct call_type call_type_describe(const struct event_type *type);
 
-/* The index of the field if it is there and is an integer, or -1. Traces are not trusted. */
-int integer_field(const struct event_type *type, const char *name);
-
-/* The named integer, or `otherwise`. It searches the fields, so it is for the rarer events. */
-uint64_t event_integer(const struct event *event, const char *name, uint64_t otherwise);
-
 /* A thread's latest entry. */
 struct call {
     uint64_t ts;

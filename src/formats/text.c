@@ -1,6 +1,5 @@
 #include "formats/text.h"
 
-#include "formats/escape.h"
 #include "formats/text_types.h"
 #include "formats/text_values.h"
 #include "model/call_errors.h"
@@ -63,11 +62,7 @@ static inline void put_colour(const struct text_lines *lines, struct buffer *out
 static void write_task(struct buffer *out, const struct task *task)
 {
     size_t start = out->size;
-    escape_terminal_text(out, task->comm[0] ? task->comm : "?");
-    if (task->pid != task->tid)
-        buffer_printf(out, " %d/%d", task->pid, task->tid);
-    else
-        buffer_printf(out, " %d", task->tid);
+    text_put_task(out, task);
     buffer_printf(out, "%*s", MAX(TASK_COLUMN_WIDTH - (int)(out->size - start), 0) + 1, "");
 }
 

@@ -1,12 +1,8 @@
 #include "formats/text_types.h"
 
 #include "formats/escape.h"
+#include "formats/fields.h"
 #include "formats/text_values.h"
-
-static const char *type_attribute(const struct event_type *type, const char *key)
-{
-    return attribute_find(type->attributes, type->attribute_count, key);
-}
 
 static int parameter_index(const struct text_type *entry, const char *name)
 {

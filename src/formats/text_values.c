@@ -147,6 +147,15 @@ void text_put_value(struct buffer *out, const struct event *event, const struct 
     }
 }
 
+void text_put_task(struct buffer *out, const struct task *task)
+{
+    escape_terminal_text(out, task->comm[0] ? task->comm : "?");
+    if (task->pid != task->tid && task->pid >= 0)
+        buffer_printf(out, " %d/%d", task->pid, task->tid);
+    else
+        buffer_printf(out, " %d", task->tid);
+}
+
 static void put_place(struct buffer *out, const char *module, uint64_t address)
 {
     escape_terminal_text(out, module);

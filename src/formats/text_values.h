@@ -15,6 +15,9 @@ static inline bool text_shows(const struct field *field, const struct value *val
 void text_put_value(struct buffer *out, const struct event *event, const struct field *field,
                     const struct field_key *key, const struct value *value);
 
+/* "comm pid/tid", or "comm pid" for a process's first thread. */
+void text_put_task(struct buffer *out, const struct task *task);
+
 /* The function's name, or else "module+0x1234" with the last part of the module's path. */
 void text_put_frame_name(struct buffer *out, const struct frame *frame);
 

@@ -1,0 +1,64 @@
+#include "analysis/report.h"
+#include "cli/reading.h"
+
+enum {
+    OPTION_JSON = OPTION_AFTER_READING,
+};
+
+static const struct cli_option report_options[] = {
+    {OPTION_JSON, "json", NULL, "one JSON object with every row; times are in nanoseconds"},
+    {0},
+};
+
+extern const struct command report_command;
+
+static struct error *report_trace(int argc, char **argv)
+{
+    bool json = false;
+    struct reading_options options = READING_OPTIONS_DEFAULT;
+    for (int id; (id = cli_next_option(&report_command, argc, argv)) != OPTION_END;) {
+        if (id == OPTION_JSON)
+            json = true;
+        else
+            TRY(reading_take_option(&options, id));
+    }
+    const char *path;
+    CLEANUP(input_destroy_scoped) struct input *input = NULL;
+    CLEANUP(reading_deinit) struct reading reading = {0};
+    CLEANUP(report_deinit) struct report report = {0};
+    TRY(cli_trace_operand(argc, argv, &path));
+    TRY(input_open(path, &input));
+    TRY(reading_init(&reading, input, NULL, options.debug_dir));
+    TRY(report_attach(&report, input));
+    AUTO_ERROR struct error *error = reading_run(&reading);
+    if (error && error->kind != ERROR_DAMAGED)
+        return TAKE(error);
+
+    AUTO_BUFFER struct buffer out = {0};
+    if (json)
+        report_write_json(&report, &out);
+    else
+        report_write_text(&report, strcmp(path, "-") != 0 ? path : "standard input",
+                          cli_use_colour(STDOUT_FILENO), &out);
+    TRY(out.failed ? error_no_memory() : cli_write(out.data, out.size));
+    return TAKE(error);
+}
+
+static int run(int argc, char **argv)
+{
+    return cli_finish(report_trace(argc, argv));
+}
+
+const struct command report_command = {
+    .name = "report",
+    .summary = "say on one screen where the time of a trace went",
+    .usage = "[OPTIONS] [FILE|-]",
+    .description = "Shows how long each thread ran, waited for a CPU and was blocked, the hottest\n"
+                   "functions, the longest waits, system calls, spans, counters and losses.\n"
+                   "The default FILE is trace.weft.",
+    .options = {report_options, naming_options},
+    .examples = "weft record -- ./server && weft report\n"
+                "# Every system call, not just the first few\n"
+                "weft report --json app.weft | jq '.syscalls[] | [.name, .count]'",
+    .run = run,
+};
