@@ -13,12 +13,18 @@ static const struct input_format *const formats[] = {
     &weft_format,
 };
 
+struct filtered_hooks {
+    struct hooks hooks;
+    struct filter *filter; /* or NULL */
+};
+
 struct input {
     int fd;
     const struct input_format *format;
     void *state;
     struct arena arena;
-    ARRAY(struct hooks) hooks;
+    ARRAY(struct filtered_hooks) sets;
+    struct filter *filter;
     ARRAY(const struct event_type *) types_seen;
     struct consumer consumer;
     struct input_summary summary;
@@ -72,7 +78,7 @@ void input_destroy(struct input *input)
         input->format->close(input->state);
     close(input->fd);
     arena_deinit(&input->arena);
-    free(input->hooks.items);
+    free(input->sets.items);
     free(input->types_seen.items);
     free(input);
 }
@@ -84,9 +90,15 @@ struct error *input_add_hooks(struct input *input, const struct hooks *hooks)
     struct hooks copy = *hooks;
     if (hooks->pattern)
         copy.pattern = arena_copy_text(&input->arena, hooks->pattern);
-    if ((hooks->pattern && !copy.pattern) || !ARRAY_PUSH(&input->hooks, copy))
+    if ((hooks->pattern && !copy.pattern) ||
+        !ARRAY_PUSH(&input->sets, (struct filtered_hooks){copy, input->filter}))
         return error_no_memory();
     return NULL;
+}
+
+void input_set_filter(struct input *input, struct filter *filter)
+{
+    input->filter = filter;
 }
 
 void *input_allocate(struct input *input, size_t size)
@@ -127,18 +139,26 @@ static struct error *give_to_each(void *context, const struct event *event)
     return NULL;
 }
 
+static struct error *give_if_matching(void *context, const struct event *event)
+{
+    const struct filtered_hooks *set = context;
+    return filter_matches(set->filter, event) ? set->hooks.event(set->hooks.context, event) : NULL;
+}
+
 static struct error *choose(void *context, const struct event_type *type, struct receiver *chosen)
 {
     struct input *input = context;
     struct receiver *receivers =
-        arena_allocate(&input->arena, (input->hooks.count + 1) * sizeof *receivers);
+        arena_allocate(&input->arena, (input->sets.count + 1) * sizeof *receivers);
     if (!receivers || !ARRAY_PUSH(&input->types_seen, type))
         return error_no_memory();
     size_t count = 0;
-    for (size_t i = 0; i < input->hooks.count; i++) {
-        const struct hooks *hooks = &input->hooks.items[i];
+    for (size_t i = 0; i < input->sets.count; i++) {
+        struct filtered_hooks *set = &input->sets.items[i];
+        const struct hooks *hooks = &set->hooks;
         if (hooks->event && (!hooks->pattern || fnmatch(hooks->pattern, type->name, 0) == 0))
-            receivers[count++] = (struct receiver){hooks->event, hooks->context};
+            receivers[count++] = set->filter ? (struct receiver){give_if_matching, set}
+                                             : (struct receiver){hooks->event, hooks->context};
     }
     *chosen = count > 1 ? (struct receiver){give_to_each, receivers} : receivers[0];
     return NULL;
@@ -148,9 +168,9 @@ static struct error *choose(void *context, const struct event_type *type, struct
     static struct error *call_##member##_hooks(void *context)                                      \
     {                                                                                              \
         const struct input *input = context;                                                       \
-        for (size_t i = 0; i < input->hooks.count; i++)                                            \
-            if (input->hooks.items[i].member)                                                      \
-                TRY(input->hooks.items[i].member(input->hooks.items[i].context));                  \
+        for (size_t i = 0; i < input->sets.count; i++)                                             \
+            if (input->sets.items[i].hooks.member)                                                 \
+                TRY(input->sets.items[i].hooks.member(input->sets.items[i].hooks.context));        \
         return NULL;                                                                               \
     }
 

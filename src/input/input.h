@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "model/event.h"
+#include "model/filter.h"
 
 struct input;
 
@@ -20,7 +21,7 @@ struct hooks {
     const char *pattern; /* a glob for the names of the events wanted; NULL for all */
     void *context;
     struct error *(*event)(void *context, const struct event *event);
-    /* The input is about to wait for more data: the time to flush output. */
+    /* No data has come for a moment, and the input will wait: the time to flush output. */
     struct error *(*idle)(void *context);
     /* A damaged stretch was skipped here, so state carried across events no longer holds. */
     struct error *(*gap)(void *context);
@@ -38,6 +39,12 @@ DEFINE_CLEANUP(struct input, input_destroy)
 
 /* Copies the hooks. Types that no hook wants cost next to nothing. */
 struct error *input_add_hooks(struct input *input, const struct hooks *hooks);
+
+/*
+ * Event hooks that are added from now on, such as a plugin's, get only the events that match; NULL
+ * ends that. The filter must outlive the run.
+ */
+void input_set_filter(struct input *input, struct filter *filter);
 
 /* Zeroed memory that lasts as long as the input, for a hook's context; or NULL. */
 void *input_allocate(struct input *input, size_t size);

@@ -352,8 +352,6 @@ static struct error *check_nothing_follows(struct reader *reader)
 {
     struct scanner *scanner = &reader->scanner;
     struct cursor rest = {0};
-    if (scanner->idle && !scanner_is_ready(scanner, 0))
-        TRY(scanner->idle(scanner->context));
     if (scanner_is_ready(scanner, CLOSING_MILLISECONDS))
         TRY(scanner_peek(scanner, 1, &rest));
     if (rest.left)

@@ -6,6 +6,8 @@
 #include "store/chunk.h"
 
 #define READ_SIZE ((size_t)128 << 10)
+/* Long enough that a pipe which is merely being refilled does not count as idle. */
+#define IDLE_MILLISECONDS 10
 #define HEADER_SIZE sizeof(struct chunk_header)
 
 static size_t available(const struct scanner *scanner)
@@ -44,7 +46,7 @@ static struct error *read_more(struct scanner *scanner, size_t size)
         uint64_t position = (uint64_t)scanner->origin + scanner->offset + available(scanner);
         count = pread(scanner->fd, room, size, (off_t)position);
     } else {
-        if (scanner->idle && !wait_for(scanner->fd, 0))
+        if (scanner->idle && !wait_for(scanner->fd, IDLE_MILLISECONDS))
             TRY(scanner->idle(scanner->context));
         count = read(scanner->fd, room, size);
     }

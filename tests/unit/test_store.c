@@ -347,7 +347,7 @@ static struct error *send_more(void *context)
     size = MIN(size, bytes->size - trickle->sent);
     assert_int_equal(write_all(trickle->fd, bytes->data + trickle->sent, size), 0);
     trickle->sent += size;
-    if (!size)
+    if (trickle->sent == bytes->size)
         close(take_fd(&trickle->fd));
     return NULL;
 }
@@ -355,7 +355,7 @@ static struct error *send_more(void *context)
 TEST(a_pipe_is_read_as_its_bytes_arrive)
 {
     AUTO_SAMPLE sample;
-    sample_create(&sample, 6, 8, 30);
+    sample_create(&sample, 6, 3, 5);
     int ends[2];
     assert_int_equal(pipe2(ends, O_NONBLOCK), 0);
     struct trickle trickle = {&sample, 0, ends[1]};

@@ -3,7 +3,7 @@
  * checksums as each kind in turn. From the top folder:
  *
  *   clang -g -O1 -fsanitize=fuzzer,address,undefined -D_GNU_SOURCE -Isrc -o fuzz \
- *       tests/programs/store/fuzz.c $(find src/base src/input src/store -name '*.c') \
+ *       tests/programs/store/fuzz.c $(find src/base src/model src/input src/store -name '*.c') \
  *       -lzstd -lxxhash
  */
 #include <sys/mman.h>

@@ -1,0 +1,149 @@
+"""libweft and plugins, through the public header alone."""
+
+import json
+import os
+import re
+import subprocess
+
+import pytest
+import weft_format
+from harness import BUILD, ROOT, WEFT, events, weft
+
+FIRST = ROOT / "tests" / "traces" / "format-1.weft"
+HEADER = ROOT / "include" / "weft" / "weft.h"
+LIBRARY = BUILD / "src" / "api" / "libweft.so"
+INCLUDE = (f"-I{ROOT / 'include'}",)
+STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Werror")
+
+
+def symbols(binary, *options):
+    lines = subprocess.check_output(["nm", "-D", *options, binary], text=True).splitlines()
+    return {line.split()[-1] for line in lines}
+
+
+@pytest.fixture(scope="module")
+def link():
+    sanitizers = ("-fsanitize=address,undefined",) if "__asan_init" in symbols(LIBRARY) else ()
+    return (*sanitizers, f"-L{LIBRARY.parent}", f"-Wl,-rpath,{LIBRARY.parent}", "-lweft")
+
+
+@pytest.fixture(scope="module")
+def dump(program, link):
+    binary = program("store/dump.c", *INCLUDE, *STRICT, *link)
+
+    def run(*arguments, status=0, **variables):
+        result = subprocess.run(
+            [binary, *arguments], capture_output=True, text=True, env=os.environ | variables
+        )
+        assert result.returncode == status, result.stderr
+        return parse(result.stdout), result.stderr
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def plugin(program):
+    return program("store/dump.c", *INCLUDE, "-shared", "-fPIC")
+
+
+def parse(output):
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def test_every_part_of_an_event_can_be_read(dump):
+    (host, *shown, end), _ = dump(FIRST)
+    assert (host, end) == ("loom", "end")
+    assert shown[0]["fields"] == {
+        "u": 2**64 - 1, "i": -(2**63), "yes": 1, "real": (0.1).hex(), "single": "0x1.8p+0",
+        "text": 'caf\xc3\xa9 "\n', "data": "\0\xff\x01", "digest": "\xde\xad", "colour": "RED",
+        "access": 11, "mode": 0o644, "wait": 1500, "quiet": 1,
+    }
+    assert [event["comm"] for event in shown[1:5]] == ["fifteen-letters", "\x1b[31m\xfe", None, ""]
+    for event, expected in zip(shown, events(FIRST), strict=True):
+        for key in ("ts", "event", "cpu", "pid", "tid"):
+            assert event[key] == (-1 if expected[key] is None else expected[key])
+        if event["event"] not in ("shop:scalars", "counter"):
+            assert event["fields"] == expected["fields"]
+        assert event["unit"] == expected.get("attributes", {}).get("unit")
+        assert event["file_3"] == expected.get("files", {}).get("3")
+        assert event["complete"] == ("stack" in expected and "stack_incomplete" not in expected)
+        assert event["stack"] == [
+            [frame["module"], frame["address"], frame["function"], frame["file"], frame["line"] or 0]
+            for frame in expected.get("stack", [])
+        ]
+
+
+def test_a_pattern_and_a_range_select(dump):
+    shown, _ = dump(FIRST, "1000000", "2004078284", PATTERN="[ls][oa]*")
+    assert [event["event"] for event in shown[1:-1]] == ["lost"] + ["sample"] * 3
+
+
+def test_damage_gives_a_gap_the_rest_and_an_error(dump, trace):
+    chunks = list(weft_format.chunks(FIRST.read_bytes()))
+    trace.write_bytes(b"".join(map(weft_format.seal, chunks[:3] + chunks[4:])))
+    whole, _ = dump(FIRST)
+    shown, message = dump(trace, status=3)
+    assert shown == whole[:6] + ["gap"] + whole[10:]
+    assert "is damaged" in message
+
+
+def test_errors_are_returned(dump, tmp_path):
+    assert "No such file" in dump(tmp_path / "missing", status=1)[1]
+    shown, message = dump(FIRST, status=1, FAIL_AT="shop:bare")
+    assert (len(shown), message) == (4, "met shop:bare\n")
+    assert "sizeof(struct weft_hooks)" in dump(FIRST, status=2, NO_SIZE="1")[1]
+    assert "newer release" in dump(FIRST, status=2, LATER_MEMBER="1")[1]
+
+
+def test_a_plugin_sees_what_a_program_sees(dump, plugin):
+    output = weft("print", "--plugin", plugin.name, FIRST, cwd=plugin.parent).stdout
+    assert parse(output) == dump(FIRST)[0][1:]
+
+
+def test_where_applies_to_a_plugin(plugin):
+    *shown, _ = parse(weft("print", "--plugin", plugin, "--where", "count < 10", FIRST).stdout)
+    assert [event["fields"]["count"] for event in shown] == [3, 1]
+
+
+def test_a_plugin_on_a_live_trace(plugin):
+    environment = os.environ | {"PATTERN": "sched_process_exit"}
+    result = weft("trace", "--plugin", plugin, "--", "sh", "-c", "exit 7", env=environment, status=7)
+    exited, end = parse(result.stdout)
+    assert (exited["fields"]["exit_code"], end) == (7, "end")
+
+
+def test_plugins_that_do_not_load(plugin, tmp_path):
+    def message(path, status=1, **variables):
+        environment = os.environ | variables
+        return weft("print", "--plugin", path, FIRST, status=status, env=environment).stderr
+
+    assert "No such file" in message(tmp_path / "missing.so")
+    assert "has no function weft_plugin_init" in message(LIBRARY)
+    assert f"the plugin {plugin}: " in message(plugin, status=2, NO_SIZE="1")
+
+
+def test_exactly_the_functions_of_the_header_are_exported_with_versions():
+    declared = set(re.findall(r"^WEFT_PUBLIC.*?(weft_\w+)\(", HEADER.read_text(), re.MULTILINE))
+    declared.remove("weft_plugin_init")
+    exported = {name for name in symbols(LIBRARY, "--defined-only") if not name.startswith("WEFT_")}
+    assert {name.split("@@WEFT_")[0] for name in exported} == declared
+    assert all("@@WEFT_" in name for name in exported)
+    assert declared <= symbols(WEFT, "--defined-only")
+
+
+@pytest.mark.parametrize("language", [("gcc", "-xc", "-std=c99"), ("g++", "-xc++", "-std=c++11")])
+def test_the_header_stands_alone(language):
+    subprocess.run([*language, *STRICT, "-fsyntax-only", HEADER], check=True)
+
+
+def test_the_examples_in_the_manual_work(record, trace, link, tmp_path):
+    manual = (ROOT / "docs" / "library.md").read_text()
+    reader, counter, _ = re.findall(r"```c\n(.*?)```", manual, re.DOTALL)
+    for source, name, flags in ((reader, "bytes", link), (counter, "count", ("-shared", "-fPIC"))):
+        command = ["gcc", *INCLUDE, "-Wall", "-Werror", "-xc", "-", "-o", tmp_path / name, *flags]
+        subprocess.run(command, input=source, text=True, check=True)
+    recorded = record("-s", "read", "--", "head", "-c", "5000", "/dev/zero", text=False)
+    total = sum(e["fields"]["ret"] for e in recorded if e["event"] == "syscall_exit_read")
+    assert total >= 5000
+    assert subprocess.check_output([tmp_path / "bytes", trace], text=True) == f"{total} bytes\n"
+    assert weft("print", "--plugin", tmp_path / "count", trace).stdout == f"{len(recorded)} events\n"
