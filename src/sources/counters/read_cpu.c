@@ -80,6 +80,8 @@ static void find_activity(struct catalog *catalog)
         counter->missing = missing;
         *table[i].place = counter;
     }
+    /* Otherwise each CPU has a count of its own. */
+    self->switches->is_default = !catalog->circumstances.has_kernel;
 }
 
 struct column {
