@@ -3,8 +3,8 @@
     @each_guest
     def test_something(guest, tmp_path):
         worker = guest.compile("area/worker.c", tmp_path)
-        result = guest.run("weft record -a -o all.weft -- worker", tmp_path, programs=[worker])
-        assert named(events(result.folder / "all.weft"), "sample")
+        result = guest.run("weft record -o one.weft -- worker", tmp_path, programs=[worker])
+        assert named(events(result.folder / "one.weft"), "sample")
 
 Emulation is slow: a boot takes seconds, so do several things in one.
 """

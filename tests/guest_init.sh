@@ -22,5 +22,5 @@ timeout -s KILL "${seconds:?}" sh -e /script </dev/null >/outcome/stdout 2>/outc
 echo $? >/outcome/status
 
 until [ -b /dev/nvme0n1 ]; do sleep 0.1; done
-tar -c -C / outcome work | dd of=/dev/nvme0n1 bs=1M conv=fsync
+tar -c -C / outcome work | dd of=/dev/nvme0n1 bs=1M conv=fsync 2>/dev/null
 poweroff -f

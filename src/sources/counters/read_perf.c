@@ -180,7 +180,8 @@ static void read_processes(struct perf_reader *self, struct sink *sink)
             complete &= update_meter(self, meter);
             total += meter->scaled.estimate;
         }
-        if (total > before || (complete && self->has_counted))
+        bool awaits_exec = self->target == TARGET_COMMAND && !self->has_counted;
+        if (total > before || (complete && !awaits_exec))
             sink_add_process(sink, self->counter, pid, total);
     }
 }
