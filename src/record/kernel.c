@@ -158,6 +158,11 @@ struct error *kernel_create(uint64_t ring_size, struct kernel **result)
     return NULL;
 }
 
+void kernel_forget_types(struct kernel *kernel)
+{
+    btf__free(TAKE(kernel->types));
+}
+
 void kernel_detach(struct kernel *kernel)
 {
     while (kernel->links.count)
@@ -254,6 +259,15 @@ struct error *kernel_load(struct session *session, struct bpf_object *object)
     if (result)
         return libbpf_log_error(-result, "the kernel refused a program");
     for (struct bpf_map *map = NULL; (map = bpf_object__next_map(object, map));) {
+        size_t size;
+        void *at = bpf_map__is_internal(map) &&
+                           (bpf_map__map_flags(map) & (BPF_F_MMAPABLE | BPF_F_RDONLY_PROG)) ==
+                               BPF_F_MMAPABLE
+                       ? (void *)bpf_map__initial_value(map, &size)
+                       : NULL;
+        if (at && mmap(at, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, bpf_map__fd(map),
+                       0) == MAP_FAILED)
+            return error_system(errno, "cannot map a kernel program's variables");
         const char *name = bpf_map__name(map);
         if (strncmp(name, "weft_", strlen("weft_")) == 0 && find_shared_map(kernel, name) < 0 &&
             !ARRAY_PUSH(&kernel->source_maps, map))
@@ -289,20 +303,25 @@ struct error *kernel_attach(struct session *session, struct bpf_object *object)
     return NULL;
 }
 
-int kernel_tracepoint_arguments(struct session *session, const char *name)
+const struct btf *kernel_types(struct session *session)
 {
     struct kernel *kernel = session->kernel;
     if (!kernel->types)
         kernel->types = btf__parse_raw(KERNEL_TYPES);
+    return kernel->types;
+}
+
+int kernel_tracepoint_arguments(struct session *session, const char *name)
+{
+    const struct btf *types = kernel_types(session);
     char type_name[128];
     snprintf(type_name, sizeof type_name, "btf_trace_%s", name);
-    int id =
-        kernel->types ? btf__find_by_name_kind(kernel->types, type_name, BTF_KIND_TYPEDEF) : -1;
+    int id = types ? btf__find_by_name_kind(types, type_name, BTF_KIND_TYPEDEF) : -1;
     if (id < 0)
         return -1;
     /* A pointer to a function, whose first parameter is the kernel's own. */
-    const struct btf_type *type = btf__type_by_id(kernel->types, (uint32_t)id);
+    const struct btf_type *type = btf__type_by_id(types, (uint32_t)id);
     while (!btf_is_func_proto(type) && type->type)
-        type = btf__type_by_id(kernel->types, type->type);
+        type = btf__type_by_id(types, type->type);
     return btf_vlen(type) - 1;
 }

@@ -39,6 +39,9 @@ struct error *kernel_create(uint64_t ring_size, struct kernel **kernel);
 void kernel_destroy(struct kernel *kernel);
 DEFINE_CLEANUP(struct kernel, kernel_destroy)
 
+/* Frees the megabytes that only loading needs. */
+void kernel_forget_types(struct kernel *kernel);
+
 /* May take some grace periods. It touches only `links`, so another thread may go on draining. */
 void kernel_detach(struct kernel *kernel);
 

@@ -144,7 +144,7 @@ static struct error *start(struct recorder *recorder)
         return error_usage("a trace is binary, and would garble this terminal\n"
                            "send it to a file or a pipe, or see events as text with: weft trace");
     TRY(take_over_process(recorder));
-    TRY(session_init(session, settings, recorder->options.listener, recorder->targets.cgroup_id));
+    TRY(session_init(session, settings, recorder->options.listener, &recorder->targets));
     if (is_command)
         TRY(fork_command(recorder));
     TRY(create_writer(recorder));
@@ -241,8 +241,7 @@ static void survey_processes(struct recorder *recorder, uint64_t now)
         return;
     MAP_FOR_EACH (entry, &tasks->threads) {
         const struct known_task *known = entry->value;
-        if (session->kernel && !known->exit_time &&
-            kernel_is_traced(session->kernel, known->task.pid))
+        if (!known->exit_time && session_is_traced(session, known->task.pid))
             task_table_begin_process(tasks, known->task.pid);
     }
     MAP_FOR_EACH (entry, &tasks->processes)
@@ -372,6 +371,7 @@ static void leave_kernel(struct recorder *recorder)
 static struct error *finish(struct recorder *recorder)
 {
     struct session *session = &recorder->session;
+    SESSION_CALL_SOURCES(session, stopping);
     if (session->kernel)
         leave_kernel(recorder);
     SESSION_CALL_SOURCES(session, stop);

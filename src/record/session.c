@@ -29,6 +29,16 @@ int32_t session_command_pid(const struct session *session)
     return session->command_pid;
 }
 
+const char *session_cgroup_path(const struct session *session)
+{
+    return session->targets->cgroup_path;
+}
+
+bool session_is_traced(const struct session *session, int32_t pid)
+{
+    return session->kernel && kernel_is_traced(session->kernel, pid);
+}
+
 bool session_has_source(const struct session *session, const char *name)
 {
     for (size_t i = 0; i < session->sources.count; i++)
@@ -191,11 +201,11 @@ static void report_gap(void *context, int32_t cpu, uint64_t from, uint64_t until
     SESSION_CALL_SOURCES(session, records_lost, from, until);
 }
 
-static struct error *start_kernel(struct session *session, uint64_t cgroup_id)
+static struct error *start_kernel(struct session *session)
 {
     TRY(kernel_create(session->settings->buffer_size, &session->kernel));
     struct kernel *kernel = session->kernel;
-    kernel->constants.cgroup_id = cgroup_id;
+    kernel->constants.cgroup_id = session->targets->cgroup_id;
     kernel->constants.whole_system = session->settings->target == TARGET_SYSTEM;
     kernel->consumer.gap = report_gap;
     kernel->consumer.context = session;
@@ -230,11 +240,12 @@ static struct error *check_stack_requests(const struct session *session)
 }
 
 struct error *session_init(struct session *session, const struct settings *settings,
-                           struct recorder_listener listener, uint64_t cgroup_id)
+                           struct recorder_listener listener, const struct targets *targets)
 {
     *session = (struct session){
         .settings = settings,
         .listener = listener,
+        .targets = targets,
         .wakers = epoll_create1(EPOLL_CLOEXEC),
     };
     if (session->wakers < 0)
@@ -243,7 +254,7 @@ struct error *session_init(struct session *session, const struct settings *setti
     AUTO_ERROR struct error *refusal = kernel_check();
     TRY(session_choose_sources(session, refusal));
     if (!refusal)
-        TRY(start_kernel(session, cgroup_id));
+        TRY(start_kernel(session));
     for (size_t i = 0; i < session->sources.count; i++) {
         struct active_source *source = &session->sources.items[i];
         struct error *error = source->class->create(session, &source->state);
@@ -253,6 +264,8 @@ struct error *session_init(struct session *session, const struct settings *setti
             return error_wrap(error, "cannot record %s", source->class->name);
         source->created = true;
     }
+    if (session->kernel)
+        kernel_forget_types(session->kernel);
     return check_stack_requests(session);
 }
 

@@ -4,6 +4,7 @@
 #include "base/arena.h"
 #include "record/merge.h"
 #include "record/recorder.h"
+#include "record/targets.h"
 #include "sources/common/tasks.h"
 #include "sources/source.h"
 #include "store/writer.h"
@@ -29,6 +30,7 @@ struct session {
 
     const struct settings *settings;
     struct recorder_listener listener;
+    const struct targets *targets;
     int32_t command_pid;
     struct error *failure;
     struct kernel *kernel; /* NULL without the privilege */
@@ -44,7 +46,7 @@ struct session {
 
 /* Chooses the sources and creates them. On failure, session_deinit is still due. */
 struct error *session_init(struct session *session, const struct settings *settings,
-                           struct recorder_listener listener, uint64_t cgroup_id);
+                           struct recorder_listener listener, const struct targets *targets);
 void session_deinit(struct session *session);
 
 #define SESSION_CALL_SOURCES(session, method, ...)                                                 \

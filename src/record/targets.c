@@ -11,6 +11,7 @@
 #include "base/io.h"
 #include "base/units.h"
 #include "record/kernel.h"
+#include "record/session.h"
 
 /* Every source looks processes up in /proc by the ids that this process knows. */
 static struct error *check_proc(void)

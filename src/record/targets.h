@@ -1,7 +1,8 @@
 /* Targets that already run: pids, a cgroup, or the whole system. */
 #pragma once
 
-#include "record/session.h"
+#include "base/buffer.h"
+#include "sources/session.h"
 
 struct targets {
     ARRAY(int32_t) pids;

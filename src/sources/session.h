@@ -17,6 +17,12 @@ bool session_has_kernel(const struct session *session);
 /* From `start` on, the launched command's id; 0 for any other target. */
 int32_t session_command_pid(const struct session *session);
 
+/* The folder of the target cgroup; NULL for any other target. */
+const char *session_cgroup_path(const struct session *session);
+
+/* Whether the kernel has it as a target right now, which may be ahead of the events delivered. */
+bool session_is_traced(const struct session *session, int32_t pid);
+
 /* Whether the source of this name is part of the recording. Known before any is created. */
 bool session_has_source(const struct session *session, const char *name);
 

@@ -42,6 +42,8 @@ struct source_class {
     void (*process_changed)(void *state, const struct process_change *change);
     /* Kernel records, of any source, are missing from some time between `from` and `until`. */
     void (*records_lost)(void *state, uint64_t from, uint64_t until);
+    /* The end has come, and the kernel programs of all sources are about to be detached. */
+    void (*stopping)(void *state);
     /* Produce nothing new. Kernel programs no longer write; what is queued is still drained. */
     void (*stop)(void *state);
     /* All is drained. Emit what is still open, at `end`. */

@@ -36,6 +36,9 @@ struct error *kernel_attach(struct session *session, struct bpf_object *object);
 /* Hands over a link made in another way, to be destroyed with the others when recording stops. */
 struct error *kernel_keep_link(struct session *session, struct bpf_link *link);
 
+/* The running kernel's types, or NULL. Only in `create`. */
+const struct btf *kernel_types(struct session *session);
+
 /* How many arguments the running kernel's tracepoint has; -1 if there is no such tracepoint. */
 int kernel_tracepoint_arguments(struct session *session, const char *name);
 

@@ -27,12 +27,13 @@ static __always_inline __u32 id_in_namespace(const struct pid *pid)
 /* These take a pointer that the verifier knows as a task, such as a tracepoint's argument. */
 static __always_inline __u32 task_pid(const struct task_struct *task)
 {
-    return constants.pid_namespace ? id_in_namespace(task->group_leader->thread_pid) : task->tgid;
+    return constants.pid_namespace ? id_in_namespace(BPF_CORE_READ(task, group_leader, thread_pid))
+                                   : task->tgid;
 }
 
 static __always_inline __u32 task_tid(const struct task_struct *task)
 {
-    return constants.pid_namespace ? id_in_namespace(task->thread_pid) : task->pid;
+    return constants.pid_namespace ? id_in_namespace(BPF_CORE_READ(task, thread_pid)) : task->pid;
 }
 
 /* Into 16 aligned bytes, with no helper call. What follows the name's NUL is undefined. */

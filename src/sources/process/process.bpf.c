@@ -91,7 +91,8 @@ int weft_fork(__u64 *context)
         return drop(ring, 1);
     record->child_pid = child_pid;
     record->child_tid = task_tid(child);
-    const struct upid *own = pid_number(child->thread_pid, child->thread_pid->level);
+    const struct pid *ids = BPF_CORE_READ(child, thread_pid);
+    const struct upid *own = pid_number(ids, BPF_CORE_READ(ids, level));
     record->header.piece.detail = BPF_CORE_READ(own, nr);
     record->clone_flags = context[1];
     task_copy_comm(record->comm, child);
