@@ -3,10 +3,6 @@
 #include "base/units.h"
 #include "symbols/debug_names.h"
 
-#pragma weak debug_names_create
-#pragma weak debug_names_namer
-#pragma weak debug_names_destroy
-
 const struct cli_option selection_options[] = {
     {OPTION_WHERE, "where", "EXPR", "only events that match, such as 'tid == 42 && ret < 0'"},
     {OPTION_FROM, "from", "T", "start at this time from the trace's start, such as 1.5s"},
@@ -51,8 +47,6 @@ struct error *reading_init(struct reading *reading, struct input *input, const c
 {
     *reading = (struct reading){input, .is_checked = !where};
     if (debug_dir) {
-        if (!debug_names_create)
-            return error_failed("this build cannot read debug files");
         TRY(debug_names_create(&debug_dir, 1, &reading->names));
         input_set_namer(input, debug_names_namer(reading->names));
     }
