@@ -30,11 +30,11 @@ bool code_special_rule(const struct code *code, bool is_return, struct rule_draf
 /* For an address in a PLT, at this offset from the start of its section. */
 void code_plt_rule(const struct code *code, uint64_t offset, struct rule_draft *rule);
 
+/* The same for the C library's _init and _fini, which have no CFI. False if they need no rule. */
+bool code_init_rule(const struct code *code, uint64_t offset, struct rule_draft *rule);
+
 /* For an interrupted instruction at which the frame pointer is not yet, or no longer, set up. */
 bool code_edge_rule(const struct code *code, struct rule_draft *rule);
-
-/* The rule that holds at the first instruction of any function. */
-void code_entry_rule(struct rule_draft *rule);
 
 /* Whether it looks like the first instructions of a process. */
 bool code_is_process_start(const struct code *code);

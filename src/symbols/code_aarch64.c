@@ -29,7 +29,8 @@ static bool is_system_call(const struct code *code, ptrdiff_t index, uint32_t nu
     return instruction(code, index - 1) == MOV_TO_X8(number) && instruction(code, index) == SVC;
 }
 
-void code_entry_rule(struct rule_draft *rule)
+/* As at the first instruction of any function. */
+static void entry_rule(struct rule_draft *rule)
 {
     rule_start(rule, UNWIND_LR, 0);
 }
@@ -56,7 +57,7 @@ bool code_special_rule(const struct code *code, bool is_return, struct rule_draf
             (is_system_call(code, index, SYS_clone) || is_system_call(code, index, SYS_clone3)) &&
             instruction(code, index + 2) >> 24 == 0x54 &&
             (instruction(code, index + 2) & 0x1f) == 0) {
-            code_entry_rule(rule);
+            entry_rule(rule);
             rule->head.kind = RULE_AFTER_CLONE;
             return true;
         }
@@ -67,10 +68,17 @@ bool code_special_rule(const struct code *code, bool is_return, struct rule_draf
 /* Only the first entry moves the stack pointer: stp x16, x30, [sp, #-16]! */
 void code_plt_rule(const struct code *code, uint64_t offset, struct rule_draft *rule)
 {
-    code_entry_rule(rule);
+    entry_rule(rule);
     for (ptrdiff_t back = 1; offset < 32 && back <= (ptrdiff_t)offset / 4; back++)
         if (instruction(code, -back) == 0xa9bf7bf0U)
             rule->head.cfa.offset = 16;
+}
+
+/* They keep a frame record. */
+bool code_init_rule(const struct code *code, uint64_t offset, struct rule_draft *rule)
+{
+    (void)code, (void)offset, (void)rule;
+    return false;
 }
 
 /* stp x29, x30, [sp, #offset]! */
@@ -82,7 +90,7 @@ static bool pushes_frame_record(uint32_t word)
 bool code_edge_rule(const struct code *code, struct rule_draft *rule)
 {
     uint32_t word = instruction(code, 0), previous = instruction(code, -1);
-    code_entry_rule(rule);
+    entry_rule(rule);
     if (pushes_frame_record(previous)) {
         rule->head.cfa.offset = -8 * (int32_t)sign_extend(previous >> 15, 7);
         return true;

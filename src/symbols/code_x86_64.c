@@ -21,11 +21,6 @@ static void pushed_rule(struct rule_draft *rule, int words)
     rule_add_saved(rule, COLUMN_IP, -8);
 }
 
-void code_entry_rule(struct rule_draft *rule)
-{
-    pushed_rule(rule, 0);
-}
-
 /* The stack pointer is at the ucontext that the kernel saved. */
 static void signal_rule(struct rule_draft *rule)
 {
@@ -77,6 +72,15 @@ void code_plt_rule(const struct code *code, uint64_t offset, struct rule_draft *
     else
         pushed_rule(rule,
                     HAS(code, -5, "\x68") && (HAS(code, 0, "\xe9") || HAS(code, 0, "\xf2\xe9")));
+}
+
+bool code_init_rule(const struct code *code, uint64_t offset, struct rule_draft *rule)
+{
+    ptrdiff_t first = -(ptrdiff_t)offset + (HAS(code, -(ptrdiff_t)offset, ENDBR64) ? 4 : 0);
+    if (!HAS(code, first, "\x48\x83\xec\x08")) /* sub $8,%rsp */
+        return false;
+    pushed_rule(rule, first < 0 && !HAS(code, 0, RET));
+    return true;
 }
 
 static bool at_frame_setup(const struct code *code, ptrdiff_t distance)

@@ -124,7 +124,6 @@ struct debug_image *debug_image_open(const struct elf_file *elf, size_t budget)
     elf_version(EV_CURRENT);
     image->elf = fill_image(image) ? elf_memory(base, image->size) : NULL;
     image->dwarf = image->elf ? dwarf_begin_elf(image->elf, DWARF_C_READ, NULL) : NULL;
-    /* dwz may have moved nothing but strings to a shared file, and libdw refuses that. */
     return image->dwarf ? TAKE(image) : NULL;
 }
 

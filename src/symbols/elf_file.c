@@ -12,6 +12,8 @@ enum {
 
 const char *const section_names[SECTION_COUNT] = {
     [SECTION_TEXT] = ".text",
+    [SECTION_INIT] = ".init",
+    [SECTION_FINI] = ".fini",
     [SECTION_SYMTAB] = ".symtab",
     [SECTION_STRTAB] = ".strtab",
     [SECTION_DYNSYM] = ".dynsym",

@@ -9,6 +9,8 @@
 
 enum section_name {
     SECTION_TEXT,
+    SECTION_INIT,
+    SECTION_FINI,
     SECTION_SYMTAB,
     SECTION_STRTAB,
     SECTION_DYNSYM,

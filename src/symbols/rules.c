@@ -127,6 +127,16 @@ static bool plt_rule(const struct query *query, struct rule_draft *rule)
     return false;
 }
 
+static bool init_rule(const struct query *query, struct rule_draft *rule)
+{
+    for (int name = SECTION_INIT; name <= SECTION_FINI; name++) {
+        const struct section *section = &query->elf.layout.sections[name];
+        if (query->address - section->address < MIN(section->size, (uint64_t)CODE_MARGIN))
+            return code_init_rule(&query->code, query->address - section->address, rule);
+    }
+    return false;
+}
+
 static bool is_process_start(const struct query *query)
 {
     uint64_t entry = query->elf.layout.entry;
@@ -178,7 +188,7 @@ static void draft_rule(struct rules *rules, struct query *query, struct rule_dra
     if (code_special_rule(&query->code, query->is_return, rule))
         return;
     /* The linker's CFI for a PLT is missing (lld) or takes every entry for a lazy one (bfd). */
-    if (query->code.after && plt_rule(query, rule))
+    if (query->code.after && (plt_rule(query, rule) || init_rule(query, rule)))
         return;
     uint64_t address = query->address - query->is_return;
     const struct segment *segment = elf_segment_at(&query->elf.layout, address);

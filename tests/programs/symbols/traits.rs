@@ -1,0 +1,30 @@
+// Spins in a trait's method, through an inlined function.
+use std::hint::black_box;
+
+mod shop {
+    pub struct Cart;
+
+    pub trait Total {
+        fn total(&self, count: u64) -> u64;
+    }
+
+    #[inline(always)]
+    fn add(count: u64) -> u64 {
+        let mut sum = 0u64;
+        for price in 0..count {
+            sum = super::black_box(sum.wrapping_add(price));
+        }
+        sum
+    }
+
+    impl Total for Cart {
+        #[inline(never)]
+        fn total(&self, count: u64) -> u64 {
+            add(count)
+        }
+    }
+}
+
+fn main() {
+    black_box(shop::Total::total(&shop::Cart, black_box(100_000_000)));
+}
