@@ -1,7 +1,8 @@
 // Spins in a method of a template, through an inlined method and a lambda.
 #include <ctime>
 
-namespace shop {
+namespace shop
+{
 
 volatile unsigned long sink;
 

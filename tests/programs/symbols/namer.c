@@ -23,7 +23,8 @@ static void unwind_noise(struct unwinder *unwinder, struct binary *binary, uint6
     for (size_t i = 0; i < COUNT_OF(words); i++)
         words[i] = i % 3 ? address + i : 0x7000 + 8 * (i + 4);
     struct stack_piece piece = {0x7000, sizeof words, words};
-    struct unwind_request request = {{address, .valid = UNWIND_ALL_REGISTERS}, &piece, 1, find_code, binary};
+    struct unwind_request request = {
+        {address, .valid = UNWIND_ALL_REGISTERS}, &piece, 1, find_code, binary};
     for (size_t i = 0; i < UNWIND_REGISTER_COUNT; i++)
         request.registers.values[i] = piece.address;
     struct frame frames[8];
@@ -37,7 +38,8 @@ static void print_facts(const struct binary *binary)
     printf("%" PRIu64 " %" PRIu64 " %d ", binary->first_address, binary->memsz, binary->is_pic);
     for (size_t i = 0; i < module->build_id_size; i++)
         printf("%02x", module->build_id[i]);
-    printf(" %" PRIu32 " %s\n", module->debug_link_crc, module->debug_link ? module->debug_link : "");
+    printf(" %" PRIu32 " %s\n", module->debug_link_crc,
+           module->debug_link ? module->debug_link : "");
 }
 
 int main(int argc, char **argv)

@@ -16,7 +16,13 @@
 #include "symbols/symbolizer.h"
 #include "symbols/unwind.h"
 
-enum { DEPTH_MAX = 512, RANGES_MAX = 64, THREADS_MAX = 8, STACK_COPY = 160 << 10, RED_ZONE = 128 };
+enum {
+    DEPTH_MAX = 512,
+    RANGES_MAX = 64,
+    THREADS_MAX = 8,
+    STACK_COPY = 160 << 10,
+    RED_ZONE = 128
+};
 
 struct thread {
     pid_t tid;
@@ -44,7 +50,8 @@ static void read_maps(void)
     AUTO_FCLOSE FILE *maps = fopen(path, "re");
     for (range_count = 0; fgets(line, sizeof line, maps) && range_count < RANGES_MAX;) {
         uint64_t start, end, offset, address;
-        if (sscanf(line, "%lx-%lx %s %lx %*s %*s %255s", &start, &end, rights, &offset, path) != 5 ||
+        if (sscanf(line, "%lx-%lx %s %lx %*s %*s %255s", &start, &end, rights, &offset, path) !=
+                5 ||
             rights[2] != 'x')
             continue;
         AUTO_CLOSE int fd = open(path, O_PATH);
@@ -78,8 +85,9 @@ static uint64_t peek(pid_t tid, uint64_t address)
 static struct unwind_registers convert(const struct user_regs_struct *r)
 {
     return (struct unwind_registers){r->rip,
-                                     {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp, r->rsp,
-                                      r->r8, r->r9, r->r10, r->r11, r->r12, r->r13, r->r14, r->r15},
+                                     {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi, r->rbp,
+                                      r->rsp, r->r8, r->r9, r->r10, r->r11, r->r12, r->r13, r->r14,
+                                      r->r15},
                                      UNWIND_ALL_REGISTERS};
 }
 
@@ -244,7 +252,8 @@ static void step(pid_t tid, int status)
 int main(int argc, char **argv)
 {
     bool all = argc > 2 && !strcmp(argv[1], "--all");
-    if (binary_set_create(&set) || unwinder_create(&unwinder) || symbolizer_create(set, &symbolizer))
+    if (binary_set_create(&set) || unwinder_create(&unwinder) ||
+        symbolizer_create(set, &symbolizer))
         return 1;
     child = fork();
     if (!child) {
