@@ -171,9 +171,9 @@ static struct error *create(struct session *session, void **state)
     bool is_chosen = settings->counters.count != 0;
 
     CLEANUP(catalog_destroy_scoped) struct catalog *owned = NULL;
-    TRY(catalog_create(
-        (struct circumstances){settings->target, settings->cgroup, session_has_kernel(session)},
-        &owned));
+    TRY(catalog_create((struct circumstances){settings->target, session_cgroup_path(session),
+                                              session_has_kernel(session)},
+                       &owned));
     TRY(catalog_choose(owned, &settings->counters));
     TRY(note_missing(session, owned));
     if (is_chosen)
