@@ -68,7 +68,7 @@ def test_every_part_of_an_event_can_be_read(dump):
         assert event["file_3"] == expected.get("files", {}).get("3")
         assert event["complete"] == ("stack" in expected and "stack_incomplete" not in expected)
         assert event["stack"] == [
-            [frame["module"], frame["address"], frame["function"], frame["file"], frame["line"] or 0]
+            [frame[key] for key in ("module", "address", "function", "file")] + [frame["line"] or 0]
             for frame in expected.get("stack", [])
         ]
 
@@ -107,7 +107,8 @@ def test_where_applies_to_a_plugin(plugin):
 
 def test_a_plugin_on_a_live_trace(plugin):
     environment = os.environ | {"PATTERN": "sched_process_exit"}
-    result = weft("trace", "--plugin", plugin, "--", "sh", "-c", "exit 7", env=environment, status=7)
+    command = ("sh", "-c", "exit 7")
+    result = weft("trace", "--plugin", plugin, "--", *command, env=environment, status=7)
     exited, end = parse(result.stdout)
     assert (exited["fields"]["exit_code"], end) == (7, "end")
 
@@ -146,4 +147,5 @@ def test_the_examples_in_the_manual_work(record, trace, link, tmp_path):
     total = sum(e["fields"]["ret"] for e in recorded if e["event"] == "syscall_exit_read")
     assert total >= 5000
     assert subprocess.check_output([tmp_path / "bytes", trace], text=True) == f"{total} bytes\n"
-    assert weft("print", "--plugin", tmp_path / "count", trace).stdout == f"{len(recorded)} events\n"
+    counted = weft("print", "--plugin", tmp_path / "count", trace).stdout
+    assert counted == f"{len(recorded)} events\n"

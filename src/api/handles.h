@@ -1,7 +1,4 @@
-/*
- * A public handle is the internal object itself under another name, so hooks from outside are
- * called as directly as those of the commands.
- */
+/* A public handle is the internal object itself under another name, so nothing is copied. */
 #pragma once
 
 #include <weft/weft.h>

@@ -33,7 +33,7 @@ struct hooks {
 struct error *input_open(const char *path, struct input **input);
 
 /* Takes the descriptor, which may be a pipe, even if it fails; `name` is for messages. */
-struct error *input_open_fd(int fd, const char *name, struct input **input);
+struct error *input_open_fd(int fd, const char *name, struct input **result);
 void input_destroy(struct input *input);
 DEFINE_CLEANUP(struct input, input_destroy)
 

@@ -7,7 +7,7 @@ enum {
     WEIGHT_MAX = BATCH_WEIGHT + (8 << 20),
     VALUE_WEIGHT = sizeof(uint64_t),
     CONTEXT_WEIGHT = 64,
-    KEPT_FOOTPRINT_MAX = 3 << 20,
+    KEPT_FOOTPRINT_MAX = 4 << 20,
     /* A thread's values follow from its own earlier ones, not from those of other threads. */
     EVENTS_FOR_OWN_SERIES = 512,
 };

@@ -25,9 +25,9 @@ static unsigned bit_length(uint64_t number)
 /* Compared as signed, so that -1 and errno values lie next to small counts. */
 static struct extent measure(const uint64_t *numbers, size_t count)
 {
-    int64_t least = (int64_t)numbers[0];
-    int64_t most = least;
-    for (size_t i = 1; i < count; i++) {
+    int64_t least = INT64_MAX;
+    int64_t most = INT64_MIN;
+    for (size_t i = 0; i < count; i++) {
         least = MIN(least, (int64_t)numbers[i]);
         most = MAX(most, (int64_t)numbers[i]);
     }

@@ -15,7 +15,7 @@ struct trace_facts {
 };
 
 /* Reads as far as the first intact chunk. The descriptor and the name must outlive the reader. */
-struct error *reader_create(int fd, const char *name, struct reader **reader);
+struct error *reader_create(int fd, const char *name, struct reader **result);
 void reader_destroy(struct reader *reader);
 DEFINE_CLEANUP(struct reader, reader_destroy)
 

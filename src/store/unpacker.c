@@ -1,5 +1,6 @@
 #include "store/unpacker.h"
 
+#include <sys/mman.h>
 #include <zstd.h>
 
 #ifndef __has_feature
@@ -17,21 +18,26 @@
 #endif
 
 #define POOL_SIZE ((size_t)96 << 20)
+#define NUMBERS_SIZE (COLUMN_LENGTH_MAX * sizeof(uint64_t))
 
 bool unpacker_init(struct unpacker *unpacker)
 {
-    *unpacker = (struct unpacker){
-        .pool = malloc(POOL_SIZE),
-        .numbers = malloc(COLUMN_LENGTH_MAX * sizeof(uint64_t)),
-        .decompressor = ZSTD_createDCtx(),
-    };
-    return unpacker->pool && unpacker->numbers && unpacker->decompressor;
+    *unpacker = (struct unpacker){.decompressor = ZSTD_createDCtx()};
+    uint8_t *memory = mmap(NULL, POOL_SIZE + NUMBERS_SIZE, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED)
+        return false;
+    unpacker->pool = memory;
+    unpacker->numbers = (uint64_t *)(memory + POOL_SIZE);
+    return unpacker->decompressor;
 }
 
 void unpacker_deinit(struct unpacker *unpacker)
 {
-    free(unpacker->pool);
-    free(unpacker->numbers);
+    if (unpacker->pool) {
+        ASAN_UNPOISON_MEMORY_REGION(unpacker->pool, MAX(unpacker->used, unpacker->most_used));
+        munmap(unpacker->pool, POOL_SIZE + NUMBERS_SIZE);
+    }
     ZSTD_freeDCtx(unpacker->decompressor);
     *unpacker = (struct unpacker){0};
 }
@@ -39,6 +45,7 @@ void unpacker_deinit(struct unpacker *unpacker)
 void unpacker_reset(struct unpacker *unpacker)
 {
     ASAN_POISON_MEMORY_REGION(unpacker->pool, unpacker->used);
+    unpacker->most_used = MAX(unpacker->most_used, unpacker->used);
     unpacker->used = 0;
 }
 

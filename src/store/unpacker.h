@@ -7,6 +7,7 @@
 struct unpacker {
     uint8_t *pool; /* reserved once; only the pages that are used take memory */
     size_t used;
+    size_t most_used;
     uint64_t *numbers; /* room for any one column, for callers to use in passing */
     struct ZSTD_DCtx_s *decompressor;
 };

@@ -14,7 +14,7 @@
 
 enum {
     BATCH_COUNT = 3,
-    QUEUE_SIZE_MAX = 20 << 20,
+    QUEUE_SIZE_MAX = 16 << 20,
     TYPE_LIST_SIZE_MAX = 4 << 20,
 };
 

@@ -1,6 +1,6 @@
 /*
- * Writes a .weft stream (docs/format.md). One thread adds events; a thread of the writer's own
- * names their frames, compresses and writes, so that none of those holds up the caller until a
+ * Writes a .weft stream (docs/format.md). One thread adds events; threads of the writer's own
+ * name their frames, compress and write, so that none of those holds up the caller until a
  * bounded queue is full.
  */
 #pragma once
@@ -16,15 +16,16 @@ struct writer_options {
     uint64_t start;
     const struct attribute *attributes; /* facts about the recording; copied */
     size_t attribute_count;
-    /* If set, frames are added without names, and this is called on the writer's thread. */
+    /* If set, frames are added without names, and this is called on one of the writer's threads. */
     struct frame_namer namer;
 };
 
 /* Writes the header before it returns. */
-struct error *writer_create(const struct writer_options *options, struct writer **writer);
+struct error *writer_create(const struct writer_options *options, struct writer **result);
 
 /*
- * Events come in time order. Types, and the modules of frames, must outlive the writer.
+ * Events come in time order; a late one is given the last one's time. Types, and the modules of
+ * frames, must outlive the writer.
  * After a failure this does nothing; writer_check gives the cause.
  */
 void writer_add(struct writer *writer, const struct event *event);
@@ -32,7 +33,7 @@ void writer_add(struct writer *writer, const struct event *event);
 /* Sends what was added on its way, with the promise that no later event is before `watermark`. */
 void writer_flush(struct writer *writer, uint64_t watermark);
 
-/* The first failure, if any. Cheap, and does not wait. */
+/* A copy of the first failure, if any. Cheap, and does not wait. */
 struct error *writer_check(struct writer *writer);
 
 /* Bytes written so far. */

@@ -69,6 +69,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     error_destroy(input_list_types(input, &types, &count));
     error_destroy(input_add_hooks(input, &(struct hooks){.event = touch_event}));
     input_set_range(input, size % 2, UINT64_MAX);
-    error = input_run(input);
+    error_destroy(input_run(input));
     return 0;
 }
