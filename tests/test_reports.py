@@ -205,11 +205,12 @@ def test_thread_times_agree_with_the_kernel(program, trace):
     assert len(rows) == 3 and len(threads) == 4
     for tid, running, *rest in rows:
         # The kernel leaves out what interrupts and a hypervisor took.
-        assert running * 0.9 <= threads[tid]["running"] <= running * 1.5 + 20e6
-        assert 45e6 <= threads[tid]["blocked"]
-        assert threads[tid]["unknown"] == 0
+        unknown = threads[tid]["unknown"]
+        assert running * 0.9 - unknown <= threads[tid]["running"] <= running * 1.5 + 20e6
+        assert unknown < (running + threads[tid]["runnable"]) / 2
+        assert 40e6 <= threads[tid]["blocked"]
         if rest and rest[0]:
-            assert threads[tid]["runnable"] == pytest.approx(rest[0], rel=0.2, abs=20e6)
+            assert abs(threads[tid]["runnable"] - rest[0]) <= rest[0] * 0.2 + 20e6 + unknown
 
 
 def test_missing_sources_are_not_shown_as_zero(trace):

@@ -117,9 +117,10 @@ static void switch_out(struct thread_times *times, struct thread *thread, uint64
 
 static void switch_in(const struct thread_times *times, struct thread *thread, uint64_t ts)
 {
-    bool was_runnable = thread->state == THREAD_RUNNABLE || thread->is_undecided ||
-                        (thread->state == THREAD_BLOCKED && thread->woken_early);
-    move(times, thread, ts, was_runnable ? THREAD_RUNNABLE : THREAD_UNKNOWN, THREAD_RUNNING);
+    enum thread_state spent = thread->state == THREAD_RUNNING ? THREAD_UNKNOWN : thread->state;
+    if (thread->is_undecided || (spent == THREAD_BLOCKED && thread->woken_early))
+        spent = THREAD_RUNNABLE;
+    move(times, thread, ts, spent, THREAD_RUNNING);
     thread->woken_early = false;
 }
 
