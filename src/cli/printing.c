@@ -88,16 +88,20 @@ static struct error *add_printer(struct printer *printer, struct input *input, b
                                                   .end = print_all_held});
 }
 
+static struct error *add_plugin(struct input *input, const char *path, struct filter *filter)
+{
+    input_set_filter(input, filter);
+    struct error *error = plugin_load(input, path);
+    input_set_filter(input, NULL);
+    return error;
+}
+
 struct error *print_input(struct input *input, const struct print_options *options)
 {
     CLEANUP(printer_deinit) struct printer printer = {.fd = options->fd};
     TRY(reading_init(&printer.reading, input, options->where, options->debug_dir));
-    if (options->plugin && options->where)
-        return error_usage("--where does not apply to a plugin");
-    if (options->plugin)
-        TRY(plugin_load(input, options->plugin));
-    else
-        TRY(add_printer(&printer, input, options->json));
+    TRY(options->plugin ? add_plugin(input, options->plugin, printer.reading.filter)
+                        : add_printer(&printer, input, options->json));
     if (options->where)
         TRY(input_add_hooks(input, &(struct hooks){EVENT_LOST, &printer, count_hidden_loss}));
     struct error *error = reading_run(&printer.reading);
