@@ -11,7 +11,7 @@
 #include "record/kernel.h"
 #include "record/launch.h"
 #include "record/output.h"
-#include "record/targets.h"
+#include "record/session.h"
 
 /* A round delivers up to this long before it began, so that nearly every write is complete. */
 #define WRITE_ALLOWANCE MILLISECOND
