@@ -23,7 +23,9 @@ def test_switches_wakers_and_migrations(program, trace):
 
     switches = [e["fields"] for e in named(measured, "sched_switch")]
     leaving = [s for s in switches if s["prev_tid"] == tid]
-    assert len(leaving) == truth["switches"] == sum(s["next_tid"] == tid for s in switches)
+    assert len(leaving) == truth["switches"]
+    # Some kernels run no program when one of their own protected threads leaves the CPU.
+    assert 0.9 * len(leaving) <= sum(s["next_tid"] == tid for s in switches) <= len(leaving)
     assert {(s["prev_comm"], s["prev_prio"]) for s in leaving} == {
         ("ping_pong", 20 + truth["nice"])}
     assert all({tid, partner} & {s["prev_tid"], s["next_tid"]} for s in switches)

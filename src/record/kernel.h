@@ -42,7 +42,6 @@ DEFINE_CLEANUP(struct kernel, kernel_destroy)
 /* Frees the megabytes that only loading needs. */
 void kernel_forget_types(struct kernel *kernel);
 
-/* May take some grace periods. It touches only `links`, so another thread may go on draining. */
 void kernel_detach(struct kernel *kernel);
 
 void kernel_mark_target(struct kernel *kernel, int32_t pid, enum target_state state);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 
@@ -346,44 +345,30 @@ static void record_until_the_end(struct recorder *recorder)
     }
 }
 
-static void *detach_programs(void *kernel)
+/* Delivers everything up to this moment. */
+static void catch_up(struct recorder *recorder)
 {
-    kernel_detach(kernel);
-    return NULL;
-}
-
-/* The rings fill for as long as detaching takes, so they are drained meanwhile. */
-static void leave_kernel(struct recorder *recorder)
-{
-    struct session *session = &recorder->session;
-    pthread_t thread;
-    if (pthread_create(&thread, NULL, detach_programs, session->kernel) != 0) {
-        kernel_detach(session->kernel);
-        return;
-    }
-    do {
-        uint64_t now = clock_now();
-        drain(recorder, now, now - WRITE_ALLOWANCE);
-        usleep(WRITE_ALLOWANCE / MICROSECOND);
-    } while (pthread_tryjoin_np(thread, NULL) != 0);
+    uint64_t horizon = clock_now();
+    usleep(WRITE_ALLOWANCE / MICROSECOND);
+    drain(recorder, clock_now(), horizon);
 }
 
 static struct error *finish(struct recorder *recorder)
 {
     struct session *session = &recorder->session;
     SESSION_CALL_SOURCES(session, stopping);
-    if (session->kernel)
-        leave_kernel(recorder);
-    SESSION_CALL_SOURCES(session, stop);
-    usleep(WRITE_ALLOWANCE / MICROSECOND);
-    uint64_t end = clock_now();
-    drain(recorder, end, end);
+    catch_up(recorder);
+    /* Detaching takes several grace periods. To stop reading ends all programs at one instant. */
     count_skipped_programs(session);
+    for (size_t i = 0; session->kernel && i < session->kernel->reader_count; i++)
+        merge_remove(&session->merge, &session->kernel->readers[i].stream);
+    SESSION_CALL_SOURCES(session, stop);
+    catch_up(recorder);
     SESSION_CALL_SOURCES(session, finish, session->latest);
     struct error *error = writer_finish(session->writer, session->latest);
     if (error)
         session_fail(session, error);
-    update_progress(recorder, end);
+    update_progress(recorder, session->latest);
     return TAKE(session->failure);
 }
 
@@ -391,8 +376,8 @@ struct error *recorder_run(struct recorder *recorder)
 {
     record_until_the_end(recorder);
     struct error *error = finish(recorder);
-    session_deinit(&recorder->session);
     output_deinit(&recorder->output);
+    session_deinit(&recorder->session);
     return error;
 }
 

@@ -42,9 +42,9 @@ struct source_class {
     void (*process_changed)(void *state, const struct process_change *change);
     /* Kernel records, of any source, are missing from some time between `from` and `until`. */
     void (*records_lost)(void *state, uint64_t from, uint64_t until);
-    /* The end has come, and the kernel programs of all sources are about to be detached. */
+    /* The end has come. Kernel records are delivered up to the moment when this returns. */
     void (*stopping)(void *state);
-    /* Produce nothing new. Kernel programs no longer write; what is queued is still drained. */
+    /* Produce nothing new, and be quick. What the source's own streams hold is still drained. */
     void (*stop)(void *state);
     /* All is drained. Emit what is still open, at `end`. */
     void (*finish)(void *state, uint64_t end);
