@@ -115,9 +115,7 @@ def test_without_room_for_its_memory_the_event_is_kept_and_marked(record, shapes
     found = record("--only", "waits", "--buffer", "64K", "--", shapes, "deep", "t:deep", "plain")
     found = within(found, "leaf", "wait")
     assert {event["comm"] for event in found} == {"deep", "t:deep", "plain"}
-    assert not all(map(is_complete, found))
-    assert all(is_complete(event) == (functions(event)[-1] != "descend") for event in found
-               if "descend" in functions(event) and "deep" not in functions(event))
+    assert all(is_complete(event) == (event["comm"] == "plain") for event in found)
     assert info(trace)["lost"] == 0
 
 
