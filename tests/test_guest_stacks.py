@@ -32,10 +32,10 @@ weft record -o none.weft -F 101 -- true 2>refusal || true
 @pytest.fixture(scope="module", params=parameters(*GUESTS))
 def results(request, tmp_path_factory):
     guest, folder = request.param, tmp_path_factory.mktemp("guest")
-    libraries = {
-        f"/{name}.so": guest.compile("stacks/named.c", folder, f"-DNAME={name}", "-shared", "-fPIC").read_bytes()
-        for name in ("first", "other")
-    }
+    libraries = {}
+    for name in ("first", "other"):
+        library = guest.compile("stacks/named.c", folder, f"-DNAME={name}", "-shared", "-fPIC")
+        libraries[f"/{name}.so"] = library.read_bytes()
     names = ("shapes", "loader", "waiter", "split")
     programs = [guest.compile(f"stacks/{name}.c", folder) for name in names]
     return guest.run(SCRIPT, folder, programs=programs, files=libraries, timeout=300).folder
@@ -47,9 +47,10 @@ def test_every_shape_reaches_the_root(results):
 
 def test_another_library_at_the_same_address(results):
     found = events(results / "libraries.weft")
-    assert [event["fields"]["path"] for event in named(found, "lib:unload")] == ["/first.so", "/other.so"]
+    unloads = named(found, "lib:unload")
+    assert [event["fields"]["path"] for event in unloads] == ["/first.so", "/other.so"]
     first, other = within(found, "first", "wait"), within(found, "other", "wait")
-    assert first[-1]["ts"] < named(found, "lib:unload")[0]["ts"] < other[0]["ts"]
+    assert first[-1]["ts"] < unloads[0]["ts"] < other[0]["ts"]
     assert all(map(is_complete, first + other))
 
 

@@ -33,7 +33,8 @@ def library(brief):
 
 def facts_by_readelf(path):
     def readelf(*options):
-        return subprocess.run(["readelf", "-W", *options, path], capture_output=True, text=True).stdout
+        command = ["readelf", "-W", *options, path]
+        return subprocess.run(command, capture_output=True, text=True).stdout
 
     headers = readelf("--file-header", "--segments", "--notes")
     loads = re.findall(r"LOAD +\w+ (\w+) \w+ \w+ (\w+)", headers)
@@ -95,7 +96,9 @@ def names_in_order(all_events, wanted):
     return order
 
 
-@pytest.mark.parametrize("flags", ["-pie", "-no-pie", "-static", "-fuse-ld=lld", "-Wl,--build-id=none"])
+@pytest.mark.parametrize(
+    "flags", ["-pie", "-no-pie", "-static", "-fuse-ld=lld", "-Wl,--build-id=none"]
+)
 def test_the_dump_after_exec_agrees_with_readelf(record, brief, flags, tmp_path):
     built = brief("work", flags)
     link = tmp_path / "link"
@@ -113,8 +116,8 @@ def test_the_dump_after_exec_agrees_with_readelf(record, brief, flags, tmp_path)
 
 def test_a_debug_link(record, brief, tmp_path):
     stripped, debug = tmp_path / "stripped", tmp_path / "stripped.debug"
-    subprocess.run(["objcopy", "--only-keep-debug", brief("work"), debug], check=True)
-    subprocess.run(["objcopy", "-S", f"--add-gnu-debuglink={debug}", brief("work"), stripped], check=True)
+    subprocess.check_call(["objcopy", "--only-keep-debug", brief("work"), debug])
+    subprocess.check_call(["objcopy", "-S", "--add-gnu-debuglink", debug, brief("work"), stripped])
     found = record(*PROFILE, "--", stripped)
     fields = dumps(found)[0][1][str(stripped)]
     assert (fields["filename"], fields["crc"]) == (debug.name, zlib.crc32(debug.read_bytes()))
@@ -139,7 +142,8 @@ def test_a_forked_child_has_a_dump_of_its_own(record, program):
 
 
 def test_no_statedump_leaves_out_the_events_and_keeps_the_stacks(record, loader, library):
-    found = record(*PROFILE, "--no-statedump", "--", loader, f"open:{library('first')}", "run", "close")
+    steps = (f"open:{library('first')}", "run", "close")
+    found = record(*PROFILE, "--no-statedump", "--", loader, *steps)
     assert not [event for event in found if event["event"].startswith(("statedump:", "lib:"))]
     assert names_in_order(found, ["first"]) == ["first"]
 
@@ -155,7 +159,8 @@ def test_another_library_at_the_same_address(record, loader, library, sources, t
         (event["event"], event["fields"]["path"], event["fields"]["baddr"])
         for event in named(found, "lib:load", "lib:unload")
     ]
-    assert changes[1:] == [(name, path, base) for path in paths for name in ("lib:load", "lib:unload")]
+    both = ("lib:load", "lib:unload")
+    assert changes[1:] == [(name, path, base) for path in paths for name in both]
     assert names_in_order(found, ["first", "other"]) == ["first", "other", "first"]
 
 
@@ -191,12 +196,12 @@ def test_brief_programs_that_are_rebuilt_and_deleted(record, brief, tmp_path, re
     found = record(*PROFILE, "--", "sh", "-ec", script + "rm prog", cwd=tmp_path)
     assert names_in_order(found, names) == names
     path = str(tmp_path / "prog")
-    assert [as_hex(objects[path]["build_id"]) for _, objects in dumps(found) if path in objects] == [
-        facts_by_readelf(brief(name, "-no-pie"))["build_id"] for name in names
-    ]
+    ids = [objects[path]["build_id"] for _, objects in dumps(found) if path in objects]
+    truths = [facts_by_readelf(brief(name, "-no-pie"))["build_id"] for name in names]
+    assert list(map(as_hex, ids)) == truths
 
 
-def test_binaries_replaced_before_attaching(start_recording, loader, library, spawn, trace, tmp_path):
+def test_replaced_before_attaching(start_recording, loader, library, spawn, trace, tmp_path):
     copy, opened = shutil.copy(loader, tmp_path), tmp_path / "lib with space.so"
     shutil.copy(library("first"), opened)
     steps = (f"open:{opened}", "line", "run")
@@ -230,7 +235,8 @@ def test_a_target_in_its_own_namespaces(record, brief, tmp_path, mount):
     shutil.copy(brief("inside"), tmp_path / "lower" / "prog")
     shutil.copy(brief("outside"), tmp_path / "view" / "prog")
     script = MOUNTS[mount] + "; for run in 1 2 3 4 5; do view/prog; done"
-    found = record(*PROFILE, "--", "unshare", "-mpf", "--mount-proc", "sh", "-ec", script, cwd=tmp_path)
+    contained = ("unshare", "--mount", "--pid", "--fork", "--mount-proc")
+    found = record(*PROFILE, "--", *contained, "sh", "-ec", script, cwd=tmp_path)
     assert names_in_order(found, ["inside", "outside"]) == ["inside"]
     modules = {frame["module"] for e in within(found, "inside", "wait") for frame in user_frames(e)}
     assert str(tmp_path / "view" / "prog") in modules

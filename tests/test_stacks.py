@@ -63,7 +63,8 @@ def test_every_shape_reaches_the_root(record, shapes):
 
 
 @pytest.mark.parametrize("form", ["-pie -fPIE", "-no-pie -fno-PIE", "-static"])
-@pytest.mark.parametrize("compiler,linker", [(c, n) for c in ("gcc", "clang") for n in ("bfd", "lld")])
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_every_toolchain(record, program, compiler, linker, form):
     built = program("stacks/shapes.c", f"-fuse-ld={linker}", *form.split(), compiler=compiler)
     wanted = ("large", "signalled", "t:variable")
@@ -82,9 +83,11 @@ def test_debug_frame_and_frame_pointers_stand_in_for_eh_frame(record, program, f
 
 
 def test_the_vdso_and_plt_stubs(record, shapes):
-    samples = named(record("--only", "samples", "-F", 4000, "--", shapes, "clocks", "stubs"), "sample")
+    found = record("--only", "samples", "-F", 4000, "--", shapes, "clocks", "stubs")
+    samples = named(found, "sample")
     sections = subprocess.check_output(["readelf", "-SW", shapes], text=True)
-    start, size = (int(n, 16) for n in re.search(r" \.plt +\w+ +(\w+) \w+ (\w+)", sections).groups())
+    stubs = re.search(r" \.plt +\w+ +(\w+) \w+ (\w+)", sections)
+    start, size = int(stubs[1], 16), int(stubs[2], 16)
     leaves = [(user_frames(sample)[0], sample) for sample in samples if user_frames(sample)]
     in_vdso = [sample for leaf, sample in leaves if leaf["module"] == "[vdso]"]
     in_stub = [

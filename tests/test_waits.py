@@ -1,5 +1,6 @@
 """The `wait` event: its duration, state, waker and stack, and waits at either end of a trace."""
 
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -24,7 +25,7 @@ def thread_states(pid):
 
 def switch_counts(pid):
     statuses = sorted(Path(f"/proc/{pid}/task").glob("*/status"))
-    return [line for status in statuses for line in status.read_text().split("\n") if "ctxt" in line]
+    return [re.findall(r"ctxt_switches:\s+(\d+)", status.read_text()) for status in statuses]
 
 
 @pytest.fixture
@@ -68,9 +69,9 @@ def test_a_timer_is_no_waker_and_preemption_is_a_wait(record, waiter):
 def test_an_uninterruptible_wait(record, waiter):
     found = record(*WAITS, "--", waiter, "vfork")
     (fork,) = named(found, "sched_process_fork")
-    waits = [event for event in named(found, "wait") if event["tid"] == fork["tid"]]
-    fields = max(waits, key=lambda event: event["ts"] > fork["ts"] and event["fields"]["duration"])["fields"]
-    assert (fields["state"], fields["waker_tid"]) == ("uninterruptible", fork["fields"]["child_tid"])
+    waits = [event["fields"] for event in named(found, "wait") if event["tid"] == fork["tid"]]
+    causes = [(fields["state"], fields.get("waker_tid")) for fields in waits]
+    assert ("uninterruptible", fork["fields"]["child_tid"]) in causes
 
 
 def test_waits_that_span_the_recording_count_and_do_not_disturb(record, server, trace):

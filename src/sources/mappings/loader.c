@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "base/io.h"
+#include "sources/common/tasks.h"
 
 #define DELETED_SUFFIX " (deleted)"
 
@@ -158,14 +159,10 @@ static int32_t read_maps(struct buffer *maps, int32_t pid)
 {
     if (!read_file(maps, "/proc/%d/maps", pid) && maps->size)
         return pid;
-    char path[sizeof "/proc/-2147483648/task"];
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
-    AUTO_CLOSEDIR DIR *threads = opendir(path);
-    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
-        int32_t tid = (int32_t)strtol(entry->d_name, NULL, 10);
-        if (tid && !read_file(maps, "/proc/%d/maps", tid) && maps->size)
+    AUTO_CLOSEDIR DIR *threads = proc_open_threads(pid);
+    for (int32_t tid; (tid = proc_next_id(threads));)
+        if (!read_file(maps, "/proc/%d/maps", tid) && maps->size)
             return tid;
-    }
     return 0;
 }
 

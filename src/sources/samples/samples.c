@@ -205,7 +205,7 @@ static void follow_cpus(void *state, uint64_t now)
     }
 }
 
-static void stop(void *state)
+static void stopping(void *state)
 {
     struct samples *samples = state;
     close_all(samples);
@@ -223,6 +223,6 @@ const struct source_class samples_source = {
     .needs_kernel = true,
     .create = create,
     .poll = follow_cpus,
-    .stop = stop,
+    .stopping = stopping,
     .destroy = destroy,
 };

@@ -24,7 +24,7 @@ static const struct event_type wait_type = {"wait", FIELDS(wait_fields)};
 
 struct waits {
     struct session *session;
-    struct waits_bpf *programs; /* it owns the links, which outlast the other sources' */
+    struct waits_bpf *programs;
     uint64_t threshold;
     struct map traced_since; /* by pid, for the processes that ran before they were traced */
     struct open_waits open;
@@ -95,14 +95,13 @@ static void process_changed(void *state, const struct process_change *change)
 }
 
 /* Compilers give the function a suffix when they change its parameters. */
-static bool attach_probe(struct waits_bpf *programs)
+static struct bpf_link *attach_probe(const struct bpf_program *probe)
 {
     static const char *const names[] = {"finish_task_switch.isra.0", "finish_task_switch"};
-    const struct bpf_program *probe = programs->progs.weft_wait_probe;
-    struct bpf_link **link = &programs->links.weft_wait_probe;
-    for (size_t i = 0; i < COUNT_OF(names) && !*link && bpf_program__autoload(probe); i++)
-        *link = bpf_program__attach_kprobe(probe, false, names[i]);
-    return *link;
+    struct bpf_link *link = NULL;
+    for (size_t i = 0; i < COUNT_OF(names) && !link && bpf_program__autoload(probe); i++)
+        link = bpf_program__attach_kprobe(probe, false, names[i]);
+    return link;
 }
 
 static struct error *load(struct waits *waits)
@@ -115,21 +114,22 @@ static struct error *load(struct waits *waits)
     programs->rodata->threshold = waits->threshold;
     programs->rodata->switch_gives_state = kernel_tracepoint_arguments(session, "sched_switch") > 3;
     programs->rodata->has_resume_tracepoint = has_tracepoint;
-    struct btf *types = btf__load_vmlinux_btf();
-    programs->rodata->interrupts = interrupt_layout_find(types);
-    btf__free(types);
+    programs->rodata->interrupts = interrupt_layout_find(kernel_types(session));
     bpf_program__set_autoload(programs->progs.weft_wait_end, has_tracepoint);
     bpf_program__set_autoload(programs->progs.weft_wait_probe,
                               !has_tracepoint && !access(KPROBE_SUPPORT, F_OK));
     TRY(kernel_load(session, programs->obj));
-    int result = waits_bpf__attach(programs);
-    if (result)
-        return error_system(-result, "cannot attach to the scheduler's tracepoints");
-    if (!has_tracepoint && !attach_probe(programs)) {
+    programs->links.weft_wait_open = bpf_program__attach_iter(programs->progs.weft_wait_open, NULL);
+    if (!programs->links.weft_wait_open)
+        return error_system(errno, "cannot make an iterator over the threads");
+    struct bpf_link *probe = attach_probe(programs->progs.weft_wait_probe);
+    if (probe) {
+        TRY(kernel_keep_link(session, probe));
+    } else if (!has_tracepoint) {
         programs->bss->ends_at_switch = true;
         session_warn(session, "waits will have no user stacks: that takes kprobes, or Linux 6.15");
     }
-    return NULL;
+    return kernel_attach(session, programs->obj);
 }
 
 static void destroy(void *state)
@@ -166,7 +166,7 @@ static struct error *create(struct session *session, void **state)
     return NULL;
 }
 
-static void stop(void *state)
+static void stopping(void *state)
 {
     struct waits *waits = state;
     __atomic_store_n(&waits->programs->bss->frozen, true, __ATOMIC_SEQ_CST);
@@ -184,6 +184,6 @@ const struct source_class waits_source = {
     .needs_kernel = true,
     .create = create,
     .process_changed = process_changed,
-    .stop = stop,
+    .stopping = stopping,
     .destroy = destroy,
 };
