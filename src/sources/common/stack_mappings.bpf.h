@@ -144,8 +144,9 @@ __noinline int weft_mappings_report(__u64 start, __u64 end, __u32 flags)
                   task_tid(task));
     for (__u32 step = 0; step < MAPPING_STEPS_MAX; step++) {
         __u64 last = weft_mapping_step(ring->index, start);
+        /* Another thread was changing the tree, most likely, and has finished by now. */
         if (last == MAPPING_FAILED)
-            break;
+            continue;
         if (last >= end - 1) {
             record->header.piece.detail = flags;
             break;

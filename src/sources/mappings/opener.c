@@ -8,10 +8,12 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 
 #include "base/clock.h"
 
+#define URGENT_NICENESS (-15)
 #define HELD_MAX 256
 /* A descriptor keeps its file system busy, so one that nobody takes is soon closed. */
 #define HOLD_TIME (5 * SECOND)
@@ -105,6 +107,8 @@ static void close_older(struct opener *opener, uint64_t age)
 static void *run(void *context)
 {
     struct opener *opener = context;
+    /* It has little to do, and races the target to do it. On Linux this is for one thread. */
+    setpriority(PRIO_PROCESS, (id_t)gettid(), URGENT_NICENESS);
     struct pollfd watched[] = {
         {.fd = opener->stop_fd, .events = POLLIN},
         {.fd = ring_buffer__epoll_fd(opener->ring), .events = POLLIN},

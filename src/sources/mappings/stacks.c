@@ -7,6 +7,8 @@
 
 /* Without kernel programs, /proc is read again when its account is this old. */
 #define SCAN_LIFETIME (20 * MILLISECOND)
+/* With them, it is read at most this often for code that is in no known mapping. */
+#define SEARCH_INTERVAL SECOND
 
 struct error *stack_maker_init(struct stack_maker *maker, struct processes *processes)
 {
@@ -109,9 +111,12 @@ static void add_user_frames(struct stack_maker *maker, const struct unwind_regis
 static void add_captured_frames(struct stack_maker *maker, const struct record_header *header,
                                 const __u64 saved[SAVED_COUNT], size_t piece_count)
 {
-    maker->process = processes_get(maker->processes, (int32_t)header->pid, header->ts);
-    if (maker->process && header->ts < maker->process->trusted_from)
-        maker->process = NULL;
+    struct process *process = processes_get(maker->processes, (int32_t)header->pid, header->ts);
+    /* The code came in a way that no record told of, such as shmat. */
+    if (process && !process->exited_at && header->ts > process->scanned_at + SEARCH_INTERVAL &&
+        !space_find(&process->space, saved[SAVED_IP]))
+        processes_rescan(maker->processes, process, header->ts);
+    maker->process = process && header->ts >= process->trusted_from ? process : NULL;
     struct unwind_registers registers = registers_from(saved);
     if (SAVED_MODE_IS_NATIVE(saved[SAVED_MODE])) {
         add_user_frames(maker, &registers, piece_count, UNWIND_FRAMES_MAX);
