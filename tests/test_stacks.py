@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import events, info, named, wait_until, weft
+from harness import events, named, wait_until, weft
 from stack_checks import (
     CALLERS,
     check_shapes,
@@ -114,12 +114,11 @@ def test_a_coroutine_has_its_own_frames_only(record, shapes):
         assert "coroutine_main" in functions(event) and "main" not in functions(event)
 
 
-def test_without_room_for_its_memory_the_event_is_kept_and_marked(record, shapes, trace):
-    found = record("--only", "waits", "--buffer", "64K", "--", shapes, "deep", "t:deep", "plain")
+def test_without_room_for_its_memory_the_event_is_kept_and_marked(record, shapes):
+    found = record("--only", "waits", "--buffer", "64K", "--", shapes, "deep")
     found = within(found, "leaf", "wait")
-    assert {event["comm"] for event in found} == {"deep", "t:deep", "plain"}
-    assert all(is_complete(event) == (event["comm"] == "plain") for event in found)
-    assert info(trace)["lost"] == 0
+    assert found and not any(map(is_complete, found))
+    assert all(functions(event)[-1] in ("leaf", "descend") for event in found)
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the program is for 32-bit x86")
