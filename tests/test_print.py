@@ -13,7 +13,7 @@ SCRIPT = "echo hello > file; cat file missing; exit 0"
 
 
 def to_bytes(text):
-    return b"".join(bytes([ord(c) & 255]) if "\uef80" <= c <= "\uefff" else c.encode() for c in text)
+    return b"".join(bytes([ord(c) & 255]) if ord(c) >> 7 == 0x1DF else c.encode() for c in text)
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +88,7 @@ def test_no_byte_is_lost_or_reaches_the_terminal(program, trace, tmp_path):
     hostile = program("reports/hostile.c")
     weft("record", "--data", 256, "-o", trace, "--", hostile, cwd=tmp_path)
     for form in [[], ["--json"]]:
-        assert weft("print", *form, trace).stdout.replace("\n", "").replace("\uefff", "").isprintable()
+        assert weft("print", *form, trace).stdout.replace("\n", "").isprintable()
     write = named(events(trace), "syscall_entry_write")[-1]
     assert to_bytes(write["fields"]["buf"]) == bytes(range(256))
     assert to_bytes(write["comm"]) == b"\033]0;<&\a\302\233\377\n"

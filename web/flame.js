@@ -3,7 +3,7 @@
 
 /**
  * @typedef {object} Frame
- * @property {SVGSVGElement} element
+ * @property {Element} element
  * @property {string} name
  * @property {number} depth
  * @property {number} start A share of the whole graph, like the width.
@@ -13,46 +13,51 @@
 
 const MARGIN_PERCENT = 1;
 const page = document.documentElement;
-const details = document.getElementById("details");
+const details = /** @type {Element} */ (document.getElementById("details"));
 const hint = `${details.textContent} Click a frame to zoom; Escape resets.`;
 
 /** @returns {Frame[]} */
 function readFrames() {
+  /** @type {Frame[]} */
   const all = [];
+  /** @type {Frame[]} */
   const open = [];
-  for (const element of document.getElementById("frames").children) {
-    const [depth, start, width] = element.dataset.place.split(" ").map(Number);
+  for (const element of document.querySelectorAll("#frames > svg")) {
+    const [depth, start, width] = (element.getAttribute("data-place") ?? "").split(" ").map(Number);
+    const name = element.lastChild?.textContent ?? "";
     for (const closed of open.splice(depth)) closed.end = all.length;
-    open.push({ element, name: element.lastChild.textContent, depth, start, width, end: Infinity });
+    open.push({ element, name, depth, start, width, end: Infinity });
     all.push(open[depth]);
   }
   return all;
 }
 
 /**
+ * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Element} parent
- * @param {string} tag
+ * @param {Tag} tag
  * @param {object} properties
- * @returns {HTMLElement}
+ * @returns {HTMLElementTagNameMap[Tag]}
  */
 function addControl(parent, tag, properties) {
   const control = document.createElementNS("http://www.w3.org/1999/xhtml", tag);
-  return parent.appendChild(Object.assign(control, properties));
+  parent.appendChild(Object.assign(control, properties));
+  return /** @type {HTMLElementTagNameMap[Tag]} */ (control);
 }
 
 const allFrames = readFrames();
-const toolbar = page.appendChild(document.createElementNS(page.namespaceURI, "foreignObject"));
-for (const [key, value] of Object.entries({ x: "1%", y: 54, width: "98%", height: 28 })) {
-  toolbar.setAttribute(key, value);
+const controls = page.appendChild(document.createElementNS(page.namespaceURI, "foreignObject"));
+for (const [key, value] of Object.entries({ x: "1%", y: "54", width: "98%", height: "28" })) {
+  controls.setAttribute(key, value);
 }
-const query = addControl(toolbar, "input", {
+const query = addControl(controls, "input", {
   id: "search",
   type: "search",
   placeholder: "Search by regular expression (/)",
   ariaLabel: "Search",
 });
-const reset = addControl(toolbar, "button", { id: "reset", textContent: "Reset zoom" });
-const matched = addControl(toolbar, "output", { id: "matched" });
+const reset = addControl(controls, "button", { id: "reset", textContent: "Reset zoom" });
+const matched = addControl(controls, "output", { id: "matched" });
 
 /** @param {number} chosen The index of the frame that is to fill the width. */
 function zoom(chosen) {
@@ -103,10 +108,10 @@ function search() {
 
 /**
  * @param {Event} event
- * @returns {?SVGSVGElement}
+ * @returns {?Element}
  */
 function frameUnder(event) {
-  return event.target.closest("#frames > svg");
+  return event.target instanceof Element ? event.target.closest("#frames > svg") : null;
 }
 
 page.addEventListener("click", (event) => {
@@ -114,7 +119,7 @@ page.addEventListener("click", (event) => {
   if (element) zoom(allFrames.findIndex((frame) => frame.element === element));
 });
 page.addEventListener("mouseover", (event) => {
-  details.textContent = frameUnder(event)?.firstChild.textContent ?? hint;
+  details.textContent = frameUnder(event)?.firstChild?.textContent ?? hint;
 });
 window.addEventListener("keydown", (event) => {
   const asksToFind = event.key === "f" && (event.ctrlKey || event.metaKey);

@@ -63,7 +63,7 @@ struct error *flame_write_folded(const struct profile *profile, const struct fla
         path_sizes[node->index] = path.size;
         if (!node->self[SIDE_MAIN] && !node->self[SIDE_BASELINE])
             continue;
-        buffer_append(&out, path.data, path.size);
+        buffer_append_text(&out, buffer_text(&path));
         if (options->compares)
             put_folded_count(&out, node->self[SIDE_BASELINE], options->off_cpu);
         put_folded_count(&out, node->self[SIDE_MAIN], options->off_cpu);
@@ -104,7 +104,7 @@ static double change_of(const struct drawing *drawing, const struct profile_node
 static void plan_drawing(struct drawing *drawing)
 {
     const struct profile *profile = drawing->profile;
-    for (;; drawing->narrowest = MAX(drawing->narrowest * 1.5, 1e-7)) {
+    for (;;) {
         uint32_t depth = 0;
         drawing->left_out = 0;
         for (size_t i = 0; i < profile->nodes.count; i++) {
@@ -118,6 +118,7 @@ static void plan_drawing(struct drawing *drawing)
         drawing->height = HEADER_HEIGHT + (depth + 1) * ROW_HEIGHT + FOOTER_HEIGHT;
         if (profile->nodes.count - drawing->left_out <= FRAMES_MAX)
             return;
+        drawing->narrowest = MAX(drawing->narrowest * 1.5, 1e-7);
     }
 }
 

@@ -145,9 +145,17 @@ static void put_threads(struct page *page)
     }
 }
 
-static void describe_function(struct buffer *out, const struct symbol *symbol)
+/* With its module only where another function has the same name. */
+static void describe_function(struct page *page, const struct symbol *symbol)
 {
-    buffer_printf(out, "%s%s", symbol->name, symbol->kind == SYMBOL_KERNEL ? "_[k]" : "");
+    buffer_printf(&page->cell, "%s%s", symbol->name, symbol->kind == SYMBOL_KERNEL ? "_[k]" : "");
+    for (size_t i = 0; symbol->module && i < page->report->function_count; i++) {
+        const struct symbol *other = page->report->functions[i].symbol;
+        if (other != symbol && other->kind == symbol->kind && !strcmp(other->name, symbol->name)) {
+            buffer_printf(&page->cell, " (%s)", basename(symbol->module));
+            break;
+        }
+    }
 }
 
 /*
@@ -190,12 +198,12 @@ static void put_functions(struct page *page)
         if (has_self) {
             buffer_printf(page->out, "  %5.1f%% %5.1f%%  ", percent(function->self, samples),
                           percent(function->total, samples));
-            describe_function(&page->cell, function->symbol);
+            describe_function(page, function->symbol);
         }
         put_cell(page, has_self ? SELF_WIDTH : SELF_WIDTH + 17);
         if (caller) {
             buffer_printf(page->out, "%5.1f%%  ", percent(caller->total, samples));
-            describe_function(&page->cell, caller->symbol);
+            describe_function(page, caller->symbol);
             put_cell(page, PAGE_WIDTH - SELF_WIDTH - 25);
             caller = next_by_total(report, caller);
         }

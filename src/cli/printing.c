@@ -105,6 +105,8 @@ struct error *print_input(struct input *input, const struct print_options *optio
     if (options->where)
         TRY(input_add_hooks(input, &(struct hooks){EVENT_LOST, &printer, count_hidden_loss}));
     struct error *error = reading_run(&printer.reading);
+    if (printer.out.size) /* the input failed, and that is the error to tell of */
+        error_destroy(flush(&printer));
     if (printer.hidden_losses)
         cli_message("%s events were lost in the recording, and some of them may have matched",
                     format_count(printer.hidden_losses).text);
