@@ -96,6 +96,12 @@ static void process_changed(void *state, const struct process_change *change)
     pollers_tell(source->pollers, is_attached ? NEWS_ATTACHED : NEWS_STARTED, pid);
 }
 
+/* Context switches are still being counted, and must not seem to cease in the last period. */
+static void stopping(void *state)
+{
+    pollers_ask_to_stop(((struct counters_source *)state)->pollers);
+}
+
 static void stop(void *state)
 {
     pollers_stop(((struct counters_source *)state)->pollers);
@@ -201,6 +207,7 @@ const struct source_class counters_source = {
     .start = start,
     .poll = pass_on_warnings,
     .process_changed = process_changed,
+    .stopping = stopping,
     .stop = stop,
     .destroy = destroy,
 };

@@ -356,11 +356,18 @@ static void abandon(struct pollers *pollers, struct poller *poller)
     pthread_detach(poller->thread);
 }
 
-void pollers_stop(struct pollers *pollers)
+void pollers_ask_to_stop(struct pollers *pollers)
 {
     pthread_mutex_lock(&pollers->lock);
     pollers->is_stopping = true;
     pthread_cond_broadcast(&pollers->changed);
+    pthread_mutex_unlock(&pollers->lock);
+}
+
+void pollers_stop(struct pollers *pollers)
+{
+    pollers_ask_to_stop(pollers);
+    pthread_mutex_lock(&pollers->lock);
     uint64_t now = clock_now();
     while (pollers->started_count) {
         struct poller *poller = &pollers->all.items[--pollers->started_count];

@@ -33,6 +33,9 @@ struct pollers *pollers_create(struct catalog *catalog, uint64_t interval, bool 
 struct error *pollers_start(struct pollers *pollers);
 void pollers_stop(struct pollers *pollers);
 
+/* Has the last reading taken now, and does not wait for it. */
+void pollers_ask_to_stop(struct pollers *pollers);
+
 void pollers_destroy(struct pollers *pollers);
 
 /* The readers hear of it before their next reading. */
