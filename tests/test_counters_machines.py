@@ -191,6 +191,8 @@ def test_hotplug_idle_disk_and_cgroup(guest, tmp_path):
         kill $!; wait
 
         mkdir /sys/fs/cgroup/box
+        weft record -o bare.weft $only page-faults --cgroup /box -d 10ms 2>bare.messages
+        echo +pids >/sys/fs/cgroup/cgroup.subtree_control
         weft record -o box.weft $only page-faults --cgroup /box &
         until [ -e box.weft ]; do sleep 0.1; done
         workload touch=9000
@@ -216,6 +218,7 @@ def test_hotplug_idle_disk_and_cgroup(guest, tmp_path):
             assert first["event"] != second["event"]
             assert first["event"] == "cpu_idle_exit" or first["fields"] == second["fields"]
 
+    assert "no perf_event controller" in (folder / "bare.messages").read_text()
     assert 2000 <= total(events(folder / "box.weft"), "page-faults") < 3000
 
 

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
+#include <sched.h>
 #include <sys/syscall.h>
 
 #include "sources/counters/perf.h"
@@ -82,6 +83,21 @@ static int try_opening(const struct perf_reader *self)
     return code;
 }
 
+/* Returns why the cgroup cannot be counted, or NULL. */
+static const char *enter_cgroup(struct perf_reader *self, struct catalog *catalog)
+{
+    const char *folder = catalog->circumstances.cgroup;
+    self->cgroup_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    self->has_cgroup = self->cgroup_fd >= 0;
+    struct meter meter = {0};
+    int code = self->has_cgroup ? open_meter(self, &meter, -1, sched_getcpu(), false) : errno;
+    close_meter(&meter);
+    if (code == ENOENT && self->has_cgroup)
+        return "the cgroup has no perf_event controller: it is mounted as cgroup v1, or the root's "
+               "cgroup.subtree_control is empty";
+    return code ? catalog_text(catalog, "%s: %s", folder, strerror(code)) : NULL;
+}
+
 static void probe_event(struct reader *reader, struct catalog *catalog)
 {
     struct perf_reader *self = (struct perf_reader *)reader;
@@ -101,11 +117,7 @@ static void probe_event(struct reader *reader, struct catalog *catalog)
         /* It is another quantity, so it has another name. A clock runs in the kernel anyway. */
         counter->name = catalog_text(catalog, "%s:u", counter->name);
     } else if (self->target == TARGET_CGROUP) {
-        const char *folder = catalog->circumstances.cgroup;
-        self->cgroup_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        self->has_cgroup = self->cgroup_fd >= 0;
-        if (!self->has_cgroup)
-            counter->missing = catalog_text(catalog, "%s: %s", folder, strerror(errno));
+        counter->missing = enter_cgroup(self, catalog);
     }
 }
 
