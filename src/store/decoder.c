@@ -15,8 +15,7 @@ struct series_reading {
 
 struct context_reading {
     struct series_reading *series;
-    const struct task *task;
-    int32_t cpu;
+    struct event event; /* its type, task and CPU stay; the rest is set for each delivery */
 };
 
 /* One chunk. All that it points to is the unpacker's. */
@@ -28,7 +27,7 @@ struct reading {
     const struct span *span;
     size_t series_count;
     struct series_reading *series;
-    const struct context_reading *contexts;
+    struct context_reading *contexts;
     const uint64_t *order;
     size_t file_count;
     struct event_file *files;
@@ -102,8 +101,9 @@ static size_t unpack_contexts(struct reading *reading, struct cursor *in)
     for (size_t i = 0; i < count; i++)
         contexts[i] = (struct context_reading){
             .series = &reading->series[series[i]],
-            .task = task_numbers[i] ? &tasks[task_numbers[i] - 1] : NULL,
-            .cpu = (int32_t)cpus[i],
+            .event.type = reading->series[series[i]].type,
+            .event.task = task_numbers[i] ? &tasks[task_numbers[i] - 1] : NULL,
+            .event.cpu = (int32_t)cpus[i],
         };
     reading->contexts = contexts;
     return count;
@@ -136,7 +136,7 @@ static bool unpack_order(struct reading *reading)
     uint64_t *order = unpacker_allocate(reading->unpacker, &in, count, sizeof *order);
     if (!order || !unpack_column(reading->unpacker, &in, order, count))
         return false;
-    const struct context_reading *contexts = reading->contexts;
+    struct context_reading *contexts = reading->contexts;
     for (size_t i = 0; i < count; i++) {
         if (UNLIKELY(order[i] >= context_count))
             return false;
@@ -335,30 +335,31 @@ static bool unpack_wanted(struct reading *reading)
 
 static struct error *deliver(struct reading *reading)
 {
-    const struct context_reading *contexts = reading->contexts;
+    struct context_reading *contexts = reading->contexts;
     const uint64_t *end = reading->order + reading->span->count;
     uint64_t from = reading->consumer->from;
     uint64_t to = reading->consumer->to;
     uint64_t ts = reading->span->first;
     for (const uint64_t *next = reading->order; next < end; next++) {
-        const struct context_reading *context = &contexts[*next];
+        struct context_reading *context = &contexts[*next];
         struct series_reading *series = context->series;
         ts += *series->steps++;
         if (!series->receiver.event)
             continue;
-        struct event event = {ts, series->type, series->values, context->task, .cpu = context->cpu};
+        struct event *event = &context->event;
+        event->ts = ts;
+        event->values = series->values;
         series->values += series->field_count;
         if (series->file_counts) {
-            event.file_count = (uint32_t)*series->file_counts++;
-            event.files = series->files;
-            series->files += event.file_count;
+            event->file_count = (uint32_t)*series->file_counts++;
+            event->files = series->files;
+            series->files += event->file_count;
         }
         size_t stack = series->stacks ? *series->stacks++ : 0;
         if (UNLIKELY(ts < from || ts > to))
             continue;
-        if (stack)
-            event.stack = stack_tree_get(&reading->stacks, stack);
-        TRY(series->receiver.event(series->receiver.context, &event));
+        event->stack = stack ? stack_tree_get(&reading->stacks, stack) : NULL;
+        TRY(series->receiver.event(series->receiver.context, event));
     }
     return NULL;
 }
