@@ -29,6 +29,11 @@ struct node_key {
     uint32_t location;
 };
 
+struct path_step {
+    struct location_key location;
+    uint32_t node;
+};
+
 struct stack_key {
     uint32_t leaf; /* or 0 */
     uint32_t end;
@@ -52,11 +57,20 @@ uint32_t stack_table_add(struct stack_table *table, const struct stack *stack)
 {
     size_t count = MIN(stack->count, (uint32_t)STACK_LOCATIONS_MAX);
     struct stack_key key = {.end = count < stack->count ? STACK_TOO_DEEP : stack->end};
-    for (size_t i = count; i-- > 0;) {
-        const struct frame *frame = &stack->frames[i];
+    if (!ARRAY_RESERVE(&table->previous, count))
+        return 0;
+    for (size_t depth = 0; depth < count; depth++) {
+        const struct frame *frame = &stack->frames[count - 1 - depth];
         struct location_key location = {frame->module, frame->address, store_frame(table, frame)};
-        struct node_key node = {key.leaf, intern(&table->locations, &location, sizeof location)};
-        key.leaf = intern(&table->nodes, &node, sizeof node);
+        struct path_step *step = &table->previous.items[depth];
+        if (depth >= table->previous.count ||
+            memcmp(&step->location, &location, sizeof location) != 0) {
+            struct node_key node = {key.leaf,
+                                    intern(&table->locations, &location, sizeof location)};
+            *step = (struct path_step){location, intern(&table->nodes, &node, sizeof node)};
+            table->previous.count = depth + 1;
+        }
+        key.leaf = step->node;
     }
     if (table->locations.failed || table->nodes.failed)
         return 0;
@@ -66,7 +80,8 @@ uint32_t stack_table_add(struct stack_table *table, const struct stack *stack)
 size_t stack_table_footprint(const struct stack_table *table)
 {
     return interner_footprint(&table->names) + interner_footprint(&table->locations) +
-           interner_footprint(&table->nodes) + interner_footprint(&table->stacks);
+           interner_footprint(&table->nodes) + interner_footprint(&table->stacks) +
+           table->previous.capacity * sizeof *table->previous.items;
 }
 
 void stack_table_deinit(struct stack_table *table)
@@ -75,6 +90,8 @@ void stack_table_deinit(struct stack_table *table)
     interner_deinit(&table->locations);
     interner_deinit(&table->nodes);
     interner_deinit(&table->stacks);
+    free(table->previous.items);
+    *table = (struct stack_table){0};
 }
 
 /* What naming the locations yields. */

@@ -10,6 +10,8 @@ struct stack_table {
     struct interner locations; /* struct location_key */
     struct interner nodes;     /* struct node_key */
     struct interner stacks;    /* struct stack_key */
+    /* The last stack from its root, which the next one mostly shares. */
+    ARRAY(struct path_step) previous;
 };
 
 /* The stack's number, from 1; 0 without memory. */
