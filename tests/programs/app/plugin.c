@@ -1,0 +1,12 @@
+#include <weft/trace.h>
+
+__attribute__((constructor)) static void loaded(void)
+{
+    WEFT_EVENT(plugin, loaded);
+}
+
+void plugin_fire(int number)
+{
+    WEFT_EVENT(plugin, call, WEFT_FIELD(number, number));
+    WEFT_EVENT(plugin, variant, WEFT_FIELD(variant, VARIANT));
+}
