@@ -8,8 +8,8 @@ from stack_checks import check_shapes, functions, is_complete, kernel_functions,
 SHAPES = ("deep", "large", "signalled", "alternate", "t:large")
 SCRIPT = f"""
 weft record -o shapes.weft --only samples,waits -F 250 -- shapes {" ".join(SHAPES)}
-weft record -o libraries.weft --only waits -- \\
-    loader churn open:/first.so run close open:/other.so run close
+weft record -o libraries.weft --only waits --wait-threshold 10us -- \\
+    loader churn open:/first.so run run run close open:/other.so run run run close
 weft record -o wakers.weft --only waits -- sh -c 'waiter pipe; waiter crowd'
 
 STAY=1 shapes plain >staying &
@@ -58,6 +58,7 @@ def test_wakers(results):
     found = events(results / "wakers.weft")
     assert "writer" in {e["fields"].get("waker_comm") for e in within(found, "read_pipe", "wait")}
     naps = within(found, "nap", "wait")
+    assert all("schedule" in kernel_functions(event)[0] for event in naps)
     assert naps and not any("waker_tid" in event["fields"] for event in naps)
 
 

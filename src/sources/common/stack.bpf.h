@@ -182,7 +182,8 @@ static __always_inline void stack_add_kernel(struct ring *ring, struct stack_ker
                    sizeof kernel->piece + (size > 0 ? size : 0));
 }
 
-static __always_inline void stack_capture(void *ctx, struct ring *ring)
+/* Leaves out the innermost kernel frames, as a kprobe must: its first is no return address. */
+static __always_inline void stack_capture_skipping(void *ctx, struct ring *ring, const __u8 skipped)
 {
     struct stack_kernel_piece *kernel = ring_reserve(ring, sizeof *kernel);
     if (!kernel) {
@@ -192,7 +193,12 @@ static __always_inline void stack_capture(void *ctx, struct ring *ring)
         return;
     }
     stack_add_kernel(ring, kernel,
-                     bpf_get_stack(ctx, kernel->addresses, sizeof kernel->addresses, 0), 0);
+                     bpf_get_stack(ctx, kernel->addresses, sizeof kernel->addresses, skipped), 0);
     if (!stack_capture_user(ring))
         kernel->piece.detail = STACK_USER_MISSING;
+}
+
+static __always_inline void stack_capture(void *ctx, struct ring *ring)
+{
+    stack_capture_skipping(ctx, ring, 0);
 }

@@ -208,7 +208,6 @@ static void follow_cpus(void *state, uint64_t now)
 static void stopping(void *state)
 {
     struct samples *samples = state;
-    close_all(samples);
     samples->next_check = TIME_NEVER;
     uint64_t limit = read_rate_limit();
     if (limit < samples->frequency)

@@ -21,10 +21,16 @@ static struct error *read_reports(const struct bpf_link *iterator, struct buffer
             return error_no_memory();
         size = fd < 0 ? -1 : read(fd, room, most);
         if (size < 0 && errno != EAGAIN && errno != EINTR)
-            return error_system(errno, "cannot list the threads that are still waiting");
+            return error_system(errno, "cannot list the threads that are waiting");
         reports->size += (size_t)MAX(size, 0);
     }
     return NULL;
+}
+
+struct error *open_waits_note(const struct bpf_link *iterator)
+{
+    AUTO_BUFFER struct buffer nothing = {0};
+    return read_reports(iterator, &nothing);
 }
 
 /* Every size here is a multiple of 8, as in a ring. */

@@ -38,6 +38,7 @@ struct bpf_iter__task {
 struct thread_state {
     struct wait wait;
     __u64 switches; /* as of the wait's start */
+    bool ended_while_frozen;
 };
 
 struct {
@@ -56,6 +57,14 @@ const volatile struct interrupt_layout interrupts;
 bool ends_at_switch;
 /* Set when the recording ends, so that the open waits stay as they are. */
 bool frozen;
+/* Waits that may have been long, and whose start or end was not seen. */
+__u64 missed;
+
+enum hook {
+    AT_TRACEPOINT,
+    AT_PROBE,
+    AT_SWITCH
+};
 
 static __always_inline __u64 switches_of(const struct task_struct *task)
 {
@@ -66,11 +75,6 @@ static __always_inline __u64 switches_of(const struct task_struct *task)
 static __always_inline __u32 kernel_state_of(const struct task_struct *task)
 {
     return ((const struct task_struct___waits *)task)->__state;
-}
-
-static __always_inline bool is_followed(const struct task_struct *task)
-{
-    return is_traced(task_pid(task)) && !frozen;
 }
 
 static __always_inline bool is_on_cpu(const struct task_struct *task)
@@ -96,7 +100,7 @@ static __always_inline struct thread_state *state_of(struct task_struct *task, c
 }
 
 static __always_inline void write_wait(void *context, struct task_struct *task,
-                                       const struct wait *wait, const bool is_current)
+                                       const struct wait *wait, const enum hook hook)
 {
     struct ring *ring = ring_begin(RING_BULK, 1);
     if (!ring)
@@ -109,8 +113,8 @@ static __always_inline void write_wait(void *context, struct task_struct *task,
     record->wait = *wait;
     ring_add_head(ring, &record->header, RECORD_WAIT, sizeof *record, task_pid(task),
                   task_tid(task));
-    if (is_current) {
-        stack_capture(context, ring);
+    if (hook != AT_SWITCH) {
+        stack_capture_skipping(context, ring, hook == AT_PROBE);
     } else {
         struct stack_kernel_piece *kernel = ring_reserve(ring, sizeof *kernel);
         if (kernel)
@@ -122,15 +126,18 @@ static __always_inline void write_wait(void *context, struct task_struct *task,
     ring_commit(ring);
 }
 
-static __always_inline int end_wait(void *context, struct task_struct *task, const bool is_current)
+static __always_inline int end_wait(void *context, struct task_struct *task, const enum hook hook)
 {
-    struct thread_state *state = is_followed(task) ? state_of(task, true) : NULL;
+    struct thread_state *state = is_traced(task_pid(task)) ? state_of(task, true) : NULL;
     if (!state || state->wait.since == WAIT_NONE)
         return 0;
+    if (frozen) {
+        state->ended_while_frozen = true;
+        return 0;
+    }
     if (bpf_ktime_get_ns() - state->wait.since > threshold)
-        write_wait(context, task, &state->wait, is_current);
+        write_wait(context, task, &state->wait, hook);
     state->wait.since = WAIT_NONE;
-    /* Not when the next wait begins: its waker may come just before that. */
     state->wait.waker_tid = 0;
     return 0;
 }
@@ -151,15 +158,16 @@ static __always_inline void begin_wait(__u64 *context)
     if (frozen)
         return;
     __u64 now = bpf_ktime_get_ns();
-    if (state) {
-        state->wait.since = now;
-        state->wait.state = reason;
-        state->switches = switches_of(task);
+    if (!state || (state->wait.since != WAIT_NONE && now - state->wait.since > threshold))
+        __sync_fetch_and_add(&missed, 1);
+    if (!state)
         return;
-    }
-    struct ring *ring = ring_at(bpf_get_smp_processor_id() * RING_LANES);
-    if (ring)
-        ring_count_loss(ring, 1, now);
+    state->wait.since = now;
+    state->wait.state = reason;
+    state->switches = switches_of(task);
+    /* Its waker may come just before the switch. One that came sooner ended some other wait. */
+    if (task_state_from_kernel(kernel_state_of(task)) != STATE_RUNNABLE)
+        state->wait.waker_tid = 0;
 }
 
 SEC("tp_btf/sched_switch")
@@ -168,7 +176,7 @@ int weft_wait_begin(__u64 *context)
     if (is_traced(task_pid((void *)context[1])))
         begin_wait(context);
     if (!has_resume_tracepoint && ends_at_switch)
-        end_wait(context, (void *)context[2], false);
+        end_wait(context, (void *)context[2], AT_SWITCH);
     return 0;
 }
 
@@ -177,14 +185,14 @@ SEC("tp_btf/sched_exit_tp")
 int weft_wait_end(__u64 *context)
 {
     bool has_switched = context[0] & 1;
-    return has_switched ? end_wait(context, current_task(), true) : 0;
+    return has_switched ? end_wait(context, current_task(), AT_TRACEPOINT) : 0;
 }
 
 /* On finish_task_switch, the first thing that a thread does when it is back. */
 SEC("kprobe")
 int weft_wait_probe(void *context)
 {
-    return end_wait(context, current_task(), true);
+    return end_wait(context, current_task(), AT_PROBE);
 }
 
 /*
@@ -212,7 +220,8 @@ SEC("tp_btf/sched_waking")
 int weft_wait_wake(__u64 *context)
 {
     struct task_struct *task = (void *)context[0];
-    struct thread_state *state = is_followed(task) ? state_of(task, false) : NULL;
+    struct thread_state *state =
+        is_traced(task_pid(task)) && !frozen ? state_of(task, false) : NULL;
     if (!state)
         return 0;
     struct task_struct *waker = current_task();
@@ -239,6 +248,7 @@ static __always_inline void report_stack(struct task_struct *task)
                            : stack_top(owner, sp);
 }
 
+/* At the start, it only notes how each thread is waiting. */
 SEC("iter/task")
 int weft_wait_open(struct bpf_iter__task *context)
 {
@@ -247,15 +257,14 @@ int weft_wait_open(struct bpf_iter__task *context)
     if (!task || !is_traced(task_pid(task)) || waiter->exit_state)
         return 0;
     const struct thread_state *state = state_of(task, false);
-    if (!state || state->wait.since == WAIT_NONE)
+    if (!frozen || !state || state->wait.since == WAIT_NONE)
         return 0;
     report.record.header.pid = task_pid(task);
     report.record.header.tid = task_tid(task);
     report.record.wait = state->wait;
     report.is_still_waiting = !is_on_cpu(task) && switches_of(task) == state->switches;
-    /* That waker ended an earlier wait, before it came to a switch. */
-    if (report.is_still_waiting && task_state_from_kernel(kernel_state_of(task)) != STATE_RUNNABLE)
-        report.record.wait.waker_tid = 0;
+    if (!report.is_still_waiting && !state->ended_while_frozen)
+        return 0;
     report_stack(task);
     bpf_seq_write(context->meta->seq, &report, sizeof report);
     return 0;

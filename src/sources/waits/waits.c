@@ -166,6 +166,14 @@ static struct error *create(struct session *session, void **state)
     return NULL;
 }
 
+static struct error *start(void *state)
+{
+    const struct waits *waits = state;
+    if (session_settings(waits->session)->target == TARGET_COMMAND)
+        return NULL;
+    return open_waits_note(waits->programs->links.weft_wait_open);
+}
+
 static void stopping(void *state)
 {
     struct waits *waits = state;
@@ -179,11 +187,20 @@ static void stopping(void *state)
         waits->end = end;
 }
 
+static void finish(void *state, uint64_t end)
+{
+    const struct waits *waits = state;
+    session_emit_lost(waits->session, end, CPU_UNKNOWN, NULL, waits->programs->bss->missed,
+                      "the kernel did not report both ends of a wait");
+}
+
 const struct source_class waits_source = {
     .name = "waits",
     .needs_kernel = true,
     .create = create,
+    .start = start,
     .process_changed = process_changed,
     .stopping = stopping,
+    .finish = finish,
     .destroy = destroy,
 };
