@@ -26,7 +26,8 @@ def functions(event):
 
 
 def kernel_functions(event):
-    return [frame["function"] for frame in event["stack"] if frame["module"] == "[kernel]"]
+    frames = event.get("stack", [])
+    return [frame["function"] for frame in frames if frame["module"] == "[kernel]"]
 
 
 def is_complete(event):

@@ -24,6 +24,9 @@ taskset 2 split
 kill -TERM $recorder
 wait $recorder
 
+mount -t tmpfs none /sys/bus/event_source/devices
+weft record -o unprobed.weft --only waits -- waiter pipe 2>warning
+
 echo 100 >/proc/sys/kernel/perf_event_max_sample_rate
 weft record -o none.weft -F 101 -- true 2>refusal || true
 """
@@ -68,9 +71,17 @@ def test_the_whole_system_with_a_cpu_that_comes_online(results):
     (staying,) = within(found, "leaf", "wait")
     assert staying["fields"]["open"] and is_complete(staying) and "main" in functions(staying)
     workers = [event for event in named(found, "wait") if event["comm"].startswith("kworker")]
-    assert any("worker_thread" in kernel_functions(event) for event in workers if "stack" in event)
+    assert any("worker_thread" in kernel_functions(event) for event in workers)
     assert not any(map(functions, workers))
 
 
 def test_a_rate_above_the_limit(results):
     assert "at most 100 times a second" in (results / "refusal").read_text()
+
+
+def test_without_kprobes_waits_have_kernel_frames_only(results):
+    waits = named(events(results / "unprobed.weft"), "wait")
+    reading = [event for event in waits if "vfs_read" in kernel_functions(event)]
+    assert "writer" in {event["fields"].get("waker_comm") for event in reading}
+    assert not any(map(functions, waits)) and not any(map(is_complete, reading))
+    assert "no user stacks" in (results / "warning").read_text()
