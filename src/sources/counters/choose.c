@@ -22,8 +22,10 @@ static bool mark(struct catalog *catalog, const char *word, bool chosen)
 {
     bool found = false;
     for (size_t i = 0; i < catalog->counters.count; i++) {
-        if (matches(catalog->counters.items[i], word)) {
-            catalog->counters.items[i]->chosen = chosen;
+        struct counter *counter = catalog->counters.items[i];
+        if (matches(counter, word)) {
+            counter->chosen = chosen;
+            counter->is_named = chosen && (counter->is_named || strcmp(word, "default") != 0);
             found = true;
         }
     }

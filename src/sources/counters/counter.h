@@ -33,6 +33,7 @@ struct counter {
     struct reader *reader;
     uint32_t id;
     bool chosen;
+    bool is_named; /* chosen by the user, and not merely as a default */
 };
 
 static inline bool counter_is_wanted(const struct counter *counter)

@@ -129,7 +129,7 @@ static void warn_of_missing(struct session *session, const struct catalog *catal
     for (size_t i = 0; i <= catalog->counters.count; i++) {
         const struct counter *counter =
             i < catalog->counters.count ? catalog->counters.items[i] : NULL;
-        if (counter && !(counter->chosen && counter->missing))
+        if (counter && !(counter->is_named && counter->missing))
             continue;
         if (reason && (!counter || strcmp(reason, counter->missing) != 0)) {
             session_warn(session, "missing, so not recorded: %s\n%s", buffer_text(&names), reason);
@@ -174,7 +174,7 @@ static struct error *create(struct session *session, void **state)
     if (interval < INTERVAL_LEAST || interval > INTERVAL_MOST)
         return error_usage("--interval: %s is not between 1ms and 24h",
                            format_duration(interval).text);
-    bool is_chosen = settings->counters.count != 0;
+    bool is_thrifty = !settings->counters.count && !settings->interval;
 
     CLEANUP(catalog_destroy_scoped) struct catalog *owned = NULL;
     TRY(catalog_create((struct circumstances){settings->target, session_cgroup_path(session),
@@ -182,18 +182,17 @@ static struct error *create(struct session *session, void **state)
                        &owned));
     TRY(catalog_choose(owned, &settings->counters));
     TRY(note_missing(session, owned));
-    if (is_chosen)
-        warn_of_missing(session, owned);
+    warn_of_missing(session, owned);
 
     CLEANUP(destroy_scoped) struct counters_source *source = malloc(sizeof *source);
     if (!source)
         return error_no_memory();
     *source = (struct counters_source){session, .stream = {refresh, deliver}};
-    source->pollers = pollers_create(owned, interval, !is_chosen && !settings->interval);
+    source->pollers = pollers_create(owned, interval, is_thrifty);
     if (!source->pollers)
         return error_no_memory();
     const struct catalog *catalog = TAKE(owned);
-    TRY(series_table_init(&source->series, session, catalog, is_chosen));
+    TRY(series_table_init(&source->series, session, catalog));
     TRY(hooks_init(&source->hooks, &source->series));
     if (has_counter_by_cpu(catalog))
         TRY(core_table_init(&source->cores));

@@ -157,7 +157,7 @@ struct error *add_file_counter(struct catalog *catalog, const char *name)
     if (catalog_find(catalog, name))
         return NULL;
     struct counter model = {catalog_text(catalog, "%s", name), "a number in a file"};
-    model.chosen = true;
+    model.chosen = model.is_named = true;
     model.kind =
         strncmp(name, DELTA_PREFIX, strlen(DELTA_PREFIX)) ? COUNTER_ABSOLUTE : COUNTER_DELTA;
     const char *rest = strchr(name, ':') + 1;

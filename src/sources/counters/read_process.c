@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "base/map.h"
+#include "sources/common/tasks.h"
 #include "sources/counters/readers.h"
 #include "sources/counters/scan.h"
 
@@ -65,13 +66,10 @@ static const char *read_own_file(struct process_reader *self, struct sink *sink,
 /* Once a thread has exited, its file shows no memory, though the other threads may carry on. */
 static void try_another_thread(struct process *process)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/task", process->pid);
-    AUTO_CLOSEDIR DIR *threads = opendir(path);
+    AUTO_CLOSEDIR DIR *threads = proc_open_threads(process->pid);
     process->was_searched = true;
-    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
-        int32_t tid = (int32_t)strtol(entry->d_name, NULL, 10);
-        if (tid > 0 && tid != process->tid) {
+    for (int32_t tid; (tid = proc_next_id(threads));) {
+        if (tid != process->tid) {
             kept_file_close(&process->sizes_file);
             kept_file_close(&process->faults_file);
             process->tid = tid;

@@ -49,9 +49,9 @@ static bool are_alike(const struct counter *left, const struct counter *right)
 }
 
 struct error *series_table_init(struct series_table *table, struct session *session,
-                                const struct catalog *catalog, bool shows_first_zero)
+                                const struct catalog *catalog)
 {
-    *table = (struct series_table){session, catalog, shows_first_zero};
+    *table = (struct series_table){session, catalog};
     table->types = calloc(catalog->counters.count + 1, sizeof(void *));
     if (!table->types)
         return error_no_memory();
@@ -163,7 +163,7 @@ static void advance(struct series_table *table, const struct reading *reading,
         return;
     }
     if (!series->ts) {
-        series->shows_zero = table->shows_first_zero;
+        series->shows_zero = counter->is_named; /* so that it appears at all */
         if (counter->kind == COUNTER_DELTA && counter->scope == SCOPE_PROCESS && process)
             series->ts = process->start;
     }

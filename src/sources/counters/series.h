@@ -8,7 +8,6 @@
 struct series_table {
     struct session *session;
     const struct catalog *catalog;
-    bool shows_first_zero;           /* so that a counter that the user asked for appears */
     const struct event_type **types; /* by counter id */
     struct arena arena;
     struct map series;
@@ -17,7 +16,7 @@ struct series_table {
 };
 
 struct error *series_table_init(struct series_table *table, struct session *session,
-                                const struct catalog *catalog, bool shows_first_zero);
+                                const struct catalog *catalog);
 void series_table_deinit(struct series_table *table);
 
 /* All in time order with the events. A process's totals start at zero, unless it ran untraced. */
