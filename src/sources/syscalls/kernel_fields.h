@@ -1,0 +1,88 @@
+/*
+ * The members of kernel structures that the programs read by address. Their offsets are found in
+ * one pass over the kernel's types; libbpf's relocation would make a pass for each structure, and
+ * that took longer than verifying the programs.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+/* The structure, the member's name here, and its path. An optional one's offset is 0 if missing. */
+#define KERNEL_FIELDS(REQUIRED, OPTIONAL)                                                          \
+    REQUIRED(task_struct, mm, "mm")                                                                \
+    REQUIRED(task_struct, fs, "fs")                                                                \
+    REQUIRED(task_struct, files, "files")                                                          \
+    REQUIRED(task_struct, signal, "signal")                                                        \
+    REQUIRED(task_struct, pending_list, "pending.list")                                            \
+    REQUIRED(mm_struct, start_stack, "start_stack")                                                \
+    REQUIRED(mm_struct, env_end, "env_end")                                                        \
+    REQUIRED(fs_struct, root, "root")                                                              \
+    REQUIRED(fs_struct, pwd, "pwd")                                                                \
+    REQUIRED(path, mnt, "mnt")                                                                     \
+    REQUIRED(path, dentry, "dentry")                                                               \
+    REQUIRED(files_struct, fdt, "fdt")                                                             \
+    REQUIRED(fdtable, max_fds, "max_fds")                                                          \
+    REQUIRED(fdtable, fd, "fd")                                                                    \
+    REQUIRED(file, f_path, "f_path")                                                               \
+    REQUIRED(file, f_inode, "f_inode")                                                             \
+    REQUIRED(file, private_data, "private_data")                                                   \
+    REQUIRED(file, f_ep, "f_ep")                                                                   \
+    REQUIRED(inode, i_ino, "i_ino")                                                                \
+    REQUIRED(inode, i_private, "i_private")                                                        \
+    REQUIRED(super_block, s_magic, "s_magic")                                                      \
+    REQUIRED(dentry, hash_back, "d_hash.pprev")                                                    \
+    REQUIRED(dentry, d_parent, "d_parent")                                                         \
+    REQUIRED(dentry, hash_len, "d_name.hash_len")                                                  \
+    REQUIRED(dentry, name, "d_name.name")                                                          \
+    REQUIRED(dentry, d_inode, "d_inode")                                                           \
+    REQUIRED(dentry, d_op, "d_op")                                                                 \
+    REQUIRED(dentry, d_sb, "d_sb")                                                                 \
+    REQUIRED(dentry_operations, d_dname, "d_dname")                                                \
+    REQUIRED(vfsmount, mnt_root, "mnt_root")                                                       \
+    REQUIRED(mount, mnt_parent, "mnt_parent")                                                      \
+    REQUIRED(mount, mnt_mountpoint, "mnt_mountpoint")                                              \
+    REQUIRED(mount, mnt, "mnt")                                                                    \
+    REQUIRED(ns_common, ops, "ops")                                                                \
+    REQUIRED(proc_ns_operations, name, "name")                                                     \
+    REQUIRED(socket, file, "file")                                                                 \
+    REQUIRED(socket, sk, "sk")                                                                     \
+    REQUIRED(sock, sk_type, "sk_type")                                                             \
+    REQUIRED(sock, sk_protocol, "sk_protocol")                                                     \
+    REQUIRED(sock, sk_socket, "sk_socket")                                                         \
+    REQUIRED(sock_common, skc_daddr, "skc_daddr")                                                  \
+    REQUIRED(sock_common, skc_rcv_saddr, "skc_rcv_saddr")                                          \
+    REQUIRED(sock_common, skc_dport, "skc_dport")                                                  \
+    REQUIRED(sock_common, skc_family, "skc_family")                                                \
+    REQUIRED(inet_sock, inet_sport, "inet_sport")                                                  \
+    REQUIRED(eventpoll, root, "rbr.rb_root.rb_node")                                               \
+    REQUIRED(epitem, rbn, "rbn")                                                                   \
+    REQUIRED(epitem, right, "rbn.rb_right")                                                        \
+    REQUIRED(epitem, left, "rbn.rb_left")                                                          \
+    REQUIRED(epitem, file, "ffd.file")                                                             \
+    REQUIRED(epitem, fd, "ffd.fd")                                                                 \
+    REQUIRED(epitem, ep, "ep")                                                                     \
+    REQUIRED(epitem, fllink, "fllink")                                                             \
+    REQUIRED(epitem, next, "fllink.next")                                                          \
+    REQUIRED(epitem, back, "fllink.pprev")                                                         \
+    REQUIRED(epitem, data, "event.data")                                                           \
+    REQUIRED(signal_struct, pending_list, "shared_pending.list")                                   \
+    REQUIRED(signal_struct, group_exit_code, "group_exit_code")                                    \
+    REQUIRED(sigqueue, list, "list")                                                               \
+    REQUIRED(sigqueue, info, "info")                                                               \
+    OPTIONAL(sock_common, skc_v6_daddr, "skc_v6_daddr")                                            \
+    OPTIONAL(sock_common, skc_v6_rcv_saddr, "skc_v6_rcv_saddr")                                    \
+    OPTIONAL(unix_sock, addr, "addr")                                                              \
+    OPTIONAL(unix_sock, peer, "peer")                                                              \
+    OPTIONAL(unix_address, len, "len")                                                             \
+    OPTIONAL(unix_address, name, "name")
+
+#define KERNEL_FIELD(structure, member, path) __u32 structure##_##member;
+
+struct kernel_offsets {
+    KERNEL_FIELDS(KERNEL_FIELD, KERNEL_FIELD)
+};
+
+#ifndef __bpf__
+struct btf;
+struct error *kernel_offsets_find(const struct btf *types, struct kernel_offsets *offsets);
+#endif
