@@ -136,8 +136,9 @@ __noinline int scan_one(struct capture *capture)
         return WALK_FAILED;
     if (!capture->epoll.depth)
         return WALK_DONE;
-    __u64 item =
-        capture->epoll.nodes[--capture->epoll.depth & (TREE_DEPTH_MAX - 1)] - OFFSET(epitem, rbn);
+    __u64 top = --capture->epoll.depth;
+    OPAQUE(top);
+    __u64 item = capture->epoll.nodes[top & (TREE_DEPTH_MAX - 1)] - OFFSET(epitem, rbn);
     if (READ(epitem, item, ep) != capture->epoll.set)
         return WALK_FAILED;
     scan_push(capture, READ(epitem, item, left));

@@ -1,0 +1,97 @@
+"""Checks on traces of the programs in programs/syscalls, here and in guests."""
+
+import ast
+from collections import defaultdict
+
+from harness import named
+
+ENTRY, EXIT = "syscall_entry_", "syscall_exit_"
+ERESTART_RESTARTBLOCK = 516
+
+
+def by_thread(all_events):
+    threads = defaultdict(list)
+    for event in all_events:
+        if event["event"].startswith((ENTRY, EXIT)):
+            threads[event["tid"]].append(event)
+    return threads
+
+
+def assert_has(actual, wanted, where):
+    """`wanted` may leave out keys, and has `...` for those that must not be there."""
+    if isinstance(wanted, dict) and isinstance(actual, dict):
+        for key, value in wanted.items():
+            if key == "files":
+                assert actual[key] == value, where
+            else:
+                assert_has(actual.get(key, ...), value, f"{where}.{key}")
+    elif isinstance(wanted, list) and isinstance(actual, list):
+        assert len(actual) == len(wanted), (where, actual)
+        for index, (item, value) in enumerate(zip(actual, wanted)):
+            assert_has(item, value, f"{where}[{index}]")
+    else:
+        assert actual == wanted and type(actual) is type(wanted), (where, actual, wanted)
+
+
+def check_expectations(all_events, output):
+    """Compares the call before each mark with what the program said of it: see expect.h."""
+    assert not named(all_events, "lost")
+    expected = {mark: rest for mark, *rest in map(ast.literal_eval, output.splitlines())}
+    assert expected
+    for calls in by_thread(all_events).values():
+        for index, mark in enumerate(calls):
+            if mark["event"] != ENTRY + "lseek" or mark["fields"]["fd"] != -1:
+                continue
+            name, *sides = expected.pop(mark["fields"]["offset"])
+            for prefix, event, wanted in zip((ENTRY, EXIT), (calls[index - 2], calls[index - 1]), sides):
+                where = f"line {mark['fields']['whence']}: {prefix}{name}"
+                assert event["event"] == prefix + name, where
+                extras = {key: event.get(key, {}) for key in ("files", "notes")}
+                assert_has(event["fields"] | extras, wanted, where)
+    assert not expected
+
+
+def check_pairing(all_events):
+    """Each exit follows the entry of the same call. Only an exec may change the thread's id."""
+    moved = {e["fields"]["old_tid"]: e["tid"] for e in named(all_events, "sched_process_exec")}
+    open_calls = {}
+    for event in all_events:
+        name, tid = event["event"], event["tid"]
+        if name.startswith(ENTRY):
+            assert tid not in open_calls, (open_calls[tid], event)
+            open_calls[tid] = name.removeprefix(ENTRY)
+        elif name.startswith(EXIT):
+            assert open_calls.pop(tid, None) == name.removeprefix(EXIT), event
+        elif name == "sched_process_exec":
+            old_tid = event["fields"]["old_tid"]
+            open_calls[moved[old_tid]] = open_calls.pop(old_tid)
+    assert set(open_calls.values()) <= {"exit", "exit_group"}
+
+
+def check_control(all_events):
+    """What programs/syscalls/control.c does in its children, in order."""
+    check_pairing(all_events)
+    forks = [event["fields"] for event in named(all_events, "sched_process_fork")]
+    children = [fork["child_pid"] for fork in forks if fork["child_pid"] == fork["child_tid"]]
+
+    def fields(child, name):
+        return [e["fields"] for e in named(all_events, name) if e["pid"] == children[child]]
+
+    (sleep,) = fields(0, EXIT + "nanosleep")
+    assert sleep["ret"] == -ERESTART_RESTARTBLOCK and 0 < sleep["rmtp"]["tv_sec"] <= 100
+    assert fields(0, "signal_deliver")[0] == {"sig": "SIGALRM", "code": "SI_KERNEL"}
+    assert {"ret": -4} in fields(0, EXIT + "rt_sigreturn")
+    assert fields(1, "signal_deliver") == [{"sig": "SIGSEGV", "code": "SEGV_MAPERR", "address": 0x123}]
+    assert fields(2, "signal_deliver") == []
+    assert fields(3, "signal_deliver") == [{"sig": "SIGTERM", "code": "SI_USER", "sender_pid": children[3]}]
+
+    (entry,) = fields(4, ENTRY + "execveat")
+    assert entry["envp"] == {"count": 2}
+    (exit_,) = fields(4, EXIT + "execveat")
+    assert exit_["ret"] == 0 and (exit_.get("argv") or entry["argv"]) == ["at", "", "two words"]
+    assert fields(5, EXIT + "execve") == [{"ret": 0, "filename": "/proc/self/exe", "argv": ["thread", "cold"]}]
+    assert fields(6, EXIT + "execve") == [{"ret": 0, "filename": "./script", "argv": [None, "one", "two"]}]
+
+    assert fields(7, ENTRY + "fchdir") == [{"fd": 77}]
+    assert fields(7, EXIT + "fchdir") == [{"ret": None}]
+    assert fields(7, "signal_deliver")[0]["code"] == "SYS_SECCOMP"

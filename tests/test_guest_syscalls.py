@@ -1,0 +1,60 @@
+"""System calls on other kernels and on arm64."""
+
+import re
+
+from guest import each_guest
+from harness import events
+from syscall_checks import check_control, check_expectations, check_pairing
+
+NAMES = ["payloads", "sockets", "descriptors", "epoll", "control"]
+
+SCRIPT = """
+ip link set lo up
+weft list syscalls >list
+for name in %s; do
+    mkdir /tmp/$name
+    (cd /tmp/$name && weft record -o - --only syscalls --data 8 -- sh -c "exec $name >said") >$name.weft
+    cp /tmp/$name/said $name.said
+done
+cat /sys/kernel/tracing/events/syscalls/sys_enter_*/format >formats
+"""
+
+# The kernel's name for a call, where it is not the name of the call.
+KERNEL_NAMES = {
+    "newstat": "stat",
+    "newlstat": "lstat",
+    "newfstat": "fstat",
+    "newuname": "uname",
+    "sendfile64": "sendfile",
+    "umount": "umount2",
+    "fadvise64_64": "fadvise64",
+}
+
+
+def check_parameters(folder):
+    """The table has each of the kernel's calls, with the kernel's names for its parameters."""
+    lines = (folder / "list").read_text().splitlines()
+    table = {line.split()[0]: re.findall(r"\w+", line.partition("(")[2]) for line in lines}
+    formats = (folder / "formats").read_text().split("name: sys_enter_")[1:]
+    assert len(formats) > 250
+    different = {}
+    for text in formats:
+        name = KERNEL_NAMES.get(text.split()[0], text.split()[0])
+        parameters = re.findall(r"(\w+);\toffset", text.partition("__syscall_nr;")[2])
+        if name.startswith("epoll_") and "wait" in name:
+            parameters[1] = "fds"
+        if table[name] != parameters:
+            different[name] = parameters
+    assert not different
+
+
+@each_guest
+def test_system_calls(guest, tmp_path):
+    programs = [guest.compile(f"syscalls/{name}.c", tmp_path) for name in NAMES]
+    folder = guest.run(SCRIPT % " ".join(NAMES), tmp_path, programs=programs, timeout=300).folder
+    for name in NAMES:
+        all_events = events(folder / f"{name}.weft")
+        check_expectations(all_events, (folder / f"{name}.said").read_text())
+        check_pairing(all_events)
+    check_control(events(folder / "control.weft"))
+    check_parameters(folder)

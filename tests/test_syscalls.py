@@ -1,0 +1,162 @@
+"""System calls, against programs that print what their trace must say."""
+
+import json
+import platform
+import subprocess
+
+import pytest
+from harness import events, info, named, wait_until, weft
+from syscall_checks import ENTRY, EXIT, check_control, check_expectations, check_pairing
+
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86's 32-bit calls")
+
+
+@pytest.fixture
+def run(program, trace, tmp_path):
+    """run(name, options...) records a test program, and returns its events and its output."""
+
+    def record(name, *options):
+        command = program(f"syscalls/{name}.c")
+        result = weft("record", "-o", trace, "--only", "syscalls", *options, "--", command, cwd=tmp_path)
+        return events(trace), result.stdout
+
+    return record
+
+
+@pytest.mark.parametrize("name", ["payloads", "sockets", "descriptors", "epoll"])
+def test_the_trace_says_what_the_program_did(run, name):
+    all_events, output = run(name, "--data", 8)
+    check_expectations(all_events, output)
+    check_pairing(all_events)
+
+
+def test_signals_exec_seccomp_and_other_abis(run, trace):
+    all_events, output = run("control")
+    check_expectations(all_events, output)
+    check_control(all_events)
+    assert "SECRET" not in json.dumps(all_events)
+
+
+def test_a_page_untouched_at_entry_shows_on_the_calls_line(run, trace):
+    all_events, _ = run("payloads", "-s", "faccessat")
+    (entry,) = named(all_events, ENTRY + "faccessat")
+    # The entry has it too, unless the recorder got there before the call had returned.
+    assert entry["fields"]["filename"] in ("/never/touched", None)
+    assert 'faccessat(AT_FDCWD, "/never/touched", F_OK) = -1 ENOENT' in weft("print", trace).stdout
+
+
+def test_contents_are_stored_only_on_request(run):
+    all_events, _ = run("sockets")
+    assert "hello" not in json.dumps(all_events) and "three" not in json.dumps(all_events)
+    (message,) = [e["fields"]["msg"] for e in named(all_events, ENTRY + "sendmsg")]
+    assert [set(part) for part in message["msg_iov"]] == [{"iov_base", "iov_len"}]
+
+
+@pytest.mark.parametrize("limit, kept", [(4096, 4096), (10000, 10000), ("1M", 65536)])
+def test_large_contents(record, tmp_path, limit, kept):
+    text = "".join(f"{number:07d}\n" for number in range(12500))
+    (tmp_path / "text").write_text(text)
+    command = ["dd", f"if={tmp_path}/text", "of=/dev/null", "bs=100000"]
+    all_events = record("--only", "syscalls", "--data", limit, "--", *command)
+    (read,) = [e for e in named(all_events, EXIT + "read") if e["fields"]["ret"] == len(text)]
+    assert read["fields"]["buf"] == text[:kept] and read["notes"] == {"buf": "truncated"}
+
+
+def test_a_long_argument_list_is_marked_as_cut(record):
+    words = [str(number) for number in range(2000)]
+    (entry,) = named(record("--only", "syscalls", "--", "/bin/true", *words), ENTRY + "execve")
+    assert entry["fields"]["argv"] == ["/bin/true", *words[:1023]]
+    assert entry["notes"] == {"argv": "truncated"}
+
+
+def test_registrations_from_before_attaching_with_epoll_ctl_unselected(program, spawn, start_recording, trace, tmp_path):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    target = spawn(program("syscalls/epoll.c"), "wait", cwd=tmp_path, **pipes)
+    wait_until((tmp_path / "registered").exists, "the registrations")
+    recorder = start_recording("--only", "syscalls", "-s", "/^epoll_p?wait,lseek", "-p", target.pid)
+    output, _ = target.communicate("\n")
+    assert target.returncode == 0 and recorder.wait() == 0
+    all_events = events(trace)
+    check_expectations(all_events, output)
+    assert not named(all_events, ENTRY + "epoll_ctl")
+
+
+@on_x86
+def test_an_exec_that_changes_the_mode(program, record):
+    narrow = program("syscalls/narrow.c", "-m32", "-nostdlib", "-static", "-fno-pie", "-no-pie")
+    all_events = record("--only", "syscalls", "--", narrow)
+    check_pairing(all_events)
+    calls = [e for e in all_events if e["event"].startswith(EXIT)]
+    assert [(e["event"], e["fields"]) for e in calls[:3]] == [
+        (EXIT + "execve", {"ret": 0}),
+        (EXIT + "unknown", {"ret": calls[0]["pid"], "id": 20, "abi": "i386"}),
+        (EXIT + "unknown", {"ret": 0, "id": 11, "abi": "i386"}),
+    ]
+    assert named(all_events, ENTRY + "exit_group")
+
+
+@pytest.mark.parametrize(
+    "selection, wanted",
+    [
+        ("execve", {"execve"}),
+        ("execveat,rt_sigreturn", {"execveat", "rt_sigreturn"}),
+        ("mkdirat", {"mkdirat"}),
+    ],
+)
+def test_calls_that_lose_their_number_are_selected_by_their_own(run, selection, wanted):
+    all_events, _ = run("control", "-s", selection)
+    for prefix in (ENTRY, EXIT):
+        names = [e["event"] for e in all_events if e["event"].startswith(prefix)]
+        assert {name.removeprefix(prefix) for name in names} == wanted
+
+
+def test_names_stay_right_when_records_are_lost(program, spawn, start_recording, trace, tmp_path):
+    target = spawn(program("syscalls/churn.c"), cwd=tmp_path, stdin=subprocess.PIPE)
+    wait_until((tmp_path / "ready").exists, "the files")
+    recorder = start_recording("--only", "syscalls", "-s", "pread64", "--buffer", "64K", "-p", target.pid)
+    target.communicate(b"\n")
+    assert target.returncode == 0 and recorder.wait() == 0
+    summary = info(trace)
+    counts = summary["counts"]
+    # Its exit may be lost too.
+    missing = 2 * 200000 - counts[ENTRY + "pread64"] - counts[EXIT + "pread64"]
+    assert missing > 0 and summary["lost"] - missing in (0, 1)
+    for event in named(events(trace), ENTRY + "pread64"):
+        fields = event["fields"]
+        assert event["files"] == {str(fields["fd"]): f"{tmp_path}/{fields['pos']}"}
+
+
+def test_stacks_on_request(run):
+    all_events, _ = run("sockets", "--stacks", "syscall_entry_listen")
+    assert {e["event"] for e in all_events if "stack" in e} == {ENTRY + "listen"}
+    for event in named(all_events, ENTRY + "listen"):
+        assert "main" in [frame["function"] for frame in event["stack"]]
+
+
+def listed(*selections):
+    return [line.split()[0] for line in weft("list", "syscalls", *selections).stdout.splitlines()]
+
+
+def test_selections():
+    everything = listed()
+    assert everything == sorted(everything) and {"read", "mseal", "listns"} < set(everything)
+    assert listed("write,read") == listed("read", "write") == ["read", "write"]
+    assert set(listed("!read,write")) == set(everything) - {"read", "write"}
+    assert set(listed("%net,!connect")) == set(listed("%network")) - {"connect"}
+    assert listed("?nonsense,/^getpp") == ["getppid"]
+
+
+@pytest.mark.parametrize(
+    "selection, message",
+    [
+        ("raed", "unknown system call 'raed'"),
+        ("%nett", "the groups are: %file %net"),
+        ("read,", "empty name"),
+        ("/^zz", "no system call matches"),
+        ("/(", "bad pattern"),
+    ],
+)
+def test_a_bad_selection_is_explained(selection, message, trace):
+    assert message in weft("list", "syscalls", selection, status=2).stderr
+    result = weft("record", "-o", trace, "-s", selection, "--", "true", status=None)
+    assert result.returncode in (2, 125) and message in result.stderr and not trace.exists()
