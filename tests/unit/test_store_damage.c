@@ -179,12 +179,12 @@ static void append_chunk(struct buffer *out, struct chunk_header header,
 static void expand_chunk(const struct buffer *bytes, size_t chunk, struct buffer *expanded)
 {
     struct chunk_header header = header_at(bytes, offset_of(bytes, chunk));
-    AUTO_BUFFER struct buffer copy = {0};
-    copy_chunks(&copy, bytes, chunk, chunk + 1);
-    assert_true(chunk_unseal(&header, copy.data + sizeof header));
+    AUTO_FREE uint8_t *payload = malloc(header.size);
+    memcpy(payload, bytes->data + offset_of(bytes, chunk) + sizeof header, header.size);
+    assert_true(chunk_unseal(&header, payload));
     CLEANUP(unpacker_deinit) struct unpacker unpacker;
     assert_true(unpacker_init(&unpacker));
-    for (struct cursor in = {copy.data + sizeof header, header.size}; in.left;) {
+    for (struct cursor in = {payload, header.size}; in.left;) {
         struct section section;
         section.tag = take_number(&in);
         section.size = take_number(&in);
