@@ -88,7 +88,7 @@ def check_control(all_events):
     (entry,) = fields(4, ENTRY + "execveat")
     assert entry["envp"] == {"count": 2}
     (exit_,) = fields(4, EXIT + "execveat")
-    assert exit_["ret"] == 0 and (exit_.get("argv") or entry["argv"]) == ["at", "", "two words"]
+    assert exit_ == {"ret": 0, "filename": "/proc/self/exe", "argv": ["at", "", "two words"]}
     assert fields(5, EXIT + "execve") == [{"ret": 0, "filename": "/proc/self/exe", "argv": ["thread", "cold"]}]
     assert fields(6, EXIT + "execve") == [{"ret": 0, "filename": "./script", "argv": [None, "one", "two"]}]
 

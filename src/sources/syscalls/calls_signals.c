@@ -2,10 +2,10 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
+#include "sources/common/signals.h"
 #include "sources/syscalls/rows.h"
 
-#define SIGNAL_LABEL(name, number) {name, number},
-const struct shape shape_signal = ENUM(EACH_SIGNAL(SIGNAL_LABEL));
+const struct shape shape_signal = {KIND_ENUM, .size = 4, LABELS(signal_labels)};
 const struct shape shape_signal_set = LONG_FLAGS(SIGNAL_SET_LABELS);
 
 static const struct shape shape_how = ENUM(L(SIG_BLOCK), L(SIG_UNBLOCK), L(SIG_SETMASK));

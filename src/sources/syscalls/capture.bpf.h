@@ -15,10 +15,11 @@
 
 /* What an entry leaves for its exit. */
 struct memo {
-    __u64 fault_tags;   /* a bit for the hash of each tag that faulted */
-    __u64 capacities;   /* a byte for each address to be written: its room plus one */
-    __u32 faults;       /* a bit for each operand to copy again */
-    __u32 string_count; /* of argv, if it was read to its end */
+    __u64 fault_tags;    /* a bit for the hash of each tag that faulted */
+    __u64 capacities;    /* a byte for each address to be written: its room plus one */
+    __u16 faults;        /* a bit for each operand to copy again */
+    __u16 is_plain_path; /* the last string is not one that is looked up from a descriptor */
+    __u32 string_count;  /* of argv, if it was read to its end */
 };
 
 struct capture {
@@ -193,7 +194,10 @@ __noinline int copy_string(struct capture *capture, __u64 address, __u64 positio
     if (!memory)
         return false;
     /* One byte more than is kept tells a string that just fits from one that does not. */
-    long size = bpf_probe_read_user_str(memory->bytes, CHUNK_SIZE + 2, (const void *)address) - 1;
+    long size = bpf_probe_read_user_str(memory->bytes, CHUNK_SIZE + 2, (const void *)address);
+    /* The size includes the terminator, except that older kernels give 0 for an empty string. */
+    if (size > 0)
+        size--;
     capture->is_relative = size <= 0 || memory->bytes[0] != '/';
     bool is_cut = size > (long)CHUNK_SIZE;
     return finish_copy(capture, ring, memory, PIECE_MEMORY, is_cut ? CHUNK_SIZE : size,

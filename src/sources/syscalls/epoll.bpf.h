@@ -12,6 +12,7 @@
 #include "sources/syscalls/describe.bpf.h"
 
 #define EPOLL_CTL_DEL 2
+#define EPOLLONESHOT (1U << 30)
 #define EPOLL_BUCKETS 32768U
 #define BUCKET_PLACES 7
 #define WATCHERS_MAX 128 /* sets that watch one file */
@@ -67,9 +68,13 @@ __noinline int item_bucket(__u64 item)
     return bucket_number(READ(epitem, item, ep), READ(epitem, item, data));
 }
 
-__noinline int item_matches(__u64 item, __u64 set, __u64 data)
+/* The kernel reports only the events that were asked for, but a one-shot then forgets those. */
+__noinline int item_matches(__u64 item, __u64 set, __u64 data, __u32 events)
 {
-    return READ(epitem, item, data) == data && READ(epitem, item, ep) == set && is_in_force(item);
+    if (READ(epitem, item, data) != data || READ(epitem, item, ep) != set || !is_in_force(item))
+        return false;
+    __u32 asked = events ? READ_AS(__u32, epitem, item, events) : 0;
+    return !(events & ~asked) || asked & EPOLLONESHOT;
 }
 
 __noinline int index_item(__u64 item)
@@ -187,8 +192,8 @@ enum {
     ITEM_AMBIGUOUS = 1,
 };
 
-/* The one registration in the set with this data, or one of the above. */
-__noinline long find_item(__u64 set, __u64 data)
+/* The one registration in the set that can have reported this, or one of the above. */
+__noinline long find_item(__u64 set, __u64 data, __u32 events)
 {
     __u32 number = bucket_number(set, data);
     const struct bucket *bucket = bpf_map_lookup_elem(&epoll_index, &number);
@@ -200,7 +205,7 @@ __noinline long find_item(__u64 set, __u64 data)
         __u64 item = RING_ONCE(bucket->items[place]);
         if (!item)
             break;
-        if (item == found || !item_matches(item, set, data))
+        if (item == found || !item_matches(item, set, data, events))
             continue;
         if (found)
             return ITEM_AMBIGUOUS;
@@ -215,9 +220,13 @@ __noinline int resolve_one(struct capture *capture)
     if (!capture || capture->list.next >= capture->list.count)
         return WALK_DONE;
     __u64 end = capture->list.at + (capture->list.next + 1) * (__u64)EPOLL_EVENT_SIZE;
-    __u64 item = find_item(capture->epoll.set, copied_word(capture, end - sizeof(__u64)));
+    __u64 data = copied_word(capture, end - sizeof data);
+    __u64 item = find_item(capture->epoll.set, data, 0);
     if (item == ITEM_MISSING && !capture->has_scanned)
         return WALK_FAILED;
+    /* The events only break a tie, since another thread may have changed what is asked for. */
+    if (item == ITEM_AMBIGUOUS)
+        item = find_item(capture->epoll.set, data, copied_word(capture, end - EPOLL_EVENT_SIZE));
     capture->list.next++;
     __s32 fd = item > ITEM_AMBIGUOUS ? READ_AS(__s32, epitem, item, fd) : -1;
     add_mark(capture, PIECE_REGISTERED, fd);

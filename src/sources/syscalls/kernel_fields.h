@@ -64,6 +64,7 @@
     REQUIRED(epitem, fllink, "fllink")                                                             \
     REQUIRED(epitem, next, "fllink.next")                                                          \
     REQUIRED(epitem, back, "fllink.pprev")                                                         \
+    REQUIRED(epitem, events, "event.events")                                                       \
     REQUIRED(epitem, data, "event.data")                                                           \
     REQUIRED(signal_struct, pending_list, "shared_pending.list")                                   \
     REQUIRED(signal_struct, group_exit_code, "group_exit_code")                                    \

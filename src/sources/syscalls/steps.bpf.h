@@ -286,6 +286,7 @@ __noinline int start_step(struct capture *capture, const struct step *step)
     case ACTION_CONTENTS:
         return copy_contents(capture, operand, count);
     case ACTION_STRING:
+        capture->memo.is_plain_path = !step->operand || (__s32)capture->operands[0] == AT_FDCWD;
         return copy_string(capture, operand, 0);
     case ACTION_STRINGS:
     case ACTION_COUNT_STRINGS:
@@ -349,13 +350,13 @@ static __always_inline void run_exit_step(struct capture *capture, const struct 
 
 /*
  * The old program's memory is gone, but the kernel has just copied the path and the arguments to
- * the new stack. An interpreter puts words of its own in place of argv[0].
+ * the new stack. It rewrites a path that starts from a descriptor, and an interpreter puts words
+ * of its own in place of argv[0].
  */
-static __always_inline void retry_after_exec(struct capture *capture, const struct step *step,
-                                             __u32 flags)
+static __always_inline void retry_after_exec(struct capture *capture, const struct step *step)
 {
     __u64 mm = READ(task_struct, capture->task, mm);
-    if (step->action == ACTION_STRING && flags & PLAN_EXEC_NAME)
+    if (step->action == ACTION_STRING && capture->memo.is_plain_path)
         copy_string(capture, READ(mm_struct, mm, env_end), 0);
     if (step->action != ACTION_STRINGS || !capture->memo.string_count)
         return;
@@ -383,7 +384,7 @@ __noinline int prepare_retry(struct capture *capture, const struct step *step, _
         return false;
     capture->operand = step->operand;
     if (flags & PLAN_EXEC && !capture->operands[OPERAND_RESULT]) {
-        retry_after_exec(capture, step, flags);
+        retry_after_exec(capture, step);
         return false;
     }
     /* In nanosleep(&t, &t) and the like, the input is no longer there. */

@@ -75,11 +75,10 @@ enum plan_flags {
     PLAN_NOTED = 1 << 2,      /* the entry may leave a note for the exit */
     PLAN_RENUMBERED = 1 << 3, /* at exit, the registers may not say which call this was */
     PLAN_EXEC = 1 << 4,
-    PLAN_EXEC_NAME = 1 << 5, /* the new program's AT_EXECFN is the path that was passed */
+    PLAN_EXIT_STACK = 1 << 5,
     PLAN_FORKS = 1 << 6,
     PLAN_REGISTERS = 1 << 7, /* epoll_ctl, which is followed whenever epoll_wait is recorded */
     PLAN_WRITES = 1 << 8,    /* some argument points to memory that the call writes */
-    PLAN_EXIT_STACK = 1 << 9,
 };
 
 enum side {

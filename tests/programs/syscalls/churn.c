@@ -1,4 +1,5 @@
-/* After a line of input, reads from many files in turn. Each is named after the offset used on it. */
+/* After a line of input, reads from many files in turn. Each is named after the offset used on it.
+ */
 #include "expect.h"
 
 #define FILES 700

@@ -72,7 +72,7 @@ static void terminate_with_threads(void)
 
 static void exec_at(void)
 {
-    syscall(SYS_execveat, AT_FDCWD, SELF, (char *[]){"at", "", "two words", NULL},
+    syscall(SYS_execveat, AT_FDCWD, TEXT(SELF), (char *[]){"at", TEXT(""), "two words", NULL},
             (char *[]){"SECRET=hidden", "B=", NULL}, 0);
 }
 

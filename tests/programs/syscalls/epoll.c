@@ -72,6 +72,8 @@ static void changes(void)
     int twin = watch(set, eventfd(0, 0), 0);
     MUST(wait_on(set, 8) == 1);
     EXPECT("'epoll_pwait', {}, {'fds': [{'registered_fd': None}], 'files': {}}");
+    MUST(epoll_ctl(set, EPOLL_CTL_MOD, twin, &(struct epoll_event){EPOLLPRI, {.u64 = 0}}) == 0);
+    expect_only(set, spare, 0);
     MUST(epoll_ctl(set, EPOLL_CTL_DEL, twin, NULL) == 0);
     expect_only(set, spare, 0);
 
