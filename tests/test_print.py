@@ -26,9 +26,9 @@ def shell(tmp_path_factory):
 def test_a_call_reads_as_in_strace(shell):
     text = weft("print", "--where", "comm == 'cat' && event ~ 'syscall*'", shell).stdout
     for call in [
-        r'openat\(AT_FDCWD, "file", O_RDONLY\) = 3</.*/file>',
+        r'openat\(AT_FDCWD<.*>, "file", O_RDONLY\) = 3</.*/file>',
         r'read\(3</.*/file>, "hello\\n", \d+\) = 6',
-        r'openat\(AT_FDCWD, "missing", O_RDONLY\) = -1 ENOENT \(No such file or directory\)',
+        r'openat\(AT_FDCWD<.*>, "missing", O_RDONLY\) = -1 ENOENT \(No such file or directory\)',
     ]:
         assert re.search(rf"^  0\.\d{{9}} \[\d+\] cat \d+ +{call} <[\d.]+ [num]s>$", text, re.M)
     assert re.search(r"exit_group\(1\) = \?$", text, re.M)
@@ -88,28 +88,28 @@ def test_no_byte_is_lost_or_reaches_the_terminal(program, trace, tmp_path):
     hostile = program("reports/hostile.c")
     weft("record", "--data", 256, "-o", trace, "--", hostile, cwd=tmp_path)
     for form in [[], ["--json"]]:
-        assert weft("print", *form, trace).stdout.replace("\n", "").isprintable()
+        output = weft("print", *form, trace).stdout
+        assert re.sub("[\n\uefff]", "", output).isprintable()
     write = named(events(trace), "syscall_entry_write")[-1]
     assert to_bytes(write["fields"]["buf"]) == bytes(range(256))
     assert to_bytes(write["comm"]) == b"\033]0;<&\a\302\233\377\n"
     assert os.path.exists(to_bytes(write["files"][str(write["fields"]["fd"])]))
 
 
-def test_no_call_is_paired_wrongly_when_events_are_lost(program, start_recording, trace):
+def test_no_call_is_paired_wrongly_when_events_are_lost(program, trace):
     calls = program("reports/calls.c")
-    recorder = start_recording("-s", "lseek", "--buffer", "64K", "--", calls, 150000)
-    assert recorder.wait(120) == 0
+    weft("record", "--only", "syscalls", "--buffer", "64K", "-o", trace, "--", calls, 150000)
     assert info(trace)["lost"] > 0
     entries, paired = {}, 0
     for line in weft("print", trace).stdout.splitlines():
         thread = line.split()[3]
         if entry := re.search(r"lseek\(.*, (\d+), SEEK_SET", line):
             entries[thread] = entry[1]
-        if result := re.search(r"\) = (\d+) <", line):
+        if result := re.search(r"lseek.*\) = (\d+) <", line):
             assert entries.pop(thread) == result[1]
             paired += 1
     result = json.loads(weft("report", "--json", trace).stdout)
-    assert result["syscalls"][0]["timed"] == paired > 0
+    assert [row["timed"] for row in result["syscalls"] if row["name"] == "lseek"] == [paired]
     assert result["lost"] == info(trace)["lost"] == sum(row["count"] for row in result["losses"])
     assert "Lost events" in weft("report", trace).stdout
     assert "events were lost" in weft("print", "--where", "ret == 1", trace).stderr

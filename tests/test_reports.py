@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 from browser import Browser
-from harness import events, info, named, weft
+from harness import BUILD, events, info, named, weft
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -196,6 +196,26 @@ def test_the_report_sums_calls_and_counters(trace):
         ("memory.used", "max", max),
     ]:
         assert counters[name][key] == combine(r["value"] for r in readings if r["name"] == name)
+
+
+def test_the_report_sums_spans_and_the_programs_counters(trace):
+    weft("record", "--only", "app", "-o", trace, "--", BUILD / "examples" / "shop", 0.2)
+    everything = [event for event in events(trace) if "annotation" in event.get("attributes", {})]
+    result = report(trace)
+    text = weft("report", trace).stdout
+    assert result["spans"] and result["counters"]
+    for span in result["spans"]:
+        durations = [event["fields"]["dur"] for event in named(everything, span["name"])]
+        assert span["count"] == len(durations)
+        assert (span["time"], span["longest"]) == (sum(durations), max(durations))
+    for counter in result["counters"]:
+        values = [event["fields"]["value"] for event in named(everything, counter["name"])]
+        if counter["kind"] == "delta":
+            assert counter["total"] == sum(values)
+        else:
+            assert (counter["min"], counter["max"]) == (min(values), max(values))
+    assert result["spans"][0]["name"] in text and result["counters"][0]["name"] in text
+    assert everything[0]["attributes"]["file"].endswith("shop.c")
 
 
 def test_thread_times_agree_with_the_kernel(program, trace):

@@ -4,7 +4,7 @@
 #include "formats/text_values.h"
 #include "model/call_errors.h"
 
-/* With every section full, the report is about fifty lines of this width. */
+/* With every section full, the report is some sixty lines of this width. */
 enum {
     PAGE_WIDTH = 100,
     NAME_WIDTH = 32,

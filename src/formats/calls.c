@@ -75,7 +75,9 @@ bool calls_observe(struct calls *calls, const struct call_type *type, const stru
 {
     bool has_number = type->field >= 0 && value_exists(&event->values[type->field]);
     uint64_t number = has_number ? event->values[type->field].u : 0;
-    if (type->role == CALL_LOSS) {
+    if (type->role == CALL_LOSS && event->task) { /* only that thread's events are missing */
+        call_destroy(map_remove(&calls->threads, (uint32_t)event->task->tid));
+    } else if (type->role == CALL_LOSS) {
         calls_forget(calls);
         calls->trusted_from = MAX(calls->trusted_from, event->ts + number);
     } else if (type->role == CALL_THREAD_EXEC) {

@@ -177,7 +177,8 @@ static const struct attribute arguments[] = {{"arguments", "fd,buf"}, {"returns"
 
 /*
  * Plays events a nanosecond apart, and compares the lines from the event's name on. An event is a
- * letter, its thread and its first field; after a ~ it is unwanted. _ is an idle input, # a gap.
+ * letter, its thread (0 for none) and its first field; after a ~ it is unwanted. _ is an idle
+ * input, # a gap.
  */
 static void expect_lines(const char *script, const char *wanted)
 {
@@ -204,7 +205,8 @@ static void expect_lines(const char *script, const char *wanted)
         struct value values[2] = {value_signed(strtol(next + 2 + !is_wanted, &next, 10))};
         if (type->fields == exit_fields)
             values[1] = values[0].i > 0 ? value_text("ok") : value_missing(VALUE_ABSENT);
-        text_lines_add(lines, &out, &(struct event){++ts, type, values, &task}, is_wanted);
+        text_lines_add(lines, &out, &(struct event){++ts, type, values, task.tid ? &task : NULL},
+                       is_wanted);
     }
     text_lines_release(lines, &out);
     AUTO_BUFFER struct buffer bare = {0};
@@ -233,9 +235,11 @@ TEST(a_call_is_one_line_unless_something_comes_between)
 TEST(no_pair_is_made_across_missing_events)
 {
     expect_lines("R10", RESUMED "\n");
-    expect_lines("r13 ~l20 R10", UNFINISHED(3) RESUMED "\n");
+    expect_lines("r13 ~l00 R10", UNFINISHED(3) RESUMED "\n");
+    expect_lines("r13 ~l10 R10", UNFINISHED(3) RESUMED "\n");
+    expect_lines("r13 ~l20 R10", UNFINISHED(3) RESUMED " <2 ns>\n");
     expect_lines("r13 # R10", UNFINISHED(3) "gap\n" RESUMED "\n");
-    expect_lines("~l23 r13 R10 r14 R10", UNFINISHED(3) RESUMED "\nread(4, NULL) = 0 <1 ns>\n");
+    expect_lines("~l03 r13 R10 r14 R10", UNFINISHED(3) RESUMED "\nread(4, NULL) = 0 <1 ns>\n");
     expect_lines("r13 W10 R10", UNFINISHED(3) "<... write resumed>) = 0\n" RESUMED "\n");
     expect_lines("r13 ~e11 R10", UNFINISHED(3) RESUMED "\n");
 }
