@@ -42,7 +42,7 @@ def test_life_cycle_agrees_with_the_program_in_any_pid_namespace(program, trace,
     forks = [e["fields"] for e in named(recorded, "sched_process_fork")]
     assert [(f["parent_tid"], f["child_pid"], f["child_tid"]) for f in forks] == [
         (pid, child, child), (pid, pid, thread)]
-    assert named(recorded, "sched_process_rename")[0]["fields"] == {
+    assert named(recorded, "sched_process_rename")[1]["fields"] == {
         "tid": thread, "old_comm": "life", "new_comm": "renamed"}
     call = named(recorded, "syscall_entry_getppid")[0]
     assert (call["pid"], call["tid"], call["comm"]) == (pid, thread, "renamed")
@@ -148,12 +148,12 @@ def test_a_cgroup_is_followed_as_processes_enter_and_leave(cgroup, spawn, start_
 
     (cgroup / "inner" / "cgroup.procs").write_text(str(resident.pid))
     recorder = start_recording(*CALLS_ONLY, "-s", "access,faccessat,faccessat2", "--cgroup", cgroup)
-    do(resident, "test -r /mark/resident; env test -r /mark/child")
+    do(resident, "test -r /mark/resident; sh -c 'test -r /mark/child'")
     do(visitor, "test -r /mark/before")
     (cgroup / "cgroup.procs").write_text(str(visitor.pid))
     do(visitor, "test -r /mark/inside")
     (cgroup.parent / "cgroup.procs").write_text(str(visitor.pid))
-    do(visitor, "test -r /mark/after; env test -r /mark/later")
+    do(visitor, "test -r /mark/after; sh -c 'test -r /mark/later'")
     recorder.send_signal(signal.SIGTERM)
     assert recorder.wait(30) == 0
     recorded = events(trace)
