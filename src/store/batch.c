@@ -268,21 +268,39 @@ static void add_value(struct batch *batch, struct column *column, const struct v
         push(batch, &column->states, row << SPARSE_SHIFT | state);
 }
 
+static bool is_file(const struct batch *batch, uint32_t number, const struct event_file *file)
+{
+    size_t size;
+    const char *key = interner_key(&batch->files, number, &size);
+    return size == sizeof file->fd + file->length && memcmp(key, &file->fd, sizeof file->fd) == 0 &&
+           (!file->length || memcmp(key + sizeof file->fd, file->name, file->length) == 0);
+}
+
+/* The file's number in the batch. A descriptor mostly stands for what it did the last time. */
+static uint32_t find_file(struct batch *batch, const struct event_file *file)
+{
+    uint32_t *recent = &batch->recent_files[(uint32_t)file->fd % COUNT_OF(batch->recent_files)];
+    if (*recent && is_file(batch, *recent, file))
+        return *recent;
+    struct buffer *key = &batch->file_key;
+    key->size = 0;
+    buffer_append(key, &file->fd, sizeof file->fd);
+    buffer_append(key, file->name, file->length);
+    size_t known = interner_count(&batch->files);
+    *recent = intern(&batch->files, key->data, key->size);
+    if (!*recent || key->failed)
+        run_out_of_memory(batch);
+    if (*recent > known)
+        batch->weight += key->size + CONTEXT_WEIGHT;
+    return *recent;
+}
+
 static void add_files(struct batch *batch, struct series *series, const struct event *event)
 {
-    struct buffer *key = &batch->file_key;
     size_t count = 0;
     for (; count < event->file_count && event->files[count].length < room_left(batch); count++) {
-        const struct event_file *file = &event->files[count];
-        key->size = 0;
-        buffer_append(key, &file->fd, sizeof file->fd);
-        buffer_append(key, file->name, file->length);
-        size_t known = interner_count(&batch->files);
-        uint32_t number = intern(&batch->files, key->data, key->size);
-        if (!number || key->failed)
-            run_out_of_memory(batch);
-        push(batch, &series->files, number - 1);
-        batch->weight += VALUE_WEIGHT + (number > known ? key->size + CONTEXT_WEIGHT : 0);
+        push(batch, &series->files, find_file(batch, &event->files[count]) - 1);
+        batch->weight += VALUE_WEIGHT;
     }
     push(batch, &series->file_counts, (uint64_t)series->steps.count << SPARSE_SHIFT | count);
 }
@@ -346,6 +364,7 @@ void batch_reset(struct batch *batch)
     batch->weight = batch->stacks_weight = 0;
     batch->series.count = batch->contexts.count = batch->context_by_key.count = 0;
     memset(batch->routes, 0, sizeof batch->routes);
+    memset(batch->recent_files, 0, sizeof batch->recent_files);
     interner_clear(&batch->route_keys);
     interner_clear(&batch->tasks);
     interner_clear(&batch->files);

@@ -10,6 +10,7 @@ enum {
     BATCH_EVENTS = 1 << 15,
     BATCH_WEIGHT = 3 << 19,
     ROUTE_CACHE_BITS = 8,
+    RECENT_FILES = 1024,
 };
 
 typedef ARRAY(uint64_t) number_array;
@@ -79,7 +80,8 @@ struct batch {
     struct interner route_keys;
     ARRAY(uint32_t) context_by_key;
     struct interner tasks;
-    struct interner files; /* a descriptor and then its name */
+    struct interner files;               /* a descriptor and then its name */
+    uint32_t recent_files[RECENT_FILES]; /* by descriptor */
     struct buffer file_key;
     struct stack_table stacks;
     size_t stacks_weight;

@@ -252,7 +252,8 @@ static inline void sample_add(struct sample *sample, const struct event *event)
 
 static inline void sample_add_random(struct sample *sample)
 {
-    static const struct event_file files[] = {{3, 4, "/tmp"}, {-100, 0, ""}, {4, 4, "/tmp"}};
+    static const struct event_file files[] = {
+        {3, 4, "/tmp"}, {-100, 0, ""}, {4, 4, "/tmp"}, {3, 4, "/var"}, {1028, 4, "/tmp"}};
     arena_reset(&sample->passing);
     const struct event_type *type = &sample->types[below(sample, 1 + below(sample, SAMPLE_TYPES))];
     struct value *values = arena_allocate(&sample->passing, type->field_count * sizeof *values);
