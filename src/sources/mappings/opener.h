@@ -10,7 +10,7 @@
 struct opener;
 
 /* `ring_fd` is the BPF ring buffer through which the kernel announces files. */
-struct error *opener_create(int ring_fd, struct opener **opener);
+struct error *opener_create(int ring_fd, struct opener **result);
 
 /* Accepts NULL. */
 void opener_destroy(struct opener *opener);

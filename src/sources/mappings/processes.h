@@ -26,7 +26,7 @@ struct error *processes_init(struct processes *processes, struct session *sessio
 void processes_deinit(struct processes *processes);
 
 /* These emit the state dump and the lib events, and fail the session when there is no memory. */
-void processes_on_record(void *processes, const struct kernel_record *record);
+void processes_on_record(void *context, const struct kernel_record *record);
 void processes_on_change(struct processes *processes, const struct process_change *change);
 
 /* Reads /proc again, for one process or all: records were lost, or there are none. */

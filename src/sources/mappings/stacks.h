@@ -29,7 +29,7 @@ struct stack_maker {
 struct error *stack_maker_init(struct stack_maker *maker, struct processes *processes);
 void stack_maker_deinit(struct stack_maker *maker);
 
-/* The functions of struct stack_service. */
-const struct stack *stack_from_record(void *maker, const struct kernel_record *record);
-const struct stack *stack_from_memory(void *maker, int32_t pid, uint64_t ip, uint64_t sp,
+/* The functions of struct stack_service, whose context is the maker. */
+const struct stack *stack_from_record(void *context, const struct kernel_record *record);
+const struct stack *stack_from_memory(void *context, int32_t pid, uint64_t ip, uint64_t sp,
                                       uint64_t fp, const void *memory, size_t size);
