@@ -2,7 +2,11 @@
 #include "sources/mappings/space.h"
 #include "unit.h"
 
-enum { PAGES = 48, OBJECTS = 4, NO_CODE = -1 };
+enum {
+    PAGES = 48,
+    OBJECTS = 4,
+    NO_CODE = -1
+};
 
 struct model {
     int object_at[PAGES];
