@@ -14,6 +14,9 @@ from stack_checks import functions, is_complete, user_frames, within
 PROFILE = ("--only", "samples,waits")
 DUMP = ("statedump:bin_info", "statedump:build_id", "statedump:debug_link")
 
+# The syscalls source reports changes of mappings if it is on; otherwise they have their own hook.
+either_hook = pytest.mark.parametrize("sources", ["samples,waits", "samples,waits,syscalls"])
+
 
 @pytest.fixture
 def loader(program):
@@ -148,7 +151,7 @@ def test_no_statedump_leaves_out_the_events_and_keeps_the_stacks(record, loader,
     assert names_in_order(found, ["first"]) == ["first"]
 
 
-@pytest.mark.parametrize("sources", ["samples,waits", "samples,waits,syscalls"])
+@either_hook
 def test_another_library_at_the_same_address(record, loader, library, sources, tmp_path):
     paths = [str(library(name)) for name in ("first", "other", "first")]
     steps = [step for path in paths for step in (f"open:{path}", "run", "close")]
@@ -170,8 +173,18 @@ def test_libraries_are_followed_when_other_calls_are_selected(record, loader, li
     assert names_in_order(found, ["first"]) == ["first"]
 
 
-def test_code_made_by_mprotect_and_moved_by_mremap(record, loader, library):
-    found = record(*PROFILE, "--", loader, f"protect:{library('first')}", "jit")
+@either_hook
+def test_code_that_the_kernel_places_and_moves(record, loader, library, sources, tmp_path):
+    with open(tmp_path / "bases", "w") as output:
+        found = record("--only", sources, "--", loader, f"map:{library('first')}", stdout=output)
+    first, second = map(int, (tmp_path / "bases").read_text().split())
+    changes = [(e["event"], e["fields"]["baddr"]) for e in named(found, "lib:load", "lib:unload")]
+    assert changes[1:] == [("lib:load", first), ("lib:load", second), ("lib:unload", first)]
+
+
+@either_hook
+def test_code_made_by_mprotect_and_moved_by_mremap(record, loader, library, sources):
+    found = record("--only", sources, "--", loader, f"protect:{library('first')}", "jit")
     Path(f"/tmp/perf-{found[0]['pid']}.map").unlink()
     assert named(found, "lib:load")[-1]["fields"]["path"] == str(library("first"))
     assert within(found, "generated", "sample")

@@ -37,12 +37,15 @@ struct {
 
 enum {
     MAPPING_EXECUTABLE = 4 /* both PROT_EXEC and VM_EXEC */,
-    MAPPING_FIXED = 0x10
+    MAPPING_FIXED = 0x10,
+    REMAPPING_FIXED = 2,
 };
 enum {
     MAPPING_STEPS_MAX = 96,
     MAPPING_FAILED = 0
 };
+
+#define MAPPING_FIRST_ERROR ((__u64)-4095)
 
 /* The 32-bit numbers are the same on both architectures. */
 #if defined(__TARGET_ARCH_x86)
@@ -128,6 +131,8 @@ static __always_inline int mappings_note_loss(void)
 
 __noinline int weft_mappings_report(__u64 start, __u64 end, __u32 flags)
 {
+    if (end <= start)
+        return 0;
     struct ring *ring = ring_begin(RING_VITAL, 0);
     if (!ring)
         return mappings_note_loss();
@@ -157,7 +162,7 @@ __noinline int weft_mappings_report(__u64 start, __u64 end, __u32 flags)
 }
 
 struct mapping_call {
-    __u64 number, address, size, third, fourth;
+    __u64 number, address, size, third, fourth, fifth;
 };
 
 /* The number is the native one, or -1. Arguments are still in their registers after the call. */
@@ -168,10 +173,12 @@ static __always_inline struct mapping_call mapping_call_of(__u64 number)
     bpf_probe_read_kernel(&mode, sizeof mode, (const __u64 *)regs + SAVED_MODE);
 #if defined(__TARGET_ARCH_x86)
     if (SAVED_MODE_IS_NATIVE(mode))
-        return (struct mapping_call){number, regs->di, regs->si, regs->dx, regs->r10};
-    struct mapping_call call = {0, (__u32)regs->bx, (__u32)regs->cx, (__u32)regs->dx, regs->si};
+        return (struct mapping_call){number, regs->di, regs->si, regs->dx, regs->r10, regs->r8};
+    struct mapping_call call = {0,        (__u32)regs->bx, (__u32)regs->cx, (__u32)regs->dx,
+                                regs->si, (__u32)regs->di};
 #else
-    struct mapping_call call = {number, regs->orig_x0, regs->regs[1], regs->regs[2], regs->regs[3]};
+    struct mapping_call call = {number,        regs->orig_x0, regs->regs[1],
+                                regs->regs[2], regs->regs[3], regs->regs[4]};
     if (SAVED_MODE_IS_NATIVE(mode))
         return call;
 #endif
@@ -186,7 +193,7 @@ static __always_inline struct mapping_call mapping_call_of(__u64 number)
 /* Code that only loses its permission is not reported: it is still there, and cannot be run. */
 __noinline int weft_mappings_check(__u64 number, __u64 result)
 {
-    if (result >= (__u64)-4095)
+    if (result >= MAPPING_FIRST_ERROR)
         return 0;
     struct mapping_call call = mapping_call_of(number);
     switch (call.number) {
@@ -196,15 +203,14 @@ __noinline int weft_mappings_check(__u64 number, __u64 result)
         break;
     case CALL_MPROTECT:
     case CALL_PKEY:
-        if (call.third & MAPPING_EXECUTABLE && call.size)
+        if (call.third & MAPPING_EXECUTABLE)
             weft_mappings_report(call.address, call.address + call.size, 0);
         break;
     case CALL_MREMAP:
         weft_mappings_report(result, result + call.third, 0);
         /* fall through */
     case CALL_MUNMAP:
-        if (call.size)
-            weft_mappings_report(call.address, call.address + call.size, 0);
+        weft_mappings_report(call.address, call.address + call.size, 0);
         break;
     }
     return 0;
@@ -232,6 +238,7 @@ static __always_inline bool mappings_may_change(__u32 number)
 static __always_inline void mappings_after_syscall(const struct pt_regs *regs, long number,
                                                    long result)
 {
+    (void)regs;
     if (mappings_may_change(number))
         weft_mappings_check((__u32)number, result);
 }

@@ -39,8 +39,13 @@ static struct error *follow_in_kernel(struct mappings *mappings, struct session 
     struct mappings_bpf *skeleton = mappings->skeleton = mappings_bpf__open();
     if (!skeleton)
         return error_system(errno, "cannot open the kernel program for mappings");
-    bpf_program__set_autoload(skeleton->progs.weft_code_call,
-                              !session_has_source(session, "syscalls"));
+    bool needs_hook = !session_has_source(session, "syscalls");
+    /* With a third argument, the tracepoint spells out a cgroup's path at each page fault. */
+    bool on_lock = needs_hook && kernel_tracepoint_arguments(session, "mmap_lock_released") == 2 &&
+                   kernel_has_tracepoint(session, "vm_unmapped_area");
+    bpf_program__set_autoload(skeleton->progs.weft_code_call, needs_hook && !on_lock);
+    bpf_program__set_autoload(skeleton->progs.weft_code_room, on_lock);
+    bpf_program__set_autoload(skeleton->progs.weft_code_lock, on_lock);
     TRY(kernel_load(session, skeleton->obj));
     mappings->maker.naming_program = bpf_program__fd(skeleton->progs.weft_name);
     mappings->maker.kernel_name = skeleton->bss->kernel_name;

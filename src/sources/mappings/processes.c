@@ -169,8 +169,10 @@ void processes_on_record(void *context, const struct kernel_record *record)
         apply_news(processes, process, 0, UINT64_MAX, NULL);
         dump(&occasion, process);
     } else {
-        uint64_t end = ALIGN_UP(range->end, processes->loader.page_size);
-        apply_news(processes, process, range->start, end, &occasion);
+        /* A call that was refused may have named any range at all. */
+        uint64_t end = ALIGN_UP(MIN(range->end, (uint64_t)INT64_MAX), processes->loader.page_size);
+        if (range->start < end)
+            apply_news(processes, process, range->start, end, &occasion);
     }
 }
 

@@ -1,7 +1,8 @@
 /*
  * loader STEP...: "open:PATH" loads a library and prints where, "run" calls it, "close" unloads it,
  * "line" waits for one on standard input, "exec:PATH" execs from a second thread, "churn" maps and
- * unmaps many pages, "jit" runs code in no file, and "protect:PATH" makes a mapped file executable.
+ * unmaps many pages, "jit" runs code in no file, "protect:PATH" makes a mapped file executable,
+ * and "map:PATH" maps a library's code, moves it, and prints both bases.
  */
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -47,6 +48,16 @@ static void churn(void)
     }
 }
 
+/* The kernel chooses the first place, and the second, since the page after the first is taken. */
+static void map_and_grow(const char *path)
+{
+    char *code = mmap(NULL, 2 * PAGE, PROT_EXEC, MAP_PRIVATE, open(path, O_RDONLY), PAGE);
+    mmap(code + PAGE, PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+    char *moved = mremap(code, PAGE, 2 * PAGE, MREMAP_MAYMOVE);
+    printf("%lu %lu\n", (unsigned long)code - PAGE, (unsigned long)moved - PAGE);
+    munmap(moved + 1, 2 * PAGE); /* refused */
+}
+
 static FRAME void run_generated(void)
 {
 #ifdef __x86_64__
@@ -88,6 +99,8 @@ FRAME int main(int count, char **words)
             churn();
         else if (!strcmp(step, "jit"))
             run_generated();
+        else if (!strcmp(step, "map"))
+            map_and_grow(argument);
         else if (!strcmp(step, "protect"))
             mprotect(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, open(argument, O_RDONLY), PAGE), PAGE,
                      PROT_READ | PROT_EXEC);
