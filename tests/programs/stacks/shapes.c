@@ -33,7 +33,7 @@ static FRAME void plain(void)
 
 static FRAME void descend(int depth)
 {
-    char locals[400];
+    char locals[600];
     KEEP(locals);
     if (depth > 1)
         descend(depth - 1);
