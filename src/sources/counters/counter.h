@@ -86,5 +86,5 @@ struct reader {
     bool has_warned;
     /* Its thread's own. */
     uint64_t due;
-    uint64_t cost;
+    uint64_t costs[2]; /* CPU time of the last readings that were timed */
 };

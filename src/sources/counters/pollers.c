@@ -151,9 +151,11 @@ static uint64_t period_of(const struct pollers *pollers, const struct reader *re
 {
     if (!pollers->is_thrifty)
         return pollers->interval;
+    /* One slow reading is chance, and must not open a gap. */
+    uint64_t cost = MIN(reader->costs[0], reader->costs[1]);
     if (reader->class->is_dear)
-        return DEAR_PERIOD * (1 + reader->cost / DEAR_BUDGET);
-    return pollers->interval * (1 + reader->cost / BUDGET);
+        return DEAR_PERIOD * (1 + cost / DEAR_BUDGET);
+    return pollers->interval * (1 + cost / BUDGET);
 }
 
 static void run_reader(struct poller *poller, struct reader *reader, bool is_last)
@@ -165,8 +167,10 @@ static void run_reader(struct poller *poller, struct reader *reader, bool is_las
     __atomic_store_n(&poller->busy_with, reader, __ATOMIC_RELAXED);
     reader->class->read(reader, sink);
     sink_flush(sink);
-    if (is_timed)
-        reader->cost = (3 * reader->cost + clock_read(CLOCK_THREAD_CPUTIME_ID) - before) / 4;
+    if (is_timed) {
+        reader->costs[1] = reader->costs[0];
+        reader->costs[0] = clock_read(CLOCK_THREAD_CPUTIME_ID) - before;
+    }
     if (is_last && reader->class->finish)
         reader->class->finish(reader, sink);
 }
