@@ -67,7 +67,7 @@ def strace_calls(folder):
 def words(text):
     """The constants and the descriptors' names in a call's text."""
     text = re.sub(r'"(\\.|[^"\\])*"|AT_FDCWD(<[^>]*>)?|/\*.*?\*/', "", text)
-    files = re.findall(r"\d+<[^>]*>", text.replace("<pipe:", "<"))
+    files = re.findall(r"\d+<[^>]*>", text.replace("<unix:", "<socket:"))
     return set(files), set(re.findall(r"\b[A-Z]+_[A-Z_]+\b", re.sub(r"<[^>]*>", "", text)))
 
 
@@ -103,8 +103,7 @@ def compare(call, entry, exit_, text):
         assert int(number, 8 if name == "umask" else 0) == exit_["fields"]["ret"], (call, text)
     their_files, their_constants = words(f"{arguments} {result}")
     our_files, our_constants = words(text)
-    if name not in ("socket", "connect"):
-        assert their_files == our_files, (call, text)
+    assert their_files == our_files, (call, text)
     if name in ("openat", "mmap", "mprotect", "newfstatat", "fcntl", "lseek", "access", "unlinkat"):
         assert their_constants == our_constants, (call, text)
     for key in ("filename", "pathname", "oldname", "newname"):

@@ -39,6 +39,7 @@ struct {
 
 struct call {
     __u64 operands[OPERANDS];
+    __u64 task;
     __u32 number;
     __u32 plan;
     __u32 pid;
@@ -47,8 +48,6 @@ struct call {
     __u16 is_filtered;
     __u16 has_memo; /* in the thread's note */
 };
-
-#define NO_RING (-1)
 
 static __always_inline const struct plan *plan_at(__u32 index)
 {
@@ -63,7 +62,8 @@ static __always_inline void read_call(struct call *call, struct task_struct *tas
         plan = is_x32(number) ? PLAN_X32 : PLAN_UNKNOWN;
     if (is_compat((const void *)task, regs))
         plan = PLAN_COMPAT;
-    *call = (struct call){.number = number,
+    *call = (struct call){.task = (__u64)task,
+                          .number = number,
                           .plan = plan,
                           .pid = pid,
                           .tid = task_tid(task),
@@ -86,47 +86,56 @@ __noinline int choose_variant(struct call *call, const struct plan *plan)
     return 0;
 }
 
-/* Takes a ring and writes the record's head. Returns the ring's index, or NO_RING. */
-__noinline int begin_record(const struct call *call, __u32 side, __u32 words)
+/* Takes a ring and writes the record's head. */
+static __always_inline struct ring *begin_record(const struct call *call, enum side side,
+                                                 __u32 words)
 {
-    if (!call)
-        return NO_RING;
     struct ring *ring = ring_begin(RING_BULK, 1);
     if (!ring)
-        return NO_RING;
+        return NULL;
     struct call_record *record = ring_reserve(ring, sizeof *record);
     if (!record) {
         ring_abandon(ring, 1);
-        return NO_RING;
+        return NULL;
     }
-    record->words[0] = call->operands[OPERAND_RESULT];
+    if (side == SIDE_EXIT)
+        record->words[0] = call->operands[OPERAND_RESULT];
     if (words > side) {
-        __u64 *arguments = record->words + (side & 1);
-        __builtin_memcpy(arguments, call->operands, ARGUMENTS_MAX * sizeof(__u64));
-        arguments[ARGUMENTS_MAX] = call->number;
+        __builtin_memcpy(record->words + side, call->operands, ARGUMENTS_MAX * sizeof(__u64));
+        record->words[side + ARGUMENTS_MAX] = call->number;
     }
     record->header.piece.detail = call->plan | call->flags;
     ring_add_head(ring, &record->header, RECORD_ENTRY + side,
                   sizeof record->header + words * sizeof(__u64), call->pid, call->tid);
-    return ring->index;
+    return ring;
 }
 
-static __always_inline struct capture *begin_capture(const struct call *call, struct ring *ring,
-                                                     enum side side)
+/* With just enough set up for naming a descriptor. */
+static __always_inline struct capture *capture_of(const struct call *call, const struct ring *ring)
 {
     __u32 index = ring->index;
     struct capture *capture = bpf_map_lookup_elem(&captures, &index);
     if (!capture)
         return NULL;
+    capture->task = call->task;
+    capture->budget_end = ring->cursor + ring->size / 4;
+    capture->ring = index;
+    capture->is_full = false;
+    return capture;
+}
+
+static __always_inline struct capture *begin_capture(const struct call *call,
+                                                     const struct ring *ring, enum side side)
+{
+    struct capture *capture = capture_of(call, ring);
+    if (!capture)
+        return NULL;
     __builtin_memcpy(capture->operands, call->operands, sizeof capture->operands);
     capture->memo = (struct memo){};
-    capture->task = bpf_get_current_task();
-    capture->budget_end = ring->cursor + ring->size / 4;
     capture->contents_left = at_most(CONTENTS_MAX, ring->size / 4);
-    capture->ring = index;
     capture->pid = call->pid;
     capture->is_exit = side == SIDE_EXIT;
-    capture->is_full = capture->is_relative = capture->is_retry = false;
+    capture->is_relative = capture->is_retry = false;
     return capture;
 }
 
@@ -143,12 +152,10 @@ __noinline int leave_note(const struct call *call, const struct memo *memo, __u6
     return 0;
 }
 
-/* Both return whether all that was to be copied found room. */
-__noinline int capture_entry(const struct call *call, const struct plan *plan, __u32 ring_index)
+/* These return whether all that was to be copied found room. */
+static __always_inline bool run_entry_steps(const struct call *call, const struct plan *plan,
+                                            const struct ring *ring)
 {
-    struct ring *ring = ring_at(ring_index);
-    if (!call || !plan || !ring)
-        return false;
     struct capture *capture = begin_capture(call, ring, SIDE_ENTRY);
     if (!capture)
         return false;
@@ -158,6 +165,12 @@ __noinline int capture_entry(const struct call *call, const struct plan *plan, _
         !call->flags)
         leave_note(call, &capture->memo, ring->now);
     return !capture->is_full;
+}
+
+__noinline int capture_entry(const struct call *call, const struct plan *plan, __u32 ring_index)
+{
+    const struct ring *ring = ring_at(ring_index);
+    return call && plan && ring && run_entry_steps(call, plan, ring);
 }
 
 __noinline int capture_exit(const struct call *call, const struct plan *plan, __u32 ring_index)
@@ -180,16 +193,13 @@ __noinline int capture_exit(const struct call *call, const struct plan *plan, __
         capture->is_retry = true;
         for (__u32 i = 0; i < ARGUMENTS_MAX && i < plan->step_count[SIDE_ENTRY]; i++)
             if (prepare_retry(capture, &plan->steps[SIDE_ENTRY][i], plan->flags))
-                run_step(capture, &plan->steps[SIDE_ENTRY][i]);
+                run_other_step(capture, &plan->steps[SIDE_ENTRY][i]);
     }
     return !capture->is_full;
 }
 
-static __always_inline int end_record(void *ctx, __u32 ring_index, bool is_whole, bool wants_stack)
+static __always_inline int end_record(void *ctx, struct ring *ring, bool is_whole, bool wants_stack)
 {
-    struct ring *ring = ring_at(ring_index);
-    if (!ring)
-        return 0;
     if (!is_whole)
         return ring_abandon(ring, 1);
     if (wants_stack)
@@ -208,13 +218,36 @@ static __always_inline const struct plan *selected_plan(struct call *call, const
     return plan_at(call->plan);
 }
 
+/* Most calls that have steps at all have just this one. */
+static __always_inline bool describe_argument(const struct call *call, struct ring *ring)
+{
+    struct capture *capture = capture_of(call, ring);
+    if (!capture)
+        return false;
+    describe(capture, call->operands[0], 0);
+    return !capture->is_full;
+}
+
 static __always_inline int record_entry(void *ctx, const struct call *call, const struct plan *plan)
 {
-    int ring = begin_record(call, SIDE_ENTRY, plan->words[SIDE_ENTRY]);
-    if (ring == NO_RING)
+    struct ring *ring = begin_record(call, SIDE_ENTRY, plan->words[SIDE_ENTRY]);
+    if (!ring)
         return 0;
-    bool is_whole = !plan->step_count[SIDE_ENTRY] || capture_entry(call, plan, ring);
+    bool is_whole = true;
+    if (plan->flags & PLAN_ONLY_DESCRIBES)
+        is_whole = describe_argument(call, ring);
+    else if (plan->step_count[SIDE_ENTRY])
+        is_whole = capture_entry(call, plan, ring->index);
     return end_record(ctx, ring, is_whole, settings.entry_stack && plan->flags & PLAN_ENTRY_STACK);
+}
+
+/* Stands in for the entry that seccomp skipped. The exit that follows can have the stack. */
+__noinline int record_denied_entry(const struct call *call, const struct plan *plan)
+{
+    if (!call || !plan)
+        return 0;
+    struct ring *ring = begin_record(call, SIDE_ENTRY, plan->words[SIDE_ENTRY]);
+    return ring ? end_record(NULL, ring, run_entry_steps(call, plan, ring), false) : 0;
 }
 
 SEC("tp_btf/sys_enter")
@@ -301,12 +334,12 @@ int on_exit(__u64 *ctx)
     if (call.flags) {
         if (result == rolled_back(regs) && !is_error(result))
             call.flags |= CALL_NO_RESULT;
-        record_entry(ctx, &call, plan);
+        record_denied_entry(&call, plan);
     }
-    int ring = begin_record(&call, SIDE_EXIT, plan->words[SIDE_EXIT]);
-    if (ring == NO_RING)
+    struct ring *ring = begin_record(&call, SIDE_EXIT, plan->words[SIDE_EXIT]);
+    if (!ring)
         return 0;
     bool is_whole = call.flags || !(plan->step_count[SIDE_EXIT] | call.has_memo) ||
-                    capture_exit(&call, plan, ring);
+                    capture_exit(&call, plan, ring->index);
     return end_record(ctx, ring, is_whole, settings.exit_stack && plan->flags & PLAN_EXIT_STACK);
 }

@@ -2,8 +2,9 @@
  * The state of the record being written, and copying the program's memory into it.
  *
  * Functions that are not static are verified once, whoever calls them and however often. That keeps
- * loading quick and loops cheap; the price is that each must check its pointer for NULL. Kernels
- * allow 8 frames and 512 bytes of stack in all, and naming a descriptor in a list uses all 8.
+ * loading quick and loops cheap, but each must check its pointer for NULL, and kernels allow only 8
+ * frames and 512 bytes of stack in all. Where returns are guarded against speculation, a call also
+ * costs as much as reading the clock, so the paths that every request of a server takes are inline.
  */
 #pragma once
 
@@ -115,13 +116,20 @@ static __always_inline void add_piece(struct ring *ring, struct piece_header *pi
 }
 
 /* A piece that is all header. */
-__noinline int add_mark(struct capture *capture, __u32 kind, __u32 detail)
+static __always_inline int write_mark(struct capture *capture, __u32 kind, __u32 detail)
 {
-    struct ring *ring = capture ? ring_at(capture->ring) : NULL;
-    struct piece_header *piece = ring ? reserve(capture, ring, sizeof *piece) : NULL;
+    struct ring *ring = ring_at(capture->ring);
+    if (!ring)
+        return 0;
+    struct piece_header *piece = reserve(capture, ring, sizeof *piece);
     if (piece)
         add_piece(ring, piece, kind, detail, sizeof *piece);
     return 0;
+}
+
+__noinline int add_mark(struct capture *capture, __u32 kind, __u32 detail)
+{
+    return capture ? write_mark(capture, kind, detail) : 0;
 }
 
 static __always_inline bool is_over_budget(const struct capture *capture)

@@ -182,10 +182,8 @@ __noinline int describe_named(union description *out, __u64 file, __u32 file_cla
     return size > 0 ? __builtin_offsetof(struct named_piece, name) + size - 1 : 0;
 }
 
-__noinline int describe_inet(union description *out, __u64 file, __u64 sock, int is_v6)
+static __always_inline int describe_inet(union description *out, __u64 file, __u64 sock, bool is_v6)
 {
-    if (!out)
-        return 0;
     struct inet_piece *inet = &out->inet;
     inet->piece.kind = PIECE_INET;
     inet->is_v6 = is_v6;
@@ -265,7 +263,7 @@ static __always_inline int describe_socket(union description *out, __u64 file)
 #define HAS_PATH (-1)
 
 /* Like those above, or HAS_PATH. */
-__noinline int describe_file(union description *out, __u64 file)
+static __always_inline int describe_file(union description *out, __u64 file)
 {
     __u64 path = file + OFFSET(file, f_path);
     __u64 dentry = READ(path, path, dentry);

@@ -68,10 +68,15 @@ __noinline int item_bucket(__u64 item)
     return bucket_number(READ(epitem, item, ep), READ(epitem, item, data));
 }
 
+static __always_inline bool is_registration(__u64 item, __u64 set, __u64 data)
+{
+    return READ(epitem, item, data) == data && READ(epitem, item, ep) == set && is_in_force(item);
+}
+
 /* The kernel reports only the events that were asked for, but a one-shot then forgets those. */
 __noinline int item_matches(__u64 item, __u64 set, __u64 data, __u32 events)
 {
-    if (READ(epitem, item, data) != data || READ(epitem, item, ep) != set || !is_in_force(item))
+    if (!is_registration(item, set, data))
         return false;
     __u32 asked = events ? READ_AS(__u32, epitem, item, events) : 0;
     return !(events & ~asked) || asked & EPOLLONESHOT;
@@ -214,6 +219,15 @@ __noinline long find_item(__u64 set, __u64 data, __u32 events)
     return found;
 }
 
+/* The same, with no call where the bucket has only ever held one. */
+static __always_inline __u64 find_lone_item(__u64 set, __u64 data)
+{
+    __u32 number = bucket_number(set, data);
+    const struct bucket *bucket = bpf_map_lookup_elem(&epoll_index, &number);
+    __u64 item = bucket && !bucket->items[1] ? RING_ONCE(bucket->items[0]) : 0;
+    return item && is_registration(item, set, data) ? item : find_item(set, data, 0);
+}
+
 /* WALK_FAILED asks for a scan, after which the same entry is tried once more. */
 __noinline int resolve_one(struct capture *capture)
 {
@@ -221,7 +235,7 @@ __noinline int resolve_one(struct capture *capture)
         return WALK_DONE;
     __u64 end = capture->list.at + (capture->list.next + 1) * (__u64)EPOLL_EVENT_SIZE;
     __u64 data = copied_word(capture, end - sizeof data);
-    __u64 item = find_item(capture->epoll.set, data, 0);
+    __u64 item = find_lone_item(capture->epoll.set, data);
     if (item == ITEM_MISSING && !capture->has_scanned)
         return WALK_FAILED;
     /* The events only break a tie, since another thread may have changed what is asked for. */
@@ -229,7 +243,7 @@ __noinline int resolve_one(struct capture *capture)
         item = find_item(capture->epoll.set, data, copied_word(capture, end - EPOLL_EVENT_SIZE));
     capture->list.next++;
     __s32 fd = item > ITEM_AMBIGUOUS ? READ_AS(__s32, epitem, item, fd) : -1;
-    add_mark(capture, PIECE_REGISTERED, fd);
+    write_mark(capture, PIECE_REGISTERED, fd);
     if (fd >= 0)
         describe(capture, fd, READ(epitem, item, file));
     return WALK_ON;

@@ -224,6 +224,9 @@ struct call_layout *call_layout_create(struct arena *arena, const struct call_ro
     }
     struct plan *plan = &builder.layout->plan;
     plan->flags |= row->traits;
+    const struct step *first = plan->steps[SIDE_ENTRY];
+    if (plan->step_count[SIDE_ENTRY] == 1 && first->action == ACTION_DESCRIBE && !first->operand)
+        plan->flags |= PLAN_ONLY_DESCRIBES;
     plan->words[SIDE_ENTRY] = builder.count;
     plan->words[SIDE_EXIT] =
         1 + (builder.layout->sides[SIDE_EXIT].source_count ? builder.count : 0);

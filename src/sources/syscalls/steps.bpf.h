@@ -259,10 +259,8 @@ static __always_inline void copy_indirectly(struct capture *capture, const struc
     }
 }
 
-__noinline int start_step(struct capture *capture, const struct step *step)
+static __always_inline int start_step(struct capture *capture, const struct step *step)
 {
-    if (!capture || !step)
-        return 0;
     capture->operands[OPERAND_FIXED] = step->most;
     __u64 operand = capture->operands[step->operand & (OPERANDS - 1)];
     __u64 count = capture->operands[step->counted_by & (OPERANDS - 1)];
@@ -303,12 +301,10 @@ __noinline int start_step(struct capture *capture, const struct step *step)
     return 0;
 }
 
-__noinline int run_step(struct capture *capture, const struct step *step)
+__noinline int run_other_step(struct capture *capture, const struct step *step)
 {
     if (!capture || !step)
         return 0;
-    if (step->action == ACTION_DESCRIBE)
-        return describe(capture, capture->operands[step->operand & (OPERANDS - 1)], 0);
     if (step->action == ACTION_DIRECTORY)
         return describe_directory(capture, capture->operands[step->operand & (OPERANDS - 1)]);
     capture->operand = step->operand;
@@ -317,6 +313,14 @@ __noinline int run_step(struct capture *capture, const struct step *step)
     if (capture->list.count | capture->messages.count)
         finish_list(capture);
     return 0;
+}
+
+static __always_inline void run_step(struct capture *capture, const struct step *step)
+{
+    if (step->action == ACTION_DESCRIBE)
+        describe(capture, capture->operands[step->operand & (OPERANDS - 1)], 0);
+    else
+        run_other_step(capture, step);
 }
 
 static __always_inline bool is_error(__s64 result)

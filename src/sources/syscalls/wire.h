@@ -77,8 +77,9 @@ enum plan_flags {
     PLAN_EXEC = 1 << 4,
     PLAN_EXIT_STACK = 1 << 5,
     PLAN_FORKS = 1 << 6,
-    PLAN_REGISTERS = 1 << 7, /* epoll_ctl, which is followed whenever epoll_wait is recorded */
-    PLAN_WRITES = 1 << 8,    /* some argument points to memory that the call writes */
+    PLAN_REGISTERS = 1 << 7,      /* epoll_ctl, which is followed whenever epoll_wait is recorded */
+    PLAN_WRITES = 1 << 8,         /* some argument points to memory that the call writes */
+    PLAN_ONLY_DESCRIBES = 1 << 9, /* the entry's one step names the first argument */
 };
 
 enum side {
