@@ -65,7 +65,7 @@ def test_every_instruction_on_arm64(guest, tmp_path):
     stepper = guest.compile("symbols/stepper.c", tmp_path, *flags)
     variants = {"plain": (), "signed": ("-mbranch-protection=standard", "-no-pie")}
     for name, flags in variants.items():
-        command = [f"{architecture.triplet}-gcc", "-O2", "-DNO_THREAD", *flags]
+        command = [f"{architecture.triplet}-gcc", "-O2", *flags]
         run(*command, PROGRAMS / "symbols/shapes.c", "-o", tmp_path / name)
     script = "".join(f"stepper /usr/bin/{name} > {name}\n" for name in variants)
     result = guest.run(script, tmp_path, [stepper, *(tmp_path / name for name in variants)])

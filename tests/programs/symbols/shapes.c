@@ -70,11 +70,9 @@ int main(void)
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
     signal(SIGUSR1, on_signal);
     raise(SIGUSR1);
-#ifndef NO_THREAD /* single steps never get through arm64's exclusive loads and stores */
     pthread_t thread;
     pthread_create(&thread, NULL, in_thread, NULL);
     pthread_join(thread, NULL);
-#endif
     if (!vfork())
         _exit(0);
     return wait(NULL) < 0;

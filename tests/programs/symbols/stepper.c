@@ -28,6 +28,7 @@ struct thread {
     pid_t tid;
     uint64_t ip; /* before the step */
     uint32_t instruction;
+    uint64_t loaded; /* by the last exclusive load */
     bool entering_handler;
     size_t depth;
     uint64_t callers[DEPTH_MAX];
@@ -235,6 +236,34 @@ static void run_to_entry(void)
     ptrace(PTRACE_SETREGSET, child, NT_PRSTATUS, &(struct iovec){&registers, sizeof registers});
 }
 
+/* A trap between arm64's exclusive load and store fails the store, so it is done here instead. */
+static bool emulate_exclusive(struct thread *thread, struct user_regs_struct *registers)
+{
+#if defined(__aarch64__)
+    uint32_t word = thread->instruction, base = word >> 5 & 31, source = word & 31;
+    if ((word & 0x3fa00000) != 0x08000000)
+        return false;
+    uint64_t address = base == 31 ? registers->sp : registers->regs[base];
+    uint64_t value = peek(thread->tid, address), result = value;
+    if (word & 1 << 22) {
+        thread->loaded = value;
+        return false;
+    }
+    memcpy(&result, source == 31 ? &(uint64_t){0} : (void *)&registers->regs[source],
+           1U << (word >> 30));
+    if (value == thread->loaded)
+        ptrace(PTRACE_POKEDATA, thread->tid, address, result);
+    registers->regs[word >> 16 & 31] = value != thread->loaded;
+    registers->pc += 4;
+    ptrace(PTRACE_SETREGSET, thread->tid, NT_PRSTATUS,
+           &(struct iovec){registers, sizeof *registers});
+    return true;
+#else
+    (void)thread, (void)registers;
+    return false;
+#endif
+}
+
 static void step(pid_t tid, int status)
 {
     struct thread *thread = threads;
@@ -242,9 +271,11 @@ static void step(pid_t tid, int status)
         thread++;
     thread->tid = tid;
     struct user_regs_struct raw = read_registers(tid);
-    struct unwind_registers registers = convert(&raw);
-    update_shadow(thread, &registers);
-    check(thread, &registers);
+    do {
+        struct unwind_registers registers = convert(&raw);
+        update_shadow(thread, &registers);
+        check(thread, &registers);
+    } while (emulate_exclusive(thread, &raw));
     thread->entering_handler = WSTOPSIG(status) == SIGUSR1;
     ptrace(PTRACE_SINGLESTEP, tid, 0, thread->entering_handler ? SIGUSR1 : 0);
 }
