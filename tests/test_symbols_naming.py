@@ -154,7 +154,8 @@ def test_plt_entries_are_named_as_objdump_does(name, program, compiler, flags):
 
 def test_plt_entry_of_an_indirect_function(name, program):
     binary = program("symbols/shapes.c", "-static")
-    start, size = re.search(r"\.plt +PROGBITS +(\w+) \w+ (\w+)", run("readelf", "-SW", binary)).groups()
+    sections = run("readelf", "-SW", binary)
+    start, size = re.search(r"\.plt +PROGBITS +(\w+) \w+ (\w+)", sections).groups()
     found = name(binary, range(int(start, 16), int(start, 16) + int(size, 16), 8))
     assert {"memset@plt", "strcmp@plt"} <= {frames[0].function for frames in found}
 
@@ -179,8 +180,8 @@ def test_debug_directory_matches_by_contents_only(name, program, tmp_path):
     impostor, directory = program("symbols/inlined.c", "-DSPIN=other"), tmp_path / "debug"
     (directory / "deep").mkdir(parents=True)
     split(binary, stripped, tmp_path / "inlined.debug", link=True)
-    for path in (directory / "inlined", directory / "inlined.debug", by_build_id(directory, binary)):
-        shutil.copy(impostor, path)
+    for path in ("inlined", "inlined.debug", by_build_id(directory, binary)):
+        shutil.copy(impostor, directory / path)
     os.mkfifo(directory / "pipe")
     (directory / "loop").symlink_to(directory)
     addresses = addresses_in(binary, "spin")
@@ -249,8 +250,8 @@ def test_damaged_files_do_no_harm(namer, program, tmp_path):
         program("symbols/shapes.c", "-fuse-ld=lld"),
         mini,
     ]
-    addresses, path = lines_of(range(0x1000, 0x2100, 7)), tmp_path / "damaged"
+    addresses, path = lines_of(range(0x1000, 0x2100, 7)).encode(), tmp_path / "damaged"
     for seed in range(int(os.environ.get("WEFT_FUZZ_ROUNDS", "150"))):
         path.write_bytes(damage(binaries[seed % len(binaries)].read_bytes(), random.Random(seed)))
-        result = subprocess.run([namer, path], input=addresses.encode(), capture_output=True, timeout=60)
+        result = subprocess.run([namer, path], input=addresses, capture_output=True, timeout=60)
         assert (result.returncode, result.stderr) == (0, b""), f"seed {seed}"

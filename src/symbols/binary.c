@@ -213,7 +213,7 @@ struct binary *binary_set_open(struct binary_set *set, int fd, const char *path,
     AUTO_RELEASE struct file *held = use_file(record, NULL);
     if (!held) {
         keep_early(&(struct elf_file){file, *record->layout}, path);
-        held = use_file(record, file);
+        file_release(use_file(record, file));
     }
     return &record->binary;
 }

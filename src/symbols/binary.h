@@ -20,7 +20,7 @@ struct binary {
     bool is_elf; /* false if unreadable or damaged: then addresses are file offsets */
 };
 
-struct error *binary_set_create(struct binary_set **set);
+struct error *binary_set_create(struct binary_set **result);
 
 /* After its unwinder and symbolizer, and after the writer that was given its modules. */
 void binary_set_destroy(struct binary_set *set);

@@ -1,5 +1,7 @@
 #include "symbols/code.h"
 
+#if defined(__aarch64__)
+
 #include <signal.h>
 #include <sys/syscall.h>
 #include <sys/ucontext.h>
@@ -125,3 +127,5 @@ bool code_follows_call(const struct code *code, int64_t *distance)
     /* bl, or blr and its authenticating forms */
     return is_direct || (word & 0xfefff000U) == 0xd63f0000U;
 }
+
+#endif

@@ -1,5 +1,7 @@
 #include "symbols/code.h"
 
+#if defined(__x86_64__)
+
 #include <sys/ucontext.h>
 
 #include "symbols/cursor.h"
@@ -145,3 +147,5 @@ bool code_follows_call(const struct code *code, int64_t *distance)
     }
     return false;
 }
+
+#endif

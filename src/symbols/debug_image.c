@@ -13,7 +13,7 @@
 enum {
     FIRST_PART = SECTION_DEBUG_INFO,
     PART_COUNT = SECTION_COUNT - FIRST_PART,
-    LOADED_BYTES_USUAL = 8 << 20,
+    LOADED_WHILE_INDEXING = 4 << 20,
     ENTRY_BYTES = 4096, /* loaded for an entry, whose length only libdw knows */
     ABBREVIATIONS_MAX = 1 << 14,
     /* What libdw allocates for each: */
@@ -213,9 +213,9 @@ const char *debug_image_string(struct debug_image *image, const char *text)
     return !read_at(image, text, SYMBOL_LENGTH_MAX).failed && *text ? text : NULL;
 }
 
-void debug_image_trim(struct debug_image *image)
+void debug_image_trim(struct debug_image *image, size_t allowed)
 {
-    if (!image || image->loaded_bytes <= MAX((size_t)LOADED_BYTES_USUAL, image->budget / 2))
+    if (!image || image->loaded_bytes <= allowed)
         return;
     for (size_t i = 0; i < PART_COUNT; i++) {
         struct part *part = &image->parts[i];
@@ -257,7 +257,7 @@ static size_t count_abbreviations(struct debug_image *image, uint64_t offset, ui
 
 bool debug_image_next_unit(struct debug_image *image, uint64_t *offset, Dwarf_Die *root)
 {
-    debug_image_trim(image);
+    debug_image_trim(image, LOADED_WHILE_INDEXING);
     struct cursor unit = debug_image_read(image, SECTION_DEBUG_INFO, *offset, ENTRY_BYTES);
     Dwarf_Off next, abbreviations;
     size_t header_size, needed;

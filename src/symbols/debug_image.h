@@ -28,9 +28,8 @@ struct cursor debug_image_read(struct debug_image *image, enum section_name name
 /* Loads the string that libdw pointed at. NULL if that fails or it is not in this image. */
 const char *debug_image_string(struct debug_image *image, const char *text);
 
-/* Forgets what was loaded, if that has become much. Pointers stay valid, but must be loaded again.
- */
-void debug_image_trim(struct debug_image *image);
+/* Forgets what was loaded, if that is more than `allowed`. Pointers must then be loaded again. */
+void debug_image_trim(struct debug_image *image, size_t allowed);
 
 /*
  * Steps through the units, from an *offset of 0 to that of the next, with the first entry of each

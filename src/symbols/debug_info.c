@@ -10,7 +10,7 @@ enum {
     NESTING_MAX = 128,
     REFERENCES_MAX = 8,
     /* Bounds the time that crafted entries, all sharing one long list of ranges, can take. */
-    RANGE_STEPS_MAX = 1 << 22,
+    STEPS_MAX = 1 << 23,
 };
 
 /* A unit that some frame was in. */
@@ -68,7 +68,7 @@ static bool holds(struct debug_info *info, Dwarf_Die *die, uint64_t address)
 static void index_units(struct debug_info *info)
 {
     Dwarf_Die root;
-    info->steps_left = RANGE_STEPS_MAX;
+    info->steps_left = STEPS_MAX;
     for (uint64_t offset = 0; info->alt && debug_image_next_unit(info->alt, &offset, &root);)
         continue;
     for (uint64_t offset = 0; debug_image_next_unit(info->image, &offset, &root);) {
@@ -146,12 +146,18 @@ static bool read_number(Dwarf_Die *die, unsigned name, Dwarf_Word *number)
     return dwarf_formudata(dwarf_attr(die, name, &attribute), number) == 0;
 }
 
-static bool next_sibling(struct debug_info *info, Dwarf_Die *die)
+/* A step of a depth-first walk, whose current entry is the last of `path`. Returns the new depth.
+ */
+static size_t next_entry(struct debug_info *info, Dwarf_Die *path, size_t depth, bool descend)
 {
     if (!info->steps_left)
-        return false;
+        return 0;
     info->steps_left--;
-    return dwarf_siblingof(die, die) == 0;
+    if (descend && depth < NESTING_MAX && dwarf_child(&path[depth - 1], &path[depth]) == 0)
+        return depth + 1;
+    while (depth && dwarf_siblingof(&path[depth - 1], &path[depth - 1]) != 0)
+        depth--;
+    return depth;
 }
 
 /* Functions may be anywhere: in namespaces, in types, and in other functions. */
@@ -165,14 +171,8 @@ static void index_functions(struct debug_info *info, Dwarf_Die *root, struct ran
         if (tag == DW_TAG_subprogram)
             add_ranges(info, die, functions);
         bool is_barren = tag == DW_TAG_inlined_subroutine || tag == DW_TAG_enumeration_type ||
-                         dwarf_hasattr(die, DW_AT_declaration);
-        if (depth < NESTING_MAX && !(is_barren && tag != DW_TAG_structure_type) &&
-            dwarf_child(die, &path[depth]) == 0) {
-            depth++;
-            continue;
-        }
-        while (depth && !next_sibling(info, &path[depth - 1]))
-            depth--;
+                         (tag == DW_TAG_subprogram && dwarf_hasattr(die, DW_AT_declaration));
+        depth = next_entry(info, path, depth, !is_barren);
     }
     ranges_sort(functions);
 }
@@ -190,7 +190,7 @@ static const struct unit *get_unit(struct debug_info *info, uint64_t offset)
     const struct range *extent = ranges_find(&info->unit_extents, offset);
     if (unit || !extent)
         return unit;
-    if (info->unit_bytes > info->budget / 4)
+    if (info->unit_bytes > info->budget / 6)
         forget_units(info);
     unit = map_get_or_allocate(&info->units, offset, sizeof *unit);
     Dwarf_Die root;
@@ -207,6 +207,26 @@ static const struct unit *get_unit(struct debug_info *info, uint64_t offset)
     return unit;
 }
 
+/* Blocks may overlap, so one that holds the address but no such call does not end the search. */
+static bool find_inlined_call(struct debug_info *info, Dwarf_Die *scope, uint64_t address,
+                              Dwarf_Die *call)
+{
+    Dwarf_Die path[NESTING_MAX];
+    size_t depth = dwarf_child(scope, path) == 0;
+    while (depth) {
+        Dwarf_Die *die = &path[depth - 1];
+        int tag = dwarf_tag(die);
+        if (tag == DW_TAG_inlined_subroutine && holds(info, die, address)) {
+            *call = *die;
+            return true;
+        }
+        bool is_block =
+            tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
+        depth = next_entry(info, path, depth, is_block && holds(info, die, address));
+    }
+    return false;
+}
+
 /* The function, then each call that is inlined in the one before. Returns how many. */
 static size_t find_scopes(struct debug_info *info, const struct unit *unit, uint64_t address,
                           Dwarf_Die *scopes)
@@ -215,20 +235,9 @@ static size_t find_scopes(struct debug_info *info, const struct unit *unit, uint
     if (!function || !load_entry(info, function->value, unit->end, scopes))
         return 0;
     size_t count = 1;
-    Dwarf_Die die;
-    for (bool going = dwarf_child(scopes, &die) == 0; going && count < NESTING_MAX;) {
-        int tag = dwarf_tag(&die);
-        bool is_scope = tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block ||
-                        tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
-        if (!is_scope || !holds(info, &die, address)) {
-            going = next_sibling(info, &die);
-            continue;
-        }
-        if (tag == DW_TAG_inlined_subroutine)
-            scopes[count++] = die;
-        Dwarf_Die parent = die;
-        going = dwarf_child(&parent, &die) == 0;
-    }
+    while (count < NESTING_MAX &&
+           find_inlined_call(info, &scopes[count - 1], address, &scopes[count]))
+        count++;
     return count;
 }
 
@@ -264,9 +273,9 @@ static void set_place(struct frame *frame, const struct unit *unit, uint64_t fil
 size_t debug_info_find(struct debug_info *info, uint64_t address, struct frame *frames,
                        struct arena *arena)
 {
-    debug_image_trim(info->image);
-    debug_image_trim(info->alt);
-    info->steps_left = RANGE_STEPS_MAX;
+    debug_image_trim(info->image, info->budget / 3);
+    debug_image_trim(info->alt, info->budget / 8);
+    info->steps_left = STEPS_MAX;
     const struct range *range = ranges_find(&info->unit_ranges, address);
     const struct unit *unit = range ? get_unit(info, range->value) : NULL;
     if (!unit)
@@ -276,7 +285,7 @@ size_t debug_info_find(struct debug_info *info, uint64_t address, struct frame *
         set_place(frames, unit, row.file, row.line, arena);
 
     Dwarf_Die scopes[NESTING_MAX];
-    info->steps_left = RANGE_STEPS_MAX;
+    info->steps_left = STEPS_MAX;
     size_t depth = find_scopes(info, unit, address, scopes);
     size_t count = MIN(depth, (size_t)INLINE_DEPTH_MAX);
     for (size_t i = 0; i < count; i++) {

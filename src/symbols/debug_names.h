@@ -8,7 +8,7 @@ struct debug_names;
 
 /* Fails if a directory cannot be read. Files are matched by build ID, or debug link and CRC. */
 struct error *debug_names_create(const char *const *directories, size_t count,
-                                 struct debug_names **names);
+                                 struct debug_names **result);
 void debug_names_destroy(struct debug_names *names);
 DEFINE_CLEANUP(struct debug_names, debug_names_destroy)
 

@@ -31,8 +31,9 @@ static void connect_client(struct debuginfod *debuginfod)
         dlsym(library, "debuginfod_set_progressfn");
     debuginfod->find = dlsym(library, "debuginfod_find_debuginfo");
     debuginfod->end = dlsym(library, "debuginfod_end");
-    if (begin && set_progress && debuginfod->find && debuginfod->end)
-        debuginfod->client = begin();
+    if (!begin || !set_progress || !debuginfod->find || !debuginfod->end)
+        return;
+    debuginfod->client = begin();
     if (debuginfod->client)
         set_progress(debuginfod->client, is_overdue);
 }

@@ -11,6 +11,7 @@ enum {
     BINARIES_MAX = 96, /* each holds up to three descriptors */
     ANSWER_BYTES_MAX = 8 << 20,
     TABLE_COUNT = 4,
+    CROWDED_OUT_MAX = 2,
 };
 
 struct loaded_binary {
@@ -52,13 +53,15 @@ void elf_names_deinit(struct elf_names *names)
     MAP_FOR_EACH (entry, &names->binaries)
         unload(entry->value);
     map_deinit(&names->binaries);
+    map_deinit_and_free(&names->crowded_out);
     map_deinit(&names->answers);
     map_deinit(&names->strings);
     arena_deinit(&names->answer_arena);
     arena_deinit(&names->scratch);
 }
 
-static void load(struct elf_names *names, const struct module *module, struct loaded_binary *binary)
+static void load(struct elf_names *names, uint64_t key, const struct module *module,
+                 struct loaded_binary *binary)
 {
     struct elf_sources *sources = &binary->sources;
     names->find_sources(names->context, module, sources);
@@ -69,6 +72,10 @@ static void load(struct elf_names *names, const struct module *module, struct lo
     binary->tables[1] = (struct symbol_table){&sources->code, SECTION_SYMTAB};
     binary->tables[2] = (struct symbol_table){&sources->code, SECTION_DYNSYM};
     binary->tables[3] = (struct symbol_table){&binary->mini, SECTION_SYMTAB};
+    /* Large binaries that keep evicting each other would stall the recording. */
+    const unsigned *crowded_out = map_get(&names->crowded_out, key);
+    if (crowded_out && *crowded_out >= CROWDED_OUT_MAX)
+        return;
     binary->info = debug_info_open(elf_sources_dwarf(sources), &sources->alt, names->budget / 2);
 }
 
@@ -101,6 +108,11 @@ static void evict(struct elf_names *names)
             }
         }
         struct loaded_binary *binary = map_remove(&names->binaries, oldest);
+        if (names->binary_bytes > names->budget && binary->bytes > names->budget / 6) {
+            unsigned *count = map_get_or_allocate(&names->crowded_out, oldest, sizeof *count);
+            if (count)
+                ++*count;
+        }
         names->binary_bytes -= binary->bytes;
         unload(binary);
     }
@@ -139,7 +151,7 @@ static size_t look_up(struct elf_names *names, uint64_t key, const struct module
     if (!binary)
         return 1;
     if (!binary->last_use)
-        load(names, module, binary);
+        load(names, key, module, binary);
     binary->last_use = ++names->clock;
     /* A kernel's .text starts at _stext. */
     if (module->kind == MODULE_KERNEL)

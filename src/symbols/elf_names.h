@@ -26,6 +26,7 @@ struct elf_names {
     void *context;
 
     struct map binaries;
+    struct map crowded_out; /* how often each large binary was evicted for want of memory */
     uint64_t clock;
     size_t binary_bytes;
     struct map answers;

@@ -170,8 +170,9 @@ const char *kallsyms_find(const struct kallsyms *kallsyms, uint64_t address)
 static void load(struct kallsyms *kallsyms)
 {
     kernel_extents_read(&kallsyms->extents);
+    char block[16 << 10]; /* stdio would ask /proc for a kilobyte at a time */
     AUTO_FCLOSE FILE *text = fopen(KALLSYMS_PATH, "re");
-    if (text)
+    if (text && !setvbuf(text, block, _IOFBF, sizeof block))
         kallsyms_parse(kallsyms, text);
     kallsyms->current_extents.count = 0;
     kallsyms->checked_at = clock_now();

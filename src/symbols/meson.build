@@ -16,7 +16,7 @@ library_sources += files(
 
 # Unwinding
 library_sources += files(
-  'cfi.c', 'cfi_table.c', 'code_@0@.c'.format(host_machine.cpu_family()), 'expression.c',
+  'cfi.c', 'cfi_table.c', 'code_aarch64.c', 'code_x86_64.c', 'expression.c',
   'rules.c', 'unwind.c',
 )
 

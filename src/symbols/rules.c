@@ -171,6 +171,26 @@ static void adapt_to_go(const struct query *query, bool has_cfi, struct rule_dra
         rule->head = (struct rule_head){RULE_GO};
 }
 
+/*
+ * A return address lies below the CFA. The CFI of glibc's lazy binding on arm64 has it above, having
+ * left out the two words that the PLT pushed.
+ */
+static void mend_cfa(struct rule_draft *rule)
+{
+    enum { PUSHED = 16 };
+    bool is_above = false;
+    for (size_t i = 0; i < rule->head.step_count; i++)
+        is_above |= rule->steps[i].column == rule->head.return_column &&
+                    rule->steps[i].kind == STEP_SAVED && rule->steps[i].offset == PUSHED - 8;
+    if (HOST_MACHINE != EM_AARCH64 || !is_above || rule->head.is_signal_frame ||
+        rule->head.cfa.kind != STEP_REGISTER)
+        return;
+    rule->head.cfa.offset = (int32_t)((int64_t)rule->head.cfa.offset + PUSHED);
+    for (size_t i = 0; i < rule->head.step_count; i++)
+        if (rule->steps[i].kind == STEP_SAVED)
+            rule->steps[i].offset = (int32_t)((int64_t)rule->steps[i].offset - PUSHED);
+}
+
 static void guess_rule(const struct query *query, struct rule_draft *rule)
 {
     if (is_process_start(query))
@@ -196,8 +216,10 @@ static void draft_rule(struct rules *rules, struct query *query, struct rule_dra
     if (!segment || !tables)
         return;
     query->gap_start = segment->address;
-    if (cfi_table_find(&tables->eh_frame, query->elf.file, address, rule, &query->gap_start))
+    if (cfi_table_find(&tables->eh_frame, query->elf.file, address, rule, &query->gap_start)) {
+        mend_cfa(rule);
         return;
+    }
     if (!tables->sought_debug_frame && !is_process_start(query)) {
         tables->sought_debug_frame = true;
         load_debug_frame(&tables->debug_frame, query);

@@ -6,7 +6,7 @@
 struct symbolizer;
 
 /* Loads nothing until a frame needs it. */
-struct error *symbolizer_create(struct binary_set *set, struct symbolizer **symbolizer);
+struct error *symbolizer_create(struct binary_set *set, struct symbolizer **result);
 void symbolizer_destroy(struct symbolizer *symbolizer);
 DEFINE_CLEANUP(struct symbolizer, symbolizer_destroy)
 

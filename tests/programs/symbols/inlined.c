@@ -33,7 +33,7 @@ __attribute__((noinline)) static void SPIN(long milliseconds)
 void discarded(void);
 void discarded(void)
 {
-    TEN_TIMES(TEN_TIMES(TEN_TIMES(sink++;)))
+    TEN_TIMES(TEN_TIMES(TEN_TIMES(sink++;))) // NOLINT(bugprone-macro-repeated-side-effects)
 }
 
 int main(int argc, char **argv)
