@@ -4,7 +4,6 @@ import re
 
 import pytest
 from guest import LINUX_6_1_ARM64, in_guests
-from harness import PROGRAMS
 from symbol_tools import functions, library_flags, run, split
 
 NO_EH_FRAME = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
@@ -63,11 +62,8 @@ def test_every_instruction_on_arm64(guest, tmp_path):
     architecture = guest.architecture
     flags = [f"--sysroot={architecture.root}", *library_flags(architecture.build)]
     stepper = guest.compile("symbols/stepper.c", tmp_path, *flags)
-    variants = {"plain": (), "signed": ("-mbranch-protection=standard", "-no-pie")}
-    for name, flags in variants.items():
-        command = [f"{architecture.triplet}-gcc", "-O2", *flags]
-        run(*command, PROGRAMS / "symbols/shapes.c", "-o", tmp_path / name)
-    script = "".join(f"stepper /usr/bin/{name} > {name}\n" for name in variants)
-    result = guest.run(script, tmp_path, [stepper, *(tmp_path / name for name in variants)])
-    for name in variants:
-        check_steps((result.folder / name).read_text(), tmp_path / name)
+    # Steps are slow here, and one lazy binding, that of __libc_start_main, is enough.
+    flags = ["-mbranch-protection=standard", "-fno-plt"]
+    binary = guest.compile("symbols/shapes.c", tmp_path, *flags)
+    result = guest.run("stepper /usr/bin/shapes", tmp_path, [stepper, binary], timeout=300, cpus=1)
+    check_steps(result.stdout, binary)

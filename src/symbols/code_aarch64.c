@@ -52,6 +52,11 @@ bool code_special_rule(const struct code *code, bool is_return, struct rule_draf
         signal_rule(rule);
         return true;
     }
+    /* glibc's lazy binding starts with two words pushed, which its CFI does not say. */
+    if (!is_return && instruction(code, 1) == 0xa9b327e8U) { /* stp x8, x9, [sp, #-208]! */
+        rule_start(rule, UNWIND_LR, 16);
+        return true;
+    }
     /* Until its branch away, a new thread has the CFI and the link register of its parent. */
     for (ptrdiff_t index = -2; index < 0 && !is_return; index++) {
         bool compares = instruction(code, index + 1) == 0xf100001fU; /* cmp x0, #0 */

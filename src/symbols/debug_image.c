@@ -281,7 +281,12 @@ bool debug_image_next_unit(struct debug_image *image, uint64_t *offset, Dwarf_Di
 
 bool debug_image_load_entry(struct debug_image *image, const Dwarf_Die *die, uint64_t size)
 {
-    if (read_at(image, die->addr, MAX(size, (uint64_t)ENTRY_BYTES)).failed)
+    /* libdw takes the bases of addresses and strings from the unit's first entry, and keeps them.
+     */
+    Dwarf_Die root;
+    if (!dwarf_cu_die(die->cu, &root, NULL, NULL, NULL, NULL, NULL, NULL) ||
+        read_at(image, root.addr, ENTRY_BYTES).failed ||
+        read_at(image, die->addr, MAX(size, (uint64_t)ENTRY_BYTES)).failed)
         return false;
     image->held_bytes += (uintptr_t)map_remove(&image->owed, (uintptr_t)die->cu);
     return image->held_bytes <= 2 * image->budget;

@@ -172,12 +172,14 @@ static void adapt_to_go(const struct query *query, bool has_cfi, struct rule_dra
 }
 
 /*
- * A return address lies below the CFA. The CFI of glibc's lazy binding on arm64 has it above, having
- * left out the two words that the PLT pushed.
+ * A return address lies below the CFA. The CFI of glibc's lazy binding on arm64 has it above,
+ * having left out the two words that the PLT pushed.
  */
 static void mend_cfa(struct rule_draft *rule)
 {
-    enum { PUSHED = 16 };
+    enum {
+        PUSHED = 16
+    };
     bool is_above = false;
     for (size_t i = 0; i < rule->head.step_count; i++)
         is_above |= rule->steps[i].column == rule->head.return_column &&
@@ -210,6 +212,11 @@ static void draft_rule(struct rules *rules, struct query *query, struct rule_dra
     /* The linker's CFI for a PLT is missing (lld) or takes every entry for a lazy one (bfd). */
     if (query->code.after && (plt_rule(query, rule) || init_rule(query, rule)))
         return;
+    /* On arm64, CFI marks the root only from the second instruction on. */
+    if (query->address == query->elf.layout.entry && is_process_start(query)) {
+        rule->head = (struct rule_head){RULE_ROOT};
+        return;
+    }
     uint64_t address = query->address - query->is_return;
     const struct segment *segment = elf_segment_at(&query->elf.layout, address);
     struct tables *tables = get_tables(rules, query);

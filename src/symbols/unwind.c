@@ -128,6 +128,7 @@ static bool follow_steps(struct walk *walk, const struct rule *rule)
 {
     struct thread_state *state = &walk->state;
     uint64_t cfa, old_ip = state->values[COLUMN_IP], old_floor = walk->floor;
+    walk->is_guess = !state_has(state, UNWIND_SP);
     if (!find_cfa(walk, rule, &cfa))
         return false;
     restore_registers(walk, rule, cfa);
@@ -137,7 +138,6 @@ static bool follow_steps(struct walk *walk, const struct rule *rule)
     set_column(state, COLUMN_IP, strip_signature(state->values[column]));
     walk->floor = state->values[UNWIND_SP];
     walk->is_return = !rule->head.is_signal_frame;
-    walk->is_guess = false;
     if (state->values[COLUMN_IP] == old_ip && walk->floor == old_floor)
         return stop(walk, STACK_NO_RULE);
     return true;
@@ -168,29 +168,61 @@ static bool follow_frame_pointer(struct walk *walk, bool null_is_root)
     return true;
 }
 
+static bool in_range(const struct code_range *range, uint64_t address)
+{
+    return address >= range->start && address < range->end;
+}
+
+static bool is_frameless_call(const struct walk *walk, struct binary_record *record,
+                              uint64_t return_address)
+{
+    uint64_t bias = walk->range.bias;
+    return in_range(&walk->range, return_address) &&
+           rules_is_frameless_call(record, return_address - bias,
+                                   walk->state.values[COLUMN_IP] - bias);
+}
+
+#if defined(__x86_64__)
+static bool pop_frameless(struct walk *walk, struct binary_record *record, uint64_t *return_address)
+{
+    if (!state_read(&walk->state, walk->floor, return_address) ||
+        !is_frameless_call(walk, record, *return_address))
+        return false;
+    walk->state.values[UNWIND_SP] = walk->floor += sizeof *return_address;
+    return true;
+}
+#else
+static bool pop_frameless(struct walk *walk, struct binary_record *record, uint64_t *return_address)
+{
+    struct thread_state *state = &walk->state;
+    uint64_t saved;
+    *return_address = strip_signature(state->values[UNWIND_LR]);
+    if (!state_has(state, UNWIND_LR) || !state_has(state, UNWIND_FP) ||
+        (state_read(state, state->values[UNWIND_FP] + 8, &saved) &&
+         strip_signature(saved) == *return_address))
+        return false;
+    /*
+     * Any call that the function had made would have left the link register within it. This is how
+     * a vDSO that was built without CFI is left.
+     */
+    struct code_range other;
+    bool is_elsewhere = !in_range(&walk->range, *return_address) &&
+                        walk->request->find_code(walk->request->context, *return_address, &other);
+    if (!is_elsewhere && !is_frameless_call(walk, record, *return_address))
+        return false;
+    state->valid &= ~COLUMN_BIT(UNWIND_SP);
+    return true;
+}
+#endif
+
 /* A frame pointer would skip the caller of an interrupted function that has made no frame. */
 static bool follow_frameless(struct walk *walk, struct binary_record *record)
 {
-    struct thread_state *state = &walk->state;
-    uint64_t return_address, bias = walk->range.bias, pushed = 0;
-    if (walk->is_return || !record)
+    uint64_t return_address;
+    if (walk->is_return || !record || !pop_frameless(walk, record, &return_address))
         return false;
-#if defined(__x86_64__)
-    pushed = sizeof return_address;
-    if (!state_read(state, walk->floor, &return_address))
-        return false;
-#else
-    return_address = strip_signature(state->values[UNWIND_LR]);
-    if (!state_has(state, UNWIND_LR))
-        return false;
-    state->valid &= ~COLUMN_BIT(UNWIND_SP);
-#endif
-    if (return_address < walk->range.start || return_address >= walk->range.end ||
-        !rules_is_frameless_call(record, return_address - bias, state->values[COLUMN_IP] - bias))
-        return false;
-    set_column(state, COLUMN_IP, return_address);
-    state->values[UNWIND_SP] = walk->floor += pushed;
-    walk->is_return = true;
+    set_column(&walk->state, COLUMN_IP, return_address);
+    walk->is_return = walk->is_guess = true;
     return true;
 }
 
@@ -221,7 +253,7 @@ static bool follow(struct walk *walk, struct binary_record *record, const struct
 
 static bool find_range(struct walk *walk, uint64_t address)
 {
-    if (address >= walk->range.start && address < walk->range.end)
+    if (in_range(&walk->range, address))
         return true;
     walk->range = (struct code_range){0};
     return walk->request->find_code(walk->request->context, address, &walk->range);

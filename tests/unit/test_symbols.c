@@ -1,11 +1,13 @@
 #include "unit.h"
 
+#include <dwarf.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
 #include "symbols/binary_private.h"
+#include "symbols/debug_image.h"
 #include "symbols/demangle.h"
 #include "symbols/kallsyms.h"
 #include "symbols/kernel_extents.h"

@@ -66,8 +66,8 @@ int main(void)
     realigned(sink);
     int numbers[] = {3, 1, 2};
     qsort(numbers, 3, sizeof *numbers, compare);
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    struct timespec resolution;
+    clock_getres(CLOCK_MONOTONIC, &resolution); /* in the vDSO; reading a clock retries if slow */
     signal(SIGUSR1, on_signal);
     raise(SIGUSR1);
     pthread_t thread;
