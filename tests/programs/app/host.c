@@ -242,6 +242,15 @@ static void becomes(long user)
     assert(setgid(user) == 0 && setuid(user) == 0);
 }
 
+/* Puts later children in a time namespace. */
+static void shifts(long seconds)
+{
+    assert(unshare(CLONE_NEWTIME) == 0);
+    FILE *offsets = fopen("/proc/self/timens_offsets", "w");
+    fprintf(offsets, "monotonic %ld 0\n", seconds);
+    assert(fclose(offsets) == 0);
+}
+
 static void locks(long unused)
 {
     assert(mlockall(MCL_FUTURE) == 0);
@@ -269,7 +278,7 @@ static const struct {
     STEP(fire),    STEP(threads), STEP(spans),      STEP(begin),     STEP(end),     STEP(forks),
     STEP(clones),  STEP(execs),   STEP(daemonises), STEP(closes),    STEP(signals), STEP(jumps),
     STEP(plugins), STEP(text),    STEP(calls),      STEP(scribbles), STEP(starves), STEP(becomes),
-    STEP(locks),   STEP(raises),  STEP(sleeps),
+    STEP(locks), STEP(shifts),   STEP(raises),  STEP(sleeps),
 };
 
 static void run_step(char *step)
