@@ -242,7 +242,7 @@ def ring_race(tmp_path_factory):
     return output
 
 
-@pytest.mark.parametrize("control", [0, 2], ids=["drop", "block"])
+@pytest.mark.parametrize("control", [0, 1, 3], ids=["clock", "counter", "block"])
 def test_rings_under_thread_sanitizer(ring_race, control):
     # Its shadow memory does not allow for all the addresses that newer kernels choose.
     command = ["setarch", "--addr-no-randomize", ring_race, str(control)]
@@ -250,4 +250,4 @@ def test_rings_under_thread_sanitizer(ring_race, control):
     assert (result.returncode, result.stderr) == (0, "")
     read, dropped, fired = map(int, result.stdout.split())
     assert read + dropped == fired and read > 0
-    assert not (control and dropped)
+    assert not (control & 2 and dropped)

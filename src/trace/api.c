@@ -26,63 +26,57 @@ int weft_trace_enabled(struct weft_trace_site *site)
     return site && ticket_recordings(weft_app_ticket(site));
 }
 
-static inline bool write_words(struct ring *ring, uint64_t ticket,
-                               const struct weft_trace_value *values)
+/* For an event of plain words, with one recording, the CPU's counter, and room in the block. */
+static inline bool write_quickly(const struct weft_trace_site *site,
+                                 const struct weft_trace_value *values)
 {
-    uint8_t count = (uint8_t)ticket;
-    uint32_t size = sizeof(struct app_record) + count * sizeof(uint64_t);
-    uint64_t head = ring->head;
-    if (head + size > ring->limit)
+    uint64_t ticket = LOAD(site->state[0]);
+    /* The first test sees a recorder come or go, and the second a fork that ran no handlers. */
+    if (UNLIKELY(LOAD(*LOAD(site->gate)) != ticket_gate(ticket)) ||
+        UNLIKELY(LOAD(weft_app_process.incarnation->gate) != ticket_gate(ticket)) ||
+        UNLIKELY(ticket_route(ticket) != weft_app_self.route))
         return false;
-    uint32_t control = __atomic_load_n(&ring->region->control, __ATOMIC_RELAXED);
-    if (control & APP_CLOSED)
+    struct ring *ring = weft_app_self.ring;
+    uint64_t head = ring->head, size = ticket_size(ticket);
+    if (UNLIKELY(!size) || UNLIKELY(head + size > ring->limit) ||
+        UNLIKELY((LOAD(ring->region->control) & (APP_USE_COUNTER | APP_CLOSED)) != APP_USE_COUNTER))
         return false;
-    uint64_t *out = (uint64_t *)(ring->origin + head);
-    __builtin_prefetch(out + 64, 1);
-    out[0] = size | (uint64_t)ticket_type(ticket) << 32 | (uint64_t)current_cpu() << 48;
-    for (size_t i = 0; i < count; i++)
-        out[2 + i] = values[i].bits;
-    out[1] = LIKELY(control & APP_USE_COUNTER) ? app_counter() : weft_app_now() | APP_TIME_IS_CLOCK;
+
+    struct app_record *record = (struct app_record *)(ring->origin + head);
+    record->size = (uint32_t)size;
+    record->type = ticket_type(ticket);
+    record->cpu = current_cpu();
+    uint64_t *end = (uint64_t *)((char *)record + size);
+    for (uint64_t *word = (uint64_t *)(record + 1); word < end; word++)
+        *word = values++->bits;
+    record->time = app_counter();
     SIGNAL_FENCE();
     ring->head = head + size;
     STORE(ring->shared->head, head + size);
     return true;
 }
 
-/* For an event of plain words, one recording, and room in the current block. */
-static inline bool emit_quickly(const struct weft_trace_site *site,
-                                const struct weft_trace_value *values, uintptr_t frame)
+/* Reached by a jump, so that the quick way needs no frame and this one's caller is the site's. */
+__attribute__((noinline)) static void emit_slowly(struct weft_trace_site *site,
+                                                  const struct weft_trace_value *values)
 {
-    struct thread_cache *self = &weft_app_self;
-    uint64_t ticket = LOAD(site->state[0]);
-    if ((ticket & TICKET_ROUTE) != self->ticket || !self->ticket ||
-        (uint8_t)ticket == SHAPE_GENERAL)
-        return false;
-    struct thread *thread = self->thread;
-    const uint32_t *gate = &weft_app_process.incarnation->gate;
-    if (LOAD(*gate) != ticket_gate(ticket) || thread->busy[0])
-        return false;
-    __atomic_store_n(&thread->busy[0], frame, __ATOMIC_RELAXED);
-    SIGNAL_FENCE();
-    /* Until the lane was taken, a signal handler or another thread could change either. */
-    bool written = (ticket & TICKET_ROUTE) == self->ticket && LOAD(*gate) == ticket_gate(ticket) &&
-                   write_words(self->ring, ticket, values);
-    SIGNAL_FENCE();
-    STORE(thread->busy[0], 0);
-    return written;
-}
-
-/* Callers without the header's test have not looked at the door, so this does. */
-static inline bool is_current(const struct weft_trace_site *site)
-{
-    return LOAD(*LOAD(site->gate)) == LOAD(site->on_at);
+    if (site)
+        weft_app_emit(site, values, CALLER);
 }
 
 void weft_trace_emit(struct weft_trace_site *site, const struct weft_trace_value *values)
 {
-    if (site &&
-        !LIKELY(is_current(site) && emit_quickly(site, values, (uintptr_t)__builtin_dwarf_cfa())))
-        weft_app_emit(site, values, CALLER);
+    struct thread *thread = weft_app_self.thread;
+    if (LIKELY(site && thread && !thread->busy[0])) {
+        __atomic_store_n(&thread->busy[0], (uintptr_t)__builtin_dwarf_cfa(), __ATOMIC_RELAXED);
+        SIGNAL_FENCE();
+        bool written = write_quickly(site, values);
+        SIGNAL_FENCE();
+        STORE(thread->busy[0], 0);
+        if (LIKELY(written))
+            return;
+    }
+    emit_slowly(site, values);
 }
 
 void weft_trace_print_(struct weft_trace_site *site, const struct weft_trace_value *values,

@@ -117,11 +117,11 @@ static void write_to_recordings(struct thread *thread, size_t lane, uint64_t tic
         weft_app_ring_write(ring, link, thread, record, payload->pieces,
                             payload->count + (stack ? 2 : 0));
         if (lane == 0 && ticket_recordings(ticket) == 1U << index && ring->limit) {
-            weft_app_self.ticket = 0;
+            weft_app_self.route = NO_ROUTE;
             SIGNAL_FENCE();
             weft_app_self.ring = ring;
             SIGNAL_FENCE();
-            weft_app_self.ticket = ticket & TICKET_ROUTE;
+            weft_app_self.route = ticket_route(ticket);
         }
     }
 }

@@ -11,6 +11,7 @@
 #include "sources/app/wire.h"
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #define ADD(place, amount) __atomic_fetch_add(&(place), amount, __ATOMIC_ACQ_REL)
@@ -110,8 +111,10 @@ struct process {
     struct recording recordings[APP_RECORDERS_MAX];
 };
 
+#define NO_ROUTE UINT64_MAX
+
 struct thread_cache {
-    uint64_t ticket; /* the gate and recording of the tickets that `ring` serves */
+    uint64_t route; /* of the tickets that `ring` serves, or NO_ROUTE */
     struct ring *ring;
     struct thread *thread;
     uint32_t forks;
@@ -124,16 +127,24 @@ extern struct process weft_app_process;
 extern THREAD_LOCAL struct thread_cache weft_app_self;
 
 /*
- * A site's state[0] is its ticket. One word, so that it is read and written whole:
- * the gate it was made for (32 bits), the recordings that want it (8), its type (16), its shape
- * (8). The shape is the number of fields if they are all plain words, for the fast path.
+ * A site's state[0] is its ticket. It is one word, so that it is read and written whole: the gate
+ * value that it holds for, the recordings that want the site, its type, and the size of its records
+ * if they can be written quickly, or else 0.
  */
-#define TICKET_ROUTE 0xffffffffff000000
-#define SHAPE_GENERAL 0xff
-
-static inline uint64_t ticket_make(uint32_t gate, uint8_t recordings, uint16_t type, uint8_t shape)
+static inline uint64_t ticket_make(uint32_t gate, uint8_t recordings, uint16_t type, uint8_t size)
 {
-    return (uint64_t)gate << 32 | (uint64_t)recordings << 24 | (uint64_t)type << 8 | shape;
+    return (uint64_t)gate << 32 | (uint64_t)recordings << 24 | (uint64_t)size << 16 | type;
+}
+
+/* Tickets with equal routes lead to the same rings. */
+static inline uint64_t ticket_route(uint64_t ticket)
+{
+    return ticket >> 24;
+}
+
+static inline uint8_t ticket_size(uint64_t ticket)
+{
+    return (uint8_t)(ticket >> 16);
 }
 
 static inline uint32_t ticket_gate(uint64_t ticket)
@@ -148,7 +159,7 @@ static inline unsigned ticket_recordings(uint64_t ticket)
 
 static inline uint16_t ticket_type(uint64_t ticket)
 {
-    return (uint16_t)(ticket >> 8);
+    return (uint16_t)ticket;
 }
 
 static inline const uint8_t *definition_types(const struct weft_trace_definition_ *definition)
@@ -234,8 +245,7 @@ void weft_app_emit(struct weft_trace_site *site, const struct weft_trace_value *
 static inline uint16_t current_cpu(void)
 {
     const struct rseq *area = (void *)((char *)__builtin_thread_pointer() + __rseq_offset);
-    uint32_t cpu = __atomic_load_n(&area->cpu_id, __ATOMIC_RELAXED);
-    return cpu < APP_CPU_UNKNOWN ? (uint16_t)cpu : APP_CPU_UNKNOWN;
+    return (uint16_t)__atomic_load_n(&area->cpu_id, __ATOMIC_RELAXED);
 }
 #else
 static inline uint16_t current_cpu(void)

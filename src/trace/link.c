@@ -87,6 +87,8 @@ static struct app_geometry plan_region(uint32_t block_count, uint64_t ring_size)
         .block_count = block_count,
         .used = sizeof(struct app_region),
     };
+    if (plan.catalog_capacity > APP_CATALOG_SIZE_MAX)
+        plan.catalog_capacity = APP_CATALOG_SIZE_MAX;
     if (plan.ring_size > pool / 2)
         plan.ring_size = pool / 2;
     plan.next = plan.used + (block_count + 63ULL) / 64 * sizeof(uint64_t);
@@ -132,6 +134,12 @@ void weft_app_link_destroy(struct link *link)
     munmap(link, sizeof(*link));
 }
 
+static uint64_t namespace_at(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_ino : 0;
+}
+
 static struct app_hello introduce(const char *invitation)
 {
     struct app_hello hello = {.magic = APP_MAGIC, .request = APP_JOIN, .pid = getpid()};
@@ -139,12 +147,14 @@ static struct app_hello introduce(const char *invitation)
     const char *key = weft_app_invitation_find(invitation, "key", &length);
     if (length == APP_KEY_SIZE)
         memcpy(hello.key, key, length);
-    struct stat name_space;
-    if (stat("/proc/self/ns/pid", &name_space) == 0)
-        hello.pid_namespace = name_space.st_ino;
+    hello.pid_namespace = namespace_at("/proc/self/ns/pid");
     char offsets[96];
     weft_app_read_file("/proc/self/timens_offsets", offsets, sizeof(offsets));
     hello.clock_offset = app_clock_offset(offsets);
+    /* After unshare, the file is about the children's namespace and not this process's. */
+    if (hello.clock_offset &&
+        namespace_at("/proc/self/ns/time") != namespace_at("/proc/self/ns/time_for_children"))
+        hello.clock_offset = 0;
     return hello;
 }
 

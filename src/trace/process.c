@@ -174,6 +174,7 @@ static void become_child(void)
         process->retired = link->next_retired;
         leave_parents_link(link);
     }
+    weft_app_self.thread = NULL;
     ADD(process->forks, 1);
     weft_app_door_after_fork(process->door);
     STORE(process->incarnation->gate, 0);

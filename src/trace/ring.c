@@ -153,6 +153,9 @@ static bool mark_gap(struct ring *ring, struct link *link)
 
 static void drop(struct ring *ring, uint64_t time)
 {
+    /* A wait for room that outlasts the recording loses nothing from it. */
+    if (LOAD(ring->region->control) & APP_CLOSED)
+        return;
     if (ring->lost == ring->lost_marked) {
         ring->lost_time = time;
         STORE(ring->shared->lost_time, time);

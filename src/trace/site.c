@@ -91,17 +91,17 @@ static bool full_name(const struct weft_trace_definition_ *definition, char *out
     return true;
 }
 
-static uint8_t shape_of(const struct weft_trace_definition_ *definition)
+static uint8_t quick_size_of(const struct weft_trace_definition_ *definition)
 {
     /* These pair up across threads, so they need the slower reading of the time that keeps order.
      */
     if (definition->kind == WEFT_TRACE_BEGIN_ID || definition->kind == WEFT_TRACE_END_ID)
-        return SHAPE_GENERAL;
+        return 0;
     uint8_t count = 0;
     for (const uint8_t *type = definition_types(definition); *type; type++, count++)
         if (app_type_has_data(*type))
-            return SHAPE_GENERAL;
-    return count;
+            return 0;
+    return (uint8_t)(sizeof(struct app_record) + count * sizeof(uint64_t));
 }
 
 static uint64_t make_ticket(const struct weft_trace_site *site, uint32_t gate)
@@ -110,7 +110,7 @@ static uint64_t make_ticket(const struct weft_trace_site *site, uint32_t gate)
     bool named = full_name(site->definition, name);
     unsigned level = site->definition->level;
     struct description description = describe(site, NULL);
-    uint8_t recordings = 0, shape = shape_of(site->definition);
+    uint8_t recordings = 0, size = quick_size_of(site->definition);
     uint16_t type = 0;
     for (size_t i = 0; i < APP_RECORDERS_MAX; i++) {
         const struct recording *recording = &process->recordings[i];
@@ -128,9 +128,9 @@ static uint64_t make_ticket(const struct weft_trace_site *site, uint32_t gate)
                   announce(link, site, type, description.size) | (stack ? TYPE_STACK : 0));
         }
         if (!link || link->types[type] != TYPE_ANNOUNCED)
-            shape = SHAPE_GENERAL;
+            size = 0;
     }
-    return ticket_make(gate, recordings, type, shape);
+    return ticket_make(gate, recordings, type, size);
 }
 
 static bool is_unrecorded(void)

@@ -68,12 +68,12 @@ struct thread *weft_app_thread(void)
         return NULL;
     /* A signal handler may claim one too. That one then stays idle until the thread exits. */
     struct thread *thread = claim(pid, gettid());
-    self->ticket = 0;
+    self->route = NO_ROUTE;
     SIGNAL_FENCE();
     self->thread = thread;
     SIGNAL_FENCE();
     self->forks = forks;
-    self->ticket = 0;
+    self->route = NO_ROUTE;
     return thread;
 }
 

@@ -100,7 +100,6 @@ static void stop(void *state)
     struct app_source *source = state;
     rendezvous_stop(source->rendezvous);
     set_control(source, source->collector.control | APP_CLOSED);
-    rendezvous_withdraw(source->rendezvous);
 }
 
 static void finish(void *state, uint64_t end)
@@ -118,8 +117,10 @@ static void finish(void *state, uint64_t end)
 static void destroy(void *state)
 {
     struct app_source *source = state;
-    if (source->rendezvous)
+    if (source->rendezvous) {
+        stop(source);
         rendezvous_destroy(source->rendezvous);
+    }
     for (size_t i = 0; i < source->programs.count; i++)
         program_destroy(source->programs.items[i]);
     free(source->programs.items);

@@ -92,6 +92,13 @@ static int32_t read_maps(int32_t pid, struct buffer *maps, int *code)
     return pid;
 }
 
+static bool is_confined(int32_t tid)
+{
+    AUTO_BUFFER struct buffer status = {0};
+    return read_file(&status, "/proc/%d/status", tid) == 0 &&
+           strstr(buffer_text(&status), "\nSeccomp:\t1\n");
+}
+
 static struct error *refused(int code)
 {
     return error_hint(error_system(code, "cannot reach its memory"),
@@ -106,15 +113,19 @@ static struct error *visit_doors(int32_t pid, door_visitor *visit, const char *t
     int32_t tid = read_maps(pid, &maps, &code);
     if (code)
         return code == EACCES && geteuid() != 0 ? refused(code) : NULL;
-    const char *sign = strstr(buffer_text(&maps), SIGN);
-    if (!sign)
+    if (!strstr(buffer_text(&maps), SIGN))
         return NULL;
-    /* It stays with one address space, so no exec can come between checking a door and writing. */
+    if (is_confined(tid))
+        return error_failed("it is in seccomp's strict mode, and would be killed for joining");
+    /* It stays with one address space. The signs are read again after it is open, so that those of
+     * a program cannot direct a write into a more privileged one that it then executes. */
     char path[48];
     snprintf(path, sizeof(path), "/proc/%d/mem", tid);
     AUTO_CLOSE int memory = open(path, O_RDWR | O_CLOEXEC);
     code = errno;
-    for (; sign; sign = strstr(sign + 1, SIGN)) {
+    if (read_file(&maps, "/proc/%d/maps", tid) != 0)
+        return NULL;
+    for (const char *sign = buffer_text(&maps); (sign = strstr(sign, SIGN)); sign++) {
         struct door door = {.memory = memory, .address = strtoull(sign + strlen(SIGN), NULL, 16)};
         if (memory < 0 && !(door.segment = attach_segment(tid, buffer_text(&maps), door.address)))
             return code == ENOENT || code == ESRCH ? NULL : refused(code);

@@ -3,6 +3,10 @@
 #include "base/clock.h"
 #include "base/units.h"
 
+/* The way of a plain event is kept as one small loop. */
+#define HOT __attribute__((always_inline)) static inline
+#define COLD __attribute__((noinline)) static
+
 #define DESERTION_CHECK_PERIOD (50 * MILLISECOND)
 /* How long a damaged region is still read, for the events that other threads had begun. */
 #define CLOSING_TIME (200 * MILLISECOND)
@@ -69,7 +73,7 @@ static uint64_t break_lane(struct lane *lane)
     return lane->ts = TIME_NEVER;
 }
 
-static uint64_t convert_time(struct program *program, uint64_t time)
+HOT uint64_t convert_time(struct program *program, uint64_t time)
 {
     struct collector *collector = program->collector;
     if (LIKELY(!(time & APP_TIME_IS_CLOCK)))
@@ -79,7 +83,7 @@ static uint64_t convert_time(struct program *program, uint64_t time)
     return MIN(time, collector->now);
 }
 
-static uint64_t peek_slowly(struct lane *lane)
+COLD uint64_t peek_slowly(struct lane *lane)
 {
     if (chain_reader_left(&lane->reader)) {
         if (!chain_reader_copy(&lane->reader, &lane->record, sizeof(lane->record)))
@@ -93,7 +97,7 @@ static uint64_t peek_slowly(struct lane *lane)
     return lane->ts = convert_time(lane->program, lane->reader.lost_time);
 }
 
-static inline uint64_t peek(struct lane *lane)
+HOT uint64_t peek(struct lane *lane)
 {
     const uint64_t *words = chain_reader_take(&lane->reader, sizeof(lane->record));
     if (UNLIKELY(!words))
@@ -189,8 +193,8 @@ static const struct stack *unwind(struct program *program)
     return NULL;
 }
 
-static inline void emit_event(struct lane *lane, const struct app_type *type, struct value *values,
-                              const struct stack *stack)
+HOT void emit_event(struct lane *lane, const struct app_type *type, struct value *values,
+                    const struct stack *stack)
 {
     struct program *program = lane->program;
     struct event event = {
@@ -199,7 +203,7 @@ static inline void emit_event(struct lane *lane, const struct app_type *type, st
         .values = values + type->first_value,
         .task = task_of(lane),
         .stack = stack,
-        .cpu = lane->record.cpu == APP_CPU_UNKNOWN ? CPU_UNKNOWN : lane->record.cpu,
+        .cpu = lane->record.cpu >= APP_CPU_UNKNOWN ? CPU_UNKNOWN : lane->record.cpu,
     };
     if (type->is_begin || type->is_end)
         spans_emit(&program->spans, program->collector->session, type, &event, lane->thread,
@@ -208,7 +212,7 @@ static inline void emit_event(struct lane *lane, const struct app_type *type, st
         session_emit(program->collector->session, &event);
 }
 
-static bool handle_slowly(struct lane *lane, const struct app_type *type, struct value *values)
+COLD bool handle_slowly(struct lane *lane, const struct app_type *type, struct value *values)
 {
     if (lane->unmarked_lost) {
         uint64_t total = lane->unmarked_lost;
@@ -235,7 +239,7 @@ static bool handle_slowly(struct lane *lane, const struct app_type *type, struct
     return true;
 }
 
-static inline bool handle(struct lane *lane)
+HOT bool handle(struct lane *lane)
 {
     if (lane->record.type != lane->last_type_number) {
         lane->last_type_number = lane->record.type;
@@ -360,13 +364,16 @@ static bool add_lanes(struct program *program)
 static bool note_rings(struct program *program)
 {
     const struct app_geometry *geometry = &program->region.geometry;
+    uint64_t pool = (uint64_t)geometry->block_count * geometry->block_size;
     uint64_t fullest = 0, total = 0;
     bool has_more = false;
     for (size_t i = 0; i < program->lanes.count; i++) {
         struct lane *lane = program->lanes.items[i];
         if (lane->broken)
             continue;
-        if (!chain_reader_note(&lane->reader)) {
+        /* Rings that claimed the same blocks over and over could keep the recorder to themselves.
+         */
+        if (!chain_reader_note(&lane->reader) || chain_reader_left(&lane->reader) > pool - total) {
             break_lane(lane);
             continue;
         }
@@ -375,7 +382,7 @@ static bool note_rings(struct program *program)
         fullest = MAX(fullest, left);
         total += left;
     }
-    uint64_t pool = (uint64_t)geometry->block_count * geometry->block_size;
+
     program->pressure =
         (unsigned)MIN(MAX(fullest * 100 / geometry->ring_size, total * 100 / pool), UINT64_C(100));
     return has_more;

@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#define RINGS_MAX 65536U
 #define BLOCK_SIZE_MIN 1024U
 
 static bool part_fits(const struct app_geometry *geometry, uint64_t offset, uint64_t size)
@@ -22,7 +21,8 @@ static bool geometry_is_sound(const struct app_geometry *geometry)
     uint64_t blocks = geometry->block_count;
     return blocks && geometry->block_size >= BLOCK_SIZE_MIN &&
            geometry->block_size % sizeof(uint64_t) == 0 && geometry->ring_size &&
-           geometry->ring_capacity <= RINGS_MAX &&
+           geometry->ring_capacity <= APP_RINGS_MAX &&
+           geometry->catalog_capacity <= APP_CATALOG_SIZE_MAX &&
            part_fits(geometry, geometry->rings,
                      geometry->ring_capacity * sizeof(struct app_ring)) &&
            part_fits(geometry, geometry->used, (blocks + 63) / 64 * sizeof(uint64_t)) &&

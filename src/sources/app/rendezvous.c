@@ -30,7 +30,7 @@ struct member {
 
 struct appointment {
     int32_t pid;
-    uint64_t due;
+    uint64_t started_at;
 };
 
 struct rendezvous {
@@ -134,26 +134,24 @@ static void invite(struct rendezvous *rendezvous, int32_t pid, struct member *me
     warn_of(rendezvous, pid, error);
 }
 
-static void look_at(struct rendezvous *rendezvous, int32_t pid, struct member *member,
-                    enum process_change_kind kind, uint64_t ts)
+/* `started_at` is 0 for a program that ran before it was traced. Returns whether a new program
+ * in the process can find the recorder by itself. */
+static bool look_at(struct rendezvous *rendezvous, int32_t pid, struct member *member,
+                    uint64_t started_at, bool is_last_look)
 {
     struct post *post;
-    struct error *error = find_post(rendezvous, pid, &post);
+    AUTO_ERROR struct error *error = find_post(rendezvous, pid, &post);
     set_post(member, post);
-    bool is_new = kind != PROCESS_ATTACHED;
-    if (is_new && member->joined_at >= ts) {
-        error_destroy(error);
-    } else if (error) {
-        warn_of(rendezvous, pid, door_exists(pid) ? TAKE(error) : NULL);
-        error_destroy(error);
-    } else if (!is_new || post->opened_at > ts) {
-        invite(rendezvous, pid, member, post, is_new);
+    if (started_at && member->joined_at >= started_at)
+        return true;
+    if (error) {
+        if (is_last_look && door_exists(pid))
+            warn_of(rendezvous, pid, error_hint(TAKE(error), "run it with sudo"));
+        return false;
     }
-    bool has_environment = session_settings(rendezvous->session)->target == TARGET_COMMAND &&
-                           post == rendezvous->posts.items[0];
-    if (kind == PROCESS_EXECED && post && post->listener.public < 0 && !has_environment &&
-        !ARRAY_PUSH(&rendezvous->appointments, (struct appointment){pid, ts + SECOND_LOOK}))
-        warn_of(rendezvous, pid, error_no_memory());
+    if (is_last_look || post->opened_at > started_at)
+        invite(rendezvous, pid, member, post, started_at != 0);
+    return post->listener.public >= 0;
 }
 
 static void forget_member(struct rendezvous *rendezvous, int32_t pid)
@@ -177,8 +175,12 @@ void rendezvous_follow(struct rendezvous *rendezvous, const struct process_chang
     struct member *member = member_of(rendezvous, pid);
     if (!member)
         return warn_of(rendezvous, pid, error_no_memory());
-    if (!change->shares_memory)
-        look_at(rendezvous, pid, member, change->kind, change->ts);
+    if (change->kind == PROCESS_ATTACHED)
+        look_at(rendezvous, pid, member, 0, true);
+    else if (!change->shares_memory && !look_at(rendezvous, pid, member, change->ts, false) &&
+             change->kind == PROCESS_EXECED &&
+             !ARRAY_PUSH(&rendezvous->appointments, (struct appointment){pid, change->ts}))
+        warn_of(rendezvous, pid, error_no_memory());
 }
 
 /* Returns the parent, or 0. */
@@ -274,13 +276,13 @@ static void keep_appointments(struct rendezvous *rendezvous, uint64_t now)
 {
     for (size_t i = rendezvous->appointments.count; i-- > 0;) {
         struct appointment due = rendezvous->appointments.items[i];
-        if (due.due > now)
+        if (due.started_at + SECOND_LOOK > now)
             continue;
         rendezvous->appointments.items[i] =
             rendezvous->appointments.items[--rendezvous->appointments.count];
         struct member *member = map_get(&rendezvous->members, (uint32_t)due.pid);
-        if (member && member->post && member->joined_at < due.due - SECOND_LOOK)
-            invite(rendezvous, due.pid, member, member->post, true);
+        if (member)
+            look_at(rendezvous, due.pid, member, due.started_at, true);
     }
 }
 
@@ -375,15 +377,11 @@ void rendezvous_stop(struct rendezvous *rendezvous)
     callers_refuse(&rendezvous->callers);
 }
 
-void rendezvous_withdraw(struct rendezvous *rendezvous)
+void rendezvous_destroy(struct rendezvous *rendezvous)
 {
     MAP_FOR_EACH (entry, &rendezvous->members)
         if (((struct member *)entry->value)->has_door)
             door_withdraw((int32_t)entry->key, rendezvous->key);
-}
-
-void rendezvous_destroy(struct rendezvous *rendezvous)
-{
     for (size_t i = 0; i < rendezvous->posts.count; i++)
         close_post(rendezvous, rendezvous->posts.items[i]);
     close_scoped(&rendezvous->proc_handle);

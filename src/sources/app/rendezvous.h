@@ -21,6 +21,7 @@ struct rendezvous_hooks {
 /* `terms` are the words of an invitation that say what to record. */
 struct error *rendezvous_create(struct session *session, const char *terms,
                                 struct rendezvous_hooks hooks, struct rendezvous **rendezvous);
+/* Takes back the invitations, and makes each program look whether its region is closed. */
 void rendezvous_destroy(struct rendezvous *rendezvous);
 
 struct error *rendezvous_start(struct rendezvous *rendezvous);
@@ -29,6 +30,3 @@ void rendezvous_follow(struct rendezvous *rendezvous, const struct process_chang
 
 /* Refuses newcomers. Those who have already called are still let in by rendezvous_poll. */
 void rendezvous_stop(struct rendezvous *rendezvous);
-
-/* Takes back the invitations, and makes each program notice that its region is closed. */
-void rendezvous_withdraw(struct rendezvous *rendezvous);

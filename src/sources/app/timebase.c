@@ -57,7 +57,8 @@ uint64_t timebase_convert_slowly(struct timebase *timebase, uint64_t ticks)
     if (ticks < from.ticks)
         return from.ns;
     timebase->from = from;
-    timebase->ticks = to.ticks - from.ticks;
-    timebase->slope = (uint64_t)(((unsigned __int128)(to.ns - from.ns) << 32) / timebase->ticks);
+    timebase->slope =
+        (uint64_t)(((unsigned __int128)(to.ns - from.ns) << 32) / (to.ticks - from.ticks));
+    timebase->ticks = MIN(to.ticks - from.ticks, UINT64_MAX / (timebase->slope | 1));
     return from.ns + (uint64_t)((unsigned __int128)(ticks - from.ticks) * timebase->slope >> 32);
 }

@@ -20,7 +20,7 @@ struct anchor {
 
 /* Zero is a timebase without anchors. */
 struct timebase {
-    /* The stretch between two anchors that was used last. */
+    /* The stretch between two anchors that was used last, as far as 64 bits can convert it. */
     struct anchor from;
     uint64_t ticks;
     uint64_t slope; /* nanoseconds a tick, times 2^32 */
@@ -42,5 +42,5 @@ static inline uint64_t timebase_convert(struct timebase *timebase, uint64_t tick
     uint64_t elapsed = ticks - timebase->from.ticks;
     if (UNLIKELY(elapsed >= timebase->ticks))
         return timebase_convert_slowly(timebase, ticks);
-    return timebase->from.ns + (uint64_t)((unsigned __int128)elapsed * timebase->slope >> 32);
+    return timebase->from.ns + (elapsed * timebase->slope >> 32);
 }

@@ -120,9 +120,11 @@ enum app_record_type {
     APP_RECORD_FIRST_EVENT = 16,
 };
 
+#define APP_RINGS_MAX 16384U
+#define APP_CATALOG_SIZE_MAX (16U << 20)
 #define APP_TYPES_MAX 65536
 #define APP_FIELDS_MAX 17
-#define APP_CPU_UNKNOWN 0xffff
+#define APP_CPU_UNKNOWN 0xff00 /* and above */
 #define APP_RECORD_SIZE_MAX (8U << 20)
 
 /* Set in a time that is nanoseconds of CLOCK_MONOTONIC and not a reading of the counter. */

@@ -278,7 +278,7 @@ static const struct {
     STEP(fire),    STEP(threads), STEP(spans),      STEP(begin),     STEP(end),     STEP(forks),
     STEP(clones),  STEP(execs),   STEP(daemonises), STEP(closes),    STEP(signals), STEP(jumps),
     STEP(plugins), STEP(text),    STEP(calls),      STEP(scribbles), STEP(starves), STEP(becomes),
-    STEP(locks), STEP(shifts),   STEP(raises),  STEP(sleeps),
+    STEP(locks),   STEP(shifts),  STEP(raises),     STEP(sleeps),
 };
 
 static void run_step(char *step)

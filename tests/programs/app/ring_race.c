@@ -9,6 +9,7 @@
 
 #include "sources/app/region.h"
 #undef LIKELY
+#undef UNLIKELY
 #include "trace/internal.h"
 
 enum {
