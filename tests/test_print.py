@@ -7,7 +7,7 @@ import re
 import subprocess
 
 import pytest
-from harness import WEFT, events, info, named, wait_until, weft
+from harness import ROOT, WEFT, events, info, named, wait_until, weft
 
 SCRIPT = "echo hello > file; cat file missing; exit 0"
 
@@ -123,3 +123,9 @@ def test_a_blocked_call_shows_live(spawn, tmp_path):
     tracer.stdin.close()
     assert tracer.wait(60) == 0
     assert re.search(r"<\.\.\. read resumed>\) = 0", lines.read_text())
+
+
+@pytest.mark.parametrize("command", [["print"], ["report"], ["report", "--json"]])
+def test_every_kind_of_value_is_shown_safely(command):
+    output = weft(*command, ROOT / "tests" / "traces" / "format-1.weft").stdout
+    assert output.count("\n") > 1 and output.replace("\n", "").isprintable()
