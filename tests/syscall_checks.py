@@ -43,7 +43,8 @@ def check_expectations(all_events, output):
             if mark["event"] != ENTRY + "lseek" or mark["fields"]["fd"] != -1:
                 continue
             name, *sides = expected.pop(mark["fields"]["offset"])
-            for prefix, event, wanted in zip((ENTRY, EXIT), (calls[index - 2], calls[index - 1]), sides):
+            before = calls[index - 2], calls[index - 1]
+            for prefix, event, wanted in zip((ENTRY, EXIT), before, sides):
                 where = f"line {mark['fields']['whence']}: {prefix}{name}"
                 assert event["event"] == prefix + name, where
                 extras = {key: event.get(key, {}) for key in ("files", "notes")}
@@ -53,7 +54,6 @@ def check_expectations(all_events, output):
 
 def check_pairing(all_events):
     """Each exit follows the entry of the same call. Only an exec may change the thread's id."""
-    moved = {e["fields"]["old_tid"]: e["tid"] for e in named(all_events, "sched_process_exec")}
     open_calls = {}
     for event in all_events:
         name, tid = event["event"], event["tid"]
@@ -63,14 +63,12 @@ def check_pairing(all_events):
         elif name.startswith(EXIT):
             assert open_calls.pop(tid, None) == name.removeprefix(EXIT), event
         elif name == "sched_process_exec":
-            old_tid = event["fields"]["old_tid"]
-            open_calls[moved[old_tid]] = open_calls.pop(old_tid)
+            open_calls[tid] = open_calls.pop(event["fields"]["old_tid"])
     assert set(open_calls.values()) <= {"exit", "exit_group"}
 
 
 def check_control(all_events):
     """What programs/syscalls/control.c does in its children, in order."""
-    check_pairing(all_events)
     forks = [event["fields"] for event in named(all_events, "sched_process_fork")]
     children = [fork["child_pid"] for fork in forks if fork["child_pid"] == fork["child_tid"]]
 
@@ -81,16 +79,24 @@ def check_control(all_events):
     assert sleep["ret"] == -ERESTART_RESTARTBLOCK and 0 < sleep["rmtp"]["tv_sec"] <= 100
     assert fields(0, "signal_deliver")[0] == {"sig": "SIGALRM", "code": "SI_KERNEL"}
     assert {"ret": -4} in fields(0, EXIT + "rt_sigreturn")
-    assert fields(1, "signal_deliver") == [{"sig": "SIGSEGV", "code": "SEGV_MAPERR", "address": 0x123}]
+    assert fields(1, "signal_deliver") == [
+        {"sig": "SIGSEGV", "code": "SEGV_MAPERR", "address": 0x123}
+    ]
     assert fields(2, "signal_deliver") == []
-    assert fields(3, "signal_deliver") == [{"sig": "SIGTERM", "code": "SI_USER", "sender_pid": children[3]}]
+    assert fields(3, "signal_deliver") == [
+        {"sig": "SIGTERM", "code": "SI_USER", "sender_pid": children[3]}
+    ]
 
     (entry,) = fields(4, ENTRY + "execveat")
     assert entry["envp"] == {"count": 2}
     (exit_,) = fields(4, EXIT + "execveat")
     assert exit_ == {"ret": 0, "filename": "/proc/self/exe", "argv": ["at", "", "two words"]}
-    assert fields(5, EXIT + "execve") == [{"ret": 0, "filename": "/proc/self/exe", "argv": ["thread", "cold"]}]
-    assert fields(6, EXIT + "execve") == [{"ret": 0, "filename": "./script", "argv": [None, "one", "two"]}]
+    assert fields(5, EXIT + "execve") == [
+        {"ret": 0, "filename": "/proc/self/exe", "argv": ["thread", "cold"]}
+    ]
+    assert fields(6, EXIT + "execve") == [
+        {"ret": 0, "filename": "./script", "argv": [None, "one", "two"]}
+    ]
 
     assert fields(7, ENTRY + "fchdir") == [{"fd": 77}]
     assert fields(7, EXIT + "fchdir") == [{"ret": None}]

@@ -11,12 +11,12 @@ NAMES = ["payloads", "sockets", "descriptors", "epoll", "control"]
 SCRIPT = """
 ip link set lo up
 weft list syscalls >list
-for name in %s; do
-    mkdir /tmp/$name
-    (cd /tmp/$name && weft record -o - --only syscalls --data 8 -- sh -c "exec $name >said") >$name.weft
-    cp /tmp/$name/said $name.said
-done
 cat /sys/kernel/tracing/events/syscalls/sys_enter_*/format >formats
+weft record --only syscalls --data 8 -- sh -ec '
+    mkdir /tmp/work && cd /tmp/work
+    payloads; sockets; descriptors; epoll
+    exec control
+' >said
 """
 
 # The kernel's name for a call, where it is not the name of the call.
@@ -51,10 +51,10 @@ def check_parameters(folder):
 @each_guest
 def test_system_calls(guest, tmp_path):
     programs = [guest.compile(f"syscalls/{name}.c", tmp_path) for name in NAMES]
-    folder = guest.run(SCRIPT % " ".join(NAMES), tmp_path, programs=programs, timeout=300).folder
-    for name in NAMES:
-        all_events = events(folder / f"{name}.weft")
-        check_expectations(all_events, (folder / f"{name}.said").read_text())
-        check_pairing(all_events)
-    check_control(events(folder / "control.weft"))
+    folder = guest.run(SCRIPT, tmp_path, programs=programs, timeout=300).folder
+    all_events = events(folder / "trace.weft")
+    check_expectations(all_events, (folder / "said").read_text())
+    check_pairing(all_events)
+    start = next(index for index, event in enumerate(all_events) if event["comm"] == "control")
+    check_control(all_events[start:])
     check_parameters(folder)

@@ -16,8 +16,8 @@ def run(program, trace, tmp_path):
     """run(name, options...) records a test program, and returns its events and its output."""
 
     def record(name, *options):
-        command = program(f"syscalls/{name}.c")
-        result = weft("record", "-o", trace, "--only", "syscalls", *options, "--", command, cwd=tmp_path)
+        arguments = ["--only", "syscalls", *options, "--", program(f"syscalls/{name}.c")]
+        result = weft("record", "-o", trace, *arguments, cwd=tmp_path)
         return events(trace), result.stdout
 
     return record
@@ -33,16 +33,26 @@ def test_the_trace_says_what_the_program_did(run, name):
 def test_signals_exec_seccomp_and_other_abis(run, trace):
     all_events, output = run("control")
     check_expectations(all_events, output)
+    check_pairing(all_events)
     check_control(all_events)
     assert "SECRET" not in json.dumps(all_events)
 
 
-def test_a_page_untouched_at_entry_shows_on_the_calls_line(run, trace):
-    all_events, _ = run("payloads", "-s", "faccessat")
-    (entry,) = named(all_events, ENTRY + "faccessat")
-    # The entry has it too, unless the recorder got there before the call had returned.
-    assert entry["fields"]["filename"] in ("/never/touched", None)
+def test_an_untouched_path_reaches_the_entry_of_a_call_that_has_returned(program, record, trace):
+    # The recorder is held still, so that it cannot get to the entry before the call is over.
+    script = f"cd {trace.parent}; kill -STOP $PPID; {program('syscalls/payloads.c')}"
+    command = ["sh", "-c", f"{script}; kill -CONT $PPID"]
+    all_events = record("--only", "syscalls", "-s", "faccessat", "--", *command)
+    assert named(all_events, ENTRY + "faccessat")[0]["fields"]["filename"] == "/never/touched"
     assert ', "/never/touched", F_OK) = -1 ENOENT' in weft("print", trace).stdout
+
+
+def test_registrations_that_threads_race_on_are_right_or_unknown(run):
+    all_events, _ = run("epoll_threads", "-s", "epoll_pwait")
+    items = [item for e in named(all_events, EXIT + "epoll_pwait") for item in e["fields"]["fds"]]
+    known = [item for item in items if item["registered_fd"] is not None]
+    assert len(known) > len(items) / 2
+    assert all(item["registered_fd"] == item["data_union"]["u64"] >> 32 for item in known)
 
 
 def test_contents_are_stored_only_on_request(run):
@@ -69,7 +79,7 @@ def test_a_long_argument_list_is_marked_as_cut(record):
     assert entry["notes"] == {"argv": "truncated"}
 
 
-def test_registrations_from_before_attaching_with_epoll_ctl_unselected(program, spawn, start_recording, trace, tmp_path):
+def test_registrations_from_before_attaching(program, spawn, start_recording, trace, tmp_path):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     target = spawn(program("syscalls/epoll.c"), "wait", cwd=tmp_path, **pipes)
     wait_until((tmp_path / "registered").exists, "the registrations")
@@ -113,13 +123,14 @@ def test_calls_that_lose_their_number_are_selected_by_their_own(run, selection, 
 def test_names_stay_right_when_records_are_lost(program, spawn, start_recording, trace, tmp_path):
     target = spawn(program("syscalls/churn.c"), cwd=tmp_path, stdin=subprocess.PIPE)
     wait_until((tmp_path / "ready").exists, "the files")
-    recorder = start_recording("--only", "syscalls", "-s", "pread64", "--buffer", "64K", "-p", target.pid)
+    options = ["--only", "syscalls", "-s", "pread64", "--buffer", "64K"]
+    recorder = start_recording(*options, "-p", target.pid)
     target.communicate(b"\n")
     assert target.returncode == 0 and recorder.wait() == 0
     summary = info(trace)
     counts = summary["counts"]
-    # Its exit may be lost too.
     missing = 2 * 200000 - counts[ENTRY + "pread64"] - counts[EXIT + "pread64"]
+    # The process's own end may be lost too.
     assert missing > 0 and summary["lost"] - missing in (0, 1)
     for event in named(events(trace), ENTRY + "pread64"):
         fields = event["fields"]

@@ -55,11 +55,12 @@ def ask(client, request):
 
 @pytest.mark.parametrize("is_attached", [False, True], ids=["launched", "attached"])
 @pytest.mark.parametrize("server", [redis, nginx])
-def test_each_request_is_traced_to_its_connection(server, is_attached, spawn, start_recording, trace, tmp_path):
+def test_requests_and_connections(server, is_attached, spawn, start_recording, trace, tmp_path):
     port = free_port()
     command, request = server(tmp_path, port)
     options = ["--only", "syscalls", "--data", 64]
-    process = spawn(*([] if is_attached else [WEFT, "record", "-o", trace, *options, "--"]), *command)
+    launcher = [] if is_attached else [WEFT, "record", "-o", trace, *options, "--"]
+    process = spawn(*launcher, *command)
     early = wait_until(lambda: connect(port), "the server")
     ask(early, request)
     recorder = start_recording(*options, "-p", process.pid) if is_attached else process
@@ -68,7 +69,8 @@ def test_each_request_is_traced_to_its_connection(server, is_attached, spawn, st
         # These are closed and their descriptors reused, while the early one stays.
         with connect(port) as first, connect(port) as second:
             for client in (first, early, second):
-                asked[ask(client, request)] = f"tcp:127.0.0.1:{port}->127.0.0.1:{client.getsockname()[1]}"
+                peer = client.getsockname()[1]
+                asked[ask(client, request)] = f"tcp:127.0.0.1:{port}->127.0.0.1:{peer}"
     early.close()
     recorder.send_signal(signal.SIGTERM)
     recorder.wait(30)

@@ -77,7 +77,8 @@ def test_a_run_of_real_programs(trace, tmp_path):
     weft("record", "-o", trace, "--only", "syscalls", "--", *strace)
     ours = by_thread(events(trace))
     texts = defaultdict(list)
-    for tid, rest in re.findall(r"^ *\S+ \[\d+\] \S+ (\d+) +(.*)", weft("print", trace).stdout, re.M):
+    printed = weft("print", trace).stdout
+    for tid, rest in re.findall(r"^ *\S+ \[\d+\] \S+ (\d+) +(.*)", printed, re.MULTILINE):
         if rest.startswith("<... "):
             texts[int(tid)][-1] += rest.partition(" resumed>")[2]
         elif re.match(r"\w+\(", rest):
@@ -85,10 +86,11 @@ def test_a_run_of_real_programs(trace, tmp_path):
     compared = 0
     for tid, theirs in strace_calls(tmp_path).items():
         # strace starts to look only at its child's exec.
-        entries = [e for e in ours[tid] if e["event"].startswith(ENTRY)][-len(theirs) :]
-        exits = [e for e in ours[tid] if e["event"].startswith(EXIT)][-len(theirs) + 1 :]
+        first = -len(theirs)
+        entries = [e for e in ours[tid] if e["event"].startswith(ENTRY)][first:]
+        exits = [e for e in ours[tid] if e["event"].startswith(EXIT)][first + 1:]
         assert [e["event"] for e in entries] == [ENTRY + call[0] for call in theirs]
-        for call, entry, exit_, text in zip(theirs, entries, exits, texts[tid][-len(theirs) :]):
+        for call, entry, exit_, text in zip(theirs, entries, exits, texts[tid][first:]):
             compare(call, entry, exit_, text.replace(" <unfinished ...>", ""))
             compared += 1
     assert compared > 500

@@ -19,8 +19,8 @@
 #define SCAN_BATCH 256   /* a scan visits up to the square of this */
 #define READY_BATCH 32
 
-/* Scans after the first may take this share of a set's time, and save up for so long. */
-#define SCAN_SHARE 100
+/* Scans after the first may take one part in this many of the time, and save up for so long. */
+#define SCAN_SHARE 1000
 #define SCAN_SAVINGS 1000000000ULL
 
 struct bucket {
