@@ -28,6 +28,7 @@ KERNEL_NAMES = {
     "sendfile64": "sendfile",
     "umount": "umount2",
     "fadvise64_64": "fadvise64",
+    "arm64_personality": "personality",
 }
 
 
