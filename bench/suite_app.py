@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from harness import (
-    BUILD, ROOT, WEFT, Bench, Command, Invalid, Word, background, free_port, lossless, run, wait_until,
-    words,
+    BUILD, ROOT, WEFT, Bench, Command, Invalid, Word, background, free_port, lossless, run,
+    wait_until, words,
 )
 
 EVENTS = 5_000_000
@@ -79,7 +79,8 @@ def private_lttng() -> Iterator[Lttng]:
             options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
         lttng = Lttng(Path(home), options)
         try:
-            with background("lttng-sessiond", "--no-kernel", f"--agent-tcp-port={free_port()}", **options):
+            port = f"--agent-tcp-port={free_port()}"
+            with background("lttng-sessiond", "--no-kernel", port, **options):
                 wait_until(lttng.is_ready, "lttng-sessiond")
                 yield lttng
         finally:
@@ -89,7 +90,8 @@ def private_lttng() -> Iterator[Lttng]:
 
 def build(bench: Bench, destination: Path, *flags: str) -> Path:
     folders = [f"-I{ROOT / folder}" for folder in ("include", "src", "bench/programs")]
-    return Path(shutil.move(bench.compile("app_events.c", "-pthread", *folders, *flags), destination))
+    shutil.move(bench.compile("app_events.c", "-pthread", *folders, *flags), destination)
+    return destination
 
 
 def under_weft(trace: Path, program: Path, events: int, threads: int, *rate: int) -> list[float]:
@@ -121,7 +123,8 @@ def measure_enabled(bench: Bench, lttng: Lttng, programs: dict[str, Path], trace
         bench.heading(f"An enabled event of two integers, on {threads} thread{'s' * (threads > 1)}"
                       f" ({EVENTS:,} each, in bursts, {PACED_MILLIONS} M/s each)")
         ratio = compare_costs(bench, lttng, programs, trace, EVENTS, threads, PACED_MILLIONS)
-        bench.judge(f"LTTng-UST / weft, {threads} at once", f"{ratio:.1f}", "at least 6", ratio >= 6)
+        name = f"LTTng-UST / weft, {threads} at once"
+        bench.judge(name, f"{ratio:.1f}", "at least 6", ratio >= 6)
     bench.heading(f"The same in one burst of {EVENTS // 5:,}, into memory not yet touched")
     ratio = compare_costs(bench, lttng, programs, trace, EVENTS // 5, 1)
     bench.show("LTTng-UST / weft", f"{ratio:.1f}")
@@ -174,10 +177,11 @@ def measure_file(bench: Bench, lttng: Lttng, programs: dict[str, Path], trace: P
 
 def measure(bench: Bench) -> None:
     library = BUILD / "src" / "trace"
+    shared = [f"-L{library}", "-lweft-trace", f"-Wl,-rpath,{library}"]
     trace = bench.folder / "trace.weft"
     with private_lttng() as lttng:
         programs = {
-            "weft": build(bench, bench.folder / "weft", f"-L{library}", "-lweft-trace", f"-Wl,-rpath,{library}"),
+            "weft": build(bench, bench.folder / "weft", *shared),
             "floor": build(bench, bench.folder / "floor", "-DFLOOR"),
             "lttng": build(bench, lttng.home / "lttng", "-DLTTNG", "-llttng-ust", "-ldl"),
         }

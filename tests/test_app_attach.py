@@ -39,7 +39,8 @@ def test_attaching_switches_events_on_and_then_off(host, spawn, start_recording,
         recorded = stop(recorder, trace)
         assert running.do("fire=10") == first + 3
         assert ticks(recorded) == [first, first + 1, first + 2]
-        assert named(recorded, "host:channel")[0]["fields"] == {"dur": None, "group": "group", "channel": "channel"}
+        (end,) = named(recorded, "host:channel")
+        assert end["fields"] == {"dur": None, "group": "group", "channel": "channel"}
         assert str(host) in field(recorded, "statedump:bin_info", "path")
         trace.unlink()
     assert running.resident() < 256 << 10
@@ -82,13 +83,37 @@ def test_several_recordings_each_get_their_own(host, spawn, start_recording, tmp
     assert len(named(by_first, "statedump:end")) == len(named(by_second, "statedump:end")) == 1
 
 
+def test_a_ninth_recording_is_told_and_a_killed_one_makes_room(host, spawn, tmp_path):
+    # In a network namespace of their own, so as not to take the public sockets of other tests.
+    running = Host(spawn, "unshare", "--net", host)
+
+    def attach(number):
+        trace = tmp_path / f"{number}.weft"
+        command = [WEFT, "record", "-o", trace, *ONLY_APP, "-p", running.pid]
+        beside = ["nsenter", "--net", "--target", running.pid]
+        # Without these capabilities it loads nothing into the kernel, and starts at once.
+        plain = ["setpriv", "--bounding-set=-bpf,-perfmon,-sys_admin"]
+        recorder = spawn(*beside, *plain, *command, stderr=subprocess.PIPE, text=True)
+        wait_until(trace.exists, "the recording")
+        running.do("fire=1")
+        return recorder, trace
+
+    recordings = [attach(number) for number in range(9)]
+    assert not ticks(stop(*recordings[8]))
+    assert "in 8 recordings already" in recordings[8][0].stderr.read()
+    recordings[0][0].kill()
+    recordings[0][0].wait()
+    assert ticks(stop(*attach(9))) == [9]
+    assert ticks(stop(*recordings[1])) == list(range(1, 10))
+
+
 def test_a_recording_inside_a_recording(host, record, tmp_path):
     inner = tmp_path / "inner.weft"
     outer = record(*ONLY_APP, "--", WEFT, "record", "-o", inner, *ONLY_APP, "--", host, "fire=3")
     assert ticks(outer) == ticks(events(inner)) == [0, 1, 2]
 
 
-def test_other_programs_stay_out_and_do_not_wait_for_a_stopped_recorder(host, spawn, start_recording, trace):
+def test_other_programs_stay_out_even_of_a_stopped_recorder(host, spawn, start_recording, trace):
     running = Host(spawn, host)
     recorder = start_recording(*ONLY_APP, "-p", running.pid)
     assert Host(spawn, host).do("fire=5") == 0
@@ -131,7 +156,8 @@ def test_another_user_can_neither_attach_nor_invite(public, spawn):
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
             listener.bind("\0" + name)
             listen = f"import socket; socket.socket(fileno={listener.fileno()}).listen()"
-            subprocess.run(["/usr/bin/python3", "-c", listen], pass_fds=[listener.fileno()], check=True, **as_user(listener_user))
+            options = {"pass_fds": [listener.fileno()], **as_user(listener_user)}
+            subprocess.run(["/usr/bin/python3", "-c", listen], check=True, **options)
             environment = {"WEFT_TRACE": f"key=1 socket={name} pool=1048576 on=*"}
             invited = Host(spawn, public / "host", env=environment, **as_user(ALICE))
             assert invited.do("fire=1") == evaluations
@@ -161,7 +187,8 @@ def test_root_records_other_users(public, spawn, record, start_recording, trace)
 
 @pytest.mark.parametrize("namespaces", ["--net", "--pid --mount-proc", "--time --monotonic=5000"])
 def test_a_command_in_namespaces_of_its_own(host, record, namespaces):
-    recorded = record(*ONLY_APP, "--", "unshare", "--fork", *namespaces.split(), host, "fire=1", "threads=20")
+    unshare = ["unshare", "--fork", *namespaces.split()]
+    recorded = record(*ONLY_APP, "--", *unshare, host, "fire=1", "threads=20")
     started = field(recorded, "sched_process_fork", "child_tid")
     assert sorted(event["tid"] for event in named(recorded, "host:tick")) == sorted(started)
 
@@ -180,7 +207,8 @@ def test_attaching_to_a_container(public, spawn, start_recording, trace):
 
 def test_a_command_that_cannot_call_out_is_reached_late_and_that_is_said(host, spawn, trace):
     container = "unshare --net --pid --fork --mount-proc".split()
-    recorder = Host(spawn, WEFT, "record", "-o", trace, *ONLY_APP, "--", *container, host, stderr=subprocess.PIPE)
+    command = [WEFT, "record", "-o", trace, *ONLY_APP, "--", *container, host]
+    recorder = Host(spawn, *command, stderr=subprocess.PIPE)
     wait_until(lambda: recorder.do("fire=1"), "events to come on")
     _, errors = recorder.process.communicate()
     recorded = events(trace)
@@ -232,7 +260,8 @@ def test_other_clocks_yama_and_the_whole_system(guest, tmp_path):
     host = guest.compile("app/host.c", tmp_path, library)
     result = guest.run(GUEST_SCRIPT, tmp_path, programs=[host])
     cycle = ["host:before", "syscall_entry_getppid", "syscall_exit_getppid", "host:after"]
-    assert [event["event"] for event in named(events(result.folder / "order.weft"), *cycle)] == cycle * 400
+    ordered = named(events(result.folder / "order.weft"), *cycle)
+    assert [event["event"] for event in ordered] == cycle * 400
     (tick,) = named(events(result.folder / "stacks.weft"), "host:tick")
     assert {"fire", "main"} <= {frame["function"] for frame in tick["stack"]}
     shifted = named(events(result.folder / "time.weft"), "host:tick")

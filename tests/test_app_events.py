@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 
 import pytest
@@ -52,7 +53,8 @@ def test_every_kind_of_field_keeps_its_value(recorded):
     }  # fmt: skip
     assert field(all_events, "errno:EINVAL", "errno") == [0]
     assert named(all_events, "test:detail")[0]["attributes"] == {
-        "file": str(SOURCE), "line": line_of("test, detail"), "level": "debug", "annotation": "event",
+        "file": str(SOURCE), "line": line_of("test, detail"), "level": "debug",
+        "annotation": "event",
     }  # fmt: skip
 
 
@@ -120,7 +122,8 @@ def test_weft_disable_compiles_it_all_away(program, compiler):
 @pytest.mark.parametrize("value", ["(struct { int a; }){1}", "(__int128)1"])
 def test_a_field_that_cannot_be_recorded_does_not_compile(value):
     def compiles(value):
-        text = f"#include <weft/trace.h>\nvoid f(void) {{ WEFT_EVENT(a, b, WEFT_FIELD(c, {value})); }}"
+        event = f"WEFT_EVENT(a, b, WEFT_FIELD(c, {value}))"
+        text = f"#include <weft/trace.h>\nvoid f(void) {{ {event}; }}"
         command = ["gcc", INCLUDE, "-fsyntax-only", "-xc", "-"]
         return subprocess.run(command, input=text, text=True, capture_output=True).returncode == 0
 
@@ -146,7 +149,7 @@ def test_pkg_config_builds_a_static_program(program, record):
 def test_list_events_reads_a_stripped_binary(program):
     flags = ("-s", "-flto", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
     fields = build_fields(program, "g++", *STATIC, *flags)
-    listed = [json.loads(line) for line in weft("list", "events", "--json", fields).stdout.splitlines()]
+    listed = list(map(json.loads, weft("list", "events", "--json", fields).stdout.splitlines()))
     by_name = {entry["name"]: entry for entry in listed}
     assert by_name["test:inner"] == {
         "name": "test:inner", "kind": "scope", "level": "info", "file": str(SOURCE),
@@ -155,7 +158,8 @@ def test_list_events_reads_a_stripped_binary(program):
     types = by_name["test:numbers"]["fields"]
     assert all(types[name] == name for name in "u8 u16 u32 u64 i8 i16 i32 i64".split())
     assert by_name["test:others"]["fields"]["shorts"] == "i16[]"
-    assert len(listed) == 1 + SOURCE.read_text().count("(test, ") + SOURCE.read_text().count("(cxx, ") + 3
+    sites = re.findall(r"WEFT_(?!FIELD)\w+\((\w+, )?(test|cxx|errno),", SOURCE.read_text())
+    assert len(listed) == len(sites) + 1  # the template is used with two types
     assert "test:load " in weft("list", "events", fields).stdout
     assert "not an ELF file" in weft("list", "events", SOURCE, status=1).stderr
 
@@ -201,7 +205,8 @@ def test_a_filter_keeps_spans_whole_or_picks_the_slow_ones(host, record):
     ],
 )
 def test_a_bad_selection_is_explained(host, trace, selection, message):
-    result = weft("record", "-o", trace, *ONLY_APP, "--app", selection, "--", host, "fire=1", status=None)
+    options = ["-o", trace, *ONLY_APP, "--app", selection]
+    result = weft("record", *options, "--", host, "fire=1", status=None)
     assert result.returncode in (2, 125) and message in result.stderr
 
 
@@ -219,17 +224,20 @@ def test_events_sort_around_their_system_calls(host, record):
 
 
 def test_stacks(host, record):
-    recorded = record("--only", "app", "--stacks", "host:tick", "--", host, "fire=1", "threads=10", "spans=1")
-    stacks = [[frame["function"] for frame in event["stack"]] for event in named(recorded, "host:tick")]
+    steps = ["fire=1", "threads=10", "spans=1"]
+    recorded = record("--only", "app", "--stacks", "host:tick", "--", host, *steps)
+    fired = named(recorded, "host:tick")
+    stacks = [[frame["function"] for frame in event["stack"]] for event in fired]
     assert stacks[0][0] == "fire" and "main" in stacks[0] and stacks[0][-1] == "_start"
-    assert len(stacks) == 11 and all(stack[:2] == ["fire", "fire_on_thread"] for stack in stacks[1:])
+    assert [stack[:2] for stack in stacks[1:]] == [["fire", "fire_on_thread"]] * 10
     assert not any("stack_incomplete" in event for event in recorded)
     assert "stack" not in named(recorded, "host:span")[0]
 
 
 def test_mark_in_a_script(record):
     script = f"{WEFT} mark one two; env -i {WEFT} mark -- -three"
-    assert field(record(*ONLY_APP, "--", "sh", "-c", script), "app:mark", "text") == ["one two", "-three"]
+    recorded = record(*ONLY_APP, "--", "sh", "-c", script)
+    assert field(recorded, "app:mark", "text") == ["one two", "-three"]
     assert weft("mark", "unheard").stderr == ""
     assert "needs a text" in weft("mark", status=2).stderr
 
@@ -240,6 +248,30 @@ def test_python_example(record):
     assert field(recorded, "script:word", "word") == ["warp", "and", "weft"]
     assert field(recorded, "script:letters", "value") == [4, 3, 4]
     assert field(recorded, "script:count", "dur")[0] > 0
+
+
+def test_sites_defined_at_run_time(record):
+    script = f"""
+from ctypes import *
+weft = CDLL("{LIBRARY}/libweft-trace.so")
+weft.weft_trace_define.restype = c_void_p
+def define(name, fields, kind=0):
+    return c_void_p(weft.weft_trace_define(kind, 30, name, fields, b"a.py", 3))
+for bad in (b"a", b"a:", b":u8", b"a:u9", b"a:enum", b"a:string[]", b"a:u8 " * 18):
+    assert not define(b"x:y", bad), bad
+assert not any(define(name, None) for name in (b"", b"x:", None, b"x" * 5000))
+assert define(b"x:y", None).value == define(b"x:y", b"").value != define(b"x:z", None).value
+weft.weft_trace_emit(None, None)
+shorts = (c_int16 * 2)(-1, 2)
+values = (c_uint64 * 4)(7, 0, addressof(shorts), 2)
+weft.weft_trace_emit(define(b"made", b"yes:bool, list:i16[]"), values)
+weft.weft_trace_emit(define(b"x:misfit", None, kind=4), None)
+"""
+    recorded = record(*ONLY_APP, "--", "/usr/bin/python3", "-c", script)
+    made, misfit = named(recorded, "app:made", "x:misfit")
+    assert made["fields"] == {"yes": True, "list": [-1, 2]}
+    assert (made["attributes"]["file"], made["attributes"]["level"]) == ("a.py", "warning")
+    assert (misfit["fields"], misfit["attributes"]["annotation"]) == ({}, "event")
 
 
 def test_server_example(trace):

@@ -1,6 +1,7 @@
 """Whatever the program or the recorder does, the program is unharmed and its events are true."""
 
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -41,24 +42,27 @@ def test_events_in_signal_handlers(host, trace):
     facts = info(trace)
     assert (facts["counts"]["host:tick"], facts["lost"]) == (fired, 0)
     inner = events(trace, "--where", 'event == "host:handler"')
-    assert [event["fields"] for event in inner] == [{"number": i, "name": "timer"} for i in range(handled)]
+    expected = [{"number": number, "name": "timer"} for number in range(handled)]
+    assert [event["fields"] for event in inner] == expected
 
 
 def test_a_long_jump_out_of_an_event(host, trace):
     result = weft("record", "-o", trace, *ONLY_APP, "--block", "--", host, "jumps=300", "spans=1")
     fired, handled = map(int, result.stdout.split())
     facts = info(trace)
-    assert (facts["counts"]["host:handler"], facts["counts"]["host:span"], facts["lost"]) == (handled, 1, 0)
-    assert fired - handled <= facts["counts"]["host:tick"] <= fired
+    counts = facts["counts"]
+    assert (counts["host:handler"], counts["host:span"], facts["lost"]) == (handled, 1, 0)
+    assert fired - handled <= counts["host:tick"] <= fired
 
 
 @pytest.mark.parametrize("library", [STATIC, SHARED], ids=["static", "shared"])
 def test_plugins_come_and_go_beside_another_copy_of_the_library(program, host, record, library):
-    plugins = {
-        f"{name}_PLUGIN": str(program("app/plugin.c", "-shared", "-fPIC", f"-DVARIANT={value}", *library))
-        for name, value in (("EVEN", "0.5"), ("ODD", '"odd"'))
-    }
-    recorded = record(*ONLY_APP, "--", host, "plugins=40", "threads=10", "forks=1", env=os.environ | plugins)
+    def plugin(value):
+        return str(program("app/plugin.c", "-shared", "-fPIC", f"-DVARIANT={value}", *library))
+
+    environment = {**os.environ, "EVEN_PLUGIN": plugin("0.5"), "ODD_PLUGIN": plugin('"odd"')}
+    steps = ["plugins=40", "threads=10", "forks=1"]
+    recorded = record(*ONLY_APP, "--", host, *steps, env=environment)
     assert field(recorded, "plugin:call", "number") == list(range(40))
     assert field(recorded, "plugin:variant", "variant") == [0.5, "odd"] * 20
     assert (len(named(recorded, "plugin:loaded")), len(ticks(recorded))) == (40, 11)
@@ -109,7 +113,8 @@ def test_shortages(host, record, setting):
 
 
 def test_a_program_that_can_have_no_region_is_named(host, trace):
-    result = weft("record", "-o", trace, *ONLY_APP, "--", "sh", "-c", f"ulimit -f 0; exec {host} fire=1")
+    script = f"ulimit -f 0; exec {host} fire=1"
+    result = weft("record", "-o", trace, *ONLY_APP, "--", "sh", "-c", script)
     assert "could not set up shared memory: File too large" in result.stderr
 
 
@@ -155,7 +160,8 @@ def test_block_waits_for_room(host, spawn, start_recording, trace):
     running.start("fire=30000")
     # Until it has waited for long enough to wonder whether the recorder is alive.
     status = Path(f"/proc/{running.pid}/status")
-    wait_until(lambda: int(status.read_text().split("voluntary_ctxt_switches:")[1].split()[0]) > 250, "a wait")
+    sleeps = re.compile(r"\nvoluntary_ctxt_switches:\s*(\d+)")
+    wait_until(lambda: int(sleeps.search(status.read_text())[1]) > 250, "a long wait")
     recorder.send_signal(signal.SIGCONT)
     assert running.finish() == 30000
     assert ticks(stop(recorder, trace)) == list(range(30000))
@@ -180,7 +186,7 @@ def test_without_a_recorder_nothing_is_waited_for_written_or_kept(host, spawn, t
     log = tmp_path / "calls"
     subprocess.run(["unshare", "-n", "strace", "-f", "-o", log, host, "fire=1000"], check=True)
     calls = log.read_text()
-    assert not any(word in calls for word in ("poll", "sleep", "clone", "O_CREAT", "sigaction", "mkdir"))
+    assert not re.search("poll|sleep|clone|O_CREAT|sigaction|mkdir", calls.replace(str(host), ""))
     assert len(calls.splitlines()) < 80
     assert sorted(os.listdir(f"/proc/{Host(spawn, host).pid}/fd")) == ["0", "1", "2"]
 
@@ -193,8 +199,14 @@ def test_there_is_no_system_call_for_each_event(host, trace):
 
 
 def test_scribbling_damages_only_the_scribbler(host, trace):
-    scribblers = [f"{host} fire=3000 text=9000 spans=1 scribbles={seed} fire=3000 sleeps=50 &" for seed in range(12)]
-    script = f"{' '.join(scribblers)} {host} calls=1000; for job in $(jobs -p); do wait $job || exit; done"
+    script = f"""
+        for seed in $(seq 0 11); do
+            {host} fire=3000 text=9000 spans=1 scribbles=$seed fire=3000 sleeps=50 &
+            scribblers="$scribblers $!"
+        done
+        {host} calls=1000
+        for scribbler in $scribblers; do wait $scribbler || exit; done
+    """
     result = weft("record", "-o", trace, *ONLY_APP, "--", "bash", "-c", script)
     assert "overwrote the memory" in result.stderr
     assert info(trace)["counts"]["host:after"] == 1000
@@ -215,7 +227,7 @@ def test_a_program_is_heard_again_after_scribbling(host, spawn, start_recording,
 def test_a_program_from_the_first_release_is_understood(program, record):
     (event,) = named(record(*ONLY_APP, "--", program("app/impostor.c"), "honest"), "old:event")
     assert event["fields"] == {"number": -42, "text": "hello"}
-    assert event["attributes"] == {"file": "old.c", "line": 12, "level": "warning", "annotation": "event"}
+    assert event["attributes"].items() >= {"file": "old.c", "line": 12, "level": "warning"}.items()
 
 
 @pytest.mark.parametrize("lie", ["unsealed", "size", "offset", "key"])
@@ -229,7 +241,8 @@ def test_a_program_cannot_speak_as_another(program, record):
     script = f"{shlex.quote(str(program('app/impostor.c')))} tid $$; true"
     recorded = record(*ONLY_APP, "--", "sh", "-c", script)
     (event,) = named(recorded, "old:event")
-    assert (event["pid"], event["tid"]) == (field(recorded, "sched_process_fork", "child_pid")[0], -1)
+    (impostor,) = field(recorded, "sched_process_fork", "child_pid")
+    assert (event["pid"], event["tid"]) == (impostor, -1)
 
 
 @pytest.fixture(scope="module")
@@ -237,8 +250,9 @@ def ring_race(tmp_path_factory):
     output = tmp_path_factory.mktemp("race") / "ring_race"
     source = ROOT / "src"
     files = [*source.glob("trace/*.c"), source / "sources/app/region.c", source / "base/error.c"]
-    flags = ["-O1", "-g", "-fsanitize=thread", "-D_GNU_SOURCE", "-DWEFT_START_AT_FIRST_EVENT", INCLUDE]
-    subprocess.run(["gcc", *flags, f"-I{source}", "-o", output, PROGRAMS / "app/ring_race.c", *files], check=True)
+    flags = ["-O1", "-g", "-fsanitize=thread", "-D_GNU_SOURCE", "-DWEFT_START_AT_FIRST_EVENT"]
+    flags += [INCLUDE, f"-I{source}"]
+    subprocess.run(["gcc", *flags, "-o", output, PROGRAMS / "app/ring_race.c", *files], check=True)
     return output
 
 

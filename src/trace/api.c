@@ -87,6 +87,7 @@ void weft_trace_print_(struct weft_trace_site *site, const struct weft_trace_val
     char *text = short_text;
     va_list arguments;
     va_start(arguments, format);
+    // NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): it is started on the line above
     int length = vsnprintf(text, sizeof(short_text), format, arguments);
     va_end(arguments);
     bool is_long = length >= SHORT_TEXT_SIZE;

@@ -127,9 +127,9 @@ static void execs(long count)
     await(child);
 }
 
-static void daemonises(long unused)
+static void daemonises(long closes_output)
 {
-    assert(daemon(1, 1) == 0);
+    assert(daemon(1, !closes_output) == 0);
 }
 
 static void closes(long first)
@@ -147,7 +147,7 @@ static void on_timer(int number)
 static void interrupt_often(int number, long count)
 {
     static timer_t timer;
-    signal(number, on_timer);
+    sigaction(number, &(struct sigaction){.sa_handler = on_timer}, NULL);
     assert(timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_signo = number}, &timer) == 0);
     if (!sigsetjmp(escape, 1))
         timer_settime(timer, 0, &(struct itimerspec){{0, 100000}, {0, 100000}}, NULL);
@@ -251,9 +251,9 @@ static void shifts(long seconds)
     assert(fclose(offsets) == 0);
 }
 
-static void locks(long unused)
+static void locks(long flags)
 {
-    assert(mlockall(MCL_FUTURE) == 0);
+    assert(mlockall(MCL_FUTURE | flags) == 0);
 }
 
 static void raises(long number)

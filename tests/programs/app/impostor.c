@@ -50,14 +50,14 @@ static void fill_region(char *region, int control, int tid)
                                "number\0"
                                "text\0"
                                "for later releases";
-    memcpy(region, "weftapp1", 8);
+    memcpy(region, "weftapp1", 9);
     put32(region + 8, control);
     put32(region + 72, 1);
     put32(region + 76, 80);
     char *entry = region + CATALOG;
     put32(entry, 80);
     put32(entry + 4, 16);
-    memcpy(entry + 8, "\xf7wef\x74\x9d\xe5\x01", 8);
+    memcpy(entry + 8, "\xf7wef\x74\x9d\xe5\x01", 9);
     put32(entry + 16, 12);
     put32(entry + 20, sizeof(text) | 0 << 16 | 30 << 24);
     memcpy(entry + 24, "\x08\x20", 3);
@@ -72,7 +72,7 @@ static void fill_region(char *region, int control, int tid)
     put_header(record + 64, 40, 16);
     put64(record + 80, -42);
     put64(record + 88, 5);
-    memcpy(record + 96, "hello", 5);
+    memcpy(record + 96, "hello", 6);
     put64(region + RINGS, 104);
 }
 

@@ -102,6 +102,7 @@ int main(int argc, char **argv)
 {
     for (size_t i = 0; i < sizeof(letters); i++)
         letters[i] = (char)('a' + i * i % 26);
+    assert(argc == 2);
     listen_to_self(argv[1]);
     weft_app_start();
     const struct link *link = weft_app_process.recordings[0].link;
