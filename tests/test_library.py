@@ -78,6 +78,11 @@ def test_a_pattern_and_a_range_select(dump):
     assert [event["event"] for event in shown[1:-1]] == ["lost"] + ["sample"] * 3
 
 
+def test_samples_alone_are_read_through_the_shortcut(dump):
+    samples = [event for event in dump(FIRST)[0][1:-1] if event["event"] == "sample"]
+    assert len(samples) == 8 and dump(FIRST, PATTERN="sample")[0][1:-1] == samples
+
+
 def test_damage_gives_a_gap_the_rest_and_an_error(dump, trace):
     chunks = list(weft_format.chunks(FIRST.read_bytes()))
     trace.write_bytes(b"".join(map(weft_format.seal, chunks[:3] + chunks[4:])))

@@ -59,6 +59,18 @@ def test_the_documented_format_is_enough_to_read_a_recording(record, trace):
     ]
 
 
+def test_the_documented_shortcut_leads_to_the_samples_among_system_calls(trace):
+    command = ("dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=20000")
+    weft("record", "--only", "syscalls,samples", "-o", trace, "--", *command)
+    compared = 0
+    for chunk in weft_format.chunks(trace.read_bytes()):
+        if weft_format.sections(chunk)[weft_format.SHORTCUT]:
+            samples = [event for event in weft_format.read_events(chunk) if "stack" in event]
+            assert list(weft_format.read_events(chunk, by_shortcut=True)) == samples
+            compared += len(samples)
+    assert compared
+
+
 def test_info_as_json():
     assert info(FIRST) == {
         "events": len(EXPECTED),

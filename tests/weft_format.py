@@ -13,6 +13,7 @@ MAGIC = b"\x89WEFT\r\n\x1a"
 HEADER_SIZE = 48
 HEADER, EVENTS, INDEX, END = range(1, 5)
 START, ATTRIBUTES, SPAN, TYPES, ORDER, VALUES, FILES, STACKS, CHUNK_INDEX, END_MARK = range(1, 11)
+SHORTCUT = 11
 UNSIGNED, SIGNED, BOOL, FLOAT, STRING, BYTES, ENUM, FLAGS, STRUCT, SEQUENCE = range(10)
 DISPLAY_HEX = 1
 STATE_ABSENT = 2
@@ -114,7 +115,7 @@ class Cursor:
 
 def sections(chunk):
     """For each tag, cursors over the sections that have it."""
-    found = {tag: [] for tag in range(START, END_MARK + 1)}
+    found = {tag: [] for tag in range(START, SHORTCUT + 1)}
     payload = Cursor(chunk.payload)
     while payload.position < len(chunk.payload):
         tag, size, stored = payload.number(), payload.number(), payload.string()
@@ -227,7 +228,7 @@ def read_series(cursor, event_type, count, stacks, files):
         yield event
 
 
-def read_events(chunk):
+def read_events(chunk, by_shortcut=False):
     found = sections(chunk)
     count, time = found[SPAN][0].number(), found[SPAN][0].number()
     if not count:
@@ -236,7 +237,10 @@ def read_events(chunk):
     stacks = [stack for cursor in found[STACKS] for stack in read_stacks(cursor)]
     files = [file for cursor in found[FILES]
              for file in cursor.list(lambda: (str(cursor.signed()), cursor.text()))]
-    cursor = found[ORDER][0]
+    cursor = found[SHORTCUT if by_shortcut else ORDER][0]
+    if by_shortcut:
+        cursor.column(len(types))
+        count = cursor.number()
     tasks = [(None, None, None)]
     tasks += [(as_signed(pid), as_signed(tid), cursor.text() or None)
               for pid, tid in cursor.table(2)]

@@ -305,10 +305,11 @@ static void add_files(struct batch *batch, struct series *series, const struct e
     push(batch, &series->file_counts, (uint64_t)series->steps.count << SPARSE_SHIFT | count);
 }
 
-static void add_stack(struct batch *batch, struct series *series, const struct stack *stack)
+static void add_stack(struct batch *batch, struct series *series, const struct stack *stack,
+                      struct landmark landmark)
 {
     uint32_t number = stack_table_add(&batch->stacks, stack);
-    if (!number)
+    if (!number || !ARRAY_PUSH(&batch->landmarks, landmark))
         run_out_of_memory(batch);
     push(batch, &series->stacks, (uint64_t)series->steps.count << SPARSE_SHIFT | number);
     size_t footprint = stack_table_footprint(&batch->stacks);
@@ -327,7 +328,7 @@ bool batch_add(struct batch *batch, const struct event *event, uint64_t ts)
     if (event->file_count)
         add_files(batch, series, event);
     if (UNLIKELY(event->stack))
-        add_stack(batch, series, event->stack);
+        add_stack(batch, series, event->stack, (struct landmark){ts, route->context});
     if (UNLIKELY(!batch->span.count))
         batch->span.first = batch->span.last = ts;
     push(batch, &series->steps, ts - batch->span.last);
@@ -361,7 +362,7 @@ void batch_reset(struct batch *batch)
     if (batch->series_footprint > KEPT_FOOTPRINT_MAX)
         release_series(batch);
     batch->span = (struct span){0};
-    batch->weight = batch->stacks_weight = 0;
+    batch->weight = batch->stacks_weight = batch->landmarks.count = 0;
     batch->series.count = batch->contexts.count = batch->context_by_key.count = 0;
     memset(batch->routes, 0, sizeof batch->routes);
     memset(batch->recent_files, 0, sizeof batch->recent_files);
@@ -377,6 +378,7 @@ void batch_deinit(struct batch *batch)
     error_destroy(batch->error);
     free(batch->series.items);
     free(batch->contexts.items);
+    free(batch->landmarks.items);
     free(batch->context_by_key.items);
     interner_deinit(&batch->route_keys);
     interner_deinit(&batch->tasks);

@@ -66,6 +66,12 @@ struct route {
     bool has_task;
 };
 
+/* An event that has a stack. */
+struct landmark {
+    uint64_t ts;
+    uint32_t context;
+};
+
 /* Zero is an empty batch. */
 struct batch {
     struct span span;
@@ -85,6 +91,7 @@ struct batch {
     struct buffer file_key;
     struct stack_table stacks;
     size_t stacks_weight;
+    ARRAY(struct landmark) landmarks;
 };
 
 /*

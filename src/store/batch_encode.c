@@ -1,6 +1,13 @@
 /* Turns a batch into the sections of a chunk of events. */
 #include "store/batch.h"
 
+/* A shortcut pays where it lets a reader pass over this many events, in all and for each one kept.
+ */
+enum {
+    SHORTCUT_EVENTS_LEAST = 2048,
+    SHORTCUT_RATIO_LEAST = 16,
+};
+
 static void pack_sparse(struct packer *packer, const number_array *sparse, size_t count)
 {
     if (!count)
@@ -58,7 +65,7 @@ static void pack_types(struct packer *packer, const struct batch *batch)
     }
 }
 
-static void pack_order(struct packer *packer, struct batch *batch)
+static void pack_tasks(struct packer *packer, const struct batch *batch)
 {
     const struct task *tasks = (const void *)batch->tasks.keys.data;
     size_t task_count = interner_count(&batch->tasks);
@@ -67,7 +74,11 @@ static void pack_order(struct packer *packer, struct batch *batch)
     PACK_COLUMN(packer, task_count, i, tasks[i].tid);
     for (size_t i = 0; i < task_count; i++)
         put_string(&packer->raw, tasks[i].comm, strnlen(tasks[i].comm, COMM_SIZE - 1));
+}
 
+static void pack_order(struct packer *packer, struct batch *batch)
+{
+    pack_tasks(packer, batch);
     const struct context *contexts = batch->contexts.items;
     put_number(&packer->raw, batch->contexts.count);
     PACK_COLUMN(packer, batch->contexts.count, i, contexts[i].series->index);
@@ -79,6 +90,49 @@ static void pack_order(struct packer *packer, struct batch *batch)
     for (size_t i = 0; i < batch->series.count; i++) {
         number_array *steps = &batch->series.items[i]->steps;
         pack_column(packer, steps->items, steps->count);
+    }
+}
+
+static bool always_has_stacks(const struct series *series)
+{
+    return series->stacks.count == series->steps.count;
+}
+
+/* Keeps the landmarks of series that have nothing else. Returns whether they merit a shortcut. */
+static bool select_landmarks(struct batch *batch)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < batch->landmarks.count; i++) {
+        struct landmark landmark = batch->landmarks.items[i];
+        if (always_has_stacks(batch->contexts.items[landmark.context].series))
+            batch->landmarks.items[kept++] = landmark;
+    }
+    batch->landmarks.count = kept;
+    return kept && batch->span.count >= MAX(kept * SHORTCUT_RATIO_LEAST, SHORTCUT_EVENTS_LEAST);
+}
+
+/* The order of the landmarks alone, each with a context of its own. */
+static void pack_shortcut(struct packer *packer, const struct batch *batch)
+{
+    const struct landmark *landmarks = batch->landmarks.items;
+    const struct context *contexts = batch->contexts.items;
+    size_t count = batch->landmarks.count;
+    PACK_COLUMN(packer, batch->series.count, i, always_has_stacks(batch->series.items[i]));
+    put_number(&packer->raw, count);
+    pack_tasks(packer, batch);
+    put_number(&packer->raw, count);
+    PACK_COLUMN(packer, count, i, contexts[landmarks[i].context].series->index);
+    PACK_COLUMN(packer, count, i, contexts[landmarks[i].context].task);
+    PACK_COLUMN(packer, count, i, contexts[landmarks[i].context].cpu);
+    PACK_COLUMN(packer, count, i, i);
+    uint64_t *steps = packer_numbers(packer, count);
+    for (size_t index = 0; steps && index < batch->series.count; index++) {
+        const struct series *series = batch->series.items[index];
+        size_t rows = 0;
+        for (size_t i = 0; always_has_stacks(series) && i < count; i++)
+            if (contexts[landmarks[i].context].series == series)
+                steps[rows++] = landmarks[i].ts - (i ? landmarks[i - 1].ts : batch->span.first);
+        pack_column(packer, steps, rows);
     }
 }
 
@@ -103,6 +157,10 @@ void batch_pack(struct batch *batch, struct packer *packer, struct buffer *paylo
     packer_finish(packer, SECTION_TYPES, payload);
     pack_order(packer, batch);
     packer_finish(packer, SECTION_ORDER, payload);
+    if (select_landmarks(batch)) {
+        pack_shortcut(packer, batch);
+        packer_finish(packer, SECTION_SHORTCUT, payload);
+    }
     for (size_t i = 0; i < batch->series.count; i++) {
         pack_values(packer, batch->series.items[i]);
         packer_finish(packer, SECTION_VALUES, payload);

@@ -29,6 +29,7 @@ struct reading {
     struct series_reading *series;
     struct context_reading *contexts;
     const uint64_t *order;
+    size_t event_count; /* in `order`: fewer than in the span where the shortcut is taken */
     size_t file_count;
     struct event_file *files;
     struct stack_tree stacks;
@@ -109,11 +110,11 @@ static size_t unpack_contexts(struct reading *reading, struct cursor *in)
     return count;
 }
 
-/* The steps must add up to the span, which also proves that no time wraps around. */
+/* The steps must keep within the span, which also proves that no time wraps around. */
 static bool unpack_steps(struct reading *reading, struct cursor *in)
 {
     struct unpacker *unpacker = reading->unpacker;
-    size_t count = reading->span->count;
+    size_t count = reading->event_count;
     uint64_t *steps = unpacker_allocate(unpacker, in, count, sizeof *steps);
     if (!steps)
         return false;
@@ -125,14 +126,27 @@ static bool unpack_steps(struct reading *reading, struct cursor *in)
     unsigned __int128 total = 0;
     for (size_t i = 0; i < count; i++)
         total += steps[i];
-    return total == reading->span->last - reading->span->first;
+    return total <= reading->span->last - reading->span->first;
+}
+
+/* The shortcut, if there is one that covers every series wanted; otherwise the whole order. */
+static struct cursor choose_order(struct reading *reading)
+{
+    struct cursor in = unpack_first(reading->unpacker, reading->payload, SECTION_SHORTCUT);
+    const uint64_t *covered = unpack_bounded(reading->unpacker, &in, reading->series_count, 1);
+    bool suffices = covered != NULL;
+    for (size_t i = 0; suffices && i < reading->series_count; i++)
+        suffices = covered[i] || !reading->series[i].receiver.event;
+    reading->event_count =
+        suffices ? take_at_most(&in, reading->span->count) : reading->span->count;
+    return suffices ? in : unpack_first(reading->unpacker, reading->payload, SECTION_ORDER);
 }
 
 static bool unpack_order(struct reading *reading)
 {
-    struct cursor in = unpack_first(reading->unpacker, reading->payload, SECTION_ORDER);
+    struct cursor in = choose_order(reading);
     size_t context_count = unpack_contexts(reading, &in);
-    size_t count = reading->span->count;
+    size_t count = reading->event_count;
     uint64_t *order = unpacker_allocate(reading->unpacker, &in, count, sizeof *order);
     if (!order || !unpack_column(reading->unpacker, &in, order, count))
         return false;
@@ -336,7 +350,7 @@ static bool unpack_wanted(struct reading *reading)
 static struct error *deliver(struct reading *reading)
 {
     struct context_reading *contexts = reading->contexts;
-    const uint64_t *end = reading->order + reading->span->count;
+    const uint64_t *end = reading->order + reading->event_count;
     uint64_t from = reading->consumer->from;
     uint64_t to = reading->consumer->to;
     uint64_t ts = reading->span->first;

@@ -39,6 +39,7 @@ enum section_tag {
     SECTION_STACKS = 8,
     SECTION_INDEX = 9,
     SECTION_END = 10,
+    SECTION_SHORTCUT = 11,
 };
 
 enum column_encoding {

@@ -143,6 +143,38 @@ TEST(a_pattern_selects_and_types_keep_their_addresses)
     assert_true(selected > 100);
 }
 
+TEST(rare_events_with_stacks_are_the_same_when_read_alone)
+{
+    static const struct event_type rare[] = {
+        {"rare:a", FIELDS(number_field)}, {"rare:b"}, {"rare:sometimes_without"}};
+    static const char *const patterns[] = {"rare:a", "rare:[ab]", "rare:*"};
+    for (size_t wanted = 0; wanted < COUNT_OF(patterns); wanted++) {
+        AUTO_SAMPLE sample;
+        sample_begin(&sample, wanted, (struct frame_namer){0});
+        for (size_t i = 0; i < 100000; i++, sample.ts += below(&sample, 3)) {
+            struct value value = value_unsigned(i);
+            struct event event = {sample.ts, &number_type, &value,
+                                  &sample.tasks[below(&sample, 3)]};
+            event.cpu = (int32_t)below(&sample, 2);
+            size_t kind = below(&sample, 300);
+            if (kind < COUNT_OF(rare)) {
+                event.type = &rare[kind];
+                event.stack = kind == 2 && i % 2 ? NULL : random_stack(&sample);
+            }
+            if (kind <= wanted)
+                sample_add(&sample, &event);
+            else
+                writer_add(sample.writer, &event);
+        }
+        sample_finish(&sample);
+        AUTO_OUTCOME outcome = {0};
+        assert_ok(open_bytes(sample.bytes.data, sample.bytes.size, &outcome.input));
+        outcome_run(&outcome, patterns[wanted]);
+        assert_ok(outcome.error);
+        assert_all_but(&outcome, &sample, 0, 0);
+    }
+}
+
 static size_t name_with_inlining(void *context, const struct frame *frame, struct frame *named)
 {
     static char function[32];
@@ -401,6 +433,7 @@ int main(void)
         cmocka_unit_test(a_range_gives_what_filtering_everything_gives),
         cmocka_unit_test(a_range_and_the_list_of_types_come_from_the_index_of_a_long_trace),
         cmocka_unit_test(a_pattern_selects_and_types_keep_their_addresses),
+        cmocka_unit_test(rare_events_with_stacks_are_the_same_when_read_alone),
         cmocka_unit_test(each_address_is_named_once_whether_on_writing_or_on_reading),
         cmocka_unit_test(a_stalled_namer_does_not_hold_up_the_caller),
         cmocka_unit_test(what_is_too_large_to_store_is_marked_as_cut_down),

@@ -67,7 +67,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const struct event_type *const *types;
     size_t count;
     error_destroy(input_list_types(input, &types, &count));
-    error_destroy(input_add_hooks(input, &(struct hooks){.event = touch_event}));
+    error_destroy(
+        input_add_hooks(input, &(struct hooks){size % 3 ? NULL : "s*e", .event = touch_event}));
     input_set_range(input, size % 2, UINT64_MAX);
     error_destroy(input_run(input));
     return 0;
