@@ -96,7 +96,8 @@ def measure_memory(bench: Bench) -> None:
     bench.heading("The recorder's peak memory while profiling node, rings included")
     trace = bench.folder / "node.weft"
     peaks = []
-    for seconds in (5, 30):
+    # The first seconds include the loading of symbols, which happens once.
+    for seconds in (15, 45):
         peak, _ = peak_memory(*weft_record(trace), "node", PROGRAMS / "busy.js", seconds)
         lossless(trace)
         bench.judge(f"{seconds} s", f"{peak / MEBIBYTE:.1f} MiB", "under 256 MB", peak < 256e6)
