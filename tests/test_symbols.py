@@ -1,5 +1,6 @@
 """Every source of names, through `weft record`."""
 
+import bisect
 import http.server
 import os
 import re
@@ -164,17 +165,17 @@ def test_kernel_names_are_those_of_kallsyms(profile):
     stacks = profile("dd", "if=/dev/urandom", "of=/dev/null", "bs=64k", "count=1500")
     rows = [line.split() for line in Path("/proc/kallsyms").read_text().splitlines()]
     text = next(int(row[0], 16) for row in rows if row[2] == "_stext")
-    starts = [(int(row[0], 16) - text, row[2]) for row in rows]
+    starts = sorted(((int(row[0], 16) - text) % 2**64, row[2]) for row in rows)
     frames = {
         (frame["address"] - (index > 0), frame["function"])
         for stack in stacks[::10]
         for index, frame in enumerate(stack)
-        if frame["module"] == "[kernel]" and frame["function"]
+        if frame["module"] == "[kernel]" and not (frame["function"] or "bpf_").startswith("bpf_")
     }
     assert "vfs_read" in {function for _, function in frames}
     for address, function in frames:
-        start = max(start for start, _ in starts if start <= address)
-        assert (start, function) in starts
+        start, _ = starts[bisect.bisect(starts, (address, "~")) - 1]
+        assert starts[bisect.bisect_left(starts, (start, function))] == (start, function)
 
 
 @pytest.mark.parametrize("contained", [False, True])

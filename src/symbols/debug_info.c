@@ -287,6 +287,9 @@ size_t debug_info_find(struct debug_info *info, uint64_t address, struct frame *
     Dwarf_Die scopes[NESTING_MAX];
     info->steps_left = STEPS_MAX;
     size_t depth = find_scopes(info, unit, address, scopes);
+    /* No compiler's output comes near the bound, and every further frame would take as long. */
+    if (!info->steps_left)
+        ranges_deinit(&info->unit_ranges);
     size_t count = MIN(depth, (size_t)INLINE_DEPTH_MAX);
     for (size_t i = 0; i < count; i++) {
         /* Where there are too many, the outermost inlined calls are left out. */

@@ -229,6 +229,27 @@ TEST(an_evicted_file_is_opened_again_only_if_it_is_the_same)
     elf_file_deinit(&elf);
 }
 
+TEST(an_entry_is_loaded_with_the_first_of_its_unit)
+{
+    CLEANUP(elf_file_deinit) struct elf_file elf = {0};
+    assert_true(elf_file_init(&elf, file_open_path(-1, "/proc/self/exe")));
+    CLEANUP(debug_image_close_scoped) struct debug_image *image = debug_image_open(&elf, 1 << 30);
+    if (!image) {
+        print_message("this test was built without debug information\n");
+        skip();
+    }
+    uint64_t end = 0;
+    Dwarf_Die root, last;
+    assert_true(debug_image_next_unit(image, &end, &root));
+    assert_true(debug_image_load_entry(image, &root, end));
+    assert_int_equal(dwarf_child(&root, &last), 0);
+    for (Dwarf_Die next = last; dwarf_siblingof(&next, &next) == 0;)
+        last = next;
+    debug_image_trim(image, 0);
+    assert_true(debug_image_load_entry(image, &last, 0));
+    assert_int_equal(dwarf_tag(dwarf_diecu(&last, &root, NULL, NULL)), DW_TAG_compile_unit);
+}
+
 enum {
     JIT_START = 0x10000,
     JIT_END = 0x20000,
@@ -286,6 +307,7 @@ int main(void)
         WITH_SET(a_perf_map_that_is_not_the_processs_own_is_ignored),
         WITH_SET(one_file_is_one_binary),
         cmocka_unit_test(an_evicted_file_is_opened_again_only_if_it_is_the_same),
+        cmocka_unit_test(an_entry_is_loaded_with_the_first_of_its_unit),
         cmocka_unit_test(a_chain_of_frame_pointers_never_proves_the_root),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
