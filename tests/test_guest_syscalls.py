@@ -3,8 +3,8 @@
 import re
 
 from guest import each_guest
-from harness import events
-from syscall_checks import check_control, check_expectations, check_pairing
+from harness import events, named
+from syscall_checks import ENTRY, EXIT, check_control, check_expectations, check_pairing
 
 NAMES = ["payloads", "sockets", "descriptors", "epoll", "control"]
 
@@ -12,7 +12,7 @@ SCRIPT = """
 ip link set lo up
 weft list syscalls >list
 cat /sys/kernel/tracing/events/syscalls/sys_enter_*/format >formats
-weft record --only syscalls --data 8 -- sh -ec '
+weft record --only syscalls --data 8 --stacks syscall_entry_listen,syscall_exit_listen -- sh -ec '
     mkdir /tmp/work && cd /tmp/work
     payloads; sockets; descriptors; epoll
     exec control
@@ -58,4 +58,6 @@ def test_system_calls(guest, tmp_path):
     check_pairing(all_events)
     start = next(index for index, event in enumerate(all_events) if event["comm"] == "control")
     check_control(all_events[start:])
+    listens = named(all_events, ENTRY + "listen", EXIT + "listen")
+    assert listens and all(event["stack"] for event in listens)
     check_parameters(folder)
