@@ -24,7 +24,7 @@ SUSTAINED_MILLIONS = 10
 
 
 def cost(*command: Word, **options: Any) -> float:
-    """The nanoseconds that the workload gives for one event."""
+    """The nanoseconds of CPU time that the workload gives for one event."""
     return float(run(*command, **options).output.split()[0])
 
 
@@ -149,8 +149,8 @@ def measure_rate(bench: Bench, program: Path, trace: Path) -> None:
 
 
 def measure_file(bench: Bench, lttng: Lttng, programs: dict[str, Path], trace: Path) -> None:
-    lttng.record(programs["lttng"], EVENTS, 1, SUSTAINED_MILLIONS)
-    under_weft(trace, programs["weft"], EVENTS, 1, SUSTAINED_MILLIONS)
+    lttng.record(programs["lttng"], EVENTS, 1, PACED_MILLIONS)
+    under_weft(trace, programs["weft"], EVENTS, 1, PACED_MILLIONS)
     bench.heading("Bytes an event (a rising id, and a size of 10 scattered bits)")
     size = trace.stat().st_size / EVENTS
     peer = sum(path.stat().st_size for path in lttng.trace.rglob("*") if path.is_file()) / EVENTS

@@ -54,6 +54,22 @@ def test_children_of_an_attached_program(host, spawn, start_recording, trace):
     assert ticks(stop(recorder, trace)) == [0, 0, 1, 0, 1, 2]
 
 
+def test_a_region_is_kept_just_as_long_as_its_program(host, spawn, start_recording):
+    running = Host(spawn, host)
+    recorder = start_recording(*ONLY_APP, "-p", running.pid)
+
+    def regions(pid):
+        lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+        return [line.split()[4] for line in lines if "/memfd:weft-trace " in line]
+
+    running.do("fire=1")
+    own = regions(running.pid)
+    for step in ["forks=1", "execs=1"] * 10 + ["sleeps=200", "fire=1"]:
+        running.do(step)
+    wait_until(lambda: regions(recorder.pid) == own, "the children's regions to be let go")
+    assert len(own) == 1 and regions(running.pid) == own
+
+
 def test_a_library_that_is_loaded_after_attaching(spawn, start_recording, trace):
     script = (
         "import ctypes; print(flush=True); input();"

@@ -1,8 +1,8 @@
 /*
  * Fires an event of two integers. Usage: app_events EVENTS THREADS [MILLIONS_A_SECOND]
- * With a rate, each thread rests between bursts. Prints the nanoseconds that an event took on the
- * slowest thread, without the rests, and the millions fired a second. Built with LTTNG it uses
- * LTTng-UST, and with FLOOR it only reads the clock that Weft reads.
+ * With a rate, each thread rests between bursts. Prints the nanoseconds of CPU time, user and
+ * system, that an event cost the slowest thread, and the millions that were fired a second.
+ * Built with LTTNG it uses LTTng-UST, and with FLOOR it only reads the CPU's counter.
  */
 #include <pthread.h>
 #include <stdint.h>
@@ -31,27 +31,38 @@ enum {
 static long events;
 static double period;
 
-static double now(void)
+static double read_clock(clockid_t clock)
 {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(clock, &time);
     return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
 }
 
-static void *fire(void *took)
+static double now(void)
 {
-    double start = now(), resting = 0;
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+/* Ten bits with no pattern for a compressor to find. */
+static inline int scatter(long id)
+{
+    uint64_t mixed = (uint64_t)id * 0x9e3779b97f4a7c15;
+    return (int)((mixed ^ mixed >> 29) * 0xbf58476d1ce4e5b9 >> 54);
+}
+
+static void *fire(void *result)
+{
+    double start = now(), took = 0;
     for (long first = 0; first < events; first += BURST) {
-        double pause = now();
-        double early = start + period * (double)first - pause;
-        if (early > 0) {
+        double early = start + period * (double)first - now();
+        if (early > 0)
             nanosleep(&(struct timespec){.tv_nsec = (long)early}, NULL);
-            resting += now() - pause;
-        }
+        took -= read_clock(CLOCK_THREAD_CPUTIME_ID);
         for (long id = first; id < first + BURST; id++)
-            FIRE(id, (int)((uint32_t)id * 2654435761U >> 22));
+            FIRE(id, scatter(id));
+        took += read_clock(CLOCK_THREAD_CPUTIME_ID);
     }
-    *(double *)took = now() - start - resting;
+    *(double *)result = took;
     return NULL;
 }
 

@@ -7,6 +7,7 @@
 #include "trace/internal.h"
 
 #define NO_BLOCK UINT32_MAX
+#define BACKING_STEP 4U
 #define SILENCE (100 * MILLISECOND)
 #define FIRST_PAUSE (MILLISECOND / 20)
 
@@ -36,11 +37,14 @@ static bool back_block(struct link *link, uint32_t block)
     uint32_t backed = LOAD(link->blocks_backed);
     if (block < backed)
         return true;
-    uint32_t count = block + 1 - backed;
+    /* A backlog that is growing gets a few blocks a call; more would be a pause to notice. */
+    uint32_t end = block + (block < BACKING_STEP ? 1 : BACKING_STEP);
+    end = end < link->geometry.block_count ? end : link->geometry.block_count;
+    uint32_t count = end - backed;
     if (!weft_app_back(next_of(link, backed), count * sizeof(uint32_t)) ||
         !weft_app_back(block_data(link, backed), (size_t)count * BLOCK_SIZE))
         return false;
-    __atomic_compare_exchange_n(&link->blocks_backed, &backed, block + 1, false, __ATOMIC_RELEASE,
+    __atomic_compare_exchange_n(&link->blocks_backed, &backed, end, false, __ATOMIC_RELEASE,
                                 __ATOMIC_RELAXED);
     return true;
 }
