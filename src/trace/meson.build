@@ -17,6 +17,7 @@ trace_shared = shared_library(
     '-Wl,--version-script=' + meson.current_source_dir() / 'libweft-trace.map',
   ],
   link_depends: 'libweft-trace.map',
+  dependencies: dependency('threads'),
   version: '1.0.0',
   install: true,
 )
