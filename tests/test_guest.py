@@ -83,7 +83,6 @@ def check_waits(run):
 
 
 def check_counters(run):
-    assert values(run.own, "process.resident")[-1] > 0
     assert total(run.own, "process.minor_faults") > 20
     assert total(run.all, "cpu.user") >= 50e6
     assert total(run.all, "cpu.context_switches") >= len(named(run.all, "sched_switch")) / 2
@@ -115,6 +114,7 @@ def test_every_source(guest, tmp_path):
 
     sleeper, recorder = (int((folder / name).read_text()) for name in ("sleeper", "recorder"))
     assert {1, 2, sleeper} <= {event["pid"] for event in named(system.all, "sched_process_attach")}
+    assert values(system.all, "process.resident", pid=sleeper)[-1] > 0
     # The recorder shows only where it gave way to, or woke, a traced thread.
     of_recorder = {event["event"] for event in system.all if event["pid"] == recorder}
     assert of_recorder <= {"sched_switch", "sched_waking", "sched_migrate_task"}
