@@ -25,13 +25,15 @@ includes = include_directories('src', 'include')
 library_sources = []
 library_dependencies = [dependency('threads')]
 
-foreach folder : [
-  'base', 'model', 'store', 'symbols', 'sources', 'record', 'formats', 'input', 'analysis',
-]
-  if fs.exists('src' / folder / 'meson.build')
-    subdir('src' / folder)
-  endif
-endforeach
+subdir('src/base')
+subdir('src/model')
+subdir('src/store')
+subdir('src/symbols')
+subdir('src/sources')
+subdir('src/record')
+subdir('src/formats')
+subdir('src/input')
+subdir('src/analysis')
 
 # All but the commands. They, libweft and the unit tests are built on it.
 internal_library = static_library(
@@ -50,24 +52,19 @@ internal = declare_dependency(
 # The public functions, which the executable exports too, for plugins.
 api_sources = []
 
-foreach folder : ['src/api', 'src/trace', 'src/cli']
-  if fs.exists(folder / 'meson.build')
-    subdir(folder)
-  endif
-endforeach
+subdir('src/api')
+subdir('src/trace')
+subdir('src/cli')
 
 weft = executable(
   'weft', cli_sources, api_sources,
   dependencies: internal,
-  link_whole: internal_library,
   gnu_symbol_visibility: 'hidden',
   export_dynamic: true,
-  link_args: '-Wl,--warn-unresolved-symbols',
   install: true,
 )
 
-foreach folder : ['examples', 'bench', 'tests/unit', 'packaging']
-  if fs.exists(folder / 'meson.build')
-    subdir(folder)
-  endif
-endforeach
+subdir('examples')
+subdir('bench')
+subdir('tests/unit')
+subdir('packaging')

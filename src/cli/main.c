@@ -9,7 +9,7 @@
     X(list_syscalls) X(list_counters) X(list_events)
 // clang-format on
 
-#define DECLARE(name) extern const struct command name##_command __attribute__((weak));
+#define DECLARE(name) extern const struct command name##_command;
 #define ADDRESS(name) &name##_command,
 
 COMMANDS(DECLARE)
@@ -22,7 +22,7 @@ static void print_overview(FILE *out, const char *prefix)
                  "Records what a program and the kernel under it did, and explains it.\n\n"
                  "Commands:\n");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (commands[i] && strncmp(commands[i]->name, prefix, strlen(prefix)) == 0)
+        if (strncmp(commands[i]->name, prefix, strlen(prefix)) == 0)
             fprintf(out, "  %-15s %s\n", commands[i]->name, commands[i]->summary);
     fprintf(out, "\nExamples:\n"
                  "  weft trace -- ls\n"
@@ -74,7 +74,7 @@ int main(int argc, char **argv)
     argc -= 1 + help;
     argv += 1 + help;
     for (size_t i = 0; argc && i < COUNT_OF(commands); i++) {
-        int words = commands[i] ? match(commands[i], argc, argv) : 0;
+        int words = match(commands[i], argc, argv);
         if (words && !help)
             return commands[i]->run(argc - words + 1, argv + words - 1);
         if (words) {

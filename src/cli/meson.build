@@ -1,3 +1,5 @@
 cli_sources = files(
-  run_command('sh', '-c', 'ls *.c', check: true).stdout().split(),
+  'cli.c', 'flame.c', 'info.c', 'list_counters.c', 'list_events.c', 'list_syscalls.c', 'main.c',
+  'mark.c', 'print.c', 'printing.c', 'reading.c', 'record.c', 'recording.c', 'report.c',
+  'trace.c',
 )

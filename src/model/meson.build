@@ -1,2 +1,3 @@
-library_sources += files('type.c')
-library_sources += files(run_command('sh', '-c', 'ls filter*.c || true', check: true).stdout().split())
+library_sources += files(
+  'filter.c', 'filter_bind.c', 'filter_check.c', 'filter_glob.c', 'filter_parse.c', 'type.c',
+)

@@ -4,6 +4,7 @@
 #include <bpf/btf.h>
 #include <inttypes.h>
 #include <linux/capability.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -163,10 +164,28 @@ void kernel_forget_types(struct kernel *kernel)
     btf__free(TAKE(kernel->types));
 }
 
+static void *destroy_link(void *link)
+{
+    bpf_link__destroy(link);
+    return NULL;
+}
+
+/* Each link may wait for a grace period; on threads of their own they wait for the same one. */
 void kernel_detach(struct kernel *kernel)
 {
-    while (kernel->links.count)
-        bpf_link__destroy(kernel->links.items[--kernel->links.count]);
+    while (kernel->links.count) {
+        pthread_t threads[32];
+        size_t started = 0;
+        while (kernel->links.count && started < COUNT_OF(threads)) {
+            struct bpf_link *link = kernel->links.items[--kernel->links.count];
+            if (pthread_create(&threads[started], NULL, destroy_link, link) == 0)
+                started++;
+            else
+                destroy_link(link);
+        }
+        while (started)
+            pthread_join(threads[--started], NULL);
+    }
 }
 
 void kernel_destroy(struct kernel *kernel)
@@ -251,6 +270,20 @@ static int share_maps(const struct kernel *kernel, struct bpf_object *object)
     return map ? bpf_map__set_initial_value(map, &kernel->constants, sizeof kernel->constants) : 0;
 }
 
+/* Puts a program's variables where its skeleton points, which until now was their first value. */
+static struct error *map_variables(struct bpf_map *map)
+{
+    uint32_t flags = bpf_map__map_flags(map);
+    if (!bpf_map__is_internal(map) || !(flags & BPF_F_MMAPABLE) || flags & BPF_F_RDONLY_PROG)
+        return NULL;
+    size_t size;
+    void *place = (void *)bpf_map__initial_value(map, &size);
+    if (place && mmap(place, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, bpf_map__fd(map),
+                      0) == MAP_FAILED)
+        return error_system(errno, "cannot map a kernel program's variables");
+    return NULL;
+}
+
 struct error *kernel_load(struct session *session, struct bpf_object *object)
 {
     struct kernel *kernel = session->kernel;
@@ -259,15 +292,7 @@ struct error *kernel_load(struct session *session, struct bpf_object *object)
     if (result)
         return libbpf_log_error(-result, "the kernel refused a program");
     for (struct bpf_map *map = NULL; (map = bpf_object__next_map(object, map));) {
-        size_t size;
-        void *at = bpf_map__is_internal(map) &&
-                           (bpf_map__map_flags(map) & (BPF_F_MMAPABLE | BPF_F_RDONLY_PROG)) ==
-                               BPF_F_MMAPABLE
-                       ? (void *)bpf_map__initial_value(map, &size)
-                       : NULL;
-        if (at && mmap(at, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, bpf_map__fd(map),
-                       0) == MAP_FAILED)
-            return error_system(errno, "cannot map a kernel program's variables");
+        TRY(map_variables(map));
         const char *name = bpf_map__name(map);
         if (strncmp(name, "weft_", strlen("weft_")) == 0 && find_shared_map(kernel, name) < 0 &&
             !ARRAY_PUSH(&kernel->source_maps, map))

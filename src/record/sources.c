@@ -7,7 +7,7 @@
     X(process) X(mappings) X(syscalls) X(sched) X(samples) X(waits) X(counters) X(app)
 // clang-format on
 
-#define DECLARE(name) extern const struct source_class name##_source __attribute__((weak));
+#define DECLARE(name) extern const struct source_class name##_source;
 #define ADDRESS(name) &name##_source,
 
 SOURCES(DECLARE)
@@ -33,7 +33,7 @@ struct error *split_lists(const struct text_list *lists, struct arena *arena,
 static const char *join_names(struct buffer *text, unsigned set)
 {
     for (size_t i = 0; i < COUNT_OF(classes); i++)
-        if (set >> i & 1 && classes[i] && !classes[i]->always)
+        if (set >> i & 1 && !classes[i]->always)
             buffer_printf(text, "%s%s", text->size ? ", " : "", classes[i]->name);
     return buffer_text(text);
 }
@@ -41,7 +41,7 @@ static const char *join_names(struct buffer *text, unsigned set)
 static struct error *add_name(const char *name, unsigned *set)
 {
     for (size_t i = 0; i < COUNT_OF(classes); i++) {
-        if (classes[i] && !classes[i]->always && strcmp(classes[i]->name, name) == 0) {
+        if (!classes[i]->always && strcmp(classes[i]->name, name) == 0) {
             *set |= 1U << i;
             return NULL;
         }
@@ -110,7 +110,7 @@ struct error *session_choose_sources(struct session *session, const struct error
 
     unsigned refused = 0;
     for (size_t i = 0; i < COUNT_OF(classes); i++) {
-        if (!classes[i] || (!classes[i]->always && !(chosen >> i & 1)))
+        if (!classes[i]->always && !(chosen >> i & 1))
             continue;
         if (refusal && classes[i]->needs_kernel)
             refused |= (unsigned)!classes[i]->always << i;

@@ -3,7 +3,11 @@ if not cmocka.found()
   subdir_done()
 endif
 
-foreach file : run_command('sh', '-c', 'ls test_*.c', check: true).stdout().split()
+foreach file : [
+  'test_analysis.c', 'test_app.c', 'test_base.c', 'test_counter_scaling.c', 'test_filter.c',
+  'test_formats.c', 'test_rings.c', 'test_space.c', 'test_store.c', 'test_store_damage.c',
+  'test_symbols.c', 'test_syscall_table.c',
+]
   name = fs.stem(file)
   test(name, executable(name, file, dependencies: [internal, cmocka]), timeout: 300)
 endforeach

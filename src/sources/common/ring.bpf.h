@@ -78,7 +78,11 @@ static __always_inline void *ring_reserve(struct ring *ring, const __u32 most)
     if (cursor + most > ring->limit)
         return NULL;
     __u8 *block = ring_block(ring, cursor);
-    return block ? block + offset : NULL;
+    if (!block)
+        return NULL;
+    /* Or the compiler may add the offset before the test, which the verifier refuses. */
+    OPAQUE(block);
+    return block + offset;
 }
 
 /* Keeps `size` bytes of the last reservation. The caller sets `detail`, if it has a use for it. */
