@@ -48,7 +48,9 @@ static void show_summary(const char *path, struct recorder_progress progress)
                 format_duration(progress.elapsed).text, is_file ? path : "standard output",
                 format_size(progress.bytes).text, format_count(progress.lost).text);
     if (progress.lost)
-        cli_message("to lose none, give a larger --buffer, or record less with -s or --without");
+        cli_message(
+            "weft info gives the reasons. For full rings, give a larger --buffer or --block,\n"
+            "or record less with -s, --app or --without");
     if (is_file)
         cli_message("next: weft report %s  (or print, flame, info)", path);
 }

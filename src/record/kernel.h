@@ -35,7 +35,7 @@ struct kernel {
 struct error *kernel_check(void);
 
 /* `ring_size` is 0 for the default. */
-struct error *kernel_create(uint64_t ring_size, struct kernel **kernel);
+struct error *kernel_create(uint64_t ring_size, struct kernel **result);
 void kernel_destroy(struct kernel *kernel);
 DEFINE_CLEANUP(struct kernel, kernel_destroy)
 
