@@ -18,7 +18,7 @@ def weft_record(trace: Path) -> Command:
 def perf_record(data: Path, *options: str) -> Command:
     """With buffers as large as weft's: at its default size perf loses events."""
     data.unlink(missing_ok=True)
-    return ["perf", "record", "-q", "-N", "-m", "16M", *options, "-e", TRACEPOINTS, "-o", data, "--"]
+    return ["perf", "record", "-qN", "-m", "16M", *options, "-e", TRACEPOINTS, "-o", data, "--"]
 
 
 def perf_events(data: Path) -> int:

@@ -4,7 +4,8 @@ trace_sources = files(
 )
 
 # It is linked into other people's programs, which are not built with our sanitizers.
-trace_flags = ['-fno-sanitize=all', '-fno-tree-vectorize']
+# It is always optimised: an event's stack starts at its site only if weft_trace_emit ends in a jump.
+trace_flags = ['-O2', '-fno-sanitize=all', '-fno-tree-vectorize']
 
 # Its fork handler and its threads' state last as long as the process, so it is never unloaded.
 # Symbols are bound at once, since lazy binding takes kilobytes of a signal handler's stack.
