@@ -1,19 +1,17 @@
 """The profiler: how many stacks are whole, what they cost, and how fast they are read."""
 
 import json
-from collections.abc import Callable
 from pathlib import Path
 
 from harness import (
-    MEBIBYTE, ROOT, WEFT, Bench, Command, Invalid, lossless, peak_memory, redis_throughput, run,
+    MEBIBYTE, ROOT, WEFT, Bench, Command, Invalid, loaded_redis, lossless, peak_memory, redis_kept,
+    run,
 )
 
 PROGRAMS = ROOT / "bench" / "programs"
 # perf does not mark stacks, so these, just under a thread's root, stand for it.
 ROOT_FUNCTIONS = ("__libc_start_main", "start_thread", "_dl_start", "_dl_init", " _start", "clone")
-
-# Runs under a tracer, and returns a speed.
-Workload = Callable[[Command], float]
+PERF: Command = ["perf", "record", "-qN", "-F", 999, "--call-graph", "dwarf"]
 
 
 def sqlite_speed(tracer: Command) -> float:
@@ -27,7 +25,7 @@ def weft_record(trace: Path, *options: str) -> Command:
 
 def perf_record(data: Path) -> Command:
     data.unlink(missing_ok=True)
-    return ["perf", "record", "-q", "-N", "-F", 999, "--call-graph", "dwarf", "-o", data, "--"]
+    return [*PERF, "-o", data, "--"]
 
 
 def perf_script(data: Path) -> Command:
@@ -69,19 +67,17 @@ def measure_files(bench: Bench, trace: Path, data: Path) -> None:
                 5 * times["weft"] <= times["perf"])
 
 
-def measure_workload(bench: Bench, name: str, workload: Workload) -> dict[str, float]:
-    """Returns the share of its untraced speed that the workload keeps under each tracer."""
-    bench.heading(f"Profiling {name}")
-    trace, data = bench.folder / "samples.weft", bench.folder / "perf.data"
+def measure_sqlite(bench: Bench, trace: Path, data: Path) -> None:
+    bench.heading("Profiling sqlite3")
 
     def under_weft(output: Path, *options: str) -> float:
-        speed = workload(weft_record(output, *options))
+        speed = sqlite_speed(weft_record(output, *options))
         lossless(output)
         return speed
 
     speeds = bench.in_turn({
-        "untraced": lambda: workload([]),
-        "perf": lambda: workload(perf_record(data)),
+        "untraced": lambda: sqlite_speed([]),
+        "perf": lambda: sqlite_speed(perf_record(data)),
         "weft": lambda: under_weft(trace, "--only", "samples"),
         "everything": lambda: under_weft(bench.folder / "everything.weft"),
     }, rounds=2 * bench.rounds - 1)
@@ -89,7 +85,26 @@ def measure_workload(bench: Bench, name: str, workload: Workload) -> dict[str, f
     kept = {tracer: speed / speeds["untraced"] for tracer, speed in speeds.items()}
     bench.show("speed kept: perf", f"{kept['perf']:.1%}")
     bench.judge("weft", f"{kept['weft']:.1%}", "perf's or better", kept["weft"] >= kept["perf"])
-    return kept
+    bench.show("weft, every source", f"{kept['everything']:.1%}")
+
+
+def measure_redis(bench: Bench, trace: Path, data: Path) -> None:
+    bench.heading("Profiling redis-server")
+    for tracer in (weft_record(trace, "--only", "samples"), perf_record(data)):
+        with loaded_redis(tracer) as redis:
+            redis.rate(5)
+    lossless(trace)
+    measure_files(bench, trace, data)
+    kept = redis_kept({
+        "perf": PERF,
+        "weft": [WEFT, "record", "--only", "samples"],
+        "everything": [WEFT, "record"],
+    }, bench.folder / "redis", 6 * bench.rounds)
+    bench.show("throughput kept: perf", str(kept["perf"]))
+    bench.judge("weft", str(kept["weft"]), "perf's or better",
+                kept["weft"].mean >= kept["perf"].mean)
+    bench.judge("weft, every source", str(kept["everything"]), "at least 90%",
+                kept["everything"].mean >= 0.9)
 
 
 def measure_memory(bench: Bench) -> None:
@@ -107,8 +122,7 @@ def measure_memory(bench: Bench) -> None:
 
 
 def measure(bench: Bench) -> None:
-    kept = measure_workload(bench, "sqlite3", sqlite_speed)["everything"]
-    bench.show("weft, every source", f"{kept:.1%}")
-    kept = measure_workload(bench, "redis-server", redis_throughput)["everything"]
-    bench.judge("weft, every source", f"{kept:.1%}", "at least 90%", kept >= 0.9)
+    trace, data = bench.folder / "samples.weft", bench.folder / "perf.data"
+    measure_sqlite(bench, trace, data)
+    measure_redis(bench, trace, data)
     measure_memory(bench)

@@ -4,21 +4,24 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness import (
-    BUILD, MEBIBYTE, WEFT, Bench, Command, Invalid, lossless, peak_memory, redis_throughput, run,
+    BUILD, MEBIBYTE, WEFT, Bench, Command, Invalid, lossless, peak_memory, redis_kept, run,
 )
 
 CALLS = 1_000_000
-TRACEPOINTS = "raw_syscalls:sys_enter,raw_syscalls:sys_exit"
+WEFT_CALLS: Command = [WEFT, "record", "--only", "syscalls"]
+# With buffers as large as weft's: at its default size perf loses events.
+PERF: Command = [
+    "perf", "record", "-qN", "-m", "16M", "-e", "raw_syscalls:sys_enter,raw_syscalls:sys_exit",
+]
 
 
 def weft_record(trace: Path) -> Command:
-    return [WEFT, "record", "--only", "syscalls", "-o", trace, "--"]
+    return [*WEFT_CALLS, "-o", trace, "--"]
 
 
 def perf_record(data: Path, *options: str) -> Command:
-    """With buffers as large as weft's: at its default size perf loses events."""
     data.unlink(missing_ok=True)
-    return ["perf", "record", "-qN", "-m", "16M", *options, "-e", TRACEPOINTS, "-o", data, "--"]
+    return [*PERF, *options, "-o", data, "--"]
 
 
 def perf_events(data: Path) -> int:
@@ -48,7 +51,7 @@ def measure_call(bench: Bench, workload: Path, trace: Path, data: Path) -> None:
         "weft": lambda: under_weft(weft_record(trace)),
         "perf": lambda: per_call(perf_record(data)),
         "strace": lambda: per_call(["strace", "-o", "/dev/null"], CALLS // 100),
-    })
+    }, rounds=3 * bench.rounds)
     bare = times.pop("bare")
     bench.show("untraced", f"{bare:,.0f} ns")
     added = {name: time - bare for name, time in times.items()}
@@ -107,23 +110,12 @@ def measure_memory(bench: Bench, workload: Path, trace: Path) -> None:
                 tail < whole / 20)
 
 
-def measure_redis(bench: Bench, trace: Path, data: Path) -> None:
+def measure_redis(bench: Bench) -> None:
     bench.heading("Redis throughput kept, with all payloads")
-
-    def under_weft() -> float:
-        throughput = redis_throughput(weft_record(trace))
-        lossless(trace)
-        return throughput
-
-    rates = bench.in_turn({
-        "untraced": lambda: redis_throughput([]),
-        "weft": under_weft,
-        "perf": lambda: redis_throughput(perf_record(data)),
-    }, rounds=2 * bench.rounds - 1)
-    weft, perf = rates["weft"] / rates["untraced"], rates["perf"] / rates["untraced"]
-    bench.show("untraced", f"{rates['untraced']:,.0f} requests/s")
-    bench.show("perf", f"{perf:.1%}")
-    bench.judge("weft", f"{weft:.1%}", "perf's or better", weft >= perf)
+    kept = redis_kept({"perf": PERF, "weft": WEFT_CALLS}, bench.folder / "redis", 8 * bench.rounds)
+    bench.show("perf", str(kept["perf"]))
+    bench.judge("weft", str(kept["weft"]), "perf's or better",
+                kept["weft"].mean >= kept["perf"].mean)
 
 
 def measure(bench: Bench) -> None:
@@ -132,4 +124,4 @@ def measure(bench: Bench) -> None:
     measure_call(bench, workload, trace, data)
     measure_file(bench, workload, trace, data)
     measure_memory(bench, workload, trace)
-    measure_redis(bench, trace, data)
+    measure_redis(bench)
