@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import signal
 import socket
 import statistics
 import subprocess
@@ -57,14 +56,14 @@ def run(*command: Word, discard_output: bool = False, **options: Any) -> Outcome
 
 @contextmanager
 def background(*command: Word, **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
-    """Runs a command for the length of the block, then interrupts it and waits for it."""
+    """Runs a command for the length of the block, then asks it to end and waits for it."""
     for stream in ("stdin", "stdout", "stderr"):
         options.setdefault(stream, subprocess.DEVNULL)
     with subprocess.Popen(words(command), **options) as process:
         try:
             yield process
         finally:
-            process.send_signal(signal.SIGINT)
+            process.terminate()
             try:
                 process.wait(60)
             finally:

@@ -310,7 +310,7 @@ int on_exit(__u64 *ctx)
         return 0;
     const struct pt_regs *regs = (const void *)ctx[0];
     __s64 result = ctx[1];
-    mappings_after_syscall(regs, number_at_exit(regs), result);
+    mappings_after_syscall(number_at_exit(regs), result);
     struct call call;
     read_call(&call, task, regs, number_at_exit(regs), pid);
     call.operands[OPERAND_RESULT] = result;
