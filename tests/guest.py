@@ -16,6 +16,7 @@ import stat
 import subprocess
 import tarfile
 import tempfile
+import warnings
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -26,6 +27,11 @@ from harness import BUILD, PROGRAMS, ROOT, WEFT
 DISK_SIZE = 1 << 30
 BOOT_SECONDS = 300
 KERNEL_TROUBLE = re.compile(r"BUG:|Oops|Kernel panic|WARNING: CPU")
+# Now and then an emulated CPU locks up on a jump label (a no-op or a jump) that another has just
+# patched, as if QEMU had kept its translation of the breakpoint that stood there meanwhile.
+STUCK_ON_PATCHED_CODE = re.compile(
+    r"soft lockup(.*\n){1,8}.*Code:.* (<0f> 1f 44|<66> 90|<e9>|<eb>|<cc>)"
+)
 
 
 @dataclass(frozen=True)
@@ -161,6 +167,9 @@ class Guest:
         scratch = Path(tempfile.mkdtemp(prefix="guest-", dir=folder))
         write_initramfs(scratch / "initramfs", self.gather(script, programs) | (files or {}))
         console = self.boot(scratch, timeout, cpus)
+        if STUCK_ON_PATCHED_CODE.search(console):
+            warnings.warn(f"guest {self} locked up on patched code, and is booted once more")
+            console = self.boot(scratch, timeout, cpus)
         with tarfile.open(scratch / "disk") as archive:
             archive.extractall(scratch)
         for name in ("initramfs", "disk"):
@@ -196,7 +205,7 @@ class Guest:
             disk.truncate(DISK_SIZE)
         # Without no_timer_check, a busy host makes the kernel give up on its timer.
         arguments = f"console={architecture.console} loglevel=5 panic=-1 seconds={timeout}"
-        arguments += " mitigations=off cryptomgr.notests no_timer_check"
+        arguments += " mitigations=off cryptomgr.notests no_timer_check softlockup_panic=1"
         command = [
             f"qemu-system-{architecture.family}", *architecture.machine,
             "-accel", "tcg,thread=multi", "-smp", str(cpus), "-m", "1536",

@@ -4,7 +4,6 @@
 #include <bpf/btf.h>
 #include <inttypes.h>
 #include <linux/capability.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -164,28 +163,10 @@ void kernel_forget_types(struct kernel *kernel)
     btf__free(TAKE(kernel->types));
 }
 
-static void *destroy_link(void *link)
-{
-    bpf_link__destroy(link);
-    return NULL;
-}
-
-/* Each link may wait for a grace period; on threads of their own they wait for the same one. */
 void kernel_detach(struct kernel *kernel)
 {
-    while (kernel->links.count) {
-        pthread_t threads[32];
-        size_t started = 0;
-        while (kernel->links.count && started < COUNT_OF(threads)) {
-            struct bpf_link *link = kernel->links.items[--kernel->links.count];
-            if (pthread_create(&threads[started], NULL, destroy_link, link) == 0)
-                started++;
-            else
-                destroy_link(link);
-        }
-        while (started)
-            pthread_join(threads[--started], NULL);
-    }
+    while (kernel->links.count)
+        bpf_link__destroy(kernel->links.items[--kernel->links.count]);
 }
 
 void kernel_destroy(struct kernel *kernel)
