@@ -128,6 +128,20 @@ def test_several_pids_are_recorded_until_the_last_ends(program, spawn, start_rec
     assert [calls.count(target.pid) for target in targets] == [200, 600]
 
 
+def test_a_pid_that_exits_during_start_up_ends_the_recording(spawn, trace, tmp_path):
+    target, fifo = spawn("sleep", "100"), tmp_path / "fifo"
+    os.mkfifo(fifo)
+    recorder = spawn(WEFT, "record", *CALLS_ONLY, "-o", fifo, "-p", target.pid)
+    # Opening the FIFO holds the recorder between checking the pid and tracing it.
+    waiting_in = Path(f"/proc/{recorder.pid}/wchan")
+    wait_until(lambda: re.search("partner|fifo", waiting_in.read_text()), "the recorder")
+    target.kill()
+    os.waitid(os.P_PID, target.pid, os.WEXITED | os.WNOWAIT)
+    copier = spawn("cp", fifo, trace)
+    assert recorder.wait(30) == 0 and copier.wait(30) == 0
+    assert info(trace)["complete"]
+
+
 @pytest.fixture
 def cgroup():
     mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]

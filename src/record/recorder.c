@@ -236,7 +236,8 @@ static void survey_processes(struct recorder *recorder, uint64_t now)
     struct task_table *tasks = &session->tasks;
     task_table_forget_exited(tasks, session->latest - MIN(session->latest, SECOND));
     recorder->next_survey = now + (session->kernel ? SURVEY_PERIOD : SURVEY_PERIOD / 10);
-    if (session->kernel && !session->has_gaps)
+    /* A pid may also have exited between being named and being marked. */
+    if (session->kernel && !session->has_gaps && session->settings->target != TARGET_PIDS)
         return;
     MAP_FOR_EACH (entry, &tasks->threads) {
         const struct known_task *known = entry->value;
@@ -255,6 +256,7 @@ static void end_vanished_processes(struct recorder *recorder)
     struct session *session = &recorder->session;
     if (!recorder->vanished.count || session->latest < recorder->vanished_time)
         return;
+    size_t before = session->tasks.processes.count;
     while (recorder->vanished.count) {
         int32_t pid = recorder->vanished.items[--recorder->vanished.count];
         if (!task_table_end_process(&session->tasks, pid))
@@ -262,7 +264,8 @@ static void end_vanished_processes(struct recorder *recorder)
         struct task task = *session_task(session, pid, pid);
         session_announce(session, &(struct process_change){PROCESS_EXITED, session->latest, &task});
     }
-    task_table_reread(&session->tasks, session->latest);
+    if (session->tasks.processes.count != before)
+        task_table_reread(&session->tasks, session->latest);
 }
 
 static unsigned drain(struct recorder *recorder, uint64_t now, uint64_t horizon)

@@ -65,7 +65,8 @@ void task_table_reread(struct task_table *table, uint64_t now)
         if (known->exit_time)
             continue;
         struct thread_status status = {0};
-        if (!thread_read_status(known->task.pid, known->task.tid, &status))
+        if (!thread_read_status(known->task.pid, known->task.tid, &status) ||
+            status.state == STATE_DEAD)
             known->exit_time = now;
         memcpy(known->task.comm, status.comm, COMM_SIZE);
     }
