@@ -83,18 +83,23 @@ def test_debug_frame_and_frame_pointers_stand_in_for_eh_frame(record, program, f
 
 
 def test_the_vdso_and_plt_stubs(record, shapes):
-    found = record("--only", "samples", "-F", 4000, "--", shapes, "clocks", "stubs")
-    samples = named(found, "sample")
     sections = subprocess.check_output(["readelf", "-SW", shapes], text=True)
     stubs = re.search(r" \.plt +\w+ +(\w+) \w+ (\w+)", sections)
     start, size = int(stubs[1], 16), int(stubs[2], 16)
-    leaves = [(user_frames(sample)[0], sample) for sample in samples if user_frames(sample)]
+    samples = []
+    # A stub is one instruction, and some runs never take an interrupt on it.
+    for _ in range(40):
+        found = record("--only", "samples", "-F", 4000, "--", shapes, "clocks", "stubs")
+        samples += named(found, "sample")
+        leaves = [(user_frames(sample)[0], sample) for sample in samples if user_frames(sample)]
+        in_stub = [
+            sample
+            for leaf, sample in leaves
+            if leaf["module"] == str(shapes) and start <= leaf["address"] < start + size
+        ]
+        if within(in_stub, "stubs", "sample"):
+            break
     in_vdso = [sample for leaf, sample in leaves if leaf["module"] == "[vdso]"]
-    in_stub = [
-        sample
-        for leaf, sample in leaves
-        if leaf["module"] == str(shapes) and start <= leaf["address"] < start + size
-    ]
     assert within(in_vdso, "clocks", "sample") and within(in_stub, "stubs", "sample")
     assert all(is_complete(sample) and "main" in functions(sample) for sample in in_vdso + in_stub)
 
