@@ -24,16 +24,25 @@ includes = include_directories('src', 'include')
 # Each folder adds to these.
 library_sources = []
 library_dependencies = [dependency('threads')]
+# What only the executable needs.
+cli_sources = []
+cli_dependencies = []
 
 subdir('src/base')
 subdir('src/model')
 subdir('src/store')
 subdir('src/symbols')
+subdir('src/probes')
+subdir('src/ftrace')
+subdir('src/bpf')
 subdir('src/sources')
 subdir('src/record')
 subdir('src/formats')
 subdir('src/input')
 subdir('src/analysis')
+subdir('src/export')
+subdir('src/view')
+subdir('src/top')
 
 # All but the commands. They, libweft and the unit tests are built on it.
 internal_library = static_library(
@@ -58,7 +67,7 @@ subdir('src/cli')
 
 weft = executable(
   'weft', cli_sources, api_sources,
-  dependencies: internal,
+  dependencies: [internal, cli_dependencies],
   gnu_symbol_visibility: 'hidden',
   export_dynamic: true,
   install: true,

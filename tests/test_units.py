@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from harness import BUILD, ROOT
 
-UNITS = sorted(path.stem for path in (ROOT / "tests" / "unit").glob("test_*.c"))
+UNITS = sorted(path.stem for path in (ROOT / "tests" / "unit").rglob("test_*.c"))
 
 
 @pytest.mark.parametrize("name", UNITS)

@@ -9,3 +9,6 @@ configure_file(output: 'flame_assets.h', configuration: assets)
 library_sources += files(
   'flame.c', 'profile.c', 'report.c', 'report_json.c', 'report_text.c', 'thread_times.c', 'waits.c',
 )
+
+subdir('latency')
+subdir('why')

@@ -5,8 +5,9 @@
 
 // clang-format off
 #define COMMANDS(X) \
-    X(record) X(trace) X(print) X(info) X(report) X(flame) X(mark) \
-    X(list_syscalls) X(list_counters) X(list_events)
+    X(record) X(trace) X(top) X(print) X(info) X(report) X(profile) X(flame) X(why) X(view) \
+    X(export) X(mark) X(doctor) X(list_syscalls) X(list_tracepoints) X(list_counters) \
+    X(list_events) X(list_functions) X(list_variables)
 // clang-format on
 
 #define DECLARE(name) extern const struct command name##_command;
@@ -23,7 +24,7 @@ static void print_overview(FILE *out, const char *prefix)
                  "Commands:\n");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (strncmp(commands[i]->name, prefix, strlen(prefix)) == 0)
-            fprintf(out, "  %-15s %s\n", commands[i]->name, commands[i]->summary);
+            fprintf(out, "  %-17s %s\n", commands[i]->name, commands[i]->summary);
     fprintf(out, "\nExamples:\n"
                  "  weft trace -- ls\n"
                  "  weft record -- ./server && weft report\n"

@@ -25,6 +25,9 @@ enum {
     OPTION_INTERVAL,
     OPTION_APP,
     OPTION_BLOCK,
+    OPTION_PROBE,
+    OPTION_VMLINUX,
+    OPTION_USER,
 };
 
 const struct cli_option recording_options[] = {
@@ -47,6 +50,11 @@ const struct cli_option recording_options[] = {
     {OPTION_INTERVAL, "interval", "TIME", "how often to read counters (default 10ms)"},
     {OPTION_APP, "app", "SELECTION", "which of the program's own events, such as 'shop:*'"},
     {OPTION_BLOCK, "block", NULL, "make the program's own events wait for room, rather\nthan drop"},
+    {'e', "event", "TRACEPOINT",
+     "add kernel tracepoints, such as 'block:*' or\n'kmem:kmalloc if bytes_req > 4096'"},
+    {OPTION_PROBE, "probe", "SPEC", "add a probe: 'BINARY:PLACE [EXPRESSION...] [if FILTER]'"},
+    {OPTION_VMLINUX, "vmlinux", "FILE", "the kernel with its DWARF, to probe its lines and locals"},
+    {OPTION_USER, "user", "USER", "run the command as this user"},
     {OPTION_BUFFER, "buffer", "SIZE", "the size of each ring, such as 64M"},
     {0},
 };
@@ -113,6 +121,16 @@ static struct error *apply(struct settings *settings, int id, const char *argume
     case OPTION_BLOCK:
         settings->block = true;
         return NULL;
+    case 'e':
+        return append(&settings->tracepoints, argument);
+    case OPTION_PROBE:
+        return append(&settings->probes, argument);
+    case OPTION_VMLINUX:
+        settings->vmlinux = argument;
+        return NULL;
+    case OPTION_USER:
+        settings->user = argument;
+        return NULL;
     default:
         return parse_positive(parse_size, argument, &settings->buffer_size);
     }
@@ -144,8 +162,9 @@ struct error *recording_finish_options(struct settings *settings, int argc, char
 void recording_free_settings(struct settings *settings)
 {
     const struct text_list *lists[] = {
-        &settings->pids,   &settings->only,     &settings->without, &settings->syscalls,
-        &settings->stacks, &settings->counters, &settings->app,
+        &settings->pids,     &settings->only,        &settings->without,
+        &settings->syscalls, &settings->stacks,      &settings->counters,
+        &settings->app,      &settings->tracepoints, &settings->probes,
     };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         free(lists[i]->items);

@@ -4,7 +4,8 @@
 /* In the order of creation, which is also the order in which they hear of a process. */
 // clang-format off
 #define SOURCES(X) \
-    X(process) X(mappings) X(syscalls) X(sched) X(samples) X(waits) X(counters) X(app)
+    X(process) X(mappings) X(syscalls) X(sched) X(samples) X(waits) X(counters) X(app) \
+    X(tracepoints) X(probes)
 // clang-format on
 
 #define DECLARE(name) extern const struct source_class name##_source;
@@ -38,10 +39,21 @@ static const char *join_names(struct buffer *text, unsigned set)
     return buffer_text(text);
 }
 
+/* The sources that have an option of their own; with settings, those for which it is given. */
+static unsigned own_option_sources(const struct settings *settings)
+{
+    unsigned set = 0;
+    for (size_t i = 0; i < COUNT_OF(classes); i++)
+        if (classes[i]->is_asked_for && (!settings || classes[i]->is_asked_for(settings)))
+            set |= 1U << i;
+    return set;
+}
+
 static struct error *add_name(const char *name, unsigned *set)
 {
     for (size_t i = 0; i < COUNT_OF(classes); i++) {
-        if (!classes[i]->always && strcmp(classes[i]->name, name) == 0) {
+        if (!classes[i]->always && !classes[i]->is_asked_for &&
+            strcmp(classes[i]->name, name) == 0) {
             *set |= 1U << i;
             return NULL;
         }
@@ -50,7 +62,7 @@ static struct error *add_name(const char *name, unsigned *set)
         return NULL;
     AUTO_BUFFER struct buffer known = {0};
     return error_usage("there is no source called '%s'\nthe sources are: %s", name,
-                       join_names(&known, ~0U));
+                       join_names(&known, ~own_option_sources(NULL)));
 }
 
 /* A set has a bit for each entry of the table. */
@@ -103,10 +115,14 @@ struct error *session_choose_sources(struct session *session, const struct error
     TRY(parse_set(session, &settings->without, &unwanted));
     unsigned chosen = (settings->only.count ? asked : ~0U) & ~unwanted;
     TRY(check_options(settings, chosen, &asked));
+    unsigned added = own_option_sources(settings);
     if (settings->default_source && !settings->only.count) {
-        TRY(add_name(settings->default_source, &asked));
+        if (!added)
+            TRY(add_name(settings->default_source, &asked));
         chosen &= asked;
     }
+    chosen = (chosen & ~own_option_sources(NULL)) | added;
+    asked |= added;
 
     unsigned refused = 0;
     for (size_t i = 0; i < COUNT_OF(classes); i++) {

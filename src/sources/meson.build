@@ -18,6 +18,7 @@ bpf_skeleton = {
 
 foreach folder : [
   'common', 'process', 'sched', 'syscalls', 'mappings', 'samples', 'waits', 'counters', 'app',
+  'tracepoints', 'probes',
 ]
   subdir(folder)
 endforeach

@@ -32,14 +32,18 @@ struct settings {
     const char *default_source; /* in place of all, beside those that other settings call for */
     uint64_t buffer_size;       /* of each ring */
 
-    struct text_list syscalls; /* -s */
-    uint64_t data_bytes;       /* --data */
-    uint64_t frequency;        /* -F */
-    uint64_t wait_threshold;   /* --wait-threshold */
-    struct text_list stacks;   /* --stacks; ask session_wants_stack */
-    bool no_statedump;         /* --no-statedump */
-    struct text_list counters; /* --counters */
-    uint64_t interval;         /* --interval */
-    struct text_list app;      /* --app */
-    bool block;                /* --block */
+    struct text_list syscalls;    /* -s */
+    uint64_t data_bytes;          /* --data */
+    uint64_t frequency;           /* -F */
+    uint64_t wait_threshold;      /* --wait-threshold */
+    struct text_list stacks;      /* --stacks; ask session_wants_stack */
+    bool no_statedump;            /* --no-statedump */
+    struct text_list counters;    /* --counters */
+    uint64_t interval;            /* --interval */
+    struct text_list app;         /* --app */
+    bool block;                   /* --block */
+    struct text_list tracepoints; /* -e */
+    struct text_list probes;      /* --probe */
+    const char *vmlinux;          /* --vmlinux */
+    const char *user;             /* --user */
 };

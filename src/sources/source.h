@@ -31,6 +31,9 @@ struct source_class {
     const char *name;
     bool always;       /* part of every recording, and not a name for --only */
     bool needs_kernel; /* otherwise it must cope with session_has_kernel being false */
+    /* For a source that its own option turns on, whatever --only says, and that is otherwise off.
+     */
+    bool (*is_asked_for)(const struct settings *settings);
 
     /* Checks the settings, loads and attaches. No process is a target yet. */
     struct error *(*create)(struct session *session, void **state);
