@@ -1,0 +1,98 @@
+/*
+ * The layout of a kernel tracepoint's records, from the text of its `format` file, and the values
+ * in such a record. Both the text and the records are untrusted.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "base/error.h"
+#include "model/event.h"
+
+#define FTRACE_FORMAT_SIZE_MAX (1 << 20)
+#define FTRACE_FIELDS_MAX 256
+
+/* The kernel that wrote the records. */
+struct ftrace_machine {
+    bool big_endian;
+    uint8_t long_size;
+};
+
+#define FTRACE_THIS_MACHINE                                                                        \
+    ((struct ftrace_machine){__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__, sizeof(long)})
+
+enum ftrace_storage {
+    FTRACE_INLINE,   /* `size` bytes at `offset` */
+    FTRACE_DYNAMIC,  /* 32 bits at `offset`: a length above a place in the record (__data_loc) */
+    FTRACE_RELATIVE, /* the same, with the place counted from the end of that word (__rel_loc) */
+    FTRACE_TRAILING, /* from `offset` to the end of the record */
+};
+
+/* Where a field lies in a record. */
+struct ftrace_place {
+    uint32_t offset;
+    uint32_t size;
+    uint8_t storage;      /* enum ftrace_storage */
+    uint8_t element_size; /* of an integer, or of each one in a sequence; otherwise 1 */
+    bool is_signed;
+};
+
+struct ftrace_format {
+    /* Named SYSTEM:NAME. It lacks the common_* fields, with which every record starts. */
+    struct event_type type;
+    const struct ftrace_place *places; /* one for each field of the type */
+    const char *system;
+    const char *name;
+    uint32_t id;         /* the record's first 16 bits, and the config of its perf event */
+    uint32_t fixed_size; /* of a record, without its dynamic and trailing data */
+    struct ftrace_place common_pid;
+    struct ftrace_machine machine;
+};
+
+/* The format lives in the arena. A print format that is not understood leaves the fields raw. */
+struct error *ftrace_format_parse(struct arena *arena, struct ftrace_machine machine,
+                                  const char *system, const char *text, size_t length,
+                                  struct ftrace_format **result);
+
+/* Room for the values of one record at a time. Zero is empty. */
+struct ftrace_values {
+    struct value fields[FTRACE_FIELDS_MAX];
+    ARRAY(struct value) elements;
+};
+
+void ftrace_values_deinit(struct ftrace_values *values);
+
+/*
+ * One value for each field of the type, which point into `values` and into the record. What lies
+ * outside the record is VALUE_UNREADABLE.
+ */
+const struct value *ftrace_decode(const struct ftrace_format *format, const void *record,
+                                  size_t size, struct ftrace_values *values);
+
+/* The thread that was running (common_pid), or -1. */
+int32_t ftrace_record_tid(const struct ftrace_format *format, const void *record, size_t size);
+
+/* An integer of 1, 2, 4 or 8 bytes. */
+static inline uint64_t ftrace_read(struct ftrace_machine machine, const void *data, size_t size)
+{
+    bool swapped = machine.big_endian != FTRACE_THIS_MACHINE.big_endian;
+    union {
+        uint8_t u8;
+        uint16_t u16;
+        uint32_t u32;
+        uint64_t u64;
+    } word;
+    switch (size) {
+    case 2:
+        memcpy(&word, data, 2);
+        return swapped ? __builtin_bswap16(word.u16) : word.u16;
+    case 4:
+        memcpy(&word, data, 4);
+        return swapped ? __builtin_bswap32(word.u32) : word.u32;
+    case 8:
+        memcpy(&word, data, 8);
+        return swapped ? __builtin_bswap64(word.u64) : word.u64;
+    default:
+        return *(const uint8_t *)data;
+    }
+}
