@@ -76,4 +76,5 @@ weft = executable(
 subdir('examples')
 subdir('bench')
 subdir('tests/unit')
+subdir('tests/fuzz')
 subdir('packaging')

@@ -1,0 +1,17 @@
+if not get_option('c_args').contains('-fsanitize=fuzzer-no-link')
+  subdir_done()
+endif
+
+fuzzers = []
+foreach name : [
+  'app_ring', 'ctf', 'filter', 'perf_data', 'probe_spec', 'trace', 'trace_dat', 'unwind',
+]
+  if fs.exists('fuzz_' + name + '.c')
+    fuzzers += executable(
+      'fuzz_' + name, 'fuzz_' + name + '.c', 'fuzz.c',
+      dependencies: internal,
+      link_args: '-fsanitize=fuzzer',
+    )
+  endif
+endforeach
+alias_target('fuzzers', fuzzers)
