@@ -3,14 +3,19 @@
 #include <errno.h>
 #include <getopt.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/io.h"
 
 enum {
-    OPTIONS_MAX = 48,
+    OPTIONS_MAX = 80,
     HELP_COLUMN = 28,
 };
+
+#define ERASE_LINE "\r\033[K"
+
+static atomic_bool has_status;
 
 static const struct cli_option help_option = {'h', "help", NULL, "show this help"};
 
@@ -85,12 +90,29 @@ int cli_next_option(const struct command *command, int argc, char **argv)
     exit(ERROR_USAGE);
 }
 
-struct error *cli_trace_operand(int argc, char **argv, const char **path)
+static bool is_capable_terminal(int fd)
 {
-    if (argc - optind > 1)
-        return error_usage("one trace at a time: '%s' is one too many", argv[optind + 1]);
-    *path = optind < argc ? argv[optind] : "trace.weft";
-    return NULL;
+    const char *terminal = getenv("TERM");
+    return isatty(fd) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+void cli_status(const char *format, ...)
+{
+    if (!is_capable_terminal(STDERR_FILENO) || tcgetpgrp(STDERR_FILENO) != getpgrp())
+        return;
+    char text[72];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, ERASE_LINE "weft: %s\r", text);
+    has_status = true;
+}
+
+void cli_clear_status(void)
+{
+    if (atomic_exchange(&has_status, false))
+        fputs(ERASE_LINE, stderr);
 }
 
 void cli_message(const char *format, ...)
@@ -116,6 +138,7 @@ void cli_message(const char *format, ...)
             buffer_append(&line, next, 1);
     }
     buffer_append_text(&line, "\n");
+    cli_clear_status();
     write_all(STDERR_FILENO, line.data, line.size);
 }
 
@@ -133,13 +156,13 @@ int cli_finish(struct error *error)
 
 struct error *cli_write(const void *data, size_t size)
 {
+    cli_clear_status();
     int code = write_all(STDOUT_FILENO, data, size);
     return code ? error_system(code, "cannot write to standard output") : NULL;
 }
 
 bool cli_use_colour(int fd)
 {
-    const char *terminal = getenv("TERM");
     const char *refusal = getenv("NO_COLOR");
-    return isatty(fd) && !(refusal && *refusal) && !(terminal && strcmp(terminal, "dumb") == 0);
+    return is_capable_terminal(fd) && !(refusal && *refusal);
 }

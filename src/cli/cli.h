@@ -22,7 +22,7 @@ struct command {
     const char *summary; /* one line */
     const char *usage;   /* what follows the name */
     const char *description;
-    const struct cli_option *options[3]; /* tables that each end with a zeroed entry */
+    const struct cli_option *options[6]; /* tables that each end with a zeroed entry */
     const char *examples;                /* lines; those that start with # are comments */
     bool runs_command;                   /* options end at the first operand */
     /* argv[0] is the last word of the name. Returns the exit status. */
@@ -35,11 +35,15 @@ struct command {
  */
 int cli_next_option(const struct command *command, int argc, char **argv);
 
-/* The one trace that remains after the options; trace.weft if there is none. */
-struct error *cli_trace_operand(int argc, char **argv, const char **path);
-
 /* "weft: MESSAGE" on standard error, with control characters made harmless. */
 void cli_message(const char *format, ...) PRINTF_LIKE(1);
+
+/*
+ * Draws a line of progress, if standard error is a terminal that has this job in the foreground.
+ * The next message, cli_write or cli_clear_status erases it.
+ */
+void cli_status(const char *format, ...) PRINTF_LIKE(1);
+void cli_clear_status(void);
 
 /* Prints and destroys the error, and returns its exit status: 0 for NULL and for a closed pipe. */
 int cli_finish(struct error *error);

@@ -1,11 +1,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "analysis/flame.h"
 #include "base/io.h"
 #include "base/units.h"
+#include "cli/origin.h"
 #include "cli/reading.h"
 #include "formats/fields.h"
 
@@ -38,13 +38,20 @@ struct request {
     struct reading_options reading;
     bool folded, off_cpu;
     const char *output;
-    const char *paths[SIDE_COUNT];
+    struct origin origins[SIDE_COUNT];
     struct buffer threads; /* a filter that any one of --pid, --tid and --comm satisfies */
 };
 
 static void request_deinit(struct request *request)
 {
+    for (int side = 0; side < SIDE_COUNT; side++)
+        origin_deinit(&request->origins[side]);
     buffer_deinit(&request->threads);
+}
+
+static bool compares(const struct request *request)
+{
+    return request->origins[SIDE_BASELINE].traces.count > 0;
 }
 
 static struct error *choose_ids(struct buffer *threads, const char *field, const char *list)
@@ -80,7 +87,9 @@ static struct error *parse_request(struct request *request, int argc, char **arg
         else if (id == OPTION_OFF_CPU)
             request->off_cpu = true;
         else if (id == OPTION_DIFF)
-            request->paths[SIDE_BASELINE] = optarg;
+            TRY(origin_add_trace(&request->origins[SIDE_BASELINE], optarg));
+        else if (origin_has_option(&request->origins[SIDE_MAIN], id))
+            TRY(origin_take_option(&request->origins[SIDE_MAIN], id));
         else if (id == OPTION_PID || id == OPTION_TID)
             TRY(choose_ids(&request->threads, id == OPTION_PID ? "pid" : "tid", optarg));
         else if (id == OPTION_COMM)
@@ -90,7 +99,7 @@ static struct error *parse_request(struct request *request, int argc, char **arg
     }
     if (request->threads.failed)
         return error_no_memory();
-    return cli_trace_operand(argc, argv, &request->paths[SIDE_MAIN]);
+    return origin_take_operands(&request->origins[SIDE_MAIN], argc, argv);
 }
 
 struct collector {
@@ -160,13 +169,16 @@ static struct error *explain_emptiness(const struct collector *collector,
                               "raise -F, or try --off-cpu");
 }
 
-static struct error *collect_trace(struct collector *collector, const struct request *request,
+static struct error *collect_trace(struct collector *collector, struct request *request,
                                    enum profile_side side)
 {
     const struct reading_options *options = &request->reading;
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
     CLEANUP(reading_deinit) struct reading reading = {0};
-    TRY(input_open(request->paths[side], &input));
+    struct origin *origin = &request->origins[side];
+    origin->shows_progress = true;
+    TRY(origin_open(origin, &input));
+    TRY(input_use_native_shapes(input));
     TRY(reading_init(&reading, input, options->where, options->debug_dir));
     collector->reading = &reading;
     collector->side = side;
@@ -182,8 +194,7 @@ static struct error *collect_trace(struct collector *collector, const struct req
     if (error && error->kind != ERROR_DAMAGED)
         return TAKE(error);
     if (!collector->profile.weights[side]) {
-        AUTO_ERROR struct error *empty =
-            explain_emptiness(collector, request, request->paths[side]);
+        AUTO_ERROR struct error *empty = explain_emptiness(collector, request, origin_name(origin));
         return error ? error_hint(TAKE(error), "%s", empty->message) : TAKE(empty);
     }
     if (error)
@@ -204,11 +215,11 @@ static struct error *write_output(void *context, const void *data, size_t size)
     return code ? error_system(code, "cannot write to %s", output->name) : NULL;
 }
 
-static bool is_same_file(const char *path, const char *other_path)
+static void put_names(struct buffer *title, const struct origin *origin)
 {
-    struct stat file, other;
-    return other_path && stat(path, &file) == 0 && stat(other_path, &other) == 0 &&
-           file.st_dev == other.st_dev && file.st_ino == other.st_ino;
+    for (size_t i = 0; i < origin->traces.count; i++)
+        buffer_printf(title, "%s%s", i ? ", " : "",
+                      basename(input_name_of(origin->traces.items[i].path)));
 }
 
 static void describe(struct buffer *title, struct buffer *subtitle,
@@ -217,10 +228,10 @@ static void describe(struct buffer *title, struct buffer *subtitle,
     const struct profile *profile = &collector->profile;
     const struct reading_options *reading = &request->reading;
     uint64_t weight = profile->weights[SIDE_MAIN];
-    buffer_printf(title, "%s: %s", request->off_cpu ? "Off the CPU" : "On the CPU",
-                  basename(request->paths[SIDE_MAIN]));
-    if (request->paths[SIDE_BASELINE])
-        buffer_printf(title, " against %s", basename(request->paths[SIDE_BASELINE]));
+    buffer_append_text(title, request->off_cpu ? "Off the CPU: " : "On the CPU: ");
+    put_names(title, &request->origins[SIDE_MAIN]);
+    buffer_append_text(title, compares(request) ? " against " : "");
+    put_names(title, &request->origins[SIDE_BASELINE]);
     if (request->off_cpu)
         buffer_printf(subtitle, "%s of waits", format_duration(weight).text);
     else
@@ -250,7 +261,7 @@ static struct error *write_result(const struct collector *collector, struct requ
     AUTO_CLOSE int fd = -1;
     if (strcmp(path, "-") != 0) {
         for (int side = 0; side < SIDE_COUNT; side++)
-            if (is_same_file(path, request->paths[side]))
+            if (origin_holds(&request->origins[side], path))
                 return error_usage("-o %s would overwrite the trace; choose another name", path);
         fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
         if (fd < 0)
@@ -261,7 +272,7 @@ static struct error *write_result(const struct collector *collector, struct requ
     AUTO_BUFFER struct buffer subtitle = {0};
     describe(&title, &subtitle, collector, request);
     struct flame_options options = {.off_cpu = request->off_cpu,
-                                    .compares = request->paths[SIDE_BASELINE] != NULL,
+                                    .compares = compares(request),
                                     .title = buffer_text(&title),
                                     .subtitle = buffer_text(&subtitle),
                                     .write = write_output,
@@ -283,8 +294,9 @@ static struct error *draw(int argc, char **argv)
     if (request.threads.size)
         TRY(filter_create(buffer_text(&request.threads), &collector.threads));
     TRY(collect_trace(&collector, &request, SIDE_MAIN));
-    if (request.paths[SIDE_BASELINE])
+    if (compares(&request))
         TRY(collect_trace(&collector, &request, SIDE_BASELINE));
+    cli_clear_status();
     profile_finish(&collector.profile);
     TRY(write_result(&collector, &request));
     return TAKE(collector.damage);
@@ -298,12 +310,12 @@ static int run(int argc, char **argv)
 const struct command flame_command = {
     .name = "flame",
     .summary = "draw a flame graph of where a trace ran or waited",
-    .usage = "[OPTIONS] [FILE|-]",
+    .usage = "[OPTIONS] " TRACES_USAGE,
     .description =
         "Draws the stacks of a trace as one SVG file, with zoom and search in a browser.\n"
         "The default FILE is trace.weft. Kernel frames end in _[k], and stacks that do\n"
         "not reach their root stand on [incomplete].",
-    .options = {flame_options, selection_options, naming_options},
+    .options = {flame_options, input_options, selection_options, naming_options},
     .examples = "weft flame -o cpu.svg\n"
                 "# Where the workers waited in the third second\n"
                 "weft flame --off-cpu --comm 'worker*' --from 2s --to 3s -o waits.svg\n"

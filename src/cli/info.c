@@ -2,7 +2,7 @@
 
 #include "base/map.h"
 #include "base/units.h"
-#include "cli/cli.h"
+#include "cli/origin.h"
 #include "formats/escape.h"
 #include "input/input.h"
 #include "store/interner.h"
@@ -232,12 +232,19 @@ static void put_text(struct buffer *out, const struct census *census,
     put_text_tally(out, "Events, by name", &census->names);
 }
 
-static struct error *describe(int argc, char **argv, bool json)
+static struct error *describe(int argc, char **argv)
 {
-    const char *path;
-    TRY(cli_trace_operand(argc, argv, &path));
+    bool json = false;
+    CLEANUP(origin_deinit) struct origin origin = {.shows_progress = true};
+    for (int id; (id = cli_next_option(&info_command, argc, argv)) != OPTION_END;) {
+        if (id == OPTION_JSON)
+            json = true;
+        else
+            TRY(origin_take_option(&origin, id));
+    }
+    TRY(origin_take_operands(&origin, argc, argv));
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
-    TRY(input_open(path, &input));
+    TRY(origin_open(&origin, &input));
     CLEANUP(census_deinit) struct census census = {0};
     TRY(input_add_hooks(
         input, &(struct hooks){.context = &census, .event = count_event, .end = sum_by_name}));
@@ -254,10 +261,7 @@ static struct error *describe(int argc, char **argv, bool json)
 
 static int run(int argc, char **argv)
 {
-    bool json = false;
-    while (cli_next_option(&info_command, argc, argv) == OPTION_JSON)
-        json = true;
-    return cli_finish(describe(argc, argv, json));
+    return cli_finish(describe(argc, argv));
 }
 
 static const struct cli_option options[] = {
@@ -268,11 +272,11 @@ static const struct cli_option options[] = {
 const struct command info_command = {
     .name = "info",
     .summary = "say what a trace holds, and whether it is whole",
-    .usage = "[--json] [FILE|-]",
+    .usage = "[--json] " TRACES_USAGE,
     .description = "Reads all of a trace (default: trace.weft) and says how it was recorded, how\n"
                    "many events of each name it holds, and how many were lost. Exits with 3 if it\n"
                    "is cut short or damaged; the figures are then those of the readable part.",
-    .options = {options},
+    .options = {options, input_options},
     .examples = "weft info trace.weft\n"
                 "# Fail if any event was lost:\n"
                 "weft info --json trace.weft | jq -e '.lost == 0'",

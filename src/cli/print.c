@@ -1,3 +1,4 @@
+#include "cli/origin.h"
 #include "cli/printing.h"
 #include "cli/reading.h"
 
@@ -16,6 +17,7 @@ extern const struct command print_command;
 
 static struct error *print_trace(int argc, char **argv)
 {
+    CLEANUP(origin_deinit) struct origin origin = {0};
     struct print_options options = {.fd = STDOUT_FILENO};
     struct reading_options reading = READING_OPTIONS_DEFAULT;
     for (int id; (id = cli_next_option(&print_command, argc, argv)) != OPTION_END;) {
@@ -23,16 +25,17 @@ static struct error *print_trace(int argc, char **argv)
             options.json = true;
         else if (id == OPTION_PLUGIN)
             options.plugin = optarg;
+        else if (origin_has_option(&origin, id))
+            TRY(origin_take_option(&origin, id));
         else
             TRY(reading_take_option(&reading, id));
     }
     options.where = reading.where;
     options.debug_dir = reading.debug_dir;
 
-    const char *path;
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
-    TRY(cli_trace_operand(argc, argv, &path));
-    TRY(input_open(path, &input));
+    TRY(origin_take_operands(&origin, argc, argv));
+    TRY(origin_open(&origin, &input));
     input_set_range(input, reading.from ? reading_time(input, reading.from) : 0,
                     reading_time(input, reading.to));
     return print_input(input, &options);
@@ -46,12 +49,12 @@ static int run(int argc, char **argv)
 const struct command print_command = {
     .name = "print",
     .summary = "print the events of a trace, as text or JSON",
-    .usage = "[OPTIONS] [FILE|-]",
+    .usage = "[OPTIONS] " TRACES_USAGE,
     .description =
         "Prints the events of a trace in time order. The default FILE is trace.weft.\n"
         "A line has the seconds since the start, [CPU], the thread and the event.\n"
         "In text, a system call is shown whole if its entry or its exit matches --where.",
-    .options = {print_options, selection_options, naming_options},
+    .options = {print_options, input_options, selection_options, naming_options},
     .examples = "weft print | less\n"
                 "# Calls that failed, and files opened under /etc\n"
                 "weft print --where 'ret < 0'\n"

@@ -7,7 +7,7 @@
 #include "model/filter.h"
 
 enum {
-    OPTION_WHERE = OPTION_LONG_ONLY,
+    OPTION_WHERE = OPTION_LONG_ONLY + 128, /* clear of recording_options */
     OPTION_FROM,
     OPTION_TO,
     OPTION_DEBUG_DIR,

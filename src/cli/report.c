@@ -1,4 +1,5 @@
 #include "analysis/report.h"
+#include "cli/origin.h"
 #include "cli/reading.h"
 
 enum {
@@ -15,19 +16,22 @@ extern const struct command report_command;
 static struct error *report_trace(int argc, char **argv)
 {
     bool json = false;
+    CLEANUP(origin_deinit) struct origin origin = {.shows_progress = true};
     struct reading_options options = READING_OPTIONS_DEFAULT;
     for (int id; (id = cli_next_option(&report_command, argc, argv)) != OPTION_END;) {
         if (id == OPTION_JSON)
             json = true;
+        else if (origin_has_option(&origin, id))
+            TRY(origin_take_option(&origin, id));
         else
             TRY(reading_take_option(&options, id));
     }
-    const char *path;
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
     CLEANUP(reading_deinit) struct reading reading = {0};
     CLEANUP(report_deinit) struct report report = {0};
-    TRY(cli_trace_operand(argc, argv, &path));
-    TRY(input_open(path, &input));
+    TRY(origin_take_operands(&origin, argc, argv));
+    TRY(origin_open(&origin, &input));
+    TRY(input_use_native_shapes(input));
     TRY(reading_init(&reading, input, NULL, options.debug_dir));
     TRY(report_attach(&report, input));
     AUTO_ERROR struct error *error = reading_run(&reading);
@@ -38,8 +42,7 @@ static struct error *report_trace(int argc, char **argv)
     if (json)
         report_write_json(&report, &out);
     else
-        report_write_text(&report, strcmp(path, "-") != 0 ? path : "standard input",
-                          cli_use_colour(STDOUT_FILENO), &out);
+        report_write_text(&report, origin_name(&origin), cli_use_colour(STDOUT_FILENO), &out);
     TRY(out.failed ? error_no_memory() : cli_write(out.data, out.size));
     return TAKE(error);
 }
@@ -52,11 +55,11 @@ static int run(int argc, char **argv)
 const struct command report_command = {
     .name = "report",
     .summary = "say on one screen where the time of a trace went",
-    .usage = "[OPTIONS] [FILE|-]",
+    .usage = "[OPTIONS] " TRACES_USAGE,
     .description = "Shows how long each thread ran, waited for a CPU and was blocked, the hottest\n"
                    "functions, the longest waits, system calls, spans, counters and losses.\n"
                    "The default FILE is trace.weft.",
-    .options = {report_options, naming_options},
+    .options = {report_options, input_options, naming_options},
     .examples = "weft record -- ./server && weft report\n"
                 "# Every system call, not just the first few\n"
                 "weft report --json app.weft | jq '.syscalls[] | [.name, .count]'",

@@ -1,13 +1,8 @@
 /* A recorder writes into a pipe and the printer reads it, so live and stored output are one. */
-#include <errno.h>
-#include <fcntl.h>
 #include <getopt.h>
-#include <pthread.h>
-#include <string.h>
 
-#include "base/units.h"
+#include "cli/origin.h"
 #include "cli/printing.h"
-#include "cli/recording.h"
 #include "model/filter.h"
 #include "record/output.h"
 
@@ -21,7 +16,7 @@ enum {
 };
 
 struct trace_options {
-    struct settings settings;
+    struct origin origin;
     struct print_options printing;
     const char *output;
 };
@@ -38,97 +33,35 @@ static struct error *parse_options(int argc, char **argv, struct trace_options *
         else if (id == OPTION_WHERE)
             options->printing.where = optarg;
         else
-            TRY(recording_apply_option(&options->settings, id, optarg));
+            TRY(origin_take_option(&options->origin, id));
     }
-    TRY(recording_finish_options(&options->settings, argc, argv));
+    TRY(recording_finish_options(&options->origin.settings, argc, argv));
     /* A mistake must show before the command has run. */
     CLEANUP(filter_destroy_scoped) struct filter *filter = NULL;
     return options->printing.where ? filter_create(options->printing.where, &filter) : NULL;
 }
 
-static void show_warning(void *context, const char *message)
+static struct error *trace(struct trace_options *options, int argc, char **argv)
 {
-    (void)context;
-    cli_message("%s", message);
-}
-
-static void *run_recorder(void *recorder)
-{
-    return recorder_run(recorder);
-}
-
-/* Closes the pipe when it returns, which ends a recording that is still going. */
-static struct error *print_pipe(int fd, const struct print_options *options)
-{
-    CLEANUP(input_destroy_scoped) struct input *input = NULL;
-    TRY(input_open_fd(fd, "the recording", &input));
-    return print_input(input, options);
-}
-
-static struct error *record_and_print(struct recorder *recorder, int *pipe_end,
-                                      const struct print_options *printing)
-{
-    pthread_t thread;
-    int code = pthread_create(&thread, NULL, run_recorder, recorder);
-    if (code)
-        return error_system(code, "cannot start a thread");
-    AUTO_ERROR struct error *print_error = print_pipe(take_fd(pipe_end), printing);
-    void *result;
-    pthread_join(thread, &result);
-    AUTO_ERROR struct error *record_error = result;
-    uint64_t lost = recorder_progress(recorder).lost;
-    if (lost && !(print_error && print_error->system_code == EPIPE))
-        cli_message("%s events were lost; to lose none, narrow -s, give a larger --buffer, or use "
-                    "weft record",
-                    format_count(lost).text);
-    /* Each side's failure closes the pipe on the other; report the cause and not the effect. */
-    return record_error && record_error->system_code != EPIPE ? TAKE(record_error)
-                                                              : TAKE(print_error);
-}
-
-static struct error *trace(struct trace_options *options, struct recorder **recorder)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return error_system(errno, "cannot create a pipe");
-    AUTO_CLOSE int pipe_end = ends[0];
-    fcntl(pipe_end, F_SETPIPE_SZ, 1 << 20);
-    *recorder = recorder_create(&(struct recorder_options){
-        .settings = &options->settings,
-        .listener.warn = show_warning,
-        .fd = ends[1],
-        .is_live = true,
-    });
-    if (!*recorder)
-        return error_no_memory();
-    if (!options->output || strcmp(options->output, "-") == 0) {
-        TRY(recorder_start(*recorder));
-        return record_and_print(*recorder, &pipe_end, &options->printing);
-    }
-
+    TRY(parse_options(argc, argv, options));
     CLEANUP(output_deinit) struct output output = OUTPUT_NONE;
-    TRY(output_open(&output, options->output));
-    TRY(recorder_start(*recorder));
+    if (options->output && strcmp(options->output, "-") != 0) {
+        TRY(output_open(&output, options->output));
+        options->printing.fd = output.fd;
+    }
+    CLEANUP(input_destroy_scoped) struct input *input = NULL;
+    TRY(origin_open(&options->origin, &input));
     TRY(output_publish(&output));
-    options->printing.fd = output.fd;
-    return record_and_print(*recorder, &pipe_end, &options->printing);
+    return print_input(input, &options->printing);
 }
 
 static int run(int argc, char **argv)
 {
     struct trace_options options = {
-        .settings = {.default_source = "syscalls", .data_bytes = DEFAULT_DATA_BYTES},
+        .origin.settings = {.default_source = "syscalls", .data_bytes = DEFAULT_DATA_BYTES},
         .printing.fd = STDOUT_FILENO,
     };
-    CLEANUP(recorder_destroy_scoped) struct recorder *recorder = NULL;
-    struct error *error = parse_options(argc, argv, &options);
-    int status = error ? cli_finish(error) : 0;
-    if (!error) {
-        error = trace(&options, &recorder);
-        status = recording_conclude(recorder, &options.settings, error);
-    }
-    recording_free_settings(&options.settings);
-    return status;
+    return origin_conclude(&options.origin, trace(&options, argc, argv));
 }
 
 static const struct cli_option options[] = {

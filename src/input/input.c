@@ -3,14 +3,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <stdarg.h>
 
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "input/format.h"
 
-/* The first that claims an input reads it. */
-static const struct input_format *const formats[] = {
-    &weft_format,
+enum {
+    WARNINGS_MAX = 64,
 };
 
 struct filtered_hooks {
@@ -19,7 +19,7 @@ struct filtered_hooks {
 };
 
 struct input {
-    int fd;
+    struct input_file file;
     const struct input_format *format;
     void *state;
     struct arena arena;
@@ -28,46 +28,107 @@ struct input {
     ARRAY(const struct event_type *) types_seen;
     struct consumer consumer;
     struct input_summary summary;
+    struct input_listener listener;
+    ARRAY(const char *) warnings;
+    bool is_adapted;
     bool has_run;
 };
 
-struct error *input_open(const char *path, struct input **input)
+const char *input_name_of(const char *path)
 {
-    bool is_standard = strcmp(path, "-") == 0;
-    const char *name = is_standard ? "standard input" : path;
-    int fd = is_standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)
-                         : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (fd >= 0)
-        return input_open_fd(fd, name, input);
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
+struct error *input_open_path(const char *path, int *fd)
+{
+    *fd = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)
+                                 : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (*fd >= 0)
+        return NULL;
     int code = errno;
-    struct error *error = error_system(code, "cannot open %s", name);
+    struct error *error = error_system(code, "cannot open %s", input_name_of(path));
     if (code == EACCES)
         return error_hint(error, "a trace is private to the user who recorded it");
     return code == ENOENT ? error_hint(error, "name a trace, or make one with: weft record")
                           : error;
 }
 
-struct error *input_open_fd(int fd, const char *name, struct input **result)
+static struct error *open_file(int fd, const char *name, bool name_is_path, struct input **result)
 {
     AUTO_CLOSE int owned = fd;
-    if (isatty(fd))
-        return error_usage("%s is a terminal, not a trace\nname a file, or pipe a trace in", name);
     CLEANUP(input_destroy_scoped) struct input *input = calloc(1, sizeof *input);
     if (!input)
         return error_no_memory();
-    input->fd = take_fd(&owned);
+    struct input_file *file = &input->file;
+    *file = (struct input_file){take_fd(&owned), arena_copy_text(&input->arena, name)};
+    file->path = name_is_path ? file->name : NULL;
+    file->input = input;
     input->consumer.to = UINT64_MAX;
-    const char *kept_name = arena_copy_text(&input->arena, name);
-    if (!kept_name)
+    if (!file->name)
         return error_no_memory();
-    size_t chosen = 0;
-    while (chosen + 1 < COUNT_OF(formats) && !formats[chosen]->claims(fd))
-        chosen++;
-    input->format = formats[chosen];
-    TRY(input->format->open(fd, kept_name, &input->state));
+    TRY(input_file_examine(file));
+    input->format = input_format_of(file);
+    if (file->is_pipe && input->format->needs_seeking)
+        TRY(input_file_spool(file));
+    TRY(input->format->open(file, &input->state));
     input->format->summarise(input->state, &input->summary);
     *result = TAKE(input);
     return NULL;
+}
+
+struct error *input_open(const char *path, struct input **input)
+{
+    int fd;
+    TRY(input_open_path(path, &fd));
+    return open_file(fd, input_name_of(path), strcmp(path, "-") != 0, input);
+}
+
+struct error *input_open_fd(int fd, const char *name, struct input **result)
+{
+    return open_file(fd, name, false, result);
+}
+
+struct error *input_use_native_shapes(struct input *input)
+{
+    if (input->is_adapted || input->format == &weft_format)
+        return NULL;
+    input->is_adapted = true;
+    return input_format_adapt(&input->format, &input->state);
+}
+
+void input_set_listener(struct input *input, struct input_listener listener)
+{
+    input->listener = listener;
+    for (size_t i = 0; listener.warn && i < input->warnings.count; i++)
+        listener.warn(listener.context, input->warnings.items[i]);
+}
+
+void input_file_warn(const struct input_file *file, const char *format, ...)
+{
+    struct input *input = file->input;
+    if (input->warnings.count >= WARNINGS_MAX)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    char *text;
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        return;
+    AUTO_FREE char *owned = text;
+    for (size_t i = 0; i < input->warnings.count; i++)
+        if (strcmp(input->warnings.items[i], owned) == 0)
+            return;
+    const char *kept = arena_copy_text(&input->arena, owned);
+    if (kept && ARRAY_PUSH(&input->warnings, kept) && input->listener.warn)
+        input->listener.warn(input->listener.context, kept);
+}
+
+void input_file_progress(const struct input_file *file, uint64_t done, uint64_t total)
+{
+    const struct input_listener *listener = &file->input->listener;
+    if (listener->progress)
+        listener->progress(listener->context, done, total);
 }
 
 void input_destroy(struct input *input)
@@ -76,7 +137,8 @@ void input_destroy(struct input *input)
         return;
     if (input->state)
         input->format->close(input->state);
-    close(input->fd);
+    close_scoped(&input->file.fd);
+    free(input->warnings.items);
     arena_deinit(&input->arena);
     free(input->sets.items);
     free(input->types_seen.items);

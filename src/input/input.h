@@ -29,13 +29,33 @@ struct hooks {
     struct error *(*end)(void *context);
 };
 
-/* "-" is standard input. Fails if it is not a trace, or is of a newer format. */
+/* What an input has to tell the user. Either function may be NULL. */
+struct input_listener {
+    void *context;
+    void (*warn)(void *context, const char *message);
+    void (*progress)(void *context, uint64_t done, uint64_t total); /* a total of 0 is unknown */
+};
+
+/* The first steps of input_open: what messages call the path, and a descriptor for it. */
+const char *input_name_of(const char *path);
+struct error *input_open_path(const char *path, int *fd);
+
+/* A file or a folder; "-" is standard input. Fails if it is not a trace, or is of a newer format. */
 struct error *input_open(const char *path, struct input **input);
 
 /* Takes the descriptor, which may be a pipe, even if it fails; `name` is for messages. */
 struct error *input_open_fd(int fd, const char *name, struct input **result);
 void input_destroy(struct input *input);
 DEFINE_CLEANUP(struct input, input_destroy)
+
+/* The listener is first given the warnings that came before it. */
+void input_set_listener(struct input *input, struct input_listener listener);
+
+/*
+ * For an analysis, before it lists types or runs: another tool's scheduler, system call and sample
+ * events come in Weft's own names and shapes.
+ */
+struct error *input_use_native_shapes(struct input *input);
 
 /* Copies the hooks. Types that no hook wants cost next to nothing. */
 struct error *input_add_hooks(struct input *input, const struct hooks *hooks);

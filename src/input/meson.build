@@ -1,4 +1,4 @@
-library_sources += files('input.c', 'weft_format.c')
+library_sources += files('file.c', 'input.c', 'live.c', 'table.c', 'weft_format.c')
 
 foreach folder : ['native', 'trace_dat', 'perf_data', 'ctf']
   subdir(folder)

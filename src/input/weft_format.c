@@ -1,10 +1,28 @@
 #include "input/format.h"
 #include "store/reader.h"
 
-static struct error *open_reader(int fd, const char *name, void **state)
+static void tell_progress(void *file, uint64_t done, uint64_t total)
 {
+    input_file_progress(file, done, total);
+}
+
+static struct error *open_reader(struct input_file *file, void **state)
+{
+    if (file->is_folder)
+        return error_failed("%s is a directory, not a trace\n"
+                            "name a trace file, or a directory that holds a CTF trace",
+                            file->name);
+    struct reader_options options = {
+        .fd = file->fd,
+        .name = file->name,
+        .origin = file->is_pipe ? -1 : (int64_t)file->origin,
+        .size = file->size,
+        .head = {file->head, file->head_size},
+        .progress = tell_progress,
+        .context = file,
+    };
     struct reader *reader;
-    TRY(reader_create(fd, name, &reader));
+    TRY(reader_create(&options, &reader));
     *state = reader;
     return NULL;
 }
@@ -42,7 +60,6 @@ static struct error *damage(void *state)
     return reader_damage(state);
 }
 
-/* It claims everything, since a trace whose first bytes are damaged has no signature. */
 const struct input_format weft_format = {
     .open = open_reader,
     .close = close_reader,

@@ -14,6 +14,8 @@ struct consumer {
     struct frame_namer namer;
     uint64_t from;
     uint64_t to;
+    /* Also the records that the format's own reader leaves out, such as perf's switches. */
+    bool wants_side_band;
 };
 
 struct decoder {

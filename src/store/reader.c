@@ -1,8 +1,6 @@
 #include "store/reader.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "store/damage.h"
@@ -23,6 +21,7 @@ struct end_mark {
 };
 
 struct reader {
+    struct reader_options options;
     struct scanner scanner;
     uint64_t file_size; /* when it was opened; 0 for a pipe */
     struct chunk chunk; /* found by `scanner`, and next to be handled */
@@ -156,20 +155,17 @@ static struct error *read_facts(struct reader *reader)
     return NULL;
 }
 
-struct error *reader_create(int fd, const char *name, struct reader **result)
+struct error *reader_create(const struct reader_options *options, struct reader **result)
 {
-    struct stat status;
-    if (fstat(fd, &status) != 0)
-        return error_system(errno, "cannot read %s", name);
-    if (S_ISDIR(status.st_mode))
-        return error_failed("%s is a directory, not a trace\nname a .weft file", name);
     CLEANUP(reader_destroy_scoped) struct reader *reader = calloc(1, sizeof *reader);
     if (!reader || !unpacker_init(&reader->decoder.unpacker))
         return error_no_memory();
-    off_t origin = S_ISREG(status.st_mode) ? lseek(fd, 0, SEEK_CUR) : -1;
-    reader->scanner = (struct scanner){fd, name, origin};
-    if (origin >= 0 && origin < status.st_size)
-        reader->file_size = (uint64_t)(status.st_size - origin);
+    reader->options = *options;
+    reader->scanner = (struct scanner){options->fd, options->name, options->origin};
+    reader->file_size = options->size;
+    buffer_append(&reader->scanner.window, options->head.next, options->head.left);
+    if (reader->scanner.window.failed)
+        return error_no_memory();
     TRY(find_first_chunk(reader));
     TRY(read_facts(reader));
     *result = TAKE(reader);
@@ -370,6 +366,8 @@ struct error *reader_run(struct reader *reader, const struct consumer *consumer)
         TRY(use_index(reader, consumer->from, &end_ahead));
     while (reader->chunk.found) {
         TRY(handle_chunk(reader, consumer));
+        reader->options.progress(reader->options.context, reader->scanner.offset,
+                                 reader->file_size);
         if (reader->end.found) {
             TRY(check_nothing_follows(reader));
             break;

@@ -14,8 +14,18 @@ struct trace_facts {
     bool complete;
 };
 
+struct reader_options {
+    int fd;
+    const char *name;
+    int64_t origin;     /* where in a file the trace begins, or -1 for a pipe */
+    uint64_t size;      /* of a file, from there on; 0 for a pipe */
+    struct cursor head; /* the first bytes, which have been read already */
+    void (*progress)(void *context, uint64_t done, uint64_t total); /* after each chunk */
+    void *context;
+};
+
 /* Reads as far as the first intact chunk. The descriptor and the name must outlive the reader. */
-struct error *reader_create(int fd, const char *name, struct reader **result);
+struct error *reader_create(const struct reader_options *options, struct reader **result);
 void reader_destroy(struct reader *reader);
 DEFINE_CLEANUP(struct reader, reader_destroy)
 

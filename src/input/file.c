@@ -1,0 +1,124 @@
+#include "input/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+
+#include "base/io.h"
+#include "store/decoder.h"
+
+/* Long enough that a pipe which is merely being refilled does not count as idle. */
+#define IDLE_MILLISECONDS 10
+#define SPOOL_BLOCK_SIZE ((size_t)128 << 10)
+
+static bool wait_for(int fd, int milliseconds)
+{
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, milliseconds) > 0;
+}
+
+/* At least one byte, except at the end. */
+static struct error *read_some(struct input_file *file, const struct consumer *consumer, void *data,
+                               size_t size, size_t *count)
+{
+    if (file->offset < file->head_size) {
+        *count = MIN(size, file->head_size - file->offset);
+        memcpy(data, file->head + file->offset, *count);
+        return NULL;
+    }
+    if (file->is_pipe && consumer && consumer->idle && !wait_for(file->fd, IDLE_MILLISECONDS))
+        TRY(consumer->idle(consumer->context));
+    for (;;) {
+        ssize_t got = file->is_pipe
+                          ? read(file->fd, data, size)
+                          : pread(file->fd, data, size, (off_t)(file->origin + file->offset));
+        if (got >= 0) {
+            *count = (size_t)got;
+            return NULL;
+        }
+        if (errno == EAGAIN)
+            wait_for(file->fd, -1);
+        else if (errno != EINTR)
+            return error_system(errno, "cannot read %s", file->name);
+    }
+}
+
+struct error *input_file_read(struct input_file *file, const struct consumer *consumer, void *data,
+                              size_t size, size_t *count)
+{
+    for (*count = 0; *count < size;) {
+        size_t got = 0;
+        TRY(read_some(file, consumer, (uint8_t *)data + *count, size - *count, &got));
+        if (!got)
+            break;
+        *count += got;
+        file->offset += got;
+    }
+    return NULL;
+}
+
+struct error *input_file_examine(struct input_file *file)
+{
+    struct stat status;
+    if (isatty(file->fd))
+        return error_usage("%s is a terminal, not a trace\nname a file, or pipe a trace in",
+                           file->name);
+    if (fstat(file->fd, &status) != 0)
+        return error_system(errno, "cannot read %s", file->name);
+    file->is_folder = S_ISDIR(status.st_mode);
+    if (file->is_folder)
+        return NULL;
+    off_t origin = S_ISREG(status.st_mode) ? lseek(file->fd, 0, SEEK_CUR) : -1;
+    file->is_pipe = origin < 0;
+    if (!file->is_pipe) {
+        file->origin = (uint64_t)origin;
+        file->size = (uint64_t)MAX(status.st_size - origin, 0);
+    }
+    size_t count;
+    TRY(input_file_read(file, NULL, file->head, sizeof file->head, &count));
+    file->head_size = count;
+    file->offset = 0;
+    return NULL;
+}
+
+/* A pipe may hold more than the memory that often backs /tmp. */
+static const char *temporary_folder(void)
+{
+    const char *folder = secure_getenv("TMPDIR");
+    if (folder && *folder)
+        return folder;
+    return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+}
+
+static struct error *cannot_spool(const struct input_file *file, int code)
+{
+    return error_hint(
+        error_system(code, "cannot keep a copy of %s in %s", file->name, temporary_folder()),
+        "name a folder with room in TMPDIR, or save the trace to a file first");
+}
+
+struct error *input_file_spool(struct input_file *file)
+{
+    AUTO_BUFFER struct buffer block = {0};
+    buffer_printf(&block, "%s/weft-XXXXXX", temporary_folder());
+    if (!buffer_room(&block, SPOOL_BLOCK_SIZE) || block.failed)
+        return error_no_memory();
+    AUTO_CLOSE int copy = mkostemp((char *)buffer_text(&block), O_CLOEXEC);
+    if (copy < 0)
+        return cannot_spool(file, errno);
+    unlink(buffer_text(&block));
+    for (size_t count = SPOOL_BLOCK_SIZE; count == SPOOL_BLOCK_SIZE;) {
+        TRY(input_file_read(file, NULL, block.data, SPOOL_BLOCK_SIZE, &count));
+        int code = write_all(copy, block.data, count);
+        if (code)
+            return cannot_spool(file, code);
+    }
+    lseek(copy, 0, SEEK_SET);
+    close(file->fd);
+    file->fd = take_fd(&copy);
+    file->path = NULL;
+    file->is_pipe = false;
+    file->size = file->offset;
+    file->offset = 0;
+    return NULL;
+}

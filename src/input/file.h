@@ -1,0 +1,45 @@
+/* The file, pipe or folder that a format reads, and the format's ways to tell the user things. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+#define INPUT_HEAD_SIZE 16
+
+struct consumer;
+
+struct input_file {
+    int fd;
+    const char *name; /* for messages */
+    const char *path; /* NULL where there is none, as for standard input */
+    bool is_folder;
+    bool is_pipe;    /* it cannot seek, and the head has been taken out of it */
+    uint64_t origin; /* of a regular file: where in it the trace begins, nearly always 0 */
+    uint64_t size;   /* of a regular file, from there on */
+    uint8_t head[INPUT_HEAD_SIZE]; /* the first bytes, padded with zeroes; none for a folder */
+    size_t head_size;
+    uint64_t offset; /* how far input_file_read has come; except in a pipe, it may be set */
+    struct input *input;
+};
+
+/* Fills in what follows from `fd`. Waits for a pipe's head. */
+struct error *input_file_examine(struct input_file *file);
+
+/*
+ * Reads on from `offset`, so a pipe's head comes first. `count` is less than `size` only at the
+ * end. Before it waits for a pipe it calls the idle hook of `consumer`, which may be NULL.
+ */
+struct error *input_file_read(struct input_file *file, const struct consumer *consumer, void *data,
+                              size_t size, size_t *count);
+
+/* Copies all of a pipe to a temporary file that has no name, and puts that file in its place. */
+struct error *input_file_spool(struct input_file *file);
+
+/* Tells the user of something that is neither a failure nor damage. Repeats are dropped. */
+void input_file_warn(const struct input_file *file, const char *format, ...) PRINTF_LIKE(2);
+
+/* How far the run is, in any unit; `total` is 0 if unknown. Call it every page or chunk or so. */
+void input_file_progress(const struct input_file *file, uint64_t done, uint64_t total);

@@ -1,0 +1,23 @@
+/* The formats that can be read. */
+#include "input/format.h"
+
+/* The first that claims an input reads it. */
+static const struct input_format *const formats[] = {
+    /* Last, and claims everything: a trace whose first bytes are damaged has no signature. */
+    &weft_format,
+};
+
+const struct input_format *input_format_of(const struct input_file *file)
+{
+    size_t chosen = 0;
+    while (chosen + 1 < COUNT_OF(formats) && !formats[chosen]->claims(file))
+        chosen++;
+    return formats[chosen];
+}
+
+struct error *input_format_adapt(const struct input_format **format, void **state)
+{
+    (void)format;
+    (void)state;
+    return NULL;
+}
