@@ -1,1 +1,1 @@
-library_sources += files('arena.c', 'buffer.c', 'error.c', 'io.c', 'map.c', 'units.c')
+library_sources += files('arena.c', 'buffer.c', 'error.c', 'io.c', 'map.c', 'proc.c', 'units.c')

@@ -9,6 +9,7 @@
 #include <sys/vfs.h>
 
 #include "base/io.h"
+#include "base/proc.h"
 #include "base/units.h"
 #include "record/kernel.h"
 #include "record/session.h"
@@ -30,10 +31,8 @@ static struct error *add_pid(struct targets *targets, const char *text)
     if (error)
         return error_wrap(error, "-p");
     /* A thread's id stands for its process. */
-    AUTO_BUFFER struct buffer status = {0};
-    int code = read_file(&status, "/proc/%d/status", (int)id);
-    const char *line = code ? NULL : strstr(buffer_text(&status), "\nTgid:");
-    int32_t pid = line ? (int32_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0;
+    struct proc_status status;
+    int32_t pid = proc_read_status((int32_t)id, (int32_t)id, &status) ? status.pid : 0;
     if (!pid)
         return error_failed("cannot attach to %s: there is no such process", text);
     if (pid == getpid())

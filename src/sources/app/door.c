@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/seccomp.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/shm.h>
@@ -9,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/proc.h"
 #include "sources/common/tasks.h"
 
 #define SIGN " /memfd:" APP_DOOR_SIGN
@@ -94,9 +96,8 @@ static int32_t read_maps(int32_t pid, struct buffer *maps, int *code)
 
 static bool is_confined(int32_t tid)
 {
-    AUTO_BUFFER struct buffer status = {0};
-    return read_file(&status, "/proc/%d/status", tid) == 0 &&
-           strstr(buffer_text(&status), "\nSeccomp:\t1\n");
+    struct proc_status status;
+    return proc_read_status(tid, tid, &status) && status.seccomp_mode == SECCOMP_MODE_STRICT;
 }
 
 static struct error *refused(int code)

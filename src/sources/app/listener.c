@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 
 #include "base/io.h"
+#include "base/proc.h"
 #include "sources/app/wire.h"
 
 #define BACKLOG 65535
@@ -38,9 +39,8 @@ static uid_t user_trusted_by(int32_t pid, uid_t otherwise)
         if (strtoul(line, &rest, 10) == 0 && rest != line)
             return (uid_t)strtoul(rest, NULL, 10);
     }
-    const char *line =
-        read_file(&text, "/proc/%d/status", pid) ? NULL : strstr(buffer_text(&text), "\nUid:");
-    return line ? (uid_t)strtoul(line + strlen("\nUid:"), NULL, 10) : otherwise;
+    struct proc_status status;
+    return proc_read_status(pid, pid, &status) ? status.real_user : otherwise;
 }
 
 struct vantage vantage_of(int32_t pid, struct vantage own)

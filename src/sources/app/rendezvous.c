@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/proc.h"
 #include "sources/app/callers.h"
 #include "sources/app/door.h"
 #include "sources/app/listener.h"
@@ -183,26 +184,6 @@ void rendezvous_follow(struct rendezvous *rendezvous, const struct process_chang
         warn_of(rendezvous, pid, error_no_memory());
 }
 
-/* Returns the parent, or 0. */
-static int32_t read_parent(int32_t pid, uint64_t *start_tick)
-{
-    enum {
-        PARENT_COLUMN = 4,
-        START_COLUMN = 22
-    };
-    AUTO_BUFFER struct buffer text = {0};
-    const char *next =
-        read_file(&text, "/proc/%d/stat", pid) ? NULL : strrchr(buffer_text(&text), ')');
-    int32_t parent = 0;
-    for (int column = 3; next && column <= START_COLUMN && (next = strchr(next + 1, ' '));
-         column++) {
-        if (column == PARENT_COLUMN)
-            parent = (int32_t)strtol(next, NULL, 10);
-        *start_tick = strtoull(next, NULL, 10);
-    }
-    return parent;
-}
-
 /* Without the kernel's word: whether it descends from a target, by forks made while recording. */
 static bool is_traced(struct rendezvous *rendezvous, int32_t pid)
 {
@@ -212,10 +193,10 @@ static bool is_traced(struct rendezvous *rendezvous, int32_t pid)
     for (int depth = 0; pid > 0 && depth < ANCESTORS_MAX; depth++) {
         if (pid == getpid() || map_get(&session_tasks(session)->processes, (uint32_t)pid))
             return true;
-        uint64_t start_tick = 0;
-        pid = read_parent(pid, &start_tick);
-        if (start_tick < rendezvous->started_at_boot_tick)
+        struct proc_stat stat;
+        if (!proc_read_stat(pid, pid, &stat) || stat.start_tick < rendezvous->started_at_boot_tick)
             break;
+        pid = stat.parent;
     }
     return false;
 }

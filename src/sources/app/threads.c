@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 
-#include "base/io.h"
+#include "base/proc.h"
 #include "sources/common/tasks.h"
 
 void thread_ids_init(struct thread_ids *ids, struct session *session)
@@ -41,17 +41,6 @@ void thread_ids_follow(struct thread_ids *ids, const struct process_change *chan
                    key_of(pid, (int32_t)(intptr_t)map_remove(&ids->by_id, key_of(pid, tid))));
 }
 
-/* The last of the thread's ids in /proc, or 0. */
-static int32_t read_own_id(int32_t pid, int32_t tid)
-{
-    AUTO_BUFFER struct buffer status = {0};
-    if (read_file(&status, "/proc/%d/task/%d/status", pid, tid) != 0)
-        return 0;
-    const char *line = strstr(buffer_text(&status), "\nNSpid:");
-    const char *last = line ? memrchr(line, '\t', strcspn(line + 1, "\n")) : NULL;
-    return last ? (int32_t)strtol(last, NULL, 10) : 0;
-}
-
 static int32_t translate(struct thread_ids *ids, int32_t pid, int32_t own_tid)
 {
     int32_t known = (int32_t)(intptr_t)map_get(&ids->by_own_id, key_of(pid, own_tid));
@@ -63,7 +52,8 @@ static int32_t translate(struct thread_ids *ids, int32_t pid, int32_t own_tid)
     for (int32_t tid; (tid = proc_next_id(threads));) {
         if (map_get(&ids->by_id, key_of(pid, tid)))
             continue;
-        int32_t found = read_own_id(pid, tid);
+        struct proc_status status;
+        int32_t found = proc_read_status(pid, tid, &status) ? status.own_id : 0;
         if (remembers)
             remember(ids, pid, tid, found);
         if (found == own_tid)

@@ -47,6 +47,12 @@ static inline bool kernel_has_tracepoint(struct session *session, const char *na
     return kernel_tracepoint_arguments(session, name) >= 0;
 }
 
+/* From Linux 5.18, sched_switch has the state that its thread leaves in as a fourth argument. */
+static inline bool kernel_switch_gives_state(struct session *session)
+{
+    return kernel_tracepoint_arguments(session, "sched_switch") > 3;
+}
+
 /* The next piece, or NULL after the last. `*position` starts as record->pieces_start. */
 static inline const struct piece_header *kernel_next_piece(const struct kernel_record *record,
                                                            uint64_t *position)

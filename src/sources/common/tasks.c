@@ -1,6 +1,9 @@
 #include "sources/common/tasks.h"
 
-#include "base/io.h"
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/proc.h"
 
 void task_table_deinit(struct task_table *table)
 {
@@ -74,16 +77,11 @@ void task_table_reread(struct task_table *table, uint64_t now)
 
 bool thread_read_status(int32_t pid, int32_t tid, struct thread_status *status)
 {
-    AUTO_BUFFER struct buffer contents = {0};
-    if (read_file(&contents, "/proc/%d/task/%d/stat", pid, tid) != 0)
+    struct proc_stat stat;
+    if (!proc_read_stat(pid, tid, &stat))
         return false;
-    /* "TID (COMM) STATE ...", where COMM may hold any byte. */
-    const char *opening = strchr(buffer_text(&contents), '(');
-    const char *closing = opening ? strrchr(opening, ')') : NULL;
-    if (!closing || !closing[1])
-        return false;
-    *status = (struct thread_status){.state = task_state_from_letter(closing[2])};
-    memcpy(status->comm, opening + 1, MIN((size_t)(closing - opening - 1), COMM_SIZE - 1U));
+    status->state = task_state_from_letter(stat.state);
+    memcpy(status->comm, stat.name, COMM_SIZE);
     return true;
 }
 

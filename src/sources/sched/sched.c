@@ -80,7 +80,7 @@ static struct error *create(struct session *session, void **state)
     struct sched_bpf *programs = source->programs = sched_bpf__open();
     if (!programs)
         return error_system(errno, "cannot open the kernel programs");
-    programs->rodata->switch_gives_state = kernel_tracepoint_arguments(session, "sched_switch") > 3;
+    programs->rodata->switch_gives_state = kernel_switch_gives_state(session);
     for (unsigned kind = 0; kind < SCHED_EVENTS; kind++) {
         programs->rodata->wants_stack[kind] = session_wants_stack(session, types[kind].name);
         kernel_on_record(session, RECORD_BASE_SCHED + kind, on_record, source);

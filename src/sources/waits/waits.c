@@ -112,7 +112,7 @@ static struct error *load(struct waits *waits)
         return error_system(errno, "cannot open the kernel programs");
     bool has_tracepoint = kernel_has_tracepoint(session, "sched_exit_tp");
     programs->rodata->threshold = waits->threshold;
-    programs->rodata->switch_gives_state = kernel_tracepoint_arguments(session, "sched_switch") > 3;
+    programs->rodata->switch_gives_state = kernel_switch_gives_state(session);
     programs->rodata->has_resume_tracepoint = has_tracepoint;
     programs->rodata->interrupts = interrupt_layout_find(kernel_types(session));
     bpf_program__set_autoload(programs->progs.weft_wait_end, has_tracepoint);
