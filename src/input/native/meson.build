@@ -1,1 +1,4 @@
-library_sources += files()
+library_sources += files(
+  'interrupts.c', 'native.c', 'routes.c', 'samples.c', 'sched.c', 'syscalls.c', 'threads.c',
+  'types.c',
+)

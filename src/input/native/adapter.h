@@ -1,0 +1,162 @@
+/* What the parts of the adapter share. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/map.h"
+#include "input/native/native.h"
+#include "sources/common/task_state.h"
+
+/* The types that Weft records, and that the adapter makes. */
+enum own_type {
+    OWN_SWITCH,
+    OWN_WAKING,
+    OWN_WAKEUP_NEW,
+    OWN_MIGRATE,
+    OWN_FORK,
+    OWN_EXEC,
+    OWN_EXIT,
+    OWN_SAMPLE,
+    OWN_ATTACH,
+    OWN_RENAME,
+    OWN_WAIT,
+    OWN_TYPE_COUNT,
+};
+
+extern const struct event_type own_types[OWN_TYPE_COUNT];
+
+/* A type that the consumer gets. It is asked about it at the first event. */
+struct outlet {
+    const struct event_type *type;
+    bool is_chosen;
+    struct receiver receiver;
+};
+
+enum {
+    ROUTE_FIELDS_MAX = 7,
+    NATIVE_CPUS_MAX = 1 << 16,
+};
+
+struct route;
+struct native_thread;
+
+/* `event` is the adapter's copy. It has the thread's task already; `thread` is NULL if idle. */
+typedef struct error *translator(struct route *route, struct event *event,
+                                 struct native_thread *thread);
+
+/* What becomes of one foreign type. */
+struct route {
+    struct native *native;
+    translator *translate;
+    struct outlet unchanged;
+    struct outlet renamed; /* its type is NULL if it has no other name */
+    uint32_t *kept;        /* for each field of `renamed`, its index in the foreign type */
+    enum own_type own;
+    int fields[ROUTE_FIELDS_MAX]; /* indexes, in an order that the translator knows; or -1 */
+    int flags_field;              /* ftrace's common_flags, or -1 */
+    int variant;                  /* the translator's own */
+    bool is_ftrace;               /* it has the kernel's priorities, and says pid for tid */
+    struct map by_call;           /* of struct outlet, for a type that stands for every call */
+};
+
+struct native_thread {
+    struct task task;
+    bool is_announced, has_exited, is_on_cpu;
+
+    /* Its latest time off the CPU. */
+    uint64_t left_at; /* 0 if that is not known */
+    struct value state;
+    struct task waker; /* tid 0 for none */
+    struct stack stack;
+    ARRAY(struct frame) frames;
+
+    /* Its latest system call. */
+    const char *call_name;
+    uint64_t call_began;
+    int64_t call_number;
+    int call_family;
+    bool is_in_call;
+};
+
+struct native_cpu {
+    int32_t tid; /* 0 if idle or unknown */
+    uint32_t interrupt_depth;
+};
+
+struct native {
+    struct consumer upstream;
+    const struct consumer *consumer;
+    struct arena arena;
+    struct map routes;  /* by the address of the foreign type */
+    struct map threads; /* by tid */
+    ARRAY(struct native_cpu) cpus;
+    struct outlet own[OWN_TYPE_COUNT];
+    ARRAY(const struct event_type *) listed;
+    ARRAY(struct value) values;
+    const struct input_summary *summary;
+    const char **call_names; /* by number, for the traced machine; made on first use */
+
+    unsigned kernel;       /* KERNEL_RELEASE, or 0 */
+    bool names_are_final;  /* a task has the name that it had at the end of the trace */
+    bool follows_some;     /* threads that own no event are seen only in passing */
+    bool sees_arrivals;    /* a thread that left a CPU was seen to come back */
+    bool has_waking;       /* so sched_wakeup would only repeat it */
+    bool has_raw_states;   /* prev_state is the task's own word, not the kernel's report of it */
+    int sample_rank;       /* of the event that stands for samples */
+    int sample_candidates; /* so far */
+    uint64_t trusted_from; /* the end of the latest loss */
+    uint64_t latest;
+};
+
+#define KERNEL_RELEASE(major, minor) ((major)*1000U + (minor))
+
+/* routes.c */
+struct error *route_find(struct native *native, const struct event_type *type,
+                         struct route **result);
+/* Makes `renamed`: the type under another name, without the other tool's book-keeping fields. */
+struct error *route_rename(struct route *route, const char *prefix, const char *name);
+struct error *route_send_renamed(struct route *route, struct outlet *outlet, struct event *event);
+struct error *route_pass(struct route *route, struct event *event, struct native_thread *thread);
+struct error *outlet_send(struct native *native, struct outlet *outlet, struct event *event);
+
+/* The value of one of the route's fields; VALUE_UNKNOWN where it has none. */
+static inline struct value route_value(const struct route *route, const struct event *event,
+                                       int which)
+{
+    int index = route->fields[which];
+    return index < 0 || !value_exists(&event->values[index]) ? value_missing(VALUE_UNKNOWN)
+                                                             : event->values[index];
+}
+
+/* Each sets the route's translator if the type is one of its own. `name` has no subsystem. */
+void sched_route(struct route *route, const char *name);
+struct error *syscall_route(struct route *route, const char *name);
+void sample_route(struct route *route);
+struct error *interrupt_route(struct route *route, const char *name);
+
+/* threads.c. Sends one of the own types, at the time and on the CPU of `cause`. */
+struct error *send_own(struct native *native, enum own_type type, const struct event *cause,
+                       const struct native_thread *thread, const struct value *values);
+/* NULL for the idle task and for what is no id. */
+struct error *thread_find(struct native *native, struct value tid, struct native_thread **thread);
+struct error *thread_announce(struct native *native, struct native_thread *thread,
+                              const struct event *cause, struct value state);
+struct error *thread_rename(struct native *native, struct native_thread *thread,
+                            const struct event *cause, struct value comm);
+void thread_forget(struct native *native, int32_t tid);
+/* Finds who was on the CPU, and gives the event its task. */
+struct error *thread_attribute(struct native *native, struct event *event,
+                               struct native_thread **result);
+struct error *thread_leave_cpu(struct native_thread *thread, const struct event *event,
+                               struct value state);
+/* Sends a `wait` if it has been off the CPU for long. */
+struct error *thread_end_wait(struct native *native, struct native_thread *thread,
+                              const struct event *cause, bool is_open);
+/* Events are missing on this CPU, or on any if it is CPU_UNKNOWN. */
+void threads_lose(struct native *native, int32_t cpu, uint64_t until);
+void threads_deinit(struct native *native);
+
+/* NULL if the event has no CPU. */
+static inline struct native_cpu *native_cpu(const struct native *native, const struct event *event)
+{
+    return (uint32_t)event->cpu < native->cpus.count ? &native->cpus.items[event->cpu] : NULL;
+}

@@ -1,0 +1,137 @@
+#include <limits.h>
+
+#include "formats/fields.h"
+#include "input/native/adapter.h"
+
+static const char *fact(const struct input_summary *summary, const char *key)
+{
+    const char *value = attribute_find(summary->attributes, summary->attribute_count, key);
+    return value ? value : "";
+}
+
+static unsigned parse_release(const char *text)
+{
+    char *rest;
+    unsigned long major = strtoul(text, &rest, 10);
+    return *rest == '.' ? KERNEL_RELEASE(major, strtoul(rest + 1, NULL, 10)) : 0;
+}
+
+struct error *native_create(const struct input_summary *summary, struct native **result)
+{
+    struct native *native = calloc(1, sizeof *native);
+    if (!native)
+        return error_no_memory();
+    native->summary = summary;
+    native->kernel = parse_release(fact(summary, "kernel"));
+    native->names_are_final = strcmp(fact(summary, "format"), "trace.dat") == 0;
+    native->follows_some = strcmp(fact(summary, "scope"), "threads") == 0;
+    native->sample_rank = INT_MAX;
+    for (int type = 0; type < OWN_TYPE_COUNT; type++)
+        native->own[type].type = &own_types[type];
+    *result = native;
+    return NULL;
+}
+
+void native_destroy(struct native *native)
+{
+    if (!native)
+        return;
+    MAP_FOR_EACH (entry, &native->routes)
+        map_deinit(&((struct route *)entry->value)->by_call);
+    map_deinit(&native->routes);
+    threads_deinit(native);
+    free(native->listed.items);
+    free(native->values.items);
+    arena_deinit(&native->arena);
+    free(native);
+}
+
+struct error *native_list_types(struct native *native, const struct event_type *const **types,
+                                size_t *count)
+{
+    if (!*count)
+        return NULL;
+    native->listed.count = 0;
+    if (!ARRAY_RESERVE(&native->listed, 2 * *count + OWN_TYPE_COUNT))
+        return error_no_memory();
+    const struct event_type **listed = native->listed.items;
+    for (size_t i = 0; i < *count; i++) {
+        struct route *route;
+        TRY(route_find(native, (*types)[i], &route));
+        *listed++ = route->unchanged.type;
+        if (route->renamed.type)
+            *listed++ = route->renamed.type;
+    }
+    for (int type = 0; type < OWN_TYPE_COUNT; type++)
+        *listed++ = &own_types[type];
+    *types = native->listed.items;
+    *count = native->listed.count = (size_t)(listed - native->listed.items);
+    return NULL;
+}
+
+static struct error *take_event(void *context, const struct event *foreign)
+{
+    struct route *route = context;
+    struct event event = *foreign;
+    struct native_thread *thread;
+    TRY(thread_attribute(route->native, &event, &thread));
+    return route->translate(route, &event, thread);
+}
+
+/* A loss keeps its lack of a task, which tells that any thread's events may be missing. */
+static struct error *take_loss(void *context, const struct event *foreign)
+{
+    struct route *route = context;
+    struct event event = *foreign;
+    if (!event.task)
+        threads_lose(route->native, event.cpu, event.ts + event_integer(&event, "duration", 0));
+    return route_pass(route, &event, NULL);
+}
+
+static struct error *choose(void *context, const struct event_type *type, struct receiver *receiver)
+{
+    struct route *route;
+    TRY(route_find(context, type, &route));
+    *receiver = (struct receiver){strcmp(type->name, EVENT_LOST) ? take_event : take_loss, route};
+    return NULL;
+}
+
+static struct error *pass_idle(void *context)
+{
+    const struct consumer *consumer = ((struct native *)context)->consumer;
+    return consumer->idle ? consumer->idle(consumer->context) : NULL;
+}
+
+static struct error *pass_gap(void *context)
+{
+    const struct consumer *consumer = ((struct native *)context)->consumer;
+    threads_lose(context, CPU_UNKNOWN, 0);
+    return consumer->gap ? consumer->gap(consumer->context) : NULL;
+}
+
+const struct consumer *native_consumer(struct native *native, const struct consumer *consumer)
+{
+    native->consumer = consumer;
+    /* Who runs where, and under what name, is known only to one who has read from the start. */
+    native->upstream = (struct consumer){
+        .context = native,
+        .choose = choose,
+        .idle = pass_idle,
+        .gap = pass_gap,
+        .namer = consumer->namer,
+        .to = UINT64_MAX,
+        .wants_side_band = true,
+    };
+    return &native->upstream;
+}
+
+struct error *native_finish(struct native *native)
+{
+    struct event end = {.ts = MAX(native->summary->end, native->latest), .cpu = CPU_UNKNOWN};
+    /* Where only switches off the CPU are recorded, a thread may be back on it unseen. */
+    if (!native->sees_arrivals)
+        return NULL;
+    MAP_FOR_EACH (entry, &native->threads)
+        TRY(thread_end_wait(native, entry->value, &end, true));
+    return NULL;
+}
