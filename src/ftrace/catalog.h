@@ -4,7 +4,12 @@
  */
 #pragma once
 
-#include "ftrace/format.h"
+#include "ftrace/stream.h"
+#include "ftrace/table.h"
+
+#define FTRACE_MAGIC "\x17\x08\x44tracing"
+/* For all the texts of one catalog. */
+#define FTRACE_CATALOG_SIZE_MAX (512U << 20)
 
 struct ftrace_catalog;
 
@@ -24,3 +29,40 @@ DEFINE_CLEANUP(struct ftrace_catalog, ftrace_catalog_destroy)
 
 /* NULL if there is none, or its text is damaged. It lives as long as the catalog. */
 const struct ftrace_format *ftrace_catalog_find(struct ftrace_catalog *catalog, uint64_t id);
+
+/* Whether the data has a format with this id, damaged or not. */
+bool ftrace_catalog_has(const struct ftrace_catalog *catalog, uint64_t id);
+
+struct table *ftrace_catalog_table(struct ftrace_catalog *catalog, enum table_kind kind);
+
+/* The rest is for reading tracing data part by part, as a trace.dat needs. */
+
+struct ftrace_preamble {
+    char version[STREAM_NAME_SIZE];
+    uint32_t page_size;
+};
+
+/* In the order that they have in a whole block. */
+enum ftrace_part {
+    FTRACE_PART_HEADERS,
+    FTRACE_PART_OWN_FORMATS,
+    FTRACE_PART_FORMATS,
+    FTRACE_PART_SYMBOLS,
+    FTRACE_PART_CONSTANTS,
+    FTRACE_PART_TASKS,
+    FTRACE_PARTS,
+};
+
+/* Reads what comes before the parts, and sets the stream's machine. */
+struct error *ftrace_read_preamble(struct ftrace_stream *stream, struct ftrace_preamble *preamble);
+
+/* NULL if there is no memory. */
+struct ftrace_catalog *ftrace_catalog_create(struct ftrace_machine machine,
+                                             enum ftrace_naming naming);
+
+/* What it could read before a failure stays in the catalog. */
+struct error *ftrace_catalog_read_part(struct ftrace_catalog *catalog, enum ftrace_part part,
+                                       struct ftrace_stream *stream);
+
+/* The kernel's, once the headers are read; the preamble tells only of the recording program. */
+struct ftrace_machine ftrace_catalog_machine(const struct ftrace_catalog *catalog);
