@@ -26,5 +26,5 @@ def framed(kind, payload):
 def seeds():
     chunks = list(weft_format.chunks((ROOT / "tests/traces/format-1.weft").read_bytes()))
     yield b"".join(framed(chunk.kind, chunk.payload) for chunk in chunks)
-    for chunk in chunks:
+    for chunk in (chunk for chunk in chunks if chunk.kind <= weft_format.END):
         yield b"".join(framed(part.kind, plain(part)) for part in (chunks[0], chunk, chunks[-1]))
