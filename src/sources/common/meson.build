@@ -1,1 +1,1 @@
-library_sources += files('routines.c', 'signals.c', 'task_state.c', 'tasks.c')
+library_sources += files('interrupts.c', 'routines.c', 'signals.c', 'task_state.c', 'tasks.c')

@@ -14,7 +14,8 @@ enum sched_event {
 
 /* The header and `comm` are of the thread on the CPU, and the rest of the thread acted on. */
 struct sched_record {
-    struct record_header header; /* `detail` is the state that a switch leaves its thread in */
+    /* `detail` is the state that a switch leaves its thread in, or a waking's enum cpu_context. */
+    struct record_header header;
     char comm[16];
     char other_comm[16];
     __u32 other_tid;

@@ -1,3 +1,4 @@
+#include "sources/common/interrupts.bpf.h"
 #include "sources/common/ring.bpf.h"
 #include "sources/common/stack.bpf.h"
 #include "sources/common/target.bpf.h"
@@ -40,6 +41,8 @@ static __always_inline int report(void *context, enum sched_event event,
     task_copy_comm(record->other_comm, other);
     record->other_tid = task_tid(other);
     record->other_prio = other->prio - REAL_TIME_PRIORITIES;
+    if (event == SCHED_WAKING)
+        record->header.piece.detail = cpu_context_of(task);
     if (event == SCHED_SWITCH) {
         record->header.piece.detail = detail;
         record->prio = task->prio - REAL_TIME_PRIORITIES;

@@ -1,4 +1,5 @@
 /* The scheduler source: switches, wake-ups and migrations of the traced threads. */
+#include "sources/common/interrupts.h"
 #include "sources/common/kernel.h"
 #include "sources/common/task_state.h"
 #include "sources/sched/records.h"
@@ -12,11 +13,17 @@ static const struct field switch_fields[] = {
     {"next_comm", KIND_STRING}, {"next_tid", KIND_SIGNED},
     {"next_prio", KIND_SIGNED},
 };
+static const struct label context_labels[] = {
+    {"thread", CONTEXT_THREAD},
+    {"softirq", CONTEXT_SOFTIRQ},
+    {"irq", CONTEXT_IRQ},
+};
 static const struct field wake_fields[] = {
     {"comm", KIND_STRING},
     {"tid", KIND_SIGNED},
     {"prio", KIND_SIGNED},
     {"target_cpu", KIND_SIGNED},
+    {"context", KIND_ENUM, LABELS(context_labels)},
 };
 static const struct field migrate_fields[] = {
     {"comm", KIND_STRING},     {"tid", KIND_SIGNED},      {"prio", KIND_SIGNED},
@@ -26,7 +33,7 @@ static const struct field migrate_fields[] = {
 static const struct event_type types[SCHED_EVENTS] = {
     [SCHED_SWITCH] = {"sched_switch", FIELDS(switch_fields)},
     [SCHED_WAKING] = {"sched_waking", FIELDS(wake_fields)},
-    [SCHED_WAKEUP_NEW] = {"sched_wakeup_new", FIELDS(wake_fields)},
+    [SCHED_WAKEUP_NEW] = {"sched_wakeup_new", COUNT_OF(wake_fields) - 1, wake_fields},
     [SCHED_MIGRATE] = {"sched_migrate_task", FIELDS(migrate_fields)},
 };
 
@@ -58,6 +65,10 @@ static void on_record(void *state, const struct kernel_record *record)
         value_signed(sched->other_cpu),
         value_signed(sched->destination_cpu),
     };
+    uint32_t context = sched->header.piece.detail;
+    if (kind == SCHED_WAKING)
+        values[COUNT_OF(values) - 1] =
+            context == CONTEXT_UNKNOWN ? value_missing(VALUE_UNKNOWN) : value_signed(context);
     struct event event = kernel_event_of(source->session, record, &task, &types[kind],
                                          kind == SCHED_SWITCH ? values : values + 4);
     session_emit(source->session, &event);
@@ -81,6 +92,7 @@ static struct error *create(struct session *session, void **state)
     if (!programs)
         return error_system(errno, "cannot open the kernel programs");
     programs->rodata->switch_gives_state = kernel_switch_gives_state(session);
+    programs->rodata->interrupts = interrupt_layout_find(kernel_types(session));
     for (unsigned kind = 0; kind < SCHED_EVENTS; kind++) {
         programs->rodata->wants_stack[kind] = session_wants_stack(session, types[kind].name);
         kernel_on_record(session, RECORD_BASE_SCHED + kind, on_record, source);

@@ -35,10 +35,3 @@ struct thread_report {
     __u64 saved[SAVED_COUNT]; /* with no ip if the thread has no user side */
     __u64 kernel[STACK_KERNEL_DEPTH];
 };
-
-/* How to tell that an interrupt is being served, where that is not kept in the task. */
-struct interrupt_layout {
-    __s64 count_offset; /* of the CPU's preemption count, from its run queue; 0 if unknown */
-    __u32 hard_mask;
-    __u32 padding;
-};

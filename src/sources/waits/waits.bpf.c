@@ -2,28 +2,17 @@
  * Notes when each traced thread leaves the CPU, and who wakes it. Only when it is back after a long
  * time is there a record: its stack is still the one that it waited with, and can now be read.
  */
+#include "sources/common/interrupts.bpf.h"
 #include "sources/common/stack.bpf.h"
 #include "sources/common/target.bpf.h"
 #include "sources/common/task_state.h"
 #include "sources/waits/records.h"
 
-#define SERVING_SOFT_INTERRUPT 0x100
-
-struct cfs_rq___waits {
-    void *rq;
-} KERNEL_TYPE;
-
 struct task_struct___waits {
-    struct {
-        __u64 preempt_count; /* on arm64 */
-    } thread_info;
     unsigned int __state;
     int on_cpu;
     int exit_state;
     unsigned long nvcsw, nivcsw;
-    struct {
-        struct cfs_rq___waits *cfs_rq;
-    } se;
 } KERNEL_TYPE;
 
 struct bpf_iter_meta {
@@ -51,7 +40,6 @@ struct {
 const volatile __u64 threshold;
 const volatile bool switch_gives_state; /* from Linux 5.18 */
 const volatile bool has_resume_tracepoint;
-const volatile struct interrupt_layout interrupts;
 
 /* Set where nothing can be attached to a thread's return to the CPU. */
 bool ends_at_switch;
@@ -201,19 +189,14 @@ int weft_wait_probe(void *context)
  */
 static __always_inline bool is_bystander(struct task_struct *task)
 {
-    const struct task_struct___waits *current = (const void *)task;
     const struct pt_regs *regs = (const void *)bpf_task_pt_regs(task);
 #if defined(__TARGET_ARCH_x86)
-    __u32 count = 0;
-    if (bpf_core_field_exists(current->se.cfs_rq) && interrupts.count_offset)
-        bpf_probe_read_kernel(&count, sizeof count,
-                              BPF_CORE_READ(current, se.cfs_rq, rq) + interrupts.count_offset);
     bool in_call = (long)regs->orig_ax != -1;
 #else
-    __u32 count = current->thread_info.preempt_count;
     bool in_call = regs->syscallno != -1;
 #endif
-    return count & interrupts.hard_mask || (count & SERVING_SOFT_INTERRUPT && !in_call);
+    enum cpu_context context = cpu_context_of(task);
+    return context == CONTEXT_IRQ || (context == CONTEXT_SOFTIRQ && !in_call);
 }
 
 SEC("tp_btf/sched_waking")

@@ -3,9 +3,9 @@
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "sources/common/interrupts.h"
 #include "sources/common/task_state.h"
 #include "sources/source.h"
-#include "sources/waits/interrupts.h"
 #include "sources/waits/open_waits.h"
 
 #include "sources/waits/waits.bpf.skel.h"

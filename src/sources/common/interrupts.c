@@ -1,4 +1,4 @@
-#include "sources/waits/interrupts.h"
+#include "sources/common/interrupts.h"
 
 #include <string.h>
 
