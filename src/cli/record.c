@@ -2,6 +2,7 @@
 #include <poll.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "cli/recording.h"
@@ -9,6 +10,30 @@
 extern const struct command record_command;
 
 #define ERASE_LINE "\r\033[K"
+
+enum {
+    OPTION_RING = OPTION_OF_COMMAND,
+    OPTION_TRIGGER,
+    OPTION_AFTER_TRIGGER,
+    OPTION_MAX_SNAPSHOTS,
+    OPTION_ROTATE,
+    OPTION_KEEP,
+};
+
+#define FILE_COUNT_MAX 1000000
+
+static const struct cli_option flight_options[] = {
+    {OPTION_RING, "ring", "SIZE",
+     "keep only the latest SIZE of trace, in memory, and save\nit on SIGUSR1, a crash, a trigger, "
+     "and at the end"},
+    {OPTION_TRIGGER, "trigger", "EVENT", "save the ring on 'EVENT [if FILTER]'"},
+    {OPTION_AFTER_TRIGGER, "after-trigger", "TIME",
+     "what to record after it first (default 500ms)"},
+    {OPTION_MAX_SNAPSHOTS, "max-snapshots", "N", "how many to save before the end (default 10)"},
+    {OPTION_ROTATE, "rotate", "SIZE", "write numbered files of at most this size"},
+    {OPTION_KEEP, "keep", "N", "delete all but the latest N of those"},
+    {0},
+};
 
 struct progress_line {
     bool is_shown;
@@ -41,28 +66,51 @@ static void show_progress(void *context, const struct recorder_progress *progres
             format_size(progress->bytes).text, format_count(progress->lost).text);
 }
 
-static void show_summary(const char *path, struct recorder_progress progress)
+static void show_summary(const struct recorder *recorder, const struct settings *settings)
 {
+    struct recorder_progress progress = recorder_progress(recorder);
+    const char *path = recorder_last_file(recorder, &progress.bytes);
     bool is_file = strcmp(path, "-") != 0;
-    cli_message("recorded %s events in %s to %s (%s), %s lost", format_count(progress.events).text,
-                format_duration(progress.elapsed).text, is_file ? path : "standard output",
-                format_size(progress.bytes).text, format_count(progress.lost).text);
+    cli_message("recorded %s events in %s%s %s (%s), %s lost", format_count(progress.events).text,
+                format_duration(progress.elapsed).text,
+                settings->ring_size || settings->rotate_size ? ", the latest to" : " to",
+                is_file ? path : "standard output", format_size(progress.bytes).text,
+                format_count(progress.lost).text);
     if (progress.lost)
         cli_message(
             "weft info gives the reasons. For full rings, give a larger --buffer or --block,\n"
             "or record less with -s, --app or --without");
     if (is_file)
-        cli_message("next: weft report %s  (or print, flame, info)", path);
+        cli_message("next: weft report %s  (or why, view, flame, print)", path);
+}
+
+static struct error *apply_flight_option(struct settings *settings, int id, const char *argument)
+{
+    if (id == OPTION_TRIGGER)
+        return ARRAY_PUSH(&settings->triggers, argument) ? NULL : error_no_memory();
+    if (id == OPTION_MAX_SNAPSHOTS || id == OPTION_KEEP)
+        return parse_count(argument, 1, FILE_COUNT_MAX,
+                           id == OPTION_KEEP ? &settings->keep : &settings->max_snapshots);
+    uint64_t *value = id == OPTION_RING     ? &settings->ring_size
+                      : id == OPTION_ROTATE ? &settings->rotate_size
+                                            : &settings->after_trigger;
+    TRY(id == OPTION_AFTER_TRIGGER ? parse_duration(argument, value) : parse_size(argument, value));
+    /* Zero would ask for the default. */
+    *value = MAX(*value, 1U);
+    return NULL;
 }
 
 static struct error *parse_options(int argc, char **argv, struct settings *settings,
                                    const char **path)
 {
     for (int id; (id = cli_next_option(&record_command, argc, argv)) != OPTION_END;) {
+        struct error *error = NULL;
         if (id == 'o')
             *path = optarg;
-        else
+        else if (id < OPTION_RING || id > OPTION_KEEP)
             TRY(recording_apply_option(settings, id, optarg));
+        else if ((error = apply_flight_option(settings, id, optarg)))
+            return error_wrap(error, "--%s", flight_options[id - OPTION_RING].name);
     }
     return recording_finish_options(settings, argc, argv);
 }
@@ -89,8 +137,8 @@ static int run(int argc, char **argv)
         error = recorder_run(recorder);
         erase_progress(&line);
         if (!error)
-            show_summary(options.path, recorder_progress(recorder));
-        else if (!options.is_live)
+            show_summary(recorder, &settings);
+        else if (!options.is_live && error->kind != ERROR_USAGE)
             error = error_hint(error, "recording has stopped; what was written is readable");
     }
     return recording_conclude(recorder, &settings, error);
@@ -109,13 +157,15 @@ const struct command record_command = {
         "Records system calls, scheduling, stacks, waits, counters and the program's own\n"
         "events, on one clock, until the target and its descendants end or you press\n"
         "Ctrl-C. With a command, the exit status is the command's.",
-    .options = {options, recording_options},
+    .options = {options, recording_options, flight_options},
     .examples = "# everything about one run\n"
                 "weft record -- ./server --port 8080\n"
                 "# ten seconds of a running process\n"
                 "weft record -d 10s -p 1234\n"
                 "# network calls only, with the first 64 bytes of each buffer\n"
-                "weft record --only syscalls -s %net --data 64 -o net.weft -- ./client",
+                "weft record --only syscalls -s %net --data 64 -o net.weft -- ./client\n"
+                "# for days, saving only what surrounds a slow checkout\n"
+                "weft record --ring 64M --trigger 'shop:checkout if dur > 50ms' -p 1234",
     .runs_command = true,
     .run = run,
 };

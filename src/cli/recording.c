@@ -124,7 +124,7 @@ static struct error *apply(struct settings *settings, int id, const char *argume
     case 'e':
         return append(&settings->tracepoints, argument);
     case OPTION_PROBE:
-        return append(&settings->probes, argument);
+        return append(&settings->probes, &settings->triggers, argument);
     case OPTION_VMLINUX:
         settings->vmlinux = argument;
         return NULL;

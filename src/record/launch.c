@@ -132,17 +132,19 @@ struct error *launch_release(struct launch *launch)
     return cannot_run(launch, launch->path, code);
 }
 
-bool launch_reap(struct launch *launch)
+bool launch_reap(struct launch *launch, bool every_child)
 {
     int status;
     pid_t pid;
-    while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+    while ((pid = waitpid(every_child ? -1 : launch->pid, &status, WNOHANG)) > 0) {
         if (pid != launch->pid)
             continue;
         launch->has_ended = true;
         launch->status =
             WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNAL_BASE + WTERMSIG(status);
     }
+    /* A program that embeds the recorder may have collected it, and its status with it. */
+    launch->has_ended |= pid < 0;
     return pid == 0;
 }
 

@@ -42,7 +42,7 @@ struct error *launch_fork(struct launch *launch, char *const *command,
 /* Returns when the exec has succeeded or failed. */
 struct error *launch_release(struct launch *launch);
 
-/* Collects every child that has ended. Returns whether any is left. */
-bool launch_reap(struct launch *launch);
+/* Collects the command, or every child, if it has ended. Returns whether any of those is left. */
+bool launch_reap(struct launch *launch, bool every_child);
 
 void launch_deinit(struct launch *launch);

@@ -3,3 +3,5 @@ library_sources += files(
   'rings.c', 'session.c', 'sources.c', 'targets.c',
 )
 library_sources += custom_target(input: 'namespace.bpf.c', kwargs: bpf_skeleton)
+
+subdir('flight')

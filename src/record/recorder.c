@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "record/facts.h"
+#include "record/flight/flight.h"
 #include "record/kernel.h"
 #include "record/launch.h"
 #include "record/output.h"
@@ -29,9 +30,11 @@ struct recorder {
     struct targets targets;
     struct launch launch;
     struct output output;
+    struct flight *flight; /* in place of the output, or NULL */
     struct inheritance inheritance;
     int signals;
     int stop_signal;
+    _Atomic bool must_stop;
     bool has_children;
     bool told_of_descendants;
 
@@ -63,6 +66,7 @@ void recorder_destroy(struct recorder *recorder)
 {
     launch_deinit(&recorder->launch);
     session_deinit(&recorder->session);
+    flight_destroy(recorder->flight);
     output_deinit(&recorder->output);
     targets_deinit(&recorder->targets);
     close_scoped(&recorder->signals);
@@ -73,8 +77,13 @@ void recorder_destroy(struct recorder *recorder)
 static struct error *take_over_process(struct recorder *recorder)
 {
     struct inheritance *before = &recorder->inheritance;
-    /* One descriptor for each binary, and some for each CPU, soon pass the usual 1,024. */
     getrlimit(RLIMIT_NOFILE, &before->descriptors);
+    if (recorder->options.is_embedded) {
+        sigaction(SIGCHLD, NULL, &before->on_child);
+        pthread_sigmask(SIG_BLOCK, NULL, &before->signal_mask);
+        return NULL;
+    }
+    /* One descriptor for each binary, and some for each CPU, soon pass the usual 1,024. */
     setrlimit(RLIMIT_NOFILE,
               &(struct rlimit){before->descriptors.rlim_max, before->descriptors.rlim_max});
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &before->on_child);
@@ -84,6 +93,8 @@ static struct error *take_over_process(struct recorder *recorder)
     sigaddset(&wanted, SIGINT);
     sigaddset(&wanted, SIGTERM);
     sigaddset(&wanted, SIGCHLD);
+    if (recorder->flight)
+        sigaddset(&wanted, SIGUSR1);
     struct sigaction on_hangup;
     if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN)
         sigaddset(&wanted, SIGHUP);
@@ -96,7 +107,7 @@ static struct error *fork_command(struct recorder *recorder)
 {
     struct session *session = &recorder->session;
     /* Without the kernel's reports, adopting orphans is the only way to see descendants end. */
-    if (!session->kernel)
+    if (!session->kernel && !recorder->options.is_embedded)
         prctl(PR_SET_CHILD_SUBREAPER, 1);
     const char *path = recorder->options.path;
     TRY(launch_fork(&recorder->launch, session->settings->command, session->environment.items,
@@ -126,7 +137,8 @@ static struct error *create_writer(struct recorder *recorder)
         .attribute_count = session->attributes.count,
         .namer = session->stacks.namer,
     };
-    return writer_create(&options, &session->writer);
+    return recorder->flight ? flight_create_writer(recorder->flight, session, options)
+                            : writer_create(&options, &session->writer);
 }
 
 static struct error *start(struct recorder *recorder)
@@ -137,7 +149,8 @@ static struct error *start(struct recorder *recorder)
     TRY(targets_find(&recorder->targets, settings));
     if (is_command)
         TRY(launch_find(&recorder->launch, settings->command[0]));
-    if (recorder->options.path)
+    TRY(flight_create(settings, recorder->options.path, &recorder->flight));
+    if (recorder->options.path && !recorder->flight)
         TRY(output_open(&recorder->output, recorder->options.path));
     if (isatty(recorder->output.fd))
         return error_usage("a trace is binary, and would garble this terminal\n"
@@ -160,7 +173,8 @@ static struct error *start(struct recorder *recorder)
     for (size_t i = 0; i < recorder->targets.pids.count; i++)
         session_adopt(session, recorder->targets.pids.items[i], recorder->start);
 
-    struct error *error = output_publish(&recorder->output);
+    struct error *error =
+        recorder->flight ? flight_start(recorder->flight) : output_publish(&recorder->output);
     if (error)
         session_fail(session, error);
     recorder->deadline = settings->duration ? clock_now() + settings->duration : TIME_NEVER;
@@ -187,17 +201,25 @@ static void handle_stop_signal(struct recorder *recorder, const struct signalfd_
     recorder->stop_signal = (int)signal->ssi_signo;
 }
 
+static void reap(struct recorder *recorder)
+{
+    if (recorder->launch.pid)
+        recorder->has_children = launch_reap(&recorder->launch, !recorder->options.is_embedded);
+    if (recorder->launch.has_ended && !recorder->command_end)
+        recorder->command_end = clock_now();
+}
+
 static void read_signals(struct recorder *recorder)
 {
     struct signalfd_siginfo signal;
     while (read(recorder->signals, &signal, sizeof signal) == sizeof signal) {
-        if (signal.ssi_signo != SIGCHLD)
+        if (signal.ssi_signo == SIGCHLD)
+            reap(recorder);
+        else if (signal.ssi_signo != SIGUSR1)
             handle_stop_signal(recorder, &signal);
-        else if (recorder->launch.pid)
-            recorder->has_children = launch_reap(&recorder->launch);
+        else if (recorder->session.writer)
+            flight_request_snapshot(recorder->flight);
     }
-    if (recorder->launch.has_ended && !recorder->command_end)
-        recorder->command_end = clock_now();
 }
 
 static void wait_for_work(struct recorder *recorder, uint64_t pause)
@@ -207,10 +229,13 @@ static void wait_for_work(struct recorder *recorder, uint64_t pause)
         {recorder->output.fd, 0},
         {recorder->session.wakers, POLLIN},
     };
-    struct timespec timeout = timespec_from(pause);
+    bool is_embedded = recorder->options.is_embedded;
+    struct timespec timeout = timespec_from(is_embedded ? MIN(pause, PAUSE_MOST) : pause);
     ppoll(watched, COUNT_OF(watched), &timeout, NULL);
     if (watched[0].revents)
         read_signals(recorder);
+    if (is_embedded && !recorder->launch.has_ended)
+        reap(recorder);
     if (watched[1].revents & (POLLERR | POLLHUP))
         session_fail(&recorder->session, error_system(EPIPE, "cannot write the trace"));
 }
@@ -334,12 +359,14 @@ static void record_until_the_end(struct recorder *recorder)
         unsigned pressure = drain(recorder, now, now - WRITE_ALLOWANCE);
         if (now >= recorder->next_flush)
             flush(recorder, now);
+        if (recorder->flight)
+            flight_poll(recorder->flight, now);
         if (now >= recorder->next_survey && !recorder->vanished.count)
             survey_processes(recorder, now);
         struct error *error = writer_check(session->writer);
         if (error)
             session_fail(session, error);
-        if (now >= recorder->deadline || targets_have_ended(recorder, now))
+        if (now >= recorder->deadline || recorder->must_stop || targets_have_ended(recorder, now))
             return;
         uint64_t pause = choose_pause(recorder, pressure);
         if (session->latest < recorder->command_end)
@@ -368,7 +395,8 @@ static struct error *finish(struct recorder *recorder)
     SESSION_CALL_SOURCES(session, stop);
     catch_up(recorder);
     SESSION_CALL_SOURCES(session, finish, session->latest);
-    struct error *error = writer_finish(session->writer, session->latest);
+    struct error *error = recorder->flight ? flight_finish(recorder->flight, session->latest)
+                                           : writer_finish(session->writer, session->latest);
     if (error)
         session_fail(session, error);
     update_progress(recorder, session->latest);
@@ -382,6 +410,17 @@ struct error *recorder_run(struct recorder *recorder)
     output_deinit(&recorder->output);
     session_deinit(&recorder->session);
     return error;
+}
+
+void recorder_stop(struct recorder *recorder)
+{
+    recorder->must_stop = true;
+}
+
+const char *recorder_last_file(const struct recorder *recorder, uint64_t *size)
+{
+    *size = recorder->progress.bytes;
+    return recorder->flight ? flight_last_file(recorder->flight, size) : recorder->options.path;
 }
 
 struct recorder_progress recorder_progress(const struct recorder *recorder)

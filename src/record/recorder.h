@@ -1,6 +1,6 @@
 /*
- * A recording from start to end. It takes over this process's SIGINT, SIGTERM, SIGHUP and SIGCHLD,
- * so create it before any other thread.
+ * A recording from start to end. Unless it is embedded, it takes over this process's SIGINT,
+ * SIGTERM, SIGHUP and SIGCHLD (and SIGUSR1 for a ring), so create it before any other thread.
  */
 #pragma once
 
@@ -28,7 +28,8 @@ struct recorder_options {
     struct recorder_listener listener;
     const char *path; /* "-" is standard output; if NULL, the recorder takes `fd` */
     int fd;
-    bool is_live; /* someone is watching, so events are sent on without delay */
+    bool is_live;     /* someone is watching, so events are sent on without delay */
+    bool is_embedded; /* leave the process's signals, limits and other children alone */
 };
 
 /* NULL when there is no memory. */
@@ -44,6 +45,13 @@ struct error *recorder_start(struct recorder *recorder);
  * closed. Then leaves the kernel and closes the trace, whatever the result. Any thread may call it.
  */
 struct error *recorder_run(struct recorder *recorder);
+
+/* Makes recorder_run return soon, with a whole trace. Safe in any thread and in a signal handler.
+ */
+void recorder_stop(struct recorder *recorder);
+
+/* The file that was written last, which with --rotate is not the one named. */
+const char *recorder_last_file(const struct recorder *recorder, uint64_t *size);
 
 struct recorder_progress recorder_progress(const struct recorder *recorder);
 

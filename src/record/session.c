@@ -79,6 +79,8 @@ void session_emit(struct session *session, const struct event *event)
 {
     session->events++;
     add_event(session, event);
+    if (UNLIKELY(session->observer.see))
+        session->observer.see(session->observer.context, event);
 }
 
 static void emit_lost(struct session *session, struct event event, uint64_t count,

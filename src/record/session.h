@@ -20,8 +20,15 @@ struct stack_request {
     bool matched;
 };
 
+/* Sees every event, just after it is added to the trace. */
+struct event_observer {
+    void (*see)(void *context, const struct event *event); /* or NULL */
+    void *context;
+};
+
 struct session {
     struct writer *writer;
+    struct event_observer observer;
     uint64_t latest; /* no event may be added before this time */
     uint64_t events;
     uint64_t lost;

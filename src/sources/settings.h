@@ -46,4 +46,11 @@ struct settings {
     struct text_list probes;      /* --probe */
     const char *vmlinux;          /* --vmlinux */
     const char *user;             /* --user */
+
+    uint64_t ring_size;        /* --ring */
+    struct text_list triggers; /* --trigger */
+    uint64_t after_trigger;    /* --after-trigger */
+    uint64_t max_snapshots;    /* --max-snapshots */
+    uint64_t rotate_size;      /* --rotate */
+    uint64_t keep;             /* --keep */
 };

@@ -45,6 +45,8 @@ struct source_class {
     void (*process_changed)(void *state, const struct process_change *change);
     /* Kernel records, of any source, are missing from some time between `from` and `until`. */
     void (*records_lost)(void *state, uint64_t from, uint64_t until);
+    /* What came before may not be kept. Emit again, at `ts`, what a reader needs of it. */
+    void (*restate)(void *state, uint64_t ts);
     /* The end has come. Kernel records are delivered up to the moment when this returns. */
     void (*stopping)(void *state);
     /* Produce nothing new, and be quick. What the source's own streams hold is still drained. */

@@ -10,6 +10,7 @@
 
 enum {
     HEADER_COPIES = 2,
+    CHUNK_OVERHEAD_MAX = 128, /* its header, and the small sections */
     ATTRIBUTES_SIZE_MAX = 8 << 20,
     /* A reader finds the types of a smaller trace quickly enough by going through it. */
     WORTH_LISTING_TYPES = 1 << 20,
@@ -70,7 +71,6 @@ struct error *sink_init(struct sink *sink, const struct writer_options *options)
     sink->name = strdup(options->name ? options->name : "the trace");
     sink->start = options->start;
     sink->trace_id = choose_trace_id();
-    sink->namer = options->namer;
     put_attributes(&sink->packer.raw, options->attributes, options->attribute_count);
     bool too_large = sink->packer.raw.size > ATTRIBUTES_SIZE_MAX;
     packer_finish(&sink->packer, SECTION_ATTRIBUTES, &sink->attributes);
@@ -95,15 +95,19 @@ void sink_deinit(struct sink *sink)
     index_deinit(&sink->index);
 }
 
-struct error *sink_events(struct sink *sink, uint64_t first, const void *sections, size_t size,
-                          struct stack_table *stacks)
+struct error *sink_events(struct sink *sink, uint64_t first, const void *sections, size_t size)
 {
     if (!index_add(&sink->index, (struct index_entry){first, sink->size, sink->sequence}))
         return error_no_memory();
     begin_chunk(sink);
     buffer_append(&sink->chunk, sections, size);
-    stack_table_pack(stacks, sink->namer, &sink->packer, &sink->chunk);
     return write_chunk(sink, CHUNK_EVENTS);
+}
+
+uint64_t sink_size_after(const struct sink *sink, size_t size)
+{
+    uint64_t index = (sink->index.entries.count + 1) * sizeof(struct index_entry);
+    return sink->size + size + sink->attributes.size + index + 3 * CHUNK_OVERHEAD_MAX;
 }
 
 struct error *sink_finish(struct sink *sink, uint64_t end, const struct interner *types)

@@ -7,6 +7,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 
 #include "base/clock.h"
 #include "store/batch.h"
@@ -21,7 +22,8 @@ enum {
 struct parcel {
     struct parcel *next;
     size_t footprint;
-    uint64_t first;
+    struct span span;
+    struct writer_task *task; /* to run after it, or NULL */
     struct stack_table stacks;
     size_t size;
     uint8_t sections[];
@@ -46,6 +48,7 @@ struct writer {
     struct stage writing;
     uint64_t filled;
     uint64_t packed;
+    struct writer_task *tasks[BATCH_COUNT];
     struct parcel *queue;
     struct parcel **queue_end;
     size_t queue_size;
@@ -57,7 +60,14 @@ struct writer {
     struct buffer sections;
     struct interner types;
 
-    struct sink sink; /* the writing thread's, while that runs */
+    /* The writing thread's, while that runs. */
+    struct frame_namer namer;
+    struct packer stack_packer;
+    struct buffer payload;
+    struct chunk_keeper *keeper;
+    struct sink sink;
+    _Atomic uint64_t size; /* any thread may read it */
+
     struct batch batches[BATCH_COUNT];
 };
 
@@ -82,17 +92,19 @@ static struct parcel *pack(struct writer *writer, struct batch *batch)
     }
     struct buffer *sections = &writer->sections;
     sections->size = 0;
-    batch_pack(batch, &writer->packer, sections);
+    if (batch->span.count)
+        batch_pack(batch, &writer->packer, sections);
     struct parcel *parcel = sections->failed ? NULL : malloc(sizeof *parcel + sections->size);
     if (!parcel)
         return NULL;
     *parcel = (struct parcel){
         .footprint = sizeof *parcel + sections->size + stack_table_footprint(&batch->stacks),
-        .first = batch->span.first,
+        .span = batch->span,
         .stacks = batch->stacks,
         .size = sections->size,
     };
-    memcpy(parcel->sections, sections->data, sections->size);
+    if (sections->size)
+        memcpy(parcel->sections, sections->data, sections->size);
     batch->stacks = (struct stack_table){0};
     return parcel;
 }
@@ -124,12 +136,31 @@ static void *run_packing(void *argument)
             fail(writer, error_no_memory());
         batch_reset(batch);
         pthread_mutex_lock(&writer->lock);
-        writer->packed++;
+        struct writer_task *task = TAKE(writer->tasks[writer->packed++ % BATCH_COUNT]);
         pthread_cond_signal(&writer->packing.has_room);
-        if (parcel)
+        if (parcel) {
+            parcel->task = task;
             enqueue(writer, parcel);
+        }
     }
     pthread_mutex_unlock(&writer->lock);
+    return NULL;
+}
+
+static struct error *deliver(struct writer *writer, struct parcel *parcel)
+{
+    struct buffer *payload = &writer->payload;
+    payload->size = 0;
+    buffer_append(payload, parcel->sections, parcel->size);
+    stack_table_pack(&parcel->stacks, writer->namer, &writer->stack_packer, payload);
+    if (payload->failed)
+        return error_no_memory();
+    if (writer->keeper) {
+        writer->size += payload->size;
+        return writer->keeper->add(writer->keeper, &parcel->span, payload->data, payload->size);
+    }
+    TRY(sink_events(&writer->sink, parcel->span.first, payload->data, payload->size));
+    writer->size = writer->sink.size;
     return NULL;
 }
 
@@ -147,9 +178,10 @@ static void *run_writing(void *argument)
         if (!writer->queue)
             writer->queue_end = &writer->queue;
         pthread_mutex_unlock(&writer->lock);
-        if (!writer->error)
-            fail(writer, sink_events(&writer->sink, parcel->first, parcel->sections, parcel->size,
-                                     &parcel->stacks));
+        if (!writer->error && parcel->span.count)
+            fail(writer, deliver(writer, parcel));
+        if (parcel->task)
+            parcel->task->run(parcel->task);
         size_t footprint = parcel->footprint;
         stack_table_deinit(&parcel->stacks);
         free(parcel);
@@ -174,7 +206,7 @@ static struct error *stage_start(struct writer *writer, struct stage *stage, voi
     int code = pthread_create(&stage->thread, NULL, run, writer);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (code)
-        return error_system(code, "cannot start a thread to write %s", writer->sink.name);
+        return error_system(code, "cannot start a thread to write the trace");
     stage->running = true;
     pthread_setname_np(stage->thread, name);
     return NULL;
@@ -202,7 +234,11 @@ struct error *writer_create(const struct writer_options *options, struct writer 
     writer->packing = writer->writing =
         (struct stage){.has_work = PTHREAD_COND_INITIALIZER, .has_room = PTHREAD_COND_INITIALIZER};
     writer->queue_end = &writer->queue;
-    TRY(sink_init(&writer->sink, options));
+    writer->namer = options->namer;
+    writer->keeper = options->keeper;
+    if (!writer->keeper)
+        TRY(sink_init(&writer->sink, options));
+    writer->size = writer->sink.size;
     TRY(stage_start(writer, &writer->writing, run_writing, "weft-write"));
     TRY(stage_start(writer, &writer->packing, run_packing, "weft-pack"));
     writer->filling = &writer->batches[0];
@@ -210,23 +246,36 @@ struct error *writer_create(const struct writer_options *options, struct writer 
     return NULL;
 }
 
-void writer_flush(struct writer *writer, uint64_t watermark)
+static void submit(struct writer *writer, uint64_t watermark, struct writer_task *task)
 {
     struct batch *batch = writer->filling;
     if (batch)
         fail(writer, TAKE(batch->error));
     if (writer->error)
         writer->filling = NULL;
-    if (!writer->filling || !batch->span.count)
+    if (!writer->filling || (!batch->span.count && !task))
         return;
     batch->span.watermark = watermark == TIME_NEVER ? writer->last : MAX(watermark, writer->last);
     pthread_mutex_lock(&writer->lock);
-    writer->filled++;
+    writer->tasks[writer->filled++ % BATCH_COUNT] = task;
     pthread_cond_signal(&writer->packing.has_work);
     while (writer->filled - writer->packed == BATCH_COUNT)
         pthread_cond_wait(&writer->packing.has_room, &writer->lock);
     writer->filling = &writer->batches[writer->filled % BATCH_COUNT];
     pthread_mutex_unlock(&writer->lock);
+}
+
+void writer_flush(struct writer *writer, uint64_t watermark)
+{
+    submit(writer, watermark, NULL);
+}
+
+void writer_post(struct writer *writer, uint64_t watermark, struct writer_task *task)
+{
+    if (writer->writing.running)
+        submit(writer, watermark, task);
+    else
+        task->run(task);
 }
 
 void writer_add(struct writer *writer, const struct event *event)
@@ -249,7 +298,7 @@ struct error *writer_check(struct writer *writer)
 
 uint64_t writer_size(const struct writer *writer)
 {
-    return writer->sink.size;
+    return writer->size;
 }
 
 static void drain(struct writer *writer)
@@ -263,9 +312,11 @@ static void drain(struct writer *writer)
 struct error *writer_finish(struct writer *writer, uint64_t end)
 {
     drain(writer);
-    if (!writer->error)
-        fail(writer, sink_finish(&writer->sink, MAX(end, writer->last),
-                                 lists_all_types(writer) ? &writer->types : NULL));
+    if (writer->error || writer->keeper)
+        return writer_check(writer);
+    fail(writer, sink_finish(&writer->sink, MAX(end, writer->last),
+                             lists_all_types(writer) ? &writer->types : NULL));
+    writer->size = writer->sink.size;
     return writer_check(writer);
 }
 
@@ -277,7 +328,9 @@ void writer_destroy(struct writer *writer)
     for (size_t i = 0; i < BATCH_COUNT; i++)
         batch_deinit(&writer->batches[i]);
     packer_deinit(&writer->packer);
+    packer_deinit(&writer->stack_packer);
     buffer_deinit(&writer->sections);
+    buffer_deinit(&writer->payload);
     interner_deinit(&writer->types);
     sink_deinit(&writer->sink);
     error_destroy(writer->error);

@@ -9,6 +9,18 @@
 #include "model/event.h"
 
 struct writer;
+struct span;
+
+/* Takes the chunks of events in place of a descriptor, on one of the writer's threads. */
+struct chunk_keeper {
+    /* The sections are for sink_events. */
+    struct error *(*add)(struct chunk_keeper *keeper, const struct span *span, const void *sections,
+                         size_t size);
+};
+
+struct writer_task {
+    void (*run)(struct writer_task *task);
+};
 
 struct writer_options {
     int fd;           /* a file or a pipe; the caller closes it */
@@ -18,6 +30,7 @@ struct writer_options {
     size_t attribute_count;
     /* If set, frames are added without names, and this is called on one of the writer's threads. */
     struct frame_namer namer;
+    struct chunk_keeper *keeper; /* if set, nothing is written to `fd` */
 };
 
 /* Writes the header before it returns. */
@@ -32,6 +45,12 @@ void writer_add(struct writer *writer, const struct event *event);
 
 /* Sends what was added on its way, with the promise that no later event is before `watermark`. */
 void writer_flush(struct writer *writer, uint64_t watermark);
+
+/*
+ * Flushes, and runs the task on the keeper's thread once that has all that was added. After
+ * writer_finish it runs at once, and after a failure it may never run.
+ */
+void writer_post(struct writer *writer, uint64_t watermark, struct writer_task *task);
 
 /* A copy of the first failure, if any. Cheap, and does not wait. */
 struct error *writer_check(struct writer *writer);

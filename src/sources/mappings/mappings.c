@@ -115,11 +115,18 @@ static void records_lost(void *state, uint64_t from, uint64_t until)
         processes_rescan_all(&mappings->processes, from);
 }
 
+static void restate(void *state, uint64_t ts)
+{
+    struct mappings *mappings = state;
+    processes_dump_all(&mappings->processes, ts);
+}
+
 const struct source_class mappings_source = {
     .name = "mappings",
     .always = true,
     .create = create,
     .process_changed = process_changed,
     .records_lost = records_lost,
+    .restate = restate,
     .destroy = destroy,
 };

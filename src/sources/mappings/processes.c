@@ -116,6 +116,17 @@ void processes_rescan(struct processes *processes, struct process *process, uint
         process->trusted_from = process->scanned_at;
 }
 
+void processes_dump_all(struct processes *processes, uint64_t ts)
+{
+    MAP_FOR_EACH (entry, &processes->by_pid) {
+        const struct process *process = entry->value;
+        if (process->exited_at)
+            continue;
+        struct occasion occasion = occasion_of(processes, process->pid, ts);
+        dump(&occasion, process);
+    }
+}
+
 void processes_rescan_all(struct processes *processes, uint64_t ts)
 {
     MAP_FOR_EACH (entry, &processes->by_pid) {

@@ -33,6 +33,9 @@ void processes_on_change(struct processes *processes, const struct process_chang
 void processes_rescan(struct processes *processes, struct process *process, uint64_t ts);
 void processes_rescan_all(struct processes *processes, uint64_t ts);
 
+/* Emits the state dump of every live process. */
+void processes_dump_all(struct processes *processes, uint64_t ts);
+
 /* One that is not known yet is read from /proc. NULL when there is no memory. */
 struct process *processes_get(struct processes *processes, int32_t pid, uint64_t ts);
 

@@ -1,0 +1,1 @@
+library_sources += files('flight.c', 'history.c', 'parts.c', 'rotation.c', 'triggers.c')
