@@ -7,6 +7,7 @@
 #include "sources/common/task_state.h"
 #include "sources/source.h"
 #include "sources/waits/open_waits.h"
+#include "sources/waits/records.h"
 
 #include "sources/waits/waits.bpf.skel.h"
 
