@@ -124,7 +124,7 @@ static struct error *apply(struct settings *settings, int id, const char *argume
     case 'e':
         return append(&settings->tracepoints, argument);
     case OPTION_PROBE:
-        return append(&settings->probes, &settings->triggers, argument);
+        return append(&settings->probes, argument);
     case OPTION_VMLINUX:
         settings->vmlinux = argument;
         return NULL;
@@ -162,9 +162,9 @@ struct error *recording_finish_options(struct settings *settings, int argc, char
 void recording_free_settings(struct settings *settings)
 {
     const struct text_list *lists[] = {
-        &settings->pids,     &settings->only,        &settings->without,
-        &settings->syscalls, &settings->stacks,      &settings->counters,
-        &settings->app,      &settings->tracepoints, &settings->probes,
+        &settings->pids,   &settings->only,     &settings->without, &settings->syscalls,
+        &settings->stacks, &settings->counters, &settings->app,     &settings->tracepoints,
+        &settings->probes, &settings->triggers,
     };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         free(lists[i]->items);
