@@ -136,7 +136,7 @@ static void *run_packing(void *argument)
             fail(writer, error_no_memory());
         batch_reset(batch);
         pthread_mutex_lock(&writer->lock);
-        struct writer_task *task = TAKE(writer->tasks[writer->packed++ % BATCH_COUNT]);
+        struct writer_task *task = writer->tasks[writer->packed++ % BATCH_COUNT];
         pthread_cond_signal(&writer->packing.has_room);
         if (parcel) {
             parcel->task = task;
