@@ -34,7 +34,7 @@ jump_label label_create(struct assembler *code)
 {
     if (is_storing(code) && !ARRAY_PUSH(&code->labels, UNPLACED))
         code->failed = true;
-    return code->labels.count ? (jump_label)code->labels.count - 1 : 0;
+    return code->label_count++;
 }
 
 void label_place(struct assembler *code, jump_label label)

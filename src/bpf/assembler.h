@@ -52,6 +52,7 @@ struct assembler {
     bool is_sizing; /* only count: `size` is then the most that the same calls would emit */
     bool failed;
     size_t size;
+    jump_label label_count;
     ARRAY(struct bpf_insn) instructions;
     ARRAY(uint32_t) labels;
     ARRAY(struct annotation) notes;
@@ -70,7 +71,8 @@ void label_place(struct assembler *code, jump_label label);
 /* A comment for the listing, above the next instruction. */
 void emit_note(struct assembler *code, const char *format, ...) PRINTF_LIKE(2);
 
-/* All on 64 bits. `operation` is BPF_ADD, BPF_AND, BPF_LSH and so on; BPF_NEG ignores its operand. */
+/* All on 64 bits. `operation` is BPF_ADD, BPF_AND, BPF_LSH and so on; BPF_NEG ignores its operand.
+ */
 void emit_set(struct assembler *code, int target, uint64_t value);
 void emit_move(struct assembler *code, int target, int source);
 void emit_compute(struct assembler *code, int operation, int target, int32_t operand);

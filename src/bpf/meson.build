@@ -1,1 +1,3 @@
-library_sources += files('assembler.c', 'disassembler.c', 'linker.c')
+library_sources += files(
+  'assembler.c', 'disassembler.c', 'filter.c', 'filter_numbers.c', 'filter_texts.c', 'linker.c',
+)

@@ -196,7 +196,7 @@ static bool is_null(const struct scalar *scalar)
     return scalar->kind == SCALAR_NULL || (scalar->kind == SCALAR_INTEGER && !scalar->integer);
 }
 
-static enum order compare(const struct scalar *left, const struct scalar *right)
+enum order filter_compare(const struct scalar *left, const struct scalar *right)
 {
     if (left->kind == SCALAR_INTEGER && right->kind == SCALAR_INTEGER)
         return ORDER_OF(left->integer, right->integer);
@@ -227,11 +227,9 @@ static bool is_true(struct evaluation *state, uint32_t index)
     const struct label *label =
         node->kind == NODE_BIT_AND ? state->bindings[node->right].label : NULL;
     struct scalar value = evaluate(state, label ? node->left : index);
-    /* A label may name zero in a group of bits, as O_RDONLY does, or several bits at once. */
-    if (label) {
-        uint64_t mask = label->mask ? label->mask : label->value ? label->value : UINT64_MAX;
-        return value.kind == SCALAR_INTEGER && (value.integer & mask) == label->value;
-    }
+    if (label)
+        return value.kind == SCALAR_INTEGER &&
+               (value.integer & filter_label_mask(label)) == label->value;
     switch (value.kind) {
     case SCALAR_INTEGER:
         return value.integer != 0;
@@ -252,7 +250,7 @@ static bool passes(struct evaluation *state, const struct node *test)
     struct scalar right = evaluate(state, test->right);
     if (test->kind == NODE_GLOB)
         return match_glob(state->bindings[test->left].field, left, &right) & test->accepted;
-    return compare(&left, &right) & test->accepted;
+    return filter_compare(&left, &right) & test->accepted;
 }
 
 static bool holds(struct evaluation *state, uint32_t index)
@@ -270,6 +268,25 @@ static bool holds(struct evaluation *state, uint32_t index)
             return true;
     } while (next_choice(state));
     return false;
+}
+
+struct scalar filter_evaluate(const struct node *nodes, const struct binding *bindings,
+                              const struct event_type *type, uint32_t index)
+{
+    struct evaluation state = {nodes, bindings, &(struct event){.type = type}};
+    return nodes[index].kind >= NODE_TRUTH ? integer(holds(&state, index))
+                                           : evaluate(&state, index);
+}
+
+const char *filter_next_name(const struct filter *filter, size_t *position)
+{
+    while (*position < filter->nodes.count) {
+        const struct node *node = &filter->nodes.items[(*position)++];
+        if (node->kind == NODE_NAME &&
+            field_index(filter_header, FILTER_HEADER_COUNT, node->constant.text) < 0)
+            return node->constant.text;
+    }
+    return NULL;
 }
 
 bool filter_matches(struct filter *filter, const struct event *event)

@@ -11,6 +11,9 @@ struct error *filter_create(const char *text, struct filter **filter);
 void filter_destroy(struct filter *filter);
 DEFINE_CLEANUP(struct filter, filter_destroy)
 
+/* The names in it, but for those of the header, and then NULL. `*position` starts as 0. */
+const char *filter_next_name(const struct filter *filter, size_t *position);
+
 /* Allocates only when it first meets a type. A comparison with a field that is not there fails. */
 bool filter_matches(struct filter *filter, const struct event *event);
 

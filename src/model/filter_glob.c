@@ -21,8 +21,7 @@ static bool set_holds(const uint8_t *next, const uint8_t *close, uint8_t byte)
     return inverted;
 }
 
-/* The rest of the pattern if its first element, which is no star, matches the byte; else NULL. */
-static const uint8_t *match_one(const uint8_t *pattern, const uint8_t *end, uint8_t byte)
+const uint8_t *filter_glob_element(const uint8_t *pattern, const uint8_t *end, uint8_t byte)
 {
     const uint8_t *close = *pattern == '[' ? set_end(pattern, end) : NULL;
     if (close)
@@ -46,8 +45,9 @@ bool filter_glob(const struct scalar *pattern, const struct scalar *text)
             star_reach = at;
             continue;
         }
-        next = next < end && at < text->length ? match_one(next, end, (uint8_t)text->text[at++])
-                                               : NULL;
+        next = next < end && at < text->length
+                   ? filter_glob_element(next, end, (uint8_t)text->text[at++])
+                   : NULL;
         if (next)
             continue;
         if (!after_star || star_reach == text->length)

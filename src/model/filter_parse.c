@@ -179,6 +179,7 @@ static struct error *parse_number(struct parser *parser)
 static struct error *parse_name(struct parser *parser)
 {
     const char *start = parser->next;
+    parser->next += strspn(start, "*%");
     for (;;) {
         if (*parser->next == '[') {
             const char *index = parser->next + 1;
@@ -230,7 +231,8 @@ static struct error *parse_operand(struct parser *parser)
         return parse_quoted(parser);
     if (isdigit((unsigned char)start[*start == '.']))
         return parse_number(parser);
-    if (is_word_character(*start))
+    /* A probe's field may be named *pointer or %register. */
+    if (is_word_character(start[strspn(start, "*%")]))
         return parse_name(parser);
     return syntax_error(parser, start, "expected a field, a number or a quoted string");
 }

@@ -114,3 +114,18 @@ void filter_bind(const struct filter *filter, const struct event_type *type,
 
 /* `*`, `?`, `[a-z]`, `[!a-z]` and `\`, over bytes. Unlike fnmatch it needs no terminators. */
 bool filter_glob(const struct scalar *pattern, const struct scalar *text);
+
+/* The rest of the pattern if its first element, which is no star, matches the byte; else NULL. */
+const uint8_t *filter_glob_element(const uint8_t *pattern, const uint8_t *end, uint8_t byte);
+
+enum order filter_compare(const struct scalar *left, const struct scalar *right);
+
+/* Of a node that reads nothing from an event but its name. A condition gives 0 or 1. */
+struct scalar filter_evaluate(const struct node *nodes, const struct binding *bindings,
+                              const struct event_type *type, uint32_t index);
+
+/* A label may name zero in a group of bits, as O_RDONLY does, or several bits at once. */
+static inline uint64_t filter_label_mask(const struct label *label)
+{
+    return label->mask ? label->mask : label->value ? label->value : UINT64_MAX;
+}

@@ -95,9 +95,9 @@ static struct error *describe_refusal(int code)
 {
     struct error *error =
         code == E2BIG    ? error_failed("its program is too complex for this kernel to check\n"
-                                        "ask for fewer values, or use a simpler filter")
+                                           "ask for fewer values, or use a simpler filter")
         : code == EPERM  ? error_failed("this kernel does not permit its program\nkernel lockdown, "
-                                        "a security module or a seccomp profile may forbid it")
+                                         "a security module or a seccomp profile may forbid it")
         : code == ENOMEM ? error_failed("the kernel has no memory for its program")
                          : error_failed("this kernel does not accept the program made for it\n"
                                         "that is a fault in weft: please report it, with the file "
