@@ -118,7 +118,17 @@ static struct error *open_traces(struct origin *origin, struct input **input)
 {
     if (origin->traces.count == 1)
         return open_trace(origin, origin->traces.items, input);
-    return error_usage("one trace at a time: '%s' is one too many", origin->traces.items[1].path);
+    if (origin->traces.count > HOSTS_MAX)
+        return error_usage("%zu traces are too many to merge; the limit is %d",
+                           origin->traces.count, HOSTS_MAX);
+    struct input *inputs[HOSTS_MAX];
+    for (size_t i = 0; i < origin->traces.count; i++) {
+        struct error *error = open_trace(origin, &origin->traces.items[i], &inputs[i]);
+        while (error && i)
+            input_destroy(inputs[--i]);
+        TRY(error);
+    }
+    return input_merge(inputs, origin->traces.count, input);
 }
 
 struct error *origin_open(struct origin *origin, struct input **input)

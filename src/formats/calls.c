@@ -33,7 +33,7 @@ struct call_type call_type_describe(const struct event_type *type)
 struct call *calls_enter(struct calls *calls, const struct call_type *type,
                          const struct event *event)
 {
-    uint32_t tid = (uint32_t)event->task->tid;
+    uint64_t tid = calls_key(event, event->task->tid);
     struct call *call = map_get(&calls->threads, tid);
     if (UNLIKELY(!call) && !(call = map_get_or_allocate(&calls->threads, tid, sizeof *call)))
         return NULL;
@@ -46,7 +46,7 @@ struct call *calls_enter(struct calls *calls, const struct call_type *type,
 struct call *calls_exit(struct calls *calls, const struct call_type *type,
                         const struct event *event)
 {
-    struct call *call = map_get(&calls->threads, (uint32_t)event->task->tid);
+    struct call *call = map_get(&calls->threads, calls_key(event, event->task->tid));
     if (!call || !call->is_open)
         return NULL;
     call->is_open = false;
@@ -61,7 +61,7 @@ static void call_destroy(struct call *call)
 }
 
 /* A thread that calls exec takes over its leader's id, and returns under that. */
-static bool move_thread(struct calls *calls, uint32_t from, uint32_t to)
+static bool move_thread(struct calls *calls, uint64_t from, uint64_t to)
 {
     struct call *call = map_remove(&calls->threads, from);
     call_destroy(map_remove(&calls->threads, to));
@@ -76,15 +76,16 @@ bool calls_observe(struct calls *calls, const struct call_type *type, const stru
     bool has_number = type->field >= 0 && value_exists(&event->values[type->field]);
     uint64_t number = has_number ? event->values[type->field].u : 0;
     if (type->role == CALL_LOSS && event->task) { /* only that thread's events are missing */
-        call_destroy(map_remove(&calls->threads, (uint32_t)event->task->tid));
+        call_destroy(map_remove(&calls->threads, calls_key(event, event->task->tid)));
     } else if (type->role == CALL_LOSS) {
         calls_forget(calls);
         calls->trusted_from = MAX(calls->trusted_from, event->ts + number);
     } else if (type->role == CALL_THREAD_EXEC) {
         if (has_number && event->task)
-            return move_thread(calls, (uint32_t)number, (uint32_t)event->task->tid);
+            return move_thread(calls, calls_key(event, (int64_t)number),
+                               calls_key(event, event->task->tid));
     } else if (has_number) {
-        call_destroy(map_remove(&calls->threads, (uint32_t)number));
+        call_destroy(map_remove(&calls->threads, calls_key(event, (int64_t)number)));
     }
     return true;
 }
@@ -94,10 +95,10 @@ bool calls_may_end(const struct calls *calls, const struct call_type *type,
 {
     if (type->role == CALL_LOSS || type->field < 0)
         return type->role == CALL_LOSS;
-    uint32_t tid = (uint32_t)event->values[type->field].u;
+    uint64_t tid = calls_key(event, event->values[type->field].i);
     if (type->role != CALL_THREAD_EXEC)
         return call == map_get(&calls->threads, tid);
-    return event->task && tid != (uint32_t)event->task->tid;
+    return event->task && tid != calls_key(event, event->task->tid);
 }
 
 void calls_forget(struct calls *calls)

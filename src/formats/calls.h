@@ -45,6 +45,12 @@ struct calls {
     uint64_t trusted_from; /* entries before this time may have lost their exits */
 };
 
+/* A thread's key in `threads`. Merged traces may use the same ids. */
+static inline uint64_t calls_key(const struct event *event, int64_t tid)
+{
+    return (uint32_t)tid | (UNLIKELY(event->host) ? (uint64_t)event->host->index << 32 : 0);
+}
+
 /* Both need an event that has a task. A call lasts until the next use of `calls`. */
 struct call *calls_enter(struct calls *calls, const struct call_type *type,
                          const struct event *event); /* NULL without memory */

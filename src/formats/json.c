@@ -39,9 +39,16 @@ static void write_key(struct buffer *out, const char *name)
     PUT_LITERAL(out, ": ");
 }
 
+static void write_id(struct buffer *out, const char *key, int32_t id)
+{
+    buffer_printf(out, id < 0 ? ", \"%s\": null" : ", \"%s\": %d", key, id);
+}
+
 static void write_task(struct buffer *out, const struct task *task)
 {
-    buffer_printf(out, ", \"pid\": %d, \"tid\": %d, \"comm\": ", task->pid, task->tid);
+    write_id(out, "pid", task->pid);
+    write_id(out, "tid", task->tid);
+    PUT_LITERAL(out, ", \"comm\": ");
     escape_json_text(out, task->comm[0] ? task->comm : NULL);
 }
 
@@ -297,6 +304,10 @@ void json_lines_add(struct json_lines *lines, struct buffer *out, const struct e
     }
     PUT_LITERAL(out, "{\"ts\": ");
     put_unsigned(out, event->ts);
+    if (UNLIKELY(event->host)) {
+        PUT_LITERAL(out, ", \"host\": ");
+        escape_json_text(out, event->host->name);
+    }
     PUT_LITERAL(out, ", \"cpu\": ");
     if (event->cpu >= 0)
         put_unsigned(out, (uint64_t)event->cpu);

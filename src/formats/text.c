@@ -1,11 +1,13 @@
 #include "formats/text.h"
 
+#include "formats/escape.h"
 #include "formats/text_types.h"
 #include "formats/text_values.h"
 #include "model/call_errors.h"
 
 enum {
     TASK_COLUMN_WIDTH = 18,
+    HOST_COLUMN_WIDTH = 12,
 };
 
 /*
@@ -59,11 +61,25 @@ static inline void put_colour(const struct text_lines *lines, struct buffer *out
         buffer_append_text(out, code);
 }
 
+static void pad_task(struct buffer *out, size_t start, const struct host *host)
+{
+    int width = TASK_COLUMN_WIDTH + (host ? HOST_COLUMN_WIDTH : 0);
+    buffer_printf(out, "%*s", MAX(width - (int)(out->size - start), 0) + 1, "");
+}
+
 static void write_task(struct buffer *out, const struct task *task)
 {
     size_t start = out->size;
     text_put_task(out, task);
-    buffer_printf(out, "%*s", MAX(TASK_COLUMN_WIDTH - (int)(out->size - start), 0) + 1, "");
+    pad_task(out, start, task->host);
+}
+
+static void write_machine(struct buffer *out, const struct host *host)
+{
+    size_t start = out->size;
+    escape_terminal_text(out, host->name);
+    PUT_LITERAL(out, ":-");
+    pad_task(out, start, host);
 }
 
 static void put_line_start(struct text_lines *lines, struct buffer *out, const struct event *event)
@@ -88,6 +104,8 @@ static void put_line_start(struct text_lines *lines, struct buffer *out, const s
     put_colour(lines, out, lines->palette->plain);
     if (event->task)
         put_task(out, &lines->tasks, event->task, write_task);
+    else if (event->host)
+        write_machine(out, event->host);
     else
         PUT_LITERAL(out, "-                  ");
 }
@@ -207,7 +225,8 @@ void text_lines_release(struct text_lines *lines, struct buffer *out)
 
 static inline bool is_held(const struct text_lines *lines, const struct event *event)
 {
-    return lines->held && lines->held == map_get(&lines->calls.threads, (uint32_t)event->task->tid);
+    return lines->held &&
+           lines->held == map_get(&lines->calls.threads, calls_key(event, event->task->tid));
 }
 
 static void add_entry(struct text_lines *lines, struct buffer *out, const struct text_type *type,

@@ -149,11 +149,17 @@ void text_put_value(struct buffer *out, const struct event *event, const struct 
 
 void text_put_task(struct buffer *out, const struct task *task)
 {
+    int32_t pid = host_local_id(task->host, task->pid);
+    int32_t tid = host_local_id(task->host, task->tid);
+    if (task->host) {
+        escape_terminal_text(out, task->host->name);
+        put_char(out, ':');
+    }
     escape_terminal_text(out, task->comm[0] ? task->comm : "?");
-    if (task->pid != task->tid && task->pid >= 0)
-        buffer_printf(out, " %d/%d", task->pid, task->tid);
-    else
-        buffer_printf(out, " %d", task->tid);
+    if (pid != tid && pid >= 0 && tid >= 0)
+        buffer_printf(out, " %d/%d", pid, tid);
+    else if (MAX(pid, tid) >= 0)
+        buffer_printf(out, " %d", MAX(pid, tid));
 }
 
 static void put_place(struct buffer *out, const char *module, uint64_t address)

@@ -6,16 +6,8 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "store/decoder.h"
 
-/* Long enough that a pipe which is merely being refilled does not count as idle. */
-#define IDLE_MILLISECONDS 10
 #define SPOOL_BLOCK_SIZE ((size_t)128 << 10)
-
-static bool wait_for(int fd, int milliseconds)
-{
-    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, milliseconds) > 0;
-}
 
 /* At least one byte, except at the end. */
 static struct error *read_some(struct input_file *file, const struct consumer *consumer, void *data,
@@ -26,9 +18,9 @@ static struct error *read_some(struct input_file *file, const struct consumer *c
         memcpy(data, file->head + file->offset, *count);
         return NULL;
     }
-    if (file->is_pipe && consumer && consumer->idle && !wait_for(file->fd, IDLE_MILLISECONDS))
-        TRY(consumer->idle(consumer->context));
     for (;;) {
+        if (file->input)
+            TRY(input_file_wait(file, consumer, file->is_pipe ? file->fd : -1));
         ssize_t got = file->is_pipe
                           ? read(file->fd, data, size)
                           : pread(file->fd, data, size, (off_t)(file->origin + file->offset));
@@ -37,7 +29,7 @@ static struct error *read_some(struct input_file *file, const struct consumer *c
             return NULL;
         }
         if (errno == EAGAIN)
-            wait_for(file->fd, -1);
+            poll(&(struct pollfd){file->fd, POLLIN}, 1, -1);
         else if (errno != EINTR)
             return error_system(errno, "cannot read %s", file->name);
     }

@@ -21,8 +21,8 @@ struct input_file {
     uint64_t size;   /* of a regular file, from there on */
     uint8_t head[INPUT_HEAD_SIZE]; /* the first bytes, padded with zeroes; none for a folder */
     size_t head_size;
-    uint64_t offset; /* how far input_file_read has come; except in a pipe, it may be set */
-    struct input *input;
+    uint64_t offset;     /* how far input_file_read has come; except in a pipe, it may be set */
+    struct input *input; /* NULL for one that is only being spooled */
 };
 
 /* Fills in what follows from `fd`. Waits for a pipe's head. */
@@ -34,6 +34,13 @@ struct error *input_file_examine(struct input_file *file);
  */
 struct error *input_file_read(struct input_file *file, const struct consumer *consumer, void *data,
                               size_t size, size_t *count);
+
+/*
+ * Returns when `fd` is readable, or with an error if the input is stopped. For a regular file, pass
+ * -1 to check only that.
+ */
+struct error *input_file_wait(const struct input_file *file, const struct consumer *consumer,
+                              int fd);
 
 /* Copies all of a pipe to a temporary file that has no name, and puts that file in its place. */
 struct error *input_file_spool(struct input_file *file);

@@ -26,6 +26,3 @@ struct input_format {
 extern const struct input_format weft_format;
 
 const struct input_format *input_format_of(const struct input_file *file);
-
-/* Puts in the place of a foreign format and its state an adapter to Weft's shapes, which owns it. */
-struct error *input_format_adapt(const struct input_format **format, void **state);

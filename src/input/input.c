@@ -3,14 +3,21 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <poll.h>
 #include <stdarg.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
 
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "input/format.h"
+#include "input/merge.h"
+#include "input/native/native.h"
 
 enum {
     WARNINGS_MAX = 64,
+    /* Long enough that a pipe which is merely being refilled does not count as idle. */
+    IDLE_MILLISECONDS = 10,
 };
 
 struct filtered_hooks {
@@ -22,7 +29,9 @@ struct input {
     struct input_file file;
     const struct input_format *format;
     void *state;
+    struct native *native; /* or NULL */
     struct arena arena;
+    struct arena receivers;
     ARRAY(struct filtered_hooks) sets;
     struct filter *filter;
     ARRAY(const struct event_type *) types_seen;
@@ -30,7 +39,9 @@ struct input {
     struct input_summary summary;
     struct input_listener listener;
     ARRAY(const char *) warnings;
-    bool is_adapted;
+    struct input_waiter waiter;
+    int stop_signal;
+    atomic_bool is_stopped;
     bool has_run;
 };
 
@@ -53,25 +64,44 @@ struct error *input_open_path(const char *path, int *fd)
                           : error;
 }
 
-static struct error *open_file(int fd, const char *name, bool name_is_path, struct input **result)
+/* Takes the descriptor. */
+static struct error *create(int fd, const char *name, struct input **result)
 {
     AUTO_CLOSE int owned = fd;
     CLEANUP(input_destroy_scoped) struct input *input = calloc(1, sizeof *input);
     if (!input)
         return error_no_memory();
-    struct input_file *file = &input->file;
-    *file = (struct input_file){take_fd(&owned), arena_copy_text(&input->arena, name)};
-    file->path = name_is_path ? file->name : NULL;
-    file->input = input;
+    input->file =
+        (struct input_file){take_fd(&owned), arena_copy_text(&input->arena, name), .input = input};
     input->consumer.to = UINT64_MAX;
-    if (!file->name)
+    input->stop_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (input->stop_signal < 0)
+        return error_system(errno, "cannot open %s", name);
+    if (!input->file.name)
         return error_no_memory();
+    *result = TAKE(input);
+    return NULL;
+}
+
+static void summarise(struct input *input)
+{
+    input->format->summarise(input->state, &input->summary);
+    if (input->format != &merged_format)
+        input->summary.can_rewind = !input->file.is_pipe;
+}
+
+static struct error *open_file(int fd, const char *name, bool name_is_path, struct input **result)
+{
+    CLEANUP(input_destroy_scoped) struct input *input = NULL;
+    TRY(create(fd, name, &input));
+    struct input_file *file = &input->file;
+    file->path = name_is_path ? file->name : NULL;
     TRY(input_file_examine(file));
     input->format = input_format_of(file);
     if (file->is_pipe && input->format->needs_seeking)
         TRY(input_file_spool(file));
     TRY(input->format->open(file, &input->state));
-    input->format->summarise(input->state, &input->summary);
+    summarise(input);
     *result = TAKE(input);
     return NULL;
 }
@@ -88,12 +118,104 @@ struct error *input_open_fd(int fd, const char *name, struct input **result)
     return open_file(fd, name, false, result);
 }
 
+struct error *input_merge(struct input **inputs, size_t count, struct input **result)
+{
+    CLEANUP(input_destroy_scoped) struct input *input = NULL;
+    struct error *error = create(-1, "the merged traces", &input);
+    while (error && count)
+        input_destroy(inputs[--count]);
+    TRY(error);
+    struct merged *merged;
+    TRY(merged_create(&input->file, inputs, count, &merged));
+    input->format = &merged_format;
+    input->state = merged;
+    summarise(input);
+    *result = TAKE(input);
+    return NULL;
+}
+
 struct error *input_use_native_shapes(struct input *input)
 {
-    if (input->is_adapted || input->format == &weft_format)
+    if (input->format == &merged_format)
+        return merged_use_native_shapes(input->state);
+    if (input->native || input->format == &weft_format)
         return NULL;
-    input->is_adapted = true;
-    return input_format_adapt(&input->format, &input->state);
+    return native_create(&input->summary, &input->native);
+}
+
+struct error *input_rewind(struct input *input)
+{
+    if (input->format == &merged_format) {
+        TRY(merged_rewind(input->state));
+    } else {
+        bool was_adapted = input->native;
+        native_destroy(TAKE(input->native));
+        input->format->close(TAKE(input->state));
+        input->summary = (struct input_summary){0};
+        input->file.offset = 0;
+        TRY(input->format->open(&input->file, &input->state));
+        summarise(input);
+        if (was_adapted)
+            TRY(input_use_native_shapes(input));
+    }
+    arena_reset(&input->receivers);
+    input->types_seen.count = 0;
+    input->has_run = false;
+    return NULL;
+}
+
+void input_stop(struct input *input)
+{
+    int saved = errno;
+    input->is_stopped = true;
+    eventfd_write(input->stop_signal, 1);
+    errno = saved;
+}
+
+bool input_is_stopped(const struct input *input)
+{
+    return atomic_load_explicit(&input->is_stopped, memory_order_relaxed);
+}
+
+int input_stop_signal(const struct input *input)
+{
+    return input->stop_signal;
+}
+
+struct error *input_stop_error(void)
+{
+    return error_system(ECANCELED, "reading was stopped");
+}
+
+void input_set_waiter(struct input *input, struct input_waiter waiter)
+{
+    input->waiter = waiter;
+}
+
+static bool await(const struct input *input, int fd, int milliseconds)
+{
+    struct pollfd watched[] = {{fd, POLLIN}, {input->stop_signal, POLLIN}};
+    int count;
+    do
+        count = poll(watched, COUNT_OF(watched), milliseconds);
+    while (count < 0 && errno == EINTR);
+    return count != 0;
+}
+
+struct error *input_file_wait(const struct input_file *file, const struct consumer *consumer,
+                              int fd)
+{
+    const struct input *input = file->input;
+    const struct input_waiter *waiter = &input->waiter;
+    if (fd >= 0 && !await(input, fd, waiter->wait ? 0 : IDLE_MILLISECONDS)) {
+        if (consumer && consumer->idle)
+            TRY(consumer->idle(consumer->context));
+        if (waiter->wait)
+            TRY(waiter->wait(waiter->context, fd));
+        else
+            await(input, fd, -1);
+    }
+    return input->is_stopped ? input_stop_error() : NULL;
 }
 
 void input_set_listener(struct input *input, struct input_listener listener)
@@ -135,10 +257,13 @@ void input_destroy(struct input *input)
 {
     if (!input)
         return;
+    native_destroy(input->native);
     if (input->state)
         input->format->close(input->state);
     close_scoped(&input->file.fd);
+    close_scoped(&input->stop_signal);
     free(input->warnings.items);
+    arena_deinit(&input->receivers);
     arena_deinit(&input->arena);
     free(input->sets.items);
     free(input->types_seen.items);
@@ -184,7 +309,8 @@ struct error *input_list_types(struct input *input, const struct event_type *con
 {
     if (input->has_run)
         return error_usage("types must be listed before the input is run");
-    return input->format->list_types(input->state, types, count);
+    TRY(input->format->list_types(input->state, types, count));
+    return input->native ? native_list_types(input->native, types, count) : NULL;
 }
 
 const struct event_type *const *input_types_seen(const struct input *input, size_t *count)
@@ -211,7 +337,7 @@ static struct error *choose(void *context, const struct event_type *type, struct
 {
     struct input *input = context;
     struct receiver *receivers =
-        arena_allocate(&input->arena, (input->sets.count + 1) * sizeof *receivers);
+        arena_allocate(&input->receivers, (input->sets.count + 1) * sizeof *receivers);
     if (!receivers || !ARRAY_PUSH(&input->types_seen, type))
         return error_no_memory();
     size_t count = 0;
@@ -240,6 +366,14 @@ DEFINE_CALL_ALL(idle)
 DEFINE_CALL_ALL(gap)
 DEFINE_CALL_ALL(end)
 
+static struct error *run_format(struct input *input)
+{
+    if (!input->native)
+        return input->format->run(input->state, &input->consumer);
+    TRY(input->format->run(input->state, native_consumer(input->native, &input->consumer)));
+    return native_finish(input->native);
+}
+
 struct error *input_run(struct input *input)
 {
     if (input->has_run)
@@ -249,11 +383,17 @@ struct error *input_run(struct input *input)
     input->consumer.choose = choose;
     input->consumer.idle = call_idle_hooks;
     input->consumer.gap = call_gap_hooks;
-    struct error *error = input->format->run(input->state, &input->consumer);
-    input->format->summarise(input->state, &input->summary);
-    TRY(error);
+    AUTO_ERROR struct error *error = run_format(input);
+    summarise(input);
+    if (error && !(input->is_stopped && error->system_code == ECANCELED))
+        return TAKE(error);
     TRY(call_end_hooks(input));
-    return input->format->damage(input->state);
+    return error ? NULL : input->format->damage(input->state);
+}
+
+const char *input_name(const struct input *input)
+{
+    return input->file.name;
 }
 
 const struct input_summary *input_summary(const struct input *input)

@@ -11,6 +11,9 @@ struct input_summary {
     uint64_t start; /* known from the time the input is open, like the attributes */
     const struct attribute *attributes;
     size_t attribute_count;
+    const struct host *hosts; /* none unless traces are merged */
+    size_t host_count;
+    bool can_rewind;
     uint64_t end; /* this and the rest are final once input_run has returned */
     uint64_t bytes;
     bool complete; /* the end mark was there and nothing was damaged */
@@ -40,11 +43,16 @@ struct input_listener {
 const char *input_name_of(const char *path);
 struct error *input_open_path(const char *path, int *fd);
 
-/* A file or a folder; "-" is standard input. Fails if it is not a trace, or is of a newer format. */
+/* A file or a folder; "-" is standard input. Fails if it is not a trace, or is of a newer format.
+ */
 struct error *input_open(const char *path, struct input **input);
 
 /* Takes the descriptor, which may be a pipe, even if it fails; `name` is for messages. */
 struct error *input_open_fd(int fd, const char *name, struct input **result);
+
+/* Several traces as one timeline. Takes the inputs, even if it fails; they must not have run. */
+struct error *input_merge(struct input **inputs, size_t count, struct input **result);
+
 void input_destroy(struct input *input);
 DEFINE_CLEANUP(struct input, input_destroy)
 
@@ -53,7 +61,8 @@ void input_set_listener(struct input *input, struct input_listener listener);
 
 /*
  * For an analysis, before it lists types or runs: another tool's scheduler, system call and sample
- * events come in Weft's own names and shapes.
+ * events come in Weft's own names and shapes. Of merged traces, ids are set apart (model/host.h),
+ * and counters are named HOST:NAME.
  */
 struct error *input_use_native_shapes(struct input *input);
 
@@ -84,5 +93,35 @@ void input_set_namer(struct input *input, struct frame_namer namer);
 
 /* ERROR_DAMAGED, with what and where, if parts were unreadable; the hooks have had the rest. */
 struct error *input_run(struct input *input);
+
+/*
+ * Makes the run end soon, as if the trace did. Hooks may still get the events of the chunk in hand.
+ * Safe in any thread, and in a signal handler.
+ */
+void input_stop(struct input *input);
+bool input_is_stopped(const struct input *input);
+
+/* A descriptor that is readable once the input is stopped. */
+int input_stop_signal(const struct input *input);
+
+/* For a hook to return: ends the run at once, and is no error if the input is stopped. */
+RETURNS_ERROR struct error *input_stop_error(void);
+
+/* Takes the place of waiting until a pipe is readable. */
+struct input_waiter {
+    void *context;
+    struct error *(*wait)(void *context, int fd);
+};
+
+void input_set_waiter(struct input *input, struct input_waiter waiter);
+
+/*
+ * Lets an input whose summary has `can_rewind` run again, with the same hooks. Its types and its
+ * attributes end here. After a failure it can only be destroyed.
+ */
+struct error *input_rewind(struct input *input);
+
+/* What messages call it. */
+const char *input_name(const struct input *input);
 
 const struct input_summary *input_summary(const struct input *input);

@@ -1,4 +1,7 @@
-library_sources += files('file.c', 'input.c', 'live.c', 'table.c', 'weft_format.c')
+library_sources += files(
+  'fiber.c', 'file.c', 'hosts.c', 'input.c', 'live.c', 'merge.c', 'puller.c', 'table.c',
+  'weft_format.c',
+)
 
 foreach folder : ['native', 'trace_dat', 'perf_data', 'ctf']
   subdir(folder)

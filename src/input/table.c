@@ -14,10 +14,3 @@ const struct input_format *input_format_of(const struct input_file *file)
         chosen++;
     return formats[chosen];
 }
-
-struct error *input_format_adapt(const struct input_format **format, void **state)
-{
-    (void)format;
-    (void)state;
-    return NULL;
-}

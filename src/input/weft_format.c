@@ -6,6 +6,12 @@ static void tell_progress(void *file, uint64_t done, uint64_t total)
     input_file_progress(file, done, total);
 }
 
+static struct error *wait_for_data(void *context, const struct consumer *consumer)
+{
+    const struct input_file *file = context;
+    return input_file_wait(file, consumer, file->is_pipe ? file->fd : -1);
+}
+
 static struct error *open_reader(struct input_file *file, void **state)
 {
     if (file->is_folder)
@@ -19,6 +25,7 @@ static struct error *open_reader(struct input_file *file, void **state)
         .size = file->size,
         .head = {file->head, file->head_size},
         .progress = tell_progress,
+        .wait = wait_for_data,
         .context = file,
     };
     struct reader *reader;

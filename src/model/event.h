@@ -1,6 +1,7 @@
 /* An event. Apart from its type, all that it points to is valid only while it is being handled. */
 #pragma once
 
+#include "model/host.h"
 #include "model/stack.h"
 #include "model/type.h"
 #include "model/value.h"
@@ -11,7 +12,8 @@
 struct task {
     int32_t pid;
     int32_t tid;
-    char comm[COMM_SIZE]; /* padded with NUL bytes, at least one; empty if unknown */
+    char comm[COMM_SIZE];    /* padded with NUL bytes, at least one; empty if unknown */
+    const struct host *host; /* as in the event */
 };
 
 /* What a descriptor that the event mentions stood for at that time. */
@@ -29,7 +31,8 @@ struct event {
     const struct stack *stack;  /* or NULL */
     const struct event_file *files;
     uint32_t file_count;
-    int32_t cpu; /* or CPU_UNKNOWN */
+    int32_t cpu;             /* or CPU_UNKNOWN */
+    const struct host *host; /* NULL unless traces are merged; it lasts as long as the input */
 };
 
 /* `count` events are missing from this time on. It is the first field of the type. */

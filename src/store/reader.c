@@ -22,6 +22,7 @@ struct end_mark {
 
 struct reader {
     struct reader_options options;
+    const struct consumer *consumer;
     struct scanner scanner;
     uint64_t file_size; /* when it was opened; 0 for a pipe */
     struct chunk chunk; /* found by `scanner`, and next to be handled */
@@ -155,13 +156,20 @@ static struct error *read_facts(struct reader *reader)
     return NULL;
 }
 
+static struct error *wait_for_data(void *context)
+{
+    const struct reader *reader = context;
+    return reader->options.wait(reader->options.context, reader->consumer);
+}
+
 struct error *reader_create(const struct reader_options *options, struct reader **result)
 {
     CLEANUP(reader_destroy_scoped) struct reader *reader = calloc(1, sizeof *reader);
     if (!reader || !unpacker_init(&reader->decoder.unpacker))
         return error_no_memory();
     reader->options = *options;
-    reader->scanner = (struct scanner){options->fd, options->name, options->origin};
+    reader->scanner = (struct scanner){options->fd, options->name, options->origin,
+                                       .wait = wait_for_data, .context = reader};
     reader->file_size = options->size;
     buffer_append(&reader->scanner.window, options->head.next, options->head.left);
     if (reader->scanner.window.failed)
@@ -360,8 +368,7 @@ static struct error *check_nothing_follows(struct reader *reader)
 struct error *reader_run(struct reader *reader, const struct consumer *consumer)
 {
     struct end_mark end_ahead = {0};
-    reader->scanner.idle = consumer->idle;
-    reader->scanner.context = consumer->context;
+    reader->consumer = consumer;
     if (consumer->from > 0 || consumer->to < UINT64_MAX)
         TRY(use_index(reader, consumer->from, &end_ahead));
     while (reader->chunk.found) {

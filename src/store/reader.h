@@ -21,6 +21,8 @@ struct reader_options {
     uint64_t size;      /* of a file, from there on; 0 for a pipe */
     struct cursor head; /* the first bytes, which have been read already */
     void (*progress)(void *context, uint64_t done, uint64_t total); /* after each chunk */
+    /* Before each read. The consumer is NULL until the run. */
+    struct error *(*wait)(void *context, const struct consumer *consumer);
     void *context;
 };
 

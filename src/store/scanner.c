@@ -6,8 +6,6 @@
 #include "store/chunk.h"
 
 #define READ_SIZE ((size_t)128 << 10)
-/* Long enough that a pipe which is merely being refilled does not count as idle. */
-#define IDLE_MILLISECONDS 10
 #define HEADER_SIZE sizeof(struct chunk_header)
 
 static size_t available(const struct scanner *scanner)
@@ -41,13 +39,13 @@ static struct error *read_more(struct scanner *scanner, size_t size)
     uint8_t *room = buffer_room(&scanner->window, size);
     if (!room)
         return error_no_memory();
+    if (scanner->wait)
+        TRY(scanner->wait(scanner->context));
     ssize_t count;
     if (scanner->origin >= 0) {
         uint64_t position = (uint64_t)scanner->origin + scanner->offset + available(scanner);
         count = pread(scanner->fd, room, size, (off_t)position);
     } else {
-        if (scanner->idle && !wait_for(scanner->fd, IDLE_MILLISECONDS))
-            TRY(scanner->idle(scanner->context));
         count = read(scanner->fd, room, size);
     }
     if (count < 0 && errno == EAGAIN)

@@ -11,7 +11,7 @@ struct scanner {
     const char *name;
     int64_t origin;                       /* the file position of offset 0, or -1 for a pipe */
     uint64_t offset;                      /* of the first byte not yet scanned */
-    struct error *(*idle)(void *context); /* if set, called before waiting for a pipe */
+    struct error *(*wait)(void *context); /* if set, called before each read */
     void *context;
     struct buffer window;
     size_t consumed; /* bytes of the window before `offset` */

@@ -1,0 +1,16 @@
+/* Several traces as one, aligned by their wall clocks. See docs/streaming.md. */
+#pragma once
+
+#include "input/format.h"
+
+struct merged;
+
+extern const struct input_format merged_format;
+
+/* Takes the inputs, even if it fails. `file` stands for the whole, and outlives the result. */
+struct error *merged_create(const struct input_file *file, struct input **inputs, size_t count,
+                            struct merged **result);
+
+/* What input_use_native_shapes and input_rewind mean for it. */
+struct error *merged_use_native_shapes(struct merged *merged);
+struct error *merged_rewind(struct merged *merged);
