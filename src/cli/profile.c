@@ -1,18 +1,226 @@
-#include "cli/cli.h"
+#include <getopt.h>
+
+#include "analysis/latency/latency.h"
+#include "base/io.h"
+#include "base/units.h"
+#include "cli/origin.h"
+#include "cli/reading.h"
+#include "record/output.h"
+
+enum {
+    OPTION_JSON = OPTION_AFTER_READING,
+    OPTION_BY_COMM,
+    OPTION_PAIR,
+    OPTION_DETAIL,
+};
+
+static const struct cli_option profile_options[] = {
+    {'o', "output", "FILE", "write here, not to standard output"},
+    {OPTION_JSON, "json", NULL, "one JSON object with every stack; times are in nanoseconds"},
+    {OPTION_DETAIL, "detail", NULL, "show whole histograms and whole stacks"},
+    {OPTION_BY_COMM, "by-comm", NULL, "merge the tasks that have the same name"},
+    {OPTION_PAIR, "pair", "START/END",
+     "also time from one event to another with the same value:\n"
+     "[SYS:]START,FIELD[,PIDFIELD]/[SYS:]END,FIELD[,FLAGS].\n"
+     "Flags: p same CPU, s the start's stack, g not by task"},
+    {OPTION_FROM, "from", "T", "only what began after this time from the trace's start"},
+    {OPTION_TO, "to", "T", "only what ended before this time from the trace's start"},
+    {0},
+};
 
 extern const struct command profile_command;
 
+struct request {
+    struct origin origin;
+    struct reading_options reading;
+    struct latency latency;
+    const char *output;
+    bool json, detail;
+    struct arena texts; /* of the settings that are made here */
+};
+
+static struct error *parse_request(struct request *request, int argc, char **argv)
+{
+    for (int id; (id = cli_next_option(&profile_command, argc, argv)) != OPTION_END;) {
+        if (id == 'o')
+            request->output = strcmp(optarg, "-") != 0 ? optarg : NULL;
+        else if (id == OPTION_JSON)
+            request->json = true;
+        else if (id == OPTION_DETAIL)
+            request->detail = true;
+        else if (id == OPTION_BY_COMM)
+            request->latency.table.by_comm = true;
+        else if (id == OPTION_PAIR)
+            TRY(latency_add_pair(&request->latency, optarg));
+        else if (origin_has_option(&request->origin, id))
+            TRY(origin_take_option(&request->origin, id));
+        else
+            TRY(reading_take_option(&request->reading, id));
+    }
+    TRY(origin_take_operands(&request->origin, argc, argv));
+    if (request->output && origin_holds(&request->origin, request->output))
+        return error_usage("'%s' is the trace itself\ngive -o another name", request->output);
+    return NULL;
+}
+
+/* The "?" makes it no error if this kernel lacks the tracepoint. */
+static struct error *wish_for_tracepoint(struct request *request, const char *name)
+{
+    AUTO_BUFFER struct buffer wish = {0};
+    buffer_printf(&wish, "?%s", name);
+    const char *kept = arena_copy_text(&request->texts, buffer_text(&wish));
+    return !wish.failed && kept && ARRAY_PUSH(&request->origin.settings.tracepoints, kept)
+               ? NULL
+               : error_no_memory();
+}
+
+/* Asks for what a profile can use, and for no more, unless the user has chosen. */
+static struct error *choose_sources(struct request *request)
+{
+    static const char *const interrupts[] = {
+        "irq:irq_handler_*",           "irq:softirq_e*",
+        "irq_vectors:local_timer_*",   "irq_vectors:reschedule_*",
+        "irq_vectors:call_function_*",
+    };
+    struct settings *settings = &request->origin.settings;
+    settings->no_statedump = true;
+    if (!settings->only.count &&
+        ((!settings->frequency && !ARRAY_PUSH(&settings->without, "samples")) ||
+         (!settings->counters.count && !settings->interval &&
+          !ARRAY_PUSH(&settings->without, "counters"))))
+        return error_no_memory();
+    if (geteuid() != 0)
+        return NULL;
+    for (size_t i = 0; !settings->only.count && i < COUNT_OF(interrupts); i++)
+        TRY(wish_for_tracepoint(request, interrupts[i]));
+    for (size_t i = 0; i < request->latency.pairs.count; i++)
+        for (int side = 0; side < PAIR_SIDES; side++)
+            if (strchr(request->latency.pairs.items[i].events[side].name, ':'))
+                TRY(wish_for_tracepoint(request,
+                                        request->latency.pairs.items[i].events[side].name));
+    return NULL;
+}
+
+static struct error *flush(const struct request *request, int fd, struct buffer *out)
+{
+    size_t size = out->size;
+    out->size = 0;
+    if (out->failed)
+        return error_no_memory();
+    if (!request->output)
+        return cli_write(out->data, size);
+    int code = write_all(fd, out->data, size);
+    return code ? error_system(code, "cannot write to '%s'", request->output) : NULL;
+}
+
+static struct error *write_profile(struct request *request, int fd)
+{
+    const struct latency *latency = &request->latency;
+    struct latency_style style = {!request->output && cli_use_colour(STDOUT_FILENO),
+                                  request->detail};
+    AUTO_BUFFER struct buffer out = {0};
+    if (request->json)
+        latency_json_begin(latency, &out);
+    else
+        latency_text_begin(latency, origin_name(&request->origin), &out);
+    for (size_t i = 0; i < latency->table.owners.count; i++) {
+        if (request->json)
+            latency_json_owner(latency->table.owners.items[i], i == 0, &out);
+        else
+            latency_text_owner(latency->table.owners.items[i], style, &out);
+        TRY(flush(request, fd, &out));
+    }
+    if (request->json)
+        latency_json_end(&out);
+    return flush(request, fd, &out);
+}
+
+static void show_omissions(const struct latency *latency)
+{
+    for (size_t i = 0; i < latency->pairs.count; i++) {
+        const struct pair *pair = &latency->pairs.items[i];
+        for (int side = 0; side < PAIR_SIDES; side++)
+            if (!pair->events[side].has_type)
+                cli_message("--pair '%s': there is no event %s\nweft info lists a trace's events, "
+                            "and -e SYS:NAME records a tracepoint",
+                            pair->text, pair->events[side].name);
+        if (pair->abandoned)
+            cli_message("--pair '%s': %s starts were given up, as too many were open at once",
+                        pair->text, format_count(pair->abandoned).text);
+    }
+    if (!latency->table.owners.count)
+        cli_message("nothing was timed: there are no system calls, switches, interrupts, spans or "
+                    "return probes");
+    if (latency->table.is_full)
+        cli_message("there were too many tasks or names to keep apart, so later ones are merged as "
+                    "[other tasks] or [others]\ntry --by-comm, or --from and --to");
+    if (latency->table.stacks.is_full)
+        cli_message("there were too many different stacks, so later ones are left out");
+}
+
+static struct error *profile(struct request *request, int argc, char **argv)
+{
+    struct latency *latency = &request->latency;
+    CLEANUP(output_deinit) struct output output = OUTPUT_NONE;
+    CLEANUP(input_destroy_scoped) struct input *input = NULL;
+    CLEANUP(reading_deinit) struct reading reading = {0};
+    TRY(parse_request(request, argc, argv));
+    if (origin_is_live(&request->origin))
+        TRY(choose_sources(request));
+    if (request->output)
+        TRY(output_open(&output, request->output));
+    TRY(origin_open(&request->origin, &input));
+    TRY(input_use_native_shapes(input));
+    TRY(reading_init(&reading, input, NULL, request->reading.debug_dir));
+    const struct event_type *const *types = NULL;
+    size_t count = 0;
+    if (latency->pairs.count)
+        TRY(input_list_types(input, &types, &count));
+    TRY(latency_check_pairs(latency, types, count));
+
+    /* There is no seeking to --from, since the start of a trace says which threads are traced. */
+    latency->table.from = request->reading.from ? reading_time(input, request->reading.from) : 0;
+    latency->table.to = reading_time(input, request->reading.to);
+    if (!origin_is_live(&request->origin))
+        input_set_range(input, 0, latency->table.to);
+    TRY(latency_attach(latency, input));
+    AUTO_ERROR struct error *error = reading_run(&reading);
+    if (error && error->kind != ERROR_DAMAGED)
+        return TAKE(error);
+
+    TRY(write_profile(request, output.fd));
+    TRY(output_publish(&output));
+    types = input_types_seen(input, &count);
+    TRY(latency_check_pairs(latency, types, count));
+    show_omissions(latency);
+    return TAKE(error);
+}
+
 static int run(int argc, char **argv)
 {
-    cli_next_option(&profile_command, argc, argv);
-    return cli_finish(error_failed("this command is not built yet"));
+    struct request request = {
+        .origin = {.may_record = true, .shows_progress = true},
+        .reading = READING_OPTIONS_DEFAULT,
+    };
+    int status = origin_conclude(&request.origin, profile(&request, argc, argv));
+    latency_deinit(&request.latency);
+    arena_deinit(&request.texts);
+    return status;
 }
 
 const struct command profile_command = {
     .name = "profile",
-    .summary = "not built yet",
-    .usage = "",
-    .description = "Not built yet.",
-    .examples = "weft profile",
+    .summary = "say how long each task's calls, waits, interrupts and spans took",
+    .usage = "[OPTIONS] " TRACES_USAGE " | " TARGET_USAGE,
+    .description =
+        "For each task, shows the count, total, mean, minimum, median, 99th percentile and\n"
+        "maximum, a histogram and the heaviest stacks of its system calls, times off the CPU,\n"
+        "wake-up latencies, interrupts, spans and probed functions. With a target it stores\n"
+        "nothing, and shows the profile at the end or on Ctrl-C. The default FILE is trace.weft.",
+    .options = {profile_options, input_options, naming_options, recording_options},
+    .examples = "weft profile -- ./server\n"
+                "weft profile --by-comm -d 10s -p 1234\n"
+                "# From the receipt of each order to its dispatch, on any thread\n"
+                "weft profile --pair shop:order,id/shop:sent,id,g app.weft",
     .run = run,
 };
