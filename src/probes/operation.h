@@ -8,11 +8,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/arena.h"
 #include "base/buffer.h"
 
 enum {
     OPERATION_DEPTH_MAX = 8,
-    OPERATIONS_MAX = 256, /* in one list */
+    OPERATIONS_MAX = 512, /* in one list */
 };
 
 enum machine {
@@ -95,3 +96,32 @@ void operations_describe(struct operations operations, enum machine machine, str
 /* The DWARF number of a general register ("rdi", "edi", "x0", "sp") and its width, or -1. */
 int register_find(enum machine machine, const char *name, unsigned *bytes);
 const char *register_name(enum machine machine, unsigned number);
+
+/* The DWARF number of the stack pointer. */
+static inline unsigned stack_register(enum machine machine)
+{
+    return machine == MACHINE_X86_64 ? 7 : 31;
+}
+
+bool operations_use(struct operations operations, enum operation_code code);
+
+/* A list in the making. Zero is an empty one. Once past a limit, it only sets `overflowed`. */
+struct operation_list {
+    size_t count;
+    int depth;
+    bool overflowed;
+    struct operation items[OPERATIONS_MAX];
+};
+
+/* Folds constant offsets into what comes before them. */
+void operation_list_add(struct operation_list *list, struct operation operation);
+void operation_list_append(struct operation_list *list, struct operations operations);
+#define EMIT(list, ...) operation_list_add(list, (struct operation){__VA_ARGS__})
+
+static inline struct operations operation_list_view(const struct operation_list *list)
+{
+    return (struct operations){list->items, list->count};
+}
+
+/* False when there is no memory. */
+bool operations_copy(struct operations from, struct arena *arena, struct operations *to);

@@ -96,6 +96,19 @@ struct probe_event {
     ARRAY(struct site) sites; /* of a return probe: the first instructions of the function */
 };
 
+/* How a field fared over the sites. */
+struct outcome {
+    const char *name;
+    size_t sites;
+    size_t missing;  /* sites that know none of it */
+    size_t mistaken; /* of those, where it does not exist or was optimised out */
+    size_t partial;  /* sites that know only a part */
+    const char *reason;
+    const char *hint;
+    struct error *error; /* the first, where it did not exist */
+    bool was_named;      /* rather than part of $args or $locals */
+};
+
 /* The caller sets the members down to `can_read_entry_registers`, and zeroes the rest. */
 struct probe_plan {
     const struct probe_spec *spec; /* outlives the plan */
@@ -113,11 +126,15 @@ struct probe_plan {
     ARRAY(struct probe_event *) events;
     ARRAY(const char *) notes; /* to say once, up front: which fields will be null, and why */
     size_t site_count;
+    ARRAY(struct outcome) outcomes; /* of each field so far, for probe_plan_finish */
     struct arena arena;
     struct file *file;
 };
 
 void probe_plan_deinit(struct probe_plan *plan);
+
+/* Adds to the notes, unless it is there already. */
+struct error *probe_plan_note(struct probe_plan *plan, const char *format, ...) PRINTF_LIKE(2);
 
 /* Where BINARY is sought. */
 struct binary_search {

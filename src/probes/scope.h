@@ -14,6 +14,9 @@ enum piece_kind {
     PIECE_POINTER, /* a pointer that exists only as its target: `target_offset` into `target` */
 };
 
+/* The one reason that makes it a mistake to ask for a variable. It is compared by address. */
+extern const char reason_optimised_out[];
+
 struct piece {
     enum piece_kind kind;
     uint64_t bit_size; /* 0 in an only piece: all of the variable */
@@ -31,6 +34,7 @@ struct variable {
     size_t piece_count;
     bool at_entry;    /* in a return probe: the pieces hold at the entry, as an argument's do */
     const char *hint; /* the next step if it turns out to be missing, or NULL */
+    bool is_global;   /* so that a member of *this hides it */
 };
 
 enum variable_class {
@@ -57,6 +61,7 @@ struct scope {
     struct ctype *(*find_type)(struct scope *scope, const char *name);
     const char *hint;   /* the next step after an unknown variable or type, or NULL */
     bool has_registers; /* false for fentry, whose context holds none */
+    bool is_untyped;    /* nothing is known of its variables, so $args and $locals are mistakes */
 };
 
 /*
@@ -68,6 +73,10 @@ struct error *probe_plan_add_site(struct probe_plan *plan, const char *event_nam
 
 /* After the last site. Fails if an expression is known at none of them; else writes the notes. */
 struct error *probe_plan_finish(struct probe_plan *plan);
+
+/* A variable that cannot be read. NULL when there is no memory. */
+struct variable *variable_missing(struct arena *arena, const char *name, struct ctype *type,
+                                  const char *reason);
 
 /* A variable of one piece, with a copy of the operations. NULL when there is no memory. */
 struct variable *variable_create(struct arena *arena, const char *name, struct ctype *type,

@@ -10,7 +10,7 @@
 enum {
     SPEC_LENGTH_MAX = 4096,
     SPEC_EXPRESSIONS_MAX = 64,
-    EXPRESSION_DEPTH_MAX = 64, /* operators on the way from an expression to any of its leaves */
+    EXPRESSION_DEPTH_MAX = 128, /* operators and brackets in one expression */
 };
 
 enum expression_kind {

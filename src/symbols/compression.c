@@ -105,6 +105,15 @@ bool section_read(const struct elf_file *elf, enum section_name name, void *data
     return header.ch_type == COMPRESSION_ZSTD && expand_zstd(&blocks, data, size);
 }
 
+void *section_load(const struct elf_file *elf, enum section_name name, size_t size_max,
+                   size_t *size)
+{
+    uint64_t expanded = elf_has(elf, name) ? section_expanded_size(elf, name) : 0;
+    AUTO_FREE void *data = expanded && expanded <= size_max ? calloc(1, expanded + 1) : NULL;
+    *size = data && section_read(elf, name, data, expanded) ? expanded : 0;
+    return *size ? TAKE(data) : NULL;
+}
+
 struct file *mini_debug_info_open(const struct elf_file *elf)
 {
     const struct section *section = &elf->layout.sections[SECTION_MINI_DEBUG_INFO];

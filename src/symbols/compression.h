@@ -9,5 +9,9 @@ uint64_t section_expanded_size(const struct elf_file *elf, enum section_name nam
 /* Reads the contents, expanding zlib and zstd. `size` is the expanded size. */
 bool section_read(const struct elf_file *elf, enum section_name name, void *data, size_t size);
 
+/* The contents from malloc, with a NUL byte after them; else NULL, and a *size of 0. */
+void *section_load(const struct elf_file *elf, enum section_name name, size_t size_max,
+                   size_t *size);
+
 /* The ELF file that MiniDebugInfo holds, or NULL. */
 struct file *mini_debug_info_open(const struct elf_file *elf);

@@ -36,6 +36,7 @@ struct image_header {
 struct debug_image {
     struct elf_file source;
     size_t budget;
+    bool is_whole;
     size_t page;
     uint8_t *base;
     size_t size;
@@ -58,12 +59,14 @@ static bool plan_parts(struct debug_image *image)
     image->size = image->page;
     for (int name = FIRST_PART; name < SECTION_COUNT; name++) {
         struct part *part = &image->parts[name - FIRST_PART];
-        part->size = section_expanded_size(&image->source, name);
+        if (image->is_whole || name < SECTION_DEBUG_LOC)
+            part->size = section_expanded_size(&image->source, name);
         if (part->size > SECTION_BYTES_MAX)
             return false;
         /* A zero byte at least follows each, to end any string. */
         image->size += ALIGN_UP(part->size + 1, image->page);
-        if (name > SECTION_DEBUG_STR || image->source.layout.sections[name].compressed)
+        if (image->is_whole || name > SECTION_DEBUG_STR ||
+            image->source.layout.sections[name].compressed)
             image->held_bytes += part->size;
         else if (!(part->loaded = calloc(1, bitmap_size(image, part))))
             return false;
@@ -105,13 +108,14 @@ static bool fill_image(struct debug_image *image)
     return true;
 }
 
-struct debug_image *debug_image_open(const struct elf_file *elf, size_t budget)
+static struct debug_image *open_image(const struct elf_file *elf, size_t budget, bool is_whole)
 {
     CLEANUP(debug_image_close_scoped) struct debug_image *image = calloc(1, sizeof *image);
     if (!image || !elf->file)
         return NULL;
     image->source = (struct elf_file){file_retain(elf->file), elf->layout};
     image->budget = budget;
+    image->is_whole = is_whole;
     image->page = (size_t)getpagesize();
     if (!plan_parts(image))
         return NULL;
@@ -125,6 +129,16 @@ struct debug_image *debug_image_open(const struct elf_file *elf, size_t budget)
     image->elf = fill_image(image) ? elf_memory(base, image->size) : NULL;
     image->dwarf = image->elf ? dwarf_begin_elf(image->elf, DWARF_C_READ, NULL) : NULL;
     return image->dwarf ? TAKE(image) : NULL;
+}
+
+struct debug_image *debug_image_open(const struct elf_file *elf, size_t budget)
+{
+    return open_image(elf, budget, false);
+}
+
+struct debug_image *debug_image_open_whole(const struct elf_file *elf, size_t budget)
+{
+    return open_image(elf, budget, true);
 }
 
 void debug_image_close(struct debug_image *image)

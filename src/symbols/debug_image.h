@@ -13,6 +13,10 @@ struct debug_image;
 
 /* NULL if there is no DWARF, or what must be held whole (all, if compressed) exceeds the budget. */
 struct debug_image *debug_image_open(const struct elf_file *elf, size_t budget);
+
+/* With every section held from the start, and those that describe variables too. */
+struct debug_image *debug_image_open_whole(const struct elf_file *elf, size_t budget);
+
 void debug_image_close(struct debug_image *image); /* accepts NULL */
 DEFINE_CLEANUP(struct debug_image, debug_image_close)
 

@@ -18,6 +18,7 @@ const char *const section_names[SECTION_COUNT] = {
     [SECTION_STRTAB] = ".strtab",
     [SECTION_DYNSYM] = ".dynsym",
     [SECTION_DYNSTR] = ".dynstr",
+    [SECTION_DYNAMIC] = ".dynamic",
     [SECTION_RELA_PLT] = ".rela.plt",
     [SECTION_RELA_DYN] = ".rela.dyn",
     [SECTION_PLT] = ".plt",
@@ -39,6 +40,9 @@ const char *const section_names[SECTION_COUNT] = {
     [SECTION_DEBUG_ADDR] = ".debug_addr",
     [SECTION_DEBUG_RANGES] = ".debug_ranges",
     [SECTION_DEBUG_RNGLISTS] = ".debug_rnglists",
+    [SECTION_DEBUG_LOC] = ".debug_loc",
+    [SECTION_DEBUG_LOCLISTS] = ".debug_loclists",
+    [SECTION_DEBUG_TYPES] = ".debug_types",
 };
 
 static bool read_file_header(const struct file *file, Elf64_Ehdr *header)
@@ -149,6 +153,10 @@ static void read_segments(const struct file *file, const Elf64_Ehdr *elf, struct
                  lies_within(file, header.p_offset, header.p_filesz))
             layout->eh_frame_header =
                 (struct section){header.p_vaddr, header.p_offset, header.p_filesz, false};
+        if (header.p_type == PT_TLS) {
+            layout->tls_size = header.p_memsz;
+            layout->tls_alignment = header.p_align;
+        }
     }
 }
 

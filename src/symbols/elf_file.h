@@ -15,6 +15,7 @@ enum section_name {
     SECTION_STRTAB,
     SECTION_DYNSYM,
     SECTION_DYNSTR,
+    SECTION_DYNAMIC,
     SECTION_RELA_PLT,
     SECTION_RELA_DYN,
     SECTION_PLT, /* the four kinds of PLT stay together */
@@ -36,6 +37,9 @@ enum section_name {
     SECTION_DEBUG_ADDR,
     SECTION_DEBUG_RANGES,
     SECTION_DEBUG_RNGLISTS,
+    SECTION_DEBUG_LOC, /* only a whole image has this and the rest */
+    SECTION_DEBUG_LOCLISTS,
+    SECTION_DEBUG_TYPES,
     SECTION_COUNT,
 };
 
@@ -75,6 +79,8 @@ struct elf_layout {
     uint64_t highest_address;
     struct build_id build_id;
     struct section eh_frame_header;
+    uint64_t tls_size; /* of the thread-local segment */
+    uint64_t tls_alignment;
     size_t segment_count;
     struct segment segments[SEGMENTS_MAX];
     struct section sections[SECTION_COUNT];

@@ -149,6 +149,11 @@ uint64_t file_size(const struct file *file)
     return (uint64_t)file->status.st_size;
 }
 
+int file_descriptor(const struct file *file)
+{
+    return file->fd;
+}
+
 uint64_t file_identity(const struct file *file)
 {
     const struct stat *status = &file->status;

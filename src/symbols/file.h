@@ -34,6 +34,9 @@ DEFINE_CLEANUP(struct file, file_release)
 
 uint64_t file_size(const struct file *file);
 
+/* The descriptor, which stays the file's; -1 if all of it is in memory. */
+int file_descriptor(const struct file *file);
+
 /* Equal for two openings of the same unchanged file. */
 uint64_t file_identity(const struct file *file);
 
