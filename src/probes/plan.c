@@ -129,6 +129,20 @@ static struct error *add_expression(struct draft *draft, const struct expression
     return add_field(draft, expression, true);
 }
 
+/* A name that starts with no variable may be an enum's label. The filter's own check judges it. */
+static struct error *add_filter_name(struct draft *draft, const char *name)
+{
+    const struct expression *expression, *root;
+    TRY(expression_parse(name, &draft->lowering.scratch, &expression));
+    for (root = expression; root->operand;)
+        root = root->operand;
+    struct object object;
+    AUTO_ERROR struct error *error = object_evaluate(&draft->lowering, root, &object);
+    if (error && root->kind == EXPRESSION_NAME && *root->name != '$')
+        return error->kind == ERROR_USAGE ? NULL : TAKE(error);
+    return add_field(draft, expression, true);
+}
+
 struct error *probe_plan_add_site(struct probe_plan *plan, const char *event_name,
                                   const struct site *site, struct scope *scope)
 {
@@ -145,9 +159,7 @@ struct error *probe_plan_add_site(struct probe_plan *plan, const char *event_nam
         TRY(add_expression(draft, plan->spec->expressions[i]));
     uint32_t shown = draft->layout.field_count;
     for (size_t i = 0; i < plan->filter_name_count; i++) {
-        const struct expression *expression;
-        TRY(expression_parse(plan->filter_names[i], &draft->lowering.scratch, &expression));
-        TRY(add_field(draft, expression, true));
+        TRY(add_filter_name(draft, plan->filter_names[i]));
     }
     return plan_keep_site(plan, event_name, site, &draft->layout, shown);
 }

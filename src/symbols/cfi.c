@@ -63,8 +63,7 @@ bool cie_parse(struct cfi_record record, struct cie *cie)
     struct cfi_record data = {
         cursor_take(body, cie->has_augmentation_data ? cursor_uleb(body) : 0)};
     cie->program = record;
-    return parse_augmentation(augmentation + cie->has_augmentation_data, data, cie) &&
-           !body->failed && cie->return_column < COLUMN_COUNT;
+    return parse_augmentation(augmentation + cie->has_augmentation_data, data, cie) && !body->failed;
 }
 
 bool fde_parse(struct cfi_record record, const struct cie *cie, struct fde *fde)
@@ -272,6 +271,14 @@ static enum rule_kind pack_row(const struct row *row, struct rule_draft *rule)
     return RULE_STEPS;
 }
 
+static bool run_both(struct machine *machine, const struct fde *fde, uint64_t address)
+{
+    if (!run(machine, machine->cie->program, address))
+        return false;
+    machine->initial = machine->row;
+    return run(machine, fde->program, address);
+}
+
 void cfi_compile(const struct cie *cie, const struct fde *fde, uint64_t address,
                  struct rule_draft *rule)
 {
@@ -280,9 +287,22 @@ void cfi_compile(const struct cie *cie, const struct fde *fde, uint64_t address,
         .return_column = (uint8_t)cie->return_column,
     };
     struct machine machine = {.cie = cie, .location = fde->start};
-    if (!run(&machine, cie->program, address))
-        return;
-    machine.initial = machine.row;
-    if (run(&machine, fde->program, address))
+    if (cie->return_column < COLUMN_COUNT && run_both(&machine, fde, address))
         rule->head.kind = (uint8_t)pack_row(&machine.row, rule);
+}
+
+bool cfi_compile_cfa(const struct cie *cie, const struct fde *fde, uint64_t address, struct cfa *cfa)
+{
+    struct machine machine = {.cie = cie, .location = fde->start};
+    if (!run_both(&machine, fde, address))
+        return false;
+    const struct place *place = &machine.row.cfa;
+    *cfa = (struct cfa){place->source, (int64_t)place->offset};
+    if (!place->expression)
+        return place->kind == STEP_REGISTER;
+    struct cursor bytes = cursor_over(place->expression, place->source);
+    cfa->base = (uint64_t)cursor_byte(&bytes) - DW_OP_breg0;
+    cfa->offset = (int64_t)cursor_sleb(&bytes);
+    cfa->is_saved = true;
+    return cfa->base < 32 && cursor_byte(&bytes) == DW_OP_deref && !cursor_left(&bytes);
 }

@@ -35,3 +35,13 @@ bool fde_parse(struct cfi_record record, const struct cie *cie, struct fde *fde)
 /* Runs both programs up to the address. A damaged one gives RULE_NONE. */
 void cfi_compile(const struct cie *cie, const struct fde *fde, uint64_t address,
                  struct rule_draft *rule);
+
+/* The canonical frame address: a register plus an offset, or what is saved there. */
+struct cfa {
+    uint64_t base;
+    int64_t offset;
+    bool is_saved; /* as in a function that realigns its stack */
+};
+
+/* For any machine's code. False for damage, or a rule of another form. */
+bool cfi_compile_cfa(const struct cie *cie, const struct fde *fde, uint64_t address, struct cfa *cfa);

@@ -2,7 +2,6 @@
 
 #include <dwarf.h>
 
-#include "symbols/cfi.h"
 #include "symbols/compression.h"
 
 enum {
@@ -214,4 +213,33 @@ bool cfi_table_find(const struct cfi_table *table, const struct file *file, uint
     }
     cfi_compile(&reader.cie, &fde, address, rule);
     return true;
+}
+
+static bool read_covering(struct reader *reader, uint64_t address, struct fde *fde)
+{
+    uint64_t offset;
+    struct entry entry;
+    return find_offset(reader->table, address, &offset) &&
+           read_entry(reader, offset, &reader->fde_bytes, &entry) &&
+           parse_fde(reader, &entry, fde) && address - fde->start < fde->size;
+}
+
+bool cfi_table_extent(const struct cfi_table *table, const struct file *file, uint64_t address,
+                      uint64_t *start, uint64_t *size)
+{
+    CLEANUP(reader_deinit) struct reader reader = {table, file};
+    struct fde fde;
+    if (!read_covering(&reader, address, &fde))
+        return false;
+    *start = fde.start;
+    *size = fde.size;
+    return true;
+}
+
+bool cfi_table_find_cfa(const struct cfi_table *table, const struct file *file, uint64_t address,
+                        struct cfa *cfa)
+{
+    CLEANUP(reader_deinit) struct reader reader = {table, file};
+    struct fde fde;
+    return read_covering(&reader, address, &fde) && cfi_compile_cfa(&reader.cie, &fde, address, cfa);
 }

@@ -1,9 +1,9 @@
 /* Finds the CFI for an address. Only the index is held; records are read as they are needed. */
 #pragma once
 
+#include "symbols/cfi.h"
 #include "symbols/elf_file.h"
 #include "symbols/ranges.h"
-#include "symbols/rule.h"
 
 struct cfi_header_entry {
     int32_t start; /* both are relative to .eh_frame_hdr */
@@ -33,3 +33,10 @@ size_t cfi_table_memory(const struct cfi_table *table);
  */
 bool cfi_table_find(const struct cfi_table *table, const struct file *file, uint64_t address,
                     struct rule_draft *rule, uint64_t *gap_start);
+
+/* The code that the address's record covers. False if there is none, here and below. */
+bool cfi_table_extent(const struct cfi_table *table, const struct file *file, uint64_t address,
+                      uint64_t *start, uint64_t *size);
+
+bool cfi_table_find_cfa(const struct cfi_table *table, const struct file *file, uint64_t address,
+                        struct cfa *cfa);

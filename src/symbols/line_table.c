@@ -105,7 +105,8 @@ static bool read_header(struct header *header, struct cursor *unit, const char *
     header->bytes = cursor_take(unit, cursor_unsigned(unit, header->offset_size));
     struct cursor *bytes = &header->bytes;
     table->instruction_length = cursor_byte(bytes);
-    cursor_take(bytes, version >= 4 ? 2 : 1); /* operations an instruction, and default_is_stmt */
+    cursor_take(bytes, version >= 4); /* operations an instruction */
+    table->default_is_statement = cursor_byte(bytes);
     table->line_base = (int8_t)cursor_byte(bytes);
     table->line_range = cursor_byte(bytes);
     table->opcode_base = cursor_byte(bytes);
@@ -155,6 +156,15 @@ static enum line_event run_instruction(const struct line_table *table, struct cu
     case DW_LNS_set_file:
         row->file = (uint32_t)cursor_uleb(program);
         break;
+    case DW_LNS_set_column:
+        row->column = (uint32_t)cursor_uleb(program);
+        break;
+    case DW_LNS_negate_stmt:
+        row->is_statement = !row->is_statement;
+        break;
+    case DW_LNS_set_prologue_end:
+        row->ends_prologue = true;
+        break;
     case DW_LNS_const_add_pc:
         row->address += (uint64_t)((UINT8_MAX - table->opcode_base) / table->line_range) *
                         table->instruction_length;
@@ -179,6 +189,12 @@ static bool add_checkpoint(struct line_table *table, struct line_checkpoint chec
                       table->checkpoints.count - 1);
 }
 
+/* The linker puts a discarded function at 0, whence it would overlap real ones. */
+static bool is_discarded(const struct line_row *first)
+{
+    return first->address == 0 || first->address >= UINT64_MAX - 1;
+}
+
 static void index_program(struct line_table *table, struct cursor program)
 {
     static const struct line_row first_row = {.file = 1, .line = 1};
@@ -190,9 +206,8 @@ static void index_program(struct line_table *table, struct cursor program)
         enum line_event event = run_instruction(table, &program, &row);
         if (event == LINE_NOTHING)
             continue;
-        /* The linker puts a discarded function at 0, whence it would overlap real ones. */
         if (!rows)
-            discarded = row.address == 0 || row.address >= UINT64_MAX - 1;
+            discarded = is_discarded(&row);
         if (rows % ROWS_PER_CHECKPOINT == 0 || event == LINE_END_OF_SEQUENCE) {
             uint32_t offset = (uint32_t)(program.next - start);
             if (rows && !discarded && !add_checkpoint(table, checkpoint, row.address, offset))
@@ -220,6 +235,7 @@ void line_table_load(struct line_table *table, struct debug_image *image, uint64
     if (head.failed || !read_header(&header, &unit, directory))
         return;
     table->program_offset = offset + (uint64_t)(unit.next - start);
+    table->program_size = cursor_left(&unit);
     index_program(table, unit);
     ranges_sort(&table->index);
 }
@@ -258,6 +274,31 @@ bool line_table_find(const struct line_table *table, struct debug_image *image, 
         *row = next;
     }
     return false;
+}
+
+bool line_table_rows(const struct line_table *table, struct debug_image *image, line_rows *rows)
+{
+    const struct line_row first_row = {0, 1, 1, .is_statement = table->default_is_statement};
+    struct cursor program =
+        debug_image_read(image, SECTION_DEBUG_LINE, table->program_offset, table->program_size);
+    struct line_row row = first_row;
+    size_t sequence = rows->count;
+    while (cursor_left(&program)) {
+        enum line_event event = run_instruction(table, &program, &row);
+        if (event == LINE_ROW) {
+            if (!ARRAY_PUSH(rows, row))
+                return false;
+            row.ends_prologue = false;
+        } else if (event == LINE_END_OF_SEQUENCE) {
+            if (rows->count > sequence && is_discarded(&rows->items[sequence]))
+                rows->count = sequence;
+            while (rows->count > sequence && rows->items[rows->count - 1].address >= row.address)
+                rows->count--;
+            sequence = rows->count;
+            row = first_row;
+        }
+    }
+    return true;
 }
 
 const char *line_table_path(const struct line_table *table, uint64_t file, struct arena *arena)

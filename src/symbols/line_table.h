@@ -13,6 +13,9 @@ struct line_row {
     uint64_t address;
     uint32_t file;
     uint32_t line;
+    uint32_t column;
+    bool is_statement;
+    bool ends_prologue;
 };
 
 struct line_checkpoint {
@@ -29,6 +32,8 @@ struct line_file {
 /* Zero is an empty table. */
 struct line_table {
     uint64_t program_offset;
+    uint64_t program_size;
+    bool default_is_statement;
     uint8_t instruction_length;
     int8_t line_base;
     uint8_t line_range;
@@ -49,6 +54,11 @@ size_t line_table_memory(const struct line_table *table);
 
 bool line_table_find(const struct line_table *table, struct debug_image *image, uint64_t address,
                      struct line_row *row);
+
+typedef ARRAY(struct line_row) line_rows;
+
+/* Appends the rows at which an instruction starts, in the program's order. False without memory. */
+bool line_table_rows(const struct line_table *table, struct debug_image *image, line_rows *rows);
 
 /* The path of a file, or NULL. */
 const char *line_table_path(const struct line_table *table, uint64_t file, struct arena *arena);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/proc.h"
 #include "symbols/hash.h"
 
 enum {
@@ -15,7 +16,6 @@ enum {
     NAME_LENGTH_MAX = 1024,
     TAIL_SIZE = 256,
     TREE_NODE_COST = 48,
-    START_TIME_FIELD = 22,
 };
 
 /* File times and a process's start are both rounded down, to different ticks. */
@@ -37,36 +37,15 @@ struct jit_function {
     char name[];
 };
 
-/* The last of the numbers on a line of /proc/PID/status. */
-static bool read_last_number(const char *status, const char *label, uint64_t *number)
-{
-    const char *line = strstr(status, label);
-    if (!line)
-        return false;
-    const char *tab = memrchr(line, '\t', strcspn(line + 1, "\n") + 1);
-    *number = tab ? strtoull(tab, NULL, 10) : 0;
-    return tab;
-}
-
 bool jit_record_read(struct jit_record *record, int32_t pid)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    uint64_t inner_pid = (uint64_t)pid, owner;
-    if (read_file(&text, "/proc/%d/status", pid) ||
-        !read_last_number(buffer_text(&text), "\nUid:", &owner))
+    struct proc_status status;
+    struct proc_stat stat;
+    if (!proc_read_status(pid, pid, &status) || !proc_read_stat(pid, pid, &stat))
         return false;
-    read_last_number(buffer_text(&text), "\nNSpid:", &inner_pid);
-    record->pid = (int32_t)inner_pid;
-    record->owner = (uid_t)owner;
-
-    /* The second field is the name, in brackets, which may hold anything. */
-    const char *field =
-        read_file(&text, "/proc/%d/stat", pid) ? NULL : strrchr(buffer_text(&text), ')');
-    for (int number = 2; field && number < START_TIME_FIELD; number++)
-        field = strchr(field + 1, ' ');
-    if (!field)
-        return false;
-    uint64_t since_boot = strtoull(field, NULL, 10) * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+    record->pid = status.own_id;
+    record->owner = status.file_user;
+    uint64_t since_boot = stat.start_tick * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
     record->started = clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME) + since_boot;
     return true;
 }
