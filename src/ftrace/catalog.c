@@ -7,6 +7,7 @@ struct entry {
     const char *system;
     const char *unparsed;
     const struct ftrace_format *format;
+    const struct ftrace_format *with_flags;
 };
 
 struct ftrace_catalog {
@@ -15,7 +16,7 @@ struct ftrace_catalog {
     enum ftrace_naming naming;
     struct ftrace_names names;
     struct map entries; /* by id */
-    struct table tables[TABLE_KINDS];
+    struct listing listings[LISTING_KINDS];
 };
 
 static const char *const part_names[FTRACE_PARTS] = {
@@ -25,12 +26,12 @@ static const char *const part_names[FTRACE_PARTS] = {
 
 static const char *find_symbol(void *context, uint64_t address)
 {
-    return table_find(ftrace_catalog_table(context, TABLE_SYMBOLS), address);
+    return listing_find(ftrace_catalog_listing(context, LISTING_SYMBOLS), address);
 }
 
 static const char *find_constant(void *context, uint64_t address)
 {
-    return table_find(ftrace_catalog_table(context, TABLE_CONSTANTS), address);
+    return listing_find(ftrace_catalog_listing(context, LISTING_CONSTANTS), address);
 }
 
 struct ftrace_catalog *ftrace_catalog_create(struct ftrace_machine machine,
@@ -42,8 +43,8 @@ struct ftrace_catalog *ftrace_catalog_create(struct ftrace_machine machine,
     catalog->machine = machine;
     catalog->naming = naming;
     catalog->names = (struct ftrace_names){catalog, .constant = find_constant};
-    for (enum table_kind kind = 0; kind < TABLE_KINDS; kind++)
-        catalog->tables[kind].kind = kind;
+    for (enum listing_kind kind = 0; kind < LISTING_KINDS; kind++)
+        catalog->listings[kind].kind = kind;
     return catalog;
 }
 
@@ -51,8 +52,8 @@ void ftrace_catalog_destroy(struct ftrace_catalog *catalog)
 {
     if (!catalog)
         return;
-    for (enum table_kind kind = 0; kind < TABLE_KINDS; kind++)
-        table_deinit(&catalog->tables[kind]);
+    for (enum listing_kind kind = 0; kind < LISTING_KINDS; kind++)
+        listing_deinit(&catalog->listings[kind]);
     map_deinit(&catalog->entries);
     arena_deinit(&catalog->arena);
     free(catalog);
@@ -130,7 +131,7 @@ static void read_systems(struct ftrace_catalog *catalog, struct ftrace_stream *s
 struct error *ftrace_catalog_read_part(struct ftrace_catalog *catalog, enum ftrace_part part,
                                        struct ftrace_stream *stream)
 {
-    struct table *symbols = &catalog->tables[TABLE_SYMBOLS];
+    struct listing *symbols = &catalog->listings[LISTING_SYMBOLS];
     if (part == FTRACE_PART_HEADERS)
         read_headers(catalog, stream);
     else if (part == FTRACE_PART_OWN_FORMATS)
@@ -140,9 +141,9 @@ struct error *ftrace_catalog_read_part(struct ftrace_catalog *catalog, enum ftra
     else if (part == FTRACE_PART_SYMBOLS)
         symbols->unparsed = read_text(catalog, stream, 4);
     else if (part == FTRACE_PART_CONSTANTS)
-        catalog->tables[TABLE_CONSTANTS].unparsed = read_text(catalog, stream, 4);
+        catalog->listings[LISTING_CONSTANTS].unparsed = read_text(catalog, stream, 4);
     else
-        catalog->tables[TABLE_TASKS].unparsed = read_text(catalog, stream, 8);
+        catalog->listings[LISTING_TASKS].unparsed = read_text(catalog, stream, 8);
     if (symbols->unparsed && *symbols->unparsed)
         catalog->names.symbol = find_symbol;
     return stream->failed ? error_failed("its %s is cut short or damaged", part_names[part]) : NULL;
@@ -187,9 +188,37 @@ const struct ftrace_format *ftrace_catalog_find(struct ftrace_catalog *catalog, 
     return entry->format = format;
 }
 
-struct table *ftrace_catalog_table(struct ftrace_catalog *catalog, enum table_kind kind)
+static const struct ftrace_format *add_flags(struct arena *arena, const struct ftrace_format *plain)
 {
-    return &catalog->tables[kind];
+    uint32_t count = plain->type.field_count;
+    struct ftrace_format *format = arena_copy(arena, plain, sizeof *plain);
+    struct field *fields = arena_allocate(arena, (count + 1) * sizeof *fields);
+    struct ftrace_place *places = arena_allocate(arena, (count + 1) * sizeof *places);
+    if (!format || !fields || !places || count == FTRACE_FIELDS_MAX)
+        return plain;
+    format->type.fields = memcpy(fields, plain->type.fields, count * sizeof *fields);
+    format->places = memcpy(places, plain->places, count * sizeof *places);
+    fields[count] = (struct field){"common_flags", KIND_UNSIGNED, DISPLAY_HEX};
+    places[count] = (struct ftrace_place){.offset = 2, .size = 1, .element_size = 1};
+    format->type.field_count++;
+    return format;
+}
+
+const struct ftrace_format *ftrace_catalog_find_with_flags(struct ftrace_catalog *catalog,
+                                                           uint64_t id)
+{
+    const struct ftrace_format *format = ftrace_catalog_find(catalog, id);
+    struct entry *entry = map_get(&catalog->entries, id);
+    if (format && !entry->with_flags)
+        entry->with_flags = strncmp(format->name, "sched_wak", strlen("sched_wak")) == 0
+                                ? add_flags(&catalog->arena, format)
+                                : format;
+    return format ? entry->with_flags : NULL;
+}
+
+struct listing *ftrace_catalog_listing(struct ftrace_catalog *catalog, enum listing_kind kind)
+{
+    return &catalog->listings[kind];
 }
 
 struct ftrace_machine ftrace_catalog_machine(const struct ftrace_catalog *catalog)

@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "ftrace/listing.h"
 #include "ftrace/stream.h"
-#include "ftrace/table.h"
 
 #define FTRACE_MAGIC "\x17\x08\x44tracing"
 /* For all the texts of one catalog. */
@@ -30,10 +30,14 @@ DEFINE_CLEANUP(struct ftrace_catalog, ftrace_catalog_destroy)
 /* NULL if there is none, or its text is damaged. It lives as long as the catalog. */
 const struct ftrace_format *ftrace_catalog_find(struct ftrace_catalog *catalog, uint64_t id);
 
+/* The same, but wake-ups have the field "common_flags" too, which tells of an interrupt. */
+const struct ftrace_format *ftrace_catalog_find_with_flags(struct ftrace_catalog *catalog,
+                                                           uint64_t id);
+
 /* Whether the data has a format with this id, damaged or not. */
 bool ftrace_catalog_has(const struct ftrace_catalog *catalog, uint64_t id);
 
-struct table *ftrace_catalog_table(struct ftrace_catalog *catalog, enum table_kind kind);
+struct listing *ftrace_catalog_listing(struct ftrace_catalog *catalog, enum listing_kind kind);
 
 /* The rest is for reading tracing data part by part, as a trace.dat needs. */
 

@@ -1,4 +1,4 @@
 library_sources += files(
   'c_text.c', 'catalog.c', 'conversion.c', 'decode.c', 'format.c', 'print_format.c', 'render.c',
-  'stream.c', 'table.c', 'term.c',
+  'stream.c', 'listing.c', 'term.c', 'tracefs.c',
 )
