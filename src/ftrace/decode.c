@@ -64,11 +64,14 @@ static struct value decode_rendered(const struct ftrace_format *format,
     const char *name = NULL;
     if (place->rendering == FTRACE_SYMBOL || place->rendering == FTRACE_CONSTANT) {
         uint64_t address = ftrace_read(format->machine, span.data, span.size);
-        if (!address)
+        if (!address && place->rendering == FTRACE_CONSTANT)
             return value_missing(VALUE_NULL);
         name = (place->rendering == FTRACE_SYMBOL ? names->symbol : names->constant)(names->context,
                                                                                      address);
     }
+    /* The address is a field of its own. */
+    if (!name && place->rendering == FTRACE_SYMBOL)
+        return value_missing(VALUE_ABSENT);
     if (name)
         buffer_append_text(text, name);
     if (!(name || ftrace_render(text, format, place, span.data, span.size)) ||

@@ -21,5 +21,8 @@ bool draft_add(struct draft *draft, struct field field, struct ftrace_place plac
 /* Makes it a sequence of integers of that size; of single bytes, a byte string. */
 void draft_make_array(struct draft *draft, int index, uint8_t element_size, bool is_hex);
 
+/* Adds a field with the name of the function at the address in this one, if names are to be had. */
+void draft_add_symbol(struct draft *draft, int index);
+
 /* Refines the fields by the way in which the kernel prints them. */
 void draft_apply_print_format(struct draft *draft, const char *text);

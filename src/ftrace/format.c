@@ -194,6 +194,10 @@ static void correct_own_event(struct draft *draft)
     int caller = event_type_field(type, "caller");
     int buf = event_type_field(type, "buf");
     int fmt = event_type_field(type, "fmt");
+    /* Old kernels print these addresses as numbers. */
+    draft_add_symbol(draft, event_type_field(type, "func"));
+    draft_add_symbol(draft, event_type_field(type, "ip"));
+    draft_add_symbol(draft, event_type_field(type, "parent_ip"));
     if (caller >= 0 && draft->fields[caller].kind == KIND_SEQUENCE && !strcmp(name, "kernel_stack"))
         draft->places[caller].storage = FTRACE_TRAILING;
     if (buf < 0 || draft->places[buf].storage != FTRACE_TRAILING)

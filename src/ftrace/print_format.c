@@ -183,19 +183,22 @@ static void apply_labels(struct draft *draft, int index, const struct use *use)
     draft_add(draft, field, place);
 }
 
+void draft_add_symbol(struct draft *draft, int index)
+{
+    if (index < 0 || !is_integer(&draft->fields[index]) || !draft->format.names->symbol)
+        return;
+    struct ftrace_place place = draft->places[index];
+    place.rendering = FTRACE_SYMBOL;
+    draft_add(draft, (struct field){name_for_name(draft, draft->fields[index].name), KIND_STRING},
+              place);
+}
+
 static void apply_use(struct draft *draft, int index, const struct use *use)
 {
-    if (!is_integer(&draft->fields[index]))
-        return;
-    if (use->as_symbol && draft->format.names->symbol) {
-        struct ftrace_place place = draft->places[index];
-        place.rendering = FTRACE_SYMBOL;
-        draft_add(draft,
-                  (struct field){name_for_name(draft, draft->fields[index].name), KIND_STRING},
-                  place);
-    } else if (use->labels.label_count) {
+    if (use->as_symbol)
+        draft_add_symbol(draft, index);
+    else if (use->labels.label_count && is_integer(&draft->fields[index]))
         apply_labels(draft, index, use);
-    }
 }
 
 void draft_apply_print_format(struct draft *draft, const char *text)

@@ -158,7 +158,8 @@ bool ftrace_render(struct buffer *out, const struct ftrace_format *format,
 {
     switch (place->rendering) {
     case FTRACE_CONSTANT:
-        buffer_printf(out, "0x%" PRIx64, ftrace_read(format->machine, data, size));
+        /* One that the kernel does not list is shown by its address, as trace-cmd does. */
+        buffer_printf(out, "%" PRIx64, ftrace_read(format->machine, data, size));
         return true;
     case FTRACE_MESSAGE:
         return put_message(out, format, place, data, size);

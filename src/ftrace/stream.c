@@ -15,8 +15,8 @@ bool stream_read(struct ftrace_stream *stream, void *data, size_t size)
     if (stream->memory)
         memcpy(data, stream->memory + stream->position, size);
     for (size_t done = 0; !stream->memory && done < size && !stream->failed;) {
-        ssize_t count =
-            pread(stream->fd, (char *)data + done, size - done, (off_t)(stream->position + done));
+        ssize_t count = pread(stream->fd, (char *)data + done, size - done,
+                              (off_t)(stream->origin + stream->position + done));
         if (count > 0)
             done += (size_t)count;
         else

@@ -9,6 +9,7 @@
 struct ftrace_stream {
     const uint8_t *memory; /* or NULL for `fd` */
     int fd;
+    uint64_t origin; /* the offset in the file from which positions count */
     uint64_t position;
     uint64_t end;
     struct ftrace_machine machine;

@@ -1,1 +1,4 @@
-library_sources += files()
+library_sources += files(
+  'block.c', 'events.c', 'layout.c', 'records.c', 'timescale.c', 'trace_dat.c', 'version_6.c',
+  'version_7.c',
+)

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -13,12 +14,14 @@
  * To unhook a tracepoint the kernel waits for grace periods, some tens of milliseconds in all, and
  * for one tracepoint at a time. Up to this many are worth the wait.
  */
-#define FEW_HOOKS 8
+#define FEW_HOOKS 4
+#define DETACHERS_MAX 128U
 
 struct error *hook_set_add(struct hook_set *set, uint32_t tracepoint_id, int program,
                            uint64_t cookie)
 {
-    if (!ARRAY_RESERVE(&set->links, set->links.count + 1))
+    if (!ARRAY_RESERVE(&set->links, set->links.count + 1) ||
+        !ARRAY_RESERVE(&set->events, set->events.count + 1))
         return error_no_memory();
     struct perf_event_attr attributes = {.size = sizeof attributes,
                                          .type = PERF_TYPE_TRACEPOINT,
@@ -34,6 +37,7 @@ struct error *hook_set_add(struct hook_set *set, uint32_t tracepoint_id, int pro
     if (link < 0)
         return error_system(errno, "the kernel refused to run a program on it");
     set->links.items[set->links.count++] = link;
+    set->events.items[set->events.count++] = take_fd(&event);
     return NULL;
 }
 
@@ -48,8 +52,8 @@ static _Noreturn void outlive_recorder(const struct hook_set *set, int signal_pi
     prctl(PR_SET_NAME, "weft-unhook");
     dup2(signal_pipe, STDIN_FILENO);
     unsigned first = STDIN_FILENO + 1;
-    for (size_t i = 0; i < set->links.count; i++) {
-        unsigned kept = (unsigned)set->links.items[i];
+    for (size_t i = 0; i < set->events.count; i++) {
+        unsigned kept = (unsigned)set->events.items[i];
         if (first < kept)
             syscall(SYS_close_range, first, kept - 1, 0);
         first = kept + 1;
@@ -63,12 +67,12 @@ static _Noreturn void outlive_recorder(const struct hook_set *set, int signal_pi
 }
 
 /*
- * Whoever closes a link last does the waiting. Leaves that to an orphan that holds nothing else,
+ * Whoever closes an event last does the waiting. Leaves that to an orphan that holds nothing else,
  * and that exits when the returned descriptor is closed. -1 if there is none.
  */
 static int start_orphan(struct hook_set *set)
 {
-    qsort(set->links.items, set->links.count, sizeof *set->links.items, compare_descriptors);
+    qsort(set->events.items, set->events.count, sizeof *set->events.items, compare_descriptors);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return -1;
@@ -85,10 +89,33 @@ static int start_orphan(struct hook_set *set)
     return ends[1];
 }
 
+static void *close_links(void *context)
+{
+    struct hook_set *set = context;
+    for (size_t i; (i = __atomic_fetch_add(&set->closed, 1, __ATOMIC_RELAXED)) < set->links.count;)
+        close(set->links.items[i]);
+    return NULL;
+}
+
+/* From Linux 6.12 each takes a grace period too, but those can be shared. */
+static void detach_programs(struct hook_set *set)
+{
+    pthread_t threads[DETACHERS_MAX];
+    size_t count = 0;
+    while (count + 1 < MIN(set->links.count, DETACHERS_MAX) &&
+           pthread_create(&threads[count], NULL, close_links, set) == 0)
+        count++;
+    close_links(set);
+    while (count)
+        pthread_join(threads[--count], NULL);
+}
+
 void hook_set_deinit(struct hook_set *set)
 {
-    AUTO_CLOSE int orphan = set->links.count > FEW_HOOKS ? start_orphan(set) : -1;
-    for (size_t i = 0; i < set->links.count; i++)
-        close(set->links.items[i]);
+    detach_programs(set);
+    AUTO_CLOSE int orphan = set->events.count > FEW_HOOKS ? start_orphan(set) : -1;
+    for (size_t i = 0; i < set->events.count; i++)
+        close(set->events.items[i]);
     free(set->links.items);
+    free(set->events.items);
 }

@@ -6,12 +6,14 @@
 
 /* Zero is empty. */
 struct hook_set {
+    ARRAY(int) events;
     ARRAY(int) links;
+    size_t closed; /* of the links */
 };
 
 /* The error's `system_code` is the kernel's. */
 struct error *hook_set_add(struct hook_set *set, uint32_t tracepoint_id, int program,
                            uint64_t cookie);
 
-/* Returns soon, though the kernel may take seconds to let go of many. */
+/* Detaches the programs. The kernel may take seconds longer to let go of many events. */
 void hook_set_deinit(struct hook_set *set);

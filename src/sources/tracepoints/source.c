@@ -159,7 +159,7 @@ static struct error *attach_all(struct source *source)
                                "if it is another tracer's kprobe or uprobe, use --probe instead");
         if (error->system_code == EMFILE)
             error = error_hint(
-                error, "each tracepoint takes three descriptors; raise the limit with ulimit -n");
+                error, "each tracepoint takes four descriptors; raise the limit with ulimit -n");
         return error_wrap(error, "%s", name);
     }
     if (refused)
@@ -173,12 +173,13 @@ static void destroy(void *state)
 {
     struct source *source = state;
     witnesses_deinit(&source->witnesses);
-    hook_set_deinit(&source->hooks);
     routines_deinit(&source->routines);
     tracepoints_bpf__destroy(source->programs);
     ftrace_values_deinit(&source->values);
     tracepoint_selection_deinit(&source->selection);
     tracefs_deinit(&source->tracefs);
+    /* Last, so that its orphan inherits none of the maps. */
+    hook_set_deinit(&source->hooks);
     free(source);
 }
 DEFINE_CLEANUP(struct source, destroy)

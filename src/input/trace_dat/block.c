@@ -1,0 +1,60 @@
+#include "input/trace_dat/block.h"
+
+#include <zlib.h>
+
+/* No block expands by more than this: zstd's run-length blocks are four bytes for 128 KiB. */
+#define RATIO_MAX 32768U
+
+void expander_deinit(struct expander *expander)
+{
+    ZSTD_freeDCtx(expander->zstd);
+    buffer_deinit(&expander->packed);
+}
+
+bool expander_make_room(struct expander *expander, struct buffer *out, uint64_t size)
+{
+    size_t before = out->capacity;
+    out->size = 0;
+    if (size > BLOCK_SIZE_MAX || (size > before && expander->total + size > BLOCKS_TOTAL_MAX) ||
+        !buffer_room(out, size))
+        return false;
+    expander->total += out->capacity - before;
+    return true;
+}
+
+static bool expand_zstd(struct expander *expander, size_t packed_size, struct buffer *out,
+                        size_t size)
+{
+    if (!expander->zstd && !(expander->zstd = ZSTD_createDCtx()))
+        return false;
+    out->size = size;
+    return ZSTD_decompressDCtx(expander->zstd, out->data, size, expander->packed.data,
+                               packed_size) == size;
+}
+
+static bool expand_zlib(const struct expander *expander, size_t packed_size, struct buffer *out,
+                        size_t size)
+{
+    uLongf length = size;
+    out->size = size;
+    return uncompress(out->data, &length, expander->packed.data, packed_size) == Z_OK &&
+           length == size;
+}
+
+bool expander_read(struct expander *expander, enum compression compression,
+                   struct ftrace_stream *stream, struct buffer *out)
+{
+    uint64_t packed_size = stream_number(stream, 4);
+    uint64_t size = stream_number(stream, 4);
+    struct ftrace_stream packed = stream_part(stream, packed_size);
+    bool is_whole = !packed.failed && size <= packed_size * RATIO_MAX &&
+                    expander_make_room(expander, &expander->packed, packed_size) &&
+                    expander_make_room(expander, out, size) &&
+                    stream_read(&packed, expander->packed.data, packed_size) &&
+                    (!size || (compression == COMPRESSION_ZSTD
+                                   ? expand_zstd(expander, packed_size, out, size)
+                                   : expand_zlib(expander, packed_size, out, size)));
+    if (!is_whole)
+        out->size = 0;
+    return is_whole;
+}
