@@ -1,4 +1,4 @@
-"""libweft and plugins, through the public header alone."""
+"""libweft and plugins, through the public header alone. `weft print` is the oracle."""
 
 import json
 import os
@@ -7,150 +7,243 @@ import subprocess
 
 import pytest
 import weft_format
-from harness import BUILD, ROOT, WEFT, events, weft
+from harness import BUILD, ROOT, WEFT, events, info, named, weft
+from library_support import FIRST_TRACE, INCLUDE, SHARED, link, output, sanitizers
 
-FIRST = ROOT / "tests" / "traces" / "format-1.weft"
-HEADER = ROOT / "include" / "weft" / "weft.h"
-LIBRARY = BUILD / "src" / "api" / "libweft.so"
-INCLUDE = (f"-I{ROOT / 'include'}",)
-STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Werror")
-
-
-def symbols(binary, *options):
-    lines = subprocess.check_output(["nm", "-D", *options, binary], text=True).splitlines()
-    return {line.split()[-1] for line in lines}
+FLAGS = (*INCLUDE, "-O0", "-Wall", "-Werror", "-DWEFT_API_VERSION=2")
 
 
 @pytest.fixture(scope="module")
-def link():
-    sanitizers = ("-fsanitize=address,undefined",) if "__asan_init" in symbols(LIBRARY) else ()
-    return (*sanitizers, f"-L{LIBRARY.parent}", f"-Wl,-rpath,{LIBRARY.parent}", "-lweft")
+def reading(program):
+    return program("library/reading.c", *FLAGS, *link())
 
 
 @pytest.fixture(scope="module")
-def dump(program, link):
-    binary = program("store/dump.c", *INCLUDE, *STRICT, *link)
+def recording(program):
+    return program("library/recording.c", *FLAGS, *link())
 
-    def run(*arguments, status=0, **variables):
-        result = subprocess.run(
-            [binary, *arguments], capture_output=True, text=True, env=os.environ | variables
-        )
-        assert result.returncode == status, result.stderr
-        return parse(result.stdout), result.stderr
 
-    return run
+@pytest.fixture(scope="module")
+def calls(program):
+    return program("record/calls.c")
 
 
 @pytest.fixture(scope="module")
 def plugin(program):
-    return program("store/dump.c", *INCLUDE, "-shared", "-fPIC")
+    return program("library/plugin.c", *SHARED)
 
 
-def parse(output):
-    return [json.loads(line) for line in output.splitlines()]
+@pytest.fixture(scope="module")
+def long_trace(tmp_path_factory, calls):
+    """Several chunks, and its events."""
+    path = tmp_path_factory.mktemp("long") / "trace.weft"
+    with path.open("wb") as file:
+        weft("record", "-o", "-", "--only", "syscalls", "--", calls, 150, 2, 1000, stdout=file)
+    assert len(list(weft_format.chunks(path.read_bytes()))) > 6
+    return path, events(path)
 
 
-def test_every_part_of_an_event_can_be_read(dump):
-    (host, *shown, end), _ = dump(FIRST)
-    assert (host, end) == ("loom", "end")
-    assert shown[0]["fields"] == {
-        "u": 2**64 - 1, "i": -(2**63), "yes": 1, "real": (0.1).hex(), "single": "0x1.8p+0",
-        "text": 'caf\xc3\xa9 "\n', "data": "\0\xff\x01", "digest": "\xde\xad", "colour": "RED",
-        "access": 11, "mode": 0o644, "wait": 1500, "quiet": 1,
+def lines(some_events):
+    return [f"{event['ts']} {event['event']}" for event in some_events]
+
+
+def test_pulling_gives_every_event_or_those_of_a_filter(reading, long_trace):
+    path, stored = long_trace
+    assert output(reading, "pull", path).splitlines() == lines(stored)
+    failed = [event for event in stored if event["fields"].get("ret", 0) < 0]
+    assert output(reading, "pull", path, "ret < 0").splitlines() == lines(failed)
+
+
+def test_hooks_are_kept_for_each_input_and_end_it_in_three_ways(reading):
+    assert output(reading, "hooks", FIRST_TRACE) == ""
+
+
+def test_two_inputs_in_two_threads(reading, long_trace):
+    path, stored = long_trace
+    expected = [
+        f"{len(some)} {sum(event['ts'] for event in some) % 2**64}"
+        for some in (events(FIRST_TRACE), stored)
+    ]
+    assert output(reading, "threads", FIRST_TRACE, path).splitlines() == expected
+
+
+def test_seeking(reading, long_trace):
+    path, stored = long_trace
+
+    def after(*times):
+        return [line for time in times for line in lines(e for e in stored if e["ts"] >= time)[:3]]
+
+    early, middle, late = (stored[index]["ts"] for index in (100, len(stored) // 2, -20))
+    times = (middle, late + 1, early, stored[-1]["ts"] + 1, 0, middle)
+    assert output(reading, "seek", path, *times).splitlines() == after(*times)
+    with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as cat:
+        shown = output(reading, "seek", "-", early, late, middle, stdin=cat.stdout).splitlines()
+    assert shown[:6] == after(early, late) and "cannot go back in standard input" in shown[6]
+
+
+def test_merging_and_seeking_in_the_merge(reading, long_trace):
+    merged = events(FIRST_TRACE, long_trace[0])
+    expected = [f"{event['host']} {event['ts']} {event['event']}" for event in merged]
+    assert output(reading, "merge", long_trace[0], FIRST_TRACE).splitlines() == expected * 2
+
+
+@pytest.mark.parametrize("way", ["poll", "run"])
+def test_a_pipe_is_read_as_it_comes_and_another_thread_stops_it(reading, long_trace, spawn, way):
+    path, stored = long_trace
+    stop, stopper = os.pipe()
+    reader = spawn(
+        reading, "stream", way, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
+        pass_fds=[stop], env=os.environ | {"FD": str(stop)},
+    )
+    sent, shown = b"", []
+    for chunk in list(weft_format.chunks(path.read_bytes()))[:4]:
+        sent += weft_format.seal(chunk)
+        reader.stdin.write(weft_format.seal(chunk))
+        due = weft("print", "--json", "-", input=sent, text=False, status=3).stdout.count(b"\n")
+        while (line := reader.stdout.readline().decode().strip()) != "idle" or len(shown) < due:
+            assert line
+            shown += [line] if line != "idle" else []
+    os.write(stopper, b"x")
+    assert reader.wait(30) == 0
+    assert 0 < len(shown) < len(stored) and shown == lines(stored[: len(shown)])
+
+
+def test_the_default_display_is_that_of_print(reading):
+    assert output(reading, "display", FIRST_TRACE, "text") == weft("print", FIRST_TRACE).stdout
+    expected = weft("print", "--json", FIRST_TRACE).stdout
+    assert output(reading, "display", FIRST_TRACE, "json") == expected
+
+
+def test_a_copy_has_the_same_events(reading, trace):
+    output(reading, "copy", FIRST_TRACE, trace)
+    assert events(trace) == events(FIRST_TRACE)
+    assert info(trace)["attributes"] == info(FIRST_TRACE)["attributes"]
+    assert trace.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_trace_of_ones_own(reading, trace):
+    output(reading, "invent", trace)
+    fields = {"u": 2**64 - 1, "i": -5, "yes": True, "real": 1.5, "text": "ab", "data": None}
+    common = {"event": "own:all", "fields": fields}
+    assert events(trace) == [
+        {"ts": 1000, "cpu": 3, "pid": 7, "tid": 8, "comm": "a-name-that-is-"} | common,
+        {"ts": 2000, "cpu": None, "pid": None, "tid": None, "comm": None} | common,
+    ]
+    assert info(trace)["attributes"]["host"] == os.uname().nodename
+
+
+def test_a_live_hook_and_a_file_of_the_same_run_agree(recording, calls, trace):
+    script = f"{calls} 300 2 100 >/dev/null; exit 7"
+    result = subprocess.run([recording, "tee", trace, "sh", "-c", script], capture_output=True)
+    assert (result.returncode, result.stderr) == (0, b"status 7\n")
+    live = [json.loads(line) for line in result.stdout.splitlines()]
+    assert live == events(trace)
+    assert [event["ts"] for event in live] == sorted(event["ts"] for event in live)
+    closed = [event["fields"]["fd"] for event in named(live, "syscall_entry_close")]
+    assert sorted(fd for fd in closed if fd >= 10**6) == sorted([*range(10**6, 10**6 + 300)] * 2)
+
+
+@pytest.mark.parametrize("scenario", ["guest", "threads", "early"])
+def test_recording_inside_a_program(recording, calls, scenario):
+    output(recording, scenario, calls)
+
+
+def test_a_plugin_gets_its_arguments_and_every_event(plugin):
+    arguments = ("--plugin-arg", "0", "--plugin-arg", "b c")
+    shown = weft("print", "--plugin", plugin, *arguments, FIRST_TRACE).stdout.splitlines()
+    names = [event["event"] for event in events(FIRST_TRACE)]
+    assert shown == ["argument 0", "argument b c", *names, "finish"]
+    shown = weft("print", "--plugin", plugin, "--where", "count < 10", FIRST_TRACE).stdout
+    assert shown.split() == ["lost", "lost", "finish"]
+
+
+@pytest.mark.parametrize("result, status", [(1, 0), (-22, 1)])
+def test_a_plugin_ends_the_run(plugin, result, status):
+    ended = weft("print", "--plugin", plugin, "--plugin-arg", result, FIRST_TRACE, status=status)
+    assert ended.stdout.splitlines()[1:] == ["shop:scalars", "finish"]
+    assert ("returning -22" in ended.stderr) == bool(status)
+
+
+def test_a_plugin_without_an_event_hook_leaves_the_display(program):
+    quiet = program("library/plugin.c", *SHARED, "-DSHOWS_NOTHING")
+    for form in ((), ("--json",)):
+        expected = weft("print", *form, FIRST_TRACE).stdout + "finish\n"
+        assert weft("print", *form, "--plugin", quiet, FIRST_TRACE).stdout == expected
+
+
+def test_a_live_plugin_is_heard_while_the_command_runs(plugin, spawn):
+    command = (WEFT, "trace", "--plugin", plugin, "-s", "getppid", "--", "sh", "-c", "read line")
+    tracer = spawn(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    assert "syscall_exit_getppid\n" in iter(tracer.stdout.readline, "")
+    assert tracer.communicate("\n")[0].endswith("finish\n") and tracer.returncode == 0
+
+
+def test_a_bad_plugin_is_named_before_the_command_runs(program, tmp_path):
+    def compiled(name, source):
+        subprocess.run(["gcc", *SHARED, "-xc", "-", "-o", tmp_path / name], input=source, text=True)
+        return tmp_path / name
+
+    cases = {
+        ROOT / "README.md": "invalid ELF header",
+        compiled("none", "int other;"): "it has no weft_plugin",
+        compiled("function", "void weft_plugin(void) {}"): "is not a struct weft_hooks",
+        compiled("newer", "int weft_later(); int f() { return weft_later(); }"): "weft_later",
+        compiled("grown", "long weft_plugin[20] = {160, [19] = 1};"): "use a newer release",
+        program("library/plugin.c", *SHARED, "-DSIZE=0"): "set it to sizeof(struct weft_hooks)",
+        program("library/plugin.c", *SHARED, "-DSIZE=400"): "has 32 bytes",
     }
-    assert [event["comm"] for event in shown[1:5]] == ["fifteen-letters", "\x1b[31m\xfe", None, ""]
-    for event, expected in zip(shown, events(FIRST), strict=True):
-        for key in ("ts", "event", "cpu", "pid", "tid"):
-            assert event[key] == (-1 if expected[key] is None else expected[key])
-        if event["event"] not in ("shop:scalars", "counter"):
-            assert event["fields"] == expected["fields"]
-        assert event["unit"] == expected.get("attributes", {}).get("unit")
-        assert event["file_3"] == expected.get("files", {}).get("3")
-        assert event["complete"] == ("stack" in expected and "stack_incomplete" not in expected)
-        assert event["stack"] == [
-            [frame[key] for key in ("module", "address", "function", "file")] + [frame["line"] or 0]
-            for frame in expected.get("stack", [])
-        ]
+    for path, cause in cases.items():
+        message = weft("print", "--plugin", path, FIRST_TRACE, status=1).stderr
+        assert cause in message and str(path) in message
+        weft("trace", "--plugin", path, "--", "touch", tmp_path / "ran", status=125)
+    assert not (tmp_path / "ran").exists()
+    assert "no plugin" in weft("print", "--plugin-arg", "x", FIRST_TRACE, status=2).stderr
 
 
-def test_a_pattern_and_a_range_select(dump):
-    shown, _ = dump(FIRST, "1000000", "2004078284", PATTERN="[ls][oa]*")
-    assert [event["event"] for event in shown[1:-1]] == ["lost"] + ["sample"] * 3
+@pytest.fixture(scope="module")
+def build_installed(tmp_path_factory):
+    """Compiles source with nothing but what `meson install` installs."""
+    folder = tmp_path_factory.mktemp("installed")
+    output("meson", "install", "-C", BUILD, "--no-rebuild", "--destdir", folder)
+    description = next(folder.rglob("pkgconfig/weft.pc"))
+    search = {"PKG_CONFIG_LIBDIR": description.parent, "PKG_CONFIG_SYSROOT_DIR": folder}
+
+    def build(name, source, is_plugin=False):
+        wanted = ["--cflags"] if is_plugin else ["--cflags", "--libs"]
+        flags = output("pkg-config", *wanted, "weft", env=os.environ | search).split()
+        flags += SHARED if is_plugin else [f"-Wl,-rpath,{description.parent.parent}", *sanitizers()]
+        command = ["gcc", "-Wall", "-Werror", "-DWEFT_API_VERSION=2", "-xc", "-", "-o", name]
+        subprocess.run([*command, *flags], input=source, text=True, cwd=folder, check=True)
+        return folder / name
+
+    return build
 
 
-def test_samples_alone_are_read_through_the_shortcut(dump):
-    samples = [event for event in dump(FIRST)[0][1:-1] if event["event"] == "sample"]
-    assert len(samples) == 8 and dump(FIRST, PATTERN="sample")[0][1:-1] == samples
+def test_the_example_program(build_installed):
+    slow_calls = build_installed("slow_calls", (ROOT / "examples" / "slow_calls.c").read_text())
+    shown = output(slow_calls, "sh", "-c", "sleep 0.05; exit 3", status=3)
+    assert float(re.search(r"clock_nanosleep returned 0 after (\S+) ms", shown)[1]) >= 50
 
 
-def test_damage_gives_a_gap_the_rest_and_an_error(dump, trace):
-    chunks = list(weft_format.chunks(FIRST.read_bytes()))
-    trace.write_bytes(b"".join(map(weft_format.seal, chunks[:3] + chunks[4:])))
-    whole, _ = dump(FIRST)
-    shown, message = dump(trace, status=3)
-    assert shown == whole[:6] + ["gap"] + whole[10:]
-    assert "is damaged" in message
+def test_the_example_plugin(build_installed, long_trace, tmp_path):
+    failures = build_installed("failures", (ROOT / "examples" / "failures.c").read_text(), True)
+    path, _ = long_trace
+    *shown, total = weft("print", "--plugin", failures, path).stdout.splitlines()
+    expected = weft("print", "--where", "ret < 0", path).stdout.splitlines()
+    assert shown[1:] == expected[1:] and total == f"{len(expected)} calls failed"
+    options = ("--plugin", failures, "--plugin-arg")
+    live = weft("trace", "--json", "-o", tmp_path / "lines", *options, 1, "--", "cat", "/missing",
+                status=1)
+    assert live.stdout == "1 calls failed\n"
+    assert json.loads((tmp_path / "lines").read_text())["fields"]["ret"] < 0
+    assert "not 'many'" in weft("print", *options, "many", path, status=1).stderr
 
 
-def test_errors_are_returned(dump, tmp_path):
-    assert "No such file" in dump(tmp_path / "missing", status=1)[1]
-    shown, message = dump(FIRST, status=1, FAIL_AT="shop:bare")
-    assert (len(shown), message) == (4, "met shop:bare\n")
-    assert "sizeof(struct weft_hooks)" in dump(FIRST, status=2, NO_SIZE="1")[1]
-    assert "newer release" in dump(FIRST, status=2, LATER_MEMBER="1")[1]
-
-
-def test_a_plugin_sees_what_a_program_sees(dump, plugin):
-    output = weft("print", "--plugin", plugin.name, FIRST, cwd=plugin.parent).stdout
-    assert parse(output) == dump(FIRST)[0][1:]
-
-
-def test_where_applies_to_a_plugin(plugin):
-    *shown, _ = parse(weft("print", "--plugin", plugin, "--where", "count < 10", FIRST).stdout)
-    assert [event["fields"]["count"] for event in shown] == [3, 1]
-
-
-def test_a_plugin_on_a_live_trace(plugin):
-    environment = os.environ | {"PATTERN": "sched_process_exit"}
-    command = ("sh", "-c", "exit 7")
-    result = weft("trace", "--plugin", plugin, "--", *command, env=environment, status=7)
-    exited, end = parse(result.stdout)
-    assert (exited["fields"]["exit_code"], end) == (7, "end")
-
-
-def test_plugins_that_do_not_load(plugin, tmp_path):
-    def message(path, status=1, **variables):
-        environment = os.environ | variables
-        return weft("print", "--plugin", path, FIRST, status=status, env=environment).stderr
-
-    assert "No such file" in message(tmp_path / "missing.so")
-    assert "has no function weft_plugin_init" in message(LIBRARY)
-    assert f"the plugin {plugin}: " in message(plugin, status=2, NO_SIZE="1")
-
-
-def test_exactly_the_functions_of_the_header_are_exported_with_versions():
-    declared = set(re.findall(r"^WEFT_PUBLIC.*?(weft_\w+)\(", HEADER.read_text(), re.MULTILINE))
-    declared.remove("weft_plugin_init")
-    exported = {name for name in symbols(LIBRARY, "--defined-only") if not name.startswith("WEFT_")}
-    assert {name.split("@@WEFT_")[0] for name in exported} == declared
-    assert all("@@WEFT_" in name for name in exported)
-    assert declared <= symbols(WEFT, "--defined-only")
-
-
-@pytest.mark.parametrize("language", [("gcc", "-xc", "-std=c99"), ("g++", "-xc++", "-std=c++11")])
-def test_the_header_stands_alone(language):
-    subprocess.run([*language, *STRICT, "-fsyntax-only", HEADER], check=True)
-
-
-def test_the_examples_in_the_manual_work(record, trace, link, tmp_path):
+def test_the_examples_in_the_manual(build_installed, long_trace):
+    path, stored = long_trace
     manual = (ROOT / "docs" / "library.md").read_text()
-    reader, counter, _ = re.findall(r"```c\n(.*?)```", manual, re.DOTALL)
-    for source, name, flags in ((reader, "bytes", link), (counter, "count", ("-shared", "-fPIC"))):
-        command = ["gcc", *INCLUDE, "-Wall", "-Werror", "-xc", "-", "-o", tmp_path / name, *flags]
-        subprocess.run(command, input=source, text=True, check=True)
-    recorded = record("-s", "read", "--", "head", "-c", "5000", "/dev/zero", text=False)
-    total = sum(e["fields"]["ret"] for e in recorded if e["event"] == "syscall_exit_read")
-    assert total >= 5000
-    assert subprocess.check_output([tmp_path / "bytes", trace], text=True) == f"{total} bytes\n"
-    counted = weft("print", "--plugin", tmp_path / "count", trace).stdout
-    assert counted == f"{len(recorded)} events\n"
+    reader, counter = re.findall(r"```c\n(#include.*?)```", manual, re.DOTALL)
+    total = sum(event["fields"]["ret"] for event in named(stored, "syscall_exit_read"))
+    assert output(build_installed("bytes", reader), path) == f"{total} bytes\n" != "0 bytes\n"
+    counted = weft("print", "--plugin", build_installed("count", counter, True), path).stdout
+    assert counted == f"{len(stored)} events\n"

@@ -11,6 +11,12 @@ uint64_t weft_event_time(const struct weft_event *event)
     return event_from_handle(event)->ts;
 }
 
+const char *weft_event_host(const struct weft_event *event)
+{
+    const struct host *host = event_from_handle(event)->host;
+    return host ? host->name : NULL;
+}
+
 int32_t weft_event_cpu(const struct weft_event *event)
 {
     return event_from_handle(event)->cpu;

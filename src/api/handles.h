@@ -1,6 +1,7 @@
-/* A public handle is the internal object itself under another name, so nothing is copied. */
+/* Most public handles are the internal object itself under another name, so nothing is copied. */
 #pragma once
 
+#define WEFT_API_VERSION 2
 #include <weft/weft.h>
 
 #include "input/input.h"
@@ -16,6 +17,15 @@
     }
 
 DEFINE_HANDLE(error)
-DEFINE_HANDLE(input)
 DEFINE_HANDLE(event)
 DEFINE_HANDLE(frame)
+
+/*
+ * Copies a caller's struct that begins with its size, which may be from an older or a newer header,
+ * into a zeroed one of ours. `least` is its size in the release that brought it.
+ */
+struct error *take_sized(void *ours, size_t size, const void *theirs, size_t least,
+                         const char *name);
+#define TAKE_SIZED(ours, theirs, tag, last)                                                        \
+    take_sized(ours, sizeof(struct tag), theirs,                                                   \
+               offsetof(struct tag, last) + sizeof(__typeof__((ours)->last)), #tag)

@@ -1,119 +1,187 @@
-/* The public functions of errors and inputs. */
-#include <stdarg.h>
+/* The public functions that open inputs, select their events and tell of them. */
+#include "api/inputs.h"
 
-#include "api/handles.h"
+#include <errno.h>
+#include <fcntl.h>
 
-_Static_assert((int)WEFT_ERROR_FAILED == ERROR_FAILED && (int)WEFT_ERROR_USAGE == ERROR_USAGE &&
-                   (int)WEFT_ERROR_DAMAGED == ERROR_DAMAGED,
-               "public and internal kinds of error agree");
+#include "base/clock.h"
 
-/* The size of struct weft_hooks in the first release. */
-#define FIRST_HOOKS_SIZE (offsetof(struct weft_hooks, end) + sizeof(void *))
+#define WARNINGS_MAX 256
 
-struct weft_error *weft_error_create(const char *format, ...)
+struct weft_input *api_input_create(void)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    char *text;
-    int length = vasprintf(&text, format, arguments);
-    va_end(arguments);
-    if (length < 0)
-        return error_to_handle(error_no_memory());
-    struct error *error = error_failed("%s", text);
-    free(text);
-    return error_to_handle(error);
+    struct weft_input *input = calloc(1, sizeof *input);
+    if (!input)
+        return NULL;
+    input->to = TIME_NEVER;
+    input->epoch = clock_now();
+    input->poller = input->ready = input->polled = -1;
+    pthread_mutex_init(&input->warning_lock, NULL);
+    return input;
 }
 
-enum weft_error_kind weft_error_get_kind(const struct weft_error *error)
+void api_input_destroy(struct weft_input *input)
 {
-    return (enum weft_error_kind)error_from_handle(error)->kind;
+    puller_deinit(&input->puller);
+    error_destroy(api_finish(input, NULL));
+    if (!input->is_plugin)
+        input_destroy(input->input);
+    if (input->recording)
+        recording_destroy(input->recording);
+    display_reset(&input->display);
+    fields_destroy(input);
+    filter_destroy(input->filter);
+    free(input->expression);
+    close_scoped(&input->poller);
+    close_scoped(&input->ready);
+    error_destroy(input->failure);
+    for (size_t i = 0; i < input->warnings.count; i++)
+        free(input->warnings.items[i]);
+    free(input->warnings.items);
+    pthread_mutex_destroy(&input->warning_lock);
+    arena_deinit(&input->arena);
+    free(input);
 }
 
-const char *weft_error_message(const struct weft_error *error)
+void api_input_warn(void *context, const char *message)
 {
-    return error_from_handle(error)->message;
+    struct weft_input *input = context;
+    char *copy = strdup(message);
+    pthread_mutex_lock(&input->warning_lock);
+    if (!copy || input->warnings.count >= WARNINGS_MAX || !ARRAY_PUSH(&input->warnings, copy))
+        free(copy);
+    pthread_mutex_unlock(&input->warning_lock);
 }
 
-void weft_error_destroy(struct weft_error *error)
+const char *weft_input_warning(struct weft_input *input, size_t index)
 {
-    error_destroy(error_from_handle(error));
+    pthread_mutex_lock(&input->warning_lock);
+    const char *message = index < input->warnings.count ? input->warnings.items[index] : NULL;
+    pthread_mutex_unlock(&input->warning_lock);
+    return message;
+}
+
+/* Takes what an attempt to open has given. */
+static struct weft_error *wrap(struct error *error, struct input *opened,
+                               struct weft_input **result)
+{
+    *result = error ? NULL : api_input_create();
+    if (!*result) {
+        input_destroy(opened);
+        return error_to_handle(error ? error : error_no_memory());
+    }
+    (*result)->input = opened;
+    input_set_listener(opened, (struct input_listener){*result, api_input_warn});
+    return NULL;
 }
 
 struct weft_error *weft_input_open(const char *path, struct weft_input **input)
 {
     struct input *opened = NULL;
     struct error *error = input_open(path, &opened);
-    *input = input_to_handle(opened);
-    return error_to_handle(error);
+    return wrap(error, opened, input);
+}
+
+struct weft_error *weft_input_open_fd(int fd, struct weft_input **input)
+{
+    char name[32];
+    snprintf(name, sizeof name, "descriptor %d", fd);
+    struct input *opened = NULL;
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    struct error *error =
+        copy < 0 ? error_system(errno, "cannot read %s", name) : input_open_fd(copy, name, &opened);
+    return wrap(error, opened, input);
+}
+
+static struct error *open_by_index(void *paths, size_t index, struct input **input)
+{
+    return input_open(((const char *const *)paths)[index], input);
+}
+
+struct weft_error *weft_input_open_merged(const char *const *paths, size_t count,
+                                          struct weft_input **input)
+{
+    struct input *opened = NULL;
+    struct error *error = input_open_merged(open_by_index, (void *)paths, count, &opened);
+    return wrap(error, opened, input);
 }
 
 void weft_input_close(struct weft_input *input)
 {
-    input_destroy(input_from_handle(input));
-}
-
-static struct error *call_event(void *context, const struct event *event)
-{
-    const struct weft_hooks *hooks = context;
-    return error_from_handle(hooks->event(hooks->context, event_to_handle(event)));
-}
-
-#define DEFINE_CALL(member)                                                                        \
-    static struct error *call_##member(void *context)                                              \
-    {                                                                                              \
-        const struct weft_hooks *hooks = context;                                                  \
-        return hooks->member ? error_from_handle(hooks->member(hooks->context)) : NULL;            \
-    }
-
-DEFINE_CALL(idle)
-DEFINE_CALL(gap)
-DEFINE_CALL(end)
-
-static struct error *add_hooks(struct input *input, const struct weft_hooks *hooks)
-{
-    if (hooks->size < FIRST_HOOKS_SIZE)
-        return error_usage("the hooks' size is %zu; set it to sizeof(struct weft_hooks)",
-                           hooks->size);
-    for (size_t i = sizeof *hooks; i < hooks->size; i++)
-        if (((const char *)hooks)[i])
-            return error_usage("the hooks use a member that libweft " WEFT_VERSION " lacks\n"
-                               "use a newer release, or leave that member zero");
-    struct weft_hooks *kept = input_allocate(input, sizeof *kept);
-    if (!kept)
-        return error_no_memory();
-    memcpy(kept, hooks, MIN(hooks->size, sizeof *kept));
-    return input_add_hooks(input, &(struct hooks){
-                                      .pattern = kept->pattern,
-                                      .context = kept,
-                                      .event = kept->event ? call_event : NULL,
-                                      .idle = call_idle,
-                                      .gap = call_gap,
-                                      .end = call_end,
-                                  });
-}
-
-struct weft_error *weft_input_add_hooks(struct weft_input *input, const struct weft_hooks *hooks)
-{
-    return error_to_handle(add_hooks(input_from_handle(input), hooks));
+    if (input && !input->is_plugin)
+        api_input_destroy(input);
 }
 
 void weft_input_set_range(struct weft_input *input, uint64_t from, uint64_t to)
 {
-    input_set_range(input_from_handle(input), from, to);
+    input->to = to;
+    input_set_range(input->input, from, to);
 }
 
-struct weft_error *weft_input_run(struct weft_input *input)
+static struct error *set_filter(struct weft_input *input, const char *expression)
 {
-    return error_to_handle(input_run(input_from_handle(input)));
+    CLEANUP(filter_destroy_scoped) struct filter *filter = NULL;
+    AUTO_FREE char *copy = expression ? strdup(expression) : NULL;
+    const struct event_type *const *types = NULL;
+    size_t count = 0;
+    if (expression && !copy)
+        return error_no_memory();
+    if (expression)
+        TRY(filter_create(expression, &filter));
+    if (expression && !input->is_attached)
+        TRY(input_list_types(input->input, &types, &count));
+    if (count)
+        TRY(filter_check(filter, types, count));
+    filter_destroy(input->filter);
+    free(input->expression);
+    input->filter = TAKE(filter);
+    input->expression = TAKE(copy);
+    input->is_filter_checked = count > 0;
+    api_choose_path(input);
+    return NULL;
+}
+
+struct weft_error *weft_input_set_filter(struct weft_input *input, const char *expression)
+{
+    return error_to_handle(set_filter(input, expression));
+}
+
+/* A filter remembers types by their addresses, which a rewind ends. */
+struct error *api_filter_renew(struct weft_input *input)
+{
+    filter_destroy(TAKE(input->filter));
+    return input->expression ? filter_create(input->expression, &input->filter) : NULL;
+}
+
+/* For a filter that was set when the types could not be listed. */
+struct error *api_filter_check_late(struct weft_input *input)
+{
+    if (!input->filter || input->is_filter_checked || input_is_stopped(input->input))
+        return NULL;
+    size_t count;
+    const struct event_type *const *types = input_types_seen(input->input, &count);
+    return count ? filter_check(input->filter, types, count) : NULL;
+}
+
+bool api_filter_matches(const struct weft_input *input, const struct event *event)
+{
+    return event->ts >= input->skip_until &&
+           (!input->command_filter || filter_matches(input->command_filter, event)) &&
+           (!input->filter || filter_matches(input->filter, event));
 }
 
 uint64_t weft_input_start(const struct weft_input *input)
 {
-    return input_summary(input_from_handle(input))->start;
+    return input_summary(input->input)->start;
 }
 
 const char *weft_input_attribute(const struct weft_input *input, const char *key)
 {
-    const struct input_summary *summary = input_summary(input_from_handle(input));
+    const struct input_summary *summary = input_summary(input->input);
     return attribute_find(summary->attributes, summary->attribute_count, key);
+}
+
+const char *weft_plugin_argument(const struct weft_input *input, size_t index)
+{
+    return index < input->argument_count ? input->arguments[index] : NULL;
 }

@@ -1,4 +1,7 @@
-public_sources = files('events.c', 'inputs.c', 'values.c')
+public_sources = files(
+  'display.c', 'errors.c', 'events.c', 'fields.c', 'first_hooks.c', 'hooks.c', 'inputs.c',
+  'recording.c', 'running.c', 'values.c', 'writing.c',
+)
 api_sources += public_sources + files('plugin.c')
 
 libweft = shared_library(
@@ -14,6 +17,6 @@ libweft = shared_library(
 install_headers(meson.project_source_root() / 'include/weft/weft.h', subdir: 'weft')
 pkgconfig.generate(
   name: 'weft',
-  description: 'Reads Weft traces and gives their events to hooks',
+  description: 'Reads, records and writes Weft traces',
   libraries: ['-L${libdir}', '-lweft'],
 )

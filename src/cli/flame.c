@@ -1,5 +1,4 @@
-#include <errno.h>
-#include <fcntl.h>
+#include <getopt.h>
 #include <inttypes.h>
 
 #include "analysis/flame.h"
@@ -8,6 +7,7 @@
 #include "cli/origin.h"
 #include "cli/reading.h"
 #include "formats/fields.h"
+#include "record/output.h"
 
 enum {
     OPTION_FOLDED = OPTION_AFTER_READING,
@@ -203,14 +203,14 @@ static struct error *collect_trace(struct collector *collector, struct request *
     return NULL;
 }
 
-struct output {
+struct destination {
     int fd;
     const char *name;
 };
 
 static struct error *write_output(void *context, const void *data, size_t size)
 {
-    const struct output *output = context;
+    const struct destination *output = context;
     int code = write_all(output->fd, data, size);
     return code ? error_system(code, "cannot write to %s", output->name) : NULL;
 }
@@ -257,16 +257,14 @@ static struct error *write_result(const struct collector *collector, struct requ
     const char *path = request->output;
     if (!path)
         path = !request->folded && isatty(STDOUT_FILENO) ? "flame.svg" : "-";
-    struct output output = {STDOUT_FILENO, "standard output"};
-    AUTO_CLOSE int fd = -1;
+    struct destination output = {STDOUT_FILENO, "standard output"};
+    CLEANUP(output_deinit) struct output file = OUTPUT_NONE;
     if (strcmp(path, "-") != 0) {
         for (int side = 0; side < SIDE_COUNT; side++)
             if (origin_holds(&request->origins[side], path))
                 return error_usage("-o %s would overwrite the trace; choose another name", path);
-        fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-        if (fd < 0)
-            return error_system(errno, "cannot create %s", path);
-        output = (struct output){fd, path};
+        TRY(output_open(&file, path));
+        output = (struct destination){file.fd, path};
     }
     AUTO_BUFFER struct buffer title = {0};
     AUTO_BUFFER struct buffer subtitle = {0};
@@ -278,7 +276,8 @@ static struct error *write_result(const struct collector *collector, struct requ
                                     .write = write_output,
                                     .context = &output};
     TRY((request->folded ? flame_write_folded : flame_write_svg)(&collector->profile, &options));
-    if (fd >= 0 && !request->folded && (!request->output || isatty(STDERR_FILENO)))
+    TRY(output_publish(&file));
+    if (file.fd >= 0 && !request->folded && (!request->output || isatty(STDERR_FILENO)))
         cli_message("wrote %s (%s); open it in a browser", path, options.subtitle);
     else if (collector->lost)
         cli_message("%s events were lost in the recording, so the weights may be skewed",

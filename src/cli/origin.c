@@ -102,9 +102,10 @@ static struct error *keep_if_fleeting(struct origin_trace *trace, const char *na
     return error;
 }
 
-static struct error *open_trace(const struct origin *origin, struct origin_trace *trace,
-                                struct input **input)
+static struct error *open_trace(void *context, size_t index, struct input **input)
 {
+    const struct origin *origin = context;
+    struct origin_trace *trace = &origin->traces.items[index];
     const char *name = input_name_of(trace->path);
     if (origin->reads_again && !origin->was_opened)
         TRY(keep_if_fleeting(trace, name));
@@ -112,23 +113,6 @@ static struct error *open_trace(const struct origin *origin, struct origin_trace
         return input_open(trace->path, input);
     int fd = fcntl(trace->kept_fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     return fd < 0 ? error_system(errno, "cannot open %s", name) : input_open_fd(fd, name, input);
-}
-
-static struct error *open_traces(struct origin *origin, struct input **input)
-{
-    if (origin->traces.count == 1)
-        return open_trace(origin, origin->traces.items, input);
-    if (origin->traces.count > HOSTS_MAX)
-        return error_usage("%zu traces are too many to merge; the limit is %d",
-                           origin->traces.count, HOSTS_MAX);
-    struct input *inputs[HOSTS_MAX];
-    for (size_t i = 0; i < origin->traces.count; i++) {
-        struct error *error = open_trace(origin, &origin->traces.items[i], &inputs[i]);
-        while (error && i)
-            input_destroy(inputs[--i]);
-        TRY(error);
-    }
-    return input_merge(inputs, origin->traces.count, input);
 }
 
 struct error *origin_open(struct origin *origin, struct input **input)
@@ -139,7 +123,9 @@ struct error *origin_open(struct origin *origin, struct input **input)
             options.listener.warn = show_warning;
         return live_start(&origin->live, options, input);
     }
-    TRY(open_traces(origin, input));
+    size_t count = origin->traces.count;
+    TRY(count == 1 ? open_trace(origin, 0, input)
+                   : input_open_merged(open_trace, origin, count, input));
     origin->progress_due = clock_now() + PROGRESS_DELAY;
     input_set_listener(*input, (struct input_listener){
                                    .context = origin,

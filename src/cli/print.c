@@ -1,30 +1,16 @@
 #include "cli/origin.h"
 #include "cli/printing.h"
-#include "cli/reading.h"
-
-enum {
-    OPTION_JSON = OPTION_AFTER_READING,
-    OPTION_PLUGIN,
-};
-
-static const struct cli_option print_options[] = {
-    {OPTION_JSON, "json", NULL, "one JSON object a line"},
-    {OPTION_PLUGIN, "plugin", "SO", "give the events to a plugin instead of printing them"},
-    {0},
-};
 
 extern const struct command print_command;
 
 static struct error *print_trace(int argc, char **argv)
 {
     CLEANUP(origin_deinit) struct origin origin = {0};
-    struct print_options options = {.fd = STDOUT_FILENO};
+    CLEANUP(printing_deinit) struct print_options options = {.fd = STDOUT_FILENO};
     struct reading_options reading = READING_OPTIONS_DEFAULT;
     for (int id; (id = cli_next_option(&print_command, argc, argv)) != OPTION_END;) {
-        if (id == OPTION_JSON)
-            options.json = true;
-        else if (id == OPTION_PLUGIN)
-            options.plugin = optarg;
+        if (printing_has_option(id))
+            TRY(printing_take_option(&options, id));
         else if (origin_has_option(&origin, id))
             TRY(origin_take_option(&origin, id));
         else
@@ -32,6 +18,7 @@ static struct error *print_trace(int argc, char **argv)
     }
     options.where = reading.where;
     options.debug_dir = reading.debug_dir;
+    TRY(printing_prepare(&options));
 
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
     TRY(origin_take_operands(&origin, argc, argv));
@@ -52,9 +39,10 @@ const struct command print_command = {
     .usage = "[OPTIONS] " TRACES_USAGE,
     .description =
         "Prints the events of a trace in time order. The default FILE is trace.weft.\n"
+        "Several files are merged by their wall clocks, and labelled by host.\n"
         "A line has the seconds since the start, [CPU], the thread and the event.\n"
         "In text, a system call is shown whole if its entry or its exit matches --where.",
-    .options = {print_options, input_options, selection_options, naming_options},
+    .options = {printing_options, input_options, selection_options, naming_options},
     .examples = "weft print | less\n"
                 "# Calls that failed, and files opened under /etc\n"
                 "weft print --where 'ret < 0'\n"

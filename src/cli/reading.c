@@ -70,7 +70,8 @@ void reading_deinit(struct reading *reading)
 struct error *reading_run(struct reading *reading)
 {
     struct error *error = input_run(reading->input);
-    if (reading->is_checked || (error && error->kind != ERROR_DAMAGED))
+    if (reading->is_checked || input_is_stopped(reading->input) ||
+        (error && error->kind != ERROR_DAMAGED))
         return error;
     size_t count;
     const struct event_type *const *types = input_types_seen(reading->input, &count);

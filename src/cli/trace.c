@@ -3,15 +3,11 @@
 
 #include "cli/origin.h"
 #include "cli/printing.h"
-#include "model/filter.h"
 #include "record/output.h"
 
 extern const struct command trace_command;
 
 enum {
-    OPTION_JSON = OPTION_OF_COMMAND,
-    OPTION_PLUGIN,
-    OPTION_WHERE,
     DEFAULT_DATA_BYTES = 32,
 };
 
@@ -26,19 +22,15 @@ static struct error *parse_options(int argc, char **argv, struct trace_options *
     for (int id; (id = cli_next_option(&trace_command, argc, argv)) != OPTION_END;) {
         if (id == 'o')
             options->output = optarg;
-        else if (id == OPTION_JSON)
-            options->printing.json = true;
-        else if (id == OPTION_PLUGIN)
-            options->printing.plugin = optarg;
+        else if (printing_has_option(id))
+            TRY(printing_take_option(&options->printing, id));
         else if (id == OPTION_WHERE)
             options->printing.where = optarg;
         else
             TRY(origin_take_option(&options->origin, id));
     }
     TRY(recording_finish_options(&options->origin.settings, argc, argv));
-    /* A mistake must show before the command has run. */
-    CLEANUP(filter_destroy_scoped) struct filter *filter = NULL;
-    return options->printing.where ? filter_create(options->printing.where, &filter) : NULL;
+    return printing_prepare(&options->printing);
 }
 
 static struct error *trace(struct trace_options *options, int argc, char **argv)
@@ -61,14 +53,14 @@ static int run(int argc, char **argv)
         .origin.settings = {.default_source = "syscalls", .data_bytes = DEFAULT_DATA_BYTES},
         .printing.fd = STDOUT_FILENO,
     };
-    return origin_conclude(&options.origin, trace(&options, argc, argv));
+    struct error *error = trace(&options, argc, argv);
+    printing_deinit(&options.printing);
+    return origin_conclude(&options.origin, error);
 }
 
 static const struct cli_option options[] = {
     {'o', "output", "FILE", "write the lines here, not to standard output"},
-    {OPTION_JSON, "json", NULL, "one JSON object a line"},
     {OPTION_WHERE, "where", "EXPRESSION", "show only the events for which this holds"},
-    {OPTION_PLUGIN, "plugin", "SO", "give the events to this plugin instead"},
     {0},
 };
 
@@ -80,7 +72,7 @@ const struct command trace_command = {
         "Prints a line for each system call, with 32 bytes of each buffer. Other sources\n"
         "come in with --only, or with their own options. With a command, the exit status\n"
         "is the command's.",
-    .options = {options, recording_options},
+    .options = {options, printing_options, recording_options},
     .examples = "# like strace -f\n"
                 "weft trace -- ls /tmp\n"
                 "# the files that a running process fails to open\n"

@@ -20,11 +20,6 @@ enum {
     IDLE_MILLISECONDS = 10,
 };
 
-struct filtered_hooks {
-    struct hooks hooks;
-    struct filter *filter; /* or NULL */
-};
-
 struct input {
     struct input_file file;
     const struct input_format *format;
@@ -32,9 +27,8 @@ struct input {
     struct native *native; /* or NULL */
     struct arena arena;
     struct arena receivers;
-    ARRAY(struct filtered_hooks) sets;
-    struct filter *filter;
-    ARRAY(const struct event_type *) types_seen;
+    ARRAY(struct hooks) sets;
+    ARRAY(const struct event_type *) types_listed, types_seen;
     struct consumer consumer;
     struct input_summary summary;
     struct input_listener listener;
@@ -118,13 +112,21 @@ struct error *input_open_fd(int fd, const char *name, struct input **result)
     return open_file(fd, name, false, result);
 }
 
-struct error *input_merge(struct input **inputs, size_t count, struct input **result)
+struct error *input_open_merged(struct error *(*open)(void *context, size_t index,
+                                                      struct input **input),
+                                void *context, size_t count, struct input **result)
 {
+    if (!count || count > HOSTS_MAX)
+        return error_usage("cannot merge %zu traces: give from 1 to %d", count, HOSTS_MAX);
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
-    struct error *error = create(-1, "the merged traces", &input);
-    while (error && count)
-        input_destroy(inputs[--count]);
-    TRY(error);
+    TRY(create(-1, "the merged traces", &input));
+    struct input *inputs[HOSTS_MAX];
+    for (size_t i = 0; i < count; i++) {
+        struct error *error = open(context, i, &inputs[i]);
+        while (error && i)
+            input_destroy(inputs[--i]);
+        TRY(error);
+    }
     struct merged *merged;
     TRY(merged_create(&input->file, inputs, count, &merged));
     input->format = &merged_format;
@@ -138,13 +140,25 @@ struct error *input_use_native_shapes(struct input *input)
 {
     if (input->format == &merged_format)
         return merged_use_native_shapes(input->state);
-    if (input->native || input->format == &weft_format)
+    /* A trace that was converted says so, and holds the other tool's events as they were. */
+    bool is_foreign =
+        input->format != &weft_format ||
+        attribute_find(input->summary.attributes, input->summary.attribute_count, "format");
+    if (input->native || !is_foreign)
         return NULL;
     return native_create(&input->summary, &input->native);
 }
 
+void input_want_side_band(struct input *input)
+{
+    input->consumer.wants_side_band = true;
+}
+
 struct error *input_rewind(struct input *input)
 {
+    eventfd_t count;
+    input->is_stopped = false;
+    eventfd_read(input->stop_signal, &count);
     if (input->format == &merged_format) {
         TRY(merged_rewind(input->state));
     } else {
@@ -175,6 +189,12 @@ void input_stop(struct input *input)
 bool input_is_stopped(const struct input *input)
 {
     return atomic_load_explicit(&input->is_stopped, memory_order_relaxed);
+}
+
+void input_hang_up(struct input *input)
+{
+    close_scoped(&input->file.fd);
+    input->file.fd = -1;
 }
 
 int input_stop_signal(const struct input *input)
@@ -266,6 +286,7 @@ void input_destroy(struct input *input)
     arena_deinit(&input->receivers);
     arena_deinit(&input->arena);
     free(input->sets.items);
+    free(input->types_listed.items);
     free(input->types_seen.items);
     free(input);
 }
@@ -277,15 +298,9 @@ struct error *input_add_hooks(struct input *input, const struct hooks *hooks)
     struct hooks copy = *hooks;
     if (hooks->pattern)
         copy.pattern = arena_copy_text(&input->arena, hooks->pattern);
-    if ((hooks->pattern && !copy.pattern) ||
-        !ARRAY_PUSH(&input->sets, (struct filtered_hooks){copy, input->filter}))
+    if ((hooks->pattern && !copy.pattern) || !ARRAY_PUSH(&input->sets, copy))
         return error_no_memory();
     return NULL;
-}
-
-void input_set_filter(struct input *input, struct filter *filter)
-{
-    input->filter = filter;
 }
 
 void *input_allocate(struct input *input, size_t size)
@@ -304,13 +319,27 @@ void input_set_namer(struct input *input, struct frame_namer namer)
     input->consumer.namer = namer;
 }
 
+static bool is_hidden(const struct input *input, const struct event_type *type)
+{
+    return !input->consumer.wants_side_band &&
+           attribute_find(type->attributes, type->attribute_count, "side_band");
+}
+
 struct error *input_list_types(struct input *input, const struct event_type *const **types,
                                size_t *count)
 {
     if (input->has_run)
         return error_usage("types must be listed before the input is run");
     TRY(input->format->list_types(input->state, types, count));
-    return input->native ? native_list_types(input->native, types, count) : NULL;
+    if (input->native)
+        TRY(native_list_types(input->native, types, count));
+    input->types_listed.count = 0;
+    for (size_t i = 0; i < *count; i++)
+        if (!is_hidden(input, (*types)[i]) && !ARRAY_PUSH(&input->types_listed, (*types)[i]))
+            return error_no_memory();
+    *types = input->types_listed.items;
+    *count = input->types_listed.count;
+    return NULL;
 }
 
 const struct event_type *const *input_types_seen(const struct input *input, size_t *count)
@@ -327,26 +356,21 @@ static struct error *give_to_each(void *context, const struct event *event)
     return NULL;
 }
 
-static struct error *give_if_matching(void *context, const struct event *event)
-{
-    const struct filtered_hooks *set = context;
-    return filter_matches(set->filter, event) ? set->hooks.event(set->hooks.context, event) : NULL;
-}
-
 static struct error *choose(void *context, const struct event_type *type, struct receiver *chosen)
 {
     struct input *input = context;
+    *chosen = (struct receiver){0};
+    if (is_hidden(input, type))
+        return NULL;
     struct receiver *receivers =
         arena_allocate(&input->receivers, (input->sets.count + 1) * sizeof *receivers);
     if (!receivers || !ARRAY_PUSH(&input->types_seen, type))
         return error_no_memory();
     size_t count = 0;
     for (size_t i = 0; i < input->sets.count; i++) {
-        struct filtered_hooks *set = &input->sets.items[i];
-        const struct hooks *hooks = &set->hooks;
+        const struct hooks *hooks = &input->sets.items[i];
         if (hooks->event && (!hooks->pattern || fnmatch(hooks->pattern, type->name, 0) == 0))
-            receivers[count++] = set->filter ? (struct receiver){give_if_matching, set}
-                                             : (struct receiver){hooks->event, hooks->context};
+            receivers[count++] = (struct receiver){hooks->event, hooks->context};
     }
     *chosen = count > 1 ? (struct receiver){give_to_each, receivers} : receivers[0];
     return NULL;
@@ -357,8 +381,8 @@ static struct error *choose(void *context, const struct event_type *type, struct
     {                                                                                              \
         const struct input *input = context;                                                       \
         for (size_t i = 0; i < input->sets.count; i++)                                             \
-            if (input->sets.items[i].hooks.member)                                                 \
-                TRY(input->sets.items[i].hooks.member(input->sets.items[i].hooks.context));        \
+            if (input->sets.items[i].member)                                                       \
+                TRY(input->sets.items[i].member(input->sets.items[i].context));                    \
         return NULL;                                                                               \
     }
 

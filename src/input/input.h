@@ -50,8 +50,10 @@ struct error *input_open(const char *path, struct input **input);
 /* Takes the descriptor, which may be a pipe, even if it fails; `name` is for messages. */
 struct error *input_open_fd(int fd, const char *name, struct input **result);
 
-/* Several traces as one timeline. Takes the inputs, even if it fails; they must not have run. */
-struct error *input_merge(struct input **inputs, size_t count, struct input **result);
+/* Several traces as one timeline. `open` is called for each. */
+struct error *input_open_merged(struct error *(*open)(void *context, size_t index,
+                                                      struct input **input),
+                                void *context, size_t count, struct input **result);
 
 void input_destroy(struct input *input);
 DEFINE_CLEANUP(struct input, input_destroy)
@@ -66,14 +68,11 @@ void input_set_listener(struct input *input, struct input_listener listener);
  */
 struct error *input_use_native_shapes(struct input *input);
 
+/* Before the run: also the types with the attribute "side_band", which are otherwise hidden. */
+void input_want_side_band(struct input *input);
+
 /* Copies the hooks. Types that no hook wants cost next to nothing. */
 struct error *input_add_hooks(struct input *input, const struct hooks *hooks);
-
-/*
- * Event hooks that are added from now on, such as a plugin's, get only the events that match; NULL
- * ends that. The filter must outlive the run.
- */
-void input_set_filter(struct input *input, struct filter *filter);
 
 /* Zeroed memory that lasts as long as the input, for a hook's context; or NULL. */
 void *input_allocate(struct input *input, size_t size);
@@ -101,6 +100,9 @@ struct error *input_run(struct input *input);
 void input_stop(struct input *input);
 bool input_is_stopped(const struct input *input);
 
+/* After the run: closes a pipe, so that its writer learns that no one reads. */
+void input_hang_up(struct input *input);
+
 /* A descriptor that is readable once the input is stopped. */
 int input_stop_signal(const struct input *input);
 
@@ -116,8 +118,8 @@ struct input_waiter {
 void input_set_waiter(struct input *input, struct input_waiter waiter);
 
 /*
- * Lets an input whose summary has `can_rewind` run again, with the same hooks. Its types and its
- * attributes end here. After a failure it can only be destroyed.
+ * Lets an input whose summary has `can_rewind` run again, with the same hooks, and undoes a stop.
+ * Its types and its attributes end here. After a failure it can only be destroyed.
  */
 struct error *input_rewind(struct input *input);
 

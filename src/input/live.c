@@ -2,12 +2,24 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 
 #define PIPE_SIZE (1 << 20)
 
 static void *run_recorder(void *recorder)
 {
     return recorder_run(recorder);
+}
+
+/* The thread takes no signals, so they reach those that expect them. */
+static int start_thread(struct live *live)
+{
+    sigset_t all, previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    int code = pthread_create(&live->thread, NULL, run_recorder, live->recorder);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return code;
 }
 
 struct error *live_start(struct live *live, struct recorder_options options, struct input **input)
@@ -26,7 +38,7 @@ struct error *live_start(struct live *live, struct recorder_options options, str
         return error_no_memory();
     }
     TRY(recorder_start(live->recorder));
-    int code = pthread_create(&live->thread, NULL, run_recorder, live->recorder);
+    int code = start_thread(live);
     if (code)
         return error_system(code, "cannot start a thread");
     live->is_running = true;

@@ -101,8 +101,6 @@ struct error *merged_create(const struct input_file *file, struct input **inputs
     merged->file = file;
     for (; merged->count < count; merged->count++)
         merged->members[merged->count] = (struct member){merged, inputs[merged->count]};
-    if (count > HOSTS_MAX)
-        return error_usage("%zu traces are too many to merge; the limit is %d", count, HOSTS_MAX);
     struct host *hosts = arena_allocate(&merged->arena, count * sizeof *hosts);
     struct host_clock clocks[HOSTS_MAX];
     if (!hosts)
@@ -297,6 +295,8 @@ static struct error *run(void *state, const struct consumer *consumer)
         uint64_t to = consumer->to - MIN(consumer->to, each->shift);
         input_set_range(each->input, consumer->from - MIN(consumer->from, each->shift),
                         consumer->to == TIME_NEVER ? TIME_NEVER : to);
+        if (consumer->wants_side_band)
+            input_want_side_band(each->input);
         input_set_namer(each->input, consumer->namer);
         TRY(advance(merged, consumer, each));
     }

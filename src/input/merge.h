@@ -7,7 +7,8 @@ struct merged;
 
 extern const struct input_format merged_format;
 
-/* Takes the inputs, even if it fails. `file` stands for the whole, and outlives the result. */
+/* Takes the inputs, at most HOSTS_MAX, even if it fails. `file` stands for the whole, and outlives
+ * the result. */
 struct error *merged_create(const struct input_file *file, struct input **inputs, size_t count,
                             struct merged **result);
 

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define WEFT_API_VERSION 1
 #include <weft/weft.h>
 
 /* A JSON string in which each character stands for one byte. */

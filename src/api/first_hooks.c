@@ -1,0 +1,80 @@
+/* The hooks of release 0.1, whose `event` has another type and whose struct had another layout. */
+#include "api/inputs.h"
+
+typedef struct weft_error *first_event_hook(void *context, const struct weft_event *event);
+
+struct first_hooks {
+    size_t size;
+    const char *pattern;
+    void *context;
+    first_event_hook *event;
+    struct weft_error *(*idle)(void *context);
+    struct weft_error *(*gap)(void *context);
+    struct weft_error *(*end)(void *context);
+};
+
+_Static_assert(sizeof(struct first_hooks) == FIRST_HOOKS_SIZE, "the released layout");
+
+struct added_hooks {
+    struct first_hooks hooks;
+    struct weft_input *input;
+};
+
+static struct error *call_event(void *context, const struct event *event)
+{
+    const struct added_hooks *added = context;
+    if (UNLIKELY(added->input->is_stopped))
+        return input_stop_error();
+    if (!api_filter_matches(added->input, event))
+        return NULL;
+    return error_from_handle(added->hooks.event(added->hooks.context, event_to_handle(event)));
+}
+
+#define DEFINE_CALL(member)                                                                        \
+    static struct error *call_##member(void *context)                                              \
+    {                                                                                              \
+        const struct first_hooks *hooks = context;                                                 \
+        return hooks->member ? error_from_handle(hooks->member(hooks->context)) : NULL;            \
+    }
+
+DEFINE_CALL(idle)
+DEFINE_CALL(gap)
+DEFINE_CALL(end)
+
+/* The size tells an old binary from old source that was built with the present header. */
+static struct error *take_hooks(struct first_hooks *ours, const struct weft_hooks *theirs)
+{
+    if (theirs->size < sizeof *theirs)
+        return take_sized(ours, sizeof *ours, theirs, sizeof *ours, "weft_hooks");
+    struct weft_hooks hooks = {0};
+    TRY(api_take_hooks(&hooks, theirs));
+    if (hooks.init || hooks.finish)
+        return error_usage("weft_input_add_hooks takes the hooks of release 0.1\n"
+                           "use weft_input_set_hooks, or build with -DWEFT_API_VERSION=1");
+    first_event_hook *event = (first_event_hook *)(void (*)(void))hooks.event;
+    *ours = (struct first_hooks){sizeof *ours, hooks.pattern, hooks.context, event,
+                                 hooks.idle,   hooks.gap,     hooks.end};
+    return NULL;
+}
+
+static struct error *add_hooks(struct weft_input *input, const struct weft_hooks *hooks)
+{
+    struct added_hooks *added = arena_allocate(&input->arena, sizeof *added);
+    if (!added)
+        return error_no_memory();
+    added->input = input;
+    TRY(take_hooks(&added->hooks, hooks));
+    return input_add_hooks(input->input, &(struct hooks){
+                                             .pattern = added->hooks.pattern,
+                                             .context = added,
+                                             .event = added->hooks.event ? call_event : NULL,
+                                             .idle = call_idle,
+                                             .gap = call_gap,
+                                             .end = call_end,
+                                         });
+}
+
+struct weft_error *weft_input_add_hooks(struct weft_input *input, const struct weft_hooks *hooks)
+{
+    return error_to_handle(add_hooks(input, hooks));
+}
