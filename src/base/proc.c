@@ -1,9 +1,11 @@
 #include "base/proc.h"
 
+#include "base/clock.h"
 #include "base/io.h"
 
 enum {
-    LAST_NUMBER = -1
+    LAST_NUMBER = -1,
+    TASK_EXITING = 4,
 };
 
 /* The kernel escapes a newline in the thread's name, so no name can pass for a label. */
@@ -52,6 +54,7 @@ bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat)
     enum {
         STATE = 3,
         PARENT = 4,
+        FLAGS = 9,
         START_TICK = 22,
         STACK_START = 28,
         ENVIRONMENT_END = 51,
@@ -71,6 +74,7 @@ bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat)
     *stat = (struct proc_stat){
         .state = closing[2],
         .parent = (int32_t)columns[PARENT],
+        .is_exiting = columns[FLAGS] & TASK_EXITING,
         .start_tick = columns[START_TICK],
         .stack_start = columns[STACK_START],
         .environment_end = columns[ENVIRONMENT_END],
@@ -83,4 +87,16 @@ int64_t proc_read_number(const char *path, int64_t otherwise)
 {
     AUTO_BUFFER struct buffer text = {0};
     return read_file(&text, "%s", path) ? otherwise : strtoll(buffer_text(&text), NULL, 10);
+}
+
+/* "monotonic SECONDS NANOSECONDS" */
+int64_t proc_read_clock_offset(void)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    char *next =
+        read_file(&text, "/proc/self/timens_offsets") ? NULL : strchr(buffer_text(&text), ' ');
+    if (!next)
+        return 0;
+    int64_t seconds = strtoll(next, &next, 10);
+    return seconds * (int64_t)SECOND + strtoll(next, NULL, 10);
 }

@@ -30,6 +30,7 @@ struct proc_stat {
     char name[16];
     char state;
     int32_t parent;
+    bool is_exiting;
     uint64_t start_tick; /* since boot, in units of _SC_CLK_TCK */
     uint64_t stack_start;
     uint64_t environment_end;
@@ -41,3 +42,6 @@ bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat);
 
 /* The number in a file such as /proc/sys/kernel/perf_event_paranoid. */
 int64_t proc_read_number(const char *path, int64_t otherwise);
+
+/* What this process's time namespace adds to the kernel's CLOCK_MONOTONIC. */
+int64_t proc_read_clock_offset(void);

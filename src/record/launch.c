@@ -1,6 +1,7 @@
 #include "record/launch.h"
 
 #include <errno.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -83,6 +84,27 @@ static char **build_environment(struct buffer *texts, const struct attribute *ad
     return entries;
 }
 
+/* In the child. Returns 0 or an errno value. */
+static int prepare(const struct launch *launch, const struct inheritance *inheritance)
+{
+    setrlimit(RLIMIT_NOFILE, &inheritance->descriptors);
+    sigaction(SIGCHLD, &inheritance->on_child, NULL);
+    sigprocmask(SIG_SETMASK, &inheritance->signal_mask, NULL);
+    /* Yama may admit only ancestors, and the descendants of a process that is named to it. */
+    if (launch->admits_tracer)
+        prctl(PR_SET_PTRACER, getppid());
+    return launch->account.name ? account_assume(&launch->account) : 0;
+}
+
+static struct error *wait_until_prepared(const struct launch *launch)
+{
+    int code = 0;
+    if (TEMP_FAILURE_RETRY(read(launch->channel, &code, sizeof code)) != sizeof code || !code)
+        return NULL;
+    return error_hint(error_system(code, "cannot become the user '%s'", launch->account.name),
+                      "run it with sudo, or leave out --user");
+}
+
 struct error *launch_fork(struct launch *launch, char *const *command,
                           const struct attribute *environment, size_t environment_count,
                           const struct inheritance *inheritance, bool output_to_stderr)
@@ -101,20 +123,22 @@ struct error *launch_fork(struct launch *launch, char *const *command,
         return error_system(errno, "cannot start '%s'", command[0]);
     if (pid > 0) {
         launch->pid = pid;
-        return NULL;
+        close(take_fd(&child_end));
+        return wait_until_prepared(launch);
     }
 
     close(launch->channel);
     if (output_to_stderr)
         dup2(STDERR_FILENO, STDOUT_FILENO);
-    setrlimit(RLIMIT_NOFILE, &inheritance->descriptors);
-    sigaction(SIGCHLD, &inheritance->on_child, NULL);
-    sigprocmask(SIG_SETMASK, &inheritance->signal_mask, NULL);
+    int code = prepare(launch, inheritance);
+    send(child_end, &code, sizeof code, MSG_NOSIGNAL);
     char go;
-    if (read(child_end, &go, 1) == 1) {
+    if (!code && read(child_end, &go, 1) == 1) {
+        if (launch->admits_tracer)
+            prctl(PR_SET_PTRACER, 0);
         /* With a slash in the path this does not search, but still runs a bare script in sh. */
         execvpe(launch->path, command, entries);
-        int code = errno;
+        code = errno;
         send(child_end, &code, sizeof code, MSG_NOSIGNAL);
     }
     _exit(STATUS_NOT_FOUND);

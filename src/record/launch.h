@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "model/type.h"
+#include "record/account.h"
 
 /* The statuses that a shell gives. */
 enum {
@@ -23,6 +24,8 @@ struct inheritance {
 
 struct launch {
     char *path;
+    struct account account; /* set before the fork, as is the next */
+    bool admits_tracer;     /* one that is the recorder's child */
     int32_t pid; /* 0 before the fork */
     int channel;
     bool has_ended;

@@ -1,7 +1,8 @@
 library_sources += files(
-  'facts.c', 'kernel.c', 'launch.c', 'libbpf_log.c', 'merge.c', 'output.c', 'recorder.c',
+  'account.c', 'facts.c', 'kernel.c', 'launch.c', 'libbpf_log.c', 'merge.c', 'output.c', 'recorder.c',
   'rings.c', 'session.c', 'sources.c', 'targets.c',
 )
 library_sources += custom_target(input: 'namespace.bpf.c', kwargs: bpf_skeleton)
 
 subdir('flight')
+subdir('rootless')

@@ -103,11 +103,24 @@ static struct error *take_over_process(struct recorder *recorder)
     return recorder->signals < 0 ? error_system(errno, "cannot catch signals") : NULL;
 }
 
+static struct error *choose_user(struct recorder *recorder)
+{
+    struct session *session = &recorder->session;
+    struct account *account = &recorder->launch.account;
+    TRY(account_find(account, session->settings->user, &session->texts));
+    TRY(session_set_environment(session, "HOME", account->home));
+    TRY(session_set_environment(session, "USER", account->name));
+    return session_set_environment(session, "LOGNAME", account->name);
+}
+
 static struct error *fork_command(struct recorder *recorder)
 {
     struct session *session = &recorder->session;
-    /* Without the kernel's reports, adopting orphans is the only way to see descendants end. */
-    if (!session->kernel && !recorder->options.is_embedded)
+    if (session->settings->user)
+        TRY(choose_user(recorder));
+    recorder->launch.admits_tracer = session_means(session) & MEANS_PTRACE;
+    /* Without reports of them, adopting orphans is the only way to see descendants end. */
+    if (!session_follows_processes(session) && !recorder->options.is_embedded)
         prctl(PR_SET_CHILD_SUBREAPER, 1);
     const char *path = recorder->options.path;
     TRY(launch_fork(&recorder->launch, session->settings->command, session->environment.items,
@@ -116,10 +129,10 @@ static struct error *fork_command(struct recorder *recorder)
     int32_t pid = session->command_pid = recorder->launch.pid;
     recorder->has_children = true;
     session_task(session, pid, pid);
-    if (session->kernel) {
+    if (session_follows_processes(session))
         task_table_begin_process(&session->tasks, pid);
+    if (session->kernel)
         kernel_mark_target(session->kernel, pid, TARGET_ARMED);
-    }
     return NULL;
 }
 
@@ -146,6 +159,9 @@ static struct error *start(struct recorder *recorder)
     const struct settings *settings = recorder->options.settings;
     struct session *session = &recorder->session;
     bool is_command = settings->target == TARGET_COMMAND;
+    if (settings->user && !is_command)
+        return error_usage(
+            "--user is for a command, and processes that already run keep their user");
     TRY(targets_find(&recorder->targets, settings));
     if (is_command)
         TRY(launch_find(&recorder->launch, settings->command[0]));
@@ -168,7 +184,7 @@ static struct error *start(struct recorder *recorder)
     }
     if (is_command)
         TRY(launch_release(&recorder->launch));
-    if (is_command && !session->kernel)
+    if (is_command && !session_follows_processes(session))
         session_adopt(session, recorder->launch.pid, recorder->start);
     for (size_t i = 0; i < recorder->targets.pids.count; i++)
         session_adopt(session, recorder->targets.pids.items[i], recorder->start);
@@ -260,7 +276,8 @@ static void survey_processes(struct recorder *recorder, uint64_t now)
     struct session *session = &recorder->session;
     struct task_table *tasks = &session->tasks;
     task_table_forget_exited(tasks, session->latest - MIN(session->latest, SECOND));
-    recorder->next_survey = now + (session->kernel ? SURVEY_PERIOD : SURVEY_PERIOD / 10);
+    recorder->next_survey =
+        now + (session_follows_processes(session) ? SURVEY_PERIOD : SURVEY_PERIOD / 10);
     /* A pid may also have exited between being named and being marked. */
     if (session->kernel && !session->has_gaps && session->settings->target != TARGET_PIDS)
         return;
@@ -339,7 +356,8 @@ static bool targets_have_ended(struct recorder *recorder, uint64_t now)
     /* Its last fork is known once the events up to its end have been delivered. */
     if (!recorder->command_end || session->latest < recorder->command_end)
         return false;
-    if (session->kernel ? !session->tasks.processes.count : !recorder->has_children)
+    if (session_follows_processes(session) ? !session->tasks.processes.count
+                                           : !recorder->has_children)
         return true;
     if (now > recorder->command_end + SECOND && !recorder->told_of_descendants) {
         recorder->told_of_descendants = true;

@@ -24,6 +24,32 @@ bool session_has_kernel(const struct session *session)
     return session->kernel != NULL;
 }
 
+bool session_follows_processes(const struct session *session)
+{
+    return session->kernel || session->rootless.means;
+}
+
+struct rootless_wishes *session_wishes(struct session *session)
+{
+    return session->kernel ? NULL : &session->rootless.wishes;
+}
+
+unsigned session_means(const struct session *session)
+{
+    return session->rootless.means;
+}
+
+static struct ring_consumer *consumer_of(struct session *session)
+{
+    return session->kernel ? &session->kernel->consumer : &session->rootless.consumer;
+}
+
+void session_on_record(struct session *session, unsigned kind, kernel_handler *handler, void *state)
+{
+    consumer_of(session)->handlers[kind].handle = handler;
+    consumer_of(session)->handlers[kind].state = state;
+}
+
 int32_t session_command_pid(const struct session *session)
 {
     return session->command_pid;
@@ -209,8 +235,6 @@ static struct error *start_kernel(struct session *session)
     struct kernel *kernel = session->kernel;
     kernel->constants.cgroup_id = session->targets->cgroup_id;
     kernel->constants.whole_system = session->settings->target == TARGET_SYSTEM;
-    kernel->consumer.gap = report_gap;
-    kernel->consumer.context = session;
     for (size_t i = 0; i < kernel->reader_count; i++)
         TRY(merge_add(&session->merge, &kernel->readers[i].stream));
     return NULL;
@@ -257,6 +281,8 @@ struct error *session_init(struct session *session, const struct settings *setti
     TRY(session_choose_sources(session, refusal));
     if (!refusal)
         TRY(start_kernel(session));
+    consumer_of(session)->gap = report_gap;
+    consumer_of(session)->context = session;
     for (size_t i = 0; i < session->sources.count; i++) {
         struct active_source *source = &session->sources.items[i];
         struct error *error = source->class->create(session, &source->state);

@@ -4,6 +4,7 @@
 #include "base/arena.h"
 #include "record/merge.h"
 #include "record/recorder.h"
+#include "record/rootless/rootless.h"
 #include "record/targets.h"
 #include "sources/common/tasks.h"
 #include "sources/source.h"
@@ -41,6 +42,7 @@ struct session {
     int32_t command_pid;
     struct error *failure;
     struct kernel *kernel; /* NULL without the privilege */
+    struct rootless rootless;
     ARRAY(struct active_source) sources;
     struct merge merge;
     struct stack_service stacks;
@@ -67,5 +69,5 @@ void session_deinit(struct session *session);
 struct error *split_lists(const struct text_list *lists, struct arena *arena,
                           struct text_list *words);
 
-/* Fills `sources` from the settings. Those that need the kernel stay out if `refusal` is set. */
+/* Fills `sources` from the settings. With a `refusal` of BPF, also chooses other means. */
 struct error *session_choose_sources(struct session *session, const struct error *refusal);

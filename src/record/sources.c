@@ -106,6 +106,85 @@ static struct error *check_options(const struct settings *settings, unsigned cho
     return NULL;
 }
 
+static bool is_chosen(const char *name, unsigned chosen)
+{
+    for (size_t i = 0; i < COUNT_OF(classes); i++)
+        if (strcmp(classes[i]->name, name) == 0)
+            return chosen >> i & 1;
+    return false;
+}
+
+/* Both the trace and the user are told. */
+static struct error *tell_what_is_missing(struct session *session, const struct error *refusal,
+                                          unsigned chosen, unsigned refused)
+{
+    unsigned means = session->rootless.means;
+    AUTO_BUFFER struct buffer missing = {0};
+    join_names(&missing, refused);
+    if (is_chosen("sched", chosen))
+        buffer_printf(&missing, "%swake-ups", missing.size ? ", " : "");
+    if (is_chosen("samples", chosen) || session->settings->stacks.count)
+        buffer_printf(&missing, "%skernel stacks", missing.size ? ", " : "");
+    const char *slowness = means & MEANS_PTRACE ? "system calls are slower through ptrace" : "";
+    int cause = (int)strcspn(refusal->message, "\n");
+    if (missing.size || *slowness)
+        session_warn(session, "%s%s%s%s\nBPF has no such limits, but %.*s; %s",
+                     missing.size ? "recording without " : "", buffer_text(&missing),
+                     missing.size && *slowness ? "; " : "", slowness, cause, refusal->message,
+                     refusal->message + cause + (refusal->message[cause] != '\0'));
+    if (!means)
+        buffer_printf(&missing, "%slife-cycle events", missing.size ? ", " : "");
+    static const char *const names[] = {"/proc", "ptrace", "perf events", "ptrace, perf events"};
+    TRY(session_set_attribute(session, "rootless", names[means]));
+    return missing.size ? session_set_attribute(session, "left_out", buffer_text(&missing)) : NULL;
+}
+
+static struct error *refuse(const char *what, const struct error *refusal,
+                            const struct error *stand_in_refusal)
+{
+    struct error *error = error_failed("cannot record %s: %s", what, refusal->message);
+    return stand_in_refusal ? error_hint(error, "the other way is closed too: %s; see: weft doctor",
+                                         stand_in_refusal->message)
+                            : error;
+}
+
+/* Takes out of `chosen` what cannot be had. ptrace disturbs a program, so it is the last resort. */
+static struct error *do_without_kernel(struct session *session, const struct error *refusal,
+                                       unsigned asked, unsigned *chosen)
+{
+    enum target_kind target = session->settings->target;
+    if (target == TARGET_SYSTEM || target == TARGET_CGROUP)
+        return refuse(target == TARGET_SYSTEM ? "the whole system" : "a cgroup", refusal, NULL);
+    AUTO_ERROR struct error *no_perf = rootless_check(MEANS_PERF, session->targets);
+    AUTO_ERROR struct error *no_ptrace = NULL;
+    unsigned *means = &session->rootless.means;
+    unsigned refused = 0;
+    for (size_t i = 0; i < COUNT_OF(classes); i++) {
+        unsigned stand_ins = classes[i]->stand_ins;
+        if (classes[i]->always || !(*chosen >> i & 1) || !classes[i]->needs_kernel)
+            continue;
+        if (stand_ins & MEANS_PERF && !no_perf) {
+            *means |= MEANS_PERF;
+            continue;
+        }
+        if (stand_ins & MEANS_PTRACE && !no_ptrace && !(*means & MEANS_PTRACE))
+            no_ptrace = rootless_check(MEANS_PTRACE, session->targets);
+        if (stand_ins & MEANS_PTRACE && !no_ptrace)
+            *means |= MEANS_PTRACE;
+        else if (asked >> i & 1)
+            return refuse(classes[i]->name, refusal,
+                          stand_ins & MEANS_PERF ? no_perf
+                          : stand_ins            ? no_ptrace
+                                                 : NULL);
+        else
+            refused |= 1U << i;
+    }
+    if (!*means && !no_perf)
+        *means = MEANS_PERF;
+    *chosen &= ~refused;
+    return tell_what_is_missing(session, refusal, *chosen, refused);
+}
+
 struct error *session_choose_sources(struct session *session, const struct error *refusal)
 {
     const struct settings *settings = session->settings;
@@ -124,26 +203,17 @@ struct error *session_choose_sources(struct session *session, const struct error
     chosen = (chosen & ~own_option_sources(NULL)) | added;
     asked |= added;
 
-    unsigned refused = 0;
+    if (refusal)
+        TRY(do_without_kernel(session, refusal, asked, &chosen));
     for (size_t i = 0; i < COUNT_OF(classes); i++) {
-        if (!classes[i]->always && !(chosen >> i & 1))
-            continue;
-        if (refusal && classes[i]->needs_kernel)
-            refused |= (unsigned)!classes[i]->always << i;
-        else if (!ARRAY_PUSH(&session->sources, (struct active_source){classes[i]}))
+        bool can_be_had = !refusal || !classes[i]->needs_kernel || session->rootless.means;
+        if ((classes[i]->always ? can_be_had : chosen >> i & 1) &&
+            !ARRAY_PUSH(&session->sources, (struct active_source){classes[i]}))
             return error_no_memory();
     }
+    if (session->rootless.means &&
+        !ARRAY_PUSH(&session->sources, (struct active_source){&rootless_source}))
+        return error_no_memory();
     AUTO_BUFFER struct buffer names = {0};
-    if (refusal && (settings->target == TARGET_SYSTEM || settings->target == TARGET_CGROUP))
-        return error_failed("cannot record %s: %s",
-                            settings->target == TARGET_SYSTEM ? "the whole system" : "a cgroup",
-                            refusal->message);
-    if (refusal && refused & asked)
-        return error_failed("cannot record %s: %s", join_names(&names, refused & asked),
-                            refusal->message);
-    if (refusal && refused)
-        session_warn(session, "recording without %s: %s", join_names(&names, refused),
-                     refusal->message);
-    names.size = 0;
-    return session_set_attribute(session, "sources", join_names(&names, chosen & ~refused));
+    return session_set_attribute(session, "sources", join_names(&names, chosen));
 }

@@ -9,10 +9,13 @@ struct session;
 
 const struct settings *session_settings(const struct session *session);
 
-/* False for a user who may not load BPF. Then the only process changes are those of the targets
- * named by the user: PROCESS_ATTACHED (a command's comes just after its exec) and PROCESS_EXITED.
- */
+/* False for a user who may not load BPF. */
 bool session_has_kernel(const struct session *session);
+
+/* Whether kernel programs, ptrace or perf events report the life cycle and the mappings. If not,
+ * the only process changes are those of the targets named by the user: PROCESS_ATTACHED (a
+ * command's comes just after its exec) and PROCESS_EXITED. */
+bool session_follows_processes(const struct session *session);
 
 /* From `start` on, the launched command's id; 0 for any other target. */
 int32_t session_command_pid(const struct session *session);

@@ -31,6 +31,7 @@ struct source_class {
     const char *name;
     bool always;       /* part of every recording, and not a name for --only */
     bool needs_kernel; /* otherwise it must cope with session_has_kernel being false */
+    unsigned stand_ins; /* the enum rootless_means, any one of which will do in its place */
     /* For a source that its own option turns on, whatever --only says, and that is otherwise off.
      */
     bool (*is_asked_for)(const struct settings *settings);

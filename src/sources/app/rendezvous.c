@@ -4,7 +4,6 @@
 #include <sys/random.h>
 
 #include "base/clock.h"
-#include "base/io.h"
 #include "base/proc.h"
 #include "sources/app/callers.h"
 #include "sources/app/door.h"

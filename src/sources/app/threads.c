@@ -46,8 +46,8 @@ static int32_t translate(struct thread_ids *ids, int32_t pid, int32_t own_tid)
     int32_t known = (int32_t)(intptr_t)map_get(&ids->by_own_id, key_of(pid, own_tid));
     if (known)
         return known;
-    /* Only the kernel's reports of exits can keep what is remembered true. */
-    bool remembers = session_has_kernel(ids->session);
+    /* Only reports of exits can keep what is remembered true. */
+    bool remembers = session_follows_processes(ids->session);
     AUTO_CLOSEDIR DIR *threads = proc_open_threads(pid);
     for (int32_t tid; (tid = proc_next_id(threads));) {
         if (map_get(&ids->by_id, key_of(pid, tid)))
@@ -64,7 +64,7 @@ static int32_t translate(struct thread_ids *ids, int32_t pid, int32_t own_tid)
 
 static const struct known_task *look_up(const struct thread_ids *ids, int32_t tid)
 {
-    if (!session_has_kernel(ids->session))
+    if (!session_follows_processes(ids->session))
         return NULL;
     return map_get(&session_tasks(ids->session)->threads, (uint32_t)tid);
 }

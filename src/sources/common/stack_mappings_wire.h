@@ -10,6 +10,7 @@ enum {
 enum code_range_flags {
     RANGE_NEW_PROGRAM = 1, /* an exec */
     RANGE_UNSURE = 2,      /* the pieces may not be all: ask /proc */
+    RANGE_UNFINISHED = 4,  /* of an exec: its mappings follow, up to that of the vDSO */
 };
 
 /* From now on, the executable mappings in this range are the record's pieces and no others. */
@@ -28,17 +29,22 @@ struct file_identity {
     __u32 generation;
 };
 
+#define GENERATION_UNKNOWN 0xffffffffU
+
 enum code_piece_kind {
     CODE_ANONYMOUS,
     CODE_VDSO,
-    CODE_FILE
+    CODE_FILE,
+    /* As /proc lists it: `names` is one path, and `page_offset` is in bytes. An identity with no
+     * size has only the inode. */
+    CODE_LISTED,
 };
 
 #define CODE_NAMES_MAX 4096U
 #define CODE_NAME_MAX 256U
 #define CODE_ROOT_NOT_MET 0xffffU
 
-/* Only CODE_FILE has the members from `page_offset` on. */
+/* Only CODE_FILE and CODE_LISTED have the members from `page_offset` on. */
 struct code_piece {
     struct piece_header piece;
     __u64 start;

@@ -4,6 +4,7 @@ const struct label task_state_labels[] = {
     {"runnable", STATE_RUNNABLE},
     {"sleeping", STATE_SLEEPING},
     {"uninterruptible", STATE_UNINTERRUPTIBLE},
+    {"blocked", STATE_BLOCKED},
     {"stopped", STATE_STOPPED},
     {"traced", STATE_TRACED},
     {"dead", STATE_DEAD},

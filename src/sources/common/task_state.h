@@ -6,6 +6,7 @@ enum task_state {
     STATE_RUNNABLE = 0,
     STATE_SLEEPING = 1,
     STATE_UNINTERRUPTIBLE = 2,
+    STATE_BLOCKED = 3, /* any but runnable, which is all that perf events tell */
     STATE_STOPPED = 4,
     STATE_TRACED = 8,
     STATE_DEAD = 64,
@@ -37,7 +38,7 @@ static inline enum task_state task_state_from_kernel(unsigned state)
 #ifndef __bpf__
 #include "model/type.h"
 
-extern const struct label task_state_labels[7];
+extern const struct label task_state_labels[8];
 
 /* From the letter in /proc/PID/stat. */
 enum task_state task_state_from_letter(char letter);

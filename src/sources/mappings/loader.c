@@ -5,8 +5,7 @@
 
 #include "base/io.h"
 #include "sources/common/tasks.h"
-
-#define DELETED_SUFFIX " (deleted)"
+#include "sources/mappings/maps.h"
 
 static const struct module foreign_vdso = {.path = "[vdso]", .kind = MODULE_ANONYMOUS};
 
@@ -87,9 +86,37 @@ static bool add_vdso(struct loader *loader, struct space *space, uint64_t start,
     return space_append(space, range);
 }
 
+static bool add_listed(struct loader *loader, struct space *space,
+                       const struct listed_mapping *mapping, struct file_identity identity,
+                       int32_t pid, int32_t tid)
+{
+    if (!strcmp(mapping->path, "[vdso]"))
+        return add_vdso(loader, space, mapping->start, mapping->end);
+    if (!strcmp(mapping->path, "[vsyscall]"))
+        return true;
+    if (mapping->path[0] != '/')
+        return space_append(space,
+                            (struct code_range){.start = mapping->start, .end = mapping->end});
+    struct mapped_file file = {
+        .tid = tid,
+        .start = mapping->start,
+        .end = mapping->end,
+        .identity = identity,
+        .only_inode_known = !identity.size,
+        .path = mapping->path,
+        .inner_path = mapping->path,
+    };
+    return add_file(loader, space, &file, pid, mapping->offset);
+}
+
 static bool add_piece(struct loader *loader, struct space *space, const struct code_piece *code,
                       int32_t pid)
 {
+    if (code->piece.kind == CODE_LISTED) {
+        struct listed_mapping mapping = {code->start, code->end, code->page_offset,
+                                         code->identity.inode, code->names};
+        return add_listed(loader, space, &mapping, code->identity, pid, (int32_t)code->tid);
+    }
     if (code->piece.kind == CODE_VDSO)
         return add_vdso(loader, space, code->start, code->end);
     if (code->piece.kind == CODE_ANONYMOUS)
@@ -120,40 +147,6 @@ bool loader_read_record(struct loader *loader, const struct kernel_record *recor
     return true;
 }
 
-/* Undoes what /proc does to a path. */
-static void restore_path(char *path)
-{
-    size_t length = strlen(path), suffix = strlen(DELETED_SUFFIX);
-    if (length > suffix && !strcmp(path + length - suffix, DELETED_SUFFIX))
-        path[length - suffix] = '\0';
-    for (char *escape; (escape = strstr(path, "\\012"));) {
-        *escape = '\n';
-        memmove(escape + 1, escape + 4, strlen(escape + 4) + 1);
-    }
-}
-
-/* "START-END PERMISSIONS OFFSET DEVICE INODE PATH" */
-static bool add_line(struct loader *loader, struct space *space, char *line, int32_t pid,
-                     int32_t tid)
-{
-    struct mapped_file file = {.tid = tid, .only_inode_known = true};
-    file.start = strtoull(line, &line, 16);
-    file.end = strtoull(line + 1, &line, 16);
-    uint64_t offset = strtoull(line + strlen(" r-xp"), &line, 16);
-    file.identity.inode = strtoull(strchrnul(line + 1, ' '), &line, 10);
-    char *path = line + strspn(line, " ");
-    drop_overlapped(space, file.start);
-    if (!strcmp(path, "[vdso]"))
-        return add_vdso(loader, space, file.start, file.end);
-    if (!strcmp(path, "[vsyscall]"))
-        return true;
-    if (path[0] != '/')
-        return space_append(space, (struct code_range){.start = file.start, .end = file.end});
-    restore_path(path);
-    file.path = file.inner_path = path;
-    return add_file(loader, space, &file, pid, offset);
-}
-
 /* Returns the thread through which they were read, or 0. The first may have exited alone. */
 static int32_t read_maps(struct buffer *maps, int32_t pid)
 {
@@ -166,22 +159,6 @@ static int32_t read_maps(struct buffer *maps, int32_t pid)
     return 0;
 }
 
-/* Leaves only the lines of executable mappings, each ending in NUL. */
-static void keep_executable(struct buffer *maps)
-{
-    char *text = (char *)maps->data, *end = text + maps->size, *kept = text;
-    for (char *line = text, *newline; (newline = memchr(line, '\n', (size_t)(end - line)));
-         line = newline + 1) {
-        *newline = '\0';
-        const char *permissions = strchrnul(line, ' ');
-        if (newline - permissions > (ptrdiff_t)strlen(" r-xp ") && permissions[3] == 'x') {
-            memmove(kept, line, (size_t)(newline + 1 - line));
-            kept += newline + 1 - line;
-        }
-    }
-    maps->size = (size_t)(kept - text);
-}
-
 enum scan_result loader_read_proc(struct loader *loader, int32_t pid, uint64_t *digest,
                                   struct space *space)
 {
@@ -189,15 +166,15 @@ enum scan_result loader_read_proc(struct loader *loader, int32_t pid, uint64_t *
     int32_t tid = read_maps(&loader->maps, pid);
     if (!tid)
         return SCAN_GONE;
-    keep_executable(&loader->maps);
+    maps_keep_executable(&loader->maps);
     uint64_t previous = *digest;
     *digest = XXH3_64bits(loader->maps.data, loader->maps.size);
     if (*digest == previous)
         return SCAN_UNCHANGED;
-    for (size_t at = 0; at < loader->maps.size;) {
-        char *line = (char *)loader->maps.data + at;
-        at += strlen(line) + 1;
-        if (!add_line(loader, space, line, pid, tid))
+    struct listed_mapping mapping;
+    for (size_t at = 0; maps_next(&loader->maps, &at, &mapping);) {
+        drop_overlapped(space, mapping.start);
+        if (!add_listed(loader, space, &mapping, (struct file_identity){mapping.inode}, pid, tid))
             return SCAN_NO_MEMORY;
     }
     return SCAN_READ;

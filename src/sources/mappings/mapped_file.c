@@ -87,7 +87,8 @@ bool mapped_file_matches(const struct mapped_file *file, int fd)
     if (system.f_type == OVERLAYFS_SUPER_MAGIC)
         return true;
     return same_inode &&
-           (system.f_type == FUSE_SUPER_MAGIC || !generation_differs(fd, identity->generation));
+           (system.f_type == FUSE_SUPER_MAGIC || identity->generation == GENERATION_UNKNOWN ||
+            !generation_differs(fd, identity->generation));
 }
 
 static int keep_if_matching(const struct mapped_file *file, int opened)

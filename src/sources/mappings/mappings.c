@@ -1,11 +1,12 @@
 /* The source that follows the targets' code: it gives the state dump, and stacks to the others. */
 #include "base/clock.h"
+#include "sources/common/rootless.h"
 #include "sources/mappings/stacks.h"
 #include "symbols/symbolizer.h"
 
 #include "sources/mappings/mappings.bpf.skel.h"
 
-/* How often /proc is looked at, where no kernel program tells of changes. */
+/* How often /proc is looked at, where nothing tells of changes. */
 #define SCAN_INTERVAL (100 * MILLISECOND)
 
 struct mappings {
@@ -51,7 +52,6 @@ static struct error *follow_in_kernel(struct mappings *mappings, struct session 
     mappings->maker.kernel_name = skeleton->bss->kernel_name;
     TRY(opener_create(bpf_map__fd(skeleton->maps.weft_new_files),
                       &mappings->processes.loader.opener));
-    kernel_on_record(session, RECORD_CODE_RANGE, processes_on_record, &mappings->processes);
     return kernel_attach(session, skeleton->obj);
 }
 
@@ -66,8 +66,11 @@ static struct error *set_up(struct mappings *mappings, struct session *session)
                                            .from_memory = stack_from_memory,
                                            .namer = symbolizer_namer(mappings->symbolizer),
                                        });
+    session_on_record(session, RECORD_CODE_RANGE, processes_on_record, &mappings->processes);
     if (session_has_kernel(session))
         return follow_in_kernel(mappings, session);
+    if (session_follows_processes(session))
+        return NULL;
     mappings->scans = (struct stream){refresh_scans, deliver_scans};
     mappings->next_scan = clock_now();
     return session_add_stream(session, &mappings->scans);
@@ -109,7 +112,8 @@ static void records_lost(void *state, uint64_t from, uint64_t until)
     struct mappings *mappings = state;
     uint32_t first = 0;
     uint64_t latest = 0;
-    if (bpf_map__lookup_elem(mappings->skeleton->maps.weft_code_loss, &first, sizeof first, &latest,
+    if (!mappings->skeleton ||
+        bpf_map__lookup_elem(mappings->skeleton->maps.weft_code_loss, &first, sizeof first, &latest,
                              sizeof latest, 0) ||
         latest >= from)
         processes_rescan_all(&mappings->processes, from);

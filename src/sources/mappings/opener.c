@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
@@ -12,6 +11,7 @@
 #include <sys/sendfile.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 
 #define URGENT_NICENESS (-15)
 #define HELD_MAX 256
@@ -121,17 +121,6 @@ static void *run(void *context)
     return NULL;
 }
 
-static int start_thread(struct opener *opener)
-{
-    sigset_t all, previous;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int code = pthread_create(&opener->thread, NULL, run, opener);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    opener->running = !code;
-    return code;
-}
-
 struct error *opener_create(int ring_fd, struct opener **result)
 {
     struct opener *opener = calloc(1, sizeof *opener);
@@ -141,7 +130,8 @@ struct error *opener_create(int ring_fd, struct opener **result)
     opener->stop_fd = eventfd(0, EFD_CLOEXEC);
     if (opener->stop_fd >= 0)
         opener->ring = ring_buffer__new(ring_fd, open_announced, opener, NULL);
-    int code = opener->ring ? start_thread(opener) : errno;
+    int code = opener->ring ? thread_start_quietly(&opener->thread, run, opener) : errno;
+    opener->running = opener->ring && !code;
     if (!opener->running) {
         opener_destroy(opener);
         return error_system(code, "cannot start the thread that opens the target's binaries");

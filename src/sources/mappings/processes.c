@@ -84,7 +84,7 @@ static enum scan_result scan(struct processes *processes, struct process *proces
                              struct occasion *occasion)
 {
     /* Records may have changed the mappings since the last scan, which is then no measure. */
-    if (session_has_kernel(processes->session))
+    if (session_follows_processes(processes->session))
         process->digest = 0;
     process->scanned_at = clock_now();
     enum scan_result result =
@@ -112,7 +112,7 @@ void processes_rescan(struct processes *processes, struct process *process, uint
     if (scan(processes, process, &occasion) == SCAN_GONE && !process->exited_at)
         note_exit(processes, process, process->scanned_at);
     /* Until then, /proc's account is of the future, and the records' is not whole. */
-    if (session_has_kernel(processes->session))
+    if (session_follows_processes(processes->session))
         process->trusted_from = process->scanned_at;
 }
 
@@ -155,6 +155,19 @@ struct process *processes_get(struct processes *processes, int32_t pid, uint64_t
     return process ? process : attach(processes, pid, ts);
 }
 
+/* The kernel maps the program, its interpreter and then the vDSO, unless it is set to have none. */
+static void continue_loading(struct processes *processes, struct process *process,
+                             const struct code_range_record *range, const struct occasion *occasion)
+{
+    apply_news(processes, process, range->start, range->end, NULL);
+    const struct space *news = &processes->news;
+    const struct binary *binary = news->ranges.count ? news->ranges.items[0].binary : NULL;
+    if (news->ranges.count && (!binary || binary->module.path[0] == '/'))
+        return;
+    process->is_loading = false;
+    dump(occasion, process);
+}
+
 void processes_on_record(void *context, const struct kernel_record *record)
 {
     struct processes *processes = context;
@@ -176,9 +189,13 @@ void processes_on_record(void *context, const struct kernel_record *record)
         else
             processes_rescan(processes, process, header->ts);
         process->trusted_from = process->scanned_at;
+    } else if (header->piece.detail & RANGE_UNFINISHED) {
+        process->is_loading = true;
     } else if (is_new) {
         apply_news(processes, process, 0, UINT64_MAX, NULL);
         dump(&occasion, process);
+    } else if (process->is_loading) {
+        continue_loading(processes, process, range, &occasion);
     } else {
         /* A call that was refused may have named any range at all. */
         uint64_t end = ALIGN_UP(MIN(range->end, (uint64_t)INT64_MAX), processes->loader.page_size);

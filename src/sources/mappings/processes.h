@@ -11,6 +11,7 @@ struct process {
     uint64_t digest;          /* of the last look at /proc */
     uint64_t scanned_at;
     uint64_t trusted_from; /* before this time, `space` may be that of a later one */
+    bool is_loading;       /* its state dump is due once the exec has mapped everything */
     uint64_t exited_at;    /* or 0 */
 };
 

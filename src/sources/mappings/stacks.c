@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 
-/* Without kernel programs, /proc is read again when its account is this old. */
+/* Where no records tell of mappings, /proc is read again when its account is this old. */
 #define SCAN_LIFETIME (20 * MILLISECOND)
 /* With them, it is read at most this often for code that is in no known mapping. */
 #define SEARCH_INTERVAL SECOND
@@ -163,7 +163,7 @@ const struct stack *stack_from_memory(void *context, int32_t pid, uint64_t ip, u
     struct processes *processes = maker->processes;
     /* What these two emit takes the time of the last event, and so comes before the caller's. */
     struct process *process = maker->process = processes_get(processes, pid, 0);
-    if (process && !process->exited_at && !session_has_kernel(processes->session) &&
+    if (process && !process->exited_at && !session_follows_processes(processes->session) &&
         (clock_now() - process->scanned_at > SCAN_LIFETIME || !space_find(&process->space, ip)))
         processes_rescan(processes, process, 0);
 

@@ -146,7 +146,7 @@ int weft_exit(__u64 *context)
     record->header.piece.detail = exiting->exit_code;
     record->is_last = exiting->signal->live.counter == 0;
     task_copy_comm(record->comm, task);
-    ring_add_head(ring, &record->header, RECORD_EXIT, sizeof *record, pid, task_tid(task));
+    ring_add_head(ring, &record->header, RECORD_THREAD_EXIT, sizeof *record, pid, task_tid(task));
     if (stack_on_exit)
         stack_capture(context, ring);
     return ring_commit(ring);

@@ -2,7 +2,7 @@
 #include <sched.h>
 #include <sys/wait.h>
 
-#include "sources/common/kernel.h"
+#include "sources/common/rootless.h"
 #include "sources/common/signals.h"
 #include "sources/common/tasks.h"
 #include "sources/process/records.h"
@@ -40,8 +40,9 @@ static const struct event_type rename_type = {"sched_process_rename", FIELDS(ren
 struct process_source {
     struct session *session;
     struct task_table *tasks;
-    struct process_bpf *programs;
+    struct process_bpf *programs; /* or NULL */
     uint64_t dropped;
+    bool told_of_privileges;
 };
 
 static void emit(struct process_source *source, const struct kernel_record *record,
@@ -51,14 +52,23 @@ static void emit(struct process_source *source, const struct kernel_record *reco
     session_emit(source->session, &event);
 }
 
+/* The record's thread, with the name that it has in the record or else in the table. */
+static struct task task_of(struct process_source *source, const struct record_header *header,
+                           const char *comm)
+{
+    if (source->programs || !header->pid)
+        return task_from_record(header, comm);
+    return *session_task(source->session, (int32_t)header->pid, (int32_t)header->tid);
+}
+
 static void on_fork(void *state, const struct kernel_record *record)
 {
     struct process_source *source = state;
     const struct fork_record *fork = (const void *)record->header;
     /* In a cgroup the parent may be untraced, so it does not go into the table. */
-    struct task parent = task_from_record(&fork->header, fork->comm);
+    struct task parent = task_of(source, &fork->header, fork->comm);
     const struct task *child = &task_table_put(source->tasks, (int32_t)fork->child_pid,
-                                               (int32_t)fork->child_tid, fork->comm)
+                                               (int32_t)fork->child_tid, parent.comm)
                                     ->task;
     struct value values[] = {
         value_text(parent.comm),  value_signed(parent.tid), value_text(child->comm),
@@ -79,15 +89,19 @@ static void on_fork(void *state, const struct kernel_record *record)
                                       });
 }
 
-/* An exec ends every other thread, so the one that made it is the one that has not exited. */
-static int32_t find_surviving_thread(const struct task_table *tasks, int32_t pid)
+/* A thread of the process that has not exited, and the leader only if there is no other; or 0. */
+static int32_t find_living_thread(const struct task_table *tasks, int32_t pid)
 {
+    int32_t found = 0;
     MAP_FOR_EACH (entry, &tasks->threads) {
         const struct known_task *known = entry->value;
-        if (known->task.pid == pid && known->task.tid != pid && !known->exit_time)
-            return known->task.tid;
+        if (known->task.pid != pid || known->exit_time)
+            continue;
+        found = known->task.tid;
+        if (found != pid)
+            break;
     }
-    return OLD_TID_UNKNOWN;
+    return found;
 }
 
 static void on_exec(void *state, const struct kernel_record *record)
@@ -96,16 +110,18 @@ static void on_exec(void *state, const struct kernel_record *record)
     const struct exec_record *exec = (const void *)record->header;
     int32_t pid = (int32_t)exec->header.pid;
     int32_t old_tid = (int32_t)exec->header.piece.detail;
+    struct task named = task_of(source, &exec->header, exec->comm);
+    /* An exec ends every other thread. */
     if (old_tid == OLD_TID_UNKNOWN)
-        old_tid = find_surviving_thread(source->tasks, pid);
+        old_tid = find_living_thread(source->tasks, pid);
     if (old_tid != OLD_TID_UNKNOWN)
         task_table_find(source->tasks, pid, old_tid)->exit_time = exec->header.ts;
-    const struct task *task = &task_table_put(source->tasks, pid, pid, exec->comm)->task;
+    const struct task *task = &task_table_put(source->tasks, pid, pid, named.comm)->task;
     task_table_begin_process(source->tasks, pid);
 
     bool has_filename = exec->header.piece.size > offsetof(struct exec_record, filename);
     struct value values[] = {
-        has_filename ? value_text(exec->filename) : value_missing(VALUE_UNREADABLE),
+        has_filename ? value_text(exec->filename) : value_missing(VALUE_UNKNOWN),
         value_signed(pid),
         old_tid == OLD_TID_UNKNOWN ? value_missing(VALUE_UNKNOWN) : value_signed(old_tid),
     };
@@ -128,8 +144,8 @@ static void on_thread_exit(void *state, const struct kernel_record *record)
 {
     struct process_source *source = state;
     const struct exit_record *exit = (const void *)record->header;
-    struct known_task *known = task_table_put(source->tasks, (int32_t)exit->header.pid,
-                                              (int32_t)exit->header.tid, exit->comm);
+    struct task named = task_of(source, &exit->header, exit->comm);
+    struct known_task *known = task_table_put(source->tasks, named.pid, named.tid, named.comm);
     known->exit_time = exit->header.ts;
 
     int status = (int)exit->header.piece.detail;
@@ -141,10 +157,12 @@ static void on_thread_exit(void *state, const struct kernel_record *record)
         WIFEXITED(status) ? absent : value_signed(WTERMSIG(status)),
         WIFEXITED(status) ? absent : value_unsigned(WCOREDUMP(status) != 0),
     };
+    if (exit->header.piece.detail == EXIT_STATUS_UNKNOWN)
+        values[2] = values[3] = values[4] = value_missing(VALUE_UNKNOWN);
     emit(source, record, &known->task, &exit_type, values);
     session_announce(source->session,
                      &(struct process_change){THREAD_EXITED, exit->header.ts, &known->task});
-    if (exit->is_last)
+    if (source->programs ? exit->is_last : !find_living_thread(source->tasks, named.pid))
         announce_end(source, &known->task, exit->header.ts);
 }
 
@@ -152,7 +170,7 @@ static void on_rename(void *state, const struct kernel_record *record)
 {
     struct process_source *source = state;
     const struct rename_record *rename = (const void *)record->header;
-    struct task before = task_from_record(&rename->header, rename->old_comm);
+    struct task before = task_of(source, &rename->header, rename->old_comm);
     const struct task *task =
         &task_table_put(source->tasks, before.pid, before.tid, rename->new_comm)->task;
     struct value values[] = {
@@ -179,6 +197,23 @@ static void on_leave(void *state, const struct kernel_record *record)
         if (known->task.pid == pid)
             known->exit_time = record->header->ts;
     }
+}
+
+static void on_privileged(void *state, const struct kernel_record *record)
+{
+    struct process_source *source = state;
+    const struct exec_record *exec = (const void *)record->header;
+    struct task task = task_of(source, &exec->header, exec->comm);
+    bool has_filename = exec->header.piece.size > offsetof(struct exec_record, filename);
+    if (!source->told_of_privileges)
+        session_warn(source->session,
+                     "process %d runs %s, which gains privileges, so it is no longer recorded\n"
+                     "to record it, run weft with sudo",
+                     task.pid, has_filename ? exec->filename : "a program");
+    source->told_of_privileges = true;
+    session_emit_lost(source->session, exec->header.ts, record->cpu, &task, 1,
+                      "an exec that gains privileges, and all after it");
+    on_leave(state, record);
 }
 
 static void process_changed(void *state, const struct process_change *change)
@@ -208,10 +243,35 @@ static void records_lost(void *state, uint64_t from, uint64_t until)
 {
     (void)from;
     struct process_source *source = state;
-    uint64_t dropped = __atomic_load_n(&source->programs->bss->dropped, __ATOMIC_RELAXED);
+    uint64_t dropped = source->programs
+                           ? __atomic_load_n(&source->programs->bss->dropped, __ATOMIC_RELAXED)
+                           : source->dropped + 1;
     if (dropped != source->dropped)
         task_table_reread(source->tasks, until);
     source->dropped = dropped;
+}
+
+static struct error *follow_in_kernel(struct process_source *source, struct session *session)
+{
+    struct process_bpf *programs = source->programs = process_bpf__open();
+    if (!programs)
+        return error_system(errno, "cannot open the kernel programs");
+    programs->rodata->stack_on_fork = session_wants_stack(session, fork_type.name);
+    programs->rodata->stack_on_exec = session_wants_stack(session, exec_type.name);
+    programs->rodata->stack_on_exit = session_wants_stack(session, exit_type.name);
+    programs->rodata->stack_on_rename = session_wants_stack(session, rename_type.name);
+    bpf_program__set_autoload(programs->progs.weft_move,
+                              session_settings(session)->target == TARGET_CGROUP);
+    TRY(kernel_load(session, programs->obj));
+    return kernel_attach(session, programs->obj);
+}
+
+static void ask_for_stacks(struct session *session, struct rootless_wishes *wishes)
+{
+    wishes->stack_on[RECORD_FORK] = session_wants_stack(session, fork_type.name);
+    wishes->stack_on[RECORD_EXEC] = session_wants_stack(session, exec_type.name);
+    wishes->stack_on[RECORD_THREAD_EXIT] = session_wants_stack(session, exit_type.name);
+    wishes->stack_on[RECORD_RENAME] = session_wants_stack(session, rename_type.name);
 }
 
 static void destroy(void *state)
@@ -229,23 +289,18 @@ static struct error *create(struct session *session, void **state)
         return error_no_memory();
     source->session = session;
     source->tasks = session_tasks(session);
-    struct process_bpf *programs = source->programs = process_bpf__open();
-    if (!programs)
-        return error_system(errno, "cannot open the kernel programs");
-    programs->rodata->stack_on_fork = session_wants_stack(session, fork_type.name);
-    programs->rodata->stack_on_exec = session_wants_stack(session, exec_type.name);
-    programs->rodata->stack_on_exit = session_wants_stack(session, exit_type.name);
-    programs->rodata->stack_on_rename = session_wants_stack(session, rename_type.name);
-    bpf_program__set_autoload(programs->progs.weft_move,
-                              session_settings(session)->target == TARGET_CGROUP);
-    TRY(kernel_load(session, programs->obj));
-    TRY(kernel_attach(session, programs->obj));
-    kernel_on_record(session, RECORD_FORK, on_fork, source);
-    kernel_on_record(session, RECORD_EXEC, on_exec, source);
-    kernel_on_record(session, RECORD_EXIT, on_thread_exit, source);
-    kernel_on_record(session, RECORD_RENAME, on_rename, source);
-    kernel_on_record(session, RECORD_JOIN, on_join, source);
-    kernel_on_record(session, RECORD_LEAVE, on_leave, source);
+    struct rootless_wishes *wishes = session_wishes(session);
+    if (!wishes)
+        TRY(follow_in_kernel(source, session));
+    else if (session_means(session) & MEANS_PTRACE)
+        ask_for_stacks(session, wishes);
+    session_on_record(session, RECORD_FORK, on_fork, source);
+    session_on_record(session, RECORD_EXEC, on_exec, source);
+    session_on_record(session, RECORD_THREAD_EXIT, on_thread_exit, source);
+    session_on_record(session, RECORD_RENAME, on_rename, source);
+    session_on_record(session, RECORD_JOIN, on_join, source);
+    session_on_record(session, RECORD_LEAVE, on_leave, source);
+    session_on_record(session, RECORD_PRIVILEGED, on_privileged, source);
     *state = TAKE(source);
     return NULL;
 }
@@ -254,6 +309,7 @@ const struct source_class process_source = {
     .name = "process",
     .always = true,
     .needs_kernel = true,
+    .stand_ins = MEANS_PERF | MEANS_PTRACE,
     .create = create,
     .process_changed = process_changed,
     .records_lost = records_lost,

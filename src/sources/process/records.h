@@ -1,4 +1,4 @@
-/* The records of process.bpf.c. */
+/* The records of the life cycle. Only kernel programs fill in `comm`, `old_comm` and `is_last`. */
 #pragma once
 
 #include "sources/common/wire.h"
@@ -6,10 +6,11 @@
 enum {
     RECORD_FORK = RECORD_BASE_PROCESS,
     RECORD_EXEC,
-    RECORD_EXIT,
+    RECORD_THREAD_EXIT,
     RECORD_RENAME,
     RECORD_JOIN,  /* a running process was moved into the target cgroup */
     RECORD_LEAVE, /* or out of it */
+    RECORD_PRIVILEGED, /* an exec_record, of a program that can be followed only by root */
 };
 
 struct fork_record {
@@ -27,6 +28,8 @@ struct exec_record {
     char comm[16];
     char filename[4096]; /* the record ends after the NUL */
 };
+
+#define EXIT_STATUS_UNKNOWN 0xffffffffU
 
 struct exit_record {
     struct record_header header; /* `detail` is the status, as wait(2) gives it */

@@ -10,4 +10,5 @@ enum {
 struct sample_record {
     struct record_header header;
     __u64 period;
+    __u64 count; /* a timer's ticks in one long call share a record */
 };

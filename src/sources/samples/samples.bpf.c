@@ -27,6 +27,7 @@ int weft_sample(struct bpf_perf_event_data *context)
     if (!record)
         return ring_abandon(ring, 1);
     record->period = context->sample_period;
+    record->count = 1;
     ring_add_head(ring, &record->header, RECORD_SAMPLE, sizeof *record, pid, task_tid(task));
     stack_capture(context, ring);
     return ring_commit(ring);

@@ -5,8 +5,8 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
-#include "base/io.h"
-#include "sources/common/kernel.h"
+#include "base/proc.h"
+#include "sources/common/rootless.h"
 #include "sources/samples/records.h"
 #include "sources/source.h"
 
@@ -40,9 +40,11 @@ struct samples {
 static void on_sample(void *state, const struct kernel_record *record)
 {
     struct samples *samples = state;
-    struct value period = value_unsigned(((const struct sample_record *)record->header)->period);
+    const struct sample_record *sample = (const void *)record->header;
+    struct value period = value_unsigned(sample->period);
     struct event event = kernel_event(samples->session, record, &sample_type, &period);
-    session_emit(samples->session, &event);
+    for (uint64_t i = 0; i < sample->count; i++)
+        session_emit(samples->session, &event);
 }
 
 /* Returns 0 or an errno value. A CPU that is offline is no failure. */
@@ -95,8 +97,7 @@ static int open_all(struct samples *samples)
 
 static uint64_t read_rate_limit(void)
 {
-    AUTO_BUFFER struct buffer text = {0};
-    return read_file(&text, RATE_LIMIT_PATH) ? UINT64_MAX : strtoull(buffer_text(&text), NULL, 10);
+    return (uint64_t)proc_read_number(RATE_LIMIT_PATH, INT64_MAX);
 }
 
 static struct error *choose_frequency(struct samples *samples)
@@ -139,6 +140,15 @@ static struct error *open_events(struct samples *samples)
                       "allow perf_event_open here, or record --without samples");
 }
 
+static struct error *sample_in_kernel(struct samples *samples)
+{
+    samples->programs = samples_bpf__open();
+    if (!samples->programs)
+        return error_system(errno, "cannot open the kernel program");
+    TRY(kernel_load(samples->session, samples->programs->obj));
+    return open_events(samples);
+}
+
 static void destroy(void *state)
 {
     struct samples *samples = state;
@@ -156,20 +166,20 @@ static struct error *create(struct session *session, void **state)
         return error_no_memory();
     samples->session = session;
     TRY(choose_frequency(samples));
-    samples->programs = samples_bpf__open();
-    if (!samples->programs)
-        return error_system(errno, "cannot open the kernel program");
-    TRY(kernel_load(session, samples->programs->obj));
-    kernel_on_record(session, RECORD_SAMPLE, on_sample, samples);
-    TRY(open_events(samples));
+    session_on_record(session, RECORD_SAMPLE, on_sample, samples);
+    struct rootless_wishes *wishes = session_wishes(session);
+    if (wishes)
+        wishes->sample_period = SECOND / samples->frequency;
+    else
+        TRY(sample_in_kernel(samples));
     /* Samples always have stacks, and --stacks may say so too. */
     session_wants_stack(session, sample_type.name);
 
     char frequency[24];
     snprintf(frequency, sizeof frequency, "%" PRIu64, samples->frequency);
     TRY(session_set_attribute(session, "sample_frequency", frequency));
-    TRY(session_set_attribute(session, "sample_event",
-                              samples->on_cycles ? "cycles" : "cpu-clock"));
+    const char *clock = session_means(session) == MEANS_PTRACE ? "timer" : "cpu-clock";
+    TRY(session_set_attribute(session, "sample_event", samples->on_cycles ? "cycles" : clock));
     samples->next_check = clock_now() + CPU_CHECK_INTERVAL;
     *state = TAKE(samples);
     return NULL;
@@ -220,6 +230,7 @@ static void stopping(void *state)
 const struct source_class samples_source = {
     .name = "samples",
     .needs_kernel = true,
+    .stand_ins = MEANS_PERF | MEANS_PTRACE,
     .create = create,
     .poll = follow_cpus,
     .stopping = stopping,

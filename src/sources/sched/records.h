@@ -12,6 +12,12 @@ enum sched_event {
     SCHED_EVENTS,
 };
 
+/* From perf events, which tell of one thread alone: a header, with the state in its `detail`. */
+enum {
+    RECORD_SWITCH_OUT = RECORD_BASE_SCHED + SCHED_EVENTS,
+    RECORD_SWITCH_IN,
+};
+
 /* The header and `comm` are of the thread on the CPU, and the rest of the thread acted on. */
 struct sched_record {
     /* `detail` is the state that a switch leaves its thread in, or a waking's enum cpu_context. */

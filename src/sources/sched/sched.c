@@ -1,6 +1,6 @@
 /* The scheduler source: switches, wake-ups and migrations of the traced threads. */
 #include "sources/common/interrupts.h"
-#include "sources/common/kernel.h"
+#include "sources/common/rootless.h"
 #include "sources/common/task_state.h"
 #include "sources/sched/records.h"
 #include "sources/source.h"
@@ -74,6 +74,55 @@ static void on_record(void *state, const struct kernel_record *record)
     session_emit(source->session, &event);
 }
 
+static void on_half_switch(void *state, const struct kernel_record *record)
+{
+    static const struct task stranger;
+    struct sched_source *source = state;
+    const struct record_header *header = record->header;
+    const struct task *task =
+        session_task(source->session, (int32_t)header->pid, (int32_t)header->tid);
+    bool is_out = header->piece.kind == RECORD_SWITCH_OUT;
+    struct value values[COUNT_OF(switch_fields)];
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        values[i] = value_missing(VALUE_UNKNOWN);
+    struct value *own = is_out ? values : values + 4;
+    own[0] = value_comm(task->comm);
+    own[1] = value_signed(task->tid);
+    if (is_out)
+        values[3] = value_signed(header->piece.detail);
+    struct event event = kernel_event_of(source->session, record, is_out ? task : &stranger,
+                                         &types[SCHED_SWITCH], values);
+    session_emit(source->session, &event);
+}
+
+static struct error *follow_by_perf(struct sched_source *source, struct rootless_wishes *wishes)
+{
+    for (unsigned kind = 0; kind < SCHED_EVENTS; kind++)
+        if (session_wants_stack(source->session, types[kind].name))
+            return error_failed("stacks on %s take root, or CAP_BPF and CAP_PERFMON\n"
+                                "run it with sudo, or leave that out of --stacks",
+                                types[kind].name);
+    wishes->switches = true;
+    session_on_record(source->session, RECORD_SWITCH_OUT, on_half_switch, source);
+    session_on_record(source->session, RECORD_SWITCH_IN, on_half_switch, source);
+    return NULL;
+}
+
+static struct error *follow_in_kernel(struct sched_source *source, struct session *session)
+{
+    struct sched_bpf *programs = source->programs = sched_bpf__open();
+    if (!programs)
+        return error_system(errno, "cannot open the kernel programs");
+    programs->rodata->switch_gives_state = kernel_switch_gives_state(session);
+    programs->rodata->interrupts = interrupt_layout_find(kernel_types(session));
+    for (unsigned kind = 0; kind < SCHED_EVENTS; kind++) {
+        programs->rodata->wants_stack[kind] = session_wants_stack(session, types[kind].name);
+        kernel_on_record(session, RECORD_BASE_SCHED + kind, on_record, source);
+    }
+    TRY(kernel_load(session, programs->obj));
+    return kernel_attach(session, programs->obj);
+}
+
 static void destroy(void *state)
 {
     struct sched_source *source = state;
@@ -88,17 +137,8 @@ static struct error *create(struct session *session, void **state)
     if (!source)
         return error_no_memory();
     source->session = session;
-    struct sched_bpf *programs = source->programs = sched_bpf__open();
-    if (!programs)
-        return error_system(errno, "cannot open the kernel programs");
-    programs->rodata->switch_gives_state = kernel_switch_gives_state(session);
-    programs->rodata->interrupts = interrupt_layout_find(kernel_types(session));
-    for (unsigned kind = 0; kind < SCHED_EVENTS; kind++) {
-        programs->rodata->wants_stack[kind] = session_wants_stack(session, types[kind].name);
-        kernel_on_record(session, RECORD_BASE_SCHED + kind, on_record, source);
-    }
-    TRY(kernel_load(session, programs->obj));
-    TRY(kernel_attach(session, programs->obj));
+    struct rootless_wishes *wishes = session_wishes(session);
+    TRY(wishes ? follow_by_perf(source, wishes) : follow_in_kernel(source, session));
     *state = TAKE(source);
     return NULL;
 }
@@ -106,6 +146,7 @@ static struct error *create(struct session *session, void **state)
 const struct source_class sched_source = {
     .name = "sched",
     .needs_kernel = true,
+    .stand_ins = MEANS_PERF,
     .create = create,
     .destroy = destroy,
 };

@@ -73,11 +73,13 @@ static const struct piece_header *take_piece(struct decoder *decoder, enum piece
 static const struct piece_header *copied_at_exit(struct decoder *decoder,
                                                  const struct piece_header *fault)
 {
+    if (decoder->is_exit || decoder->late_memory < 0)
+        return NULL;
     const struct record_header *header = decoder->record->header;
     struct late_key key = {header->ts, load_unsigned(piece_bytes(fault), piece_length(fault)),
                            header->pid, decoder->operand};
     struct memory_piece late;
-    if (decoder->is_exit || bpf_map_lookup_elem(decoder->late_memory, &key, &late) != 0)
+    if (bpf_map_lookup_elem(decoder->late_memory, &key, &late) != 0)
         return NULL;
     char *room = decoder_text(decoder, late.piece.size + sizeof(uint64_t));
     return room ? memcpy(room + -(uintptr_t)room % sizeof(uint64_t), &late, late.piece.size) : NULL;

@@ -195,6 +195,9 @@ void file_names_add(struct file_names *names, const struct piece_header *piece)
     case PIECE_UNIX:
         end = put_unix(start, (const void *)piece);
         break;
+    case PIECE_LINK:
+        end = mempcpy(start, piece + 1, piece->size - sizeof *piece);
+        break;
     default:
         names->count -= names->count && names->files[names->count - 1].fd == fd;
     }

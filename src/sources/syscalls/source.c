@@ -1,9 +1,10 @@
-/* The syscalls source: loads the kernel programs, gives them their plans, and emits events. */
+/* The syscalls source: gives its plans to the kernel programs or the tracer, and emits events. */
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <errno.h>
 
 #include "base/units.h"
+#include "sources/common/rootless.h"
 #include "sources/source.h"
 #include "sources/syscalls/plans.h"
 #include "sources/syscalls/signals.h"
@@ -105,6 +106,7 @@ static struct error *send_plans(struct syscalls *source)
 
 static struct error *start_programs(struct syscalls *source, struct syscall_constants *constants)
 {
+    TRY(learn_kernel(kernel_types(source->session), constants));
     int cpu_count = libbpf_num_possible_cpus();
     if (cpu_count < 0)
         return error_system(-cpu_count, "cannot count the processors");
@@ -118,9 +120,6 @@ static struct error *start_programs(struct syscalls *source, struct syscall_cons
         TRY(load(source, false, constants, ring_count));
     TRY(send_plans(source));
     source->decoder.late_memory = bpf_object__find_map_fd_by_name(source->object, "late_memory");
-    kernel_on_record(source->session, RECORD_ENTRY, on_call, source);
-    kernel_on_record(source->session, RECORD_EXIT, on_call, source);
-    kernel_on_record(source->session, RECORD_SIGNAL, on_signal, source);
     return kernel_attach(source->session, source->object);
 }
 
@@ -147,8 +146,18 @@ static struct error *syscalls_create(struct session *session, void **state)
                      format_size(CONTENTS_MAX).text);
     struct syscall_constants constants = {.data_bytes = MIN(settings->data_bytes, CONTENTS_MAX)};
     ask_for_stacks(source, &constants);
-    TRY(learn_kernel(kernel_types(session), &constants));
-    TRY(start_programs(source, &constants));
+    session_on_record(session, RECORD_ENTRY, on_call, source);
+    session_on_record(session, RECORD_EXIT, on_call, source);
+    session_on_record(session, RECORD_SIGNAL, on_signal, source);
+    struct rootless_wishes *wishes = session_wishes(session);
+    if (wishes) {
+        wishes->plans = source->plans.plans;
+        wishes->data_bytes = constants.data_bytes;
+        wishes->stack_on[RECORD_SIGNAL] = constants.signal_stack;
+        source->decoder.late_memory = -1;
+    } else {
+        TRY(start_programs(source, &constants));
+    }
     *state = TAKE(source);
     return NULL;
 }
@@ -156,6 +165,7 @@ static struct error *syscalls_create(struct session *session, void **state)
 const struct source_class syscalls_source = {
     .name = "syscalls",
     .needs_kernel = true,
+    .stand_ins = MEANS_PTRACE,
     .create = syscalls_create,
     .destroy = syscalls_destroy,
 };

@@ -4,17 +4,9 @@
 #include "sources/syscalls/epoll.bpf.h"
 
 #define LIST_BATCH 72 /* a list has up to the square of this many turns */
-#define ENVIRONMENT_MAX 4096U
 #define SOL_SOCKET 1
 #define SCM_RIGHTS 1
 #define MSG_TRUNC 0x20
-
-enum {
-    EINTR = 4,
-    ERESTARTSYS = 512,
-    ERESTART_RESTARTBLOCK = 516,
-    ERRNO_MAX = 4095,
-};
 
 struct user_message {
     __u64 name;
@@ -321,25 +313,6 @@ static __always_inline void run_step(struct capture *capture, const struct step 
         describe(capture, capture->operands[step->operand & (OPERANDS - 1)], 0);
     else
         run_other_step(capture, step);
-}
-
-static __always_inline bool is_error(__s64 result)
-{
-    return (__u64)result >= -(__u64)ERRNO_MAX;
-}
-
-static __always_inline bool condition_holds(enum step_condition condition, __s64 result)
-{
-    switch (condition) {
-    case IF_SUCCEEDED:
-        return !is_error(result);
-    case IF_POSITIVE:
-        return result > 0;
-    case IF_INTERRUPTED:
-        return result == -EINTR || (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK);
-    default:
-        return true;
-    }
 }
 
 static __always_inline void run_exit_step(struct capture *capture, const struct step *step)

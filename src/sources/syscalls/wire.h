@@ -9,6 +9,7 @@
 #define CHUNK_SIZE 4096U /* the most that one piece holds */
 #define CONTENTS_MAX (16 * CHUNK_SIZE)
 #define STRINGS_MAX 1024U
+#define ENVIRONMENT_MAX 4096U
 #define MESSAGES_MAX 8U
 #define CONTROL_MAX 256U
 #define SELECT_MAX 4096U
@@ -50,6 +51,30 @@ enum step_condition {
     IF_INTERRUPTED,
     IF_ANY,
 };
+
+static inline int is_error(__s64 result)
+{
+    return (__u64)result >= (__u64)-4095;
+}
+
+static inline int condition_holds(enum step_condition condition, __s64 result)
+{
+    enum {
+        INTERRUPTED = -4,
+        FIRST_RESTART = -512,
+        LAST_RESTART = -516,
+    };
+    switch (condition) {
+    case IF_SUCCEEDED:
+        return !is_error(result);
+    case IF_POSITIVE:
+        return result > 0;
+    case IF_INTERRUPTED:
+        return result == INTERRUPTED || (result <= FIRST_RESTART && result >= LAST_RESTART);
+    default:
+        return 1;
+    }
+}
 
 /* A step's operands are the arguments, and these. */
 enum {
@@ -157,6 +182,7 @@ enum piece_kind {
     PIECE_NAMED,
     PIECE_INET,
     PIECE_UNIX,
+    PIECE_LINK,    /* the text of its link in /proc */
     PIECE_RETRACT, /* it was closed while it was being named */
 };
 

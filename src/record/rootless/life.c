@@ -1,0 +1,161 @@
+/* The life cycle of the tracees, and the signals that they take. */
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/capability.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+
+#include "base/proc.h"
+#include "record/rootless/tracee.h"
+#include "sources/process/records.h"
+
+#define NAME_SUFFIX "/comm"
+
+static void publish_signal(struct tracer *tracer, struct tracee *tracee, int signal,
+                           const siginfo_t *info)
+{
+    struct signal_record *record =
+        draft_begin(tracer->draft, RECORD_SIGNAL, info ? sizeof *record : sizeof record->header,
+                    tracee->pid, tracee->tid, tracer->now);
+    record->header.piece.detail = (uint32_t)signal;
+    if (info)
+        memcpy(record->info, info, sizeof record->info);
+    tracee_publish(tracer, tracee, false);
+}
+
+void life_report_signal(struct tracer *tracer, struct tracee *tracee, int signal)
+{
+    struct proc_status status;
+    siginfo_t info;
+    tracee->restarts = MIN(tracee->restarts, 1U);
+    if (!tracer->wishes->plans || tracee->is_armed ||
+        !proc_read_status(tracee->pid, tracee->tid, &status) ||
+        signals_ignored(&status) >> (signal - 1) & 1)
+        return;
+    bool has_info = ptrace(PTRACE_GETSIGINFO, tracee->tid, 0, &info) == 0;
+    publish_signal(tracer, tracee, signal, has_info ? &info : NULL);
+}
+
+void life_report_exit(struct tracer *tracer, struct tracee *tracee, int status)
+{
+    if (tracee->has_exited || !tracee->pid || tracee->is_armed)
+        return;
+    tracee->has_exited = true;
+    /* It is the one signal that makes no stop. */
+    if (tracer->wishes->plans && status == SIGKILL && tracee->tid == tracee->pid)
+        publish_signal(tracer, tracee, SIGKILL, NULL);
+    draft_exit(tracer->draft, moment_of(tracer, tracee), (uint32_t)status);
+    tracee_publish(tracer, tracee, true);
+}
+
+void life_report_exec(struct tracer *tracer, struct tracee *tracee, int32_t old_tid)
+{
+    struct proc_stat stat = {0};
+    proc_read_stat(tracee->pid, tracee->tid, &stat);
+    draft_rename(tracer->draft, moment_of(tracer, tracee), stat.name);
+    user_ring_put(tracer->ring, true, 1);
+    /* The kernel leaves the path on the new stack, after the environment. */
+    char path[PATH_MAX];
+    bool has_path = tracee_read_string(tracee, stat.environment_end, path, sizeof path) >= 0;
+    draft_exec(tracer->draft, moment_of(tracer, tracee), old_tid, has_path ? path : NULL);
+    /* The old program is gone, and the new one has not begun. */
+    if (tracer->wishes->stack_on[RECORD_EXEC])
+        draft_keep(tracer->draft, PART_STACK, STACK_PIECE_KERNEL, 0, sizeof(struct piece_header));
+    user_ring_put(tracer->ring, true, 1);
+    code_after_exec(tracer, tracee);
+}
+
+/* The thread whose name in /proc has just been written, as by pthread_setname_np; or 0. */
+static int32_t find_renamed(struct tracee *tracee)
+{
+    char link[64];
+    size_t length = tracee_read_link(tracee, (int32_t)tracee->call.operands[0], link, sizeof link);
+    size_t suffix = strlen(NAME_SUFFIX);
+    if (length <= suffix || memcmp(link + length - suffix, NAME_SUFFIX, suffix) != 0)
+        return 0;
+    link[length - suffix] = '\0';
+    const char *id = strrchr(link, '/');
+    return id ? (int32_t)strtol(id + 1, NULL, 10) : 0;
+}
+
+/* The id may be one of another PID namespace. */
+static int32_t find_sibling(const struct tracer *tracer, int32_t pid, int32_t id)
+{
+    const struct tracee *same = map_get(&tracer->tracees, (uint32_t)id);
+    if (same && same->pid == pid)
+        return id;
+    MAP_FOR_EACH (entry, &tracer->tracees) {
+        const struct tracee *other = entry->value;
+        struct proc_status status;
+        if (other->pid == pid && proc_read_status(pid, other->tid, &status) && status.own_id == id)
+            return other->tid;
+    }
+    return 0;
+}
+
+void life_after_call(struct tracer *tracer, struct tracee *tracee)
+{
+    const struct call *call = &tracee->call;
+    int64_t result = (int64_t)call->operands[OPERAND_RESULT];
+    struct moment moment = {tracee->pid, 0, tracer->now};
+    if (native_number(call) == SYS_prctl && (int)call->operands[0] == PR_SET_NAME && result == 0) {
+        moment.tid = tracee->tid;
+    } else if (native_number(call) == SYS_write && tracee->follows_open && result > 0) {
+        int32_t id = find_renamed(tracee);
+        moment.tid = id ? find_sibling(tracer, tracee->pid, id) : 0;
+    }
+    struct proc_stat stat;
+    if (!moment.tid || !proc_read_stat(moment.pid, moment.tid, &stat))
+        return;
+    draft_rename(tracer->draft, moment, stat.name);
+    if (moment.tid == tracee->tid)
+        tracee_publish(tracer, tracee, true);
+    else
+        user_ring_put(tracer->ring, true, 1);
+}
+
+static bool would_gain_privileges(const struct tracee *tracee, const char *path)
+{
+    struct stat file;
+    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
+        return false;
+    bool sets_user = file.st_mode & S_ISUID;
+    bool sets_group = (file.st_mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP);
+    bool has_capabilities = getxattr(path, "security.capability", NULL, 0) > 0;
+    struct proc_status caller, own;
+    struct statvfs mount;
+    if (!(sets_user || sets_group || has_capabilities) || access(path, X_OK) != 0 ||
+        statvfs(path, &mount) != 0 || mount.f_flag & ST_NOSUID ||
+        !proc_read_status(tracee->pid, tracee->tid, &caller) || caller.gains_no_privileges ||
+        !proc_read_status(getpid(), getpid(), &own) || own.capabilities >> CAP_SYS_PTRACE & 1)
+        return false;
+    return has_capabilities || (sets_user && file.st_uid != caller.effective_user) ||
+           (sets_group && file.st_gid != caller.effective_group);
+}
+
+bool life_leave_if_privileged(struct tracer *tracer, struct tracee *tracee)
+{
+    const uint64_t *operands = tracee->call.operands;
+    bool has_folder = native_number(&tracee->call) == SYS_execveat;
+    int32_t folder = has_folder ? (int32_t)operands[0] : AT_FDCWD;
+    char name[PATH_MAX], path[PATH_MAX + 64];
+    ssize_t length = tracee_read_string(tracee, operands[has_folder], name, sizeof name);
+    if (length < 0 || length == sizeof name)
+        return false;
+    if (name[0] == '/' || folder == AT_FDCWD)
+        snprintf(path, sizeof path, "/proc/%d/%s/%s", tracee->tid, name[0] == '/' ? "root" : "cwd",
+                 name);
+    else
+        snprintf(path, sizeof path, "/proc/%d/fd/%d%s%s", tracee->tid, folder, length ? "/" : "",
+                 name);
+    if (!would_gain_privileges(tracee, path))
+        return false;
+    draft_privileged(tracer->draft, moment_of(tracer, tracee), name);
+    user_ring_put(tracer->ring, true, 1);
+    return true;
+}
