@@ -33,8 +33,11 @@ def assert_has(actual, wanted, where):
         assert actual == wanted and type(actual) is type(wanted), (where, actual, wanted)
 
 
-def check_expectations(all_events, output):
-    """Compares the call before each mark with what the program said of it: see expect.h."""
+def check_expectations(all_events, output, faults_pages_in=False):
+    """
+    Compares the call before each mark with what the program said of it: see expect.h. A back end
+    that faults pages in has at the entry the input that the programs expect at the exit.
+    """
     assert not named(all_events, "lost")
     expected = {mark: rest for mark, *rest in map(ast.literal_eval, output.splitlines())}
     assert expected
@@ -44,6 +47,9 @@ def check_expectations(all_events, output):
                 continue
             name, *sides = expected.pop(mark["fields"]["offset"])
             before = calls[index - 2], calls[index - 1]
+            if faults_pages_in and "untouched" in sides[0]:
+                sides = sides[1], dict.fromkeys(sides[1], ...)
+            sides[0].pop("untouched", None)
             for prefix, event, wanted in zip((ENTRY, EXIT), before, sides):
                 where = f"line {mark['fields']['whence']}: {prefix}{name}"
                 assert event["event"] == prefix + name, where
@@ -67,7 +73,7 @@ def check_pairing(all_events):
     assert set(open_calls.values()) <= {"exit", "exit_group"}
 
 
-def check_control(all_events):
+def check_control(all_events, faults_pages_in=False):
     """What programs/syscalls/control.c does in its children, in order."""
     forks = [event["fields"] for event in named(all_events, "sched_process_fork")]
     children = [fork["child_pid"] for fork in forks if fork["child_pid"] == fork["child_tid"]]
@@ -89,14 +95,16 @@ def check_control(all_events):
 
     (entry,) = fields(4, ENTRY + "execveat")
     assert entry["envp"] == {"count": 2}
-    (exit_,) = fields(4, EXIT + "execveat")
-    assert exit_ == {"ret": 0, "filename": "/proc/self/exe", "argv": ["at", "", "two words"]}
-    assert fields(5, EXIT + "execve") == [
-        {"ret": 0, "filename": "/proc/self/exe", "argv": ["thread", "cold"]}
+    execs = [
+        (4, "execveat", "/proc/self/exe", ["at", "", "two words"]),
+        (5, "execve", "/proc/self/exe", ["thread", "cold"]),
+        (6, "execve", "./script", ["zero" if faults_pages_in else None, "one", "two"]),
     ]
-    assert fields(6, EXIT + "execve") == [
-        {"ret": 0, "filename": "./script", "argv": [None, "one", "two"]}
-    ]
+    for child, name, filename, argv in execs:
+        inputs = {"filename": filename, "argv": argv}
+        assert fields(child, EXIT + name) == [{"ret": 0} | ({} if faults_pages_in else inputs)]
+        if faults_pages_in:
+            assert_has(fields(child, ENTRY + name), [inputs], name)
 
     assert fields(7, ENTRY + "fchdir") == [{"fd": 77}]
     assert fields(7, EXIT + "fchdir") == [{"ret": None}]

@@ -285,13 +285,13 @@ def test_mappings_are_read_again_after_their_records_are_lost(
     assert named(found, "lib:load")[0]["fields"]["path"] == str(library("other"))
 
 
-def test_without_kernel_programs_proc_is_watched(loader, library, trace):
+def test_without_kernel_programs_perf_events_tell(loader, library, trace):
     steps = [f"open:{library('first')}", *["run"] * 80]
     unprivileged = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
     command = [*unprivileged, WEFT, "record", "-o", trace, "--only", "none", "--", loader]
     subprocess.run([*command, *steps], check=True, capture_output=True)
     found = events(trace)
-    assert not named(found, "sched_process_exec")
+    assert len(named(found, "sched_process_exec")) == 1
     ((_, objects),) = dumps(found)
     objects |= {event["fields"]["path"]: event["fields"] for event in named(found, "lib:load")}
     check_facts(objects[str(loader)])

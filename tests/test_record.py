@@ -15,7 +15,6 @@ from harness import WEFT, events, info, named, wait_until, weft
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 CALLS_ONLY = ("--only", "syscalls")
-AS_NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
 
 def test_a_command_is_traced_from_its_exec_with_all_descendants(record, trace):
@@ -208,22 +207,6 @@ def test_a_terminal_shows_progress_and_ctrl_c_leaves_a_whole_file(program, spawn
     assert "garble" in weft("record", "-o", "-", "--", "true", stdout=slave, status=2).stderr
     os.close(master)
     os.close(slave)
-
-
-def test_without_root_it_says_what_is_missing(tmp_path):
-    with open(tmp_path / "trace.weft", "wb") as output, open(WEFT, "rb") as executable:
-        def run(*arguments):
-            return subprocess.run(
-                [f"/proc/self/fd/{executable.fileno()}", *arguments], cwd="/", text=True,
-                pass_fds=[executable.fileno()], stdout=output, stderr=subprocess.PIPE, **AS_NOBODY)
-
-        refused = run("trace", "--", "true")
-        assert refused.returncode == 125
-        assert "cannot record syscalls: that takes root" in refused.stderr
-        partial = run("record", "-o", "-", "--", "sh", "-c", "sleep 0.1; exit 3")
-        assert partial.returncode == 3
-        assert "recording without syscalls, sched" in partial.stderr
-    assert info(tmp_path / "trace.weft")["complete"]
 
 
 def test_trace_shows_a_call_while_it_is_still_blocked(spawn):

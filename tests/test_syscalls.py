@@ -2,51 +2,54 @@
 
 import json
 import platform
+import signal
 import subprocess
 
 import pytest
 from harness import events, info, named, wait_until, weft
 from syscall_checks import ENTRY, EXIT, check_control, check_expectations, check_pairing
+from users import SLOW_WITHOUT_ROOT, each_back_end  # noqa: F401
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86's 32-bit calls")
 
 
 @pytest.fixture
-def run(program, trace, tmp_path):
+def run(user):
     """run(name, options...) records a test program, and returns its events and its output."""
 
     def record(name, *options):
-        arguments = ["--only", "syscalls", *options, "--", program(f"syscalls/{name}.c")]
-        result = weft("record", "-o", trace, *arguments, cwd=tmp_path)
-        return events(trace), result.stdout
+        command = user.program(f"syscalls/{name}.c")
+        result = user.run("record", "--only", "syscalls", *options, "--", command)
+        return events(user.trace), result.stdout
 
     return record
 
 
 @pytest.mark.parametrize("name", ["payloads", "sockets", "descriptors", "epoll"])
-def test_the_trace_says_what_the_program_did(run, name):
+def test_the_trace_says_what_the_program_did(run, user, name):
     all_events, output = run(name, "--data", 8)
-    check_expectations(all_events, output)
+    check_expectations(all_events, output, faults_pages_in=not user.is_root)
     check_pairing(all_events)
 
 
-def test_signals_exec_seccomp_and_other_abis(run, trace):
+def test_signals_exec_seccomp_and_other_abis(run, user):
     all_events, output = run("control")
     check_expectations(all_events, output)
     check_pairing(all_events)
-    check_control(all_events)
+    check_control(all_events, faults_pages_in=not user.is_root)
     assert "SECRET" not in json.dumps(all_events)
 
 
-def test_an_untouched_path_reaches_the_entry_of_a_call_that_has_returned(program, record, trace):
+def test_an_untouched_path_reaches_the_entry_of_a_call_that_has_returned(user):
     # The recorder is held still, so that it cannot get to the entry before the call is over.
-    script = f"cd {trace.parent}; kill -STOP $PPID; {program('syscalls/payloads.c')}"
+    script = f"kill -STOP $PPID; {user.program('syscalls/payloads.c')}"
     command = ["sh", "-c", f"{script}; kill -CONT $PPID"]
-    all_events = record("--only", "syscalls", "-s", "faccessat", "--", *command)
+    all_events = user.record("--only", "syscalls", "-s", "faccessat", "--", *command)
     assert named(all_events, ENTRY + "faccessat")[0]["fields"]["filename"] == "/never/touched"
-    assert ', "/never/touched", F_OK) = -1 ENOENT' in weft("print", trace).stdout
+    assert ', "/never/touched", F_OK) = -1 ENOENT' in weft("print", user.trace).stdout
 
 
+@SLOW_WITHOUT_ROOT
 def test_registrations_that_threads_race_on_are_right_or_unknown(run):
     all_events, _ = run("epoll_threads", "-s", "epoll_pwait")
     items = [item for e in named(all_events, EXIT + "epoll_pwait") for item in e["fields"]["fds"]]
@@ -63,38 +66,39 @@ def test_contents_are_stored_only_on_request(run):
 
 
 @pytest.mark.parametrize("limit, kept", [(4096, 4096), (10000, 10000), ("1M", 65536)])
-def test_large_contents(record, tmp_path, limit, kept):
+def test_large_contents(user, limit, kept):
     text = "".join(f"{number:07d}\n" for number in range(12500))
-    (tmp_path / "text").write_text(text)
-    command = ["dd", f"if={tmp_path}/text", "of=/dev/null", "bs=100000"]
-    all_events = record("--only", "syscalls", "--data", limit, "--", *command)
+    (user.folder / "text").write_text(text)
+    command = ["dd", "if=text", "of=/dev/null", "bs=100000"]
+    all_events = user.record("--only", "syscalls", "--data", limit, "--", *command)
     (read,) = [e for e in named(all_events, EXIT + "read") if e["fields"]["ret"] == len(text)]
     assert read["fields"]["buf"] == text[:kept] and read["notes"] == {"buf": "truncated"}
 
 
-def test_a_long_argument_list_is_marked_as_cut(record):
+def test_a_long_argument_list_is_marked_as_cut(user):
     words = [str(number) for number in range(2000)]
-    (entry,) = named(record("--only", "syscalls", "--", "/bin/true", *words), ENTRY + "execve")
+    (entry,) = named(user.record("--only", "syscalls", "--", "/bin/true", *words), ENTRY + "execve")
     assert entry["fields"]["argv"] == ["/bin/true", *words[:1023]]
     assert entry["notes"] == {"argv": "truncated"}
 
 
-def test_registrations_from_before_attaching(program, spawn, start_recording, trace, tmp_path):
+def test_registrations_from_before_attaching(user):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    target = spawn(program("syscalls/epoll.c"), "wait", cwd=tmp_path, **pipes)
-    wait_until((tmp_path / "registered").exists, "the registrations")
-    recorder = start_recording("--only", "syscalls", "-s", "/^epoll_p?wait,lseek", "-p", target.pid)
+    target = user.spawn(user.program("syscalls/epoll.c"), "wait", **pipes)
+    wait_until((user.folder / "registered").exists, "the registrations")
+    selection = "/^epoll_p?wait,lseek"
+    recorder = user.start_recording("--only", "syscalls", "-s", selection, "-p", target.pid)
     output, _ = target.communicate("\n")
     assert target.returncode == 0 and recorder.wait() == 0
-    all_events = events(trace)
+    all_events = events(user.trace)
     check_expectations(all_events, output)
     assert not named(all_events, ENTRY + "epoll_ctl")
 
 
 @on_x86
-def test_an_exec_that_changes_the_mode(program, record):
-    narrow = program("syscalls/narrow.c", "-m32", "-nostdlib", "-static", "-fno-pie", "-no-pie")
-    all_events = record("--only", "syscalls", "--", narrow)
+def test_an_exec_that_changes_the_mode(user):
+    flags = "-m32", "-nostdlib", "-static", "-fno-pie", "-no-pie"
+    all_events = user.record("--only", "syscalls", "--", user.program("syscalls/narrow.c", *flags))
     check_pairing(all_events)
     calls = [e for e in all_events if e["event"].startswith(EXIT)]
     assert [(e["event"], e["fields"]) for e in calls[:3]] == [
@@ -120,21 +124,25 @@ def test_calls_that_lose_their_number_are_selected_by_their_own(run, selection, 
         assert {name.removeprefix(prefix) for name in names} == wanted
 
 
-def test_names_stay_right_when_records_are_lost(program, spawn, start_recording, trace, tmp_path):
-    target = spawn(program("syscalls/churn.c"), cwd=tmp_path, stdin=subprocess.PIPE)
-    wait_until((tmp_path / "ready").exists, "the files")
+@SLOW_WITHOUT_ROOT
+def test_names_stay_right_when_records_are_lost(user):
+    target = user.spawn(user.program("syscalls/churn.c"), stdin=subprocess.PIPE)
+    wait_until((user.folder / "ready").exists, "the files")
     options = ["--only", "syscalls", "-s", "pread64", "--buffer", "64K"]
-    recorder = start_recording(*options, "-p", target.pid)
+    recorder = user.start_recording(*options, "-p", target.pid)
+    # Under ptrace the target is too slow to outrun a recorder that is not held still.
+    recorder.send_signal(signal.SIGCONT if user.is_root else signal.SIGSTOP)
     target.communicate(b"\n")
+    recorder.send_signal(signal.SIGCONT)
     assert target.returncode == 0 and recorder.wait() == 0
-    summary = info(trace)
+    summary = info(user.trace)
     counts = summary["counts"]
     missing = 2 * 200000 - counts[ENTRY + "pread64"] - counts[EXIT + "pread64"]
     # The process's own end may be lost too.
     assert missing > 0 and summary["lost"] - missing in (0, 1)
-    for event in named(events(trace), ENTRY + "pread64"):
+    for event in named(events(user.trace), ENTRY + "pread64"):
         fields = event["fields"]
-        assert event["files"] == {str(fields["fd"]): f"{tmp_path}/{fields['pos']}"}
+        assert event["files"] == {str(fields["fd"]): f"{user.folder}/{fields['pos']}"}
 
 
 def test_stacks_on_request(run):

@@ -4,8 +4,9 @@ import signal
 import socket
 
 import pytest
-from harness import WEFT, events, named, wait_until
+from harness import events, named, wait_until
 from syscall_checks import ENTRY, EXIT
+from users import each_back_end  # noqa: F401
 
 NGINX_CONFIGURATION = """
 daemon off;
@@ -55,15 +56,15 @@ def ask(client, request):
 
 @pytest.mark.parametrize("is_attached", [False, True], ids=["launched", "attached"])
 @pytest.mark.parametrize("server", [redis, nginx])
-def test_requests_and_connections(server, is_attached, spawn, start_recording, trace, tmp_path):
+def test_requests_and_connections(server, is_attached, user):
     port = free_port()
-    command, request = server(tmp_path, port)
+    command, request = server(user.folder, port)
     options = ["--only", "syscalls", "--data", 64]
-    launcher = [] if is_attached else [WEFT, "record", "-o", trace, *options, "--"]
-    process = spawn(*launcher, *command)
+    launcher = [] if is_attached else [user.weft, "record", *options, "--"]
+    process = user.spawn(*launcher, *command)
     early = wait_until(lambda: connect(port), "the server")
     ask(early, request)
-    recorder = start_recording(*options, "-p", process.pid) if is_attached else process
+    recorder = user.start_recording(*options, "-p", process.pid) if is_attached else process
     asked = {}
     for _ in range(20):
         # These are closed and their descriptors reused, while the early one stays.
@@ -75,7 +76,7 @@ def test_requests_and_connections(server, is_attached, spawn, start_recording, t
     recorder.send_signal(signal.SIGTERM)
     recorder.wait(30)
 
-    all_events = events(trace)
+    all_events = events(user.trace)
     assert not named(all_events, "lost")
     ready, seen, has_pointers = {}, set(), False
     for event in all_events:

@@ -7,6 +7,7 @@ from collections import defaultdict
 import pytest
 from harness import events, weft
 from syscall_checks import ENTRY, EXIT, by_thread
+from users import each_back_end  # noqa: F401
 
 EDOM = 33
 GROUPS = ["file", "net", "process", "memory", "signal", "desc", "ipc", "creds", "clock", "pure"]
@@ -35,13 +36,14 @@ def denied_under_strace(command, *options):
     return re.findall(r"^(\w+)\(.* EDOM ", run.stderr, re.MULTILINE)
 
 
-def test_names_and_numbers(every_call, record):
+def test_names_and_numbers(every_call, user):
     calls, command = every_call
     theirs = denied_under_strace(command, "-e", "raw=all")
     assert len(theirs) == len(calls)
     for (name, number), their_name in zip(calls.items(), theirs):
         assert their_name == name or (number > 450 and their_name == f"syscall_{number:#x}")
-    recorded = record("--only", "syscalls", "--data", 8, "--", *command)
+    command = [user.copy(command[0]), *command[1:]]
+    recorded = user.record("--only", "syscalls", "--data", 8, "--", *command)
     ours = [event["event"] for event in recorded if event["fields"].get("ret") == -EDOM]
     assert ours == [EXIT + name for name in calls]
 

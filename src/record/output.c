@@ -2,53 +2,73 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdint.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <sys/random.h>
 
-static struct error *open_stream(struct output *output, const char *path)
+#include "base/thread.h"
+#include "record/place.h"
+
+struct pending_file {
+    struct place place;
+    char temporary[32]; /* its name in that folder */
+    char path[];
+};
+
+/* Opens the very thing that was looked at. */
+static int reopen(const struct place *place, int flags)
 {
-    output->fd = strcmp(path, "-") == 0 ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)
-                                        : open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-    if (output->fd < 0)
-        return error_system(errno, "cannot write to '%s'", path);
-    return NULL;
+    char link[32];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", place->existing);
+    return open(link, flags | O_CLOEXEC | O_NOCTTY);
 }
 
-static struct error *open_temporary(struct output *output, const char *path)
+static int create_private(int folder, const char *name)
 {
-    const char *slash = strrchr(output->path, '/');
-    int folder_length = slash ? (int)(slash - output->path) + 1 : 0;
-    char *name;
-    if (asprintf(&name, "%.*s.weft-XXXXXX", folder_length, output->path) < 0)
+    int fd = openat(folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd >= 0)
+        give_to_caller(fd);
+    return fd;
+}
+
+static struct error *open_temporary(struct output *output, struct place *place, const char *path)
+{
+    AUTO_FREE struct pending_file *pending = malloc(sizeof *pending + strlen(path) + 1);
+    if (!pending)
         return error_no_memory();
-    AUTO_FREE char *owned = name;
-    output->fd = mkostemp(name, O_CLOEXEC);
+    uint64_t random;
+    if (getrandom(&random, sizeof random, GRND_INSECURE) != sizeof random)
+        return error_system(errno, "cannot make up a name beside '%s'", path);
+    snprintf(pending->temporary, sizeof pending->temporary, ".weft-%016llx",
+             (unsigned long long)random);
+    output->fd = create_private(place->folder, pending->temporary);
     if (output->fd < 0)
         return error_system(errno, "cannot create '%s'", path);
-    output->temporary = TAKE(owned);
+    memcpy(pending->path, path, strlen(path) + 1);
+    pending->place = *place;
+    *place = PLACE_NONE;
+    output->pending = TAKE(pending);
     return NULL;
 }
 
 struct error *output_open(struct output *output, const char *path)
 {
-    if (strcmp(path, "-") == 0)
-        return open_stream(output, path);
-    /* The kernel follows any links here, so its guard against planted ones applies. */
-    AUTO_CLOSE int existing = open(path, O_PATH | O_CLOEXEC);
-    struct stat status;
-    if (existing < 0 ? errno != ENOENT || !*path : fstat(existing, &status) != 0)
-        return error_system(errno, "cannot create '%s'", path);
-    if (existing >= 0 && !S_ISREG(status.st_mode))
-        return open_stream(output, path);
-
-    char link[32];
-    snprintf(link, sizeof link, "/proc/self/fd/%d", existing);
-    output->path = existing < 0 ? strdup(path) : realpath(link, NULL);
-    if (!output->path)
-        return error_system(errno, "cannot create '%s'", path);
-    return open_temporary(output, path);
+    CLEANUP(place_deinit) struct place place = PLACE_NONE;
+    if (strcmp(path, "-") == 0) {
+        output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+    } else {
+        TRY(place_find(&place, path));
+        if (path[strlen(path) - 1] == '/')
+            return error_system(EISDIR, "cannot write to '%s'", path);
+        if (place.existing < 0 || S_ISREG(place.status.st_mode))
+            return open_temporary(output, &place, path);
+        if (place.is_planted && S_ISFIFO(place.status.st_mode))
+            return error_failed("cannot write to '%s': it is a pipe that belongs to another user\n"
+                                "give another path, or redirect with: -o - >PIPE",
+                                path);
+        output->fd = reopen(&place, O_WRONLY);
+    }
+    return output->fd < 0 ? error_system(errno, "cannot write to '%s'", path) : NULL;
 }
 
 static void *close_descriptor(void *fd)
@@ -57,30 +77,69 @@ static void *close_descriptor(void *fd)
     return NULL;
 }
 
+static void forget_pending(struct output *output)
+{
+    place_deinit(&output->pending->place);
+    free(TAKE(output->pending));
+}
+
 struct error *output_publish(struct output *output)
 {
-    if (!output->temporary)
+    if (!output->pending)
         return NULL;
-    AUTO_CLOSE int replaced = open(output->path, O_PATH | O_CLOEXEC);
-    if (rename(output->temporary, output->path) != 0)
-        return error_system(errno, "cannot replace '%s'", output->path);
-    free(TAKE(output->temporary));
+    struct place *place = &output->pending->place;
+    if (renameat(place->folder, output->pending->temporary, place->folder, place->name) != 0)
+        return error_system(errno, "cannot replace '%s'", output->pending->path);
     /* Freeing a large file takes longer than the rings last, so another thread drops it. */
     pthread_t thread;
-    if (replaced >= 0 &&
-        pthread_create(&thread, NULL, close_descriptor, (void *)(intptr_t)replaced) == 0) {
+    if (place->existing >= 0 &&
+        thread_start_quietly(&thread, close_descriptor, (void *)(intptr_t)place->existing) == 0) {
         pthread_detach(thread);
-        replaced = -1;
+        place->existing = -1;
     }
+    forget_pending(output);
     return NULL;
 }
 
 void output_deinit(struct output *output)
 {
-    if (output->temporary)
-        unlink(output->temporary);
+    if (output->pending) {
+        unlinkat(output->pending->place.folder, output->pending->temporary, 0);
+        forget_pending(output);
+    }
     close_scoped(&output->fd);
-    free(output->temporary);
-    free(output->path);
     *output = OUTPUT_NONE;
+}
+
+void output_remove(const char *path)
+{
+    CLEANUP(place_deinit) struct place place = PLACE_NONE;
+    AUTO_ERROR struct error *error = place_find(&place, path);
+    if (!error && place.existing >= 0 && S_ISREG(place.status.st_mode))
+        unlinkat(place.folder, place.name, 0);
+}
+
+struct error *output_open_folder(const char *path, int *fd)
+{
+    CLEANUP(place_deinit) struct place place = PLACE_NONE;
+    TRY(place_find(&place, path));
+    bool is_new = place.existing < 0;
+    if (is_new && mkdirat(place.folder, place.name, 0700) != 0)
+        return error_system(errno, "cannot create '%s'", path);
+    AUTO_CLOSE int folder =
+        is_new ? openat(place.folder, place.name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
+               : reopen(&place, O_RDONLY | O_DIRECTORY);
+    if (folder < 0)
+        return error_system(errno, "cannot write into '%s'", path);
+    if (is_new)
+        give_to_caller(folder);
+    *fd = take_fd(&folder);
+    return NULL;
+}
+
+struct error *output_create_in(int folder, const char *name, int *fd)
+{
+    unlinkat(folder, name, 0);
+    *fd = create_private(folder, name);
+    return *fd < 0 ? error_system(errno, "cannot create '%s'", name) : NULL;
 }

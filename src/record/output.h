@@ -1,12 +1,14 @@
-/* The trace's file. It takes the place of an older one only once the recording has started. */
+/*
+ * Every file that a command writes. It is private, belongs to the calling user under sudo, is never
+ * reached through another user's link, and takes the place of an older one only when published.
+ */
 #pragma once
 
 #include "base/error.h"
 
 struct output {
     int fd;
-    char *path;      /* NULL for a pipe or a device, which is written as it is */
-    char *temporary; /* the file's name until output_publish */
+    struct pending_file *pending; /* NULL once published, and for a pipe or a device */
 };
 
 #define OUTPUT_NONE ((struct output){.fd = -1})
@@ -17,3 +19,12 @@ struct error *output_publish(struct output *output);
 
 /* Removes a file that was not published. */
 void output_deinit(struct output *output);
+
+/* Deletes what output_open would replace, if there is such a file. */
+void output_remove(const char *path);
+
+/* For an output that is a folder: creates it, or opens the one that is there. */
+struct error *output_open_folder(const char *path, int *fd);
+
+/* A new file in such a folder, in the place of any that had the name. */
+struct error *output_create_in(int folder, const char *name, int *fd);

@@ -119,8 +119,8 @@ static struct error *fork_command(struct recorder *recorder)
     if (session->settings->user)
         TRY(choose_user(recorder));
     recorder->launch.admits_tracer = session_means(session) & MEANS_PTRACE;
-    /* Without reports of them, adopting orphans is the only way to see descendants end. */
-    if (!session_follows_processes(session) && !recorder->options.is_embedded)
+    /* Without the kernel's table of targets, only adoption shows that an orphan is a descendant. */
+    if (!session->kernel && !recorder->options.is_embedded)
         prctl(PR_SET_CHILD_SUBREAPER, 1);
     const char *path = recorder->options.path;
     TRY(launch_fork(&recorder->launch, session->settings->command, session->environment.items,

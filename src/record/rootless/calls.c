@@ -62,7 +62,8 @@ static bool was_turned_into_signal(const struct tracee *tracee)
     return false;
 }
 
-static void record_side(struct tracer *tracer, struct tracee *tracee, enum side side)
+static void record_side(struct tracer *tracer, struct tracee *tracee, enum side side,
+                        uint32_t flags)
 {
     const struct call *call = &tracee->call;
     int index = choose_plan(tracer->wishes->plans, call);
@@ -73,13 +74,13 @@ static void record_side(struct tracer *tracer, struct tracee *tracee, enum side 
         draft_begin(tracer->draft, RECORD_ENTRY + side,
                     sizeof record->header + plan->words[side] * sizeof *record->words, tracee->pid,
                     tracee->tid, tracer->now);
-    record->header.piece.detail = (uint32_t)index;
     record->words[0] = call->operands[OPERAND_RESULT];
     memcpy(record->words + side, call->operands, ARGUMENTS_MAX * sizeof *record->words);
     record->words[side + ARGUMENTS_MAX] = call->number;
-    if (side == SIDE_EXIT && was_turned_into_signal(tracee))
-        record->header.piece.detail |= CALL_DENIED | CALL_NO_RESULT;
-    else if (plan->step_count[side])
+    if (side == SIDE_EXIT && !flags && was_turned_into_signal(tracee))
+        flags = CALL_NO_RESULT;
+    record->header.piece.detail = (uint32_t)index | flags;
+    if (!flags && plan->step_count[side])
         capture_steps(tracer, tracee, plan, side);
     if (plan->flags & (side == SIDE_ENTRY ? PLAN_ENTRY_STACK : PLAN_EXIT_STACK))
         tracee_add_stack(tracer, tracee);
@@ -130,7 +131,7 @@ static bool enter(struct tracer *tracer, struct tracee *tracee,
         return true;
     tracee->is_armed = false;
     tracee->is_in_call = true;
-    record_side(tracer, tracee, SIDE_ENTRY);
+    record_side(tracer, tracee, SIDE_ENTRY, 0);
     outdate(tracer, call);
     return !is_exec || !life_leave_if_privileged(tracer, tracee);
 }
@@ -143,7 +144,15 @@ static void leave(struct tracer *tracer, struct tracee *tracee, int64_t result)
     restart_after_call(tracer, tracee);
     code_after_call(tracer, tracee);
     life_after_call(tracer, tracee);
-    record_side(tracer, tracee, SIDE_EXIT);
+    record_side(tracer, tracee, SIDE_EXIT, 0);
+}
+
+void calls_abandon(struct tracer *tracer, struct tracee *tracee)
+{
+    long number = native_number(&tracee->call);
+    if (tracee->is_in_call && number >= 0 && number != SYS_exit && number != SYS_exit_group)
+        record_side(tracer, tracee, SIDE_EXIT, CALL_NO_RESULT);
+    tracee->is_in_call = false;
 }
 
 bool calls_serve(struct tracer *tracer, struct tracee *tracee)

@@ -12,7 +12,6 @@
 
 #include "base/proc.h"
 #include "record/rootless/tracee.h"
-#include "sources/process/records.h"
 
 #define NAME_SUFFIX "/comm"
 
@@ -46,6 +45,7 @@ void life_report_exit(struct tracer *tracer, struct tracee *tracee, int status)
     if (tracee->has_exited || !tracee->pid || tracee->is_armed)
         return;
     tracee->has_exited = true;
+    calls_abandon(tracer, tracee);
     /* It is the one signal that makes no stop. */
     if (tracer->wishes->plans && status == SIGKILL && tracee->tid == tracee->pid)
         publish_signal(tracer, tracee, SIGKILL, NULL);

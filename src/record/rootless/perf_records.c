@@ -4,7 +4,6 @@
 #include "record/rootless/records.h"
 #include "sources/common/stack_mappings_wire.h"
 #include "sources/common/task_state.h"
-#include "sources/process/records.h"
 #include "sources/sched/records.h"
 
 /* Where each of perf's registers, in its order, lies among the saved ones. */

@@ -8,7 +8,6 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "sources/common/stack_mappings_wire.h"
-#include "sources/process/records.h"
 #include "sources/samples/records.h"
 
 static void *begin(struct draft *draft, unsigned kind, size_t size, struct moment moment)
@@ -16,13 +15,14 @@ static void *begin(struct draft *draft, unsigned kind, size_t size, struct momen
     return draft_begin(draft, kind, size, moment.pid, moment.tid, moment.ts);
 }
 
-void draft_fork(struct draft *draft, struct moment parent, int32_t child_pid, int32_t child_tid,
-                int32_t own_tid)
+struct fork_record *draft_fork(struct draft *draft, struct moment parent, int32_t child_pid,
+                               int32_t child_tid, int32_t own_tid)
 {
     struct fork_record *record = begin(draft, RECORD_FORK, sizeof *record, parent);
     record->header.piece.detail = (uint32_t)own_tid;
     record->child_pid = (uint32_t)child_pid;
     record->child_tid = (uint32_t)child_tid;
+    return record;
 }
 
 void draft_rename(struct draft *draft, struct moment moment, const char *name)

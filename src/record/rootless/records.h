@@ -4,6 +4,7 @@
 #include "record/rootless/draft.h"
 #include "sources/common/stack_wire.h"
 #include "sources/mappings/maps.h"
+#include "sources/process/records.h"
 
 /* The thread that a record is of, and its time. */
 struct moment {
@@ -13,8 +14,8 @@ struct moment {
 };
 
 /* Each of these begins a draft. Threads' names are left to the recorder's table. */
-void draft_fork(struct draft *draft, struct moment parent, int32_t child_pid, int32_t child_tid,
-                int32_t own_tid);
+struct fork_record *draft_fork(struct draft *draft, struct moment parent, int32_t child_pid,
+                               int32_t child_tid, int32_t own_tid);
 void draft_rename(struct draft *draft, struct moment moment, const char *name);
 /* `filename` may be NULL, and `old_tid` OLD_TID_UNKNOWN. */
 void draft_exec(struct draft *draft, struct moment moment, int32_t old_tid, const char *filename);

@@ -1,5 +1,6 @@
 /* Attaching, and the loop that serves each stop of each tracee. */
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -74,13 +75,14 @@ static void release(struct tracer *tracer, struct tracee *held, int32_t pid)
     resume(held, held->held_stop);
 }
 
-static void serve_fork(struct tracer *tracer, struct tracee *parent)
+static void serve_fork(struct tracer *tracer, struct tracee *parent, bool is_vfork)
 {
     int32_t tid = read_message(parent);
     struct proc_status status;
     if (tid <= 0 || !proc_read_status(tid, tid, &status))
         return;
-    draft_fork(tracer->draft, moment_of(tracer, parent), status.pid, tid, status.own_id);
+    draft_fork(tracer->draft, moment_of(tracer, parent), status.pid, tid, status.own_id)
+        ->clone_flags = is_vfork ? CLONE_VM : 0;
     tracee_publish(tracer, parent, true);
     struct tracee *child = map_get(&tracer->tracees, (uint32_t)tid);
     if (!child)
@@ -94,7 +96,7 @@ static void release_orphans(struct tracer *tracer)
 {
     MAP_FOR_EACH (entry, &tracer->tracees) {
         const struct tracee *tracee = entry->value;
-        if (!tracee->has_exited && tracee->is_in_call && call_may_fork(&tracee->call))
+        if (tracee->is_in_call && call_may_fork(&tracee->call))
             return;
     }
     MAP_FOR_EACH (entry, &tracer->tracees) {
@@ -145,7 +147,7 @@ static bool serve_event(struct tracer *tracer, struct tracee *tracee, int stop)
     case PTRACE_EVENT_FORK:
     case PTRACE_EVENT_VFORK:
     case PTRACE_EVENT_CLONE:
-        serve_fork(tracer, tracee);
+        serve_fork(tracer, tracee, stop >> 8 == PTRACE_EVENT_VFORK);
         break;
     case PTRACE_EVENT_EXEC:
         serve_exec(tracer, tracee);

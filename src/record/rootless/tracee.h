@@ -133,6 +133,8 @@ void tracee_publish(struct tracer *tracer, struct tracee *tracee, bool is_vital)
 
 /* calls.c: a stop at a call's entry or exit. False if the thread is to be let go. */
 bool calls_serve(struct tracer *tracer, struct tracee *tracee);
+/* A thread that is killed in a call makes no stop at its exit, so the result is unknown. */
+void calls_abandon(struct tracer *tracer, struct tracee *tracee);
 bool call_may_fork(const struct call *call);
 
 /* capture.c: carries out a plan's steps, as the kernel programs do. */

@@ -2,6 +2,7 @@
  * For programs that print what their trace must say. EXPECT follows a call at once, and leaves a
  * mark in the trace. Its text is a Python tuple: the call's name, then what its entry and its exit
  * must have. `...` stands for a field that is left out, and 'files' for all of the event's files.
+ * 'untouched' at the entry says that the exit's fields are input that was not yet paged in.
  */
 #pragma once
 

@@ -76,15 +76,15 @@ static void paths(void)
 static void untouched_pages(void)
 {
     syscall(SYS_faccessat, AT_FDCWD, TEXT("/never/touched"), F_OK);
-    EXPECT("'faccessat', {}, {'filename': '/never/touched'}");
+    EXPECT("'faccessat', {'untouched': 1}, {'filename': '/never/touched'}");
     renameat2(AT_FDCWD, TEXT("/from"), AT_FDCWD, TEXT("/to"), RENAME_NOREPLACE);
-    EXPECT("'renameat2', {}, {'oldname': '/from', 'newname': '/to'}");
+    EXPECT("'renameat2', {'untouched': 1}, {'oldname': '/from', 'newname': '/to'}");
     struct timespec brief = {0, 1234};
     syscall(SYS_nanosleep, untouched(&brief, sizeof brief), NULL);
-    EXPECT("'nanosleep', {}, {'rqtp': {'tv_sec': 0, 'tv_nsec': 1234}}");
+    EXPECT("'nanosleep', {'untouched': 1}, {'rqtp': {'tv_sec': 0, 'tv_nsec': 1234}}");
     int fd = memfd_create("sink", 0);
     MUST(write(fd, TEXT("fresh"), 5) == 5);
-    EXPECT("'write', {}, {'buf': 'fresh'}");
+    EXPECT("'write', {'untouched': 1}, {'buf': 'fresh'}");
 }
 
 static void buffers(void)
