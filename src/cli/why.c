@@ -1,18 +1,197 @@
-#include "cli/cli.h"
+#include <getopt.h>
+
+#include "analysis/why/path.h"
+#include "base/units.h"
+#include "cli/origin.h"
+#include "cli/reading.h"
 
 extern const struct command why_command;
 
+enum {
+    OPTION_JSON = OPTION_AFTER_READING,
+    OPTION_SPAN,
+    OPTION_TID,
+    OPTION_ALL,
+};
+
+struct question {
+    struct origin origin;
+    struct reading_options reading;
+    const char *span;
+    uint64_t tid;
+    bool json, in_full;
+};
+
+struct answer {
+    struct span_finder *finder;
+    struct timeline *timeline;
+    struct span_instance span;
+    uint64_t start;
+    struct error *damage;
+};
+
+static void answer_deinit(struct answer *answer)
+{
+    span_finder_destroy_scoped(&answer->finder);
+    timeline_destroy_scoped(&answer->timeline);
+    error_destroy(answer->damage);
+}
+
+static struct error *parse_options(struct question *question, int argc, char **argv)
+{
+    for (int id; (id = cli_next_option(&why_command, argc, argv)) != OPTION_END;) {
+        struct error *error = NULL;
+        if (id == OPTION_JSON)
+            question->json = true;
+        else if (id == OPTION_ALL)
+            question->in_full = true;
+        else if (id == OPTION_SPAN)
+            question->span = optarg;
+        else if (id == OPTION_TID && (error = parse_count(optarg, 1, INT32_MAX, &question->tid)))
+            return error_wrap(error, "--tid");
+        else if (origin_has_option(&question->origin, id))
+            TRY(origin_take_option(&question->origin, id));
+        else if (id != OPTION_TID)
+            TRY(reading_take_option(&question->reading, id));
+    }
+    if (question->tid && (question->span || question->reading.where))
+        return error_usage(
+            "--tid asks about a thread's time, so it goes without --span and --where\n"
+            "for a span on one thread, give: --span NAME --where 'tid == %d'",
+            (int)question->tid);
+    question->origin.reads_again = !question->tid;
+    return origin_take_operands(&question->origin, argc, argv);
+}
+
+static struct error *open_pass(struct question *question, const char *where, struct input **input,
+                               struct reading *reading)
+{
+    TRY(origin_open(&question->origin, input));
+    TRY(input_use_native_shapes(*input));
+    return reading_init(reading, *input, where, question->reading.debug_dir);
+}
+
+/* What was readable of a damaged trace still gives an answer. */
+static struct error *run_pass(struct reading *reading, struct answer *answer)
+{
+    struct error *error = reading_run(reading);
+    if (!error || error->kind != ERROR_DAMAGED)
+        return error;
+    error_destroy(answer->damage);
+    answer->damage = error;
+    return NULL;
+}
+
+static struct error *choose_span(struct question *question, struct answer *answer)
+{
+    const struct reading_options *options = &question->reading;
+    CLEANUP(input_destroy_scoped) struct input *input = NULL;
+    CLEANUP(reading_deinit) struct reading reading = {0};
+    TRY(open_pass(question, options->where, &input, &reading));
+    struct span_query query = {question->span, reading.filter, reading_time(input, options->from),
+                               reading_time(input, options->to)};
+    TRY(span_finder_create(input, &query, &answer->finder));
+    TRY(run_pass(&reading, answer));
+    size_t count;
+    const struct span_instance *spans = span_finder_results(answer->finder, &count);
+    bool is_open_question =
+        !query.name && !query.filter && !options->from && query.to == TIME_NEVER;
+    if (count)
+        answer->span = spans[0];
+    else if (!is_open_question || !span_finder_first_process(answer->finder, &answer->span))
+        return span_finder_explain_nothing(answer->finder);
+    return NULL;
+}
+
+static struct error *settle_thread(struct question *question, const struct input *input,
+                                   struct answer *answer)
+{
+    struct span_instance *span = &answer->span;
+    uint64_t end = input_summary(input)->end;
+    if (span->ts >= end)
+        return error_failed("--from is after the trace's end, at %s",
+                            format_duration(end - answer->start).text);
+    span->dur = MIN(span->dur, end - span->ts);
+    bool is_whole = !question->reading.from && question->reading.to == TIME_NEVER;
+    if (!timeline_find_thread(answer->timeline, span, is_whole))
+        return error_failed("no thread %d was traced\nfor the threads, see: weft report",
+                            span->task.tid);
+    return NULL;
+}
+
+static struct error *gather(struct question *question, struct answer *answer)
+{
+    CLEANUP(input_destroy_scoped) struct input *input = NULL;
+    CLEANUP(reading_deinit) struct reading reading = {0};
+    TRY(open_pass(question, NULL, &input, &reading));
+    answer->start = input_summary(input)->start;
+    if (question->tid) {
+        uint64_t from = reading_time(input, question->reading.from);
+        answer->span =
+            (struct span_instance){.ts = from,
+                                   .dur = reading_time(input, question->reading.to) - from,
+                                   .task.tid = (int32_t)question->tid};
+    }
+    TRY(timeline_create(input, &answer->span, 1, &answer->timeline));
+    timeline_set_debug_dir(answer->timeline, question->reading.debug_dir);
+    TRY(run_pass(&reading, answer));
+    return question->tid ? settle_thread(question, input, answer) : NULL;
+}
+
+static struct error *explain(struct question *question, struct answer *answer)
+{
+    if (!question->tid)
+        TRY(choose_span(question, answer));
+    TRY(gather(question, answer));
+    CLEANUP(critical_path_deinit) struct critical_path path = {0};
+    TRY(critical_path_find(answer->timeline, &answer->span, &path));
+    AUTO_BUFFER struct buffer out = {0};
+    if (question->json)
+        critical_path_json(&path, &out);
+    else
+        critical_path_text(&path, answer->start, question->in_full, cli_use_colour(STDOUT_FILENO),
+                           &out);
+    return out.failed ? error_no_memory() : cli_write(out.data, out.size);
+}
+
 static int run(int argc, char **argv)
 {
-    cli_next_option(&why_command, argc, argv);
-    return cli_finish(error_failed("this command is not built yet"));
+    struct question question = {.origin.shows_progress = true, .reading = READING_OPTIONS_DEFAULT};
+    CLEANUP(answer_deinit) struct answer answer = {0};
+    struct error *error = parse_options(&question, argc, argv);
+    if (!error)
+        error = explain(&question, &answer);
+    /* What was asked for may be in the part that is missing. */
+    if (answer.damage && error && error->system_code == 0) {
+        answer.damage = error_hint(answer.damage, "%s", error->message);
+        error_destroy(TAKE(error));
+    }
+    return origin_conclude(&question.origin, error ? error : TAKE(answer.damage));
 }
+
+static const struct cli_option options[] = {
+    {OPTION_SPAN, "span", "NAME",
+     "the slowest instance of this application span, probed\nfunction or system call"},
+    {OPTION_TID, "tid", "TID", "this thread, between --from and --to"},
+    {OPTION_ALL, "all", NULL, "every share of the time, with its stack"},
+    {OPTION_JSON, "json", NULL, "one JSON object with the whole path; times are in\nnanoseconds"},
+    {0},
+};
 
 const struct command why_command = {
     .name = "why",
-    .summary = "not built yet",
-    .usage = "",
-    .description = "Not built yet.",
-    .examples = "weft why",
+    .summary = "say what made a span or a thread slow",
+    .usage = "[OPTIONS] " TRACES_USAGE,
+    .description =
+        "Follows each wait to the thread that ended it, across threads and processes, to\n"
+        "what really took the time. Without --span or --tid, it explains the worst outlier\n"
+        "in the trace. The default FILE is trace.weft.",
+    .options = {options, input_options, selection_options, naming_options},
+    .examples = "weft record -- ./server && weft why\n"
+                "# the slowest checkout, and the slowest fsync of one thread\n"
+                "weft why --span checkout app.weft\n"
+                "weft why --span fsync --where 'tid == 4242' app.weft\n"
+                "# half a second of one thread\n"
+                "weft why --tid 4242 --from 1.5s --to 2s app.weft",
     .run = run,
 };

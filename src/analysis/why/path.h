@@ -1,0 +1,92 @@
+/*
+ * The critical path of a stretch of one thread's time: each of its waits is followed to the thread
+ * that ended it, and so on, to what really took the time. See docs/why.md.
+ *
+ * One pass with a span_finder chooses the spans; a second, with a timeline of those, gathers what
+ * critical_path_find needs. Both inputs must have native shapes.
+ */
+#pragma once
+
+#include "analysis/why/spans.h"
+#include "base/arena.h"
+#include "base/buffer.h"
+
+enum path_state {
+    PATH_RUNNING,
+    PATH_RUNNABLE, /* waiting for a CPU */
+    PATH_TIMER,
+    PATH_DISK,
+    PATH_NETWORK,
+    PATH_PAGE_FAULT,
+    PATH_STOPPED,
+    PATH_OUTSIDE, /* waiting for a thread that is not traced */
+    PATH_BLOCKED, /* for a reason that the trace does not give */
+    PATH_LOST,
+    PATH_UNKNOWN,
+};
+
+/* As in JSON: "running", "runnable", "timer" and so on. */
+const char *path_state_name(enum path_state state);
+
+/* All the segments in which one thread did one thing. */
+struct path_share {
+    uint64_t ts, dur; /* the first one's start, and their sum */
+    struct task task;
+    enum path_state state;
+    const struct stack *stack; /* for a running thread, the hottest; or NULL */
+    /* Safe for a terminal: "waiting on table_lock, held by flusher, which was in fsync(...) ..." */
+    const char *sentence;
+    const char *call, *file; /* the system call that it was in and what that was on, or NULL */
+    const char *lock;        /* that the span's own thread was waiting on, or NULL */
+    struct task cpu_holder;  /* for PATH_RUNNABLE: who had the CPU longest; tid -1 if unknown */
+    const struct stack *cpu_holder_stack;
+    struct hot_stack {
+        const struct stack *stack;
+        uint32_t samples;
+    } hottest[3];
+    uint32_t samples;
+};
+
+struct path_segment {
+    uint64_t ts, dur;
+    struct task task;
+    enum path_state state;
+    const struct stack *stack; /* or NULL */
+    const struct path_share *share;
+};
+
+/* Zero is safe to deinit. It points into the timeline. */
+struct critical_path {
+    struct span_instance span;
+    ARRAY(struct path_segment) segments; /* in time order; they tile the span exactly */
+    ARRAY(struct path_share *) shares;   /* the largest first, which is the cause */
+    ARRAY(const char *) notes;           /* what the trace cannot tell */
+    struct arena arena;
+};
+
+struct timeline;
+
+/* Adds hooks that keep what every thread did during the spans. */
+struct error *timeline_create(struct input *input, const struct span_instance *spans, size_t count,
+                              struct timeline **result);
+void timeline_destroy(struct timeline *timeline);
+DEFINE_CLEANUP(struct timeline, timeline_destroy)
+
+/* Where else to look for the symbols of locks. The name must outlive the timeline. */
+void timeline_set_debug_dir(struct timeline *timeline, const char *directory);
+
+/*
+ * After the run: completes the task of a span that has only a tid, and with `clips` cuts the span
+ * to that thread's life. False if no such thread was traced.
+ */
+bool timeline_find_thread(const struct timeline *timeline, struct span_instance *span, bool clips);
+
+/* After the run, for one of the timeline's spans. The input may be gone. */
+struct error *critical_path_find(struct timeline *timeline, const struct span_instance *span,
+                                 struct critical_path *path);
+void critical_path_deinit(struct critical_path *path);
+
+/* The answer for people; times are shown from `start`. With `in_full`, every share and stack. */
+void critical_path_text(const struct critical_path *path, uint64_t start, bool in_full, bool colour,
+                        struct buffer *out);
+void critical_path_json(const struct critical_path *path, struct buffer *out);

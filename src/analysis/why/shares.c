@@ -1,0 +1,231 @@
+/* Makes segments of the steps, and sums those that are alike. */
+#include <xxhash.h>
+
+#include "analysis/why/walk.h"
+
+/* What has the most of some weight. Zero is empty. */
+struct tally {
+    struct map weights; /* of struct weight */
+};
+
+struct weight {
+    const void *thing;
+    uint64_t amount;
+};
+
+struct share {
+    struct path_share public;
+    struct step step; /* of the longest segment, whose hops are in `route` */
+    struct slice slice;
+    uint64_t longest;
+    struct buffer route;
+    struct tally stacks;  /* of samples: its own, or those of the threads that had the CPU */
+    struct tally holders; /* of the CPU; NULL for idle */
+    uint64_t doubtful;    /* time for which that is not certain */
+};
+
+static void tally_add(struct walk *walk, struct tally *tally, uint64_t key, const void *thing,
+                      uint64_t amount)
+{
+    struct weight *weight = map_get_or_allocate(&tally->weights, key, sizeof *weight);
+    walk->has_no_memory |= !weight;
+    if (weight)
+        *weight = (struct weight){weight->amount ? weight->thing : thing, weight->amount + amount};
+}
+
+/* Takes out the heaviest; its amount is 0 if there is none. */
+static struct weight tally_take(struct tally *tally)
+{
+    struct weight *best = NULL;
+    MAP_FOR_EACH (entry, &tally->weights) {
+        struct weight *weight = entry->value;
+        if (!best || weight->amount > best->amount)
+            best = weight;
+    }
+    struct weight taken = best ? *best : (struct weight){0};
+    if (best)
+        best->amount = 0;
+    return taken;
+}
+
+/* Returns the stack that most of them have, if one has a majority; otherwise any, or NULL. */
+static const struct stack *tally_samples(struct walk *walk, struct share *share,
+                                         const struct thread *thread, uint64_t from, uint64_t to)
+{
+    const struct stack *leader = NULL;
+    size_t lead = 0;
+    for (size_t i = FIRST_AFTER(thread->samples, from); i < thread->samples.count; i++) {
+        const struct sample *sample = &thread->samples.items[i];
+        if (sample->time.start >= to)
+            break;
+        uint64_t functions = pooled_functions(sample->stack);
+        tally_add(walk, &share->stacks, functions, sample->stack, 1);
+        share->public.samples++;
+        leader = lead ? leader : sample->stack;
+        lead = pooled_functions(leader) == functions ? lead + 1 : lead - 1;
+    }
+    return leader;
+}
+
+static void tally_holders(struct walk *walk, struct share *share, int32_t cpu, uint64_t from,
+                          uint64_t to)
+{
+    const struct processor *processor = map_get(&walk->timeline->processors, (uint32_t)cpu);
+    for (size_t i = processor ? FIRST_AFTER(processor->turns, from) : 0;
+         processor && i < processor->turns.count && processor->turns.items[i].time.start < to;
+         i++) {
+        const struct turn *turn = &processor->turns.items[i];
+        uint64_t start = MAX(from, turn->time.start), end = MIN(to, turn->time.end);
+        tally_add(walk, &share->holders, (uintptr_t)turn->thread, turn->thread, end - start);
+        share->doubtful += turn->is_certain ? 0 : end - start;
+    }
+}
+
+static uint64_t key_of(const struct walk *walk, const struct step *step)
+{
+    const struct call *first = walk->depth ? walk->hops[0].call : NULL;
+    const struct call *call = step->call;
+    bool by_place = step->slice && step->state != PATH_RUNNABLE;
+    uint64_t parts[] = {
+        (uintptr_t)step->thread,
+        step->state,
+        by_place ? (uintptr_t)step->slice->stack : 0,
+        by_place && step->state == PATH_OUTSIDE ? (uintptr_t)step->slice->waker : 0,
+        call ? (uintptr_t)call->name : 0,
+        call ? (uintptr_t)step_file(step) ^ call->futex.address : 0,
+        first ? (uintptr_t)first->name : 0,
+        first ? (uintptr_t)first->file ^ first->futex.address : 0,
+    };
+    return XXH3_64bits(parts, sizeof parts);
+}
+
+static void adopt_step(struct walk *walk, struct share *share, const struct step *step)
+{
+    share->step = *step;
+    if (step->slice) {
+        share->slice = *step->slice;
+        share->step.slice = &share->slice;
+    }
+    share->route.size = 0;
+    describe_hops(walk, step, &share->route);
+    share->public.lock = describe_lock(walk, walk->depth ? &walk->hops[0] : step);
+}
+
+void shares_add(struct walk *walk, const struct step *step, uint64_t from, uint64_t to)
+{
+    struct critical_path *path = walk->path;
+    if (from >= to)
+        return;
+    uint64_t key = key_of(walk, step);
+    struct share *share = map_get(&walk->shares, key);
+    if (!share &&
+        !((share = arena_allocate(&path->arena, sizeof *share)) &&
+          map_put(&walk->shares, key, share) && ARRAY_PUSH(&path->shares, &share->public))) {
+        walk->has_no_memory = true;
+        return;
+    }
+    struct path_segment segment = {from,
+                                   to - from,
+                                   *(step->slice ? step->slice->task : step->thread->task),
+                                   step->state,
+                                   step->slice ? step->slice->stack : NULL,
+                                   &share->public};
+    segment.task.pid = step->thread->task->pid;
+    if (step->state == PATH_RUNNING || step->state == PATH_UNKNOWN)
+        segment.stack = tally_samples(walk, share, step->thread, from, to);
+    if (step->state == PATH_RUNNABLE)
+        tally_holders(walk, share, step->slice->cpu, from, to);
+    share->public.ts = from;
+    share->public.dur += segment.dur;
+    if (segment.dur > share->longest) {
+        share->longest = segment.dur;
+        share->public.task = segment.task;
+        share->public.state = segment.state;
+        share->public.stack = segment.stack;
+        adopt_step(walk, share, step);
+    }
+    struct path_segment *later =
+        path->segments.count ? &path->segments.items[path->segments.count - 1] : NULL;
+    if (later && later->share == segment.share && later->stack == segment.stack) {
+        later->ts = from;
+        later->dur += segment.dur;
+    } else {
+        walk->has_no_memory |= !ARRAY_PUSH(&path->segments, segment);
+    }
+}
+
+static void choose_holder(struct walk *walk, struct share *share)
+{
+    struct weight holder = tally_take(&share->holders);
+    const struct thread *thread = holder.thing;
+    if (!holder.amount)
+        return;
+    share->public.cpu_holder = thread ? *thread->task : (struct task){0};
+    const struct critical_path *path = walk->path;
+    for (size_t i = 0; thread && thread->samples.count && i < path->segments.count; i++) {
+        const struct path_segment *segment = &path->segments.items[i];
+        if (segment->share == &share->public)
+            tally_samples(walk, share, thread, segment->ts, segment->ts + segment->dur);
+    }
+    share->public.samples = 0;
+    share->public.cpu_holder_stack = tally_take(&share->stacks).thing;
+}
+
+static void finish_share(struct walk *walk, struct share *share, size_t rank)
+{
+    /* Finding a holder's stack goes through every segment, so only the shares that show get one. */
+    enum {
+        RANK_WITH_HOLDER_MAX = 64
+    };
+    struct path_share *public = &share->public;
+    public->cpu_holder.tid = -1;
+    if (public->state == PATH_RUNNABLE && rank < RANK_WITH_HOLDER_MAX)
+        choose_holder(walk, share);
+    for (size_t i = 0; public->samples && i < COUNT_OF(public->hottest); i++) {
+        struct weight hot = tally_take(&share->stacks);
+        public->hottest[i] =
+            (struct hot_stack){hot.amount ? hot.thing : NULL, (uint32_t)hot.amount};
+    }
+    if (public->samples)
+    public->stack = public->hottest[0].stack;
+    public->call = share->step.call ? share->step.call->name : NULL;
+    public->file = step_file(&share->step);
+    describe_share(walk, &share->step, public, share->doubtful < public->dur / 2, &share->route);
+    public->sentence = arena_copy_text(&walk->path->arena, buffer_text(&share->route));
+    walk->has_no_memory |= !public->sentence || share->route.failed;
+}
+
+static int compare_shares(const void *left, const void *right)
+{
+    const struct path_share *a = *(struct path_share *const *)left;
+    const struct path_share *b = *(struct path_share *const *)right;
+    if (a->dur != b->dur)
+        return a->dur < b->dur ? 1 : -1;
+    return (a->ts > b->ts) - (a->ts < b->ts);
+}
+
+void shares_finish(struct walk *walk)
+{
+    struct critical_path *path = walk->path;
+    for (size_t i = 0, count = path->segments.count; i < count / 2; i++) {
+        struct path_segment swapped = path->segments.items[i];
+        path->segments.items[i] = path->segments.items[count - 1 - i];
+        path->segments.items[count - 1 - i] = swapped;
+    }
+    if (path->shares.count)
+        qsort(path->shares.items, path->shares.count, sizeof(struct path_share *), compare_shares);
+    for (size_t i = 0; i < path->shares.count; i++)
+        finish_share(walk, CONTAINER_OF(path->shares.items[i], struct share, public), i);
+}
+
+void shares_deinit(struct walk *walk)
+{
+    MAP_FOR_EACH (entry, &walk->shares) {
+        struct share *share = entry->value;
+        buffer_deinit(&share->route);
+        map_deinit_and_free(&share->stacks.weights);
+        map_deinit_and_free(&share->holders.weights);
+    }
+    map_deinit(&walk->shares);
+    buffer_deinit(&walk->text);
+}

@@ -1,0 +1,97 @@
+/* The system calls in which threads waited. */
+#include <errno.h>
+
+#include "analysis/why/timeline.h"
+#include "base/clock.h"
+#include "formats/fields.h"
+
+static const char *keep_text(struct timeline *timeline, const void *text, size_t length)
+{
+    const char *copy = length ? stack_pool_add_text(&timeline->pool, text, length) : NULL;
+    timeline->has_no_memory |= length && !copy;
+    return copy;
+}
+
+static bool matters(const struct timeline *timeline, const struct thread *thread, uint64_t end)
+{
+    uint64_t start = thread->call.time.start;
+    return thread->call.name && timeline_keeps(timeline, start) &&
+           (!timeline->has_switches || end == TIME_NEVER || thread->last_switch >= start);
+}
+
+void timeline_end_call(struct timeline *timeline, struct thread *thread, uint64_t end)
+{
+    struct call *call = &thread->call;
+    if (matters(timeline, thread, end)) {
+        call->time.end = end;
+        call->file = keep_text(timeline, thread->file.data, thread->file.size);
+        TIMELINE_PUSH(timeline, &thread->calls, *call);
+    }
+    call->name = NULL;
+    thread->last_call_end = end;
+}
+
+/* A path argument says more than the folder that it is relative to. */
+static void note_file(struct thread *thread, const struct handler *handler,
+                      const struct event *event)
+{
+    const struct value *path = value_at(event, handler->path);
+    thread->file.size = 0;
+    if (path)
+        buffer_append(&thread->file, path->data, path->length);
+    else if (event->file_count && (handler->kind != CALL_POLL || event->file_count == 1))
+        buffer_append(&thread->file, event->files[0].name, event->files[0].length);
+}
+
+static void on_entry(struct timeline *timeline, const struct handler *handler,
+                     const struct event *event)
+{
+    struct thread *thread = timeline_runner(timeline, event);
+    if (!thread)
+        return;
+    if (thread->call.name)
+        timeline_end_call(timeline, thread, timeline->now);
+    thread->call = (struct call){{timeline->now, TIME_NEVER}, handler->call, .kind = handler->kind};
+    if (handler->kind == CALL_FUTEX)
+        thread->call.futex = futex_wait_of(event, handler->futex);
+    note_file(thread, handler, event);
+}
+
+static void on_return(struct timeline *timeline, const struct handler *handler,
+                      const struct event *event)
+{
+    struct thread *thread = timeline_runner(timeline, event);
+    if (!thread)
+        return;
+    struct call *call = &thread->call;
+    if (call->name != handler->call) {
+        /* It was entered before the trace began, or during a loss. */
+        uint64_t since = call->name ? timeline->now : MAX(thread->last_call_end, thread->birth);
+        *call = (struct call){{MIN(since, timeline->now)}, handler->call, .kind = handler->kind};
+        thread->file.size = 0;
+    }
+    if (matters(timeline, thread, timeline->now)) {
+        const struct value *result = value_at(event, handler->result);
+        bool is_poll = handler->kind == CALL_POLL;
+        call->timed_out = result && (result->i == -ETIMEDOUT || result->i == -ETIME ||
+                                     (!result->i && (is_poll || handler->kind == CALL_SLEEP)));
+        if (is_poll && result && result->i == 1 && event->file_count == 1)
+            call->ready = keep_text(timeline, event->files[0].name, event->files[0].length);
+    }
+    timeline_end_call(timeline, thread, timeline->now);
+}
+
+void timeline_study_call(struct timeline *timeline, const struct event_type *type,
+                         struct handler *handler)
+{
+    bool is_entry = !strncmp(type->name, SYSCALL_ENTRY_PREFIX, strlen(SYSCALL_ENTRY_PREFIX));
+    if (!is_entry && strncmp(type->name, SYSCALL_EXIT_PREFIX, strlen(SYSCALL_EXIT_PREFIX)) != 0)
+        return;
+    const char *name = type->name + strlen(is_entry ? SYSCALL_ENTRY_PREFIX : SYSCALL_EXIT_PREFIX);
+    handler->handle = is_entry ? on_entry : on_return;
+    handler->call = keep_text(timeline, name, strlen(name));
+    handler->kind = call_kind_of(name);
+    handler->futex = futex_fields_of(type);
+    handler->result = integer_field(type, "ret");
+    handler->path = MAX(string_field(type, "filename"), string_field(type, "pathname"));
+}
