@@ -3,6 +3,7 @@
  *
  *     weft record -- build/examples/shop [SECONDS]
  *     weft report
+ *     weft why
  *
  * It has two faults to find. price_item() is far slower than it need be; and checkpoint() holds
  * table_lock while it waits for the disk, so now and then every checkout stalls.
@@ -132,11 +133,19 @@ KEEP_IN_PROFILES static void checkpoint(FILE *journal, int number)
 static void *flush_periodically(void *unused)
 {
     pthread_setname_np(pthread_self(), "flusher");
-    FILE *journal = tmpfile();
-    require(journal, "tmpfile");
+    char path[] = "/tmp/shop-XXXXXX/wal.dat";
+    char *slash = strrchr(path, '/');
+    *slash = '\0';
+    require(mkdtemp(path), path);
+    *slash = '/';
+    FILE *journal = fopen(path, "w");
+    require(journal, path);
     for (int number = 1; usleep(CHECKPOINT_PERIOD_MICROSECONDS), !closing; number++)
         checkpoint(journal, number);
     fclose(journal);
+    unlink(path);
+    *slash = '\0';
+    rmdir(path);
     return unused;
 }
 

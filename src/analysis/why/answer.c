@@ -41,15 +41,19 @@ static void put_heading(const struct page *page, uint64_t start)
     const struct span_instance *span = &page->path->span;
     struct buffer *out = page->out;
     set_style(page, BOLD);
-    escape_terminal_text(out, span->name ? span->name : span->task.comm);
+    if (span->name)
+        escape_terminal_text(out, span->name);
+    else
+        describe_thread(&span->task, out);
     buffer_printf(out, " took %s", format_duration(span->dur).text);
     set_style(page, PLAIN);
     if (span->count > 1)
         buffer_printf(out, " (median %s of %s)", format_duration(span->median).text,
                       format_count(span->count).text);
-    buffer_append_text(out, " in ");
-    escape_terminal_text(out, span->name && span->task.comm[0] ? span->task.comm : "thread");
-    buffer_printf(out, span->name ? " (%d)" : " %d", span->task.tid);
+    if (span->name) {
+        buffer_append_text(out, " in ");
+        describe_thread(&span->task, out);
+    }
     buffer_printf(out, ", from %.6f s.\n\n", (double)(span->ts - MIN(start, span->ts)) / SECOND);
 }
 
@@ -133,23 +137,28 @@ void critical_path_text(const struct critical_path *path, uint64_t start, bool i
         buffer_printf(out, "%s%s\n", i ? "" : "\n", path->notes.items[i]);
 }
 
-static void put_task_members(struct buffer *out, const struct task *task)
-{
-    buffer_printf(out, "\"pid\": %d, \"tid\": %d, \"comm\": ", task->pid, task->tid);
-    escape_json_text(out, task->comm[0] ? task->comm : NULL);
-}
-
-static void put_stack_member(struct buffer *out, const struct stack *stack)
-{
-    json_put_stack(out, stack ? stack : &(struct stack){0});
-}
-
 static void put_text_member(struct buffer *out, const char *key, const char *text)
 {
     if (!text)
         return;
     buffer_printf(out, ", \"%s\": ", key);
     escape_json_text(out, text);
+}
+
+static void put_task_members(struct buffer *out, const struct task *task)
+{
+    if (task->pid > 0)
+        buffer_printf(out, "\"pid\": %d", host_local_id(task->host, task->pid));
+    else
+        buffer_append_text(out, "\"pid\": null");
+    buffer_printf(out, ", \"tid\": %d, \"comm\": ", host_local_id(task->host, task->tid));
+    escape_json_text(out, task->comm[0] ? task->comm : NULL);
+    put_text_member(out, "host", task->host ? task->host->name : NULL);
+}
+
+static void put_stack_member(struct buffer *out, const struct stack *stack)
+{
+    json_put_stack(out, stack ? stack : &(struct stack){0});
 }
 
 static void put_segment(struct buffer *out, const struct path_segment *segment)

@@ -68,10 +68,19 @@ static bool is_short_disk_wait(const struct step *step)
            !starts_with(file, "/dev/") && step->slice->waking == WOKEN_BY_INTERRUPT;
 }
 
+/* A short wait has no stack. But outside a system call, only a fault sleeps so deeply. */
+static bool is_page_fault(const struct step *step)
+{
+    const struct slice *slice = step->slice;
+    if (slice->stack)
+        return stack_mentions(slice->stack, true, WORDS("page_fault", "handle_mm_fault"));
+    return step->thread->shows_calls && !step->call && slice->sleep == STATE_UNINTERRUPTIBLE;
+}
+
 static void classify_wait(struct step *step)
 {
     const struct slice *slice = step->slice;
-    bool is_fault = stack_mentions(slice->stack, true, WORDS("page_fault", "handle_mm_fault"));
+    bool is_fault = is_page_fault(step);
     bool has_traced_waker = slice->waker && slice->waker->is_traced;
     if (is_timer(step))
         step->state = PATH_TIMER;

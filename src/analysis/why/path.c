@@ -176,6 +176,12 @@ bool timeline_find_thread(const struct timeline *timeline, struct span_instance 
 {
     const struct thread *thread =
         timeline_thread_at(timeline, span->task.tid, span->ts + span->dur);
+    /* Of several traces, the first that has such a thread. */
+    for (int32_t host = 1;
+         (!thread || !thread->is_traced) && host < HOSTS_MAX && span->task.tid < HOST_ID_STRIDE;
+         host++)
+        thread = timeline_thread_at(timeline, span->task.tid + host * HOST_ID_STRIDE,
+                                    span->ts + span->dur);
     if (!thread || !thread->is_traced)
         return false;
     const struct slice *last = current_slice(thread);

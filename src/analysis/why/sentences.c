@@ -9,10 +9,14 @@ enum {
     HOPS_SHOWN = 4,
 };
 
-static void put_thread(struct buffer *out, const struct task *task)
+void describe_thread(const struct task *task, struct buffer *out)
 {
+    if (task->host) {
+        escape_terminal_text(out, task->host->name);
+        buffer_append_text(out, ":");
+    }
     escape_terminal_text(out, task->comm[0] ? task->comm : "thread");
-    buffer_printf(out, " (%d)", task->tid);
+    buffer_printf(out, " (%d)", host_local_id(task->host, task->tid));
 }
 
 static const struct task *task_of(const struct step *step)
@@ -20,7 +24,7 @@ static const struct task *task_of(const struct step *step)
     return step->slice ? step->slice->task : step->thread->task;
 }
 
-void describe_frame(const struct frame *frame, struct buffer *out)
+static void describe_frame(const struct frame *frame, struct buffer *out)
 {
     text_put_frame_name(out, frame);
     if (frame->function)
@@ -99,7 +103,7 @@ void describe_hops(struct walk *walk, const struct step *step, struct buffer *ou
                                     : hop->names_holder                  ? ", held by "
                                                                          : ", behind ");
         }
-        put_thread(out, task_of(i + 1 < walk->depth ? &walk->hops[i + 1] : step));
+        describe_thread(task_of(i + 1 < walk->depth ? &walk->hops[i + 1] : step), out);
         buffer_append_text(out, ", which was ");
     }
 }
@@ -131,7 +135,7 @@ static void describe_runnable(const struct path_share *share, bool is_certain, s
     if (holder->tid <= 0)
         return;
     buffer_append_text(out, is_certain ? " that " : " that untraced threads had, among them ");
-    put_thread(out, holder);
+    describe_thread(holder, out);
     if (is_certain)
         buffer_append_text(out, " had");
     if (stack_own_frame(share->cpu_holder_stack))
@@ -157,7 +161,7 @@ static void describe_ending(const struct step *step, struct buffer *out)
             buffer_append_text(out, ", which is not traced");
     } else if (step->state == PATH_OUTSIDE) {
         buffer_append_text(out, ", waiting for ");
-        put_thread(out, waker->task);
+        describe_thread(waker->task, out);
         buffer_append_text(out, ", which is not traced");
     } else if (step->slice->time.end == UINT64_MAX) {
         buffer_append_text(out, ", until the trace ended");

@@ -180,8 +180,10 @@ static struct error *on_event(void *context, const struct event *event)
     if (UNLIKELY(!whole->task.tid) &&
         (source->series || !strncmp(event->type->name, "sched_process_", strlen("sched_process_"))))
         *whole = (struct span_instance){.ts = event->ts, .task = *task};
-    if (task->tid == whole->task.tid)
+    if (task->tid == whole->task.tid) {
         whole->dur = event->ts - whole->ts;
+        whole->task = *task;
+    }
     if (!source->series)
         return NULL;
     const struct value *duration = value_at(event, source->duration);
@@ -239,6 +241,12 @@ static int compare_outliers(const void *left, const void *right)
     return compare_lengths(a, b);
 }
 
+/* The results outlast the input. */
+static bool keep_host(struct span_finder *finder, struct task *task)
+{
+    return !task->host || (task->host = stack_pool_add_host(&finder->names, task->host));
+}
+
 static struct error *rank(void *context)
 {
     struct span_finder *finder = context;
@@ -251,10 +259,12 @@ static struct error *rank(void *context)
             span.count = series->count;
             span.median = median;
             if ((finder->query.name || !span.is_call || excess(&span)) &&
-                !ARRAY_PUSH(&finder->results, span))
+                !(keep_host(finder, &span.task) && ARRAY_PUSH(&finder->results, span)))
                 return error_no_memory();
         }
     }
+    if (!keep_host(finder, &finder->first_process.task))
+        return error_no_memory();
     if (finder->results.count)
         qsort(finder->results.items, finder->results.count, sizeof(struct span_instance),
               finder->query.name ? compare_lengths : compare_outliers);

@@ -30,6 +30,15 @@ static bool keep_module(struct stack_pool *pool, const struct module **module)
     return true;
 }
 
+const struct host *stack_pool_add_host(struct stack_pool *pool, const struct host *host)
+{
+    struct host *copy = map_get(&pool->hosts, host->index);
+    if (!copy && !((copy = arena_copy(&pool->arena, host, sizeof *copy)) &&
+                   keep_text(pool, &copy->name) && map_put(&pool->hosts, host->index, copy)))
+        return NULL;
+    return copy;
+}
+
 static uint64_t mix(uint64_t hash, uint64_t number)
 {
     return XXH3_64bits_withSeed(&number, sizeof number, hash);
@@ -76,6 +85,7 @@ void stack_pool_deinit(struct stack_pool *pool)
     map_deinit(&pool->by_serial);
     map_deinit(&pool->by_contents);
     map_deinit(&pool->modules);
+    map_deinit(&pool->hosts);
     map_deinit(&pool->texts);
     arena_deinit(&pool->arena);
 }

@@ -4,6 +4,7 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "base/map.h"
+#include "model/host.h"
 #include "model/stack.h"
 
 struct pooled_stack {
@@ -13,11 +14,12 @@ struct pooled_stack {
 
 /* Zero is an empty pool. */
 struct stack_pool {
-    struct map by_serial, by_contents, modules, texts;
+    struct map by_serial, by_contents, modules, hosts, texts;
     struct arena arena;
 };
 
-/* Both return NULL without memory. */
+/* Each returns NULL without memory. */
+const struct host *stack_pool_add_host(struct stack_pool *pool, const struct host *host);
 const struct stack *stack_pool_add(struct stack_pool *pool, const struct stack *stack);
 const char *stack_pool_add_text(struct stack_pool *pool, const char *text, size_t length);
 

@@ -53,7 +53,7 @@ struct thread *timeline_thread(struct timeline *timeline, int32_t tid, const str
     struct thread *thread = map_get(&timeline->threads, (uint32_t)tid);
     if (thread || tid <= 0)
         return thread;
-    struct task task = {.tid = tid};
+    struct task task = {.tid = tid, .host = timeline->host};
     if (comm && comm->length)
         memcpy(task.comm, comm->data, MIN(comm->length, COMM_SIZE - 1U));
     return timeline_new_thread(timeline, task);
@@ -63,12 +63,16 @@ struct thread *timeline_actor(struct timeline *timeline, const struct event *eve
 {
     const struct task *task = event->task;
     struct thread *thread = task ? timeline_thread(timeline, task->tid, NULL) : NULL;
-    if (!thread || LIKELY(memcmp(thread->task, task, sizeof *task) == 0) || !task->comm[0])
+    if (!thread || !task->comm[0] ||
+        LIKELY(thread->task->pid == task->pid &&
+               !memcmp(thread->task->comm, task->comm, COMM_SIZE)))
         return thread;
-    const struct task *renamed = arena_copy(&timeline->arena, task, sizeof *task);
+    struct task *renamed = arena_copy(&timeline->arena, task, sizeof *task);
     timeline->has_no_memory |= !renamed;
-    if (renamed)
+    if (renamed) {
+        renamed->host = timeline->host;
         thread->task = current_slice(thread)->task = renamed;
+    }
     return thread;
 }
 
@@ -212,6 +216,9 @@ static struct error *on_event(void *context, const struct event *event)
     if (UNLIKELY(timeline->full_at != TIME_NEVER))
         return NULL;
     timeline->now = MAX(timeline->now, event->ts);
+    if (UNLIKELY(event->host) &&
+        !(timeline->host = stack_pool_add_host(&timeline->pool, event->host)))
+        return error_no_memory();
     open_windows(timeline);
     if (handler->handle)
         handler->handle(timeline, handler, event);
@@ -254,6 +261,8 @@ struct error *timeline_create(struct input *input, const struct span_instance *s
     const struct input_summary *summary = input_summary(input);
     const char *sources = attribute_find(summary->attributes, summary->attribute_count, "sources");
     const char *target = attribute_find(summary->attributes, summary->attribute_count, "target");
+    const char *calls = attribute_find(summary->attributes, summary->attribute_count, "syscalls");
+    timeline->has_all_calls = calls && strcmp(calls, "all") == 0;
     timeline->full_at = TIME_NEVER;
     timeline->traces_all = target && strcmp(target, "-a") == 0;
     timeline->has_switches = sources && strstr(sources, "sched");

@@ -67,7 +67,8 @@ struct thread {
     struct thread *creator; /* or NULL */
     uint64_t birth;         /* 0 if it was not seen */
     bool is_traced;
-    bool was_woken; /* since it last got a CPU */
+    bool shows_calls; /* it has made one, and the trace has every kind */
+    bool was_woken;   /* since it last got a CPU */
     ARRAY(struct slice) slices;
     ARRAY(struct call) calls; /* those in which it left the CPU */
     ARRAY(struct sample) samples;
@@ -114,11 +115,13 @@ struct timeline {
     size_t next_window;
     uint64_t keep_until; /* the latest end of a window that has begun; 0 before the first */
     uint64_t now;
+    const struct host *host; /* of the event in hand: a copy, or NULL */
     uint64_t lost_until;
     uint64_t full_at; /* when the memory allowed ran out, or TIME_NEVER */
     size_t footprint;
     bool has_no_memory;
     bool traces_all;
+    bool has_all_calls;
     bool has_switches;
     bool has_wakings;
 

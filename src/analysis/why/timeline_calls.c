@@ -49,6 +49,7 @@ static void on_entry(struct timeline *timeline, const struct handler *handler,
     struct thread *thread = timeline_runner(timeline, event);
     if (!thread)
         return;
+    thread->shows_calls = timeline->has_all_calls;
     if (thread->call.name)
         timeline_end_call(timeline, thread, timeline->now);
     thread->call = (struct call){{timeline->now, TIME_NEVER}, handler->call, .kind = handler->kind};

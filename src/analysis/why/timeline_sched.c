@@ -175,6 +175,7 @@ static void on_fork(struct timeline *timeline, const struct handler *handler,
 {
     struct thread *creator = timeline_actor(timeline, event);
     struct task task = event->task ? *event->task : (struct task){0};
+    task.host = timeline->host;
     task.tid = (int32_t)number_at(event, handler->tid, 0);
     task.pid = (int32_t)event_integer(event, "child_pid", (uint64_t)task.tid);
     struct thread *thread = task.tid > 0 ? timeline_new_thread(timeline, task) : NULL;

@@ -53,5 +53,5 @@ void describe_share(struct walk *walk, const struct step *step, const struct pat
 /* The lock's symbol or else its address; NULL if the step waits on no lock. */
 const char *describe_lock(struct walk *walk, const struct step *step);
 
-/* "checkpoint() at wal.c:88" */
-void describe_frame(const struct frame *frame, struct buffer *out);
+/* "flusher (4242)" */
+void describe_thread(const struct task *task, struct buffer *out);

@@ -1,0 +1,181 @@
+"""weft why on planted faults: the cause must be the planted one."""
+
+import json
+import shutil
+import socket
+import subprocess
+import threading
+import time
+
+import pytest
+from app_support import TRACE_FLAGS
+from harness import BUILD, WEFT, events, info, named, weft
+
+STALL = 150_000_000
+
+
+@pytest.fixture(scope="module")
+def faults(program):
+    return program("why/faults.c", "-fno-optimize-sibling-calls", *TRACE_FLAGS)
+
+
+@pytest.fixture
+def plant(faults, trace, tmp_path):
+    def run(*arguments, options=()):
+        weft("record", "-o", trace, "--without", "counters", *options, "--", faults, *arguments,
+             cwd=tmp_path)
+        return why(trace)
+
+    return run
+
+
+def why(trace, *arguments, status=0):
+    answer = json.loads(weft("why", "--json", *arguments, trace, status=status).stdout)
+    edge = answer["ts"]
+    for segment in answer["segments"]:
+        assert segment["ts"] == edge and segment["dur"] > 0
+        assert {"tid", "comm", "state", "stack"} <= set(segment)
+        edge += segment["dur"]
+    assert edge == answer["ts"] + answer["dur"]
+    assert sum(share["dur"] for share in answer["shares"]) == answer["dur"]
+    assert answer["cause"]["dur"] == max(share["dur"] for share in answer["shares"])
+    return answer
+
+
+def functions(owner):
+    return [frame["function"] for frame in owner["stack"]]
+
+
+@pytest.mark.parametrize("kind, comm, state, function, words", [
+    ("convoy", "culprit", "timer", "planted_sleep", "waiting on table_lock, held by culprit"),
+    ("two-locks", "culprit", "running", "planted_computation", "on queue_lock, held by culprit"),
+    ("condition", "culprit", "timer", "planted_sleep", "waiting on queue_filled, waiting for"),
+    ("pipe", "culprit", "timer", "planted_sleep", "in read(pipe:["),
+    ("unix", "culprit", "timer", "planted_sleep", "in read(unix:"),
+    ("server", "culprit", "timer", "planted_sleep", "in read(tcp:127.0.0.1:"),
+    ("server epoll", "culprit", "timer", "planted_sleep", "in epoll_wait(tcp:127.0.0.1:"),
+    ("child", "culprit", "running", "planted_computation", "in wait4(), waiting for culprit"),
+    ("sleep", "faults", "timer", "planted_sleep", "from planted_sleep() at faults.c:"),
+    ("timeout", "faults", "timer", "planted_timeout", "until a timer ran out"),
+    ("computation", "faults", "running", "planted_computation", "running in planted_computation()"),
+])
+def test_the_cause_is_the_planted_one(plant, trace, kind, comm, state, function, words):
+    answer = plant(*kind.split())
+    cause = answer["cause"]
+    assert (answer["span"], cause["comm"], cause["state"]) == ("test:request", comm, state)
+    assert function in functions(cause)
+    assert cause["dur"] > STALL / 2 > answer["median"]
+    assert words in cause["text"] and cause["text"] in weft("why", trace).stdout
+
+
+def test_every_victim_of_a_convoy_is_led_to_the_holder(plant, trace):
+    plant("convoy")
+    victims = {e["tid"] for e in named(events(trace), "test:request") if e["comm"] == "victim"}
+    wakers = {e["fields"].get("waker_comm") for e in named(events(trace), "wait")}
+    assert len(victims) == 4 and "victim" in wakers
+    for tid in victims:
+        answer = why(trace, "--span", "request", "--where", f"tid == {tid}")
+        assert (answer["tid"], answer["cause"]["comm"]) == (tid, "culprit")
+        assert answer["cause"]["lock"] == "table_lock"
+
+
+def test_a_cpu_hog_is_named_with_its_stack(plant):
+    cause = plant("hog")["cause"]
+    assert (cause["comm"], cause["state"]) == ("faults", "runnable")
+    assert cause["cpu_holder"]["comm"] == "culprit"
+    assert "planted_computation" in functions(cause["cpu_holder"])
+
+
+@pytest.mark.parametrize("kind, state, function", [
+    ("sync", "disk", "planted_sync"), ("faults", "page_fault", "planted_faults"),
+])
+def test_waits_for_the_disk(plant, trace, kind, state, function):
+    """A fast disk's waits are shorter than the work around them, so only waits are compared."""
+    plant(kind, options=("--wait-threshold", "1us"))
+    shares = why(trace, "--span", "request")["shares"]
+    first = next(share for share in shares if share["state"] not in ("running", "runnable"))
+    assert first["state"] == state and function in functions(first)
+    assert kind != "sync" or "in fsync(wal.dat) from planted_sync() at" in first["text"]
+
+
+def test_an_untraced_server_is_a_network_peer(plant):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        def answer_late():
+            with server.accept()[0] as connection:
+                request = connection.recv(1)
+                time.sleep(STALL / 1e9)
+                connection.send(request)
+
+        threading.Thread(target=answer_late, daemon=True).start()
+        port = server.getsockname()[1]
+        cause = plant("untraced-server", port)["cause"]
+    assert (cause["comm"], cause["state"]) == ("faults", "network")
+    assert f"the network peer 127.0.0.1:{port}" in cause["text"]
+
+
+def test_it_says_where_the_path_leaves_the_traced_processes(faults, trace, spawn):
+    recorder = spawn(WEFT, "record", "-o", trace, "--", faults, "untraced-pipe",
+                     stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    request = recorder.stdout.read(1)
+    time.sleep(STALL / 1e9)
+    recorder.stdin.write(request)
+    assert recorder.wait(60) == 0
+    answer = why(trace)
+    assert answer["cause"]["state"] == "outside" and "is not traced" in answer["cause"]["text"]
+    assert "leaves the traced processes" in answer["notes"][0]
+
+
+def test_a_call_a_thread_and_a_pipe_give_the_same_cause(plant, trace):
+    span = plant("pipe")
+    start = info(trace)["start"]
+    limits = ["--from", f"{span['ts'] - start}ns", "--to", f"{span['ts'] + span['dur'] - start}ns"]
+    by_thread = why(trace, "--tid", span["tid"], *limits)
+    assert by_thread["span"] is None and by_thread["segments"] == span["segments"]
+    assert why(trace, "--span", "read")["cause"]["stack"] == span["cause"]["stack"]
+    piped = weft("why", "--json", "-", input=trace.read_bytes(), text=False).stdout
+    assert json.loads(piped) == span
+
+    # A range that ends within the wait still has its waker.
+    limits[3] = f"{span['cause']['ts'] + STALL // 2 - start}ns"
+    assert why(trace, "--tid", span["tid"], *limits)["cause"]["comm"] == "culprit"
+
+
+def test_a_lock_is_named_only_from_the_binary_that_was_recorded(faults, trace, tmp_path):
+    binary = shutil.copy(faults, tmp_path / "faults")
+    weft("record", "-o", trace, "--", binary, "convoy")
+    (tmp_path / "debug").mkdir()
+    shutil.move(binary, tmp_path / "debug")
+    shutil.copy(WEFT, binary)
+    assert why(trace)["cause"]["lock"].startswith("0x")
+    assert why(trace, "--debug-dir", tmp_path / "debug")["cause"]["lock"] == "table_lock"
+
+
+def test_without_scheduler_events_it_does_not_guess(plant):
+    answer = plant("pipe", options=("--only", "app,syscalls"))
+    assert (answer["cause"]["state"], answer["cause"]["syscall"]) == ("unknown", "read")
+    assert "no scheduler events" in answer["notes"][0]
+
+
+def test_a_program_without_spans_is_explained_whole(trace):
+    weft("record", "-o", trace, "--only", "sched,waits", "--", "sh", "-c", "sleep 0.3; true")
+    answer = why(trace)
+    assert answer["comm"] == "sh"
+    assert next(s for s in answer["shares"] if s["state"] == "timer")["comm"] == "sleep"
+
+
+def test_the_example_server_stalls_on_its_checkpoint(trace):
+    weft("record", "-o", trace, "--", "nice", "-n", "-20", BUILD / "examples" / "shop", "0.6")
+    shares = why(trace, "--span", "checkout", "--where", "dur > 20ms")["shares"]
+    asleep = next(share for share in shares if share["state"] == "timer")
+    assert (asleep["comm"], asleep["lock"]) == ("flusher", "table_lock")
+    assert "from checkpoint() at shop.c:" in asleep["text"]
+
+
+def test_mistakes_and_a_cut_trace(plant, trace):
+    plant("sleep")
+    assert "the trace has: test:request" in weft("why", "--span", "nope", trace, status=1).stderr
+    assert "no thread 1 was traced" in weft("why", "--tid", 1, trace, status=1).stderr
+    assert "after the trace's end" in weft("why", "--tid", 1, "--from", "1h", trace, status=1).stderr
+    weft("why", "--tid", 1, "--span", "request", trace, status=2)
+    trace.write_bytes(trace.read_bytes()[:-10])
+    assert why(trace, status=3)["cause"]["state"] == "timer"
