@@ -16,19 +16,11 @@ struct pending_file {
 };
 
 /* Opens the very thing that was looked at. */
-static int reopen(const struct place *place, int flags)
+static int reopen(const struct place *place)
 {
     char link[32];
     snprintf(link, sizeof link, "/proc/self/fd/%d", place->existing);
-    return open(link, flags | O_CLOEXEC | O_NOCTTY);
-}
-
-static int create_private(int folder, const char *name)
-{
-    int fd = openat(folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd >= 0)
-        give_to_caller(fd);
-    return fd;
+    return open(link, O_WRONLY | O_CLOEXEC | O_NOCTTY);
 }
 
 static struct error *open_temporary(struct output *output, struct place *place, const char *path)
@@ -41,9 +33,11 @@ static struct error *open_temporary(struct output *output, struct place *place, 
         return error_system(errno, "cannot make up a name beside '%s'", path);
     snprintf(pending->temporary, sizeof pending->temporary, ".weft-%016llx",
              (unsigned long long)random);
-    output->fd = create_private(place->folder, pending->temporary);
+    output->fd =
+        openat(place->folder, pending->temporary, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (output->fd < 0)
         return error_system(errno, "cannot create '%s'", path);
+    give_to_caller(output->fd);
     memcpy(pending->path, path, strlen(path) + 1);
     pending->place = *place;
     *place = PLACE_NONE;
@@ -66,7 +60,7 @@ struct error *output_open(struct output *output, const char *path)
             return error_failed("cannot write to '%s': it is a pipe that belongs to another user\n"
                                 "give another path, or redirect with: -o - >PIPE",
                                 path);
-        output->fd = reopen(&place, O_WRONLY);
+        output->fd = reopen(&place);
     }
     return output->fd < 0 ? error_system(errno, "cannot write to '%s'", path) : NULL;
 }
@@ -117,29 +111,4 @@ void output_remove(const char *path)
     AUTO_ERROR struct error *error = place_find(&place, path);
     if (!error && place.existing >= 0 && S_ISREG(place.status.st_mode))
         unlinkat(place.folder, place.name, 0);
-}
-
-struct error *output_open_folder(const char *path, int *fd)
-{
-    CLEANUP(place_deinit) struct place place = PLACE_NONE;
-    TRY(place_find(&place, path));
-    bool is_new = place.existing < 0;
-    if (is_new && mkdirat(place.folder, place.name, 0700) != 0)
-        return error_system(errno, "cannot create '%s'", path);
-    AUTO_CLOSE int folder =
-        is_new ? openat(place.folder, place.name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
-               : reopen(&place, O_RDONLY | O_DIRECTORY);
-    if (folder < 0)
-        return error_system(errno, "cannot write into '%s'", path);
-    if (is_new)
-        give_to_caller(folder);
-    *fd = take_fd(&folder);
-    return NULL;
-}
-
-struct error *output_create_in(int folder, const char *name, int *fd)
-{
-    unlinkat(folder, name, 0);
-    *fd = create_private(folder, name);
-    return *fd < 0 ? error_system(errno, "cannot create '%s'", name) : NULL;
 }

@@ -22,9 +22,3 @@ void output_deinit(struct output *output);
 
 /* Deletes what output_open would replace, if there is such a file. */
 void output_remove(const char *path);
-
-/* For an output that is a folder: creates it, or opens the one that is there. */
-struct error *output_open_folder(const char *path, int *fd);
-
-/* A new file in such a folder, in the place of any that had the name. */
-struct error *output_create_in(int folder, const char *name, int *fd);

@@ -277,7 +277,7 @@ struct error *session_init(struct session *session, const struct settings *setti
     if (session->wakers < 0)
         return error_system(errno, "cannot create an epoll descriptor");
     TRY(read_stack_requests(session));
-    AUTO_ERROR struct error *refusal = kernel_check();
+    AUTO_ERROR struct error *refusal = rootless_reason();
     TRY(session_choose_sources(session, refusal));
     if (!refusal)
         TRY(start_kernel(session));

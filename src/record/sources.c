@@ -1,4 +1,6 @@
 /* The table of sources, and which of them --only and --without select. */
+#include <errno.h>
+
 #include "record/session.h"
 
 /* In the order of creation, which is also the order in which they hear of a process. */
@@ -143,9 +145,11 @@ static struct error *refuse(const char *what, const struct error *refusal,
                             const struct error *stand_in_refusal)
 {
     struct error *error = error_failed("cannot record %s: %s", what, refusal->message);
-    return stand_in_refusal ? error_hint(error, "the other way is closed too: %s; see: weft doctor",
-                                         stand_in_refusal->message)
-                            : error;
+    if (stand_in_refusal)
+        error = error_hint(error, "or, to do without: %s", stand_in_refusal->message);
+    /* Tells the want of a means from a failure of one. */
+    error->system_code = ENOTSUP;
+    return error;
 }
 
 /* Takes out of `chosen` what cannot be had. ptrace disturbs a program, so it is the last resort. */

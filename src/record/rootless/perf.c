@@ -94,16 +94,20 @@ struct error *perf_check(int32_t pid)
     struct proc_status status = {0};
     proc_read_status(getpid(), getpid(), &status);
     if (fd < 0 && code == EACCES && paranoia > 2)
-        return error_failed("kernel.perf_event_paranoid is %d, which forbids perf events",
+        return error_failed("kernel.perf_event_paranoid is %d, which forbids perf events\n"
+                            "allow them with: sudo sysctl kernel.perf_event_paranoid=2",
                             (int)paranoia);
+    if (fd < 0 && status.seccomp_mode)
+        return error_failed("a seccomp filter refuses perf events\n"
+                            "in a container, allow them with: docker run --cap-add PERFMON");
     if (fd < 0)
-        return error_system(code, "%s refuses perf events",
-                            status.seccomp_mode ? "a seccomp filter" : "the kernel");
+        return error_system(code, "the kernel refuses perf events");
     uint64_t least = MAX(BUFFER_SIZE_LEAST, (uint64_t)sysconf(_SC_PAGESIZE));
     size_t size = mapped_size(least * (UINT64_C(1) << (32 - __builtin_clz(get_nprocs_conf()))));
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
-        return error_failed("this user's locked memory is used up, and perf events need some");
+        return error_failed("this user's locked memory is used up, and perf events need some\n"
+                            "end another profiler, or raise the limit with: ulimit -l 8192");
     munmap(memory, size);
     return NULL;
 }

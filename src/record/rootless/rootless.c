@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "record/kernel.h"
 #include "record/rootless/perf.h"
 #include "record/rootless/records.h"
 #include "record/rootless/tracer.h"
@@ -21,6 +22,16 @@ struct means {
     uint64_t next_scan;
     struct buffer maps;
 };
+
+struct error *rootless_reason(void)
+{
+    struct error *refusal = kernel_check();
+    if (!refusal || geteuid() != 0 || !strstr(refusal->message, "sudo"))
+        return refusal;
+    error_destroy(refusal);
+    return error_failed("that takes CAP_BPF and CAP_PERFMON, which root lacks here\n"
+                        "run weft on the host, or: docker run --cap-add BPF --cap-add PERFMON");
+}
 
 struct error *rootless_check(enum rootless_means means, const struct targets *targets)
 {

@@ -13,7 +13,10 @@ struct rootless {
     struct ring_consumer consumer;
 };
 
-/* NULL if the means can be used on these targets, or on a command; and otherwise why not. */
+/* NULL if BPF can be used; otherwise why not, and on a second line the remedy. */
+struct error *rootless_reason(void);
+
+/* NULL if the means can be used on these targets, or on a command; and otherwise the same. */
 struct error *rootless_check(enum rootless_means means, const struct targets *targets);
 
 /* It makes no events, and comes last: it starts the means once all sources have had their say. */

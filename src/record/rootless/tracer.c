@@ -57,14 +57,23 @@ struct error *tracer_check(int32_t pid)
     if (!code)
         return NULL;
     int64_t scope = proc_read_number("/proc/sys/kernel/yama/ptrace_scope", 0);
-    if (scope > (pid ? 0 : 1))
-        return error_failed("kernel.yama.ptrace_scope is %d, which forbids ptrace", (int)scope);
+    if (scope > 2)
+        return error_failed("kernel.yama.ptrace_scope is 3, which forbids ptrace\n"
+                            "set it to 1 in /etc/sysctl.d, and reboot");
+    if (scope > (pid != 0 ? 0 : 1))
+        return error_failed("kernel.yama.ptrace_scope is %d, which forbids this use of ptrace\n"
+                            "allow it with: sudo sysctl kernel.yama.ptrace_scope=%d",
+                            (int)scope, pid == 0);
     if (status.tracer)
-        return error_failed("weft and its children are being traced by process %d", status.tracer);
+        return error_failed("weft and its children are being traced by process %d\n"
+                            "run weft outside that tracer or debugger",
+                            status.tracer);
     if (pid)
         return error_system(code, "cannot use ptrace on process %d", pid);
-    return error_system(code, "%s refuses ptrace",
-                        status.seccomp_mode ? "a seccomp filter" : "the kernel");
+    if (!status.seccomp_mode)
+        return error_system(code, "the kernel refuses ptrace");
+    return error_failed("a seccomp filter refuses ptrace\n"
+                        "in a container, allow it with: docker run --cap-add SYS_PTRACE");
 }
 
 /* The tracer must not keep open a pipe, or anything else that the recorder or its host closes. */

@@ -15,7 +15,6 @@ struct rootless_wishes {
     const struct plan *plans; /* PLANS of them, or NULL for no system calls and signals */
     uint32_t data_bytes;
     uint64_t sample_period; /* nanoseconds, or 0 for no samples */
-    uint64_t wait_threshold;
     bool switches;
     bool stack_on[RECORD_KINDS]; /* for signals and the life cycle */
 };

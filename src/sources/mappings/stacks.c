@@ -32,7 +32,8 @@ static bool names_tracer(const char *name)
 {
     /* The last is a program whose name the kernel is set not to publish. */
     static const char *const prefixes[] = {
-        "bpf_prog_", "bpf_trace_run", "__bpf_trace_", "__traceiter_", "bpf_get_stack", "0x",
+        "bpf_prog_",     "bpf_trace_run", "__bpf_trace_", "__traceiter_",
+        "bpf_get_stack", "perf_trace_",   "0x",
     };
     for (size_t index = 0; index < COUNT_OF(prefixes); index++)
         if (!strncmp(name, prefixes[index], strlen(prefixes[index])))
@@ -61,9 +62,10 @@ static void add_kernel_frames(struct stack_maker *maker, const struct stack_kern
     size_t count = (kernel->piece.size - sizeof kernel->piece) / sizeof kernel->addresses[0];
     if (count && !maker->kernel_text) {
         if (maker->kernel)
-            session_warn(maker->processes->session,
-                         "stacks have no kernel frames: /proc/kallsyms hides the kernel's "
-                         "addresses\nto have them, set the sysctl kernel.kptr_restrict to 1");
+            session_warn(
+                maker->processes->session,
+                "stacks have no kernel frames: /proc/kallsyms hides the kernel's "
+                "addresses\nto have them takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
         maker->kernel = NULL;
         return;
     }

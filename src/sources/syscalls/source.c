@@ -3,6 +3,7 @@
 #include <bpf/btf.h>
 #include <errno.h>
 
+#include "base/buffer.h"
 #include "base/units.h"
 #include "sources/common/rootless.h"
 #include "sources/source.h"
@@ -123,6 +124,14 @@ static struct error *start_programs(struct syscalls *source, struct syscall_cons
     return kernel_attach(source->session, source->object);
 }
 
+static struct error *note_selection(struct session *session, const struct text_list *lists)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    for (size_t i = 0; i < lists->count; i++)
+        buffer_printf(&text, "%s%s", i ? "," : "", lists->items[i]);
+    return session_set_attribute(session, "syscalls", lists->count ? buffer_text(&text) : "all");
+}
+
 static void syscalls_destroy(void *state)
 {
     struct syscalls *source = state;
@@ -141,6 +150,7 @@ static struct error *syscalls_create(struct session *session, void **state)
     source->session = session;
     const struct settings *settings = session_settings(session);
     TRY(call_plans_init(&source->plans, &source->arena, &settings->syscalls, settings->data_bytes));
+    TRY(note_selection(session, &settings->syscalls));
     if (settings->data_bytes > CONTENTS_MAX)
         session_warn(session, "--data keeps at most %s of a call's buffers",
                      format_size(CONTENTS_MAX).text);
