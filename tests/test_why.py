@@ -8,7 +8,7 @@ import threading
 import time
 
 import pytest
-from app_support import TRACE_FLAGS
+from app_support import STATIC
 from harness import BUILD, WEFT, events, info, named, weft
 
 STALL = 150_000_000
@@ -16,7 +16,7 @@ STALL = 150_000_000
 
 @pytest.fixture(scope="module")
 def faults(program):
-    return program("why/faults.c", "-fno-optimize-sibling-calls", *TRACE_FLAGS)
+    return program("why/faults.c", "-fno-optimize-sibling-calls", *STATIC)
 
 
 @pytest.fixture

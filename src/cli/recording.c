@@ -8,6 +8,8 @@
 #include "base/units.h"
 #include "record/launch.h"
 
+#define STRACE_SELECTION "trace="
+
 enum {
     STATUS_OWN_FAILURE = 125,
 };
@@ -34,6 +36,7 @@ const struct cli_option recording_options[] = {
     {'p', "pid", "PIDS", "running processes, and the children they start"},
     {OPTION_CGROUP, "cgroup", "PATH", "every process in this cgroup (v2) or below it"},
     {'a', "all", NULL, "every process but weft itself"},
+    {'f', "follow-forks", NULL, "as in strace; children are always followed"},
     {'d', "duration", "TIME", "stop recording after this long, such as 10s"},
     {OPTION_ONLY, "only", "SOURCES",
      "record just these: syscalls, sched, samples, waits,\ncounters, app; or none"},
@@ -45,13 +48,15 @@ const struct cli_option recording_options[] = {
     {OPTION_WAIT_THRESHOLD, "wait-threshold", "TIME", "the shortest wait to record (default 1ms)"},
     {OPTION_STACKS, "stacks", "NAMES",
      "add a stack to these events: names or globs, system\ncalls' names, or syscalls for them all"},
+    {'g', "call-graph", NULL, "add a stack to the events that -e, --probe and -s ask for"},
     {OPTION_NO_STATEDUMP, "no-statedump", NULL, "leave out the events that list loaded binaries"},
     {OPTION_COUNTERS, "counters", "LIST", "which counters; see: weft list counters"},
     {OPTION_INTERVAL, "interval", "TIME", "how often to read counters (default 10ms)"},
     {OPTION_APP, "app", "SELECTION", "which of the program's own events, such as 'shop:*'"},
     {OPTION_BLOCK, "block", NULL, "make the program's own events wait for room, rather\nthan drop"},
     {'e', "event", "TRACEPOINT",
-     "add kernel tracepoints, such as 'block:*' or\n'kmem:kmalloc if bytes_req > 4096'"},
+     "add kernel tracepoints, such as 'block:*' or\n'kmem:kmalloc if bytes_req > 4096'; trace=LIST "
+     "is -s"},
     {OPTION_PROBE, "probe", "SPEC", "add a probe: 'BINARY:PLACE [EXPRESSION...] [if FILTER]'"},
     {OPTION_VMLINUX, "vmlinux", "FILE", "the kernel with its DWARF, to probe its lines and locals"},
     {OPTION_USER, "user", "USER", "run the command as this user"},
@@ -121,7 +126,14 @@ static struct error *apply(struct settings *settings, int id, const char *argume
     case OPTION_BLOCK:
         settings->block = true;
         return NULL;
+    case 'f':
+        return NULL;
+    case 'g':
+        settings->call_graphs = true;
+        return NULL;
     case 'e':
+        if (strncmp(argument, STRACE_SELECTION, strlen(STRACE_SELECTION)) == 0)
+            return append(&settings->syscalls, argument + strlen(STRACE_SELECTION));
         return append(&settings->tracepoints, argument);
     case OPTION_PROBE:
         return append(&settings->probes, argument);
@@ -146,8 +158,22 @@ struct error *recording_apply_option(struct settings *settings, int id, const ch
     return error;
 }
 
+/* Samples and waits always have stacks, so with nothing else -g has nothing to add. */
+static struct error *add_call_graphs(struct settings *settings)
+{
+    bool has_own_events = settings->tracepoints.count || settings->probes.count;
+    if (has_own_events)
+        TRY(append(&settings->stacks, "*:*"));
+    bool has_calls_by_default =
+        settings->default_source && !settings->only.count && !has_own_events;
+    return settings->syscalls.count || has_calls_by_default ? append(&settings->stacks, "syscalls")
+                                                            : NULL;
+}
+
 struct error *recording_finish_options(struct settings *settings, int argc, char **argv)
 {
+    if (settings->call_graphs)
+        TRY(add_call_graphs(settings));
     if (optind < argc) {
         settings->command = argv + optind;
         struct error *error = set_target(settings, TARGET_COMMAND);

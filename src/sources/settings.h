@@ -37,6 +37,7 @@ struct settings {
     uint64_t frequency;           /* -F */
     uint64_t wait_threshold;      /* --wait-threshold */
     struct text_list stacks;      /* --stacks; ask session_wants_stack */
+    bool call_graphs;             /* -g; the command line turns it into `stacks` */
     bool no_statedump;            /* --no-statedump */
     struct text_list counters;    /* --counters */
     uint64_t interval;            /* --interval */

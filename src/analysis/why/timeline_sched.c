@@ -79,7 +79,9 @@ static void on_switch(struct timeline *timeline, const struct handler *handler,
                    event->cpu);
     if (next)
         switch_in(timeline, next, event->cpu);
-    if (event->cpu != CPU_UNKNOWN && value_at(event, handler->tid))
+    /* Without root, a switch tells of only one of its two threads. */
+    if (event->cpu != CPU_UNKNOWN && value_at(event, handler->tid) &&
+        value_at(event, handler->state))
         pass_turn(timeline, event->cpu, previous, next);
 }
 

@@ -73,7 +73,7 @@ void parts_retract(struct parts *parts)
 void parts_trim(struct parts *parts, size_t count)
 {
     for (char **names = parts->written.items; parts->written.count > count;) {
-        unlink(names[0]);
+        output_remove(names[0]);
         free(names[0]);
         memmove(names, names + 1, --parts->written.count * sizeof *names);
     }
