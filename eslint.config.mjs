@@ -4,7 +4,7 @@ import globals from "globals";
 export default [
   js.configs.recommended,
   {
-    languageOptions: { ecmaVersion: 2022, sourceType: "script", globals: globals.browser },
+    languageOptions: { ecmaVersion: 2022, sourceType: "module", globals: globals.browser },
     rules: {
       eqeqeq: "error",
       "no-eval": "error",
@@ -13,4 +13,5 @@ export default [
       "prefer-const": "error",
     },
   },
+  { files: ["web/flame.js"], languageOptions: { sourceType: "script" } },
 ];

@@ -9,6 +9,8 @@ import subprocess
 
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
     --disable-component-update --disable-sync --remote-debugging-pipe --window-size=1280,720"""
+COMPLAINTS = {"Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded"}
+SHIFT = 8
 
 
 class Browser:
@@ -24,6 +26,8 @@ class Browser:
         )
         self.unread = b""
         self.notices = []
+        self.complaints = []  # all that the console shows
+        self.requests = []
         self.session = {}
 
     def close(self):
@@ -43,6 +47,10 @@ class Browser:
         text, self.unread = self.unread.split(b"\0", 1)
         message = json.loads(text)
         self.notices.append(message.get("method"))
+        if message.get("method") in COMPLAINTS:
+            self.complaints.append(message["params"])
+        if message.get("method") == "Network.requestWillBeSent":
+            self.requests.append(message["params"]["request"]["url"])
         return message
 
     def call(self, method, **parameters):
@@ -53,25 +61,41 @@ class Browser:
         assert "error" not in message, message
         return message["result"]
 
-    def open(self, path):
+    def open(self, path, size=None, scale=1):
         if not self.session:
             target = self.call("Target.createTarget", url="about:blank")
             self.session = self.call("Target.attachToTarget", flatten=True, **target)
-            self.call("Page.enable")
-            self.call("Runtime.enable")
+            for domain in ["Page", "Runtime", "Log", "Network"]:
+                self.call(f"{domain}.enable")
+        if size:
+            self.call("Emulation.setDeviceMetricsOverride", width=size[0], height=size[1],
+                      deviceScaleFactor=scale, mobile=False)
         self.notices.clear()
+        self.complaints.clear()
+        self.requests.clear()
         self.call("Page.navigate", url=path.as_uri())
         while "Page.loadEventFired" not in self.notices:
             self.receive()
 
     def evaluate(self, script):
-        answer = self.call("Runtime.evaluate", expression=script, returnByValue=True)
-        assert "Runtime.exceptionThrown" not in self.notices and "exceptionDetails" not in answer
+        answer = self.call(
+            "Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True
+        )
+        assert "Runtime.exceptionThrown" not in self.notices, self.complaints
+        assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
 
     def click(self, x, y):
         for kind in ["mouseMoved", "mousePressed", "mouseReleased"]:
             self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+
+    def drag(self, start, end, modifiers=0):
+        for kind, (x, y) in [("mousePressed", start), ("mouseMoved", end), ("mouseReleased", end)]:
+            self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", buttons=1,
+                      clickCount=1, modifiers=modifiers)
+
+    def turn_wheel(self, x, y, amount):
+        self.call("Input.dispatchMouseEvent", type="mouseWheel", x=x, y=y, deltaX=0, deltaY=amount)
 
     def press(self, *keys):
         for key in keys:

@@ -55,6 +55,8 @@ static void move(const struct thread_times *times, struct thread *thread, uint64
                  enum thread_state spent, enum thread_state next)
 {
     if (ts > thread->since) {
+        if (times->on_stretch)
+            times->on_stretch(times->context, thread, ts, spent);
         thread->times[spent] += ts - thread->since;
         thread->since = ts;
     }

@@ -51,6 +51,10 @@ struct thread_times {
     struct map living;     /* by tid */
     uint64_t trusted_from; /* the end of the latest loss */
     bool failed;           /* memory ran out */
+    /* Optional. Told of each stretch, which starts at `thread->since`, as it is counted. */
+    void (*on_stretch)(void *context, const struct thread *thread, uint64_t until,
+                       enum thread_state spent);
+    void *context;
 };
 
 void thread_times_add(struct thread_times *times, const struct thread_event_type *type,

@@ -1,18 +1,171 @@
-#include "cli/cli.h"
+#include "view/view.h"
+
+#include "base/io.h"
+#include "base/units.h"
+#include "cli/origin.h"
+#include "cli/reading.h"
+#include "record/output.h"
+
+enum {
+    OPTION_SPAN = OPTION_AFTER_READING,
+    OPTION_MAX_SIZE,
+};
+
+enum {
+    SIZE_DEFAULT = 28 << 20,
+    SIZE_LEAST = 256 << 10,
+    SIZE_MOST = 256 << 20, /* browsers refuse a string that is much longer */
+};
+
+static const struct cli_option view_options[] = {
+    {'o', "output", "HTML", "write here rather than to trace.html; - is standard output"},
+    {OPTION_SPAN, "span", "NAME", "list the slowest spans, functions or calls of this name"},
+    {OPTION_FROM, "from", "T", "start at this time from the trace's start, such as 1.5s"},
+    {OPTION_TO, "to", "T", "stop at this time from the trace's start"},
+    {OPTION_MAX_SIZE, "max-size", "SIZE", "summarise short items to fit this size (default 28M)"},
+    {0},
+};
 
 extern const struct command view_command;
 
+struct request {
+    struct origin origin;
+    struct reading_options reading;
+    const char *output, *span;
+    uint64_t size_max;
+};
+
+static void request_deinit(struct request *request)
+{
+    origin_deinit(&request->origin);
+}
+
+static struct error *take_size(struct request *request)
+{
+    struct error *error = parse_size(optarg, &request->size_max);
+    if (!error && (request->size_max < SIZE_LEAST || request->size_max > SIZE_MOST))
+        error = error_usage("%s is not between 256K and 256M", optarg);
+    return error ? error_wrap(error, "--max-size") : NULL;
+}
+
+static struct error *parse_request(struct request *request, int argc, char **argv)
+{
+    for (int id; (id = cli_next_option(&view_command, argc, argv)) != OPTION_END;) {
+        if (id == 'o')
+            request->output = optarg;
+        else if (id == OPTION_SPAN)
+            request->span = optarg;
+        else if (id == OPTION_MAX_SIZE)
+            TRY(take_size(request));
+        else if (origin_has_option(&request->origin, id))
+            TRY(origin_take_option(&request->origin, id));
+        else
+            TRY(reading_take_option(&request->reading, id));
+    }
+    TRY(origin_take_operands(&request->origin, argc, argv));
+    if (strcmp(request->output, "-") != 0 && origin_holds(&request->origin, request->output))
+        return error_usage("-o %s would overwrite the trace; choose another name", request->output);
+    return NULL;
+}
+
+/* Damage is not an error here: the second pass meets it again. */
+static struct error *find_slowest(struct request *request, struct view_options *options,
+                                  struct input **input, struct span_finder **finder)
+{
+    TRY(origin_open(&request->origin, input));
+    TRY(input_use_native_shapes(*input));
+    options->from = request->reading.from ? reading_time(*input, request->reading.from) : 0;
+    options->to = reading_time(*input, request->reading.to);
+    struct span_query query = {request->span, NULL, options->from, options->to};
+    TRY(span_finder_create(*input, &query, finder));
+    AUTO_ERROR struct error *error = input_run(*input);
+    if (error && error->kind != ERROR_DAMAGED)
+        return TAKE(error);
+    const struct input_summary *summary = input_summary(*input);
+    if (request->reading.from && options->from >= summary->end)
+        return error_failed("--from %s is past the end of %s, which lasts %s",
+                            format_duration(request->reading.from).text,
+                            origin_name(&request->origin),
+                            format_duration(summary->end - summary->start).text);
+    options->slowest = span_finder_results(*finder, &options->slowest_count);
+    return request->span && !options->slowest_count ? span_finder_explain_nothing(*finder) : NULL;
+}
+
+static void tell_outcome(const struct request *request, const struct view_outcome *outcome)
+{
+    if (strcmp(request->output, "-") != 0)
+        cli_message("wrote %s (%s events, %s); open it in a browser", request->output,
+                    format_count(outcome->events).text, format_size(outcome->size).text);
+    if (outcome->grain)
+        cli_message("items shorter than %s are summarised to fit\n"
+                    "for every event of a part, use --from and --to",
+                    format_duration(outcome->grain).text);
+    if (outcome->left_out || outcome->size > request->size_max)
+        cli_message("the trace has too many different things for a page of %s: %s are left out\n"
+                    "raise --max-size, or use --from and --to",
+                    format_size(request->size_max).text, format_count(outcome->left_out).text);
+}
+
+static struct error *write_page(const struct request *request, struct view *view,
+                                struct output *output)
+{
+    AUTO_BUFFER struct buffer page = {0};
+    struct view_outcome outcome;
+    TRY(view_make_page(view, &page, &outcome));
+    cli_clear_status();
+    int code = write_all(output->fd, page.data, page.size);
+    if (code)
+        return error_system(code, "cannot write to %s", request->output);
+    TRY(output_publish(output));
+    tell_outcome(request, &outcome);
+    return NULL;
+}
+
+static struct error *view_trace(int argc, char **argv)
+{
+    CLEANUP(request_deinit)
+    struct request request = {{.reads_again = true, .shows_progress = true},
+                              READING_OPTIONS_DEFAULT,
+                              .output = "trace.html",
+                              .size_max = SIZE_DEFAULT};
+    CLEANUP(output_deinit) struct output output = OUTPUT_NONE;
+    CLEANUP(input_destroy_scoped) struct input *first_pass = NULL;
+    CLEANUP(span_finder_destroy_scoped) struct span_finder *finder = NULL;
+    CLEANUP(input_destroy_scoped) struct input *input = NULL;
+    CLEANUP(reading_deinit) struct reading reading = {0};
+    CLEANUP(view_destroy_scoped) struct view *view = NULL;
+    TRY(parse_request(&request, argc, argv));
+    struct view_options options = {origin_name(&request.origin), request.reading.debug_dir,
+                                   .size_max = request.size_max};
+    TRY(find_slowest(&request, &options, &first_pass, &finder));
+    TRY(output_open(&output, request.output));
+    TRY(origin_open(&request.origin, &input));
+    TRY(input_use_native_shapes(input));
+    TRY(reading_init(&reading, input, NULL, request.reading.debug_dir));
+    TRY(view_create(input, &options, &view));
+    AUTO_ERROR struct error *error = reading_run(&reading);
+    if (!error || error->kind == ERROR_DAMAGED)
+        TRY(write_page(&request, view, &output));
+    return TAKE(error);
+}
+
 static int run(int argc, char **argv)
 {
-    cli_next_option(&view_command, argc, argv);
-    return cli_finish(error_failed("this command is not built yet"));
+    return cli_finish(view_trace(argc, argv));
 }
 
 const struct command view_command = {
     .name = "view",
-    .summary = "not built yet",
-    .usage = "",
-    .description = "Not built yet.",
-    .examples = "weft view",
+    .summary = "write a trace's timeline as one HTML page",
+    .usage = "[OPTIONS] " TRACES_USAGE,
+    .description =
+        "Writes a page that needs only a browser, and no network: a track for each CPU,\n"
+        "thread and counter, flame graphs and system calls of any range, and the slowest\n"
+        "spans with their critical paths. The default FILE is trace.weft.",
+    .options = {view_options, input_options, naming_options},
+    .examples = "weft record -- ./server && weft view\n"
+                "# Every event of a tenth of a second in a large trace\n"
+                "weft view --from 2.5s --to 2.6s -o part.html big.weft\n"
+                "weft view --span fsync -o syncs.html",
     .run = run,
 };

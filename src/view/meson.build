@@ -1,1 +1,12 @@
-library_sources += files()
+cli_sources += files(
+  'chart.c', 'collect_annotations.c', 'collect_activity.c', 'collector.c', 'encode.c', 'facts.c',
+  'stack_tree.c', 'view.c',
+)
+cli_sources += custom_target(
+  output: 'page.h',
+  depfile: 'page.d',
+  command: [
+    python, '-B', files('bundle.py'), meson.project_source_root() / 'web/view', '@OUTPUT@',
+    '@DEPFILE@',
+  ],
+)

@@ -1,0 +1,220 @@
+#include "view/chart.h"
+
+enum {
+    ITEM_COST = 26, /* more than it takes on the page, so that all can be drawn in a frame's time */
+    FINEST_SHIFT = 10,
+    FOCUS_SHARE = 4, /* one part in this many of the budget is for the items near slow spans */
+};
+
+static size_t cost(const struct chart *chart)
+{
+    return chart->item_count * ITEM_COST + chart->details.keys.size;
+}
+
+uint32_t chart_name(struct chart *chart, struct buffer *text)
+{
+    uint32_t number = intern(&chart->names, buffer_text(text), text->size);
+    chart->failed |= !number || text->failed;
+    text->size = 0;
+    return number;
+}
+
+struct track *chart_add_track(struct chart *chart, enum track_kind kind, int32_t pid, int32_t id,
+                              uint32_t name)
+{
+    if (chart->tracks.count == TRACKS_MAX)
+        return NULL;
+    struct track *track = malloc(sizeof *track);
+    if (!track || !ARRAY_PUSH(&chart->tracks, track)) {
+        free(track);
+        chart->failed = true;
+        return NULL;
+    }
+    *track = (struct track){(uint32_t)chart->tracks.count, kind, pid, id, name};
+    return track;
+}
+
+static void merge(struct item *summary, const struct item *item, enum lane_kind kind)
+{
+    int64_t end =
+        MAX(summary->start + (int64_t)summary->duration, item->start + (int64_t)item->duration);
+    summary->start = MIN(summary->start, item->start);
+    summary->duration = (uint64_t)(end - summary->start);
+    summary->count += item->count;
+    summary->detail = summary->stack = 0;
+    if (kind == LANE_LEVELS) {
+        summary->last = item->last;
+        summary->least = MIN(summary->least, item->least);
+        summary->most = MAX(summary->most, item->most);
+    } else {
+        summary->busy += item->busy;
+        summary->longest = MAX(summary->longest, item->longest);
+    }
+}
+
+/* `may_append` is false when there is no room. Returns the item if it was appended. */
+static struct item *place(struct chart *chart, struct track *track, enum lane_kind kind,
+                          struct item item, bool may_append)
+{
+    struct lane *lane = &track->lanes[kind];
+    unsigned shift = chart->grain_shift;
+    bool is_short = shift && !item.is_kept && (item.count > 1 || !(item.duration >> shift));
+    uint64_t key = (uint64_t)item.key << 32 | (track->number * LANE_KIND_COUNT + kind);
+    size_t latest = is_short ? (uintptr_t)map_get(&chart->mergeable, key) : 0;
+    if (latest && lane->items.items[latest - 1].start >> shift == item.start >> shift) {
+        merge(&lane->items.items[latest - 1], &item, kind);
+        return NULL;
+    }
+    if (!may_append) {
+        chart->left_out++;
+        return NULL;
+    }
+    if (!ARRAY_PUSH(&lane->items, item)) {
+        chart->failed = true;
+        return NULL;
+    }
+    chart->item_count++;
+    if (is_short) /* NOLINTNEXTLINE(performance-no-int-to-ptr): the map holds an index */
+        chart->failed |= !map_put(&chart->mergeable, key, (void *)lane->items.count);
+    return &lane->items.items[lane->items.count - 1];
+}
+
+/* Places every item again, in its own storage, and drops the details that none has any longer. */
+static void regrain(struct chart *chart)
+{
+    CLEANUP(interner_deinit) struct interner old = chart->details;
+    AUTO_FREE uint32_t *renumbered = calloc(interner_count(&old) + 1, sizeof *renumbered);
+    chart->details = (struct interner){0};
+    chart->item_count = 0;
+    chart->failed |= !renumbered;
+    map_clear(&chart->mergeable);
+    for (size_t i = 0; renumbered && i < chart->tracks.count * LANE_KIND_COUNT; i++) {
+        struct track *track = chart->tracks.items[i / LANE_KIND_COUNT];
+        struct lane *lane = &track->lanes[i % LANE_KIND_COUNT];
+        size_t count = lane->items.count;
+        lane->items.count = 0;
+        for (size_t j = 0; j < count; j++)
+            place(chart, track, i % LANE_KIND_COUNT, lane->items.items[j], true);
+        for (size_t j = 0; j < lane->items.count; j++) {
+            uint32_t *detail = &lane->items.items[j].detail;
+            if (*detail && !renumbered[*detail]) {
+                size_t size;
+                const void *text = interner_key(&old, *detail, &size);
+                renumbered[*detail] = intern(&chart->details, text, size);
+            }
+            *detail = renumbered[*detail];
+        }
+    }
+    chart->failed |= chart->details.failed;
+}
+
+bool chart_shrink(struct chart *chart)
+{
+    size_t goal = cost(chart) / 4 * 3;
+    while (cost(chart) >= goal && !chart->failed) {
+        if (chart->grain_shift && !(chart->latest >> chart->grain_shift))
+            return false;
+        chart->grain_shift = MAX(chart->grain_shift + 1, FINEST_SHIFT);
+        regrain(chart);
+    }
+    return !chart->failed;
+}
+
+static struct focus *focus_of(struct chart *chart, const struct item *item)
+{
+    for (size_t i = 0; i < chart->focus_count; i++) {
+        struct focus *focus = &chart->focus[i];
+        if (item->start <= focus->to && item->start + (int64_t)item->duration >= focus->from &&
+            focus->used < chart->budget / FOCUS_SHARE / chart->focus_count)
+            return focus;
+    }
+    return NULL;
+}
+
+static struct item *add(struct chart *chart, struct track *track, enum lane_kind kind,
+                        struct item *item)
+{
+    if (item->start > chart->to || item->start + (int64_t)item->duration < chart->from)
+        return NULL;
+    if (!track) {
+        chart->left_out++;
+        return NULL;
+    }
+    chart->latest = MAX(chart->latest, item->start);
+    if (UNLIKELY(cost(chart) > chart->budget && !chart->is_full))
+        chart->is_full = !chart_shrink(chart);
+    struct focus *focus = chart->is_full ? NULL : focus_of(chart, item);
+    if (focus) {
+        focus->used += ITEM_COST;
+        item->is_kept = true;
+    }
+    return place(chart, track, kind, *item, cost(chart) <= chart->budget);
+}
+
+static struct item item_between(const struct chart *chart, uint64_t start, uint64_t end)
+{
+    int64_t first = chart_time(chart, start);
+    int64_t last = chart_time(chart, end);
+    return (struct item){first, (uint64_t)MAX(last - first, 0), .count = 1};
+}
+
+struct item *chart_add(struct chart *chart, struct track *track, enum lane_kind lane, uint32_t key,
+                       uint64_t start, uint64_t end)
+{
+    struct item item = item_between(chart, start, end);
+    item.key = key;
+    item.busy = item.longest = item.duration;
+    return add(chart, track, lane, &item);
+}
+
+void chart_add_level(struct chart *chart, struct track *track, uint64_t start, uint64_t end,
+                     double value)
+{
+    struct item item = item_between(chart, start, end);
+    item.last = item.least = item.most = value;
+    add(chart, track, LANE_LEVELS, &item);
+}
+
+void chart_set_detail(struct chart *chart, struct item *item, const struct buffer *text)
+{
+    if (!item || !text->size)
+        return;
+    size_t before = chart->details.keys.size;
+    item->detail = intern(&chart->details, text->data, text->size);
+    chart->failed |= !item->detail || text->failed;
+    struct focus *focus = item->is_kept ? focus_of(chart, item) : NULL;
+    if (focus)
+        focus->used += chart->details.keys.size - before;
+}
+
+static int compare_items(const void *left_pointer, const void *right_pointer)
+{
+    const struct item *left = left_pointer;
+    const struct item *right = right_pointer;
+    if (left->start != right->start)
+        return left->start < right->start ? -1 : 1;
+    return (left->duration < right->duration) - (left->duration > right->duration);
+}
+
+void chart_sort(struct chart *chart)
+{
+    map_clear(&chart->mergeable);
+    for (size_t i = 0; i < chart->tracks.count * LANE_KIND_COUNT; i++) {
+        struct lane *lane = &chart->tracks.items[i / LANE_KIND_COUNT]->lanes[i % LANE_KIND_COUNT];
+        if (lane->items.count)
+            qsort(lane->items.items, lane->items.count, sizeof(struct item), compare_items);
+    }
+}
+
+void chart_deinit(struct chart *chart)
+{
+    for (size_t i = 0; i < chart->tracks.count; i++) {
+        for (int kind = 0; kind < LANE_KIND_COUNT; kind++)
+            free(chart->tracks.items[i]->lanes[kind].items.items);
+        free(chart->tracks.items[i]);
+    }
+    free(chart->tracks.items);
+    interner_deinit(&chart->names);
+    interner_deinit(&chart->details);
+    map_deinit(&chart->mergeable);
+}

@@ -1,0 +1,32 @@
+/* A trace as one HTML page. See docs/view.md. */
+#pragma once
+
+#include "analysis/why/spans.h"
+#include "base/buffer.h"
+
+struct view_options {
+    const char *title;
+    const char *debug_dir; /* or NULL */
+    uint64_t from, to;     /* on the trace's clock; `to` is TIME_NEVER for all */
+    uint64_t size_max;     /* of the page */
+    /* From an earlier pass over the trace, the worst first. They must outlive the view. */
+    const struct span_instance *slowest;
+    size_t slowest_count;
+};
+
+struct view_outcome {
+    uint64_t events, size;
+    uint64_t grain;    /* shorter items were summarised; 0 if none were */
+    uint64_t left_out; /* items that had no room even so */
+};
+
+struct view;
+
+/* Adds its hooks to the input, which must have native shapes and outlive the view. */
+struct error *view_create(struct input *input, const struct view_options *options,
+                          struct view **result);
+void view_destroy(struct view *view);
+DEFINE_CLEANUP(struct view, view_destroy)
+
+/* After the run. */
+struct error *view_make_page(struct view *view, struct buffer *page, struct view_outcome *outcome);

@@ -1,0 +1,83 @@
+// The top of the page: what the trace is, what it lacks, the theme and the help.
+import { makeFields } from "./details.js";
+import { byId, make, makeButton } from "./dom.js";
+import { formatCount, formatDuration } from "./format.js";
+import { goToItem } from "./search.js";
+
+/** @import { State } from "./state.js" */
+
+/**
+ * Each click goes to the next loss.
+ * @param {State} state
+ * @param {string} text
+ */
+function makeLossNotice(state, text) {
+  const losses = state.losses.flatMap((lane) =>
+    Array.from({ length: lane.end - lane.first }, (_, offset) => ({
+      lane,
+      index: lane.first + offset,
+    })),
+  );
+  let next = 0;
+  const goToNext = () => losses.length && goToItem(state, losses[next++ % losses.length]);
+  return makeButton("loss", goToNext, text);
+}
+
+/** @param {State} state */
+function noticesOf(state) {
+  const { lost, complete, grain, leftOut, stacksCut } = state.trace.facts;
+  const notices = [];
+  if (lost) {
+    notices.push(
+      makeLossNotice(
+        state,
+        `${formatCount(lost, "event")} lost while recording: see the red hatching.`,
+      ),
+    );
+  }
+  if (!complete) notices.push(makeLossNotice(state, "The trace is damaged or cut short."));
+  if (grain) {
+    const text =
+      `Summarised to fit: items shorter than ${formatDuration(grain)} are merged, and hatched up close. ` +
+      "Counts and totals are exact. For every event, use weft view --from T --to T.";
+    notices.push(make("span", "", text));
+  }
+  if (leftOut)
+    notices.push(
+      make("span", "loss", `${formatCount(leftOut, "item")} had no room and are left out.`),
+    );
+  if (stacksCut) notices.push(make("span", "", "Some stacks had no room, and end in [more]."));
+  return notices;
+}
+
+/** @param {State} state */
+function offerThemes(state) {
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const { classList } = document.documentElement;
+  /** @param {boolean} isDark */
+  const choose = (isDark) => {
+    classList.toggle("dark", isDark);
+    byId("theme").textContent = isDark ? "Light" : "Dark";
+    state.announce();
+  };
+  system.addEventListener("change", () => choose(system.matches));
+  byId("theme").addEventListener("click", () => choose(!classList.contains("dark")));
+  choose(system.matches);
+}
+
+/** @param {State} state */
+export function showHeader(state) {
+  const { title, from, to, events, attributes } = state.trace.facts;
+  const target = attributes.find(([key]) => key === "target")?.[1];
+  document.title = `${title} – Weft`;
+  byId("title").textContent = title;
+  byId("facts").textContent = [formatDuration(to - from), formatCount(events, "event"), target]
+    .filter(Boolean)
+    .join(" · ");
+  byId("notices").append(...noticesOf(state));
+  byId("attributes").append(makeFields(attributes));
+  const help = /** @type {HTMLDialogElement} */ (byId("help"));
+  byId("show-help").addEventListener("click", () => help.showModal());
+  help.addEventListener("click", (event) => event.target === help && help.close());
+  offerThemes(state);
+}

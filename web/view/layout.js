@@ -1,0 +1,135 @@
+// Where each track and lane lies, from the top of the timeline.
+import { LANE, TRACK, localId } from "./model.js";
+
+/** @import { Lane, Trace, Track } from "./model.js" */
+
+/** @typedef {{ title: string, note: string, tracks: Track[], isOpen: boolean }} Group */
+/** @typedef {{ lane: Lane, top: number, rowHeight: number }} Band */
+
+/**
+ * @typedef {object} Row A track, or without one the heading of its group.
+ * @property {Group} group
+ * @property {?Track} track
+ * @property {number} top
+ * @property {number} height
+ * @property {Band[]} bands
+ */
+
+const HEADING_HEIGHT = 22;
+const PADDING = 2;
+const OPEN_CPUS_MAX = 16;
+const OPEN_GROUPS_MAX = 200;
+
+/** The lanes that are drawn, from the top, with the height of a row of each. */
+const BANDS = [
+  [LANE.runs, 17],
+  [LANE.states, 8],
+  [LANE.spans, 15],
+  [LANE.calls, 14],
+  [LANE.samples, 5],
+  [LANE.marks, 11],
+  [LANE.flows, 11],
+  [LANE.levels, 26],
+];
+
+/**
+ * @param {Track} left
+ * @param {Track} right
+ */
+function compareTracks(left, right) {
+  const byName = left.kind === TRACK.counter ? left.name.label.localeCompare(right.name.label) : 0;
+  return left.kind - right.kind || byName || left.id - right.id;
+}
+
+/**
+ * @param {string} title
+ * @param {string} note
+ * @param {Track[]} tracks
+ * @returns {Group}
+ */
+function makeGroup(title, note, tracks, isOpen = true) {
+  return { title, note, tracks: tracks.sort(compareTracks), isOpen };
+}
+
+/** @param {Trace} trace */
+export function groupTracks(trace) {
+  const drawn = trace.tracks.filter((track) => BANDS.some(([kind]) => track.lanes[kind]));
+  /** @type {Map<number, Track[]>} */
+  const processes = new Map([[-1, []]]);
+  for (const track of drawn) {
+    if (!processes.has(track.pid)) processes.set(track.pid, []);
+    processes.get(track.pid)?.push(track);
+  }
+  const machine = processes.get(-1) ?? [];
+  const cpus = machine.filter((track) => track.kind === TRACK.cpu);
+  processes.delete(-1);
+  const groups = [makeGroup("CPUs", "traced threads", cpus, cpus.length <= OPEN_CPUS_MAX)];
+  for (const [pid, tracks] of processes) {
+    const threads = tracks.filter((track) => track.kind === TRACK.thread);
+    const leader = threads.find((track) => track.id === pid) ?? threads.at(0);
+    const isOpen = groups.length <= OPEN_GROUPS_MAX;
+    groups.push(makeGroup(leader?.name.label || "process", `pid ${localId(pid)}`, tracks, isOpen));
+  }
+  const rest = machine.filter((track) => track.kind !== TRACK.cpu);
+  return [...groups, makeGroup("Machine", "", rest)].filter((group) => group.tracks.length);
+}
+
+/**
+ * @param {Group} group
+ * @param {Track} track
+ * @param {number} top
+ * @returns {Row}
+ */
+function layOutTrack(group, track, top) {
+  const bands = [];
+  let bottom = top + PADDING;
+  for (const [kind, rowHeight] of BANDS) {
+    const lane = track.lanes[kind];
+    if (!lane) continue;
+    bands.push({ lane, top: bottom, rowHeight });
+    bottom += lane.rows * rowHeight;
+  }
+  return { group, track, top, height: Math.max(bottom + PADDING - top, 20), bands };
+}
+
+export class Layout {
+  /** @param {Group[]} groups */
+  constructor(groups) {
+    /** @type {Row[]} */
+    this.rows = [];
+    /** @type {Map<Track | undefined, Row>} */
+    this.rowOf = new Map();
+    this.height = 0;
+    for (const group of groups) {
+      this.add({ group, track: null, top: this.height, height: HEADING_HEIGHT, bands: [] });
+      for (const track of group.isOpen ? group.tracks : []) {
+        this.add(layOutTrack(group, track, this.height));
+      }
+    }
+  }
+
+  /** @param {Row} row */
+  add(row) {
+    this.rows.push(row);
+    if (row.track) this.rowOf.set(row.track, row);
+    this.height += row.height;
+  }
+
+  /**
+   * @param {number} top
+   * @param {number} bottom
+   */
+  rowsBetween(top, bottom) {
+    return this.rows.filter((row) => row.top + row.height > top && row.top <= bottom);
+  }
+
+  /**
+   * The middle of a lane's row, or of the track's first; nothing while its group is closed.
+   * @param {Track | undefined} track
+   */
+  middleOf(track, kind = LANE.states, depth = 0) {
+    const bands = this.rowOf.get(track)?.bands;
+    const band = bands?.find(({ lane }) => lane.kind === kind) ?? bands?.[0];
+    return band && band.top + (depth + 0.5) * band.rowHeight;
+  }
+}

@@ -1,0 +1,181 @@
+// What surrounds the items: the overview, the time axis, the grid, losses and the selection.
+import { stateColour } from "./colours.js";
+import { formatDuration, formatTime } from "./format.js";
+import { LANE, indexesIn } from "./model.js";
+
+/** @import { Row } from "./layout.js" */
+/** @import { Lane } from "./model.js" */
+/** @import { Scene } from "./scene.js" */
+
+const TICK_SPACING = 110;
+
+/** @type {Float64Array} */
+let activity = new Float64Array(0);
+
+/** @param {Scene} scene */
+function ticksOf({ period, scale }) {
+  const least = Math.max(TICK_SPACING / scale, 1);
+  const power = 10 ** Math.floor(Math.log10(least));
+  const step = power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
+  const first = Math.ceil(period.from / step);
+  const length = Math.floor(period.to / step) - first + 1;
+  return { step, times: Array.from({ length }, (_, index) => (first + index) * step) };
+}
+
+/**
+ * @param {Scene} scene
+ * @param {Lane} lane
+ * @param {number} top
+ * @param {number} height
+ */
+function paintLossesOf(scene, lane, top, height) {
+  const { items, theme } = scene;
+  const [first, last] = indexesIn(items, lane, scene.period);
+  const hatching = scene.hatching(theme.loss);
+  for (let index = first, paintedUntil = -Infinity; index < last; index++) {
+    const [left, width] = scene.extent({ from: items.start[index], to: items.end[index] }, 2);
+    if (left + width < paintedUntil + 1) continue;
+    const from = Math.max(left, paintedUntil);
+    paintedUntil = left + width;
+    scene.fill(width > 4 ? hatching : theme.loss, from, top, paintedUntil - from, height, 0.55);
+    scene.fill(theme.loss, from, top, paintedUntil - from, 3);
+  }
+}
+
+/**
+ * A thread's own loss lies over its row, if `rows` are given; any other over them all.
+ * @param {Scene} scene
+ * @param {Row[]} [rows]
+ */
+export function paintLosses(scene, rows) {
+  for (const lane of scene.state.losses) {
+    const row = rows?.find(({ track }) => track === lane.track);
+    if (!rows || lane.track.pid < 0) paintLossesOf(scene, lane, scene.top, scene.height);
+    else if (row) paintLossesOf(scene, lane, row.top, row.height);
+  }
+}
+
+/**
+ * @param {Scene} scene
+ * @param {Row[]} rows
+ */
+export function paintGrid(scene, rows) {
+  const { theme } = scene;
+  for (const time of ticksOf(scene).times) {
+    scene.fill(theme.line, Math.round(scene.x(time)), scene.top, 1, scene.height, 0.55);
+  }
+  for (const { track, top, height } of rows) {
+    if (!track) scene.fill(theme.shade, 0, top, scene.width, height);
+    scene.fill(theme.line, 0, top + height - 1, scene.width, 1);
+  }
+}
+
+/** @param {Scene} scene */
+function paintRange(scene) {
+  if (!scene.state.range) return;
+  const [left, width] = scene.extent(scene.state.range);
+  scene.fill(scene.theme.accent, left, scene.top, width, scene.height, 0.12);
+  for (const x of [left, left + width - 1])
+    scene.fill(scene.theme.accent, x, scene.top, 1, scene.height);
+}
+
+/** @param {Scene} scene */
+export function paintSelection(scene) {
+  const { context, items, state } = scene;
+  paintRange(scene);
+  if (!state.item) return;
+  const { lane, index } = state.item;
+  const band = state.layout.rowOf.get(lane.track)?.bands.find((other) => other.lane === lane);
+  if (!band) return;
+  const [left, width] = scene.extent({ from: items.start[index], to: items.end[index] });
+  Object.assign(context, { strokeStyle: scene.theme.ink, lineWidth: 2 });
+  context.strokeRect(
+    left - 1,
+    band.top + items.row[index] * band.rowHeight - 1,
+    width + 2,
+    band.rowHeight + 1,
+  );
+}
+
+/** @param {Scene} scene */
+export function paintAxis(scene) {
+  const { theme, height, state } = scene;
+  const { step, times } = ticksOf(scene);
+  for (const time of times) {
+    const x = Math.round(scene.x(time));
+    scene.fill(theme.line, x, 4, 1, height);
+    scene.write(formatTime(time, step), theme.faint, x + 5, height / 2);
+  }
+  paintRange(scene);
+  if (!state.range) return;
+  const [left, width] = scene.extent(state.range);
+  const length = formatDuration(state.range.to - state.range.from);
+  const size = scene.context.measureText(length).width + 12;
+  scene.fill(theme.accent, left + (width - size) / 2, 3, size, height - 6);
+  scene.write(length, theme.paper, left + (width - size) / 2 + 6, height / 2);
+}
+
+/**
+ * The chosen span's critical path, as one line of time.
+ * @param {Scene} scene
+ */
+export function paintPathStrip(scene) {
+  for (const segment of scene.state.path?.segments ?? []) {
+    const [left, width] = scene.extent(segment, 0.5);
+    scene.fill(
+      stateColour(segment.state),
+      left,
+      3,
+      width - (width > 4 ? 0.5 : 0),
+      scene.height - 6,
+    );
+    const x = Math.max(left, 0) + 4;
+    const label = `${segment.comm}: ${segment.state}${segment.call && ` in ${segment.call}`}`;
+    if (width > 30) scene.write(label, "#171b24", x, scene.height / 2, left + width - x - 2);
+  }
+}
+
+/**
+ * For each column of pixels: the time on CPUs, or where that is not known the number of items.
+ * @param {Scene} scene
+ */
+function measureActivity(scene) {
+  const { start, end, amount, count } = scene.items;
+  const { lanes } = scene.state.trace;
+  const runs = lanes.filter((lane) => lane.kind === LANE.runs);
+  const sums = new Float64Array(scene.width);
+  for (const lane of runs.length ? runs : lanes.filter(({ kind }) => kind !== LANE.levels)) {
+    for (let index = lane.first; index < lane.end; index++) {
+      const left = scene.x(start[index]);
+      const right = Math.max(runs.length ? scene.x(end[index]) : 0, left + 0.001);
+      const density = (runs.length ? amount[index] : count[index]) / (right - left);
+      for (
+        let column = Math.max(Math.floor(left), 0);
+        column < Math.min(right, scene.width);
+        column++
+      ) {
+        sums[column] += (Math.min(right, column + 1) - Math.max(left, column)) * density;
+      }
+    }
+  }
+  const most = Math.max(...sums, Number.MIN_VALUE);
+  return sums.map((sum) => sum / most);
+}
+
+/** @param {Scene} scene */
+export function paintOverview(scene) {
+  const { context, theme, height, state } = scene;
+  if (activity.length !== scene.width) activity = measureActivity(scene);
+  activity.forEach((share, column) => {
+    scene.fill(theme.faint, column, height, 1, -share * (height - 9), 0.4);
+  });
+  paintLosses(scene);
+  for (const span of state.trace.facts.slowest) {
+    const [left, width] = scene.extent(span, 3);
+    scene.fill(theme.path, left, 3, width, 3);
+  }
+  const [left, width] = scene.extent(state.view, 3);
+  scene.fill(theme.accent, left, 0, width, height, 0.13);
+  Object.assign(context, { strokeStyle: theme.accent, lineWidth: 1 });
+  context.strokeRect(left + 0.5, 0.5, width - 1, height - 1);
+}

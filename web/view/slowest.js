@@ -1,0 +1,92 @@
+// The slowest spans, and why the chosen one was slow.
+import { stateColour } from "./colours.js";
+import { makeStack } from "./details.js";
+import { make, makeButton } from "./dom.js";
+import { formatCount, formatDuration, formatShare, formatTime } from "./format.js";
+
+/** @import { SlowSpan, Trace } from "./model.js" */
+/** @import { State } from "./state.js" */
+
+/** @param {SlowSpan} span */
+function makePathBar({ from, to, segments }) {
+  const percent = (/** @type {number} */ time) => `${(100 * (time - from)) / (to - from || 1)}%`;
+  const stops = segments.map(
+    (segment) => `${stateColour(segment.state)} ${percent(segment.from)} ${percent(segment.to)}`,
+  );
+  const bar = make("span", "path-bar");
+  bar.style.background = `linear-gradient(to right, ${stops.join()})`;
+  return bar;
+}
+
+/**
+ * @param {Trace} trace
+ * @param {SlowSpan} span
+ */
+function makeAnswer(trace, span) {
+  const length = span.to - span.from;
+  const shares = span.shares.map(({ time, state, sentence, stack }) => {
+    const swatch = make("i", "swatch");
+    swatch.style.background = stateColour(state);
+    const summary = make(
+      "summary",
+      "",
+      make("b", "", formatDuration(time)),
+      make("small", "", formatShare(time / length)),
+      make("span", "", swatch, sentence),
+    );
+    return make(
+      "details",
+      "",
+      summary,
+      stack ? makeStack(trace, stack) : make("p", "faint", "No stack was recorded."),
+    );
+  });
+  const usual =
+    span.count > 1 ? `median ${formatDuration(span.median)} of ${formatCount(span.count)}` : "";
+  const heading = make(
+    "h2",
+    "",
+    `${span.name} took ${formatDuration(length)}`,
+    make("small", "", usual),
+  );
+  return make(
+    "section",
+    "answer",
+    heading,
+    ...shares,
+    ...span.notes.map((note) => make("p", "faint", note)),
+  );
+}
+
+/** @param {State} state */
+export function makeSlowest(state) {
+  const { slowest } = state.trace.facts;
+  if (!slowest.length)
+    return make("p", "empty", "This trace has no span, probed function or system call to explain.");
+  const hint = make(
+    "p",
+    "empty",
+    "Choose a span to see its critical path: what it really waited for.",
+  );
+  const both = make("div", "slowest", make("div", "spans"), hint);
+  const buttons = slowest.map((span) =>
+    makeButton(
+      "",
+      () => state.selectPath(span),
+      make("span", "title", span.name),
+      make("b", "", formatDuration(span.to - span.from)),
+      makePathBar(span),
+      make("small", "", `at ${formatTime(span.from, 1e6)}`),
+    ),
+  );
+  both.firstElementChild?.append(...buttons);
+  const update = () => {
+    buttons.forEach(
+      (button, index) => (button.ariaPressed = String(slowest[index] === state.path)),
+    );
+    both.lastChild?.replaceWith(state.path ? makeAnswer(state.trace, state.path) : hint);
+  };
+  state.on("path", update);
+  update();
+  return both;
+}

@@ -1,0 +1,155 @@
+// What the user has chosen, and the ways to change it. Whoever shows a part of it listens here.
+import { colourItems } from "./colours.js";
+import { Layout, groupTracks } from "./layout.js";
+import { LANE, indexesIn, threadAt } from "./model.js";
+
+/** @import { Item, Period, SlowSpan, Trace, Track } from "./model.js" */
+/** @import { Group } from "./layout.js" */
+/** @typedef {"picture" | "layout" | "reveal" | "item" | "range" | "path"} Change */
+
+const NARROWEST_VIEW = 100;
+
+export class State {
+  /** @param {Trace} trace */
+  constructor(trace) {
+    this.trace = trace;
+    this.colours = colourItems(trace);
+    this.losses = trace.lanes.filter((lane) => lane.kind === LANE.losses);
+    this.groups = groupTracks(trace);
+    this.layout = new Layout(this.groups);
+    /** @type {Period} */
+    this.whole = { from: trace.facts.from, to: Math.max(trace.facts.to, trace.facts.from + 1000) };
+    /** @type {Period} */
+    this.view = this.whole;
+    /** @type {?Item} */
+    this.item = null;
+    /** @type {?Period} */
+    this.range = null;
+    /** @type {?Track} The one thread that the flame graphs and the table are of. */
+    this.thread = null;
+    /** @type {?SlowSpan} */
+    this.path = null;
+    /** @type {(Track | undefined)[]} The thread of each of its segments. */
+    this.pathTracks = [];
+    /** @type {?Uint8Array} For each item, whether the search found it. */
+    this.matches = null;
+    /** @type {Track[]} The tracks to scroll to; the first matters most. */
+    this.revealed = [];
+    this.changes = new EventTarget();
+  }
+
+  /**
+   * @param {Change} change
+   * @param {() => void} listener
+   */
+  on(change, listener) {
+    this.changes.addEventListener(change, listener);
+  }
+
+  /** @param {...Change} changes */
+  announce(...changes) {
+    for (const change of [...changes, "picture"]) this.changes.dispatchEvent(new Event(change));
+  }
+
+  /** @param {Period} period */
+  show({ from, to }) {
+    const { whole } = this;
+    const width = Math.min(Math.max(to - from, NARROWEST_VIEW), whole.to - whole.from);
+    const start = Math.min(Math.max((from + to - width) / 2, whole.from), whole.to - width);
+    this.view = { from: start, to: start + width };
+    this.announce();
+  }
+
+  /**
+   * @param {Period} period
+   * @param {number} margin On each side, as a share of the period.
+   */
+  frame({ from, to }, margin = 0.1) {
+    this.show({ from: from - (to - from) * margin, to: to + (to - from) * margin });
+  }
+
+  /**
+   * @param {number} factor Below 1 to zoom in.
+   * @param {number} anchor The place that stays still, from 0 at the left to 1.
+   */
+  zoom(factor, anchor) {
+    const width = this.view.to - this.view.from;
+    const next = Math.max(width * factor, NARROWEST_VIEW);
+    const from = this.view.from + (width - next) * anchor;
+    this.show({ from, to: from + next });
+  }
+
+  /** @param {number} share Of the view's width. */
+  pan(share) {
+    const shift = (this.view.to - this.view.from) * share;
+    this.show({ from: this.view.from + shift, to: this.view.to + shift });
+  }
+
+  /** @param {?Item} item */
+  selectItem(item) {
+    this.item = item;
+    this.announce("item");
+  }
+
+  /** @param {?Period} range */
+  selectRange(range) {
+    this.range = range && {
+      from: this.edge(range.from, Math.floor),
+      to: this.edge(range.to, Math.ceil),
+    };
+    this.announce("range");
+  }
+
+  /**
+   * A summary cannot be split, so an edge that cuts one moves out to the end of its step.
+   * @param {number} time
+   * @param {(number: number) => number} outwards
+   */
+  edge(time, outwards) {
+    const { items, lanes, facts } = this.trace;
+    const cutsSummary = (/** @type {Trace["lanes"][0]} */ lane) => {
+      if (![LANE.calls, LANE.samples, LANE.waits].includes(lane.kind)) return false;
+      const [first, end] = indexesIn(items, lane, { from: time, to: time });
+      return items.count.subarray(first, end).some((count) => count > 1);
+    };
+    const step = facts.grain && lanes.some(cutsSummary) ? facts.grain : 1;
+    return outwards(time / step) * step;
+  }
+
+  /** @param {?Track} thread */
+  selectThread(thread) {
+    this.thread = thread;
+    this.announce("layout", "range");
+  }
+
+  /** @param {?SlowSpan} span */
+  selectPath(span) {
+    this.path = span;
+    /** @type {Map<number, Track | undefined>} */
+    const threads = new Map();
+    for (const { tid, to } of span ? [span, ...span.segments] : []) {
+      if (!threads.has(tid)) threads.set(tid, threadAt(this.trace, tid, to));
+    }
+    this.pathTracks = span?.segments.map(({ tid }) => threads.get(tid)) ?? [];
+    this.announce("path");
+    if (!span) return;
+    this.frame(span, 0.2);
+    this.reveal([...threads.values()].filter((track) => track !== undefined));
+  }
+
+  /** @param {Group} group */
+  toggle(group) {
+    group.isOpen = !group.isOpen;
+    this.layout = new Layout(this.groups);
+    this.announce("layout");
+  }
+
+  /** @param {Track[]} tracks */
+  reveal(tracks) {
+    for (const group of this.groups) {
+      if (!group.isOpen && tracks.some((track) => group.tracks.includes(track))) this.toggle(group);
+    }
+    this.revealed = tracks;
+    this.announce("reveal");
+  }
+}
