@@ -73,6 +73,21 @@ weft = executable(
   install: true,
 )
 
+# The same objects, linked again: see scripts/build-static.
+executable(
+  'weft-static', 'packaging/static.c',
+  objects: [
+    weft.extract_all_objects(recursive: true),
+    internal_library.extract_all_objects(recursive: true),
+    trace_on_demand.extract_all_objects(recursive: true),
+  ],
+  link_args: [
+    '-static-pie', '-s', '-Wl,--gc-sections,--wrap=dlopen,--wrap=dlerror',
+    '-lbpf', '-ldw', '-lelf', '-liberty', '-lbz2', '-llzma', '-lz', '-lzstd', '-lxxhash', '-lm',
+  ],
+  build_by_default: false,
+)
+
 subdir('examples')
 subdir('bench')
 subdir('tests/unit')

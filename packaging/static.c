@@ -1,0 +1,36 @@
+/*
+ * Linked into the static binary only. A static glibc would still load libraries of the machine that
+ * it runs on, which are built for another glibc and may crash it, so this keeps it from trying.
+ */
+#include <nss.h>
+#include <stdio.h>
+
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's --wrap */
+void *__wrap_dlopen(const char *path, int flags);
+char *__wrap_dlerror(void);
+
+static _Thread_local char refusal[512];
+
+void *__wrap_dlopen(const char *path, int flags)
+{
+    (void)flags;
+    snprintf(refusal, sizeof refusal,
+             "%.300s: this weft is a static binary, which cannot load libraries\n"
+             "use one from the package or from a build; it reads the same traces",
+             path);
+    return NULL;
+}
+
+char *__wrap_dlerror(void)
+{
+    return refusal;
+}
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
+
+/* The reader of /etc/passwd and /etc/group is part of glibc itself. */
+__attribute__((constructor)) static void use_only_local_accounts(void)
+{
+    __nss_configure_lookup("passwd", "files");
+    __nss_configure_lookup("group", "files");
+    __nss_configure_lookup("initgroups", "files");
+}
