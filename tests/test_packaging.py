@@ -1,20 +1,44 @@
-"""What `meson install` installs: programs, libraries, manual pages and completions."""
+"""`meson install`, the package and the static binary; manual pages and completions."""
 
+import json
 import os
 import pty
 import re
 import select
 import shlex
+import shutil
 import subprocess
 
 import pytest
 from harness import BUILD, ROOT, weft
 
+is_sanitized = b"__asan_init" in (BUILD / "weft").read_bytes()
+not_sanitized = pytest.mark.skipif(is_sanitized, reason="nobody ships a build with sanitizers")
+
 
 def output(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+    result = subprocess.run(command, capture_output=True, text=True, timeout=1200, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def build(script):
+    """Returns what the script made. Two runs of ninja in one folder must not overlap."""
+    return output("flock", BUILD, ROOT / "scripts" / script, BUILD).strip()
+
+
+def do_the_main_job(*command, folder):
+    """Records a program, and has each kind of reader say what it did."""
+    def run(*arguments):
+        return output(*command, *arguments, cwd=folder, env={"PATH": "/usr/bin:/bin"})
+
+    assert run("--version") == weft("--version").stdout
+    run("record", "-o", "job.weft", "--", "/bin/sleep", "0.05")
+    calls = json.loads(run("report", "--json", "job.weft"))["syscalls"]
+    assert [c["count"] for c in calls if c["name"] == "clock_nanosleep"] == [1]
+    assert "nanosleep" in run("flame", "--folded", "--off-cpu", "job.weft")
+    assert "nanosleep" in run("why", "job.weft")
+    assert run("view", "-o", "-", "job.weft").startswith("<!doctype html>")
 
 
 @pytest.fixture(scope="module")
@@ -47,8 +71,50 @@ def test_every_command_has_help_with_examples(commands):
         assert f"weft {command}" in text.partition("\nExamples:\n")[2]
 
 
-def test_the_installed_program_runs(prefix):
-    assert output(prefix / "bin" / "weft", "--version") == weft("--version").stdout
+def test_the_installed_program_does_the_main_job(prefix, tmp_path):
+    do_the_main_job(prefix / "bin" / "weft", folder=tmp_path)
+
+
+@not_sanitized
+def test_the_package(tmp_path):
+    package = build("build-deb")
+    depends = output("dpkg-deb", "--field", package, "Depends")
+    assert "libbpf1" in depends and "weft" not in depends
+    listing = output("dpkg-deb", "--contents", package).splitlines()
+    assert {line.split()[1] for line in listing} == {"root/root"}
+    output("dpkg-deb", "--raw-extract", package, tmp_path / "root")
+    output("md5sum", "--check", "DEBIAN/md5sums", cwd=tmp_path / "root")
+    usr = tmp_path / "root" / "usr"
+    assert {path.name for path in usr.iterdir()} == {"bin", "include", "lib", "share"}
+    assert next(usr.rglob("weft-trace.pc")).read_text().startswith("prefix=/usr\n")
+    assert (usr / "share/man/man1/weft-view.1.gz").exists()
+    assert (usr / "share/zsh/vendor-completions/_weft").exists()
+    do_the_main_job(usr / "bin" / "weft", folder=tmp_path)
+
+
+@not_sanitized
+def test_the_static_binary(tmp_path):
+    copy = shutil.copy(build("build-static"), tmp_path / "weft")
+    do_the_main_job(copy, folder=tmp_path)
+    # In a root that holds nothing else.
+    alone = output(shutil.which("chroot"), tmp_path, "/weft", "report", "--json", "job.weft")
+    assert alone == weft("report", "--json", tmp_path / "job.weft").stdout
+    as_nobody = ["record", "--user", "nobody", "-o", tmp_path / "id.weft", "--", "id", "-un"]
+    assert output(copy, *as_nobody) == "nobody\n"
+    refused = subprocess.run([copy, "print", "--plugin", "any.so", tmp_path / "job.weft"],
+                             capture_output=True, text=True)
+    assert refused.returncode == 1 and "static binary" in refused.stderr
+
+
+@pytest.mark.slow
+@not_sanitized
+def test_a_build_from_a_fresh_clone(tmp_path):
+    clone = tmp_path / "clone"
+    output("git", "-c", "safe.directory=*", "clone", "--quiet", ROOT, clone)
+    output(clone / "scripts" / "build")
+    shutil.move(clone / "build" / "weft", tmp_path)
+    shutil.rmtree(clone)
+    do_the_main_job(tmp_path / "weft", folder=tmp_path)
 
 
 @pytest.mark.parametrize("library, header", [("weft", "weft.h"), ("weft-trace", "trace.h")])
@@ -128,5 +194,11 @@ def test_completion(complete, prefix, tmp_path):
         ("weft record -- sha256s", "sha256sum"),
         ("weft print --json som", "some.weft"),
         ("weft flame --diff som", "some.weft"),
+        ("weft vi", "view"),
+        ("weft view --max-s", "--max-size"),
+        ("weft view som", "some.weft"),
+        ("weft why som", "some.weft"),
+        ("weft list func", "functions"),
+        ("weft export --format perfe", "perfetto"),
     ]:
         assert word in complete(prefix, line, cwd=tmp_path, env=environment).split(), line

@@ -87,6 +87,8 @@ void facts_put_path(struct buffer *out, struct collector *collector,
     }
     PUT_LITERAL(out, "],\"shares\":[");
     for (size_t i = 0; i < MIN(path->shares.count, SHARES_MAX); i++) {
+        if (i && path->shares.items[i]->dur < span->dur / 100)
+            break;
         put_comma_if(out, i);
         put_share(out, collector, path->shares.items[i]);
     }

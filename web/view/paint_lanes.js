@@ -10,7 +10,7 @@ import { LANE, indexesIn, isRate, labelOf } from "./model.js";
 
 const BOX_WIDTH = 10;
 const LABEL_WIDTH = 30;
-const DIAMONDS_MAX = 60;
+const DIAMONDS_MAX = 100;
 
 /** @type {WeakMap<Lane, [number, number]>} */
 const levelBounds = new WeakMap();

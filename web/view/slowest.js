@@ -19,6 +19,16 @@ function makePathBar({ from, to, segments }) {
 }
 
 /**
+ * @param {number} time
+ * @param {number} whole
+ * @param {...(Node | string)} cause
+ */
+function makeShare(time, whole, ...cause) {
+  const amounts = [make("b", "", formatDuration(time)), make("small", "", formatShare(time / whole))];
+  return make("summary", "", ...amounts, make("span", "", ...cause));
+}
+
+/**
  * @param {Trace} trace
  * @param {SlowSpan} span
  */
@@ -27,13 +37,7 @@ function makeAnswer(trace, span) {
   const shares = span.shares.map(({ time, state, sentence, stack }) => {
     const swatch = make("i", "swatch");
     swatch.style.background = stateColour(state);
-    const summary = make(
-      "summary",
-      "",
-      make("b", "", formatDuration(time)),
-      make("small", "", formatShare(time / length)),
-      make("span", "", swatch, sentence),
-    );
+    const summary = makeShare(time, length, swatch, sentence);
     return make(
       "details",
       "",
@@ -41,6 +45,8 @@ function makeAnswer(trace, span) {
       stack ? makeStack(trace, stack) : make("p", "faint", "No stack was recorded."),
     );
   });
+  const rest = span.shares.reduce((left, share) => left - share.time, length);
+  if (rest > 0) shares.push(make("details", "faint", makeShare(rest, length, "in smaller shares"), make("p", "", "weft why --all lists them.")));
   const usual =
     span.count > 1 ? `median ${formatDuration(span.median)} of ${formatCount(span.count)}` : "";
   const heading = make(
