@@ -42,6 +42,7 @@ struct flight {
     uint64_t after_trigger;
     uint64_t max_snapshots;
 
+    uint64_t requested_at; /* or 0 */
     struct occasion pending;
     struct snapshot saving; /* one at a time; it has a path while it is under way */
     uint64_t refused;       /* triggers that came after the last snapshot allowed */
@@ -163,15 +164,22 @@ struct error *flight_start(struct flight *flight)
 
 void flight_request_snapshot(struct flight *flight)
 {
-    uint64_t now = clock_now();
-    if (flight->settings->rotate_size)
+    if (flight->settings->ring_size)
+        flight->requested_at = clock_now();
+}
+
+/* Only once the events before the request are in, since a trigger may be among them. */
+static void take_request(struct flight *flight)
+{
+    uint64_t latest = flight->session->latest;
+    if (!flight->requested_at || latest < flight->requested_at)
         return;
-    if (flight->pending.due) {
-        flight->pending.due = MIN(flight->pending.due, now);
-        return;
+    flight->requested_at = 0;
+    if (!flight->pending.due) {
+        set_pending(flight, latest, latest);
+        strcpy(flight->pending.reason, "SIGUSR1");
     }
-    set_pending(flight, now, now);
-    strcpy(flight->pending.reason, "SIGUSR1");
+    flight->pending.due = latest;
 }
 
 static void save(struct writer_task *task)
@@ -242,10 +250,11 @@ void flight_poll(struct flight *flight, uint64_t now)
     struct session *session = flight->session;
     const struct occasion *pending = &flight->pending;
     restate_if_due(flight, now);
+    take_request(flight);
     conclude_saving(flight);
     if (now >= flight->next_check)
         check_triggers(flight, now);
-    if (!pending->due || flight->saving.path || session->latest < pending->ts)
+    if (!pending->due || flight->saving.path)
         return;
     /* What led up to the trigger matters most, so it keeps half of the ring. */
     uint64_t since = writer_size(session->writer) - pending->written_before;
@@ -271,6 +280,7 @@ struct error *flight_finish(struct flight *flight, uint64_t end)
     if (flight->settings->rotate_size)
         return rotation_finish(&flight->rotation, end);
     conclude_saving(flight);
+    take_request(flight);
     struct occasion last = flight->pending;
     /* A crash that ends the recording needs no file besides the last. */
     if (last.due && !last.is_crash) {
