@@ -1,18 +1,162 @@
-#include "cli/cli.h"
+#include <getopt.h>
+#include <signal.h>
+
+#include "cli/origin.h"
+#include "cli/reading.h"
+#include "export/export.h"
+#include "export/folder.h"
+#include "record/output.h"
+
+enum {
+    OPTION_FORMAT = OPTION_AFTER_READING,
+    OPTION_OFF_CPU,
+};
+
+static const struct cli_option export_options[] = {
+    {OPTION_FORMAT, "format", "FORMAT", "ctf, perfetto, pprof or weft"},
+    {'o', "output", "OUT", "the file to write, - for standard output; for ctf, a new folder"},
+    {OPTION_OFF_CPU, "off-cpu", NULL, "for pprof: where threads waited, not where they ran"},
+    {0},
+};
 
 extern const struct command export_command;
 
+struct command_line {
+    struct origin *origin;
+    struct reading_options reading;
+    const struct export_format *format;
+    const char *output;
+    bool off_cpu;
+};
+
+static struct error *check_output(const struct command_line *line)
+{
+    if (!line->output)
+        return error_usage("-o is missing\nname the %s to write",
+                           line->format->is_folder ? "folder" : "file");
+    if (origin_holds(line->origin, line->output))
+        return error_usage("'%s' is the trace itself\ngive -o another name", line->output);
+    if (!line->format->is_folder && strcmp(line->output, "-") == 0 && isatty(STDOUT_FILENO))
+        return error_usage("standard output is a terminal, and this is not text\n"
+                           "give -o a file's name, or pipe the output on");
+    return NULL;
+}
+
+static struct error *parse_command_line(struct command_line *line, int argc, char **argv)
+{
+    const char *format = NULL;
+    for (int id; (id = cli_next_option(&export_command, argc, argv)) != OPTION_END;) {
+        if (id == OPTION_FORMAT)
+            format = optarg;
+        else if (id == 'o')
+            line->output = optarg;
+        else if (id == OPTION_OFF_CPU)
+            line->off_cpu = true;
+        else if (origin_has_option(line->origin, id))
+            TRY(origin_take_option(line->origin, id));
+        else
+            TRY(reading_take_option(&line->reading, id));
+    }
+    TRY(export_find_format(format, &line->format));
+    if (line->off_cpu && line->format != &pprof_export)
+        return error_usage(
+            "--off-cpu is only for --format pprof\nthe others have the waits anyway");
+    TRY(origin_take_operands(line->origin, argc, argv));
+    return check_output(line);
+}
+
+/* A signal only stops the input, so that the unfinished output is removed on the way out. */
+static struct input *_Atomic stoppable;
+static volatile sig_atomic_t fatal_signal;
+
+static void stop(int number)
+{
+    fatal_signal = number;
+    struct input *input = stoppable;
+    if (input)
+        input_stop(input);
+}
+
+static void catch_signals(struct input *input)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    stoppable = input;
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        struct sigaction earlier;
+        if (sigaction(numbers[i], NULL, &earlier) == 0 && earlier.sa_handler != SIG_IGN)
+            sigaction(numbers[i],
+                      &(struct sigaction){.sa_handler = stop, .sa_flags = (int)SA_RESETHAND}, NULL);
+    }
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+static struct error *write_output(const struct command_line *line, struct export_request *request,
+                                  struct reading *reading)
+{
+    CLEANUP(output_deinit) struct output file = OUTPUT_NONE;
+    CLEANUP(output_folder_deinit) struct output_folder folder = OUTPUT_FOLDER_NONE;
+    bool is_folder = line->format->is_folder;
+    TRY(is_folder ? output_folder_open(&folder, line->output) : output_open(&file, line->output));
+    request->fd = is_folder ? folder.fd : file.fd;
+    /* A pipe has nothing to remove, and a write to it may block for good. */
+    if (is_folder || file.pending)
+        catch_signals(request->input);
+    AUTO_ERROR struct error *error = export_run(line->format, request);
+    stoppable = NULL;
+    if (error && error->kind != ERROR_DAMAGED)
+        return TAKE(error);
+    if (!error && !reading->is_checked) {
+        size_t count;
+        const struct event_type *const *types = input_types_seen(request->input, &count);
+        TRY(filter_check(reading->filter, types, count));
+    }
+    TRY(is_folder ? output_folder_publish(&folder) : output_publish(&file));
+    return TAKE(error);
+}
+
+static struct error *export_trace(int argc, char **argv)
+{
+    CLEANUP(origin_deinit) struct origin origin = {.shows_progress = true};
+    struct command_line line = {&origin, READING_OPTIONS_DEFAULT};
+    CLEANUP(input_destroy_scoped) struct input *input = NULL;
+    CLEANUP(reading_deinit) struct reading reading = {0};
+    TRY(parse_command_line(&line, argc, argv));
+    TRY(origin_open(&origin, &input));
+    struct export_request request = {
+        .input = input,
+        .name = line.output,
+        .from = line.reading.from ? reading_time(input, line.reading.from) : 0,
+        .to = reading_time(input, line.reading.to),
+        .filter_text = line.reading.where,
+        .off_cpu = line.off_cpu,
+        .warn = cli_message,
+    };
+    TRY(export_prepare(line.format, &request));
+    TRY(reading_init(&reading, input, line.reading.where, line.reading.debug_dir));
+    request.filter = reading.filter;
+    return write_output(&line, &request, &reading);
+}
+
 static int run(int argc, char **argv)
 {
-    cli_next_option(&export_command, argc, argv);
-    return cli_finish(error_failed("this command is not built yet"));
+    int status = cli_finish(export_trace(argc, argv));
+    if (fatal_signal)
+        raise(fatal_signal);
+    return status;
 }
 
 const struct command export_command = {
     .name = "export",
-    .summary = "not built yet",
-    .usage = "",
-    .description = "Not built yet.",
-    .examples = "weft export",
+    .summary = "write a trace in another tool's format, or cut it",
+    .usage = "--format ctf|perfetto|pprof|weft -o OUT [OPTIONS] " TRACES_USAGE,
+    .description =
+        "ctf is for Trace Compass and babeltrace2, perfetto for ui.perfetto.dev, and pprof\n"
+        "for pprof. weft converts another tool's trace, or cuts one by time or filter into a\n"
+        "smaller one that stands alone. The default FILE is trace.weft.",
+    .options = {export_options, input_options, selection_options, naming_options},
+    .examples = "weft export --format perfetto -o app.pftrace app.weft\n"
+                "weft export --format pprof --off-cpu -o waits.pb.gz app.weft\n"
+                "# Just the second in which it went wrong\n"
+                "weft export --format weft --from 41s --to 42s -o stall.weft app.weft",
     .run = run,
 };

@@ -50,16 +50,16 @@ static const struct activity *find_activity(struct latency_table *table,
     static const char *const actions[] = {"HI",       "TIMER",   "NET_TX", "NET_RX",  "BLOCK",
                                           "IRQ_POLL", "TASKLET", "SCHED",  "HRTIMER", "RCU"};
     if (type->vector_length)
-        return table_activity(table, type->kind, type->vector, type->vector_length);
+        return latency_table_activity(table, type->kind, type->vector, type->vector_length);
     if (type->kind == LATENCY_SOFTIRQ && number < COUNT_OF(actions))
-        return table_activity(table, type->kind, actions[number], strlen(actions[number]));
+        return latency_table_activity(table, type->kind, actions[number], strlen(actions[number]));
     char text[96];
     const struct value *name = value_at(event, type->name);
     if (name && name->length)
         snprintf(text, sizeof text, "%" PRIu64 " %.*s", number, (int)name->length, name->data);
     else
         snprintf(text, sizeof text, "%" PRIu64, number);
-    return table_activity(table, type->kind, text, strlen(text));
+    return latency_table_activity(table, type->kind, text, strlen(text));
 }
 
 void interrupts_add(struct map *open, struct latency_table *table,
@@ -84,8 +84,8 @@ void interrupts_add(struct map *open, struct latency_table *table,
                                              stack_store_keep(&table->stacks, event->stack, false)};
     if (type->is_entry)
         return;
-    table_add_between(table, event->task, interrupt->activity,
-                      interrupt->tid == tid ? interrupt->ts : TIME_NEVER, event->ts,
-                      interrupt->stack);
+    latency_table_add_between(table, event->task, interrupt->activity,
+                              interrupt->tid == tid ? interrupt->ts : TIME_NEVER, event->ts,
+                              interrupt->stack);
     interrupt->ts = TIME_NEVER;
 }

@@ -43,11 +43,12 @@ static void add_exit(struct latency *latency, const struct latency_type *type,
 {
     const struct call *call = event->task ? calls_exit(&latency->calls, &type->call, event) : NULL;
     if (call)
-        table_add(&latency->table, event->task, type->activity, event->ts, event->ts - call->ts,
-                  call->note ? call->note : keep_stack(latency, event));
+        latency_table_add(&latency->table, event->task, type->activity, event->ts,
+                          event->ts - call->ts,
+                          call->note ? call->note : keep_stack(latency, event));
     else
-        table_add_between(&latency->table, event->task, type->activity, TIME_NEVER, event->ts,
-                          NULL);
+        latency_table_add_between(&latency->table, event->task, type->activity, TIME_NEVER,
+                                  event->ts, NULL);
 }
 
 /* Its source has paired it, and has left out the duration if it could not be sure. */
@@ -56,10 +57,11 @@ static void add_measured(struct latency *latency, const struct activity *activit
 {
     const struct value *duration = value_at(event, field);
     if (duration)
-        table_add(&latency->table, event->task, activity, event->ts, duration->u,
-                  keep_stack(latency, event));
+        latency_table_add(&latency->table, event->task, activity, event->ts, duration->u,
+                          keep_stack(latency, event));
     else
-        table_add_between(&latency->table, event->task, activity, TIME_NEVER, event->ts, NULL);
+        latency_table_add_between(&latency->table, event->task, activity, TIME_NEVER, event->ts,
+                                  NULL);
 }
 
 static void add_span(struct latency *latency, const struct latency_type *type,
@@ -74,7 +76,8 @@ static void add_span(struct latency *latency, const struct latency_type *type,
         buffer_printf(name, "%s %.*s/%.*s", activity->name, (int)group->length, group->data,
                       (int)channel->length, channel->data);
         latency->table.failed |= name->failed;
-        activity = table_activity(&latency->table, LATENCY_SPAN, buffer_text(name), name->size);
+        activity =
+            latency_table_activity(&latency->table, LATENCY_SPAN, buffer_text(name), name->size);
     }
     add_measured(latency, activity, event, type->duration);
 }
@@ -134,7 +137,7 @@ static void describe_span(struct latency *latency, struct latency_type *describe
     described->duration = span.duration;
     described->group = span.group;
     described->detail = span.channel;
-    described->activity = table_activity(
+    described->activity = latency_table_activity(
         &latency->table, span.is_probe ? LATENCY_PROBE : LATENCY_SPAN, span.name, span.name_length);
 }
 
@@ -145,8 +148,8 @@ static void choose_handler(struct latency *latency, struct latency_type *describ
     struct span_type span = span_type_describe(type);
     if (call->role == CALL_ENTRY || call->role == CALL_EXIT) {
         described->handle = call->role == CALL_ENTRY ? add_entry : add_exit;
-        described->activity =
-            table_activity(&latency->table, LATENCY_SYSCALL, call->name, strlen(call->name));
+        described->activity = latency_table_activity(&latency->table, LATENCY_SYSCALL, call->name,
+                                                     strlen(call->name));
     } else if (call->role == CALL_LOSS) {
         described->handle = add_loss;
     } else if (span.role == SPAN_END) {
@@ -207,7 +210,7 @@ static struct error *add_gap(void *context)
 
 static struct error *finish(void *context)
 {
-    table_sort(&((struct latency *)context)->table);
+    latency_table_sort(&((struct latency *)context)->table);
     return NULL;
 }
 
@@ -220,7 +223,7 @@ struct error *latency_add_pair(struct latency *latency, const char *text)
         if (strcmp(earlier->text, text) == 0)
             return error_usage("--pair '%s' is given twice, so it would count twice", text);
     TRY(pair_init(pair, text));
-    pair->activity = table_activity(&latency->table, LATENCY_PAIR, text, strlen(text));
+    pair->activity = latency_table_activity(&latency->table, LATENCY_PAIR, text, strlen(text));
     return NULL;
 }
 
@@ -232,21 +235,12 @@ struct error *latency_check_pairs(struct latency *latency, const struct event_ty
     return NULL;
 }
 
-static const char *attribute(const struct latency *latency, const char *key)
-{
-    return attribute_find(latency->summary->attributes, latency->summary->attribute_count, key);
-}
-
 struct error *latency_attach(struct latency *latency, struct input *input)
 {
     latency->summary = input_summary(input);
-    /* Another tool's trace has neither attribute, and has every switch off a CPU of a thread. */
-    const char *sources = attribute(latency, "sources");
-    const char *target = attribute(latency, "target");
-    latency->uses_switches =
-        (!sources || strstr(sources, "sched")) && !attribute(latency, "filter");
-    latency->scheduling.table = &latency->table;
-    latency->scheduling.has_every_switch = !sources || (target && strcmp(target, "-a") == 0);
+    latency->scheduling =
+        (struct scheduling){&latency->table, switch_coverage_of(latency->summary)};
+    latency->uses_switches = latency->scheduling.coverage != SWITCHES_NONE;
     return input_add_hooks(
         input,
         &(struct hooks){.context = latency, .event = add_event, .gap = add_gap, .end = finish});
@@ -257,7 +251,7 @@ void latency_deinit(struct latency *latency)
     for (size_t i = 0; i < latency->pairs.count; i++)
         pair_deinit(&latency->pairs.items[i]);
     free(latency->pairs.items);
-    table_deinit(&latency->table);
+    latency_table_deinit(&latency->table);
     map_deinit_and_free(&latency->types);
     calls_deinit(&latency->calls);
     scheduling_deinit(&latency->scheduling);

@@ -75,8 +75,12 @@ void latency_json_owner(const struct latency_owner *owner, bool is_first, struct
     const struct task *task = &owner->task;
     buffer_printf(out, "%s\n {\"comm\": ", is_first ? "" : ",");
     escape_json_text(out, task->comm[0] ? task->comm : NULL);
-    put_member(out, "pid", (uint64_t)task->pid, task->pid >= 0);
-    put_member(out, "tid", (uint64_t)task->tid, task->tid >= 0);
+    put_member(out, "pid", (uint64_t)host_local_id(task->host, task->pid), task->pid >= 0);
+    put_member(out, "tid", (uint64_t)host_local_id(task->host, task->tid), task->tid >= 0);
+    if (task->host) {
+        PUT_LITERAL(out, ", \"host\": ");
+        escape_json_text(out, task->host->name);
+    }
     PUT_LITERAL(out, ", \"rows\": [");
     for (size_t i = 0; i < owner->rows.count; i++) {
         if (i)

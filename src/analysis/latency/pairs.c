@@ -232,7 +232,7 @@ static struct task find_owner(const struct pair_role *role, const struct event *
     if (event->task && (int32_t)tid == event->task->tid)
         return *event->task;
     const struct task *known = map_get(&role->pair->tasks, (uint32_t)tid);
-    return known ? *known : (struct task){-1, (int32_t)tid};
+    return known ? *known : (struct task){-1, (int32_t)tid, .host = event->host};
 }
 
 void pair_observe(struct pair *pair, const struct task *task)
@@ -282,7 +282,7 @@ static void add_end(struct latency_table *table, struct pair *pair, const struct
     const struct stack *stack =
         pair->keeps_stack ? start->stack : stack_store_keep(&table->stacks, event->stack, false);
     const struct task *owner = start->owner.tid == tid_of(event) ? event->task : &start->owner;
-    table_add_between(table, owner, pair->activity, start->ts, event->ts, stack);
+    latency_table_add_between(table, owner, pair->activity, start->ts, event->ts, stack);
 }
 
 void pair_add(struct latency_table *table, const struct pair_role *role, const struct event *event)

@@ -16,6 +16,23 @@ struct scheduled_thread {
     uint64_t bare_end, bare_duration;
 };
 
+static bool attribute_is(const struct input_summary *summary, const char *key, const char *value)
+{
+    const char *found = attribute_find(summary->attributes, summary->attribute_count, key);
+    return found && (!value || strcmp(found, value) == 0);
+}
+
+/* Another tool's trace does not list its sources. */
+enum switch_coverage switch_coverage_of(const struct input_summary *summary)
+{
+    const char *sources = attribute_find(summary->attributes, summary->attribute_count, "sources");
+    if ((sources && !strstr(sources, "sched")) || attribute_is(summary, "filter", NULL))
+        return SWITCHES_NONE;
+    bool is_whole = sources ? attribute_is(summary, "target", "-a")
+                            : !attribute_is(summary, "scope", "threads") && !summary->host_count;
+    return is_whole ? SWITCHES_OF_ALL : SWITCHES_OF_TARGET;
+}
+
 const struct activity *state_activity(struct latency_table *table, enum latency_kind kind,
                                       const struct event *event, int field)
 {
@@ -24,7 +41,7 @@ const struct activity *state_activity(struct latency_table *table, enum latency_
     const char *name =
         state && labelled->kind == KIND_ENUM ? field_label(labelled, state->i) : NULL;
     name = name ? name : "unknown";
-    return table_activity(table, kind, name, strlen(name));
+    return latency_table_activity(table, kind, name, strlen(name));
 }
 
 static struct scheduled_thread *find(const struct scheduling *scheduling, const struct value *tid)
@@ -56,7 +73,8 @@ static void switch_out(struct scheduling *scheduling, const struct event *event,
     if (state && state->i == STATE_DEAD)
         return forget(scheduling, event->task->tid);
     struct scheduled_thread *thread = map_get(&scheduling->threads, (uint32_t)event->task->tid);
-    if (!thread && (!scheduling->has_every_switch || !(thread = start(scheduling, event->task))))
+    if (!thread &&
+        (scheduling->coverage != SWITCHES_OF_ALL || !(thread = start(scheduling, event->task))))
         return;
     struct latency_table *table = scheduling->table;
     *thread = (struct scheduled_thread){
@@ -73,15 +91,16 @@ static void switch_out(struct scheduling *scheduling, const struct event *event,
 static void switch_in(struct latency_table *table, struct scheduled_thread *thread, uint64_t ts)
 {
     if (thread->left_at != TIME_NEVER) {
-        struct latency_row *row = table_add_between(table, &thread->task, thread->state,
-                                                    thread->left_at, ts, thread->stack);
+        struct latency_row *row = latency_table_add_between(table, &thread->task, thread->state,
+                                                            thread->left_at, ts, thread->stack);
         thread->bare_row = thread->stack ? NULL : row;
         thread->bare_end = ts;
         thread->bare_duration = ts - thread->left_at;
     }
     if (thread->woken_at != TIME_NEVER) {
-        const struct activity *wakeup = table_activity(table, LATENCY_WAKEUP, "latency", 7);
-        table_add_between(table, &thread->task, wakeup, thread->woken_at, ts, thread->waker_stack);
+        const struct activity *wakeup = latency_table_activity(table, LATENCY_WAKEUP, "latency", 7);
+        latency_table_add_between(table, &thread->task, wakeup, thread->woken_at, ts,
+                                  thread->waker_stack);
     }
     thread->left_at = thread->woken_at = TIME_NEVER;
     thread->is_blocked = false;
@@ -105,10 +124,10 @@ static void fork_thread(struct scheduling *scheduling, const struct thread_event
     const struct value *comm = value_at(event, type->comm);
     if (!tid)
         return;
-    struct task child = {pid ? (int32_t)pid->i : -1, (int32_t)tid->i};
+    struct task child = {pid ? (int32_t)pid->i : -1, (int32_t)tid->i, .host = event->host};
     if (comm && comm->length)
         memcpy(child.comm, comm->data, MIN(comm->length, COMM_SIZE - 1));
-    table_retire(scheduling->table, child.tid);
+    latency_table_retire(scheduling->table, child.tid);
     struct scheduled_thread *thread = start(scheduling, &child);
     if (thread)
         thread->is_blocked = true;
@@ -161,7 +180,7 @@ void scheduling_add_wait(struct scheduling *scheduling, const struct event *even
     if (thread->left_at != TIME_NEVER && !thread->stack)
         thread->stack = stack;
     else if (thread->bare_row && event->ts - MIN(duration, event->ts) < thread->bare_end)
-        table_add_stack(table, TAKE(thread->bare_row), thread->bare_duration, stack);
+        latency_table_add_stack(table, TAKE(thread->bare_row), thread->bare_duration, stack);
 }
 
 void scheduling_deinit(struct scheduling *scheduling)

@@ -3,15 +3,21 @@
 
 #include "analysis/latency/table.h"
 #include "analysis/thread_times.h"
+#include "input/input.h"
+
+/* Whose switches a trace has, without any left out. */
+enum switch_coverage {
+    SWITCHES_NONE,
+    SWITCHES_OF_TARGET, /* the threads that a life-cycle event names, but not their neighbours */
+    SWITCHES_OF_ALL,
+};
+
+enum switch_coverage switch_coverage_of(const struct input_summary *summary);
 
 /* Zero but for `table` is the state at the start of a trace. */
 struct scheduling {
     struct latency_table *table;
-    /*
-     * Otherwise the trace has only some switches of the target's neighbours, and a time between two
-     * of those would be made up.
-     */
-    bool has_every_switch;
+    enum switch_coverage coverage;
     struct map threads;
 };
 

@@ -33,8 +33,8 @@ static void *allocate(struct latency_table *table, struct map *map, uint64_t key
     return NULL;
 }
 
-const struct activity *table_activity(struct latency_table *table, enum latency_kind kind,
-                                      const char *name, size_t length)
+const struct activity *latency_table_activity(struct latency_table *table, enum latency_kind kind,
+                                              const char *name, size_t length)
 {
     uint64_t key = XXH3_64bits_withSeed(name, length, kind);
     struct activity *activity = map_get(&table->activities, key);
@@ -98,6 +98,7 @@ static struct latency_owner *find_owner(struct latency_table *table, const struc
     if (owner && !table->by_comm) {
         owner->task.pid = task->pid > 0 ? task->pid : owner->task.pid;
         owner->task.tid = task->tid;
+        owner->task.host = task->host;
     }
     return owner;
 }
@@ -127,8 +128,8 @@ static struct latency_row *find_row(struct latency_table *table, const struct ta
     return table->failed ? NULL : row;
 }
 
-void table_add_stack(struct latency_table *table, struct latency_row *row, uint64_t duration,
-                     const struct stack *stack)
+void latency_table_add_stack(struct latency_table *table, struct latency_row *row,
+                             uint64_t duration, const struct stack *stack)
 {
     if (!stack)
         return;
@@ -153,9 +154,9 @@ static bool is_in_range(const struct latency_table *table, uint64_t start, uint6
     return start >= table->from && (!table->to || end <= table->to);
 }
 
-struct latency_row *table_add(struct latency_table *table, const struct task *task,
-                              const struct activity *activity, uint64_t end, uint64_t duration,
-                              const struct stack *stack)
+struct latency_row *latency_table_add(struct latency_table *table, const struct task *task,
+                                      const struct activity *activity, uint64_t end,
+                                      uint64_t duration, const struct stack *stack)
 {
     if (!is_in_range(table, end - MIN(duration, end), end))
         return NULL;
@@ -165,23 +166,23 @@ struct latency_row *table_add(struct latency_table *table, const struct task *ta
     size_t capacity = row->durations.buckets.capacity;
     table->failed |= !distribution_add(&row->durations, duration);
     table->bucket_memory += (row->durations.buckets.capacity - capacity) * sizeof(struct bucket);
-    table_add_stack(table, row, duration, stack);
+    latency_table_add_stack(table, row, duration, stack);
     return row;
 }
 
-struct latency_row *table_add_between(struct latency_table *table, const struct task *task,
-                                      const struct activity *activity, uint64_t start, uint64_t end,
-                                      const struct stack *stack)
+struct latency_row *latency_table_add_between(struct latency_table *table, const struct task *task,
+                                              const struct activity *activity, uint64_t start,
+                                              uint64_t end, const struct stack *stack)
 {
     if (start != TIME_NEVER && start >= table->trusted_from && start <= end)
-        return table_add(table, task, activity, end, end - start, stack);
+        return latency_table_add(table, task, activity, end, end - start, stack);
     struct latency_row *row = is_in_range(table, end, end) ? find_row(table, task, activity) : NULL;
     if (row)
         row->untimed++;
     return NULL;
 }
 
-void table_retire(struct latency_table *table, int32_t tid)
+void latency_table_retire(struct latency_table *table, int32_t tid)
 {
     if (!table->by_comm)
         map_remove(&table->owners_by_key, (uint64_t)tid);
@@ -224,7 +225,7 @@ static void sort_pointers(void *items, size_t count, int (*compare)(const void *
         qsort(items, count, sizeof(void *), compare);
 }
 
-void table_sort(struct latency_table *table)
+void latency_table_sort(struct latency_table *table)
 {
     sort_pointers(table->owners.items, table->owners.count, compare_owners);
     while (table->owners.count && !table->owners.items[table->owners.count - 1]->count)
@@ -239,7 +240,7 @@ void table_sort(struct latency_table *table)
     }
 }
 
-void table_deinit(struct latency_table *table)
+void latency_table_deinit(struct latency_table *table)
 {
     MAP_FOR_EACH (entry, &table->rows) {
         struct latency_row *row = entry->value;

@@ -64,30 +64,30 @@ struct latency_table {
 };
 
 /* Never NULL. */
-const struct activity *table_activity(struct latency_table *table, enum latency_kind kind,
-                                      const char *name, size_t length);
+const struct activity *latency_table_activity(struct latency_table *table, enum latency_kind kind,
+                                              const char *name, size_t length);
 
 /*
  * Counts a duration that is known for sure. The task may be NULL, and the stack NULL or one from
  * `table->stacks`. Returns the row, or NULL if it was not counted.
  */
-struct latency_row *table_add(struct latency_table *table, const struct task *task,
-                              const struct activity *activity, uint64_t end, uint64_t duration,
-                              const struct stack *stack);
+struct latency_row *latency_table_add(struct latency_table *table, const struct task *task,
+                                      const struct activity *activity, uint64_t end,
+                                      uint64_t duration, const struct stack *stack);
 
 /* The same for the time between two events. A `start` of TIME_NEVER was not seen. */
-struct latency_row *table_add_between(struct latency_table *table, const struct task *task,
-                                      const struct activity *activity, uint64_t start, uint64_t end,
-                                      const struct stack *stack);
+struct latency_row *latency_table_add_between(struct latency_table *table, const struct task *task,
+                                              const struct activity *activity, uint64_t start,
+                                              uint64_t end, const struct stack *stack);
 
 /* Gives a stack to a duration that was added without one. */
-void table_add_stack(struct latency_table *table, struct latency_row *row, uint64_t duration,
-                     const struct stack *stack);
+void latency_table_add_stack(struct latency_table *table, struct latency_row *row,
+                             uint64_t duration, const struct stack *stack);
 
 /* The id now belongs to a new thread. */
-void table_retire(struct latency_table *table, int32_t tid);
+void latency_table_retire(struct latency_table *table, int32_t tid);
 
 /* Puts the busiest owners first, and the heaviest rows of each kind, and the heaviest stacks. */
-void table_sort(struct latency_table *table);
+void latency_table_sort(struct latency_table *table);
 
-void table_deinit(struct latency_table *table);
+void latency_table_deinit(struct latency_table *table);

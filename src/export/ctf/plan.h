@@ -1,0 +1,95 @@
+/*
+ * How a type's fields become CTF's. CTF has no missing values, so a type becomes one event class
+ * for each shape that its events have: a byte for each node, that says what values were seen there.
+ */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "model/event.h"
+
+enum node_form {
+    FORM_OWN,
+    FORM_INTEGER,    /* an enum without its labels */
+    FORM_EPOLL_BITS, /* the low byte, as LTTng's struct of one-bit flags */
+};
+
+struct node {
+    const struct field *field;
+    /* Identifiers, distinct among siblings: its own, and those of the fields that may precede it.
+     */
+    const char *name, *note_name, *count_name, *length_name;
+    struct node *children; /* a struct's members, or a sequence's one element */
+    uint32_t child_count;
+    uint32_t source;           /* the index of its value among its siblings' */
+    uint32_t place;            /* the index of its byte in a shape */
+    const struct node *length; /* an earlier sibling that may already hold its length, or NULL */
+    uint8_t kind;              /* enum field_kind */
+    uint8_t form;              /* enum node_form */
+};
+
+/* A shape's first byte is of the event as a whole. */
+enum {
+    SHAPE_HAS_CPU = 1,
+    SHAPE_HAS_STACK = 2,
+    SHAPE_HAS_FILES = 4,
+    SHAPE_KEEPS_NAME = 8, /* LTTng's name would promise what this event does not hold */
+    SHAPE_IS_USER = 16,
+};
+
+/* A node's byte has the bit 1 << state for each enum value_state, and these. */
+enum {
+    SEEN_PRESENT = 1 << VALUE_PRESENT,
+    SEEN_ABSENT = 1 << VALUE_ABSENT,
+    SEEN_VALUE = SEEN_PRESENT | 1 << VALUE_TRUNCATED,
+    SEEN_NO_VALUE = SEEN_ABSENT | 1 << VALUE_NULL | 1 << VALUE_UNREADABLE | 1 << VALUE_UNKNOWN,
+    SEEN_NUL_BYTE = 0x40,     /* in a string, which CTF would end there */
+    SEEN_OTHER_LENGTH = 0x80, /* than its sibling gives */
+    SEEN_ALL = 0xff,
+};
+
+/* It is preceded by its state. */
+static inline bool seen_needs_note(uint8_t seen)
+{
+    uint8_t states = seen & (SEEN_VALUE | SEEN_NO_VALUE);
+    return states > SEEN_PRESENT && states != SEEN_ABSENT;
+}
+
+static inline bool seen_is_left_out(uint8_t seen)
+{
+    return seen & SEEN_NO_VALUE && !(seen & SEEN_VALUE);
+}
+
+/* It is a sequence of no or one value. */
+static inline bool seen_is_optional(uint8_t seen)
+{
+    return seen & SEEN_NO_VALUE && seen & SEEN_VALUE;
+}
+
+static inline bool node_shares_length(const struct node *node, uint8_t seen)
+{
+    return node->length && !(seen & (SEEN_OTHER_LENGTH | SEEN_NO_VALUE));
+}
+
+struct plan {
+    struct node root; /* a struct of the type's fields */
+    uint32_t shape_size;
+};
+
+/* False without memory. */
+bool ctf_plan_init(struct plan *plan, const struct event_type *type, struct arena *arena);
+
+/* Sets the bits for these values of a struct's members, in a shape that started as zeros. */
+void ctf_plan_find_shape(const struct node *parent, const struct value *values, uint8_t *shape);
+
+/* Appends the values in the layout of a shape that has at least their bits. */
+void ctf_plan_encode(const struct node *parent, const struct value *values, const uint8_t *shape,
+                     struct buffer *out);
+
+/* The event's own context: its files and its stack, if it has them. */
+void ctf_encode_context(const struct event *event, struct buffer *out);
+
+/* As far as its first NUL byte, and then one. */
+void ctf_encode_string(struct buffer *out, const char *data, size_t size);
+
+#define ENCODE(out, type, number) buffer_append(out, &(type){(type)(number)}, sizeof(type))
