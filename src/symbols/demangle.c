@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <setjmp.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 #define HAVE_DECL_BASENAME 1 /* or libiberty declares it again */
@@ -26,7 +27,7 @@ static void collect(const char *text, size_t size, void *context)
     output->size += size;
 }
 
-static bool run_demanglers(const char *symbol, struct output *output)
+static bool run_demanglers(const char *symbol, int options, struct output *output)
 {
     if (setjmp(output->full))
         return false;
@@ -35,7 +36,7 @@ static bool run_demanglers(const char *symbol, struct output *output)
     if (rust_demangle_callback(symbol, DMGL_NO_OPTS, collect, output))
         return true;
     output->size = 0;
-    return cplus_demangle_v3_callback(symbol, DMGL_ANSI, collect, output);
+    return cplus_demangle_v3_callback(symbol, DMGL_ANSI | options, collect, output);
 }
 
 static bool is_copy_suffix(const char *text)
@@ -63,7 +64,18 @@ const char *demangle(const char *symbol, struct arena *arena)
         }
     }
     struct output output;
-    if (bare && bare[0] == '_' && run_demanglers(bare, &output) && output.size)
+    if (bare && bare[0] == '_' && run_demanglers(bare, 0, &output) && output.size)
         return arena_copy(arena, output.text, output.size);
     return bare;
+}
+
+bool demangle_with_parameters(const char *symbol, char *text)
+{
+    snprintf(text, SYMBOL_LENGTH_MAX, "%.*s", (int)strcspn(symbol, ".@"), symbol);
+    struct output output;
+    if (!run_demanglers(text, DMGL_PARAMS, &output))
+        return false;
+    memcpy(text, output.text, output.size);
+    text[output.size] = 0;
+    return true;
 }

@@ -1,6 +1,8 @@
 /* From a linker's symbol to the name that a programmer knows the function by. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/arena.h"
 
 enum {
@@ -12,3 +14,6 @@ enum {
  * C++ and Rust, without parameters or hash. NULL only when there is no memory.
  */
 const char *demangle(const char *symbol, struct arena *arena);
+
+/* A C++ symbol with its parameters, into SYMBOL_LENGTH_MAX + 1 bytes. False for any other. */
+bool demangle_with_parameters(const char *symbol, char *text);

@@ -286,6 +286,7 @@ bool line_table_rows(const struct line_table *table, struct debug_image *image, 
     while (cursor_left(&program)) {
         enum line_event event = run_instruction(table, &program, &row);
         if (event == LINE_ROW) {
+            row.order = (uint32_t)rows->count;
             if (!ARRAY_PUSH(rows, row))
                 return false;
             row.ends_prologue = false;

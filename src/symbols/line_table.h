@@ -14,6 +14,7 @@ struct line_row {
     uint32_t file;
     uint32_t line;
     uint32_t column;
+    uint32_t order; /* among the rows that line_table_rows gives */
     bool is_statement;
     bool ends_prologue;
 };
