@@ -14,7 +14,11 @@ LIST_COUNTERS = (
     "awk 'NR > 1 && $2 != \"missing:\" { print $1; sub(/[.].*/, \"\"); print $1 }' | sort -u"
 )
 LIST_SYSCALLS = "weft list syscalls 2>/dev/null | sed -n 's/^\\([a-z_][a-z0-9_]*\\).*/\\1/p'"
-LIST_PIDS = "command ls /proc | grep '^[0-9]'"
+LISTERS = {
+    "PIDS": "command ls /proc | grep '^[0-9]'",
+    "TRACEPOINT": "weft list tracepoints 2>/dev/null | cut -d ' ' -f 1",
+    "USER": "cut -d : -f 1 /etc/passwd",
+}
 
 
 @dataclass
@@ -25,23 +29,29 @@ class Values:
     lister: str | None = None
 
 
+def one_of(words: list[str]) -> Values:
+    return Values(lister=f"printf '%s\\n' {shlex.join(words)}")
+
+
 def values_of(command: Command, option: Option) -> Values:
     argument = option.argument or ""
     if option.name == "counters":
         return Values(lister=LIST_COUNTERS)
     if option.name == "syscalls":
         return Values(lister=LIST_SYSCALLS)
-    if argument == "PIDS":
-        return Values(lister=LIST_PIDS)
+    if argument in LISTERS:
+        return Values(lister=LISTERS[argument])
+    if argument == "FORMAT":
+        return one_of(re.split(r", | or ", option.help))
     if argument == "SOURCES":
         only = next(other for other in command.options if other.name == "only")
-        sources = re.findall(r"(\w+)(?=[,;]|$)", only.help.partition(":")[2])
-        return Values(lister=f"printf '%s\\n' {' '.join(sources)}")
+        return one_of(re.findall(r"(\w+)(?=[,;]|$)", only.help.partition(":")[2]))
     return Values(files=argument in FILE_ARGUMENTS)
 
 
 def runs_command(command: Command) -> bool:
-    return "COMMAND" in command.usage
+    """Even without "--". Where an operand may be a trace instead, a command must follow that."""
+    return "COMMAND" in command.usage and "FILE" not in command.usage
 
 
 def next_words(weft: Command) -> dict[str, dict[str, str]]:
@@ -111,6 +121,20 @@ def bash(weft: Command) -> str:
     return BASH.replace("@CASES@", "\n".join(lines))
 
 
+ZSH_START = """\
+#compdef weft
+
+local -a choices
+local dashes=${words[(i)--]}
+if (( dashes < CURRENT )); then
+    shift $dashes words
+    (( CURRENT -= dashes ))
+    _normal
+    return
+fi
+case "${words[2,CURRENT-1]} " in"""
+
+
 def zsh_specifications(command: Command, option: Option) -> list[str]:
     values = values_of(command, option)
     action = "_files" if values.files else " "
@@ -126,7 +150,7 @@ def zsh_specifications(command: Command, option: Option) -> list[str]:
 
 
 def zsh(weft: Command) -> str:
-    lines = ["#compdef weft", "", "local -a choices", 'case "${words[2,CURRENT-1]} " in']
+    lines = [ZSH_START]
     for group, words in next_words(weft).items():
         choices = shlex.join(f"{word}:{summary}" for word, summary in words.items())
         lines += [f'"{group} ")', f"    choices=({choices})", "    _describe command choices ;;"]

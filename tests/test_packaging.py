@@ -194,10 +194,10 @@ def test_completion(complete, prefix, tmp_path):
         ("weft record -- sha256s", "sha256sum"),
         ("weft print --json som", "some.weft"),
         ("weft flame --diff som", "some.weft"),
-        ("weft vi", "view"),
+        ("weft profile -- sha256s", "sha256sum"),
+        ("weft profile som", "some.weft"),
+        ("weft record --user nobo", "nobody"),
         ("weft view --max-s", "--max-size"),
-        ("weft view som", "some.weft"),
-        ("weft why som", "some.weft"),
         ("weft list func", "functions"),
         ("weft export --format perfe", "perfetto"),
     ]:

@@ -187,6 +187,13 @@ def test_search_flows_and_counters(story, show):
     page.browser.click(page.x(story.period("story:render")[0]), box["y"] + box["height"] / 2)
     assert page.details()["value"] == "42"
 
+    # A level that was set before --from still holds.
+    start, end = story.period("story:render")
+    part = show("--from", f"{start}ns", story.trace)
+    box = part.box("#labels .track", "story:served")
+    part.browser.click(part.x(end), box["y"] + box["height"] / 2)
+    assert part.view()[0] == start and part.details()["value"] == "42"
+
 
 def test_hostile_names_stay_text(story, show, tmp_path):
     renamed = tmp_path / "<img onerror=alert(2) src=x>.weft"

@@ -120,11 +120,16 @@ bool chart_shrink(struct chart *chart)
     return !chart->failed;
 }
 
+static bool overlaps(const struct item *item, int64_t from, int64_t to)
+{
+    return item->start <= to && item->start + (int64_t)item->duration >= from;
+}
+
 static struct focus *focus_of(struct chart *chart, const struct item *item)
 {
     for (size_t i = 0; i < chart->focus_count; i++) {
         struct focus *focus = &chart->focus[i];
-        if (item->start <= focus->to && item->start + (int64_t)item->duration >= focus->from &&
+        if (overlaps(item, focus->from, focus->to) &&
             focus->used < chart->budget / FOCUS_SHARE / chart->focus_count)
             return focus;
     }
@@ -134,7 +139,7 @@ static struct focus *focus_of(struct chart *chart, const struct item *item)
 static struct item *add(struct chart *chart, struct track *track, enum lane_kind kind,
                         struct item *item)
 {
-    if (item->start > chart->to || item->start + (int64_t)item->duration < chart->from)
+    if (!overlaps(item, chart->from, chart->to))
         return NULL;
     if (!track) {
         chart->left_out++;
@@ -172,7 +177,14 @@ void chart_add_level(struct chart *chart, struct track *track, uint64_t start, u
 {
     struct item item = item_between(chart, start, end);
     item.last = item.least = item.most = value;
-    add(chart, track, LANE_LEVELS, &item);
+    if (start == end && item.start < chart->from && track) {
+        /* The latest level before the part that is wanted still holds in it. */
+        struct lane *lane = &track->lanes[LANE_LEVELS];
+        lane->items.count = 0;
+        chart->failed |= !ARRAY_PUSH(&lane->items, item);
+    } else {
+        add(chart, track, LANE_LEVELS, &item);
+    }
 }
 
 void chart_set_detail(struct chart *chart, struct item *item, const struct buffer *text)

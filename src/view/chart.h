@@ -103,6 +103,11 @@ static inline int64_t chart_time(const struct chart *chart, uint64_t ts)
     return MAX(-limit, MIN((int64_t)(ts - chart->origin), limit));
 }
 
+static inline bool chart_wants(const struct chart *chart, uint64_t start, uint64_t end)
+{
+    return chart_time(chart, start) <= chart->to && chart_time(chart, end) >= chart->from;
+}
+
 static inline uint64_t chart_grain(const struct chart *chart)
 {
     return chart->grain_shift ? UINT64_C(1) << chart->grain_shift : 0;

@@ -128,6 +128,13 @@ static void abandon_call(struct collector *collector, struct view_thread *thread
     collector_describe(collector, item, NULL);
 }
 
+static bool is_on_network(const struct event *event)
+{
+    const struct event_file *file = event->file_count ? event->files : NULL;
+    return file && file->length > 3 &&
+           (memcmp(file->name, "tcp", 3) == 0 || memcmp(file->name, "udp", 3) == 0);
+}
+
 static void add_entry(struct collector *collector, struct view_type *type,
                       const struct event *event)
 {
@@ -141,6 +148,7 @@ static void add_entry(struct collector *collector, struct view_type *type,
     thread->call_type = type;
     thread->call_start = event->ts;
     thread->call_stack = event->stack ? stack_tree_add(&collector->stacks, event->stack) : 0;
+    thread->call_is_on_network = is_on_network(event);
     thread->call_detail.size = 0;
     collector_put_fields(&thread->call_detail, type, event);
     collector->chart.failed |= !call || thread->call_detail.failed;
@@ -193,16 +201,6 @@ static void add_wait(struct collector *collector, struct view_type *type, const 
     }
 }
 
-/* A socket's peer on this machine is woken by a soft interrupt inside the sender's own call. */
-static bool is_sending(const struct view_thread *thread)
-{
-    const char *call = thread && thread->call_type ? thread->call_type->call.name : "";
-    const struct buffer *detail = thread ? &thread->call_detail : NULL;
-    return (strncmp(call, "send", 4) == 0 || strncmp(call, "write", 5) == 0) && detail->size &&
-           (memmem(detail->data, detail->size, "<tcp", 4) ||
-            memmem(detail->data, detail->size, "<udp", 4));
-}
-
 /* In an interrupt, the event's thread is only the one that happened to be on the CPU. */
 static void add_wake(struct collector *collector, const struct view_type *type,
                      const struct event *event, const struct view_thread *woken)
@@ -211,8 +209,10 @@ static void add_wake(struct collector *collector, const struct view_type *type,
     const char *context = value ? field_label(&event->type->fields[type->more], value->i) : NULL;
     bool has_task = event->task && event->task->tid > 0;
     const struct view_thread *waker = has_task ? find_known(collector, event->task->tid) : NULL;
+    /* A socket's peer on this machine is woken by a soft interrupt inside the sender's call. */
+    bool is_sending = waker && waker->call_type && waker->call_is_on_network;
     bool in_interrupt = context && strcmp(context, "thread") != 0 &&
-                        !(strcmp(context, "softirq") == 0 && is_sending(waker));
+                        !(strcmp(context, "softirq") == 0 && is_sending);
     bool by_thread = has_task && !in_interrupt && (context || type->more < 0);
     waker = by_thread ? waker : NULL;
     struct item *item =

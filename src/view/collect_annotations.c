@@ -198,12 +198,18 @@ static void choose_counter(struct buffer *name, struct view_type *described,
         buffer_printf(name, "\nshows\t%s", described->more >= 0 ? "rate" : "total");
 }
 
+static bool has_prefix(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 static void choose_span(struct view_type *described, const struct event_type *type, bool is_begin)
 {
-    size_t length = strlen(type->name);
-    size_t suffix = strlen(":begin");
-    if (is_begin && length > suffix)
-        length -= suffix;
+    const char *suffix = strrchr(type->name, ':');
+    bool has_suffix =
+        suffix &&
+        (is_begin || (has_prefix(type->name, "probe:") && strcmp(suffix, ":return") == 0));
+    size_t length = has_suffix ? (size_t)(suffix - type->name) : strlen(type->name);
     described->handle = is_begin ? add_begin : add_end;
     described->span_name_length = length;
     described->span_hash = XXH64(type->name, length, 0);
@@ -211,11 +217,6 @@ static void choose_span(struct view_type *described, const struct event_type *ty
     described->is_channel = described->more >= 0 && string_field(type, "channel") >= 0;
     described->id =
         described->is_channel ? string_field(type, "channel") : integer_field(type, "span_id");
-}
-
-static bool has_prefix(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
 /* They would bury the markers, and say nothing about where the time went. */
@@ -245,7 +246,7 @@ void annotations_choose(struct collector *collector, struct view_type *described
         choose_span(described, type, strcmp(annotation, "begin") == 0);
     else
         described->handle = strcmp(annotation, "flow") == 0 ? add_flow : annotations_add_mark;
-    escape_terminal_text(name, type->name);
+    escape_terminal(name, type->name, is_return ? described->span_name_length : strlen(type->name));
     put_attribute(name, type, "level");
     put_attribute(name, type, "file");
     put_attribute(name, type, "line");

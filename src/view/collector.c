@@ -86,7 +86,8 @@ struct track *collector_own_track(struct collector *collector, const struct even
 static void add_loss(struct collector *collector, struct view_type *type, const struct event *event)
 {
     uint64_t until = event->ts + event_integer(event, "duration", 0);
-    collector->lost += event_integer(event, "count", 0);
+    if (chart_wants(&collector->chart, event->ts, until))
+        collector->lost += event_integer(event, "count", 0);
     /* A loss that names its thread is of that thread's own ring, which has no scheduler events. */
     if (!event->task)
         thread_times_lose(&collector->times, event->ts, until);
@@ -154,7 +155,7 @@ static struct error *add_event(void *context, const struct event *event)
         return error_no_memory();
     if (UNLIKELY(collector->has_gap))
         close_gap(collector, event->ts);
-    collector->events++;
+    collector->events += chart_wants(&collector->chart, event->ts, event->ts);
     collector->latest = event->ts;
     if (type->handle)
         type->handle(collector, type, event);

@@ -34,6 +34,7 @@ struct view_thread {
     const struct view_type *call_type;
     uint64_t call_start;
     uint32_t call_stack;
+    bool call_is_on_network;
     struct buffer call_detail;
 };
 
