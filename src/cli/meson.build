@@ -2,5 +2,6 @@ cli_sources += files(
   'call_summary.c', 'cli.c', 'doctor.c', 'export.c', 'flame.c', 'info.c', 'list_counters.c', 'list_events.c',
   'list_functions.c', 'list_syscalls.c', 'list_tracepoints.c', 'list_variables.c', 'main.c',
   'mark.c', 'origin.c', 'print.c', 'printing.c', 'profile.c', 'reading.c', 'record.c', 'recording.c',
-  'report.c', 'top.c', 'trace.c', 'view.c', 'why.c',
+  'report.c', 'top.c',
+  'top_output.c', 'trace.c', 'view.c', 'why.c',
 )

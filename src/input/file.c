@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <sys/stat.h>
 
@@ -82,28 +83,36 @@ static const char *temporary_folder(void)
     return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
 }
 
-static struct error *cannot_spool(const struct input_file *file, int code)
+static struct error *cannot_keep(const char *purpose, int code)
 {
     return error_hint(
-        error_system(code, "cannot keep a copy of %s in %s", file->name, temporary_folder()),
-        "name a folder with room in TMPDIR, or save the trace to a file first");
+        error_system(code, "cannot keep a copy of %s in %s", purpose, temporary_folder()),
+        "name a folder with room in TMPDIR");
+}
+
+struct error *temporary_file_create(const char *purpose, int *fd)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/weft-XXXXXX", temporary_folder());
+    *fd = mkostemp(path, O_CLOEXEC);
+    if (*fd < 0)
+        return cannot_keep(purpose, errno);
+    unlink(path);
+    return NULL;
 }
 
 struct error *input_file_spool(struct input_file *file)
 {
-    AUTO_BUFFER struct buffer block = {0};
-    buffer_printf(&block, "%s/weft-XXXXXX", temporary_folder());
-    if (!buffer_room(&block, SPOOL_BLOCK_SIZE) || block.failed)
+    AUTO_FREE void *block = malloc(SPOOL_BLOCK_SIZE);
+    if (!block)
         return error_no_memory();
-    AUTO_CLOSE int copy = mkostemp((char *)buffer_text(&block), O_CLOEXEC);
-    if (copy < 0)
-        return cannot_spool(file, errno);
-    unlink(buffer_text(&block));
+    AUTO_CLOSE int copy = -1;
+    TRY(temporary_file_create(file->name, &copy));
     for (size_t count = SPOOL_BLOCK_SIZE; count == SPOOL_BLOCK_SIZE;) {
-        TRY(input_file_read(file, NULL, block.data, SPOOL_BLOCK_SIZE, &count));
-        int code = write_all(copy, block.data, count);
+        TRY(input_file_read(file, NULL, block, SPOOL_BLOCK_SIZE, &count));
+        int code = write_all(copy, block, count);
         if (code)
-            return cannot_spool(file, code);
+            return cannot_keep(file->name, code);
     }
     lseek(copy, 0, SEEK_SET);
     close(file->fd);

@@ -42,6 +42,9 @@ struct error *input_file_read(struct input_file *file, const struct consumer *co
 struct error *input_file_wait(const struct input_file *file, const struct consumer *consumer,
                               int fd);
 
+/* A file that has no name, in TMPDIR or else /var/tmp. `purpose` is for messages. */
+struct error *temporary_file_create(const char *purpose, int *fd);
+
 /* Copies all of a pipe to a temporary file that has no name, and puts that file in its place. */
 struct error *input_file_spool(struct input_file *file);
 
