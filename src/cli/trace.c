@@ -1,6 +1,7 @@
 /* A recorder writes into a pipe and the printer reads it, so live and stored output are one. */
 #include <getopt.h>
 
+#include "cli/call_summary.h"
 #include "cli/origin.h"
 #include "cli/printing.h"
 #include "record/output.h"
@@ -15,6 +16,7 @@ struct trace_options {
     struct origin origin;
     struct print_options printing;
     const char *output;
+    bool is_summary;
 };
 
 static struct error *parse_options(int argc, char **argv, struct trace_options *options)
@@ -22,6 +24,8 @@ static struct error *parse_options(int argc, char **argv, struct trace_options *
     for (int id; (id = cli_next_option(&trace_command, argc, argv)) != OPTION_END;) {
         if (id == 'o')
             options->output = optarg;
+        else if (id == 'c')
+            options->is_summary = true;
         else if (printing_has_option(id))
             TRY(printing_take_option(&options->printing, id));
         else if (id == OPTION_WHERE)
@@ -29,6 +33,9 @@ static struct error *parse_options(int argc, char **argv, struct trace_options *
         else
             TRY(origin_take_option(&options->origin, id));
     }
+    if (options->is_summary && (options->printing.where || options->printing.plugin))
+        return error_usage("-c counts every call, so it takes no --where or --plugin\n"
+                           "choose the calls with -s");
     TRY(recording_finish_options(&options->origin.settings, argc, argv));
     return printing_prepare(&options->printing);
 }
@@ -44,6 +51,8 @@ static struct error *trace(struct trace_options *options, int argc, char **argv)
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
     TRY(origin_open(&options->origin, &input));
     TRY(output_publish(&output));
+    if (options->is_summary)
+        return call_summary_write(input, options->printing.json, options->printing.fd);
     return print_input(input, &options->printing);
 }
 
@@ -60,6 +69,7 @@ static int run(int argc, char **argv)
 
 static const struct cli_option options[] = {
     {'o', "output", "FILE", "write the lines here, not to standard output"},
+    {'c', "summary", NULL, "in place of the lines, a table of the calls at the end"},
     {OPTION_WHERE, "where", "EXPRESSION", "show only the events for which this holds"},
     {0},
 };
