@@ -26,7 +26,6 @@ struct ctf_type {
     bool is_loss, is_attach, has_site;
     struct map classes; /* by shape */
     const struct event_class *latest;
-    uint8_t *shape; /* of the event in hand */
 };
 
 struct ctf {
@@ -44,8 +43,7 @@ static struct ctf_type *describe(struct ctf *ctf, const struct event_type *type)
 {
     struct ctf_type *described =
         map_get_or_allocate(&ctf->types, (uintptr_t)type, sizeof *described);
-    if (!described || !ctf_plan_init(&described->plan, type, &ctf->arena) ||
-        !(described->shape = arena_allocate(&ctf->arena, described->plan.shape_size)))
+    if (!described || !ctf_plan_init(&described->plan, type, &ctf->arena))
         return NULL;
     described->domain = lttng_domain(type);
     described->space = space_change_of(type);
@@ -62,8 +60,9 @@ static struct error *add_class(struct ctf *ctf, struct ctf_type *type, enum doma
     struct event_class *class = arena_allocate(&ctf->arena, sizeof *class + type->plan.shape_size);
     if (!class || !map_put(&type->classes, key, class))
         return error_no_memory();
-    class->id = trace->class_count++;
-    memcpy(class->shape, type->shape, type->plan.shape_size);
+    class->id = trace->class_counts[type->plan.shape[0] & SHAPE_HAS_CPU ? STREAM_OF_CPU
+                                                                        : STREAM_OF_NO_CPU]++;
+    memcpy(class->shape, type->plan.shape, type->plan.shape_size);
     type->latest = class;
     ctf_metadata_put_class(&trace->metadata, event_type, &type->plan, class->shape, class->id);
     return trace->metadata.size > METADATA_HELD_MAX ? ctf_trace_write_metadata(trace) : NULL;
@@ -74,18 +73,17 @@ static struct error *find_class(struct ctf *ctf, struct ctf_type *type, enum dom
                                 const struct event *event, bool keeps_name)
 {
     size_t size = type->plan.shape_size;
-    memset(type->shape, 0, size);
-    type->shape[0] = (event->cpu >= 0 ? SHAPE_HAS_CPU : 0) | (event->stack ? SHAPE_HAS_STACK : 0) |
-                     (event->file_count ? SHAPE_HAS_FILES : 0) |
-                     (keeps_name ? SHAPE_KEEPS_NAME : 0) |
-                     (domain == DOMAIN_USER ? SHAPE_IS_USER : 0);
-    ctf_plan_find_shape(&type->plan.root, event->values, type->shape);
-    if (LIKELY(type->latest && memcmp(type->latest->shape, type->shape, size) == 0))
+    ctf_plan_measure(&type->plan, event->values);
+    type->plan.shape[0] =
+        (event->cpu >= 0 ? SHAPE_HAS_CPU : 0) | (event->stack ? SHAPE_HAS_STACK : 0) |
+        (event->file_count ? SHAPE_HAS_FILES : 0) | (keeps_name ? SHAPE_KEEPS_NAME : 0) |
+        (domain == DOMAIN_USER ? SHAPE_IS_USER : 0);
+    if (LIKELY(type->latest && memcmp(type->latest->shape, type->plan.shape, size) == 0))
         return NULL;
-    uint64_t key = XXH3_64bits(type->shape, size);
+    uint64_t key = XXH3_64bits(type->plan.shape, size);
     if (type->classes.count >= SHAPES_MAX && !map_get(&type->classes, key)) {
-        memset(type->shape + 1, SEEN_ALL, size - 1);
-        key = XXH3_64bits(type->shape, size);
+        memset(type->plan.shape + 1, SEEN_ALL, size - 1);
+        key = XXH3_64bits(type->plan.shape, size);
     }
     type->latest = map_get(&type->classes, key);
     return type->latest ? NULL : add_class(ctf, type, domain, event->type, key);
@@ -129,6 +127,13 @@ static struct error *add(void *state, const struct event *event)
         struct event thread = lttng_thread_state(event, values);
         return add(ctf, &thread);
     }
+    /* One stream keeps these in their order, which among equal times a reader would not. */
+    if (UNLIKELY(type->domain == DOMAIN_USER && type->space != SPACE_UNCHANGED) &&
+        event->cpu >= 0) {
+        struct event moved = *event;
+        moved.cpu = CPU_UNKNOWN;
+        return add(ctf, &moved);
+    }
     /* babeltrace2 aborts on the unloading of what it does not know to be loaded, and the like. */
     bool keeps_name = type->space != SPACE_UNCHANGED &&
                       !spaces_add(&ctf->spaces, type->space, event) && type->space != SPACE_EXIT;
@@ -142,7 +147,9 @@ static struct error *add(void *state, const struct event *event)
     TRY(ctf_trace_begin_event(trace, event->cpu, event->ts, &stream));
     encode_header(ctf, type, event, stream);
     ctf_encode_context(event, &stream->packet);
-    ctf_plan_encode(&type->plan.root, event->values, type->latest->shape, &stream->packet);
+    if (!ctf_plan_encode(&type->plan, event->values, type->latest->shape, &stream->packet))
+        return error_failed("an event %s is too large for CTF\nleave it out with --where",
+                            event->type->name);
     if (LIKELY(!type->is_loss) || !event_integer(event, "count", 0))
         return NULL;
     return ctf_trace_discard(trace, event->cpu, event->ts,

@@ -3,27 +3,48 @@
 #include "formats/escape.h"
 #include "formats/text_values.h"
 
-void ctf_plan_find_shape(const struct node *parent, const struct value *values, uint8_t *shape)
+enum {
+    /* Padding can make an event far larger than its values. */
+    OUTPUT_SIZE_MAX = 256 << 20,
+};
+
+struct encoder {
+    const uint8_t *shape;
+    const uint32_t *rooms;
+    struct buffer *out;
+};
+
+static void measure(struct plan *plan, const struct node *parent, const struct value *values)
 {
     for (const struct node *node = parent->children; node < parent->children + parent->child_count;
          node++) {
         const struct value *value = &values[node->source];
-        uint8_t *seen = &shape[node->place];
+        uint8_t *seen = &plan->shape[node->place];
         *seen |= (uint8_t)(1 << value->state);
         if (node->kind < KIND_STRING || !value_exists(value))
             continue;
+        if (node->room_name)
+            plan->rooms[node->place] = MAX(plan->rooms[node->place], value->length);
         if (node->kind == KIND_STRING && value->length && memchr(value->data, 0, value->length)) {
             *seen |= SEEN_NUL_BYTE;
         } else if (node->kind == KIND_STRUCT) {
-            ctf_plan_find_shape(node, value->items, shape);
+            measure(plan, node, value->items);
         } else if (node->kind == KIND_SEQUENCE) {
             const struct value *length = node->length ? &values[node->length->source] : NULL;
             if (length && (length->state != VALUE_PRESENT || length->u != value->length))
                 *seen |= SEEN_OTHER_LENGTH;
             for (uint32_t i = 0; i < value->length; i++)
-                ctf_plan_find_shape(node, &value->items[i], shape);
+                measure(plan, node, &value->items[i]);
         }
     }
+}
+
+void ctf_plan_measure(struct plan *plan, const struct value *values)
+{
+    memset(plan->shape, 0, plan->shape_size);
+    for (const struct node *node = plan->first_padded; node; node = node->next_padded)
+        plan->rooms[node->place] = 0;
+    measure(plan, &plan->root, values);
 }
 
 void ctf_encode_string(struct buffer *out, const char *data, size_t size)
@@ -33,42 +54,69 @@ void ctf_encode_string(struct buffer *out, const char *data, size_t size)
     ENCODE(out, uint8_t, 0);
 }
 
-static void encode_value(const struct node *node, const struct value *value, const uint8_t *shape,
-                         struct buffer *out)
+static void encode_members(const struct encoder *encoder, const struct node *parent,
+                           const struct value *values);
+
+static void encode_elements(const struct encoder *encoder, const struct node *node,
+                            const struct value *value)
 {
-    if (node->kind == KIND_STRING && !(shape[node->place] & SEEN_NUL_BYTE)) {
-        ctf_encode_string(out, value->data, value->length);
-    } else if (node->kind == KIND_STRING || node->kind == KIND_BYTES) {
+    struct buffer *out = encoder->out;
+    uint32_t room = node->room_name ? encoder->rooms[node->place] : value->length;
+    if (!node_shares_length(node, encoder->shape[node->place]))
         ENCODE(out, uint32_t, value->length);
-        buffer_append(out, value->data, value->length);
-    } else if (node->kind == KIND_STRUCT) {
-        ctf_plan_encode(node, value->items, shape, out);
-    } else if (node->kind == KIND_SEQUENCE) {
-        if (!node_shares_length(node, shape[node->place]))
-            ENCODE(out, uint32_t, value->length);
-        for (uint32_t i = 0; i < value->length; i++)
-            ctf_plan_encode(node, &value->items[i], shape, out);
-    } else if (node->kind == KIND_BOOL || node->form == FORM_EPOLL_BITS) {
-        ENCODE(out, uint8_t, value->u);
-    } else {
-        ENCODE(out, uint64_t, value->u);
+    if (node->kind == KIND_SEQUENCE) {
+        for (uint32_t i = 0; i < room && out->size <= OUTPUT_SIZE_MAX && !out->failed; i++)
+            encode_members(encoder, node, i < value->length ? &value->items[i] : NULL);
+        return;
+    }
+    buffer_append(out, value->data, value->length);
+    uint8_t *padding = buffer_room(out, room - value->length);
+    if (padding) {
+        memset(padding, 0, room - value->length);
+        out->size += room - value->length;
     }
 }
 
-void ctf_plan_encode(const struct node *parent, const struct value *values, const uint8_t *shape,
-                     struct buffer *out)
+static void encode_value(const struct encoder *encoder, const struct node *node,
+                         const struct value *value)
+{
+    if (node_has_length(node, encoder->shape[node->place]))
+        encode_elements(encoder, node, value);
+    else if (node->kind == KIND_STRING)
+        ctf_encode_string(encoder->out, value->data, value->length);
+    else if (node->kind == KIND_STRUCT)
+        encode_members(encoder, node, value->items);
+    else if (node->kind == KIND_BOOL || node->form == FORM_EPOLL_BITS)
+        ENCODE(encoder->out, uint8_t, value->u);
+    else
+        ENCODE(encoder->out, uint64_t, value->u);
+}
+
+/* Without values, it appends fillers. A signed one is -1, since 0 is a descriptor and a result. */
+static void encode_members(const struct encoder *encoder, const struct node *parent,
+                           const struct value *values)
 {
     for (const struct node *node = parent->children; node < parent->children + parent->child_count;
          node++) {
-        const struct value *value = &values[node->source];
-        uint8_t seen = shape[node->place];
+        uint8_t seen = encoder->shape[node->place];
+        const struct value *value = values ? &values[node->source] : NULL;
         if (seen_needs_note(seen))
-            ENCODE(out, uint8_t, value->state);
-        if (seen_is_optional(seen))
-            ENCODE(out, uint8_t, value_exists(value));
-        if (value_exists(value))
-            encode_value(node, value, shape, out);
+            ENCODE(encoder->out, uint8_t, value ? value->state : VALUE_ABSENT);
+        if (LIKELY(value && value_exists(value)))
+            encode_value(encoder, node, value);
+        else if (!node_is_left_out(node, seen))
+            encode_value(encoder, node, &(struct value){.i = node->kind == KIND_SIGNED ? -1 : 0});
     }
+}
+
+bool ctf_plan_encode(const struct plan *plan, const struct value *values, const uint8_t *shape,
+                     struct buffer *out)
+{
+    for (const struct node *node = plan->first_padded; node; node = node->next_padded)
+        if (node_is_padded(node, shape[node->place]))
+            ENCODE(out, uint32_t, plan->rooms[node->place]);
+    encode_members(&(struct encoder){shape, plan->rooms, out}, &plan->root, values);
+    return out->size <= OUTPUT_SIZE_MAX;
 }
 
 static void encode_files(const struct event *event, struct buffer *out)

@@ -159,12 +159,6 @@ static const char *scalar_name(const struct node *node)
     }
 }
 
-static bool has_length(const struct node *node, uint8_t seen)
-{
-    return node->kind == KIND_SEQUENCE || node->kind == KIND_BYTES ||
-           (node->kind == KIND_STRING && seen & SEEN_NUL_BYTE);
-}
-
 static void put_members(struct buffer *out, const struct node *parent, const uint8_t *shape,
                         int depth);
 
@@ -196,7 +190,7 @@ static void put_element_type(struct buffer *out, const struct node *node, const 
     const struct node *element = node->children;
     if (node->kind != KIND_SEQUENCE)
         buffer_append_text(out, "byte_t");
-    else if (has_length(element, shape[element->place]) ||
+    else if (node_has_length(element, shape[element->place]) ||
              (shape[element->place] & (SEEN_VALUE | SEEN_NO_VALUE)) > SEEN_PRESENT)
         put_struct(out, node, shape, depth);
     else
@@ -206,7 +200,7 @@ static void put_element_type(struct buffer *out, const struct node *node, const 
 static void put_value(struct buffer *out, const struct node *node, const uint8_t *shape, int depth)
 {
     uint8_t seen = shape[node->place];
-    if (!has_length(node, seen)) {
+    if (!node_has_length(node, seen)) {
         put_type(out, node, shape, depth);
         buffer_printf(out, " _%s;", node->name);
         return;
@@ -215,8 +209,11 @@ static void put_value(struct buffer *out, const struct node *node, const uint8_t
     if (!is_shared)
         buffer_printf(out, "uint32_t _%s; ", node->length_name);
     put_element_type(out, node, shape, depth);
-    buffer_printf(out, " _%s[_%s];", node->name,
-                  is_shared ? node->length->name : node->length_name);
+    if (node->room_name)
+        buffer_printf(out, " _%s[event.fields._%s];", node->name, node->room_name);
+    else
+        buffer_printf(out, " _%s[_%s];", node->name,
+                      is_shared ? node->length->name : node->length_name);
 }
 
 static void put_members(struct buffer *out, const struct node *parent, const uint8_t *shape,
@@ -225,18 +222,14 @@ static void put_members(struct buffer *out, const struct node *parent, const uin
     for (const struct node *node = parent->children; node < parent->children + parent->child_count;
          node++) {
         uint8_t seen = shape[node->place];
-        if (seen_is_left_out(seen) && !seen_needs_note(seen))
+        if (node_is_left_out(node, seen) && !seen_needs_note(seen))
             continue;
         for (int i = 0; i < depth; i++)
             buffer_append_text(out, "\t");
         if (seen_needs_note(seen))
             buffer_printf(out, "note_t _%s; ", node->note_name);
-        if (seen_is_optional(seen))
-            buffer_printf(out, "uint8_t _%s; struct { ", node->count_name);
-        if (!seen_is_left_out(seen))
+        if (!node_is_left_out(node, seen))
             put_value(out, node, shape, depth);
-        if (seen_is_optional(seen))
-            buffer_printf(out, " } _%s[_%s];", node->name, node->count_name);
         buffer_append_text(out, "\n");
     }
 }
@@ -260,7 +253,10 @@ void ctf_metadata_put_class(struct buffer *out, const struct event_type *type,
         buffer_printf(out, "\tcontext := struct { %s%s};\n",
                       shape[0] & SHAPE_HAS_FILES ? "string _files; " : "",
                       shape[0] & SHAPE_HAS_STACK ? "string _stack; " : "");
-    buffer_append_text(out, "\tfields := ");
-    put_struct(out, &plan->root, shape, 1);
-    buffer_append_text(out, ";\n};\n\n");
+    buffer_append_text(out, "\tfields := struct {\n");
+    for (const struct node *node = plan->first_padded; node; node = node->next_padded)
+        if (node_is_padded(node, shape[node->place]))
+            buffer_printf(out, "\t\tuint32_t _%s;\n", node->room_name);
+    put_members(out, &plan->root, shape, 2);
+    buffer_append_text(out, "\t};\n};\n\n");
 }

@@ -11,6 +11,8 @@ struct planner {
     struct arena *arena;
     struct map names; /* those of the struct in hand */
     struct buffer name;
+    size_t sequences; /* that it is within */
+    ARRAY(struct node *) padded;
     bool failed;
 };
 
@@ -58,9 +60,9 @@ static void name_children(struct planner *planner, struct node *parent)
         node->name = make_name(planner, "", node->name, "");
     for (struct node *node = parent->children; node < end; node++) {
         node->note_name = make_name(planner, "", node->name, "_note");
-        node->count_name = make_name(planner, "_", node->name, "_count");
         node->length_name = make_name(planner, "_", node->name, "_length");
-        node->length = node->kind == KIND_SEQUENCE ? find_length(parent, node) : NULL;
+        node->length =
+            node->kind == KIND_SEQUENCE && !planner->sequences ? find_length(parent, node) : NULL;
     }
 }
 
@@ -79,12 +81,30 @@ static void plan_children(struct planner *planner, struct node *parent, const st
         parent->children[i] = (struct node){&fields[i], name, .source = i, .kind = fields[i].kind};
     }
     lttng_reshape(planner->type, parent);
+    planner->sequences += parent->kind == KIND_SEQUENCE;
     name_children(planner, parent);
     for (struct node *node = parent->children; node < parent->children + parent->child_count;
          node++) {
         node->place = planner->plan->shape_size++;
         if (node->kind == KIND_STRUCT || node->kind == KIND_SEQUENCE)
             plan_children(planner, node, node->field->members, node->field->count);
+        if (planner->sequences && node_has_length(node, SEEN_ALL))
+            planner->failed |= !ARRAY_PUSH(&planner->padded, node);
+    }
+    planner->sequences -= parent->kind == KIND_SEQUENCE;
+}
+
+static void name_rooms(struct planner *planner)
+{
+    struct plan *plan = planner->plan;
+    map_clear(&planner->names);
+    for (uint32_t i = 0; i < plan->root.child_count; i++)
+        make_name(planner, "", plan->root.children[i].name, "");
+    for (size_t i = planner->padded.count; i--;) {
+        struct node *node = planner->padded.items[i];
+        node->room_name = make_name(planner, "_", node->name, "_room");
+        node->next_padded = plan->first_padded;
+        plan->first_padded = node;
     }
 }
 
@@ -93,7 +113,12 @@ bool ctf_plan_init(struct plan *plan, const struct event_type *type, struct aren
     *plan = (struct plan){.root.kind = KIND_STRUCT, .shape_size = 1};
     struct planner planner = {plan, type, arena};
     plan_children(&planner, &plan->root, type->fields, type->field_count);
+    if (!planner.failed)
+        name_rooms(&planner);
+    plan->shape = arena_allocate(arena, plan->shape_size);
+    plan->rooms = arena_allocate(arena, plan->shape_size * sizeof *plan->rooms);
+    free(planner.padded.items);
     map_deinit(&planner.names);
     buffer_deinit(&planner.name);
-    return !planner.failed;
+    return !planner.failed && plan->shape && plan->rooms;
 }

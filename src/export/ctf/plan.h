@@ -18,7 +18,14 @@ struct node {
     const struct field *field;
     /* Identifiers, distinct among siblings: its own, and those of the fields that may precede it.
      */
-    const char *name, *note_name, *count_name, *length_name;
+    const char *name, *note_name, *length_name;
+    /*
+     * Set if it is within a sequence and may have a length. `babeltrace2 --debug-info` aborts on a
+     * length that is itself in a sequence, so such values are padded to the longest in the event,
+     * and that length comes first in the event, under this name.
+     */
+    const char *room_name;
+    const struct node *next_padded;
     struct node *children; /* a struct's members, or a sequence's one element */
     uint32_t child_count;
     uint32_t source;           /* the index of its value among its siblings' */
@@ -55,15 +62,21 @@ static inline bool seen_needs_note(uint8_t seen)
     return states > SEEN_PRESENT && states != SEEN_ABSENT;
 }
 
-static inline bool seen_is_left_out(uint8_t seen)
+static inline bool node_has_length(const struct node *node, uint8_t seen)
 {
-    return seen & SEEN_NO_VALUE && !(seen & SEEN_VALUE);
+    return node->kind == KIND_SEQUENCE || node->kind == KIND_BYTES ||
+           (node->kind == KIND_STRING && seen & SEEN_NUL_BYTE);
 }
 
-/* It is a sequence of no or one value. */
-static inline bool seen_is_optional(uint8_t seen)
+/* Otherwise a missing value has a filler, beside the note that says so. */
+static inline bool node_is_left_out(const struct node *node, uint8_t seen)
 {
-    return seen & SEEN_NO_VALUE && seen & SEEN_VALUE;
+    return !(seen & SEEN_VALUE) && (seen || (node->room_name && node_has_length(node, seen)));
+}
+
+static inline bool node_is_padded(const struct node *node, uint8_t seen)
+{
+    return node->room_name && seen & SEEN_VALUE && node_has_length(node, seen);
 }
 
 static inline bool node_shares_length(const struct node *node, uint8_t seen)
@@ -74,16 +87,20 @@ static inline bool node_shares_length(const struct node *node, uint8_t seen)
 struct plan {
     struct node root; /* a struct of the type's fields */
     uint32_t shape_size;
+    const struct node *first_padded;
+    /* Of the event in hand, by place. */
+    uint8_t *shape;
+    uint32_t *rooms;
 };
 
 /* False without memory. */
 bool ctf_plan_init(struct plan *plan, const struct event_type *type, struct arena *arena);
 
-/* Sets the bits for these values of a struct's members, in a shape that started as zeros. */
-void ctf_plan_find_shape(const struct node *parent, const struct value *values, uint8_t *shape);
+/* Fills the plan's `shape` and `rooms`, but for the first byte. */
+void ctf_plan_measure(struct plan *plan, const struct value *values);
 
-/* Appends the values in the layout of a shape that has at least their bits. */
-void ctf_plan_encode(const struct node *parent, const struct value *values, const uint8_t *shape,
+/* Appends the values just measured, in a shape with at least their bits. False if too large. */
+bool ctf_plan_encode(const struct plan *plan, const struct value *values, const uint8_t *shape,
                      struct buffer *out);
 
 /* The event's own context: its files and its stack, if it has them. */
