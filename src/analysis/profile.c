@@ -44,6 +44,18 @@ static const struct symbol *intern_text(struct profile *profile, enum symbol_kin
     return intern(profile, kind, NULL);
 }
 
+static const struct symbol *intern_thread(struct profile *profile, const struct event *event)
+{
+    const struct task *task = event->task;
+    profile->scratch.size = 0;
+    if (event->host) {
+        escape_terminal_text(&profile->scratch, event->host->name);
+        put_char(&profile->scratch, ':');
+    }
+    escape_terminal_text(&profile->scratch, task && task->comm[0] ? task->comm : "[unknown]");
+    return intern(profile, SYMBOL_THREAD, NULL);
+}
+
 static const struct symbol *intern_frame(struct profile *profile, const struct frame *frame)
 {
     profile->scratch.size = 0;
@@ -93,9 +105,8 @@ bool profile_add(struct profile *profile, enum profile_side side, const struct e
     profile->latest_side = side;
 
     const struct stack *stack = event->stack;
-    const char *comm = event->task && event->task->comm[0] ? event->task->comm : "[unknown]";
-    struct profile_node *thread =
-        child_of(profile, &profile->root, intern_text(profile, SYMBOL_THREAD, comm));
+
+    struct profile_node *thread = child_of(profile, &profile->root, intern_thread(profile, event));
     if (!thread)
         return false;
     bool has_key = stack && stack->serial < UINT64_C(1) << 40 && thread->index < 1 << 24;

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "formats/fields.h"
+#include "input/native/native.h"
 #include "model/call_errors.h"
 
 struct report_type;
@@ -16,6 +17,7 @@ struct report_type {
     struct thread_event_type thread;
     struct tally *tally;
     int name, value; /* indexes of fields, or -1 */
+    bool is_counted;
 };
 
 /* `variant` keeps apart things of one name that cannot be summed. */
@@ -200,8 +202,13 @@ static bool describe_annotation(struct report *report, struct report_type *descr
 static bool describe(struct report *report, struct report_type *described,
                      const struct event_type *type)
 {
-    *described = (struct report_type){
-        NULL, call_type_describe(type), thread_event_type_describe(type), NULL, -1, -1};
+    *described = (struct report_type){NULL,
+                                      call_type_describe(type),
+                                      thread_event_type_describe(type),
+                                      NULL,
+                                      -1,
+                                      -1,
+                                      !type_attribute(type, ATTRIBUTE_DERIVED)};
     const struct call_type *call = &described->call;
     const char *annotation = attribute_text(type, "annotation");
     if (call->role == CALL_ENTRY || call->role == CALL_EXIT) {
@@ -237,7 +244,7 @@ static struct error *add_event(void *context, const struct event *event)
         if (!type || !describe(report, type, event->type))
             return error_no_memory();
     }
-    report->events++;
+    report->events += type->is_counted;
     report->latest = event->ts;
     return !type->handle || type->handle(report, type, event) ? NULL : error_no_memory();
 }

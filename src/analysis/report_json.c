@@ -52,8 +52,10 @@ static void put_real(struct buffer *out, const char *key, double number)
 
 static void put_ids(struct buffer *out, const struct task *task)
 {
-    put_number_if(out, "pid", (uint64_t)task->pid, task->pid >= 0);
-    put_number_if(out, "tid", (uint64_t)task->tid, task->tid >= 0);
+    if (task->host)
+        put_text(out, "host", task->host->name);
+    put_number_if(out, "pid", (uint64_t)host_local_id(task->host, task->pid), task->pid >= 0);
+    put_number_if(out, "tid", (uint64_t)host_local_id(task->host, task->tid), task->tid >= 0);
     put_text(out, "comm", task->comm[0] ? task->comm : NULL);
 }
 
@@ -111,7 +113,8 @@ static void put_waits(struct buffer *out, const struct report *report)
         put_ids(out, &wait->task);
         put_number(out, "duration", wait->duration);
         put_text(out, "state", wait->state);
-        put_number_if(out, "waker_tid", (uint64_t)wait->waker_tid, wait->waker_tid >= 0);
+        put_number_if(out, "waker_tid", (uint64_t)host_local_id(wait->task.host, wait->waker_tid),
+                      wait->waker_tid >= 0);
         put_text(out, "waker_comm", wait->waker_comm);
         put_word(out, "open", wait->is_open ? "true" : "false");
         if (wait->stack)

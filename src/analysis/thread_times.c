@@ -113,6 +113,7 @@ static void switch_out(struct thread_times *times, struct thread *thread, uint64
     enum thread_state next = why == TASK_RUNNABLE ? THREAD_RUNNABLE : THREAD_BLOCKED;
     move(times, thread, ts, spent_if_running(thread), why < 0 ? THREAD_UNKNOWN : next);
     thread->switches++;
+    thread->cpu = CPU_UNKNOWN;
     if (why == TASK_DEAD)
         bury(times, thread);
 }
@@ -124,6 +125,22 @@ static void switch_in(const struct thread_times *times, struct thread *thread, u
         spent = THREAD_RUNNABLE;
     move(times, thread, ts, spent, THREAD_RUNNING);
     thread->woken_early = false;
+}
+
+/* Where another tool recorded only some switches, a thread can leave its CPU unseen. */
+static void hand_over(struct thread_times *times, const struct event *event,
+                      const struct thread *leaving, struct thread *coming)
+{
+    if (event->cpu == CPU_UNKNOWN)
+        return;
+    struct thread *holder = map_remove(&times->on_cpu, (uint32_t)event->cpu);
+    if (holder && holder != leaving && holder->cpu == event->cpu &&
+        holder->state == THREAD_RUNNING && holder == find(times, holder->task.tid))
+        move(times, holder, holder->since, THREAD_UNKNOWN, THREAD_UNKNOWN);
+    if (coming) {
+        coming->cpu = event->cpu;
+        times->failed |= !map_put(&times->on_cpu, (uint32_t)event->cpu, coming);
+    }
 }
 
 static void wake(const struct thread_times *times, struct thread *thread, uint64_t ts)
@@ -179,7 +196,10 @@ void thread_times_add(struct thread_times *times, const struct thread_event_type
     int64_t detail = number_at(event, type->detail);
     struct thread *own = event->task ? find(times, event->task->tid) : NULL;
     struct thread *other = find(times, tid);
+    if (own) /* an imported trace may tell a thread's process only now */
+        own->task.pid = event->task->pid;
     if (type->change == CHANGE_SWITCH) {
+        hand_over(times, event, own, other);
         if (own)
             switch_out(times, own, event->ts, detail);
         if (other)
@@ -189,7 +209,8 @@ void thread_times_add(struct thread_times *times, const struct thread_event_type
     } else if (type->change == CHANGE_ATTACH && event->task) {
         attach(times, event, detail);
     } else if (type->change == CHANGE_FORK && tid > 0) {
-        struct task child = {(int32_t)detail, (int32_t)tid};
+        struct task child = {(int32_t)(detail < 0 ? tid : detail), (int32_t)tid,
+                             .host = event->host};
         take_comm(&child, event, type->comm);
         start(times, &child, event->ts, THREAD_RUNNABLE);
     } else if (type->change == CHANGE_EXEC && event->task) {
@@ -228,11 +249,14 @@ void thread_times_finish(struct thread_times *times, uint64_t end, bool has_swit
 {
     MAP_FOR_EACH (entry, &times->living) {
         struct thread *thread = entry->value;
+        const struct host *host = thread->task.host;
         if (!thread->has_exited)
-            move(times, thread, end, thread->state, thread->state);
+            move(times, thread, host ? MIN(end, host->end) : end, thread->state, thread->state);
     }
-    for (size_t i = 0; !has_switches && i < times->all.count; i++)
-        memset(times->all.items[i]->times, 0, sizeof times->all.items[i]->times);
+    /* The idle task, of which another tool may have samples, is on many CPUs at once. */
+    for (size_t i = 0; i < times->all.count; i++)
+        if (!has_switches || !times->all.items[i]->task.tid)
+            memset(times->all.items[i]->times, 0, sizeof times->all.items[i]->times);
     if (times->all.count)
         qsort(times->all.items, times->all.count, sizeof(void *), compare_threads);
 }
@@ -243,4 +267,5 @@ void thread_times_deinit(struct thread_times *times)
         free(times->all.items[i]);
     free(times->all.items);
     map_deinit(&times->living);
+    map_deinit(&times->on_cpu);
 }

@@ -21,6 +21,7 @@ struct thread {
 
     enum thread_state state;
     uint64_t since;
+    int32_t cpu;       /* that it was last switched to, until it is seen to leave */
     bool is_undecided; /* attached as runnable, which may mean running: its next event tells */
     bool woken_early;  /* while still on its way off the CPU, so no other wake-up will come */
     bool has_exited;
@@ -48,7 +49,8 @@ struct thread_event_type thread_event_type_describe(const struct event_type *typ
 /* Zero is the state at the start of a trace. */
 struct thread_times {
     ARRAY(struct thread *) all;
-    struct map living;     /* by tid */
+    struct map living; /* by tid */
+    struct map on_cpu;
     uint64_t trusted_from; /* the end of the latest loss */
     bool failed;           /* memory ran out */
     /* Optional. Told of each stretch, which starts at `thread->since`, as it is counted. */

@@ -1,10 +1,12 @@
 /* The formats that can be read. */
 #include "input/format.h"
+#include "input/perf_data/perf_data.h"
 #include "input/trace_dat/trace_dat.h"
 
 /* The first that claims an input reads it. */
 static const struct input_format *const formats[] = {
     &trace_dat_format,
+    &perf_data_format,
     /* Last, and claims everything: a trace whose first bytes are damaged has no signature. */
     &weft_format,
 };

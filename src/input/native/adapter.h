@@ -16,7 +16,7 @@ enum own_type {
     OWN_EXEC,
     OWN_EXIT,
     OWN_SAMPLE,
-    OWN_ATTACH,
+    OWN_ATTACH, /* from here on they are always derived */
     OWN_RENAME,
     OWN_WAIT,
     OWN_TYPE_COUNT,
@@ -55,7 +55,9 @@ struct route {
     int flags_field;              /* ftrace's common_flags, or -1 */
     int variant;                  /* the translator's own */
     bool is_ftrace;               /* it has the kernel's priorities, and says pid for tid */
-    struct map by_call;           /* of struct outlet, for a type that stands for every call */
+    bool is_side_band;
+    enum waker waker;   /* of an interrupt */
+    struct map by_call; /* of struct outlet, for a type that stands for every call */
 };
 
 struct native_thread {
@@ -77,9 +79,17 @@ struct native_thread {
     bool is_in_call;
 };
 
+/* The values of a waking's `context`. */
+enum waker {
+    WAKER_THREAD,
+    WAKER_SOFTIRQ,
+    WAKER_IRQ,
+    WAKER_COUNT,
+};
+
 struct native_cpu {
-    int32_t tid; /* 0 if idle or unknown */
-    uint32_t interrupt_depth;
+    int32_t tid;                  /* 0 if idle or unknown */
+    uint32_t depths[WAKER_COUNT]; /* of the interrupts that it is in */
 };
 
 struct native {
@@ -90,6 +100,9 @@ struct native {
     struct map threads; /* by tid */
     ARRAY(struct native_cpu) cpus;
     struct outlet own[OWN_TYPE_COUNT];
+    /* The same, marked as standing for no event that the format's own reader counts. */
+    struct outlet derived[OWN_TYPE_COUNT];
+    struct event_type derived_types[OWN_TYPE_COUNT];
     ARRAY(const struct event_type *) listed;
     ARRAY(struct value) values;
     const struct input_summary *summary;
@@ -99,6 +112,8 @@ struct native {
     bool names_are_final;  /* a task has the name that it had at the end of the trace */
     bool follows_some;     /* threads that own no event are seen only in passing */
     bool sees_arrivals;    /* a thread that left a CPU was seen to come back */
+    bool has_interrupts;   /* so what happens outside them is a thread's doing */
+    bool is_side_band;     /* the event at hand is */
     bool has_waking;       /* so sched_wakeup would only repeat it */
     bool has_raw_states;   /* prev_state is the task's own word, not the kernel's report of it */
     int sample_rank;       /* of the event that stands for samples */

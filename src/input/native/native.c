@@ -26,8 +26,14 @@ struct error *native_create(const struct input_summary *summary, struct native *
     native->names_are_final = strcmp(fact(summary, "format"), "trace.dat") == 0;
     native->follows_some = strcmp(fact(summary, "scope"), "threads") == 0;
     native->sample_rank = INT_MAX;
-    for (int type = 0; type < OWN_TYPE_COUNT; type++)
+    for (int type = 0; type < OWN_TYPE_COUNT; type++) {
+        static const struct attribute derived = {ATTRIBUTE_DERIVED, "true"};
         native->own[type].type = &own_types[type];
+        native->derived[type].type = &native->derived_types[type];
+        native->derived_types[type] = own_types[type];
+        native->derived_types[type].attributes = &derived;
+        native->derived_types[type].attribute_count = 1;
+    }
     *result = native;
     return NULL;
 }
@@ -74,6 +80,7 @@ static struct error *take_event(void *context, const struct event *foreign)
     struct route *route = context;
     struct event event = *foreign;
     struct native_thread *thread;
+    route->native->is_side_band = route->is_side_band;
     TRY(thread_attribute(route->native, &event, &thread));
     return route->translate(route, &event, thread);
 }

@@ -7,6 +7,9 @@
 
 #include "input/format.h"
 
+/* Of a type whose events the adapter worked out, and that `weft info` therefore does not count. */
+#define ATTRIBUTE_DERIVED "derived"
+
 struct native;
 
 /* The summary is that of the open trace, and outlives the adapter. */

@@ -70,6 +70,7 @@ static const char *bare_name(const struct event_type *type, bool is_ftrace)
 static struct error *plan(struct route *route, const struct event_type *type)
 {
     route->is_ftrace = type_attribute(type, "system") || integer_field(type, "common_type") >= 0;
+    route->is_side_band = type_attribute(type, "side_band");
     route->flags_field = integer_field(type, "common_flags");
     const char *name = bare_name(type, route->is_ftrace);
     sched_route(route, name);

@@ -5,7 +5,8 @@
 enum {
     PRIORITY_BASE = 100, /* Weft and LTTng show the kernel's priority less this */
     PRIORITY_LOWEST = 39,
-    FLAGS_INTERRUPT = 0x08 | 0x10 | 0x40, /* of common_flags: hard, soft and non-maskable */
+    FLAGS_IRQ = 0x08 | 0x40, /* of common_flags: hard, and non-maskable */
+    FLAGS_SOFTIRQ = 0x10,
     LTTNG_STATUS_WAITING = 5,
 };
 
@@ -128,11 +129,16 @@ static struct error *on_switch_record(struct route *route, struct event *event,
     return switch_threads(native, event, is_out ? thread : NULL, is_out ? NULL : thread, values);
 }
 
-static bool is_in_interrupt(const struct route *route, const struct event *event)
+static struct value find_waker(const struct route *route, const struct event *event)
 {
     const struct value *flags = value_at(event, route->flags_field);
     const struct native_cpu *cpu = native_cpu(route->native, event);
-    return flags ? flags->u & FLAGS_INTERRUPT : cpu && cpu->interrupt_depth;
+    if (flags ? flags->u & FLAGS_IRQ : cpu && cpu->depths[WAKER_IRQ])
+        return value_signed(WAKER_IRQ);
+    if (flags ? flags->u & FLAGS_SOFTIRQ : cpu && cpu->depths[WAKER_SOFTIRQ])
+        return value_signed(WAKER_SOFTIRQ);
+    return flags || (event->task && route->native->has_interrupts) ? value_signed(WAKER_THREAD)
+                                                                   : unknown;
 }
 
 enum {
@@ -140,7 +146,7 @@ enum {
     TID,
     PRIO,
     FIRST_CPU,
-    SECOND_CPU
+    LAST
 };
 
 /* Wake-ups and migrations. */
@@ -148,14 +154,16 @@ static struct error *on_move(struct route *route, struct event *event, struct na
 {
     struct native *native = route->native;
     struct value values[] = {
-        route_value(route, event, COMM),       route_value(route, event, TID),
-        priority(route, event, PRIO),          route_value(route, event, FIRST_CPU),
-        route_value(route, event, SECOND_CPU),
+        route_value(route, event, COMM),
+        route_value(route, event, TID),
+        priority(route, event, PRIO),
+        route_value(route, event, FIRST_CPU),
+        route->own == OWN_WAKING ? find_waker(route, event) : route_value(route, event, LAST),
     };
     struct native_thread *moved;
     TRY(mention(native, event, values[TID], values[COMM], &moved));
     if (route->own == OWN_WAKING && moved && !moved->waker.tid && thread && thread != moved &&
-        !is_in_interrupt(route, event))
+        value_exists(&values[LAST]) && values[LAST].i == WAKER_THREAD)
         moved->waker = thread->task;
     return send_own(native, route->own, event, thread, values);
 }

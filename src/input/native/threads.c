@@ -10,7 +10,8 @@ struct error *send_own(struct native *native, enum own_type type, const struct e
 {
     struct event event = {cause->ts, .values = values, .task = thread ? &thread->task : NULL,
                           .stack = cause->stack, .cpu = cause->cpu};
-    return outlet_send(native, &native->own[type], &event);
+    bool is_derived = native->is_side_band || type >= OWN_ATTACH;
+    return outlet_send(native, is_derived ? &native->derived[type] : &native->own[type], &event);
 }
 
 struct error *thread_find(struct native *native, struct value tid, struct native_thread **thread)

@@ -8,11 +8,17 @@ static const struct field switch_fields[] = {
     {"next_comm", KIND_STRING}, {"next_tid", KIND_SIGNED},
     {"next_prio", KIND_SIGNED},
 };
+static const struct label context_labels[] = {
+    {"thread", WAKER_THREAD},
+    {"softirq", WAKER_SOFTIRQ},
+    {"irq", WAKER_IRQ},
+};
 static const struct field wake_fields[] = {
     {"comm", KIND_STRING},
     {"tid", KIND_SIGNED},
     {"prio", KIND_SIGNED},
     {"target_cpu", KIND_SIGNED},
+    {"context", KIND_ENUM, LABELS(context_labels)},
 };
 static const struct field migrate_fields[] = {
     {"comm", KIND_STRING},     {"tid", KIND_SIGNED},      {"prio", KIND_SIGNED},
@@ -50,7 +56,7 @@ static const struct field wait_fields[] = {
 const struct event_type own_types[OWN_TYPE_COUNT] = {
     [OWN_SWITCH] = {"sched_switch", FIELDS(switch_fields)},
     [OWN_WAKING] = {"sched_waking", FIELDS(wake_fields)},
-    [OWN_WAKEUP_NEW] = {"sched_wakeup_new", FIELDS(wake_fields)},
+    [OWN_WAKEUP_NEW] = {"sched_wakeup_new", COUNT_OF(wake_fields) - 1, wake_fields},
     [OWN_MIGRATE] = {"sched_migrate_task", FIELDS(migrate_fields)},
     [OWN_FORK] = {"sched_process_fork", FIELDS(fork_fields)},
     [OWN_EXEC] = {"sched_process_exec", FIELDS(exec_fields)},

@@ -1,0 +1,209 @@
+#include "input/perf_data/images.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <xxhash.h>
+
+#include "symbols/file.h"
+
+#define KERNEL_PATH "[kernel.kallsyms]"
+#define VDSO_PATH "[vdso]"
+
+enum {
+    COMPLAINTS_MAX = 3,
+};
+
+struct error *images_init(struct images *images, const struct input_file *file)
+{
+    images->file = file;
+    images->kernel.module = (struct module){"[kernel]", MODULE_KERNEL};
+    TRY(binary_set_create(&images->binaries));
+    return symbolizer_create(images->binaries, &images->symbolizer);
+}
+
+void images_deinit(struct images *images)
+{
+    symbolizer_destroy(images->symbolizer);
+    binary_set_destroy_scoped(&images->binaries);
+    kallsyms_deinit(&images->kernel.cached);
+    map_deinit(&images->ids);
+    map_deinit(&images->by_file);
+    map_deinit(&images->names);
+    map_deinit(&images->texts);
+    map_deinit(&images->opened);
+    arena_deinit(&images->arena);
+}
+
+struct error *images_note_id(struct images *images, const char *path, size_t length,
+                             const struct image_id *id)
+{
+    uint64_t key = XXH64(path, length, 0);
+    if (map_get(&images->ids, key))
+        return NULL;
+    void *copy = arena_copy(&images->arena, id, sizeof *id);
+    return copy && map_put(&images->ids, key, copy) ? NULL : error_no_memory();
+}
+
+static struct image_id listed_id(const struct images *images, const char *path)
+{
+    const struct image_id *id = map_get(&images->ids, XXH64(path, strlen(path), 0));
+    return id ? *id : (struct image_id){0};
+}
+
+struct image *images_intern(struct images *images, const struct image *wanted, size_t path_length)
+{
+    uint64_t key = XXH64(wanted->id.bytes, wanted->id.size, wanted->inode + wanted->module.kind);
+    key = XXH64(wanted->module.path, path_length, key);
+    struct image *image = map_get(&images->by_file, key);
+    if (image)
+        return image;
+    image = arena_copy(&images->arena, wanted, sizeof *image);
+    if (!image ||
+        !(image->module.path = arena_copy(&images->arena, wanted->module.path, path_length)))
+        return NULL;
+    return map_put(&images->by_file, key, image) ? image : NULL;
+}
+
+/* Older files pad an ID of fewer than 20 bytes with zeroes, and do not give its size. */
+static bool has_id(const struct module *module, const struct image_id *id)
+{
+    struct image_id own = {0};
+    memcpy(own.bytes, module->build_id, MIN(module->build_id_size, sizeof own.bytes));
+    return id->size && module->build_id_size && !memcmp(own.bytes, id->bytes, sizeof own.bytes);
+}
+
+/* perf record keeps a copy of each binary under its ID, and perf archive carries those. */
+static bool cache_path(char path[PATH_MAX], const struct image_id *id, const char *leaf)
+{
+    const char *folder = secure_getenv("PERF_BUILDID_DIR"), *home = secure_getenv("HOME");
+    if (!id->size || (!folder && !home))
+        return false;
+    char digits[2 * sizeof id->bytes + 1] = "";
+    for (size_t i = 0; i < id->size; i++)
+        snprintf(digits + 2 * i, 3, "%02x", id->bytes[i]);
+    return snprintf(path, PATH_MAX, "%s%s/.build-id/%.2s/%s/%s", folder ? folder : home,
+                    folder ? "" : "/.debug", digits, digits + 2, leaf) < PATH_MAX;
+}
+
+/* For want of an ID: the same inode of the same host, which has not been written to since. */
+static bool is_same_file(const struct images *images, const struct image *image, int path_fd)
+{
+    struct stat status, trace;
+    AUTO_CLOSE int fd = open_regular(path_fd, &status);
+    if (fd < 0 || !images->is_this_host || status.st_ino != image->inode)
+        return false;
+    long generation = 0;
+    if (image->generation && !ioctl(fd, FS_IOC_GETVERSION, &generation) &&
+        (uint32_t)generation != (uint32_t)image->generation)
+        return false;
+    if (images->file->is_pipe || fstat(images->file->fd, &trace) != 0)
+        return images->file->is_pipe;
+    return status.st_mtim.tv_sec != trace.st_mtim.tv_sec
+               ? status.st_mtim.tv_sec < trace.st_mtim.tv_sec
+               : status.st_mtim.tv_nsec <= trace.st_mtim.tv_nsec;
+}
+
+static struct binary *try_file(struct images *images, const struct image *image, const char *path)
+{
+    AUTO_CLOSE int fd = path_find(-1, path);
+    if (fd < 0 || (!image->id.size && !is_same_file(images, image, fd)))
+        return NULL;
+    struct binary *binary = binary_set_open(images->binaries, fd, image->module.path, 0);
+    return binary && binary->is_elf && (!image->id.size || has_id(&binary->module, &image->id))
+               ? binary
+               : NULL;
+}
+
+static struct binary *try_vdso(struct images *images, const struct image *image)
+{
+    struct binary *binary = binary_set_vdso(images->binaries);
+    return binary && (image->id.size ? has_id(&binary->module, &image->id) : images->is_this_host)
+               ? binary
+               : NULL;
+}
+
+static void complain(struct images *images, const char *path)
+{
+    if (images->complaints < COMPLAINTS_MAX)
+        input_file_warn(
+            images->file, "frames in %s have no names: that build of it is not here%s", path,
+            images->complaints
+                ? ""
+                : "\nrun `perf archive` where it was recorded, and unpack the result in ~/.debug");
+    else if (images->complaints == COMPLAINTS_MAX)
+        input_file_warn(images->file, "the same goes for more binaries");
+    images->complaints++;
+}
+
+struct binary *images_open(struct images *images, struct image *image)
+{
+    if (LIKELY(image->was_sought) || image->module.kind != MODULE_ELF)
+        return image->binary;
+    image->was_sought = true;
+    const char *path = image->module.path;
+    bool is_vdso = strcmp(path, VDSO_PATH) == 0;
+    if (!image->id.size)
+        image->id = listed_id(images, path);
+    if (is_vdso || path[0] == '/')
+        image->binary = is_vdso ? try_vdso(images, image) : try_file(images, image, path);
+    char copy[PATH_MAX];
+    if (!image->binary && cache_path(copy, &image->id, is_vdso ? "vdso" : "elf"))
+        image->binary = try_file(images, image, copy);
+    if (image->binary &&
+        !map_put(&images->opened, (uintptr_t)&image->binary->module, image->binary))
+        image->binary = NULL;
+    if (!image->binary && path[0] == '/')
+        complain(images, path);
+    return image->binary;
+}
+
+/* The anchor comes early in a list of symbols. 0 if it is absent or hidden. */
+static uint64_t find_anchor(FILE *symbols, const char *anchor)
+{
+    char line[1024];
+    while (fgets(line, sizeof line, symbols)) {
+        line[strcspn(line, "\n")] = 0;
+        const char *name = strrchr(line, ' ');
+        if (name && strcmp(name + 1, anchor) == 0)
+            return strtoull(line, NULL, 16);
+    }
+    return 0;
+}
+
+static bool try_running_kernel(struct images *images, const struct image_id *id)
+{
+    struct kernel_image *kernel = &images->kernel;
+    const struct module *running = binary_set_kernel(images->binaries);
+    if (!running || (id->size ? !has_id(running, id) : !images->is_this_host))
+        return false;
+    AUTO_FCLOSE FILE *symbols = fopen("/proc/kallsyms", "re");
+    uint64_t anchor = symbols ? find_anchor(symbols, kernel->anchor) : 0;
+    if (!anchor || (!id->size && anchor != kernel->anchor_address))
+        return false;
+    kernel->running = running;
+    kernel->shift = anchor - kernel->anchor_address;
+    kernel->running_text = kernel_text_address();
+    return true;
+}
+
+void images_open_kernel(struct images *images)
+{
+    struct kernel_image *kernel = &images->kernel;
+    if (LIKELY(kernel->was_sought) || !kernel->anchor || !kernel->anchor_address)
+        return;
+    kernel->was_sought = true;
+    struct image_id id = kernel->id.size ? kernel->id : listed_id(images, KERNEL_PATH);
+    if (try_running_kernel(images, &id))
+        return;
+    char path[PATH_MAX];
+    AUTO_FCLOSE FILE *symbols = cache_path(path, &id, "kallsyms") ? fopen(path, "re") : NULL;
+    uint64_t anchor = symbols ? find_anchor(symbols, kernel->anchor) : 0;
+    if (!anchor || fseek(symbols, 0, SEEK_SET) != 0) {
+        complain(images, "the kernel");
+        return;
+    }
+    kernel->shift = anchor - kernel->anchor_address;
+    kallsyms_parse(&kernel->cached, symbols);
+}

@@ -1,0 +1,190 @@
+#include "input/perf_data/machine.h"
+
+#include <linux/perf_event.h>
+
+#define KERNEL_PREFIX "[kernel.kallsyms]"
+
+enum {
+    MISC_VARIANT = 1 << 13, /* a mapping of data; a COMM of an exec; a FORK that perf made up */
+    MISC_BUILD_ID = 1 << 14,
+    RANGES_MAX = 1 << 24, /* of all processes together */
+};
+
+struct perf_thread *machine_thread(struct machine *machine, int32_t pid, int32_t tid)
+{
+    struct perf_thread *thread = map_get(&machine->threads, (uint32_t)tid);
+    if (UNLIKELY(!thread)) {
+        thread = map_get_or_allocate(&machine->threads, (uint32_t)tid, sizeof *thread);
+        if (!thread)
+            return NULL;
+        *thread = (struct perf_thread){{.tid = tid}, tid};
+        if (!tid)
+            strcpy(thread->task.comm, "swapper");
+    }
+    thread->task.pid = pid;
+    return thread;
+}
+
+static struct error *put_ranges(struct machine *machine, struct space *space,
+                                const struct space *news, bool replaces_all)
+{
+    size_t before = space ? space->ranges.count : 0;
+    if (machine->range_count + news->ranges.count > RANGES_MAX)
+        return error_failed("%s has more than %d mappings, which is not supported",
+                            machine->images.file->name, RANGES_MAX);
+    if (!space || !space_replace(space, replaces_all ? 0 : UINT64_MAX,
+                                 replaces_all ? UINT64_MAX : 0, news, NULL))
+        return error_no_memory();
+    machine->range_count += space->ranges.count - before;
+    return NULL;
+}
+
+static struct space *space_of(struct machine *machine, int32_t pid)
+{
+    return map_get_or_allocate(&machine->spaces, (uint32_t)pid, sizeof(struct space));
+}
+
+/* Returns whether the mapping holds code. */
+static bool take_identity(const struct record *record, struct words *body, struct image *image)
+{
+    if (record->type == RECORD_MMAP)
+        return !(record->misc & MISC_VARIANT);
+    struct words identity = words_take(body, 24, 1);
+    if (record->misc & MISC_BUILD_ID && !identity.in.failed) {
+        image->id.size = MIN(identity.in.next[0], sizeof image->id.bytes);
+        memcpy(image->id.bytes, identity.in.next + 4, image->id.size);
+    } else {
+        words_skip(&identity, 8); /* the device, which stat does not always agree on */
+        image->inode = words_u64(&identity);
+        image->generation = words_u64(&identity);
+    }
+    words_skip(body, 8); /* prot and flags */
+    return !(record->misc & MISC_VARIANT);
+}
+
+static bool is_anonymous(const char *path, size_t length)
+{
+    static const char *const prefixes[] = {"//anon", "/dev/zero", "/anon_hugepage", "[heap]",
+                                           "[stack", "[anon",     "/SYSV"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (length >= strlen(prefixes[i]) && !memcmp(path, prefixes[i], strlen(prefixes[i])))
+            return true;
+    return false;
+}
+
+/* Its name ends with that of a symbol, whose address stands in the place of a file offset. */
+static struct error *map_kernel(struct images *images, const struct image *image, size_t length,
+                                const struct code_range *range, uint64_t offset)
+{
+    struct kernel_image *kernel = &images->kernel;
+    if (kernel->anchor)
+        return NULL;
+    size_t skip = strlen(KERNEL_PREFIX);
+    kernel->anchor = arena_copy(&images->arena, image->module.path + skip, length - skip);
+    kernel->anchor_address = offset;
+    kernel->id = image->id;
+    kernel->start = range->start;
+    kernel->end = range->end;
+    return kernel->anchor ? NULL : error_no_memory();
+}
+
+static struct error *replay_mapping(struct machine *machine, const struct record *record)
+{
+    struct words body = record->body;
+    int32_t pid = (int32_t)words_u32(&body);
+    words_u32(&body);
+    struct code_range range = {.start = words_u64(&body)};
+    if (__builtin_add_overflow(range.start, words_u64(&body), &range.end))
+        range.end = UINT64_MAX;
+    uint64_t offset = words_u64(&body);
+    struct image wanted = {0};
+    unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    bool is_kernel = mode == PERF_RECORD_MISC_KERNEL;
+    if (!take_identity(record, &body, &wanted) || body.in.failed || range.start >= range.end ||
+        mode > PERF_RECORD_MISC_USER)
+        return NULL;
+    const char *path = wanted.module.path = (const char *)body.in.next;
+    size_t length = words_text_length(&body);
+    if (is_kernel && length >= strlen(KERNEL_PREFIX) &&
+        !memcmp(path, KERNEL_PREFIX, strlen(KERNEL_PREFIX)))
+        return map_kernel(&machine->images, &wanted, length, &range, offset);
+    wanted.module.kind = is_kernel                    ? MODULE_KERNEL
+                         : is_anonymous(path, length) ? MODULE_ANONYMOUS
+                                                      : MODULE_ELF;
+    struct image *image = images_intern(&machine->images, &wanted, length);
+    if (!image)
+        return error_no_memory();
+    range.module = &image->module;
+    if (wanted.module.kind != MODULE_ANONYMOUS)
+        range.bias = range.start - (is_kernel ? 0 : offset);
+    return put_ranges(machine, is_kernel ? &machine->kernel_modules : space_of(machine, pid),
+                      &(struct space){{&range, 1, 1}}, false);
+}
+
+static struct error *replay_name(struct machine *machine, const struct record *record)
+{
+    struct words body = record->body;
+    int32_t pid = (int32_t)words_u32(&body);
+    struct perf_thread *thread = machine_thread(machine, pid, (int32_t)words_u32(&body));
+    if (!thread)
+        return error_no_memory();
+    memset(thread->task.comm, 0, COMM_SIZE);
+    memcpy(thread->task.comm, body.in.next, MIN(words_text_length(&body), COMM_SIZE - 1U));
+    /* The old mappings stay: until the exec returns, its samples have the old program's stack. */
+    return NULL;
+}
+
+struct lineage lineage_of(const struct record *record)
+{
+    struct words body = record->body;
+    struct lineage lineage = {(int32_t)words_u32(&body)};
+    lineage.parent_pid = (int32_t)words_u32(&body);
+    lineage.tid = (int32_t)words_u32(&body);
+    lineage.parent_tid = (int32_t)words_u32(&body);
+    return lineage;
+}
+
+static struct error *replay_fork(struct machine *machine, const struct record *record)
+{
+    struct lineage lineage = lineage_of(record);
+    const struct perf_thread *parent = map_get(&machine->threads, (uint32_t)lineage.parent_tid);
+    struct perf_thread *child = machine_thread(machine, lineage.pid, lineage.tid);
+    if (!child)
+        return error_no_memory();
+    if (child == parent)
+        return NULL;
+    *child = (struct perf_thread){{lineage.pid, lineage.tid}, lineage.tid};
+    if (parent && parent->task.tid)
+        memcpy(child->task.comm, parent->task.comm, COMM_SIZE);
+    if (lineage.pid == lineage.parent_pid)
+        return NULL;
+    const struct space *original = map_get(&machine->spaces, (uint32_t)lineage.parent_pid);
+    bool inherits = original && !(record->misc & MISC_VARIANT);
+    return put_ranges(machine, space_of(machine, lineage.pid),
+                      inherits ? original : &(struct space){0}, true);
+}
+
+struct error *machine_replay(struct machine *machine, const struct record *record)
+{
+    switch (record->type) {
+    case RECORD_MMAP:
+    case RECORD_MMAP2:
+        return replay_mapping(machine, record);
+    case RECORD_COMM:
+        return replay_name(machine, record);
+    case RECORD_FORK:
+        return replay_fork(machine, record);
+    default:
+        return NULL;
+    }
+}
+
+void machine_deinit(struct machine *machine)
+{
+    MAP_FOR_EACH (entry, &machine->spaces)
+        space_deinit(entry->value);
+    map_deinit_and_free(&machine->spaces);
+    map_deinit_and_free(&machine->threads);
+    space_deinit(&machine->kernel_modules);
+    images_deinit(&machine->images);
+}

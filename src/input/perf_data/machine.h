@@ -1,0 +1,34 @@
+/* The recorded machine's threads and mappings, replayed from the records that tell of them. */
+#pragma once
+
+#include "input/perf_data/images.h"
+#include "input/perf_data/sample.h"
+#include "sources/mappings/space.h"
+
+struct perf_thread {
+    struct task task;
+    int32_t kernel_tid; /* as tracepoints have it, which differs if perf ran in a PID namespace */
+};
+
+/* In its spaces, a range's module is that of an image, and its bias leads to file offsets. */
+struct machine {
+    struct map threads; /* by tid */
+    struct map spaces;  /* by pid */
+    struct space kernel_modules;
+    size_t range_count;
+    struct images images;
+};
+
+/* NULL without memory. */
+struct perf_thread *machine_thread(struct machine *machine, int32_t pid, int32_t tid);
+
+/* The body of a FORK or EXIT record. */
+struct lineage {
+    int32_t pid, parent_pid, tid, parent_tid;
+};
+
+struct lineage lineage_of(const struct record *record);
+
+/* Takes MMAP, MMAP2, COMM and FORK records, after sample_parse_identity, and ignores others. */
+struct error *machine_replay(struct machine *machine, const struct record *record);
+void machine_deinit(struct machine *machine);

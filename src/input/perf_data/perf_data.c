@@ -1,0 +1,161 @@
+#include "input/perf_data/perf_data.h"
+
+#include <fcntl.h>
+#include <sys/utsname.h>
+
+#include "input/perf_data/reader.h"
+
+static bool is_signature(const uint8_t *head)
+{
+    return !memcmp(head, "PERFILE2", 8) || !memcmp(head, "2ELIFREP", 8) ||
+           !memcmp(head, "PERFFILE", 8);
+}
+
+static bool claims(const struct input_file *file)
+{
+    if (!file->is_folder)
+        return is_signature(file->head);
+    uint8_t head[8];
+    AUTO_CLOSE int fd = openat(file->fd, "data", O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    return fd >= 0 && pread(fd, head, sizeof head, 0) == sizeof head && is_signature(head);
+}
+
+static void close_reader(void *state)
+{
+    struct perf_reader *reader = state;
+    for (size_t i = 0; i < reader->members.count; i++)
+        close(reader->members.items[i]->fd);
+    free(reader->members.items);
+    free(reader->survey.cpu_times.items);
+    free(reader->ordering.floors.items);
+    free(reader->types.items);
+    free(reader->sample_values.elements.items);
+    ftrace_values_deinit(&reader->tracepoint_values);
+    map_deinit_and_free(&reader->readings);
+    queue_deinit(&reader->ordering.queue);
+    unwinder_destroy_scoped(&reader->stacks.unwinder);
+    machine_deinit(&reader->machine);
+    counters_deinit(&reader->counters);
+    records_deinit(&reader->records);
+    damage_deinit(&reader->damage);
+    damage_deinit(&reader->repeated_damage);
+    free(reader);
+}
+DEFINE_CLEANUP(struct perf_reader, close_reader)
+
+static const char *fact(const struct perf_reader *reader, const char *key)
+{
+    return attribute_find(reader->facts, reader->fact_count, key);
+}
+
+/* A file that has lost its end names no host. Inodes and the kernel's address must still agree. */
+static bool is_this_host(const struct perf_reader *reader)
+{
+    struct utsname here;
+    const char *host = fact(reader, "host"), *release = fact(reader, "kernel");
+    return uname(&here) == 0 && (!host || !strcmp(host, here.nodename)) &&
+           (!release || !strcmp(release, here.release));
+}
+
+static struct error *damage(void *state)
+{
+    struct perf_reader *reader = state;
+    uint64_t cut_at = reader->records.cut_at;
+    return damage_report(&reader->damage, reader->file->name, !cut_at && !reader->is_unfinished,
+                         cut_at ? cut_at : reader->bytes);
+}
+
+static struct error *check_contents(struct perf_reader *reader)
+{
+    const struct survey *survey = &reader->survey;
+    const char *name = reader->file->name;
+    if (!reader->counters.all.count)
+        return error_create(ERROR_DAMAGED, "%s is cut short or damaged: it describes no events",
+                            name);
+    if (survey->has_counts && !survey->samples)
+        return error_failed("%s holds the counts of `perf stat record`, which are not supported\n"
+                            "read it with: perf stat report",
+                            name);
+    if (survey->has_hardware_trace) {
+        struct error *error =
+            error_failed("%s holds a hardware trace (AUXTRACE, such as Intel PT or Arm SPE), which "
+                         "is not supported\n"
+                         "turn it into samples first: perf inject --itrace --strip",
+                         name);
+        if (!survey->samples)
+            return error;
+        input_file_warn(reader->file, "%s", error->message);
+        error_destroy(error);
+    }
+    if (!survey->samples)
+        input_file_warn(reader->file, "%s holds no samples", name);
+    return NULL;
+}
+
+static struct error *open_reader(struct input_file *file, void **state)
+{
+    CLEANUP(close_reader_scoped) struct perf_reader *reader = calloc(1, sizeof *reader);
+    if (!reader)
+        return error_no_memory();
+    reader->file = file;
+    reader->stacks.machine = &reader->machine;
+    TRY(images_init(&reader->machine.images, file));
+    TRY(unwinder_create(&reader->stacks.unwinder));
+    TRY(perf_set_fact(reader, "format", "perf.data"));
+    TRY(perf_read_header(reader));
+    TRY(perf_survey(reader));
+    TRY(check_contents(reader));
+    /* Older files have no list of threads, but only a command's counters wait for its exec. */
+    if (counter_has(reader->counters.all.items[0], COUNTER_ENABLE_ON_EXEC))
+        TRY(perf_set_fact(reader, "scope", "threads"));
+    reader->machine.images.is_this_host = is_this_host(reader);
+    reader->stacks.architecture = fact(reader, "architecture");
+    *state = TAKE(reader);
+    return NULL;
+}
+
+static void summarise(const void *state, struct input_summary *summary)
+{
+    const struct perf_reader *reader = state;
+    *summary = (struct input_summary){
+        .start = reader->start,
+        .attributes = reader->facts,
+        .attribute_count = reader->fact_count,
+        .end = reader->end,
+        .bytes = reader->is_streamed ? reader->file->offset : reader->bytes,
+        .complete = !reader->damage.count && !reader->records.cut_at && !reader->is_unfinished,
+    };
+}
+
+static struct error *list_types(void *state, const struct event_type *const **types, size_t *count)
+{
+    struct perf_reader *reader = state;
+    if (!ARRAY_RESERVE(&reader->types, reader->counters.all.count + 1))
+        return error_no_memory();
+    for (*count = 0; *count < reader->counters.all.count; ++*count) {
+        struct perf_counter *counter = reader->counters.all.items[*count];
+        TRY(counters_describe(&reader->counters, counter));
+        reader->types.items[*count] = &counter->known.type;
+    }
+    reader->types.items[(*count)++] = &perf_side_types[SIDE_LOST];
+    *types = reader->types.items;
+    return NULL;
+}
+
+static struct error *run(void *state, const struct consumer *consumer)
+{
+    struct perf_reader *reader = state;
+    reader->consumer = reader->records.consumer = consumer;
+    reader->machine.images.namer = consumer->namer;
+    return perf_deliver_all(reader);
+}
+
+const struct input_format perf_data_format = {
+    .claims = claims,
+    .open = open_reader,
+    .close = close_reader,
+    .summarise = summarise,
+    .list_types = list_types,
+    .run = run,
+    .damage = damage,
+};

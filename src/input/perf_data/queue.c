@@ -1,0 +1,133 @@
+#include "input/perf_data/queue.h"
+
+#include <errno.h>
+
+enum {
+    BLOCK_SIZE = 128 << 10,     /* more than any record */
+    COPIES_SIZE_MAX = 16 << 20, /* beyond this a record is left in its file, if it can be */
+};
+
+/* Records leave in about the order in which they came, so a block soon empties as a whole. */
+struct queue_block {
+    size_t used, records;
+    _Alignas(uint64_t) uint8_t data[BLOCK_SIZE];
+};
+
+struct queued {
+    struct queue_block *block;
+    uint64_t offset; /* in its part; 0 if the body follows */
+    uint32_t part;
+    uint16_t type, misc, size;
+    uint8_t body[];
+};
+
+static bool is_before(const struct queue_entry *entry, const struct queue_entry *other)
+{
+    return entry->ts != other->ts ? entry->ts < other->ts : entry->sequence < other->sequence;
+}
+
+static void retire(struct queue *queue, struct queue_block *block)
+{
+    if (block->records || block == queue->filling)
+        return;
+    if (queue->spare)
+        queue->bytes -= sizeof *block;
+    free(queue->spare);
+    queue->spare = block;
+}
+
+static struct queued *allocate(struct queue *queue, size_t size)
+{
+    size = ALIGN_UP(size, sizeof(uint64_t));
+    struct queue_block *block = queue->filling;
+    if (!block || BLOCK_SIZE - block->used < size) {
+        struct queue_block *full = block;
+        queue->bytes += queue->spare ? 0 : sizeof *block;
+        block = queue->spare ? TAKE(queue->spare) : malloc(sizeof *block);
+        if (!block)
+            return NULL;
+        block->used = block->records = 0;
+        queue->filling = block;
+        if (full)
+            retire(queue, full);
+    }
+    struct queued *queued = (struct queued *)(block->data + block->used);
+    block->used += size;
+    block->records++;
+    queued->block = block;
+    return queued;
+}
+
+static void release(struct queue *queue, struct queued *queued)
+{
+    if (queued && !--queued->block->records)
+        retire(queue, queued->block);
+}
+
+struct error *queue_push(struct queue *queue, uint64_t ts, const struct record *record)
+{
+    bool is_copied = !record->offset || queue->bytes < COPIES_SIZE_MAX;
+    size_t size = record->body.in.left;
+    struct queued *queued = ARRAY_RESERVE(&queue->heap, queue->heap.count + 1)
+                                ? allocate(queue, sizeof *queued + (is_copied ? size : 0))
+                                : NULL;
+    if (!queued)
+        return error_no_memory();
+    *queued = (struct queued){queued->block, is_copied ? 0 : record->offset,
+                              record->part,  (uint16_t)record->type,
+                              record->misc,  (uint16_t)size};
+    if (is_copied)
+        memcpy(queued->body, record->body.in.next, size);
+    struct queue_entry entry = {ts, queue->sequence++, queued}, *heap = queue->heap.items;
+    size_t place = queue->heap.count++;
+    for (; place && is_before(&entry, &heap[(place - 1) / 2]); place = (place - 1) / 2)
+        heap[place] = heap[(place - 1) / 2];
+    heap[place] = entry;
+    return NULL;
+}
+
+static struct queued *take_earliest(struct queue *queue)
+{
+    struct queue_entry *heap = queue->heap.items;
+    struct queued *earliest = heap[0].record;
+    size_t count = --queue->heap.count, place = 0;
+    struct queue_entry last = heap[count];
+    for (size_t child; (child = 2 * place + 1) < count; place = child) {
+        child += child + 1 < count && is_before(&heap[child + 1], &heap[child]);
+        if (!is_before(&heap[child], &last))
+            break;
+        heap[place] = heap[child];
+    }
+    heap[place] = last;
+    return earliest;
+}
+
+struct error *queue_pop(struct queue *queue, const struct records *source, struct record *record)
+{
+    release(queue, queue->lent);
+    const struct queued *queued = queue->lent = take_earliest(queue);
+    *record = (struct record){queued->type, queued->misc,
+                              words_over(queued->body, queued->size, source->swapped)};
+    if (LIKELY(!queued->offset))
+        return NULL;
+    const struct input_file *file = source->parts.items[queued->part].file;
+    uint8_t *room = buffer_room(&queue->read_again, queued->size);
+    if (!room)
+        return error_no_memory();
+    ssize_t count = pread(file->fd, room, queued->size, (off_t)(file->origin + queued->offset));
+    if (count < 0)
+        return error_system(errno, "cannot read %s", file->name);
+    record->body = words_over(room, (size_t)count, source->swapped);
+    return NULL;
+}
+
+void queue_deinit(struct queue *queue)
+{
+    release(queue, queue->lent);
+    for (size_t i = 0; i < queue->heap.count; i++)
+        release(queue, queue->heap.items[i].record);
+    free(queue->filling);
+    free(queue->spare);
+    free(queue->heap.items);
+    buffer_deinit(&queue->read_again);
+}

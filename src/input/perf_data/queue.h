@@ -1,0 +1,33 @@
+/* Records that wait for their turn in time. Those of one time keep the order of the file. */
+#pragma once
+
+#include "input/perf_data/records.h"
+
+struct queue_block;
+
+struct queue_entry {
+    uint64_t ts, sequence;
+    struct queued *record;
+};
+
+/* Zero is an empty queue. */
+struct queue {
+    ARRAY(struct queue_entry) heap;
+    uint64_t sequence;
+    size_t bytes; /* of memory held */
+    struct queue_block *filling, *spare;
+    struct queued *lent;
+    struct buffer read_again;
+};
+
+struct error *queue_push(struct queue *queue, uint64_t ts, const struct record *record);
+
+/* The earliest of a queue that is not empty. It lasts until the next call. */
+struct error *queue_pop(struct queue *queue, const struct records *source, struct record *record);
+
+void queue_deinit(struct queue *queue);
+
+static inline uint64_t queue_earliest(const struct queue *queue)
+{
+    return queue->heap.items[0].ts;
+}
