@@ -245,7 +245,7 @@ static void put_wait(struct page *page, const struct wait *wait)
     } else if (wait->waker_tid > 0) {
         PUT_LITERAL(&page->cell, ", woken by ");
         escape_terminal_text(&page->cell, wait->waker_comm ? wait->waker_comm : "?");
-        buffer_printf(&page->cell, " %d", wait->waker_tid);
+        buffer_printf(&page->cell, " %d", host_local_id(wait->task.host, wait->waker_tid));
     }
     put_cell(page, PAGE_WIDTH - NAME_WIDTH - 15);
     end_line(page);

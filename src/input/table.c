@@ -1,4 +1,5 @@
 /* The formats that can be read. */
+#include "input/ctf/ctf.h"
 #include "input/format.h"
 #include "input/perf_data/perf_data.h"
 #include "input/trace_dat/trace_dat.h"
@@ -7,6 +8,7 @@
 static const struct input_format *const formats[] = {
     &trace_dat_format,
     &perf_data_format,
+    &ctf_format, /* claims any folder */
     /* Last, and claims everything: a trace whose first bytes are damaged has no signature. */
     &weft_format,
 };

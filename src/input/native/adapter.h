@@ -4,6 +4,7 @@
 #include "base/arena.h"
 #include "base/map.h"
 #include "input/native/native.h"
+#include "sources/common/interrupts.h"
 #include "sources/common/task_state.h"
 
 /* The types that Weft records, and that the adapter makes. */
@@ -56,8 +57,8 @@ struct route {
     int variant;                  /* the translator's own */
     bool is_ftrace;               /* it has the kernel's priorities, and says pid for tid */
     bool is_side_band;
-    enum waker waker;   /* of an interrupt */
-    struct map by_call; /* of struct outlet, for a type that stands for every call */
+    enum cpu_context context; /* of an interrupt */
+    struct map by_call;       /* of struct outlet, for a type that stands for every call */
 };
 
 struct native_thread {
@@ -79,17 +80,9 @@ struct native_thread {
     bool is_in_call;
 };
 
-/* The values of a waking's `context`. */
-enum waker {
-    WAKER_THREAD,
-    WAKER_SOFTIRQ,
-    WAKER_IRQ,
-    WAKER_COUNT,
-};
-
 struct native_cpu {
-    int32_t tid;                  /* 0 if idle or unknown */
-    uint32_t depths[WAKER_COUNT]; /* of the interrupts that it is in */
+    int32_t tid;                      /* 0 if idle or unknown */
+    uint32_t depths[CONTEXT_UNKNOWN]; /* of the interrupts that it is in */
 };
 
 struct native {
@@ -152,23 +145,23 @@ struct error *interrupt_route(struct route *route, const char *name);
 struct error *send_own(struct native *native, enum own_type type, const struct event *cause,
                        const struct native_thread *thread, const struct value *values);
 /* NULL for the idle task and for what is no id. */
-struct error *thread_find(struct native *native, struct value tid, struct native_thread **thread);
-struct error *thread_announce(struct native *native, struct native_thread *thread,
+struct error *native_thread_find(struct native *native, struct value tid, struct native_thread **thread);
+struct error *native_thread_announce(struct native *native, struct native_thread *thread,
                               const struct event *cause, struct value state);
-struct error *thread_rename(struct native *native, struct native_thread *thread,
+struct error *native_thread_rename(struct native *native, struct native_thread *thread,
                             const struct event *cause, struct value comm);
-void thread_forget(struct native *native, int32_t tid);
+void native_thread_forget(struct native *native, int32_t tid);
 /* Finds who was on the CPU, and gives the event its task. */
-struct error *thread_attribute(struct native *native, struct event *event,
+struct error *native_thread_attribute(struct native *native, struct event *event,
                                struct native_thread **result);
-struct error *thread_leave_cpu(struct native_thread *thread, const struct event *event,
+struct error *native_thread_leave_cpu(struct native_thread *thread, const struct event *event,
                                struct value state);
 /* Sends a `wait` if it has been off the CPU for long. */
-struct error *thread_end_wait(struct native *native, struct native_thread *thread,
+struct error *native_thread_end_wait(struct native *native, struct native_thread *thread,
                               const struct event *cause, bool is_open);
 /* Events are missing on this CPU, or on any if it is CPU_UNKNOWN. */
-void threads_lose(struct native *native, int32_t cpu, uint64_t until);
-void threads_deinit(struct native *native);
+void native_threads_lose(struct native *native, int32_t cpu, uint64_t until);
+void native_threads_deinit(struct native *native);
 
 /* NULL if the event has no CPU. */
 static inline struct native_cpu *native_cpu(const struct native *native, const struct event *event)

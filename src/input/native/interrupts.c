@@ -8,8 +8,8 @@ static struct error *on_interrupt(struct route *route, struct event *event,
 {
     struct native_cpu *cpu = native_cpu(route->native, event);
     route->native->has_interrupts |= route->variant > 0;
-    if (cpu && (route->variant > 0 || cpu->depths[route->waker]))
-        cpu->depths[route->waker] += (uint32_t)route->variant;
+    if (cpu && (route->variant > 0 || cpu->depths[route->context]))
+        cpu->depths[route->context] += (uint32_t)route->variant;
     return route->renamed.type ? route_send_renamed(route, &route->renamed, event)
                                : route_pass(route, event, thread);
 }
@@ -32,7 +32,7 @@ struct error *interrupt_route(struct route *route, const char *name)
             continue;
         route->translate = on_interrupt;
         route->variant = kinds[i].nesting;
-        route->waker = strstr(name, "softirq") ? WAKER_SOFTIRQ : WAKER_IRQ;
+        route->context = strstr(name, "softirq") ? CONTEXT_SOFTIRQ : CONTEXT_IRQ;
         return kinds[i].name ? route_rename(route, "irq:", kinds[i].name) : NULL;
     }
     return NULL;

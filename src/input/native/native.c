@@ -45,7 +45,7 @@ void native_destroy(struct native *native)
     MAP_FOR_EACH (entry, &native->routes)
         map_deinit(&((struct route *)entry->value)->by_call);
     map_deinit(&native->routes);
-    threads_deinit(native);
+    native_threads_deinit(native);
     free(native->listed.items);
     free(native->values.items);
     arena_deinit(&native->arena);
@@ -81,7 +81,7 @@ static struct error *take_event(void *context, const struct event *foreign)
     struct event event = *foreign;
     struct native_thread *thread;
     route->native->is_side_band = route->is_side_band;
-    TRY(thread_attribute(route->native, &event, &thread));
+    TRY(native_thread_attribute(route->native, &event, &thread));
     return route->translate(route, &event, thread);
 }
 
@@ -91,7 +91,7 @@ static struct error *take_loss(void *context, const struct event *foreign)
     struct route *route = context;
     struct event event = *foreign;
     if (!event.task)
-        threads_lose(route->native, event.cpu, event.ts + event_integer(&event, "duration", 0));
+        native_threads_lose(route->native, event.cpu, event.ts + event_integer(&event, "duration", 0));
     return route_pass(route, &event, NULL);
 }
 
@@ -112,7 +112,7 @@ static struct error *pass_idle(void *context)
 static struct error *pass_gap(void *context)
 {
     const struct consumer *consumer = ((struct native *)context)->consumer;
-    threads_lose(context, CPU_UNKNOWN, 0);
+    native_threads_lose(context, CPU_UNKNOWN, 0);
     return consumer->gap ? consumer->gap(consumer->context) : NULL;
 }
 
@@ -139,6 +139,6 @@ struct error *native_finish(struct native *native)
     if (!native->sees_arrivals)
         return NULL;
     MAP_FOR_EACH (entry, &native->threads)
-        TRY(thread_end_wait(native, entry->value, &end, true));
+        TRY(native_thread_end_wait(native, entry->value, &end, true));
     return NULL;
 }

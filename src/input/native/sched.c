@@ -54,9 +54,9 @@ static struct error *mention(struct native *native, const struct event *event, s
     *thread = NULL;
     if (native->follows_some && !map_get(&native->threads, tid.u))
         return NULL;
-    TRY(thread_find(native, tid, thread));
-    TRY(thread_rename(native, *thread, event, comm));
-    return thread_announce(native, *thread, event, unknown);
+    TRY(native_thread_find(native, tid, thread));
+    TRY(native_thread_rename(native, *thread, event, comm));
+    return native_thread_announce(native, *thread, event, unknown);
 }
 
 static struct value name_of(const struct native_thread *thread)
@@ -83,13 +83,13 @@ static struct error *switch_threads(struct native *native, const struct event *e
         *cpu = (struct native_cpu){next && event->ts >= native->trusted_from ? next->task.tid : 0};
     TRY(send_own(native, OWN_SWITCH, event, prev, values));
     if (prev)
-        TRY(thread_leave_cpu(prev, event, values[PREV_STATE]));
+        TRY(native_thread_leave_cpu(prev, event, values[PREV_STATE]));
     if (next) {
         next->is_on_cpu = true;
-        TRY(thread_end_wait(native, next, event, false));
+        TRY(native_thread_end_wait(native, next, event, false));
     }
     if (prev && values[PREV_STATE].i == STATE_DEAD)
-        thread_forget(native, prev->task.tid);
+        native_thread_forget(native, prev->task.tid);
     return NULL;
 }
 
@@ -129,15 +129,15 @@ static struct error *on_switch_record(struct route *route, struct event *event,
     return switch_threads(native, event, is_out ? thread : NULL, is_out ? NULL : thread, values);
 }
 
-static struct value find_waker(const struct route *route, const struct event *event)
+static struct value find_context(const struct route *route, const struct event *event)
 {
     const struct value *flags = value_at(event, route->flags_field);
     const struct native_cpu *cpu = native_cpu(route->native, event);
-    if (flags ? flags->u & FLAGS_IRQ : cpu && cpu->depths[WAKER_IRQ])
-        return value_signed(WAKER_IRQ);
-    if (flags ? flags->u & FLAGS_SOFTIRQ : cpu && cpu->depths[WAKER_SOFTIRQ])
-        return value_signed(WAKER_SOFTIRQ);
-    return flags || (event->task && route->native->has_interrupts) ? value_signed(WAKER_THREAD)
+    if (flags ? flags->u & FLAGS_IRQ : cpu && cpu->depths[CONTEXT_IRQ])
+        return value_signed(CONTEXT_IRQ);
+    if (flags ? flags->u & FLAGS_SOFTIRQ : cpu && cpu->depths[CONTEXT_SOFTIRQ])
+        return value_signed(CONTEXT_SOFTIRQ);
+    return flags || (event->task && route->native->has_interrupts) ? value_signed(CONTEXT_THREAD)
                                                                    : unknown;
 }
 
@@ -158,12 +158,12 @@ static struct error *on_move(struct route *route, struct event *event, struct na
         route_value(route, event, TID),
         priority(route, event, PRIO),
         route_value(route, event, FIRST_CPU),
-        route->own == OWN_WAKING ? find_waker(route, event) : route_value(route, event, LAST),
+        route->own == OWN_WAKING ? find_context(route, event) : route_value(route, event, LAST),
     };
     struct native_thread *moved;
     TRY(mention(native, event, values[TID], values[COMM], &moved));
     if (route->own == OWN_WAKING && moved && !moved->waker.tid && thread && thread != moved &&
-        value_exists(&values[LAST]) && values[LAST].i == WAKER_THREAD)
+        value_exists(&values[LAST]) && values[LAST].i == CONTEXT_THREAD)
         moved->waker = thread->task;
     return send_own(native, route->own, event, thread, values);
 }
@@ -198,10 +198,10 @@ static struct error *on_fork(struct route *route, struct event *event, struct na
     if (route->is_ftrace) /* its child_pid is the thread's */
         values[CHILD_PID] = unknown;
     struct native_thread *child;
-    thread_forget(native, (int32_t)values[CHILD_TID].i);
+    native_thread_forget(native, (int32_t)values[CHILD_TID].i);
     TRY(mention(native, event, values[PARENT_TID], values[PARENT_COMM], &parent));
-    TRY(thread_find(native, values[CHILD_TID], &child));
-    TRY(thread_rename(native, child, event, values[CHILD_COMM]));
+    TRY(native_thread_find(native, values[CHILD_TID], &child));
+    TRY(native_thread_rename(native, child, event, values[CHILD_COMM]));
     if (child) {
         child->is_announced = true;
         child->task.pid = values[CHILD_PID].i > 0 ? (int32_t)values[CHILD_PID].i : child->task.tid;
@@ -221,11 +221,11 @@ static struct error *on_exec(struct route *route, struct event *event, struct na
                              route_value(route, event, NEW_TID),
                              route_value(route, event, OLD_TID)};
     if (value_exists(&values[NEW_TID]))
-        TRY(thread_find(native, values[NEW_TID], &thread));
+        TRY(native_thread_find(native, values[NEW_TID], &thread));
     if (!thread)
         return send_own(native, OWN_EXEC, event, NULL, values);
     if (values[OLD_TID].i > 0 && (int32_t)values[OLD_TID].i != thread->task.tid)
-        thread_forget(native, (int32_t)values[OLD_TID].i);
+        native_thread_forget(native, (int32_t)values[OLD_TID].i);
     struct native_cpu *cpu = native_cpu(native, event);
     if (cpu && cpu->tid)
         cpu->tid = thread->task.tid;
@@ -234,7 +234,7 @@ static struct error *on_exec(struct route *route, struct event *event, struct na
     const char *slash = name.length ? memrchr(name.data, '/', name.length) : NULL;
     if (slash)
         name = value_bytes(slash + 1, (size_t)(name.data + name.length - slash - 1));
-    TRY(thread_rename(native, thread, event, name));
+    TRY(native_thread_rename(native, thread, event, name));
     thread->is_announced = true;
     return send_own(native, OWN_EXEC, event, thread, values);
 }
@@ -261,13 +261,13 @@ static struct error *on_listing(struct route *route, struct event *event,
         STATUS
     };
     struct native_thread *thread;
-    TRY(thread_find(route->native, route_value(route, event, LISTED_TID), &thread));
+    TRY(native_thread_find(route->native, route_value(route, event, LISTED_TID), &thread));
     if (thread && route_value(route, event, PID).i > 0)
         thread->task.pid = (int32_t)route_value(route, event, PID).i;
     if (thread && !thread->task.comm[0])
-        TRY(thread_rename(route->native, thread, event, route_value(route, event, NAME)));
+        TRY(native_thread_rename(route->native, thread, event, route_value(route, event, NAME)));
     bool is_waiting = route_value(route, event, STATUS).i == LTTNG_STATUS_WAITING;
-    TRY(thread_announce(route->native, thread, event,
+    TRY(native_thread_announce(route->native, thread, event,
                         is_waiting ? value_signed(STATE_SLEEPING) : unknown));
     return route_pass(route, event, lister);
 }

@@ -14,7 +14,7 @@ struct error *send_own(struct native *native, enum own_type type, const struct e
     return outlet_send(native, is_derived ? &native->derived[type] : &native->own[type], &event);
 }
 
-struct error *thread_find(struct native *native, struct value tid, struct native_thread **thread)
+struct error *native_thread_find(struct native *native, struct value tid, struct native_thread **thread)
 {
     *thread = NULL;
     if (!value_exists(&tid) || tid.i <= 0 || tid.i > INT32_MAX)
@@ -29,7 +29,7 @@ struct error *thread_find(struct native *native, struct value tid, struct native
     return NULL;
 }
 
-struct error *thread_announce(struct native *native, struct native_thread *thread,
+struct error *native_thread_announce(struct native *native, struct native_thread *thread,
                               const struct event *cause, struct value state)
 {
     if (LIKELY(!thread || thread->is_announced))
@@ -39,7 +39,7 @@ struct error *thread_announce(struct native *native, struct native_thread *threa
                     &state);
 }
 
-struct error *thread_rename(struct native *native, struct native_thread *thread,
+struct error *native_thread_rename(struct native *native, struct native_thread *thread,
                             const struct event *cause, struct value comm)
 {
     if (!thread || !value_exists(&comm) || !comm.length)
@@ -65,7 +65,7 @@ static void thread_destroy(struct native_thread *thread)
     free(thread);
 }
 
-void thread_forget(struct native *native, int32_t tid)
+void native_thread_forget(struct native *native, int32_t tid)
 {
     thread_destroy(map_remove(&native->threads, (uint32_t)tid));
 }
@@ -78,7 +78,7 @@ static bool add_cpu(struct native *native, int32_t cpu)
     return true;
 }
 
-struct error *thread_attribute(struct native *native, struct event *event,
+struct error *native_thread_attribute(struct native *native, struct event *event,
                                struct native_thread **result)
 {
     native->latest = event->ts;
@@ -86,7 +86,7 @@ struct error *thread_attribute(struct native *native, struct event *event,
         return error_no_memory();
     const struct task *told = event->task && event->task->tid >= 0 ? event->task : NULL;
     const struct native_cpu *cpu = native_cpu(native, event);
-    TRY(thread_find(native, value_signed(told ? told->tid : cpu ? cpu->tid : 0), result));
+    TRY(native_thread_find(native, value_signed(told ? told->tid : cpu ? cpu->tid : 0), result));
     struct native_thread *thread = *result;
     if (!thread) {
         event->task = told && !told->tid ? NULL : event->task;
@@ -95,12 +95,12 @@ struct error *thread_attribute(struct native *native, struct event *event,
     if (told && told->pid > 0 && told->pid != told->tid)
         thread->task.pid = told->pid;
     if (told && !(native->names_are_final && thread->task.comm[0]))
-        TRY(thread_rename(native, thread, event, value_bytes(told->comm, COMM_SIZE - 1)));
+        TRY(native_thread_rename(native, thread, event, value_bytes(told->comm, COMM_SIZE - 1)));
     event->task = &thread->task;
-    return thread_announce(native, thread, event, value_missing(VALUE_UNKNOWN));
+    return native_thread_announce(native, thread, event, value_missing(VALUE_UNKNOWN));
 }
 
-struct error *thread_leave_cpu(struct native_thread *thread, const struct event *event,
+struct error *native_thread_leave_cpu(struct native_thread *thread, const struct event *event,
                                struct value state)
 {
     thread->is_on_cpu = false;
@@ -117,7 +117,7 @@ struct error *thread_leave_cpu(struct native_thread *thread, const struct event 
     return NULL;
 }
 
-struct error *thread_end_wait(struct native *native, struct native_thread *thread,
+struct error *native_thread_end_wait(struct native *native, struct native_thread *thread,
                               const struct event *cause, bool is_open)
 {
     uint64_t since = thread->left_at;
@@ -140,7 +140,7 @@ struct error *thread_end_wait(struct native *native, struct native_thread *threa
     return send_own(native, OWN_WAIT, &end, thread, values);
 }
 
-void threads_lose(struct native *native, int32_t cpu, uint64_t until)
+void native_threads_lose(struct native *native, int32_t cpu, uint64_t until)
 {
     native->trusted_from = MAX(native->trusted_from, MAX(until, native->latest + 1));
     for (size_t i = 0; i < native->cpus.count; i++)
@@ -148,7 +148,7 @@ void threads_lose(struct native *native, int32_t cpu, uint64_t until)
             native->cpus.items[i] = (struct native_cpu){0};
 }
 
-void threads_deinit(struct native *native)
+void native_threads_deinit(struct native *native)
 {
     MAP_FOR_EACH (entry, &native->threads)
         thread_destroy(entry->value);

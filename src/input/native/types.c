@@ -1,4 +1,5 @@
 /* The shapes of the recorder's events. A test compares them with a recording's. */
+#include "input/import.h"
 #include "input/native/adapter.h"
 #include "sources/common/signals.h"
 
@@ -9,9 +10,9 @@ static const struct field switch_fields[] = {
     {"next_prio", KIND_SIGNED},
 };
 static const struct label context_labels[] = {
-    {"thread", WAKER_THREAD},
-    {"softirq", WAKER_SOFTIRQ},
-    {"irq", WAKER_IRQ},
+    {"thread", CONTEXT_THREAD},
+    {"softirq", CONTEXT_SOFTIRQ},
+    {"irq", CONTEXT_IRQ},
 };
 static const struct field wake_fields[] = {
     {"comm", KIND_STRING},
@@ -66,3 +67,10 @@ const struct event_type own_types[OWN_TYPE_COUNT] = {
     [OWN_RENAME] = {"sched_process_rename", FIELDS(rename_fields)},
     [OWN_WAIT] = {"wait", FIELDS(wait_fields)},
 };
+
+static const struct field lost_fields[] = {
+    {"count", KIND_UNSIGNED},
+    {"reason", KIND_STRING},
+    {"duration", KIND_UNSIGNED, DISPLAY_DURATION},
+};
+const struct event_type import_lost_type = {EVENT_LOST, FIELDS(lost_fields)};

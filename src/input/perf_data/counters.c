@@ -24,7 +24,7 @@ static void take_flags(struct perf_counter *counter, struct words *attr)
     counter->precision = word >> (62 - PRECISION_SHIFT) & 3;
 }
 
-struct error *counters_add(struct perf_counters *counters, struct words *words,
+struct error *perf_counters_add(struct perf_counters *counters, struct words *words,
                            struct perf_counter **result)
 {
     *result = NULL;
@@ -53,7 +53,7 @@ struct error *counters_add(struct perf_counters *counters, struct words *words,
     return *result && ARRAY_PUSH(&counters->all, *result) ? NULL : error_no_memory();
 }
 
-struct error *counters_add_ids(struct perf_counters *counters, struct perf_counter *counter,
+struct error *perf_counters_add_ids(struct perf_counters *counters, struct perf_counter *counter,
                                struct words ids)
 {
     while (ids.in.left >= sizeof(uint64_t) && counters->by_id.count < COUNTER_IDS_MAX)
@@ -62,7 +62,7 @@ struct error *counters_add_ids(struct perf_counters *counters, struct perf_count
     return NULL;
 }
 
-struct error *counters_describe(struct perf_counters *counters, struct perf_counter *counter)
+struct error *perf_counters_describe(struct perf_counters *counters, struct perf_counter *counter)
 {
     struct event_type *type = &counter->known.type;
     if (type->name)
@@ -95,7 +95,7 @@ struct error *counters_describe(struct perf_counters *counters, struct perf_coun
     return NULL;
 }
 
-void counters_deinit(struct perf_counters *counters)
+void perf_counters_deinit(struct perf_counters *counters)
 {
     ftrace_catalog_destroy_scoped(&counters->tracepoints);
     free(counters->all.items);

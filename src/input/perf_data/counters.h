@@ -35,7 +35,7 @@ struct perf_counter {
     uint16_t chain_limit;
     const char *name; /* NULL unless the file gives one */
 
-    /* Set by counters_describe. */
+    /* Set by perf_counters_describe. */
     struct known_type known;
     const struct ftrace_format *format; /* of a tracepoint, where the file has it */
     struct attribute attribute;
@@ -57,14 +57,14 @@ static inline bool counter_has(const struct perf_counter *counter, enum counter_
 }
 
 /* Takes a perf_event_attr of any size from `words`. *result is NULL if it is none. */
-struct error *counters_add(struct perf_counters *counters, struct words *words,
+struct error *perf_counters_add(struct perf_counters *counters, struct words *words,
                            struct perf_counter **result);
-struct error *counters_add_ids(struct perf_counters *counters, struct perf_counter *counter,
+struct error *perf_counters_add_ids(struct perf_counters *counters, struct perf_counter *counter,
                                struct words ids);
 
 /* Gives a counter its type, once all that the file says of it has been read. */
-struct error *counters_describe(struct perf_counters *counters, struct perf_counter *counter);
-void counters_deinit(struct perf_counters *counters);
+struct error *perf_counters_describe(struct perf_counters *counters, struct perf_counter *counter);
+void perf_counters_deinit(struct perf_counters *counters);
 
 /* The name that perf makes up for a counter that has none. */
 void counter_put_name(struct buffer *out, const struct perf_counter *counter);

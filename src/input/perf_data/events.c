@@ -12,11 +12,6 @@ enum {
     READINGS_MAX = 1 << 22,
 };
 
-static const struct field lost_fields[] = {
-    {"count", KIND_UNSIGNED},
-    {"reason", KIND_STRING},
-    {"duration", KIND_UNSIGNED, DISPLAY_DURATION},
-};
 static const struct field switch_fields[] = {{"out", KIND_BOOL}, {"preempted", KIND_BOOL}};
 static const struct field fork_fields[] = {
     {"parent_comm", KIND_STRING}, {"parent_tid", KIND_SIGNED}, {"child_comm", KIND_STRING},
@@ -27,35 +22,19 @@ static const struct field thread_fields[] = {{"comm", KIND_STRING}, {"tid", KIND
 /* `perf script` does not print these either. */
 static const struct attribute side_band = {"side_band", "true"};
 
-const struct event_type perf_side_types[SIDE_TYPE_COUNT] = {
-    [SIDE_LOST] = {EVENT_LOST, FIELDS(lost_fields)},
+static const struct event_type side_types[SIDE_TYPE_COUNT] = {
     [SIDE_SWITCH] = {"perf_switch", FIELDS(switch_fields), 1, &side_band},
     [SIDE_FORK] = {"sched_process_fork", FIELDS(fork_fields), 1, &side_band},
     [SIDE_EXEC] = {"sched_process_exec", FIELDS(thread_fields), 1, &side_band},
     [SIDE_EXIT] = {"sched_process_exit", FIELDS(thread_fields), 1, &side_band},
 };
 
-static struct error *choose(const struct perf_reader *reader, struct known_type *known)
-{
-    if (LIKELY(known->has_receiver))
-        return NULL;
-    known->has_receiver = true;
-    return reader->consumer->choose(reader->consumer->context, &known->type, &known->receiver);
-}
-
-static bool is_wanted(const struct perf_reader *reader, const struct known_type *known)
-{
-    return known->receiver.event && reader->now >= reader->consumer->from &&
-           reader->now <= reader->consumer->to;
-}
-
 static struct error *send(struct perf_reader *reader, const struct known_type *known,
                           struct event *event)
 {
     reader->end = MAX(reader->end, reader->now);
     event->ts = reader->now;
-    event->type = &known->type;
-    return is_wanted(reader, known) ? known->receiver.event(known->receiver.context, event) : NULL;
+    return import_send(reader->consumer, known, event);
 }
 
 /* An analysis must meet one id for each thread, and tracepoints' fields have the kernel's. */
@@ -102,12 +81,12 @@ static struct error *introduce(struct perf_reader *reader, struct perf_counter *
 {
     if (LIKELY(type_of(counter)->has_receiver))
         return NULL;
-    TRY(counters_describe(&reader->counters, counter));
+    TRY(perf_counters_describe(&reader->counters, counter));
     TRY(add_flags(reader, counter));
     for (int side = SIDE_FORK; counter->format && side < SIDE_TYPE_COUNT; side++)
-        if (strcmp(counter->format->name, perf_side_types[side].name) == 0)
+        if (strcmp(counter->format->name, side_types[side].name) == 0)
             reader->side[side].has_receiver = true; /* and none: the tracepoint says more */
-    return choose(reader, type_of(counter));
+    return import_choose(reader->consumer, type_of(counter));
 }
 
 static const struct value *decode_tracepoint(struct perf_reader *reader,
@@ -128,9 +107,9 @@ static struct error *send_sample(struct perf_reader *reader, const struct sample
                                  struct perf_counter *counter)
 {
     TRY(introduce(reader, counter));
-    if (!is_wanted(reader, type_of(counter)))
+    if (!import_wants(reader->consumer, type_of(counter), reader->now))
         return send(reader, type_of(counter), &(struct event){0});
-    struct perf_thread *thread = machine_thread(&reader->machine, sample->pid, sample->tid);
+    struct perf_thread *thread = perf_machine_thread(&reader->machine, sample->pid, sample->tid);
     struct event event = {
         .values = counter->format ? decode_tracepoint(reader, sample, counter)
                                   : sample_values(sample, counter, &reader->sample_values),
@@ -186,8 +165,8 @@ static struct error *send_loss(struct perf_reader *reader, uint64_t count, const
 {
     struct value values[] = {value_unsigned(count), value_text(reason),
                              value_unsigned(until - MIN(until, reader->now))};
-    TRY(choose(reader, &reader->side[SIDE_LOST]));
-    return send(reader, &reader->side[SIDE_LOST], &(struct event){.values = values, .cpu = cpu});
+    TRY(import_choose(reader->consumer, &reader->loss));
+    return send(reader, &reader->loss, &(struct event){.values = values, .cpu = cpu});
 }
 
 static struct error *send_side_band(struct perf_reader *reader, const struct record *record,
@@ -197,9 +176,9 @@ static struct error *send_side_band(struct perf_reader *reader, const struct rec
     bool has_lineage = record->type == RECORD_FORK || record->type == RECORD_EXIT;
     struct lineage of =
         has_lineage ? lineage_of(record) : (struct lineage){sample->pid, .tid = sample->tid};
-    const struct perf_thread *thread = machine_thread(machine, of.pid, of.tid);
+    const struct perf_thread *thread = perf_machine_thread(machine, of.pid, of.tid);
     const struct perf_thread *parent = record->type == RECORD_FORK
-                                           ? machine_thread(machine, of.parent_pid, of.parent_tid)
+                                           ? perf_machine_thread(machine, of.parent_pid, of.parent_tid)
                                            : thread;
     if (!thread || !parent)
         return error_no_memory();
@@ -216,7 +195,7 @@ static struct error *send_side_band(struct perf_reader *reader, const struct rec
     }
     if (of.tid <= 0)
         return NULL;
-    TRY(choose(reader, &reader->side[side]));
+    TRY(import_choose(reader->consumer, &reader->side[side]));
     return send(reader, &reader->side[side],
                 &(struct event){.values = values, .task = &own, .cpu = sample->cpu});
 }
@@ -264,15 +243,16 @@ static struct error *deliver(struct perf_reader *reader, struct record *record, 
         reader->lost += count;
         return send_loss(reader, count, "perf's ring was full", sample.cpu, sample.ts);
     }
-    TRY(machine_replay(&reader->machine, record));
+    TRY(perf_machine_replay(&reader->machine, record));
     return is_side_band ? send_side_band(reader, record, &sample) : NULL;
 }
 
 struct error *perf_deliver_all(struct perf_reader *reader)
 {
     reader->now = reader->start;
+    reader->loss.type = import_lost_type;
     for (int side = 0; side < SIDE_TYPE_COUNT; side++)
-        reader->side[side].type = perf_side_types[side];
+        reader->side[side].type = side_types[side];
     for (size_t i = 0; i < reader->counters.all.count; i++)
         TRY(introduce(reader, reader->counters.all.items[i]));
     while (reader->is_streamed || reader->now <= reader->consumer->to) {
@@ -287,7 +267,7 @@ struct error *perf_deliver_all(struct perf_reader *reader)
     if (reader->late)
         input_file_warn(reader->file,
                         "%" PRIu64 " samples came too late to be put in order, and have the time "
-                                   "of the event before them\n"
+                        "of the event before them\n"
                         "save the recording to a file, without compression, and read that",
                         reader->late);
     uint64_t untold = reader->survey.lost_in_all - MIN(reader->survey.lost_in_all, reader->lost);

@@ -173,9 +173,9 @@ struct error *perf_take_feature(struct perf_reader *reader, uint64_t feature, st
 static struct error *take_counter(struct perf_reader *reader, struct words body)
 {
     struct perf_counter *counter;
-    TRY(counters_add(&reader->counters, &body, &counter));
+    TRY(perf_counters_add(&reader->counters, &body, &counter));
     if (counter)
-        return counters_add_ids(&reader->counters, counter, body);
+        return perf_counters_add_ids(&reader->counters, counter, body);
     damage_note(&reader->damage, "the description of an event is malformed");
     return NULL;
 }

@@ -63,7 +63,7 @@ static struct error *read_counters(struct perf_reader *reader, struct input_file
         struct words entry = words_take(&entries, entry_size, 1), ids;
         struct words attr = words_take(&entry, entry_size - sizeof(struct file_section), 1);
         struct perf_counter *counter;
-        TRY(counters_add(&reader->counters, &attr, &counter));
+        TRY(perf_counters_add(&reader->counters, &attr, &counter));
         struct file_section id_section = take_section(&entry);
         if (!counter || id_section.size > id_budget)
             return unreadable(reader, "list of events");
@@ -72,7 +72,7 @@ static struct error *read_counters(struct perf_reader *reader, struct input_file
         if (ids.in.failed)
             damage_note(&reader->damage, "the ids of event %zu are missing",
                         reader->counters.all.count);
-        TRY(counters_add_ids(&reader->counters, counter, ids));
+        TRY(perf_counters_add_ids(&reader->counters, counter, ids));
     } while (entries.in.left);
     return NULL;
 }

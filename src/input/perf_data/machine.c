@@ -10,7 +10,7 @@ enum {
     RANGES_MAX = 1 << 24, /* of all processes together */
 };
 
-struct perf_thread *machine_thread(struct machine *machine, int32_t pid, int32_t tid)
+struct perf_thread *perf_machine_thread(struct machine *machine, int32_t pid, int32_t tid)
 {
     struct perf_thread *thread = map_get(&machine->threads, (uint32_t)tid);
     if (UNLIKELY(!thread)) {
@@ -125,7 +125,7 @@ static struct error *replay_name(struct machine *machine, const struct record *r
 {
     struct words body = record->body;
     int32_t pid = (int32_t)words_u32(&body);
-    struct perf_thread *thread = machine_thread(machine, pid, (int32_t)words_u32(&body));
+    struct perf_thread *thread = perf_machine_thread(machine, pid, (int32_t)words_u32(&body));
     if (!thread)
         return error_no_memory();
     memset(thread->task.comm, 0, COMM_SIZE);
@@ -148,7 +148,7 @@ static struct error *replay_fork(struct machine *machine, const struct record *r
 {
     struct lineage lineage = lineage_of(record);
     const struct perf_thread *parent = map_get(&machine->threads, (uint32_t)lineage.parent_tid);
-    struct perf_thread *child = machine_thread(machine, lineage.pid, lineage.tid);
+    struct perf_thread *child = perf_machine_thread(machine, lineage.pid, lineage.tid);
     if (!child)
         return error_no_memory();
     if (child == parent)
@@ -164,7 +164,7 @@ static struct error *replay_fork(struct machine *machine, const struct record *r
                       inherits ? original : &(struct space){0}, true);
 }
 
-struct error *machine_replay(struct machine *machine, const struct record *record)
+struct error *perf_machine_replay(struct machine *machine, const struct record *record)
 {
     switch (record->type) {
     case RECORD_MMAP:
@@ -179,7 +179,7 @@ struct error *machine_replay(struct machine *machine, const struct record *recor
     }
 }
 
-void machine_deinit(struct machine *machine)
+void perf_machine_deinit(struct machine *machine)
 {
     MAP_FOR_EACH (entry, &machine->spaces)
         space_deinit(entry->value);

@@ -20,7 +20,7 @@ struct machine {
 };
 
 /* NULL without memory. */
-struct perf_thread *machine_thread(struct machine *machine, int32_t pid, int32_t tid);
+struct perf_thread *perf_machine_thread(struct machine *machine, int32_t pid, int32_t tid);
 
 /* The body of a FORK or EXIT record. */
 struct lineage {
@@ -30,5 +30,5 @@ struct lineage {
 struct lineage lineage_of(const struct record *record);
 
 /* Takes MMAP, MMAP2, COMM and FORK records, after sample_parse_identity, and ignores others. */
-struct error *machine_replay(struct machine *machine, const struct record *record);
-void machine_deinit(struct machine *machine);
+struct error *perf_machine_replay(struct machine *machine, const struct record *record);
+void perf_machine_deinit(struct machine *machine);

@@ -109,7 +109,7 @@ static struct error *queue_one(struct perf_reader *reader)
             ordering->safe_until = ordering->floors.items[next];
         input_file_progress(reader->file, reader->records.bytes_read, reader->bytes);
     }
-    return queue_push(&ordering->queue, ts, &record);
+    return perf_queue_push(&ordering->queue, ts, &record);
 }
 
 static bool is_full(const struct ordering *ordering)
@@ -175,11 +175,11 @@ struct error *perf_next(struct perf_reader *reader, struct record *record, uint6
     struct queue *queue = &ordering->queue;
     while (!ordering->is_drained &&
            (!queue->heap.count ||
-            (queue_earliest(queue) > ordering->safe_until && !is_full(ordering))))
+            (perf_queue_earliest(queue) > ordering->safe_until && !is_full(ordering))))
         TRY(queue_one(reader));
     *found = queue->heap.count;
     if (!*found)
         return NULL;
-    *ts = queue_earliest(queue);
-    return queue_pop(queue, &reader->records, record);
+    *ts = perf_queue_earliest(queue);
+    return perf_queue_pop(queue, &reader->records, record);
 }

@@ -32,10 +32,10 @@ static void close_reader(void *state)
     free(reader->sample_values.elements.items);
     ftrace_values_deinit(&reader->tracepoint_values);
     map_deinit_and_free(&reader->readings);
-    queue_deinit(&reader->ordering.queue);
+    perf_queue_deinit(&reader->ordering.queue);
     unwinder_destroy_scoped(&reader->stacks.unwinder);
-    machine_deinit(&reader->machine);
-    counters_deinit(&reader->counters);
+    perf_machine_deinit(&reader->machine);
+    perf_counters_deinit(&reader->counters);
     records_deinit(&reader->records);
     damage_deinit(&reader->damage);
     damage_deinit(&reader->repeated_damage);
@@ -134,10 +134,10 @@ static struct error *list_types(void *state, const struct event_type *const **ty
         return error_no_memory();
     for (*count = 0; *count < reader->counters.all.count; ++*count) {
         struct perf_counter *counter = reader->counters.all.items[*count];
-        TRY(counters_describe(&reader->counters, counter));
+        TRY(perf_counters_describe(&reader->counters, counter));
         reader->types.items[*count] = &counter->known.type;
     }
-    reader->types.items[(*count)++] = &perf_side_types[SIDE_LOST];
+    reader->types.items[(*count)++] = &import_lost_type;
     *types = reader->types.items;
     return NULL;
 }

@@ -64,7 +64,7 @@ static void release(struct queue *queue, struct queued *queued)
         retire(queue, queued->block);
 }
 
-struct error *queue_push(struct queue *queue, uint64_t ts, const struct record *record)
+struct error *perf_queue_push(struct queue *queue, uint64_t ts, const struct record *record)
 {
     bool is_copied = !record->offset || queue->bytes < COPIES_SIZE_MAX;
     size_t size = record->body.in.left;
@@ -102,7 +102,7 @@ static struct queued *take_earliest(struct queue *queue)
     return earliest;
 }
 
-struct error *queue_pop(struct queue *queue, const struct records *source, struct record *record)
+struct error *perf_queue_pop(struct queue *queue, const struct records *source, struct record *record)
 {
     release(queue, queue->lent);
     const struct queued *queued = queue->lent = take_earliest(queue);
@@ -121,7 +121,7 @@ struct error *queue_pop(struct queue *queue, const struct records *source, struc
     return NULL;
 }
 
-void queue_deinit(struct queue *queue)
+void perf_queue_deinit(struct queue *queue)
 {
     release(queue, queue->lent);
     for (size_t i = 0; i < queue->heap.count; i++)

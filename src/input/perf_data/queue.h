@@ -20,14 +20,14 @@ struct queue {
     struct buffer read_again;
 };
 
-struct error *queue_push(struct queue *queue, uint64_t ts, const struct record *record);
+struct error *perf_queue_push(struct queue *queue, uint64_t ts, const struct record *record);
 
 /* The earliest of a queue that is not empty. It lasts until the next call. */
-struct error *queue_pop(struct queue *queue, const struct records *source, struct record *record);
+struct error *perf_queue_pop(struct queue *queue, const struct records *source, struct record *record);
 
-void queue_deinit(struct queue *queue);
+void perf_queue_deinit(struct queue *queue);
 
-static inline uint64_t queue_earliest(const struct queue *queue)
+static inline uint64_t perf_queue_earliest(const struct queue *queue)
 {
     return queue->heap.items[0].ts;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "input/format.h"
+#include "input/import.h"
 #include "input/perf_data/queue.h"
 #include "input/perf_data/stacks.h"
 
@@ -11,7 +12,7 @@ enum {
 
 /* The types that stand for records other than samples. */
 enum side_type {
-    SIDE_LOST,
+
     SIDE_SWITCH,
     SIDE_FORK,
     SIDE_EXEC,
@@ -63,7 +64,7 @@ struct perf_reader {
     const struct consumer *consumer;
     struct machine machine;
     struct perf_stacks stacks;
-    struct known_type side[SIDE_TYPE_COUNT];
+    struct known_type loss, side[SIDE_TYPE_COUNT];
     struct map readings; /* the last value of each counter that samples read */
     struct ftrace_values tracepoint_values;
     struct sample_values sample_values;
@@ -85,5 +86,5 @@ struct error *perf_next(struct perf_reader *reader, struct record *record, uint6
                         bool *found);
 
 /* events.c */
-extern const struct event_type perf_side_types[SIDE_TYPE_COUNT];
+
 struct error *perf_deliver_all(struct perf_reader *reader);

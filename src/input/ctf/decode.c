@@ -1,0 +1,202 @@
+#include "input/ctf/decode.h"
+
+#include <endian.h>
+
+static bool fail(struct bits *bits, enum decode_fault fault)
+{
+    bits->fault = fault;
+    return false;
+}
+
+static inline void align(struct bits *bits, const struct node *node)
+{
+    bits->position = (bits->position + node->alignment - 1) & -(uint64_t)node->alignment;
+}
+
+static inline bool has_room(struct bits *bits, uint64_t size)
+{
+    if (LIKELY(bits->position + size <= bits->limit))
+        return true;
+    return fail(bits, bits->position + size <= bits->end ? DECODE_RAN_OUT : DECODE_MALFORMED);
+}
+
+static inline const uint8_t *here(const struct bits *bits)
+{
+    return bits->data + (bits->position - bits->base) / 8;
+}
+
+/* Little-endian fields fill a byte from its lowest bit, and big-endian ones from its highest. */
+static inline bool read_number(struct bits *bits, const struct node *node, uint64_t *result)
+{
+    unsigned size = node->size, skip = bits->position % 8;
+    if (!has_room(bits, size))
+        return false;
+    const uint8_t *at = here(bits);
+    uint64_t word; /* ends up with the field in its highest bits */
+    memcpy(&word, at, sizeof word);
+    if (node->is_big_endian)
+        word = be64toh(word) << skip | (uint64_t)at[8] >> (8 - skip);
+    else
+        word = (le64toh(word) >> skip | (uint64_t)at[8] << 1 << (63 - skip)) << (64 - size);
+    *result = node->operation == READ_SIGNED ? (uint64_t)((int64_t)word >> (64 - size))
+                                             : word >> (64 - size);
+    bits->position += size;
+    bits->slots[node->slot] = *result;
+    return true;
+}
+
+static bool read_float(struct bits *bits, const struct node *node, struct value *value)
+{
+    *value = (struct value){0};
+    if (!read_number(bits, node, &value->u))
+        return false;
+    union {
+        uint32_t word;
+        float number;
+    } single = {(uint32_t)value->u};
+    if (node->size == 32)
+        value->f = single.number;
+    return true;
+}
+
+static bool read_string(struct bits *bits, struct value *value)
+{
+    if (!has_room(bits, 8))
+        return false;
+    size_t room = (bits->limit - bits->position) / 8;
+    *value = value_bytes(here(bits), strnlen((const char *)here(bits), room));
+    uint64_t size = 8 * ((uint64_t)value->length + 1);
+    if (!has_room(bits, size))
+        return false;
+    bits->position += size;
+    return true;
+}
+
+/* No element is taken to be smaller than a bit, so a length is bounded by the packet. */
+static bool find_length(struct bits *bits, const struct node *node, uint64_t element_size,
+                        uint64_t *length)
+{
+    *length = node->source == NO_SLOT ? node->length : bits->slots[node->source];
+    return *length > UINT32_MAX ? fail(bits, DECODE_MALFORMED)
+                                : has_room(bits, *length * element_size);
+}
+
+static bool read_text(struct bits *bits, const struct node *node, struct value *value)
+{
+    uint64_t length;
+    if (!find_length(bits, node, 8, &length))
+        return false;
+    *value = value_bytes(here(bits), strnlen((const char *)here(bits), length));
+    bits->position += 8 * length;
+    return true;
+}
+
+static struct value *make_items(struct bits *bits, uint64_t count, struct value *whole)
+{
+    bool is_allowed = count < bits->values_left;
+    struct value *items =
+        is_allowed ? arena_allocate(bits->arena, (count + 1) * sizeof *items) : NULL;
+    if (!items)
+        fail(bits, is_allowed ? DECODE_NO_MEMORY : DECODE_MALFORMED);
+    bits->values_left -= items ? count + 1 : 0;
+    *whole = value_items(items, count);
+    return items;
+}
+
+static const struct node *choose_option(struct bits *bits, const struct node *node)
+{
+    uint64_t tag = bits->slots[node->source];
+    for (uint32_t i = 0; i < node->choice_count; i++)
+        if (tag - node->choices[i].low <= node->choices[i].span)
+            return &node->members[node->choices[i].option];
+    fail(bits, DECODE_MALFORMED);
+    return NULL;
+}
+
+static bool read_other(struct bits *bits, const struct node *node, struct value *value);
+
+static inline bool read_value(struct bits *bits, const struct node *node, struct value *value)
+{
+    align(bits, node);
+    if (node->operation > READ_SIGNED)
+        return read_other(bits, node, value);
+    *value = (struct value){0};
+    return read_number(bits, node, &value->u);
+}
+
+static bool read_array(struct bits *bits, const struct node *node, struct value *value)
+{
+    uint64_t length;
+    if (!find_length(bits, node, MAX(node->members->size, 1), &length))
+        return false;
+    struct value *items = make_items(bits, length, value);
+    for (uint64_t i = 0; items && i < length; i++)
+        if (!read_value(bits, node->members, &items[i]))
+            return false;
+    return items;
+}
+
+static bool read_variant(struct bits *bits, const struct node *node, struct value *value)
+{
+    const struct node *option = choose_option(bits, node);
+    struct value *items = option ? make_items(bits, node->count, value) : NULL;
+    for (uint32_t i = 0; items && i < node->count; i++)
+        items[i] = value_missing(VALUE_ABSENT);
+    return items && read_value(bits, option, &items[option - node->members]);
+}
+
+static bool read_other(struct bits *bits, const struct node *node, struct value *value)
+{
+    switch (node->operation) {
+    case READ_FLOAT:
+        return read_float(bits, node, value);
+    case READ_STRING:
+        return read_string(bits, value);
+    case READ_TEXT:
+        return read_text(bits, node, value);
+    case READ_ARRAY:
+        return read_array(bits, node, value);
+    case READ_VARIANT:
+        return read_variant(bits, node, value);
+    default: {
+        struct value *items = make_items(bits, node->count, value);
+        return items && ctf_decode_members(bits, node, items);
+    }
+    }
+}
+
+bool ctf_decode_members(struct bits *bits, const struct node *node, struct value *values)
+{
+    align(bits, node);
+    for (uint32_t i = 0; i < node->count; i++)
+        if (!read_value(bits, &node->members[i], &values[i]))
+            return false;
+    return true;
+}
+
+static bool read_header_part(struct bits *bits, const struct node *node)
+{
+    if (node->operation == READ_STRUCT)
+        return ctf_decode_header(bits, node);
+    if (node->operation == READ_VARIANT) {
+        const struct node *option = choose_option(bits, node);
+        return option && read_header_part(bits, option);
+    }
+    struct value value;
+    if (!read_value(bits, node, &value))
+        return false;
+    if (node->role == ROLE_ID)
+        bits->id = value.u;
+    else if (node->role == ROLE_CLOCK)
+        bits->clock = clock_advance(bits->clock, value.u, node->size);
+    return true;
+}
+
+bool ctf_decode_header(struct bits *bits, const struct node *node)
+{
+    align(bits, node);
+    for (uint32_t i = 0; i < node->count; i++)
+        if (!read_header_part(bits, &node->members[i]))
+            return false;
+    return true;
+}

@@ -1,0 +1,73 @@
+/* A type as it is decoded in one place: its references resolved, and its field in Weft's model. */
+#pragma once
+
+#include "input/ctf/metadata.h"
+#include "model/value.h"
+
+enum operation {
+    READ_UNSIGNED,
+    READ_SIGNED,
+    READ_FLOAT,
+    READ_STRING,
+    READ_TEXT, /* an array of characters */
+    READ_ARRAY,
+    READ_STRUCT,
+    READ_VARIANT,
+};
+
+/* What a number in an event's header does. */
+enum role {
+    ROLE_NONE,
+    ROLE_ID,
+    ROLE_CLOCK,
+};
+
+#define NO_SLOT 0
+
+/* The option that a variant takes for some values of its tag. */
+struct choice {
+    uint64_t low, span;
+    uint32_t option;
+};
+
+struct node {
+    uint8_t operation, role;
+    uint8_t size; /* of a number, in bits */
+    bool is_big_endian;
+    uint32_t alignment;
+    uint32_t slot;   /* where a number is kept for those who refer to it; or NO_SLOT */
+    uint32_t source; /* the slot of an array's length or a variant's tag; or NO_SLOT */
+    uint32_t count;  /* of members */
+    uint32_t choice_count;
+    struct node *members; /* an array has one */
+    const struct choice *choices;
+    uint64_t length; /* of an array without a source */
+    const struct ctf_type *type;
+    struct field *field;
+};
+
+struct layout_maker {
+    const struct ctf_metadata *metadata;
+    struct tokens *faults; /* has the arena too */
+    const char *owner;     /* what messages call the stream or event at hand */
+    struct node *scopes[SCOPE_COUNT];
+    enum ctf_scope scope;
+    uint32_t slot_count;
+    const char *clock; /* the one that a header's numbers were last seen to read */
+    struct node *open[FIELD_DEPTH_MAX + 1];
+    unsigned depth, depth_limit;
+};
+
+/*
+ * Sets maker->scopes[scope], to an empty struct if there is no type. Every number in the scopes
+ * that events share gets a slot. False after a fault.
+ */
+bool ctf_layout_make(struct layout_maker *maker, enum ctf_scope scope, const struct ctf_type *type);
+
+/* The struct's member of this name, or NULL. */
+struct node *ctf_layout_member(const struct node *node, const char *name);
+
+static inline bool node_is_integer(const struct node *node)
+{
+    return node && node->operation <= READ_SIGNED;
+}

@@ -1,0 +1,32 @@
+/* What the readers of other tools' formats share. */
+#pragma once
+
+#include "store/decoder.h"
+
+/* count, reason, duration */
+extern const struct event_type import_lost_type;
+
+/* Asks the consumer about the type, the first time. */
+static inline struct error *import_choose(const struct consumer *consumer, struct known_type *known)
+{
+    if (LIKELY(known->has_receiver))
+        return NULL;
+    known->has_receiver = true;
+    return consumer->choose(consumer->context, &known->type, &known->receiver);
+}
+
+static inline bool import_wants(const struct consumer *consumer, const struct known_type *known,
+                                uint64_t ts)
+{
+    return known->receiver.event && ts >= consumer->from && ts <= consumer->to;
+}
+
+/* Gives the event its type, and delivers it if it is wanted. */
+static inline struct error *import_send(const struct consumer *consumer,
+                                        const struct known_type *known, struct event *event)
+{
+    event->type = &known->type;
+    return import_wants(consumer, known, event->ts)
+               ? known->receiver.event(known->receiver.context, event)
+               : NULL;
+}
