@@ -8,7 +8,7 @@
 static const struct input_format *const formats[] = {
     &trace_dat_format,
     &perf_data_format,
-    &ctf_format, /* claims any folder */
+    &ctf_format, /* claims any other folder */
     /* Last, and claims everything: a trace whose first bytes are damaged has no signature. */
     &weft_format,
 };

@@ -26,7 +26,8 @@ static struct error *refuse_version_2(const char *path)
         path);
 }
 
-struct error *ctf_schema_unpack_text(struct buffer *contents, const char *path, struct damage *damage)
+struct error *ctf_schema_unpack_text(struct buffer *contents, const char *path,
+                                     struct damage *damage)
 {
     uint8_t *data = contents->data;
     size_t size = contents->size, at = 0;

@@ -157,7 +157,8 @@ static bool add_event(struct schema *schema, struct layout_maker maker,
     memcpy(maker.scopes, stream->scopes, sizeof stream->scopes);
     maker.slot_count = stream->slot_count;
     maker.owner = block->name;
-    if (!class || !ctf_layout_make(&maker, SCOPE_EVENT_CONTEXT, block->scopes[SCOPE_EVENT_CONTEXT]) ||
+    if (!class ||
+        !ctf_layout_make(&maker, SCOPE_EVENT_CONTEXT, block->scopes[SCOPE_EVENT_CONTEXT]) ||
         !ctf_layout_make(&maker, SCOPE_FIELDS, block->scopes[SCOPE_FIELDS]))
         return false;
     class->stream_context = maker.scopes[SCOPE_STREAM_CONTEXT];
@@ -207,7 +208,7 @@ static void find_process(struct schema *schema)
 }
 
 struct error *ctf_schema_create(struct buffer *text, const char *path, struct damage *damage,
-                            struct schema **result)
+                                struct schema **result)
 {
     struct schema *schema = calloc(1, sizeof *schema);
     if (!schema)

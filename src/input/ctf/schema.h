@@ -67,10 +67,11 @@ struct schema {
 
 /* Keeps what precedes a fault, and notes that. Fails if what it describes is not supported. */
 struct error *ctf_schema_create(struct buffer *text, const char *path, struct damage *damage,
-                            struct schema **result);
+                                struct schema **result);
 void ctf_schema_destroy(struct schema *schema);
 
 /* Replaces the contents of a metadata file, which may be in packets, with its text. */
-struct error *ctf_schema_unpack_text(struct buffer *contents, const char *path, struct damage *damage);
+struct error *ctf_schema_unpack_text(struct buffer *contents, const char *path,
+                                     struct damage *damage);
 
 uint64_t stream_class_time(const struct stream_class *class, uint64_t cycles);

@@ -145,20 +145,21 @@ struct error *interrupt_route(struct route *route, const char *name);
 struct error *send_own(struct native *native, enum own_type type, const struct event *cause,
                        const struct native_thread *thread, const struct value *values);
 /* NULL for the idle task and for what is no id. */
-struct error *native_thread_find(struct native *native, struct value tid, struct native_thread **thread);
+struct error *native_thread_find(struct native *native, struct value tid,
+                                 struct native_thread **thread);
 struct error *native_thread_announce(struct native *native, struct native_thread *thread,
-                              const struct event *cause, struct value state);
+                                     const struct event *cause, struct value state);
 struct error *native_thread_rename(struct native *native, struct native_thread *thread,
-                            const struct event *cause, struct value comm);
+                                   const struct event *cause, struct value comm);
 void native_thread_forget(struct native *native, int32_t tid);
 /* Finds who was on the CPU, and gives the event its task. */
 struct error *native_thread_attribute(struct native *native, struct event *event,
-                               struct native_thread **result);
+                                      struct native_thread **result);
 struct error *native_thread_leave_cpu(struct native_thread *thread, const struct event *event,
-                               struct value state);
+                                      struct value state);
 /* Sends a `wait` if it has been off the CPU for long. */
 struct error *native_thread_end_wait(struct native *native, struct native_thread *thread,
-                              const struct event *cause, bool is_open);
+                                     const struct event *cause, bool is_open);
 /* Events are missing on this CPU, or on any if it is CPU_UNKNOWN. */
 void native_threads_lose(struct native *native, int32_t cpu, uint64_t until);
 void native_threads_deinit(struct native *native);

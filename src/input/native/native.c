@@ -91,7 +91,8 @@ static struct error *take_loss(void *context, const struct event *foreign)
     struct route *route = context;
     struct event event = *foreign;
     if (!event.task)
-        native_threads_lose(route->native, event.cpu, event.ts + event_integer(&event, "duration", 0));
+        native_threads_lose(route->native, event.cpu,
+                            event.ts + event_integer(&event, "duration", 0));
     return route_pass(route, &event, NULL);
 }
 

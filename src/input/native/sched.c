@@ -268,7 +268,7 @@ static struct error *on_listing(struct route *route, struct event *event,
         TRY(native_thread_rename(route->native, thread, event, route_value(route, event, NAME)));
     bool is_waiting = route_value(route, event, STATUS).i == LTTNG_STATUS_WAITING;
     TRY(native_thread_announce(route->native, thread, event,
-                        is_waiting ? value_signed(STATE_SLEEPING) : unknown));
+                               is_waiting ? value_signed(STATE_SLEEPING) : unknown));
     return route_pass(route, event, lister);
 }
 

@@ -14,7 +14,8 @@ struct error *send_own(struct native *native, enum own_type type, const struct e
     return outlet_send(native, is_derived ? &native->derived[type] : &native->own[type], &event);
 }
 
-struct error *native_thread_find(struct native *native, struct value tid, struct native_thread **thread)
+struct error *native_thread_find(struct native *native, struct value tid,
+                                 struct native_thread **thread)
 {
     *thread = NULL;
     if (!value_exists(&tid) || tid.i <= 0 || tid.i > INT32_MAX)
@@ -30,7 +31,7 @@ struct error *native_thread_find(struct native *native, struct value tid, struct
 }
 
 struct error *native_thread_announce(struct native *native, struct native_thread *thread,
-                              const struct event *cause, struct value state)
+                                     const struct event *cause, struct value state)
 {
     if (LIKELY(!thread || thread->is_announced))
         return NULL;
@@ -40,7 +41,7 @@ struct error *native_thread_announce(struct native *native, struct native_thread
 }
 
 struct error *native_thread_rename(struct native *native, struct native_thread *thread,
-                            const struct event *cause, struct value comm)
+                                   const struct event *cause, struct value comm)
 {
     if (!thread || !value_exists(&comm) || !comm.length)
         return NULL;
@@ -79,7 +80,7 @@ static bool add_cpu(struct native *native, int32_t cpu)
 }
 
 struct error *native_thread_attribute(struct native *native, struct event *event,
-                               struct native_thread **result)
+                                      struct native_thread **result)
 {
     native->latest = event->ts;
     if (!add_cpu(native, event->cpu))
@@ -101,7 +102,7 @@ struct error *native_thread_attribute(struct native *native, struct event *event
 }
 
 struct error *native_thread_leave_cpu(struct native_thread *thread, const struct event *event,
-                               struct value state)
+                                      struct value state)
 {
     thread->is_on_cpu = false;
     thread->left_at = event->ts;
@@ -118,7 +119,7 @@ struct error *native_thread_leave_cpu(struct native_thread *thread, const struct
 }
 
 struct error *native_thread_end_wait(struct native *native, struct native_thread *thread,
-                              const struct event *cause, bool is_open)
+                                     const struct event *cause, bool is_open)
 {
     uint64_t since = thread->left_at;
     thread->left_at = 0;

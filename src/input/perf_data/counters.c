@@ -25,7 +25,7 @@ static void take_flags(struct perf_counter *counter, struct words *attr)
 }
 
 struct error *perf_counters_add(struct perf_counters *counters, struct words *words,
-                           struct perf_counter **result)
+                                struct perf_counter **result)
 {
     *result = NULL;
     struct perf_counter counter = {.kind = words_u32(words)};
@@ -54,7 +54,7 @@ struct error *perf_counters_add(struct perf_counters *counters, struct words *wo
 }
 
 struct error *perf_counters_add_ids(struct perf_counters *counters, struct perf_counter *counter,
-                               struct words ids)
+                                    struct words ids)
 {
     while (ids.in.left >= sizeof(uint64_t) && counters->by_id.count < COUNTER_IDS_MAX)
         if (!map_put(&counters->by_id, words_u64(&ids), counter))

@@ -39,8 +39,6 @@ struct perf_counter {
     struct known_type known;
     const struct ftrace_format *format; /* of a tracepoint, where the file has it */
     struct attribute attribute;
-
-    struct known_type *flagged; /* what a run sends in the place of `known`; or NULL */
 };
 
 /* Zero has none. */
@@ -58,9 +56,9 @@ static inline bool counter_has(const struct perf_counter *counter, enum counter_
 
 /* Takes a perf_event_attr of any size from `words`. *result is NULL if it is none. */
 struct error *perf_counters_add(struct perf_counters *counters, struct words *words,
-                           struct perf_counter **result);
+                                struct perf_counter **result);
 struct error *perf_counters_add_ids(struct perf_counters *counters, struct perf_counter *counter,
-                               struct words ids);
+                                    struct words ids);
 
 /* Gives a counter its type, once all that the file says of it has been read. */
 struct error *perf_counters_describe(struct perf_counters *counters, struct perf_counter *counter);

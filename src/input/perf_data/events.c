@@ -8,7 +8,6 @@ enum {
     MISC_EXEC = 1 << 13,
     MISC_SWITCH_OUT = 1 << 13,
     MISC_PREEMPTED = 1 << 14,
-    COMMON_FLAGS_OFFSET = 2,
     READINGS_MAX = 1 << 22,
 };
 
@@ -51,64 +50,39 @@ static struct task task_for(const struct perf_reader *reader, const struct perf_
     return task;
 }
 
-/* A wake-up's type with the field that tells whether an interrupt made it. */
-static struct error *add_flags(struct perf_reader *reader, struct perf_counter *counter)
-{
-    const struct event_type *plain = &counter->known.type;
-    if (!reader->consumer->wants_side_band || !counter->format ||
-        strncmp(counter->format->name, "sched_wak", 9) != 0 ||
-        plain->field_count >= FTRACE_FIELDS_MAX)
-        return NULL;
-    struct arena *arena = &reader->counters.arena;
-    struct field *fields = arena_allocate(arena, (plain->field_count + 1) * sizeof *fields);
-    counter->flagged = arena_copy(arena, &counter->known, sizeof counter->known);
-    if (!fields || !counter->flagged)
-        return error_no_memory();
-    for (uint32_t i = 0; i < plain->field_count; i++)
-        fields[i] = plain->fields[i];
-    fields[plain->field_count] = (struct field){"common_flags", KIND_UNSIGNED, DISPLAY_HEX};
-    counter->flagged->type.fields = fields;
-    counter->flagged->type.field_count++;
-    return NULL;
-}
-
-static struct known_type *type_of(struct perf_counter *counter)
-{
-    return counter->flagged ? counter->flagged : &counter->known;
-}
-
 static struct error *introduce(struct perf_reader *reader, struct perf_counter *counter)
 {
-    if (LIKELY(type_of(counter)->has_receiver))
+    if (LIKELY(counter->known.has_receiver))
         return NULL;
     TRY(perf_counters_describe(&reader->counters, counter));
-    TRY(add_flags(reader, counter));
+    if (counter->format && reader->consumer->wants_side_band) {
+
+        const struct ftrace_format *flagged =
+            ftrace_catalog_find_with_flags(reader->counters.tracepoints, counter->config);
+        counter->format = flagged ? flagged : counter->format;
+        counter->known.type.fields = counter->format->type.fields;
+        counter->known.type.field_count = counter->format->type.field_count;
+    }
     for (int side = SIDE_FORK; counter->format && side < SIDE_TYPE_COUNT; side++)
         if (strcmp(counter->format->name, side_types[side].name) == 0)
             reader->side[side].has_receiver = true; /* and none: the tracepoint says more */
-    return import_choose(reader->consumer, type_of(counter));
+    return import_choose(reader->consumer, &counter->known);
 }
 
 static const struct value *decode_tracepoint(struct perf_reader *reader,
                                              const struct sample *sample,
                                              const struct perf_counter *counter)
 {
-    struct ftrace_values *values = &reader->tracepoint_values;
     size_t size = counter == sample->counter ? sample->raw.in.left : 0;
-    const struct value *decoded = ftrace_decode(counter->format, sample->raw.in.next, size, values);
-    if (counter->flagged)
-        values->fields[counter->format->type.field_count] =
-            size > COMMON_FLAGS_OFFSET ? value_unsigned(sample->raw.in.next[COMMON_FLAGS_OFFSET])
-                                       : value_missing(VALUE_UNREADABLE);
-    return decoded;
+    return ftrace_decode(counter->format, sample->raw.in.next, size, &reader->tracepoint_values);
 }
 
 static struct error *send_sample(struct perf_reader *reader, const struct sample *sample,
                                  struct perf_counter *counter)
 {
     TRY(introduce(reader, counter));
-    if (!import_wants(reader->consumer, type_of(counter), reader->now))
-        return send(reader, type_of(counter), &(struct event){0});
+    if (!import_wants(reader->consumer, &counter->known, reader->now))
+        return send(reader, &counter->known, &(struct event){0});
     struct perf_thread *thread = perf_machine_thread(&reader->machine, sample->pid, sample->tid);
     struct event event = {
         .values = counter->format ? decode_tracepoint(reader, sample, counter)
@@ -125,7 +99,7 @@ static struct error *send_sample(struct perf_reader *reader, const struct sample
         thread->kernel_tid = sample->tid;
     struct task task = task_for(reader, thread);
     event.task = task.tid == -1 ? NULL : &task;
-    return send(reader, type_of(counter), &event);
+    return send(reader, &counter->known, &event);
 }
 
 /* Each counter that was read, and has moved since, has a sample with that step as its period. */
@@ -177,9 +151,9 @@ static struct error *send_side_band(struct perf_reader *reader, const struct rec
     struct lineage of =
         has_lineage ? lineage_of(record) : (struct lineage){sample->pid, .tid = sample->tid};
     const struct perf_thread *thread = perf_machine_thread(machine, of.pid, of.tid);
-    const struct perf_thread *parent = record->type == RECORD_FORK
-                                           ? perf_machine_thread(machine, of.parent_pid, of.parent_tid)
-                                           : thread;
+    const struct perf_thread *parent =
+        record->type == RECORD_FORK ? perf_machine_thread(machine, of.parent_pid, of.parent_tid)
+                                    : thread;
     if (!thread || !parent)
         return error_no_memory();
     struct task own = task_for(reader, parent), child = task_for(reader, thread);

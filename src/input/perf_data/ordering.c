@@ -65,7 +65,7 @@ static struct error *read_one(struct perf_reader *reader, struct record *record,
 {
     bool found;
     *is_kept = false;
-    TRY(records_next(&reader->records, record, &found));
+    TRY(perf_records_next(&reader->records, record, &found));
     reader->ordering.is_drained = !found;
     if (!found)
         return NULL;
@@ -146,7 +146,7 @@ static void start_again(struct perf_reader *reader)
     reader->is_described = true;
     reader->ordering.is_drained = false;
     reader->records.damage = &reader->repeated_damage;
-    records_rewind(&reader->records);
+    perf_records_rewind(&reader->records);
 }
 
 struct error *perf_survey(struct perf_reader *reader)

@@ -36,7 +36,7 @@ static void close_reader(void *state)
     unwinder_destroy_scoped(&reader->stacks.unwinder);
     perf_machine_deinit(&reader->machine);
     perf_counters_deinit(&reader->counters);
-    records_deinit(&reader->records);
+    perf_records_deinit(&reader->records);
     damage_deinit(&reader->damage);
     damage_deinit(&reader->repeated_damage);
     free(reader);
@@ -135,7 +135,11 @@ static struct error *list_types(void *state, const struct event_type *const **ty
     for (*count = 0; *count < reader->counters.all.count; ++*count) {
         struct perf_counter *counter = reader->counters.all.items[*count];
         TRY(perf_counters_describe(&reader->counters, counter));
-        reader->types.items[*count] = &counter->known.type;
+        /* A copy, since a run may add a field for the side band. */
+        reader->types.items[*count] =
+            arena_copy(&reader->counters.arena, &counter->known.type, sizeof counter->known.type);
+        if (!reader->types.items[*count])
+            return error_no_memory();
     }
     reader->types.items[(*count)++] = &import_lost_type;
     *types = reader->types.items;

@@ -102,7 +102,8 @@ static struct queued *take_earliest(struct queue *queue)
     return earliest;
 }
 
-struct error *perf_queue_pop(struct queue *queue, const struct records *source, struct record *record)
+struct error *perf_queue_pop(struct queue *queue, const struct records *source,
+                             struct record *record)
 {
     release(queue, queue->lent);
     const struct queued *queued = queue->lent = take_earliest(queue);

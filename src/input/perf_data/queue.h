@@ -23,7 +23,8 @@ struct queue {
 struct error *perf_queue_push(struct queue *queue, uint64_t ts, const struct record *record);
 
 /* The earliest of a queue that is not empty. It lasts until the next call. */
-struct error *perf_queue_pop(struct queue *queue, const struct records *source, struct record *record);
+struct error *perf_queue_pop(struct queue *queue, const struct records *source,
+                             struct record *record);
 
 void perf_queue_deinit(struct queue *queue);
 

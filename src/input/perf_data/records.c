@@ -263,7 +263,7 @@ static struct error *next_outer(struct records *records, struct record *record, 
     return has_trailer ? take_trailer(records, record) : NULL;
 }
 
-struct error *records_next(struct records *records, struct record *record, bool *found)
+struct error *perf_records_next(struct records *records, struct record *record, bool *found)
 {
     for (*found = false; !*found && records->part < records->parts.count;) {
         if (UNLIKELY(!records->is_part_open))
@@ -283,14 +283,14 @@ struct error *records_next(struct records *records, struct record *record, bool 
     return NULL;
 }
 
-void records_rewind(struct records *records)
+void perf_records_rewind(struct records *records)
 {
     records->part = 0;
     records->is_part_open = false;
     records->bytes_read = 0;
 }
 
-void records_deinit(struct records *records)
+void perf_records_deinit(struct records *records)
 {
     free(records->parts.items);
     buffer_deinit(&records->outer.bytes);

@@ -80,6 +80,6 @@ struct records {
 };
 
 /* Sets `found`, except at the end. The record lasts until the next call. */
-struct error *records_next(struct records *records, struct record *record, bool *found);
-void records_rewind(struct records *records);
-void records_deinit(struct records *records);
+struct error *perf_records_next(struct records *records, struct record *record, bool *found);
+void perf_records_rewind(struct records *records);
+void perf_records_deinit(struct records *records);
