@@ -13,6 +13,7 @@ enum value_state {
     VALUE_NULL = 3,       /* the program passed a null pointer */
     VALUE_UNREADABLE = 4, /* the memory could not be read */
     VALUE_UNKNOWN = 5,    /* it could not be worked out with certainty */
+    VALUE_OPTIMISED_OUT = 6, /* the compiler kept no copy of the variable there */
 };
 
 struct value {

@@ -290,6 +290,11 @@ struct error *kernel_keep_link(struct session *session, struct bpf_link *link)
     return error_no_memory();
 }
 
+struct error *kernel_count_skips(struct session *session, int program)
+{
+    return ARRAY_PUSH(&session->kernel->programs, program) ? NULL : error_no_memory();
+}
+
 struct error *kernel_attach(struct session *session, struct bpf_object *object)
 {
     libbpf_log_begin();
@@ -303,8 +308,7 @@ struct error *kernel_attach(struct session *session, struct bpf_object *object)
         if (!link)
             return libbpf_log_error(errno, section);
         TRY(kernel_keep_link(session, link));
-        if (!ARRAY_PUSH(&session->kernel->programs, bpf_program__fd(program)))
-            return error_no_memory();
+        TRY(kernel_count_skips(session, bpf_program__fd(program)));
     }
     return NULL;
 }

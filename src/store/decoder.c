@@ -192,7 +192,9 @@ static size_t unpack_numbers(struct unpacker *unpacker, struct cursor *in,
         return 0;
     size_t existing = 0;
     for (size_t row = 0; row < slice.count; row++) {
-        uint64_t state = all_present ? VALUE_PRESENT : MIN(numbers[row], (uint64_t)VALUE_UNKNOWN);
+        uint64_t state = all_present ? VALUE_PRESENT : numbers[row];
+        if (state > VALUE_OPTIMISED_OUT)
+            state = VALUE_UNKNOWN;
         slice.first[row * slice.stride] = (struct value){.state = (uint32_t)state};
         existing += state < VALUE_ABSENT;
     }

@@ -36,6 +36,9 @@ struct error *kernel_attach(struct session *session, struct bpf_object *object);
 /* Hands over a link made in another way, to be destroyed with the others when recording stops. */
 struct error *kernel_keep_link(struct session *session, struct bpf_link *link);
 
+/* Has the runs of a program that the kernel skips counted as lost. kernel_attach does so itself. */
+struct error *kernel_count_skips(struct session *session, int program);
+
 /* The running kernel's types, or NULL. Only in `create`. */
 const struct btf *kernel_types(struct session *session);
 

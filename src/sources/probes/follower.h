@@ -1,0 +1,26 @@
+/*
+ * Keeps the uprobes attached to the right processes. The kernel offers one process or all of them,
+ * and nothing that a child inherits.
+ *
+ * A file that is installed on the machine is probed in each traced process separately, since others
+ * may run it; a new process then goes without probes for a moment. Any other file is probed in all
+ * processes, which misses nothing, until one that is not traced runs into a probe.
+ */
+#pragma once
+
+#include "sources/probes/hooks.h"
+#include "sources/source.h"
+
+struct follower;
+
+/* The programs outlive it. `is_narrowed` is the kernel program's variable. */
+struct error *follower_create(struct session *session, const struct loaded_program *programs,
+                              size_t count, __u64 *is_narrowed, struct follower **follower);
+void follower_destroy(struct follower *follower);
+
+struct error *follower_start(struct follower *follower);
+void follower_poll(struct follower *follower, bool has_bystander);
+void follower_process_changed(struct follower *follower, const struct process_change *change);
+
+/* Begins to detach everything, which takes the kernel a while. */
+void follower_stop(struct follower *follower);
