@@ -25,7 +25,7 @@ bool operand_is_constant(const struct compiler *compiler, uint32_t node, struct 
 {
     for (uint32_t i = compiler->nodes[node].first; i <= node; i++) {
         enum meaning meaning = compiler->bindings[i].meaning;
-        if (meaning != MEANS_NOTHING && meaning != MEANS_CONSTANT && meaning != MEANS_EVENT)
+        if (meaning != MEANS_NOTHING && meaning != MEANS_CONSTANT && meaning != MEANS_EVENT && meaning != MEANS_HOST)
             return false;
     }
     *value = filter_evaluate(compiler->nodes, compiler->bindings, compiler->type, node);
@@ -200,7 +200,7 @@ static void emit_test(struct compiler *compiler, uint32_t index, struct exits ex
         emit_jump(compiler->code, constant.integer ? exits.holds : exits.fails);
         return;
     }
-    if (choices > CHOICES_MAX) {
+    if (choices > CHOICES_MAX || compiler->bindings[index].has_too_many_searches) {
         leave_undecided(compiler);
         return;
     }

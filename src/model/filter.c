@@ -126,15 +126,17 @@ static struct scalar read_leaf(struct evaluation *state, const struct binding *b
     case MEANS_TS:
         return integer(event->ts);
     case MEANS_CPU:
-        return event->cpu >= 0 ? integer(event->cpu) : missing;
+        return event->cpu >= 0 ? integer(host_local_cpu(event->host, event->cpu)) : missing;
     case MEANS_PID:
-        return event->task ? integer(event->task->pid) : missing;
+        return event->task ? integer(host_local_id(event->host, event->task->pid)) : missing;
     case MEANS_TID:
-        return event->task ? integer(event->task->tid) : missing;
+        return event->task ? integer(host_local_id(event->host, event->task->tid)) : missing;
     case MEANS_COMM:
         return event->task ? text(event->task->comm) : missing;
     case MEANS_EVENT:
         return text(event->type->name);
+    case MEANS_HOST:
+        return event->host ? text(event->host->name) : missing;
     default:
         return missing;
     }
@@ -262,6 +264,8 @@ static bool holds(struct evaluation *state, uint32_t index)
         return holds(state, node->left) && holds(state, node->right);
     if (node->kind == NODE_OR)
         return holds(state, node->left) || holds(state, node->right);
+    if (state->bindings[index].has_too_many_searches)
+        return false;
     state->choices_made = state->choices_kept = 0;
     do {
         if (passes(state, node))

@@ -68,6 +68,9 @@ static void bind_field(struct binding *binding, const struct event_type *type, c
 {
     static const char prefix[] = "fields.";
     int header = field_index(filter_header, FILTER_HEADER_COUNT, name);
+    static const struct field host = {"host", KIND_STRING};
+    if (strcmp(name, host.name) == 0)
+        *binding = (struct binding){MEANS_HOST, .field = &host};
     if (header >= 0)
         *binding = (struct binding){MEANS_TS + header, .field = &filter_header[header]};
     else if (strncmp(name, prefix, strlen(prefix)) != 0 ||
@@ -135,6 +138,18 @@ static void bind_constants(const struct filter *filter, uint32_t test, struct bi
     negate_error_name(&bindings[nodes[test].right], &bindings[nodes[test].left]);
 }
 
+static unsigned count_searches(const struct binding *bindings, uint32_t first, uint32_t end)
+{
+    unsigned count = 0;
+    for (uint32_t i = first; i < end; i++) {
+        bool searches = false;
+        for (uint32_t step = 0; step < bindings[i].depth; step++)
+            searches |= bindings[i].path[step] == ANY_ELEMENT;
+        count += searches;
+    }
+    return count;
+}
+
 void filter_bind(const struct filter *filter, const struct event_type *type,
                  struct binding *bindings)
 {
@@ -147,5 +162,7 @@ void filter_bind(const struct filter *filter, const struct event_type *type,
             bind_field(&bindings[i], type, node->constant.text);
         else if (node_is_test(node))
             bind_constants(filter, i, bindings);
+        bindings[i].has_too_many_searches =
+            node_is_test(node) && count_searches(bindings, node->first, i) > FILTER_SEARCHES_MAX;
     }
 }

@@ -225,6 +225,19 @@ static struct error *explain(const struct filter *filter, uint32_t test,
                        field, types, count);
 }
 
+static struct error *check_searches(const struct filter *filter, const struct binding *bindings)
+{
+    for (uint32_t i = 0; i < filter->nodes.count; i++) {
+        const struct node *test = &filter->nodes.items[i];
+        if (bindings[i].has_too_many_searches)
+            return error_usage("the filter's test '%.*s' searches more than %d arrays at once\n"
+                               "give some of them an index, such as [0]",
+                               (int)(test->end - test->start), filter->text + test->start,
+                               FILTER_SEARCHES_MAX);
+    }
+    return NULL;
+}
+
 struct error *filter_check(const struct filter *filter, const struct event_type *const *types,
                            size_t count)
 {
@@ -236,6 +249,7 @@ struct error *filter_check(const struct filter *filter, const struct event_type 
     for (size_t i = 0; i <= count; i++) {
         filter_bind(filter, i < count ? types[i] : &header_only, bindings);
         judge(filter, bindings, verdicts);
+        TRY(check_searches(filter, bindings));
     }
     for (uint32_t i = 0; i < filter->nodes.count; i++)
         if (node_is_test(&filter->nodes.items[i]) && !verdicts[i].is_possible)

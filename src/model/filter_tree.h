@@ -72,11 +72,14 @@ enum meaning {
     MEANS_TID,
     MEANS_COMM,
     MEANS_EVENT,
+    MEANS_HOST, /* only where the type has no field of that name */
 };
 
 enum {
     FILTER_HEADER_COUNT = MEANS_EVENT - MEANS_TS + 1,
     FILTER_PATH_MAX = FIELD_DEPTH_MAX + 2,
+    /* A test is tried with every combination of elements, so few of its names may search arrays. */
+    FILTER_SEARCHES_MAX = 4,
 };
 extern const struct field filter_header[FILTER_HEADER_COUNT];
 
@@ -88,6 +91,7 @@ struct binding {
     struct scalar constant;
     const struct label *label; /* where the constant came from one */
     bool is_error_name;
+    bool has_too_many_searches; /* of a test */
     const struct field *field; /* at the end of the path */
     uint32_t depth;
     uint32_t path[FILTER_PATH_MAX]; /* indexes of members and elements, from the type's fields */

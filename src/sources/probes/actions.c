@@ -127,7 +127,7 @@ static struct error *add_user_sites(struct placing *placing, size_t first_site)
     return NULL;
 }
 
-struct error *add_actions(struct probe_set *set, const struct probe *probe, size_t first_site)
+struct error *probe_add_actions(struct probe_set *set, const struct probe *probe, size_t first_site)
 {
     CLEANUP(placing_deinit) struct placing placing = {set, probe};
     TRY(find_binary(&placing));

@@ -398,7 +398,7 @@ static struct error *gather_points(struct probe_set *set, struct binary_actions 
     return NULL;
 }
 
-struct error *emit_programs(struct probe_set *set)
+struct error *probe_set_emit(struct probe_set *set)
 {
     for (size_t i = 0; i < set->binaries.count; i++)
         if (set->binaries.items[i].actions.count)

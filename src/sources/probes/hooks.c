@@ -106,7 +106,7 @@ static struct error *check_hook(const struct probe *probe)
                         probe->spec.place);
 }
 
-struct error *program_load(const struct probe_set *set, const struct routines *routines,
+struct error *probe_program_load(const struct probe_set *set, const struct routines *routines,
                            struct loaded_program *loaded)
 {
     const struct probe_site *site = first_site(set, loaded->program);

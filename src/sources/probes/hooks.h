@@ -21,7 +21,7 @@ struct loaded_program {
     bool shares_link;
 };
 
-struct error *program_load(const struct probe_set *set, const struct routines *routines,
+struct error *probe_program_load(const struct probe_set *set, const struct routines *routines,
                            struct loaded_program *loaded);
 
 /* To the process of thread `tid`, or with 0 to all. `cookie` is that of the first point. */

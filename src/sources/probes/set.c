@@ -113,7 +113,7 @@ static struct error *add_probe(struct probe_set *set, const char *text,
     TRY(add_sites(set, probe));
     for (size_t i = 0; i < probe->plan.notes.count; i++)
         TRY(probe_set_note(set, "%s", probe->plan.notes.items[i]));
-    return add_actions(set, probe, first_site);
+    return probe_add_actions(set, probe, first_site);
 }
 
 /* Those that are not numbers are refused where the targets are found. */
@@ -144,7 +144,7 @@ struct error *probe_set_build(struct probe_set *set)
     for (size_t i = 0; !error && i < settings->probes.count; i++)
         error = add_probe(set, settings->probes.items[i], &search);
     free(pids.items);
-    return error ? error : emit_programs(set);
+    return error ? error : probe_set_emit(set);
 }
 
 void probe_set_deinit(struct probe_set *set)

@@ -100,7 +100,7 @@ static struct error *load_programs(struct probes_source *source)
     for (size_t i = 0; i < set->programs.count; i++) {
         struct loaded_program loaded = {&set->programs.items[i], -1, shares_link};
         bool is_user = loaded.program->hook == HOOK_UPROBE;
-        TRY(program_load(set, &source->routines, &loaded));
+        TRY(probe_program_load(set, &source->routines, &loaded));
         if (is_user ? !ARRAY_PUSH(&source->user_programs, loaded)
                     : !ARRAY_PUSH(&source->kernel_descriptors, loaded.fd)) {
             close(loaded.fd);
