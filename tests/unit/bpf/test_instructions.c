@@ -18,7 +18,7 @@ static enum flow flow_in_text(const char *text, bool is_x86)
         continue;
     if (!strncmp(word, "ret", 3))
         return FLOW_RETURN;
-    if (is_x86 ? word[0] == 'j' && strchr(text, '*') : !strcmp(word, "br"))
+    if (is_x86 ? word[0] == 'j' && strstr(text, " *") : !strcmp(word, "br"))
         return FLOW_INDIRECT_JUMP;
     bool is_jump = is_x86 ? word[0] == 'j' || !strncmp(word, "loop", 4)
                           : !strcmp(word, "b") || !strncmp(word, "b.", 2) ||
