@@ -25,7 +25,8 @@ bool operand_is_constant(const struct compiler *compiler, uint32_t node, struct 
 {
     for (uint32_t i = compiler->nodes[node].first; i <= node; i++) {
         enum meaning meaning = compiler->bindings[i].meaning;
-        if (meaning != MEANS_NOTHING && meaning != MEANS_CONSTANT && meaning != MEANS_EVENT && meaning != MEANS_HOST)
+        if (meaning != MEANS_NOTHING && meaning != MEANS_CONSTANT && meaning != MEANS_EVENT &&
+            meaning != MEANS_HOST)
             return false;
     }
     *value = filter_evaluate(compiler->nodes, compiler->bindings, compiler->type, node);

@@ -10,6 +10,7 @@
 
 #include "base/io.h"
 #include "base/units.h"
+#include "bpf/wanted_types.h"
 #include "record/libbpf_log.h"
 #include "record/session.h"
 
@@ -78,6 +79,20 @@ static struct error *create_map(struct shared_map *map, const char *name, uint32
     /* A launched command has no business with it, not even before its exec. */
     madvise(memory, map->size, MADV_DONTFORK);
     return NULL;
+}
+
+uint64_t kernel_ring_size(const struct session *session)
+{
+    const struct settings *settings = session->settings;
+    bool is_slow = settings->probes.count && !settings->stacks.count;
+    for (size_t i = 0; i < session->sources.count; i++) {
+        const struct source_class *class = session->sources.items[i].class;
+        is_slow &= class->always || strcmp(class->name, "probes") == 0;
+    }
+    for (size_t i = 0; i < settings->probes.count; i++)
+        is_slow &= strncmp(settings->probes.items[i], "kernel:", strlen("kernel:")) != 0;
+    /* A uprobe's hit takes microseconds, so this holds about 100 ms of them. */
+    return settings->buffer_size ? settings->buffer_size : is_slow ? 2 * MEBIBYTE : 0;
 }
 
 static uint64_t choose_ring_size(uint64_t wanted, unsigned cpus)
@@ -149,6 +164,12 @@ struct error *kernel_create(uint64_t ring_size, struct kernel **result)
         return error_no_memory();
     for (size_t i = 0; i < SHARED_MAPS; i++)
         kernel->maps[i].fd = -1;
+    kernel->wanted_types = memfd_create("weft-types", MFD_CLOEXEC);
+    snprintf(kernel->wanted_types_path, sizeof kernel->wanted_types_path, "/proc/self/fd/%d",
+             kernel->wanted_types);
+    kernel->open_options.sz = sizeof kernel->open_options;
+    kernel->open_options.btf_custom_path =
+        kernel->wanted_types < 0 ? NULL : kernel->wanted_types_path;
     libbpf_log_begin();
     kernel->constants.recorder_pid = (uint32_t)getpid();
     TRY(create_map(&kernel->maps[MAP_TARGETS], "weft_targets", TARGET_PAGE_SIZE, TARGET_PAGES));
@@ -178,6 +199,7 @@ void kernel_destroy(struct kernel *kernel)
         close_scoped(&kernel->maps[i].fd);
     }
     btf__free(kernel->types);
+    close_scoped(&kernel->wanted_types);
     free(kernel->readers);
     free(kernel->source_maps.items);
     free(kernel->links.items);
@@ -265,9 +287,23 @@ static struct error *map_variables(struct bpf_map *map)
     return NULL;
 }
 
+const struct bpf_object_open_opts *kernel_open_options(struct session *session)
+{
+    return &session->kernel->open_options;
+}
+
+static struct error *offer_types(struct session *session, const struct bpf_object *object)
+{
+    int fd = session->kernel->wanted_types;
+    const struct btf *types = kernel_types(session);
+    int code = !types ? errno : fd < 0 ? 0 : write_wanted_types(types, bpf_object__btf(object), fd);
+    return code ? error_system(code, "cannot read the kernel's types in " KERNEL_TYPES) : NULL;
+}
+
 struct error *kernel_load(struct session *session, struct bpf_object *object)
 {
     struct kernel *kernel = session->kernel;
+    TRY(offer_types(session, object));
     libbpf_log_begin();
     int result = share_maps(kernel, object) ?: bpf_object__load(object);
     if (result)

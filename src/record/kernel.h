@@ -1,6 +1,8 @@
 /* The state that a recording keeps in the kernel. All of it hangs on descriptors. */
 #pragma once
 
+#include <bpf/libbpf.h>
+
 #include "base/buffer.h"
 #include "record/rings.h"
 
@@ -23,6 +25,9 @@ struct kernel {
     struct shared_map maps[SHARED_MAPS];
     ARRAY(const struct bpf_map *) source_maps;
     struct btf *types;
+    int wanted_types; /* a file in memory, which libbpf reads in place of all of them */
+    char wanted_types_path[32];
+    struct bpf_object_open_opts open_options;
     struct ring_consumer consumer;
     struct ring_reader *readers;
     size_t reader_count;
@@ -33,6 +38,9 @@ struct kernel {
 
 /* NULL if this user may load kernel programs here, and otherwise why not. */
 struct error *kernel_check(void);
+
+/* --buffer, or else a size that suits the chosen sources, or else 0. */
+uint64_t kernel_ring_size(const struct session *session);
 
 /* `ring_size` is 0 for the default. */
 struct error *kernel_create(uint64_t ring_size, struct kernel **result);

@@ -23,6 +23,10 @@ typedef void kernel_handler(void *state, const struct kernel_record *record);
 /* Records of this kind go to `handler`, in time order. */
 void kernel_on_record(struct session *session, unsigned kind, kernel_handler *handler, void *state);
 
+/* For a skeleton's __open_opts, to make kernel_load faster. Not for one that uses the kernel's own
+ * ids of types, as bpf_core_type_id_kernel gives them. */
+const struct bpf_object_open_opts *kernel_open_options(struct session *session);
+
 /*
  * Gives an opened skeleton's object the session's rings, targets and constants, and loads it.
  * A map whose name begins with weft_ is shared by all the objects that declare it.

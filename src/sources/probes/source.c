@@ -73,7 +73,8 @@ static struct error *load_routines(struct probes_source *source)
 {
     const struct probe_set *set = &source->set;
     routines_prepare();
-    struct probes_bpf *object = source->object = probes_bpf__open();
+    struct probes_bpf *object = source->object =
+        probes_bpf__open_opts(kernel_open_options(source->session));
     if (!object)
         return error_system(errno, "cannot open the kernel programs");
     uint32_t cpus = (uint32_t)MAX(libbpf_num_possible_cpus(), 1);

@@ -47,9 +47,9 @@ static inline bool machine_jumps(int condition, uint64_t left, uint64_t right)
         [BPF_JSET >> 4] = left & right,
         [BPF_JGT >> 4] = left > right,
         [BPF_JGE >> 4] = left >= right,
-        [BPF_JLT >> 4] = left < right,
-        [BPF_JLE >> 4] = left <= right,
-        [BPF_JSGT >> 4] = (int64_t)left > (int64_t)right,
+        [BPF_JLT >> 4] =
+            left<right, [BPF_JLE >> 4] = left <= right, [BPF_JSGT >> 4] = (int64_t)left>(int64_t)
+                right,
         [BPF_JSGE >> 4] = (int64_t)left >= (int64_t)right,
         [BPF_JSLT >> 4] = (int64_t)left < (int64_t)right,
         [BPF_JSLE >> 4] = (int64_t)left <= (int64_t)right,

@@ -119,8 +119,8 @@ static void place_fields(struct place places[COUNT])
 
 static struct value random_number(const struct field *field, const struct place *place, uint8_t *at)
 {
-    static const int64_t integers[] = {0,   1,         2,         -1,        -2,        5,      127,
-                                       128, INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, 1L << 32};
+    static const int64_t integers[] = {
+        0, 1, 2, -1, -2, 5, 127, 128, INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, 1L << 32};
     static const double reals[] = {0, -0.0, 0.1, -0.1, 1, 2.5, -2, 1e30, NAN, INFINITY, -INFINITY};
     if (field->kind == KIND_FLOAT) {
         double real = PICK(reals);
@@ -147,9 +147,9 @@ static void fill(struct sample *sample, const struct place *places)
         if (fields[i].kind == KIND_STRING || fields[i].kind == KIND_BYTES) {
             for (uint32_t j = 0; j < places[i].size; j++)
                 at[j] = (uint8_t)PICK("aab\xff");
-            *value = value_bytes(at, fields[i].kind == KIND_BYTES
-                                         ? places[i].size
-                                         : strnlen((char *)at, places[i].size));
+            *value =
+                value_bytes(at, fields[i].kind == KIND_BYTES ? places[i].size
+                                                             : strnlen((char *)at, places[i].size));
             state = state ? state : random_next(&seed) % 4 == 0;
         } else if (fields[i].members) {
             struct value *items = sample->items[fields[i].kind == KIND_STRUCT];
@@ -165,13 +165,13 @@ static void fill(struct sample *sample, const struct place *places)
 
 static void add_operand(struct buffer *text, int depth)
 {
-    static const char *const others[] = {
-        "point.x", "list[1]", "list[7]", "pid", "tid", "cpu", "comm", "event", "ts", "nothing"};
+    static const char *const others[] = {"point.x", "list[1]", "list[7]", "pid", "tid",
+                                         "cpu",     "comm",    "event",   "ts",  "nothing"};
     static const char *const constants[] = {
-        "0",    "1",     "-1",   "2",   "127",   "43",   "0x80000000", "0xffffffffffffffff",
-        "0.1",  "-0.1",  "2.5",  "1e30", "NULL", "true", "green",      "0x8000000000000000",
-        "READ", "WRITE", "BIG",  "red", "''",    "'a'",  "'ab'",       "-0x8000000000000000",
-        "'a*'", "'*b'",  "'g*'", "'?'", "'*'",   "'aab'", "'a\\0'",     "'[!a]*[a-b]?*'",
+        "0",    "1",     "-1",   "2",    "127",  "43",    "0x80000000", "0xffffffffffffffff",
+        "0.1",  "-0.1",  "2.5",  "1e30", "NULL", "true",  "green",      "0x8000000000000000",
+        "READ", "WRITE", "BIG",  "red",  "''",   "'a'",   "'ab'",       "-0x8000000000000000",
+        "'a*'", "'*b'",  "'g*'", "'?'",  "'*'",  "'aab'", "'a\\0'",     "'[!a]*[a-b]?*'",
     };
     uint64_t choice = random_next(&seed) % (depth ? 13 : 10);
     if (choice < 10) {
@@ -245,8 +245,8 @@ static bool check_filter(const char *text, int samples)
     while (samples--) {
         struct sample sample;
         fill(&sample, places);
-        bool holds = filter_matches(
-            filter, &(struct event){5, &type, sample.values, &task, .cpu = 1});
+        bool holds =
+            filter_matches(filter, &(struct event){5, &type, sample.values, &task, .cpu = 1});
         bool passes = machine_run(&code, (uint64_t[11]){[R6] = (uintptr_t)sample.memory}, serve);
         if (passes != holds && (is_exact || holds))
             fail_msg("%s: %d in BPF, and %d in user space", text, passes, holds);
@@ -258,11 +258,27 @@ static void the_usual_filters_are_decided_in_the_kernel(void **state)
 {
     (void)state;
     static const char *const filters[] = {
-        "s32 > 1 && u64 >= 0x8000000000000000", "s64 < 2.5 || !bits", "-1 < u16",
-        "mode & READ", "mode & (WRITE | BIG)", "(u64 & 6) == 2", "colour == red", "colour ~ 'gr*'",
-        "single == 0.1", "real <= -0.1", "real != 1", "text == 'aab'", "text > 'a'",
-        "text ~ '*a?b*'", "brief !~ '[ab]*'", "raw == 'a\\0'", "text == NULL", "point.x == 5",
-        "list == 127", "!(list[*] < 0)", "comm == 'ab' && pid == 41 && tid != 41 && cpu",
+        "s32 > 1 && u64 >= 0x8000000000000000",
+        "s64 < 2.5 || !bits",
+        "-1 < u16",
+        "mode & READ",
+        "mode & (WRITE | BIG)",
+        "(u64 & 6) == 2",
+        "colour == red",
+        "colour ~ 'gr*'",
+        "single == 0.1",
+        "real <= -0.1",
+        "real != 1",
+        "text == 'aab'",
+        "text > 'a'",
+        "text ~ '*a?b*'",
+        "brief !~ '[ab]*'",
+        "raw == 'a\\0'",
+        "text == NULL",
+        "point.x == 5",
+        "list == 127",
+        "!(list[*] < 0)",
+        "comm == 'ab' && pid == 41 && tid != 41 && cpu",
     };
     for (size_t i = 0; i < COUNT_OF(filters); i++)
         if (!check_filter(filters[i], 1000))

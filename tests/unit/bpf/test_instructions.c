@@ -20,10 +20,10 @@ static enum flow flow_in_text(const char *text, bool is_x86)
         return FLOW_RETURN;
     if (is_x86 ? word[0] == 'j' && strstr(text, " *") : !strcmp(word, "br"))
         return FLOW_INDIRECT_JUMP;
-    bool is_jump = is_x86 ? word[0] == 'j' || !strncmp(word, "loop", 4)
-                          : !strcmp(word, "b") || !strncmp(word, "b.", 2) ||
-                                !strncmp(word, "cb", 2) || !strncmp(word, "tbz", 3) ||
-                                !strncmp(word, "tbn", 3);
+    bool is_jump = is_x86
+                       ? word[0] == 'j' || !strncmp(word, "loop", 4)
+                       : !strcmp(word, "b") || !strncmp(word, "b.", 2) || !strncmp(word, "cb", 2) ||
+                             !strncmp(word, "tbz", 3) || !strncmp(word, "tbn", 3);
     return is_jump ? FLOW_JUMP : FLOW_ONWARD;
 }
 
@@ -107,7 +107,10 @@ static uint8_t fetch(struct operations operations, int64_t *result)
     fetch((struct operations){(struct operation[]){__VA_ARGS__},                                   \
                               COUNT_OF(((struct operation[]){__VA_ARGS__}))},                      \
           result)
-#define NUMBER(number) {OP_CONSTANT, .value = (number)}
+#define NUMBER(number)                                                                             \
+    {                                                                                              \
+        OP_CONSTANT, .value = (number)                                                             \
+    }
 
 static void arithmetic_is_that_of_c(void **state)
 {
@@ -117,9 +120,23 @@ static void arithmetic_is_that_of_c(void **state)
         int64_t a = numbers[i / COUNT_OF(numbers)], b = numbers[i % COUNT_OF(numbers)], result;
         uint64_t bits = (uint64_t)a;
         const int64_t expected[] = {
-            a + b, a - b, a * b, a / b, (int64_t)(bits % (uint64_t)b), a & b, a | b, a ^ b,
-            (int64_t)(bits << (b & 63)), (int64_t)(bits >> (b & 63)), a >> (b & 63),
-            a == b, a != b, (a < b), a <= b, (a > b), a >= b,
+            a + b,
+            a - b,
+            a * b,
+            a / b,
+            (int64_t)(bits % (uint64_t)b),
+            a & b,
+            a | b,
+            a ^ b,
+            (int64_t)(bits << (b & 63)),
+            (int64_t)(bits >> (b & 63)),
+            a >> (b & 63),
+            a == b,
+            a != b,
+            (a < b),
+            a <= b,
+            (a > b),
+            a >= b,
         };
         for (size_t j = 0; j < COUNT_OF(expected); j++) {
             assert_int_equal(FETCH(&result, NUMBER(a), NUMBER(b), {OP_ADD + j}, {OP_STORE, 8}), 0);
