@@ -59,6 +59,15 @@ bool elf_file_open_linked(struct elf_file *elf, int root, const char *path, uint
     return false;
 }
 
+/* A link must not make root lend a user what that user may not read. */
+static bool keep_if_open_to(struct elf_file *elf, uid_t owner)
+{
+    if (file_is_open_to(elf->file, owner))
+        return true;
+    elf_file_deinit(elf);
+    return false;
+}
+
 static bool find_by_build_id(const struct build_id *id, int root, struct elf_file *elf, char *path)
 {
     return build_id_path(path, DEBUG_DIRECTORY, id) && elf_file_open_matching(elf, root, path, id);
@@ -85,7 +94,8 @@ static bool find_under(const struct debug_search *search, int root, struct elf_f
                        char *path)
 {
     struct build_id id = module_build_id(search->module);
-    return find_by_build_id(&id, root, debug, path) || find_by_link(search, root, debug, path);
+    return (find_by_build_id(&id, root, debug, path) || find_by_link(search, root, debug, path)) &&
+           keep_if_open_to(debug, search->owner);
 }
 
 bool debug_file_find(const struct debug_search *search, struct elf_file *debug, char *path)
@@ -118,9 +128,10 @@ static bool find_alt_under(const struct alt_link *link, const char *debug_path, 
             elf_file_open_matching(alt, root, path, &link->id));
 }
 
-bool alt_file_find(const struct alt_link *link, const char *debug_path, int root,
+bool alt_file_find(const struct alt_link *link, const char *debug_path, int root, uid_t owner,
                    struct elf_file *alt)
 {
-    return (root >= 0 && find_alt_under(link, debug_path, root, alt)) ||
-           find_alt_under(link, debug_path, -1, alt);
+    return ((root >= 0 && find_alt_under(link, debug_path, root, alt)) ||
+            find_alt_under(link, debug_path, -1, alt)) &&
+           keep_if_open_to(alt, owner);
 }

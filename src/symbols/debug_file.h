@@ -7,6 +7,7 @@ struct debug_search {
     const struct module *module;
     int root;              /* the target's, searched before the recorder's own; or -1 */
     uint64_t crc_size_max; /* larger files are not worth the wait for their checksum */
+    uid_t owner;           /* of the binary, who chooses its links and what lies beside it */
 };
 
 /* By build ID, then by debug link. `path` has PATH_MAX bytes, and gets where it was found. */
@@ -19,7 +20,7 @@ struct alt_link {
 };
 
 bool alt_link_read(const struct elf_file *debug, struct alt_link *link);
-bool alt_file_find(const struct alt_link *link, const char *debug_path, int root,
+bool alt_file_find(const struct alt_link *link, const char *debug_path, int root, uid_t owner,
                    struct elf_file *alt);
 
 /* Opens the file if it has this build ID. */

@@ -144,6 +144,17 @@ void file_release(struct file *file)
     free(file);
 }
 
+uid_t file_owner(const struct file *file)
+{
+    return file ? file->status.st_uid : 0;
+}
+
+bool file_is_open_to(const struct file *file, uid_t user)
+{
+    return user == 0 || user == geteuid() || user == file->status.st_uid ||
+           file->status.st_mode & S_IROTH;
+}
+
 uint64_t file_size(const struct file *file)
 {
     return (uint64_t)file->status.st_size;

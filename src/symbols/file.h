@@ -32,6 +32,12 @@ void file_release(struct file *file); /* accepts NULL */
 DEFINE_CLEANUP(struct file, file_release)
 #define AUTO_RELEASE CLEANUP(file_release_scoped)
 
+/* Root, for one in memory. Accepts NULL. */
+uid_t file_owner(const struct file *file);
+
+/* Whether a file that this user points to may be read on their behalf. */
+bool file_is_open_to(const struct file *file, uid_t user);
+
 uint64_t file_size(const struct file *file);
 
 /* The descriptor, which stays the file's; -1 if all of it is in memory. */

@@ -90,7 +90,8 @@ static void load_debug_frame(struct cfi_table *table, const struct query *query)
         return;
     }
     AUTO_CLOSE int root = binary_set_open_directory(query->record->set, query->record->root);
-    struct debug_search search = {&query->record->binary.module, root, CRC_SIZE_MAX};
+    struct debug_search search = {&query->record->binary.module, root, CRC_SIZE_MAX,
+                                  file_owner(query->elf.file)};
     CLEANUP(elf_file_deinit) struct elf_file debug = {0};
     char path[PATH_MAX];
     if (debug_file_find(&search, &debug, path))

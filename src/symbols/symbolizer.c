@@ -25,17 +25,19 @@ static void find_sources(void *context, const struct module *module, struct elf_
     struct binary_record *record = CONTAINER_OF(module, struct binary_record, binary.module);
     binary_open_elf(record, &sources->code);
     AUTO_CLOSE int root = binary_set_open_directory(symbolizer->set, record->root);
+    uid_t owner = file_owner(sources->code.file);
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s", module->path);
     if (!elf_has(&sources->code, SECTION_DEBUG_INFO) || !elf_has(&sources->code, SECTION_SYMTAB)) {
-        struct debug_search search = {module, root, CRC_SIZE_MAX};
+        struct debug_search search = {module, root, CRC_SIZE_MAX, owner};
         if (!debug_file_find(&search, &sources->debug, path) && !record->in_memory)
             debuginfod_fetch(&symbolizer->debuginfod, &record->layout->build_id, &sources->debug);
     }
     const struct elf_file *dwarf = elf_sources_dwarf(sources);
     struct alt_link link;
     if (elf_has(dwarf, SECTION_DEBUG_ALT_LINK) && alt_link_read(dwarf, &link) &&
-        !alt_file_find(&link, dwarf == &sources->code ? module->path : path, root, &sources->alt))
+        !alt_file_find(&link, dwarf == &sources->code ? module->path : path, root, owner,
+                       &sources->alt))
         debuginfod_fetch(&symbolizer->debuginfod, &link.id, &sources->alt);
 }
 

@@ -25,7 +25,8 @@ static void find_debug_file(struct program *program, struct debuginfod *debuginf
         module.debug_link = link.name;
         module.debug_link_crc = link.crc;
     }
-    struct debug_search search = {&module, program->binary.root, DWARF_BYTES_MAX};
+    struct debug_search search = {&module, program->binary.root, DWARF_BYTES_MAX,
+                                  file_owner(code->file)};
     if (!debug_file_find(&search, &program->debug, path))
         debuginfod_fetch(debuginfod, id, &program->debug);
 }
@@ -37,7 +38,7 @@ static bool open_alt(struct program *program, struct debuginfod *debuginfod, con
     CLEANUP(elf_file_deinit) struct elf_file alt = {0};
     if (!alt_link_read(dwarf_file(program), &link))
         return false;
-    if (!alt_file_find(&link, path, program->binary.root, &alt))
+    if (!alt_file_find(&link, path, program->binary.root, file_owner(program->binary.elf.file), &alt))
         debuginfod_fetch(debuginfod, &link.id, &alt);
     program->alt_image = debug_image_open_whole(&alt, DWARF_BYTES_MAX);
     if (!program->alt_image)

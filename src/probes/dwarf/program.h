@@ -65,6 +65,9 @@ bool program_read(const struct program *program, uint64_t address, void *data, s
 bool program_find_cfa(struct program *program, uint64_t address, struct cfa *cfa);
 bool program_find_unit(struct program *program, uint64_t address, Dwarf_Die *unit);
 
+/* resolve.c: probe_plan_resolve, for a program that is open already. */
+struct error *resolve_in_program(struct probe_plan *plan, struct program *program);
+
 /* symbols.c */
 bool program_load_symbols(struct program *program);
 const struct symbol *program_function_at(const struct program *program, uint64_t address);

@@ -92,22 +92,27 @@ static struct error *check_kernel(const struct program *program)
                        program->binary.path);
 }
 
-struct error *probe_plan_resolve(struct probe_plan *plan, const struct binary_search *search)
+struct error *resolve_in_program(struct probe_plan *plan, struct program *program)
 {
     const struct probe_spec *spec = plan->spec;
-    CLEANUP(program_deinit) struct program program;
     CLEANUP(places_deinit) struct places places = {0};
-    TRY(program_init(&program, spec->binary, search));
-    if (spec->is_kernel)
-        TRY(check_kernel(&program));
-    TRY(probe_plan_set_binary(plan, &program.binary));
-    TRY(find_places(&program, spec, &places));
+    TRY(probe_plan_set_binary(plan, &program->binary));
+    TRY(find_places(program, spec, &places));
     if (spec->is_return)
-        TRY(check_returns(plan, &program, &places));
+        TRY(check_returns(plan, program, &places));
     if (places.note)
         TRY(probe_plan_note(plan, "%s: %s", spec->place, places.note));
     for (size_t i = 0; i < places.list.count; i++)
         if (!spec->is_return || !places.list.items[i].is_inlined)
-            TRY(add_place(plan, &program, &places.list.items[i]));
-    return program.out_of_memory ? error_no_memory() : probe_plan_finish(plan);
+            TRY(add_place(plan, program, &places.list.items[i]));
+    return program->out_of_memory ? error_no_memory() : probe_plan_finish(plan);
+}
+
+struct error *probe_plan_resolve(struct probe_plan *plan, const struct binary_search *search)
+{
+    CLEANUP(program_deinit) struct program program;
+    TRY(program_init(&program, plan->spec->binary, search));
+    if (plan->spec->is_kernel)
+        TRY(check_kernel(&program));
+    return resolve_in_program(plan, &program);
 }
