@@ -41,6 +41,7 @@ struct settings {
     bool no_statedump;            /* --no-statedump */
     struct text_list counters;    /* --counters */
     uint64_t interval;            /* --interval */
+    uint64_t default_interval;    /* in place of 10 ms, if counters are recorded at all */
     struct text_list app;         /* --app */
     bool block;                   /* --block */
     struct text_list tracepoints; /* -e */
