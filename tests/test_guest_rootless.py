@@ -1,0 +1,62 @@
+"""An ordinary user on Debian's kernels, whose default forbids perf events, and under Yama."""
+
+import errno
+
+import pytest
+from guest import LINUX_6_1, LINUX_6_1_ARM64, LINUX_6_12, parameters
+from harness import events, info, named
+from stack_checks import is_complete, within
+from syscall_checks import check_control, check_expectations, check_pairing
+
+PROGRAMS = [
+    *(f"syscalls/{name}.c" for name in ("payloads", "sockets", "epoll", "control")),
+    "rootless/pestered.c", "rootless/nested.c",
+]
+
+SCRIPT = """
+as_nobody() { su nobody -c "ulimit -l 64; $1"; }
+echo 1 >/proc/sys/kernel/yama/ptrace_scope
+cat /proc/sys/kernel/perf_event_paranoid >paranoia
+as_nobody 'weft record -o calls.weft --only syscalls --data 8 -- sh -ec "
+    mkdir /tmp/work && cd /tmp/work
+    payloads; sockets; epoll; pestered >/work/pestered
+    exec control"' >said
+as_nobody 'weft record -o timer.weft --only samples,syscalls --stacks faccessat,access -- nested'
+as_nobody 'weft record --only sched -- true' 2>no-perf || true
+as_nobody 'sleep 100 & weft trace -p $!; kill $!' 2>no-attach
+
+echo 2 >/proc/sys/kernel/perf_event_paranoid
+echo 0 >/proc/sys/kernel/perf_event_mlock_kb
+as_nobody 'weft record -o perf.weft --only samples,sched -F 200 -- nested'
+"""
+
+GUESTS = [
+    *parameters(LINUX_6_1),
+    *(pytest.param(*each.values, id=each.id, marks=[*each.marks, pytest.mark.slow])
+      for each in parameters(LINUX_6_12, LINUX_6_1_ARM64)),
+]
+
+
+@pytest.mark.parametrize("guest", GUESTS)
+def test_without_root(guest, tmp_path):
+    programs = [guest.compile(name, tmp_path) for name in PROGRAMS]
+    folder = guest.run(SCRIPT, tmp_path, programs=programs, timeout=300).folder
+    calls = events(folder / "calls.weft")
+    check_expectations(calls, (folder / "said").read_text(), faults_pages_in=True)
+    check_pairing(calls)
+    start = next(index for index, event in enumerate(calls) if event["comm"] == "control")
+    check_control(calls[start:], faults_pages_in=True)
+    assert (folder / "pestered").read_text().splitlines() == [
+        "epoll_wait 0 0 whole", f"sigtimedwait -1 {errno.EAGAIN} whole",
+        f"handled -1 {errno.EINTR}"]
+
+    assert int((folder / "paranoia").read_text()) > 2
+    assert "sysctl kernel.perf_event_paranoid=2" in (folder / "no-perf").read_text()
+    assert "sysctl kernel.yama.ptrace_scope=0" in (folder / "no-attach").read_text()
+    for name, clock in ("timer", "timer"), ("perf", "cpu-clock"):
+        assert info(folder / f"{name}.weft")["attributes"]["sample_event"] == clock
+        samples = within(events(folder / f"{name}.weft"), "work", "sample")
+        assert samples and all(is_complete(sample) for sample in samples)
+    assert within(events(folder / "timer.weft"), "work", "syscall_entry_access",
+                  "syscall_entry_faccessat")
+    assert named(events(folder / "perf.weft"), "sched_switch")

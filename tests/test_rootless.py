@@ -1,0 +1,249 @@
+"""Recording as an ordinary user. The system call tests run on this back end too."""
+
+import errno
+import json
+import os
+import resource
+import shutil
+import signal
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from harness import events, info, named, wait_until
+from stack_checks import functions, is_complete, within
+from syscall_checks import ENTRY, EXIT, check_pairing
+from users import NOBODY, nobody_fixture  # noqa: F401
+
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+CALLS_ONLY = ("--only", "syscalls")
+# LeakSanitizer needs ptrace itself.
+NO_LEAK_CHECK = {**os.environ, "LSAN_OPTIONS": "detect_leaks=0"}
+
+
+def confine(user, calls):
+    user.prefix += [user.program("rootless/confine.c"), calls]
+
+
+def status_of(pid):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def check_profile(all_events, least):
+    """programs/reports/split.c, with three times as long in `second` as in `first`."""
+    first, second = (len(within(all_events, name, "sample")) for name in ("first", "second"))
+    assert first + second > least and 1.8 < second / first < 5
+    for sample in within(all_events, "spin", "sample"):
+        assert "main" in functions(sample) and is_complete(sample)
+
+
+def test_everything_that_can_be_had_with_one_message(nobody):
+    result = nobody.run("record", "--", nobody.program("reports/split.c"), 50, 150, 0)
+    assert result.stderr.count("sudo") == 1
+    assert "recording without waits, wake-ups, kernel stacks; system calls are slower" in (
+        result.stderr)
+    facts = info(nobody.trace)
+    assert facts["attributes"]["left_out"] == "waits, wake-ups, kernel stacks"
+    assert facts["complete"] and facts["counts"]["counter"]
+    assert nobody.trace.stat().st_uid == NOBODY
+    recorded = events(nobody.trace)
+    check_pairing(recorded)
+    check_profile(recorded, 100)
+    assert {e["comm"] for e in named(recorded, EXIT + "clock_nanosleep")} == {"napper"}
+    assert any(e["fields"]["path"].endswith("libc.so.6") for e in named(recorded, "lib:load"))
+
+
+def test_switches_account_for_a_threads_time(nobody):
+    recorded = nobody.record("--only", "sched", "--", nobody.program("reports/split.c"), 80, 0, 0)
+    assert info(nobody.trace)["attributes"]["rootless"] == "perf events"
+    naps = [e for e in named(recorded, "sched_switch") if e["comm"] == "napper"]
+    assert [e["fields"]["prev_state"] for e in naps].count("blocked") >= 2
+    assert all(e["fields"]["next_tid"] is None for e in naps)
+    report = json.loads(nobody.run("report", "--json").stdout)
+    threads = {thread["comm"]: thread for thread in report["threads"]}
+    assert threads["napper"]["blocked"] >= 250e6 and threads["split"]["running"] >= 75e6
+
+
+@pytest.mark.parametrize("source", ["syscalls", "none"])
+def test_the_life_cycle(nobody, source):
+    result = nobody.run("record", "--only", source, "--", nobody.program("record/life.c"), status=7)
+    ids = json.loads(result.stdout)
+    pid, child, thread = ids["pid"], ids["child"], ids["thread"]
+    recorded = events(nobody.trace)
+    forks = [e["fields"] for e in named(recorded, "sched_process_fork")]
+    assert [(f["parent_tid"], f["child_pid"], f["child_tid"]) for f in forks] == [
+        (pid, child, child), (pid, pid, thread)]
+    assert named(recorded, "sched_process_rename")[1]["fields"] == {
+        "tid": thread, "old_comm": "life", "new_comm": "renamed"}
+    # Perf events tell neither what was run nor how it ended.
+    by_ptrace = source == "syscalls"
+    assert named(recorded, "sched_process_exec")[1]["fields"] == {
+        "filename": "/bin/sh" if by_ptrace else None, "tid": pid, "old_tid": thread}
+    exits = [e["fields"] for e in named(recorded, "sched_process_exit")]
+    assert [(e["comm"], e["tid"]) for e in exits] == [("life", child), ("life", pid), ("sh", pid)]
+    assert (exits[0]["signal"], exits[2]["exit_code"]) == (
+        ("SIGKILL", 7) if by_ptrace else (None, None))
+    dumped = [e["fields"]["path"] for e in named(recorded, "statedump:bin_info")]
+    assert dumped.count(os.path.realpath("/bin/sh")) == 1 and dumped.count("[vdso]") == 3
+
+
+def test_many_short_processes_are_counted_exactly(nobody):
+    script = "for i in $(seq 60); do /bin/true & done; wait"
+    counts = Counter(e["event"] for e in nobody.record(*CALLS_ONLY, "--", "sh", "-c", script))
+    assert counts["sched_process_fork"] == 61
+    assert counts["sched_process_exec"] == counts["sched_process_exit"] == 62
+    assert counts[ENTRY + "exit_group"] == 62
+
+
+def test_the_command_inherits_nothing(nobody):
+    script = "ls /proc/$$/fd; grep -E '^(Sig(Blk|Ign)|Seccomp|NoNew)' /proc/self/status; ulimit -n"
+    untraced = nobody.spawn("sh", "-c", script, stdout=subprocess.PIPE, text=True)
+    assert nobody.run("record", "--", "sh", "-c", script).stdout == untraced.communicate()[0]
+    nobody.run("trace", "--", "sh", "-c", "kill -ABRT $$", status=128 + signal.SIGABRT)
+
+
+def test_ignored_signals_interrupt_nothing(nobody):
+    output = nobody.run("record", *CALLS_ONLY, "--", nobody.program("rootless/pestered.c")).stdout
+    assert output.splitlines() == [
+        "epoll_wait 0 0 whole", f"sigtimedwait -1 {errno.EAGAIN} whole",
+        f"handled -1 {errno.EINTR}"]
+    taken = {e["fields"]["sig"] for e in named(events(nobody.trace), "signal_deliver")}
+    assert taken == {"SIGWINCH", "SIGKILL"}
+
+
+def test_job_control(nobody):
+    # The parent is traced too, and must hear of the stop and of nothing else.
+    script = """
+import os, signal
+if not (child := os.fork()):
+    os.kill(os.getpid(), signal.SIGSTOP)
+    os._exit(6)
+print(os.WSTOPSIG(os.waitpid(child, os.WUNTRACED)[1]), os.waitpid(child, os.WNOHANG)[0])
+os.kill(child, signal.SIGCONT)
+print(os.WEXITSTATUS(os.waitpid(child, 0)[1]))
+"""
+    result = nobody.run("record", *CALLS_ONLY, "--", "/usr/bin/python3", "-SIc", script)
+    assert result.stdout == f"{signal.SIGSTOP:d} 0\n6\n"
+
+
+def test_a_stopped_job_runs_its_handler_and_goes_on(nobody):
+    script = "trap 'echo suspending' TSTP; echo ready; read line; read line; exit 4"
+    job = nobody.spawn(nobody.weft, "record", "--", "sh", "-c", script, process_group=0, **PIPES)
+    assert job.stdout.readline() == "ready\n"
+    os.killpg(job.pid, signal.SIGTSTP)
+    assert os.WIFSTOPPED(os.waitpid(job.pid, os.WUNTRACED)[1])
+    assert job.stdout.readline() == "suspending\n"
+    os.killpg(job.pid, signal.SIGCONT)
+    job.communicate("\n\n")
+    assert job.returncode == 4 and info(nobody.trace)["complete"]
+
+
+@pytest.mark.parametrize("victim", ["recorder", "tracer"])
+def test_the_program_survives_and_misses_no_signal(nobody, victim):
+    target = nobody.program("rootless/signalled.c")
+    recorder = nobody.spawn(nobody.weft, "record", "--", target, stderr=subprocess.PIPE, **PIPES)
+    assert recorder.stdout.readline() == "running\n"
+    children = Path(f"/proc/{recorder.pid}/task/{recorder.pid}/children").read_text().split()
+    pids = {status_of(pid)["Name"]: int(pid) for pid in children}
+    os.kill(recorder.pid if victim == "recorder" else pids["weft-tracer"], signal.SIGKILL)
+    wait_until(lambda: status_of(pids["signalled"])["TracerPid"] == "0", "the tracer to go")
+    if victim == "tracer":
+        assert any("was killed" in line for line in recorder.stderr)
+    recorder.stdin.close()
+    assert recorder.stdout.read() == "missing 0\n"
+    assert recorder.wait() == (125 if victim == "tracer" else -signal.SIGKILL)
+
+
+def test_attaching_and_leaving_interrupt_nothing(nobody):
+    target = nobody.spawn(nobody.program("record/blocked.c"), **PIPES)
+    assert target.stdout.readline() == "ready\n"
+    recorder = nobody.start_recording("-p", target.pid)
+    assert status_of(target.pid)["TracerPid"] != "0"
+    second = nobody.run("trace", "-p", target.pid, status=1)
+    assert f"process {target.pid} is being traced by" in second.stderr
+    recorder.send_signal(signal.SIGINT)
+    assert recorder.wait(30) == 0
+    assert target.communicate()[0] == f"epoll_wait 1\nsigtimedwait {signal.SIGUSR1:d}\n"
+    attached = named(events(nobody.trace), "sched_process_attach")
+    assert {e["comm"] for e in attached} == {"blocked", "waiter"}
+
+
+@pytest.mark.parametrize("source", ["syscalls", "samples"])
+def test_a_set_user_id_program_keeps_its_privileges(nobody, source):
+    if os.statvfs(nobody.folder).f_flag & os.ST_NOSUID:
+        pytest.skip("the temporary folder is mounted nosuid")
+    other = Path(shutil.copy("/usr/bin/id", nobody.folder / "other-id"))
+    os.chown(other, NOBODY - 1, NOBODY)
+    other.chmod(0o4750)
+    result = nobody.run("record", "--only", source, "--", "sh", "-c", "./other-id -u; id -u")
+    assert result.stdout.split() == [str(NOBODY - 1), str(NOBODY)]
+    if source == "syscalls":
+        assert "runs ./other-id, which gains privileges" in result.stderr
+        (lost,) = named(events(nobody.trace), "lost")
+        assert "gains privileges" in lost["fields"]["reason"]
+
+
+def test_a_timer_samples_where_perf_events_are_refused(nobody):
+    confine(nobody, "perf,getfd")
+    result = nobody.run("record", "--", nobody.program("reports/split.c"), 100, 300, 0)
+    assert "recording without sched, waits, kernel stacks" in result.stderr
+    assert info(nobody.trace)["attributes"]["sample_event"] == "timer"
+    recorded = events(nobody.trace)
+    check_profile(recorded, 60)
+    assert len(named(recorded, "sample")) < 450
+    assert len([e for e in named(recorded, "sample") if e["comm"] == "napper"]) < 3
+    refused = nobody.run("record", "--only", "sched", "--", "true", status=125)
+    assert "a seccomp filter refuses perf events" in refused.stderr
+
+
+def test_with_neither_means_counters_remain(nobody):
+    confine(nobody, "perf,ptrace")
+    result = nobody.run("record", "--", "sh", "-c", "sleep 0.1; exit 3", status=3,
+                        env=NO_LEAK_CHECK)
+    assert "recording without syscalls, sched, samples, waits" in result.stderr
+    facts = info(nobody.trace)
+    assert facts["counts"]["counter"] and facts["counts"]["statedump:bin_info"]
+    assert "life-cycle events" in facts["attributes"]["left_out"]
+    refused = nobody.run("trace", "--", "true", status=125, env=NO_LEAK_CHECK)
+    assert "a seccomp filter refuses ptrace" in refused.stderr
+
+
+def test_buffers_fit_a_small_limit_on_locked_memory(nobody):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (65536, 65536))
+
+    # A user of its own, since the kernel's allowance is shared by all of a user's recordings.
+    user = 60000 + os.getpid() % 4000
+    os.chown(nobody.folder, user, user)
+    nobody.prefix = ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups"]
+    command = [nobody.program("reports/split.c"), 50, 150, 0]
+    recorded = nobody.record("--only", "samples", "--", *command, preexec_fn=limit)
+    assert info(nobody.trace)["attributes"]["sample_event"] == "cpu-clock"
+    lost = sum(e["fields"]["count"] for e in named(recorded, "lost"))
+    assert len(within(recorded, "main", "sample")) > 50
+    assert len(named(recorded, "sample")) + lost > 150
+
+
+def test_perf_records_that_found_no_room_are_counted(nobody):
+    script = f"kill -STOP $PPID; {nobody.program('reports/split.c')} 100 0 0; kill -CONT $PPID"
+    recorded = nobody.record("--only", "samples", "--buffer", "128K", "--", "sh", "-c", script)
+    lost = sum(e["fields"]["count"] for e in named(recorded, "lost"))
+    assert lost > 40 and 80 < len(named(recorded, "sample")) + lost
+
+
+@pytest.mark.parametrize(
+    "options, name",
+    [
+        (["--only", "waits"], "waits"),
+        (["--wait-threshold", "5ms"], "waits"),
+        (["-e", "sched:sched_waking"], "tracepoints"),
+        (["--probe", "/bin/true:main"], "probes"),
+        (["--stacks", "sched_switch"], "sched"),
+    ],
+)
+def test_what_is_asked_for_and_cannot_be_had_is_an_error(nobody, options, name):
+    result = nobody.run("record", *options, "--", "touch", "ran", status=125)
+    assert f"cannot record {name}: " in result.stderr and "sudo" in result.stderr
+    assert not (nobody.folder / "ran").exists() and not nobody.trace.exists()
