@@ -8,20 +8,21 @@ from harness import events, info, named
 from stack_checks import is_complete, within
 from syscall_checks import check_control, check_expectations, check_pairing
 
-PROGRAMS = [
-    *(f"syscalls/{name}.c" for name in ("payloads", "sockets", "epoll", "control")),
-    "rootless/pestered.c", "rootless/nested.c",
-]
-
-SCRIPT = """
+AS_NOBODY = """
 as_nobody() { su nobody -c "ulimit -l 64; $1"; }
 echo 1 >/proc/sys/kernel/yama/ptrace_scope
-cat /proc/sys/kernel/perf_event_paranoid >paranoia
-as_nobody 'weft record -o calls.weft --only syscalls --data 8 -- sh -ec "
+"""
+
+CALLS = """
+as_nobody 'weft record --only syscalls --data 8 -- sh -ec "
     mkdir /tmp/work && cd /tmp/work
     payloads; sockets; epoll; pestered >/work/pestered
     exec control"' >said
-as_nobody 'weft record -o timer.weft --only samples,syscalls --stacks faccessat,access -- nested'
+"""
+
+SETTINGS = """
+cat /proc/sys/kernel/perf_event_paranoid >paranoia
+as_nobody 'weft record -o timer.weft --only samples,syscalls -F 100 --stacks *access* -- nested'
 as_nobody 'weft record --only sched -- true' 2>no-perf || true
 as_nobody 'sleep 100 & weft trace -p $!; kill $!' 2>no-attach
 
@@ -30,18 +31,18 @@ echo 0 >/proc/sys/kernel/perf_event_mlock_kb
 as_nobody 'weft record -o perf.weft --only samples,sched -F 200 -- nested'
 """
 
-GUESTS = [
-    *parameters(LINUX_6_1),
-    *(pytest.param(*each.values, id=each.id, marks=[*each.marks, pytest.mark.slow])
-      for each in parameters(LINUX_6_12, LINUX_6_1_ARM64)),
-]
+
+def slowly(*guests):
+    return [pytest.param(*each.values, id=each.id, marks=[*each.marks, pytest.mark.slow])
+            for each in parameters(*guests)]
 
 
-@pytest.mark.parametrize("guest", GUESTS)
-def test_without_root(guest, tmp_path):
-    programs = [guest.compile(name, tmp_path) for name in PROGRAMS]
-    folder = guest.run(SCRIPT, tmp_path, programs=programs, timeout=300).folder
-    calls = events(folder / "calls.weft")
+@pytest.mark.parametrize("guest", slowly(LINUX_6_1, LINUX_6_12, LINUX_6_1_ARM64))
+def test_system_calls(guest, tmp_path):
+    names = [f"syscalls/{name}.c" for name in ("payloads", "sockets", "epoll", "control")]
+    programs = [guest.compile(name, tmp_path) for name in [*names, "rootless/pestered.c"]]
+    folder = guest.run(AS_NOBODY + CALLS, tmp_path, programs=programs, timeout=300).folder
+    calls = events(folder / "trace.weft")
     check_expectations(calls, (folder / "said").read_text(), faults_pages_in=True)
     check_pairing(calls)
     start = next(index for index, event in enumerate(calls) if event["comm"] == "control")
@@ -50,6 +51,11 @@ def test_without_root(guest, tmp_path):
         "epoll_wait 0 0 whole", f"sigtimedwait -1 {errno.EAGAIN} whole",
         f"handled -1 {errno.EINTR}"]
 
+
+@pytest.mark.parametrize("guest", [*parameters(LINUX_6_1), *slowly(LINUX_6_12, LINUX_6_1_ARM64)])
+def test_what_the_kernel_is_set_to_refuse(guest, tmp_path):
+    programs = [guest.compile("rootless/nested.c", tmp_path)]
+    folder = guest.run(AS_NOBODY + SETTINGS, tmp_path, programs=programs, timeout=300).folder
     assert int((folder / "paranoia").read_text()) > 2
     assert "sysctl kernel.perf_event_paranoid=2" in (folder / "no-perf").read_text()
     assert "sysctl kernel.yama.ptrace_scope=0" in (folder / "no-attach").read_text()

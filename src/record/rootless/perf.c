@@ -76,6 +76,11 @@ static int open_event(struct perf_event_attr *attributes, int32_t tid, int cpu)
     return (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
+static uint64_t least_buffer_size(void)
+{
+    return MAX(BUFFER_SIZE_LEAST, (uint64_t)sysconf(_SC_PAGESIZE));
+}
+
 static size_t mapped_size(uint64_t buffer_size)
 {
     return buffer_size + (size_t)sysconf(_SC_PAGESIZE);
@@ -102,8 +107,10 @@ struct error *perf_check(int32_t pid)
                             "in a container, allow them with: docker run --cap-add PERFMON");
     if (fd < 0)
         return error_system(code, "the kernel refuses perf events");
-    uint64_t least = MAX(BUFFER_SIZE_LEAST, (uint64_t)sysconf(_SC_PAGESIZE));
-    size_t size = mapped_size(least * (UINT64_C(1) << (32 - __builtin_clz(get_nprocs_conf()))));
+    uint64_t total = least_buffer_size();
+    while (total < least_buffer_size() * (unsigned)get_nprocs_conf())
+        total *= 2;
+    size_t size = mapped_size(total);
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
         return error_failed("this user's locked memory is used up, and perf events need some\n"
@@ -216,7 +223,7 @@ static int map_buffers(struct perf *perf)
 
 static struct error *fit_buffers(struct perf *perf, const struct perf_orders *orders)
 {
-    uint64_t least = MAX(BUFFER_SIZE_LEAST, (uint64_t)sysconf(_SC_PAGESIZE));
+    uint64_t least = least_buffer_size();
     uint64_t wanted = orders->sample_period ? BUFFER_SIZE_DEFAULT : BUFFER_SIZE_DEFAULT / 8;
     perf->buffer_size = least;
     while (perf->buffer_size < (orders->ring_size ?: wanted))

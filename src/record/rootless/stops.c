@@ -14,6 +14,14 @@
      PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT)
 #define CALL_STOP (SIGTRAP | 0x80)
 #define STOPS_BETWEEN_SWEEPS 32U
+#define SPIN_TIME (50 * MICROSECOND)
+#define SPIN_PAUSE_MOST 1024U
+
+/* After a spin that found nothing, `pause` stops are waited for without one. */
+struct spin {
+    unsigned pause;
+    unsigned left;
+};
 
 /* A thread that has exited refuses too, as does one that a tracee has just made. */
 static bool needs_no_attaching(int32_t pid, int32_t tid)
@@ -224,12 +232,33 @@ static void sweep(struct tracer *tracer)
     free(tids.items);
 }
 
+/*
+ * Waking an idle CPU takes longer than a busy tracee does to reach its next stop. Spinning is in
+ * vain if the tracee blocks, computes or waits for this very CPU, and then becomes ever rarer.
+ */
+static bool spin_for_stop(struct spin *spin, siginfo_t *stop)
+{
+    if (spin->left) {
+        spin->left--;
+        return false;
+    }
+    for (uint64_t end = clock_now() + SPIN_TIME; clock_now() < end;) {
+        if (find_stop(0, WNOWAIT | WNOHANG, stop)) {
+            spin->pause -= (spin->pause + 7) / 8;
+            return true;
+        }
+    }
+    spin->left = spin->pause = MIN(2 * spin->pause + 1, SPIN_PAUSE_MOST);
+    return false;
+}
+
 void stops_serve(struct tracer *tracer)
 {
     timer_begin(tracer);
+    struct spin spin = {0};
     for (size_t served = 0;;) {
         siginfo_t stop;
-        if (find_stop(0, WNOWAIT, &stop))
+        if (spin_for_stop(&spin, &stop) || find_stop(0, WNOWAIT, &stop))
             serve_in_sight(tracer, &stop);
         else if (errno != EINTR)
             break;

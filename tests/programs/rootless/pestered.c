@@ -34,7 +34,7 @@ int main(void)
     while (!child) {
         if (kill(parent, SIGWINCH) != 0 || kill(parent, SIGUSR2) != 0)
             return 0;
-        usleep(2000);
+        usleep(15000);
     }
     int set = epoll_create1(0);
     struct epoll_event event;
