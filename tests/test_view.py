@@ -243,6 +243,15 @@ def test_a_large_trace_is_summarised_with_exact_counts(program, show, tmp_path):
     assert number(part.find("story:step").split()[-1]) > 1 and "left" in part.details()
 
 
+def test_many_short_threads_share_a_track_and_are_all_counted(program, trace, show):
+    weft("record", "-o", trace, "--buffer", "64M", "--", program("view/many_threads.c"))
+    page = show("--max-size", "256K", trace)
+    assert "threads share one track" in page.text("#notices")
+    assert "left out" not in page.text("#notices") and "other threads" in page.each("#labels .title")
+    counts = call_counts(page)
+    assert counts["getppid"] == 1500 and counts == reported_counts(trace)
+
+
 def test_losses_are_visible(program, spawn, start_recording, trace, show):
     target = spawn("sh", "-c", f"read go; exec {program('view/story.c', *STATIC)} 20000",
                    stdin=subprocess.PIPE, cwd=trace.parent)

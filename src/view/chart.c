@@ -19,19 +19,35 @@ uint32_t chart_name(struct chart *chart, struct buffer *text)
     return number;
 }
 
-struct track *chart_add_track(struct chart *chart, enum track_kind kind, int32_t pid, int32_t id,
-                              uint32_t name)
+static struct track *append_track(struct chart *chart, struct track initial)
 {
-    if (chart->tracks.count == TRACKS_MAX)
-        return NULL;
     struct track *track = malloc(sizeof *track);
     if (!track || !ARRAY_PUSH(&chart->tracks, track)) {
         free(track);
         chart->failed = true;
         return NULL;
     }
-    *track = (struct track){(uint32_t)chart->tracks.count, kind, pid, id, name};
+    *track = initial;
+    track->number = (uint32_t)chart->tracks.count;
     return track;
+}
+
+/* The track for one more folded thread, or NULL without memory. */
+static struct track *join_others(struct chart *chart)
+{
+    if (!chart->others)
+        chart->others = append_track(chart, (struct track){0, TRACK_OTHERS, -1, -1});
+    chart->folded++;
+    return chart->others;
+}
+
+struct track *chart_add_track(struct chart *chart, enum track_kind kind, int32_t pid, int32_t id,
+                              uint32_t name)
+{
+    if (kind == TRACK_THREAD && chart->thread_tracks == THREAD_TRACKS_MAX)
+        return join_others(chart);
+    chart->thread_tracks += kind == TRACK_THREAD;
+    return append_track(chart, (struct track){0, kind, pid, id, name, .born = chart->latest});
 }
 
 static void merge(struct item *summary, const struct item *item, enum lane_kind kind)
@@ -57,6 +73,8 @@ static struct item *place(struct chart *chart, struct track *track, enum lane_ki
                           struct item item, bool may_append)
 {
     struct lane *lane = &track->lanes[kind];
+    if (kind == LANE_RUNS && chart->tracks.items[item.key - 1]->is_folded)
+        item.key = chart->others->number;
     unsigned shift = chart->grain_shift;
     bool is_short = shift && !item.is_kept && (item.count > 1 || !(item.duration >> shift));
     uint64_t key = (uint64_t)item.key << 32 | (track->number * LANE_KIND_COUNT + kind);
@@ -77,6 +95,61 @@ static struct item *place(struct chart *chart, struct track *track, enum lane_ki
     if (is_short) /* NOLINTNEXTLINE(performance-no-int-to-ptr): the map holds an index */
         chart->failed |= !map_put(&chart->mergeable, key, (void *)lane->items.count);
     return &lane->items.items[lane->items.count - 1];
+}
+
+static int compare_items(const void *left_pointer, const void *right_pointer)
+{
+    const struct item *left = left_pointer;
+    const struct item *right = right_pointer;
+    if (left->start != right->start)
+        return left->start < right->start ? -1 : 1;
+    return (left->duration < right->duration) - (left->duration > right->duration);
+}
+
+static void sort_track(struct track *track)
+{
+    for (struct lane *lane = track->lanes; lane < track->lanes + LANE_KIND_COUNT; lane++)
+        if (lane->items.count)
+            qsort(lane->items.items, lane->items.count, sizeof(struct item), compare_items);
+}
+
+/* The states and wake-ups of many threads at once would mean nothing. */
+static bool is_shared(enum lane_kind kind)
+{
+    return kind != LANE_STATES && kind != LANE_WAKES;
+}
+
+static void fold(struct chart *chart, struct track *track)
+{
+    struct track *others = join_others(chart);
+    for (int kind = 0; others && kind < LANE_KIND_COUNT; kind++) {
+        struct lane *lane = &track->lanes[kind];
+        for (size_t i = 0; is_shared(kind) && i < lane->items.count; i++)
+            chart->failed |= !ARRAY_PUSH(&others->lanes[kind].items, lane->items.items[i]);
+        free(lane->items.items);
+        *lane = (struct lane){0};
+    }
+    track->is_folded = others != NULL;
+}
+
+static bool is_in_focus(const struct chart *chart, const struct track *track)
+{
+    for (size_t i = 0; i < chart->focus_count; i++)
+        if (chart->focus[i].tid == track->id)
+            return true;
+    return false;
+}
+
+static void fold_short_lives(struct chart *chart)
+{
+    for (size_t i = 0; i < chart->tracks.count; i++) {
+        struct track *track = chart->tracks.items[i];
+        if (track->ended && !track->is_folded && !is_in_focus(chart, track) &&
+            track->ended - track->born < (int64_t)chart_grain(chart))
+            fold(chart, track);
+    }
+    if (chart->others)
+        sort_track(chart->others);
 }
 
 /* Places every item again, in its own storage, and drops the details that none has any longer. */
@@ -115,6 +188,7 @@ bool chart_shrink(struct chart *chart)
         if (chart->grain_shift && !(chart->latest >> chart->grain_shift))
             return false;
         chart->grain_shift = MAX(chart->grain_shift + 1, FINEST_SHIFT);
+        fold_short_lives(chart);
         regrain(chart);
     }
     return !chart->failed;
@@ -148,6 +222,9 @@ static struct item *add(struct chart *chart, struct track *track, enum lane_kind
     chart->latest = MAX(chart->latest, item->start);
     if (UNLIKELY(cost(chart) > chart->budget && !chart->is_full))
         chart->is_full = !chart_shrink(chart);
+    track = track->is_folded ? chart->others : track;
+    if (track == chart->others && !is_shared(kind))
+        return NULL;
     struct focus *focus = chart->is_full ? NULL : focus_of(chart, item);
     if (focus) {
         focus->used += ITEM_COST;
@@ -199,23 +276,11 @@ void chart_set_detail(struct chart *chart, struct item *item, const struct buffe
         focus->used += chart->details.keys.size - before;
 }
 
-static int compare_items(const void *left_pointer, const void *right_pointer)
-{
-    const struct item *left = left_pointer;
-    const struct item *right = right_pointer;
-    if (left->start != right->start)
-        return left->start < right->start ? -1 : 1;
-    return (left->duration < right->duration) - (left->duration > right->duration);
-}
-
 void chart_sort(struct chart *chart)
 {
     map_clear(&chart->mergeable);
-    for (size_t i = 0; i < chart->tracks.count * LANE_KIND_COUNT; i++) {
-        struct lane *lane = &chart->tracks.items[i / LANE_KIND_COUNT]->lanes[i % LANE_KIND_COUNT];
-        if (lane->items.count)
-            qsort(lane->items.items, lane->items.count, sizeof(struct item), compare_items);
-    }
+    for (size_t i = 0; i < chart->tracks.count; i++)
+        sort_track(chart->tracks.items[i]);
 }
 
 void chart_deinit(struct chart *chart)

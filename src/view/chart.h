@@ -3,6 +3,7 @@
  *
  * Once the items outgrow the budget, time is cut into steps of one `grain`, and short items of one
  * lane and key that start in one step become a single summary. Counts and total times stay exact.
+ * Threads that lived for less than a step are folded into one track, where the same applies.
  */
 #pragma once
 
@@ -10,7 +11,8 @@
 #include "store/interner.h"
 
 enum {
-    TRACKS_MAX = 50000,
+    THREAD_TRACKS_MAX = 40000, /* further threads are folded */
+    OTHER_TRACKS_MAX = 10000,  /* further ones are left out */
     FOCUS_MAX = 32,
 };
 
@@ -22,6 +24,7 @@ enum track_kind {
     TRACK_JOBS,
     TRACK_CHANNEL,
     TRACK_COUNTER,
+    TRACK_OTHERS, /* the threads that were folded */
 };
 
 enum lane_kind {
@@ -66,11 +69,14 @@ struct track {
     enum track_kind kind;
     int32_t pid, id; /* the id is a thread's or a CPU's; either may be -1 */
     uint32_t name;
+    int64_t born, ended; /* of a thread; `ended` is 0 while it lives */
+    bool is_folded;
     struct lane lanes[LANE_KIND_COUNT];
 };
 
 struct focus {
     int64_t from, to;
+    int32_t tid; /* of the span's thread, which is never folded */
     size_t used; /* bytes of the budget */
 };
 
@@ -86,6 +92,8 @@ struct chart {
     size_t focus_count;
 
     ARRAY(struct track *) tracks;
+    struct track *others; /* NULL until a thread is folded */
+    size_t thread_tracks, folded;
     struct interner names, details;
     size_t item_count;
     unsigned grain_shift; /* the grain is 2 to this power in nanoseconds; 0 for no summaries */
@@ -116,7 +124,12 @@ static inline uint64_t chart_grain(const struct chart *chart)
 /* The name's number, for a key. It empties `text`. */
 uint32_t chart_name(struct chart *chart, struct buffer *text);
 
-/* NULL beyond TRACKS_MAX and without memory. */
+static inline bool chart_has_room_for_track(const struct chart *chart)
+{
+    return chart->tracks.count - chart->thread_tracks < OTHER_TRACKS_MAX;
+}
+
+/* NULL without memory. A thread that has no room gets the track of the others. */
 struct track *chart_add_track(struct chart *chart, enum track_kind kind, int32_t pid, int32_t id,
                               uint32_t name);
 

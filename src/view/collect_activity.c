@@ -240,6 +240,18 @@ static void note_switch(struct view_thread *previous, const struct view_type *ty
         memcpy(previous->preempter.comm, comm->data, MIN(comm->length, COMM_SIZE - 1));
 }
 
+static bool has_own_track(const struct view_thread *thread)
+{
+    return thread->track && thread->track->kind == TRACK_THREAD;
+}
+
+static void end_thread(struct collector *collector, struct view_thread *thread, uint64_t ts)
+{
+    abandon_call(collector, thread, ts);
+    if (has_own_track(thread))
+        thread->track->ended = chart_time(&collector->chart, ts);
+}
+
 static void add_scheduling(struct collector *collector, struct view_type *type,
                            const struct event *event)
 {
@@ -250,8 +262,10 @@ static void add_scheduling(struct collector *collector, struct view_type *type,
         activity_find(collector, event->task);
         own->cpu = event->cpu;
     }
-    if (change == CHANGE_EXIT)
-        abandon_call(collector, own, event->ts);
+    if (change == CHANGE_EXIT && own)
+        end_thread(collector, own, event->ts);
+    if (change == CHANGE_EXEC && own && has_own_track(own)) /* it may take a dead leader's id */
+        own->track->ended = 0;
     if (change == CHANGE_FORK && tid) /* the id may have had an earlier thread */
         map_remove(&collector->threads_by_id, (uint64_t)tid->i);
     collector->has_switches |= change == CHANGE_SWITCH;
@@ -317,7 +331,7 @@ void activity_finish(struct collector *collector)
         struct view_thread *thread = collector->threads.items[i];
         const struct host *host = thread->task.host;
         abandon_call(collector, thread, MIN(collector->latest, host ? host->end : UINT64_MAX));
-        if (!thread->track)
+        if (!has_own_track(thread))
             continue;
         if (host) {
             escape_terminal_text(&collector->text, host->name);

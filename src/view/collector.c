@@ -55,10 +55,10 @@ struct track *collector_track(struct collector *collector, enum track_kind kind,
 {
     struct chart *chart = &collector->chart;
     struct buffer *name = &collector->text;
-    uint64_t seed = ((uint64_t)(uint32_t)pid << 32 | (uint32_t)id) * (TRACK_COUNTER + 1) + kind;
+    uint64_t seed = ((uint64_t)(uint32_t)pid << 32 | (uint32_t)id) * TRACK_OTHERS + kind;
     uint64_t key = XXH64(buffer_text(name), name->size, seed);
     struct track *track = map_get(&collector->tracks, key);
-    if (!track && chart->tracks.count < TRACKS_MAX) {
+    if (!track && chart_has_room_for_track(chart)) {
         track = chart_add_track(chart, kind, pid, id, chart_name(chart, name));
         chart->failed |= track && !map_put(&collector->tracks, key, track);
     }

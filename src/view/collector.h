@@ -26,7 +26,7 @@ struct view_type {
 };
 
 struct view_thread {
-    struct track *track; /* NULL beyond TRACKS_MAX */
+    struct track *track; /* NULL without memory */
     struct task task;    /* with its latest name */
     int32_t cpu;
     struct task preempter; /* whom it last gave its CPU to while still runnable; else a tid of 0 */

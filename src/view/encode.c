@@ -43,6 +43,7 @@ static void put_tracks(struct buffer *out, const struct chart *chart)
         put_signed(out, (uint64_t)track->pid);
         put_signed(out, (uint64_t)track->id);
         put_number(out, track->name);
+        put_signed(out, (uint64_t)track->ended);
         for (int kind = 0; kind < LANE_KIND_COUNT; kind++)
             put_number(out, track->lanes[kind].items.count);
     }

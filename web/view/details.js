@@ -104,7 +104,7 @@ function stackOf(trace, item) {
   const { items } = trace;
   const { lane, index } = item;
   if (lane.kind === LANE.samples) return items.key[index];
-  const waits = lane.track.lanes[LANE.waits];
+  const waits = lane.track.kind === TRACK.thread && lane.track.lanes[LANE.waits];
   const mayWait =
     lane.kind === LANE.calls || (lane.kind === LANE.states && labelOf(trace, item) !== "running");
   if (items.stack[index] || !waits || !mayWait || items.count[index] > 1) return items.stack[index];

@@ -2,7 +2,7 @@
 import { hashOf } from "./colours.js";
 import { make } from "./dom.js";
 import { formatCount, formatDuration, formatShare } from "./format.js";
-import { LANE, TRACK, framesOf, indexesIn, titleOf } from "./model.js";
+import { LANE, framesOf, indexesIn, titleOf } from "./model.js";
 
 /** @import { State } from "./state.js" */
 
@@ -62,7 +62,7 @@ function buildTree({ trace, range, thread, whole }, kind) {
         weights.set(key[index], (weights.get(key[index]) ?? 0) + weight);
       }
     }
-    const title = lane.track.kind === TRACK.thread ? titleOf(lane.track) : "[no thread]";
+    const title = titleOf(lane.track);
     for (const [node, weight] of weights) {
       root.weight += weight;
       let call = addCall(root, title, "thread", weight);

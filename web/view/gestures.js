@@ -61,7 +61,8 @@ function itemUnder(state, event) {
   if (item) return item;
   if (band?.lane.kind === LANE.levels && !isRate(band.lane.track)) {
     const index = firstAtLeast(state.trace.items.start, band.lane, time) - 1;
-    if (index >= band.lane.first) return { lane: band.lane, index };
+    if (index >= band.lane.first && time <= band.lane.track.ended)
+      return { lane: band.lane, index };
   }
   const losses = state.losses.filter(({ track }) => track.pid < 0 || track === row?.track);
   return losses.map((lane) => nearest(state, lane, time, 0)).find(Boolean) ?? null;

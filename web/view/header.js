@@ -25,7 +25,7 @@ function makeLossNotice(state, text) {
 
 /** @param {State} state */
 function noticesOf(state) {
-  const { lost, complete, grain, leftOut, stacksCut } = state.trace.facts;
+  const { lost, complete, grain, leftOut, folded, stacksCut } = state.trace.facts;
   const notices = [];
   if (lost) {
     notices.push(
@@ -42,6 +42,8 @@ function noticesOf(state) {
       "Counts and totals are exact. For every event, use weft view --from T --to T.";
     notices.push(make("span", "", text));
   }
+  if (folded)
+    notices.push(make("span", "", `${formatCount(folded, "short-lived thread")} share one track.`));
   if (leftOut)
     notices.push(
       make("span", "loss", `${formatCount(leftOut, "item")} had no room and are left out.`),
@@ -69,8 +71,9 @@ function offerThemes(state) {
 export function showHeader(state) {
   const { title, from, to, events, attributes } = state.trace.facts;
   const target = attributes.find(([key]) => key === "target")?.[1];
-  document.title = `${title} – Weft`;
-  byId("title").textContent = title;
+  const names = title.replace(/(^|, )[^,]*\/(?=[^,])/g, "$1");
+  document.title = `${names} – Weft`;
+  Object.assign(byId("title"), { title, textContent: names });
   byId("facts").textContent = [formatDuration(to - from), formatCount(events, "event"), target]
     .filter(Boolean)
     .join(" · ");

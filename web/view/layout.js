@@ -51,6 +51,11 @@ function makeGroup(title, note, tracks, isOpen = true) {
   return { title, note, tracks: tracks.sort(compareTracks), isOpen };
 }
 
+/** @param {Track} track */
+function isRecorders(track) {
+  return track.kind === TRACK.counter && /(^|:)process\./.test(track.name.label);
+}
+
 /** @param {Trace} trace */
 export function groupTracks(trace) {
   const drawn = trace.tracks.filter((track) => BANDS.some(([kind]) => track.lanes[kind]));
@@ -64,14 +69,38 @@ export function groupTracks(trace) {
   const cpus = machine.filter((track) => track.kind === TRACK.cpu);
   processes.delete(-1);
   const groups = [makeGroup("CPUs", "traced threads", cpus, cpus.length <= OPEN_CPUS_MAX)];
+  groups.push(
+    makeGroup(
+      "Short-lived",
+      "",
+      machine.filter((track) => track.kind === TRACK.others),
+    ),
+  );
+  // The recorder's counters come last, or they would push the next process out of sight.
+  const counterGroups = [
+    makeGroup(
+      "Machine",
+      "",
+      machine.filter((track) => ![TRACK.cpu, TRACK.others].includes(track.kind)),
+    ),
+  ];
   for (const [pid, tracks] of processes) {
     const threads = tracks.filter((track) => track.kind === TRACK.thread);
-    const leader = threads.find((track) => track.id === pid) ?? threads.at(0);
+    const name =
+      (threads.find((track) => track.id === pid) ?? threads.at(0))?.name.label || "process";
     const isOpen = groups.length <= OPEN_GROUPS_MAX;
-    groups.push(makeGroup(leader?.name.label || "process", `pid ${localId(pid)}`, tracks, isOpen));
+    const note = `pid ${localId(pid)}`;
+    groups.push(
+      makeGroup(
+        name,
+        note,
+        tracks.filter((track) => !isRecorders(track)),
+        isOpen,
+      ),
+    );
+    counterGroups.push(makeGroup(`Counters of ${name}`, note, tracks.filter(isRecorders), isOpen));
   }
-  const rest = machine.filter((track) => track.kind !== TRACK.cpu);
-  return [...groups, makeGroup("Machine", "", rest)].filter((group) => group.tracks.length);
+  return [...groups, ...counterGroups].filter((group) => group.tracks.length);
 }
 
 /**

@@ -1,5 +1,5 @@
 // Unpacks the data that src/view/encode.c wrote.
-import { LANE, parseDescribed } from "./model.js";
+import { LANE, TRACK, parseDescribed } from "./model.js";
 
 /** @import { Items, Lane, Texts, Trace, Track } from "./model.js" */
 
@@ -98,6 +98,7 @@ function readTracks(reader, names) {
       pid: reader.signed(),
       id: reader.signed(),
       name: names[reader.number()],
+      ended: reader.signed() || Infinity,
       lanes: [],
       from: Infinity,
     };
@@ -109,6 +110,18 @@ function readTracks(reader, names) {
     return track;
   });
   return { tracks, lanes };
+}
+
+/** @param {Track[]} tracks */
+function endCounters(tracks) {
+  /** @type {Map<number, number>} */
+  const processEnds = new Map();
+  for (const { kind, pid, ended } of tracks) {
+    if (kind === TRACK.thread) processEnds.set(pid, Math.max(processEnds.get(pid) ?? 0, ended));
+  }
+  for (const track of tracks) {
+    if (track.kind === TRACK.counter) track.ended = processEnds.get(track.pid) ?? Infinity;
+  }
 }
 
 /**
@@ -206,6 +219,7 @@ export async function loadTrace(base64) {
   const callers = reader.numbers(nodeCount);
   const nodeFrames = reader.numbers(nodeCount);
   const { tracks, lanes } = readTracks(reader, names);
+  endCounters(tracks);
   const items = readItems(reader, lanes);
   return { facts, names, details, frames, callers, nodeFrames, tracks, lanes, items };
 }

@@ -1,7 +1,7 @@
 // The trace as the page holds it. An item is an index into the columns of `Items`.
 
 /** As `enum track_kind` and `enum lane_kind` in src/view/timeline.h. */
-export const TRACK = { machine: 0, cpu: 1, thread: 2, jobs: 3, channel: 4, counter: 5 };
+export const TRACK = { machine: 0, cpu: 1, thread: 2, jobs: 3, channel: 4, counter: 5, others: 6 };
 export const LANE = {
   states: 0,
   calls: 1,
@@ -54,6 +54,7 @@ const CPU_STRIDE = 10_000;
  * @property {Described} name
  * @property {(Lane | undefined)[]} lanes By kind.
  * @property {number} from The start of its first item.
+ * @property {number} ended When its thread did, or all those of a counter's process; or Infinity.
  */
 
 /** @typedef {{ label: string, fields: [string, string][] }} Described */
@@ -103,6 +104,7 @@ const CPU_STRIDE = 10_000;
  * @property {boolean} complete
  * @property {number} grain The step of the summaries, or 0.
  * @property {number} leftOut
+ * @property {number} folded The number of threads that share one track.
  * @property {boolean} stacksCut
  * @property {SlowSpan[]} slowest
  */
@@ -209,6 +211,7 @@ export function localId(id) {
 /** @param {Track} track */
 export function titleOf(track) {
   if (track.kind === TRACK.cpu) return `${track.name.label} CPU ${track.id % CPU_STRIDE}`.trim();
+  if (track.kind === TRACK.others) return "other threads";
   if (track.kind === TRACK.machine) return "Machine";
   const isOfCpu = track.kind === TRACK.counter && track.id >= 0;
   return (track.name.label || "?") + (isOfCpu ? ` ${track.id % CPU_STRIDE}` : "");
@@ -221,8 +224,10 @@ export function titleOf(track) {
 export function labelOf(trace, { lane, index }) {
   const key = trace.items.key[index];
   switch (lane.kind) {
-    case LANE.runs:
-      return `${titleOf(trace.tracks[key - 1])} ${localId(trace.tracks[key - 1].id)}`;
+    case LANE.runs: {
+      const thread = trace.tracks[key - 1];
+      return thread.id < 0 ? titleOf(thread) : `${titleOf(thread)} ${localId(thread.id)}`;
+    }
     case LANE.samples:
       return trace.frames[trace.nodeFrames[key]].name;
     case LANE.levels:

@@ -142,7 +142,7 @@ function levelColumns(scene, lane) {
   const [first, last] = indexesIn(scene.items, lane, scene.period);
   for (let index = Math.max(first - 1, lane.first); index < last; index++) {
     cover(start[index], end[index], least[index], most[index]);
-    const until = index + 1 < lane.end ? start[index + 1] : scene.period.to;
+    const until = index + 1 < lane.end ? start[index + 1] : lane.track.ended;
     if (holds) cover(end[index], until, amount[index], amount[index]);
   }
   return { lows, highs };

@@ -24,7 +24,10 @@ function makePathBar({ from, to, segments }) {
  * @param {...(Node | string)} cause
  */
 function makeShare(time, whole, ...cause) {
-  const amounts = [make("b", "", formatDuration(time)), make("small", "", formatShare(time / whole))];
+  const amounts = [
+    make("b", "", formatDuration(time)),
+    make("small", "", formatShare(time / whole)),
+  ];
   return make("summary", "", ...amounts, make("span", "", ...cause));
 }
 
@@ -46,7 +49,15 @@ function makeAnswer(trace, span) {
     );
   });
   const rest = span.shares.reduce((left, share) => left - share.time, length);
-  if (rest > 0) shares.push(make("details", "faint", makeShare(rest, length, "in smaller shares"), make("p", "", "weft why --all lists them.")));
+  if (rest > 0)
+    shares.push(
+      make(
+        "details",
+        "faint",
+        makeShare(rest, length, "in smaller shares"),
+        make("p", "", "weft why --all lists them."),
+      ),
+    );
   const usual =
     span.count > 1 ? `median ${formatDuration(span.median)} of ${formatCount(span.count)}` : "";
   const heading = make(
