@@ -83,7 +83,8 @@ executable(
   ],
   link_args: [
     '-static-pie', '-s', '-Wl,--gc-sections,--wrap=dlopen,--wrap=dlerror',
-    '-lbpf', '-ldw', '-lelf', '-liberty', '-lbz2', '-llzma', '-lz', '-lzstd', '-lxxhash', '-lm',
+    '-lbpf', '-ldw', '-lelf', '-liberty', '-lbz2', '-llzma', '-lz', '-lzstd', '-lxxhash',
+    '-lncursesw', '-ltinfo', '-lm',
   ],
   build_by_default: false,
 )

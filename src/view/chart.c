@@ -113,15 +113,15 @@ static void sort_track(struct track *track)
             qsort(lane->items.items, lane->items.count, sizeof(struct item), compare_items);
 }
 
-/* The states and wake-ups of many threads at once would mean nothing. */
+/* The states, wake-ups and counters of many threads at once would mean nothing. */
 static bool is_shared(enum lane_kind kind)
 {
-    return kind != LANE_STATES && kind != LANE_WAKES;
+    return kind != LANE_STATES && kind != LANE_WAKES && kind != LANE_LEVELS;
 }
 
 static void fold(struct chart *chart, struct track *track)
 {
-    struct track *others = join_others(chart);
+    struct track *others = track->leader ? chart->others : join_others(chart);
     for (int kind = 0; others && kind < LANE_KIND_COUNT; kind++) {
         struct lane *lane = &track->lanes[kind];
         for (size_t i = 0; is_shared(kind) && i < lane->items.count; i++)
@@ -144,8 +144,9 @@ static void fold_short_lives(struct chart *chart)
 {
     for (size_t i = 0; i < chart->tracks.count; i++) {
         struct track *track = chart->tracks.items[i];
-        if (track->ended && !track->is_folded && !is_in_focus(chart, track) &&
-            track->ended - track->born < (int64_t)chart_grain(chart))
+        bool was_short = track->ended && track->ended - track->born < (int64_t)chart_grain(chart) &&
+                         !is_in_focus(chart, track);
+        if (!track->is_folded && (was_short || (track->leader && track->leader->is_folded)))
             fold(chart, track);
     }
     if (chart->others)

@@ -12,7 +12,7 @@
 
 enum {
     THREAD_TRACKS_MAX = 40000, /* further threads are folded */
-    OTHER_TRACKS_MAX = 10000,  /* further ones are left out */
+    OTHER_TRACKS_MAX = 100000, /* further ones are left out */
     FOCUS_MAX = 32,
 };
 
@@ -71,6 +71,7 @@ struct track {
     uint32_t name;
     int64_t born, ended; /* of a thread; `ended` is 0 while it lives */
     bool is_folded;
+    const struct track *leader; /* of a counter's process, with which it is folded; or NULL */
     struct lane lanes[LANE_KIND_COUNT];
 };
 

@@ -60,6 +60,9 @@ struct track *collector_track(struct collector *collector, enum track_kind kind,
     struct track *track = map_get(&collector->tracks, key);
     if (!track && chart_has_room_for_track(chart)) {
         track = chart_add_track(chart, kind, pid, id, chart_name(chart, name));
+        const struct view_thread *leader = map_get(&collector->threads_by_id, (uint32_t)pid);
+        if (track && leader && kind == TRACK_COUNTER)
+            track->leader = leader->track;
         chart->failed |= track && !map_put(&collector->tracks, key, track);
     }
     name->size = 0;

@@ -43,7 +43,13 @@ function noticesOf(state) {
     notices.push(make("span", "", text));
   }
   if (folded)
-    notices.push(make("span", "", `${formatCount(folded, "short-lived thread")} share one track.`));
+    notices.push(
+      make(
+        "span",
+        "",
+        `${formatCount(folded, "short-lived thread")} share one track, without their states and counters.`,
+      ),
+    );
   if (leftOut)
     notices.push(
       make("span", "loss", `${formatCount(leftOut, "item")} had no room and are left out.`),
