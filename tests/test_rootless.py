@@ -241,6 +241,8 @@ def test_perf_records_that_found_no_room_are_counted(nobody):
         (["-e", "sched:sched_waking"], "tracepoints"),
         (["--probe", "/bin/true:main"], "probes"),
         (["--stacks", "sched_switch"], "sched"),
+        (["--only", "samples", "--stacks", "sched_process_fork"], "process"),
+        (["--counters", "cpu.context_switches"], "counters"),
     ],
 )
 def test_what_is_asked_for_and_cannot_be_had_is_an_error(nobody, options, name):

@@ -32,9 +32,13 @@ void life_report_signal(struct tracer *tracer, struct tracee *tracee, int signal
     struct proc_status status;
     siginfo_t info;
     tracee->restarts = MIN(tracee->restarts, 1U);
-    if (!tracer->wishes->plans || tracee->is_armed ||
-        !proc_read_status(tracee->pid, tracee->tid, &status) ||
+    if (!proc_read_status(tracee->pid, tracee->tid, &status) ||
         signals_ignored(&status) >> (signal - 1) & 1)
+        return;
+    /* A handler ends a call that was to start again. */
+    if (status.caught_signals >> (signal - 1) & 1)
+        tracee->deadline = tracee->restarts = 0;
+    if (!tracer->wishes->plans || tracee->is_armed)
         return;
     bool has_info = ptrace(PTRACE_GETSIGINFO, tracee->tid, 0, &info) == 0;
     publish_signal(tracer, tracee, signal, has_info ? &info : NULL);

@@ -26,6 +26,8 @@ static bool mark(struct catalog *catalog, const char *word, bool chosen)
         if (matches(counter, word)) {
             counter->chosen = chosen;
             counter->is_named = chosen && (counter->is_named || strcmp(word, "default") != 0);
+            counter->is_named_in_full =
+                chosen && (counter->is_named_in_full || !strcmp(word, counter->name));
             found = true;
         }
     }
@@ -59,6 +61,19 @@ static struct error *choose_list(struct catalog *catalog, const char *list)
     }
 }
 
+/* A name that the machine lacks may be in a list meant for many; one that takes root is a mistake.
+ */
+static struct error *check_privileges(const struct catalog *catalog)
+{
+    for (size_t i = 0; i < catalog->counters.count; i++) {
+        const struct counter *counter = catalog->counters.items[i];
+        if (counter->is_named_in_full && counter->missing && strstr(counter->missing, NEEDS_ROOT))
+            return error_failed("%s %s\nrun it with sudo, or leave that counter out", counter->name,
+                                counter->missing);
+    }
+    return NULL;
+}
+
 static void probe_chosen(struct catalog *catalog)
 {
     for (size_t i = 0; i < catalog->counters.count; i++) {
@@ -77,5 +92,5 @@ struct error *catalog_choose(struct catalog *catalog, const struct text_list *li
     for (size_t i = 0; i < lists->count; i++)
         TRY(choose_list(catalog, lists->items[i]));
     probe_chosen(catalog);
-    return catalog->failed ? error_no_memory() : NULL;
+    return catalog->failed ? error_no_memory() : check_privileges(catalog);
 }

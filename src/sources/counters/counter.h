@@ -20,6 +20,9 @@ enum counter_scope {
 };
 
 /* It does not change once reading has begun. */
+/* In the reason why a counter is missing. */
+#define NEEDS_ROOT "needs root"
+
 struct counter {
     const char *name;
     const char *description;
@@ -34,6 +37,7 @@ struct counter {
     uint32_t id;
     bool chosen;
     bool is_named; /* chosen by the user, and not merely as a default */
+    bool is_named_in_full;
 };
 
 static inline bool counter_is_wanted(const struct counter *counter)

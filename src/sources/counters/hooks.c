@@ -43,7 +43,7 @@ void find_hook_counters(struct catalog *catalog)
     struct reader *idle = catalog_add_reader(catalog, &idle_class, sizeof *idle, "");
     if (!switches || !idle)
         return;
-    const char *missing = catalog->circumstances.has_kernel ? NULL : "needs root";
+    const char *missing = catalog->circumstances.has_kernel ? NULL : NEEDS_ROOT;
     catalog->context_switches = switches->counter = catalog_add_counter(
         catalog, &switches->reader,
         (struct counter){"cpu.context_switches", "context switches", "count", COUNTER_DELTA,

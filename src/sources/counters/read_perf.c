@@ -108,7 +108,7 @@ static void probe_event(struct reader *reader, struct catalog *catalog)
         code = try_opening(self);
     }
     if (code == EACCES || code == EPERM) {
-        counter->missing = "needs root, or a lower kernel.perf_event_paranoid";
+        counter->missing = NEEDS_ROOT ", or a lower kernel.perf_event_paranoid";
     } else if (code == ENOENT || code == EOPNOTSUPP || code == EINVAL || code == ENODEV) {
         counter->missing = "this machine has no such hardware counter";
     } else if (code) {

@@ -266,12 +266,17 @@ static struct error *follow_in_kernel(struct process_source *source, struct sess
     return kernel_attach(session, programs->obj);
 }
 
-static void ask_for_stacks(struct session *session, struct rootless_wishes *wishes)
+static struct error *ask_for_stacks(struct session *session, struct rootless_wishes *wishes)
 {
-    wishes->stack_on[RECORD_FORK] = session_wants_stack(session, fork_type.name);
-    wishes->stack_on[RECORD_EXEC] = session_wants_stack(session, exec_type.name);
-    wishes->stack_on[RECORD_THREAD_EXIT] = session_wants_stack(session, exit_type.name);
-    wishes->stack_on[RECORD_RENAME] = session_wants_stack(session, rename_type.name);
+    bool *on = wishes->stack_on;
+    bool wants_any = on[RECORD_FORK] = session_wants_stack(session, fork_type.name);
+    wants_any |= on[RECORD_EXEC] = session_wants_stack(session, exec_type.name);
+    wants_any |= on[RECORD_THREAD_EXIT] = session_wants_stack(session, exit_type.name);
+    wants_any |= on[RECORD_RENAME] = session_wants_stack(session, rename_type.name);
+    if (wants_any && !(session_means(session) & MEANS_PTRACE))
+        return error_failed("stacks on life-cycle events take BPF or ptrace\n"
+                            "run it with sudo, or record syscalls too");
+    return NULL;
 }
 
 static void destroy(void *state)
@@ -290,10 +295,7 @@ static struct error *create(struct session *session, void **state)
     source->session = session;
     source->tasks = session_tasks(session);
     struct rootless_wishes *wishes = session_wishes(session);
-    if (!wishes)
-        TRY(follow_in_kernel(source, session));
-    else if (session_means(session) & MEANS_PTRACE)
-        ask_for_stacks(session, wishes);
+    TRY(wishes ? ask_for_stacks(session, wishes) : follow_in_kernel(source, session));
     session_on_record(session, RECORD_FORK, on_fork, source);
     session_on_record(session, RECORD_EXEC, on_exec, source);
     session_on_record(session, RECORD_THREAD_EXIT, on_thread_exit, source);
