@@ -73,7 +73,8 @@ static struct item *place(struct chart *chart, struct track *track, enum lane_ki
                           struct item item, bool may_append)
 {
     struct lane *lane = &track->lanes[kind];
-    if (kind == LANE_RUNS && chart->tracks.items[item.key - 1]->is_folded)
+    bool is_of_track = (kind == LANE_RUNS || kind == LANE_WAKES) && item.key;
+    if (is_of_track && chart->tracks.items[item.key - 1]->is_folded)
         item.key = chart->others->number;
     unsigned shift = chart->grain_shift;
     bool is_short = shift && !item.is_kept && (item.count > 1 || !(item.duration >> shift));
