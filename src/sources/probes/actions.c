@@ -60,10 +60,10 @@ static struct error *add_ways_out(struct placing *placing, uint32_t number)
                                                 number, way->address,
                                                 way->address - segment->address + segment->offset,
                                                 .target = way->target}));
-        if (!way->is_return && !way->target.count)
+        if (!way->is_return)
             TRY(probe_set_note(set,
-                               "%s: where the function ends by a jump to another library, its "
-                               "result and duration cannot be seen, and are null",
+                               "%s: where a call ends in a jump through a pointer or to another "
+                               "library, its result and duration cannot be seen, and are null",
                                site->layout->type.name));
     }
     return NULL;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 static struct ctype opaque = {CTYPE_OPAQUE, "?"};
+static struct ctype character = {CTYPE_INTEGER, "unsigned char", 1, .is_char = true};
 
 void btf_types_deinit(struct btf_types *types)
 {
@@ -59,6 +60,16 @@ static const char *tagged_name(struct btf_types *types, const char *tag, const c
     return arena_copy_text(&types->arena, text);
 }
 
+/* The kernel spells names, such as a dentry's, `const unsigned char *`, and data `u8 *`. */
+static bool is_name(const struct btf_types *types, uint32_t id)
+{
+    const struct btf_type *type = btf__type_by_id(types->btf, id);
+    if (!type || !btf_is_const(type))
+        return false;
+    type = btf__type_by_id(types->btf, type->type);
+    return type && btf_is_int(type) && !strcmp(name_at(types, type->name_off), "unsigned char");
+}
+
 static void convert(struct btf_types *types, uint32_t id, struct ctype *type)
 {
     const struct btf_type *source = btf__type_by_id(types->btf, id);
@@ -78,7 +89,8 @@ static void convert(struct btf_types *types, uint32_t id, struct ctype *type)
         break;
     case BTF_KIND_PTR:
         type->kind = CTYPE_POINTER;
-        type->target = btf_types_get(types, source->type);
+        type->target =
+            is_name(types, source->type) ? &character : btf_types_get(types, source->type);
         break;
     case BTF_KIND_ARRAY:
         type->kind = CTYPE_ARRAY;

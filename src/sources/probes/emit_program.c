@@ -34,24 +34,19 @@ static void emit_slots(struct emitter *emitter, enum slot_choice choice)
     }
 }
 
-/* Calls a routine for a begun call, whose stack pointer is in R2. */
+/* Calls a routine for the call that begins or ends here. It is known by what is the same at both.
+ */
 static void emit_call_routine(struct emitter *emitter, const struct action *action,
                               const char *routine)
 {
-    emit_move(emitter->code, R1, WORKSPACE);
-    emit_set(emitter->code, R3, action->site);
-    emit_call(emitter->code, routine);
-}
-
-/* Brings to R2 what is the same at a call's entry and at its return. */
-static void emit_call_stack(struct emitter *emitter)
-{
     if (is_tracing(emitter->hook))
-        emit_move(emitter->code, R2, CONTEXT);
+        emit_move(emitter->code, R1, CONTEXT);
     else
-        emit_register(emitter, R2, STACK_REGISTER);
+        emit_register(emitter, R1, STACK_REGISTER);
     if (emitter->hook == HOOK_KRETPROBE && HOST == MACHINE_X86_64)
-        emit_compute(emitter->code, BPF_SUB, R2, 8);
+        emit_compute(emitter->code, BPF_SUB, R1, 8);
+    emit_set(emitter->code, R2, action->site);
+    emit_call(emitter->code, routine);
 }
 
 /* To R0, at the entry or at a way out. */
@@ -149,7 +144,7 @@ static void emit_keep_registers(struct emitter *emitter, const struct action *ac
         emit_register(emitter, R0, number);
         emit_store(emitter->code, 8, WORKSPACE, IN_WORKSPACE(payload) + 8 * (int32_t)number, R0);
     }
-    emit_call_stack(emitter);
+    emit_move(emitter->code, R3, WORKSPACE);
     emit_call_routine(emitter, action, "weft_begin_call");
 }
 
@@ -162,8 +157,9 @@ static void emit_find_registers(struct emitter *emitter, const struct action *ac
     emit_set(code, HELD, 0);
     if (!emitter->site->is_entry_ambiguous) {
         emit_value(emitter, emitter->site->site->entry_stack, done);
-        emit_move(code, R2, R0);
-        emit_call_routine(emitter, action, "weft_find_call");
+        emit_move(code, R1, R0);
+        emit_set(code, R2, action->site);
+        emit_call(code, "weft_find_call");
         emit_move(code, HELD, R0);
     }
     label_place(code, done);
@@ -180,7 +176,7 @@ static void emit_begin_call(struct emitter *emitter, const struct action *action
     /* The kernel's return hooks do not tell where they are, so the word keeps the bias for them. */
     emit_store(code, 8, WORKSPACE, IN_WORKSPACE(return_address),
                emitter->hook == HOOK_UPROBE ? R0 : BIAS);
-    emit_call_stack(emitter);
+    emit_move(emitter->code, R3, WORKSPACE);
     emit_call_routine(emitter, action, "weft_begin_call");
     emit_jump_if(code, BPF_JEQ, R0, 0, done);
     label_place(code, lost);
@@ -209,7 +205,6 @@ static void emit_end_call(struct emitter *emitter, const struct action *action, 
     struct assembler *code = emitter->code;
     const struct layout *layout = emitter->site->layout;
     uint32_t duration = layout->event->slot_count;
-    emit_call_stack(emitter);
     emit_call_routine(emitter, action, "weft_find_call");
     emit_jump_if(code, BPF_JEQ, R0, 0, unseen);
     emit_move(code, HELD, R0);
@@ -219,8 +214,7 @@ static void emit_end_call(struct emitter *emitter, const struct action *action, 
     emit_combine(code, BPF_SUB, R0, R1);
     emit_store(code, 8, WORKSPACE, IN_WORKSPACE(payload) + (int32_t)layout->offsets[duration], R0);
     emit_store_value(code, 1, WORKSPACE, IN_WORKSPACE(payload) + (int32_t)duration, VALUE_PRESENT);
-    emit_move(code, R1, WORKSPACE);
-    emit_call(code, "weft_end_call");
+    emit_call_routine(emitter, action, "weft_end_call");
     if (emitter->hook != HOOK_UPROBE) {
         emit_load(code, 8, BIAS, WORKSPACE, IN_WORKSPACE(return_address));
         return;
@@ -286,6 +280,19 @@ static void emit_bias(struct emitter *emitter, uint64_t address)
     emit_compute(emitter->code, BPF_AND, BIAS, -4096);
 }
 
+/* Counts the event that is lost, and leaves no call behind that a later hit could mistake. */
+static void emit_skipped_action(struct emitter *emitter, const struct action *action)
+{
+    jump_label done = label_create(emitter->code);
+    if (action->kind != ACTION_REPORT)
+        emit_call_routine(emitter, action, "weft_end_call");
+    if (action->kind == ACTION_RETURN || action->kind == ACTION_LEAVE)
+        emit_jump_if(emitter->code, BPF_JNE, R0, 0, done);
+    if (action->kind != ACTION_KEEP_REGISTERS)
+        emit_call(emitter->code, "weft_lose");
+    label_place(emitter->code, done);
+}
+
 static void emit_point(struct emitter *emitter, const struct point *point)
 {
     struct assembler *code = emitter->code;
@@ -301,8 +308,9 @@ static void emit_point(struct emitter *emitter, const struct point *point)
     emit_call(code, "weft_release");
     emit_return(code, 0);
     label_place(code, crowded);
+    emit_note(code, "no workspace is free");
     for (size_t i = 0; i < point->count; i++)
-        emit_call(code, "weft_lose");
+        emit_skipped_action(emitter, &point->actions[i]);
     emit_return(code, 0);
 }
 

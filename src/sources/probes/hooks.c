@@ -107,7 +107,7 @@ static struct error *check_hook(const struct probe *probe)
 }
 
 struct error *probe_program_load(const struct probe_set *set, const struct routines *routines,
-                           struct loaded_program *loaded)
+                                 struct loaded_program *loaded)
 {
     const struct probe_site *site = first_site(set, loaded->program);
     enum hook hook = loaded->program->hook;

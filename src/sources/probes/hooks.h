@@ -22,7 +22,7 @@ struct loaded_program {
 };
 
 struct error *probe_program_load(const struct probe_set *set, const struct routines *routines,
-                           struct loaded_program *loaded);
+                                 struct loaded_program *loaded);
 
 /* To the process of thread `tid`, or with 0 to all. `cookie` is that of the first point. */
 struct error *attach_user_program(const struct loaded_program *loaded, int32_t tid, uint64_t cookie,

@@ -18,8 +18,6 @@ struct {
     __uint(key_size, sizeof(struct call_key));
 } calls SEC(".maps");
 
-const volatile __u32 workspace_count;
-
 /* Set here: a process that is not traced ran into a probe. */
 __u64 has_bystander;
 /* Set by the recorder: the standby attachments count, and not those to all processes. */
@@ -54,8 +52,8 @@ ROUTINE int weft_lose(void)
 __noinline int weft_claim_workspace(void)
 {
     __u32 first = bpf_get_smp_processor_id() * WORKSPACES_PER_CPU;
-    for (__u32 step = 0; step < 2 * WORKSPACES_PER_CPU; step++) {
-        __u32 index = (first + step) % workspace_count;
+    for (__u32 step = 0; step < WORKSPACES_SHARED; step++) {
+        __u32 index = first + step;
         struct workspace *workspace = bpf_map_lookup_elem(&workspaces, &index);
         if (workspace && !__sync_val_compare_and_swap(&workspace->busy, 0, 1))
             return index;
@@ -75,32 +73,35 @@ ROUTINE int weft_release(struct workspace *workspace)
     return 0;
 }
 
-static __always_inline void set_key(struct workspace *workspace, __u64 stack, __u32 site)
+static __always_inline struct call_key key_of(__u64 stack, __u32 site)
 {
-    workspace->key = (struct call_key){stack, task_tid(current_task()), site};
+    return (struct call_key){stack, task_tid(current_task()), site};
+}
+
+/* Forgets a call. Not 0 if there was none. */
+ROUTINE long weft_end_call(__u64 stack, __u64 site)
+{
+    struct call_key key = key_of(stack, site);
+    return bpf_map_delete_elem(&calls, &key);
 }
 
 /* Stores the workspace as a call that has begun. Not 0 if there is no room. */
-ROUTINE long weft_begin_call(struct workspace *workspace, __u64 stack, __u64 site)
+ROUTINE long weft_begin_call(__u64 stack, __u64 site, struct workspace *workspace)
 {
-    set_key(workspace, stack, site);
+    struct call_key key = key_of(stack, site);
     workspace->entry_time = bpf_ktime_get_ns();
-    long result = bpf_map_update_elem(&calls, &workspace->key, &workspace->entry_time, BPF_ANY);
-    if (result)
-        __sync_fetch_and_add(&calls_refused, 1);
-    return result;
+    if (!bpf_map_update_elem(&calls, &key, &workspace->entry_time, BPF_ANY))
+        return 0;
+    __sync_fetch_and_add(&calls_refused, 1);
+    /* An earlier call at this depth must not be taken for it. */
+    bpf_map_delete_elem(&calls, &key);
+    return -1;
 }
 
-ROUTINE void *weft_find_call(struct workspace *workspace, __u64 stack, __u64 site)
+ROUTINE void *weft_find_call(__u64 stack, __u64 site)
 {
-    set_key(workspace, stack, site);
-    return bpf_map_lookup_elem(&calls, &workspace->key);
-}
-
-/* Forgets the call that was found last. */
-ROUTINE long weft_end_call(struct workspace *workspace)
-{
-    return bpf_map_delete_elem(&calls, &workspace->key);
+    struct call_key key = key_of(stack, site);
+    return bpf_map_lookup_elem(&calls, &key);
 }
 
 /* A kernel function's pointers may lead to either side. */
@@ -147,7 +148,10 @@ ROUTINE __u64 weft_thread_pointer(void)
     return THREAD_POINTER((const struct task_struct___stack *)current_task());
 }
 
-ROUTINES(COMMON_ROUTINES NAMED(weft_user_point) NAMED(weft_lose) NAMED(weft_take)
-             NAMED(weft_release) NAMED(weft_begin_call) NAMED(weft_find_call) NAMED(weft_end_call)
-                 NAMED(weft_read_any) NAMED(weft_string_any) NAMED(weft_string_user)
-                     NAMED(weft_string_paging) NAMED(weft_thread_pointer) NAMED(weft_vectors))
+// clang-format off
+ROUTINES(COMMON_ROUTINES
+         NAMED(weft_user_point) NAMED(weft_lose) NAMED(weft_take) NAMED(weft_release)
+         NAMED(weft_begin_call) NAMED(weft_find_call) NAMED(weft_end_call)
+         NAMED(weft_read_any) NAMED(weft_string_any) NAMED(weft_string_user)
+         NAMED(weft_string_paging) NAMED(weft_thread_pointer) NAMED(weft_vectors))
+// clang-format on

@@ -118,7 +118,8 @@ struct error *kernel_function_resolve(struct probe *probe, const struct btf *typ
 struct error *layout_create(struct probe_set *set, const struct probe *probe,
                             const struct probe_event *event, struct layout **layout);
 /* For the sites from `first_site` on, which are those of the probe. */
-struct error *probe_add_actions(struct probe_set *set, const struct probe *probe, size_t first_site);
+struct error *probe_add_actions(struct probe_set *set, const struct probe *probe,
+                                size_t first_site);
 struct error *probe_set_emit(struct probe_set *set);
 
 static inline bool layout_is_return(const struct layout *layout)

@@ -82,8 +82,8 @@ static struct error *load_routines(struct probes_source *source)
         sizeof(struct workspace) - offsetof(struct workspace, entry_time) + set->call_size;
     /* A filter reads 8 bytes from wherever a number begins. */
     uint32_t workspace_size = sizeof(struct workspace) + MAX(set->payload_size, set->call_size) + 8;
-    object->rodata->workspace_count = (cpus + 1) * WORKSPACES_PER_CPU;
-    bpf_map__set_max_entries(object->maps.workspaces, object->rodata->workspace_count);
+    bpf_map__set_max_entries(object->maps.workspaces,
+                             cpus * WORKSPACES_PER_CPU + WORKSPACES_SHARED);
     bpf_map__set_value_size(object->maps.workspaces, ALIGN_UP(workspace_size, 64));
     bpf_map__set_max_entries(
         object->maps.calls,

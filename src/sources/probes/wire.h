@@ -31,14 +31,15 @@ struct workspace {
     __u8 unknown;       /* always VALUE_UNKNOWN, for filters to find */
     __u8 padding[6];
     __u64 vectors[VECTOR_REGISTERS][2];
-    struct call_key key;
     __u64 entry_time;
     __u64 return_address;
     /* A byte of enum value_state for each slot, and then the slots. */
     __u8 payload[];
 };
 
-#define WORKSPACES_PER_CPU 16
+/* A hit looks at so many from its CPU's first on. Each thread that is preempted in one holds it. */
+#define WORKSPACES_PER_CPU 8
+#define WORKSPACES_SHARED 128
 
 /* Of the switch for which a probe waits to see its vector registers, in rounds of some 200 ns. */
 #define SWITCH_PATIENCE 2000

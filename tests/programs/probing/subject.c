@@ -17,7 +17,10 @@
 #define APART __attribute__((noipa))
 #define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")
 
-enum colour { RED = -1, GREEN = 5 };
+enum colour {
+    RED = -1,
+    GREEN = 5
+};
 struct owner {
     const char *name;
     short age;
@@ -71,12 +74,18 @@ APART int by_pointer(int (*next)(int), int n)
 APART int by_switch(int n, int m)
 {
     switch (n) {
-    case 0: return m + 11;
-    case 1: return m * 7;
-    case 2: return m ^ 5;
-    case 3: return m << 2;
-    case 4: return m - 9;
-    default: return -1;
+    case 0:
+        return m + 11;
+    case 1:
+        return m * 7;
+    case 2:
+        return m ^ 5;
+    case 3:
+        return m << 2;
+    case 4:
+        return m - 9;
+    default:
+        return -1;
     }
 }
 
@@ -225,6 +234,6 @@ int main(int count, char **arguments)
     else if (!strcmp(mode, "serve"))
         serve();
     else if (!strcmp(mode, "read"))
-        reads(arguments[2]);
+        reads(arguments[2]), values(), returns(), marks();
     return 0;
 }

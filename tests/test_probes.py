@@ -1,0 +1,322 @@
+"""--probe as it runs: fetching, filters, returns, stacks, USDT, and who is probed."""
+
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import PROGRAMS, WEFT, events, info, named, wait_until, weft
+
+SUBJECT = "probing/subject.c"
+FORGOTTEN = next(
+    number
+    for number, line in enumerate((PROGRAMS / SUBJECT).read_text().splitlines(), 1)
+    if "FORGOTTEN" in line
+)
+
+
+def probes(*specs):
+    return [word for spec in specs for word in ("--probe", spec)]
+
+
+def column(found, name, *fields):
+    rows = [tuple(event["fields"][field] for field in fields) for event in named(found, name)]
+    return [row[0] for row in rows] if len(fields) == 1 else rows
+
+
+def functions(event):
+    return [frame["function"] for frame in event["stack"]]
+
+
+@pytest.fixture
+def subject(program, tmp_path):
+    """A copy of the test's own, so that no other test's process runs into its probes."""
+    return shutil.copy(program(SUBJECT), tmp_path)
+
+
+@pytest.fixture(scope="module")
+def everything(program, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("everything")
+    shutil.copy(program(SUBJECT), folder)
+    specs = probes(
+        "./subject:checkout cart->owner->name id big rate part *cart global",
+        "./subject:halve%return whole $retval",
+        "./subject:fibonacci%return n $retval",
+        "./subject:by_*%return n $retval",
+        "./subject:escapes%return n $retval",
+        "./subject:yields%return side $retval",
+        "./subject:nap%return",
+        "./subject:outer%return $retval global",
+        "./subject:callee if n == 9",
+        f"./subject:subject.c:{FORGOTTEN} first",
+        "usdt:./subject:shop:sold $arg1 (char*)$arg2 $arg3 $arg4 $arg5",
+    )
+    options = ["--only", "none", "--stacks", "probe:callee,probe:outer:return"]
+    result = weft("record", *options, *specs, "--", "./subject", "all", cwd=folder)
+    assert info(folder / "trace.weft")["lost"] == 0
+    return events(folder / "trace.weft"), result.stderr
+
+
+def test_a_bad_pointer_spoils_only_its_own_field(everything):
+    found = named(everything[0], "probe:checkout")
+    name = "cart->owner->name"
+    assert [event["fields"][name] for event in found] == ["Ada", None, None, "x" * 255, None]
+    notes = [event.get("notes", {}).get(name) for event in found]
+    assert notes == [None, None, "unreadable", "truncated", None]
+    assert column(found, "probe:checkout", "id", "big", "global") == [
+        *((6 + i, 2**64 - 1 - i, 77) for i in range(4)),
+        (-1, 0, 77),
+    ]
+    cart = found[0]["fields"]["*cart"]
+    del cart["owner"]
+    assert cart == {"counts": [1, -2, 3], "ready": 1, "debt": -7, "colour": "GREEN", "total": 2.5}
+    assert found[4]["fields"]["*cart"] is None
+
+
+def test_floats_come_from_vector_registers(everything):
+    found, _ = everything
+    expected = [(0.25 + i, 1.5 * i) for i in range(4)] + [(0, 0)]
+    assert column(found, "probe:checkout", "rate", "part") == expected
+    assert column(found, "probe:halve:return", "whole", "$retval") == [(5, 2.5)]
+
+
+def test_an_argument_that_is_gone_comes_from_the_entry(everything):
+    assert column(everything[0], "probe:forgets", "first") == [21]
+
+
+def test_each_return_has_its_own_entry_under_recursion(everything):
+    returns = named(everything[0], "probe:fibonacci:return")
+    rows = column(returns, "probe:fibonacci:return", "n", "$retval")
+    assert sorted(rows) == [(0, 0)] * 2 + [(1, 1)] * 3 + [(2, 1)] * 2 + [(3, 2), (4, 3)]
+    assert rows[-1] == (4, 3)
+    assert returns[-1]["fields"]["dur"] > returns[-2]["ts"] - returns[0]["ts"]
+
+
+def test_the_duration_is_the_calls(everything):
+    found, _ = everything
+    [nap] = named(found, "probe:nap:return")
+    before = named(found, "probe:escapes:return")[-1]
+    assert 20_000_000 <= nap["fields"]["dur"] <= nap["ts"] - before["ts"]
+
+
+def test_returns_are_seen_through_tail_calls_and_switches(everything):
+    found, messages = everything
+    assert column(found, "probe:by_tail_call:return", "n", "$retval") == [(4, 15)]
+    assert column(found, "probe:by_switch:return", "$retval") == [111, 700, 97, 400, 91, -1]
+    assert column(found, "probe:by_pointer:return", "n", "$retval", "dur") == [(2, None, None)]
+    assert messages.count("probe:by_pointer:return: ") == 1
+
+
+def test_a_call_that_longjmp_ends_has_no_return(everything):
+    assert column(everything[0], "probe:escapes:return", "n", "$retval") == [(0, 0), (2, 6)]
+
+
+def test_coroutines_return_in_their_own_order(everything):
+    rows = column(everything[0], "probe:yields:return", "side", "$retval")
+    assert rows == [(0, 40), (1, 41), (0, 40)]
+
+
+def test_stacks_are_whole_while_a_return_is_awaited(everything):
+    found, _ = everything
+    [inner], [outer] = named(found, "probe:callee"), named(found, "probe:outer:return")
+    assert functions(inner)[:4] == ["callee", "outer", "returns", "main"]
+    assert functions(outer) == functions(inner)[1:]
+    assert functions(outer)[-1] == "_start"
+    assert column(found, "probe:outer:return", "$retval", "global") == [(28, 77)]
+
+
+def test_usdt_arguments_come_once_the_semaphore_is_raised(everything):
+    rows = [list(event["fields"].values()) for event in named(everything[0], "probe:shop:sold")]
+    assert rows == [[-5, "tea", 77, 42, 200], [-6, "tea", 77, 42, 201]]
+
+
+def test_exceptions_pass_through_return_probes(program, trace):
+    throws = program("probing/throws.cpp", compiler="g++")
+    specs = probes(f"{throws}:risky%return n $retval", f"{throws}:careful%return $retval")
+    result = weft("record", "-o", trace, "--only", "none", *specs, "--", throws)
+    found = events(trace)
+    assert column(found, "probe:risky:return", "n", "$retval") == [(0, 0), (2, 20)]
+    assert column(found, "probe:careful:return", "$retval") == [1, -1, 21, -3]
+    assert result.stdout.split() == ["1", "-1", "21", "-3"]
+
+
+def test_filters_choose_the_same_events_as_where(subject, record, trace):
+    filters = [
+        "id > 7",
+        "big >= 0xfffffffffffffffe || id == -1",
+        "rate > 1 && part != 3",
+        'cart->owner->name == "Ada"',
+        'cart->owner->name ~ "x*x?"',
+        "cart->owner->name == NULL",
+        "!(cart->owner->age < 0)",
+        "cart->colour == RED || cart->debt == -7",
+        "cart->counts == -2",
+        'comm == "subject" && pid == tid && id & 1',
+        "ts > 5 && id == 8",
+    ]
+    fields = "id big rate part cart->owner->name cart->owner->age cart->colour cart->debt"
+    # Each is told from the others by its second field.
+    specs = [f"{subject}:checkout id (int){i} if {text}" for i, text in enumerate(filters)]
+    specs.append(f"{subject}:checkout {fields} cart->counts")
+    found = named(record("--only", "none", *probes(*specs), "--", subject, "all"), "probe:checkout")
+    for i, text in enumerate(filters):
+        chosen = [event["fields"]["id"] for event in found if f"(int){i}" in event["fields"]]
+        wanted = column(events(trace, "--where", f"big >= 0 && ({text})"), "probe:checkout", "id")
+        assert chosen == wanted and 0 < len(chosen) < 5, text
+
+
+def test_a_filter_runs_in_the_kernel(subject, start_recording, spawn, trace):
+    """With the recorder stopped, the small ring would overflow with hits that fail the filter."""
+    server = Server(spawn, subject)
+    spec = f"{subject}:callee%return n if $retval == 6 && dur < 1h"
+    recorder = start_recording("--only", "none", "--buffer", "64K", *probes(spec), "-p", server.pid)
+    recorder.send_signal(signal.SIGSTOP)
+    for number in range(3000):
+        server.ask(number)
+    recorder.send_signal(signal.SIGCONT)
+    server.end(recorder)
+    assert column(events(trace), "probe:callee:return", "n") == [2]
+    assert info(trace)["lost"] == 0
+
+
+def test_hits_that_find_no_room_are_counted(subject, start_recording, spawn, trace):
+    server = Server(spawn, subject)
+    spec = f"{subject}:callee n"
+    recorder = start_recording("--only", "none", "--buffer", "64K", *probes(spec), "-p", server.pid)
+    recorder.send_signal(signal.SIGSTOP)
+    for number in range(3000):
+        server.ask(number)
+    recorder.send_signal(signal.SIGCONT)
+    server.end(recorder)
+    facts = info(trace)
+    assert facts["lost"] and facts["lost"] + facts["counts"]["probe:callee"] == 3000
+
+
+def test_threads_and_children_miss_nothing(subject, record):
+    found = record("--only", "none", "--probe", f"{subject}:callee n", "--", subject, "family")
+    by_thread = {}
+    for event in named(found, "probe:callee"):
+        by_thread.setdefault(event["tid"], []).append(event["fields"]["n"])
+    assert sorted(by_thread.values()) == [[-2, 0, 1, 2], [-1], *[list(range(500))] * 3]
+    assert not named(found, "probe_gap")
+
+
+class Server:
+    def __init__(self, spawn, subject):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self.process = spawn(subject, "serve", **pipes)
+        self.pid = self.ask(-1)
+
+    def ask(self, line):
+        print(line, file=self.process.stdin, flush=True)
+        return int(self.process.stdout.readline())
+
+    def end(self, recorder):
+        self.process.stdin.close()
+        assert recorder.wait(60) == 0
+
+
+def is_patched(pid, name):
+    """Whether the process's code differs from its file's."""
+    for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+        span, permissions, offset, _, _, *path = line.split()
+        if "x" in permissions and path and Path(path[0]).name == name:
+            start, end = (int(address, 16) for address in span.split("-"))
+            with open(f"/proc/{pid}/mem", "rb") as memory, open(path[0], "rb") as file:
+                in_memory = os.pread(memory.fileno(), end - start, start)
+                return in_memory != os.pread(file.fileno(), end - start, int(offset, 16))
+    raise AssertionError(f"{name} is not mapped")
+
+
+def test_a_shared_library_is_probed_only_in_the_targets(subject, start_recording, spawn, trace):
+    target, bystander = Server(spawn, subject), Server(spawn, subject)
+    spec = "libc:a64l%return string $retval"
+    recorder = start_recording(
+        "--only", "none", *probes(spec), "-p", target.pid, stderr=subprocess.PIPE, text=True
+    )
+    assert is_patched(target.pid, "libc.so.6") and not is_patched(bystander.pid, "libc.so.6")
+    target.ask("A"), bystander.ask("B")
+    child = target.ask("f")
+
+    def child_is_probed():
+        target.ask("C")
+        return child in [e["pid"] for e in named(events(trace, status=None), "probe:a64l:return")]
+
+    wait_until(child_is_probed, "probes in the child")
+    assert not is_patched(bystander.pid, "libc.so.6")
+    target.end(recorder)
+    found = events(trace)
+    rows = {(e["pid"], e["fields"]["string"], e["fields"]["$retval"])
+            for e in named(found, "probe:a64l:return")}  # fmt: skip
+    assert rows - {(child, "f\n", 43)} == {(target.pid, "A\n", 12), (child, "C\n", 14)}
+    assert [event["pid"] for event in named(found, "probe_gap")] == [child]
+    assert "misses the probes in" in recorder.stderr.read()
+
+
+def test_another_user_of_the_file_is_freed_of_its_probes(subject, start_recording, spawn, trace):
+    target, bystander = Server(spawn, subject), Server(spawn, subject)
+    recorder = start_recording("--only", "none", "--probe", f"{subject}:callee n", "-p", target.pid)
+    target.ask(1), bystander.ask(2)
+    wait_until(lambda: not is_patched(bystander.pid, "subject"), "the bystander to be freed")
+    target.ask(3), bystander.ask(4)
+    assert not is_patched(bystander.pid, "subject")
+    target.end(recorder)
+    assert column(events(trace), "probe:callee", "n") == [1, 3]
+
+
+def test_a_killed_recorder_leaves_no_probe(subject, start_recording, spawn):
+    target = Server(spawn, subject)
+    spec = f"{subject}:callee%return"
+    recorder = start_recording("--only", "none", "--probe", spec, "-p", target.pid)
+    assert is_patched(target.pid, "subject")
+    recorder.kill()
+    recorder.wait()
+    wait_until(lambda: not is_patched(target.pid, "subject"), "the probes to go")
+    assert target.ask(1) == target.pid
+
+
+@pytest.mark.parametrize("command", ["trace", "record"])
+def test_explain_shows_places_and_programs_without_root(subject, command, tmp_path):
+    spec = "./subject:checkout cart->owner->age if id > 7"
+    unprivileged = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+    text = subprocess.run(
+        [*unprivileged, WEFT, command, "--explain", "--probe", spec],
+        cwd=tmp_path, check=True, capture_output=True, text=True,
+    ).stdout  # fmt: skip
+    symbols = subprocess.run(["nm", subject], check=True, capture_output=True, text=True).stdout
+    address = next(int(line[:16], 16) for line in symbols.splitlines() if line.endswith(" checkout"))
+    assert f"probe:checkout at {address:#x}" in text
+    assert "cart->owner->age: rdi, " in text and "id (for the filter): rsi" in text
+    assert "; if id > 7" in text and "if r0 s< 8 goto" in text and "call weft_commit" in text
+    assert not (tmp_path / "trace.weft").exists()
+
+
+@pytest.mark.parametrize(
+    "spec, words",
+    [
+        ("usdt:./subject:shop:bought", "no USDT probe shop:bought|shop:sold"),
+        ("usdt:/bin/true:a:b", "has no USDT probes"),
+        ("usdt:./subject:shop:sold $arg6", "$arg6"),
+        ("./subject:checkout id if identity > 7", "unknown field 'identity'"),
+        ("./subject:checkout if id == 'x'", "can never hold"),
+        ("./subject:checkout if " + "||".join(["&".join(["cart->counts"] * 4)] * 20),
+         "is too large|BPF instructions"),
+        ("kernel:vfs_raed", "did you mean 'vfs_read'"),
+        ("kernel:read_write.c:10", "--vmlinux"),
+    ],
+    ids=lambda value: value[:30],
+)  # fmt: skip
+def test_mistakes_are_told_before_the_target_starts(subject, tmp_path, spec, words):
+    result = weft("trace", "--probe", spec, "--", "touch", "started", cwd=tmp_path, status=None)
+    assert result.returncode and not (tmp_path / "started").exists()
+    assert all(word in result.stderr for word in words.split("|")), result.stderr
+
+
+def test_a_kernel_without_kprobes_says_so():
+    if Path("/sys/bus/event_source/devices/kprobe").exists():
+        pytest.skip("this kernel has kprobes")
+    result = weft("trace", "--probe", "kernel:vfs_read %rdi", "--", "true", status=125)
+    assert "this kernel has no kprobes" in result.stderr and "tracepoint" in result.stderr

@@ -1,0 +1,83 @@
+"""Probes on other kernels: kernel functions, and uprobes without the newer kinds of link."""
+
+import pytest
+
+from guest import GUESTS, parameters
+from harness import events, info, named
+from test_probes import SUBJECT, column, functions
+
+SCRIPT = """
+echo 0123456789 > file
+stat -c %i file > inode
+cp /usr/bin/subject own
+weft record -o all.weft --only none --stacks 'probe:vfs_read,probe:ksys_read,probe:callee' \\
+    --probe 'kernel:vfs_read file->f_inode->i_ino count file->f_path.dentry->d_name.name
+             if count == 41 || count == 7' \\
+    --probe 'kernel:vfs_read%return count $retval if file->f_path.dentry->d_name.name == "file"' \\
+    --probe 'kernel:do_sys_openat2 dfd filename how->flags if filename ~ "f?l*"' \\
+    --probe 'kernel:ksys_read count %{third} if count == 41' \\
+    --probe 'kernel:ksys_read%return count $retval %{result} if count == 7' \\
+    --probe './own:checkout cart->owner->name id rate if id < 8' \\
+    --probe './own:fibonacci%return n $retval if n > 2' \\
+    --probe './own:by_tail_call%return $retval' \\
+    --probe './own:callee if n == 9' \\
+    --probe 'usdt:./own:shop:sold $arg1 (char*)$arg2 $arg3 $arg4' \\
+    --probe 'libc:open%return $retval (char*)$arg1' \\
+    -- ./own read file
+"""
+
+
+@pytest.fixture(scope="module", params=parameters(*GUESTS))
+def outcome(request, tmp_path_factory):
+    guest, folder = request.param, tmp_path_factory.mktemp("probes")
+    is_x86 = guest.architecture.family == "x86_64"
+    (folder / "sys").mkdir()
+    for name in ("sdt.h", "sdt-config.h"):
+        (folder / "sys" / name).symlink_to(f"/usr/include/x86_64-linux-gnu/sys/{name}")
+    subject = guest.compile(SUBJECT, folder, "-I", folder)
+    script = SCRIPT.format(third="rdx" if is_x86 else "x2", result="rax" if is_x86 else "x0")
+    result = guest.run(script, folder, programs=[subject])
+    assert info(result.folder / "all.weft")["lost"] == 0
+    return events(result.folder / "all.weft"), result
+
+
+def test_kernel_arguments_have_their_types(outcome):
+    found, result = outcome
+    inode = int((result.folder / "inode").read_text())
+    rows = [list(event["fields"].values()) for event in named(found, "probe:vfs_read")]
+    assert rows == [[inode, 41, "file"], [inode, 7, "file"]]
+    opens = column(found, "probe:do_sys_openat2", "dfd", "filename")
+    assert opens == [(-100, "file")]
+
+
+def test_kernel_returns_have_their_entry_and_duration(outcome):
+    found, _ = outcome
+    assert column(found, "probe:vfs_read:return", "count", "$retval") == [(41, 11), (7, 0)]
+    first = named(found, "probe:vfs_read:return")[0]
+    assert 0 < first["fields"]["dur"] < first["ts"] - named(found, "probe:ksys_read")[0]["ts"]
+
+
+def test_registers_take_a_kprobe(outcome):
+    found, _ = outcome
+    assert [list(e["fields"].values()) for e in named(found, "probe:ksys_read")] == [[41, 41]]
+    [back] = named(found, "probe:ksys_read:return")
+    assert list(back["fields"].values())[:3] == [7, 0, 0]
+
+
+def test_kernel_probes_have_stacks(outcome):
+    found, _ = outcome
+    for name in ("vfs_read", "ksys_read"):
+        stack = functions(named(found, f"probe:{name}")[0])
+        assert stack[0] == name and "main" in stack, stack
+
+
+def test_uprobes_work(outcome):
+    found, _ = outcome
+    rows = column(found, "probe:checkout", "cart->owner->name", "id", "rate")
+    assert rows == [("Ada", 6, 0.25), (None, 7, 1.25), (None, -1, 0)]
+    assert column(found, "probe:fibonacci:return", "n", "$retval") == [(3, 2), (4, 3)]
+    assert column(found, "probe:by_tail_call:return", "$retval") == [15]
+    assert functions(named(found, "probe:callee")[0])[:2] == ["callee", "outer"]
+    sold = [list(event["fields"].values()) for event in named(found, "probe:shop:sold")]
+    assert sold == [[-5, "tea", 77, 42], [-6, "tea", 77, 42]]
+    assert column(found, "probe:open:return", "(char*)$arg1", "$retval") == [("file", 3)]
