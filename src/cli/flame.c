@@ -215,13 +215,6 @@ static struct error *write_output(void *context, const void *data, size_t size)
     return code ? error_system(code, "cannot write to %s", output->name) : NULL;
 }
 
-static void put_names(struct buffer *title, const struct origin *origin)
-{
-    for (size_t i = 0; i < origin->traces.count; i++)
-        buffer_printf(title, "%s%s", i ? ", " : "",
-                      basename(input_name_of(origin->traces.items[i].path)));
-}
-
 static void describe(struct buffer *title, struct buffer *subtitle,
                      const struct collector *collector, struct request *request)
 {
@@ -229,9 +222,9 @@ static void describe(struct buffer *title, struct buffer *subtitle,
     const struct reading_options *reading = &request->reading;
     uint64_t weight = profile->weights[SIDE_MAIN];
     buffer_append_text(title, request->off_cpu ? "Off the CPU: " : "On the CPU: ");
-    put_names(title, &request->origins[SIDE_MAIN]);
+    origin_put_short_names(&request->origins[SIDE_MAIN], title);
     buffer_append_text(title, compares(request) ? " against " : "");
-    put_names(title, &request->origins[SIDE_BASELINE]);
+    origin_put_short_names(&request->origins[SIDE_BASELINE], title);
     if (request->off_cpu)
         buffer_printf(subtitle, "%s of waits", format_duration(weight).text);
     else

@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/units.h"
 #include "input/file.h"
 
@@ -87,6 +89,40 @@ static void show_progress(void *context, uint64_t done, uint64_t total)
         cli_status("reading, %s", format_size(done).text);
 }
 
+/*
+ * Ctrl-C reaches a whole pipeline. The recorder then ends its trace, and a command that answers at
+ * the end should live to do so. A second one, or one that is not the terminal's, acts as usual.
+ */
+static void bear_interrupt(int number, siginfo_t *details, void *context)
+{
+    static const char note[] = "\nweft: reading to the end of the stream; Ctrl-C again to quit\n";
+    (void)context;
+    int saved = errno;
+    if (details->si_code == SI_KERNEL)
+        write_all(STDERR_FILENO, note, sizeof note - 1);
+    else
+        raise(number);
+    errno = saved;
+}
+
+static void begin_patience(void)
+{
+    struct sigaction before;
+    struct sigaction patient = {.sa_sigaction = bear_interrupt,
+                                .sa_flags = SA_SIGINFO | SA_RESETHAND | SA_RESTART};
+    if (sigaction(SIGINT, NULL, &before) == 0 && before.sa_handler == SIG_DFL)
+        sigaction(SIGINT, &patient, NULL);
+}
+
+static struct error *end_patience(void *context)
+{
+    (void)context;
+    struct sigaction present;
+    if (sigaction(SIGINT, NULL, &present) == 0 && present.sa_sigaction == bear_interrupt)
+        signal(SIGINT, SIG_DFL);
+    return NULL;
+}
+
 static struct error *keep_if_fleeting(struct origin_trace *trace, const char *name)
 {
     struct stat status;
@@ -96,8 +132,11 @@ static struct error *keep_if_fleeting(struct origin_trace *trace, const char *na
     struct input_file file = {.name = name};
     TRY(input_open_path(trace->path, &file.fd));
     struct error *error = input_file_examine(&file);
-    if (!error && file.is_pipe)
+    if (!error && file.is_pipe) {
+        begin_patience();
         error = input_file_spool(&file);
+        end_patience(NULL);
+    }
     trace->kept_fd = file.fd;
     return error;
 }
@@ -133,7 +172,10 @@ struct error *origin_open(struct origin *origin, struct input **input)
                                    .progress = origin->shows_progress ? show_progress : NULL,
                                });
     origin->was_opened = true;
-    return NULL;
+    if (!origin->shows_progress || input_summary(*input)->can_rewind)
+        return NULL;
+    begin_patience();
+    return input_add_hooks(*input, &(struct hooks){.end = end_patience});
 }
 
 const char *origin_name(struct origin *origin)
@@ -143,6 +185,14 @@ const char *origin_name(struct origin *origin)
         buffer_printf(&origin->name, "%s%s", i ? ", " : "",
                       input_name_of(origin->traces.items[i].path));
     return origin->traces.count ? buffer_text(&origin->name) : "the recording";
+}
+
+void origin_put_short_names(const struct origin *origin, struct buffer *out)
+{
+    for (size_t i = 0; i < origin->traces.count; i++) {
+        const char *name = input_name_of(origin->traces.items[i].path);
+        buffer_printf(out, "%s%s", i ? ", " : "", *basename(name) ? basename(name) : name);
+    }
 }
 
 bool origin_holds(const struct origin *origin, const char *path)

@@ -26,7 +26,7 @@ struct origin {
     /* The command sets these. */
     bool may_record;     /* takes recording_options, and a command after "--" */
     bool reads_again;    /* origin_open is called more than once, so pipes are spooled */
-    bool shows_progress; /* on a terminal, during a long read */
+    bool shows_progress; /* it answers only at the end, and so also bears a pipeline's Ctrl-C */
     struct settings settings;
     struct recorder_listener listener; /* for a live target; by default, warnings are printed */
 
@@ -61,6 +61,9 @@ struct error *origin_open(struct origin *origin, struct input **input);
 
 /* "app.weft", "a.weft, b.weft", "standard input" or "the recording". */
 const char *origin_name(struct origin *origin);
+
+/* For a title: the traces' names without their folders. */
+void origin_put_short_names(const struct origin *origin, struct buffer *out);
 
 /* Whether writing to the path would overwrite one of the traces. */
 bool origin_holds(const struct origin *origin, const char *path);

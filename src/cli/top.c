@@ -3,6 +3,7 @@
 #include <locale.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 
 #include "base/units.h"
 #include "cli/origin.h"
@@ -18,8 +19,8 @@
 #define PERIOD_MOST (3600 * SECOND)
 /* How often totals and the status are drawn anew, and a missed signal is noticed. */
 #define TICK (250 * MILLISECOND)
-/* By then the events of our own recording have surely come, so a silence is real. */
-#define LIVE_DELAY (500 * MILLISECOND)
+/* A recorder that has flushed has sent all events up to about then. */
+#define FLUSH_ALLOWANCE (20 * MILLISECOND)
 #define STALL_LEAST (3 * SECOND)
 
 enum {
@@ -45,6 +46,8 @@ struct top {
     struct monitor monitor;
     uint64_t last_data; /* when it came */
     bool is_leaving;
+    _Atomic uint64_t events_sent,
+        time_sent; /* by our own recorder, which sets them in this order */
 
     struct terminal terminal;
     struct screen_state state;
@@ -97,14 +100,21 @@ static struct error *finish(void *context)
     return monitor_finish(&((struct top *)context)->monitor) ? NULL : error_no_memory();
 }
 
+static void note_progress(void *held, const struct recorder_progress *progress)
+{
+    struct top *top = CONTAINER_OF(held, struct top, held);
+    top->events_sent = progress->events;
+    top->time_sent = progress->elapsed;
+}
+
 static void write_title(struct top *top)
 {
     const struct input_summary *summary = input_summary(top->input);
     const char *host = attribute_find(summary->attributes, summary->attribute_count, "host");
     const char *target = attribute_find(summary->attributes, summary->attribute_count, "target");
     AUTO_BUFFER struct buffer title = {0};
-    if (!origin_is_live(&top->origin))
-        buffer_printf(&title, "%s%s", basename(origin_name(&top->origin)), target ? ": " : "");
+    origin_put_short_names(&top->origin, &title);
+    buffer_append_text(&title, title.size && target ? ": " : "");
     buffer_printf(&title, "%.200s%s%s", target ?: "", host ? " on " : "", host ?: "");
     escape_terminal(&top->title, title.data, title.size);
 }
@@ -113,7 +123,8 @@ static struct error *open_input(struct top *top)
 {
     if (top->is_interactive) {
         TRY(terminal_check());
-        top->origin.listener = (struct recorder_listener){&top->held, held_output_warn};
+        top->origin.listener =
+            (struct recorder_listener){&top->held, held_output_warn, note_progress};
     }
     if (top->is_interactive && top->origin.settings.target == TARGET_COMMAND)
         TRY(held_output_divert(&top->held));
@@ -218,7 +229,7 @@ static struct error *take_keys(struct top *top)
 
 static struct error *read_a_stretch(struct top *top)
 {
-    uint64_t events = top->monitor.events[SPAN_ALL], began = clock_now();
+    uint64_t events = top->monitor.events[SPAN_ALL];
     enum pull_result result = puller_next(&top->puller);
     if (top->monitor.events[SPAN_ALL] != events)
         top->last_data = clock_now();
@@ -226,8 +237,10 @@ static struct error *read_a_stretch(struct top *top)
         top->state.showing = top->state.showing == SHOW_CHOSEN ? SHOW_CHOSEN : SHOW_TOTALS;
         top->next_draw = 0;
     }
-    bool is_silent = origin_is_live(&top->origin) && began > top->last_data + LIVE_DELAY;
-    if (result == PULL_BLOCKED && is_silent && !monitor_advance(&top->monitor, began - LIVE_DELAY))
+    /* Time passes for a silent target too, but only the recorder can tell silence from delay. */
+    uint64_t elapsed = top->time_sent;
+    if (elapsed > FLUSH_ALLOWANCE && top->monitor.events[SPAN_ALL] >= top->events_sent &&
+        !monitor_advance(&top->monitor, reading_time(top->input, elapsed - FLUSH_ALLOWANCE)))
         return error_no_memory();
     return top->puller.error && top->puller.error->kind != ERROR_DAMAGED ? TAKE(top->puller.error)
                                                                          : NULL;
@@ -237,7 +250,7 @@ static struct error *read_a_stretch(struct top *top)
 static bool await_work(const struct top *top)
 {
     enum pull_result result = top->puller.result;
-    struct pollfd watched[] = {{fileno(top->terminal.keyboard), POLLIN},
+    struct pollfd watched[] = {{top->is_leaving ? -1 : fileno(top->terminal.keyboard), POLLIN},
                                {result == PULL_BLOCKED ? top->puller.blocked_on : -1, POLLIN}};
     poll(watched, COUNT_OF(watched), result == PULL_EVENT ? 0 : (int)(TICK / MILLISECOND));
     return !(watched[0].revents & (POLLHUP | POLLERR));
@@ -248,9 +261,14 @@ static void note_signal(int number)
     stop_signal = number;
 }
 
+static bool is_over(const struct top *top)
+{
+    return origin_is_live(&top->origin) ? top->puller.result == PULL_END : top->is_leaving;
+}
+
 static struct error *interact(struct top *top)
 {
-    bool is_live = origin_is_live(&top->origin), is_file = input_summary(top->input)->can_rewind;
+    bool is_file = input_summary(top->input)->can_rewind;
     const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
     for (size_t i = 0; i < COUNT_OF(signals); i++)
         if (signal(signals[i], note_signal) == SIG_IGN)
@@ -261,18 +279,17 @@ static struct error *interact(struct top *top)
     top->state = screen_first_state(true);
     top->state.showing = is_file ? SHOW_TOTALS : SHOW_LATEST;
     top->last_data = clock_now();
-    while (is_live ? top->puller.result != PULL_END : !top->is_leaving) {
+    while (!is_over(top)) {
         if (top->puller.result != PULL_END)
             TRY(read_a_stretch(top));
         bool has_new_period = count_periods(top) != top->periods_drawn && !is_file;
         if (has_new_period || clock_now() >= top->next_draw)
             TRY(draw(top));
         TRY(take_keys(top));
-        bool is_over = is_live && top->puller.result == PULL_END;
-        if (!is_over && !top->is_leaving && (!await_work(top) || stop_signal))
+        if (is_over(top))
+            break;
+        if ((!await_work(top) || stop_signal) && !top->is_leaving)
             leave(top);
-        else if (!is_over && is_live && top->is_leaving)
-            await_work(top);
     }
     return TAKE(top->puller.error);
 }
@@ -333,7 +350,7 @@ const struct command top_command = {
     .examples = "weft top -p 1234\n"
                 "weft top -- make -j8\n"
                 "# another machine, keeping a copy\n"
-                "ssh -n board weft record -o - -a | tee board.weft | weft top -\n"
+                "ssh -n board weft record -o - -a | tee -i board.weft | weft top -\n"
                 "# step through a recording with the arrow keys\n"
                 "weft top trace.weft",
     .run = run,

@@ -13,7 +13,7 @@ enum form {
 };
 
 enum {
-    NAME_WIDTH_LEAST = 22,
+    NAME_WIDTH_LEAST = 20,
     NOTE_WIDTH_LEAST = 14,
     NOTE_WIDTH_MOST = 28,
 };
@@ -50,7 +50,7 @@ static const struct description {
                       NULL,
                       {{"level", FORM_AMOUNT},
                        {"peak", FORM_AMOUNT},
-                       {"a second", FORM_AMOUNT},
+                       {"per second", FORM_AMOUNT},
                        {"sum", FORM_AMOUNT}}},
     [TOP_LOSSES] = {"Losses", NULL, {{"events", FORM_COUNT}}},
 };
@@ -94,9 +94,15 @@ static struct widths choose_widths(const struct description *description,
             widths.values[column] = 0;
         }
     }
-    int spare = widths.name - NAME_WIDTH_LEAST;
-    if (description->note && table->rows.count && spare >= NOTE_WIDTH_LEAST)
-        widths.name -= widths.note = MIN(MAX(spare / 2, NOTE_WIDTH_LEAST), NOTE_WIDTH_MOST);
+    int names = NAME_WIDTH_LEAST, notes = 0;
+    for (size_t i = 0; description->note && i < table->rows.count; i++) {
+        const struct row *row = &table->rows.items[i];
+        names = MAX(names, (int)strlen(row->name) + 2);
+        notes = MAX(notes, row->note ? (int)strlen(row->note) + 1 : 0);
+    }
+    int room = widths.name - MIN(names, MAX(widths.name * 3 / 5, NAME_WIDTH_LEAST));
+    if (notes && room >= NOTE_WIDTH_LEAST)
+        widths.name -= widths.note = MIN(room, NOTE_WIDTH_MOST);
     widths.name = MAX(widths.name, 1);
     return widths;
 }

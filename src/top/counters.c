@@ -111,6 +111,7 @@ bool counters_add(struct monitor *monitor, const struct event *event, int name, 
                                           given ? *given : value_text(event->type->name), unit);
     if (!item)
         return false;
+    item->host = event->host;
     item->is_delta = strcmp(type_attribute(event->type, "kind") ?: "", "delta") == 0;
     item->is_averaged = strcmp(unit, "bytes") != 0 && strcmp(unit, "count") != 0;
     bool is_of_cpu = !event->task && event->cpu >= 0;

@@ -14,14 +14,22 @@ struct measure {
     struct monitor *monitor;
     struct snapshot *snapshot;
     enum span span;
-    uint64_t end;
-    double length;
+    uint64_t start, end;
 };
 
-/* Counters come in steps, so that a share can seem to pass 1. */
-static double share(const struct measure *measure, uint64_t time)
+/* Of the stretch, or of as much of it as a merged trace covers. */
+static double length_for(const struct measure *measure, const struct host *host)
 {
-    return MIN((double)time / measure->length, 1.0);
+    uint64_t start = host ? MAX(measure->start, host->start) : measure->start;
+    uint64_t end = host ? MIN(measure->end, host->end) : measure->end;
+    return end > start ? (double)(end - start) : 0;
+}
+
+/* Counters come in steps, so that a share can seem to pass 1. */
+static double share(const struct measure *measure, const struct host *host, uint64_t time)
+{
+    double length = length_for(measure, host);
+    return length ? MIN((double)time / length, 1.0) : 0;
 }
 
 static const char *describe_task(struct monitor *monitor, const struct task *task)
@@ -45,6 +53,8 @@ static void measure_cpu(const struct measure *measure, struct cpu *cpu)
 {
     struct monitor *monitor = measure->monitor;
     cpu_count_until(cpu, measure->end);
+    if (!length_for(measure, cpu->host))
+        return;
     monitor->text.size = 0;
     if (cpu->host)
         escape_terminal_text(&monitor->text, cpu->host->name);
@@ -53,12 +63,12 @@ static void measure_cpu(const struct measure *measure, struct cpu *cpu)
         snapshot_add_row(measure->snapshot, TOP_CPUS, buffer_text(&monitor->text), NULL);
     const struct cpu_times *times = &cpu->times[measure->span];
     if (row && monitor->has_switches)
-        row->values[CPU_TRACED] = share(measure, times->traced);
+        row->values[CPU_TRACED] = share(measure, cpu->host, times->traced);
     /* A CPU that is wholly idle has no readings, as zeroes are left out. */
     if (row && (cpu->has_counters || has_cpu_counters(monitor, cpu->host))) {
-        row->values[CPU_BUSY] = share(measure, times->user + times->system);
-        row->values[CPU_USER] = share(measure, times->user);
-        row->values[CPU_SYSTEM] = share(measure, times->system);
+        row->values[CPU_BUSY] = share(measure, cpu->host, times->user + times->system);
+        row->values[CPU_USER] = share(measure, cpu->host, times->user);
+        row->values[CPU_SYSTEM] = share(measure, cpu->host, times->system);
     }
 }
 
@@ -95,10 +105,10 @@ static void measure_thread(const struct measure *measure, const struct thread *t
     if (!row)
         return;
     if (monitor->has_switches) {
-        row->values[RUNNING_SHARE] = share(measure, times[THREAD_RUNNING]);
-        row->values[RUNNABLE_SHARE] = share(measure, times[THREAD_RUNNABLE]);
-        if (share(measure, times[THREAD_UNKNOWN]) >= 0.001)
-            row->values[UNKNOWN_SHARE] = share(measure, times[THREAD_UNKNOWN]);
+        row->values[RUNNING_SHARE] = share(measure, thread->task.host, times[THREAD_RUNNING]);
+        row->values[RUNNABLE_SHARE] = share(measure, thread->task.host, times[THREAD_RUNNABLE]);
+        if (share(measure, thread->task.host, times[THREAD_UNKNOWN]) >= 0.001)
+            row->values[UNKNOWN_SHARE] = share(measure, thread->task.host, times[THREAD_UNKNOWN]);
         row->values[SWITCHES_MADE] = (double)(thread->switches - before->switches);
     }
     if (monitor->has_calls)
@@ -140,6 +150,9 @@ static void measure_call(const struct measure *measure, const struct item *item)
 
 static void measure_counter(const struct measure *measure, const struct item *item)
 {
+    double length = length_for(measure, item->host);
+    if (!length)
+        return;
     const struct sums *sums = &item->sums[measure->span];
     struct row *row =
         sums->count || item->is_delta
@@ -149,7 +162,7 @@ static void measure_counter(const struct measure *measure, const struct item *it
         return;
     row->rank = text_counter_rank(item->name);
     if (item->is_delta) {
-        row->values[COUNTER_RATE] = sums->amount * (double)SECOND / measure->length;
+        row->values[COUNTER_RATE] = sums->amount * (double)SECOND / length;
         row->values[COUNTER_SUM] = sums->amount;
     } else {
         if (item->owners)
@@ -183,7 +196,7 @@ static struct snapshot *take_snapshot(struct monitor *monitor, enum span span, u
     uint64_t start = span == SPAN_ALL ? origin : monitor->period_start;
     *snapshot =
         (struct snapshot){start - origin, end - origin, monitor->events[span], monitor->lost[span]};
-    struct measure measure = {monitor, snapshot, span, end, (double)MAX(end - start, 1U)};
+    struct measure measure = {monitor, snapshot, span, start, end};
     MAP_FOR_EACH (entry, &monitor->cpus)
         measure_cpu(&measure, entry->value);
     for (size_t i = 0; i < monitor->threads.all.count; i++)

@@ -5,7 +5,6 @@
 #include "analysis/profile.h"
 #include "formats/escape.h"
 #include "formats/fields.h"
-#include "formats/text_values.h"
 #include "model/call_errors.h"
 
 /* A view that runs for days must not grow with every name and address that it meets. */
@@ -194,12 +193,13 @@ static bool add_scheduling(struct monitor *monitor, const struct monitor_type *t
 static struct item *find_function(struct monitor *monitor, const struct frame *frame)
 {
     const char *module = frame->module->path ? basename(frame->module->path) : "";
-    if (frame->function)
-        return monitor_find_item(monitor, TOP_FUNCTIONS, value_text(frame->function), module);
+    /* By address, the time of a stripped binary would be spread over thousands of rows. */
+    const char *name = frame->function;
     monitor->text.size = 0;
-    text_put_frame_name(&monitor->text, frame);
-    return monitor_find_item(monitor, TOP_FUNCTIONS, value_text(buffer_text(&monitor->text)),
-                             module);
+    if (!name)
+        buffer_printf(&monitor->text, "[unnamed in %s]", *module ? module : "unknown code");
+    return monitor_find_item(monitor, TOP_FUNCTIONS,
+                             value_text(name ?: buffer_text(&monitor->text)), module);
 }
 
 static bool add_sample(struct monitor *monitor, const struct monitor_type *type,

@@ -25,7 +25,8 @@ struct sums {
 struct item {
     const char *name, *note;
     struct sums sums[SPAN_COUNT];
-    uint64_t last_sample; /* so that a recursive function counts once */
+    uint64_t last_sample;    /* so that a recursive function counts once */
+    const struct host *host; /* this and the rest are of counters */
     bool is_delta;
     bool is_averaged; /* over its CPUs or processes, rather than summed */
     double level;     /* the sum of their latest readings */
