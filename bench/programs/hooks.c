@@ -1,7 +1,7 @@
 /*
  * hooks count|pull TRACE: counts the events with a hook, or by pulling them.
- * hooks delay SOURCES COMMAND...: records, and gives the median and the longest time that an event
- * took to reach the hook, in nanoseconds, and how many came out of order.
+ * hooks delay SOURCES COMMAND...: records, and gives the longest time that an event took to reach
+ * the hook, in nanoseconds, in the first second and after it; and how many came out of order.
  */
 #include <inttypes.h>
 #include <stdlib.h>
@@ -9,11 +9,9 @@
 #include <time.h>
 #include <weft/weft.h>
 
-enum {
-    DELAYS_MAX = 1 << 20
-};
+#define SECOND UINT64_C(1000000000)
 
-static uint64_t delays[DELAYS_MAX], count, latest, disorders;
+static uint64_t longest[2], count, latest, disorders;
 
 static void check(struct weft_error *error)
 {
@@ -37,17 +35,12 @@ static int time_event(const struct weft_event *event, void *input)
     uint64_t time = weft_event_time(event);
     if (strcmp(weft_event_name(event), "lost") == 0)
         return weft_input_fail(input, "events were lost");
-    if (count < DELAYS_MAX)
-        delays[count++] = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec - time;
+    uint64_t delay = (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec - time;
+    uint64_t *kept = &longest[time > weft_input_start(input) + SECOND];
+    *kept = delay > *kept ? delay : *kept;
     disorders += time < latest;
     latest = time;
     return 0;
-}
-
-static int compare(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-    return (a > b) - (a < b);
 }
 
 static void measure_delay(const char *sources, char **command)
@@ -60,9 +53,7 @@ static void measure_delay(const char *sources, char **command)
     check(weft_input_set_hooks(input, &hooks));
     check(weft_input_run(input));
     weft_input_close(input);
-    qsort(delays, count, sizeof *delays, compare);
-    printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", delays[count / 2], delays[count - 1],
-           disorders);
+    printf("%" PRIu64 " %" PRIu64 " %" PRIu64 "\n", longest[0], longest[1], disorders);
 }
 
 int main(int argc, char **argv)

@@ -79,7 +79,7 @@ struct weft_record_options {
     const char *stacks;
     uint64_t no_statedump;
     const char *counters;
-    uint64_t interval;
+    uint64_t interval; /* unlike the command's, its default is 100 ms */
     uint64_t block;
     const char *const *app; /* these three end with NULL */
     const char *const *events;

@@ -53,7 +53,10 @@ enum weft_kind weft_value_kind(struct weft_value value)
 
 enum weft_state weft_value_state(struct weft_value value)
 {
-    return contents_of(value) ? (enum weft_state)contents_of(value)->state : WEFT_STATE_ABSENT;
+    if (!contents_of(value))
+        return WEFT_STATE_ABSENT;
+    /* The public header names no finer reasons than this one. */
+    return (enum weft_state)MIN(contents_of(value)->state, (uint32_t)VALUE_UNKNOWN);
 }
 
 /* Whether it is an integer that a signed or an unsigned result can hold. */

@@ -73,8 +73,9 @@ static struct error *parse_options(struct top *top, int argc, char **argv)
     if (top->monitor.period < PERIOD_LEAST || top->monitor.period > PERIOD_MOST)
         return error_usage("--refresh must be from 100ms to 1h");
     top->debug_dir = reading.debug_dir;
-    /* Nothing here shows waits, and their stacks are not free. */
     struct settings *settings = &top->origin.settings;
+    settings->default_interval = MIN(top->monitor.period / 10, LIVE_COUNTER_INTERVAL);
+    /* Nothing here shows waits, and their stacks are not free. */
     if (!settings->only.count && !ARRAY_PUSH(&settings->without, "waits"))
         return error_no_memory();
     return origin_take_operands(&top->origin, argc, argv);

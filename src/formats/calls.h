@@ -45,10 +45,13 @@ struct calls {
     uint64_t trusted_from; /* entries before this time may have lost their exits */
 };
 
-/* A thread's key in `threads`. Merged traces may use the same ids. */
+/* A thread's key in `threads`: its id, set apart by host if the input has not done so. */
 static inline uint64_t calls_key(const struct event *event, int64_t tid)
 {
-    return (uint32_t)tid | (UNLIKELY(event->host) ? (uint64_t)event->host->index << 32 : 0);
+    const struct host *host = event->host;
+    if (LIKELY(!host))
+        return (uint32_t)tid;
+    return (uint32_t)host_local_id(host, (int32_t)tid) + (uint64_t)host->index * HOST_ID_STRIDE;
 }
 
 /* Both need an event that has a task. A call lasts until the next use of `calls`. */

@@ -198,9 +198,9 @@ static void put_notes(struct buffer *out, struct buffer *path, const struct fiel
         return;
     if (value->state != VALUE_PRESENT) {
         escape_json(out, path->data, path->size);
-        buffer_append_text(out, value->state == VALUE_TRUNCATED    ? ": \"truncated\", "
-                                : value->state == VALUE_UNREADABLE ? ": \"unreadable\", "
-                                                                   : ": \"unknown\", ");
+        PUT_LITERAL(out, ": \"");
+        buffer_append_text(out, value_exists(value) ? "truncated" : value_missing_reason(value));
+        PUT_LITERAL(out, "\", ");
     }
     bool is_struct = field->kind == KIND_STRUCT;
     if (!value_exists(value) || (!is_struct && field->kind != KIND_SEQUENCE))

@@ -28,3 +28,10 @@ const char *stack_end_reason(const struct stack *stack)
     };
     return stack->end < COUNT_OF(reasons) ? reasons[stack->end] : "unknown";
 }
+
+const char *value_missing_reason(const struct value *value)
+{
+    if (value->state == VALUE_UNREADABLE)
+        return "unreadable";
+    return value->state == VALUE_OPTIMISED_OUT ? "optimised out" : "unknown";
+}

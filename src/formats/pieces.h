@@ -47,5 +47,8 @@ static inline void put_task(struct buffer *out, struct task_cache *cache, const 
     }
 }
 
+/* For a value from VALUE_UNREADABLE on. */
+const char *value_missing_reason(const struct value *value);
+
 /* Why a stack stops short of its root, or NULL if it does not. */
 const char *stack_end_reason(const struct stack *stack);

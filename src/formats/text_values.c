@@ -110,9 +110,10 @@ void text_put_value(struct buffer *out, const struct event *event, const struct 
                     const struct field_key *key, const struct value *value)
 {
     if (UNLIKELY(!value_exists(value))) {
-        buffer_append_text(out, value->state == VALUE_NULL         ? "NULL"
-                                : value->state == VALUE_UNREADABLE ? "<unreadable>"
-                                                                   : "<unknown>");
+        if (value->state == VALUE_NULL)
+            PUT_LITERAL(out, "NULL");
+        else
+            buffer_printf(out, "<%s>", value_missing_reason(value));
         return;
     }
     const char *label;

@@ -6,8 +6,8 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 
-/* Traces of one boot differ in their offsets only by steps of the wall clock. */
-#define SAME_BOOT_TOLERANCE (2 * SECOND)
+/* Traces of one boot have the same offset, but for the error in measuring it. */
+#define SAME_BOOT_TOLERANCE MILLISECOND
 #define HOST_NAME_LENGTH_MAX 64
 
 static const char *attribute_of(const struct input *input, const char *key)

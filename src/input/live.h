@@ -3,8 +3,12 @@
 
 #include <pthread.h>
 
+#include "base/clock.h"
 #include "input/input.h"
 #include "record/recorder.h"
+
+/* How often a live view reads counters by default, so that it costs little when idle. */
+#define LIVE_COUNTER_INTERVAL (100 * MILLISECOND)
 
 /* Zero is safe to deinit. */
 struct live {

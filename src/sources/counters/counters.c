@@ -170,7 +170,7 @@ static bool has_counter_by_cpu(const struct catalog *catalog)
 static struct error *create(struct session *session, void **state)
 {
     const struct settings *settings = session_settings(session);
-    uint64_t interval = settings->interval ? settings->interval : INTERVAL_DEFAULT;
+    uint64_t interval = settings->interval ?: settings->default_interval ?: INTERVAL_DEFAULT;
     if (interval < INTERVAL_LEAST || interval > INTERVAL_MOST)
         return error_usage("--interval: %s is not between 1ms and 24h",
                            format_duration(interval).text);
