@@ -231,7 +231,7 @@ static void report_gap(void *context, int32_t cpu, uint64_t from, uint64_t until
 
 static struct error *start_kernel(struct session *session)
 {
-    TRY(kernel_create(session->settings->buffer_size, &session->kernel));
+    TRY(kernel_create(kernel_ring_size(session), &session->kernel));
     struct kernel *kernel = session->kernel;
     kernel->constants.cgroup_id = session->targets->cgroup_id;
     kernel->constants.whole_system = session->settings->target == TARGET_SYSTEM;

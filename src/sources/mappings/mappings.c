@@ -37,7 +37,8 @@ static uint64_t deliver_scans(struct stream *stream, uint64_t until)
 
 static struct error *follow_in_kernel(struct mappings *mappings, struct session *session)
 {
-    struct mappings_bpf *skeleton = mappings->skeleton = mappings_bpf__open();
+    struct mappings_bpf *skeleton = mappings->skeleton =
+        mappings_bpf__open_opts(kernel_open_options(session));
     if (!skeleton)
         return error_system(errno, "cannot open the kernel program for mappings");
     bool needs_hook = !session_has_source(session, "syscalls");

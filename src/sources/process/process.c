@@ -253,7 +253,8 @@ static void records_lost(void *state, uint64_t from, uint64_t until)
 
 static struct error *follow_in_kernel(struct process_source *source, struct session *session)
 {
-    struct process_bpf *programs = source->programs = process_bpf__open();
+    struct process_bpf *programs = source->programs =
+        process_bpf__open_opts(kernel_open_options(session));
     if (!programs)
         return error_system(errno, "cannot open the kernel programs");
     programs->rodata->stack_on_fork = session_wants_stack(session, fork_type.name);

@@ -142,7 +142,7 @@ static struct error *open_events(struct samples *samples)
 
 static struct error *sample_in_kernel(struct samples *samples)
 {
-    samples->programs = samples_bpf__open();
+    samples->programs = samples_bpf__open_opts(kernel_open_options(samples->session));
     if (!samples->programs)
         return error_system(errno, "cannot open the kernel program");
     TRY(kernel_load(samples->session, samples->programs->obj));

@@ -110,7 +110,8 @@ static struct error *follow_by_perf(struct sched_source *source, struct rootless
 
 static struct error *follow_in_kernel(struct sched_source *source, struct session *session)
 {
-    struct sched_bpf *programs = source->programs = sched_bpf__open();
+    struct sched_bpf *programs = source->programs =
+        sched_bpf__open_opts(kernel_open_options(session));
     if (!programs)
         return error_system(errno, "cannot open the kernel programs");
     programs->rodata->switch_gives_state = kernel_switch_gives_state(session);

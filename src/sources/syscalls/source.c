@@ -81,7 +81,8 @@ static struct error *load(struct syscalls *source, bool is_direct,
     size_t size;
     const void *image =
         is_direct ? syscalls_direct_bpf__elf_bytes(&size) : syscalls_bpf__elf_bytes(&size);
-    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "weft_calls");
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "weft_calls",
+                .btf_custom_path = kernel_open_options(source->session)->btf_custom_path);
     bpf_object__close(source->object);
     source->object = bpf_object__open_mem(image, size, &options);
     if (!source->object)

@@ -108,7 +108,8 @@ static struct bpf_link *attach_probe(const struct bpf_program *probe)
 static struct error *load(struct waits *waits)
 {
     struct session *session = waits->session;
-    struct waits_bpf *programs = waits->programs = waits_bpf__open();
+    struct waits_bpf *programs = waits->programs =
+        waits_bpf__open_opts(kernel_open_options(session));
     if (!programs)
         return error_system(errno, "cannot open the kernel programs");
     bool has_tracepoint = kernel_has_tracepoint(session, "sched_exit_tp");
