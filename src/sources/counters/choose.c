@@ -92,5 +92,8 @@ struct error *catalog_choose(struct catalog *catalog, const struct text_list *li
     for (size_t i = 0; i < lists->count; i++)
         TRY(choose_list(catalog, lists->items[i]));
     probe_chosen(catalog);
-    return catalog->failed ? error_no_memory() : check_privileges(catalog);
+    if (catalog->failed)
+        return error_no_memory();
+    /* With no target, they are only being listed. */
+    return catalog->circumstances.target == TARGET_NONE ? NULL : check_privileges(catalog);
 }
