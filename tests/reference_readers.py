@@ -113,7 +113,8 @@ def ctf_event(line):
     }
     for key, *names in [("pid", "pid", "vpid"), ("tid", "tid", "vtid"), ("comm", "procname")]:
         for name in [name for name in names if name in context][:1]:
-            event[key] = context.pop(name)
+            value = context.pop(name)
+            event[key] = None if value in (-1, "") else value
     if context:
         fields["context"] = context
     return event
@@ -135,8 +136,15 @@ def assert_same_events(ours, theirs):
     def place(event):
         return event["ts"], event.get("cpu") or 0, event["event"]
 
+    earlier = set()
     for our, their in zip(sorted(ours, key=place), sorted(theirs, key=place)):
-        assert their == {key: our[key] for key in their}
+        # For an empty string, babeltrace2 2.0 prints what an earlier event had in that field.
+        for name, value in our["fields"].items():
+            if value == "" and (our["event"], name, their["fields"][name]) in earlier:
+                their["fields"][name] = ""
+            elif isinstance(value, str) and "fields" in their:
+                earlier.add((our["event"], name, value))
+        assert their == {key: our[key] for key in their}, (our, their)
 
 
 PERF_LINE = re.compile(

@@ -216,6 +216,8 @@ static bool describe(struct report *report, struct report_type *described,
         described->tally = find_tally(report, TABLE_SYSCALLS, call->name, strlen(call->name), 0);
         return described->tally != NULL;
     }
+    if (strcmp(attribute_text(type, "domain"), "ust") == 0 && !strstr(type->name, "_statedump:"))
+        annotation = "event"; /* an LTTng-UST tracepoint */
     if (*annotation && strcmp(annotation, "begin") != 0)
         return describe_annotation(report, described, type, annotation);
     if (described->thread.change != CHANGE_NONE) {

@@ -1,5 +1,6 @@
 #include "analysis/report.h"
 #include "base/units.h"
+#include "formats/amounts.h"
 #include "formats/escape.h"
 #include "formats/text_values.h"
 #include "model/call_errors.h"
@@ -330,39 +331,6 @@ static void put_timed_table(struct page *page, enum report_table which, const ch
     }
 }
 
-static void describe_amount(struct buffer *out, double amount, const char *unit)
-{
-    bool is_natural = amount >= 0 && amount < 0x1p63 && amount == (double)(uint64_t)amount;
-    if (is_natural && unit && strcmp(unit, "bytes") == 0) {
-        buffer_append_text(out, format_size((uint64_t)amount).text);
-    } else if (is_natural && unit && strcmp(unit, "nanoseconds") == 0) {
-        buffer_append_text(out, format_duration((uint64_t)amount).text);
-    } else {
-        if (is_natural)
-            buffer_append_text(out, format_count((uint64_t)amount).text);
-        else
-            buffer_printf(out, "%.6g", amount);
-        if (unit && strcmp(unit, "count") != 0) {
-            put_char(out, ' ');
-            escape_terminal_text(out, unit);
-        }
-    }
-}
-
-/* Lower is more telling: what the user added, then the target, then the machine. */
-static size_t counter_rank(const char *name)
-{
-    static const char *const prefixes[] = {
-        "process.resident", "process.minor", "process.major", "cpu.user", "cpu.system",
-        "cpu.steal",        "system.",       "memory.used",   "disk.",    "net.",
-        "cpu.irqs",         "process.",      "hwmon",         "cpu.",     "memory.",
-    };
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
-            return i + 1;
-    return 0;
-}
-
 /* Items flow along lines, for as long as there are lines. */
 struct flow {
     size_t column, lines_left, left_out;
@@ -404,11 +372,11 @@ static void put_counters(struct page *page)
     for (size_t rank = 0, done = 0; done < table->rows.count; rank++) {
         for (size_t i = 0; i < table->rows.count; i++) {
             const struct tally *tally = table->rows.items[i];
-            if (counter_rank(tally->name) != rank)
+            if (text_counter_rank(tally->name) != rank)
                 continue;
             escape_terminal_text(&page->cell, tally->name);
             buffer_append_text(&page->cell, tally->is_delta ? " " : " peak ");
-            describe_amount(&page->cell, tally->is_delta ? tally->sum : tally->most, tally->unit);
+            text_put_amount(&page->cell, tally->is_delta ? tally->sum : tally->most, tally->unit);
             put_flowing(page, &flow);
             done++;
         }

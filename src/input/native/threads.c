@@ -129,6 +129,9 @@ struct error *native_thread_end_wait(struct native *native, struct native_thread
     if (cause->ts - since <= WAIT_THRESHOLD || (is_open && thread->has_exited))
         return NULL;
     bool has_waker = thread->waker.tid && thread->state.i != STATE_RUNNABLE;
+    const struct native_thread *waker = map_get(&native->threads, (uint32_t)thread->waker.tid);
+    if (waker && !thread->waker.comm[0]) /* its name was told only later */
+        thread->waker = waker->task;
     struct value values[] = {
         value_unsigned(cause->ts - since),
         thread->state,

@@ -167,8 +167,8 @@ static struct error *send_side_band(struct perf_reader *reader, const struct rec
         values[0] = value_unsigned(!!(record->misc & MISC_SWITCH_OUT));
         values[1] = value_unsigned(!!(record->misc & MISC_PREEMPTED));
     }
-    if (of.tid <= 0)
-        return NULL;
+    if (of.tid <= 0 || (reader->survey.is_in_namespace && child.tid == of.tid))
+        return NULL; /* no tracepoint has told yet which thread that is */
     TRY(import_choose(reader->consumer, &reader->side[side]));
     return send(reader, &reader->side[side],
                 &(struct event){.values = values, .task = &own, .cpu = sample->cpu});

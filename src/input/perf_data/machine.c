@@ -39,9 +39,15 @@ static struct error *put_ranges(struct machine *machine, struct space *space,
     return NULL;
 }
 
+static struct perf_process *process_of(struct machine *machine, int32_t pid)
+{
+    return map_get_or_allocate(&machine->processes, (uint32_t)pid, sizeof(struct perf_process));
+}
+
 static struct space *space_of(struct machine *machine, int32_t pid)
 {
-    return map_get_or_allocate(&machine->spaces, (uint32_t)pid, sizeof(struct space));
+    struct perf_process *process = process_of(machine, pid);
+    return process ? &process->space : NULL;
 }
 
 /* Returns whether the mapping holds code. */
@@ -130,7 +136,10 @@ static struct error *replay_name(struct machine *machine, const struct record *r
         return error_no_memory();
     memset(thread->task.comm, 0, COMM_SIZE);
     memcpy(thread->task.comm, body.in.next, MIN(words_text_length(&body), COMM_SIZE - 1U));
-    /* The old mappings stay: until the exec returns, its samples have the old program's stack. */
+    /* After an exec the old mappings stay, as its own samples have the old program's stack. */
+    struct perf_process *process = map_get(&machine->processes, (uint32_t)pid);
+    if (process && record->misc & MISC_VARIANT)
+        *process = (struct perf_process){process->space};
     return NULL;
 }
 
@@ -149,8 +158,10 @@ static struct error *replay_fork(struct machine *machine, const struct record *r
     struct lineage lineage = lineage_of(record);
     const struct perf_thread *parent = map_get(&machine->threads, (uint32_t)lineage.parent_tid);
     struct perf_thread *child = perf_machine_thread(machine, lineage.pid, lineage.tid);
-    if (!child)
+    struct perf_process *process = process_of(machine, lineage.pid);
+    if (!child || !process)
         return error_no_memory();
+    process->other_threads += lineage.tid != lineage.pid;
     if (child == parent)
         return NULL;
     *child = (struct perf_thread){{lineage.pid, lineage.tid}, lineage.tid};
@@ -158,10 +169,44 @@ static struct error *replay_fork(struct machine *machine, const struct record *r
         memcpy(child->task.comm, parent->task.comm, COMM_SIZE);
     if (lineage.pid == lineage.parent_pid)
         return NULL;
-    const struct space *original = map_get(&machine->spaces, (uint32_t)lineage.parent_pid);
+    *process = (struct perf_process){process->space};
+    const struct perf_process *original =
+        map_get(&machine->processes, (uint32_t)lineage.parent_pid);
     bool inherits = original && !(record->misc & MISC_VARIANT);
-    return put_ranges(machine, space_of(machine, lineage.pid),
-                      inherits ? original : &(struct space){0}, true);
+    return put_ranges(machine, &process->space, inherits ? &original->space : &(struct space){0},
+                      true);
+}
+
+static bool has_ended(const struct perf_process *process)
+{
+    return process && process->has_leader_exited && process->other_threads <= 0;
+}
+
+static void forget_process(struct machine *machine, int32_t pid)
+{
+    struct perf_process *process = map_get(&machine->processes, (uint32_t)pid);
+    if (!has_ended(process)) /* its id has been given out again */
+        return;
+    machine->range_count -= process->space.ranges.count;
+    space_deinit(&process->space);
+    free(map_remove(&machine->processes, (uint32_t)pid));
+    free(map_remove(&machine->threads, (uint32_t)pid));
+}
+
+static void replay_exit(struct machine *machine, const struct record *record)
+{
+    struct lineage lineage = lineage_of(record);
+    struct perf_process *process = map_get(&machine->processes, (uint32_t)lineage.pid);
+    if (!process)
+        return;
+    process->other_threads -= lineage.tid != lineage.pid;
+    process->has_leader_exited |= lineage.tid == lineage.pid;
+    if (!has_ended(process))
+        return;
+    int32_t *oldest = &machine->ended[machine->ended_count++ % ENDED_KEPT];
+    if (machine->ended_count > ENDED_KEPT && *oldest != lineage.pid)
+        forget_process(machine, *oldest);
+    *oldest = lineage.pid;
 }
 
 struct error *perf_machine_replay(struct machine *machine, const struct record *record)
@@ -172,6 +217,9 @@ struct error *perf_machine_replay(struct machine *machine, const struct record *
         return replay_mapping(machine, record);
     case RECORD_COMM:
         return replay_name(machine, record);
+    case RECORD_EXIT:
+        replay_exit(machine, record);
+        return NULL;
     case RECORD_FORK:
         return replay_fork(machine, record);
     default:
@@ -181,9 +229,9 @@ struct error *perf_machine_replay(struct machine *machine, const struct record *
 
 void perf_machine_deinit(struct machine *machine)
 {
-    MAP_FOR_EACH (entry, &machine->spaces)
-        space_deinit(entry->value);
-    map_deinit_and_free(&machine->spaces);
+    MAP_FOR_EACH (entry, &machine->processes)
+        space_deinit(&((struct perf_process *)entry->value)->space);
+    map_deinit_and_free(&machine->processes);
     map_deinit_and_free(&machine->threads);
     space_deinit(&machine->kernel_modules);
     images_deinit(&machine->images);

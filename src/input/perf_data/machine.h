@@ -10,10 +10,22 @@ struct perf_thread {
     int32_t kernel_tid; /* as tracepoints have it, which differs if perf ran in a PID namespace */
 };
 
-/* In its spaces, a range's module is that of an image, and its bias leads to file offsets. */
+struct perf_process {
+    /* A range's module is that of an image, and its bias leads to file offsets. */
+    struct space space;
+    int64_t other_threads;
+    bool has_leader_exited;
+};
+
+enum {
+    ENDED_KEPT = 1024, /* samples of a process still come while it is being torn down */
+};
+
 struct machine {
-    struct map threads; /* by tid */
-    struct map spaces;  /* by pid */
+    int32_t ended[ENDED_KEPT]; /* pids, in a ring */
+    size_t ended_count;
+    struct map threads;   /* by tid */
+    struct map processes; /* by pid */
     struct space kernel_modules;
     size_t range_count;
     struct images images;
@@ -29,6 +41,7 @@ struct lineage {
 
 struct lineage lineage_of(const struct record *record);
 
-/* Takes MMAP, MMAP2, COMM and FORK records, after sample_parse_identity, and ignores others. */
+/* Takes MMAP, MMAP2, COMM, FORK and EXIT records, after sample_parse_identity, and ignores others.
+ */
 struct error *perf_machine_replay(struct machine *machine, const struct record *record);
 void perf_machine_deinit(struct machine *machine);

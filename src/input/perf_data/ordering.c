@@ -4,6 +4,7 @@
  * perf's marks at the end of each round, and a stalled CPU can break their promise.
  */
 #include <inttypes.h>
+#include <linux/perf_event.h>
 
 #include "input/perf_data/reader.h"
 
@@ -11,6 +12,7 @@ enum {
     STRETCH_RECORDS = 256,
     QUEUE_SIZE_MAX = 384 << 20,
     CPUS_MAX = 1 << 16,
+    IDS_COMPARED_MAX = 64,
     MISC_FILTERED = 1 << 15, /* the samples were dropped on purpose, by a filter */
 };
 
@@ -21,6 +23,17 @@ static bool is_wanted(uint32_t type)
                                   1 << RECORD_MMAP2 | 1 << RECORD_LOST_SAMPLES |
                                   1 << RECORD_SWITCH | 1 << RECORD_SWITCH_CPU_WIDE;
     return type < 32 && types >> type & 1;
+}
+
+static void compare_ids(struct survey *survey, struct words body, struct sample *sample)
+{
+    if (sample->counter->kind != PERF_TYPE_TRACEPOINT || sample->tid <= 0 ||
+        survey->ids_compared == IDS_COMPARED_MAX || !sample_parse_rest(body, sample))
+        return;
+    survey->ids_compared++;
+    words_u32(&sample->raw); /* the fields before common_pid */
+    int32_t tid = (int32_t)words_u32(&sample->raw);
+    survey->is_in_namespace |= tid > 0 && tid != sample->tid;
 }
 
 /* A loss is reported when it is over; it began after the CPU's record before. */
@@ -77,6 +90,8 @@ static struct error *read_one(struct perf_reader *reader, struct record *record,
     struct sample sample;
     *is_kept = true;
     if (record->type != RECORD_GAP && sample_parse_identity(&reader->counters, &rest, &sample)) {
+        if (record->type == RECORD_SAMPLE)
+            compare_ids(&reader->survey, rest.body, &sample);
         if (record->type != RECORD_LOST_SAMPLES || (sample.ts && !(record->misc & MISC_FILTERED)))
             return place(&reader->survey, record, &sample, ts);
         /* Since 6.1 perf ends with the sum of each counter's losses, most of them told before. */

@@ -29,6 +29,8 @@ struct survey {
     ARRAY(uint64_t) cpu_times; /* the same on each CPU */
     uint64_t lost_in_all;      /* by perf's own count at the end */
     bool has_hardware_trace, has_counts;
+    unsigned ids_compared;
+    bool is_in_namespace; /* so records have other ids for threads than tracepoints' fields */
 };
 
 /* Decides when a record's turn has come. */

@@ -177,7 +177,9 @@ const struct stack *perf_stacks_make(struct perf_stacks *stacks, const struct sa
     struct stack *stack = &stacks->stack;
     *stack = (struct stack){stacks->frames};
     stacks->hash = 0;
-    stacks->space = map_get(&stacks->machine->spaces, (uint32_t)sample->pid);
+    const struct perf_process *process =
+        map_get(&stacks->machine->processes, (uint32_t)sample->pid);
+    stacks->space = process ? &process->space : NULL;
     add_chain(stacks, sample);
     bool has_dump = counter->sample_type & PERF_SAMPLE_STACK_USER;
     if (has_dump && sample->registers.in.left &&

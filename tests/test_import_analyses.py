@@ -1,0 +1,146 @@
+"""Other tools' scheduler and system call events, as the analyses get them."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from foreign_writers import Ctf
+from harness import events, info, weft
+from reference_readers import SHARED, needs_shared
+
+MS = 10**6
+SWITCH = "string prev_comm; s64 prev_tid, prev_prio, prev_state; string next_comm; s64 next_tid;"
+LTTNG = {
+    "sched_switch": SWITCH,
+    "sched_wakeup": "string comm; s64 tid;",
+    "sched_process_exit": "string comm; s64 tid;",
+    "softirq_entry": "s64 vec;",
+    "softirq_exit": "s64 vec;",
+    "sys_newstat": "string filename;",
+    "exit_syscall": "s64 ret;",
+}
+
+
+def report(path):
+    return json.loads(weft("report", "--json", path).stdout)
+
+
+def switch(ms, prev, next, state=1):
+    return ms * MS, "sched_switch", f"t{prev}", prev, 20, state, f"t{next}", next
+
+
+def times(path):
+    states = "running", "runnable", "blocked", "unknown"
+    return {thread["tid"]: [thread[state] / MS for state in states]
+            for thread in report(path)["threads"]}
+
+
+def test_old_lttng(tmp_path):
+    ctf = Ctf(LTTNG, release="3.10.0")
+    first = ctf.packet([
+        switch(0, 0, 1), (1 * MS, "sys_newstat", "/a"), switch(2, 1, 0, state=2),
+        switch(12, 0, 1), (13 * MS, "exit_syscall", -2), switch(14, 1, 0),
+        switch(25, 0, 1), switch(30, 1, 0, state=64),
+    ])
+    second = ctf.packet([
+        switch(0, 0, 2), (1 * MS, "softirq_entry", 1), (2 * MS, "softirq_exit", 1),
+        (3 * MS, "sys_newstat", "/b"), (9 * MS, "sched_wakeup", "t1", 1),
+        (10 * MS, "exit_syscall", 0), (19 * MS, "softirq_entry", 1),
+        (20 * MS, "sched_wakeup", "t1", 1), (21 * MS, "softirq_exit", 1),
+        switch(32, 2, 3, state=1024), switch(40, 3, 0),
+    ], cpu=1)
+    folder = ctf.write(tmp_path, a=first, b=second)
+    assert times(folder) == {1: [9, 8, 13, 0], 2: [32, 8, 0, 0], 3: [8, 0, 0, 0]}
+    result = report(folder)
+    assert [(call["name"], call["count"], call["time"], call["error_counts"])
+            for call in result["syscalls"]] == [("stat", 2, 19 * MS, {"ENOENT": 1})]
+    assert [(wait["tid"], wait["duration"] / MS, wait["state"], wait["waker_tid"], wait["open"])
+            for wait in result["waits"]] == [
+        (1, 11, "sleeping", None, False), (1, 10, "uninterruptible", 2, False),
+        (2, 8, "runnable", None, True),
+    ]
+    assert {event["event"] for event in events(folder)} == set(LTTNG) - {"sched_process_exit"}
+
+
+@pytest.mark.parametrize("release, state, exits, expected", [
+    ("3.10.0", 130, False, "blocked"), ("4.4.0", 2048, False, "runnable"),
+    ("4.4.0", 512, False, "blocked"), ("4.15.0", 1026, False, "blocked"),
+    ("4.15.0", 128, True, "dead"), ("6.1.0", 128, False, "blocked"),
+    ("6.1.0", 64, False, "blocked"), ("6.1.0", 256, False, "runnable"),
+    ("6.1.0", 32, False, "dead"),
+])
+def test_each_kernels_states(tmp_path, release, state, exits, expected):
+    ctf = Ctf(LTTNG, release=release)
+    rows = [switch(0, 0, 1), *[(MS, "sched_process_exit", "t1", 1)] * exits,
+            switch(2, 1, 2, state), switch(5, 2, 0)]
+    assert times(ctf.write(tmp_path, a=ctf.packet(rows)))[1] == [
+        2, 3 * (expected == "runnable"), 3 * (expected == "blocked"), 0
+    ]
+
+
+def test_time_is_unknown_where_switches_are_missing(tmp_path):
+    ctf = Ctf(LTTNG)
+    unseen = [switch(0, 1, 2), switch(10, 3, 1), switch(20, 1, 0)]
+    assert times(ctf.write(tmp_path / "unseen", a=ctf.packet(unseen)))[2] == [0, 0, 0, 20]
+    packets = [
+        ctf.packet([switch(0, 0, 1), switch(2, 1, 0)]),
+        ctf.packet([switch(10, 0, 1), switch(11, 1, 0)], sequence=1, discarded=2),
+        ctf.packet([switch(20, 0, 1), switch(23, 1, 0)], sequence=2, discarded=2),
+    ]
+    folder = ctf.write(tmp_path / "lost", a=b"".join(packets))
+    assert times(folder)[1] == [5, 0, 9, 9]
+    assert [wait["duration"] for wait in report(folder)["waits"]] == [9 * MS]
+
+
+@needs_shared
+@pytest.mark.parametrize("name", [
+    "ctf/kernel-2.10-tracefile-rotation", "ctf/kernel-2.5-big-endian", "ctf/perf-converted-sched",
+    "tracedat/arm64-v6-sched-bprint.dat",
+])
+def test_running_times_are_the_sums_between_switches(name):
+    summary, result = info(SHARED / name), report(SHARED / name)
+    assert result["events"] == summary["events"]
+    expected, on_cpu, whole = Counter(), {}, {}
+    for event in events(SHARED / name):
+        if event["event"].endswith("sched_switch"):
+            fields = {key.replace("_pid", "_tid"): value for key, value in event["fields"].items()}
+            tid, since = on_cpu.get(event["cpu"], (None, 0))
+            if tid == fields["prev_tid"]:
+                expected[tid] += event["ts"] - since
+            else:  # it was running before the trace, or switches are missing
+                whole[tid] = whole[fields["prev_tid"]] = False
+            on_cpu[event["cpu"]] = fields["next_tid"], event["ts"]
+    for tid, since in on_cpu.values():
+        expected[tid] += summary["end"] - since
+    ours = Counter()
+    for thread in result["threads"]:
+        ours[thread["tid"]] += thread["running"]
+    compared = [tid for tid in expected if tid and whole.get(tid, True)]
+    assert len(compared) > 3
+    assert {tid: ours[tid] for tid in compared} == {tid: expected[tid] for tid in compared}
+
+
+@needs_shared
+def test_system_calls_of_an_old_trace_and_threads_in_a_pid_namespace():
+    path = SHARED / "ctf/kernel-2.5-32bit-syscalls"
+    calls = {call["name"]: call["count"] for call in report(path)["syscalls"]}
+    counts = info(path)["counts"]
+    assert all(calls[name] == counts[f"sys_{name}"] for name in ("read", "open", "ioctl"))
+    threads = report(SHARED / "perfdata/x86_64-6.6-pipe-sched-userevents.data")["threads"]
+    assert [thread["tid"] for thread in threads if thread["comm"] == "eventheader-tra"] == [2390]
+
+
+@needs_shared
+@pytest.mark.parametrize("name", [
+    "ctf/kernel-2.5-32bit-syscalls", "perfdata/x86_64-3.8-callgraph.data",
+])
+def test_a_converted_trace_gives_the_same_report(name, tmp_path):
+    weft("export", "--format", "weft", "-o", tmp_path / "converted", SHARED / name)
+    assert report(tmp_path / "converted") == report(SHARED / name)
+
+
+@needs_shared
+def test_flame_counts_every_sample():
+    lines = weft("flame", "--folded", SHARED / "perfdata/x86_64-3.8-callgraph.data").stdout
+    assert sum(int(line.rsplit(" ", 1)[1]) for line in lines.splitlines()) == 1768

@@ -1,0 +1,224 @@
+"""CTF: traces that LTTng makes here and made-up ones, against babeltrace2."""
+
+import json
+import os
+import pwd
+import shutil
+import socket
+import struct
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from foreign_writers import EVERY_KIND, Ctf, every_kind
+from harness import PROGRAMS, events, info, named, wait_until, weft
+from reference_readers import assert_same_events, babeltrace, run
+
+START = 5 * 10**9 + 7  # the made-up clock's offset
+
+
+class Lttng:
+    """A session daemon of the test's own. Root's would be the whole machine's."""
+
+    def __init__(self, home):
+        self.home = home
+        environment = {"LTTNG_HOME": home, "HOME": home, "LTTNG_UST_REGISTER_TIMEOUT": "60000"}
+        self.options = {"env": {**os.environ, **environment}}
+        if os.geteuid() == 0:
+            nobody = pwd.getpwnam("nobody")
+            os.chown(home, nobody.pw_uid, nobody.pw_gid)
+            self.options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+    def __call__(self, command):
+        run("lttng", "--no-sessiond", *command.split(), **self.options)
+
+    def is_ready(self):
+        probe = ["lttng", "--no-sessiond", "list"]
+        return subprocess.run(probe, capture_output=True, **self.options).returncode == 0
+
+    def begin(self, name, channel="", session=""):
+        self(f"create {name} --output {self.home / name} {session}")
+        self(f"enable-channel -u {channel} channel")
+        self("enable-event -u -c channel sample:*")
+        return self.home / name
+
+    def emit(self, count):
+        run(self.home / "lttng_events", count, **self.options)
+
+
+@pytest.fixture(scope="module")
+def lttng(program):
+    flags = f"-I{PROGRAMS / 'imports'}", "-llttng-ust", "-ldl"
+    with tempfile.TemporaryDirectory(prefix="weft-test-lttng-") as home:
+        shutil.copy(program("imports/lttng_events.c", *flags), home)
+        control = Lttng(Path(home))
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        command = ["lttng-sessiond", "--no-kernel", "--quiet", f"--agent-tcp-port={port}"]
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, **control.options) as daemon:
+            try:
+                wait_until(control.is_ready, "lttng-sessiond")
+                yield control
+            finally:
+                daemon.terminate()
+
+
+def assert_as_babeltrace(folder):
+    theirs, discarded = babeltrace(folder)
+    ours = events(folder)
+    assert theirs
+    assert_same_events(ours, theirs)
+    assert info(folder)["lost"] == discarded
+    return ours
+
+
+def test_lttng_fields_contexts_and_rotation(lttng):
+    folder = lttng.begin("rotated")
+    lttng("add-context -u -t vpid -t vtid -t procname -t ip -t pthread_id")
+    lttng("start")
+    lttng.emit(40)
+    lttng("rotate")
+    lttng.emit(30)
+    lttng("destroy")
+    ours = assert_as_babeltrace(folder)
+    assert [event["fields"]["number"] for event in ours] == [*range(40), *range(30)]
+    assert ours[0]["comm"] == "lttng_events" and ours[0]["fields"]["context"]["ip"]
+    assert [len(events(chunk)) for chunk in sorted((folder / "archives").iterdir())] == [40, 30]
+    report = json.loads(weft("report", "--json", folder).stdout)
+    assert report["app_events"] == [{"name": "sample:kinds", "count": 70}]
+
+
+def test_lttng_discards_add_up(lttng):
+    folder = lttng.begin("full", "--buffers-pid --subbuf-size 4k --num-subbuf 2 --read-timer 200000")
+    lttng("start")
+    lttng.emit(5000)
+    lttng("destroy")
+    kept = len(named(assert_as_babeltrace(folder), "sample:kinds"))
+    assert kept < 5000 and kept + info(folder)["lost"] == 5000
+
+
+def test_lttng_snapshots_that_overlap(lttng):
+    folder = lttng.begin("snapshots", session="--snapshot")
+    lttng("start")
+    for _ in range(2):
+        lttng.emit(10)
+        lttng("snapshot record")
+    lttng("destroy")
+    assert len(assert_as_babeltrace(folder)) == 20
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_every_kind_of_field_and_a_slow_clock_that_wraps(tmp_path, order):
+    ctf = Ctf({"kinds": EVERY_KIND}, order, frequency=32768)
+    times = [2**32 - 5, 2**32 + 5, 2**33 - 1]
+    packet = ctf.packet([every_kind(ctf, ts, tag) for ts, tag in zip(times, [0, 3, 5])])
+    ours = assert_as_babeltrace(ctf.write(tmp_path, stream=packet))
+    assert [event["fields"]["choice"] for event in ours] == [
+        {"number": -5}, {"text": 'a "b"'}, {"pair": {"a": 1, "b": 2}}
+    ]
+
+
+def test_our_own_export(trace, tmp_path):
+    weft("record", "-o", trace, "--", "ls", "/")
+    weft("export", "--format", "ctf", "-o", tmp_path / "ctf", trace)
+    assert_as_babeltrace(tmp_path / "ctf")
+    ours, exported = (json.loads(weft("report", "--json", path).stdout)
+                      for path in (trace, tmp_path / "ctf"))
+    assert exported["syscalls"] == ours["syscalls"]
+
+
+@pytest.fixture
+def ticks():
+    """A trace's writer, and three packets of ten events."""
+    ctf = Ctf({"tick": "s64 number; string text;"})
+    rows = [(100 + n, "tick", n, "x") for n in range(30)]
+    return ctf, [ctf.packet(rows[10 * n:10 * n + 10], sequence=n) for n in range(3)]
+
+
+def numbers(folder, status=0):
+    return [event["fields"]["number"] for event in named(events(folder, status=status), "tick")]
+
+
+def test_events_larger_than_the_window(tmp_path):
+    ctf = Ctf({"tick": "s64 number; string text;"})
+    sizes = [10, 40000, 300000, 3, *[999] * 100]
+    packet = ctf.packet([(n, "tick", n, "y" * size) for n, size in enumerate(sizes)])
+    assert [len(event["fields"]["text"]) for event in events(ctf.write(tmp_path, a=packet))] == sizes
+
+
+def test_losses_across_files_with_a_counter_that_wraps(tmp_path):
+    ctf = Ctf({"tick": "s64 number;"})
+    counts = [(0, 0), (1, 2**32 - 2), (2, 3), (5, 3)]
+    packets = [ctf.packet([(100 * (n + 1), "tick", n)], sequence=sequence, discarded=discarded)
+               for n, (sequence, discarded) in enumerate(counts)]
+    ctf.write(tmp_path / "b", first=packets[0] + packets[1])
+    ctf.write(tmp_path / "a" / "deeper", second=packets[2] + packets[3])
+    assert numbers(tmp_path) == [0, 1, 2, 3]
+    assert [(loss["ts"] - START, loss["fields"]["count"], loss["fields"]["duration"])
+            for loss in named(events(tmp_path), "lost")] == [
+        (100, 2**32 - 2, 100), (200, 5, 100), (300, None, 100)
+    ]
+    assert "whole packets" in weft("info", tmp_path).stderr
+
+
+def test_a_cut_stream_gives_the_events_before_the_cut(ticks, tmp_path):
+    ctf, packets = ticks
+    size = len(packets[0])
+    for cut, count in [(0, 0), (20, 0), (size - 1, 10), (size + 30, 10), (size + 54 + 50, 13)]:
+        ctf.write(tmp_path, stream=b"".join(packets)[:cut])
+        assert numbers(tmp_path, status=3) == list(range(count))
+
+
+def test_the_index_shows_a_cut_between_packets(ticks, tmp_path):
+    ctf, packets = ticks
+    (ctf.write(tmp_path, stream=packets[0]) / "index").mkdir()
+    size = len(packets[0])
+    index = struct.pack(">4I4Q", 0xC1F1DCC1, 1, 0, 16, 0, 8 * size, size, 8 * size)
+    (tmp_path / "index" / "stream.idx").write_bytes(index)
+    assert numbers(tmp_path, status=3) == list(range(10))
+
+
+@pytest.mark.parametrize("offset, kept", [(0, 0), (22, 0), (54 + 4 * 15, 4)],
+                         ids=["magic", "size", "event"])
+def test_damage_costs_only_its_packet(ticks, tmp_path, offset, kept):
+    ctf, packets = ticks
+    packets[1] = packets[1][:offset] + b"\xff" * 8 + packets[1][offset + 8:]
+    ctf.write(tmp_path, stream=b"".join(packets))
+    assert numbers(tmp_path, status=3) == [*range(10 + kept), *range(20, 30)]
+
+
+def test_cut_metadata_keeps_what_it_declares(ticks, tmp_path):
+    ctf, packets = ticks
+    whole = ctf.metadata
+    for text, count in [(whole + "event { name", 10), (whole[:-20], 0), (whole[:200], 0), ("", 0)]:
+        ctf.metadata = text
+        assert numbers(ctf.write(tmp_path, stream=packets[0]), status=3) == list(range(count))
+
+
+@pytest.mark.parametrize("fields", [
+    "u64 length; u64 values[length];",
+    "u64 length; struct { } values[length][length];",
+    "s64 number; u8 values[4000000000];",
+    "s64 number; u8 values[nothing];",
+    "struct { " * 100 + "u8 deep; " + "} inner; " * 100,
+])
+def test_declared_sizes_are_not_believed(tmp_path, fields):
+    ctf = Ctf({"tick": fields})
+    assert not events(ctf.write(tmp_path, stream=ctf.packet([(1, "tick", 2**31)])), status=3)
+
+
+def test_what_cannot_be_read_is_named(ticks, tmp_path):
+    ctf, packets = ticks
+    assert "holds no trace" in weft("info", tmp_path, status=1).stderr
+    ctf.write(tmp_path, stream=packets[0])
+    for name in ("stream", "metadata"):
+        assert "name the folder" in weft("info", tmp_path / name, status=1).stderr
+    for text, words in [
+        ('\x1e{"type": "preamble", "version": 2}', "CTF 2"),
+        (Ctf({"tick": "integer { size = 128; } wide;"}).metadata, "more than 64 bits"),
+    ]:
+        (tmp_path / "metadata").write_text(text)
+        assert words in weft("info", tmp_path, status=1).stderr
