@@ -16,7 +16,7 @@ typealias integer { size = 32; align = 8; } := u32;
 typealias integer { size = 64; align = 8; } := u64;
 typealias integer { size = 8; align = 8; encoding = UTF8; } := letter;
 trace { major = 1; minor = 8; byte_order = le; packet.header := struct { u32 magic; }; };
-clock { name = monotonic; };
+clock { name = monotonic; freq = 1000000000; };
 stream {
     packet.context := struct { u64 content_size; u64 packet_size; u32 cpu_id; };
     event.header := struct { integer { size = 64; map = clock.monotonic.value; } timestamp; };

@@ -139,6 +139,8 @@ def assert_same_events(ours, theirs):
     earlier = set()
     for our, their in zip(sorted(ours, key=place), sorted(theirs, key=place)):
         # For an empty string, babeltrace2 2.0 prints what an earlier event had in that field.
+        if their.get("tid", 0) is None and our["comm"] is None:
+            their["comm"] = None
         for name, value in our["fields"].items():
             if value == "" and (our["event"], name, their["fields"][name]) in earlier:
                 their["fields"][name] = ""
