@@ -22,7 +22,7 @@ weft record -o all.weft --only none --stacks 'probe:vfs_read,probe:ksys_read,pro
     --probe './own:by_tail_call%return $retval' \\
     --probe './own:callee if n == 9' \\
     --probe 'usdt:./own:shop:sold $arg1 (char*)$arg2 $arg3 $arg4' \\
-    --probe 'libc:open%return $retval (char*)$arg1' \\
+    --probe '/lib/{triplet}/libc.so.6:open%return $retval (char*)$arg1' \\
     -- ./own read file
 """
 
@@ -35,7 +35,8 @@ def outcome(request, tmp_path_factory):
     for name in ("sdt.h", "sdt-config.h"):
         (folder / "sys" / name).symlink_to(f"/usr/include/x86_64-linux-gnu/sys/{name}")
     subject = guest.compile(SUBJECT, folder, "-I", folder)
-    script = SCRIPT.format(third="rdx" if is_x86 else "x2", result="rax" if is_x86 else "x0")
+    third, result = ("rdx", "rax") if is_x86 else ("x2", "x0")
+    script = SCRIPT.format(third=third, result=result, triplet=guest.architecture.triplet)
     result = guest.run(script, folder, programs=[subject])
     assert info(result.folder / "all.weft")["lost"] == 0
     return events(result.folder / "all.weft"), result

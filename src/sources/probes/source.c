@@ -1,6 +1,7 @@
 /* Loads and attaches the programs that --probe comes to, and turns their records into events. */
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <sched.h>
 
 #include "base/clock.h"
 #include "sources/probes/follower.h"
