@@ -1,6 +1,6 @@
 #include "export/cut.h"
 
-#include "analysis/latency/scheduling.h"
+#include "analysis/latency/coverage.h"
 #include "base/clock.h"
 #include "formats/calls.h"
 #include "formats/fields.h"
@@ -43,7 +43,7 @@ static const struct selected_type *find_type(struct cut *cut, const struct event
 static struct error *skip(struct cut *cut, const struct event *event)
 {
     const struct selected_type *type = find_type(cut, event->type);
-    if (type && type->role == CALL_LOSS && !event->task) {
+    if (type && type->role == CALL_LOSS && loss_scope_of(event) == LOSS_OF_ANY) {
         cut->loss_end = MAX(cut->loss_end, event->ts + event_integer(event, "duration", 0));
     }
     if (cut->has_gap || event->ts <= cut->loss_end)

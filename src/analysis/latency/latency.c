@@ -115,19 +115,25 @@ static void add_interrupt(struct latency *latency, const struct latency_type *ty
     interrupts_add(&latency->interrupts, &latency->table, &type->interrupt, event);
 }
 
-static void distrust_until(struct latency *latency, uint64_t time)
+static void distrust(struct latency *latency, enum loss_scope scope, uint64_t until)
 {
-    latency->table.trusted_from = MAX(latency->table.trusted_from, add_saturating(time, 1));
+    for (int kind = 0; kind < LATENCY_KIND_COUNT; kind++) {
+        uint64_t *trusted_from = &latency->table.trusted_from[kind];
+        bool is_interrupt = kind == LATENCY_IRQ || kind == LATENCY_SOFTIRQ;
+        if (scope == LOSS_OF_ANY || kind == LATENCY_PAIR ||
+            (scope == LOSS_OF_TRACEPOINTS && is_interrupt))
+            *trusted_from = MAX(*trusted_from, add_saturating(until, 1));
+    }
 }
 
 static void add_loss(struct latency *latency, const struct latency_type *type,
                      const struct event *event)
 {
+    enum loss_scope scope = loss_scope_of(event);
     latency->lost = add_saturating(latency->lost, event_integer(event, "count", 0));
-    latency->table.failed |= !calls_observe(&latency->calls, &type->call, event);
-    /* A loss that names its thread is of that thread's own ring, which only a pair can draw on. */
-    if (!event->task || latency->pairs.count)
-        distrust_until(latency, add_saturating(event->ts, event_integer(event, "duration", 0)));
+    if (scope != LOSS_OF_TRACEPOINTS)
+        latency->table.failed |= !calls_observe(&latency->calls, &type->call, event);
+    distrust(latency, scope, add_saturating(event->ts, event_integer(event, "duration", 0)));
 }
 
 static void describe_span(struct latency *latency, struct latency_type *described,
@@ -204,7 +210,7 @@ static struct error *add_gap(void *context)
 {
     struct latency *latency = context;
     calls_forget(&latency->calls);
-    distrust_until(latency, latency->latest);
+    distrust(latency, LOSS_OF_ANY, latency->latest);
     return NULL;
 }
 

@@ -4,7 +4,7 @@
 #include "formats/text_values.h"
 
 enum {
-    NAME_WIDTH = 28,
+    NAME_WIDTH = 32,
     LINE_WIDTH = 120,
     BAR_WIDTH = 40,
     STACKS_SHOWN = 3,

@@ -1,18 +1,9 @@
 /* Times off the CPU and wake-up latencies, from scheduler events. */
 #pragma once
 
+#include "analysis/latency/coverage.h"
 #include "analysis/latency/table.h"
 #include "analysis/thread_times.h"
-#include "input/input.h"
-
-/* Whose switches a trace has, without any left out. */
-enum switch_coverage {
-    SWITCHES_NONE,
-    SWITCHES_OF_TARGET, /* the threads that a life-cycle event names, but not their neighbours */
-    SWITCHES_OF_ALL,
-};
-
-enum switch_coverage switch_coverage_of(const struct input_summary *summary);
 
 /* Zero but for `table` is the state at the start of a trace. */
 struct scheduling {

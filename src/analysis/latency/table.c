@@ -174,7 +174,7 @@ struct latency_row *latency_table_add_between(struct latency_table *table, const
                                               const struct activity *activity, uint64_t start,
                                               uint64_t end, const struct stack *stack)
 {
-    if (start != TIME_NEVER && start >= table->trusted_from && start <= end)
+    if (start != TIME_NEVER && start >= table->trusted_from[activity->kind] && start <= end)
         return latency_table_add(table, task, activity, end, end - start, stack);
     struct latency_row *row = is_in_range(table, end, end) ? find_row(table, task, activity) : NULL;
     if (row)

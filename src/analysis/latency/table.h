@@ -50,8 +50,9 @@ struct latency_owner {
 /* Zero is an empty table of all time. Without memory its functions set `failed`. */
 struct latency_table {
     bool by_comm;
-    uint64_t from, to;     /* only what lies wholly between them counts; a `to` of 0 is no limit */
-    uint64_t trusted_from; /* what began before this may have ended among lost events */
+    uint64_t from, to; /* only what lies wholly between them counts; a `to` of 0 is no limit */
+    /* What began before this may have ended among lost events. */
+    uint64_t trusted_from[LATENCY_KIND_COUNT];
 
     ARRAY(struct latency_owner *) owners;
     struct latency_owner *nobody, *others;

@@ -68,16 +68,20 @@ static struct error *add_class(struct ctf *ctf, struct ctf_type *type, enum doma
     return trace->metadata.size > METADATA_HELD_MAX ? ctf_trace_write_metadata(trace) : NULL;
 }
 
+static uint8_t shape_of_context(const struct event *event, enum domain domain)
+{
+    return (event->cpu >= 0 ? SHAPE_HAS_CPU : 0) | (event->stack ? SHAPE_HAS_STACK : 0) |
+           (event->file_count ? SHAPE_HAS_FILES : 0) | (domain == DOMAIN_USER ? SHAPE_IS_USER : 0) |
+           (event->task && event->task->comm[0] ? SHAPE_HAS_COMM : 0);
+}
+
 /* Leaves it in `type->latest`. */
 static struct error *find_class(struct ctf *ctf, struct ctf_type *type, enum domain domain,
                                 const struct event *event, bool keeps_name)
 {
     size_t size = type->plan.shape_size;
     ctf_plan_measure(&type->plan, event->values);
-    type->plan.shape[0] =
-        (event->cpu >= 0 ? SHAPE_HAS_CPU : 0) | (event->stack ? SHAPE_HAS_STACK : 0) |
-        (event->file_count ? SHAPE_HAS_FILES : 0) | (keeps_name ? SHAPE_KEEPS_NAME : 0) |
-        (domain == DOMAIN_USER ? SHAPE_IS_USER : 0);
+    type->plan.shape[0] = (keeps_name ? SHAPE_KEEPS_NAME : 0) | shape_of_context(event, domain);
     if (LIKELY(type->latest && memcmp(type->latest->shape, type->plan.shape, size) == 0))
         return NULL;
     uint64_t key = XXH3_64bits(type->plan.shape, size);

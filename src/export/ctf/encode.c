@@ -14,19 +14,28 @@ struct encoder {
     struct buffer *out;
 };
 
+static uint8_t measure_string(const struct value *value, uint8_t before)
+{
+    uint8_t emptiness = value->length ? 0 : SEEN_EMPTY;
+    bool is_mixed = before & SEEN_VALUE && (before & SEEN_EMPTY) != emptiness;
+    bool has_nul = value->length && memchr(value->data, 0, value->length);
+    return emptiness | (is_mixed || has_nul ? SEEN_NOT_TEXT : 0);
+}
+
 static void measure(struct plan *plan, const struct node *parent, const struct value *values)
 {
     for (const struct node *node = parent->children; node < parent->children + parent->child_count;
          node++) {
         const struct value *value = &values[node->source];
         uint8_t *seen = &plan->shape[node->place];
+        uint8_t before = *seen;
         *seen |= (uint8_t)(1 << value->state);
         if (node->kind < KIND_STRING || !value_exists(value))
             continue;
         if (node->room_name)
             plan->rooms[node->place] = MAX(plan->rooms[node->place], value->length);
-        if (node->kind == KIND_STRING && value->length && memchr(value->data, 0, value->length)) {
-            *seen |= SEEN_NUL_BYTE;
+        if (node->kind == KIND_STRING) {
+            *seen |= measure_string(value, before);
         } else if (node->kind == KIND_STRUCT) {
             measure(plan, node, value->items);
         } else if (node->kind == KIND_SEQUENCE) {
@@ -153,7 +162,7 @@ static void encode_stack(const struct stack *stack, struct buffer *out)
         put_char(out, ':');
         put_unsigned(out, frame->line);
     }
-    if (stack->end != STACK_ROOT)
+    if (stack->end != STACK_ROOT || !stack->count)
         buffer_append_text(out, stack->count ? "; [incomplete]" : "[incomplete]");
     put_char(out, 0);
 }

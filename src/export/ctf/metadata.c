@@ -111,12 +111,12 @@ void ctf_metadata_put_preamble(struct buffer *out, const struct export_request *
                             "\t};\n};\n\n");
     put_environment(out, request, domain);
     put_clock(out, request, clock_uuid);
-    for (int class = STREAM_OF_CPU; class <= STREAM_OF_NO_CPU; class ++)
+    for (int id = 0; id < STREAM_CLASS_COUNT; id++)
         buffer_printf(out,
                       "stream {\n\tid = %d;\n\tpacket.context := struct {\n%s%s\t};\n"
                       "\tevent.header := struct { uint32_t id; timestamp_t timestamp; };\n"
                       "\tevent.context := struct { %s };\n};\n\n",
-                      class, packet_context, class == STREAM_OF_CPU ? "\t\tuint32_t cpu_id;\n" : "",
+                      id, packet_context, id == STREAM_OF_CPU ? "\t\tuint32_t cpu_id;\n" : "",
                       event_contexts[domain]);
 }
 

@@ -10,8 +10,9 @@ enum {
 
 /* CPUs have a stream each. Events of no known CPU have one of another class, without `cpu_id`. */
 enum stream_class {
+    STREAM_OF_NO_CPU, /* first, as babeltrace2 then reads a state dump before its equals in time */
     STREAM_OF_CPU,
-    STREAM_OF_NO_CPU,
+    STREAM_CLASS_COUNT,
 };
 
 /* All but the event classes. Readers merge only traces whose clocks have the same UUID. */

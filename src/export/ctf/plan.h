@@ -42,6 +42,7 @@ enum {
     SHAPE_HAS_FILES = 4,
     SHAPE_KEEPS_NAME = 8, /* LTTng's name would promise what this event does not hold */
     SHAPE_IS_USER = 16,
+    SHAPE_HAS_COMM = 32, /* for the reason that SEEN_EMPTY has */
 };
 
 /* A node's byte has the bit 1 << state for each enum value_state, and these. */
@@ -50,8 +51,10 @@ enum {
     SEEN_ABSENT = 1 << VALUE_ABSENT,
     SEEN_VALUE = SEEN_PRESENT | 1 << VALUE_TRUNCATED,
     SEEN_NO_VALUE = SEEN_ABSENT | 1 << VALUE_NULL | 1 << VALUE_UNREADABLE | 1 << VALUE_UNKNOWN,
-    SEEN_NUL_BYTE = 0x40,     /* in a string, which CTF would end there */
+    SEEN_NOT_TEXT = 0x40, /* a string that has to be written as bytes */
     SEEN_OTHER_LENGTH = 0x80, /* than its sibling gives */
+    /* Of a string. For an empty one, babeltrace 2.0 shows what its class last had there. */
+    SEEN_EMPTY = 0x80,
     SEEN_ALL = 0xff,
 };
 
@@ -65,7 +68,7 @@ static inline bool seen_needs_note(uint8_t seen)
 static inline bool node_has_length(const struct node *node, uint8_t seen)
 {
     return node->kind == KIND_SEQUENCE || node->kind == KIND_BYTES ||
-           (node->kind == KIND_STRING && seen & SEEN_NUL_BYTE);
+           (node->kind == KIND_STRING && seen & SEEN_NOT_TEXT);
 }
 
 /* Otherwise a missing value has a filler, beside the note that says so. */

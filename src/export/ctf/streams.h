@@ -20,7 +20,8 @@ struct ctf_trace {
     uint8_t uuid[UUID_SIZE];
     struct buffer metadata; /* what is yet to be appended to that file */
     ino_t metadata_inode;
-    uint32_t class_counts[2]; /* by stream class: babeltrace 2.0 aborts on a gap in their ids */
+    /* Each stream class numbers its own, since babeltrace 2.0 aborts on a gap in them. */
+    uint32_t class_counts[STREAM_CLASS_COUNT];
     struct map streams;
     struct ctf_stream *latest;
 };

@@ -1,7 +1,7 @@
 /* A trace in Perfetto's own format, perfetto.protos.Trace. */
 #include "export/perfetto/perfetto.h"
 
-#include "analysis/latency/scheduling.h"
+#include "analysis/latency/coverage.h"
 #include "analysis/profile.h"
 #include "formats/fields.h"
 

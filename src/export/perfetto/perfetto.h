@@ -68,11 +68,6 @@ void details_set(struct perfetto *perfetto, const struct perfetto_type *type,
 void put_track_event(struct perfetto *perfetto, enum track_event_type type, uint64_t ts,
                      uint64_t track, const struct buffer *details);
 
-struct slice {
-    uint64_t begin, end;
-    const struct buffer *at_begin, *at_end; /* details; the second may be NULL */
-};
-
 /* Returns the lane's uuid. If none has room that is 0, and the slice's ends are instants. */
 uint64_t perfetto_put_slice(struct perfetto *perfetto, struct track *track, struct slice slice);
 

@@ -2,6 +2,7 @@
  * A slice is written when it ends, since only then is it known to be whole. Perfetto sorts a file's
  * packets by time, so its begin may follow later events.
  */
+#include "analysis/latency/coverage.h"
 #include "export/perfetto/perfetto.h"
 #include "formats/fields.h"
 
@@ -58,7 +59,7 @@ void put_track_event(struct perfetto *perfetto, enum track_event_type type, uint
 
 uint64_t perfetto_put_slice(struct perfetto *perfetto, struct track *track, struct slice slice)
 {
-    uint64_t lane = tracks_place(&perfetto->tracks, track, slice.begin, slice.end);
+    uint64_t lane = tracks_place(&perfetto->tracks, track, slice);
     put_track_event(perfetto, lane ? TYPE_SLICE_BEGIN : TYPE_INSTANT, slice.begin,
                     lane ? lane : track->uuid, slice.at_begin);
     if (lane || slice.at_end)
@@ -141,10 +142,12 @@ void perfetto_add_wait(struct perfetto *perfetto, const struct perfetto_type *ty
 void perfetto_add_loss(struct perfetto *perfetto, const struct perfetto_type *type,
                        const struct event *event)
 {
-    perfetto->packets.out.failed |= !calls_observe(&perfetto->calls, &type->call, event);
-    if (event->task) {
+    enum loss_scope scope = loss_scope_of(event);
+    if (scope != LOSS_OF_TRACEPOINTS)
+        perfetto->packets.out.failed |= !calls_observe(&perfetto->calls, &type->call, event);
+    if (scope == LOSS_OF_THREAD) {
         abandon_entry(perfetto, tracks_thread(&perfetto->tracks, event->task), TYPE_INSTANT);
-    } else {
+    } else if (scope == LOSS_OF_ANY) {
         MAP_FOR_EACH (entry, &perfetto->tracks.threads)
             abandon_entry(perfetto, entry->value, TYPE_INSTANT);
         lose_switches(perfetto, event);

@@ -217,6 +217,7 @@ void perfetto_add_span_end(struct perfetto *perfetto, const struct perfetto_type
     if (begin) {
         details_set(perfetto, type, event);
         slice.at_begin = &begin->details;
+        slice.was_expected = true;
         slice.at_end = &perfetto->details;
         release(&perfetto->spans, begin);
     } else {

@@ -212,25 +212,25 @@ static void compact(struct lane *lane, bool heeds_openings)
 }
 
 /* Of two slices that begin together a reader takes the first for the outer, which it is not. */
-static bool take(struct lane *lane, bool nests, uint64_t begin, uint64_t end)
+static bool take(struct lane *lane, bool nests, struct slice slice)
 {
     size_t count = lane->taken.count;
-    while (nests && count && lane->taken.items[count - 1].begin > begin)
+    while (nests && count && lane->taken.items[count - 1].begin > slice.begin)
         count--;
     struct stretch *before = count ? &lane->taken.items[count - 1] : NULL;
-    if (before && before->end > begin)
+    if (before && before->end > slice.begin)
         return false;
-    if (before && before->openings)
+    if (before && before->openings && slice.was_expected)
         before->openings--;
     lane->taken.count = nests ? count : 0;
     if (lane->taken.count >= STRETCHES_MAX)
         compact(lane, true);
     if (lane->taken.count >= STRETCHES_MAX)
         compact(lane, false);
-    return ARRAY_PUSH(&lane->taken, (struct stretch){begin, end});
+    return ARRAY_PUSH(&lane->taken, (struct stretch){slice.begin, slice.end});
 }
 
-uint64_t tracks_place(struct tracks *tracks, struct track *track, uint64_t begin, uint64_t end)
+uint64_t tracks_place(struct tracks *tracks, struct track *track, struct slice slice)
 {
     for (size_t i = 0; i < LANES_MAX; i++) {
         if (i == track->lanes.count) {
@@ -239,7 +239,7 @@ uint64_t tracks_place(struct tracks *tracks, struct track *track, uint64_t begin
             if (!ARRAY_PUSH(&track->lanes, lane))
                 break;
         }
-        if (take(&track->lanes.items[i], track->nests, begin, end))
+        if (take(&track->lanes.items[i], track->nests, slice))
             return track->lanes.items[i].uuid;
     }
     return 0;

@@ -3,6 +3,12 @@
 
 #include "export/perfetto/packets.h"
 
+struct slice {
+    uint64_t begin, end;
+    const struct buffer *at_begin, *at_end; /* fields for its TrackEvents; the second may be NULL */
+    bool was_expected;                      /* by track_expect_slice */
+};
+
 /* A stretch of a lane that is taken. */
 struct stretch {
     uint64_t begin, end;
@@ -65,7 +71,7 @@ struct track *tracks_named(struct tracks *tracks, uint64_t parent, const char *n
                            const char *unit);
 
 /* The uuid of a lane with room for the slice, or 0. Slices come in the order of their ends. */
-uint64_t tracks_place(struct tracks *tracks, struct track *track, uint64_t begin, uint64_t end);
+uint64_t tracks_place(struct tracks *tracks, struct track *track, struct slice slice);
 
 /* A span begins here, so keep this place apart from what follows. */
 void track_expect_slice(struct track *track);
