@@ -2,8 +2,8 @@
 
 import json
 import math
-import os
 import random
+import resource
 import subprocess
 from collections import Counter, defaultdict
 
@@ -11,7 +11,8 @@ import pytest
 from export_support import (  # noqa: F401
     NAP, ROUNDS, RUNNABLE, SLEEPING, UNINTERRUPTIBLE, WORKERS, planted_fixture, timed_fixture,
 )
-from harness import WEFT, named, weft
+from harness import named, weft
+from library_support import sanitizers
 
 
 def rows_of(text, key="tid"):
@@ -84,12 +85,9 @@ def test_every_row_of_a_recording_equals_a_recount(timed):
                 expected[following, "wakeup", "latency"].append(ts - woken.pop(following))
     assert not named(timed.events, "lost")
     rows = {key: row for key, row in profile(timed.trace).items() if row["count"]}
-    # The command may be met while it is still blocked, and that first wake-up is timed too.
-    first = (timed.events[-1]["pid"] or named(timed.events, "timed:mark")[0]["pid"], "wakeup")
-    assert {key for key in rows if key[:2] != first} == {k for k in expected if k[:2] != first}
+    assert set(rows) == set(expected)
     for key, durations in expected.items():
-        if key[:2] != first:
-            check_row(rows[key], durations)
+        check_row(rows[key], durations)
 
 
 def test_naps_lie_between_what_was_asked_and_what_the_program_measured(timed):
@@ -290,9 +288,9 @@ def test_memory_is_bounded_and_nothing_goes_uncounted(planted, tmp_path):
         planted.call(tid, "read", 10 * tid, 10 * tid + 3)
         planted.add(10 * tid + 4, tid, "sched_process_exit", tid=tid)
     output = tmp_path / "profile.json"
-    process = subprocess.Popen([WEFT, "profile", "--json", "-o", output, planted.write()],
-                               stderr=subprocess.PIPE, text=True)
-    assert "[other tasks]" in process.stderr.read()
-    assert os.wait4(process.pid, 0)[1] == 0
+    limit = 160 << 20 if not sanitizers() else resource.RLIM_INFINITY
+    result = weft("profile", "--json", "-o", output, planted.write(),
+                  preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (limit, limit)))
+    assert "[other tasks]" in result.stderr
     rows = rows_of(output.read_text())
     assert len(rows) < count and sum(row["total"] for row in rows.values()) == 3 * count

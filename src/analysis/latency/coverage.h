@@ -6,7 +6,7 @@
 /* Whose switches a trace has, without any left out. */
 enum switch_coverage {
     SWITCHES_NONE,
-    SWITCHES_OF_TARGET, /* the threads that a life-cycle event names, but not their neighbours */
+    SWITCHES_OF_TARGET, /* threads with life-cycle events or calls, but not their neighbours */
     SWITCHES_OF_ALL,
 };
 

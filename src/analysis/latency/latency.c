@@ -31,6 +31,7 @@ static void add_entry(struct latency *latency, const struct latency_type *type,
 {
     if (!event->task)
         return;
+    scheduling_follow(&latency->scheduling, event->task);
     struct call *call = calls_enter(&latency->calls, &type->call, event);
     if (call)
         call->note = keep_stack(latency, event);

@@ -45,6 +45,12 @@ static struct scheduled_thread *start(struct scheduling *scheduling, const struc
     return thread;
 }
 
+void scheduling_follow(struct scheduling *scheduling, const struct task *task)
+{
+    if (!map_get(&scheduling->threads, (uint32_t)task->tid))
+        start(scheduling, task);
+}
+
 static void forget(struct scheduling *scheduling, int64_t tid)
 {
     free(map_remove(&scheduling->threads, (uint32_t)tid));

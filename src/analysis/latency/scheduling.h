@@ -15,6 +15,9 @@ struct scheduling {
 void scheduling_add(struct scheduling *scheduling, const struct thread_event_type *type,
                     const struct event *event);
 
+/* The thread is traced. A command makes a system call before any life-cycle event says so. */
+void scheduling_follow(struct scheduling *scheduling, const struct task *task);
+
 /* Gives the stack of a `wait` event to the time off the CPU that it stands for. */
 void scheduling_add_wait(struct scheduling *scheduling, const struct event *event,
                          uint64_t duration);

@@ -51,7 +51,7 @@ enum {
     SEEN_ABSENT = 1 << VALUE_ABSENT,
     SEEN_VALUE = SEEN_PRESENT | 1 << VALUE_TRUNCATED,
     SEEN_NO_VALUE = SEEN_ABSENT | 1 << VALUE_NULL | 1 << VALUE_UNREADABLE | 1 << VALUE_UNKNOWN,
-    SEEN_NOT_TEXT = 0x40, /* a string that has to be written as bytes */
+    SEEN_NOT_TEXT = 0x40,     /* a string that has to be written as bytes */
     SEEN_OTHER_LENGTH = 0x80, /* than its sibling gives */
     /* Of a string. For an empty one, babeltrace 2.0 shows what its class last had there. */
     SEEN_EMPTY = 0x80,

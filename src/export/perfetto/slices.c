@@ -107,6 +107,7 @@ void perfetto_add_entry(struct perfetto *perfetto, const struct perfetto_type *t
     put_names(&thread->entry, type);
     put_values(perfetto, &thread->entry, type, event);
     thread->entry_ts = event->ts;
+    thread->is_followed = true;
     perfetto->packets.out.failed |=
         !calls_enter(&perfetto->calls, &type->call, event) || thread->entry.failed;
 }
