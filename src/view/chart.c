@@ -141,8 +141,10 @@ static bool is_in_focus(const struct chart *chart, const struct track *track)
     return false;
 }
 
-static void fold_short_lives(struct chart *chart)
+/* If it folded any, the items must be placed again. */
+static bool fold_short_lives(struct chart *chart)
 {
+    size_t folded = chart->folded;
     for (size_t i = 0; i < chart->tracks.count; i++) {
         struct track *track = chart->tracks.items[i];
         bool was_short = track->ended && track->ended - track->born < (int64_t)chart_grain(chart) &&
@@ -150,8 +152,9 @@ static void fold_short_lives(struct chart *chart)
         if (!track->is_folded && (was_short || (track->leader && track->leader->is_folded)))
             fold(chart, track);
     }
-    if (chart->others)
+    if (chart->folded > folded && chart->others)
         sort_track(chart->others);
+    return chart->folded > folded;
 }
 
 /* Places every item again, in its own storage, and drops the details that none has any longer. */
@@ -186,6 +189,8 @@ static void regrain(struct chart *chart)
 bool chart_shrink(struct chart *chart)
 {
     size_t goal = cost(chart) / 4 * 3;
+    if (fold_short_lives(chart)) /* those that have ended since the last time may be enough */
+        regrain(chart);
     while (cost(chart) >= goal && !chart->failed) {
         if (chart->grain_shift && !(chart->latest >> chart->grain_shift))
             return false;
