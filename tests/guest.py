@@ -6,7 +6,7 @@
         result = guest.run("weft record -o one.weft -- worker", tmp_path, programs=[worker])
         assert named(events(result.folder / "one.weft"), "sample")
 
-Emulation is slow: a boot takes seconds, so do several things in one.
+Emulation is slow, and a boot takes seconds. guest_jobs.py lets the scripts of many tests share one.
 """
 
 import functools

@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 from counters import names, readings, total, values
-from guest import LINUX_6_1_ARM64, LINUX_6_12, in_guests
+from guest import LINUX_6_1_ARM64, LINUX_6_12
+from guest_jobs import Job, guest_job
 from harness import WEFT, events, named
 
 CPUS = "/sys/devices/system/cpu"
@@ -178,8 +179,8 @@ def test_interrupts_of_many_cpus_with_one_offline(record_on):
     assert by_cpu == {cpu: 6 * cpu for cpu in online}
 
 
-@in_guests(LINUX_6_12)
-def test_hotplug_idle_disk_and_cgroup(guest, tmp_path):
+@guest_job(LINUX_6_12)
+def folder(guest, scratch):
     script = f"""
         only="--only counters --counters"
         weft record -o all.weft $only cpu,disk,page-faults,process -a &
@@ -199,8 +200,10 @@ def test_hotplug_idle_disk_and_cgroup(guest, tmp_path):
         sh -c 'echo $$ >/sys/fs/cgroup/box/cgroup.procs; exec workload touch=2000'
         kill $!; wait
     """
-    workload = guest.compile("counters/workload.c", tmp_path)
-    folder = guest.run(script, tmp_path, programs=[workload]).folder
+    return Job(script, [guest.compile("counters/workload.c", scratch)])
+
+
+def test_hotplug_idle_disk_and_cgroup(folder):
     recorded = events(folder / "all.weft")
     assert values(recorded, "cpu.online", cpu=0) == [1]
     assert values(recorded, "cpu.online", cpu=1) == [1, 0, 1]
@@ -222,24 +225,29 @@ def test_hotplug_idle_disk_and_cgroup(guest, tmp_path):
     assert 2000 <= total(events(folder / "box.weft"), "page-faults") < 3000
 
 
-@in_guests(LINUX_6_1_ARM64)
-def test_an_emulated_arm_pmu(guest, tmp_path):
+RAW_CYCLES = [f"r{'0' * zeros}11" for zeros in range(12)]
+
+
+@guest_job(LINUX_6_1_ARM64)
+def arm_folder(guest, scratch):
     """QEMU counts a cycle for each nanosecond, and has six counters to share beside that one."""
-    raw = ",".join(f"r{'0' * zeros}11" for zeros in range(12))
+    raw = ",".join(RAW_CYCLES)
     script = f"""
         only="--only counters --counters task-clock,cycles"
-        weft record -o alone.weft $only,cpu_cycles,cache-misses,cpu -- workload user=300
+        weft record -o alone.weft $only,cpu_cycles,cache-misses,cpu -- workload user=300 2>said
         weft record -o shared.weft $only,{raw} --interval 200ms -- workload user=1000
     """
-    workload = guest.compile("counters/workload.c", tmp_path)
-    result = guest.run(script, tmp_path, programs=[workload])
-    assert "missing, so not recorded: cache-misses" in result.stderr
-    alone = events(result.folder / "alone.weft")
+    return Job(script, [guest.compile("counters/workload.c", scratch)])
+
+
+def test_an_emulated_arm_pmu(arm_folder):
+    assert "missing, so not recorded: cache-misses" in (arm_folder / "said").read_text()
+    alone = events(arm_folder / "alone.weft")
     assert cores(alone, "name", "cluster") == 2 * [("Cortex-A72", 0)]
     assert "cache-misses" not in names(alone)
     for name in ("cycles", "cpu_cycles"):
         assert total(alone, name) == pytest.approx(total(alone, "task-clock"), rel=0.25)
     # Unscaled, each would have 7/13 of it.
-    shared = events(result.folder / "shared.weft")
-    for name in raw.split(","):
+    shared = events(arm_folder / "shared.weft")
+    for name in RAW_CYCLES:
         assert total(shared, name) == pytest.approx(total(shared, "task-clock"), rel=0.25)

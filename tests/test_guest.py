@@ -2,8 +2,10 @@
 
 from types import SimpleNamespace
 
+import pytest
 from counters import total, values
-from guest import LINUX_6_1, each_guest, in_guests
+from guest import LINUX_6_1, in_guests
+from guest_jobs import Job, guest_job
 from harness import events, info, named, weft
 
 SCRIPT = """
@@ -21,10 +23,11 @@ SCRIPT = """
 """
 
 
-def record_in(guest, scratch):
+@guest_job()
+def folder(guest, scratch):
     library = guest.architecture.build / "src" / "trace"
     program = guest.compile("guest/everything.c", scratch, "-L", library, "-lweft-trace")
-    return guest.run(SCRIPT, scratch, programs=[program], timeout=300).folder
+    return Job(SCRIPT, [program])
 
 
 def read_run(folder, target):
@@ -100,9 +103,7 @@ def check_whole(run):
 CHECKS = [check for name, check in globals().items() if name.startswith("check_")]
 
 
-@each_guest
-def test_every_source(guest, tmp_path):
-    folder = record_in(guest, tmp_path)
+def test_every_source(folder):
     command, system = read_run(folder, "command"), read_run(folder, "system")
     for run in (command, system):
         for check in CHECKS:
@@ -120,6 +121,7 @@ def test_every_source(guest, tmp_path):
     assert of_recorder <= {"sched_switch", "sched_waking", "sched_migrate_task"}
 
 
+@pytest.mark.slow
 @in_guests(LINUX_6_1)
 def test_the_fixture_reports_a_failure(guest, tmp_path):
     script = "cat /given; echo err >&2; echo kept >file; sleep 1000"

@@ -1,7 +1,6 @@
 """Stacks, waits and mappings on the other kernels, and what may be tried only in a guest."""
 
-import pytest
-from guest import GUESTS, parameters
+from guest_jobs import Job, guest_job
 from harness import events, named
 from stack_checks import check_shapes, functions, is_complete, kernel_functions, within
 
@@ -27,21 +26,22 @@ wait $recorder
 mount -t tmpfs none /sys/bus/event_source/devices
 weft record -o unprobed.weft --only waits -- waiter pipe 2>warning
 
-echo 100 >/proc/sys/kernel/perf_event_max_sample_rate
+limit=/proc/sys/kernel/perf_event_max_sample_rate
+trap "echo $(cat $limit) >$limit" EXIT
+echo 100 >$limit
 weft record -o none.weft -F 101 -- true 2>refusal || true
 """
 
 
-@pytest.fixture(scope="module", params=parameters(*GUESTS))
-def results(request, tmp_path_factory):
-    guest, folder = request.param, tmp_path_factory.mktemp("guest")
+@guest_job()
+def results(guest, folder):
     libraries = {}
     for name in ("first", "other"):
         library = guest.compile("stacks/named.c", folder, f"-DNAME={name}", "-shared", "-fPIC")
         libraries[f"/{name}.so"] = library.read_bytes()
     names = ("shapes", "loader", "waiter", "split")
     programs = [guest.compile(f"stacks/{name}.c", folder) for name in names]
-    return guest.run(SCRIPT, folder, programs=programs, files=libraries, timeout=300).folder
+    return Job(SCRIPT, programs, libraries)
 
 
 def test_every_shape_reaches_the_root(results):

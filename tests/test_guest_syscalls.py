@@ -2,7 +2,7 @@
 
 import re
 
-from guest import each_guest
+from guest_jobs import Job, guest_job
 from harness import events, named
 from syscall_checks import ENTRY, EXIT, check_control, check_expectations, check_pairing
 
@@ -49,10 +49,12 @@ def check_parameters(folder):
     assert not different
 
 
-@each_guest
-def test_system_calls(guest, tmp_path):
-    programs = [guest.compile(f"syscalls/{name}.c", tmp_path) for name in NAMES]
-    folder = guest.run(SCRIPT, tmp_path, programs=programs, timeout=300).folder
+@guest_job()
+def folder(guest, scratch):
+    return Job(SCRIPT, [guest.compile(f"syscalls/{name}.c", scratch) for name in NAMES])
+
+
+def test_system_calls(folder):
     all_events = events(folder / "trace.weft")
     check_expectations(all_events, (folder / "said").read_text())
     check_pairing(all_events)

@@ -1,0 +1,108 @@
+"""One boot of each guest for the scripts of all the selected tests.
+
+    @guest_job()  # or @guest_job(LINUX_6_12)
+    def results(guest, scratch):
+        return Job("weft record -o one.weft -- worker", [guest.compile("area/worker.c", scratch)])
+
+    def test_something(results):
+        assert named(events(results / "one.weft"), "sample")
+
+The fixture gives the folder in which the script ran. Jobs run in turn, each with mounts of its own.
+What a job leaves running is killed, and CPUs come back online; any other setting it must restore.
+"""
+
+import fcntl
+import os
+from dataclasses import dataclass, field
+from typing import Callable
+
+import pytest
+from guest import GUEST_MARKS, GUESTS, Guest
+
+RUNNER = """
+for job in /jobs/*; do
+    name=${job##*/}
+    mkdir /work/$name
+    cd /work/$name
+    status=0
+    began=$(date +%s)
+    setsid sh -c "echo \\$\\$ >/run/job; exec unshare -m timeout -s KILL 300 sh -e $job" \\
+        >../$name.output 2>&1 || status=$?
+    echo $status >../$name.status
+    echo "$name: $(($(date +%s) - began)) s"
+    kill -KILL -$(cat /run/job) 2>/dev/null || true
+    for cpu in /sys/devices/system/cpu/cpu[1-9]*/online; do echo 1 >$cpu; done
+done
+"""
+
+
+@dataclass
+class Job:
+    script: str  # for busybox's `sh -e`
+    programs: list = field(default_factory=list)  # to be on its PATH
+    files: dict = field(default_factory=dict)  # from further paths in the guest to their contents
+
+
+@dataclass(frozen=True)
+class Booking:
+    make_job: Callable
+    guest: Guest
+
+    @property
+    def name(self):
+        return f"{self.make_job.__module__}.{self.make_job.__name__}"
+
+
+def bookings_of(session, guest):
+    calls = (item.callspec for item in session.items if hasattr(item, "callspec"))
+    values = (value for call in calls for value in call.params.values())
+    return {value for value in values if isinstance(value, Booking) and value.guest == guest}
+
+
+def run_jobs(guest, bookings, folder):
+    programs, files = {}, {}
+    for booking in bookings:
+        (folder / booking.name).mkdir()
+        job = booking.make_job(guest, folder / booking.name)
+        files |= job.files | {f"/jobs/{booking.name}": job.script.encode()}
+        for program in job.programs:
+            other = programs.setdefault(program.name, program)
+            assert other.read_bytes() == program.read_bytes(), f"two programs are {program.name}"
+    result = guest.run(RUNNER, folder, programs.values(), files, timeout=300 * len(bookings))
+    print(result.stdout)
+    result.folder.rename(folder / "work")
+
+
+def boot_once(session, guest, base):
+    """Parallel workers have their own folders within `base`, and take the first one's results."""
+    folder = base / f"jobs-{guest}"
+    with open(base / f"jobs-{guest}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            folder.mkdir()
+            run_jobs(guest, bookings_of(session, guest), folder)
+    assert (folder / "work").exists(), f"guest {guest} failed; the first test to use it says how"
+    return folder / "work"
+
+
+def guest_job(*guests):
+    """Makes a fixture of make_job(guest, scratch_folder), for these guests or else for all."""
+
+    def decorate(make_job):
+        bookings = [
+            pytest.param(Booking(make_job, guest), id=str(guest), marks=GUEST_MARKS)
+            for guest in guests or GUESTS
+        ]
+
+        @pytest.fixture(scope="module", params=bookings, name=make_job.__name__)
+        def results(request, tmp_path_factory):
+            base, name = tmp_path_factory.getbasetemp(), request.param.name
+            base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+            work = boot_once(request.session, request.param.guest, base)
+            output = (work / f"{name}.output").read_text(errors="replace")
+            assert (work / f"{name}.status").read_text() == "0\n", output
+            return work / name
+
+        return results
+
+    return decorate
