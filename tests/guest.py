@@ -12,6 +12,7 @@ Emulation is slow, and a boot takes seconds. guest_jobs.py lets the scripts of m
 import functools
 import platform
 import re
+import shutil
 import stat
 import subprocess
 import tarfile
@@ -76,9 +77,10 @@ class Architecture:
 
     def describe_for_meson(self):
         libraries = self.root / "usr" / "lib" / self.triplet
+        cache = "'ccache', " if shutil.which("ccache") else ""
         return f"""
 [binaries]
-c = ['{self.triplet}-gcc', '--sysroot={self.root}']
+c = [{cache}'{self.triplet}-gcc', '--sysroot={self.root}']
 ar = '{self.triplet}-ar'
 strip = '{self.triplet}-strip'
 pkgconfig = 'pkg-config'

@@ -23,7 +23,7 @@ def hits(program):
 
 def with_tracefs(*command, **options):
     """Runs it where tracefs is mounted, out of the sight of others."""
-    script = 'mount -t tracefs none /sys/kernel/tracing && exec "$@"'
+    script = 'cd /sys/kernel/tracing; [ -d events ] || mount -t tracefs none $PWD; exec "$@"'
     command = ["unshare", "--mount", "sh", "-c", script, "-", *command]
     return subprocess.run(command, capture_output=True, text=True, check=True, **options)
 
@@ -149,7 +149,7 @@ def test_trace_shows_them_in_place_of_system_calls(hits):
 @pytest.mark.parametrize(
     "chosen, words",
     [
-        ("sched:wakeup", "similar ones: sched:sched_wakeup"),
+        ("sched:wakeup", "sched:sched_wakeup_new"),
         ("nothing:*", "no tracepoint 'nothing:*'"),
         ("kmem:kmalloc if size > 1", "bytes_req"),
         ("kmem:kmalloc if bytes_req >", "bytes_req >"),
@@ -185,6 +185,24 @@ def test_the_list_has_every_tracepoint_and_field():
         listed[line.split()[0]] = re.findall(r"(\w+)[,)]", line)
     assert len(wanted) > 500 and listed.keys() == wanted.keys()
     assert {name: listed[name][: len(own)] for name, own in wanted.items()} == wanted
+
+
+def test_it_needs_no_mounted_tracefs(hits):
+    script = 'mount -t tmpfs none /sys/kernel/tracing && exec "$@"'
+    command = [
+        WEFT,
+        "trace",
+        "-e",
+        "task_rename",
+        "--",
+        "sh",
+        "-c",
+        f"{hits}; ls /sys/kernel/tracing",
+    ]
+    output = subprocess.check_output(
+        ["unshare", "--mount", "sh", "-c", script, "-", *command], text=True
+    )
+    assert 'newcomm="second"' in output and "available_events" not in output
 
 
 def test_the_list_by_pattern():

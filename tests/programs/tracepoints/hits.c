@@ -31,6 +31,9 @@ int main(int argc, char **argv)
     take_name("second");
     signal(SIGUSR1, SIG_IGN);
     raise(SIGUSR1);
+    /* A pipe's ring is a kmalloc of some hundreds of bytes. */
+    if (pipe((int[2]){0}) != 0)
+        abort();
     long count = argc > 1 ? atol(argv[1]) : 10;
     for (long i = 0; i < count; i++)
         syscall(SYS_close, -1L, i, 3L, 4L, 5L, 6L);
