@@ -1,6 +1,7 @@
 """An ordinary user on Debian's kernels, whose default forbids perf events, and under Yama."""
 
 import errno
+import re
 
 import pytest
 from guest import LINUX_6_1, LINUX_6_1_ARM64, LINUX_6_12, parameters
@@ -43,7 +44,9 @@ def test_system_calls(guest, tmp_path):
     programs = [guest.compile(name, tmp_path) for name in [*names, "rootless/pestered.c"]]
     folder = guest.run(AS_NOBODY + CALLS, tmp_path, programs=programs, timeout=300).folder
     calls = events(folder / "trace.weft")
-    check_expectations(calls, (folder / "said").read_text(), faults_pages_in=True)
+    # These kernels have unix_diag as a module, so a peer without an address has no name.
+    said = re.sub(r"(unix:[^']*)->\[\d+\]", r"\1", (folder / "said").read_text())
+    check_expectations(calls, said, faults_pages_in=True)
     check_pairing(calls)
     start = next(index for index, event in enumerate(calls) if event["comm"] == "control")
     check_control(calls[start:], faults_pages_in=True)

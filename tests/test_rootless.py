@@ -97,6 +97,18 @@ def test_many_short_processes_are_counted_exactly(nobody):
     assert counts[ENTRY + "exit_group"] == 62
 
 
+def test_more_threads_than_descriptors(nobody):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, 128))
+
+    command = [nobody.program("rootless/crowd.c"), 300]
+    recorded = nobody.record(*CALLS_ONLY, "-s", "fsync", "--", *command, preexec_fn=limit)
+    calls = named(recorded, ENTRY + "fsync")
+    assert len({e["tid"] for e in calls}) == len(named(recorded, "sched_process_fork")) == 300
+    assert all(e["files"] == {"0": "/dev/null"} for e in calls)
+    assert len(named(recorded, "sched_process_exit")) == 301
+
+
 def test_the_command_inherits_nothing(nobody):
     script = "ls /proc/$$/fd; grep -E '^(Sig(Blk|Ign)|Seccomp|NoNew)' /proc/self/status; ulimit -n"
     untraced = nobody.spawn("sh", "-c", script, stdout=subprocess.PIPE, text=True)

@@ -26,7 +26,7 @@ struct launch {
     char *path;
     struct account account; /* set before the fork, as is the next */
     bool admits_tracer;     /* one that is the recorder's child */
-    int32_t pid; /* 0 before the fork */
+    int32_t pid;            /* 0 before the fork */
     int channel;
     bool has_ended;
     int status; /* as a shell gives it: once it has ended, or could not be run */

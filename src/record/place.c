@@ -83,7 +83,7 @@ static int splice_link(int link, const char *rest, char room[PATH_MAX])
 /* Returns 0 or an errno value. It stops at a link that is planted. */
 static int walk(struct place *place, const char *rest)
 {
-    char room[PATH_MAX];
+    char room[PATH_MAX] = "";
     place->folder = open(*rest == '/' ? "/" : ".", O_PATH | O_CLOEXEC);
     for (int links = 0;;) {
         rest += strspn(rest, "/");

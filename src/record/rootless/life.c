@@ -29,10 +29,10 @@ static void publish_signal(struct tracer *tracer, struct tracee *tracee, int sig
 
 void life_report_signal(struct tracer *tracer, struct tracee *tracee, int signal)
 {
-    struct proc_status status;
+    struct proc_status status = {0};
     siginfo_t info;
     tracee->restarts = MIN(tracee->restarts, 1U);
-    if (!proc_read_status(tracee->pid, tracee->tid, &status) ||
+    if (proc_read_status(tracee->pid, tracee->tid, &status) &&
         signals_ignored(&status) >> (signal - 1) & 1)
         return;
     /* A handler ends a call that was to start again. */

@@ -83,14 +83,24 @@ static void release(struct tracer *tracer, struct tracee *held, int32_t pid)
     resume(held, held->held_stop);
 }
 
+/* /proc may hide the child, which must not be held for ever because of that. */
+static struct proc_status identify_child(int32_t tid, int32_t parent_pid)
+{
+    struct proc_status status;
+    if (proc_read_status(tid, tid, &status))
+        return status;
+    return (struct proc_status){.pid = tgkill(parent_pid, tid, 0) == 0 ? parent_pid : tid};
+}
+
 static void serve_fork(struct tracer *tracer, struct tracee *parent, bool is_vfork)
 {
     int32_t tid = read_message(parent);
-    struct proc_status status;
-    if (tid <= 0 || !proc_read_status(tid, tid, &status))
+    if (tid <= 0)
         return;
-    draft_fork(tracer->draft, moment_of(tracer, parent), status.pid, tid, status.own_id)
-        ->clone_flags = is_vfork ? CLONE_VM : 0;
+    struct proc_status status = identify_child(tid, parent->pid);
+    struct fork_record *record =
+        draft_fork(tracer->draft, moment_of(tracer, parent), status.pid, tid, status.own_id);
+    record->clone_flags = is_vfork ? CLONE_VM : 0;
     tracee_publish(tracer, parent, true);
     struct tracee *child = map_get(&tracer->tracees, (uint32_t)tid);
     if (!child)
@@ -109,11 +119,9 @@ static void release_orphans(struct tracer *tracer)
     }
     MAP_FOR_EACH (entry, &tracer->tracees) {
         struct tracee *held = entry->value;
-        struct proc_status status;
-        struct proc_stat stat;
-        if (held->pid || !proc_read_status(held->tid, held->tid, &status) ||
-            !proc_read_stat(held->tid, held->tid, &stat))
+        if (held->pid)
             continue;
+        struct proc_status status = identify_child(held->tid, 0);
         draft_fork(tracer->draft, (struct moment){.ts = tracer->now}, status.pid, held->tid,
                    status.own_id);
         user_ring_put(tracer->ring, true, 1);
@@ -205,6 +213,8 @@ static void serve(struct tracer *tracer, siginfo_t *stop)
         return;
     }
     resume(tracee, stop->si_status);
+    if (MAX(tracee->descriptors, tracee->pidfd) >= tracer->descriptors_kept)
+        tracee_forget_program(tracee);
 }
 
 static void serve_in_sight(struct tracer *tracer, siginfo_t *stop)

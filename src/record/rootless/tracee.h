@@ -87,7 +87,8 @@ struct tracer {
     struct tracer_signs *signs;
     struct map tracees;
     size_t held_count;
-    uint64_t now; /* when the stop in hand was seen */
+    int descriptors_kept; /* those from this number on are closed after each stop */
+    uint64_t now;         /* when the stop in hand was seen */
     uint64_t next_tick;
     bool has_new_deadline;
     struct buffer text;

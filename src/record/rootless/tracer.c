@@ -21,6 +21,7 @@
 /* Polls are counted too, because the clock also runs while the whole machine is frozen. */
 #define STUCK_TIME (10 * SECOND)
 #define STUCK_POLLS 500
+#define DESCRIPTORS_SPARED 16
 
 struct attach_result {
     int32_t pid;
@@ -117,6 +118,7 @@ static _Noreturn void become_tracer(struct tracer_handle *handle,
         tracer->ring = &handle->ring;
         tracer->draft = handle->ring.draft;
         tracer->signs = handle->signs;
+        tracer->descriptors_kept = getdtablesize() - DESCRIPTORS_SPARED;
     } else {
         result.code = errno;
     }
