@@ -7,8 +7,8 @@
     def test_something(results):
         assert named(events(results / "one.weft"), "sample")
 
-The fixture gives the folder in which the script ran. Jobs run in turn, each with mounts of its own.
-What a job leaves running is killed, and CPUs come back online; any other setting it must restore.
+The fixture gives the folder in which the script ran. Jobs run in turn, each with its own mounts and
+/tmp. What a job leaves running is killed, and RUNNER restores some settings; others it must itself.
 """
 
 import fcntl
@@ -20,17 +20,26 @@ import pytest
 from guest import GUEST_MARKS, GUESTS, Guest
 
 RUNNER = """
+cd /proc/sys/kernel
+for setting in perf_event_paranoid perf_event_mlock_kb kptr_restrict yama/ptrace_scope; do
+    echo "echo $(cat $setting) >$PWD/$setting"
+done >/run/restore
+cat >/run/enter <<'END'
+echo $$ >/run/job
+mount -t tmpfs tmp /tmp
+exec timeout -s KILL 300 sh -e $1
+END
 for job in /jobs/*; do
     name=${job##*/}
-    mkdir /work/$name
+    mkdir -m 1777 /work/$name
     cd /work/$name
     status=0
     began=$(date +%s)
-    setsid sh -c "echo \\$\\$ >/run/job; exec unshare -m timeout -s KILL 300 sh -e $job" \\
-        >../$name.output 2>&1 || status=$?
+    setsid unshare -m sh /run/enter $job >../$name.output 2>&1 || status=$?
     echo $status >../$name.status
     echo "$name: $(($(date +%s) - began)) s"
     kill -KILL -$(cat /run/job) 2>/dev/null || true
+    sh /run/restore
     for cpu in /sys/devices/system/cpu/cpu[1-9]*/online; do echo 1 >$cpu; done
 done
 """

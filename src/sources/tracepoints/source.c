@@ -89,7 +89,8 @@ static struct error *load_programs(struct source *source)
     if (cpu_count < 0)
         return error_system(-cpu_count, "cannot count the CPUs");
     routines_prepare();
-    struct tracepoints_bpf *programs = source->programs = tracepoints_bpf__open();
+    struct tracepoints_bpf *programs = source->programs =
+        tracepoints_bpf__open_opts(kernel_open_options(source->session));
     if (!programs)
         return error_system(errno, "cannot open the kernel programs");
     bpf_map__set_max_entries(programs->maps.plans, (uint32_t)source->selection.count + 1);
