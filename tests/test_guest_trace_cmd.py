@@ -1,6 +1,7 @@
 """Files that trace-cmd makes, and weft's tracepoints beside trace-cmd's."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,18 @@ def test_events_stacks_an_instance_and_losses(folder):
     stacks = [event["stack"] for event in named(found, "kernel_stack")]
     assert any(frame["function"] == "do_syscall_64" for stack in stacks for frame in stack)
     assert info(folder / "events.dat")["lost"] > 0
+
+
+def test_the_same_file_converted_and_split(folder, tmp_path):
+    original = folder / "events.dat"
+    for command in (
+        ["convert", "--file-version", "6", "--compression", "none"],
+        ["split", "-e", "300"],
+    ):
+        subprocess.run(
+            ["trace-cmd", *command, "-i", original, "-o", tmp_path / command[0]], check=True
+        )
+        check_against_trace_cmd(next(tmp_path.glob(f"{command[0]}*")))
 
 
 @pytest.mark.slow

@@ -58,6 +58,7 @@ def test_filters_and_stacks(hits, record):
         "-e", f"{CLOSES} && args[1] >= 8",
         "-e", f"{CLOSES} && args[1] < 1",
         "-e", 'task:task_rename if newcomm ~ "s*d"',
+        "-e", 'inet_sock_set_state if daddr ~ "127.*" && newstate == TCP_SYN_SENT',
         "-e", "kmem:kmalloc if bytes_req > 256",
         "--", hits,
     )  # fmt: skip
@@ -67,6 +68,7 @@ def test_filters_and_stacks(hits, record):
     assert (renaming["fields"]["oldcomm"], renaming["fields"]["newcomm"]) == ("first", "second")
     functions = [frame["function"] for frame in renaming["stack"]]
     assert "set_task_comm" in functions[0] and {"take_name", "main"} <= set(functions)
+    assert [c["oldstate"] for c in fields(found, "sock:inet_sock_set_state")] == ["TCP_CLOSE"]
     allocations = named(found, "kmem:kmalloc")
     assert allocations and not any("stack" in event for event in allocations)
     for allocation in fields(found, "kmem:kmalloc"):
@@ -179,7 +181,7 @@ def test_the_list_has_every_tracepoint_and_field():
     pattern = r"^(.*)/(.*)/format:\tfield:.*?(\w+)(?:\[[^;]*\])?;"
     for system, name, field in re.findall(pattern, formats.stdout, re.MULTILINE):
         own = wanted.setdefault(f"{system}:{name}", []) if system != "ftrace" else []
-        own += [field] * (not field.startswith("common_"))
+        own += [field] * (not re.fullmatch("common_.*|__.*_val", field))
     listed = {}
     for line in weft("list", "tracepoints").stdout.splitlines():
         listed[line.split()[0]] = re.findall(r"(\w+)[,)]", line)

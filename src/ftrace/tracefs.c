@@ -163,6 +163,21 @@ static int read_whole(const struct tracefs *tracefs, const char *path, struct bu
     return 0;
 }
 
+/*
+ * Newer kernels add the strings that a system call's arguments point to, but only after they have
+ * run BPF programs.
+ */
+static void drop_late_fields(struct ftrace_format *format)
+{
+    format->fixed_size = 0;
+    uint32_t count = 0;
+    for (; count < format->type.field_count && format->places[count].storage == FTRACE_INLINE;
+         count++)
+        format->fixed_size =
+            MAX(format->fixed_size, format->places[count].offset + format->places[count].size);
+    format->type.field_count = count;
+}
+
 struct error *tracefs_read_format(struct tracefs *tracefs, struct tracefs_event event,
                                   struct ftrace_format **format)
 {
@@ -176,7 +191,11 @@ struct error *tracefs_read_format(struct tracefs *tracefs, struct tracefs_event 
             "run it with sudo");
     struct error *error = ftrace_format_parse(&tracefs->arena, FTRACE_THIS_MACHINE, &tracefs->names,
                                               event.system, buffer_text(&text), format);
-    return error ? error_wrap(error, "the format of %s:%s", event.system, event.name) : NULL;
+    if (error)
+        return error_wrap(error, "the format of %s:%s", event.system, event.name);
+    if (strcmp(event.system, "syscalls") == 0)
+        drop_late_fields(*format);
+    return NULL;
 }
 
 void tracefs_prepare_names(struct tracefs *tracefs, const struct ftrace_format *format)

@@ -30,7 +30,7 @@ bool tracefs_event_matches(struct tracefs_event event, const char *pattern);
 /* ERROR_USAGE, with the like-named ones, unless some tracepoint matches. */
 struct error *tracefs_check_pattern(const struct tracefs *tracefs, const char *pattern);
 
-/* The format lives as long as `tracefs`. */
+/* Of the records that a BPF program is given. The format lives as long as `tracefs`. */
 struct error *tracefs_read_format(struct tracefs *tracefs, struct tracefs_event event,
                                   struct ftrace_format **format);
 

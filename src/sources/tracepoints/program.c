@@ -25,7 +25,8 @@ struct error *plan_make(const struct ftrace_format *format, struct plan *plan)
         return error_failed("its records are larger than the kernel gives to a program");
     *plan = (struct plan){
         .fixed_size = (uint16_t)MAX(format->fixed_size, RAW_COMMON_SIZE),
-        .spares_recorder = is_system_call(format) || strcmp(format->system, "raw_syscalls") == 0,
+        .spares_recorder =
+            !strcmp(format->system, "syscalls") || !strcmp(format->system, "raw_syscalls"),
     };
     for (uint32_t i = 0; i < format->type.field_count; i++) {
         const struct ftrace_place *place = &format->places[i];

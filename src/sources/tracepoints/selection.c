@@ -40,21 +40,6 @@ static struct error *add_condition(struct arena *arena, struct choice *choice,
     return NULL;
 }
 
-/*
- * Newer kernels add the strings that a system call's arguments point to, but only after they have
- * run the programs.
- */
-static void drop_late_fields(struct ftrace_format *format)
-{
-    format->fixed_size = 0;
-    uint32_t count = 0;
-    for (; count < format->type.field_count && format->places[count].storage == FTRACE_INLINE;
-         count++)
-        format->fixed_size =
-            MAX(format->fixed_size, format->places[count].offset + format->places[count].size);
-    format->type.field_count = count;
-}
-
 typedef ARRAY(const struct event_type *) type_list;
 
 static struct error *add_pattern(struct tracefs *tracefs, struct choice *choices,
@@ -72,8 +57,6 @@ static struct error *add_pattern(struct tracefs *tracefs, struct choice *choices
             continue;
         if (!choice->format)
             TRY(tracefs_read_format(tracefs, event, &choice->format));
-        if (is_system_call(choice->format))
-            drop_late_fields(choice->format);
         TRY(add_condition(&tracefs->arena, choice, condition));
         bool is_named = strcmp(name ? name + 1 : pattern, event.name) == 0;
         enum demand demand = is_optional ? DEMAND_OPTIONAL : is_named ? DEMAND_NAME : DEMAND_GLOB;

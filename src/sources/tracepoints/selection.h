@@ -34,8 +34,3 @@ void tracepoint_selection_deinit(struct tracepoint_selection *selection);
 
 /* Whether every pattern begins with a question mark. */
 bool tracepoint_selection_is_optional(const struct text_list *requests);
-
-static inline bool is_system_call(const struct ftrace_format *format)
-{
-    return strcmp(format->system, "syscalls") == 0;
-}

@@ -148,7 +148,7 @@ TEST(addresses_become_text)
     assert_int_equal(ftrace_decode(format, record, sizeof record, &values)->state, VALUE_UNKNOWN);
 }
 
-static struct value print_message(const char *text, const char *arguments, size_t size)
+static struct value unpack_message(const char *text, const char *arguments, size_t size)
 {
     struct ftrace_format *format;
     assert_ok(try_parse("ftrace", "bprint",
@@ -162,13 +162,13 @@ static struct value print_message(const char *text, const char *arguments, size_
 
 TEST(messages_are_unpacked_as_the_kernel_packed_them)
 {
-    assert_text(print_message("%c%hhd %hu|%-*s|%pI4 %lld\n",
-                              "A\xff\2\1\4\0\0\0ab\0001.2.3.4\0\0\xfe\xff\xff\xff\xff\xff\xff\xff",
-                              28),
+    assert_text(unpack_message("%c%hhd %hu|%-*s|%pI4 %lld\n",
+                               "A\xff\2\1\4\0\0\0ab\0001.2.3.4\0\0\xfe\xff\xff\xff\xff\xff\xff\xff",
+                               28),
                 "A-1 258|ab  |1.2.3.4 -2");
-    assert_int_equal(print_message("%d %d", "\1\0\0\0", 4).state, VALUE_UNKNOWN);
-    assert_int_equal(print_message("%s", "open", 4).state, VALUE_UNKNOWN);
-    assert_int_equal(print_message("%n", "\0\0\0\0", 4).state, VALUE_UNKNOWN);
+    assert_int_equal(unpack_message("%d %d", "\1\0\0\0", 4).state, VALUE_UNKNOWN);
+    assert_int_equal(unpack_message("%s", "open", 4).state, VALUE_UNKNOWN);
+    assert_int_equal(unpack_message("%n", "\0\0\0\0", 4).state, VALUE_UNKNOWN);
 }
 
 TEST(bad_formats_are_refused)
