@@ -45,11 +45,15 @@ def measure_speed(bench: Bench, title: str, trace: Path) -> None:
 
 def measure_memory(bench: Bench, small: Path, large: Path) -> None:
     bench.heading("Peak memory, and on a trace ten times the size")
+
+    def peak(kind: str, trace: Path) -> float:
+        command: Command = [WEFT, "profile", trace]
+        if kind in FORMATS:
+            command = export(kind, trace, bench.folder / "exported")
+        return float(peak_memory(*command)[0] / MEBIBYTE)
+
     for kind in (*FORMATS, "profile"):
-        first, second = (
-            peak_memory(*([WEFT, "profile", trace] if kind == "profile"
-                          else export(kind, trace, bench.folder / "exported")))[0] / MEBIBYTE
-            for trace in (small, large))
+        first, second = peak(kind, small), peak(kind, large)
         bench.judge(kind, f"{first:.1f}, {second:.1f} MiB", "within a quarter and 4 MiB",
                     second <= 1.25 * first + 4)
 

@@ -107,11 +107,11 @@ def test_a_cut_carries_states_and_losses(planted, tmp_path):
     planted.switch(300, 2, SLEEPING, 1)
 
     def carried(time):
-        found = events(export("weft", planted.write(), tmp_path, "--from", time))
-        return {event["tid"]: event["fields"] for event in found[:-1] if event["ts"] == int(time[:-2])}
+        found = events(export("weft", planted.write(), tmp_path, "--from", f"{time}ns"))
+        return {event["tid"]: event["fields"] for event in found if event["ts"] == time}
 
-    assert carried("20ns") == {1: {"state": "sleeping"}, 2: {"state": "runnable"}}
-    assert carried("100ns") == {1: {"state": None}, 2: {"state": None}, None: {
+    assert carried(20) == {1: {"state": "sleeping"}, 2: {"state": "runnable"}}
+    assert carried(100) == {1: {"state": None}, 2: {"state": None}, None: {
         "count": None, "reason": "begun before the cut", "duration": 50}}
 
 

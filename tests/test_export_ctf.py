@@ -136,9 +136,9 @@ def test_the_payloads_of_system_calls(program, record, trace, tmp_path, source):
 def test_it_passes_for_lttngs(timed, tmp_path):
     folder = export("ctf", timed.trace, tmp_path)
     assert (
-        "{ ret = 1, fds_length = 1, overflow = 0, fds = [ [0] = { data_union = { u64 = 0x500000007, "
-        "fd = 7 }, raw_events = 0x5, events = { EPOLLIN = 1, EPOLLPRI = 0, EPOLLOUT = 1, "
-        "EPOLLERR = 0, padding = 0 }") in babeltrace(folder).stdout
+        "{ ret = 1, fds_length = 1, overflow = 0, fds = [ [0] = { data_union = { "
+        "u64 = 0x500000007, fd = 7 }, raw_events = 0x5, events = { EPOLLIN = 1, EPOLLPRI = 0, "
+        "EPOLLOUT = 1, EPOLLERR = 0, padding = 0 }") in babeltrace(folder).stdout
     details = babeltrace(folder / "kernel", "-c", "sink.text.details").stdout
     for line in ("domain: kernel", "tracer_name: lttng-modules", "tracer_major: 2",
                  "tracer_minor: 12", "exporter: weft"):

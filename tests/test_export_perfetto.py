@@ -1,4 +1,4 @@
-"""weft export --format perfetto, decoded by Google's protobuf library and played as Perfetto would."""
+"""weft export --format perfetto, decoded by Google's library and played as Perfetto would."""
 
 import subprocess
 from collections import Counter, defaultdict
@@ -161,7 +161,7 @@ def test_switches_samples_and_counters(timed, decode, tmp_path):
                    for frame, name in zip(event["stack"], reversed(stack)))
     assert Counter((item.track.name, item.ts, item.raw.double_counter_value)
                    for item in played.counters) == Counter(
-        (f.get("name", "timed:level") + (f" cpu{e['cpu']}" * ("name" in f and e["cpu"] is not None)),
+        (f.get("name", "timed:level") + f" cpu{e['cpu']}" * ("name" in f and e["cpu"] is not None),
          e["ts"] - f.get("period", 0), f["value"])
         for e in named(timed.events, "counter", "timed:level") for f in [e["fields"]])
 

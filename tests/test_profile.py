@@ -44,7 +44,8 @@ def check_row(row, durations):
         assert row[f"p{percent}"] in ordered
     bins = Counter(duration.bit_length() for duration in ordered)
     assert row["histogram"] == [
-        {"from": 1 << bits >> 1, "to": (1 << bits) - 1, "count": bins[bits]} for bits in sorted(bins)
+        {"from": 1 << bits >> 1, "to": (1 << bits) - 1, "count": bins[bits]}
+        for bits in sorted(bins)
     ]
 
 
@@ -108,8 +109,9 @@ def test_live_counts_equal_straces(timed, tmp_path):
     subprocess.run(["strace", "-fc", "-U", "calls,name", "-o", summary, timed.binary], check=True,
                    stdout=subprocess.DEVNULL)
     theirs = dict(reversed(line.split()) for line in summary.read_text().splitlines()[2:-2])
+    pair = "timer:hrtimer_start,common_pid/timed:nap,tid"
     weft("profile", "--json", "--by-comm", "-o", output, "--probe", f"{timed.binary}:nap%return",
-         "--", timed.binary)
+         "--pair", pair, "--", timed.binary)
     rows = rows_of(output.read_text(), "comm")
     for name in ("getppid", "nanosleep", "epoll_wait", "epoll_ctl", "clone3"):
         ours = sum(row["count"] + row["untimed"] for key, row in rows.items()
@@ -117,6 +119,8 @@ def test_live_counts_equal_straces(timed, tmp_path):
         assert ours == int(theirs[name]), name
     probed = rows["napper", "probe", "nap"]
     assert probed["count"] == WORKERS * ROUNDS and probed["min"] >= NAP
+    paired = rows["napper", "pair", pair]
+    assert paired["count"] + paired["untimed"] == WORKERS * ROUNDS
     # It runs for 40 ms, and even the slowest tick comes every 10.
     assert any(kind == "irq" and row["count"] for (_, kind, _), row in rows.items())
     assert output.stat().st_mode & 0o777 == 0o600
@@ -288,7 +292,8 @@ def test_memory_is_bounded_and_nothing_goes_uncounted(planted, tmp_path):
         planted.call(tid, "read", 10 * tid, 10 * tid + 3)
         planted.add(10 * tid + 4, tid, "sched_process_exit", tid=tid)
     output = tmp_path / "profile.json"
-    limit = 160 << 20 if not sanitizers() else resource.RLIM_INFINITY
+    # The reader reserves 112 MiB of this, and touches little of it.
+    limit = resource.RLIM_INFINITY if sanitizers() else 200 << 20
     result = weft("profile", "--json", "-o", output, planted.write(),
                   preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (limit, limit)))
     assert "[other tasks]" in result.stderr

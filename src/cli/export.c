@@ -77,17 +77,13 @@ static void stop(int number)
         input_stop(input);
 }
 
-static void catch_signals(struct input *input)
+static void handle_signals(void (*handler)(int))
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
-    stoppable = input;
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        struct sigaction earlier;
+    struct sigaction action = {.sa_handler = handler, .sa_flags = (int)SA_RESETHAND}, earlier;
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
         if (sigaction(numbers[i], NULL, &earlier) == 0 && earlier.sa_handler != SIG_IGN)
-            sigaction(numbers[i],
-                      &(struct sigaction){.sa_handler = stop, .sa_flags = (int)SA_RESETHAND}, NULL);
-    }
-    signal(SIGXFSZ, SIG_IGN);
+            sigaction(numbers[i], &action, NULL);
 }
 
 static struct error *write_output(const struct command_line *line, struct export_request *request,
@@ -99,10 +95,9 @@ static struct error *write_output(const struct command_line *line, struct export
     TRY(is_folder ? output_folder_open(&folder, line->output) : output_open(&file, line->output));
     request->fd = is_folder ? folder.fd : file.fd;
     /* A pipe has nothing to remove, and a write to it may block for good. */
-    if (is_folder || file.pending)
-        catch_signals(request->input);
+    if (!is_folder && !file.pending)
+        handle_signals(SIG_DFL);
     AUTO_ERROR struct error *error = export_run(line->format, request);
-    stoppable = NULL;
     if (error && error->kind != ERROR_DAMAGED)
         return TAKE(error);
     if (!error && !reading->is_checked) {
@@ -134,7 +129,12 @@ static struct error *export_trace(int argc, char **argv)
     TRY(export_prepare(line.format, &request));
     TRY(reading_init(&reading, input, line.reading.where, line.reading.debug_dir));
     request.filter = reading.filter;
-    return write_output(&line, &request, &reading);
+    stoppable = input;
+    handle_signals(stop);
+    signal(SIGXFSZ, SIG_IGN);
+    struct error *error = write_output(&line, &request, &reading);
+    stoppable = NULL;
+    return error;
 }
 
 static int run(int argc, char **argv)

@@ -74,6 +74,17 @@ static struct error *wish_for_tracepoint(struct request *request, const char *na
                : error_no_memory();
 }
 
+/* The scheduler's own source also sees a switch to the target, which fires in another thread. */
+static bool needs_tracepoint(const char *name)
+{
+    static const char *const own[] = {"sched:sched_switch", "sched:sched_waking",
+                                      "sched:sched_wakeup_new", "sched:sched_migrate_task"};
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        if (strcmp(name, own[i]) == 0)
+            return false;
+    return strchr(name, ':');
+}
+
 /* Asks for what a profile can use, and for no more, unless the user has chosen. */
 static struct error *choose_sources(struct request *request)
 {
@@ -89,13 +100,11 @@ static struct error *choose_sources(struct request *request)
          (!settings->counters.count && !settings->interval &&
           !ARRAY_PUSH(&settings->without, "counters"))))
         return error_no_memory();
-    if (geteuid() != 0)
-        return NULL;
     for (size_t i = 0; !settings->only.count && i < COUNT_OF(interrupts); i++)
         TRY(wish_for_tracepoint(request, interrupts[i]));
     for (size_t i = 0; i < request->latency.pairs.count; i++)
         for (int side = 0; side < PAIR_SIDES; side++)
-            if (strchr(request->latency.pairs.items[i].events[side].name, ':'))
+            if (needs_tracepoint(request->latency.pairs.items[i].events[side].name))
                 TRY(wish_for_tracepoint(request,
                                         request->latency.pairs.items[i].events[side].name));
     return NULL;

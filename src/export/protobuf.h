@@ -74,7 +74,7 @@ static inline void proto_close(struct buffer *out, size_t start)
 {
     size_t size = out->size - start;
     size_t extra = (size_t)(63 - __builtin_clzll(size | 1)) / 7;
-    if (UNLIKELY(out->failed || (extra && !buffer_room(out, extra))))
+    if (UNLIKELY(out->failed || !out->data || (extra && !buffer_room(out, extra))))
         return;
     if (extra) {
         memmove(out->data + start + extra, out->data + start, size);

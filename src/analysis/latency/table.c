@@ -9,7 +9,7 @@ enum {
     ACTIVITIES_MAX = 1 << 14,
     NAME_SIZE_MAX = 256,
     WEIGHTS_MAX = 1 << 17,
-    ROW_OVERHEAD = 64, /* its share of the maps and arrays */
+    ROW_OVERHEAD = 256, /* its share of the maps and arrays */
 };
 
 const char *const latency_kind_names[LATENCY_KIND_COUNT] = {

@@ -131,9 +131,8 @@ static struct error *find_stream(struct ctf_trace *trace, int32_t cpu)
         return error_failed("the trace has events on over %d CPUs, which no machine has",
                             STREAMS_MAX);
     trace->latest = map_get_or_allocate(&trace->streams, (uint32_t)cpu, sizeof *trace->latest);
-    if (!trace->latest)
-        return error_no_memory();
-    trace->latest->cpu = cpu;
+    if (trace->latest)
+        trace->latest->cpu = cpu;
     return NULL;
 }
 
@@ -143,6 +142,8 @@ struct error *ctf_trace_begin_event(struct ctf_trace *trace, int32_t cpu, uint64
     if (!trace->latest || trace->latest->cpu != cpu)
         TRY(find_stream(trace, cpu));
     struct ctf_stream *stream = *result = trace->latest;
+    if (!stream)
+        return error_no_memory();
     bool is_due = stream->due && ts >= stream->due;
     if (UNLIKELY(is_due))
         stream->end = MAX(stream->end, stream->due);

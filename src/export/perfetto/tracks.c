@@ -227,7 +227,10 @@ static bool take(struct lane *lane, bool nests, struct slice slice)
         compact(lane, true);
     if (lane->taken.count >= STRETCHES_MAX)
         compact(lane, false);
-    return ARRAY_PUSH(&lane->taken, (struct stretch){slice.begin, slice.end});
+    if (!ARRAY_RESERVE(&lane->taken, lane->taken.count + 1) || !lane->taken.items)
+        return false;
+    lane->taken.items[lane->taken.count++] = (struct stretch){slice.begin, slice.end};
+    return true;
 }
 
 uint64_t tracks_place(struct tracks *tracks, struct track *track, struct slice slice)
