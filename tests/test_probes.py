@@ -278,6 +278,24 @@ def test_a_killed_recorder_leaves_no_probe(subject, start_recording, spawn):
     assert target.ask(1) == target.pid
 
 
+def address_of(binary, name):
+    symbols = subprocess.run(["nm", binary], check=True, capture_output=True, text=True).stdout
+    return next(int(line[:16], 16) for line in symbols.splitlines() if line.endswith(f" {name}"))
+
+
+def test_the_middle_of_an_instruction_is_refused(subject):
+    spec = f"{subject}:{address_of(subject, 'callee') + 1:#x}"
+    result = weft("trace", "--probe", spec, "--", subject, "count", 1, status=None)
+    assert result.returncode and "no instruction is known to begin there" in result.stderr
+
+
+def test_returns_in_go_are_refused(subject, tmp_path):
+    (tmp_path / "info").write_bytes(b"\xff Go buildinf:")
+    subprocess.run(["objcopy", f"--add-section=.go.buildinfo={tmp_path}/info", subject], check=True)
+    result = weft("trace", "--probe", f"{subject}:callee%return", "--", subject, status=None)
+    assert result.returncode and "Go program" in result.stderr
+
+
 @pytest.mark.parametrize("command", ["trace", "record"])
 def test_explain_shows_places_and_programs_without_root(subject, command, tmp_path):
     spec = "./subject:checkout cart->owner->age if id > 7"
@@ -286,9 +304,7 @@ def test_explain_shows_places_and_programs_without_root(subject, command, tmp_pa
         [*unprivileged, WEFT, command, "--explain", "--probe", spec],
         cwd=tmp_path, check=True, capture_output=True, text=True,
     ).stdout  # fmt: skip
-    symbols = subprocess.run(["nm", subject], check=True, capture_output=True, text=True).stdout
-    address = next(int(line[:16], 16) for line in symbols.splitlines() if line.endswith(" checkout"))
-    assert f"probe:checkout at {address:#x}" in text
+    assert f"probe:checkout at {address_of(subject, 'checkout'):#x}" in text
     assert "cart->owner->age: rdi, " in text and "id (for the filter): rsi" in text
     assert "; if id > 7" in text and "if r0 s< 8 goto" in text and "call weft_commit" in text
     assert not (tmp_path / "trace.weft").exists()
@@ -304,6 +320,7 @@ def test_explain_shows_places_and_programs_without_root(subject, command, tmp_pa
         ("./subject:checkout if id == 'x'", "can never hold"),
         ("./subject:checkout if " + "||".join(["&".join(["cart->counts"] * 4)] * 20),
          "is too large|BPF instructions"),
+        ("./subject:locked", "cannot probe locked|the instruction"),
         ("kernel:vfs_raed", "did you mean 'vfs_read'"),
         ("kernel:read_write.c:10", "--vmlinux"),
     ],

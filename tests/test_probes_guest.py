@@ -2,7 +2,7 @@
 
 import pytest
 
-from guest import GUESTS, parameters
+from guest import GUESTS, LINUX_6_1, in_guests, parameters
 from harness import events, info, named
 from test_probes import SUBJECT, column, functions
 
@@ -82,3 +82,39 @@ def test_uprobes_work(outcome):
     sold = [list(event["fields"].values()) for event in named(found, "probe:shop:sold")]
     assert sold == [[-5, "tea", 77, 42], [-6, "tea", 77, 42]]
     assert column(found, "probe:open:return", "(char*)$arg1", "$retval") == [("file", 3)]
+
+
+FOLLOWING = """
+weft record -o all.weft --only none -a \\
+    --probe 'kernel:vfs_read count if count == 41' --probe 'subject:halve whole' &
+until [ -e all.weft ]; do sleep 0.1; done
+subject read /script
+kill $!
+wait $! || true
+
+weft record -o late.weft --only none \\
+    --probe '/lib/x86_64-linux-gnu/libc.so.6:a64l' -- subject outlive end &
+threads() {
+    weft print --json --where 'event == "probe:a64l"' late.weft 2>/dev/null |
+        tail -n 20 | sed 's/.*"tid": \\([0-9]*\\).*/\\1/' | sort -u | wc -l
+}
+until [ "$(threads)" = 2 ]; do sleep 0.2; done
+sleep 1
+touch end
+wait $!
+"""
+
+
+@pytest.mark.slow
+@in_guests(LINUX_6_1)
+def test_whole_systems_children_and_last_threads_are_followed(guest, tmp_path):
+    folder = guest.run(FOLLOWING, tmp_path, programs=[guest.compile(SUBJECT, tmp_path)]).folder
+    found = events(folder / "all.weft")
+    assert [(e["comm"], e["fields"]) for e in found if e["event"].startswith("probe:")] == [
+        ("subject", {"count": 41}),
+        ("subject", {"whole": 5}),
+    ]
+    found = events(folder / "late.weft")
+    hits = named(found, "probe:a64l")
+    assert len({hit["pid"] for hit in hits[-10:]}) == 2
+    assert hits[-1]["ts"] > found[-1]["ts"] - 1_000_000_000

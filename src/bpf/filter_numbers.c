@@ -81,7 +81,7 @@ static struct number load_name(struct compiler *compiler, uint32_t node, struct 
     return integer_of_width(width, has_sign || (width == 64 && kind == KIND_ENUM));
 }
 
-static struct number load(struct compiler *compiler, uint32_t node, unsigned waiting,
+static struct number load(struct compiler *compiler, uint32_t index, unsigned waiting,
                           struct oddities oddities);
 
 /* Into R0 and R1. */

@@ -49,7 +49,7 @@ struct place reach_name(struct compiler *compiler, uint32_t node, jump_label nul
 /* Each of these ends the test on every path. */
 void compare_number(struct compiler *compiler, uint32_t node, const struct scalar *constant);
 void compare_numbers(struct compiler *compiler, uint32_t left, uint32_t right);
-void test_number(struct compiler *compiler, uint32_t node);
+void test_number(struct compiler *compiler, uint32_t index);
 void match_enum(struct compiler *compiler, uint32_t node, const struct scalar *pattern);
 
 void compare_text(struct compiler *compiler, uint32_t node, const struct scalar *constant);

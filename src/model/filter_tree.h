@@ -92,7 +92,7 @@ struct binding {
     const struct label *label; /* where the constant came from one */
     bool is_error_name;
     bool has_too_many_searches; /* of a test */
-    const struct field *field; /* at the end of the path */
+    const struct field *field;  /* at the end of the path */
     uint32_t depth;
     uint32_t path[FILTER_PATH_MAX]; /* indexes of members and elements, from the type's fields */
 };

@@ -8,11 +8,11 @@
 /* The numbers are stored in traces. From VALUE_ABSENT on there is no value. */
 enum value_state {
     VALUE_PRESENT = 0,
-    VALUE_TRUNCATED = 1,  /* the start of a longer string, byte string or sequence */
-    VALUE_ABSENT = 2,     /* does not apply to this event, and is left out of the output */
-    VALUE_NULL = 3,       /* the program passed a null pointer */
-    VALUE_UNREADABLE = 4, /* the memory could not be read */
-    VALUE_UNKNOWN = 5,    /* it could not be worked out with certainty */
+    VALUE_TRUNCATED = 1,     /* the start of a longer string, byte string or sequence */
+    VALUE_ABSENT = 2,        /* does not apply to this event, and is left out of the output */
+    VALUE_NULL = 3,          /* the program passed a null pointer */
+    VALUE_UNREADABLE = 4,    /* the memory could not be read */
+    VALUE_UNKNOWN = 5,       /* it could not be worked out with certainty */
     VALUE_OPTIMISED_OUT = 6, /* the compiler kept no copy of the variable there */
 };
 

@@ -69,9 +69,10 @@ static struct error *create_map(struct shared_map *map, const char *name, uint32
     map->size = value_size * count;
     map->fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t), value_size,
                              (uint32_t)count, &options);
-    void *memory = map->fd < 0 ? MAP_FAILED
-                               : mmap(NULL, map->size, PROT_READ | PROT_WRITE,
-                                      MAP_SHARED | MAP_POPULATE, map->fd, 0);
+    /* The recorder reads all of a ring in turn, but only a few bytes of the targets. */
+    int flags = MAP_SHARED | (value_size == RING_BLOCK_SIZE ? MAP_POPULATE : 0);
+    void *memory =
+        map->fd < 0 ? MAP_FAILED : mmap(NULL, map->size, PROT_READ | PROT_WRITE, flags, map->fd, 0);
     if (memory == MAP_FAILED)
         return error_system(errno, "cannot set aside %s in the kernel",
                             format_size(map->size).text);

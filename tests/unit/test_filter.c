@@ -160,6 +160,7 @@ TEST(mistakes_are_explained)
         {"path > 3", "'path > 3' can never hold"},
         {"ret ~ '1*'", "can never hold"},
         {"ratio & 1", "can never hold"},
+        {"fds.fd | fds.fd | fds.fd | fds.fd | fds.fd", "searches more than 4 arrays"},
         {"fds[0] == 1", "is a struct"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)

@@ -19,7 +19,7 @@ static int32_t frame_place(int index)
 void emit_register(struct emitter *emitter, int target, unsigned number)
 {
     static const uint8_t x86_places[] = {10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0};
-    unsigned place = HOST == MACHINE_X86_64 ? x86_places[number % COUNT_OF(x86_places)] : number;
+    unsigned place = HOST_IS_X86 ? x86_places[number % COUNT_OF(x86_places)] : number;
     emit_load(emitter->code, 8, target, CONTEXT, (int32_t)place * 8);
 }
 

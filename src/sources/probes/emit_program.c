@@ -43,7 +43,7 @@ static void emit_call_routine(struct emitter *emitter, const struct action *acti
         emit_move(emitter->code, R1, CONTEXT);
     else
         emit_register(emitter, R1, STACK_REGISTER);
-    if (emitter->hook == HOOK_KRETPROBE && HOST == MACHINE_X86_64)
+    if (emitter->hook == HOOK_KRETPROBE && HOST_IS_X86)
         emit_compute(emitter->code, BPF_SUB, R1, 8);
     emit_set(emitter->code, R2, action->site);
     emit_call(emitter->code, routine);
@@ -56,8 +56,7 @@ static void emit_return_address(struct emitter *emitter, jump_label failed)
                                                 {OP_LOAD, 8}};
     static const struct operation in_register[] = {{OP_REGISTER, .value = 30},
                                                    {OP_ZERO_EXTEND, ADDRESS_BITS}};
-    emit_value(emitter, (struct operations){HOST == MACHINE_X86_64 ? on_stack : in_register, 2},
-               failed);
+    emit_value(emitter, (struct operations){HOST_IS_X86 ? on_stack : in_register, 2}, failed);
 }
 
 static void emit_copy(struct assembler *code, int target, int32_t target_offset, int source,
@@ -119,7 +118,7 @@ static void emit_record(struct emitter *emitter, const struct action *action, ju
         emit_move(code, R1, HELD);
         emit_move(code, R2, CONTEXT);
         /* On x86 a kprobe's own address is one past the instruction, as a return address is. */
-        emit_set(code, R3, emitter->hook == HOOK_KPROBE && HOST != MACHINE_X86_64);
+        emit_set(code, R3, emitter->hook == HOOK_KPROBE && !HOST_IS_X86);
         emit_call(code, "weft_stack");
     }
     emit_move(code, R1, HELD);

@@ -39,8 +39,8 @@ struct follower {
     const struct loaded_program *programs;
     size_t count;
     bool *is_wide; /* for each program: it begins attached to all processes */
-    bool has_wide, has_separate;
-    bool is_narrowing, has_warned, has_polled;
+    bool has_wide;
+    bool is_narrowing, has_polled, told_of_gap, told_of_failure;
     struct worker attacher, closer;
 
     /* The attacher's, once it runs. */
@@ -229,7 +229,6 @@ struct error *follower_create(struct session *session, const struct loaded_progr
         follower->is_wide[i] = session_settings(session)->target == TARGET_SYSTEM ||
                                !is_installed(programs[i].program->plan);
         follower->has_wide |= follower->is_wide[i];
-        follower->has_separate |= !follower->is_wide[i];
     }
     return NULL;
 }
@@ -264,8 +263,10 @@ void follower_poll(struct follower *follower, bool has_bystander)
     }
     AUTO_ERROR struct error *failure =
         __atomic_exchange_n(&follower->failure, NULL, __ATOMIC_ACQ_REL);
-    if (failure)
-        session_warn(follower->session, "a traced process has no probes: %s", failure->message);
+    if (failure && !follower->told_of_failure)
+        session_warn(follower->session, "some traced processes have no probes: %s",
+                     failure->message);
+    follower->told_of_failure |= failure != NULL;
 }
 
 /* No one can count the hits of a process that has no probes yet, so the trace marks the place. */
@@ -280,13 +281,13 @@ static void report_gap(struct follower *follower, const struct process_change *c
         struct value path = value_text(plan->path);
         session_emit(follower->session, &(struct event){change->ts, &gap_type, &path, change->task,
                                                         .cpu = CPU_UNKNOWN});
-        if (!follower->has_warned)
+        if (!follower->told_of_gap)
             session_warn(follower->session,
                          "a new process misses the probes in %s for its first moments, since "
                          "others may use that file and are to be left alone\nthe event probe_gap "
                          "marks each; to miss nothing, probe a copy that only the target uses",
                          plan->path);
-        follower->has_warned = true;
+        follower->told_of_gap = true;
     }
 }
 

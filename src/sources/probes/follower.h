@@ -15,7 +15,7 @@ struct follower;
 
 /* The programs outlive it. `is_narrowed` is the kernel program's variable. */
 struct error *follower_create(struct session *session, const struct loaded_program *programs,
-                              size_t count, __u64 *is_narrowed, struct follower **follower);
+                              size_t count, __u64 *is_narrowed, struct follower **result);
 void follower_destroy(struct follower *follower);
 
 struct error *follower_start(struct follower *follower);

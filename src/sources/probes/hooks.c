@@ -2,12 +2,14 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <linux/perf_event.h>
-#include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 
 #include "base/io.h"
+#include "symbols/file.h"
 
 /* From Linux 6.6, and so newer than the headers that weft builds with. */
 #define ATTACH_UPROBE_MULTI ((enum bpf_attach_type)48)
@@ -196,9 +198,16 @@ static int attach_singly(const struct loaded_program *loaded, int32_t tid, uint6
 struct error *attach_user_program(const struct loaded_program *loaded, int32_t tid, uint64_t cookie,
                                   descriptor_list *links)
 {
-    const char *path = loaded->program->plan->path;
+    const struct probe_plan *plan = loaded->program->plan;
+    const char *path = plan->path;
+    /* The kernel judges an instruction only where it is mapped, and later refuses it in silence. */
+    AUTO_CLOSE int fd = tid ? -1 : open(plan->attach_path, O_RDONLY | O_CLOEXEC);
+    size_t size = file_size(plan->file);
+    void *mapping = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
     int code = loaded->shares_link ? attach_together(loaded, tid, cookie, links)
                                    : attach_singly(loaded, tid, cookie, links);
+    if (mapping != MAP_FAILED)
+        munmap(mapping, size);
     if (code == KERNEL_NOT_SUPPORTED || code == ENOEXEC)
         return error_failed("the kernel cannot probe one of the instructions in %s\n"
                             "--explain shows their addresses; probe a line near it instead",

@@ -116,7 +116,7 @@ struct error *probe_set_note(struct probe_set *set, const char *format, ...) PRI
 struct error *usdt_resolve(struct probe_plan *plan, const struct binary_search *search);
 struct error *kernel_function_resolve(struct probe *probe, const struct btf *types);
 struct error *layout_create(struct probe_set *set, const struct probe *probe,
-                            const struct probe_event *event, struct layout **layout);
+                            const struct probe_event *event, struct layout **result);
 /* For the sites from `first_site` on, which are those of the probe. */
 struct error *probe_add_actions(struct probe_set *set, const struct probe *probe,
                                 size_t first_site);
@@ -135,10 +135,12 @@ const struct place *site_places(const struct probe_site *site, int base, struct 
 
 #if defined(__x86_64__)
 #define HOST MACHINE_X86_64
+#define HOST_IS_X86 true
 #define GENERAL_REGISTERS 16
 #define STACK_REGISTER 7
 #else
 #define HOST MACHINE_ARM64
+#define HOST_IS_X86 false
 #define GENERAL_REGISTERS 32
 #define STACK_REGISTER 31
 #endif

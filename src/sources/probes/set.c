@@ -63,7 +63,7 @@ static struct error *resolve(struct probe_set *set, struct probe *probe,
     plan->spec = spec;
     plan->can_read_vectors = set->can_sleep && !spec->is_kernel;
     /* On arm64 the kernel's copy is only as new as the thread's last switch. */
-    plan->can_read_thread_pointer = !spec->is_kernel && HOST == MACHINE_X86_64;
+    plan->can_read_thread_pointer = !spec->is_kernel && HOST_IS_X86;
     plan->can_read_entry_registers = !spec->is_kernel;
     if (spec->filter) {
         TRY(filter_create(spec->filter, &probe->filter));

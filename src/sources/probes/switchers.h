@@ -8,7 +8,7 @@
 struct switchers;
 
 /* Puts a ring for each CPU in the map. Destroy the result even after a failure. */
-struct error *switchers_create(int wakeups, struct switchers **switchers);
+struct error *switchers_create(int wakeups, struct switchers **result);
 void switchers_destroy(struct switchers *switchers);
 
 /* Whether they preempt any ordinary thread. If not, a probe sees its registers only sometimes. */

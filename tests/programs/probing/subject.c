@@ -115,6 +115,11 @@ APART int forgets(int first)
     return result + 1;
 }
 
+#if defined(__x86_64__)
+__asm__(
+    ".text\n.type locked, @function\nlocked: lock incl global(%rip)\nret\n.size locked, .-locked");
+#endif
+
 static ucontext_t contexts[2];
 
 APART int yields(int side)
@@ -214,6 +219,24 @@ static void serve(void)
     }
 }
 
+/* Goes on, after the first thread has ended, until the file is there. */
+static void *linger(void *path)
+{
+    while (access(path, F_OK) != 0) {
+        KEEP(a64l(path));
+        usleep(20000);
+    }
+    return NULL;
+}
+
+static void outlive(char *path)
+{
+    pthread_t thread;
+    fork();
+    pthread_create(&thread, NULL, linger, path);
+    pthread_exit(NULL);
+}
+
 static void reads(const char *path)
 {
     char bytes[64];
@@ -233,6 +256,8 @@ int main(int count, char **arguments)
         count_up((void *)atol(arguments[2]));
     else if (!strcmp(mode, "serve"))
         serve();
+    else if (!strcmp(mode, "outlive"))
+        outlive(arguments[2]);
     else if (!strcmp(mode, "read"))
         reads(arguments[2]), values(), returns(), marks();
     return 0;

@@ -214,7 +214,7 @@ static uint64_t serve(int helper, const char *routine, const uint64_t *arguments
 {
     if (routine)
         return (uint64_t)(strcmp(routine, ROUTINE_PID) ? task.tid : task.pid);
-    if (helper == BPF_FUNC_get_current_comm)
+    if (helper == BPF_FUNC_get_current_comm && arguments[0])
         memcpy((void *)arguments[0], task.comm, COMM_SIZE);
     return 1;
 }
