@@ -47,7 +47,7 @@ def slowest_redraw(browser: Any, rounds: int) -> float:
     browser.press("Escape")
     keys = "0" + "w" * 24
     runs = [[float(browser.evaluate(REDRAW % key)) for key in keys] for _ in range(max(rounds, 3))]
-    return max(statistics.median(step) for step in zip(*runs))
+    return float(max(statistics.median(step) for step in zip(*runs)))
 
 
 def measure(bench: Bench) -> None:
@@ -59,7 +59,8 @@ def measure(bench: Bench) -> None:
     size = page.stat().st_size / 1e6
     bench.judge("Its size", f"{size:.1f} MB", "30 MB", size <= 30)
 
-    browser = runpy.run_path(str(ROOT / "tests" / "browser.py"))["Browser"](bench.folder / "browser")
+    driver = runpy.run_path(str(ROOT / "tests" / "browser.py"))
+    browser = driver["Browser"](bench.folder / "browser")
     try:
         seconds = bench.in_turn({"open": lambda: first_picture(browser, page)})["open"]
         bench.judge("First picture", f"{seconds:.2f} s", "2 s", seconds <= 2)

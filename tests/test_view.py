@@ -12,7 +12,9 @@ from harness import events, info, named, wait_until, weft
 from view_page import Page
 
 HOSTILE = "</script><img onerror=alert(1) src=x>"
-RUNNING, PATH, LOSS, ACCENT = [0x53, 0xB9, 0x7F], [0xD6, 0x24, 0x9F], [0xD9, 0x2D, 0x33], [47, 111, 224]
+RUNNING, PATH, LOSS, ACCENT = (
+    list(bytes.fromhex(colour)) for colour in ["53b97f", "d6249f", "d92d33", "2f6fe0"]
+)
 
 
 @pytest.fixture(scope="module")
@@ -145,7 +147,7 @@ def test_a_range_gives_its_calls_and_flame_graphs(story, show):
 
     page.click("#labels .track", "holder")
     page.click("#tab-off-cpu")
-    wait = max(named(inside, "wait"), key=lambda e: (e["comm"] == "holder", e["fields"]["duration"]))
+    wait = next(e for e in named(inside, "wait") if "doze" in str(e["stack"]))
     title = next(t for t in page.each(".flames div", "element.title") if t.startswith("doze:"))
     expected = (wait["ts"] - story.facts["start"] - start) / 1e6
     assert float(re.match(r"doze: ([\d.]+) ms", title)[1]) == pytest.approx(expected, rel=0.03)
@@ -216,6 +218,30 @@ def test_hostile_names_stay_text(story, show, tmp_path):
     assert page.each("img, script", "element.tagName") == ["script"]
 
 
+def test_a_wake_up_has_an_arrow_from_its_waker(story, show):
+    page = show(story.trace)
+    page.find("number=777")
+    start, end = story.period("story:locking")
+    wake = [e for e in named(events(story.trace), "sched_waking")
+            if e["comm"] == "holder" and start < e["ts"] - story.facts["start"] < end][-1]
+    top = page.box("#labels .track", "story")["y"]
+    border = page.box("#labels .track", "holder")["y"] - 1
+    assert wake["fields"]["context"] == "thread"
+    page.browser.click(page.x((start + end) / 2), top + 46)
+    assert page.details()["woken by"] == f"holder {wake['pid']}/{wake['tid']}"
+    assert min(map(sum, page.pixels(border, 1))) < 480
+
+
+def test_a_probed_function_is_a_span(program, trace, show):
+    binary = program("view/story.c", *STATIC)
+    weft("record", "-o", trace, "--only", "none", "--probe", f"{binary}:doze%return", "--", binary,
+         cwd=trace.parent)
+    page = show(trace)
+    assert page.find("probe:doze") == "1 of 1"
+    duration = named(events(trace), "probe:doze:return")[0]["fields"]["dur"]
+    assert f"({duration:,} ns)" in page.details()["duration"]
+
+
 def test_light_and_dark(story, show):
     page = show(story.trace)
     paper = "getComputedStyle(document.body).backgroundColor"
@@ -247,7 +273,8 @@ def test_many_short_threads_share_a_track_and_are_all_counted(program, trace, sh
     weft("record", "-o", trace, "--buffer", "64M", "--", program("view/many_threads.c"))
     page = show("--max-size", "256K", trace)
     assert "threads share one track" in page.text("#notices")
-    assert "left out" not in page.text("#notices") and "other threads" in page.each("#labels .title")
+    assert "left out" not in page.text("#notices")
+    assert "other threads" in page.each("#labels .title")
     counts = call_counts(page)
     assert counts["getppid"] == 1500 and counts == reported_counts(trace)
 

@@ -63,7 +63,8 @@ class Page:
         return self.each("#plot", f"""{{
             const copy = new OffscreenCanvas(element.width, {height}).getContext("2d");
             copy.drawImage(element, 0, element.getBoundingClientRect().top - {top});
-            const words = new Uint32Array(copy.getImageData(0, 0, element.width, {height}).data.buffer);
+            const image = copy.getImageData(0, 0, element.width, {height});
+            const words = new Uint32Array(image.data.buffer).filter((word) => word >>> 24 > 100);
             return [...new Set(words)].map((word) => [0, 8, 16].map((bit) => word >> bit & 255));
         }}""")[0]
 
