@@ -129,6 +129,8 @@ static int run(int argc, char **argv)
     struct error *error = parse_options(argc, argv, &settings, &options.path);
     if (error)
         return cli_finish(error);
+    if (settings.explain)
+        return recording_explain(&settings);
     options.is_live = strcmp(options.path, "-") == 0;
 
     CLEANUP(recorder_destroy_scoped) struct recorder *recorder = recorder_create(&options);

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "record/launch.h"
+#include "sources/probes/explain.h"
 
 #define STRACE_SELECTION "trace="
 
@@ -28,6 +29,7 @@ enum {
     OPTION_APP,
     OPTION_BLOCK,
     OPTION_PROBE,
+    OPTION_EXPLAIN,
     OPTION_VMLINUX,
     OPTION_USER,
 };
@@ -58,6 +60,7 @@ const struct cli_option recording_options[] = {
      "add kernel tracepoints, such as 'block:*' or\n'kmem:kmalloc if bytes_req > 4096'; trace=LIST "
      "is -s"},
     {OPTION_PROBE, "probe", "SPEC", "add a probe: 'BINARY:PLACE [EXPRESSION...] [if FILTER]'"},
+    {OPTION_EXPLAIN, "explain", NULL, "show where each --probe goes and its BPF; record nothing"},
     {OPTION_VMLINUX, "vmlinux", "FILE", "the kernel with its DWARF, to probe its lines and locals"},
     {OPTION_USER, "user", "USER", "run the command as this user"},
     {OPTION_BUFFER, "buffer", "SIZE", "the size of each ring, such as 64M"},
@@ -137,6 +140,9 @@ static struct error *apply(struct settings *settings, int id, const char *argume
         return append(&settings->tracepoints, argument);
     case OPTION_PROBE:
         return append(&settings->probes, argument);
+    case OPTION_EXPLAIN:
+        settings->explain = true;
+        return NULL;
     case OPTION_VMLINUX:
         settings->vmlinux = argument;
         return NULL;
@@ -179,10 +185,19 @@ struct error *recording_finish_options(struct settings *settings, int argc, char
         struct error *error = set_target(settings, TARGET_COMMAND);
         return error ? error_hint(error, "to record for a set time, use -d, as in: -d 10s") : NULL;
     }
-    if (settings->target == TARGET_NONE)
+    if (settings->target == TARGET_NONE && !settings->explain)
         return error_usage("nothing to record\n"
                            "give a command after --, or -p PID, --cgroup PATH or -a");
     return NULL;
+}
+
+int recording_explain(const struct settings *settings)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    struct error *error = probes_explain(settings, &text);
+    if (!error)
+        error = text.failed ? error_no_memory() : cli_write(text.data, text.size);
+    return cli_finish(error);
 }
 
 void recording_free_settings(struct settings *settings)

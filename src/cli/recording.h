@@ -19,6 +19,9 @@ struct error *recording_apply_option(struct settings *settings, int id, const ch
 /* Takes the command from the operands, and checks that there is one target. */
 struct error *recording_finish_options(struct settings *settings, int argc, char **argv);
 
+/* In place of recording, for --explain. Returns the exit status. */
+int recording_explain(const struct settings *settings);
+
 void recording_free_settings(struct settings *settings);
 
 /* Prints the error, waits for a launched command where that is due, and returns the exit status. */

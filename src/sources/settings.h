@@ -47,6 +47,7 @@ struct settings {
     struct text_list tracepoints; /* -e */
     struct text_list probes;      /* --probe */
     const char *vmlinux;          /* --vmlinux */
+    bool explain;                 /* --explain */
     const char *user;             /* --user */
 
     uint64_t ring_size;        /* --ring */

@@ -4,7 +4,8 @@ endif
 
 fuzzers = []
 foreach name : [
-  'app_ring', 'ctf', 'filter', 'perf_data', 'probe_spec', 'trace', 'trace_dat', 'unwind',
+  'app_ring', 'ctf', 'filter', 'perf_data', 'probe_code', 'probe_spec', 'trace', 'trace_dat',
+  'unwind',
 ]
   if fs.exists('fuzz_' + name + '.c')
     fuzzers += executable(
