@@ -11,6 +11,7 @@ struct tally {
 struct weight {
     const void *thing;
     uint64_t amount;
+    size_t order; /* settles ties, which the map's order would settle by chance */
 };
 
 struct share {
@@ -29,8 +30,10 @@ static void tally_add(struct walk *walk, struct tally *tally, uint64_t key, cons
 {
     struct weight *weight = map_get_or_allocate(&tally->weights, key, sizeof *weight);
     walk->has_no_memory |= !weight;
+    if (weight && !weight->order)
+        *weight = (struct weight){thing, 0, tally->weights.count};
     if (weight)
-        *weight = (struct weight){weight->amount ? weight->thing : thing, weight->amount + amount};
+        weight->amount += amount;
 }
 
 /* Takes out the heaviest; its amount is 0 if there is none. */
@@ -39,7 +42,8 @@ static struct weight tally_take(struct tally *tally)
     struct weight *best = NULL;
     MAP_FOR_EACH (entry, &tally->weights) {
         struct weight *weight = entry->value;
-        if (!best || weight->amount > best->amount)
+        if (!best || weight->amount > best->amount ||
+            (weight->amount == best->amount && weight->order < best->order))
             best = weight;
     }
     struct weight taken = best ? *best : (struct weight){0};

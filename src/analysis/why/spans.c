@@ -228,7 +228,7 @@ static int compare_lengths(const void *left, const void *right)
     const struct span_instance *a = left, *b = right;
     if (a->dur != b->dur)
         return a->dur < b->dur ? 1 : -1;
-    return (a->ts > b->ts) - (a->ts < b->ts);
+    return a->ts != b->ts ? (a->ts < b->ts ? -1 : 1) : strcmp(a->name, b->name);
 }
 
 static int compare_outliers(const void *left, const void *right)
