@@ -1,18 +1,25 @@
 /* From the slots of one hit to values. */
 #include <math.h>
 
-#include "probes/plan.h"
+#include "probes/scope.h"
 #include "symbols/cursor.h"
 
-const char *site_lacks(const struct site *site, const struct shape *shape)
+static const struct gap *find_gap(const struct fetch *fetch, const struct shape *shape)
 {
-    const struct fetch *fetch = &site->fetches[shape->slot];
     uint64_t start = shape->bit_offset, end = start + MAX(shape->bit_size, 1U);
     for (size_t i = 0; i < fetch->gap_count; i++) {
         const struct gap *gap = &fetch->gaps[i];
         if (start < (uint64_t)gap->bit_offset + gap->bit_size && gap->bit_offset < end)
-            return gap->reason;
+            return gap;
     }
+    return NULL;
+}
+
+const char *site_lacks(const struct site *site, const struct shape *shape)
+{
+    const struct gap *gap = find_gap(&site->fetches[shape->slot], shape);
+    if (gap)
+        return gap->reason;
     if (shape->kind == SHAPE_NOTHING)
         return "it has no fixed place or length, or is nested too deeply: name it on its own";
     return NULL;
@@ -101,8 +108,11 @@ static struct value decode(struct decoder *decoder, const struct shape *shape,
 {
     const struct slot_data *slot = &decoder->slots[shape->slot];
     bool has_items = shape->kind == SHAPE_STRUCT || shape->kind == SHAPE_ARRAY;
-    if (!decoder->site->fetches[shape->slot].operations.count ||
-        (!has_items && site_lacks(decoder->site, shape)))
+    const struct fetch *fetch = &decoder->site->fetches[shape->slot];
+    const struct gap *gap = has_items && fetch->operations.count ? NULL : find_gap(fetch, shape);
+    if (gap)
+        return value_missing(gap->reason == reason_optimised_out ? VALUE_OPTIMISED_OUT : VALUE_UNKNOWN);
+    if (!fetch->operations.count || shape->kind == SHAPE_NOTHING)
         return value_missing(VALUE_UNKNOWN);
     if (slot->state >= VALUE_ABSENT)
         return value_missing(slot->state);

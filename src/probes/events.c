@@ -92,7 +92,8 @@ static struct site copy_site(struct copier *copier, struct site site, const stru
     for (size_t i = 0; fetches && i < layout->slot_count; i++) {
         struct gap *gaps = copy(copier, fetches[i].gaps, fetches[i].gap_count * sizeof *gaps);
         for (size_t j = 0; gaps && j < fetches[i].gap_count; j++)
-            gaps[j].reason = copy_text(copier, gaps[j].reason);
+            if (gaps[j].reason != reason_optimised_out)
+                gaps[j].reason = copy_text(copier, gaps[j].reason);
         fetches[i].gaps = gaps;
         fetches[i].operations = copy_operations(copier, fetches[i].operations);
         site.needs_entry |= operations_use(fetches[i].operations, OP_ENTRY_REGISTER);

@@ -29,7 +29,7 @@ static bool add_children(struct place_scope *scope, Dwarf_Die *parent, struct lo
         local.is_argument = tag == DW_TAG_formal_parameter;
         if ((!local.is_argument && tag != DW_TAG_variable) || !(local.name = dwarf_diename(&local.die)) ||
             dwarf_hasattr(&local.die, DW_AT_declaration) || scope->locals.count == LOCALS_MAX ||
-            (!local.is_argument && die_flag(&local.die, DW_AT_artificial)))
+            (!local.is_argument && *local.name == '_' && die_flag(&local.die, DW_AT_artificial)))
             continue;
         struct local *same = find_local(scope, local.name, block_start);
         if (!same && !ARRAY_PUSH(&scope->locals, local))
