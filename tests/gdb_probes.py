@@ -134,7 +134,7 @@ def trace(fetcher):
     events, calls = [], []
 
     def enter(site):
-        call, stack = len(calls), register("sp")
+        call, stack = len(calls) + 1, register("sp")
         calls.append(site)
         fetcher.request(f"enter {site[0]} {fetcher.bias} {call}")
 

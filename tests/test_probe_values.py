@@ -1,0 +1,146 @@
+"""What probes read, against the values that the programs are written to pass and return."""
+
+import pytest
+from harness import events, weft
+from probe_tools import build, line_of, under_gdb
+
+CART = {
+    "next": 0,
+    "state": "FAILED",
+    "small": 5,
+    "negative": -9,
+    "wide": 0xFEDCBA9876,
+    "paid": True,
+    "code": 0x201,
+    "halves": [1, 2],
+    "corners": [{"x": 1, "y": 2}, {"x": 3, "y": -4}],
+    "grid": [[1, 2, 3], [4, 5, 6]],
+}
+WIDTHS = dict(zip("abcdefghij", [-1, 255, -300, 65535, -70000, 4000000000, 1 - 2**63, 2**64 - 1]))
+WIDTHS |= {"i": True, "j": "BUSY"}
+PAIRS = {"a": 1, "b": 2, "c": 3, "last": 8}
+PAIRS |= {"fits": {"first": 4, "second": 5}, "spills": {"first": -6, "second": 7}}
+MIX = {"scale": 0.5, "mixed": {"weight": 3, "count": 9}, "floats": {"a": 1.25, "b": 2, "c": 4}}
+ENLARGE = {"by": 1, "large": {"words": [1, 2, 3, 4, 5]}, "packed": {"tag": 10, "value": 100}}
+HALVE = {"value": 5, "precise": 0.25, "turn": {"real": 1, "imag": -3}}
+CHECKOUT = {
+    "cart->owner->name": "Ada",
+    "*cart->owner": {"initials": "AL", "name": "Ada"},
+    "cart->next->owner->name": None,
+    "cart->corners[1].y": -4,
+    "cart->grid[1][2]": 6,
+    "(u8)cart->negative": 247,
+    "((short*)&cart->corners)[4]": 3,
+    "at": {"x": 4, "y": -1},
+    "rate": 2.5,
+    "id": 8,
+    "served": 41,
+    "squares[id]": 64,
+    "per_thread": -77,
+} | {f"cart->{name}": value for name, value in CART.items()}
+STRINGS = {
+    "text": "x" * 255,
+    "none": None,
+    "wild": None,
+    "((struct cart *)raw)->state": "FAILED",
+    "squares": [i * i for i in range(64)],
+    "text[index]": ord("x"),
+}
+
+# For each place, the fields of its events in order. They name the expressions too.
+VALUES = {
+    "checkout": [CHECKOUT],
+    "checkout%return": [{"$retval": 17, "id": 8, "at.y": -1, "rate": 2.5, "served": 41}],
+    line_of("values.c", "total is known"): [{"total": 17}],
+    "widths": [WIDTHS],
+    "widths%return": [WIDTHS | {"$retval": -2}],
+    "pairs": [PAIRS],
+    "pairs%return": [PAIRS | {"$retval": {"first": -2, "second": 12}}],
+    "mix": [MIX],
+    "mix%return": [MIX | {"$retval": {"weight": 8.75, "count": 10}}],
+    "enlarge": [ENLARGE],
+    "enlarge%return": [ENLARGE | {"$retval.words[4]": 116}],
+    "halve": [HALVE],
+    "halve%return": [HALVE | {"$retval": 0.75}],
+    "addressed": [{"value": 33, "point": {"x": 1, "y": 2}}],
+    "factorial": [{"n": n, "(int)$arg1": n} for n in (3, 2, 1)],
+    "factorial%return": [{"n": 1, "$retval": 1}, {"n": 2, "$retval": 2}, {"n": 3, "$retval": 6}],
+    line_of("values.c", "only the entry knew"): [{"early": 17}],
+    "bump": [{"amount": 5}, {"amount": 6}],
+    line_of("values.c", "in the inlined function"): [{"amount": 105}, {"amount": 106}],
+    "cloned": [{"constant": 6}],
+    "cloned%return": [{"$retval": 42}],
+    line_of("values.c", "in the loop"): [{"count": 3}] * 3,
+    "strings": [STRINGS],
+}
+CLASSES = {
+    "shop::Cart::add(int)": [{"price": 30, "name": "basket", "size": "large", "this->count": 1}],
+    "add(shop::Counted const&, long&&)": [{"other": {"count": 5}, "extra": 7, "sum": 30}],
+    "Cart::add%return": [{"$retval": 30}, {"$retval": 42}],
+    "twice<long>": [{"value": -4, "opened": 11, "other::opened": 22, "Cart::limit": 99}],
+    "twice%return": [{"$retval": 42, "value": 21}, {"$retval": -8, "value": -4}],
+    "transfer%return": [{"from.owner.id": 500, "fee": 3, "$retval": {"id": 497}}],
+    line_of("classes.cpp", "in the lambda"): [{"moved": 102}],
+}
+
+
+def check(expected, observe):
+    """Probes of one function are told apart by a constant field."""
+    specs = [f"{place} {i} {' '.join(hits[0])}" for i, (place, hits) in enumerate(expected.items())]
+    seen = [event["fields"] for event in observe(specs) if event["event"].startswith("probe:")]
+    observed = {
+        place: [{name: fields[name] for name in hits[0]} for fields in seen if str(i) in fields]
+        for i, (place, hits) in enumerate(expected.items())
+    }
+    assert observed == expected
+
+
+def in_kernel(binary, trace):
+    def observe(specs):
+        options = [word for spec in specs for word in ("--probe", f"{binary}:{spec}")]
+        weft("record", "-o", trace, "--only", "none", *options, "--", binary)
+        return events(trace)
+
+    return observe
+
+
+@pytest.mark.parametrize("name", ["gcc -O0", "gcc -O2", "clang -O0", "clang -O2"])
+@pytest.mark.parametrize("source, expected", [("values.c", VALUES), ("classes.cpp", CLASSES)])
+def test_values(program, trace, source, expected, name):
+    check(expected, in_kernel(build(program, source, *name.split()), trace))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["gcc-arm64 -O2", "clang-arm64 -O0"]
+    + [pytest.param(name, marks=pytest.mark.slow) for name in ("gcc-arm64 -O0", "clang-arm64 -O2")],
+)
+def test_values_on_arm64(program, tmp_path, name):
+    """gdb cannot see the thread pointer there, and no register keeps a large result's address."""
+    expected = VALUES | {
+        "checkout": [{name: value for name, value in CHECKOUT.items() if name != "per_thread"}],
+        "enlarge%return": [ENLARGE | {"$retval": None}],
+    }
+    command = [build(program, "values.c", *name.split())]
+    check(expected, lambda specs: under_gdb(program, tmp_path, command, arm64=True, specs=specs))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [
+        "gcc -O1",
+        "gcc -O3",
+        "gcc -Os",
+        "gcc -Og",
+        "gcc -O2 -gdwarf-4 -fdebug-types-section",
+        "gcc -O2 -no-pie -fstack-protector-all -fcf-protection -gz",
+        "gcc -O0 -fstack-protector-all -fomit-frame-pointer",
+        "gcc -O2 -fno-asynchronous-unwind-tables",
+        "clang -O1 -fno-omit-frame-pointer",
+        "clang -O0 -fomit-frame-pointer -fstack-protector-all",
+        "clang -O2 -ffunction-sections -fuse-ld=lld -Wl,--gc-sections",
+    ],
+)
+def test_values_with_other_flags(program, trace, name):
+    check(VALUES, in_kernel(build(program, "values.c", *name.split()), trace))
