@@ -128,6 +128,14 @@ void session_emit_lost(struct session *session, uint64_t ts, int32_t cpu, const 
               value_missing(VALUE_ABSENT));
 }
 
+void session_emit_lost_between(struct session *session, uint64_t from, uint64_t until,
+                               uint64_t count, const char *reason)
+{
+    from = MAX(from, session->latest);
+    emit_lost(session, (struct event){.ts = from, .cpu = CPU_UNKNOWN}, count, reason,
+              value_unsigned(MAX(from, until) - from));
+}
+
 void session_fail(struct session *session, struct error *error)
 {
     if (session->failure)

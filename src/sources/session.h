@@ -39,6 +39,10 @@ void session_emit(struct session *session, const struct event *event);
 void session_emit_lost(struct session *session, uint64_t ts, int32_t cpu, const struct task *task,
                        uint64_t count, const char *reason);
 
+/* The same, for events that are missing from some time between `from` and `until`. */
+void session_emit_lost_between(struct session *session, uint64_t from, uint64_t until,
+                               uint64_t count, const char *reason);
+
 /* Ends the recording with this error, which it takes. */
 void session_fail(struct session *session, struct error *error);
 
