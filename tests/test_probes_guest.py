@@ -2,14 +2,15 @@
 
 import pytest
 
-from guest import GUESTS, LINUX_6_1, in_guests, parameters
+from guest import LINUX_6_1, in_guests
+from guest_jobs import Job, guest_job
 from harness import events, info, named
 from test_probes import SUBJECT, column, functions
 
 SCRIPT = """
 echo 0123456789 > file
 stat -c %i file > inode
-cp /usr/bin/subject own
+cp /usr/bin/probed own
 weft record -o all.weft --only none --stacks 'probe:vfs_read,probe:ksys_read,probe:callee' \\
     --probe 'kernel:vfs_read file->f_inode->i_ino count file->f_path.dentry->d_name.name
              if count == 41 || count == 7' \\
@@ -27,53 +28,54 @@ weft record -o all.weft --only none --stacks 'probe:vfs_read,probe:ksys_read,pro
 """
 
 
-@pytest.fixture(scope="module", params=parameters(*GUESTS))
-def outcome(request, tmp_path_factory):
-    guest, folder = request.param, tmp_path_factory.mktemp("probes")
-    is_x86 = guest.architecture.family == "x86_64"
-    (folder / "sys").mkdir()
+def compile_subject(guest, scratch):
+    """<sys/sdt.h> serves every architecture, and is installed only for this machine's."""
+    (scratch / "sys").mkdir()
     for name in ("sdt.h", "sdt-config.h"):
-        (folder / "sys" / name).symlink_to(f"/usr/include/x86_64-linux-gnu/sys/{name}")
-    subject = guest.compile(SUBJECT, folder, "-I", folder)
-    third, result = ("rdx", "rax") if is_x86 else ("x2", "x0")
+        (scratch / "sys" / name).symlink_to(f"/usr/include/x86_64-linux-gnu/sys/{name}")
+    return guest.compile(SUBJECT, scratch, "-I", scratch).rename(scratch / "probed")
+
+
+@guest_job()
+def folder(guest, scratch):
+    third, result = ("rdx", "rax") if guest.architecture.family == "x86_64" else ("x2", "x0")
     script = SCRIPT.format(third=third, result=result, triplet=guest.architecture.triplet)
-    result = guest.run(script, folder, programs=[subject])
-    assert info(result.folder / "all.weft")["lost"] == 0
-    return events(result.folder / "all.weft"), result
+    return Job(script, [compile_subject(guest, scratch)])
 
 
-def test_kernel_arguments_have_their_types(outcome):
-    found, result = outcome
-    inode = int((result.folder / "inode").read_text())
+@pytest.fixture
+def found(folder):
+    assert info(folder / "all.weft")["lost"] == 0
+    return events(folder / "all.weft")
+
+
+def test_kernel_arguments_have_their_types(found, folder):
+    inode = int((folder / "inode").read_text())
     rows = [list(event["fields"].values()) for event in named(found, "probe:vfs_read")]
     assert rows == [[inode, 41, "file"], [inode, 7, "file"]]
     opens = column(found, "probe:do_sys_openat2", "dfd", "filename")
     assert opens == [(-100, "file")]
 
 
-def test_kernel_returns_have_their_entry_and_duration(outcome):
-    found, _ = outcome
+def test_kernel_returns_have_their_entry_and_duration(found):
     assert column(found, "probe:vfs_read:return", "count", "$retval") == [(41, 11), (7, 0)]
     first = named(found, "probe:vfs_read:return")[0]
     assert 0 < first["fields"]["dur"] < first["ts"] - named(found, "probe:ksys_read")[0]["ts"]
 
 
-def test_registers_take_a_kprobe(outcome):
-    found, _ = outcome
+def test_registers_take_a_kprobe(found):
     assert [list(e["fields"].values()) for e in named(found, "probe:ksys_read")] == [[41, 41]]
     [back] = named(found, "probe:ksys_read:return")
     assert list(back["fields"].values())[:3] == [7, 0, 0]
 
 
-def test_kernel_probes_have_stacks(outcome):
-    found, _ = outcome
+def test_kernel_probes_have_stacks(found):
     for name in ("vfs_read", "ksys_read"):
         stack = functions(named(found, f"probe:{name}")[0])
         assert stack[0] == name and "main" in stack, stack
 
 
-def test_uprobes_work(outcome):
-    found, _ = outcome
+def test_uprobes_work(found):
     rows = column(found, "probe:checkout", "cart->owner->name", "id", "rate")
     assert rows == [("Ada", 6, 0.25), (None, 7, 1.25), (None, -1, 0)]
     assert column(found, "probe:fibonacci:return", "n", "$retval") == [(3, 2), (4, 3)]
