@@ -31,3 +31,6 @@ void emit_value(struct emitter *emitter, struct operations operations, jump_labe
 
 /* Fills one of the site's slots and its state. HELD has the entry's registers, or 0. */
 void emit_fetch(struct emitter *emitter, uint32_t slot);
+
+/* From where the hit is known to be a traced thread's to the program's exit. */
+void emit_point(struct emitter *emitter, const struct point *point);

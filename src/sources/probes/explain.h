@@ -1,4 +1,4 @@
-/* --explain: what the probes come to, with no privileges needed and nothing attached. */
+/* --explain: what the probes come to, with no privileges needed and nothing recorded. */
 #pragma once
 
 #include "base/buffer.h"
