@@ -55,7 +55,8 @@ def measure_reading(bench: Bench) -> None:
     for path in sorted((ROOT.parent / "shared" / "traces" / "tracedat").glob("x86_64-*")):
         measure_printing(bench, path.stem, path)
     less, more = (peak_memory(WEFT, "print", path)[0] / MEBIBYTE for path in (small, large))
-    bench.judge("memory, and at ten times the size", f"{less:.1f}, {more:.1f} MiB", "flat", more < less + 2)
+    figures = f"{less:.1f}, {more:.1f} MiB"
+    bench.judge("memory, and at ten times the size", figures, "flat", more < less + 2)
 
 
 def measure_recording(bench: Bench) -> None:
@@ -70,7 +71,7 @@ def measure_recording(bench: Bench) -> None:
         lossless(trace)
         return nanoseconds
 
-    perf: Command = ["perf", "record", "-qN", "-m", "32M", "-o", "/dev/null", "-e", TRACEPOINT, "--"]
+    perf: Command = ["perf", "record", "-qN", "-m32M", "-o", "/dev/null", "-e", TRACEPOINT, "--"]
     times = bench.in_turn({
         "bare": lambda: per_call([]),
         "weft": lambda: under_weft(TRACEPOINT),

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from ipaddress import ip_address
 
 from harness import events
 
@@ -51,7 +52,7 @@ def is_same(value, text, printed, order):
     if text.startswith("ARRAY["):
         data = bytes.fromhex(text[6:-1].replace(",", ""))
         if isinstance(value, str):
-            return data in (bytes.fromhex(value), value.encode())
+            return value == data.hex() or ip_address(value).packed == data
         # Of a stack, trace-cmd shows eight places, used or not.
         return any(
             all(

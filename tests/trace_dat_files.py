@@ -145,11 +145,12 @@ class Machine:
         return b"".join(pages) + (self.page(first, entries) if entries else b"")
 
     def parts(self):
+        start = 8 + self.long
         page = (
             "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"
             f"\tfield: local_t commit;\toffset:8;\tsize:{self.long};\tsigned:1;\n"
             "\tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n"
-            f"\tfield: char data;\toffset:{8 + self.long};\tsize:{PAGE - 8 - self.long};\tsigned:1;\n"
+            f"\tfield: char data;\toffset:{start};\tsize:{PAGE - start};\tsigned:1;\n"
         )
 
         def formats(system):

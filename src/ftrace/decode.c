@@ -21,7 +21,7 @@ static struct span locate(struct ftrace_machine machine, const struct ftrace_pla
     size_t start = place->offset, size = place->size;
     if (place->storage == FTRACE_TRAILING)
         size = record.size - MIN(start, record.size);
-    if (start + size > record.size)
+    if (!record.data || start + size > record.size)
         return (struct span){0};
     if (place->storage == FTRACE_DYNAMIC || place->storage == FTRACE_RELATIVE) {
         uint64_t word = ftrace_read(machine, record.data + start, 4);

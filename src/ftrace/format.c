@@ -253,8 +253,11 @@ struct error *ftrace_format_parse(struct arena *arena, struct ftrace_machine mac
     if (!draft)
         return error_no_memory();
     draft->arena = arena;
-    draft->format = (struct ftrace_format){
-        .type.fields = draft->fields, .places = draft->places, .machine = machine, .names = names};
+    draft->format = (struct ftrace_format){.name = "",
+                                           .type.fields = draft->fields,
+                                           .places = draft->places,
+                                           .machine = machine,
+                                           .names = names};
     const char *print_format = strstr(text, PRINT_FORMAT);
     TRY(read_lines(draft, text, print_format ? (size_t)(print_format - text) : length));
     if (print_format)

@@ -22,23 +22,21 @@ bool expander_make_room(struct expander *expander, struct buffer *out, uint64_t 
     return true;
 }
 
-static bool expand_zstd(struct expander *expander, size_t packed_size, struct buffer *out,
-                        size_t size)
+/* Both fill all of `out` from all of `packed`. */
+static bool expand_zstd(struct expander *expander, struct buffer *out)
 {
     if (!expander->zstd && !(expander->zstd = ZSTD_createDCtx()))
         return false;
-    out->size = size;
-    return ZSTD_decompressDCtx(expander->zstd, out->data, size, expander->packed.data,
-                               packed_size) == size;
+    const struct buffer *packed = &expander->packed;
+    return ZSTD_decompressDCtx(expander->zstd, out->data, out->size, packed->data, packed->size) ==
+           out->size;
 }
 
-static bool expand_zlib(const struct expander *expander, size_t packed_size, struct buffer *out,
-                        size_t size)
+static bool expand_zlib(const struct buffer *packed, struct buffer *out)
 {
-    uLongf length = size;
-    out->size = size;
-    return uncompress(out->data, &length, expander->packed.data, packed_size) == Z_OK &&
-           length == size;
+    uLongf length = out->size;
+    return uncompress(out->data, &length, packed->data, packed->size) == Z_OK &&
+           length == out->size;
 }
 
 bool expander_read(struct expander *expander, enum compression compression,
@@ -47,14 +45,16 @@ bool expander_read(struct expander *expander, enum compression compression,
     uint64_t packed_size = stream_number(stream, 4);
     uint64_t size = stream_number(stream, 4);
     struct ftrace_stream packed = stream_part(stream, packed_size);
-    bool is_whole = !packed.failed && size <= packed_size * RATIO_MAX &&
-                    expander_make_room(expander, &expander->packed, packed_size) &&
-                    expander_make_room(expander, out, size) &&
-                    stream_read(&packed, expander->packed.data, packed_size) &&
-                    (!size || (compression == COMPRESSION_ZSTD
-                                   ? expand_zstd(expander, packed_size, out, size)
-                                   : expand_zlib(expander, packed_size, out, size)));
-    if (!is_whole)
+    out->size = 0;
+    if (packed.failed || size > packed_size * RATIO_MAX ||
+        !expander_make_room(expander, &expander->packed, packed_size) ||
+        !expander_make_room(expander, out, size) ||
+        !stream_read(&packed, expander->packed.data, packed_size))
+        return false;
+    expander->packed.size = packed_size;
+    out->size = size;
+    if (size && !(compression == COMPRESSION_ZSTD ? expand_zstd(expander, out)
+                                                  : expand_zlib(&expander->packed, out)))
         out->size = 0;
-    return is_whole;
+    return out->size == size;
 }
