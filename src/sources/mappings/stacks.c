@@ -32,8 +32,8 @@ static bool names_tracer(const char *name)
 {
     /* The last is a program whose name the kernel is set not to publish. */
     static const char *const prefixes[] = {
-        "bpf_prog_",     "bpf_trace_run", "__bpf_trace_", "__traceiter_",
-        "bpf_get_stack", "perf_trace_",   "0x",
+        "bpf_prog_",     "bpf_trace_run", "__bpf_trace_",    "__traceiter_",
+        "bpf_get_stack", "perf_trace_",   "bpf_trampoline_", "0x",
     };
     for (size_t index = 0; index < COUNT_OF(prefixes); index++)
         if (!strncmp(name, prefixes[index], strlen(prefixes[index])))
