@@ -4,7 +4,7 @@ import errno
 import re
 
 import pytest
-from guest import LINUX_6_1, LINUX_6_1_ARM64, LINUX_6_12, parameters
+from guest_jobs import Job, guest_job
 from harness import events, info, named
 from stack_checks import is_complete, within
 from syscall_checks import check_control, check_expectations, check_pairing
@@ -17,7 +17,7 @@ echo 1 >/proc/sys/kernel/yama/ptrace_scope
 CALLS = """
 as_nobody 'weft record --only syscalls --data 8 -- sh -ec "
     mkdir /tmp/work && cd /tmp/work
-    payloads; sockets; epoll; pestered >/work/pestered
+    payloads; sockets; epoll; pestered >$PWD/pestered
     exec control"' >said
 """
 
@@ -33,16 +33,16 @@ as_nobody 'weft record -o perf.weft --only samples,sched -F 200 -- nested'
 """
 
 
-def slowly(*guests):
-    return [pytest.param(*each.values, id=each.id, marks=[*each.marks, pytest.mark.slow])
-            for each in parameters(*guests)]
-
-
-@pytest.mark.parametrize("guest", slowly(LINUX_6_1, LINUX_6_12, LINUX_6_1_ARM64))
-def test_system_calls(guest, tmp_path):
+@guest_job()
+def calls_folder(guest, scratch):
     names = [f"syscalls/{name}.c" for name in ("payloads", "sockets", "epoll", "control")]
-    programs = [guest.compile(name, tmp_path) for name in [*names, "rootless/pestered.c"]]
-    folder = guest.run(AS_NOBODY + CALLS, tmp_path, programs=programs, timeout=300).folder
+    programs = [guest.compile(name, scratch) for name in [*names, "rootless/pestered.c"]]
+    return Job(AS_NOBODY + CALLS, programs)
+
+
+@pytest.mark.slow
+def test_system_calls(calls_folder):
+    folder = calls_folder
     calls = events(folder / "trace.weft")
     # These kernels have unix_diag as a module, so a peer without an address has no name.
     said = re.sub(r"(unix:[^']*)->\[\d+\]", r"\1", (folder / "said").read_text())
@@ -55,10 +55,12 @@ def test_system_calls(guest, tmp_path):
         f"handled -1 {errno.EINTR}"]
 
 
-@pytest.mark.parametrize("guest", [*parameters(LINUX_6_1), *slowly(LINUX_6_12, LINUX_6_1_ARM64)])
-def test_what_the_kernel_is_set_to_refuse(guest, tmp_path):
-    programs = [guest.compile("rootless/nested.c", tmp_path)]
-    folder = guest.run(AS_NOBODY + SETTINGS, tmp_path, programs=programs, timeout=300).folder
+@guest_job()
+def folder(guest, scratch):
+    return Job(AS_NOBODY + SETTINGS, [guest.compile("rootless/nested.c", scratch)])
+
+
+def test_what_the_kernel_is_set_to_refuse(folder):
     assert int((folder / "paranoia").read_text()) > 2
     assert "sysctl kernel.perf_event_paranoid=2" in (folder / "no-perf").read_text()
     assert "sysctl kernel.yama.ptrace_scope=0" in (folder / "no-attach").read_text()
