@@ -153,7 +153,7 @@ def test_times_off_the_cpu_and_wake_ups(planted):
     assert stacks(rows[1, "off_cpu", "uninterruptible"]) == [(["fsync", "main"], 1, 2100)]
     assert stacks(rows[1, "wakeup", "latency"]) == [(["post"], 1, 50)]
 
-    planted.attributes["target"] = "-a"
+    del planted.attributes["sources"]  # as in another tool's trace of the whole system
     assert totals(planted.write())[9, "off_cpu", "sleeping"] == (1, 1900, 0)
     planted.attributes["sources"] = "waits"
     assert totals(planted.write()) == {(1, "wait", "uninterruptible"): (1, 2100, 0)}

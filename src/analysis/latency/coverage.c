@@ -8,14 +8,13 @@ static bool attribute_is(const struct input_summary *summary, const char *key, c
     return found && (!value || strcmp(found, value) == 0);
 }
 
-/* Another tool's trace does not list its sources. */
+/* Another tool's trace does not list its sources. Ours leave out Weft's threads even with -a. */
 enum switch_coverage switch_coverage_of(const struct input_summary *summary)
 {
     const char *sources = attribute_find(summary->attributes, summary->attribute_count, "sources");
     if ((sources && !strstr(sources, "sched")) || attribute_is(summary, "filter", NULL))
         return SWITCHES_NONE;
-    bool is_whole = sources ? attribute_is(summary, "target", "-a")
-                            : !attribute_is(summary, "scope", "threads") && !summary->host_count;
+    bool is_whole = !sources && !attribute_is(summary, "scope", "threads") && !summary->host_count;
     return is_whole ? SWITCHES_OF_ALL : SWITCHES_OF_TARGET;
 }
 
