@@ -179,10 +179,10 @@ static struct error *send_gap(const struct perf_reader *reader)
     return reader->consumer->gap ? reader->consumer->gap(reader->consumer->context) : NULL;
 }
 
-static struct error *deliver_sample(struct perf_reader *reader, const struct record *record,
+static struct error *deliver_sample(struct perf_reader *reader, struct record *record,
                                     struct sample *sample)
 {
-    if (!sample_parse_rest(record->body, sample)) {
+    if (!sample_parse_rest(&record->body, sample)) {
         damage_note(&reader->damage, "the sample at time %" PRIu64 " is malformed", sample->ts);
         return send_gap(reader);
     }

@@ -27,7 +27,7 @@ void images_deinit(struct images *images)
 {
     symbolizer_destroy(images->symbolizer);
     binary_set_destroy_scoped(&images->binaries);
-    kallsyms_deinit(&images->kernel.cached);
+    kallsyms_deinit(&images->kernel.symbols);
     map_deinit(&images->ids);
     map_deinit(&images->by_file);
     map_deinit(&images->names);
@@ -172,19 +172,19 @@ static uint64_t find_anchor(FILE *symbols, const char *anchor)
     return 0;
 }
 
-static bool try_running_kernel(struct images *images, const struct image_id *id)
+/* The list may be of another boot, which put the kernel elsewhere. */
+static bool try_symbols(struct kernel_image *kernel, const char *path, bool is_same_build)
 {
-    struct kernel_image *kernel = &images->kernel;
-    const struct module *running = binary_set_kernel(images->binaries);
-    if (!running || (id->size ? !has_id(running, id) : !images->is_this_host))
+    char block[64 << 10];
+    AUTO_FCLOSE FILE *symbols = fopen(path, "re");
+    if (!symbols || setvbuf(symbols, block, _IOFBF, sizeof block) != 0)
         return false;
-    AUTO_FCLOSE FILE *symbols = fopen("/proc/kallsyms", "re");
-    uint64_t anchor = symbols ? find_anchor(symbols, kernel->anchor) : 0;
-    if (!anchor || (!id->size && anchor != kernel->anchor_address))
+    uint64_t anchor = find_anchor(symbols, kernel->anchor);
+    if (!anchor || (!is_same_build && anchor != kernel->anchor_address) ||
+        fseek(symbols, 0, SEEK_SET) != 0)
         return false;
-    kernel->running = running;
     kernel->shift = anchor - kernel->anchor_address;
-    kernel->running_text = kernel_text_address();
+    kallsyms_parse(&kernel->symbols, symbols);
     return true;
 }
 
@@ -195,15 +195,11 @@ void images_open_kernel(struct images *images)
         return;
     kernel->was_sought = true;
     struct image_id id = kernel->id.size ? kernel->id : listed_id(images, KERNEL_PATH);
-    if (try_running_kernel(images, &id))
-        return;
     char path[PATH_MAX];
-    AUTO_FCLOSE FILE *symbols = cache_path(path, &id, "kallsyms") ? fopen(path, "re") : NULL;
-    uint64_t anchor = symbols ? find_anchor(symbols, kernel->anchor) : 0;
-    if (!anchor || fseek(symbols, 0, SEEK_SET) != 0) {
-        complain(images, "the kernel");
+    if (cache_path(path, &id, "kallsyms") && try_symbols(kernel, path, true))
         return;
-    }
-    kernel->shift = anchor - kernel->anchor_address;
-    kallsyms_parse(&kernel->cached, symbols);
+    const struct module *running = binary_set_kernel(images->binaries);
+    bool is_running = running && (id.size ? has_id(running, &id) : images->is_this_host);
+    if (!is_running || !try_symbols(kernel, "/proc/kallsyms", id.size))
+        complain(images, "the kernel");
 }

@@ -29,10 +29,8 @@ struct kernel_image {
     const char *anchor; /* the symbol that lay at `anchor_address`, such as _text; or NULL */
     uint64_t anchor_address, start, end;
     bool was_sought;
-    const struct module *running; /* set if the recording's kernel is the one that runs here */
-    uint64_t running_text;
-    struct kallsyms cached; /* or else from perf's cache, if it is there */
-    uint64_t shift;         /* from the recording's addresses to those of either */
+    struct kallsyms symbols;
+    uint64_t shift; /* from the recording's addresses to theirs */
 };
 
 struct images {

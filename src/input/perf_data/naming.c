@@ -31,13 +31,8 @@ static const char *name_kernel_frame(struct images *images, const struct frame *
     /* Modules and BPF programs lie elsewhere after each boot, and after each load. */
     if (address < kernel->start || address >= kernel->end)
         return NULL;
-    address += kernel->shift;
-    if (!kernel->running)
-        return kallsyms_find(&kernel->cached, address - !!(frame->flags & FRAME_RETURN_ADDRESS));
-    struct frame_namer namer = symbolizer_namer(images->symbolizer);
-    struct frame here = {kernel->running, address - kernel->running_text, .flags = frame->flags};
-    struct frame named[INLINE_DEPTH_MAX];
-    return named[namer.name(namer.context, &here, named) - 1].function;
+    return kallsyms_find(&kernel->symbols,
+                         address + kernel->shift - !!(frame->flags & FRAME_RETURN_ADDRESS));
 }
 
 static size_t find_names(struct images *images, const struct frame *frame, bool has_binary,

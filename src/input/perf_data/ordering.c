@@ -28,7 +28,7 @@ static bool is_wanted(uint32_t type)
 static void compare_ids(struct survey *survey, struct words body, struct sample *sample)
 {
     if (sample->counter->kind != PERF_TYPE_TRACEPOINT || sample->tid <= 0 ||
-        survey->ids_compared == IDS_COMPARED_MAX || !sample_parse_rest(body, sample))
+        survey->ids_compared == IDS_COMPARED_MAX || !sample_parse_rest(&body, sample))
         return;
     survey->ids_compared++;
     words_u32(&sample->raw); /* the fields before common_pid */

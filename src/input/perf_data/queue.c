@@ -15,6 +15,8 @@ struct queue_block {
 
 struct queued {
     struct queue_block *block;
+    struct queued *next; /* in its run */
+    uint64_t ts;
     uint64_t offset; /* in its part; 0 if the body follows */
     uint32_t part;
     uint16_t type, misc, size;
@@ -64,6 +66,15 @@ static void release(struct queue *queue, struct queued *queued)
         retire(queue, queued->block);
 }
 
+static void add_run(struct queue *queue, struct queued *first)
+{
+    struct queue_entry entry = {first->ts, queue->sequence++, first}, *heap = queue->heap.items;
+    size_t place = queue->heap.count++;
+    for (; place && is_before(&entry, &heap[(place - 1) / 2]); place = (place - 1) / 2)
+        heap[place] = heap[(place - 1) / 2];
+    heap[place] = entry;
+}
+
 struct error *perf_queue_push(struct queue *queue, uint64_t ts, const struct record *record)
 {
     bool is_copied = !record->offset || queue->bytes < COPIES_SIZE_MAX;
@@ -73,32 +84,41 @@ struct error *perf_queue_push(struct queue *queue, uint64_t ts, const struct rec
                                 : NULL;
     if (!queued)
         return error_no_memory();
-    *queued = (struct queued){queued->block, is_copied ? 0 : record->offset,
-                              record->part,  (uint16_t)record->type,
-                              record->misc,  (uint16_t)size};
+    *queued = (struct queued){
+        .block = queued->block,
+        .ts = ts,
+        .offset = is_copied ? 0 : record->offset,
+        .part = record->part,
+        .type = (uint16_t)record->type,
+        .misc = record->misc,
+        .size = (uint16_t)size,
+    };
     if (is_copied)
         memcpy(queued->body, record->body.in.next, size);
-    struct queue_entry entry = {ts, queue->sequence++, queued}, *heap = queue->heap.items;
-    size_t place = queue->heap.count++;
-    for (; place && is_before(&entry, &heap[(place - 1) / 2]); place = (place - 1) / 2)
-        heap[place] = heap[(place - 1) / 2];
-    heap[place] = entry;
+    if (queue->newest && queue->newest->ts <= ts)
+        queue->newest->next = queued;
+    else
+        add_run(queue, queued);
+    queue->newest = queued;
     return NULL;
 }
 
 static struct queued *take_earliest(struct queue *queue)
 {
     struct queue_entry *heap = queue->heap.items;
-    struct queued *earliest = heap[0].record;
-    size_t count = --queue->heap.count, place = 0;
-    struct queue_entry last = heap[count];
+    struct queued *earliest = heap[0].record, *next = earliest->next;
+    struct queue_entry moving =
+        next ? (struct queue_entry){next->ts, heap[0].sequence, next} : heap[--queue->heap.count];
+    size_t count = queue->heap.count, place = 0;
     for (size_t child; (child = 2 * place + 1) < count; place = child) {
         child += child + 1 < count && is_before(&heap[child + 1], &heap[child]);
-        if (!is_before(&heap[child], &last))
+        if (!is_before(&heap[child], &moving))
             break;
         heap[place] = heap[child];
     }
-    heap[place] = last;
+    heap[place] = moving;
+    if (earliest == queue->newest)
+        queue->newest = NULL;
     return earliest;
 }
 
@@ -125,8 +145,8 @@ struct error *perf_queue_pop(struct queue *queue, const struct records *source,
 void perf_queue_deinit(struct queue *queue)
 {
     release(queue, queue->lent);
-    for (size_t i = 0; i < queue->heap.count; i++)
-        release(queue, queue->heap.items[i].record);
+    while (queue->heap.count)
+        release(queue, take_earliest(queue));
     free(queue->filling);
     free(queue->spare);
     free(queue->heap.items);

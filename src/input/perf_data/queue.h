@@ -5,6 +5,7 @@
 
 struct queue_block;
 
+/* The first of a run of records that came in order. */
 struct queue_entry {
     uint64_t ts, sequence;
     struct queued *record;
@@ -16,7 +17,7 @@ struct queue {
     uint64_t sequence;
     size_t bytes; /* of memory held */
     struct queue_block *filling, *spare;
-    struct queued *lent;
+    struct queued *newest, *lent;
     struct buffer read_again;
 };
 

@@ -57,8 +57,7 @@ static uint64_t position(const struct records *records)
     return records->parts.items[records->part].file->offset - window_left(&records->outer);
 }
 
-/* Reads until `size` bytes are at hand, or the part ends. Memory grows only with what is there. */
-static struct error *fill(struct records *records, size_t size)
+static struct error *read_more(struct records *records, size_t size)
 {
     const struct record_part *part = &records->parts.items[records->part];
     while (window_left(&records->outer) < size) {
@@ -79,6 +78,12 @@ static struct error *fill(struct records *records, size_t size)
             break;
     }
     return NULL;
+}
+
+/* Reads until `size` bytes are at hand, or the part ends. Memory grows only with what is there. */
+static inline struct error *fill(struct records *records, size_t size)
+{
+    return LIKELY(window_left(&records->outer) >= size) ? NULL : read_more(records, size);
 }
 
 static struct error *skip(struct records *records, uint64_t size)

@@ -16,7 +16,10 @@ enum {
 
 static size_t size_of(uint64_t parts)
 {
-    return (size_t)__builtin_popcountll(parts) * WORD;
+    size_t size = 0;
+    for (; parts; parts &= parts - 1)
+        size += WORD;
+    return size;
 }
 
 /* perf sees to it that all counters of a file have their id in the same place. */
@@ -115,31 +118,41 @@ static void take_user_state(struct words *body, struct sample *sample)
     sample->stack.in.left = MIN(sample->stack.in.left, used);
 }
 
-bool sample_parse_rest(struct words body, struct sample *sample)
+static void take_numbers(struct words *body, struct sample *sample)
 {
     uint64_t parts = sample->counter->sample_type;
-    sample->readings = sample->branches = words_take(&body, 0, 0);
-    if (parts & PERF_SAMPLE_READ)
-        take_readings(&body, sample);
-    uint64_t depth = take_if(&body, parts & PERF_SAMPLE_CALLCHAIN);
-    sample->chain = words_take(&body, depth, WORD);
-    uint32_t raw_size = parts & PERF_SAMPLE_RAW ? words_u32(&body) : 0;
-    sample->raw = words_take(&body, raw_size, 1);
-    if (parts & PERF_SAMPLE_BRANCH_STACK)
-        take_branches(&body, sample);
-    take_user_state(&body, sample);
-    sample->weight = take_if(&body, parts & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
+    sample->weight = take_if(body, parts & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
     if (parts & PERF_SAMPLE_WEIGHT_STRUCT)
         sample->weight &= UINT32_MAX;
-    sample->data_source = take_if(&body, parts & PERF_SAMPLE_DATA_SRC);
-    sample->transaction = take_if(&body, parts & PERF_SAMPLE_TRANSACTION);
-    if (take_if(&body, parts & PERF_SAMPLE_REGS_INTR))
-        words_skip(&body, size_of(sample->counter->interrupt_registers));
-    sample->physical_address = take_if(&body, parts & PERF_SAMPLE_PHYS_ADDR);
-    sample->cgroup = take_if(&body, parts & PERF_SAMPLE_CGROUP);
-    sample->data_page_size = take_if(&body, parts & PERF_SAMPLE_DATA_PAGE_SIZE);
-    sample->code_page_size = take_if(&body, parts & PERF_SAMPLE_CODE_PAGE_SIZE);
-    return !body.in.failed;
+    sample->data_source = take_if(body, parts & PERF_SAMPLE_DATA_SRC);
+    sample->transaction = take_if(body, parts & PERF_SAMPLE_TRANSACTION);
+    if (take_if(body, parts & PERF_SAMPLE_REGS_INTR))
+        words_skip(body, size_of(sample->counter->interrupt_registers));
+    sample->physical_address = take_if(body, parts & PERF_SAMPLE_PHYS_ADDR);
+    sample->cgroup = take_if(body, parts & PERF_SAMPLE_CGROUP);
+    sample->data_page_size = take_if(body, parts & PERF_SAMPLE_DATA_PAGE_SIZE);
+    sample->code_page_size = take_if(body, parts & PERF_SAMPLE_CODE_PAGE_SIZE);
+}
+
+bool sample_parse_rest(struct words *body, struct sample *sample)
+{
+    static const struct words none = {{(const uint8_t *)""}};
+    uint64_t parts = sample->counter->sample_type;
+    sample->readings = sample->chain = sample->raw = sample->branches = none;
+    sample->registers = sample->stack = none;
+    if (parts & PERF_SAMPLE_READ)
+        take_readings(body, sample);
+    if (parts & PERF_SAMPLE_CALLCHAIN)
+        sample->chain = words_take(body, words_u64(body), WORD);
+    if (parts & PERF_SAMPLE_RAW)
+        sample->raw = words_take(body, words_u32(body), 1);
+    if (parts & PERF_SAMPLE_BRANCH_STACK)
+        take_branches(body, sample);
+    if (parts & (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER))
+        take_user_state(body, sample);
+    if ((parts & ~(uint64_t)PERF_SAMPLE_IDENTIFIER) >= PERF_SAMPLE_WEIGHT)
+        take_numbers(body, sample);
+    return !body->in.failed;
 }
 
 static const struct field branch_members[] = {

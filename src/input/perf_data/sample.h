@@ -29,7 +29,7 @@ struct sample {
  */
 bool sample_parse_identity(const struct perf_counters *counters, struct record *record,
                            struct sample *sample);
-bool sample_parse_rest(struct words body, struct sample *sample);
+bool sample_parse_rest(struct words *body, struct sample *sample);
 
 /* The fields of a counter that is no tracepoint. Returns how many. */
 uint32_t sample_list_fields(const struct perf_counter *counter, struct field *fields);
