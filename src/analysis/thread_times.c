@@ -133,14 +133,17 @@ static void hand_over(struct thread_times *times, const struct event *event,
 {
     if (event->cpu == CPU_UNKNOWN)
         return;
-    struct thread *holder = map_remove(&times->on_cpu, (uint32_t)event->cpu);
+    int32_t *tid = map_get_or_allocate(&times->on_cpu, (uint32_t)event->cpu, sizeof *tid);
+times->failed |= !tid;
+if (!tid)
+return;
+struct thread *holder = find(times, *tid);
     if (holder && holder != leaving && holder->cpu == event->cpu &&
-        holder->state == THREAD_RUNNING && holder == find(times, holder->task.tid))
+        holder->state == THREAD_RUNNING )
         move(times, holder, holder->since, THREAD_UNKNOWN, THREAD_UNKNOWN);
-    if (coming) {
-        coming->cpu = event->cpu;
-        times->failed |= !map_put(&times->on_cpu, (uint32_t)event->cpu, coming);
-    }
+    *tid = coming ? coming->task.tid : 0;
+if (coming)
+coming->cpu = event->cpu;
 }
 
 static void wake(const struct thread_times *times, struct thread *thread, uint64_t ts)
@@ -267,5 +270,5 @@ void thread_times_deinit(struct thread_times *times)
         free(times->all.items[i]);
     free(times->all.items);
     map_deinit(&times->living);
-    map_deinit(&times->on_cpu);
+    map_deinit_and_free(&times->on_cpu);
 }

@@ -22,7 +22,7 @@ static struct error *refuse_version_2(const char *path)
 {
     return error_failed(
         "%s is of CTF 2, which is not supported\n"
-        "record with `lttng create --trace-format=ctf-1.8`, or convert it with babeltrace2",
+        "have the tracer write CTF 1.8, or read it with babeltrace2 2.1 or later",
         path);
 }
 
@@ -43,6 +43,10 @@ struct error *ctf_schema_unpack_text(struct buffer *contents, const char *path,
         size_t packet = word_at(header + PACKET_SIZE_OFFSET, swapped) / 8;
         if (!at && header[MAJOR_OFFSET] == 2)
             return refuse_version_2(path);
+        if (!at && (header[MAJOR_OFFSET] != 1 || header[MAJOR_OFFSET + 1] != 8))
+            return error_failed("%s is not of CTF 1.8, the only version that is supported\nLTTng "
+                                "wrote earlier ones before its release 2.0",
+                                path);
         if (!at && (header[SCHEMES_OFFSET] || header[SCHEMES_OFFSET + 1]))
             return error_failed("%s is compressed or encrypted, which is not supported", path);
         if (content < HEADER_SIZE || content > packet)

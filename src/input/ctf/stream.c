@@ -14,7 +14,7 @@
 enum {
     WINDOW_SIZE = 32 << 10,
     EVENT_SIZE_MAX = 64 << 20,
-    LOSSES_MAX = 1 << 16,
+    LOSSES_MAX = 4096, /* waiting to be told; further ones are added to the last */
 };
 
 /* A file is open only while it is read, since a trace may have more streams than there are

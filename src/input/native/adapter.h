@@ -82,6 +82,7 @@ struct native_thread {
 
 struct native_cpu {
     int32_t tid;                      /* 0 if idle or unknown */
+    uint64_t trusted_from;            /* the end of its latest loss */
     uint32_t depths[CONTEXT_UNKNOWN]; /* of the interrupts that it is in */
 };
 
@@ -161,7 +162,7 @@ struct error *native_thread_leave_cpu(struct native_thread *thread, const struct
 struct error *native_thread_end_wait(struct native *native, struct native_thread *thread,
                                      const struct event *cause, bool is_open);
 /* Events are missing on this CPU, or on any if it is CPU_UNKNOWN. */
-void native_threads_lose(struct native *native, int32_t cpu, uint64_t until);
+struct error *native_threads_lose(struct native *native, int32_t cpu, uint64_t until);
 void native_threads_deinit(struct native *native);
 
 /* NULL if the event has no CPU. */

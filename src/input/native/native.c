@@ -91,8 +91,8 @@ static struct error *take_loss(void *context, const struct event *foreign)
     struct route *route = context;
     struct event event = *foreign;
     if (!event.task)
-        native_threads_lose(route->native, event.cpu,
-                            event.ts + event_integer(&event, "duration", 0));
+        TRY(native_threads_lose(route->native, event.cpu,
+                                event.ts + event_integer(&event, "duration", 0)));
     return route_pass(route, &event, NULL);
 }
 
@@ -113,7 +113,7 @@ static struct error *pass_idle(void *context)
 static struct error *pass_gap(void *context)
 {
     const struct consumer *consumer = ((struct native *)context)->consumer;
-    native_threads_lose(context, CPU_UNKNOWN, 0);
+    TRY(native_threads_lose(context, CPU_UNKNOWN, 0));
     return consumer->gap ? consumer->gap(consumer->context) : NULL;
 }
 

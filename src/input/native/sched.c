@@ -80,7 +80,8 @@ static struct error *switch_threads(struct native *native, const struct event *e
 {
     struct native_cpu *cpu = native_cpu(native, event);
     if (cpu) /* During a loss, the next switch may be missing. */
-        *cpu = (struct native_cpu){next && event->ts >= native->trusted_from ? next->task.tid : 0};
+        *cpu = (struct native_cpu){next && event->ts >= cpu->trusted_from ? next->task.tid : 0,
+                                   cpu->trusted_from};
     TRY(send_own(native, OWN_SWITCH, event, prev, values));
     if (prev)
         TRY(native_thread_leave_cpu(prev, event, values[PREV_STATE]));

@@ -83,6 +83,7 @@ static bool is_news(const struct route *route, const struct event *event,
 {
     if (!thread)
         return true;
+    thread->left_at = 0; /* it came back unseen, so how long it waited is not known */
     struct value number = route_value(route, event, NUMBER);
     bool is_exit = route->variant;
     if (value_exists(&number) && thread->call_number == number.i && thread->call_family &&

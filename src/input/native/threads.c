@@ -144,12 +144,16 @@ struct error *native_thread_end_wait(struct native *native, struct native_thread
     return send_own(native, OWN_WAIT, &end, thread, values);
 }
 
-void native_threads_lose(struct native *native, int32_t cpu, uint64_t until)
+struct error *native_threads_lose(struct native *native, int32_t cpu, uint64_t until)
 {
+    if (!add_cpu(native, cpu))
+        return error_no_memory();
     native->trusted_from = MAX(native->trusted_from, MAX(until, native->latest + 1));
     for (size_t i = 0; i < native->cpus.count; i++)
         if (cpu == CPU_UNKNOWN || (size_t)cpu == i)
-            native->cpus.items[i] = (struct native_cpu){0};
+            native->cpus.items[i] =
+                (struct native_cpu){0, MAX(native->cpus.items[i].trusted_from, until)};
+    return NULL;
 }
 
 void native_threads_deinit(struct native *native)

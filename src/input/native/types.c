@@ -1,4 +1,4 @@
-/* The shapes of the recorder's events. A test compares them with a recording's. */
+/* The shapes of the recorder's events. */
 #include "input/import.h"
 #include "input/native/adapter.h"
 #include "sources/common/signals.h"
