@@ -134,16 +134,15 @@ static void hand_over(struct thread_times *times, const struct event *event,
     if (event->cpu == CPU_UNKNOWN)
         return;
     int32_t *tid = map_get_or_allocate(&times->on_cpu, (uint32_t)event->cpu, sizeof *tid);
-times->failed |= !tid;
-if (!tid)
-return;
-struct thread *holder = find(times, *tid);
-    if (holder && holder != leaving && holder->cpu == event->cpu &&
-        holder->state == THREAD_RUNNING )
+    times->failed |= !tid;
+    if (!tid)
+        return;
+    struct thread *holder = find(times, *tid);
+    if (holder && holder != leaving && holder->cpu == event->cpu && holder->state == THREAD_RUNNING)
         move(times, holder, holder->since, THREAD_UNKNOWN, THREAD_UNKNOWN);
     *tid = coming ? coming->task.tid : 0;
-if (coming)
-coming->cpu = event->cpu;
+    if (coming)
+        coming->cpu = event->cpu;
 }
 
 static void wake(const struct thread_times *times, struct thread *thread, uint64_t ts)

@@ -49,8 +49,8 @@ struct thread_event_type thread_event_type_describe(const struct event_type *typ
 /* Zero is the state at the start of a trace. */
 struct thread_times {
     ARRAY(struct thread *) all;
-    struct map living; /* by tid */
-    struct map on_cpu; /* of tids, by CPU */
+    struct map living;     /* by tid */
+    struct map on_cpu;     /* of tids, by CPU */
     uint64_t trusted_from; /* the end of the latest loss */
     bool failed;           /* memory ran out */
     /* Optional. Told of each stretch, which starts at `thread->since`, as it is counted. */

@@ -72,6 +72,8 @@ static void load(struct elf_names *names, uint64_t key, const struct module *mod
     binary->tables[1] = (struct symbol_table){&sources->code, SECTION_SYMTAB};
     binary->tables[2] = (struct symbol_table){&sources->code, SECTION_DYNSYM};
     binary->tables[3] = (struct symbol_table){&binary->mini, SECTION_SYMTAB};
+    if (names->skips_separate_dwarf && elf_sources_dwarf(sources) != &sources->code)
+        return;
     /* Large binaries that keep evicting each other would stall the recording. */
     const unsigned *crowded_out = map_get(&names->crowded_out, key);
     if (crowded_out && *crowded_out >= CROWDED_OUT_MAX)

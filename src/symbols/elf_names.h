@@ -33,6 +33,7 @@ struct elf_names {
     struct map strings; /* by their hash */
     struct arena answer_arena;
     struct arena scratch;
+    bool skips_separate_dwarf;
 };
 
 void elf_names_deinit(struct elf_names *names);

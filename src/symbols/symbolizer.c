@@ -84,3 +84,8 @@ struct frame_namer symbolizer_namer(struct symbolizer *symbolizer)
 {
     return (struct frame_namer){name_frame, symbolizer};
 }
+
+void symbolizer_skip_separate_dwarf(struct symbolizer *symbolizer)
+{
+    symbolizer->elf_names.skips_separate_dwarf = true;
+}

@@ -16,3 +16,6 @@ DEFINE_CLEANUP(struct symbolizer, symbolizer_destroy)
  * parameters, return type or hash.
  */
 struct frame_namer symbolizer_namer(struct symbolizer *symbolizer);
+
+/* From now on a separate debug file gives only its symbols, which is far quicker than its DWARF. */
+void symbolizer_skip_separate_dwarf(struct symbolizer *symbolizer);

@@ -20,10 +20,9 @@ static uint32_t word_at(const uint8_t *at, bool swapped)
 
 static struct error *refuse_version_2(const char *path)
 {
-    return error_failed(
-        "%s is of CTF 2, which is not supported\n"
-        "have the tracer write CTF 1.8, or read it with babeltrace2 2.1 or later",
-        path);
+    return error_failed("%s is of CTF 2, which is not supported\n"
+                        "have the tracer write CTF 1.8, or read it with babeltrace2 2.1 or later",
+                        path);
 }
 
 struct error *ctf_schema_unpack_text(struct buffer *contents, const char *path,

@@ -20,7 +20,9 @@ struct error *images_init(struct images *images, const struct input_file *file)
     images->file = file;
     images->kernel.module = (struct module){"[kernel]", MODULE_KERNEL};
     TRY(binary_set_create(&images->binaries));
-    return symbolizer_create(images->binaries, &images->symbolizer);
+    TRY(symbolizer_create(images->binaries, &images->symbolizer));
+    symbolizer_skip_separate_dwarf(images->symbolizer);
+    return NULL;
 }
 
 void images_deinit(struct images *images)
