@@ -62,8 +62,8 @@ def is_same(value, text, printed, order):
             for size in (2, 4, 8)
         )
     if isinstance(value, str):
-        is_label = any(readings(text)) or text == "0"
-        return value == text or (is_label and value in printed)
+        # Labels are not in the raw report, nor are bytes that begin with a zero.
+        return value == text or (re.fullmatch(r"-?[\da-fx]*", text) and value and value in printed)
     if text == "(nil)":
         return value == 0
     return any(
