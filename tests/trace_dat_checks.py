@@ -102,7 +102,7 @@ def check_against_trace_cmd(path, order="little"):
     found = events(path)
     raw = report(path, "-R")
     losses = [(e["cpu"], e["fields"]["count"]) for e in found if e["event"] == "lost"]
-    assert losses == [(int(cpu), int(count or 1)) for cpu, count in LOSS.findall(raw)]
+    assert sorted(losses) == sorted((int(cpu), int(n or 1)) for cpu, n in LOSS.findall(raw))
     ours = [event for event in found if event["event"] != "lost"]
     theirs = entries(raw)
     assert len(ours) == len(theirs) > 0

@@ -4,7 +4,11 @@
 #define TID_LIMIT (4 << 20)
 #define KINDS_SIZE_MAX (256U << 20)
 
-static const struct field lost_fields[] = {{"count", KIND_UNSIGNED}, {"reason", KIND_STRING}};
+static const struct field lost_fields[] = {
+    {"count", KIND_UNSIGNED},
+    {"reason", KIND_STRING},
+    {"duration", KIND_UNSIGNED, DISPLAY_DURATION},
+};
 static const struct module kernel_module = {.path = "[kernel]", .kind = MODULE_KERNEL};
 static const struct module user_module = {.path = "", .kind = MODULE_ANONYMOUS};
 
@@ -154,8 +158,8 @@ struct event event_maker_make(struct event_maker *maker, const struct event_kind
     if (!format) {
         bool is_counted = record->lost != LOST_UNCOUNTED;
         values[0] = value_unsigned(is_counted ? record->lost : 1);
-        values[1] = value_text(is_counted ? "overwritten before this"
-                                          : "overwritten before this; perhaps many more");
+        values[1] = value_text(is_counted ? "overwritten" : "overwritten; perhaps many more");
+        values[2] = value_unsigned(record->lost_until - record->ts);
         return event;
     }
     ftrace_decode(format, record->data, record->size, &maker->values);

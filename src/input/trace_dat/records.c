@@ -178,7 +178,11 @@ static bool advance(struct records *records, struct track_cursor *cursor)
             cursor->next = cursor->end;
         }
     }
-    cursor->ts = timescale_apply(&records->layout->timescale, cursor->track->cpu, cursor->stamp);
+    uint64_t ts = timescale_apply(&records->layout->timescale, cursor->track->cpu, cursor->stamp);
+    /* A loss begins at the record before it, where there is one. */
+    if (!cursor->lost || !cursor->ts)
+        cursor->ts = ts;
+    cursor->lost_until = MAX(ts, cursor->ts);
     return true;
 }
 

@@ -12,6 +12,7 @@ struct track_cursor {
     const uint8_t *data; /* NULL for a mark of lost events */
     uint32_t size;
     uint64_t lost; /* for such a mark: how many, or LOST_UNCOUNTED */
+    uint64_t lost_until;
 
     struct ftrace_stream stream;
     uint64_t blocks_left;

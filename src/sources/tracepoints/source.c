@@ -66,8 +66,8 @@ static uint64_t deliver_losses(struct stream *stream, uint64_t until)
 {
     struct source *source = CONTAINER_OF(stream, struct source, losses);
     if (source->skipped && source->skipped_since <= until) {
-        session_emit_lost(source->session, source->skipped_since, CPU_UNKNOWN, NULL,
-                          source->skipped, "tracepoint hit within another tracing program");
+        session_emit_lost_between(source->session, source->skipped_since, source->checked_at,
+                                  source->skipped, "tracepoint hit within another tracing program");
         source->skipped = 0;
     }
     return refresh_losses(stream, NULL);
