@@ -83,7 +83,7 @@ executable(
   ],
   link_args: [
     '-static-pie', '-s', '-Wl,--gc-sections,--wrap=dlopen,--wrap=dlerror',
-    '-lbpf', '-ldw', '-lelf', '-liberty', '-lbz2', '-llzma', '-lz', '-lzstd', '-lxxhash',
+    '-lbpf', '-ldw', '-lelf', '-liberty', '-llzma', '-lz', '-lzstd', '-lxxhash',
     '-lncursesw', '-ltinfo', '-lm',
   ],
   build_by_default: false,
