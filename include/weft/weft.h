@@ -102,7 +102,7 @@ WEFT_PUBLIC struct weft_error *weft_input_record(const struct weft_record_option
  */
 WEFT_PUBLIC int weft_input_wait(struct weft_input *input, int milliseconds, int32_t *pid);
 
-/* Accepts NULL. Ends a recording; a command that still runs is left to run, as your child. */
+/* Not from a hook. Accepts NULL. A recording ends, but its command runs on, as your child. */
 WEFT_PUBLIC void weft_input_close(struct weft_input *input);
 
 /* Before the run: only events with from <= time <= to, both on the trace's clock. */

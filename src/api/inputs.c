@@ -6,8 +6,6 @@
 
 #include "base/clock.h"
 
-#define WARNINGS_MAX 256
-
 struct weft_input *api_input_create(void)
 {
     struct weft_input *input = calloc(1, sizeof *input);
@@ -16,7 +14,6 @@ struct weft_input *api_input_create(void)
     input->to = TIME_NEVER;
     input->epoch = clock_now();
     input->poller = input->ready = input->polled = -1;
-    pthread_mutex_init(&input->warning_lock, NULL);
     return input;
 }
 
@@ -35,30 +32,19 @@ void api_input_destroy(struct weft_input *input)
     close_scoped(&input->poller);
     close_scoped(&input->ready);
     error_destroy(input->failure);
-    for (size_t i = 0; i < input->warnings.count; i++)
-        free(input->warnings.items[i]);
-    free(input->warnings.items);
-    pthread_mutex_destroy(&input->warning_lock);
+    warnings_deinit(&input->warnings);
     arena_deinit(&input->arena);
     free(input);
 }
 
 void api_input_warn(void *context, const char *message)
 {
-    struct weft_input *input = context;
-    char *copy = strdup(message);
-    pthread_mutex_lock(&input->warning_lock);
-    if (!copy || input->warnings.count >= WARNINGS_MAX || !ARRAY_PUSH(&input->warnings, copy))
-        free(copy);
-    pthread_mutex_unlock(&input->warning_lock);
+    warnings_add(&((struct weft_input *)context)->warnings, message);
 }
 
 const char *weft_input_warning(struct weft_input *input, size_t index)
 {
-    pthread_mutex_lock(&input->warning_lock);
-    const char *message = index < input->warnings.count ? input->warnings.items[index] : NULL;
-    pthread_mutex_unlock(&input->warning_lock);
-    return message;
+    return warnings_get(&input->warnings, index);
 }
 
 /* Takes what an attempt to open has given. */

@@ -1,13 +1,13 @@
 /* What stands behind a public input, and how the files of this folder work on it. */
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 #include "api/handles.h"
 #include "base/arena.h"
 #include "formats/lines.h"
 #include "input/puller.h"
+#include "input/warnings.h"
 
 /* The size of struct weft_hooks in release 0.1, which no later one has. */
 #define FIRST_HOOKS_SIZE (7 * sizeof(void *))
@@ -58,8 +58,7 @@ struct weft_input {
     struct display display;
     ARRAY(struct weft_field *) fields;
     struct arena arena;
-    pthread_mutex_t warning_lock; /* the recorder's thread adds them */
-    ARRAY(char *) warnings;
+    struct warnings warnings;
 };
 
 /* inputs.c */

@@ -129,8 +129,10 @@ void recording_stop(struct recording *recording)
 
 struct error *recording_end(struct weft_input *input, struct error *error)
 {
-    if (input->input)
+    if (input->input) {
+        recording_stop(input->recording);
         input_hang_up(input->input);
+    }
     return live_finish(&input->recording->live, error);
 }
 

@@ -9,8 +9,6 @@
 #include "formats/escape.h"
 #include "input/file.h"
 
-#define WARNINGS_MAX 100
-
 /* A file, since a pipe would end a command that outlives this process. */
 struct error *held_output_divert(struct held_output *held)
 {
@@ -37,25 +35,20 @@ void held_output_undivert(struct held_output *held)
 
 void held_output_warn(void *context, const char *message)
 {
-    struct held_output *held = context;
-    char *copy = strdup(message);
-    pthread_mutex_lock(&held->lock);
-    if (!copy || held->warnings.count >= WARNINGS_MAX || !ARRAY_PUSH(&held->warnings, copy))
-        free(copy);
-    pthread_mutex_unlock(&held->lock);
+    warnings_add(&((struct held_output *)context)->warnings, message);
 }
 
 void held_output_describe(struct held_output *held, struct buffer *out)
 {
-    pthread_mutex_lock(&held->lock);
-    size_t count = held->warnings.count;
+    size_t count = 0;
+    while (warnings_get(&held->warnings, count))
+        count++;
     if (count > 1)
         buffer_printf(out, "%zu warnings; the last: ", count);
     if (count) {
-        const char *last = held->warnings.items[count - 1];
+        const char *last = warnings_get(&held->warnings, count - 1);
         escape_terminal(out, last, strcspn(last, "\n"));
     }
-    pthread_mutex_unlock(&held->lock);
 }
 
 void held_output_release(struct held_output *held)
@@ -71,18 +64,14 @@ void held_output_release(struct held_output *held)
             break;
         held->released += count;
     }
-    pthread_mutex_lock(&held->lock);
-    for (size_t i = 0; i < held->warnings.count; i++) {
-        cli_message("%s", held->warnings.items[i]);
-        free(held->warnings.items[i]);
-    }
-    held->warnings.count = 0;
-    pthread_mutex_unlock(&held->lock);
+    for (const char *text; (text = warnings_get(&held->warnings, held->warnings_released));
+         held->warnings_released++)
+        cli_message("%s", text);
 }
 
 void held_output_deinit(struct held_output *held)
 {
     held_output_release(held);
     close_scoped(&held->file);
-    free(held->warnings.items);
+    warnings_deinit(&held->warnings);
 }

@@ -2,21 +2,18 @@
  */
 #pragma once
 
-#include <pthread.h>
-
-#include "base/buffer.h"
 #include "base/error.h"
+#include "input/warnings.h"
 
 struct held_output {
     int file;        /* the command writes here; or -1 */
     off_t released;  /* how much of it has been shown */
     int standard[3]; /* this process's own descriptors, while they are diverted; or -1 */
-    pthread_mutex_t lock;
-    ARRAY(char *) warnings;
+    struct warnings warnings;
+    size_t warnings_released;
 };
 
-#define HELD_OUTPUT_NONE                                                                           \
-    ((struct held_output){.file = -1, .standard = {-1, -1, -1}, .lock = PTHREAD_MUTEX_INITIALIZER})
+#define HELD_OUTPUT_NONE ((struct held_output){.file = -1, .standard = {-1, -1, -1}})
 
 /* Between the two, a command that is started inherits no terminal as a standard descriptor. */
 struct error *held_output_divert(struct held_output *held);

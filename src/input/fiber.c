@@ -78,7 +78,8 @@ static void enter(unsigned high, unsigned low)
     _longjmp(fiber->outside, 1);
 }
 
-static __attribute__((noinline)) void begin(struct fiber *fiber)
+/* It never returns, so the sanitizer would not clear its marks around `context`. */
+static __attribute__((noinline, no_sanitize_address)) void begin(struct fiber *fiber)
 {
     ucontext_t context;
     getcontext(&context);

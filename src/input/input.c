@@ -13,9 +13,9 @@
 #include "input/format.h"
 #include "input/merge.h"
 #include "input/native/native.h"
+#include "input/warnings.h"
 
 enum {
-    WARNINGS_MAX = 64,
     /* Long enough that a pipe which is merely being refilled does not count as idle. */
     IDLE_MILLISECONDS = 10,
 };
@@ -32,7 +32,7 @@ struct input {
     struct consumer consumer;
     struct input_summary summary;
     struct input_listener listener;
-    ARRAY(const char *) warnings;
+    struct warnings warnings;
     struct input_waiter waiter;
     int stop_signal;
     atomic_bool is_stopped;
@@ -241,15 +241,14 @@ struct error *input_file_wait(const struct input_file *file, const struct consum
 void input_set_listener(struct input *input, struct input_listener listener)
 {
     input->listener = listener;
-    for (size_t i = 0; listener.warn && i < input->warnings.count; i++)
-        listener.warn(listener.context, input->warnings.items[i]);
+    const char *text;
+    for (size_t i = 0; listener.warn && (text = warnings_get(&input->warnings, i)); i++)
+        listener.warn(listener.context, text);
 }
 
 void input_file_warn(const struct input_file *file, const char *format, ...)
 {
     struct input *input = file->input;
-    if (input->warnings.count >= WARNINGS_MAX)
-        return;
     va_list arguments;
     va_start(arguments, format);
     char *text;
@@ -257,13 +256,9 @@ void input_file_warn(const struct input_file *file, const char *format, ...)
     va_end(arguments);
     if (length < 0)
         return;
-    AUTO_FREE char *owned = text;
-    for (size_t i = 0; i < input->warnings.count; i++)
-        if (strcmp(input->warnings.items[i], owned) == 0)
-            return;
-    const char *kept = arena_copy_text(&input->arena, owned);
-    if (kept && ARRAY_PUSH(&input->warnings, kept) && input->listener.warn)
-        input->listener.warn(input->listener.context, kept);
+    if (warnings_add(&input->warnings, text) && input->listener.warn)
+        input->listener.warn(input->listener.context, text);
+    free(text);
 }
 
 void input_file_progress(const struct input_file *file, uint64_t done, uint64_t total)
@@ -282,7 +277,7 @@ void input_destroy(struct input *input)
         input->format->close(input->state);
     close_scoped(&input->file.fd);
     close_scoped(&input->stop_signal);
-    free(input->warnings.items);
+    warnings_deinit(&input->warnings);
     arena_deinit(&input->receivers);
     arena_deinit(&input->arena);
     free(input->sets.items);

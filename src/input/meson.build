@@ -1,6 +1,6 @@
 library_sources += files(
   'fiber.c', 'file.c', 'hosts.c', 'input.c', 'live.c', 'merge.c', 'puller.c', 'table.c',
-  'weft_format.c',
+  'warnings.c', 'weft_format.c',
 )
 
 foreach folder : ['native', 'trace_dat', 'perf_data', 'ctf']
