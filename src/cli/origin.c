@@ -156,6 +156,9 @@ static struct error *open_trace(void *context, size_t index, struct input **inpu
 
 struct error *origin_open(struct origin *origin, struct input **input)
 {
+    origin->owes_explanation = origin->settings.explain;
+    if (origin->owes_explanation)
+        return input_stop_error();
     if (origin_is_live(origin)) {
         struct recorder_options options = {&origin->settings, origin->listener};
         if (!options.listener.warn)
@@ -219,7 +222,10 @@ int origin_conclude(struct origin *origin, struct error *error)
         cli_message("%s events were lost; to lose none, narrow -s, give a larger --buffer, or use "
                     "weft record",
                     format_count(lost).text);
-    int status = recording_conclude(recorder, &origin->settings, error);
+    if (origin->owes_explanation)
+        error_destroy(error);
+    int status = origin->owes_explanation ? recording_explain(&origin->settings)
+                                          : recording_conclude(recorder, &origin->settings, error);
     origin_deinit(origin);
     return status;
 }

@@ -35,6 +35,7 @@ struct origin {
     struct buffer name;
     struct live live;
     bool was_opened;
+    bool owes_explanation; /* --explain: opening has ended the work, and concluding explains */
     uint64_t progress_due; /* when the progress line is next drawn */
 };
 
