@@ -20,7 +20,6 @@ def check(name, results):
     read, more = (sum(result[key] for result in results) for key in ("same", "more"))
     unread, differs = (sum((result[key] for result in results), []) for key in ("unread", "differs"))
     print(f"\n{name}: read {read} of gdb's {read + len(unread)}, and {more} that it cannot")
-    if os.environ.get("SHOW"): print(*list({u.split()[2].split(".")[0]: u for u in unread}.values())[:40], "DIFF", *differs[:25], sep="\n")
     assert differs == []
     assert read >= 1000 and read >= 0.95 * (read + len(unread)), unread
 

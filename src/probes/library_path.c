@@ -9,6 +9,13 @@
 
 #define CACHE_MAGIC "glibc-ld.so.cache1.1"
 
+#if defined(__x86_64__)
+#define TRIPLET "x86_64-linux-gnu"
+#else
+#define TRIPLET "aarch64-linux-gnu"
+#endif
+#define USUAL_DIRECTORIES "/lib/" TRIPLET ":/usr/lib/" TRIPLET ":/lib64:/usr/lib64:/lib:/usr/lib"
+
 enum {
     CACHE_HEADER_BYTES = 48,
     CACHE_ENTRY_BYTES = 24,
@@ -104,5 +111,5 @@ bool library_find(const char *name, const struct elf_file *program, const char *
     return (!run_path && search_list(name, dynamic_text(&dynamic, DT_RPATH), program_path, path)) ||
            search_list(name, getenv("LD_LIBRARY_PATH"), program_path, path) ||
            search_list(name, run_path, program_path, path) || search_cache(name, path) ||
-           search_list(name, "/lib64:/usr/lib64:/lib:/usr/lib:/usr/local/lib", "", path);
+           search_list(name, USUAL_DIRECTORIES, "", path);
 }

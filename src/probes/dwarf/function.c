@@ -44,18 +44,25 @@ static bool has_location_lists(Dwarf_Die *die)
     return false;
 }
 
-static bool has_argument_in_register(Dwarf_Die *die)
+/* Unoptimised code keeps arguments in slots, but for a few that are passed by reference. */
+static bool keeps_arguments_in_slots(Dwarf_Die *die)
 {
     Dwarf_Die child;
     Dwarf_Attribute location;
     Dwarf_Op *operations;
-    size_t count;
-    FOR_EACH_CHILD (&child, die)
-        if (dwarf_tag(&child) == DW_TAG_formal_parameter &&
-            (dwarf_getlocation(dwarf_attr(&child, DW_AT_location, &location), &operations, &count) ||
-             !count || (operations->atom >= DW_OP_reg0 && operations->atom <= DW_OP_reg31)))
-            return true;
-    return false;
+    size_t count, slots = 0, others = 0;
+    FOR_EACH_CHILD (&child, die) {
+        if (dwarf_tag(&child) != DW_TAG_formal_parameter)
+            continue;
+        if (dwarf_getlocation(dwarf_attr(&child, DW_AT_location, &location), &operations, &count) ||
+            !count)
+            others++;
+        else if (operations->atom >= DW_OP_reg0 && operations->atom <= DW_OP_reg31)
+            return false;
+        else
+            slots++;
+    }
+    return slots || !others;
 }
 
 /* LLVM describes a function's calls only when it optimises. */
@@ -64,7 +71,7 @@ static bool is_optimised(Dwarf_Die *die, bool is_gcc, const char *producer)
     if (is_gcc)
         return !gcc_was_unoptimised(producer) || has_location_lists(die);
     return dwarf_hasattr(die, DW_AT_call_all_calls) || dwarf_hasattr(die, DW_AT_GNU_all_call_sites) ||
-           has_argument_in_register(die);
+           !keeps_arguments_in_slots(die);
 }
 
 /* LLVM marks the end of the prologue. With gcc it is where the second statement starts. */
@@ -142,8 +149,10 @@ const struct function *program_function(struct program *program, Dwarf_Die *die)
 
     const struct unit_lines *lines = program_lines(program, die);
     uint64_t prologue_end = find_prologue_end(lines, function);
-    bool runs_once = !function->is_optimised && !code_may_jump_to(program, die, prologue_end);
-    function->body = runs_once ? prologue_end : function->entry;
+    bool suits = !function->is_optimised && !has_location_lists(die) &&
+                 !code_may_jump_to(program, die, prologue_end);
+    function->prologue_end = prologue_end;
+    function->body = suits ? prologue_end : function->entry;
     find_frame(program, lines, prologue_end, function);
     return function;
 }

@@ -10,6 +10,7 @@ struct function {
     bool is_optimised;
     /* A jump may lead back to its first instruction, which then runs more than once in a call. */
     bool may_loop_to_entry;
+    uint64_t prologue_end;
     /* Unoptimised: the first place at which the arguments are in their slots. Else `entry`. */
     uint64_t body;
     /* The CFA while the frame is fully set up. */

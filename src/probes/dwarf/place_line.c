@@ -235,9 +235,9 @@ static enum verdict judge(const struct line_search *search, const struct candida
         bool is_same_copy = other->copy == candidate->copy;
         if (other < candidate && other->row->address == candidate->row->address &&
             (!is_same_copy || other->row->column == candidate->row->column))
-            return VERDICT_LEAVE;
+            return is_same_copy && !candidate->follows_itself ? VERDICT_MAY_MISS : VERDICT_LEAVE;
         if (candidate->is_stray && !other->is_stray && other->place.function == function)
-            return VERDICT_LEAVE;
+            return VERDICT_MAY_MISS;
         if (!is_same_copy)
             continue;
         first = row_starts_earlier(function, other->row, first->row) ? other : first;
@@ -297,8 +297,8 @@ struct error *find_line(struct program *program, const struct probe_spec *spec, 
         if (verdict == VERDICT_TAKE)
             search.failed |= !ARRAY_PUSH(&places->list, *place);
         else if (verdict == VERDICT_MAY_MISS)
-            places->note = "the compiler spread the line over several places, of which the first "
-                           "is probed: it may run more often than it is seen";
+            places->note = "the compiler copied, split or merged the line's code, so it may run "
+                           "more often than it is seen";
     }
     if (search.failed)
         return error_no_memory();

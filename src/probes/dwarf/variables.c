@@ -76,6 +76,40 @@ const char *variable_lacks(const struct variable *variable, bool *some)
     return reason || (bits && bits >= variable->type->size * 8) ? reason : reason_optimised_out;
 }
 
+/* Whether any of these bits of the variable are somewhere, rather than a constant or nowhere. */
+static bool has_place_for(const struct variable *variable, uint64_t start, uint64_t end)
+{
+    uint64_t offset = 0;
+    for (size_t i = 0; variable && i < variable->piece_count && offset < end; i++) {
+        const struct piece *piece = &variable->pieces[i];
+        offset = piece->bit_size ? offset + piece->bit_size : UINT64_MAX;
+        if (offset > start && (piece->reason == reason_no_frame ||
+                               (piece->operations.count && piece->operations.items->code != OP_CONSTANT)))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * LLVM lets callers leave anything in a register that the function never uses. One that holds a
+ * variable by the end of the prologue is used.
+ */
+static bool is_really_passed(const struct point *point, Dwarf_Die *die, const struct variable *told,
+                             const struct variable *passed)
+{
+    if (point->function->is_gcc || !point->function->is_optimised)
+        return true;
+    struct point later = {point->program, point->function, point->function->prologue_end,
+                          .arena = point->arena};
+    const struct variable *told_later = locate(&later, die);
+    for (uint64_t i = 0, start = 0, end; i < passed->piece_count; i++, start = end) {
+        end = passed->pieces[i].bit_size ? start + passed->pieces[i].bit_size : UINT64_MAX;
+        if (!has_place_for(told, start, end) && !has_place_for(told_later, start, end))
+            return false;
+    }
+    return true;
+}
+
 struct variable *place_scope_locate(struct place_scope *scope, struct local *local)
 {
     const struct point *point = &scope->point;
@@ -85,16 +119,17 @@ struct variable *place_scope_locate(struct place_scope *scope, struct local *loc
         return variable;
     bool some;
     const char *reason = variable_lacks(variable, &some);
-    /* LLVM lets callers pass anything for an argument, or a part of one, that is never used. */
-    bool is_passed = reason == reason_no_frame || (reason && point->function->is_gcc && scope->place->is_entry);
     if (!point->function->is_optimised)
         variable = variable_missing(point->arena, local->name, variable->type, reason_no_frame);
-    else if (!is_passed || point->function->may_loop_to_entry)
+    else if (!reason || point->function->may_loop_to_entry ||
+             (reason != reason_no_frame && !scope->place->is_entry))
         return variable;
     AUTO_ERROR struct error *error = argument_by_convention(scope, &local->die, &passed);
     if (error)
         return NULL;
-    return passed && !variable_lacks(passed, &some) ? passed : variable;
+    bool is_better = passed && !variable_lacks(passed, &some) &&
+                     is_really_passed(point, &local->die, variable, passed);
+    return is_better ? passed : variable;
 }
 
 static const char *hint_for(struct place_scope *scope, struct local *local)

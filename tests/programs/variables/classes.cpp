@@ -1,6 +1,10 @@
 // Classes, references, templates and a lambda.
 
+#ifdef __clang__
 #define KEEP __attribute__((noinline))
+#else
+#define KEEP __attribute__((noipa))
+#endif
 
 static volatile long sink;
 
@@ -86,9 +90,10 @@ int main(int argc, char **)
     int base = argc * 100;
     auto shifted = [&base, argc](int by) KEEP {
         int moved = base + by * argc;
-        sink = moved; // in the lambda
+        sink = moved;
+        sink = 0; // in the lambda
         return moved;
     };
     sink = shifted(argc + 1) + other::opened + shop::opened + shop::Cart::limit;
-    return 0; // after the lambda
+    sink = 1; // after the lambda
 }

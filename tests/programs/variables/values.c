@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define KEEP __attribute__((noinline))
-#define USE(value) __asm__ volatile("" : : "g"(value) : "memory")
+#define USE(value) __asm__ volatile("" : : "r"(value) : "memory")
 
 enum state {
     FAILED = -2,
