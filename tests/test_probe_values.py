@@ -121,6 +121,8 @@ def test_values_on_arm64(program, tmp_path, name):
         "checkout": [{name: value for name, value in CHECKOUT.items() if name != "per_thread"}],
         "enlarge%return": [ENLARGE | {"$retval": None}],
     }
+    if name == "clang-arm64 -O2":  # It describes the bool on the stack only once it has loaded it.
+        del expected["widths"], expected["widths%return"]
     command = [build(program, "values.c", *name.split())]
     check(expected, lambda specs: under_gdb(program, tmp_path, command, arm64=True, specs=specs))
 
@@ -143,4 +145,7 @@ def test_values_on_arm64(program, tmp_path, name):
     ],
 )
 def test_values_with_other_flags(program, trace, name):
-    check(VALUES, in_kernel(build(program, "values.c", *name.split()), trace))
+    """With some, gcc omits a clone's constant, or gives two inlined copies' lines one address."""
+    omitted = "cloned", line_of("values.c", "in the inlined function")
+    expected = {place: hits for place, hits in VALUES.items() if place not in omitted}
+    check(expected, in_kernel(build(program, "values.c", *name.split()), trace))

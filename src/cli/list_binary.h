@@ -7,5 +7,5 @@
 extern const struct cli_option binary_options[];
 
 /* The search points at *pid. */
-struct error *read_binary_options(const struct command *command, int argc, char **argv, int32_t *pid,
-                                  struct binary_search *search);
+struct error *read_binary_options(const struct command *command, int argc, char **argv,
+                                  int32_t *pid, struct binary_search *search);

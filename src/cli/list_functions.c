@@ -13,8 +13,8 @@ const struct cli_option binary_options[] = {
     {0},
 };
 
-struct error *read_binary_options(const struct command *command, int argc, char **argv, int32_t *pid,
-                                  struct binary_search *search)
+struct error *read_binary_options(const struct command *command, int argc, char **argv,
+                                  int32_t *pid, struct binary_search *search)
 {
     *search = (struct binary_search){pid};
     for (int id; (id = cli_next_option(command, argc, argv)) != OPTION_END;) {
@@ -36,7 +36,8 @@ static struct error *list(int argc, char **argv)
     struct binary_search search;
     TRY(read_binary_options(&list_functions_command, argc, argv, &pid, &search));
     if (argc - optind < 1 || argc - optind > 2)
-        return error_usage("give a binary, and perhaps a glob\nas in: weft list functions libc 'str*'");
+        return error_usage(
+            "give a binary, and perhaps a glob\nas in: weft list functions libc 'str*'");
     AUTO_BUFFER struct buffer text = {0};
     TRY(list_functions(argv[optind], argc - optind == 2 ? argv[optind + 1] : "*", &search, &text));
     return cli_write(text.data, text.size);

@@ -29,8 +29,9 @@ const struct command list_variables_command = {
     .name = "list variables",
     .summary = "list the variables that a probe can read at a place",
     .usage = "[OPTIONS] BINARY:PLACE",
-    .description = "Lists the arguments and locals at each copy of a function or a line, with their\n"
-                   "types. For one that cannot be read there, gives the lines at which it can.",
+    .description =
+        "Lists the arguments and locals at each copy of a function or a line, with their\n"
+        "types. For one that cannot be read there, gives the lines at which it can.",
     .options = {binary_options},
     .examples = "weft list variables ./shop:checkout\n"
                 "weft list variables ./shop:cart.c:42\n"

@@ -46,7 +46,8 @@ static struct piece make_piece(struct allocator *allocator, enum piece_kind kind
 
 static struct piece take_register(struct allocator *allocator, enum piece_kind kind, uint64_t bits)
 {
-    struct operation read = {OP_REGISTER, .value = allocator->registers[allocator->next_register++]};
+    struct operation read = {OP_REGISTER,
+                             .value = allocator->registers[allocator->next_register++]};
     return make_piece(allocator, kind, bits, &read, 1);
 }
 
@@ -103,7 +104,8 @@ static size_t take_registers(struct allocator *allocator, const struct abi_class
         if (class->parts[i] == PART_GENERAL)
             pieces[i] = take_register(allocator, PIECE_VALUE, class->part_bits);
         else
-            pieces[i] = vector_half(allocator, class->part_bits, class->parts[i] == PART_UPPER ? 8 : 0);
+            pieces[i] =
+                vector_half(allocator, class->part_bits, class->parts[i] == PART_UPPER ? 8 : 0);
     }
     return class->count;
 }

@@ -58,7 +58,8 @@ static void survey_type(struct survey *survey, struct ctype *type, uint64_t bit_
     } else if (type->kind == CTYPE_ARRAY) {
         survey->in_doubt |= !type->count;
         for (uint64_t i = 0; i < MIN(type->count, (uint64_t)16); i++)
-            survey_type(survey, type->target, bit_offset + i * type->target->size * 8, 0, depth + 1);
+            survey_type(survey, type->target, bit_offset + i * type->target->size * 8, 0,
+                        depth + 1);
     } else if (ctype_has_members(type)) {
         for (size_t i = 0; i < type->count; i++) {
             const struct ctype_member *member = &type->members[i];
@@ -73,7 +74,8 @@ static void survey_type(struct survey *survey, struct ctype *type, uint64_t bit_
 
 static struct abi_class classify_x86_64(const struct ctype *type, const struct survey *survey)
 {
-    struct abi_class class = {ABI_STACK, MAX(survey->natural_alignment, survey->asked_alignment), 64};
+    struct abi_class class = {ABI_STACK, MAX(survey->natural_alignment, survey->asked_alignment),
+                              64};
     if (survey->is_misaligned && class.alignment > 8)
         return (struct abi_class){ABI_DOUBT};
     /* A complex long double, alone among what is larger, is returned in registers. */

@@ -16,5 +16,6 @@ struct error *found_binary_init(struct found_binary *binary, const char *name,
                                 const struct binary_search *search);
 void found_binary_deinit(struct found_binary *binary);
 
-/* Sets the plan's machine, path and attach_path, and keeps the file open for as long as the plan. */
+/* Sets the plan's machine, path and attach_path, and keeps the file open for as long as the plan.
+ */
 struct error *probe_plan_set_binary(struct probe_plan *plan, const struct found_binary *binary);

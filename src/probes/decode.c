@@ -81,8 +81,8 @@ static struct value read_leaf(const struct shape *shape, const struct slot_data 
     case SHAPE_UNSIGNED:
         return value_unsigned(read_bits(slot->bytes, shape->bit_offset, shape->bit_size));
     case SHAPE_SIGNED:
-        return value_signed(
-            sign_extend(read_bits(slot->bytes, shape->bit_offset, shape->bit_size), shape->bit_size));
+        return value_signed(sign_extend(read_bits(slot->bytes, shape->bit_offset, shape->bit_size),
+                                        shape->bit_size));
     case SHAPE_FLOAT:
         return value_float(read_float(slot->bytes, shape));
     case SHAPE_STRING:
@@ -111,7 +111,8 @@ static struct value decode(struct decoder *decoder, const struct shape *shape,
     const struct fetch *fetch = &decoder->site->fetches[shape->slot];
     const struct gap *gap = has_items && fetch->operations.count ? NULL : find_gap(fetch, shape);
     if (gap)
-        return value_missing(gap->reason == reason_optimised_out ? VALUE_OPTIMISED_OUT : VALUE_UNKNOWN);
+        return value_missing(gap->reason == reason_optimised_out ? VALUE_OPTIMISED_OUT
+                                                                 : VALUE_UNKNOWN);
     if (!fetch->operations.count || shape->kind == SHAPE_NOTHING)
         return value_missing(VALUE_UNKNOWN);
     if (slot->state >= VALUE_ABSENT)
@@ -127,8 +128,8 @@ static struct value decode(struct decoder *decoder, const struct shape *shape,
     struct value *items = decoder->unused, value = value_items(items, shape->count);
     decoder->unused += shape->count;
     for (size_t i = 0; i < shape->count; i++)
-        items[i] = decode(decoder, &shape->items[i],
-                          &field->members[shape->kind == SHAPE_STRUCT ? i : 0]);
+        items[i] =
+            decode(decoder, &shape->items[i], &field->members[shape->kind == SHAPE_STRUCT ? i : 0]);
     value.state = shape->truncated ? VALUE_TRUNCATED : VALUE_PRESENT;
     return value;
 }

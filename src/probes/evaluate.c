@@ -27,8 +27,8 @@ static struct error *become(struct lowering *lowering, struct object *object, st
                : variable_create(&lowering->scratch, "", type, kind, operation_list_view(list));
     if (!variable)
         return error_no_memory();
-    *object = (struct object){type, variable->pieces, 1, .moment = object->moment,
-                              .hint = object->hint};
+    *object =
+        (struct object){type, variable->pieces, 1, .moment = object->moment, .hint = object->hint};
     ctype_complete(type);
     return NULL;
 }
@@ -192,7 +192,8 @@ static struct error *evaluate_register(struct lowering *lowering, const char *na
         return error_usage("there is no general register '%s'\nthey are %s", name,
                            machine == MACHINE_X86_64 ? "%rax, %eax, %rdi, %r8, %rsp and so on"
                                                      : "%x0 to %x30, %w0 to %w30 and %sp");
-    return become_word(lowering, object, ctype_integer(&lowering->scratch, bytes, false), operation);
+    return become_word(lowering, object, ctype_integer(&lowering->scratch, bytes, false),
+                       operation);
 }
 
 /* From a pointer to its target, or from an array to its first element. */
@@ -278,7 +279,8 @@ static struct error *find_cast_type(struct lowering *lowering, const struct expr
                                     struct ctype **type)
 {
     struct scope *scope = lowering->scope;
-    *type = ctype_builtin(&lowering->scratch, node->name, lowering->plan->machine == MACHINE_X86_64);
+    *type =
+        ctype_builtin(&lowering->scratch, node->name, lowering->plan->machine == MACHINE_X86_64);
     if (!*type && scope->find_type)
         *type = scope->find_type(scope, node->name);
     if (!*type) {

@@ -63,7 +63,8 @@ static struct operations copy_operations(struct copier *copier, struct operation
     return operations;
 }
 
-static const struct field *copy_fields(struct copier *copier, const struct field *from, size_t count)
+static const struct field *copy_fields(struct copier *copier, const struct field *from,
+                                       size_t count)
 {
     struct field *fields = copy(copier, from, count * sizeof *from);
     for (size_t i = 0; fields && i < count; i++) {
@@ -77,7 +78,8 @@ static const struct field *copy_fields(struct copier *copier, const struct field
     return fields;
 }
 
-static const struct shape *copy_shapes(struct copier *copier, const struct shape *from, size_t count)
+static const struct shape *copy_shapes(struct copier *copier, const struct shape *from,
+                                       size_t count)
 {
     struct shape *shapes = copy(copier, from, count * sizeof *from);
     for (size_t i = 0; shapes && i < count; i++)

@@ -276,9 +276,10 @@ static struct error *fetch_whole(struct builder *builder)
     } else if (!reason && whole->bit_size) {
         reason = "it is a bit field of more than 64 bits";
     } else if (!reason) {
-        stored = object_store(whole, builder->slot_size, &list, &gaps) &&
-                 (whole->type->size <= builder->slot_size ||
-                  ARRAY_PUSH(&gaps, (struct gap){builder->slot_size * 8, INT32_MAX, reason_too_far}));
+        stored =
+            object_store(whole, builder->slot_size, &list, &gaps) &&
+            (whole->type->size <= builder->slot_size ||
+             ARRAY_PUSH(&gaps, (struct gap){builder->slot_size * 8, INT32_MAX, reason_too_far}));
     }
     AUTO_FREE struct gap *items = gaps.items;
     if (!stored)
@@ -303,7 +304,8 @@ struct error *layout_add(struct layout *layout, struct lowering *lowering, const
         return add_string(&builder, *object, STRING_BYTES, field, shape);
     TRY(fetch_whole(&builder));
     size_t steps = 0;
-    struct part part = {type, .follows_strings = count_strings(type, 0, &steps) <= INNER_STRINGS_MAX};
+    struct part part = {type,
+                        .follows_strings = count_strings(type, 0, &steps) <= INNER_STRINGS_MAX};
     TRY(build(&builder, part, field, shape));
     if (!strcmp(name, "$duration"))
         field->display = DISPLAY_DURATION;

@@ -24,7 +24,8 @@ static struct stretch stretch_at(const struct object *object, uint64_t offset, u
             offset -= extent;
             continue;
         }
-        struct stretch stretch = {piece, offset, piece->bit_size ? MIN(size, extent - offset) : size};
+        struct stretch stretch = {piece, offset,
+                                  piece->bit_size ? MIN(size, extent - offset) : size};
         if (piece->kind == PIECE_MISSING)
             stretch.reason = piece->reason ? piece->reason : reason_optimised_out;
         else if (piece->kind == PIECE_POINTER)

@@ -63,7 +63,8 @@ bool cie_parse(struct cfi_record record, struct cie *cie)
     struct cfi_record data = {
         cursor_take(body, cie->has_augmentation_data ? cursor_uleb(body) : 0)};
     cie->program = record;
-    return parse_augmentation(augmentation + cie->has_augmentation_data, data, cie) && !body->failed;
+    return parse_augmentation(augmentation + cie->has_augmentation_data, data, cie) &&
+           !body->failed;
 }
 
 bool fde_parse(struct cfi_record record, const struct cie *cie, struct fde *fde)
@@ -291,7 +292,8 @@ void cfi_compile(const struct cie *cie, const struct fde *fde, uint64_t address,
         rule->head.kind = (uint8_t)pack_row(&machine.row, rule);
 }
 
-bool cfi_compile_cfa(const struct cie *cie, const struct fde *fde, uint64_t address, struct cfa *cfa)
+bool cfi_compile_cfa(const struct cie *cie, const struct fde *fde, uint64_t address,
+                     struct cfa *cfa)
 {
     struct machine machine = {.cie = cie, .location = fde->start};
     if (!run_both(&machine, fde, address))

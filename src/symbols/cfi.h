@@ -44,4 +44,5 @@ struct cfa {
 };
 
 /* For any machine's code. False for damage, or a rule of another form. */
-bool cfi_compile_cfa(const struct cie *cie, const struct fde *fde, uint64_t address, struct cfa *cfa);
+bool cfi_compile_cfa(const struct cie *cie, const struct fde *fde, uint64_t address,
+                     struct cfa *cfa);

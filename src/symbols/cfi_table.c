@@ -241,5 +241,6 @@ bool cfi_table_find_cfa(const struct cfi_table *table, const struct file *file, 
 {
     CLEANUP(reader_deinit) struct reader reader = {table, file};
     struct fde fde;
-    return read_covering(&reader, address, &fde) && cfi_compile_cfa(&reader.cie, &fde, address, cfa);
+    return read_covering(&reader, address, &fde) &&
+           cfi_compile_cfa(&reader.cie, &fde, address, cfa);
 }

@@ -60,10 +60,12 @@ uint64_t elf_find_relocated_word(const struct elf_file *elf, uint64_t value, boo
                                     : (is_x86_64 ? R_X86_64_GLOB_DAT : R_AARCH64_GLOB_DAT);
     size_t size, symbol_bytes;
     AUTO_FREE Elf64_Rela *relocations = section_load(elf, SECTION_RELA_DYN, TABLE_BYTES_MAX, &size);
-    AUTO_FREE Elf64_Sym *symbols = section_load(elf, SECTION_DYNSYM, TABLE_BYTES_MAX, &symbol_bytes);
+    AUTO_FREE Elf64_Sym *symbols =
+        section_load(elf, SECTION_DYNSYM, TABLE_BYTES_MAX, &symbol_bytes);
     for (size_t i = 0; i < size / sizeof *relocations; i++) {
         uint64_t index = ELF64_R_SYM(relocations[i].r_info);
-        if (ELF64_R_TYPE(relocations[i].r_info) != type || index >= symbol_bytes / sizeof *symbols ||
+        if (ELF64_R_TYPE(relocations[i].r_info) != type ||
+            index >= symbol_bytes / sizeof *symbols ||
             (index && symbols[index].st_shndx == SHN_UNDEF))
             continue;
         *symbol_value = symbols[index].st_value + (uint64_t)relocations[i].r_addend;

@@ -11,7 +11,7 @@ static struct ctype numbers = {CTYPE_ARRAY, .size = 1200, .target = &number, .co
 static struct ctype node;
 static struct ctype next = {CTYPE_POINTER, .size = 8, .target = &node};
 static const struct ctype_member members[] = {
-    {"next", &next}, {"text", &text, 64}, {"bits", &number, 131, 7},
+    {"next", &next},      {"text", &text, 64},        {"bits", &number, 131, 7},
     {"real", &real, 256}, {"numbers", &numbers, 384}, {"last", &number, 9984},
 };
 static struct ctype node = {CTYPE_STRUCT, "struct node", 1264, MEMBERS(members)};

@@ -1,4 +1,5 @@
-/* Where registers, frames, globals and thread-local variables are, and when that cannot be known. */
+/* Where registers, frames, globals and thread-local variables are, and when that cannot be known.
+ */
 #include "probes/dwarf/die.h"
 #include "probes/dwarf/location.h"
 #include "symbols/dynamic.h"
@@ -187,7 +188,8 @@ const char *translate_thread_local(struct translation *translation)
                              ? -ALIGN_UP(elf->layout.tls_size, alignment)
                              : ALIGN_UP(16, alignment);
         EMIT(list, OP_OFFSET, .value = (int64_t)block);
-    } else if ((word = elf_find_relocated_word(elf, (uint64_t)list->items[0].value, true, &start))) {
+    } else if ((word =
+                    elf_find_relocated_word(elf, (uint64_t)list->items[0].value, true, &start))) {
         EMIT(list, OP_OFFSET, .value = (int64_t)-start);
         EMIT(list, OP_ADDRESS, .value = (int64_t)word);
         EMIT(list, OP_LOAD, 8);

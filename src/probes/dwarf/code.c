@@ -11,7 +11,8 @@ enum {
 typedef bool code_test(struct cursor bytes, uint64_t address, uint64_t target);
 
 /* Tries every byte of x86-64 code, as its instructions may start at any. */
-static bool any_instruction(struct program *program, Dwarf_Die *die, code_test *test, uint64_t target)
+static bool any_instruction(struct program *program, Dwarf_Die *die, code_test *test,
+                            uint64_t target)
 {
     size_t step = program->binary.machine == MACHINE_ARM64 ? 4 : 1;
     for (struct die_range range = {0}; die_next_range(die, &range);) {
@@ -123,7 +124,9 @@ static enum result_use use_arm64(struct cursor *bytes)
     if ((word >> 26 & 0x1f) == 0x0d || (word & 0x3fc00000) == 0x39000000) /* branches, stores */
         return writes ? USE_READS : USE_UNKNOWN;
     if ((word >> 25 & 0x0f) == 0x05) /* two registers */
-        return first || (second && (word >> 21 & 1) == 0) ? USE_READS : writes ? USE_UNKNOWN : USE_NONE;
+        return first || (second && (word >> 21 & 1) == 0) ? USE_READS
+               : writes                                   ? USE_UNKNOWN
+                                                          : USE_NONE;
     if ((word >> 24 & 0x1f) == 0x11 || (word >> 23 & 0x3f) == 0x24 || (word >> 23 & 0x3f) == 0x26)
         return first ? USE_READS : writes ? USE_UNKNOWN : USE_NONE; /* with a constant */
     return USE_UNKNOWN;
@@ -139,7 +142,8 @@ static bool reads_result(struct cursor bytes, enum result_use (*use)(struct curs
 
 static bool calls_and_reads_x86_64(struct cursor bytes, uint64_t address, uint64_t target)
 {
-    return cursor_byte(&bytes) == 0xe8 && address + 5 + (uint64_t)cursor_signed(&bytes, 4) == target &&
+    return cursor_byte(&bytes) == 0xe8 &&
+           address + 5 + (uint64_t)cursor_signed(&bytes, 4) == target &&
            reads_result(bytes, use_x86_64);
 }
 

@@ -18,7 +18,8 @@ struct parameters {
 static bool collect(Dwarf_Die *parent, struct parameters *parameters)
 {
     Dwarf_Die child;
-    FOR_EACH_CHILD (&child, parent) {
+    FOR_EACH_CHILD(&child, parent)
+    {
         int tag = dwarf_tag(&child);
         if (tag == DW_TAG_GNU_formal_parameter_pack && dwarf_tag(parent) != tag &&
             !collect(&child, parameters))
@@ -50,7 +51,8 @@ static bool is_complete(Dwarf_Die *function, struct parameters *own)
 }
 
 /* gcc does not say that a function has another convention, but its arguments' registers tell. */
-static bool contradicts(struct place_scope *scope, Dwarf_Die *parameter, const struct variable *placed)
+static bool contradicts(struct place_scope *scope, Dwarf_Die *parameter,
+                        const struct variable *placed)
 {
     const struct variable *told = locate(&scope->point, parameter);
     if (!told || told->piece_count != 1 || placed->piece_count != 1 ||
@@ -58,7 +60,8 @@ static bool contradicts(struct place_scope *scope, Dwarf_Die *parameter, const s
         return false;
     struct operations left = told->pieces->operations, right = placed->pieces->operations;
     return left.count == 1 && left.items->code == OP_REGISTER && right.count &&
-           (right.count != 1 || right.items->code != OP_REGISTER || right.items->value != left.items->value);
+           (right.count != 1 || right.items->code != OP_REGISTER ||
+            right.items->value != left.items->value);
 }
 
 struct error *argument_by_convention(struct place_scope *scope, Dwarf_Die *parameter,
@@ -67,21 +70,24 @@ struct error *argument_by_convention(struct place_scope *scope, Dwarf_Die *param
     struct program *program = scope->point.program;
     Dwarf_Die function = scope->place->function->die;
     struct parameters parameters = {0};
-    if (!function_keeps_arguments(program, scope->place->function) || !collect(&function, &parameters) ||
-        !is_complete(&function, &parameters))
+    if (!function_keeps_arguments(program, scope->place->function) ||
+        !collect(&function, &parameters) || !is_complete(&function, &parameters))
         return NULL;
     struct ctype *types[PARAMETERS_MAX];
     for (size_t i = 0; i < parameters.count; i++) {
         types[i] = type_of(program, &parameters.items[i]);
         /* Without a prototype, a float is passed as a double. */
-        if (types[i]->kind == CTYPE_FLOAT && die_is_c(&function) && !die_flag(&function, DW_AT_prototyped))
+        if (types[i]->kind == CTYPE_FLOAT && die_is_c(&function) &&
+            !die_flag(&function, DW_AT_prototyped))
             return NULL;
     }
     struct signature signature = {type_of(program, &function), types, parameters.count};
-    struct variable *placed = arena_allocate(&scope->arena, (parameters.count + 1) * sizeof *placed);
+    struct variable *placed =
+        arena_allocate(&scope->arena, (parameters.count + 1) * sizeof *placed);
     if (!placed)
         return error_no_memory();
-    TRY(abi_place(&scope->arena, program->binary.machine, &signature, placed, &placed[parameters.count]));
+    TRY(abi_place(&scope->arena, program->binary.machine, &signature, placed,
+                  &placed[parameters.count]));
     for (size_t i = 0; i < parameters.count; i++)
         if (contradicts(scope, &parameters.items[i], &placed[i]))
             return NULL;
@@ -114,15 +120,17 @@ struct error *result_by_convention(struct place_scope *scope, struct variable **
     if (!function) {
         *variable = abi_raw_result(&scope->arena, program->binary.machine);
         if (*variable && is_clone(scope))
-            *variable = variable_missing(&scope->arena, "$retval", (*variable)->type, reason_changed);
+            *variable =
+                variable_missing(&scope->arena, "$retval", (*variable)->type, reason_changed);
         return *variable ? NULL : error_no_memory();
     }
     Dwarf_Die die = function->die;
     struct signature signature = {type_of(program, &die)};
     if (signature.result->kind == CTYPE_VOID)
         return error_usage("%s returns nothing", scope->place->name);
-    *variable = variable_missing(&scope->arena, "$retval", signature.result,
-                                 "no caller is known to use it, so the compiler may have dropped it");
+    *variable =
+        variable_missing(&scope->arena, "$retval", signature.result,
+                         "no caller is known to use it, so the compiler may have dropped it");
     if (!*variable)
         return error_no_memory();
     if (!has_usual_result(program, function, signature.result))
@@ -147,7 +155,8 @@ static const char *why_no_raw_arguments(struct place_scope *scope)
 struct error *raw_argument(struct place_scope *scope, unsigned index, struct variable **variable)
 {
     const struct place *place = scope->place;
-    struct variable *raw = abi_raw_argument(&scope->arena, scope->point.program->binary.machine, index);
+    struct variable *raw =
+        abi_raw_argument(&scope->arena, scope->point.program->binary.machine, index);
     if (!raw)
         return error_no_memory();
     const struct symbol *symbol = program_function_at(scope->point.program, place->address);
@@ -155,7 +164,8 @@ struct error *raw_argument(struct place_scope *scope, unsigned index, struct var
     bool is_first = place->function ? place->address == place->function->entry
                                     : symbol && symbol->address == place->address;
     struct operation_list unused = {0};
-    if (!reason && !is_first && (raw->pieces->kind != PIECE_VALUE || !push_entry_stack(&scope->point, &unused)))
+    if (!reason && !is_first &&
+        (raw->pieces->kind != PIECE_VALUE || !push_entry_stack(&scope->point, &unused)))
         reason = "it is known only at the function's entry";
     if (reason) {
         raw = variable_missing(&scope->arena, raw->name, raw->type, reason);

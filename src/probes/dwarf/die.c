@@ -51,8 +51,8 @@ static Dwarf_Die follow(Dwarf_Die die, unsigned attribute)
 {
     Dwarf_Attribute found;
     Dwarf_Die next;
-    for (int i = 0; i < REFERENCES_MAX && dwarf_formref_die(dwarf_attr(&die, attribute, &found), &next);
-         i++)
+    for (int i = 0;
+         i < REFERENCES_MAX && dwarf_formref_die(dwarf_attr(&die, attribute, &found), &next); i++)
         die = next;
     return die;
 }
@@ -74,7 +74,8 @@ bool die_parent(Dwarf_Die *die, Dwarf_Die *parent)
         return false;
     for (size_t depth = 0; depth < DIE_DEPTH_MAX; depth++) {
         Dwarf_Die child, last = {0};
-        FOR_EACH_CHILD (&child, parent) {
+        FOR_EACH_CHILD(&child, parent)
+        {
             if (child.addr > die->addr)
                 break;
             last = child;
@@ -121,7 +122,8 @@ bool die_is_cpp(Dwarf_Die *die)
 bool die_next_range(Dwarf_Die *die, struct die_range *range)
 {
     do
-        range->position = dwarf_ranges(die, range->position, &range->base, &range->start, &range->end);
+        range->position =
+            dwarf_ranges(die, range->position, &range->base, &range->start, &range->end);
     while (range->position > 0 && (range->start <= 1 || range->end < range->start));
     return range->position > 0;
 }

@@ -10,8 +10,8 @@ enum {
 
 bool symbol_is_clone(const struct symbol *symbol)
 {
-    static const char *const marks[] = {".isra", ".constprop", ".part.", ".specialized", ".argprom",
-                                        ".argelim", ".cold"};
+    static const char *const marks[] = {".isra",    ".constprop", ".part.", ".specialized",
+                                        ".argprom", ".argelim",   ".cold"};
     for (size_t i = 0; i < COUNT_OF(marks); i++)
         if (strstr(symbol->name, marks[i]))
             return true;
@@ -38,9 +38,9 @@ static bool has_location_lists(Dwarf_Die *die)
     Dwarf_Die child;
     Dwarf_Attribute location;
     Dwarf_Block block;
-    FOR_EACH_CHILD (&child, die)
-        if (dwarf_attr(&child, DW_AT_location, &location) && dwarf_formblock(&location, &block))
-            return true;
+    FOR_EACH_CHILD(&child, die)
+    if (dwarf_attr(&child, DW_AT_location, &location) && dwarf_formblock(&location, &block))
+        return true;
     return false;
 }
 
@@ -51,7 +51,8 @@ static bool keeps_arguments_in_slots(Dwarf_Die *die)
     Dwarf_Attribute location;
     Dwarf_Op *operations;
     size_t count, slots = 0, others = 0;
-    FOR_EACH_CHILD (&child, die) {
+    FOR_EACH_CHILD(&child, die)
+    {
         if (dwarf_tag(&child) != DW_TAG_formal_parameter)
             continue;
         if (dwarf_getlocation(dwarf_attr(&child, DW_AT_location, &location), &operations, &count) ||
@@ -70,8 +71,8 @@ static bool is_optimised(Dwarf_Die *die, bool is_gcc, const char *producer)
 {
     if (is_gcc)
         return !gcc_was_unoptimised(producer) || has_location_lists(die);
-    return dwarf_hasattr(die, DW_AT_call_all_calls) || dwarf_hasattr(die, DW_AT_GNU_all_call_sites) ||
-           !keeps_arguments_in_slots(die);
+    return dwarf_hasattr(die, DW_AT_call_all_calls) ||
+           dwarf_hasattr(die, DW_AT_GNU_all_call_sites) || !keeps_arguments_in_slots(die);
 }
 
 /* LLVM marks the end of the prologue. With gcc it is where the second statement starts. */
@@ -81,7 +82,8 @@ static uint64_t find_prologue_end(const struct unit_lines *lines, struct functio
         const struct line_row *row = &lines->rows.items[i];
         if (!die_holds(&function->die, row->address))
             break;
-        if (function->is_gcc ? row->is_statement && row->address > function->entry : row->ends_prologue)
+        if (function->is_gcc ? row->is_statement && row->address > function->entry
+                             : row->ends_prologue)
             return row->address;
     }
     return function->entry;
@@ -140,7 +142,8 @@ const struct function *program_function(struct program *program, Dwarf_Die *die)
     if (!program_remember(program, &program->functions, die, function))
         return NULL;
     Dwarf_Die unit;
-    const char *producer = dwarf_diecu(die, &unit, NULL, NULL) ? die_text(&unit, DW_AT_producer) : NULL;
+    const char *producer =
+        dwarf_diecu(die, &unit, NULL, NULL) ? die_text(&unit, DW_AT_producer) : NULL;
     function->die = *die;
     die_entry(die, &function->entry);
     function->is_gcc = producer && !strncmp(producer, "GNU ", strlen("GNU "));

@@ -29,7 +29,8 @@ static enum rank rank_of(const struct global_search *search, Dwarf_Die *die)
 {
     bool is_own = search->own_origin == die_origin(die).cu ||
                   (search->own == search->own_origin && search->own == die->cu);
-    bool has_place = dwarf_hasattr(die, DW_AT_location) || dwarf_hasattr_integrate(die, DW_AT_const_value);
+    bool has_place =
+        dwarf_hasattr(die, DW_AT_location) || dwarf_hasattr_integrate(die, DW_AT_const_value);
     bool is_external = die_flag(die, DW_AT_external);
     if (!has_place && (is_external || dwarf_hasattr(die, DW_AT_declaration)))
         return is_own ? RANK_OWN_DECLARATION : RANK_OTHER_DECLARATION;
@@ -83,13 +84,15 @@ static bool search_units(struct global_search *search, Dwarf_Die *units, size_t 
 static struct variable *from_symbol(struct place_scope *scope, const struct symbol *symbol,
                                     struct ctype *type)
 {
-    struct ctype bytes = {CTYPE_ARRAY, .size = (uint32_t)symbol->size, .count = (uint32_t)symbol->size,
+    struct ctype bytes = {CTYPE_ARRAY, .size = (uint32_t)symbol->size,
+                          .count = (uint32_t)symbol->size,
                           .target = ctype_integer(&scope->arena, 1, false)};
     if (!type && bytes.target)
         type = arena_copy(&scope->arena, &bytes, sizeof bytes);
     struct operation_list list = {0};
     push_global_address(scope->point.program, symbol->address, &list);
-    return variable_create(&scope->arena, symbol->name, type, PIECE_MEMORY, operation_list_view(&list));
+    return variable_create(&scope->arena, symbol->name, type, PIECE_MEMORY,
+                           operation_list_view(&list));
 }
 
 static struct variable *from_entry(struct place_scope *scope, Dwarf_Die *die, enum rank rank)
@@ -98,7 +101,8 @@ static struct variable *from_entry(struct place_scope *scope, Dwarf_Die *die, en
     if (rank != RANK_OWN_DECLARATION && rank != RANK_OTHER_DECLARATION)
         return locate(&(struct point){program, .arena = &scope->arena}, die);
     const char *linkage = die_linkage_name(die);
-    const struct symbol *symbol = program_find_object(program, linkage ? linkage : dwarf_diename(die));
+    const struct symbol *symbol =
+        program_find_object(program, linkage ? linkage : dwarf_diename(die));
     if (symbol && die_flag(die, DW_AT_external))
         return from_symbol(scope, symbol, type_of(program, die));
     return variable_missing(&scope->arena, dwarf_diename(die), type_of(program, die),
@@ -116,7 +120,8 @@ static void search_all(struct global_search *search, const struct place *place)
         search->own_origin = die_origin(&place->scopes[0]).cu;
         search->function = qualified_name(program, &place->scopes[0]);
         /* dwz moves abstract functions to units that are no source file's. */
-        if (dwarf_cu_die((Dwarf_CU *)search->own_origin, &unit, NULL, NULL, NULL, NULL, NULL, NULL) &&
+        if (dwarf_cu_die((Dwarf_CU *)search->own_origin, &unit, NULL, NULL, NULL, NULL, NULL,
+                         NULL) &&
             dwarf_tag(&unit) != DW_TAG_compile_unit)
             search->own_origin = search->own;
         search_units(search, &unit, dwarf_diecu(&function, &unit, NULL, NULL) != NULL);
@@ -149,7 +154,8 @@ struct error *find_global(struct place_scope *scope, const char *name, struct va
 struct error *list_globals(struct place_scope *scope, name_list *names)
 {
     struct global_search search = {.names = names};
-    Dwarf_Die unit, function = scope->place->function ? scope->place->function->die : (Dwarf_Die){0};
+    Dwarf_Die unit,
+        function = scope->place->function ? scope->place->function->die : (Dwarf_Die){0};
     bool has_unit = function.addr && dwarf_diecu(&function, &unit, NULL, NULL);
     return search_units(&search, &unit, has_unit) ? NULL : error_no_memory();
 }

@@ -32,7 +32,8 @@ static int compare_functions(const void *left_pointer, const void *right_pointer
     if (!order && left->line != right->line)
         return left->line < right->line ? -1 : 1;
     return order ? order
-                 : strcmp(left->file ? basename(left->file) : "", right->file ? basename(right->file) : "");
+                 : strcmp(left->file ? basename(left->file) : "",
+                          right->file ? basename(right->file) : "");
 }
 
 static void write_function(const struct place *place, size_t copies, size_t inlined,
@@ -42,7 +43,8 @@ static void write_function(const struct place *place, size_t copies, size_t inli
         buffer_printf(text, "%s\n", place->name);
         return;
     }
-    buffer_printf(text, "%-*s  %s:%u", NAME_COLUMNS, place->name, basename(place->file), place->line);
+    buffer_printf(text, "%-*s  %s:%u", NAME_COLUMNS, place->name, basename(place->file),
+                  place->line);
     if (copies - inlined > 1)
         buffer_printf(text, "  %zu copies", copies - inlined);
     if (inlined)
@@ -88,7 +90,8 @@ static void write_head(struct place_scope *scope, const char *name, const struct
                   ctype_name(type, &scope->arena), kind);
 }
 
-static struct error *write_local(struct place_scope *scope, struct local *local, struct buffer *text)
+static struct error *write_local(struct place_scope *scope, struct local *local,
+                                 struct buffer *text)
 {
     const struct variable *variable = place_scope_locate(scope, local);
     if (!variable)
@@ -97,7 +100,10 @@ static struct error *write_local(struct place_scope *scope, struct local *local,
     if (scope->is_return && !local->is_argument && !is_static)
         return NULL;
     write_head(scope, local->name, variable->type,
-               local->is_argument ? "argument" : is_static ? "static" : "local", text);
+               local->is_argument ? "argument"
+               : is_static        ? "static"
+                                  : "local",
+               text);
     if (local->is_in_scope || is_static)
         write_availability(variable, text);
     else
@@ -126,7 +132,8 @@ static struct error *write_place(struct program *program, struct place *place, b
         for (size_t i = 0; i < scope.locals.count; i++)
             if (scope.locals.items[i].is_argument == arguments)
                 TRY(write_local(&scope, &scope.locals.items[i], text));
-    if (!is_return || (place->scope_count && type_of(program, &place->scopes[0])->kind == CTYPE_VOID))
+    if (!is_return ||
+        (place->scope_count && type_of(program, &place->scopes[0])->kind == CTYPE_VOID))
         return NULL;
     struct variable *result;
     TRY(result_by_convention(&scope, &result));

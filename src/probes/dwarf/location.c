@@ -45,8 +45,8 @@ static void add_bytes(struct locator *locator, const uint8_t *bytes, uint64_t si
         add_piece(locator, (struct piece){PIECE_MISSING, bits - done});
 }
 
-static void add_pointer(struct locator *locator, Dwarf_Attribute *attribute, const Dwarf_Op *operation,
-                        uint64_t bits)
+static void add_pointer(struct locator *locator, Dwarf_Attribute *attribute,
+                        const Dwarf_Op *operation, uint64_t bits)
 {
     struct piece piece = {PIECE_MISSING, bits, .target_offset = (int64_t)operation->number2};
     Dwarf_Die target;
@@ -114,8 +114,8 @@ static void add_part(struct locator *locator, struct part part)
     } else if (is_single && first->atom == DW_OP_implicit_value && !part.skipped &&
                !dwarf_getlocation_implicit_value(part.attribute, first, &block)) {
         add_bytes(locator, block.data, block.length, part.bits);
-    } else if (is_single &&
-               (first->atom == DW_OP_implicit_pointer || first->atom == DW_OP_GNU_implicit_pointer)) {
+    } else if (is_single && (first->atom == DW_OP_implicit_pointer ||
+                             first->atom == DW_OP_GNU_implicit_pointer)) {
         add_pointer(locator, part.attribute, first, part.bits);
     } else {
         struct translation translation = {locator->point, part.attribute, part.is_listed};
@@ -174,12 +174,14 @@ static bool choose_at_entry(const struct point *point, Dwarf_Die *die, struct pa
     struct cursor views = read_views(point, die);
     Dwarf_Addr base, start, end, address = point->address;
     Dwarf_Op *operations;
-    for (ptrdiff_t position = 0; (position = dwarf_getlocations(part->attribute, position, &base, &start,
-                                                                &end, &operations, &part->count)) > 0;) {
+    for (ptrdiff_t position = 0;
+         (position = dwarf_getlocations(part->attribute, position, &base, &start, &end, &operations,
+                                        &part->count)) > 0;) {
         cursor_uleb(&views);
         uint64_t end_view = cursor_uleb(&views);
-        bool reaches = end > address || (end == address && (views.failed ? start == address
-                                                                         : end_view > point->view));
+        bool reaches =
+            end > address ||
+            (end == address && (views.failed ? start == address : end_view > point->view));
         part->operations = operations;
         if (start <= address && reaches)
             return true;
@@ -198,7 +200,8 @@ static void add_location(struct locator *locator, Dwarf_Die *die, Dwarf_Attribut
     if (part.is_listed && point->is_entry) {
         if (choose_at_entry(point, die, &part) && part.count)
             add_description(locator, part);
-    } else if (dwarf_getlocation_addr(attribute, point->address, &operations, &part.count, 1) == 1 &&
+    } else if (dwarf_getlocation_addr(attribute, point->address, &operations, &part.count, 1) ==
+                   1 &&
                part.count) {
         part.operations = operations;
         add_description(locator, part);
@@ -215,7 +218,8 @@ static void add_constant_value(struct locator *locator, Dwarf_Attribute *attribu
     } else if (!dwarf_formblock(attribute, &block)) {
         add_bytes(locator, block.data, block.length, bits);
     } else if (!dwarf_formudata(attribute, &number)) {
-        bool is_signed = attribute->form == DW_FORM_sdata || attribute->form == DW_FORM_implicit_const;
+        bool is_signed =
+            attribute->form == DW_FORM_sdata || attribute->form == DW_FORM_implicit_const;
         add_constant(locator, number, 64);
         add_constant(locator, is_signed && (int64_t)number < 0 ? UINT64_MAX : 0, 64);
     }
@@ -227,7 +231,8 @@ bool is_static_variable(Dwarf_Die *die)
     Dwarf_Op *operations;
     size_t count;
     if (dwarf_tag(die) != DW_TAG_variable ||
-        dwarf_getlocation(dwarf_attr_integrate(die, DW_AT_location, &attribute), &operations, &count) ||
+        dwarf_getlocation(dwarf_attr_integrate(die, DW_AT_location, &attribute), &operations,
+                          &count) ||
         !count)
         return false;
     uint8_t last = operations[count - 1].atom;

@@ -67,7 +67,8 @@ static const char *find_parameters(const char *text)
             break;
     }
     size_t length = strlen("operator");
-    bool names_operator = (size_t)(next - text) >= length && !strncmp(next - length, "operator", length);
+    bool names_operator =
+        (size_t)(next - text) >= length && !strncmp(next - length, "operator", length);
     return next > text && !names_operator ? next : NULL;
 }
 
@@ -106,7 +107,8 @@ static bool matches_some_end(const struct pattern *pattern, const char *name)
 {
     size_t depth = 0;
     for (const char *next = name; *next; next++) {
-        bool starts_part = next == name || (!depth && next - name >= 2 && !strncmp(next - 2, "::", 2));
+        bool starts_part =
+            next == name || (!depth && next - name >= 2 && !strncmp(next - 2, "::", 2));
         if (starts_part && (!strcmp(pattern->name, next) ||
                             (pattern->is_glob && !fnmatch(pattern->name, next, 0))))
             return true;

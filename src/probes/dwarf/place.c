@@ -34,7 +34,8 @@ static bool find_inner(Dwarf_Die *parent, uint64_t address, bool blocks_only, un
                        Dwarf_Die *inner)
 {
     Dwarf_Die child;
-    FOR_EACH_CHILD (&child, parent) {
+    FOR_EACH_CHILD(&child, parent)
+    {
         bool is_block = dwarf_tag(&child) == DW_TAG_lexical_block;
         if (!is_block && (blocks_only || dwarf_tag(&child) != DW_TAG_inlined_subroutine))
             continue;
@@ -50,7 +51,8 @@ static bool find_inner(Dwarf_Die *parent, uint64_t address, bool blocks_only, un
 static void descend(struct die_path *path, uint64_t address, bool blocks_only)
 {
     while (path->count && path->count < DIE_DEPTH_MAX &&
-           find_inner(&path->items[path->count - 1], address, blocks_only, 0, &path->items[path->count]))
+           find_inner(&path->items[path->count - 1], address, blocks_only, 0,
+                      &path->items[path->count]))
         path->count++;
 }
 
@@ -140,7 +142,8 @@ static struct error *unknown_function(struct program *program, const char *name)
     }
     for (size_t i = 0; i < program->symbols.count; i++) {
         const struct symbol *symbol = &program->symbols.items[i];
-        if (symbol_is_function(symbol) && symbol->is_exported && strncmp(symbol->name, "_Z", 2) != 0)
+        if (symbol_is_function(symbol) && symbol->is_exported &&
+            strncmp(symbol->name, "_Z", 2) != 0)
             suggestion_consider(&suggestion, symbol->name);
     }
     struct error *error = error_usage("%s has no function '%s'", program->binary.path, name);
@@ -161,8 +164,9 @@ struct error *find_places(struct program *program, const struct probe_spec *spec
         return error_usage("a USDT probe has no variables but its arguments, $arg1 and so on");
     TRY(find_functions(program, spec->function, places));
     if (places->indirect && (!places->list.count || !strcmp(places->indirect, spec->function)))
-        return error_usage("'%s' is an indirect function: it only chooses, at start-up, one of "
-                           "several that do the work\nprobe those; see: weft list functions %s '*%s*'",
-                           places->indirect, program->name, places->indirect);
+        return error_usage(
+            "'%s' is an indirect function: it only chooses, at start-up, one of "
+            "several that do the work\nprobe those; see: weft list functions %s '*%s*'",
+            places->indirect, program->name, places->indirect);
     return places->list.count ? NULL : unknown_function(program, spec->function);
 }

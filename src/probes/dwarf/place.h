@@ -19,7 +19,7 @@ struct place {
 
 struct places {
     ARRAY(struct place) list;
-    const char *note; /* what the user should know about them, or NULL */
+    const char *note;     /* what the user should know about them, or NULL */
     const char *indirect; /* the name of an IFUNC that matched, or NULL */
 };
 
@@ -28,10 +28,12 @@ static inline void places_deinit(struct places *places)
     free(places->list.items);
 }
 
-/* Every copy of every function that matches, at its entry, in order of address. There may be none. */
+/* Every copy of every function that matches, at its entry, in order of address. There may be none.
+ */
 struct error *find_functions(struct program *program, const char *pattern, struct places *places);
 
-struct error *find_line(struct program *program, const struct probe_spec *spec, struct places *places);
+struct error *find_line(struct program *program, const struct probe_spec *spec,
+                        struct places *places);
 struct error *find_address(struct program *program, uint64_t address, struct places *places);
 
 /* Any of those three. Finding nothing is an error that says what to try. */

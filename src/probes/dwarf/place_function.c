@@ -7,10 +7,10 @@ struct function_search {
     struct program *program;
     struct pattern pattern;
     struct places *places;
-    struct map symbols; /* the names that match, by address */
+    struct map symbols;  /* the names that match, by address */
     struct map indirect; /* the addresses of IFUNC resolvers */
-    struct map aliases; /* for a function that matched only by a symbol: its name, by its origin */
-    struct map taken;   /* the places so far */
+    struct map aliases;  /* for a function that matched only by a symbol: its name, by its origin */
+    struct map taken;    /* the places so far */
     bool is_c;
     bool failed;
 };
@@ -77,7 +77,8 @@ static const char *match_entry(struct function_search *search, Dwarf_Die *die, u
 static bool is_second_half(Dwarf_Die *die)
 {
     return die_number_or_zero(die, DW_AT_call_line) == die_number_or_zero(die, DW_AT_decl_line) &&
-           die_number_or_zero(die, DW_AT_call_column) == die_number_or_zero(die, DW_AT_decl_column) &&
+           die_number_or_zero(die, DW_AT_call_column) ==
+               die_number_or_zero(die, DW_AT_decl_column) &&
            die_number_or_zero(die, DW_AT_call_column);
 }
 
@@ -106,7 +107,8 @@ static void add_entry(struct function_search *search, const struct die_path *pat
     uint64_t key = entry;
     if (is_inlined)
         key ^= (1 + die_number_or_zero(&die, DW_AT_call_line) * 1021 + path->count * 31 +
-                die_number_or_zero(&die, DW_AT_GNU_entry_view)) << 40;
+                die_number_or_zero(&die, DW_AT_GNU_entry_view))
+               << 40;
     if (map_get(&search->taken, key) || !is_entered_by_calls(search, path, entry))
         return;
     put(search, &search->taken, key, name);

@@ -6,9 +6,9 @@
 struct candidate {
     struct place place;
     const struct line_row *row;
-    const void *copy;     /* the entry of the function, or of the inlined copy, that it is in */
-    bool follows_itself;  /* the statement before it has the same line and column */
-    bool is_stray; /* no inlined copy of its function claims its address */
+    const void *copy;    /* the entry of the function, or of the inlined copy, that it is in */
+    bool follows_itself; /* the statement before it has the same line and column */
+    bool is_stray;       /* no inlined copy of its function claims its address */
 };
 
 struct line_search {
@@ -56,13 +56,15 @@ static bool is_wanted_file(const struct line_search *search, const char *path)
     return length >= wanted_length && !strcmp(tidy + length - wanted_length, wanted);
 }
 
-/* The line at which a function starts, if that is in the file and no later than the line; else 0. */
+/* The line at which a function starts, if that is in the file and no later than the line; else 0.
+ */
 static uint64_t starting_line(struct line_search *search, Dwarf_Die *die, uint64_t above)
 {
     uint64_t line = die_number_or_zero(die, DW_AT_decl_line);
     if (line <= above || line > search->line)
         return 0;
-    return is_wanted_file(search, program_file_of(search->program, die, DW_AT_decl_file)) ? line : 0;
+    return is_wanted_file(search, program_file_of(search->program, die, DW_AT_decl_file)) ? line
+                                                                                          : 0;
 }
 
 /* A lambda ends before the function around it does, so it says nothing about later lines. */
@@ -144,7 +146,8 @@ static void add_candidate(struct line_search *search, const struct line_row *row
         return;
     int holder = choose_holder(search, row->address, &path);
     candidate.copy = path.items[MAX(holder, 0)].addr;
-    candidate.place.name = qualified_name(program, holder < 0 ? &search->holder : &path.items[holder]);
+    candidate.place.name =
+        qualified_name(program, holder < 0 ? &search->holder : &path.items[holder]);
     place_set_scopes(program, &candidate.place, &path, (size_t)MAX(holder, 0));
     if (holder < 0 && candidate.place.scope_count) {
         candidate.place.scopes[0] = search->holder; /* whose variables are nowhere */
@@ -245,8 +248,9 @@ static enum verdict judge(const struct line_search *search, const struct candida
     }
     if (first == candidate)
         return VERDICT_TAKE;
-    if (first->row->column != candidate->row->column || first->row->address == candidate->row->address ||
-        !function->is_optimised || candidate->follows_itself)
+    if (first->row->column != candidate->row->column ||
+        first->row->address == candidate->row->address || !function->is_optimised ||
+        candidate->follows_itself)
         return VERDICT_LEAVE;
     return marks_statements(function) && !is_macro && candidate->row->column ? VERDICT_TAKE
                                                                              : VERDICT_MAY_MISS;
@@ -273,13 +277,15 @@ static struct error *no_code(struct line_search *search)
                                              program->binary.path, search->file));
     struct error *error = error_usage("no statement starts at %s:%u", search->file, search->line);
     if (search->before && search->after)
-        return error_hint(error, "the nearest are at lines %u and %u", search->before, search->after);
+        return error_hint(error, "the nearest are at lines %u and %u", search->before,
+                          search->after);
     if (search->before || search->after)
         return error_hint(error, "the nearest is at line %u", search->before + search->after);
     return error;
 }
 
-struct error *find_line(struct program *program, const struct probe_spec *spec, struct places *places)
+struct error *find_line(struct program *program, const struct probe_spec *spec,
+                        struct places *places)
 {
     struct line_search search = {program, spec->file, spec->line,
                                  .nearest_file = {basename(spec->file)}};

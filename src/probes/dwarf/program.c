@@ -38,7 +38,8 @@ static bool open_alt(struct program *program, struct debuginfod *debuginfod, con
     CLEANUP(elf_file_deinit) struct elf_file alt = {0};
     if (!alt_link_read(dwarf_file(program), &link))
         return false;
-    if (!alt_file_find(&link, path, program->binary.root, file_owner(program->binary.elf.file), &alt))
+    if (!alt_file_find(&link, path, program->binary.root, file_owner(program->binary.elf.file),
+                       &alt))
         debuginfod_fetch(debuginfod, &link.id, &alt);
     program->alt_image = debug_image_open_whole(&alt, DWARF_BYTES_MAX);
     if (!program->alt_image)
@@ -87,9 +88,10 @@ static bool index_units(struct program *program, struct debug_image *image, bool
     Dwarf *dwarf = debug_image_dwarf(image);
     uint64_t signature;
     size_t header;
-    for (Dwarf_Off offset = 0, next; !dwarf_next_unit(dwarf, offset, &next, &header, NULL, NULL, NULL,
-                                                      NULL, of_types ? &signature : NULL, NULL) &&
-                                     next > offset;
+    for (Dwarf_Off offset = 0, next;
+         !dwarf_next_unit(dwarf, offset, &next, &header, NULL, NULL, NULL, NULL,
+                          of_types ? &signature : NULL, NULL) &&
+         next > offset;
          offset = next) {
         Dwarf_Die unit;
         if ((of_types ? dwarf_offdie_types : dwarf_offdie)(dwarf, offset + header, &unit) &&

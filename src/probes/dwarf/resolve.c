@@ -4,10 +4,11 @@
 
 static bool names_registers(const struct expression *expression)
 {
-    return expression && (expression->kind == EXPRESSION_REGISTER ||
-                          (expression->kind == EXPRESSION_NAME &&
-                           !strncmp(expression->name, "$arg", 4) && expression->name[4] != 's') ||
-                          names_registers(expression->operand) || names_registers(expression->index));
+    return expression &&
+           (expression->kind == EXPRESSION_REGISTER ||
+            (expression->kind == EXPRESSION_NAME && !strncmp(expression->name, "$arg", 4) &&
+             expression->name[4] != 's') ||
+            names_registers(expression->operand) || names_registers(expression->index));
 }
 
 /* Registers hold the arguments only at the very first instruction. */
@@ -27,7 +28,8 @@ static uint64_t offset_of(const struct program *program, uint64_t address)
     return segment ? segment->offset + (address - segment->address) : 0;
 }
 
-static struct error *add_place(struct probe_plan *plan, struct program *program, struct place *place)
+static struct error *add_place(struct probe_plan *plan, struct program *program,
+                               struct place *place)
 {
     const struct function *function = place->function;
     if (!needs_first_instruction(plan))
@@ -50,7 +52,8 @@ static struct error *add_place(struct probe_plan *plan, struct program *program,
     };
     if (function && function->may_loop_to_entry && place->is_entry && !place->is_inlined &&
         place->address == function->entry)
-        TRY(probe_plan_note(plan, "%s seems to start with a loop, so its probe may fire on each turn",
+        TRY(probe_plan_note(plan,
+                            "%s seems to start with a loop, so its probe may fire on each turn",
                             place->name));
     const char *name =
         program_format(program, "probe:%s%s", place->name, plan->spec->is_return ? ":return" : "");

@@ -57,7 +57,8 @@ bool program_load_symbols(struct program *program)
     if (!add_table(program, full, SECTION_SYMTAB) || !add_table(program, code, SECTION_DYNSYM))
         return false;
     if (program->symbols.count)
-        qsort(program->symbols.items, program->symbols.count, sizeof(struct symbol), compare_symbols);
+        qsort(program->symbols.items, program->symbols.count, sizeof(struct symbol),
+              compare_symbols);
     return true;
 }
 
@@ -76,7 +77,8 @@ const struct symbol *program_function_at(const struct program *program, uint64_t
         const struct symbol *symbol = &symbols[low - back];
         if (best && symbol->address != best->address)
             break;
-        if (symbol_is_function(symbol) && address - symbol->address < MAX(symbol->size, UINT64_C(1)))
+        if (symbol_is_function(symbol) &&
+            address - symbol->address < MAX(symbol->size, UINT64_C(1)))
             best = symbol;
     }
     return best;

@@ -7,7 +7,8 @@ static const char reason_computed[] = "the compiler describes it in a way that W
 
 bool operation_names_register(const Dwarf_Op *operation, uint64_t *number)
 {
-    *number = operation->atom == DW_OP_regx ? operation->number : operation->atom - (uint64_t)DW_OP_reg0;
+    *number =
+        operation->atom == DW_OP_regx ? operation->number : operation->atom - (uint64_t)DW_OP_reg0;
     return operation->atom == DW_OP_regx || *number < 32;
 }
 
@@ -38,10 +39,12 @@ static bool read_type(struct translation *translation, const Dwarf_Op *operation
     return size >= 1 && size <= 8;
 }
 
-static const char *convert(struct translation *translation, const Dwarf_Op *operation, bool keeps_bits)
+static const char *convert(struct translation *translation, const Dwarf_Op *operation,
+                           bool keeps_bits)
 {
     struct number_type type = {0};
-    if (!translation->list.depth || (operation->number && !read_type(translation, operation, &type)))
+    if (!translation->list.depth ||
+        (operation->number && !read_type(translation, operation, &type)))
         return reason_computed;
     if (!keeps_bits && (type.is_float || top(translation, 0)->is_float))
         return reason_computed;
@@ -193,16 +196,16 @@ static const char *push_generic(struct translation *translation, const Dwarf_Op 
 static const char *translate_any(struct translation *translation, const Dwarf_Op *operation)
 {
     static const uint8_t arithmetic[] = {
-        [DW_OP_abs] = OP_ABSOLUTE,     [DW_OP_and] = OP_AND,
-        [DW_OP_div] = OP_DIVIDE,       [DW_OP_minus] = OP_SUBTRACT,
-        [DW_OP_mod] = OP_MODULO,       [DW_OP_mul] = OP_MULTIPLY,
-        [DW_OP_neg] = OP_NEGATE,       [DW_OP_not] = OP_NOT,
-        [DW_OP_or] = OP_OR,            [DW_OP_plus] = OP_ADD,
-        [DW_OP_shl] = OP_SHIFT_LEFT,   [DW_OP_shr] = OP_SHIFT_RIGHT,
-        [DW_OP_xor] = OP_XOR,          [DW_OP_shra] = OP_SHIFT_RIGHT_SIGNED,
-        [DW_OP_eq] = OP_EQUAL,         [DW_OP_ge] = OP_GREATER_EQUAL,
-        [DW_OP_gt] = OP_GREATER,       [DW_OP_le] = OP_LESS_EQUAL,
-        [DW_OP_lt] = OP_LESS,          [DW_OP_ne] = OP_NOT_EQUAL,
+        [DW_OP_abs] = OP_ABSOLUTE,   [DW_OP_and] = OP_AND,
+        [DW_OP_div] = OP_DIVIDE,     [DW_OP_minus] = OP_SUBTRACT,
+        [DW_OP_mod] = OP_MODULO,     [DW_OP_mul] = OP_MULTIPLY,
+        [DW_OP_neg] = OP_NEGATE,     [DW_OP_not] = OP_NOT,
+        [DW_OP_or] = OP_OR,          [DW_OP_plus] = OP_ADD,
+        [DW_OP_shl] = OP_SHIFT_LEFT, [DW_OP_shr] = OP_SHIFT_RIGHT,
+        [DW_OP_xor] = OP_XOR,        [DW_OP_shra] = OP_SHIFT_RIGHT_SIGNED,
+        [DW_OP_eq] = OP_EQUAL,       [DW_OP_ge] = OP_GREATER_EQUAL,
+        [DW_OP_gt] = OP_GREATER,     [DW_OP_le] = OP_LESS_EQUAL,
+        [DW_OP_lt] = OP_LESS,        [DW_OP_ne] = OP_NOT_EQUAL,
     };
     if (operation->atom < COUNT_OF(arithmetic) && arithmetic[operation->atom])
         return compute(translation, arithmetic[operation->atom]);

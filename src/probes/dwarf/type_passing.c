@@ -26,7 +26,8 @@ static bool copies_or_moves(Dwarf_Die *method, const char *class_name)
     if (!name || strlen(name) != length || strncmp(name, class_name, length) != 0)
         return false;
     Dwarf_Die child;
-    FOR_EACH_CHILD (&child, method) {
+    FOR_EACH_CHILD(&child, method)
+    {
         if (dwarf_tag(&child) != DW_TAG_formal_parameter || die_flag(&child, DW_AT_artificial))
             continue;
         Dwarf_Die type = child;
@@ -65,13 +66,15 @@ static enum ctype_passing passing_of(Dwarf_Die *class, unsigned depth, size_t *s
     const char *name = dwarf_diename(class);
     enum ctype_passing result = PASSING_PLAIN;
     Dwarf_Die child;
-    FOR_EACH_CHILD (&child, class) {
+    FOR_EACH_CHILD(&child, class)
+    {
         if (!--*steps)
             return *steps = 1, PASSING_UNKNOWN;
         enum ctype_passing passing = passing_by_member(&child, name ? name : "");
         Dwarf_Die type = child;
-        bool is_part = (dwarf_tag(&child) == DW_TAG_member && !die_flag(&child, DW_AT_declaration)) ||
-                       dwarf_tag(&child) == DW_TAG_inheritance;
+        bool is_part =
+            (dwarf_tag(&child) == DW_TAG_member && !die_flag(&child, DW_AT_declaration)) ||
+            dwarf_tag(&child) == DW_TAG_inheritance;
         if (!passing && is_part && peel(&type) && tag_has_members(dwarf_tag(&type)))
             passing = passing_of(&type, depth + 1, steps);
         if (passing == PASSING_BY_REFERENCE)

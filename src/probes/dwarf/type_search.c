@@ -17,14 +17,16 @@ static bool tag_fits(int wanted, int tag)
 {
     if (wanted == DW_TAG_structure_type || wanted == DW_TAG_class_type)
         return tag == DW_TAG_structure_type || tag == DW_TAG_class_type;
-    return wanted ? tag == wanted
-                  : tag_has_members(tag) || tag == DW_TAG_enumeration_type || tag == DW_TAG_base_type;
+    return wanted
+               ? tag == wanted
+               : tag_has_members(tag) || tag == DW_TAG_enumeration_type || tag == DW_TAG_base_type;
 }
 
 /* Units that include one header repeat its types, with the same line and size. */
 static bool is_same_type(Dwarf_Die *left, Dwarf_Die *right)
 {
-    return die_number_or_zero(left, DW_AT_byte_size) == die_number_or_zero(right, DW_AT_byte_size) &&
+    return die_number_or_zero(left, DW_AT_byte_size) ==
+               die_number_or_zero(right, DW_AT_byte_size) &&
            die_number_or_zero(left, DW_AT_decl_line) == die_number_or_zero(right, DW_AT_decl_line);
 }
 

@@ -48,8 +48,9 @@ static struct ctype *make_pair(struct program *program, const char *name, struct
     members[0] = first;
     members[1] = second;
     members[1].bit_offset = half * 8;
-    return keep(program, (struct ctype){CTYPE_STRUCT, name, 2 * half, .count = 2, .members = members,
-                                        .alignment = first.type->kind == CTYPE_FLOAT ? 0 : 2 * half});
+    return keep(program,
+                (struct ctype){CTYPE_STRUCT, name, 2 * half, .count = 2, .members = members,
+                               .alignment = first.type->kind == CTYPE_FLOAT ? 0 : 2 * half});
 }
 
 static struct ctype *make_float(struct program *program, const char *name, uint64_t size)
@@ -77,7 +78,9 @@ static struct ctype *convert_base(struct program *program, Dwarf_Die *die, struc
         type.kind = CTYPE_INTEGER;
     if (type.kind == CTYPE_INTEGER && type.size == 16) {
         struct ctype *low = keep(program, (struct ctype){CTYPE_INTEGER, "u64", 8});
-        struct ctype *high = keep(program, (struct ctype){CTYPE_INTEGER, type.is_signed ? "s64" : "u64", 8, type.is_signed});
+        struct ctype *high =
+            keep(program,
+                 (struct ctype){CTYPE_INTEGER, type.is_signed ? "s64" : "u64", 8, type.is_signed});
         return make_pair(program, type.name, (struct ctype_member){"low", low},
                          (struct ctype_member){"high", high});
     }
@@ -89,8 +92,8 @@ static size_t count_children(Dwarf_Die *die)
 {
     size_t count = 0;
     Dwarf_Die child;
-    FOR_EACH_CHILD (&child, die)
-        count++;
+    FOR_EACH_CHILD(&child, die)
+    count++;
     return count;
 }
 
@@ -99,7 +102,8 @@ static struct ctype *convert_enum(struct program *program, Dwarf_Die *die, struc
 {
     struct ctype *underlying = target_of(program, die, depth);
     size_t count = count_children(die);
-    struct label *labels = count <= MEMBERS_MAX ? program_allocate(program, count * sizeof *labels) : NULL;
+    struct label *labels =
+        count <= MEMBERS_MAX ? program_allocate(program, count * sizeof *labels) : NULL;
     type.size = type.size ? type.size : underlying->size;
     if (!labels || !type.size || type.size > 8)
         return &opaque_type;
@@ -107,7 +111,8 @@ static struct ctype *convert_enum(struct program *program, Dwarf_Die *die, struc
     type.labels = labels;
     type.is_signed = underlying->is_signed;
     Dwarf_Die child;
-    FOR_EACH_CHILD (&child, die) {
+    FOR_EACH_CHILD(&child, die)
+    {
         struct label label = {dwarf_diename(&child)};
         if (label.name && die_number(&child, DW_AT_const_value, &label.value))
             labels[type.count++] = label;
@@ -136,7 +141,8 @@ static struct ctype *convert_array(struct program *program, Dwarf_Die *die, unsi
     uint64_t counts[DIMENSIONS_MAX];
     size_t dimensions = 0;
     Dwarf_Die child;
-    FOR_EACH_CHILD (&child, die) {
+    FOR_EACH_CHILD(&child, die)
+    {
         if (dimensions == DIMENSIONS_MAX || dwarf_tag(&child) != DW_TAG_subrange_type ||
             dwarf_hasattr(&child, DW_AT_byte_stride))
             return &opaque_type;
@@ -207,7 +213,8 @@ static void complete_members(struct ctype *type)
         int tag = dwarf_tag(&child);
         if (tag == DW_TAG_variant_part)
             type->kind = CTYPE_OPAQUE;
-        if ((tag != DW_TAG_member && tag != DW_TAG_inheritance) || die_flag(&child, DW_AT_declaration))
+        if ((tag != DW_TAG_member && tag != DW_TAG_inheritance) ||
+            die_flag(&child, DW_AT_declaration))
             continue;
         struct ctype_member *member = &members[type->count++];
         member->is_base = tag == DW_TAG_inheritance;
@@ -233,12 +240,15 @@ static struct ctype *convert_struct(struct program *program, Dwarf_Die *die, str
 static const char *tagged_name(struct program *program, Dwarf_Die *die, const char *keyword)
 {
     const char *name = dwarf_diename(die);
-    return name && die_is_cpp(die) ? name : program_format(program, "%s %s", keyword, name ? name : "{...}");
+    return name && die_is_cpp(die)
+               ? name
+               : program_format(program, "%s %s", keyword, name ? name : "{...}");
 }
 
 static struct ctype *convert_anew(struct program *program, Dwarf_Die *die, unsigned depth)
 {
-    struct ctype type = {CTYPE_OPAQUE, dwarf_diename(die), die_number_or_zero(die, DW_AT_byte_size)};
+    struct ctype type = {CTYPE_OPAQUE, dwarf_diename(die),
+                         die_number_or_zero(die, DW_AT_byte_size)};
     int tag = dwarf_tag(die);
     switch (tag) {
     case DW_TAG_base_type:
@@ -298,9 +308,12 @@ struct ctype *type_named(struct program *program, Dwarf_Die *unit, const char *n
     static const struct {
         const char *keyword;
         int tag;
-    } kinds[] = {{"struct ", DW_TAG_structure_type}, {"class ", DW_TAG_class_type},
-                 {"union ", DW_TAG_union_type},      {"enum ", DW_TAG_enumeration_type},
-                 {"", DW_TAG_typedef},               {"", 0}};
+    } kinds[] = {{"struct ", DW_TAG_structure_type},
+                 {"class ", DW_TAG_class_type},
+                 {"union ", DW_TAG_union_type},
+                 {"enum ", DW_TAG_enumeration_type},
+                 {"", DW_TAG_typedef},
+                 {"", 0}};
     Dwarf_Die found;
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         size_t length = strlen(kinds[i].keyword);

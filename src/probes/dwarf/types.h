@@ -4,7 +4,8 @@
 #include "probes/ctype.h"
 #include "probes/dwarf/program.h"
 
-/* The type of a variable, a member or a function's result. Never NULL: damage gives CTYPE_OPAQUE. */
+/* The type of a variable, a member or a function's result. Never NULL: damage gives CTYPE_OPAQUE.
+ */
 struct ctype *type_of(struct program *program, Dwarf_Die *die);
 
 /* "struct cart", "cart" or "size_t"; the one of the unit, which may be NULL, first. Or NULL. */

@@ -19,7 +19,8 @@ static struct local *find_local(struct place_scope *scope, const char *name, siz
 static bool add_children(struct place_scope *scope, Dwarf_Die *parent, struct local local,
                          size_t block_start)
 {
-    FOR_EACH_CHILD (&local.die, parent) {
+    FOR_EACH_CHILD(&local.die, parent)
+    {
         int tag = dwarf_tag(&local.die);
         if (tag == DW_TAG_GNU_formal_parameter_pack && dwarf_tag(parent) != tag) {
             Dwarf_Die pack = local.die;
@@ -27,7 +28,8 @@ static bool add_children(struct place_scope *scope, Dwarf_Die *parent, struct lo
                 return false;
         }
         local.is_argument = tag == DW_TAG_formal_parameter;
-        if ((!local.is_argument && tag != DW_TAG_variable) || !(local.name = dwarf_diename(&local.die)) ||
+        if ((!local.is_argument && tag != DW_TAG_variable) ||
+            !(local.name = dwarf_diename(&local.die)) ||
             dwarf_hasattr(&local.die, DW_AT_declaration) || scope->locals.count == LOCALS_MAX ||
             (!local.is_argument && *local.name == '_' && die_flag(&local.die, DW_AT_artificial)))
             continue;
@@ -83,8 +85,9 @@ static bool has_place_for(const struct variable *variable, uint64_t start, uint6
     for (size_t i = 0; variable && i < variable->piece_count && offset < end; i++) {
         const struct piece *piece = &variable->pieces[i];
         offset = piece->bit_size ? offset + piece->bit_size : UINT64_MAX;
-        if (offset > start && (piece->reason == reason_no_frame ||
-                               (piece->operations.count && piece->operations.items->code != OP_CONSTANT)))
+        if (offset > start &&
+            (piece->reason == reason_no_frame ||
+             (piece->operations.count && piece->operations.items->code != OP_CONSTANT)))
             return true;
     }
     return false;
@@ -137,8 +140,8 @@ static const char *hint_for(struct place_scope *scope, struct local *local)
     struct program *program = scope->point.program;
     const char *lines = lines_with_variable(scope, local);
     return program_format(program, "%s%s; see: weft list variables %s:%s",
-                          lines ? "it is available at " : "it is available at no line", lines ? lines : "",
-                          program->name, scope->place->name);
+                          lines ? "it is available at " : "it is available at no line",
+                          lines ? lines : "", program->name, scope->place->name);
 }
 
 static struct error *find_special(struct place_scope *scope, const char *name,
@@ -167,8 +170,8 @@ static struct error *find_named(struct place_scope *scope, const char *name,
             return NULL;
     }
     if (scope->is_return && !local->is_argument && !is_static_variable(&local->die))
-        return error_usage("'%s' is a local variable, which is gone when the function returns\n%s", name,
-                           hint_for(scope, local));
+        return error_usage("'%s' is a local variable, which is gone when the function returns\n%s",
+                           name, hint_for(scope, local));
     if (!local->is_in_scope && !is_static_variable(&local->die))
         return error_usage("'%s' is not in scope there\n%s", name, hint_for(scope, local));
     if (!(*variable = place_scope_locate(scope, local)))
@@ -210,7 +213,8 @@ static struct ctype *find_type(struct scope *base, const char *name)
     if (scope->place->scope_count)
         origin = die_origin(&scope->place->scopes[0]);
     return type_named(scope->point.program,
-                      scope->place->scope_count ? dwarf_diecu(&origin, &unit, NULL, NULL) : NULL, name);
+                      scope->place->scope_count ? dwarf_diecu(&origin, &unit, NULL, NULL) : NULL,
+                      name);
 }
 
 struct error *place_scope_init(struct place_scope *scope, struct program *program,
@@ -219,7 +223,8 @@ struct error *place_scope_init(struct place_scope *scope, struct program *progra
     *scope = (struct place_scope){
         .scope = {find, list, find_type, .has_registers = true, .is_untyped = !place->scope_count},
         .place = place,
-        .point = {program, place->function, place->address, place->is_entry, .arena = &scope->arena},
+        .point = {program, place->function, place->address, place->is_entry,
+                  .arena = &scope->arena},
         .is_return = is_return,
     };
     if (!place->scope_count) {

@@ -8,11 +8,15 @@
 
 static volatile long sink;
 
-namespace shop {
+namespace shop
+{
 
 int opened = 11;
 
-enum class Size : unsigned char { small = 1, large = 200 };
+enum class Size : unsigned char {
+    small = 1,
+    large = 200
+};
 
 struct Named {
     const char *name;
@@ -24,17 +28,26 @@ struct Counted {
 
 struct Owner {
     long id;
-    KEEP explicit Owner(long value) : id(value) {}
-    KEEP Owner(const Owner &other) : id(other.id) { sink = id; }
-    KEEP ~Owner() { sink = id; }
+    KEEP explicit Owner(long value) : id(value)
+    {
+    }
+    KEEP Owner(const Owner &other) : id(other.id)
+    {
+        sink = id;
+    }
+    KEEP ~Owner()
+    {
+        sink = id;
+    }
 };
 
 struct Holder {
     Owner owner;
 };
 
-class Cart : public Named, public Counted {
-public:
+class Cart : public Named, public Counted
+{
+  public:
     static int limit;
     Size size = Size::large;
     long sum = 0;
@@ -52,7 +65,10 @@ public:
         return sum;
     }
 
-    KEEP bool operator<(const Cart &other) const { return sum < other.sum; }
+    KEEP bool operator<(const Cart &other) const
+    {
+        return sum < other.sum;
+    }
 };
 
 int Cart::limit = 99;
@@ -72,7 +88,8 @@ KEEP Owner transfer(Holder from, int fee)
 
 } // namespace shop
 
-namespace other {
+namespace other
+{
 int opened = 22;
 }
 

@@ -51,7 +51,8 @@ static size_t ask(const char *what, uint64_t first, uint64_t second, void *answe
         exit(1);
     size_t size = strlen(line) / 2 * (*line != '-');
     for (size_t i = 0; i < size; i++)
-        ((uint8_t *)answer)[i] = (uint8_t)strtoul((char[]){line[2 * i], line[2 * i + 1], 0}, NULL, 16);
+        ((uint8_t *)answer)[i] =
+            (uint8_t)strtoul((char[]){line[2 * i], line[2 * i + 1], 0}, NULL, 16);
     return size;
 }
 
@@ -72,9 +73,7 @@ static uint64_t combine(uint8_t code, uint64_t a, uint64_t b)
         [OP_SHIFT_RIGHT_SIGNED] = (uint64_t)(x >> b % 64),
         [OP_EQUAL] = x == y,
         [OP_NOT_EQUAL] = x != y,
-        [OP_LESS] = x < y,
-        [OP_LESS_EQUAL] = x <= y,
-        [OP_GREATER] = x > y,
+        [OP_LESS] = x<y, [OP_LESS_EQUAL] = x <= y, [OP_GREATER] = x> y,
         [OP_GREATER_EQUAL] = x >= y,
     };
     return results[code];
@@ -174,7 +173,8 @@ static uint32_t execute(struct run *run, struct operations operations)
 
 static void print_event(struct known_site known, const struct call *call)
 {
-    AUTO_FREE struct value *values = calloc(probe_event_value_count(known.event) + 1, sizeof *values);
+    AUTO_FREE struct value *values =
+        calloc(probe_event_value_count(known.event) + 1, sizeof *values);
     CLEANUP(json_lines_destroy_scoped) struct json_lines *lines = json_lines_create();
     AUTO_BUFFER struct buffer text = {0};
     probe_event_decode(known.event, known.site, call->slots, values);
@@ -230,13 +230,15 @@ static void serve_plan(struct program *program, const char *text)
                 abort();
         }
     }
-    printf("done %.*s\n", error ? (int)strcspn(error->message, "\n") : 0, error ? error->message : "");
+    printf("done %.*s\n", error ? (int)strcspn(error->message, "\n") : 0,
+           error ? error->message : "");
 }
 
 int main(int argc, char **argv)
 {
     CLEANUP(program_deinit) struct program program;
-    AUTO_ERROR struct error *error = program_init(&program, argv[argc - 1], &(struct binary_search){0});
+    AUTO_ERROR struct error *error =
+        program_init(&program, argv[argc - 1], &(struct binary_search){0});
     char line[SPEC_LENGTH_MAX];
     while (!error && !fflush(stdout) && fgets(line, sizeof line, stdin)) {
         char *arguments = strchr(line, ' ') + 1;

@@ -18,7 +18,8 @@ int main(void)
     FILE *sink = fopen("/dev/null", "w");
     for (size_t i = 0; i < 12; i++) {
         words[i] = malloc(100 + i * i * i * 211);
-        snprintf(words[i], 100, "%zx %-6s|%+5d %.2f", i * 2654435761U % 977, "word", (int)i, 0.5 * i);
+        snprintf(words[i], 100, "%zx %-6s|%+5d %.2f", i * 2654435761U % 977, "word", (int)i,
+                 0.5 * i);
     }
     qsort(words, 12, sizeof *words, compare);
     for (size_t i = 0; i < 12; i++) {

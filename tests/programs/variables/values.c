@@ -80,7 +80,8 @@ KEEP int checkout(struct cart *cart, struct point at, double rate, int id)
 {
     USE(cart);
     int total = (int)(at.x * rate) + at.y + id;
-    USE(total); /* total is known */
+    USE(total);
+    opaque(); /* total is known */
     return total;
 }
 
@@ -179,8 +180,16 @@ int main(void)
     const int n = one;
     char text[300];
     struct owner owner = {"AL", "Ada"};
-    struct cart cart = {&owner,  NULL, FAILED,       5, -9, 0xfedcba9876, true,
-                        {0x201}, {{1, 2}, {3, -4}}, {{1, 2, 3}, {4, 5, 6}}};
+    struct cart cart = {&owner,
+                        NULL,
+                        FAILED,
+                        5,
+                        -9,
+                        0xfedcba9876,
+                        true,
+                        {0x201},
+                        {{1, 2}, {3, -4}},
+                        {{1, 2, 3}, {4, 5, 6}}};
     for (int i = 0; i < 100; i++)
         squares[i] = i * i;
     memset(text, 'x', sizeof text - 1);

@@ -36,8 +36,10 @@ TEST(places)
 
 TEST(expressions)
 {
-    struct probe_spec spec = parse("a:f *p->q[ i ].r (const struct s **) %rdi, (x) (u8)y iffy if id > 7");
-    const char *const texts[] = {"*p->q[ i ].r", "(const struct s **) %rdi", "(x)", "(u8)y", "iffy"};
+    struct probe_spec spec =
+        parse("a:f *p->q[ i ].r (const struct s **) %rdi, (x) (u8)y iffy if id > 7");
+    const char *const texts[] = {"*p->q[ i ].r", "(const struct s **) %rdi", "(x)", "(u8)y",
+                                 "iffy"};
     const enum expression_kind kinds[] = {EXPRESSION_DEREFERENCE, EXPRESSION_CAST, EXPRESSION_NAME,
                                           EXPRESSION_CAST, EXPRESSION_NAME};
     assert_int_equal(spec.expression_count, COUNT_OF(texts));
