@@ -70,9 +70,9 @@ def test_registers_take_a_kprobe(found):
 
 
 def test_kernel_probes_have_stacks(found):
-    for name in ("vfs_read", "ksys_read"):
-        stack = functions(named(found, f"probe:{name}")[0])
-        assert stack[0] == name and "main" in stack, stack
+    inner, outer = (functions(named(found, f"probe:{name}_read")[0]) for name in ("vfs", "ksys"))
+    assert inner[:2] == ["vfs_read", "ksys_read"] and "main" in inner, inner
+    assert outer == inner[1:]
 
 
 def test_uprobes_work(found):

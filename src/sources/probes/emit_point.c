@@ -49,7 +49,7 @@ static void emit_return_address(struct emitter *emitter, jump_label failed)
 {
     static const struct operation on_stack[] = {{OP_REGISTER, .value = STACK_REGISTER},
                                                 {OP_LOAD, 8}};
-    static const struct operation in_register[] = {{OP_REGISTER, .value = 30},
+    static const struct operation in_register[] = {{OP_REGISTER, .value = LINK_REGISTER},
                                                    {OP_ZERO_EXTEND, ADDRESS_BITS}};
     emit_value(emitter, (struct operations){HOST_IS_X86 ? on_stack : in_register, 2}, failed);
 }
@@ -113,8 +113,9 @@ static void emit_record(struct emitter *emitter, const struct action *action, ju
         emit_move(code, R1, HELD);
         emit_move(code, R2, CONTEXT);
         /* On x86 a kprobe's own address is one past the instruction, as a return address is. */
-        emit_set(code, R3, emitter->hook == HOOK_KPROBE && !HOST_IS_X86);
-        emit_call(code, "weft_stack");
+        bool is_linked = emitter->hook == HOOK_KPROBE && !HOST_IS_X86;
+        emit_set(code, R3, is_linked && !emitter->site->site->symbol_offset);
+        emit_call(code, is_linked ? "weft_stack_linked" : "weft_stack");
     }
     emit_move(code, R1, HELD);
     emit_call(code, "weft_commit");

@@ -143,6 +143,26 @@ ROUTINE long weft_string_paging(char *target, __u64 size, const char *address)
     return end_string(target, size, length);
 }
 
+/*
+ * For a kprobe on arm64, whose stack begins with its own address, which is no return address. At a
+ * function's entry it also lacks the caller, which is then only in the link register.
+ */
+ROUTINE int weft_stack_linked(struct ring *ring, __u64 *registers, __u64 is_entry)
+{
+    struct stack_kernel_piece *kernel = ring_reserve(ring, sizeof *kernel);
+    if (!kernel)
+        return weft_stack(ring, registers, 1);
+    __u64 known = 1 + is_entry;
+    kernel->addresses[0] = registers[SAVED_IP] + 4;
+    kernel->addresses[1] = registers[LINK_REGISTER];
+    long size = bpf_get_stack(registers, kernel->addresses + known,
+                              (STACK_KERNEL_DEPTH - 2) * sizeof(__u64), 1);
+    stack_add_kernel(ring, kernel, known * sizeof(__u64) + (size > 0 ? size : 0), 0);
+    if (!stack_capture_user(ring))
+        kernel->piece.detail = STACK_USER_MISSING;
+    return 0;
+}
+
 ROUTINE __u64 weft_thread_pointer(void)
 {
     return THREAD_POINTER((const struct task_struct___stack *)current_task());
@@ -153,5 +173,6 @@ ROUTINES(COMMON_ROUTINES
          NAMED(weft_user_point) NAMED(weft_lose) NAMED(weft_take) NAMED(weft_release)
          NAMED(weft_begin_call) NAMED(weft_find_call) NAMED(weft_end_call)
          NAMED(weft_read_any) NAMED(weft_string_any) NAMED(weft_string_user)
-         NAMED(weft_string_paging) NAMED(weft_thread_pointer) NAMED(weft_vectors))
+         NAMED(weft_string_paging) NAMED(weft_thread_pointer) NAMED(weft_vectors)
+         NAMED(weft_stack_linked))
 // clang-format on

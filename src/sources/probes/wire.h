@@ -12,6 +12,7 @@
 #define COOKIE_POINT_MASK (COOKIE_STANDBY - 1)
 
 #define VECTOR_REGISTERS 32
+#define LINK_REGISTER 30 /* of arm64 */
 
 /* A call that has begun. Its stack pointer tells it from the thread's others. */
 struct call_key {
