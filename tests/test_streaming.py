@@ -58,7 +58,7 @@ def test_a_slow_reader_costs_counted_losses_and_nothing_else(program, spawn, tra
     facts = info(trace)
     seen = facts["counts"]["syscall_entry_close"] + facts["counts"]["syscall_exit_close"]
     assert facts["complete"] and facts["lost"] > 0
-    assert 2 * count <= seen + facts["lost"] < 2 * count + 100
+    assert 2 * count <= seen + facts["lost"] < 2.01 * count
 
 
 def test_ctrl_c_on_a_pipeline_still_gives_the_answer(spawn, tmp_path):

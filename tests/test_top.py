@@ -96,6 +96,15 @@ def test_losses_are_shown_and_hostile_names_are_harmless():
     assert f"{lost:,} lost" in text and "\nLosses" in text and "\x1b" not in text
 
 
+def test_ended_threads_are_forgotten_but_their_calls_are_not(trace):
+    script = "import threading as t, os\nfor _ in range(6000): (x := t.Thread(target=os.getppid))"
+    weft("record", "-o", trace, "--only", "syscalls,sched", "-s", "getppid", "--",
+         "/usr/bin/python3", "-Sc", f"{script}.start(); x.join()")
+    text = weft("top", "--refresh", "100ms", trace).stdout
+    assert 2048 <= int(re.search(r"Threads 1-\d+ of (\d+)", text)[1]) <= 4097
+    assert row(text, "getppid")[-2] == "6000"
+
+
 def test_a_file_is_sorted_zoomed_resized_and_stepped_through(terminal, stored):
     terminal.start(f"{WEFT} top --refresh 100ms {stored}")
     terminal.see(r"split\.weft.* ended\n(.*\n)+Threads(.*\n)+Functions(.*\n)+Calls(.*\n)+Counters")

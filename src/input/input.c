@@ -58,23 +58,15 @@ struct error *input_open_path(const char *path, int *fd)
                           : error;
 }
 
-/* Takes the descriptor. */
-static struct error *create(int fd, const char *name, struct input **result)
+/* For a zeroed input. Takes the descriptor. */
+static struct error *init(struct input *input, int fd, const char *name)
 {
-    AUTO_CLOSE int owned = fd;
-    CLEANUP(input_destroy_scoped) struct input *input = calloc(1, sizeof *input);
-    if (!input)
-        return error_no_memory();
-    input->file =
-        (struct input_file){take_fd(&owned), arena_copy_text(&input->arena, name), .input = input};
+    input->file = (struct input_file){fd, arena_copy_text(&input->arena, name), .input = input};
     input->consumer.to = UINT64_MAX;
     input->stop_signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (input->stop_signal < 0)
         return error_system(errno, "cannot open %s", name);
-    if (!input->file.name)
-        return error_no_memory();
-    *result = TAKE(input);
-    return NULL;
+    return input->file.name ? NULL : error_no_memory();
 }
 
 static void summarise(struct input *input)
@@ -86,8 +78,11 @@ static void summarise(struct input *input)
 
 static struct error *open_file(int fd, const char *name, bool name_is_path, struct input **result)
 {
-    CLEANUP(input_destroy_scoped) struct input *input = NULL;
-    TRY(create(fd, name, &input));
+    AUTO_CLOSE int owned = fd;
+    CLEANUP(input_destroy_scoped) struct input *input = calloc(1, sizeof *input);
+    if (!input)
+        return error_no_memory();
+    TRY(init(input, take_fd(&owned), name));
     struct input_file *file = &input->file;
     file->path = name_is_path ? file->name : NULL;
     TRY(input_file_examine(file));
@@ -118,8 +113,10 @@ struct error *input_open_merged(struct error *(*open)(void *context, size_t inde
 {
     if (!count || count > HOSTS_MAX)
         return error_usage("cannot merge %zu traces: give from 1 to %d", count, HOSTS_MAX);
-    CLEANUP(input_destroy_scoped) struct input *input = NULL;
-    TRY(create(-1, "the merged traces", &input));
+    CLEANUP(input_destroy_scoped) struct input *input = calloc(1, sizeof *input);
+    if (!input)
+        return error_no_memory();
+    TRY(init(input, -1, "the merged traces"));
     struct input *inputs[HOSTS_MAX];
     for (size_t i = 0; i < count; i++) {
         struct error *error = open(context, i, &inputs[i]);

@@ -186,13 +186,13 @@ static int32_t stride_of(const struct event_type *type, const struct field *fiel
     return ends_with_word(field->name, "cpu") ? HOST_CPU_STRIDE : 0;
 }
 
-static struct error *add_route(struct merged *merged, const struct consumer *consumer,
-                               const struct event_type *type, struct route **result)
+/* NULL without memory. */
+static struct route *add_route(struct merged *merged, const struct event_type *type)
 {
     struct route *route = map_get_or_allocate(&merged->routes, (uintptr_t)type,
                                               sizeof *route + type->field_count * sizeof(int32_t));
     if (!route || !ARRAY_RESERVE(&merged->values, type->field_count))
-        return error_no_memory();
+        return NULL;
     int name = strcmp(type->name, "counter") == 0 ? event_type_field(type, "name") : -1;
     route->counter_name = name >= 0 && type->fields[name].kind == KIND_STRING ? name : -1;
     route->has_changes = route->counter_name >= 0;
@@ -200,8 +200,7 @@ static struct error *add_route(struct merged *merged, const struct consumer *con
         route->strides[i] = stride_of(type, &type->fields[i]);
         route->has_changes |= route->strides[i] != 0;
     }
-    *result = route;
-    return consumer->choose(consumer->context, type, &route->receiver);
+    return route;
 }
 
 /* Thread 0 is every machine's idle or untraced one, and a negative number is unknown. */
@@ -237,8 +236,11 @@ static struct error *deliver(struct merged *merged, const struct consumer *consu
 {
     struct event event = *member->puller.event;
     struct route *route = map_get(&merged->routes, (uintptr_t)event.type);
-    if (UNLIKELY(!route))
-        TRY(add_route(merged, consumer, event.type, &route));
+    if (UNLIKELY(!route)) {
+        if (!(route = add_route(merged, event.type)))
+            return error_no_memory();
+        TRY(consumer->choose(consumer->context, event.type, &route->receiver));
+    }
     if (!route->receiver.event)
         return NULL;
     const struct host *host = event.host = member->host;

@@ -48,7 +48,7 @@ struct process_state {
     sigset_t mask;
     void (*handlers[NSIG])(int);
     struct rlimit descriptors;
-    int is_subreaper;
+    long is_subreaper; /* wide, so that there is no padding */
 };
 
 static void take_state(struct process_state *state)
