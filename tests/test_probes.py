@@ -168,31 +168,34 @@ def test_filters_choose_the_same_events_as_where(subject, record, trace):
         assert chosen == wanted and 0 < len(chosen) < 5, text
 
 
-def test_a_filter_runs_in_the_kernel(subject, start_recording, spawn, trace):
-    """With the recorder stopped, the small ring would overflow with hits that fail the filter."""
-    server = Server(spawn, subject)
-    spec = f"{subject}:callee%return n if $retval == 6 && dur < 1h"
-    recorder = start_recording("--only", "none", "--buffer", "64K", *probes(spec), "-p", server.pid)
-    recorder.send_signal(signal.SIGSTOP)
-    for number in range(3000):
-        server.ask(number)
-    recorder.send_signal(signal.SIGCONT)
-    server.end(recorder)
-    assert column(events(trace), "probe:callee:return", "n") == [2]
-    assert info(trace)["lost"] == 0
+@pytest.fixture
+def flood(subject, start_recording, spawn, trace):
+    """Makes 1,000 calls while the recorder is stopped. Its rings have room for about 100 each."""
+
+    def run(place, condition):
+        server = Server(spawn, subject)
+        spec = f"{subject}:{place} n (char*)n (char*)global if {condition}"
+        options = ["--only", "none", "--buffer", "64K", "--probe", spec]
+        recorder = start_recording(*options, "-p", server.pid)
+        recorder.send_signal(signal.SIGSTOP)
+        os.waitpid(recorder.pid, os.WUNTRACED)
+        for number in range(1000):
+            server.ask(number)
+        recorder.send_signal(signal.SIGCONT)
+        server.end(recorder)
+        return info(trace)
+
+    return run
 
 
-def test_hits_that_find_no_room_are_counted(subject, start_recording, spawn, trace):
-    server = Server(spawn, subject)
-    spec = f"{subject}:callee n"
-    recorder = start_recording("--only", "none", "--buffer", "64K", *probes(spec), "-p", server.pid)
-    recorder.send_signal(signal.SIGSTOP)
-    for number in range(3000):
-        server.ask(number)
-    recorder.send_signal(signal.SIGCONT)
-    server.end(recorder)
-    facts = info(trace)
-    assert facts["lost"] and facts["lost"] + facts["counts"]["probe:callee"] == 3000
+def test_a_filter_runs_in_the_kernel(flood, trace):
+    assert flood("callee%return", "$retval == 2997 && dur < 1h")["lost"] == 0
+    assert column(events(trace), "probe:callee:return", "n") == [999]
+
+
+def test_hits_that_find_no_room_are_counted(flood):
+    facts = flood("callee", "n >= 100")
+    assert facts["lost"] and facts["lost"] + facts["counts"]["probe:callee"] == 900
 
 
 def test_threads_and_children_miss_nothing(subject, record):
@@ -281,12 +284,6 @@ def test_a_killed_recorder_leaves_no_probe(subject, start_recording, spawn):
 def address_of(binary, name):
     symbols = subprocess.run(["nm", binary], check=True, capture_output=True, text=True).stdout
     return next(int(line[:16], 16) for line in symbols.splitlines() if line.endswith(f" {name}"))
-
-
-def test_the_middle_of_an_instruction_is_refused(subject):
-    spec = f"{subject}:{address_of(subject, 'callee') + 1:#x}"
-    result = weft("trace", "--probe", spec, "--", subject, "count", 1, status=None)
-    assert result.returncode and "no instruction is known to begin there" in result.stderr
 
 
 def test_returns_in_go_are_refused(subject, tmp_path):

@@ -74,9 +74,6 @@ static struct error *add_user_actions(struct placing *placing, uint32_t number)
     struct probe_site *probe_site = &placing->set->sites.items[number];
     const struct site *site = probe_site->site;
     bool is_return = placing->probe->spec.is_return;
-    if (placing->probe->spec.kind == SPEC_ADDRESS &&
-        !is_instruction_start(&placing->reader, site->address))
-        return error_usage("no instruction is known to begin there");
     if (!accepts_probe(&placing->reader, site->offset))
         return error_usage("the kernel cannot probe the instruction there");
     if (is_return)

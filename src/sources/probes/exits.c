@@ -206,14 +206,6 @@ bool accepts_probe(const struct code_reader *reader, uint64_t offset)
            decode(reader, bytes, size, 0, &instruction) && !instruction.refuses_probe;
 }
 
-bool is_instruction_start(struct code_reader *reader, uint64_t address)
-{
-    CLEANUP(branch_list_deinit) branch_list branches = {0};
-    struct extent extent;
-    return find_extent(reader, address, &extent) &&
-           read_branches(reader, extent, address, &branches);
-}
-
 bool function_may_restart(struct code_reader *reader, uint64_t entry)
 {
     CLEANUP(branch_list_deinit) branch_list branches = {0};

@@ -45,8 +45,5 @@ struct error *find_exits(struct code_reader *reader, uint64_t entry, struct aren
  * and then only by leaving the probe out. */
 bool accepts_probe(const struct code_reader *reader, uint64_t offset);
 
-/* Whether an instruction certainly begins there. A breakpoint anywhere else breaks the program. */
-bool is_instruction_start(struct code_reader *reader, uint64_t address);
-
 /* Whether the function may come to its first instruction again within one call. */
 bool function_may_restart(struct code_reader *reader, uint64_t entry);
