@@ -92,7 +92,8 @@ def test_lttng_fields_contexts_and_rotation(lttng):
 
 
 def test_lttng_discards_add_up(lttng):
-    folder = lttng.begin("full", "--buffers-pid --subbuf-size 4k --num-subbuf 2 --read-timer 200000")
+    small = "--subbuf-size 4k --num-subbuf 2 --read-timer 200000"
+    folder = lttng.begin("full", f"--buffers-pid {small}")
     lttng("start")
     lttng.emit(5000)
     lttng("destroy")
@@ -146,7 +147,8 @@ def test_events_larger_than_the_window(tmp_path):
     ctf = Ctf({"tick": "s64 number; string text;"})
     sizes = [10, 40000, 300000, 3, *[999] * 100]
     packet = ctf.packet([(n, "tick", n, "y" * size) for n, size in enumerate(sizes)])
-    assert [len(event["fields"]["text"]) for event in events(ctf.write(tmp_path, a=packet))] == sizes
+    ours = events(ctf.write(tmp_path, stream=packet))
+    assert [len(event["fields"]["text"]) for event in ours] == sizes
 
 
 def test_losses_across_files_with_a_counter_that_wraps(tmp_path):

@@ -202,7 +202,8 @@ def test_order_is_exact_where_rounds_mislead(write):
 
 def test_a_late_sample_in_a_pipe_is_told_of():
     perf = Perf()
-    records = b"".join(perf.sample(ts) + perf.record(made.ROUND, b"") for ts in (10, 20, 30, 40, 15))
+    mark = perf.record(made.ROUND, b"")
+    records = b"".join(perf.sample(ts) + mark for ts in (10, 20, 30, 40, 15))
     result = weft("info", "--json", "-", input=perf.pipe(records), text=False)
     assert json.loads(result.stdout)["events"] == 5 and b"came too late" in result.stderr
 
@@ -212,15 +213,21 @@ def test_a_loss_spans_the_time_that_is_missing_and_is_counted_once(write):
     records = perf.sample(10) + perf.lost(4, 50) + perf.sample(50) + perf.sample(30, cpu=1)
     records += perf.side(made.LOST_SAMPLES, perf.pack("Q", 5), 0)
     losses = named(events(write(perf.file(records))), "lost")
-    assert [(loss["ts"], loss["fields"]["count"], loss["fields"]["duration"]) for loss in losses] == [
-        (10, 4, 40), (50, 1, 0)
-    ]
+    assert [(loss["ts"], loss["fields"]["count"], loss["fields"]["duration"])
+            for loss in losses] == [(10, 4, 40), (50, 1, 0)]
 
 
 def test_only_one_counter_is_profiled(write):
     perf = Perf()
     records = b"".join(perf.sample(n + 1, counter=2 if n < 7 else 1) for n in range(10))
     assert json.loads(weft("report", "--json", write(perf.file(records))).stdout)["samples"] == 3
+
+
+def test_samples_of_the_idle_task_and_of_no_task(write):
+    perf = Perf()
+    path = write(perf.file(perf.sample(1, tid=0) + perf.sample(2, tid=2**32 - 1)))
+    lines = weft("flame", "--folded", path).stdout.splitlines()
+    assert sorted(line.split(";")[0] for line in lines) == ["[unknown]", "swapper"]
 
 
 @pytest.mark.parametrize("layout", ["file", "pipe"])

@@ -102,13 +102,13 @@ struct native {
     const struct input_summary *summary;
     const char **call_names; /* by number, for the traced machine; made on first use */
 
-    unsigned kernel;       /* KERNEL_RELEASE, or 0 */
-    bool names_are_final;  /* a task has the name that it had at the end of the trace */
-    bool follows_some;     /* threads that own no event are seen only in passing */
-    bool sees_arrivals;    /* a thread that left a CPU was seen to come back */
-    bool has_interrupts;   /* so what happens outside them is a thread's doing */
-    bool is_side_band;     /* the event at hand is */
-    bool has_waking;       /* so sched_wakeup would only repeat it */
+    unsigned kernel;            /* KERNEL_RELEASE, or 0 */
+    bool names_are_final;       /* a task has the name that it had at the end of the trace */
+    bool follows_some;          /* threads that own no event are seen only in passing */
+    bool sees_arrivals;         /* a thread that left a CPU was seen to come back */
+    bool has_interrupts;        /* so what happens outside them is a thread's doing */
+    bool is_side_band, is_idle; /* of the event at hand */
+    bool has_waking;            /* so sched_wakeup would only repeat it */
     bool has_raw_states;   /* prev_state is the task's own word, not the kernel's report of it */
     int sample_rank;       /* of the event that stands for samples */
     int sample_candidates; /* so far */

@@ -17,7 +17,7 @@ static struct error *on_sample(struct route *route, struct event *event,
         return route_pass(route, event, thread);
     struct value period = route_value(route, event, PERIOD);
     event->values = &period;
-    event->task = event->task ? event->task : &idle;
+    event->task = native->is_idle ? &idle : event->task;
     return outlet_send(native, &native->own[OWN_SAMPLE], event);
 }
 

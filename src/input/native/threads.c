@@ -89,8 +89,9 @@ struct error *native_thread_attribute(struct native *native, struct event *event
     const struct native_cpu *cpu = native_cpu(native, event);
     TRY(native_thread_find(native, value_signed(told ? told->tid : cpu ? cpu->tid : 0), result));
     struct native_thread *thread = *result;
+    native->is_idle = told && !told->tid;
     if (!thread) {
-        event->task = told && !told->tid ? NULL : event->task;
+        event->task = native->is_idle ? NULL : event->task;
         return NULL;
     }
     if (told && told->pid > 0 && told->pid != told->tid)

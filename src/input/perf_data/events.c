@@ -56,7 +56,6 @@ static struct error *introduce(struct perf_reader *reader, struct perf_counter *
         return NULL;
     TRY(perf_counters_describe(&reader->counters, counter));
     if (counter->format && reader->consumer->wants_side_band) {
-
         const struct ftrace_format *flagged =
             ftrace_catalog_find_with_flags(reader->counters.tracepoints, counter->config);
         counter->format = flagged ? flagged : counter->format;
@@ -105,15 +104,10 @@ static struct error *send_sample(struct perf_reader *reader, const struct sample
 /* Each counter that was read, and has moved since, has a sample with that step as its period. */
 static struct error *send_readings(struct perf_reader *reader, struct sample *sample)
 {
-    uint64_t format = sample->counter->read_format;
-    size_t times = format & PERF_FORMAT_GROUP
-                       ? 0
-                       : (size_t)__builtin_popcountll(format & (PERF_FORMAT_TOTAL_TIME_ENABLED |
-                                                                PERF_FORMAT_TOTAL_TIME_RUNNING));
     for (struct words readings = sample->readings; readings.in.left;) {
         struct words reading = words_take(&readings, sample->reading_size, 1);
         uint64_t value = words_u64(&reading);
-        words_take(&reading, times, sizeof value);
+        words_skip(&reading, sample->times_size);
         uint64_t id = words_u64(&reading);
         struct perf_counter *counter = map_get(&reader->counters.by_id, id);
         if (!counter || reader->readings.count >= READINGS_MAX) {

@@ -86,13 +86,13 @@ static void take_readings(struct words *body, struct sample *sample)
     uint64_t format = sample->counter->read_format;
     size_t times =
         size_of(format & (PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING));
-    sample->reading_size = WORD + size_of(format & (PERF_FORMAT_ID | READ_HAS_LOST));
+    sample->times_size = format & PERF_FORMAT_GROUP ? 0 : times;
+    sample->reading_size =
+        WORD + sample->times_size + size_of(format & (PERF_FORMAT_ID | READ_HAS_LOST));
     uint64_t count = 1;
     if (format & PERF_FORMAT_GROUP) {
         count = words_u64(body);
         words_skip(body, times);
-    } else {
-        sample->reading_size += times;
     }
     sample->readings = words_take(body, count, sample->reading_size);
 }

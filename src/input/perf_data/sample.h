@@ -19,6 +19,7 @@ struct sample {
     uint64_t data_page_size, code_page_size;
     struct words readings; /* of each counter of its group: the value, and perhaps more words */
     size_t reading_size;
+    size_t times_size; /* of what lies between a reading's value and its id */
     struct words chain, raw, branches, registers, stack;
     bool has_wide_registers; /* they are those of a 64-bit process */
 };
