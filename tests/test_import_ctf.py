@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from foreign_writers import EVERY_KIND, Ctf, every_kind
-from harness import PROGRAMS, events, info, named, wait_until, weft
+from harness import ROOT, events, info, named, wait_until, weft
 from reference_readers import assert_same_events, babeltrace, run
 
 START = 5 * 10**9 + 7  # the made-up clock's offset
@@ -50,7 +50,7 @@ class Lttng:
 
 @pytest.fixture(scope="module")
 def lttng(program):
-    flags = f"-I{PROGRAMS / 'imports'}", "-llttng-ust", "-ldl"
+    flags = f"-I{ROOT / 'include'}", "-llttng-ust", "-ldl"
     with tempfile.TemporaryDirectory(prefix="weft-test-lttng-") as home:
         shutil.copy(program("imports/lttng_events.c", *flags), home)
         control = Lttng(Path(home))

@@ -223,6 +223,26 @@ def test_only_one_counter_is_profiled(write):
     assert json.loads(weft("report", "--json", write(perf.file(records))).stdout)["samples"] == 3
 
 
+def test_switch_records_of_whole_cpus(write):
+    perf = Perf()
+    out, preempted = 1 << 13, 1 << 14
+
+    def switch(ms, prev, next, misc=0):
+        return b"".join(
+            perf.side(made.CPU_SWITCH, perf.pack("II", other, other), ms * 10**6, own, misc=bits)
+            for own, other, bits in [(prev, next, out | misc), (next, prev, 0)]
+        )
+
+    records = perf.sample(10**6, tid=0) + switch(1, 0, 7) + switch(3, 7, 8, preempted)
+    records += switch(6, 8, 7) + switch(10, 7, 0) + perf.record(55, b"")
+    result = weft("report", "--json", write(perf.file(records)))
+    assert {thread["tid"]: [thread[state] // 10**6 for state in ("running", "runnable", "blocked")]
+            for thread in json.loads(result.stdout)["threads"]} == {
+        0: [0, 0, 0], 7: [6, 3, 0], 8: [3, 0, 4]
+    }
+    assert "1 records of unknown types" in result.stderr
+
+
 def test_samples_of_the_idle_task_and_of_no_task(write):
     perf = Perf()
     path = write(perf.file(perf.sample(1, tid=0) + perf.sample(2, tid=2**32 - 1)))

@@ -73,7 +73,7 @@ static void take_type_name(struct tokens *tokens, char name[NAME_SIZE])
     for (bool is_closed = false; tokens->kind == TOKEN_WORD || tokens_at(tokens, "*");) {
         char word[16];
         snprintf(word, sizeof word, "%.*s", (int)MIN(tokens->length, sizeof word), tokens->text);
-        bool is_c = word[0] != '_' && word[0] >= 'a' &&
+        bool is_c = word[0] >= 'a' &&
                     is_one_of(word, "unsigned signed long short int char float double void");
         if (tokens_accept(tokens, "const"))
             continue;

@@ -232,6 +232,10 @@ struct error *perf_deliver_all(struct perf_reader *reader)
             break;
         TRY(deliver(reader, &record, ts));
     }
+    if (reader->survey.unknown_records)
+        input_file_warn(reader->file,
+                        "%s has %" PRIu64 " records of unknown types, which were skipped",
+                        reader->file->name, reader->survey.unknown_records);
     if (reader->late)
         input_file_warn(reader->file,
                         "%" PRIu64 " samples came too late to be put in order, and have the time "

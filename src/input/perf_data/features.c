@@ -210,6 +210,8 @@ struct error *perf_take_description(struct perf_reader *reader, const struct rec
         reader->survey.has_counts = true;
         return NULL;
     default:
+        reader->survey.unknown_records +=
+            record->type > (record->type < RECORD_ATTR ? RECORD_KERNEL_LAST : RECORD_TOOL_LAST);
         return NULL;
     }
 }

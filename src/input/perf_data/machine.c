@@ -28,12 +28,12 @@ struct perf_thread *perf_machine_thread(struct machine *machine, int32_t pid, in
 static struct error *put_ranges(struct machine *machine, struct space *space,
                                 const struct space *news, bool replaces_all)
 {
-    size_t before = space ? space->ranges.count : 0;
+    size_t before = space->ranges.count;
     if (machine->range_count + news->ranges.count > RANGES_MAX)
         return error_failed("%s has more than %d mappings, which is not supported",
                             machine->images.file->name, RANGES_MAX);
-    if (!space || !space_replace(space, replaces_all ? 0 : UINT64_MAX,
-                                 replaces_all ? UINT64_MAX : 0, news, NULL))
+    if (!space_replace(space, replaces_all ? 0 : UINT64_MAX, replaces_all ? UINT64_MAX : 0, news,
+                       NULL))
         return error_no_memory();
     machine->range_count += space->ranges.count - before;
     return NULL;
@@ -42,12 +42,6 @@ static struct error *put_ranges(struct machine *machine, struct space *space,
 static struct perf_process *process_of(struct machine *machine, int32_t pid)
 {
     return map_get_or_allocate(&machine->processes, (uint32_t)pid, sizeof(struct perf_process));
-}
-
-static struct space *space_of(struct machine *machine, int32_t pid)
-{
-    struct perf_process *process = process_of(machine, pid);
-    return process ? &process->space : NULL;
 }
 
 /* Returns whether the mapping holds code. */
@@ -118,12 +112,13 @@ static struct error *replay_mapping(struct machine *machine, const struct record
                          : is_anonymous(path, length) ? MODULE_ANONYMOUS
                                                       : MODULE_ELF;
     struct image *image = images_intern(&machine->images, &wanted, length);
-    if (!image)
+    struct perf_process *process = process_of(machine, pid);
+    if (!image || !process)
         return error_no_memory();
     range.module = &image->module;
     if (wanted.module.kind != MODULE_ANONYMOUS)
         range.bias = range.start - (is_kernel ? 0 : offset);
-    return put_ranges(machine, is_kernel ? &machine->kernel_modules : space_of(machine, pid),
+    return put_ranges(machine, is_kernel ? &machine->kernel_modules : &process->space,
                       &(struct space){{&range, 1, 1}}, false);
 }
 

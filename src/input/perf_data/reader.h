@@ -28,6 +28,7 @@ struct survey {
     uint64_t previous;         /* of the last record that had a time */
     ARRAY(uint64_t) cpu_times; /* the same on each CPU */
     uint64_t lost_in_all;      /* by perf's own count at the end */
+    uint64_t unknown_records;
     bool has_hardware_trace, has_counts;
     unsigned ids_compared;
     bool is_in_namespace; /* so records have other ids for threads than tracepoints' fields */

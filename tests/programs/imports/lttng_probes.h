@@ -1,8 +1,9 @@
 /* An event with every kind of field that LTTng-UST has. It includes this file several times. */
 #undef LTTNG_UST_TRACEPOINT_PROVIDER
 #define LTTNG_UST_TRACEPOINT_PROVIDER sample
+/* Found from the folder `include`. */
 #undef LTTNG_UST_TRACEPOINT_INCLUDE
-#define LTTNG_UST_TRACEPOINT_INCLUDE "./lttng_probes.h"
+#define LTTNG_UST_TRACEPOINT_INCLUDE "../tests/programs/imports/lttng_probes.h"
 
 #if !defined(LTTNG_PROBES_H) || defined(LTTNG_UST_TRACEPOINT_HEADER_MULTI_READ)
 #define LTTNG_PROBES_H
