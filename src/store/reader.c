@@ -132,7 +132,9 @@ static struct error *find_first_chunk(struct reader *reader)
     bool has_magic = memcmp(head.next, CHUNK_MAGIC, head.left) == 0;
     TRY(scanner_next(&reader->scanner, has_magic ? UINT64_MAX : OPENING_PATIENCE, &reader->chunk));
     if (!reader->chunk.found && !has_magic)
-        return error_failed("%s is not a Weft trace\nmake one with: weft record", name);
+        return error_failed("%s is not a Weft trace, nor one of perf, trace-cmd or LTTng\n"
+                            "make one with: weft record",
+                            name);
     if (reader->chunk.header.version > FORMAT_VERSION)
         return newer_format(reader, &reader->chunk);
     return NULL;
