@@ -158,7 +158,7 @@ def test_what_is_not_a_readable_trace_says_why(trace, contents, message):
 
 
 def test_paths_that_are_no_trace(tmp_path):
-    assert "is a directory" in weft("info", tmp_path, status=1).stderr
+    assert "is a folder that holds no trace" in weft("info", tmp_path, status=1).stderr
     assert "No such file" in weft("info", tmp_path / "missing", status=1).stderr
     assert "is not a Weft trace" in weft("info", "/dev/zero", status=1).stderr
 

@@ -14,10 +14,6 @@ static struct error *wait_for_data(void *context, const struct consumer *consume
 
 static struct error *open_reader(struct input_file *file, void **state)
 {
-    if (file->is_folder)
-        return error_failed("%s is a directory, not a trace\n"
-                            "name a trace file, or a directory that holds a CTF trace",
-                            file->name);
     struct reader_options options = {
         .fd = file->fd,
         .name = file->name,
