@@ -1,4 +1,4 @@
-"""Runs inside gdb, which stops a program while programs/variables/fetcher.c reads it by Weft's plans.
+"""Runs inside gdb, which stops a program while variables/fetcher.c reads it by Weft's plans.
 
 The job comes as JSON in $WEFT_JOB. With "specs", the result is the events that they give. With
 "sources", it is how every variable at every statement of those files compares with gdb's reading.
@@ -46,9 +46,8 @@ class Fetcher:
         self.bias = bias
         self.entries = {}
         self.watched = set()
-        self.process = subprocess.Popen(
-            [JOB["fetcher"], JOB["binary"]], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-        )
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        self.process = subprocess.Popen([JOB["fetcher"], JOB["binary"]], **pipes)
 
     def answer(self, what, first, second, entry):
         if what in ("memory", "string"):
@@ -111,8 +110,9 @@ class Stop(gdb.Breakpoint):
 
 def start():
     """Returns the load bias."""
-    for setting in "startup-with-shell off", "breakpoint always-inserted on", "displaced-stepping off":
-        gdb.execute(f"set {setting}")
+    gdb.execute("set startup-with-shell off")
+    gdb.execute("set breakpoint always-inserted on")
+    gdb.execute("set displaced-stepping off")
     if IS_ARM64:
         gdb.execute(f"target remote {JOB['socket']}")
         return 0
@@ -144,7 +144,8 @@ def trace(fetcher):
                 calls.pop()
                 stop.remove()
 
-        stop = Stop(register("x30") if IS_ARM64 else struct.unpack("<Q", memory(stack, 8))[0], leave)
+        caller = register("x30") if IS_ARM64 else struct.unpack("<Q", memory(stack, 8))[0]
+        stop = Stop(caller, leave)
 
     for spec in JOB["specs"]:
         sites, error = fetcher.plan(spec)
@@ -199,7 +200,8 @@ def agree(ours, theirs, kind):
     if isinstance(theirs, float):
         if not math.isfinite(theirs):
             return isinstance(ours, str) or not math.isfinite(ours)
-        return struct.pack("f", ours) == struct.pack("f", theirs) if kind.sizeof == 4 else ours == theirs
+        if kind.sizeof == 4:
+            return struct.pack("f", ours) == struct.pack("f", theirs)
     if isinstance(theirs, str) and isinstance(ours, str):
         # Uninitialised text is not UTF-8, and a long string is cut short.
         ours, theirs = ("".join(filter(str.isascii, text)) for text in (ours, theirs))

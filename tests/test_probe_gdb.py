@@ -1,4 +1,4 @@
-"""Every variable at every statement, as Weft's plans read it and as gdb does. -s shows the shares."""
+"""Every variable at every statement, as Weft reads it and as gdb does. -s shows the shares."""
 
 import itertools
 import os
@@ -18,7 +18,8 @@ BUILDS = [
 
 def check(name, results):
     read, more = (sum(result[key] for result in results) for key in ("same", "more"))
-    unread, differs = (sum((result[key] for result in results), []) for key in ("unread", "differs"))
+    unread = [line for result in results for line in result["unread"]]
+    differs = [line for result in results for line in result["differs"]]
     print(f"\n{name}: read {read} of gdb's {read + len(unread)}, and {more} that it cannot")
     assert differs == []
     assert read >= 1000 and read >= 0.95 * (read + len(unread)), unread

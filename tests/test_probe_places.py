@@ -1,4 +1,4 @@
-"""Finding a probe's binary and places, the listings, and the mistakes that are caught beforehand."""
+"""Finding a probe's binary and places, the listings, and the mistakes that are caught."""
 
 import os
 import re
@@ -30,7 +30,8 @@ def probe(trace):
 
 
 def table(*arguments):
-    return [re.split(r" {2,}", line.strip()) for line in weft("list", *arguments).stdout.splitlines()]
+    lines = weft("list", *arguments).stdout.splitlines()
+    return [re.split(r" {2,}", line.strip()) for line in lines]
 
 
 @pytest.mark.parametrize(
@@ -99,8 +100,8 @@ def test_without_debug_information(values, probe, tmp_path):
     for spec in "checkout id", "checkout $args", "values.c:80":
         done = weft("trace", "--probe", f"{bare}:{spec}", "--", bare, status=None)
         assert done.returncode and "no debug information: build it with -g" in done.stderr
-    specs = [f"{bare}:widths (s8)$arg1 $arg7 *(int*)served", f"{bare}:factorial%return (int)$retval"]
-    hits = [fields for _, fields in probe(specs, bare)[0]]
+    specs = ["widths (s8)$arg1 $arg7 *(int*)served", "factorial%return (int)$retval"]
+    hits = [fields for _, fields in probe([f"{bare}:{spec}" for spec in specs], bare)[0]]
     assert hits[0] == {"(s8)$arg1": -1, "$arg7": 1 - 2**63, "*(int*)served": 41}
     assert [fields["(int)$retval"] for fields in hits[1:]] == [1, 2, 6]
 
@@ -189,7 +190,8 @@ def test_list_variables(values):
         ["cart", "struct cart *", "argument", "available"],
         ["at", "struct point", "argument", "available"],
     ]
-    assert ["$retval", "int", "result", "available"] in table("variables", f"{values}:checkout%return")
+    rows = table("variables", f"{values}:checkout%return")
+    assert ["$retval", "int", "result", "available"] in rows
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])

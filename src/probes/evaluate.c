@@ -338,21 +338,26 @@ static struct error *evaluate_cast(struct lowering *lowering, const struct expre
     return become(lowering, object, type, PIECE_VALUE, &list, reason);
 }
 
+static struct error *evaluate_leaf(struct lowering *lowering, const struct expression *expression,
+                                   struct object *object)
+{
+    if (expression->kind == EXPRESSION_NAME)
+        return evaluate_name(lowering, expression->name, object);
+    if (expression->kind == EXPRESSION_REGISTER)
+        return evaluate_register(lowering, expression->name, object);
+    TRY(become_word(lowering, object, ctype_integer(&lowering->scratch, 8, true),
+                    (struct operation){OP_CONSTANT, .value = expression->number}));
+    object->moment = MOMENT_ANY;
+    return NULL;
+}
+
 struct error *object_evaluate(struct lowering *lowering, const struct expression *expression,
                               struct object *object)
 {
-    if (expression->operand)
-        TRY(object_evaluate(lowering, expression->operand, object));
+    if (!expression->operand)
+        return evaluate_leaf(lowering, expression, object);
+    TRY(object_evaluate(lowering, expression->operand, object));
     switch (expression->kind) {
-    case EXPRESSION_NAME:
-        return evaluate_name(lowering, expression->name, object);
-    case EXPRESSION_REGISTER:
-        return evaluate_register(lowering, expression->name, object);
-    case EXPRESSION_NUMBER:
-        TRY(become_word(lowering, object, ctype_integer(&lowering->scratch, 8, true),
-                        (struct operation){OP_CONSTANT, .value = expression->number}));
-        object->moment = MOMENT_ANY;
-        return NULL;
     case EXPRESSION_MEMBER:
     case EXPRESSION_ARROW:
         return evaluate_member(lowering, expression, object);
@@ -367,8 +372,7 @@ struct error *object_evaluate(struct lowering *lowering, const struct expression
                                 ? ctype_integer(&lowering->scratch, 1, object->type->is_signed)
                                 : object->type,
                             object);
-    case EXPRESSION_CAST:
-        break;
+    default:
+        return evaluate_cast(lowering, expression, object);
     }
-    return evaluate_cast(lowering, expression, object);
 }

@@ -248,12 +248,11 @@ static struct variable *locate_within(const struct point *point, Dwarf_Die *die,
     ctype_complete(variable.type);
     /* The target of an implicit pointer may have no type. */
     uint64_t bits = variable.type->size ? variable.type->size * 8 : PIECES_MAX * 64;
-    if (dwarf_attr(die, DW_AT_location, &attribute))
+    if (dwarf_attr(die, DW_AT_location, &attribute) ||
+        (is_static_variable(die) && dwarf_attr_integrate(die, DW_AT_location, &attribute)))
         add_location(&locator, die, &attribute, bits);
     else if (dwarf_attr_integrate(die, DW_AT_const_value, &attribute))
         add_constant_value(&locator, &attribute, bits);
-    else if (is_static_variable(die) && dwarf_attr_integrate(die, DW_AT_location, &attribute))
-        add_location(&locator, die, &attribute, bits);
     AUTO_FREE struct piece *pieces = locator.pieces.items;
     variable.piece_count = locator.pieces.count;
     if (pieces)

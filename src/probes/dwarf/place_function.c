@@ -74,12 +74,12 @@ static const char *match_entry(struct function_search *search, Dwarf_Die *die, u
 }
 
 /* gcc splits a function in two and may inline the second half, as if called from its own head. */
-static bool is_second_half(Dwarf_Die *die)
+static bool is_second_half(Dwarf_Die *die, Dwarf_Die *caller)
 {
-    return die_number_or_zero(die, DW_AT_call_line) == die_number_or_zero(die, DW_AT_decl_line) &&
-           die_number_or_zero(die, DW_AT_call_column) ==
-               die_number_or_zero(die, DW_AT_decl_column) &&
-           die_number_or_zero(die, DW_AT_call_column);
+    uint64_t column = die_number_or_zero(die, DW_AT_call_column);
+    return die_origin(die).addr == die_origin(caller).addr && column &&
+           column == die_number_or_zero(die, DW_AT_decl_column) &&
+           die_number_or_zero(die, DW_AT_call_line) == die_number_or_zero(die, DW_AT_decl_line);
 }
 
 static bool is_entered_by_calls(struct function_search *search, const struct die_path *path,
@@ -92,8 +92,10 @@ static bool is_entered_by_calls(struct function_search *search, const struct die
     }
     for (size_t i = path->count - 1; i--;) {
         Dwarf_Die outer = path->items[i];
+        if (die_is_function(&outer) && is_second_half(&die, &outer))
+            return false;
         if (dwarf_tag(&outer) == DW_TAG_subprogram)
-            return die_holds(&outer, entry) && !is_second_half(&die);
+            return die_holds(&outer, entry);
     }
     return false;
 }

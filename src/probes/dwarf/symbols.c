@@ -27,6 +27,8 @@ static bool add_table(struct program *program, const struct elf_file *elf, enum 
         name[strcspn(name, "@")] = 0;
         struct symbol symbol = {name, next->st_value, next->st_size, ELF64_ST_TYPE(next->st_info),
                                 ELF64_ST_BIND(next->st_info) != STB_LOCAL};
+        if (!strncmp(name, "__per_cpu_", strlen("__per_cpu_")))
+            symbol.type = STT_OBJECT; /* the bounds of the kernel's section have no type */
         if (*name && (symbol_is_function(&symbol) || symbol.type == STT_OBJECT) &&
             !ARRAY_PUSH(&program->symbols, symbol))
             return false;

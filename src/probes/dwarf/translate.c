@@ -121,6 +121,16 @@ static const char *rearrange(struct translation *translation, uint8_t code, uint
     return NULL;
 }
 
+/* The kernel's address for such a variable is only that of a template. */
+static bool is_per_cpu(const struct program *program, uint64_t address)
+{
+    if (strcmp(program->name, "kernel") != 0)
+        return false;
+    const struct symbol *start = program_find_object(program, "__per_cpu_start");
+    const struct symbol *end = program_find_object(program, "__per_cpu_end");
+    return start && end && address >= start->address && address < end->address;
+}
+
 static const char *push_indexed(struct translation *translation, const Dwarf_Op *operation,
                                 bool is_address)
 {
@@ -132,6 +142,8 @@ static const char *push_indexed(struct translation *translation, const Dwarf_Op 
         return reason_computed;
     if (!is_address)
         EMIT(&translation->list, OP_CONSTANT, .value = (int64_t)value);
+    else if (is_per_cpu(translation->point->program, value))
+        return "each CPU has its own, which Weft does not look up";
     else if (value > 1 && value < UINT64_MAX - 1) /* else the linker discarded it */
         push_global_address(translation->point->program, value, &translation->list);
     else

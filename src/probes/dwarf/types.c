@@ -237,6 +237,16 @@ static struct ctype *convert_struct(struct program *program, Dwarf_Die *die, str
     return keep(program, type);
 }
 
+/* A struct may be half read when one of its members leads here, so the copy reads it afresh. */
+static struct ctype *rename_type(struct program *program, struct ctype type, const char *name)
+{
+    struct pending *pending = type.owner;
+    type.name = name;
+    if (!pending)
+        return keep(program, type);
+    return convert_struct(program, &pending->die, (struct ctype){.name = name, .size = type.size});
+}
+
 static const char *tagged_name(struct program *program, Dwarf_Die *die, const char *keyword)
 {
     const char *name = dwarf_diename(die);
@@ -266,9 +276,7 @@ static struct ctype *convert_anew(struct program *program, Dwarf_Die *die, unsig
     case DW_TAG_atomic_type:
         return target_of(program, die, depth);
     case DW_TAG_typedef:
-        type = *target_of(program, die, depth);
-        type.name = dwarf_diename(die);
-        return keep(program, type);
+        return rename_type(program, *target_of(program, die, depth), type.name);
     case DW_TAG_enumeration_type:
         type.name = tagged_name(program, die, "enum");
         return convert_enum(program, die, type, depth);

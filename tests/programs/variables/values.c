@@ -22,9 +22,11 @@ struct point {
     int x, y;
 };
 
+typedef struct cart cart_t;
+
 struct cart {
     struct owner *owner;
-    struct cart *next;
+    cart_t *next;
     enum state state;
     unsigned small : 3;
     int negative : 5;
@@ -160,6 +162,19 @@ KEEP static int unheeded(int value)
     return value * 3;
 }
 
+/* Both functions, and the call, have the line and column of the macro's use. */
+#define WRAPPED(name)                                                                              \
+    static inline __attribute__((always_inline)) void inner_##name(int code)                       \
+    {                                                                                              \
+        USE(code);                                                                                 \
+        opaque();                                                                                  \
+    }                                                                                              \
+    KEEP void name(int code)                                                                       \
+    {                                                                                              \
+        inner_##name(code);                                                                        \
+    }
+WRAPPED(wrapper)
+
 KEEP void loops(int count)
 {
     for (int i = 0; i < count; i++)
@@ -209,6 +224,7 @@ int main(void)
     USE(bump(6));
     USE(cloned(n, 6, &(struct point){n, 7 * n}) + n);
     unheeded(2 * n);
+    wrapper(12 * n);
     loops(3 * n);
     strings(text, NULL, (const char *)16, &cart, 9 * n);
     return 0;
