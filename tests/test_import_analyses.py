@@ -79,6 +79,18 @@ def test_each_kernels_states(tmp_path, release, state, exits, expected):
     ]
 
 
+def test_new_lttng_and_a_provider_that_looks_like_a_call(tmp_path):
+    ctf = Ctf({"sched_switch": SWITCH, "compat_syscall_entry_read": "s64 fd;",
+               "compat_syscall_exit_read": "s64 ret;", "sys_monitor:tick": ""})
+    folder = ctf.write(tmp_path, a=ctf.packet([
+        switch(0, 0, 1), (MS, "compat_syscall_entry_read", 3), (2 * MS, "sys_monitor:tick"),
+        (4 * MS, "compat_syscall_exit_read", 1),
+    ]))
+    assert [(call["name"], call["time"]) for call in report(folder)["syscalls"]] == [
+        ("read", 3 * MS)
+    ]
+
+
 def test_time_is_unknown_where_switches_are_missing(tmp_path):
     ctf = Ctf(LTTNG)
     unseen = [switch(0, 1, 2), switch(10, 3, 1), switch(20, 1, 0)]

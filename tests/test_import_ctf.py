@@ -123,12 +123,16 @@ def test_every_kind_of_field_and_a_slow_clock_that_wraps(tmp_path, order):
 
 
 def test_our_own_export(trace, tmp_path):
-    weft("record", "-o", trace, "--", "ls", "/")
+    weft("record", "-o", trace, "--", "sleep", "0.02")
     weft("export", "--format", "ctf", "-o", tmp_path / "ctf", trace)
     assert_as_babeltrace(tmp_path / "ctf")
     ours, exported = (json.loads(weft("report", "--json", path).stdout)
                       for path in (trace, tmp_path / "ctf"))
     assert exported["syscalls"] == ours["syscalls"]
+    assert exported["threads"] == ours["threads"]
+    assert [wait["duration"] for wait in exported["waits"]] == [
+        wait["duration"] for wait in ours["waits"]
+    ]
 
 
 @pytest.fixture

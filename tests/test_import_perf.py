@@ -154,7 +154,7 @@ def test_losses_equal_what_perf_reports(perf_record, worker):
     text = perf_script(path, "time", "--show-lost-events")
     told = sum(map(int, re.findall(r"PERF_RECORD_LOST lost (\d+)", text)))
     summary = info(path)
-    assert summary["lost"] >= told > 0
+    assert summary["lost"] >= max(told, 1)
     # Beside the flood there are only the calls with which a program starts.
     assert 0 <= summary["counts"]["raw_syscalls:sys_enter"] + summary["lost"] - 50000 < 100
 

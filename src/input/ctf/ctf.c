@@ -48,6 +48,9 @@ static void take_facts(struct ctf_reader *reader, const struct ctf_metadata *met
     };
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         set_fact(reader, keys[i][0], ctf_environment(metadata, keys[i][1]));
+    const char *exporter = ctf_environment(metadata, "exporter");
+    if (exporter && !strncmp(exporter, "weft ", 5))
+        set_fact(reader, "scope", "listed threads");
     /* Times include their clock's offset, which makes them times of day. */
     for (size_t i = 0; i < metadata->clocks.count; i++)
         if (metadata->clocks.items[i].offset_seconds || metadata->clocks.items[i].offset_cycles)

@@ -57,6 +57,7 @@ struct route {
     int variant;                  /* the translator's own */
     bool is_ftrace;               /* it has the kernel's priorities, and says pid for tid */
     bool is_side_band;
+    bool is_between_threads;  /* a switch, a wake-up or a migration */
     enum cpu_context context; /* of an interrupt */
     struct map by_call;       /* of struct outlet, for a type that stands for every call */
 };
@@ -105,9 +106,11 @@ struct native {
     unsigned kernel;            /* KERNEL_RELEASE, or 0 */
     bool names_are_final;       /* a task has the name that it had at the end of the trace */
     bool follows_some;          /* threads that own no event are seen only in passing */
+    bool sees_bystanders;       /* and so are those that own only switches and wake-ups */
     bool sees_arrivals;         /* a thread that left a CPU was seen to come back */
     bool has_interrupts;        /* so what happens outside them is a thread's doing */
     bool is_side_band, is_idle; /* of the event at hand */
+    bool has_waits;             /* of its own, as what Weft exported has */
     bool has_waking;            /* so sched_wakeup would only repeat it */
     bool has_raw_states;   /* prev_state is the task's own word, not the kernel's report of it */
     int sample_rank;       /* of the event that stands for samples */
@@ -154,7 +157,7 @@ struct error *native_thread_rename(struct native *native, struct native_thread *
                                    const struct event *cause, struct value comm);
 void native_thread_forget(struct native *native, int32_t tid);
 /* Finds who was on the CPU, and gives the event its task. */
-struct error *native_thread_attribute(struct native *native, struct event *event,
+struct error *native_thread_attribute(struct native *native, struct event *event, bool may_add,
                                       struct native_thread **result);
 struct error *native_thread_leave_cpu(struct native_thread *thread, const struct event *event,
                                       struct value state);

@@ -24,7 +24,9 @@ struct error *native_create(const struct input_summary *summary, struct native *
     native->summary = summary;
     native->kernel = parse_release(fact(summary, "kernel"));
     native->names_are_final = strcmp(fact(summary, "format"), "trace.dat") == 0;
-    native->follows_some = strcmp(fact(summary, "scope"), "threads") == 0;
+    native->sees_bystanders = strcmp(fact(summary, "scope"), "listed threads") == 0;
+    native->follows_some =
+        native->sees_bystanders || strcmp(fact(summary, "scope"), "threads") == 0;
     native->sample_rank = INT_MAX;
     for (int type = 0; type < OWN_TYPE_COUNT; type++) {
         static const struct attribute derived = {ATTRIBUTE_DERIVED, "true"};
@@ -81,7 +83,8 @@ static struct error *take_event(void *context, const struct event *foreign)
     struct event event = *foreign;
     struct native_thread *thread;
     route->native->is_side_band = route->is_side_band;
-    TRY(native_thread_attribute(route->native, &event, &thread));
+    bool may_add = !(route->native->sees_bystanders && route->is_between_threads);
+    TRY(native_thread_attribute(route->native, &event, may_add, &thread));
     return route->translate(route, &event, thread);
 }
 

@@ -73,8 +73,9 @@ static struct error *plan(struct route *route, const struct event_type *type)
     route->is_side_band = type_attribute(type, "side_band");
     route->flags_field = integer_field(type, "common_flags");
     const char *name = bare_name(type, route->is_ftrace);
+    route->native->has_waits |= !strcmp(name, "wait") && integer_field(type, "duration") >= 0;
     sched_route(route, name);
-    if (!route->translate)
+    if (!route->translate && !strchr(name, ':'))
         TRY(syscall_route(route, name));
     if (!route->translate)
         TRY(interrupt_route(route, name));

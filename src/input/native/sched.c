@@ -130,8 +130,19 @@ static struct error *on_switch_record(struct route *route, struct event *event,
     return switch_threads(native, event, is_out ? thread : NULL, is_out ? NULL : thread, values);
 }
 
+enum {
+    COMM,
+    TID,
+    PRIO,
+    FIRST_CPU,
+    LAST
+};
+
 static struct value find_context(const struct route *route, const struct event *event)
 {
+    /* Weft's own export has it. */
+    if (route->fields[LAST] >= 0)
+        return route_value(route, event, LAST);
     const struct value *flags = value_at(event, route->flags_field);
     const struct native_cpu *cpu = native_cpu(route->native, event);
     if (flags ? flags->u & FLAGS_IRQ : cpu && cpu->depths[CONTEXT_IRQ])
@@ -141,14 +152,6 @@ static struct value find_context(const struct route *route, const struct event *
     return flags || (event->task && route->native->has_interrupts) ? value_signed(CONTEXT_THREAD)
                                                                    : unknown;
 }
-
-enum {
-    COMM,
-    TID,
-    PRIO,
-    FIRST_CPU,
-    LAST
-};
 
 /* Wake-ups and migrations. */
 static struct error *on_move(struct route *route, struct event *event, struct native_thread *thread)
@@ -285,7 +288,7 @@ static const struct {
      OWN_SWITCH,
      {"$prev_comm", "prev_tid|prev_pid", "prev_prio", "prev_state", "$next_comm",
       "next_tid|next_pid", "next_prio"}},
-    {"sched_waking", on_waking, OWN_WAKING, {"$comm", "tid|pid", "prio", "target_cpu"}},
+    {"sched_waking", on_waking, OWN_WAKING, {"$comm", "tid|pid", "prio", "target_cpu", "context"}},
     {"sched_wakeup", on_wakeup, OWN_WAKING, {"$comm", "tid|pid", "prio", "target_cpu"}},
     {"sched_wakeup_new", on_move, OWN_WAKEUP_NEW, {"$comm", "tid|pid", "prio", "target_cpu"}},
     {"sched_migrate_task",
@@ -322,6 +325,7 @@ void sched_route(struct route *route, const char *name)
             continue;
         route->translate = kinds[i].translate;
         route->own = kinds[i].own;
+        route->is_between_threads = route->own <= OWN_MIGRATE;
         for (int field = 0; field < ROUTE_FIELDS_MAX; field++)
             route->fields[field] = find_field(route, kinds[i].fields[field]);
     }

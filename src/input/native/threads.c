@@ -8,7 +8,10 @@
 struct error *send_own(struct native *native, enum own_type type, const struct event *cause,
                        const struct native_thread *thread, const struct value *values)
 {
-    struct event event = {cause->ts, .values = values, .task = thread ? &thread->task : NULL,
+    struct event event = {cause->ts, .values = values,
+                          .task = thread               ? &thread->task
+                                  : type == OWN_SWITCH ? NULL
+                                                       : cause->task,
                           .stack = cause->stack, .cpu = cause->cpu};
     bool is_derived = native->is_side_band || type >= OWN_ATTACH;
     return outlet_send(native, is_derived ? &native->derived[type] : &native->own[type], &event);
@@ -79,7 +82,7 @@ static bool add_cpu(struct native *native, int32_t cpu)
     return true;
 }
 
-struct error *native_thread_attribute(struct native *native, struct event *event,
+struct error *native_thread_attribute(struct native *native, struct event *event, bool may_add,
                                       struct native_thread **result)
 {
     native->latest = event->ts;
@@ -87,7 +90,10 @@ struct error *native_thread_attribute(struct native *native, struct event *event
         return error_no_memory();
     const struct task *told = event->task && event->task->tid >= 0 ? event->task : NULL;
     const struct native_cpu *cpu = native_cpu(native, event);
-    TRY(native_thread_find(native, value_signed(told ? told->tid : cpu ? cpu->tid : 0), result));
+    struct value tid = value_signed(told ? told->tid : cpu ? cpu->tid : 0);
+    *result = map_get(&native->threads, tid.u);
+    if (!*result && may_add)
+        TRY(native_thread_find(native, tid, result));
     struct native_thread *thread = *result;
     native->is_idle = told && !told->tid;
     if (!thread) {
@@ -124,7 +130,7 @@ struct error *native_thread_end_wait(struct native *native, struct native_thread
 {
     uint64_t since = thread->left_at;
     thread->left_at = 0;
-    if (!since || since < native->trusted_from)
+    if (!since || native->has_waits || since < native->trusted_from)
         return NULL;
     native->sees_arrivals |= !is_open;
     if (cause->ts - since <= WAIT_THRESHOLD || (is_open && thread->has_exited))
