@@ -4,6 +4,7 @@ import errno
 import re
 
 import pytest
+from guest import LINUX_6_1
 from guest_jobs import Job, guest_job
 from harness import events, info, named
 from stack_checks import is_complete, within
@@ -23,13 +24,14 @@ as_nobody 'weft record --only syscalls --data 8 -- sh -ec "
 
 SETTINGS = """
 cat /proc/sys/kernel/perf_event_paranoid >paranoia
-as_nobody 'weft record -o timer.weft --only samples,syscalls -F 100 --stacks *access* -- nested'
+as_nobody 'weft record -o timer.weft --only samples,syscalls -F 500 --stacks *access* -- nested'
 as_nobody 'weft record --only sched -- true' 2>no-perf || true
 as_nobody 'sleep 100 & weft trace -p $!; kill $!' 2>no-attach
 
 echo 2 >/proc/sys/kernel/perf_event_paranoid
+su nobody -c 'weft record -o perf.weft --only samples,sched -F 200 -- nested'
 echo 0 >/proc/sys/kernel/perf_event_mlock_kb
-as_nobody 'weft record -o perf.weft --only samples,sched -F 200 -- nested'
+as_nobody 'weft record -o small.weft --only samples -F 200 -- nested'
 """
 
 
@@ -71,3 +73,16 @@ def test_what_the_kernel_is_set_to_refuse(folder):
     assert within(events(folder / "timer.weft"), "work", "syscall_entry_access",
                   "syscall_entry_faccessat")
     assert named(events(folder / "perf.weft"), "sched_switch")
+    small = info(folder / "small.weft")
+    assert small["attributes"]["rootless"] == "perf events" and small["counts"]["sample"]
+
+
+@guest_job(LINUX_6_1)
+def doctor_folder(guest, scratch):
+    return Job("weft doctor >said")
+
+
+@pytest.mark.slow
+def test_doctor_finds_that_everything_works_for_root(doctor_folder):
+    said = (doctor_folder / "said").read_text()
+    assert re.findall(r"^  \S+(?: \S+)? +(works|no)\b", said, re.MULTILINE) == ["works"] * 10, said

@@ -18,6 +18,7 @@ struct means {
     struct session *session;
     struct tracer_handle tracer;
     struct perf *perf;
+    struct ring_consumer perf_consumer;
     struct user_ring scans;
     uint64_t next_scan;
     struct buffer maps;
@@ -57,6 +58,14 @@ static struct error *add_ring(struct session *session, struct user_ring *ring, u
     return session_add_stream(session, &ring->reader.stream);
 }
 
+/* Beside ptrace, perf events carry nothing that other events are decoded with. */
+static void report_harmless_gap(void *session, int32_t cpu, uint64_t from, uint64_t until,
+                                uint64_t count)
+{
+    (void)cpu;
+    session_emit_lost_between(session, from, until, count, "ring full");
+}
+
 static struct error *start(void *state)
 {
     struct means *means = state;
@@ -71,6 +80,9 @@ static struct error *start(void *state)
     };
     if (rootless->means & MEANS_PERF) {
         orders.wishes.sample_period = 0;
+        means->perf_consumer = rootless->consumer;
+        if (rootless->means & MEANS_PTRACE)
+            means->perf_consumer.gap = report_harmless_gap;
         struct perf_orders perf_orders = {
             .sample_period = rootless->wishes.sample_period,
             .switches = rootless->wishes.switches,
@@ -79,7 +91,7 @@ static struct error *start(void *state)
             .pids = orders.pids,
             .pid_count = orders.pid_count,
             .is_command = is_command,
-            .consumer = &rootless->consumer,
+            .consumer = &means->perf_consumer,
         };
         TRY(perf_start(session, &perf_orders, &means->perf));
     }

@@ -12,6 +12,9 @@
 
 /* How much CPU time may go unsampled and still count later. */
 #define PERIODS_SAVED 2U
+/* After each piece of work the sampler rests this many times as long, so that tracees get to run.
+ */
+#define REST_FACTOR 4U
 
 static volatile sig_atomic_t has_rung;
 
@@ -57,15 +60,22 @@ static void tick(struct tracee *tracee, uint32_t count)
     tracee->ticks += count;
 }
 
+static void rest_after(struct tracer *tracer, uint64_t cpu_time_before)
+{
+    uint64_t cost = clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_time_before;
+    tracer->rest_until = MAX(tracer->rest_until, clock_now()) + REST_FACTOR * cost;
+}
+
 void timer_serve(struct tracer *tracer)
 {
     if (LIKELY(!has_rung && !tracer->has_new_deadline))
         return;
     has_rung = tracer->has_new_deadline = false;
     uint64_t now = clock_now(), period = tracer->wishes->sample_period;
-    uint64_t ticks = now >= tracer->next_tick ? (now - tracer->next_tick) / period + 1 : 0;
+    uint64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID), next = TIME_NEVER;
+    bool is_due = now >= MAX(tracer->next_tick, tracer->rest_until);
+    uint64_t ticks = is_due ? (now - tracer->next_tick) / period + 1 : 0;
     tracer->next_tick += ticks * period;
-    uint64_t next = tracer->next_tick;
     MAP_FOR_EACH (entry, &tracer->tracees) {
         struct tracee *tracee = entry->value;
         if (ticks)
@@ -76,7 +86,9 @@ void timer_serve(struct tracer *tracer)
             ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
         next = MIN(next, now < tracee->deadline ? tracee->deadline : now + MILLISECOND);
     }
-    set_alarm(next, now);
+    if (ticks)
+        rest_after(tracer, before);
+    set_alarm(MIN(next, MAX(tracer->next_tick, tracer->rest_until)), clock_now());
 }
 
 /* A kernel without scheduler statistics leaves every tick to count. */
@@ -96,6 +108,7 @@ static uint64_t count_earned(struct tracer *tracer, struct tracee *tracee, uint6
 
 void timer_take_samples(struct tracer *tracer, struct tracee *tracee)
 {
+    uint64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
     uint64_t count = count_earned(tracer, tracee, tracee->ticks);
     tracee->ticks = 0;
     if (!count)
@@ -104,4 +117,5 @@ void timer_take_samples(struct tracer *tracer, struct tracee *tracee)
                  (uint32_t)count);
     tracee_add_stack(tracer, tracee);
     user_ring_put(tracer->ring, false, (unsigned)count);
+    rest_after(tracer, before);
 }

@@ -90,6 +90,7 @@ struct tracer {
     int descriptors_kept; /* those from this number on are closed after each stop */
     uint64_t now;         /* when the stop in hand was seen */
     uint64_t next_tick;
+    uint64_t rest_until; /* ticks until then are saved up */
     bool has_new_deadline;
     struct buffer text;
 
