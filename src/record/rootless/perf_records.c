@@ -1,5 +1,7 @@
 #include "record/rootless/perf_records.h"
 
+#include <errno.h>
+
 #include "base/proc.h"
 #include "record/rootless/records.h"
 #include "sources/common/stack_mappings_wire.h"
@@ -127,11 +129,18 @@ static void translate_mapping(struct user_ring *ring, struct moment moment,
 }
 
 /* The kernel takes its events off a process that gains privileges, and reports that as an exit. */
+static bool has_gained_privileges(int32_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    struct proc_stat stat;
+    return readlink(path, (char[1]){0}, 1) < 0 && errno == EACCES &&
+           proc_read_stat(pid, pid, &stat) && !stat.is_exiting;
+}
+
 static void translate_exit(struct user_ring *ring, struct moment moment)
 {
-    struct proc_stat stat;
-    if (moment.tid == moment.pid && proc_read_stat(moment.pid, moment.tid, &stat) &&
-        !stat.is_exiting && !stat.environment_end)
+    if (moment.tid == moment.pid && has_gained_privileges(moment.pid))
         draft_privileged(ring->draft, moment, NULL);
     else
         draft_exit(ring->draft, moment, EXIT_STATUS_UNKNOWN);
