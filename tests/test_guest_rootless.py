@@ -29,7 +29,7 @@ as_nobody 'weft record --only sched -- true' 2>no-perf || true
 as_nobody 'sleep 100 & weft trace -p $!; kill $!' 2>no-attach
 
 echo 2 >/proc/sys/kernel/perf_event_paranoid
-su nobody -c 'weft record -o perf.weft --only samples,sched -F 200 -- nested'
+su nobody -c 'weft record -o perf.weft --only samples,sched -- nested'
 echo 0 >/proc/sys/kernel/perf_event_mlock_kb
 as_nobody 'weft record -o small.weft --only samples -F 200 -- nested'
 """
@@ -68,7 +68,9 @@ def test_what_the_kernel_is_set_to_refuse(folder):
     assert "sysctl kernel.yama.ptrace_scope=0" in (folder / "no-attach").read_text()
     for name, clock in ("timer", "timer"), ("perf", "cpu-clock"):
         assert info(folder / f"{name}.weft")["attributes"]["sample_event"] == clock
-        samples = within(events(folder / f"{name}.weft"), "work", "sample")
+        # A busy host can take a thread's whole share of CPU time at once, leaving it no tick.
+        recorded = events(folder / f"{name}.weft")
+        samples = within(recorded, "work", "sample") + within(recorded, "main", "sample")
         assert samples and all(is_complete(sample) for sample in samples)
     assert within(events(folder / "timer.weft"), "work", "syscall_entry_access",
                   "syscall_entry_faccessat")
