@@ -96,7 +96,10 @@ def measure(bench: Bench) -> None:
     calls: Command = ["-e", "raw_syscalls:sys_enter", "-m", "16M"]
     small = perf_record(bench.folder / "small.data", calls, caller, CALLS)
     compare(bench, "tracepoints", small, ["perf", "script", "-i", small], 3)
-    large = perf_record(bench.folder / "large.data", calls, caller, 10 * CALLS)
+    # Memory follows the size of perf's rings, which only a long recording fills if they are large.
+    large = bench.folder / "large.data"
+    for path, count in [(small, CALLS), (large, 10 * CALLS)]:
+        run("perf", "record", "-qN", "--no-bpf-event", "-o", path, *calls[:2], "--", caller, count)
     compare_memory(bench, "perf.data", small, large)
     large.unlink()
 
