@@ -63,7 +63,7 @@ void emit_set(struct assembler *code, int target, uint64_t value)
         emit_compute(code, BPF_MOV, target, (int32_t)value);
         return;
     }
-    emit(code, BPF_LD | BPF_DW | BPF_IMM, target, 0, 0, (int32_t)value);
+    emit(code, BPF_LD | BPF_DW, target, 0, 0, (int32_t)value);
     emit(code, 0, 0, 0, 0, (int32_t)(value >> 32));
 }
 

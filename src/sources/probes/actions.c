@@ -20,6 +20,7 @@ static void placing_deinit(struct placing *placing)
 
 static struct error *add_action(struct placing *placing, struct action action)
 {
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): find_binary has set it, or has failed
     return ARRAY_PUSH(&placing->binary->actions, action) ? NULL : error_no_memory();
 }
 

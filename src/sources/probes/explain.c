@@ -64,12 +64,10 @@ struct error *probes_explain(const struct settings *settings, struct buffer *tex
     struct probe_set set = {settings, types, uprobes_can_sleep(), (void *)&settings->stacks,
                             wants_stack};
     TRY(probe_set_build(&set));
-    const struct probe *latest = NULL;
     for (size_t i = 0; i < set.sites.count; i++) {
         const struct probe *probe = set.sites.items[i].layout->probe;
-        if (probe != latest)
+        if (!i || probe != set.sites.items[i - 1].layout->probe)
             buffer_printf(text, "%s, in %s\n", probe->spec.text, probe->plan.path);
-        latest = probe;
         explain_site(&set.sites.items[i], text);
     }
     for (size_t i = 0; i < set.notes.count; i++)

@@ -74,9 +74,10 @@ static char vector_form(struct decoder *decoder)
     unsigned table = decoder->opcode == 0xc5 ? 1 : first & (decoder->opcode == 0xc4 ? 31 : 7);
     cursor_take(cursor, decoder->opcode == 0xc5 ? 0 : decoder->opcode == 0xc4 ? 1 : 2);
     uint8_t opcode = cursor_byte(cursor);
+    static const uint8_t emulated[] = {0x0f, 0x90, 0x9d, 0xc2, 0xc3, 0xca, 0xcb};
     /* Many kernels take these for the plain opcode of that number, and emulate a jump. */
     decoder->refuses_probe = strchr("jJd-", one_byte_forms[opcode]) || is_privileged(opcode) ||
-                             memchr("\x0f\x90\x9d\xc2\xc3\xca\xcb", opcode, 7);
+                             memchr(emulated, opcode, sizeof emulated);
     if (table == 1)
         return (char)(opcode == 0x77 ? '.' : two_byte_forms[opcode] == 'B' ? 'B' : 'm');
     return (char)(table == 3 ? 'B' : table == 2 || table == 5 || table == 6 ? 'm' : '-');

@@ -72,7 +72,7 @@ static struct error *place_arguments(struct function_scope *function, enum hook 
     if (hook == HOOK_KPROBE)
         return abi_place(arena, HOST, signature, function->arguments, &function->result);
     unsigned word = 0;
-    for (size_t i = 0; i < function->count; i++)
+    for (size_t i = 0; i < signature->argument_count; i++)
         if (!place_in_context(arena, &function->arguments[i], signature->arguments[i], &word))
             return error_no_memory();
     return place_in_context(arena, &function->result, signature->result, &word) ? NULL
@@ -91,7 +91,7 @@ static struct error *add_function(struct probe *probe, struct btf_types *types, 
     };
     function.scope.hint = "BTF knows only a function's arguments and result; for locals and "
                           "globals, give a kernel with DWARF: --vmlinux FILE";
-    struct ctype *argument_types[ARGUMENTS_MAX];
+    struct ctype *argument_types[ARGUMENTS_MAX] = {0};
     /* A last parameter without a type stands for "...". */
     for (; function.count < MIN(btf_vlen(prototype), ARGUMENTS_MAX) &&
            parameters[function.count].type;

@@ -114,7 +114,7 @@ struct error *probe_set_note(struct probe_set *set, const char *format, ...) PRI
 
 /* The steps of probe_set_build. */
 struct error *usdt_resolve(struct probe_plan *plan, const struct binary_search *search);
-struct error *kernel_function_resolve(struct probe *probe, const struct btf *types);
+struct error *kernel_function_resolve(struct probe *probe, const struct btf *btf);
 struct error *layout_create(struct probe_set *set, const struct probe *probe,
                             const struct probe_event *event, struct layout **result);
 /* For the sites from `first_site` on, which are those of the probe. */
