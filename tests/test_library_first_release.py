@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 import weft_format
-from harness import events, weft
+from harness import BUILD, events, named, weft
 from library_support import FIRST_INCLUDE, INCLUDE, LIBRARY, SHARED, STRICT, link, output
 from library_support import FIRST_TRACE as FIRST
 
@@ -126,3 +126,11 @@ def test_first_source_works_unchanged_with_either_header(program, record, trace)
         plugin = program("library/first/bytes.c", *include, *STRICT, *SHARED)
         assert output(reader, trace) == f"{total} bytes\n"
         assert weft("print", "--plugin", plugin, trace).stdout == f"{total} bytes\n"
+
+
+def test_tracepoints_of_the_first_header_work_with_this_library(program, record):
+    folder = BUILD / "src" / "trace"
+    flags = (f"-L{folder}", f"-Wl,-rpath,{folder}", "-lweft-trace")
+    crowd = program("stress/crowd.c", *FIRST_INCLUDE, *flags)
+    ticks = named(record("--only", "app", "--", crowd, "threads", 2), "test:tick")
+    assert sorted(tick["fields"]["round"] for tick in ticks) == sorted(2 * list(range(5)))

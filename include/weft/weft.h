@@ -197,11 +197,15 @@ WEFT_PUBLIC struct weft_error *weft_input_set_hooks(struct weft_input *input,
 WEFT_PUBLIC void weft_input_get_hooks(const struct weft_input *input, struct weft_hooks *hooks);
 
 /*
- * Source for release 0.1 gives `event` a function of that release's type. So that it still builds,
- * this stays a warning. Define WEFT_API_VERSION as 1 for such source, or as 2 for any other.
+ * So that -Werror builds go on: most hooks give only the first four members, and source for release
+ * 0.1 gives `event` a function of that release's type. To keep both checks, define WEFT_API_VERSION
+ * as 2, or as 1 for such source.
  */
-#if !defined WEFT_API_VERSION && !defined __cplusplus
+#ifndef WEFT_API_VERSION
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#ifndef __cplusplus
 #pragma GCC diagnostic warning "-Wincompatible-pointer-types"
+#endif
 #endif
 
 #endif
