@@ -87,6 +87,12 @@ def test_globs_and_all_variables(values, probe):
     assert messages.count("'count' will be null at 1 of the 2 places") == 1
 
 
+def test_a_glob_may_take_in_functions_without_debug_information(values, probe):
+    hits, messages = probe([f"{values}:f[or]* $args"], values)
+    assert hits == [("probe:frame_dummy", {"$args": None}), ("probe:forgets", {"early": 17})]
+    assert "'$args' will be null at 1 of the 2 places" in messages
+
+
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_a_result_that_the_compiler_dropped_is_null(program, probe, compiler):
     binary = build(program, "values.c", compiler, "-O2")

@@ -52,7 +52,7 @@ STRINGS = {
 VALUES = {
     "checkout": [CHECKOUT],
     "checkout%return": [{"$retval": 17, "id": 8, "at.y": -1, "rate": 2.5, "served": 41}],
-    line_of("values.c", "total is known"): [{"total": 17}],
+    line_of("values.c", "brief is known"): [{"brief": 3}],
     "widths": [WIDTHS],
     "widths%return": [WIDTHS | {"$retval": -2}],
     "pairs": [PAIRS],

@@ -2,11 +2,11 @@
 
 import os
 import re
-from pathlib import Path
 
 import pytest
 from guest import LINUX_6_1, in_guests
 from harness import events, named, weft
+from symbol_tools import run
 
 VMLINUX = os.environ.get("WEFT_VMLINUX")
 
@@ -24,7 +24,10 @@ def test_kernel_lines_locals_and_globals(guest, tmp_path):
         echo 0123456789 > file
         weft record -o one.weft --only none --vmlinux /vmlinux --probe '{spec}' -- dd if=file of=copy
     """
-    files = {"/vmlinux": Path(VMLINUX).read_bytes()}
+    # With its relocations it would fill the guest's memory.
+    run("objcopy", "--remove-relocations=*", VMLINUX, tmp_path / "vmlinux", timeout=600)
+    files = {"/vmlinux": (tmp_path / "vmlinux").read_bytes()}
+    (tmp_path / "vmlinux").unlink()
     result = guest.run(script, tmp_path, files=files, timeout=600)
     [hit] = named(events(result.folder / "one.weft"), "probe:vfs_read")
     assert hit["fields"] == {"ret": 11, "init_task.comm": "swapper/0", "cpu_number": None}

@@ -12,6 +12,7 @@ enum {
 
 struct error *parser_init(struct parser *parser, const char *text, struct arena *arena)
 {
+    *parser = (struct parser){"", "", arena};
     if (strnlen(text, SPEC_LENGTH_MAX + 1) > SPEC_LENGTH_MAX)
         return error_usage("the probe is too large: it is longer than %d bytes\n"
                            "split it into several probes",
@@ -220,6 +221,7 @@ struct error *parser_take_expression(struct parser *parser, const struct express
     const char *start = parser->next;
     parser->depth = 0;
     TRY(take_unary(parser, result));
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it takes an error for a success */
     return finish(parser, start, **result, result); /* with any brackets around it */
 }
 

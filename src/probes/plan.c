@@ -178,8 +178,8 @@ static struct error *note_outcome(struct probe_plan *plan, const struct outcome 
 {
     size_t lacking = outcome->missing + outcome->partial;
     char share[64] = "";
-    if (lacking < outcome->sites)
-        snprintf(share, sizeof share, "%zu of the %zu places of ", lacking, outcome->sites);
+    if (lacking < plan->site_count)
+        snprintf(share, sizeof share, "%zu of the %zu places of ", lacking, plan->site_count);
     return probe_plan_note(plan, "%s'%s' will be null at %s%s: %s",
                            outcome->partial ? "parts of " : "", outcome->name, share,
                            plan->spec->place, outcome->reason);
@@ -193,7 +193,7 @@ struct error *probe_plan_finish(struct probe_plan *plan)
             continue;
         if (!outcome->reason)
             return error_no_memory();
-        if (outcome->was_named && outcome->mistaken == outcome->sites)
+        if (outcome->was_named && outcome->mistaken == plan->site_count)
             return report_mistake(plan, outcome);
         TRY(note_outcome(plan, outcome));
     }

@@ -83,7 +83,6 @@ KEEP int checkout(struct cart *cart, struct point at, double rate, int id)
     USE(cart);
     int total = (int)(at.x * rate) + at.y + id;
     USE(total);
-    opaque(); /* total is known */
     return total;
 }
 
