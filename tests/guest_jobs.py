@@ -13,6 +13,7 @@ The fixture gives the folder in which the script ran. Jobs run in turn, each wit
 
 import fcntl
 import os
+import traceback
 from dataclasses import dataclass, field
 from typing import Callable
 
@@ -82,15 +83,30 @@ def run_jobs(guest, bookings, folder):
     result.folder.rename(folder / "work")
 
 
-def boot_once(session, guest, base):
-    """Parallel workers have their own folders within `base`, and take the first one's results."""
+def boot_once(session, guest, base, wait):
+    """False if another worker is at it. A failure is kept for the tests that it concerns."""
     folder = base / f"jobs-{guest}"
     with open(base / f"jobs-{guest}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.exists():
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            return False
+        if not folder.exists() and (bookings := bookings_of(session, guest)):
             folder.mkdir()
-            run_jobs(guest, bookings_of(session, guest), folder)
-    assert (folder / "work").exists(), f"guest {guest} failed; the first test to use it says how"
+            try:
+                run_jobs(guest, bookings, folder)
+            except (Exception, pytest.fail.Exception):
+                (folder / "failure").write_text(traceback.format_exc())
+    return True
+
+
+def results_of(session, guest, base):
+    """Parallel workers share `base`. One that would wait for another boots other guests instead."""
+    others = [other for other in GUESTS if other != guest]
+    while not boot_once(session, guest, base, wait=not others):
+        boot_once(session, others.pop(), base, wait=False)
+    folder = base / f"jobs-{guest}"
+    assert not (folder / "failure").exists(), (folder / "failure").read_text()
     return folder / "work"
 
 
@@ -107,7 +123,7 @@ def guest_job(*guests):
         def results(request, tmp_path_factory):
             base, name = tmp_path_factory.getbasetemp(), request.param.name
             base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
-            work = boot_once(request.session, request.param.guest, base)
+            work = results_of(request.session, request.param.guest, base)
             output = (work / f"{name}.output").read_text(errors="replace")
             assert (work / f"{name}.status").read_text() == "0\n", output
             return work / name

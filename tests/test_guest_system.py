@@ -68,9 +68,11 @@ def count_interrupts(recorded, start, end):
 
 
 def count_skipped(recorded, start, end):
-    # A loss is dated to within a round of the recorder.
-    losses = [event for event in named(recorded, "lost") if start - 0.3e9 <= event["ts"] <= end]
-    return sum(event["fields"]["count"] for event in losses)
+    return sum(
+        loss["fields"]["count"]
+        for loss in named(recorded, "lost")
+        if start - loss["fields"].get("duration", 0) <= loss["ts"] <= end
+    )
 
 
 @pytest.mark.parametrize("span", [("quiet", "busy"), ("busy", "end")], ids="-".join)
@@ -144,6 +146,6 @@ def test_the_profile_times_interrupts(folder, recorded):
     for kind, word, name in (("irq", "nvme", "irq_handler"), ("softirq", "RCU", "softirq")):
         timed = [row for row in rows if row["kind"] == kind and word in row["name"]]
         entries = [e for e in named(recorded, f"irq:{name}_entry") if word in str(e["fields"])]
-        assert (
-            len(entries) / 2 < sum(row["count"] - row["untimed"] for row in timed) <= len(entries)
-        )
+        count, untimed = (sum(row[key] for row in timed) for key in ("count", "untimed"))
+        # One on each CPU may be under way at the end.
+        assert 0 < count <= len(entries) <= count + untimed + 2
