@@ -1,11 +1,12 @@
 """Printing perf.data and CTF beside their own readers, and memory on ten times the size."""
 
+import json
 import resource
 import shutil
 import struct
 from pathlib import Path
 
-from harness import MEBIBYTE, WEFT, Bench, Command, Invalid, lossless, peak_memory, run
+from harness import MEBIBYTE, WEFT, Bench, Command, peak_memory, run
 
 CALLS = 300_000
 CTF_EVENTS = 300_000
@@ -42,7 +43,7 @@ def cpu_seconds(*command: str | Path | int) -> float:
 
 
 def compare(bench: Bench, what: str, path: Path, peer: Command, least: int) -> None:
-    count = lossless(path)["events"]
+    count = json.loads(run(WEFT, "info", "--json", path).output)["events"]
     name = " ".join(str(word) for word in peer[:2] if word != path)
     bench.heading(f"Printing {what}: {count:,} events, in CPU time")
     times = bench.in_turn({
@@ -62,16 +63,10 @@ def compare_memory(bench: Bench, what: str, small: Path, large: Path) -> None:
 
 
 def perf_record(path: Path, options: Command, *command: str | Path | int) -> Path:
-    """Records again if perf lost events, as it may on a busy machine."""
-    for _ in range(3):
-        path.unlink(missing_ok=True)
-        run("perf", "record", "-qN", "--no-bpf-event", "-o", path, *options, "--", *command)
-        try:
-            lossless(path)
-            return path
-        except Invalid:
-            continue
-    raise Invalid("perf lost events")
+    """What perf loses does not matter here: both readers print the same file."""
+    path.unlink(missing_ok=True)
+    run("perf", "record", "-qN", "--no-bpf-event", "-o", path, *options, "--", *command)
+    return path
 
 
 def write_ctf(folder: Path, count: int) -> Path:
@@ -97,15 +92,14 @@ def measure(bench: Bench) -> None:
     small = perf_record(bench.folder / "small.data", calls, caller, CALLS)
     compare(bench, "tracepoints", small, ["perf", "script", "-i", small], 3)
     # Memory follows the size of perf's rings, which only a long recording fills if they are large.
-    large = bench.folder / "large.data"
-    for path, count in [(small, CALLS), (large, 10 * CALLS)]:
-        run("perf", "record", "-qN", "--no-bpf-event", "-o", path, *calls[:2], "--", caller, count)
+    small = perf_record(small, calls[:2], caller, CALLS)
+    large = perf_record(bench.folder / "large.data", calls[:2], caller, 10 * CALLS)
     compare_memory(bench, "perf.data", small, large)
     large.unlink()
 
     clock: Command = ["-e", "cpu-clock", "-F", "25000", "-m", "16M"]
     for what, options in [("samples", clock), ("call chains", [*clock, "-g"])]:
-        samples = perf_record(bench.folder / "samples.data", options, caller, 30 * CALLS)
+        samples = perf_record(bench.folder / "samples.data", options, caller, 60 * CALLS)
         compare(bench, what, samples, ["perf", "script", "-i", samples], 3)
 
     small = write_ctf(bench.folder / "small", CTF_EVENTS)

@@ -243,5 +243,6 @@ struct error *perf_deliver_all(struct perf_reader *reader)
                         "save the recording to a file, without compression, and read that",
                         reader->late);
     uint64_t untold = reader->survey.lost_in_all - MIN(reader->survey.lost_in_all, reader->lost);
-    return untold ? send_loss(reader, untold, "perf's ring was full", CPU_UNKNOWN, 0) : NULL;
+    return untold ? send_loss(reader, untold, "perf counted them at its end", CPU_UNKNOWN, 0)
+                  : NULL;
 }
