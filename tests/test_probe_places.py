@@ -100,6 +100,12 @@ def test_a_result_that_the_compiler_dropped_is_null(program, probe, compiler):
     assert fields["$retval"] is None and "may have dropped it" in messages
 
 
+def test_clangs_inlined_arguments_come_with_a_warning(program, probe):
+    binary = build(program, "values.c", "clang", "-O2")
+    hits, messages = probe([f"{binary}:bump amount"], binary)
+    assert len(hits) == 2 and messages.count("may show its new value") == 1
+
+
 def test_without_debug_information(values, probe, tmp_path):
     bare = tmp_path / "bare"
     run("objcopy", "--strip-debug", values, bare)

@@ -22,7 +22,7 @@ def test_kernel_lines_locals_and_globals(guest, tmp_path):
     spec = f"kernel:read_write.c:{last} ret init_task.comm cpu_number if ret == 11"
     script = f"""
         echo 0123456789 > file
-        weft record -o one.weft --only none --vmlinux /vmlinux --probe '{spec}' -- dd if=file of=copy
+        weft record -o one.weft --only none --vmlinux /vmlinux --probe '{spec}' -- dd if=file of=b
     """
     # With its relocations it would fill the guest's memory.
     run("objcopy", "--remove-relocations=*", VMLINUX, tmp_path / "vmlinux", timeout=600)

@@ -55,6 +55,12 @@ static struct error *add_place(struct probe_plan *plan, struct program *program,
         TRY(probe_plan_note(plan,
                             "%s seems to start with a loop, so its probe may fire on each turn",
                             place->name));
+    if (function && !function->is_gcc && function->is_optimised && place->is_entry &&
+        place->is_inlined && plan->spec->expression_count)
+        TRY(probe_plan_note(plan,
+                            "%s: clang does not mark where an inlined copy begins, so an argument "
+                            "that the function assigns to at once may show its new value",
+                            plan->spec->place));
     const char *name =
         program_format(program, "probe:%s%s", place->name, plan->spec->is_return ? ":return" : "");
     return probe_plan_add_site(plan, name, &site, &scope.scope);

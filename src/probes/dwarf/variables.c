@@ -113,6 +113,42 @@ static bool is_really_passed(const struct point *point, Dwarf_Die *die, const st
     return true;
 }
 
+/*
+ * LLVM describes only the state after the statements that take no instructions, so at the entry
+ * `n += 1` shows as a sum, and `n = 1` as a constant, unless every caller passes that.
+ */
+static bool was_assigned(const struct point *point, const struct variable *variable)
+{
+    static const uint8_t arithmetic[] = {
+        OP_OFFSET, OP_NEGATE,   OP_NOT,    OP_ADD,    OP_OR,         OP_SUBTRACT,
+        OP_XOR,    OP_MULTIPLY, OP_DIVIDE, OP_MODULO, OP_SHIFT_LEFT, OP_SHIFT_RIGHT_SIGNED};
+    if (point->function->is_gcc || !point->is_entry || !variable->piece_count ||
+        !ctype_is_word(variable->type) || variable->pieces->kind != PIECE_VALUE)
+        return false;
+    struct operations operations = variable->pieces->operations;
+    if (operations.items->code == OP_CONSTANT)
+        return function_keeps_arguments(point->program, point->function);
+    for (size_t i = 0; i < COUNT_OF(arithmetic); i++)
+        if (operations_use(operations, arithmetic[i]))
+            return !operations_use(operations, OP_LOAD);
+    return false;
+}
+
+/* The argument's own register still has what was passed, if the new value is made from it. */
+static struct variable *before_assignment(struct place_scope *scope, struct local *local,
+                                          const struct variable *told)
+{
+    struct variable *passed = NULL;
+    AUTO_ERROR struct error *error = argument_by_convention(scope, &local->die, &passed);
+    const struct operation *source = told->pieces->operations.items;
+    if (passed && passed->pieces->operations.count == 1 && source->code == OP_REGISTER &&
+        source->value == passed->pieces->operations.items->value)
+        return passed;
+    return error ? NULL
+                 : variable_missing(&scope->arena, local->name, told->type,
+                                    "the compiler describes it only after the function assigns it");
+}
+
 struct variable *place_scope_locate(struct place_scope *scope, struct local *local)
 {
     const struct point *point = &scope->point;
@@ -120,10 +156,13 @@ struct variable *place_scope_locate(struct place_scope *scope, struct local *loc
     if (!variable || !local->is_argument || scope->place->is_inlined ||
         !point_is_first_instruction(point))
         return variable;
+    if (was_assigned(point, variable))
+        return before_assignment(scope, local, variable);
     bool some;
     const char *reason = variable_lacks(variable, &some);
     if (!point->function->is_optimised)
-        variable = variable_missing(point->arena, local->name, variable->type, reason_no_frame);
+        variable = variable_missing(point->arena, local->name, variable->type,
+                                    "the calling convention does not tell where it is on entry");
     else if (!reason || point->function->may_loop_to_entry ||
              (reason != reason_no_frame && !scope->place->is_entry))
         return variable;

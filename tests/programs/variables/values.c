@@ -148,6 +148,13 @@ static inline __attribute__((always_inline)) int bump(int amount)
     return amount;
 }
 
+KEEP int advance(int step)
+{
+    step += 100;
+    opaque();
+    return step;
+}
+
 KEEP static int cloned(int unused, int constant, const struct point *point)
 {
     (void)unused;
@@ -223,6 +230,7 @@ int main(void)
     USE(bump(6));
     USE(cloned(n, 6, &(struct point){n, 7 * n}) + n);
     unheeded(2 * n);
+    USE(advance(4 * n));
     wrapper(12 * n);
     loops(3 * n);
     strings(text, NULL, (const char *)16, &cart, 9 * n);
