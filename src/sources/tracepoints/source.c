@@ -1,7 +1,7 @@
 /* Any of the kernel's tracepoints, with the fields that its format describes. */
 #include <bpf/bpf.h>
 #include <errno.h>
-#include <inttypes.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "sources/source.h"
@@ -12,6 +12,8 @@
 #include "sources/tracepoints/tracepoints.bpf.skel.h"
 
 #define NAMES_SHOWN 5
+#define DESCRIPTORS_EACH 4
+#define DESCRIPTORS_SPARE 1024
 
 struct source {
     struct session *session;
@@ -134,6 +136,16 @@ static struct error *attach(struct source *source, uint32_t index)
     return store_plan(source, index, &plan);
 }
 
+/* All tracepoints need more than the usual hard limit, which root may raise. A command does not
+ * inherit that. */
+static void make_room_for_descriptors(size_t tracepoint_count)
+{
+    struct rlimit limit;
+    rlim_t needed = DESCRIPTORS_EACH * tracepoint_count + DESCRIPTORS_SPARE;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_max < needed)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){needed, needed});
+}
+
 /* A glob also takes in other tracers' kprobes and the like, on which no such program may run. */
 static struct error *attach_all(struct source *source)
 {
@@ -198,6 +210,7 @@ static struct error *create(struct session *session, void **state)
         return TAKE(refusal);
     TRY(tracepoint_selection_parse(&source->selection, &source->tracefs, requests));
     TRY(load_programs(source));
+    make_room_for_descriptors(source->selection.count);
     TRY(attach_all(source));
     TRY(session_add_stream(session, &source->losses));
     kernel_on_record(session, RECORD_TRACEPOINT, on_record, source);
