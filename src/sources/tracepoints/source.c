@@ -177,7 +177,7 @@ static struct error *attach_all(struct source *source)
     }
     if (refused)
         session_warn(source->session,
-                     "recording without %zu events that take no tracepoint program: %s%s", refused,
+                     "recording without the events that take no tracepoint program: %s%s",
                      buffer_text(&names), refused > NAMES_SHOWN ? ", ..." : "");
     return NULL;
 }
