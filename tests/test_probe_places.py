@@ -106,6 +106,15 @@ def test_clangs_inlined_arguments_come_with_a_warning(program, probe):
     assert len(hits) == 2 and messages.count("may show its new value") == 1
 
 
+@pytest.mark.parametrize("compiler, linker", [("gcc", "bfd"), ("clang", "lld")])
+def test_variables_that_the_linker_discarded_are_not_read(program, compiler, linker):
+    flags = ["-fdata-sections", "-Wl,--gc-sections", f"-fuse-ld={linker}"]
+    binary = build(program, "values.c", compiler, *flags)
+    for name in "unwanted", "unwanted_too":
+        done = weft("trace", "--probe", f"{binary}:checkout {name}", "--", binary, status=None)
+        assert f"cannot read '{name}' at checkout: the compiler optimised it out" in done.stderr
+
+
 def test_without_debug_information(values, probe, tmp_path):
     bare = tmp_path / "bare"
     run("objcopy", "--strip-debug", values, bare)

@@ -175,12 +175,29 @@ void push_global_address(struct program *program, uint64_t address, struct opera
     }
 }
 
+/* A linker gives a thread-local variable that it discards the offset 0, which may be another's. */
+static bool was_discarded(const struct program *program, const char *name, uint64_t offset)
+{
+    if (offset || !program->binary.elf.layout.tls_size)
+        return offset >= program->binary.elf.layout.tls_size;
+    bool is_anothers = false;
+    for (size_t i = 0; i < program->symbols.count && !program->symbols.items[i].address; i++) {
+        const struct symbol *symbol = &program->symbols.items[i];
+        if (symbol->type == STT_TLS && name && strstr(symbol->name, name))
+            return false;
+        is_anothers |= symbol->type == STT_TLS;
+    }
+    return is_anothers;
+}
+
 /* A program's own block lies next to the thread pointer. A library's is where the loader put it. */
 const char *translate_thread_local(struct translation *translation)
 {
     struct operation_list *list = &translation->list;
     const struct elf_file *elf = &translation->point->program->binary.elf;
-    if (list->count != 1 || list->items[0].code != OP_CONSTANT)
+    if (list->count != 1 || list->items[0].code != OP_CONSTANT ||
+        was_discarded(translation->point->program, translation->name,
+                      (uint64_t)list->items[0].value))
         return reason_optimised_out;
     uint64_t alignment = MAX(elf->layout.tls_alignment, UINT64_C(1)), start, word;
     if (elf_is_program(elf)) {

@@ -12,6 +12,7 @@ enum {
 struct locator {
     const struct point *point;
     unsigned depth;
+    const char *name;
     bool failed; /* for want of memory */
     ARRAY(struct piece) pieces;
 };
@@ -94,7 +95,8 @@ static void add_register(struct locator *locator, struct part part, uint64_t num
 {
     part.is_whole = false;
     for (uint64_t done = 0, bits = part.bits; done < bits; done += part.bits) {
-        struct translation translation = {locator->point, part.attribute, part.is_listed};
+        struct translation translation = {locator->point, part.attribute, part.is_listed,
+                                          locator->name};
         part.bits = done < 128 ? MIN(bits - done, UINT64_C(64)) : bits - done;
         const char *reason = done >= 128 || part.skipped + part.bits > 64
                                  ? reason_optimised_out
@@ -118,7 +120,8 @@ static void add_part(struct locator *locator, struct part part)
                              first->atom == DW_OP_GNU_implicit_pointer)) {
         add_pointer(locator, part.attribute, first, part.bits);
     } else {
-        struct translation translation = {locator->point, part.attribute, part.is_listed};
+        struct translation translation = {locator->point, part.attribute, part.is_listed,
+                                          locator->name};
         bool is_value = part.count && first[part.count - 1].atom == DW_OP_stack_value;
         const char *reason = NULL;
         for (size_t i = 0; !reason && i < part.count - is_value; i++)
@@ -243,7 +246,7 @@ bool is_static_variable(Dwarf_Die *die)
 static struct variable *locate_within(const struct point *point, Dwarf_Die *die, unsigned depth)
 {
     struct variable variable = {dwarf_diename(die), type_of(point->program, die)};
-    struct locator locator = {point, depth};
+    struct locator locator = {point, depth, variable.name};
     Dwarf_Attribute attribute;
     ctype_complete(variable.type);
     /* The target of an implicit pointer may have no type. */

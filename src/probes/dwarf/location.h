@@ -44,7 +44,8 @@ struct number_type {
 struct translation {
     const struct point *point;
     Dwarf_Attribute *attribute;
-    bool is_listed; /* from a location list, and so meant for this very address */
+    bool is_listed;   /* from a location list, and so meant for this very address */
+    const char *name; /* of the variable, or NULL */
     struct operation_list list;
     struct number_type types[OPERATION_DEPTH_MAX + 2];
 };

@@ -29,7 +29,8 @@ static bool add_table(struct program *program, const struct elf_file *elf, enum 
                                 ELF64_ST_BIND(next->st_info) != STB_LOCAL};
         if (!strncmp(name, "__per_cpu_", strlen("__per_cpu_")))
             symbol.type = STT_OBJECT; /* the bounds of the kernel's section have no type */
-        if (*name && (symbol_is_function(&symbol) || symbol.type == STT_OBJECT) &&
+        if (*name &&
+            (symbol_is_function(&symbol) || symbol.type == STT_OBJECT || symbol.type == STT_TLS) &&
             !ARRAY_PUSH(&program->symbols, symbol))
             return false;
     }

@@ -65,6 +65,8 @@ struct __attribute__((packed)) packed {
 int served = 41;
 int squares[100];
 __thread long per_thread = -77;
+__thread long unwanted = 5;
+int unwanted_too = 6;
 volatile int one = 1;
 
 KEEP void opaque(void)
@@ -200,6 +202,8 @@ int main(void)
 {
     const int n = one;
     char text[300];
+    USE(per_thread);
+    USE(served);
     struct owner owner = {"AL", "Ada"};
     struct cart cart = {&owner,
                         NULL,
