@@ -4,9 +4,10 @@ import json
 import os
 import subprocess
 
+import app_support
 import pytest
 import weft_format
-from harness import BUILD, events, named, weft
+from harness import events, named, weft
 from library_support import FIRST_INCLUDE, INCLUDE, LIBRARY, SHARED, STRICT, link, output
 from library_support import FIRST_TRACE as FIRST
 
@@ -129,8 +130,6 @@ def test_first_source_works_unchanged_with_either_header(program, record, trace)
 
 
 def test_tracepoints_of_the_first_header_work_with_this_library(program, record):
-    folder = BUILD / "src" / "trace"
-    flags = (f"-L{folder}", f"-Wl,-rpath,{folder}", "-lweft-trace")
-    crowd = program("stress/crowd.c", *FIRST_INCLUDE, *flags)
+    crowd = program("stress/crowd.c", *FIRST_INCLUDE, *app_support.SHARED[1:])
     ticks = named(record("--only", "app", "--", crowd, "threads", 2), "test:tick")
     assert sorted(tick["fields"]["round"] for tick in ticks) == sorted(2 * list(range(5)))
