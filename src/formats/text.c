@@ -134,7 +134,10 @@ static void put_plain_event(struct text_lines *lines, struct buffer *out,
                             const struct text_type *type, const struct event *event)
 {
     put_line_start(lines, out, event);
-    put_piece(out, type->name);
+    if (type->call.role == CALL_ENTRY) /* without a thread it cannot be paired */
+        escape_terminal_text(out, event->type->name);
+    else
+        put_piece(out, type->name);
     for (uint32_t i = 0; i < event->type->field_count; i++)
         if (shows_field(event, i))
             put_named_field(out, type, event, i);
