@@ -156,3 +156,21 @@ def test_a_converted_trace_gives_the_same_report(name, tmp_path):
 def test_flame_counts_every_sample():
     lines = weft("flame", "--folded", SHARED / "perfdata/x86_64-3.8-callgraph.data").stdout
     assert sum(int(line.rsplit(" ", 1)[1]) for line in lines.splitlines()) == 1768
+
+
+def test_a_call_without_a_thread_is_printed_by_its_name(tmp_path):
+    ctf = Ctf({"syscall_entry_read": "s64 fd;"})
+    folder = ctf.write(tmp_path, a=ctf.packet([(MS, "syscall_entry_read", 3)]))
+    assert " syscall_entry_read fd=3" in weft("print", folder).stdout
+
+
+def test_why_follows_a_waker_in_an_lttng_trace(tmp_path):
+    ctf = Ctf(LTTNG, release="3.10.0")
+    waiter = ctf.packet([switch(0, 0, 1), (MS, "sys_newstat", "/a"), switch(2, 1, 0),
+                         switch(21, 0, 1), (22 * MS, "exit_syscall", 0)])
+    waker = ctf.packet([switch(0, 0, 2), (20 * MS, "sched_wakeup", "t1", 1)], cpu=1)
+    folder = ctf.write(tmp_path, a=waiter, b=waker)
+    answer = json.loads(weft("why", "--json", "--span", "stat", folder).stdout)
+    assert [(s["tid"], s["state"], s["dur"] / MS) for s in answer["segments"]] == [
+        (1, "running", 1), (2, "running", 18), (1, "runnable", 1), (1, "running", 1)
+    ]
