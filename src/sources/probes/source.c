@@ -95,13 +95,15 @@ static struct error *load_routines(struct probes_source *source)
     return routines_load(source->session, object->obj, &source->routines);
 }
 
-static struct error *load_programs(struct probes_source *source)
+static struct error *load_programs(struct probes_source *source, bool kretprobes)
 {
     const struct probe_set *set = &source->set;
-    bool shares_link = uprobes_can_share_link();
+    bool shares_link = !kretprobes && uprobes_can_share_link();
     for (size_t i = 0; i < set->programs.count; i++) {
         struct loaded_program loaded = {&set->programs.items[i], -1, shares_link};
         bool is_user = loaded.program->hook == HOOK_UPROBE;
+        if ((loaded.program->hook == HOOK_KRETPROBE) != kretprobes)
+            continue;
         TRY(probe_program_load(set, &source->routines, &loaded));
         if (is_user ? !ARRAY_PUSH(&source->user_programs, loaded)
                     : !ARRAY_PUSH(&source->kernel_descriptors, loaded.fd)) {
@@ -151,7 +153,9 @@ static struct error *create(struct session *session, void **state)
     if (!(source->values = calloc(value_count + 1, sizeof *source->values)))
         return error_no_memory();
     TRY(load_routines(source));
-    TRY(load_programs(source));
+    /* The newest kprobe at a place runs first. So the others see the true return address. */
+    TRY(load_programs(source, true));
+    TRY(load_programs(source, false));
     if (source->user_programs.count)
         TRY(follower_create(session, source->user_programs.items, source->user_programs.count,
                             &source->object->bss->is_narrowed, &source->follower));
