@@ -140,14 +140,19 @@ def test_a_call_a_thread_and_a_pipe_give_the_same_cause(plant, trace):
     assert why(trace, "--tid", span["tid"], *limits)["cause"]["comm"] == "culprit"
 
 
-def test_a_lock_is_named_only_from_the_binary_that_was_recorded(faults, trace, tmp_path):
+def test_a_lock_keeps_its_name_when_the_binary_is_gone(faults, trace, tmp_path):
     binary = shutil.copy(faults, tmp_path / "faults")
     weft("record", "-o", trace, "--", binary, "convoy")
-    (tmp_path / "debug").mkdir()
-    shutil.move(binary, tmp_path / "debug")
-    shutil.copy(WEFT, binary)
+    binary.unlink()
+    assert why(trace)["cause"]["lock"] == "table_lock"
+
+
+def test_a_stripped_lock_is_named_only_from_the_same_build(faults, trace, tmp_path):
+    subprocess.run(["strip", "-o", tmp_path / "faults", faults], check=True)
+    weft("record", "-o", trace, "--", tmp_path / "faults", "convoy")
+    shutil.copy(WEFT, tmp_path / "faults")
     assert why(trace)["cause"]["lock"].startswith("0x")
-    assert why(trace, "--debug-dir", tmp_path / "debug")["cause"]["lock"] == "table_lock"
+    assert why(trace, "--debug-dir", faults.parent)["cause"]["lock"] == "table_lock"
 
 
 def test_without_scheduler_events_it_does_not_guess(plant):

@@ -98,7 +98,7 @@ static struct error *choose_span(struct question *question, struct answer *answe
         !query.name && !query.filter && !options->from && query.to == TIME_NEVER;
     if (count)
         answer->span = spans[0];
-    else if (!is_open_question || !span_finder_first_process(answer->finder, &answer->span))
+    else if (!is_open_question || !span_finder_last_resort(answer->finder, &answer->span))
         return span_finder_explain_nothing(answer->finder);
     return NULL;
 }

@@ -11,7 +11,8 @@ library_dependencies += [
 
 # Binaries
 library_sources += files(
-  'binary.c', 'compression.c', 'debug_file.c', 'directories.c', 'dynamic.c', 'elf_file.c', 'file.c',
+  'binary.c', 'compression.c', 'data_names.c',
+  'debug_file.c', 'directories.c', 'dynamic.c', 'elf_file.c', 'file.c',
   'ranges.c',
 )
 

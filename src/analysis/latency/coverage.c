@@ -14,7 +14,10 @@ enum switch_coverage switch_coverage_of(const struct input_summary *summary)
     const char *sources = attribute_find(summary->attributes, summary->attribute_count, "sources");
     if ((sources && !strstr(sources, "sched")) || attribute_is(summary, "filter", NULL))
         return SWITCHES_NONE;
-    bool is_whole = !sources && !attribute_is(summary, "scope", "threads") && !summary->host_count;
+    bool is_whole =
+        !sources &&
+        (!attribute_is(summary, "scope", NULL) || attribute_is(summary, "scope", "system")) &&
+        !summary->host_count;
     return is_whole ? SWITCHES_OF_ALL : SWITCHES_OF_TARGET;
 }
 

@@ -1,18 +1,11 @@
 #include "analysis/why/locks.h"
 
-#include <inttypes.h>
-
 #include "base/clock.h"
 #include "formats/fields.h"
+#include "symbols/data_names.h"
 #include "symbols/debug_file.h"
-#include "symbols/demangle.h"
 
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
-
-enum {
-    SYMBOLS_AT_ONCE = 1024,
-    NAME_SIZE_MAX = 512,
-};
 
 /* A ring's state dump may come after the moment in question, so `from` is when it may have begun.
  */
@@ -97,48 +90,6 @@ bool lock_names_add(struct lock_names *locks, const struct event *event)
     return true;
 }
 
-static bool find_object(const struct elf_file *elf, enum section_name table, uint64_t address,
-                        Elf64_Sym *found)
-{
-    const struct section *section = &elf->layout.sections[table];
-    Elf64_Sym symbols[SYMBOLS_AT_ONCE];
-    for (uint64_t done = 0, size; section->size - done >= sizeof *symbols; done += size) {
-        size = MIN(section->size - done, sizeof symbols) / sizeof *symbols * sizeof *symbols;
-        if (!file_read(elf->file, section->offset + done, symbols, size))
-            return false;
-        for (size_t i = 0; i < size / sizeof *symbols; i++) {
-            *found = symbols[i];
-            if (ELF64_ST_TYPE(found->st_info) == STT_OBJECT && found->st_shndx != SHN_UNDEF &&
-                address - found->st_value < found->st_size)
-                return true;
-        }
-    }
-    return false;
-}
-
-static bool name_in(const struct elf_file *elf, uint64_t offset, struct arena *arena,
-                    struct buffer *out)
-{
-    bool is_full = elf_has(elf, SECTION_SYMTAB);
-    const struct section *strings =
-        &elf->layout.sections[is_full ? SECTION_STRTAB : SECTION_DYNSTR];
-    uint64_t address = elf->layout.lowest_address / 4096 * 4096 + offset;
-    Elf64_Sym symbol;
-    char name[NAME_SIZE_MAX] = "";
-    if (!elf->layout.is_64_bit ||
-        !find_object(elf, is_full ? SECTION_SYMTAB : SECTION_DYNSYM, address, &symbol) ||
-        symbol.st_name >= strings->size ||
-        !file_read(elf->file, strings->offset + symbol.st_name, name,
-                   MIN(sizeof name - 1, strings->size - symbol.st_name)))
-        return false;
-    /* gcc numbers a function's static variables, as in "lock.0". */
-    name[strcspn(name, ".@")] = '\0';
-    buffer_append_text(out, demangle(name, arena));
-    if (address != symbol.st_value)
-        buffer_printf(out, "+%#" PRIx64, address - symbol.st_value);
-    return *name;
-}
-
 static const char *look_up(struct lock_names *locks, const struct loaded *loaded, uint64_t offset)
 {
     enum {
@@ -153,10 +104,11 @@ static const char *look_up(struct lock_names *locks, const struct loaded *loaded
     }
     for (size_t i = 0; i < PLACES; i++) {
         CLEANUP(elf_file_deinit) struct elf_file elf = {0};
-        AUTO_BUFFER struct buffer name = {0};
-        if (*paths[i] && elf_file_open_matching(&elf, -1, paths[i], &loaded->id) &&
-            name_in(&elf, offset, &locks->arena, &name))
-            return arena_copy_text(&locks->arena, buffer_text(&name));
+        const char *name = *paths[i] && elf_file_open_matching(&elf, -1, paths[i], &loaded->id)
+                               ? elf_name_data(&elf, offset, &locks->arena)
+                               : NULL;
+        if (name)
+            return name;
     }
     return NULL;
 }

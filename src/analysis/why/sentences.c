@@ -47,6 +47,8 @@ static void put_place(struct buffer *out, const char *preposition, const struct 
 
 static const char *name_futex(struct walk *walk, const struct step *step)
 {
+    if (step->call->symbol)
+        return step->call->symbol;
     return lock_names_find(&walk->timeline->lock_names, step->thread->task->pid,
                            step->slice->time.start, step->call->futex.address);
 }

@@ -2,10 +2,12 @@
 
 #include <fnmatch.h>
 
+#include "analysis/latency/coverage.h"
 #include "analysis/why/call_kinds.h"
 #include "analysis/why/stack_pool.h"
 #include "base/clock.h"
 #include "formats/fields.h"
+#include "sources/common/task_state.h"
 
 #define RETURN_SUFFIX ":return"
 /* Less than this over the median is the machine's noise. */
@@ -29,7 +31,7 @@ struct series {
 
 struct source {
     struct series *series; /* NULL for an event that neither begins nor ends one */
-    bool is_entry, is_loss;
+    bool is_entry, is_loss, is_wait;
     int duration;
     struct futex_fields futex;
 };
@@ -44,7 +46,8 @@ struct span_finder {
     struct span_query query;
     struct map sources, series, calls;
     struct stack_pool names;
-    struct span_instance first_process;
+    bool is_whole_system;
+    struct span_instance first_process, longest_stall;
     ARRAY(struct span_instance) results;
 };
 
@@ -90,6 +93,7 @@ static const struct source *study(struct span_finder *finder, const struct event
     bool is_exit = strncmp(name, SYSCALL_EXIT_PREFIX, strlen(SYSCALL_EXIT_PREFIX)) == 0;
     source->is_entry = strncmp(name, SYSCALL_ENTRY_PREFIX, strlen(SYSCALL_ENTRY_PREFIX)) == 0;
     source->is_loss = strcmp(name, EVENT_LOST) == 0;
+    source->is_wait = finder->is_whole_system && strcmp(name, "wait") == 0;
     source->duration = integer_field(type, "dur");
     source->futex = futex_fields_of(type);
     if (source->is_entry || is_exit) {
@@ -165,6 +169,16 @@ static struct error *forget_calls(void *context)
     return NULL;
 }
 
+static void note_wait(struct span_finder *finder, const struct event *event)
+{
+    uint64_t duration = MIN(event_integer(event, "duration", 0), event->ts);
+    uint64_t state = event_integer(event, "state", STATE_SLEEPING);
+    if (duration > finder->longest_stall.dur && !event_integer(event, "open", false) &&
+        (state == STATE_RUNNABLE || state == STATE_UNINTERRUPTIBLE))
+        finder->longest_stall =
+            (struct span_instance){NULL, event->ts - duration, duration, *event->task};
+}
+
 static struct error *on_event(void *context, const struct event *event)
 {
     struct span_finder *finder = context;
@@ -184,6 +198,8 @@ static struct error *on_event(void *context, const struct event *event)
         whole->dur = event->ts - whole->ts;
         whole->task = *task;
     }
+    if (UNLIKELY(source->is_wait))
+        note_wait(finder, event);
     if (!source->series)
         return NULL;
     const struct value *duration = value_at(event, source->duration);
@@ -263,7 +279,8 @@ static struct error *rank(void *context)
                 return error_no_memory();
         }
     }
-    if (!keep_host(finder, &finder->first_process.task))
+    if (!keep_host(finder, &finder->first_process.task) ||
+        !keep_host(finder, &finder->longest_stall.task))
         return error_no_memory();
     if (finder->results.count)
         qsort(finder->results.items, finder->results.count, sizeof(struct span_instance),
@@ -278,6 +295,7 @@ struct error *span_finder_create(struct input *input, const struct span_query *q
     if (!finder)
         return error_no_memory();
     finder->query = *query;
+    finder->is_whole_system = trace_is_of_whole_system(input_summary(input));
     TRY(input_add_hooks(
         input,
         &(struct hooks){.context = finder, .event = on_event, .gap = forget_calls, .end = rank}));
@@ -303,9 +321,9 @@ const struct span_instance *span_finder_results(const struct span_finder *finder
     return finder->results.items;
 }
 
-bool span_finder_first_process(const struct span_finder *finder, struct span_instance *whole)
+bool span_finder_last_resort(const struct span_finder *finder, struct span_instance *whole)
 {
-    *whole = finder->first_process;
+    *whole = finder->longest_stall.dur ? finder->longest_stall : finder->first_process;
     return whole->dur != 0;
 }
 
@@ -347,4 +365,10 @@ struct error *span_finder_explain_nothing(const struct span_finder *finder)
     return error_failed("no span, probed function or system call is called '%s'\n"
                         "the trace has: %s%s",
                         finder->query.name, buffer_text(&names), more);
+}
+
+bool trace_is_of_whole_system(const struct input_summary *summary)
+{
+    const char *target = attribute_find(summary->attributes, summary->attribute_count, "target");
+    return (target && strcmp(target, "-a") == 0) || switch_coverage_of(summary) == SWITCHES_OF_ALL;
 }

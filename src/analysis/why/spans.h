@@ -33,8 +33,14 @@ DEFINE_CLEANUP(struct span_finder, span_finder_destroy)
  */
 const struct span_instance *span_finder_results(const struct span_finder *finder, size_t *count);
 
-/* The first process of the trace, for as long as it was seen. False if there is none. */
-bool span_finder_first_process(const struct span_finder *finder, struct span_instance *whole);
+/*
+ * What to explain where no span stands out: of a whole system, the longest wait that was no sleep;
+ * otherwise the first process, for as long as it was seen. False if there is neither.
+ */
+bool span_finder_last_resort(const struct span_finder *finder, struct span_instance *whole);
 
 /* Why there are no results, with the names that the trace does have. */
 struct error *span_finder_explain_nothing(const struct span_finder *finder);
+
+/* Whether every thread of the machine was traced. */
+bool trace_is_of_whole_system(const struct input_summary *summary);

@@ -140,7 +140,8 @@ static void on_lost(struct timeline *timeline, const struct handler *handler,
     (void)handler;
     const struct value *reason = value_at(event, string_field(event->type, "reason"));
     /* These are not scheduler or system call events, or have no place in time. */
-    static const char *const others[] = {"application", "the kernel did not report", "skipped by"};
+    static const char *const others[] = {"application", "the kernel did not report", "skipped by",
+                                         "tracepoint "};
     for (size_t i = 0; reason && i < COUNT_OF(others); i++)
         if (memmem(reason->data, reason->length, others[i], strlen(others[i])))
             return;
@@ -260,11 +261,10 @@ struct error *timeline_create(struct input *input, const struct span_instance *s
         qsort(timeline->windows.items, count, sizeof(struct interval), compare_windows);
     const struct input_summary *summary = input_summary(input);
     const char *sources = attribute_find(summary->attributes, summary->attribute_count, "sources");
-    const char *target = attribute_find(summary->attributes, summary->attribute_count, "target");
     const char *calls = attribute_find(summary->attributes, summary->attribute_count, "syscalls");
     timeline->has_all_calls = calls && strcmp(calls, "all") == 0;
     timeline->full_at = TIME_NEVER;
-    timeline->traces_all = target && strcmp(target, "-a") == 0;
+    timeline->traces_all = trace_is_of_whole_system(summary);
     timeline->has_switches = sources && strstr(sources, "sched");
     TRY(input_add_hooks(
         input,

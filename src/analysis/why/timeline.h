@@ -48,9 +48,10 @@ struct slice {
 
 struct call {
     struct interval time;
-    const char *name;  /* NULL where there is no call */
-    const char *file;  /* of its first descriptor, or NULL */
-    const char *ready; /* for a poll, of the first descriptor that was ready; or NULL */
+    const char *name;   /* NULL where there is no call */
+    const char *file;   /* of its first descriptor, or NULL */
+    const char *ready;  /* for a poll, of the first descriptor that was ready; or NULL */
+    const char *symbol; /* of the futex, if the recording has it */
     struct futex_wait futex;
     uint8_t kind; /* enum call_kind */
     bool timed_out;

@@ -221,7 +221,12 @@ static void on_wait(struct timeline *timeline, const struct handler *handler,
         insert_wait(timeline, thread, event, since, number_at(event, handler->state, 1));
     else if (current_slice(thread)->state == SLICE_RUNNABLE && !event_integer(event, "open", 0))
         switch_in(timeline, thread, event->cpu);
-    if (!event->stack || !timeline_keeps(timeline, since))
+    if (!timeline_keeps(timeline, since))
+        return;
+    const struct value *symbol = value_at(event, string_field(event->type, "futex"));
+    if (symbol)
+        thread->call.symbol = stack_pool_add_text(&timeline->pool, symbol->data, symbol->length);
+    if (!event->stack)
         return;
     const struct stack *stack = stack_pool_add(&timeline->pool, event->stack);
     timeline->has_no_memory |= !stack;

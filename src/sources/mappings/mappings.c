@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "sources/common/rootless.h"
 #include "sources/mappings/stacks.h"
+#include "sources/mappings/variables.h"
 #include "symbols/symbolizer.h"
 
 #include "sources/mappings/mappings.bpf.skel.h"
@@ -14,6 +15,7 @@ struct mappings {
     struct processes processes;
     struct stack_maker maker;
     struct symbolizer *symbolizer;
+    struct variable_names variables;
     struct stream scans;
     uint64_t next_scan;
 };
@@ -61,11 +63,14 @@ static struct error *set_up(struct mappings *mappings, struct session *session)
     TRY(processes_init(&mappings->processes, session));
     TRY(stack_maker_init(&mappings->maker, &mappings->processes));
     TRY(symbolizer_create(mappings->processes.loader.binaries, &mappings->symbolizer));
+    mappings->variables.processes = &mappings->processes;
     session_set_stack_service(session, &(struct stack_service){
                                            .context = &mappings->maker,
                                            .from_record = stack_from_record,
                                            .from_memory = stack_from_memory,
                                            .namer = symbolizer_namer(mappings->symbolizer),
+                                           .name_variable = variable_names_find,
+                                           .variables = &mappings->variables,
                                        });
     session_on_record(session, RECORD_CODE_RANGE, processes_on_record, &mappings->processes);
     if (session_has_kernel(session))
@@ -81,6 +86,7 @@ static void destroy(void *state)
 {
     struct mappings *mappings = state;
     symbolizer_destroy_scoped(&mappings->symbolizer);
+    variable_names_deinit(&mappings->variables);
     stack_maker_deinit(&mappings->maker);
     processes_deinit(&mappings->processes);
     mappings_bpf__destroy(mappings->skeleton);

@@ -10,4 +10,5 @@ library_sources += files(
   'space.c',
   'stacks.c',
   'statedump.c',
+  'variables.c',
 )

@@ -24,6 +24,7 @@ struct wait {
 struct wait_record {
     struct record_header header;
     struct wait wait;
+    __u64 futex; /* the address that it waited on, or 0 */
 };
 
 /* What the iterator writes for each traced thread that was waiting at the end. */

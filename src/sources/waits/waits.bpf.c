@@ -8,6 +8,9 @@
 #include "sources/common/task_state.h"
 #include "sources/waits/records.h"
 
+#define FUTEX_CALL_X86 202
+#define FUTEX_CALL_ARM64 98
+
 struct task_struct___waits {
     unsigned int __state;
     int on_cpu;
@@ -87,6 +90,16 @@ static __always_inline struct thread_state *state_of(struct task_struct *task, c
     return state;
 }
 
+static __always_inline __u64 futex_of(struct task_struct *task)
+{
+    const struct pt_regs *regs = (const void *)bpf_task_pt_regs(task);
+#if defined(__TARGET_ARCH_x86)
+    return regs->orig_ax == FUTEX_CALL_X86 ? regs->di : 0;
+#else
+    return regs->syscallno == FUTEX_CALL_ARM64 ? regs->orig_x0 : 0;
+#endif
+}
+
 static __always_inline void write_wait(void *context, struct task_struct *task,
                                        const struct wait *wait, const enum hook hook)
 {
@@ -99,6 +112,7 @@ static __always_inline void write_wait(void *context, struct task_struct *task,
         return;
     }
     record->wait = *wait;
+    record->futex = futex_of(task);
     ring_add_head(ring, &record->header, RECORD_WAIT, sizeof *record, task_pid(task),
                   task_tid(task));
     if (hook != AT_SWITCH) {
@@ -246,6 +260,7 @@ int weft_wait_open(struct bpf_iter__task *context)
     report.record.header.tid = task_tid(task);
     report.record.wait = state->wait;
     report.is_still_waiting = !is_on_cpu(task) && switches_of(task) == state->switches;
+    report.record.futex = report.is_still_waiting ? futex_of(task) : 0;
     if (!report.is_still_waiting && !state->ended_while_frozen)
         return 0;
     report_stack(task);

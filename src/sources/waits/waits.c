@@ -20,6 +20,7 @@ static const struct field wait_fields[] = {
     {"waker_tid", KIND_SIGNED},
     {"waker_comm", KIND_STRING},
     {"open", KIND_BOOL},
+    {"futex", KIND_STRING},
 };
 static const struct event_type wait_type = {"wait", FIELDS(wait_fields)};
 
@@ -32,6 +33,16 @@ struct waits {
     struct stream open_stream;
     uint64_t end; /* of the open waits; TIME_NEVER unless they are still to be emitted */
 };
+
+static struct value name_futex(const struct waits *waits, const struct wait_record *record)
+{
+    const struct stack_service *service = session_stack_service(waits->session);
+    const char *name = service && record->futex && record->wait.state == STATE_SLEEPING
+                           ? service->name_variable(service->variables, (int32_t)record->header.pid,
+                                                    record->header.ts, record->futex)
+                           : NULL;
+    return name ? value_text(name) : value_missing(VALUE_ABSENT);
+}
 
 static void emit_wait(struct waits *waits, const struct kernel_record *record, bool is_open)
 {
@@ -51,6 +62,7 @@ static void emit_wait(struct waits *waits, const struct kernel_record *record, b
         has_waker ? value_bytes(wait->waker_comm, strnlen(wait->waker_comm, COMM_SIZE - 1))
                   : absent,
         value_unsigned(is_open),
+        name_futex(waits, (const void *)header),
     };
     struct event event = kernel_event(waits->session, record, &wait_type, values);
     session_emit(waits->session, &event);

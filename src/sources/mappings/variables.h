@@ -1,0 +1,15 @@
+/* The names of the static variables that threads wait on. */
+#pragma once
+
+#include "sources/mappings/processes.h"
+
+/* Zero but for `processes` is empty. */
+struct variable_names {
+    struct processes *processes;
+    struct map known; /* by binary and offset; "" for no name */
+    struct arena arena;
+};
+
+/* NULL if the address is in no binary's data, or has no symbol. */
+const char *variable_names_find(void *names, int32_t pid, uint64_t ts, uint64_t address);
+void variable_names_deinit(struct variable_names *names);
