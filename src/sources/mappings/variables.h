@@ -1,6 +1,7 @@
 /* The names of the static variables that threads wait on. */
 #pragma once
 
+#include "base/arena.h"
 #include "sources/mappings/processes.h"
 
 /* Zero but for `processes` is empty. */
