@@ -37,7 +37,7 @@ def do_the_main_job(*command, folder):
     calls = json.loads(run("report", "--json", "job.weft"))["syscalls"]
     assert [c["count"] for c in calls if c["name"] == "clock_nanosleep"] == [1]
     assert "nanosleep" in run("flame", "--folded", "--off-cpu", "job.weft")
-    assert "nanosleep" in run("why", "job.weft")
+    assert "timer" in run("why", "--span", "clock_nanosleep", "job.weft")
     assert run("view", "-o", "-", "job.weft").startswith("<!doctype html>")
 
 
