@@ -187,6 +187,8 @@ void describe_share(struct walk *walk, const struct step *step, const struct pat
         return;
     case PATH_UNKNOWN:
         put_wait(walk, step, "in a state that the trace does not show", out);
+        if (step->call)
+            buffer_append_text(out, ", on or off a CPU");
         put_place(out, "and was sampled in", share->stack);
         return;
     case PATH_PAGE_FAULT:
