@@ -174,3 +174,10 @@ def test_why_follows_a_waker_in_an_lttng_trace(tmp_path):
     assert [(s["tid"], s["state"], s["dur"] / MS) for s in answer["segments"]] == [
         (1, "running", 1), (2, "running", 18), (1, "runnable", 1), (1, "running", 1)
     ]
+
+
+def test_a_thread_that_claims_to_fork_itself(tmp_path):
+    fork = "string parent_comm; s64 parent_tid; string child_comm; s64 child_tid;"
+    ctf = Ctf({"sched_switch": SWITCH, "sched_process_fork": fork})
+    rows = [switch(0, 0, 1), (MS, "sched_process_fork", "none", 0, "t1", 1), switch(2, 1, 0)]
+    assert set(times(ctf.write(tmp_path, a=ctf.packet(rows)))) == {1}

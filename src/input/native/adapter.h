@@ -93,6 +93,7 @@ struct native {
     struct arena arena;
     struct map routes;  /* by the address of the foreign type */
     struct map threads; /* by tid */
+    struct native_thread *forgotten;
     ARRAY(struct native_cpu) cpus;
     struct outlet own[OWN_TYPE_COUNT];
     /* The same, marked as standing for no event that the format's own reader counts. */

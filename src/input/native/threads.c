@@ -71,7 +71,9 @@ static void thread_destroy(struct native_thread *thread)
 
 void native_thread_forget(struct native *native, int32_t tid)
 {
-    thread_destroy(map_remove(&native->threads, (uint32_t)tid));
+    /* The event in hand may point into it, so it stays until a later event forgets another. */
+    thread_destroy(native->forgotten);
+    native->forgotten = map_remove(&native->threads, (uint32_t)tid);
 }
 
 static bool add_cpu(struct native *native, int32_t cpu)
@@ -167,6 +169,7 @@ void native_threads_deinit(struct native *native)
 {
     MAP_FOR_EACH (entry, &native->threads)
         thread_destroy(entry->value);
+    thread_destroy(native->forgotten);
     map_deinit(&native->threads);
     free(native->cpus.items);
 }
