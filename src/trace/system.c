@@ -1,6 +1,7 @@
 /* What the library needs of the kernel, in forms that are safe anywhere in the host. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -82,7 +83,10 @@ uint64_t weft_app_hash(uint64_t hash, const void *data, size_t size)
 
 /* The process that holds the lock. Any other is a parent that forked while one of its threads did.
  */
-static pid_t holder;
+static uint32_t holder;
+
+/* Set in `holder` while threads may be asleep. Thousands that polled would starve the holder. */
+#define HAS_WAITERS (1U << 31)
 
 /* Signals are held back meanwhile, so that a handler's event never waits for its own thread. */
 void weft_app_lock(sigset_t *saved)
@@ -90,14 +94,19 @@ void weft_app_lock(sigset_t *saved)
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, saved);
-    pid_t self = getpid();
-    while (__atomic_exchange_n(&holder, self, __ATOMIC_ACQUIRE) == self)
-        weft_app_sleep(MILLISECOND / 50);
+    uint32_t self = (uint32_t)getpid(), nobody = 0;
+    if (__atomic_compare_exchange_n(&holder, &nobody, self, false, __ATOMIC_ACQUIRE,
+                                    __ATOMIC_RELAXED))
+        return;
+    while ((__atomic_exchange_n(&holder, self | HAS_WAITERS, __ATOMIC_ACQUIRE) & ~HAS_WAITERS) ==
+           self)
+        syscall(SYS_futex, &holder, FUTEX_WAIT_PRIVATE, self | HAS_WAITERS, NULL);
 }
 
 void weft_app_unlock(const sigset_t *saved)
 {
-    STORE(holder, 0);
+    if (__atomic_exchange_n(&holder, 0, __ATOMIC_RELEASE) & HAS_WAITERS)
+        syscall(SYS_futex, &holder, FUTEX_WAKE_PRIVATE, 1);
     pthread_sigmask(SIG_SETMASK, saved, NULL);
 }
 
