@@ -39,15 +39,15 @@ static void write_key(struct buffer *out, const char *name)
     PUT_LITERAL(out, ": ");
 }
 
-static void write_id(struct buffer *out, const char *key, int32_t id)
-{
-    buffer_printf(out, id < 0 ? ", \"%s\": null" : ", \"%s\": %d", key, id);
-}
-
+/* A thread that is unknown within a known process has the tid -1; see docs/tracepoints.md. */
 static void write_task(struct buffer *out, const struct task *task)
 {
-    write_id(out, "pid", task->pid);
-    write_id(out, "tid", task->tid);
+    if (task->pid >= 0)
+        buffer_printf(out, ", \"pid\": %d, \"tid\": %d", task->pid, task->tid);
+    else
+        buffer_printf(
+            out, task->tid < 0 ? ", \"pid\": null, \"tid\": null" : ", \"pid\": null, \"tid\": %d",
+            task->tid);
     PUT_LITERAL(out, ", \"comm\": ");
     escape_json_text(out, task->comm[0] ? task->comm : NULL);
 }
