@@ -5,9 +5,34 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import PROGRAMS, WEFT, events, wait_until, weft  # noqa: E402
+from harness import IS_SANITIZED, PROGRAMS, WEFT, events, wait_until, weft  # noqa: E402
 
 os.environ.pop("DEBUGINFOD_URLS", None)
+
+# What the usual run repeats under the sanitizers: the code that reads what others wrote.
+SANITIZED_FILES = (
+    "test_units", "test_store", "test_print", "test_import", "test_trace_dat", "test_export",
+    "test_library", "test_flight", "test_why", "test_profile", "test_probes.", "test_probe_places",
+    "test_app_events", "test_syscalls.", "test_loss", "test_kernel_tracepoints", "test_reports",
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--extent", choices=("usual", "all"), default="usual",
+        help="all: also the slow tests, and in a sanitized build every file",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        if config.getoption("extent") == "all":
+            return True
+        is_in_pass = not IS_SANITIZED or item.path.name.startswith(SANITIZED_FILES)
+        return is_in_pass and not item.get_closest_marker("slow")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
 
 
 @pytest.fixture(scope="session")

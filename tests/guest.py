@@ -23,7 +23,7 @@ from pathlib import Path, PurePosixPath
 
 import pytest
 from guest_packages import kernel_image, locked, run, sysroot
-from harness import BUILD, PROGRAMS, ROOT, WEFT
+from harness import BUILD, IS_SANITIZED, PROGRAMS, ROOT, WEFT
 
 DISK_SIZE = 1 << 30
 BOOT_SECONDS = 300
@@ -234,7 +234,7 @@ GUESTS = (LINUX_6_1, LINUX_6_12, LINUX_6_1_ARM64)
 GUEST_MARKS = [
     pytest.mark.guest,
     pytest.mark.skipif(
-        WEFT.exists() and b"__asan_init" in WEFT.read_bytes(),
+        IS_SANITIZED,
         reason="guests run the plain build only",
     ),
 ]

@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
 BUILD = Path(os.environ.get("WEFT_BUILD", ROOT / "build")).resolve()
 WEFT = BUILD / "weft"
+IS_SANITIZED = WEFT.exists() and b"__asan_init" in WEFT.read_bytes()
 
 
 def weft(*arguments, status=0, timeout=120, **options):

@@ -10,10 +10,9 @@ import shutil
 import subprocess
 
 import pytest
-from harness import BUILD, ROOT, weft
+from harness import BUILD, IS_SANITIZED, ROOT, weft
 
-is_sanitized = b"__asan_init" in (BUILD / "weft").read_bytes()
-not_sanitized = pytest.mark.skipif(is_sanitized, reason="nobody ships a build with sanitizers")
+not_sanitized = pytest.mark.skipif(IS_SANITIZED, reason="nobody ships a build with sanitizers")
 
 
 def output(*command, **options):

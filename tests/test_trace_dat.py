@@ -6,7 +6,7 @@ import subprocess
 from collections import Counter
 
 import pytest
-from harness import ROOT, WEFT, events, info, named, weft
+from harness import IS_SANITIZED, ROOT, WEFT, events, info, named, weft
 from trace_dat_checks import check_against_trace_cmd
 from trace_dat_files import PAGE, Machine, TraceDat, mixed, sample
 
@@ -199,11 +199,10 @@ def test_declared_sizes_take_no_memory(write):
     def limit_memory():
         resource.setrlimit(resource.RLIMIT_DATA, (200 << 20, 200 << 20))
 
-    sanitized = b"__asan_init" in WEFT.read_bytes()
     plain, packed = sample(LITTLE).version_6(), sample(LITTLE).version_7(b"zlib")
     for data, place in ((plain, plain.index(b"header_page") + 12), (plain, 14), (packed, PAGE + 8)):
         path = write(data[:place] + b"\0\0\0\x7f" + data[place + 4 :])
-        result = weft("info", path, status=3, preexec_fn=None if sanitized else limit_memory)
+        result = weft("info", path, status=3, preexec_fn=None if IS_SANITIZED else limit_memory)
         assert "memory" not in result.stderr
 
 

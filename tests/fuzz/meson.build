@@ -7,12 +7,10 @@ foreach name : [
   'app_ring', 'ctf', 'filter', 'perf_data', 'probe_code', 'probe_spec', 'trace', 'trace_dat',
   'unwind',
 ]
-  if fs.exists('fuzz_' + name + '.c')
-    fuzzers += executable(
-      'fuzz_' + name, 'fuzz_' + name + '.c', 'fuzz.c',
-      dependencies: internal,
-      link_args: '-fsanitize=fuzzer',
-    )
-  endif
+  fuzzers += executable(
+    'fuzz_' + name, 'fuzz_' + name + '.c', 'fuzz.c',
+    dependencies: internal,
+    link_args: '-fsanitize=fuzzer',
+  )
 endforeach
 alias_target('fuzzers', fuzzers)
