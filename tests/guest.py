@@ -23,7 +23,7 @@ from pathlib import Path, PurePosixPath
 
 import pytest
 from guest_packages import kernel_image, locked, run, sysroot
-from harness import BUILD, IS_SANITIZED, PROGRAMS, ROOT, WEFT
+from harness import BUILD, IS_SANITIZED, PROGRAMS, ROOT
 
 DISK_SIZE = 1 << 30
 BOOT_SECONDS = 300

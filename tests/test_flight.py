@@ -114,7 +114,8 @@ def test_a_busy_target_does_not_push_the_trigger_out(fly):
 def test_max_snapshots_bounds_the_disk(fly, trace):
     earlier = trace.with_name("trace-007.weft")
     earlier.write_text("from an earlier recording")
-    flight = fly("--ring", "1M", "--trigger", "test:slow", "--after-trigger", "0", "--max-snapshots", 2)
+    flight = fly("--ring", "1M", "--trigger", "test:slow", "--after-trigger", "0",
+                 "--max-snapshots", 2)
     for number in (8, 9):
         flight.do("s")
         flight.await_part(number)

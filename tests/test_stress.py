@@ -48,7 +48,8 @@ def private_memory(pid):
 
 @pytest.mark.slow
 def test_ten_minutes_in_flat_memory(crowd, spawn, trace):
-    recorder = spawn(WEFT, "record", "-o", trace, "--", crowd, "seconds", 600, stdout=subprocess.PIPE)
+    recorder = spawn(WEFT, "record", "-o", trace, "--", crowd, "seconds", 600,
+                     stdout=subprocess.PIPE)
     sizes = []
     for _ in range(9):
         time.sleep(60)

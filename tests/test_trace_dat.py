@@ -6,7 +6,7 @@ import subprocess
 from collections import Counter
 
 import pytest
-from harness import IS_SANITIZED, ROOT, WEFT, events, info, named, weft
+from harness import IS_SANITIZED, ROOT, events, info, named, weft
 from trace_dat_checks import check_against_trace_cmd
 from trace_dat_files import PAGE, Machine, TraceDat, mixed, sample
 

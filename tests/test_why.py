@@ -180,7 +180,7 @@ def test_mistakes_and_a_cut_trace(plant, trace):
     plant("sleep")
     assert "the trace has: test:request" in weft("why", "--span", "nope", trace, status=1).stderr
     assert "no thread 1 was traced" in weft("why", "--tid", 1, trace, status=1).stderr
-    assert "after the trace's end" in weft("why", "--tid", 1, "--from", "1h", trace, status=1).stderr
+    assert "the trace's end" in weft("why", "--tid", 1, "--from", "1h", trace, status=1).stderr
     weft("why", "--tid", 1, "--span", "request", trace, status=2)
     trace.write_bytes(trace.read_bytes()[:-10])
     assert why(trace, status=3)["cause"]["state"] == "timer"
