@@ -7,7 +7,8 @@ endforeach
 configure_file(output: 'flame_assets.h', configuration: assets)
 
 library_sources += files(
-  'flame.c', 'profile.c', 'report.c', 'report_json.c', 'report_text.c', 'thread_times.c', 'waits.c',
+  'flame.c', 'profile.c', 'report.c', 'report_json.c', 'report_text.c', 'stack_store.c',
+  'thread_times.c', 'waits.c',
 )
 
 subdir('latency')

@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "formats/escape.h"
 #include "formats/fields.h"
 #include "view/collector.h"
@@ -198,17 +199,12 @@ static void choose_counter(struct buffer *name, struct view_type *described,
         buffer_printf(name, "\nshows\t%s", described->more >= 0 ? "rate" : "total");
 }
 
-static bool has_prefix(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static void choose_span(struct view_type *described, const struct event_type *type, bool is_begin)
 {
     const char *suffix = strrchr(type->name, ':');
     bool has_suffix =
         suffix &&
-        (is_begin || (has_prefix(type->name, "probe:") && strcmp(suffix, ":return") == 0));
+        (is_begin || (starts_with(type->name, "probe:") && strcmp(suffix, ":return") == 0));
     size_t length = has_suffix ? (size_t)(suffix - type->name) : strlen(type->name);
     described->handle = is_begin ? add_begin : add_end;
     described->span_name_length = length;
@@ -222,7 +218,7 @@ static void choose_span(struct view_type *described, const struct event_type *ty
 /* They would bury the markers, and say nothing about where the time went. */
 static bool is_bookkeeping(const char *name)
 {
-    return has_prefix(name, "statedump:") || strcmp(name, "sched_migrate_task") == 0 ||
+    return starts_with(name, "statedump:") || strcmp(name, "sched_migrate_task") == 0 ||
            strcmp(name, "sched_wakeup_new") == 0 || strcmp(name, "cpu_info") == 0;
 }
 
@@ -241,7 +237,7 @@ void annotations_choose(struct collector *collector, struct view_type *described
         described->name = chart_name(&collector->chart, name);
         return;
     }
-    bool is_return = has_prefix(type->name, "probe:") && described->value >= 0;
+    bool is_return = starts_with(type->name, "probe:") && described->value >= 0;
     if (strcmp(annotation, "begin") == 0 || strcmp(annotation, "end") == 0 || is_return)
         choose_span(described, type, strcmp(annotation, "begin") == 0);
     else

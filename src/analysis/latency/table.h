@@ -2,7 +2,7 @@
 #pragma once
 
 #include "analysis/latency/distribution.h"
-#include "analysis/latency/stack_store.h"
+#include "analysis/stack_store.h"
 #include "model/event.h"
 
 /* In the order in which they are shown. */

@@ -1,12 +1,8 @@
 /* Says what a wait was for, or that its waker will tell. */
 #include "analysis/why/walk.h"
+#include "base/text.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return text && strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 const char *step_file(const struct step *step)
 {

@@ -62,11 +62,11 @@ static const struct stack *tally_samples(struct walk *walk, struct share *share,
         const struct sample *sample = &thread->samples.items[i];
         if (sample->time.start >= to)
             break;
-        uint64_t functions = pooled_functions(sample->stack);
+        uint64_t functions = kept_stack_functions(sample->stack);
         tally_add(walk, &share->stacks, functions, sample->stack, 1);
         share->public.samples++;
         leader = lead ? leader : sample->stack;
-        lead = pooled_functions(leader) == functions ? lead + 1 : lead - 1;
+        lead = kept_stack_functions(leader) == functions ? lead + 1 : lead - 1;
     }
     return leader;
 }

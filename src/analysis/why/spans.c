@@ -3,9 +3,10 @@
 #include <fnmatch.h>
 
 #include "analysis/latency/coverage.h"
+#include "analysis/stack_store.h"
 #include "analysis/why/call_kinds.h"
-#include "analysis/why/stack_pool.h"
 #include "base/clock.h"
+#include "base/text.h"
 #include "formats/fields.h"
 #include "sources/common/task_state.h"
 
@@ -45,7 +46,7 @@ struct open_call {
 struct span_finder {
     struct span_query query;
     struct map sources, series, calls;
-    struct stack_pool names;
+    struct stack_store names;
     bool is_whole_system;
     struct span_instance first_process, longest_stall;
     ARRAY(struct span_instance) results;
@@ -58,7 +59,7 @@ static bool is_called(const char *name, bool is_call, const char *pattern)
     if (is_call) {
         const char *prefixes[] = {SYSCALL_ENTRY_PREFIX, SYSCALL_EXIT_PREFIX};
         for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-            if (strncmp(pattern, prefixes[i], strlen(prefixes[i])) == 0)
+            if (starts_with(pattern, prefixes[i]))
                 return fnmatch(pattern + strlen(prefixes[i]), name, 0) == 0;
         return false;
     }
@@ -71,7 +72,7 @@ static bool is_called(const char *name, bool is_call, const char *pattern)
 static struct series *find_series(struct span_finder *finder, const char *text, size_t length,
                                   bool is_call)
 {
-    const char *name = stack_pool_add_text(&finder->names, text, length);
+    const char *name = stack_store_keep_text(&finder->names, text, length);
     struct series *series =
         name ? map_get_or_allocate(&finder->series, (uintptr_t)name + is_call, sizeof *series)
              : NULL;
@@ -90,8 +91,8 @@ static const struct source *study(struct span_finder *finder, const struct event
     size_t length = strlen(name), suffix = strlen(RETURN_SUFFIX);
     const char *annotation = type_attribute(type, "annotation");
     bool is_return = length > suffix && strcmp(name + length - suffix, RETURN_SUFFIX) == 0;
-    bool is_exit = strncmp(name, SYSCALL_EXIT_PREFIX, strlen(SYSCALL_EXIT_PREFIX)) == 0;
-    source->is_entry = strncmp(name, SYSCALL_ENTRY_PREFIX, strlen(SYSCALL_ENTRY_PREFIX)) == 0;
+    bool is_exit = starts_with(name, SYSCALL_EXIT_PREFIX);
+    source->is_entry = starts_with(name, SYSCALL_ENTRY_PREFIX);
     source->is_loss = strcmp(name, EVENT_LOST) == 0;
     source->is_wait = finder->is_whole_system && strcmp(name, "wait") == 0;
     source->duration = integer_field(type, "dur");
@@ -260,7 +261,7 @@ static int compare_outliers(const void *left, const void *right)
 /* The results outlast the input. */
 static bool keep_host(struct span_finder *finder, struct task *task)
 {
-    return !task->host || (task->host = stack_pool_add_host(&finder->names, task->host));
+    return !task->host || (task->host = stack_store_keep_host(&finder->names, task->host));
 }
 
 static struct error *rank(void *context)
@@ -310,7 +311,7 @@ void span_finder_destroy(struct span_finder *finder)
     map_deinit_and_free(&finder->series);
     map_deinit_and_free(&finder->sources);
     map_deinit_and_free(&finder->calls);
-    stack_pool_deinit(&finder->names);
+    stack_store_deinit(&finder->names);
     free(finder->results.items);
     free(finder);
 }

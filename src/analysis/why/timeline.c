@@ -165,8 +165,8 @@ static void on_sample(struct timeline *timeline, const struct handler *handler,
     if (!thread || !event->stack || !timeline_keeps(timeline, event->ts))
         return;
     struct sample sample = {{event->ts, event->ts + 1},
-                            stack_pool_add(&timeline->pool, event->stack)};
-    timeline->has_no_memory |= !sample.stack;
+                            stack_store_keep(&timeline->pool, event->stack, false)};
+    timeline->has_no_memory |= timeline->pool.is_full;
     if (sample.stack)
         TIMELINE_PUSH(timeline, &thread->samples, sample);
 }
@@ -218,7 +218,7 @@ static struct error *on_event(void *context, const struct event *event)
         return NULL;
     timeline->now = MAX(timeline->now, event->ts);
     if (UNLIKELY(event->host) &&
-        !(timeline->host = stack_pool_add_host(&timeline->pool, event->host)))
+        !(timeline->host = stack_store_keep_host(&timeline->pool, event->host)))
         return error_no_memory();
     open_windows(timeline);
     if (handler->handle)
@@ -264,6 +264,7 @@ struct error *timeline_create(struct input *input, const struct span_instance *s
     const char *calls = attribute_find(summary->attributes, summary->attribute_count, "syscalls");
     timeline->has_all_calls = calls && strcmp(calls, "all") == 0;
     timeline->full_at = TIME_NEVER;
+    timeline->pool.size_max = SIZE_MAX; /* it counts towards the footprint */
     timeline->traces_all = trace_is_of_whole_system(summary);
     timeline->has_switches = sources && strstr(sources, "sched");
     TRY(input_add_hooks(
@@ -296,7 +297,7 @@ void timeline_destroy(struct timeline *timeline)
     map_deinit_and_free(&timeline->processors);
     map_deinit_and_free(&timeline->locks);
     map_deinit_and_free(&timeline->handlers);
-    stack_pool_deinit(&timeline->pool);
+    stack_store_deinit(&timeline->pool);
     lock_names_deinit(&timeline->lock_names);
     arena_deinit(&timeline->arena);
     free(timeline->windows.items);

@@ -6,10 +6,10 @@
  */
 #pragma once
 
+#include "analysis/stack_store.h"
 #include "analysis/why/call_kinds.h"
 #include "analysis/why/locks.h"
 #include "analysis/why/path.h"
-#include "analysis/why/stack_pool.h"
 #include "sources/common/interrupts.h"
 #include "sources/common/task_state.h"
 
@@ -127,7 +127,7 @@ struct timeline {
     bool has_wakings;
 
     struct map handlers, threads, processors, locks;
-    struct stack_pool pool;
+    struct stack_store pool;
     struct lock_names lock_names;
     struct arena arena;
 };

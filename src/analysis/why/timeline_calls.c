@@ -7,7 +7,7 @@
 
 static const char *keep_text(struct timeline *timeline, const void *text, size_t length)
 {
-    const char *copy = length ? stack_pool_add_text(&timeline->pool, text, length) : NULL;
+    const char *copy = length ? stack_store_keep_text(&timeline->pool, text, length) : NULL;
     timeline->has_no_memory |= length && !copy;
     return copy;
 }

@@ -225,11 +225,11 @@ static void on_wait(struct timeline *timeline, const struct handler *handler,
         return;
     const struct value *symbol = value_at(event, string_field(event->type, "futex"));
     if (symbol)
-        thread->call.symbol = stack_pool_add_text(&timeline->pool, symbol->data, symbol->length);
+        thread->call.symbol = stack_store_keep_text(&timeline->pool, symbol->data, symbol->length);
     if (!event->stack)
         return;
-    const struct stack *stack = stack_pool_add(&timeline->pool, event->stack);
-    timeline->has_no_memory |= !stack;
+    const struct stack *stack = stack_store_keep(&timeline->pool, event->stack, false);
+    timeline->has_no_memory |= timeline->pool.is_full;
     for (size_t i = thread->slices.count; i-- > 0;) {
         struct slice *slice = &thread->slices.items[i];
         bool is_off = slice->state == SLICE_BLOCKED || slice->state == SLICE_RUNNABLE;

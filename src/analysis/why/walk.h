@@ -1,6 +1,7 @@
 /* What the steps of a critical path share: path.c walks, and the rest weigh and describe. */
 #pragma once
 
+#include "analysis/why/frames.h"
 #include "analysis/why/timeline.h"
 
 enum {

@@ -3,6 +3,8 @@
 #include <fnmatch.h>
 #include <signal.h>
 
+#include "base/text.h"
+
 #define BLANKS " \t\n"
 #define EXAMPLES "examples: 'shop:checkout if dur > 50ms', 'fsync if dur > 1s', 'shop:timeout'"
 #define EXIT_EVENT "sched_process_exit"
@@ -71,11 +73,6 @@ void triggers_deinit(struct triggers *triggers)
     map_deinit_and_free(&triggers->interests);
     map_deinit_and_free(&triggers->calls);
     arena_deinit(&triggers->arena);
-}
-
-static const char *after_prefix(const char *name, const char *prefix)
-{
-    return strncmp(name, prefix, strlen(prefix)) == 0 ? name + strlen(prefix) : NULL;
 }
 
 /* A system call's bare name stands for its exit. */

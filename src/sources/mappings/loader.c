@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "base/io.h"
+#include "base/text.h"
 #include "sources/common/tasks.h"
 #include "sources/mappings/maps.h"
 
@@ -21,11 +22,6 @@ void loader_deinit(struct loader *loader)
     binary_set_destroy_scoped(&loader->binaries);
     map_deinit(&loader->known);
     buffer_deinit(&loader->maps);
-}
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return !strncmp(text, prefix, strlen(prefix));
 }
 
 /* Compilers at run time map such memory twice, once to write and once to run. */

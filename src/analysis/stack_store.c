@@ -1,4 +1,4 @@
-#include "analysis/latency/stack_store.h"
+#include "analysis/stack_store.h"
 
 #include <xxhash.h>
 
@@ -22,33 +22,58 @@ static uint64_t hash_stack(const struct stack *stack)
     return hash;
 }
 
+const char *stack_store_keep_text(struct stack_store *store, const char *text, size_t length)
+{
+    uint64_t key = XXH3_64bits(text, length);
+    char *copy = map_get(&store->texts, key);
+    if (copy)
+        return copy;
+    copy = arena_copy(&store->arena, text, length);
+    return copy && map_put(&store->texts, key, copy) ? copy : NULL;
+}
+
 /* True for a text that is NULL. */
 static bool share_text(struct stack_store *store, const char **text)
 {
-    if (!*text)
-        return true;
-    uint64_t key = hash_text(*text, 0);
-    char *copy = map_get(&store->texts, key);
-    if (!copy && (copy = arena_copy_text(&store->arena, *text)))
-        map_put(&store->texts, key, copy);
-    *text = copy;
-    return copy != NULL;
+    return !*text || (*text = stack_store_keep_text(store, *text, strlen(*text)));
 }
 
-/* Modules outlive the events, so they are not copied. */
+const struct host *stack_store_keep_host(struct stack_store *store, const struct host *host)
+{
+    struct host *copy = map_get(&store->hosts, host->index);
+    if (!copy && !((copy = arena_copy(&store->arena, host, sizeof *copy)) &&
+                   share_text(store, &copy->name) && map_put(&store->hosts, host->index, copy)))
+        return NULL;
+    return copy;
+}
+
+static bool share_module(struct stack_store *store, const struct module **module)
+{
+    struct module *copy = map_get(&store->modules, (uintptr_t)*module);
+    if (!copy && !((copy = arena_copy(&store->arena, *module, sizeof *copy)) &&
+                   share_text(store, &copy->path) && share_text(store, &copy->debug_link) &&
+                   map_put(&store->modules, (uintptr_t)*module, copy)))
+        return false;
+    *module = copy;
+    return true;
+}
+
 static struct stack *copy_stack(struct stack_store *store, const struct stack *stack)
 {
-    if (store->arena.total > STORE_SIZE_MAX)
+    if (store->arena.total > (store->size_max ? store->size_max : STORE_SIZE_MAX))
         return NULL;
-    struct stack *copy = arena_allocate(&store->arena, sizeof *copy);
+    struct kept_stack *copy = arena_allocate(&store->arena, sizeof *copy);
     struct frame *frames = arena_copy(&store->arena, stack->frames, stack->count * sizeof *frames);
     if (!copy || !frames)
         return NULL;
-    for (uint32_t i = 0; i < stack->count; i++)
-        if (!share_text(store, &frames[i].function) || !share_text(store, &frames[i].file))
+    *copy = (struct kept_stack){{frames, stack->count, stack->end, store->by_hash.count}, 1};
+    for (struct frame *frame = frames; frame < frames + stack->count; frame++) {
+        if (!share_text(store, &frame->function) || !share_text(store, &frame->file) ||
+            !share_module(store, &frame->module))
             return NULL;
-    *copy = (struct stack){frames, stack->count, stack->end, store->by_hash.count};
-    return copy;
+        copy->functions = hash_text(frame->function ?: frame->module->path, copy->functions);
+    }
+    return &copy->stack;
 }
 
 static struct stack *find_or_copy(struct stack_store *store, const struct stack *stack)
@@ -67,7 +92,7 @@ const struct stack *stack_store_keep(struct stack_store *store, const struct sta
     if (!stack)
         return NULL;
     uint64_t key = stack->serial << 1 | user_only;
-    struct stack *kept = map_get(&store->by_serial, key);
+    struct stack *kept = stack->serial ? map_get(&store->by_serial, key) : NULL;
     if (kept)
         return kept;
     struct stack part = *stack;
@@ -86,5 +111,7 @@ void stack_store_deinit(struct stack_store *store)
     map_deinit(&store->by_hash);
     map_deinit(&store->by_serial);
     map_deinit(&store->texts);
+    map_deinit(&store->modules);
+    map_deinit(&store->hosts);
     arena_deinit(&store->arena);
 }
