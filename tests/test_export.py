@@ -95,7 +95,9 @@ def test_a_cut_by_time_stands_alone(timed, tmp_path):
         (inside[0]["tid"], "timed")]
     paths = {event["fields"].get("path", "") for event in carried}
     assert str(timed.binary) in paths and any("libc.so" in path for path in paths)
-    assert "process.resident" in {event["fields"].get("name") for event in carried}
+    earlier = {e["fields"]["name"] for e in named(timed.events, "counter") if e["ts"] < first}
+    levels = earlier & {"process.resident", "memory.total"}
+    assert levels and levels <= {event["fields"].get("name") for event in carried}
     (thread,) = json.loads(weft("report", "--json", cut).stdout)["threads"]
     assert thread["running"] > 20_000_000
 
