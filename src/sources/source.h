@@ -29,8 +29,8 @@ struct process_change {
 /* In the order of their calls. Only `create` and `destroy` are required. */
 struct source_class {
     const char *name;
-    bool always;       /* part of every recording, and not a name for --only */
-    bool needs_kernel; /* otherwise it must cope with session_has_kernel being false */
+    bool always;        /* part of every recording, and not a name for --only */
+    bool needs_kernel;  /* otherwise it must cope with session_has_kernel being false */
     unsigned stand_ins; /* the enum rootless_means, any one of which will do in its place */
     /* For a source that its own option turns on, whatever --only says, and that is otherwise off.
      */

@@ -15,7 +15,7 @@ struct weight {
 };
 
 struct share {
-    struct path_share public;
+    struct path_share shown;
     struct step step; /* of the longest segment, whose hops are in `route` */
     struct slice slice;
     uint64_t longest;
@@ -64,7 +64,7 @@ static const struct stack *tally_samples(struct walk *walk, struct share *share,
             break;
         uint64_t functions = kept_stack_functions(sample->stack);
         tally_add(walk, &share->stacks, functions, sample->stack, 1);
-        share->public.samples++;
+        share->shown.samples++;
         leader = lead ? leader : sample->stack;
         lead = kept_stack_functions(leader) == functions ? lead + 1 : lead - 1;
     }
@@ -112,7 +112,21 @@ static void adopt_step(struct walk *walk, struct share *share, const struct step
     }
     share->route.size = 0;
     describe_hops(walk, step, &share->route);
-    share->public.lock = describe_lock(walk, walk->depth ? &walk->hops[0] : step);
+    share->shown.lock = describe_lock(walk, walk->depth ? &walk->hops[0] : step);
+}
+
+static void append_segment(struct walk *walk, struct path_segment segment)
+{
+    struct critical_path *path = walk->path;
+    if (path->segments.count) {
+        struct path_segment *later = &path->segments.items[path->segments.count - 1];
+        if (later->share == segment.share && later->stack == segment.stack) {
+            later->ts = segment.ts;
+            later->dur += segment.dur;
+            return;
+        }
+    }
+    walk->has_no_memory |= !ARRAY_PUSH(&path->segments, segment);
 }
 
 void shares_add(struct walk *walk, const struct step *step, uint64_t from, uint64_t to)
@@ -124,7 +138,7 @@ void shares_add(struct walk *walk, const struct step *step, uint64_t from, uint6
     struct share *share = map_get(&walk->shares, key);
     if (!share &&
         !((share = arena_allocate(&path->arena, sizeof *share)) &&
-          map_put(&walk->shares, key, share) && ARRAY_PUSH(&path->shares, &share->public))) {
+          map_put(&walk->shares, key, share) && ARRAY_PUSH(&path->shares, &share->shown))) {
         walk->has_no_memory = true;
         return;
     }
@@ -133,29 +147,22 @@ void shares_add(struct walk *walk, const struct step *step, uint64_t from, uint6
                                    *(step->slice ? step->slice->task : step->thread->task),
                                    step->state,
                                    step->slice ? step->slice->stack : NULL,
-                                   &share->public};
+                                   &share->shown};
     segment.task.pid = step->thread->task->pid;
     if (step->state == PATH_RUNNING || step->state == PATH_UNKNOWN)
         segment.stack = tally_samples(walk, share, step->thread, from, to);
     if (step->state == PATH_RUNNABLE)
         tally_holders(walk, share, step->slice->cpu, from, to);
-    share->public.ts = from;
-    share->public.dur += segment.dur;
+    share->shown.ts = from;
+    share->shown.dur += segment.dur;
     if (segment.dur > share->longest) {
         share->longest = segment.dur;
-        share->public.task = segment.task;
-        share->public.state = segment.state;
-        share->public.stack = segment.stack;
+        share->shown.task = segment.task;
+        share->shown.state = segment.state;
+        share->shown.stack = segment.stack;
         adopt_step(walk, share, step);
     }
-    struct path_segment *later =
-        path->segments.count ? &path->segments.items[path->segments.count - 1] : NULL;
-    if (later && later->share == segment.share && later->stack == segment.stack) {
-        later->ts = from;
-        later->dur += segment.dur;
-    } else {
-        walk->has_no_memory |= !ARRAY_PUSH(&path->segments, segment);
-    }
+    append_segment(walk, segment);
 }
 
 static void choose_holder(struct walk *walk, struct share *share)
@@ -164,15 +171,15 @@ static void choose_holder(struct walk *walk, struct share *share)
     const struct thread *thread = holder.thing;
     if (!holder.amount)
         return;
-    share->public.cpu_holder = thread ? *thread->task : (struct task){0};
+    share->shown.cpu_holder = thread ? *thread->task : (struct task){0};
     const struct critical_path *path = walk->path;
     for (size_t i = 0; thread && thread->samples.count && i < path->segments.count; i++) {
         const struct path_segment *segment = &path->segments.items[i];
-        if (segment->share == &share->public)
+        if (segment->share == &share->shown)
             tally_samples(walk, share, thread, segment->ts, segment->ts + segment->dur);
     }
-    share->public.samples = 0;
-    share->public.cpu_holder_stack = tally_take(&share->stacks).thing;
+    share->shown.samples = 0;
+    share->shown.cpu_holder_stack = tally_take(&share->stacks).thing;
 }
 
 static void finish_share(struct walk *walk, struct share *share, size_t rank)
@@ -181,22 +188,21 @@ static void finish_share(struct walk *walk, struct share *share, size_t rank)
     enum {
         RANK_WITH_HOLDER_MAX = 64
     };
-    struct path_share *public = &share->public;
-    public->cpu_holder.tid = -1;
-    if (public->state == PATH_RUNNABLE && rank < RANK_WITH_HOLDER_MAX)
+    struct path_share *shown = &share->shown;
+    shown->cpu_holder.tid = -1;
+    if (shown->state == PATH_RUNNABLE && rank < RANK_WITH_HOLDER_MAX)
         choose_holder(walk, share);
-    for (size_t i = 0; public->samples && i < COUNT_OF(public->hottest); i++) {
+    for (size_t i = 0; shown->samples && i < COUNT_OF(shown->hottest); i++) {
         struct weight hot = tally_take(&share->stacks);
-        public->hottest[i] =
-            (struct hot_stack){hot.amount ? hot.thing : NULL, (uint32_t)hot.amount};
+        shown->hottest[i] = (struct hot_stack){hot.amount ? hot.thing : NULL, (uint32_t)hot.amount};
     }
-    if (public->samples)
-    public->stack = public->hottest[0].stack;
-    public->call = share->step.call ? share->step.call->name : NULL;
-    public->file = step_file(&share->step);
-    describe_share(walk, &share->step, public, share->doubtful < public->dur / 2, &share->route);
-    public->sentence = arena_copy_text(&walk->path->arena, buffer_text(&share->route));
-    walk->has_no_memory |= !public->sentence || share->route.failed;
+    if (shown->samples)
+        shown->stack = shown->hottest[0].stack;
+    shown->call = share->step.call ? share->step.call->name : NULL;
+    shown->file = step_file(&share->step);
+    describe_share(walk, &share->step, shown, share->doubtful < shown->dur / 2, &share->route);
+    shown->sentence = arena_copy_text(&walk->path->arena, buffer_text(&share->route));
+    walk->has_no_memory |= !shown->sentence || share->route.failed;
 }
 
 static int compare_shares(const void *left, const void *right)
@@ -219,7 +225,7 @@ void shares_finish(struct walk *walk)
     if (path->shares.count)
         qsort(path->shares.items, path->shares.count, sizeof(struct path_share *), compare_shares);
     for (size_t i = 0; i < path->shares.count; i++)
-        finish_share(walk, CONTAINER_OF(path->shares.items[i], struct share, public), i);
+        finish_share(walk, CONTAINER_OF(path->shares.items[i], struct share, shown), i);
 }
 
 void shares_deinit(struct walk *walk)

@@ -26,16 +26,14 @@ static void pass_turn(struct timeline *timeline, int32_t cpu, const struct threa
     if (!processor)
         return;
     struct turn turn = {{timeline->now, TIME_NEVER}, next, timeline->now >= timeline->lost_until};
-    struct turn *last =
-        processor->turns.count ? &processor->turns.items[processor->turns.count - 1] : NULL;
-    if (last) {
+    if (processor->turns.count) {
+        struct turn *last = &processor->turns.items[processor->turns.count - 1];
         last->time.end = timeline->now;
         last->is_certain &= last->thread == previous;
+        processor->turns.count -= !timeline_keeps(timeline, last->time.start);
+        timeline->footprint -= timeline_keeps(timeline, last->time.start) ? 0 : sizeof *last;
     }
-    if (last && !timeline_keeps(timeline, last->time.start))
-        *last = turn;
-    else
-        TIMELINE_PUSH(timeline, &processor->turns, turn);
+    TIMELINE_PUSH(timeline, &processor->turns, turn);
 }
 
 static void switch_out(struct timeline *timeline, struct thread *thread, int64_t state, int32_t cpu)

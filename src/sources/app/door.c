@@ -2,8 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/seccomp.h>
 #include <inttypes.h>
+#include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/shm.h>
 #include <sys/stat.h>

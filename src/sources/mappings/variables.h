@@ -11,6 +11,6 @@ struct variable_names {
     struct arena arena;
 };
 
-/* NULL if the address is in no binary's data, or has no symbol. */
-const char *variable_names_find(void *names, int32_t pid, uint64_t ts, uint64_t address);
+/* NULL if the address is in no binary's data, or has no symbol. The context is the names. */
+const char *variable_names_find(void *context, int32_t pid, uint64_t ts, uint64_t address);
 void variable_names_deinit(struct variable_names *names);

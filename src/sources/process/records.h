@@ -8,8 +8,8 @@ enum {
     RECORD_EXEC,
     RECORD_THREAD_EXIT,
     RECORD_RENAME,
-    RECORD_JOIN,  /* a running process was moved into the target cgroup */
-    RECORD_LEAVE, /* or out of it */
+    RECORD_JOIN,       /* a running process was moved into the target cgroup */
+    RECORD_LEAVE,      /* or out of it */
     RECORD_PRIVILEGED, /* an exec_record, of a program that can be followed only by root */
 };
 
