@@ -17,6 +17,11 @@
 #define WRITE_ALLOWANCE MILLISECOND
 #define PAUSE_LEAST (250 * MICROSECOND)
 #define PAUSE_MOST (10 * MILLISECOND)
+/* For a live recording in which next to nothing happens, if its rings could take a burst so long.
+ */
+#define QUIET_PAUSE (30 * MILLISECOND)
+#define QUIET_EVENTS_MAX 64
+#define QUIET_RING_SIZE_LEAST (8 << 20)
 /* What a killed recorder loses is this, and the time that the writer takes. */
 #define FLUSH_PERIOD (200 * MILLISECOND)
 #define LIVE_FLUSH_PERIOD (30 * MILLISECOND)
@@ -246,7 +251,7 @@ static void wait_for_work(struct recorder *recorder, uint64_t pause)
         {recorder->session.wakers, POLLIN},
     };
     bool is_embedded = recorder->options.is_embedded;
-    struct timespec timeout = timespec_from(is_embedded ? MIN(pause, PAUSE_MOST) : pause);
+    struct timespec timeout = timespec_from(is_embedded ? MIN(pause, QUIET_PAUSE) : pause);
     ppoll(watched, COUNT_OF(watched), &timeout, NULL);
     if (watched[0].revents)
         read_signals(recorder);
@@ -254,6 +259,13 @@ static void wait_for_work(struct recorder *recorder, uint64_t pause)
         reap(recorder);
     if (watched[1].revents & (POLLERR | POLLHUP))
         session_fail(&recorder->session, error_system(EPIPE, "cannot write the trace"));
+}
+
+static bool may_rest(const struct recorder *recorder, uint64_t events)
+{
+    const struct kernel *kernel = recorder->session.kernel;
+    return recorder->options.is_live && recorder->pause == PAUSE_MOST &&
+           events < QUIET_EVENTS_MAX && kernel && kernel->readers[0].size >= QUIET_RING_SIZE_LEAST;
 }
 
 /* Wakes often enough to find the fullest queue about a tenth full. */
@@ -373,7 +385,7 @@ static void record_until_the_end(struct recorder *recorder)
 {
     struct session *session = &recorder->session;
     while (!session->failure) {
-        uint64_t now = clock_now();
+        uint64_t now = clock_now(), events_before = session->events;
         unsigned pressure = drain(recorder, now, now - WRITE_ALLOWANCE);
         if (now >= recorder->next_flush)
             flush(recorder, now);
@@ -387,6 +399,8 @@ static void record_until_the_end(struct recorder *recorder)
         if (now >= recorder->deadline || recorder->must_stop || targets_have_ended(recorder, now))
             return;
         uint64_t pause = choose_pause(recorder, pressure);
+        if (may_rest(recorder, session->events - events_before))
+            pause = QUIET_PAUSE;
         if (session->latest < recorder->command_end)
             pause = MIN(pause, WRITE_ALLOWANCE);
         wait_for_work(recorder, MIN(pause, recorder->deadline - now));

@@ -40,7 +40,7 @@ struct source_class {
     struct error *(*create)(struct session *session, void **state);
     /* The targets are marked; a command is forked and has not yet called exec. */
     struct error *(*start)(void *state);
-    /* Before each round of draining, at most 10 ms apart. It may queue events but not emit them. */
+    /* Before each round of draining, at most 30 ms apart. It may queue events but not emit them. */
     void (*poll)(void *state, uint64_t now);
     /* These two come in time order with the events, so they may emit. */
     void (*process_changed)(void *state, const struct process_change *change);
