@@ -9,7 +9,6 @@ from harness import BUILD, ROOT, WEFT, Bench, Command, Invalid, background, loss
 
 CALLS = 2_000_000
 IDLE_SECONDS = 3
-UNJUDGED = "weft record -o -, with counters every 10 ms"
 TICKS = "for i in $(seq 50); do sleep 0.037; done"
 
 
@@ -54,7 +53,8 @@ def measure_delay(bench: Bench, hooks: Path) -> None:
         longest = later if has_stacks else max(first, later)
         bench.judge(name, f"{longest:.0f} ms", "100 ms or less", longest <= 100)
         if has_stacks:
-            bench.show("  in the first second, as symbols load", f"{first:.0f} ms")
+            bench.judge("  in the first second, as symbols load", f"{first:.0f} ms",
+                        "100 ms or less", first <= 100)
 
 
 def cpu_seconds(pid: int) -> float:
@@ -69,7 +69,7 @@ def measure_idling(bench: Bench, hooks: Path) -> None:
         "a hook, with every source": [hooks, "delay", ""],
         "weft top": [WEFT, "top", "--"],
         "weft record -o - --interval 100ms": [WEFT, "record", "-o-", "--interval", "100ms", "--"],
-        UNJUDGED: [WEFT, "record", "-o-", "--"],
+        "weft record -o -": [WEFT, "record", "-o-", "--"],
     }
     for name, case in cases.items():
         with background(*case, "cat", stdin=subprocess.PIPE) as process:
@@ -80,10 +80,7 @@ def measure_idling(bench: Bench, hooks: Path) -> None:
             process.communicate(timeout=60)
         if process.returncode:
             raise Invalid(f"{name} ended with {process.returncode}")
-        if name == UNJUDGED:
-            bench.show(name, f"{share:.2%}")
-        else:
-            bench.judge(name, f"{share:.2%}", "under 1% of a core", share < 0.01)
+        bench.judge(name, f"{share:.2%}", "under 1% of a core", share < 0.01)
 
 
 def measure(bench: Bench) -> None:

@@ -78,11 +78,7 @@ def measure_hits(bench: Bench, program: Path) -> None:
             "bpftrace": partial(cost_under_bpftrace, program, script),
         })
         ours, theirs = f"{costs['weft']:,.0f} ns", f"bpftrace's {costs['bpftrace']:,.0f} ns"
-        if "%return" in spec:
-            # Two hits, against a hit and a replaced return address, which breaks exceptions.
-            bench.show(name, f"{ours:<14} beside {theirs}")
-        else:
-            bench.judge(name, ours, theirs, costs["weft"] <= costs["bpftrace"])
+        bench.judge(name, ours, theirs, costs["weft"] <= costs["bpftrace"])
 
 
 def measure(bench: Bench) -> None:
