@@ -23,6 +23,17 @@ __attribute__((noinline)) static void doze(void)
         abort();
 }
 
+/* A recorder under emulation may answer late. Until it has, the fields are not evaluated. */
+static void fire_once(void)
+{
+    int number = 0;
+    for (int tries = 0; !number && tries < 3000; tries++) {
+        WEFT_EVENT(guest, done, WEFT_FIELD(number, number = -42), WEFT_FIELD(text, "caf\xc3\xa9"));
+        if (!number)
+            usleep(10000);
+    }
+}
+
 int main(void)
 {
     int ends[2];
@@ -40,7 +51,7 @@ int main(void)
     if (epoll_pwait(poller, &event, 1, -1, NULL) != 1 || waitpid(child, NULL, 0) != child)
         abort();
     burn();
-    WEFT_EVENT(guest, done, WEFT_FIELD(number, -42), WEFT_FIELD(text, "caf\xc3\xa9"));
+    fire_once();
     printf("%d %d %d\n", getpid(), child, ends[0]);
     return 0;
 }
