@@ -89,7 +89,8 @@ def expected_in_ctf(event):
     fields = dict(event["fields"])
     name = RENAMED.sub("lttng_ust_", event["event"])
     if name == "sched_switch":
-        states = {"runnable": 0, "sleeping": 1, "uninterruptible": 2, "dead": 64, "idle": 128}
+        states = {"runnable": 0, "sleeping": 1, "uninterruptible": 2, "stopped": 4, "traced": 8,
+                  "dead": 64, "idle": 128}
         fields["prev_state"] = states[fields["prev_state"]]
     if name == "sched_process_attach":
         name = "lttng_statedump_process_state"

@@ -142,7 +142,8 @@ def test_slices_are_the_calls_spans_and_waits(timed, decode, tmp_path):
 def test_switches_samples_and_counters(timed, decode, tmp_path):
     played = decode(export("perfetto", timed.trace, tmp_path))
     ours = {event["tid"] for event in named(timed.events, "sched_process_exit")}
-    states = {"runnable": 0, "sleeping": 1, "uninterruptible": 2, "dead": 16, "idle": 128}
+    states = {"runnable": 0, "sleeping": 1, "uninterruptible": 2, "stopped": 4, "traced": 8,
+              "dead": 16, "idle": 128}
     assert sorted((ts, cpu, s.prev_pid, s.prev_state, s.next_pid, s.next_comm, s.next_prio)
                   for ts, cpu, s in played.kernel("sched_switch")) == sorted(
         (e["ts"], e["cpu"], e["tid"] * (e["tid"] in ours), states[f["prev_state"]],
