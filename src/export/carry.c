@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include "formats/fields.h"
+#include "sources/common/own_types.h"
 #include "sources/common/task_state.h"
 
 enum {
@@ -13,9 +14,6 @@ struct carried_thread {
     struct task task;
     struct value state;
 };
-
-static const struct field attach_fields[] = {{"state", KIND_ENUM, LABELS(task_state_labels)}};
-static const struct event_type attach_type = {"sched_process_attach", FIELDS(attach_fields)};
 
 struct carried_type carried_type_describe(const struct event_type *type)
 {
@@ -135,7 +133,8 @@ static struct error *replay_living(const struct carry *carry, struct map *living
 {
     MAP_FOR_EACH (entry, &carry->threads) {
         struct carried_thread *thread = entry->value;
-        struct event attach = {ts, &attach_type, &thread->state, &thread->task, .cpu = CPU_UNKNOWN};
+        struct event attach = {ts, &own_types[OWN_ATTACH], &thread->state, &thread->task,
+                               .cpu = CPU_UNKNOWN};
         TRY(sink.add(sink.context, &attach));
         if (!map_put(living, (uint32_t)thread->task.pid, thread))
             return error_no_memory();

@@ -4,19 +4,13 @@
 #include "base/clock.h"
 #include "formats/calls.h"
 #include "formats/fields.h"
+#include "sources/common/own_types.h"
 
 struct selected_type {
     struct carried_type carried;
     enum call_role role;
     bool is_context; /* it passes every filter */
 };
-
-static const struct field lost_fields[] = {
-    {"count", KIND_UNSIGNED},
-    {"reason", KIND_STRING},
-    {"duration", KIND_UNSIGNED, DISPLAY_DURATION},
-};
-static const struct event_type lost_type = {EVENT_LOST, FIELDS(lost_fields)};
 
 static struct error *add_uncounted_loss(struct cut *cut, uint64_t from, uint64_t until,
                                         const char *reason)

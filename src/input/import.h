@@ -1,10 +1,8 @@
 /* What the readers of other tools' formats share. */
 #pragma once
 
+#include "sources/common/own_types.h"
 #include "store/decoder.h"
-
-/* count, reason, duration */
-extern const struct event_type import_lost_type;
 
 /* Asks the consumer about the type, the first time. */
 static inline struct error *import_choose(const struct consumer *consumer, struct known_type *known)

@@ -6,13 +6,7 @@
 #include <sys/epoll.h>
 
 #include "record/kernel.h"
-
-static const struct field lost_fields[] = {
-    {"count", KIND_UNSIGNED},
-    {"reason", KIND_STRING},
-    {"duration", KIND_UNSIGNED, DISPLAY_DURATION},
-};
-static const struct event_type lost_type = {EVENT_LOST, FIELDS(lost_fields)};
+#include "sources/common/own_types.h"
 
 const struct settings *session_settings(const struct session *session)
 {

@@ -109,7 +109,7 @@ static struct error *list_types(void *state, const struct event_type *const **ty
 {
     struct ctf_reader *reader = state;
     reader->types.count = 0;
-    bool is_listed = ARRAY_PUSH(&reader->types, &import_lost_type);
+    bool is_listed = ARRAY_PUSH(&reader->types, &lost_type);
     for (size_t i = 0; i < reader->folder.schemas.count; i++) {
         const struct schema *schema = reader->folder.schemas.items[i];
         for (size_t j = 0; is_listed && j < schema->events.count; j++)

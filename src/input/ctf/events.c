@@ -154,7 +154,7 @@ static struct error *send_gap(struct ctf_reader *reader)
 
 static struct error *prepare(struct ctf_reader *reader)
 {
-    reader->lost.type = import_lost_type;
+    reader->lost.type = lost_type;
     for (size_t i = 0; i < reader->folder.schemas.count; i++) {
         const struct schema *schema = reader->folder.schemas.items[i];
         reader->row_size = MAX(reader->row_size, schema->value_count);

@@ -5,25 +5,8 @@
 #include "base/map.h"
 #include "input/native/native.h"
 #include "sources/common/interrupts.h"
+#include "sources/common/own_types.h"
 #include "sources/common/task_state.h"
-
-/* The types that Weft records, and that the adapter makes. */
-enum own_type {
-    OWN_SWITCH,
-    OWN_WAKING,
-    OWN_WAKEUP_NEW,
-    OWN_MIGRATE,
-    OWN_FORK,
-    OWN_EXEC,
-    OWN_EXIT,
-    OWN_SAMPLE,
-    OWN_ATTACH, /* from here on they are always derived */
-    OWN_RENAME,
-    OWN_WAIT,
-    OWN_TYPE_COUNT,
-};
-
-extern const struct event_type own_types[OWN_TYPE_COUNT];
 
 /* A type that the consumer gets. It is asked about it at the first event. */
 struct outlet {

@@ -1,4 +1,3 @@
 library_sources += files(
   'interrupts.c', 'native.c', 'routes.c', 'samples.c', 'sched.c', 'syscalls.c', 'threads.c',
-  'types.c',
 )

@@ -1,9 +1,5 @@
 /* Who runs where, under what name, and since when each other thread has been waiting. */
-#include "base/clock.h"
 #include "input/native/adapter.h"
-
-/* The recorder's default. */
-#define WAIT_THRESHOLD MILLISECOND
 
 struct error *send_own(struct native *native, enum own_type type, const struct event *cause,
                        const struct native_thread *thread, const struct value *values)
@@ -135,7 +131,7 @@ struct error *native_thread_end_wait(struct native *native, struct native_thread
     if (!since || native->has_waits || since < native->trusted_from)
         return NULL;
     native->sees_arrivals |= !is_open;
-    if (cause->ts - since <= WAIT_THRESHOLD || (is_open && thread->has_exited))
+    if (cause->ts - since <= WAIT_THRESHOLD_DEFAULT || (is_open && thread->has_exited))
         return NULL;
     bool has_waker = thread->waker.tid && thread->state.i != STATE_RUNNABLE;
     const struct native_thread *waker = map_get(&native->threads, (uint32_t)thread->waker.tid);
@@ -147,6 +143,7 @@ struct error *native_thread_end_wait(struct native *native, struct native_thread
         has_waker ? value_signed(thread->waker.tid) : value_missing(VALUE_ABSENT),
         has_waker ? value_text(thread->waker.comm) : value_missing(VALUE_ABSENT),
         value_unsigned(is_open),
+        value_missing(VALUE_ABSENT),
     };
     struct event end = {cause->ts, .stack = thread->stack.count ? &thread->stack : NULL,
                         .cpu = cause->cpu};

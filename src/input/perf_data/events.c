@@ -218,7 +218,7 @@ static struct error *deliver(struct perf_reader *reader, struct record *record, 
 struct error *perf_deliver_all(struct perf_reader *reader)
 {
     reader->now = reader->start;
-    reader->loss.type = import_lost_type;
+    reader->loss.type = lost_type;
     for (int side = 0; side < SIDE_TYPE_COUNT; side++)
         reader->side[side].type = side_types[side];
     for (size_t i = 0; i < reader->counters.all.count; i++)

@@ -141,7 +141,7 @@ static struct error *list_types(void *state, const struct event_type *const **ty
         if (!reader->types.items[*count])
             return error_no_memory();
     }
-    reader->types.items[(*count)++] = &import_lost_type;
+    reader->types.items[(*count)++] = &lost_type;
     *types = reader->types.items;
     return NULL;
 }

@@ -1,14 +1,11 @@
 #include "input/trace_dat/events.h"
 
+#include "sources/common/own_types.h"
+
 /* The kernel's PID_MAX_LIMIT. Any other id is damage, and must not fill the table. */
 #define TID_LIMIT (4 << 20)
 #define KINDS_SIZE_MAX (256U << 20)
 
-static const struct field lost_fields[] = {
-    {"count", KIND_UNSIGNED},
-    {"reason", KIND_STRING},
-    {"duration", KIND_UNSIGNED, DISPLAY_DURATION},
-};
 static const struct module kernel_module = {.path = "[kernel]", .kind = MODULE_KERNEL};
 static const struct module user_module = {.path = "", .kind = MODULE_ANONYMOUS};
 
@@ -58,7 +55,7 @@ static struct event_kind *create_kind(struct event_maker *maker, const struct ft
 struct event_kind *event_maker_kind(struct event_maker *maker, const struct track_cursor *record)
 {
     if (!record->data) {
-        maker->lost.type = (struct event_type){EVENT_LOST, FIELDS(lost_fields)};
+        maker->lost.type = lost_type;
         return &maker->lost;
     }
     const char *instance = record->track->instance;

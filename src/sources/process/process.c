@@ -2,40 +2,13 @@
 #include <sched.h>
 #include <sys/wait.h>
 
+#include "sources/common/own_types.h"
 #include "sources/common/rootless.h"
-#include "sources/common/signals.h"
 #include "sources/common/tasks.h"
 #include "sources/process/records.h"
 #include "sources/source.h"
 
 #include "sources/process/process.bpf.skel.h"
-
-static const struct field attach_fields[] = {{"state", KIND_ENUM, LABELS(task_state_labels)}};
-static const struct field fork_fields[] = {
-    {"parent_comm", KIND_STRING}, {"parent_tid", KIND_SIGNED}, {"child_comm", KIND_STRING},
-    {"child_tid", KIND_SIGNED},   {"child_pid", KIND_SIGNED},
-};
-static const struct field exec_fields[] = {
-    {"filename", KIND_STRING},
-    {"tid", KIND_SIGNED},
-    {"old_tid", KIND_SIGNED},
-};
-static const struct field exit_fields[] = {
-    {"comm", KIND_STRING},      {"tid", KIND_SIGNED},
-    {"exit_code", KIND_SIGNED}, {"signal", KIND_ENUM, LABELS(signal_labels)},
-    {"core_dumped", KIND_BOOL},
-};
-static const struct field rename_fields[] = {
-    {"tid", KIND_SIGNED},
-    {"old_comm", KIND_STRING},
-    {"new_comm", KIND_STRING},
-};
-
-static const struct event_type attach_type = {"sched_process_attach", FIELDS(attach_fields)};
-static const struct event_type fork_type = {"sched_process_fork", FIELDS(fork_fields)};
-static const struct event_type exec_type = {"sched_process_exec", FIELDS(exec_fields)};
-static const struct event_type exit_type = {"sched_process_exit", FIELDS(exit_fields)};
-static const struct event_type rename_type = {"sched_process_rename", FIELDS(rename_fields)};
 
 struct process_source {
     struct session *session;
@@ -74,7 +47,7 @@ static void on_fork(void *state, const struct kernel_record *record)
         value_text(parent.comm),  value_signed(parent.tid), value_text(child->comm),
         value_signed(child->tid), value_signed(child->pid),
     };
-    emit(source, record, &parent, &fork_type, values);
+    emit(source, record, &parent, &own_types[OWN_FORK], values);
 
     bool is_process = child->pid == child->tid;
     if (is_process)
@@ -125,7 +98,7 @@ static void on_exec(void *state, const struct kernel_record *record)
         value_signed(pid),
         old_tid == OLD_TID_UNKNOWN ? value_missing(VALUE_UNKNOWN) : value_signed(old_tid),
     };
-    emit(source, record, task, &exec_type, values);
+    emit(source, record, task, &own_types[OWN_EXEC], values);
     session_announce(source->session, &(struct process_change){
                                           .kind = PROCESS_EXECED,
                                           .ts = exec->header.ts,
@@ -159,7 +132,7 @@ static void on_thread_exit(void *state, const struct kernel_record *record)
     };
     if (exit->header.piece.detail == EXIT_STATUS_UNKNOWN)
         values[2] = values[3] = values[4] = value_missing(VALUE_UNKNOWN);
-    emit(source, record, &known->task, &exit_type, values);
+    emit(source, record, &known->task, &own_types[OWN_EXIT], values);
     session_announce(source->session,
                      &(struct process_change){THREAD_EXITED, exit->header.ts, &known->task});
     if (source->programs ? exit->is_last : !find_living_thread(source->tasks, named.pid))
@@ -178,7 +151,7 @@ static void on_rename(void *state, const struct kernel_record *record)
         value_text(before.comm),
         value_text(task->comm),
     };
-    emit(source, record, task, &rename_type, values);
+    emit(source, record, task, &own_types[OWN_RENAME], values);
 }
 
 static void on_join(void *state, const struct kernel_record *record)
@@ -230,7 +203,7 @@ static void process_changed(void *state, const struct process_change *change)
         struct value value = value_signed(status.state);
         struct event event = {
             .ts = change->ts,
-            .type = &attach_type,
+            .type = &own_types[OWN_ATTACH],
             .values = &value,
             .task = &task_table_put(source->tasks, pid, tid, status.comm)->task,
             .cpu = CPU_UNKNOWN,
@@ -257,10 +230,10 @@ static struct error *follow_in_kernel(struct process_source *source, struct sess
         process_bpf__open_opts(kernel_open_options(session));
     if (!programs)
         return error_system(errno, "cannot open the kernel programs");
-    programs->rodata->stack_on_fork = session_wants_stack(session, fork_type.name);
-    programs->rodata->stack_on_exec = session_wants_stack(session, exec_type.name);
-    programs->rodata->stack_on_exit = session_wants_stack(session, exit_type.name);
-    programs->rodata->stack_on_rename = session_wants_stack(session, rename_type.name);
+    programs->rodata->stack_on_fork = session_wants_stack(session, own_types[OWN_FORK].name);
+    programs->rodata->stack_on_exec = session_wants_stack(session, own_types[OWN_EXEC].name);
+    programs->rodata->stack_on_exit = session_wants_stack(session, own_types[OWN_EXIT].name);
+    programs->rodata->stack_on_rename = session_wants_stack(session, own_types[OWN_RENAME].name);
     bpf_program__set_autoload(programs->progs.weft_move,
                               session_settings(session)->target == TARGET_CGROUP);
     TRY(kernel_load(session, programs->obj));
@@ -270,10 +243,10 @@ static struct error *follow_in_kernel(struct process_source *source, struct sess
 static struct error *ask_for_stacks(struct session *session, struct rootless_wishes *wishes)
 {
     bool *on = wishes->stack_on;
-    bool wants_any = on[RECORD_FORK] = session_wants_stack(session, fork_type.name);
-    wants_any |= on[RECORD_EXEC] = session_wants_stack(session, exec_type.name);
-    wants_any |= on[RECORD_THREAD_EXIT] = session_wants_stack(session, exit_type.name);
-    wants_any |= on[RECORD_RENAME] = session_wants_stack(session, rename_type.name);
+    bool wants_any = on[RECORD_FORK] = session_wants_stack(session, own_types[OWN_FORK].name);
+    wants_any |= on[RECORD_EXEC] = session_wants_stack(session, own_types[OWN_EXEC].name);
+    wants_any |= on[RECORD_THREAD_EXIT] = session_wants_stack(session, own_types[OWN_EXIT].name);
+    wants_any |= on[RECORD_RENAME] = session_wants_stack(session, own_types[OWN_RENAME].name);
     if (wants_any && !(session_means(session) & MEANS_PTRACE))
         return error_failed("stacks on life-cycle events take BPF or ptrace\n"
                             "run it with sudo, or record syscalls too");

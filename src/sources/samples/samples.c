@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/proc.h"
+#include "sources/common/own_types.h"
 #include "sources/common/rootless.h"
 #include "sources/samples/records.h"
 #include "sources/source.h"
@@ -17,9 +18,6 @@
 #define FREQUENCY_MAX 100000
 #define RATE_LIMIT_PATH "/proc/sys/kernel/perf_event_max_sample_rate"
 #define CPU_CHECK_INTERVAL (250 * MILLISECOND)
-
-static const struct field sample_fields[] = {{"period", KIND_UNSIGNED}};
-static const struct event_type sample_type = {"sample", FIELDS(sample_fields)};
 
 struct sampled_cpu {
     int fd; /* -1 while it is offline */
@@ -42,7 +40,7 @@ static void on_sample(void *state, const struct kernel_record *record)
     struct samples *samples = state;
     const struct sample_record *sample = (const void *)record->header;
     struct value period = value_unsigned(sample->period);
-    struct event event = kernel_event(samples->session, record, &sample_type, &period);
+    struct event event = kernel_event(samples->session, record, &own_types[OWN_SAMPLE], &period);
     for (uint64_t i = 0; i < sample->count; i++)
         session_emit(samples->session, &event);
 }
@@ -173,7 +171,7 @@ static struct error *create(struct session *session, void **state)
     else
         TRY(sample_in_kernel(samples));
     /* Samples always have stacks, and --stacks may say so too. */
-    session_wants_stack(session, sample_type.name);
+    session_wants_stack(session, own_types[OWN_SAMPLE].name);
 
     char frequency[24];
     snprintf(frequency, sizeof frequency, "%" PRIu64, samples->frequency);

@@ -1,5 +1,6 @@
 /* The scheduler source: switches, wake-ups and migrations of the traced threads. */
 #include "sources/common/interrupts.h"
+#include "sources/common/own_types.h"
 #include "sources/common/rootless.h"
 #include "sources/common/task_state.h"
 #include "sources/sched/records.h"
@@ -7,34 +8,11 @@
 
 #include "sources/sched/sched.bpf.skel.h"
 
-static const struct field switch_fields[] = {
-    {"prev_comm", KIND_STRING}, {"prev_tid", KIND_SIGNED},
-    {"prev_prio", KIND_SIGNED}, {"prev_state", KIND_ENUM, LABELS(task_state_labels)},
-    {"next_comm", KIND_STRING}, {"next_tid", KIND_SIGNED},
-    {"next_prio", KIND_SIGNED},
-};
-static const struct label context_labels[] = {
-    {"thread", CONTEXT_THREAD},
-    {"softirq", CONTEXT_SOFTIRQ},
-    {"irq", CONTEXT_IRQ},
-};
-static const struct field wake_fields[] = {
-    {"comm", KIND_STRING},
-    {"tid", KIND_SIGNED},
-    {"prio", KIND_SIGNED},
-    {"target_cpu", KIND_SIGNED},
-    {"context", KIND_ENUM, LABELS(context_labels)},
-};
-static const struct field migrate_fields[] = {
-    {"comm", KIND_STRING},     {"tid", KIND_SIGNED},      {"prio", KIND_SIGNED},
-    {"orig_cpu", KIND_SIGNED}, {"dest_cpu", KIND_SIGNED},
-};
-
-static const struct event_type types[SCHED_EVENTS] = {
-    [SCHED_SWITCH] = {"sched_switch", FIELDS(switch_fields)},
-    [SCHED_WAKING] = {"sched_waking", FIELDS(wake_fields)},
-    [SCHED_WAKEUP_NEW] = {"sched_wakeup_new", COUNT_OF(wake_fields) - 1, wake_fields},
-    [SCHED_MIGRATE] = {"sched_migrate_task", FIELDS(migrate_fields)},
+static const struct event_type *const types[SCHED_EVENTS] = {
+    [SCHED_SWITCH] = &own_types[OWN_SWITCH],
+    [SCHED_WAKING] = &own_types[OWN_WAKING],
+    [SCHED_WAKEUP_NEW] = &own_types[OWN_WAKEUP_NEW],
+    [SCHED_MIGRATE] = &own_types[OWN_MIGRATE],
 };
 
 struct sched_source {
@@ -69,7 +47,7 @@ static void on_record(void *state, const struct kernel_record *record)
     if (kind == SCHED_WAKING)
         values[COUNT_OF(values) - 1] =
             context == CONTEXT_UNKNOWN ? value_missing(VALUE_UNKNOWN) : value_signed(context);
-    struct event event = kernel_event_of(source->session, record, &task, &types[kind],
+    struct event event = kernel_event_of(source->session, record, &task, types[kind],
                                          kind == SCHED_SWITCH ? values : values + 4);
     session_emit(source->session, &event);
 }
@@ -82,7 +60,7 @@ static void on_half_switch(void *state, const struct kernel_record *record)
     const struct task *task =
         session_task(source->session, (int32_t)header->pid, (int32_t)header->tid);
     bool is_out = header->piece.kind == RECORD_SWITCH_OUT;
-    struct value values[COUNT_OF(switch_fields)];
+    struct value values[SWITCH_FIELD_COUNT];
     for (size_t i = 0; i < COUNT_OF(values); i++)
         values[i] = value_missing(VALUE_UNKNOWN);
     struct value *own = is_out ? values : values + 4;
@@ -91,17 +69,17 @@ static void on_half_switch(void *state, const struct kernel_record *record)
     if (is_out)
         values[3] = value_signed(header->piece.detail);
     struct event event = kernel_event_of(source->session, record, is_out ? task : &stranger,
-                                         &types[SCHED_SWITCH], values);
+                                         types[SCHED_SWITCH], values);
     session_emit(source->session, &event);
 }
 
 static struct error *follow_by_perf(struct sched_source *source, struct rootless_wishes *wishes)
 {
     for (unsigned kind = 0; kind < SCHED_EVENTS; kind++)
-        if (session_wants_stack(source->session, types[kind].name))
+        if (session_wants_stack(source->session, types[kind]->name))
             return error_failed("stacks on %s take root, or CAP_BPF and CAP_PERFMON\n"
                                 "run it with sudo, or leave that out of --stacks",
-                                types[kind].name);
+                                types[kind]->name);
     wishes->switches = true;
     session_on_record(source->session, RECORD_SWITCH_OUT, on_half_switch, source);
     session_on_record(source->session, RECORD_SWITCH_IN, on_half_switch, source);
@@ -117,7 +95,7 @@ static struct error *follow_in_kernel(struct sched_source *source, struct sessio
     programs->rodata->switch_gives_state = kernel_switch_gives_state(session);
     programs->rodata->interrupts = interrupt_layout_find(kernel_types(session));
     for (unsigned kind = 0; kind < SCHED_EVENTS; kind++) {
-        programs->rodata->wants_stack[kind] = session_wants_stack(session, types[kind].name);
+        programs->rodata->wants_stack[kind] = session_wants_stack(session, types[kind]->name);
         kernel_on_record(session, RECORD_BASE_SCHED + kind, on_record, source);
     }
     TRY(kernel_load(session, programs->obj));

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "sources/common/interrupts.h"
+#include "sources/common/own_types.h"
 #include "sources/common/task_state.h"
 #include "sources/source.h"
 #include "sources/waits/open_waits.h"
@@ -11,18 +12,7 @@
 
 #include "sources/waits/waits.bpf.skel.h"
 
-#define DEFAULT_THRESHOLD MILLISECOND
 #define KPROBE_SUPPORT "/sys/bus/event_source/devices/kprobe"
-
-static const struct field wait_fields[] = {
-    {"duration", KIND_UNSIGNED, DISPLAY_DURATION},
-    {"state", KIND_ENUM, LABELS(task_state_labels)},
-    {"waker_tid", KIND_SIGNED},
-    {"waker_comm", KIND_STRING},
-    {"open", KIND_BOOL},
-    {"futex", KIND_STRING},
-};
-static const struct event_type wait_type = {"wait", FIELDS(wait_fields)};
 
 struct waits {
     struct session *session;
@@ -64,7 +54,7 @@ static void emit_wait(struct waits *waits, const struct kernel_record *record, b
         value_unsigned(is_open),
         name_futex(waits, (const void *)header),
     };
-    struct event event = kernel_event(waits->session, record, &wait_type, values);
+    struct event event = kernel_event(waits->session, record, &own_types[OWN_WAIT], values);
     session_emit(waits->session, &event);
 }
 
@@ -164,14 +154,14 @@ static struct error *create(struct session *session, void **state)
     uint64_t threshold = session_settings(session)->wait_threshold;
     *waits = (struct waits){
         .session = session,
-        .threshold = threshold ? threshold : DEFAULT_THRESHOLD,
+        .threshold = threshold ? threshold : WAIT_THRESHOLD_DEFAULT,
         .open_stream = {refresh_open, deliver_open},
         .end = TIME_NEVER,
     };
     TRY(load(waits));
     kernel_on_record(session, RECORD_WAIT, on_wait, waits);
     /* Waits always have stacks, and --stacks may say so too. */
-    session_wants_stack(session, wait_type.name);
+    session_wants_stack(session, own_types[OWN_WAIT].name);
     char text[24];
     snprintf(text, sizeof text, "%" PRIu64, waits->threshold);
     TRY(session_set_attribute(session, "wait_threshold", text));

@@ -1,9 +1,11 @@
-/* The shapes of the recorder's events. */
-#include "input/import.h"
-#include "input/native/adapter.h"
-#include "sources/common/signals.h"
+#include "sources/common/own_types.h"
 
-static const struct field switch_fields[] = {
+#include "model/event.h"
+#include "sources/common/interrupts.h"
+#include "sources/common/signals.h"
+#include "sources/common/task_state.h"
+
+static const struct field switch_fields[SWITCH_FIELD_COUNT] = {
     {"prev_comm", KIND_STRING}, {"prev_tid", KIND_SIGNED},
     {"prev_prio", KIND_SIGNED}, {"prev_state", KIND_ENUM, LABELS(task_state_labels)},
     {"next_comm", KIND_STRING}, {"next_tid", KIND_SIGNED},
@@ -52,6 +54,7 @@ static const struct field wait_fields[] = {
     {"waker_tid", KIND_SIGNED},
     {"waker_comm", KIND_STRING},
     {"open", KIND_BOOL},
+    {"futex", KIND_STRING},
 };
 
 const struct event_type own_types[OWN_TYPE_COUNT] = {
@@ -73,4 +76,4 @@ static const struct field lost_fields[] = {
     {"reason", KIND_STRING},
     {"duration", KIND_UNSIGNED, DISPLAY_DURATION},
 };
-const struct event_type import_lost_type = {EVENT_LOST, FIELDS(lost_fields)};
+const struct event_type lost_type = {EVENT_LOST, FIELDS(lost_fields)};
