@@ -25,6 +25,7 @@ as_nobody 'weft record --only syscalls --data 8 -- sh -ec "
 SETTINGS = """
 cat /proc/sys/kernel/perf_event_paranoid >paranoia
 as_nobody 'weft record -o timer.weft --only samples,syscalls -F 500 --stacks *access* -- nested'
+as_nobody 'weft record -o bulk.weft --only samples,syscalls -s readv -- bulk 100' >bulk
 as_nobody 'weft record --only sched -- true' 2>no-perf || true
 as_nobody 'sleep 100 & weft trace -p $!; kill $!' 2>no-attach
 
@@ -59,7 +60,13 @@ def test_system_calls(calls_folder):
 
 @guest_job()
 def folder(guest, scratch):
-    return Job(AS_NOBODY + SETTINGS, [guest.compile("rootless/nested.c", scratch)])
+    programs = [guest.compile(f"rootless/{name}.c", scratch) for name in ("nested", "bulk")]
+    return Job(AS_NOBODY + SETTINGS, programs)
+
+
+def test_the_timer_cuts_no_transfer_short(folder):
+    assert (folder / "bulk").read_text() == "wrong 0, reader 0\n"
+    assert info(folder / "bulk.weft")["counts"]["syscall_exit_readv"] == 100
 
 
 def test_what_the_kernel_is_set_to_refuse(folder):

@@ -210,6 +210,15 @@ def test_a_timer_samples_where_perf_events_are_refused(nobody):
     assert "a seccomp filter refuses perf events" in refused.stderr
 
 
+def test_the_timer_cuts_no_transfer_short(nobody):
+    confine(nobody, "perf")
+    command = [nobody.program("rootless/bulk.c"), 600]
+    result = nobody.run("record", "-s", "readv", "--", *command)
+    assert result.stdout == "wrong 0, reader 0\n"
+    counts = info(nobody.trace)["counts"]
+    assert counts[ENTRY + "readv"] == counts[EXIT + "readv"] == 600 and counts["sample"]
+
+
 def test_with_neither_means_counters_remain(nobody):
     confine(nobody, "perf,ptrace")
     result = nobody.run("record", "--", "sh", "-c", "sleep 0.1; exit 3", status=3,

@@ -111,11 +111,19 @@ static void outdate(struct tracer *tracer, const struct call *call)
     }
 }
 
+static void begin(struct tracer *tracer, struct tracee *tracee)
+{
+    tracee->is_in_call = true;
+    record_side(tracer, tracee, SIDE_ENTRY, 0);
+    outdate(tracer, &tracee->call);
+}
+
 static bool enter(struct tracer *tracer, struct tracee *tracee,
                   const struct __ptrace_syscall_info *info)
 {
     struct call *call = &tracee->call;
-    tracee->follows_open = native_number(call) == SYS_openat;
+    if (!tracee->is_postponed)
+        tracee->follows_open = native_number(call) == SYS_openat;
     uint32_t number = (uint32_t)info->entry.nr;
     if (number != call->number)
         tracee->deadline = tracee->restarts = 0;
@@ -126,13 +134,14 @@ static bool enter(struct tracer *tracer, struct tracee *tracee,
     else if (number >= PLAN_UNKNOWN)
         call->plan = IS_X32(number) ? PLAN_X32 : PLAN_UNKNOWN;
 
+    tracee->is_postponed = tracee->is_interrupted && postpone_call(tracer, tracee);
+    if (tracee->is_postponed)
+        return true;
     bool is_exec = native_number(call) == SYS_execve || native_number(call) == SYS_execveat;
     if (tracee->is_armed && !is_exec)
         return true;
     tracee->is_armed = false;
-    tracee->is_in_call = true;
-    record_side(tracer, tracee, SIDE_ENTRY, 0);
-    outdate(tracer, call);
+    begin(tracer, tracee);
     return !is_exec || !life_leave_if_privileged(tracer, tracee);
 }
 
@@ -153,6 +162,7 @@ void calls_abandon(struct tracer *tracer, struct tracee *tracee)
     if (tracee->is_in_call && number >= 0 && number != SYS_exit && number != SYS_exit_group)
         record_side(tracer, tracee, SIDE_EXIT, CALL_NO_RESULT);
     tracee->is_in_call = false;
+    postpone_forget(tracer, tracee);
 }
 
 bool calls_serve(struct tracer *tracer, struct tracee *tracee)
@@ -161,7 +171,11 @@ bool calls_serve(struct tracer *tracer, struct tracee *tracee)
     ptrace(PTRACE_GET_SYSCALL_INFO, tracee->tid, sizeof info, &info);
     if (info.op == PTRACE_SYSCALL_INFO_ENTRY)
         return enter(tracer, tracee, &info);
-    if (info.op == PTRACE_SYSCALL_INFO_EXIT && tracee->is_in_call)
+    if (info.op != PTRACE_SYSCALL_INFO_EXIT)
+        return true;
+    if (tracee->dry_run && !postpone_finish(tracer, tracee, info.exit.rval))
+        begin(tracer, tracee);
+    if (tracee->is_in_call)
         leave(tracer, tracee, info.exit.rval);
     return true;
 }

@@ -89,21 +89,17 @@ void restart_after_call(struct tracer *tracer, struct tracee *tracee)
         tracee->deadline = tracee->restarts = 0;
         return;
     }
-    /* The arguments are left alone, so the call waits in full again, and the timer cuts it short.
-     */
+    /* The arguments are left alone, so the call waits in full again until the timer ends it. */
     if (!tracee->restarts++)
         tracee->deadline = read_deadline(tracee, call);
-    int64_t replacement = -ERESTARTNOHAND;
     if (tracee->deadline && tracer->now >= tracee->deadline) {
-        replacement = call->result_at_timeout;
         tracee->deadline = tracee->restarts = 0;
-    } else {
-        /* The kernel acts on that code only on its way through signals, so send it that way. */
-        ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
+        if (tracee_set_result(tracee, call->result_at_timeout))
+            *result = (uint64_t)call->result_at_timeout;
+    } else if (tracee_restart_call(tracee, -ERESTARTNOHAND)) {
         tracer->has_new_deadline |= tracee->deadline != 0;
+        *result = (uint64_t)-ERESTARTNOHAND;
     }
-    if (tracee_set_result(tracee, replacement))
-        *result = (uint64_t)replacement;
 }
 
 void restart_after_attach(const struct tracee *tracee)

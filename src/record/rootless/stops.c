@@ -212,6 +212,7 @@ static void serve(struct tracer *tracer, siginfo_t *stop)
         tracee_remove(tracer, tracee);
         return;
     }
+    tracee->is_interrupted = false;
     resume(tracee, stop->si_status);
     if (MAX(tracee->descriptors, tracee->pidfd) >= tracer->descriptors_kept)
         tracee_forget_program(tracee);

@@ -55,8 +55,8 @@ static void tick(struct tracee *tracee, uint32_t count)
     tracee->is_asleep = tracee->is_in_call && stat.state != 'R' && stat.state != 't';
     if (stat.state != 'R')
         return;
-    if (!tracee->ticks && !tracee->is_in_call)
-        ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
+    if (!tracee->ticks && !tracee->is_in_call && !tracee->dry_run)
+        tracee->is_interrupted = ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0) == 0;
     tracee->ticks += count;
 }
 

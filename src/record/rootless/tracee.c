@@ -4,6 +4,9 @@
 #include <fcntl.h>
 #include <sys/uio.h>
 #include <sys/user.h>
+#if defined(__x86_64__)
+#include <sys/reg.h>
+#endif
 
 #include "base/proc.h"
 
@@ -73,6 +76,24 @@ bool tracee_set_result(const struct tracee *tracee, int64_t result)
     return ptrace(PTRACE_POKEUSER, tracee->tid, offsetof(struct user, regs.rax), result) == 0;
 }
 
+void tracee_set_operand(const struct tracee *tracee, unsigned index, uint64_t value)
+{
+    static const uint8_t places[ARGUMENTS_MAX] = {RDI, RSI, RDX, R10, R8, R9};
+    ptrace(PTRACE_POKEUSER, tracee->tid, places[index] * sizeof value, value);
+}
+
+bool tracee_step_back(const struct tracee *tracee)
+{
+    struct user_regs_struct registers;
+    if (ptrace(PTRACE_GETREGS, tracee->tid, 0, &registers) != 0)
+        return false;
+    /* As the kernel restarts a call: every way into one has two bytes. */
+    registers.rip -= 2;
+    registers.rax = registers.orig_rax;
+    registers.orig_rax = UINT64_MAX;
+    return ptrace(PTRACE_SETREGS, tracee->tid, 0, &registers) == 0;
+}
+
 static uint64_t read_thread_pointer(const struct tracee *tracee)
 {
     return (uint64_t)ptrace(PTRACE_PEEKUSER, tracee->tid, offsetof(struct user, regs.fs_base), 0);
@@ -84,6 +105,22 @@ bool tracee_set_result(const struct tracee *tracee, int64_t result)
     return ptrace(PTRACE_SETREGSET, tracee->tid, NT_PRSTATUS, &first) == 0;
 }
 
+void tracee_set_operand(const struct tracee *tracee, unsigned index, uint64_t value)
+{
+    __u64 saved[SAVED_COUNT];
+    if (!tracee_read_registers(tracee, saved))
+        return;
+    saved[index] = value;
+    ptrace(PTRACE_SETREGSET, tracee->tid, NT_PRSTATUS, &(struct iovec){saved, sizeof saved});
+}
+
+/* The call's number is in a set of its own. */
+bool tracee_step_back(const struct tracee *tracee)
+{
+    (void)tracee;
+    return false;
+}
+
 static uint64_t read_thread_pointer(const struct tracee *tracee)
 {
     uint64_t pointer = 0;
@@ -91,6 +128,13 @@ static uint64_t read_thread_pointer(const struct tracee *tracee)
     return pointer;
 }
 #endif
+
+bool tracee_restart_call(const struct tracee *tracee, int64_t result)
+{
+    /* The kernel acts on that result only on its way through signals, so send it that way. */
+    ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
+    return tracee_set_result(tracee, result);
+}
 
 size_t tracee_read_link(struct tracee *tracee, int32_t fd, char *text, size_t most)
 {

@@ -47,6 +47,9 @@ struct tracee {
 
     /* For sampling by a timer. */
     bool is_asleep;
+    bool is_interrupted; /* by the timer, since its last stop */
+    bool is_postponed;   /* its last call */
+    const struct dry_run *dry_run;
     uint32_t ticks;
     uint64_t cpu_time; /* up to which samples have been taken */
 };
@@ -92,6 +95,7 @@ struct tracer {
     uint64_t next_tick;
     uint64_t rest_until; /* ticks until then are saved up */
     bool has_new_deadline;
+    int dry_run_count;
     struct buffer text;
 
     /* What is known holds until a call begins a new era. */
@@ -127,6 +131,12 @@ size_t tracee_read(const struct tracee *tracee, uint64_t address, void *bytes, s
 ssize_t tracee_read_string(const struct tracee *tracee, uint64_t address, char *text, size_t most);
 bool tracee_read_registers(const struct tracee *tracee, __u64 saved[SAVED_COUNT]);
 bool tracee_set_result(const struct tracee *tracee, int64_t result);
+/* Any but the first, which on arm64 shares its register with the result. */
+void tracee_set_operand(const struct tracee *tracee, unsigned index, uint64_t value);
+/* At a call's exit: gives it a result that tells the kernel to start it again. */
+bool tracee_restart_call(const struct tracee *tracee, int64_t result);
+/* At a call's entry: skips it, and puts the thread before it. False unless that takes one step. */
+bool tracee_step_back(const struct tracee *tracee);
 /* What /proc shows for a descriptor, or for AT_FDCWD. Returns the length, or 0; adds no NUL. */
 size_t tracee_read_link(struct tracee *tracee, int32_t fd, char *text, size_t most);
 void tracee_add_stack(struct tracer *tracer, struct tracee *tracee);
@@ -168,6 +178,12 @@ void restart_after_attach(const struct tracee *tracee);
 /* The signals that an untraced thread would never notice. */
 struct proc_status;
 uint64_t signals_ignored(const struct proc_status *status);
+
+/* postpone.c: at a call's entry. False if the call is made all the same. */
+bool postpone_call(struct tracer *tracer, struct tracee *tracee);
+/* At the exit of a dry run. False if it failed before it came to the operand, as the call would. */
+bool postpone_finish(struct tracer *tracer, struct tracee *tracee, int64_t result);
+void postpone_forget(struct tracer *tracer, struct tracee *tracee);
 
 /* timer.c: samples where there are no perf events, and the deadlines of restarted calls. */
 void timer_begin(struct tracer *tracer);

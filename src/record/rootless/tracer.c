@@ -21,6 +21,7 @@
 /* Polls are counted too, because the clock also runs while the whole machine is frozen. */
 #define STUCK_TIME (10 * SECOND)
 #define STUCK_POLLS 500
+#define ENDING_TIME_MS 10000
 #define DESCRIPTORS_SPARED 16
 
 struct attach_result {
@@ -157,16 +158,17 @@ struct error *tracer_start(struct tracer_handle *handle, const struct tracer_ord
     return NULL;
 }
 
-static bool has_ended(const struct tracer_handle *handle)
+static bool has_ended(const struct tracer_handle *handle, int patience_ms)
 {
-    return poll(&(struct pollfd){handle->lifeline, POLLIN}, 1, 0) == 1;
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){handle->lifeline, POLLIN}, 1, patience_ms)) ==
+           1;
 }
 
 struct error *tracer_poll(struct tracer_handle *handle, uint64_t now)
 {
     if (handle->lifeline < 0)
         return NULL;
-    if (has_ended(handle) && !__atomic_load_n(&handle->signs->is_done, __ATOMIC_ACQUIRE))
+    if (has_ended(handle, 0) && !__atomic_load_n(&handle->signs->is_done, __ATOMIC_ACQUIRE))
         return error_failed("weft's tracer, process %d, was killed", handle->pid);
     uint64_t stop = __atomic_load_n(&handle->signs->current_stop, __ATOMIC_RELAXED);
     if (!stop || stop != handle->last_stop) {
@@ -185,7 +187,8 @@ void tracer_stop(struct tracer_handle *handle)
     if (handle->lifeline < 0)
         return;
     /* While it holds the lifeline, the id is still its own. */
-    if (handle->pid > 0 && !has_ended(handle))
+    if (handle->pid > 0 && !has_ended(handle, 0) && kill(handle->pid, SIGIO) == 0 &&
+        !has_ended(handle, ENDING_TIME_MS))
         kill(handle->pid, SIGKILL);
     close(take_fd(&handle->lifeline));
     if (handle->pid > 0)
