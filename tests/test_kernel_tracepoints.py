@@ -145,7 +145,8 @@ def test_a_running_process_many_tracepoints_and_nothing_left(spawn, start_record
 def test_trace_shows_them_in_place_of_system_calls(hits):
     lines = weft("trace", "-e", "task_rename", "-e", "?no_such_thing", "--", hits).stdout
     assert re.search(r'task:task_rename .*oldcomm="first" newcomm="second"', lines)
-    assert "prctl" not in lines
+    assert "prctl" not in lines and "statedump:" not in lines and "lib:load" not in lines
+    assert '"statedump:start"' in weft("trace", "--json", "-e", "task_rename", "--", hits).stdout
 
 
 @pytest.mark.parametrize(

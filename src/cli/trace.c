@@ -19,6 +19,15 @@ struct trace_options {
     bool is_summary;
 };
 
+/* A dozen lines for each process would bury the few that -e or --probe asks for. */
+static bool hides_state_dump(const struct trace_options *options)
+{
+    const struct settings *settings = &options->origin.settings;
+    const struct print_options *printing = &options->printing;
+    return (settings->tracepoints.count || settings->probes.count) && !printing->json &&
+           !printing->plugin_path && !printing->where;
+}
+
 static struct error *parse_options(int argc, char **argv, struct trace_options *options)
 {
     for (int id; (id = cli_next_option(&trace_command, argc, argv)) != OPTION_END;) {
@@ -37,6 +46,7 @@ static struct error *parse_options(int argc, char **argv, struct trace_options *
         return error_usage("-c counts every call, so it takes no --where or --plugin\n"
                            "choose the calls with -s");
     TRY(recording_finish_options(&options->origin.settings, argc, argv));
+    options->origin.settings.no_statedump |= hides_state_dump(options);
     return printing_prepare(&options->printing);
 }
 
