@@ -169,6 +169,15 @@ def test_a_pipe_is_shown_as_it_comes_and_a_cut_is_told(terminal, stored):
     terminal.see_the_end(3)
 
 
+def test_what_the_sender_writes_to_the_terminal_is_painted_over(terminal, stored):
+    stray = "while [ ! -e go ]; do sleep 0.05; done; seq -f stray%g 60 >&2; touch went"
+    terminal.start(f"(cat {stored}; {stray}) | {WEFT} top -")
+    terminal.see(r"^standard input")
+    (terminal.folder / "go").touch()
+    wait_until((terminal.folder / "went").exists, "the stray lines")
+    terminal.see(r"\A(?![\s\S]*stray)standard input.* ended\nall (.*\n)+q quit")
+
+
 def test_being_terminated_restores_the_terminal(terminal, stored):
     terminal.start(f"sh -c 'echo $$ >pid; exec {WEFT} top {stored}'")
     terminal.see("ended$")

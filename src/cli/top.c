@@ -186,6 +186,9 @@ static struct error *draw(struct top *top)
     if (!terminal_fit(&top->canvas))
         return error_no_memory();
     TRY(compose(top));
+    /* The rest of a pipeline, such as ssh, has the terminal as its standard error. */
+    if (!input_summary(top->input)->can_rewind)
+        terminal_distrust();
     terminal_show(&top->terminal, &top->canvas);
     bool is_settled = count_periods(top) && !input_summary(top->input)->can_rewind;
     top->next_draw = clock_now() + (is_settled ? SECOND : TICK);

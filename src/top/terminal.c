@@ -108,6 +108,14 @@ bool terminal_fit(struct canvas *canvas)
     return canvas_reset(canvas, MAX(COLS, 1), MAX(LINES, 1));
 }
 
+void terminal_distrust(void)
+{
+    /* Unlike clearing the screen, this does not flicker. */
+    mvcur(-1, -1, 0, 0);
+    fflush(stdout);
+    redrawwin(stdscr);
+}
+
 void terminal_show(const struct terminal *terminal, const struct canvas *canvas)
 {
     const struct cell *cell = canvas->cells.items;
@@ -122,6 +130,8 @@ void terminal_show(const struct terminal *terminal, const struct canvas *canvas)
                 mvadd_wch(y, x, &drawn);
         }
     }
+    /* Where terminal_distrust puts it too; and from here a stray line scrolls nothing. */
+    move(0, 0);
     refresh();
 }
 

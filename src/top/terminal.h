@@ -21,6 +21,9 @@ void terminal_close(struct terminal *terminal);
 
 /* Makes the canvas blank, and of the terminal's size. False without memory. */
 bool terminal_fit(struct canvas *canvas);
+/* Others may have written to the terminal, so the next terminal_show sends every cell. */
+void terminal_distrust(void);
+
 void terminal_show(const struct terminal *terminal, const struct canvas *canvas);
 
 /* False if no key is waiting. A new size counts as a key. */
