@@ -145,10 +145,15 @@ def test_threads_of_equal_pids_are_not_confused_in_analyses(streamed, pair, comm
 
 def test_machines_of_one_name_are_told_apart(streamed, tmp_path):
     traces = [
-        moved(streamed, tmp_path / str(later), "localhost", later) for later in (0, 10**9, 50)
+        moved(streamed, tmp_path / str(later), "localhost", later) for later in (0, 50, 10**9)
     ]
-    hosts = [event["host"] for event in named(events(traces[2], *traces[:2]), "statedump:start")]
-    assert hosts.count("localhost") == 2 * hosts.count("localhost#2") > 0
+    times = [event["ts"] for event in named(events(streamed), "statedump:start")]
+    found = named(events(traces[2], *traces[:2]), "statedump:start")
+    merged = [(event["host"], event["ts"]) for event in found]
+    # The first two are of one boot, so their clock is the same.
+    expected = [("localhost", ts) for ts in times] * 2
+    expected += [("localhost#2", ts + 10**9) for ts in times]
+    assert times and sorted(merged) == sorted(expected)
 
 
 def test_what_is_amiss_in_a_merge_is_named(streamed, pair, tmp_path):

@@ -39,18 +39,32 @@ static const char *own_name(const struct input *input)
     return host && *host ? host : basename(input_name(input));
 }
 
+static bool are_namesakes(const struct input *a, const struct input *b)
+{
+    return strcmp(own_name(a), own_name(b)) == 0;
+}
+
+/* The first trace that was made in the same boot of the same machine; perhaps `index` itself. */
+static size_t first_of_boot(struct input *const *inputs, const struct host_clock *clocks,
+                            size_t index)
+{
+    size_t first = 0;
+    while (!are_namesakes(inputs[first], inputs[index]) ||
+           distance(clocks[first].offset, clocks[index].offset) > SAME_BOOT_TOLERANCE)
+        first++;
+    return first;
+}
+
 /* Many boards are called localhost, so a name stands for one boot and others get a number. */
 static const char *choose_name(struct input *const *inputs, const struct host *hosts,
                                const struct host_clock *clocks, size_t index, struct arena *arena)
 {
+    size_t first = first_of_boot(inputs, clocks, index);
+    if (first < index)
+        return hosts[first].name;
     size_t namesakes = 0;
-    for (size_t i = 0; i < index; i++) {
-        if (strcmp(own_name(inputs[i]), own_name(inputs[index])) != 0)
-            continue;
-        if (distance(clocks[i].offset, clocks[index].offset) <= SAME_BOOT_TOLERANCE)
-            return hosts[i].name;
-        namesakes++;
-    }
+    for (size_t i = 0; i < index; i++)
+        namesakes += are_namesakes(inputs[i], inputs[index]) && first_of_boot(inputs, clocks, i) == i;
     char name[HOST_NAME_LENGTH_MAX + 24];
     int length = sprintf(name, "%.*s", HOST_NAME_LENGTH_MAX, own_name(inputs[index]));
     if (namesakes)
@@ -125,8 +139,11 @@ struct error *hosts_describe(const struct input_file *whole, struct input *const
                              size_t count, struct arena *arena, struct host *hosts,
                              struct host_clock *clocks, struct input_summary *summary)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         clocks[i] = read_clock(inputs[i]);
+        /* One boot has one clock, which orders its traces better than their offsets could. */
+        clocks[i].offset = clocks[first_of_boot(inputs, clocks, i)].offset;
+    }
     size_t reference = choose_reference(clocks, count);
     summary->start = TIME_NEVER;
     for (size_t i = 0; i < count; i++) {

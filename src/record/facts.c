@@ -6,6 +6,8 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 
+#define CLOCK_READINGS 5
+
 static const char *describe_target(const struct settings *settings, struct buffer *text)
 {
     if (settings->target == TARGET_COMMAND)
@@ -20,13 +22,29 @@ static const char *describe_target(const struct settings *settings, struct buffe
     return buffer_text(text);
 }
 
+/* The best of a few readings, since the thread may be preempted between the two clocks. */
+static int64_t measure_realtime_offset(void)
+{
+    int64_t offset = 0;
+    uint64_t shortest = TIME_NEVER;
+    for (unsigned reading = 0; reading < CLOCK_READINGS; reading++) {
+        uint64_t before = clock_now();
+        uint64_t wall_clock = clock_read(CLOCK_REALTIME);
+        uint64_t length = clock_now() - before;
+        if (length < shortest)
+            offset = (int64_t)(wall_clock - before - length / 2);
+        shortest = MIN(shortest, length);
+    }
+    return offset;
+}
+
 struct error *facts_add(struct session *session)
 {
     struct utsname system = {0};
     uname(&system);
     uint64_t wall_clock = clock_read(CLOCK_REALTIME);
     char offset[32];
-    snprintf(offset, sizeof offset, "%" PRId64, (int64_t)(wall_clock - clock_now()));
+    snprintf(offset, sizeof offset, "%" PRId64, measure_realtime_offset());
     char date[32];
     struct tm parts;
     strftime(date, sizeof date, "%FT%TZ",
