@@ -47,6 +47,7 @@ struct recorder {
     uint64_t deadline;
     uint64_t pause;
     uint64_t next_flush;
+    uint64_t next_skip_count;
     uint64_t next_survey;
     uint64_t command_end; /* when the command was seen to have ended, or 0 */
     ARRAY(int32_t) vanished;
@@ -159,6 +160,21 @@ static struct error *create_writer(struct recorder *recorder)
                             : writer_create(&options, &session->writer);
 }
 
+/* A first stack holds up all later events while its symbols are read, which a live reader sees. */
+static void read_symbols_ahead(struct recorder *recorder)
+{
+    const struct session *session = &recorder->session;
+    bool has_stacks = session->stack_requests.count || session_has_source(session, "samples") ||
+                      session_has_source(session, "waits");
+    if (!recorder->options.is_live || !has_stacks || !session->stacks.read_ahead)
+        return;
+    /* A command most likely has our libraries. The other targets cannot be kept waiting. */
+    if (session->settings->target == TARGET_COMMAND)
+        session->stacks.read_ahead(session->stacks.context, getpid());
+    else if (session->settings->target == TARGET_PIDS)
+        session->stacks.read_ahead(session->stacks.context, recorder->targets.pids.items[0]);
+}
+
 static struct error *start(struct recorder *recorder)
 {
     const struct settings *settings = recorder->options.settings;
@@ -180,6 +196,7 @@ static struct error *start(struct recorder *recorder)
     TRY(session_init(session, settings, recorder->options.listener, &recorder->targets));
     if (is_command)
         TRY(fork_command(recorder));
+    read_symbols_ahead(recorder);
     TRY(create_writer(recorder));
     TRY(targets_mark(&recorder->targets, session));
     for (size_t i = 0; i < session->sources.count; i++) {
@@ -352,7 +369,11 @@ static void update_progress(struct recorder *recorder, uint64_t now)
 static void flush(struct recorder *recorder, uint64_t now)
 {
     struct session *session = &recorder->session;
-    count_skipped_programs(session);
+    /* That takes a system call for each program, so a live recording asks no more often. */
+    if (now >= recorder->next_skip_count) {
+        count_skipped_programs(session);
+        recorder->next_skip_count = now + FLUSH_PERIOD;
+    }
     writer_flush(session->writer, session->latest);
     recorder->next_flush = now + (recorder->options.is_live ? LIVE_FLUSH_PERIOD : FLUSH_PERIOD);
     update_progress(recorder, now);

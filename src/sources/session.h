@@ -95,6 +95,8 @@ struct stack_service {
     const struct stack *(*from_memory)(void *context, int32_t pid, uint64_t ip, uint64_t sp,
                                        uint64_t fp, const void *memory, size_t size);
     struct frame_namer namer;
+    /* Reads the symbols that nearly every stack of this process needs. Before the namer is used. */
+    void (*read_ahead)(void *context, int32_t pid);
     /* The static variable at an address, such as "table_lock"; or NULL. */
     const char *(*name_variable)(void *variables, int32_t pid, uint64_t ts, uint64_t address);
     void *variables;

@@ -1,5 +1,6 @@
 /* The source that follows the targets' code: it gives the state dump, and stacks to the others. */
 #include "base/clock.h"
+#include "base/text.h"
 #include "sources/common/rootless.h"
 #include "sources/mappings/stacks.h"
 #include "sources/mappings/variables.h"
@@ -58,6 +59,37 @@ static struct error *follow_in_kernel(struct mappings *mappings, struct session 
     return kernel_attach(session, skeleton->obj);
 }
 
+static bool is_c_runtime(const struct module *module)
+{
+    const char *name = basename(module->path);
+    return starts_with(name, "libc.so") || starts_with(name, "libc-") || starts_with(name, "ld-");
+}
+
+static void read_symbols(struct mappings *mappings, const struct module *module, uint64_t address)
+{
+    struct frame_namer namer = symbolizer_namer(mappings->symbolizer);
+    struct frame named[INLINE_DEPTH_MAX];
+    namer.name(namer.context, &(struct frame){module, address}, named);
+}
+
+static void read_ahead(void *maker, int32_t pid)
+{
+    struct mappings *mappings = CONTAINER_OF(maker, struct mappings, maker);
+    if (mappings->maker.kernel_text)
+        read_symbols(mappings, mappings->maker.kernel, 0);
+    /* The start must not wait for a download. */
+    if (*(getenv("DEBUGINFOD_URLS") ?: ""))
+        return;
+    CLEANUP(space_deinit) struct space space = {0};
+    loader_read_proc(&mappings->processes.loader, pid, &(uint64_t){0}, &space);
+    for (size_t i = 0; i < space.ranges.count; i++) {
+        const struct code_range *range = &space.ranges.items[i];
+        if (range->binary && is_c_runtime(&range->binary->module))
+            read_symbols(mappings, &range->binary->module,
+                         range->start + (range->end - range->start) / 2 - range->bias);
+    }
+}
+
 static struct error *set_up(struct mappings *mappings, struct session *session)
 {
     TRY(processes_init(&mappings->processes, session));
@@ -69,6 +101,7 @@ static struct error *set_up(struct mappings *mappings, struct session *session)
                                            .from_record = stack_from_record,
                                            .from_memory = stack_from_memory,
                                            .namer = symbolizer_namer(mappings->symbolizer),
+                                           .read_ahead = read_ahead,
                                            .name_variable = variable_names_find,
                                            .variables = &mappings->variables,
                                        });
