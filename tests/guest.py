@@ -17,7 +17,6 @@ import stat
 import subprocess
 import tarfile
 import tempfile
-import warnings
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -28,11 +27,9 @@ from harness import BUILD, IS_SANITIZED, PROGRAMS, ROOT
 DISK_SIZE = 1 << 30
 BOOT_SECONDS = 300
 KERNEL_TROUBLE = re.compile(r"BUG:|Oops|Kernel panic|WARNING: CPU")
-# Now and then an emulated CPU locks up on a jump label (a no-op or a jump) that another has just
-# patched, as if QEMU had kept its translation of the breakpoint that stood there meanwhile.
-STUCK_ON_PATCHED_CODE = re.compile(
-    r"soft lockup(.*\n){1,8}.*Code:.* (<0f> 1f 44|<66> 90|<e9>|<eb>|<cc>)"
-)
+# With a thread for each CPU, QEMU before 8.1 can keep its translation of code that another CPU is
+# patching. Turning a tracepoint on or off then kills the kernel, on a breakpoint that is gone.
+ACCELERATOR = "tcg,thread=single"
 
 
 @dataclass(frozen=True)
@@ -169,9 +166,6 @@ class Guest:
         scratch = Path(tempfile.mkdtemp(prefix="guest-", dir=folder))
         write_initramfs(scratch / "initramfs", self.gather(script, programs) | (files or {}))
         console = self.boot(scratch, timeout, cpus)
-        if STUCK_ON_PATCHED_CODE.search(console):
-            warnings.warn(f"guest {self} locked up on patched code, and is booted once more")
-            console = self.boot(scratch, timeout, cpus)
         with tarfile.open(scratch / "disk") as archive:
             archive.extractall(scratch)
         for name in ("initramfs", "disk"):
@@ -210,7 +204,7 @@ class Guest:
         arguments += " mitigations=off cryptomgr.notests no_timer_check softlockup_panic=1"
         command = [
             f"qemu-system-{architecture.family}", *architecture.machine,
-            "-accel", "tcg,thread=multi", "-smp", str(cpus), "-m", "1536",
+            "-accel", ACCELERATOR, "-smp", str(cpus), "-m", "1536",
             "-nodefaults", "-display", "none", "-nic", "none", "-no-reboot",
             "-serial", "file:console",
             "-kernel", kernel_image(self.package, architecture.debian_name),
