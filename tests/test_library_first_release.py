@@ -129,6 +129,14 @@ def test_first_source_works_unchanged_with_either_header(program, record, trace)
         assert weft("print", "--plugin", plugin, trace).stdout == f"{total} bytes\n"
 
 
+def test_first_hooks_listed_by_position_work_with_either_header(program, record, trace):
+    recorded = record("-s", "read", "--", "head", "-c", "5000", "/dev/zero", text=False)
+    expected = [len(recorded), len(named(recorded, "syscall_exit_read")), 0]
+    for include in (FIRST_INCLUDE, INCLUDE):
+        plugin = program("library/first/listed.c", *include, *STRICT, *SHARED)
+        assert [*map(int, weft("print", "--plugin", plugin, trace).stdout.split())] == expected
+
+
 def test_tracepoints_of_the_first_header_work_with_this_library(program, record):
     crowd = program("stress/crowd.c", *FIRST_INCLUDE, *app_support.SHARED[1:])
     ticks = named(record("--only", "app", "--", crowd, "threads", 2), "test:tick")

@@ -176,14 +176,14 @@ struct weft_hooks {
     /* Once after `init`, however the input ends. */
     void (*finish)(void *state);
 
-    const char *pattern; /* a glob for the names of the events wanted; NULL for all */
-    void *context;       /* the state, unless `init` sets another */
     /* An error from these ends the run. The input is about to wait: the time to flush output. */
     struct weft_error *(*idle)(void *state);
     /* A damaged stretch was skipped here, so state carried across events no longer holds. */
     struct weft_error *(*gap)(void *state);
     /* After the last event and before `finish`, unless the run has failed. */
     struct weft_error *(*end)(void *state);
+    const char *pattern; /* a glob for the names of the events wanted; NULL for all */
+    void *context;       /* the state, unless `init` sets another */
 };
 
 /*

@@ -1,4 +1,6 @@
 /* The hooks of release 0.1, whose `event` has another type and whose struct had another layout. */
+#include <link.h>
+
 #include "api/inputs.h"
 
 typedef struct weft_error *first_event_hook(void *context, const struct weft_event *event);
@@ -41,10 +43,31 @@ DEFINE_CALL(idle)
 DEFINE_CALL(gap)
 DEFINE_CALL(end)
 
+static int holds_code(struct dl_phdr_info *object, size_t size, void *address)
+{
+    (void)size;
+    for (size_t i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X &&
+            (uintptr_t)address - object->dlpi_addr - segment->p_vaddr < segment->p_memsz)
+            return 1;
+    }
+    return 0;
+}
+
+/*
+ * A list of the first members fills the present struct just as it did the first: its pattern is in
+ * `init`, its context in `event`, and its event hook in `finish`.
+ */
+static bool is_listed_by_position(const struct weft_hooks *hooks)
+{
+    return !hooks->pattern && !hooks->context && !dl_iterate_phdr(holds_code, (void *)hooks->event);
+}
+
 /* The size tells an old binary from old source that was built with the present header. */
 static struct error *take_hooks(struct first_hooks *ours, const struct weft_hooks *theirs)
 {
-    if (theirs->size < sizeof *theirs)
+    if (theirs->size < sizeof *theirs || is_listed_by_position(theirs))
         return take_sized(ours, sizeof *ours, theirs, sizeof *ours, "weft_hooks");
     struct weft_hooks hooks = {0};
     TRY(api_take_hooks(&hooks, theirs));

@@ -18,7 +18,7 @@ static struct error *take_hooks(struct plugin *plugin, const struct weft_hooks *
     const ElfW(Sym) *symbol = NULL;
     if (!dladdr1(hooks, &place, (void **)&symbol, RTLD_DL_SYMENT) || !symbol ||
         ELF64_ST_TYPE(symbol->st_info) != STT_OBJECT ||
-        symbol->st_size < offsetof(struct weft_hooks, pattern))
+        symbol->st_size < offsetof(struct weft_hooks, idle))
         return error_failed("its weft_plugin is not a struct weft_hooks\n"
                             "define it as: const struct weft_hooks weft_plugin = {...};");
     if (hooks->size > symbol->st_size)
