@@ -9,6 +9,23 @@
 #define CONTAINER_OF(pointer, type, member)                                                        \
     ((type *)((char *)(pointer) - __builtin_offsetof(type, member)))
 
+/*
+ * Binary search: how many of the `count` places, from 0, satisfy `condition`, an expression of the
+ * new variable `place`. Those that do must all come before those that do not.
+ */
+#define COUNT_WHILE(count, place, condition)                                                       \
+    __extension__({                                                                                \
+        size_t low_ = 0, high_ = (count);                                                          \
+        while (low_ < high_) {                                                                     \
+            size_t place = low_ + (high_ - low_) / 2;                                              \
+            if (condition)                                                                         \
+                low_ = (place) + 1;                                                                \
+            else                                                                                   \
+                high_ = (place);                                                                   \
+        }                                                                                          \
+        low_;                                                                                      \
+    })
+
 #ifndef MIN
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))

@@ -20,15 +20,7 @@ bool space_copy(struct space *space, const struct space *original)
 /* The index of the first range that ends after the address. */
 static size_t first_after(const struct space *space, uint64_t address)
 {
-    size_t low = 0, high = space->ranges.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (space->ranges.items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_WHILE(space->ranges.count, i, space->ranges.items[i].end <= address);
 }
 
 const struct code_range *space_find(const struct space *space, uint64_t address)
