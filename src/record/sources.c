@@ -2,7 +2,6 @@
 #include <errno.h>
 
 #include "record/session.h"
-#include "sources/tracepoints/selection.h"
 
 /* In the order of creation, which is also the order in which they hear of a process. */
 // clang-format off
@@ -206,10 +205,8 @@ struct error *session_choose_sources(struct session *session, const struct error
         chosen &= asked;
     }
     chosen = (chosen & ~own_option_sources(NULL)) | added;
-    /* Tracepoints that are all optional are no reason to fail. */
     for (size_t i = 0; i < COUNT_OF(classes); i++)
-        if (classes[i] != &tracepoints_source ||
-            !tracepoint_selection_is_optional(&settings->tracepoints))
+        if (!classes[i]->is_optional || !classes[i]->is_optional(settings))
             asked |= added & 1U << i;
 
     if (refusal)

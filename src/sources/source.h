@@ -32,9 +32,10 @@ struct source_class {
     bool always;        /* part of every recording, and not a name for --only */
     bool needs_kernel;  /* otherwise it must cope with session_has_kernel being false */
     unsigned stand_ins; /* the enum rootless_means, any one of which will do in its place */
-    /* For a source that its own option turns on, whatever --only says, and that is otherwise off.
-     */
+    /* For a source that is off unless its own option turns it on, whatever --only says. */
     bool (*is_asked_for)(const struct settings *settings);
+    /* Whether that option asks only for what may be left out, so that its want is no failure. */
+    bool (*is_optional)(const struct settings *settings);
 
     /* Checks the settings, loads and attaches. No process is a target yet. */
     struct error *(*create)(struct session *session, void **state);

@@ -244,9 +244,15 @@ static bool is_asked_for(const struct settings *settings)
     return settings->tracepoints.count > 0;
 }
 
+static bool is_optional(const struct settings *settings)
+{
+    return tracepoint_selection_is_optional(&settings->tracepoints);
+}
+
 const struct source_class tracepoints_source = {
     .name = "tracepoints",
     .is_asked_for = is_asked_for,
+    .is_optional = is_optional,
     .needs_kernel = true,
     .create = create,
     .start = start,
