@@ -20,6 +20,11 @@ SCRIPT = """
     everything >system.ids
     kill -INT $!
     wait $!
+
+    sh -c 'sleep 1000 & echo $! >worker; wait' &
+    until [ -s worker ]; do sleep 0.1; done
+    weft record -o parent.weft --only none -d 1ms -p $! 2>parent.messages
+    weft record -o family.weft --only none -d 1ms -p $! -p $(cat worker) 2>family.messages
 """
 
 
@@ -128,3 +133,8 @@ def test_the_fixture_reports_a_failure(guest, tmp_path):
     result = guest.run(script, tmp_path, files={"/given": b"out\n"}, status=None, timeout=2)
     assert (result.status, result.stdout, result.stderr[:4]) == (137, "out\n", "err\n")
     assert (result.folder / "file").read_text() == "kept\n"
+
+
+def test_children_that_are_left_out_are_mentioned(folder):
+    assert "already has 1 child, which -p does" in (folder / "parent.messages").read_text()
+    assert "already has" not in (folder / "family.messages").read_text()

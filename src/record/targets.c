@@ -13,6 +13,7 @@
 #include "base/units.h"
 #include "record/kernel.h"
 #include "record/session.h"
+#include "sources/common/tasks.h"
 
 /* Every source looks processes up in /proc by the ids that this process knows. */
 static struct error *check_proc(void)
@@ -132,12 +133,42 @@ static struct error *mark_system(struct targets *targets, struct kernel *kernel)
     return NULL;
 }
 
+static bool is_target(const struct targets *targets, int32_t pid)
+{
+    for (size_t i = 0; i < targets->pids.count; i++)
+        if (targets->pids.items[i] == pid)
+            return true;
+    return false;
+}
+
+/* Who names a server's first process often means its workers too. Not every kernel lists them. */
+static void mention_children(const struct targets *targets, struct session *session, int32_t pid)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    AUTO_CLOSEDIR DIR *threads = proc_open_threads(pid);
+    size_t count = 0;
+    for (int32_t tid, child; (tid = proc_next_id(threads));) {
+        if (read_file(&text, "/proc/%d/task/%d/children", pid, tid))
+            continue;
+        for (char *next = (char *)buffer_text(&text); (child = (int32_t)strtol(next, &next, 10));)
+            count += child != getpid() && !is_target(targets, child) && process_is_alive(child);
+    }
+    if (count)
+        session_warn(session,
+                     "process %d already has %zu %s, which -p does not record\n"
+                     "to record %s too, add: -p $(pgrep -d, -P %d)",
+                     pid, count, count == 1 ? "child" : "children", count == 1 ? "it" : "them",
+                     pid);
+}
+
 struct error *targets_mark(struct targets *targets, struct session *session)
 {
     if (session->settings->target == TARGET_SYSTEM)
         return mark_system(targets, session->kernel);
     if (session->settings->target == TARGET_CGROUP)
         return mark_cgroup(targets, session->kernel, targets->cgroup_path);
+    for (size_t i = 0; i < targets->pids.count; i++)
+        mention_children(targets, session, targets->pids.items[i]);
     for (size_t i = 0; session->kernel && i < targets->pids.count; i++)
         kernel_mark_target(session->kernel, targets->pids.items[i], TARGET_TRACED);
     return NULL;
