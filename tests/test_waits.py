@@ -63,7 +63,9 @@ def test_a_timer_is_no_waker_and_preemption_is_a_wait(record, waiter):
     assert len(naps) >= 8
     preempted = [e for e in within(found, "spin", "wait") if e["fields"]["state"] == "runnable"]
     assert preempted and all(map(is_complete, preempted))
-    assert not any("waker_tid" in event["fields"] for event in naps + preempted)
+    timeouts = [e for e in within(found, "time_out", "wait") if e["fields"]["state"] == "sleeping"]
+    assert timeouts
+    assert not any("waker_tid" in event["fields"] for event in naps + preempted + timeouts)
 
 
 def test_an_uninterruptible_wait(record, waiter):

@@ -6,10 +6,11 @@ import socket
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from app_support import STATIC
-from harness import BUILD, WEFT, events, info, named, weft
+from harness import BUILD, WEFT, events, info, named, wait_until, weft
 
 STALL = 150_000_000
 
@@ -50,10 +51,12 @@ def functions(owner):
     ("convoy", "culprit", "timer", "planted_sleep", "waiting on table_lock, held by culprit"),
     ("two-locks", "culprit", "running", "planted_computation", "on queue_lock, held by culprit"),
     ("condition", "culprit", "timer", "planted_sleep", "waiting on queue_filled, waiting for"),
+    ("false-alarms", "culprit", "timer", "planted_sleep", "waiting on queue_filled, waiting for"),
     ("pipe", "culprit", "timer", "planted_sleep", "in read(pipe:["),
     ("unix", "culprit", "timer", "planted_sleep", "in read(unix:"),
     ("server", "culprit", "timer", "planted_sleep", "in read(tcp:127.0.0.1:"),
     ("server epoll", "culprit", "timer", "planted_sleep", "in epoll_wait(tcp:127.0.0.1:"),
+    ("server exit", "culprit", "timer", "planted_sleep", "in read(tcp:127.0.0.1:"),
     ("child", "culprit", "running", "planted_computation", "in wait4(), waiting for culprit"),
     ("sleep", "faults", "timer", "planted_sleep", "from planted_sleep() at faults.c:"),
     ("timeout", "faults", "timer", "planted_timeout", "until a timer ran out"),
@@ -153,6 +156,16 @@ def test_a_stripped_lock_is_named_only_from_the_same_build(faults, trace, tmp_pa
     shutil.copy(WEFT, tmp_path / "faults")
     assert why(trace)["cause"]["lock"].startswith("0x")
     assert why(trace, "--debug-dir", faults.parent)["cause"]["lock"] == "table_lock"
+
+
+def test_a_process_that_hangs_all_through_the_recording(faults, trace, spawn):
+    process = spawn(faults, "hang")
+    wait_until(lambda: "futex" in Path(f"/proc/{process.pid}/wchan").read_text(), "it to hang")
+    weft("record", "-o", trace, "--without", "counters", "-d", "20ms", "-p", process.pid)
+    answer = why(trace)
+    cause = answer["cause"]
+    assert (cause["state"], cause["lock"], answer["notes"]) == ("blocked", "table_lock", [])
+    assert "from use_table() at faults.c:" in cause["text"]
 
 
 def test_without_scheduler_events_it_does_not_guess(plant):

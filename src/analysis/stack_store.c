@@ -62,18 +62,17 @@ static struct stack *copy_stack(struct stack_store *store, const struct stack *s
 {
     if (store->arena.total > (store->size_max ? store->size_max : STORE_SIZE_MAX))
         return NULL;
-    struct kept_stack *copy = arena_allocate(&store->arena, sizeof *copy);
+    struct stack *copy = arena_allocate(&store->arena, sizeof *copy);
     struct frame *frames = arena_copy(&store->arena, stack->frames, stack->count * sizeof *frames);
     if (!copy || !frames)
         return NULL;
-    *copy = (struct kept_stack){{frames, stack->count, stack->end, store->by_hash.count}, 1};
+    *copy = (struct stack){frames, stack->count, stack->end, store->by_hash.count};
     for (struct frame *frame = frames; frame < frames + stack->count; frame++) {
         if (!share_text(store, &frame->function) || !share_text(store, &frame->file) ||
             !share_module(store, &frame->module))
             return NULL;
-        copy->functions = hash_text(frame->function ?: frame->module->path, copy->functions);
     }
-    return &copy->stack;
+    return copy;
 }
 
 static struct stack *find_or_copy(struct stack_store *store, const struct stack *stack)

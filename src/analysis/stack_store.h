@@ -7,11 +7,6 @@
 #include "model/host.h"
 #include "model/stack.h"
 
-struct kept_stack {
-    struct stack stack;
-    uint64_t functions; /* a hash that is equal for stacks through the same functions */
-};
-
 /* Zero is empty. */
 struct stack_store {
     struct map by_hash;
@@ -32,10 +27,5 @@ const struct stack *stack_store_keep(struct stack_store *store, const struct sta
 /* Equal texts have one copy. Both return NULL without memory. */
 const char *stack_store_keep_text(struct stack_store *store, const char *text, size_t length);
 const struct host *stack_store_keep_host(struct stack_store *store, const struct host *host);
-
-static inline uint64_t kept_stack_functions(const struct stack *stack)
-{
-    return stack ? CONTAINER_OF(stack, const struct kept_stack, stack)->functions : 0;
-}
 
 void stack_store_deinit(struct stack_store *store);

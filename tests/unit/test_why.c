@@ -1,5 +1,6 @@
 /* Critical paths through made-up traces, for the orders of events that a real run gives by chance.
  */
+#include <errno.h>
 #include <sys/mman.h>
 
 #include "analysis/why/path.h"
@@ -29,14 +30,20 @@ static const struct event_type switch_type = {"sched_switch", FIELDS(switch_fiel
 static const struct event_type waking_type = {"sched_waking", FIELDS(waking_fields)};
 static const struct event_type futex_type = {"syscall_entry_futex", FIELDS(futex_fields)};
 static const struct event_type futex_exit_type = {"syscall_exit_futex", FIELDS(exit_fields)};
+static const struct event_type write_type = {"syscall_entry_write", FIELDS(exit_fields)};
+static const struct event_type write_exit_type = {"syscall_exit_write", FIELDS(exit_fields)};
+static const struct event_type poll_type = {"syscall_entry_poll", FIELDS(exit_fields)};
+static const struct event_type poll_exit_type = {"syscall_exit_poll", FIELDS(exit_fields)};
 static const struct event_type lost_type = {EVENT_LOST, FIELDS(lost_fields)};
 
 static struct writer *writer;
 static int trace;
+static const char *next_file; /* behind the descriptor of the next event, or NULL */
 
 static void begin(void)
 {
-    static const struct attribute facts[] = {{"sources", "sched"}, {"target", "-a"}};
+    static const struct attribute facts[] = {
+        {"sources", "sched"}, {"target", "-a"}, {"syscalls", "all"}};
     trace = memfd_create("trace", 0);
     assert_ok(writer_create(
         &(struct writer_options){trace, .attributes = facts, .attribute_count = COUNT_OF(facts)},
@@ -47,7 +54,11 @@ static void add(uint64_t ts, int32_t tid, const struct event_type *type, const i
 {
     struct value values[] = {value_signed(numbers[0]), value_signed(numbers[1]),
                              value_signed(numbers[2])};
-    writer_add(writer, &(struct event){ts, type, values, &(struct task){1, tid, "t"}, .cpu = tid});
+    struct event_file file = {
+        .fd = 3, .name = next_file, .length = next_file ? (uint32_t)strlen(next_file) : 0};
+    writer_add(writer, &(struct event){ts, type, values, &(struct task){1, tid, "t"}, .cpu = tid,
+                                       .files = &file, .file_count = next_file != NULL});
+    next_file = NULL;
 }
 #define ADD(ts, tid, type, ...) add(ts, tid, &(type), (const int64_t[3]){__VA_ARGS__})
 
@@ -107,6 +118,72 @@ TEST(a_thread_that_only_passes_a_lock_on_is_not_blamed_for_the_whole_wait)
     assert_path("1 running 100-110, 2 running 110-180, 4 running 180-190, 1 running 190-200");
 }
 
+TEST(a_signal_releases_no_lock)
+{
+    begin();
+    ADD(10, 0, switch_type, STATE_RUNNABLE, HOLDER);
+    wait_for_lock(50, EARLIER_VICTIM);
+    wait_for_lock(110, VICTIM);
+    wake(150, PASSER_BY, EARLIER_VICTIM, CONTEXT_THREAD);
+    ADD(150, EARLIER_VICTIM, futex_exit_type, -EINTR);
+    wake(170, PASSER_BY, VICTIM, CONTEXT_THREAD);
+    ADD(170, VICTIM, futex_exit_type, -EINTR);
+    wait_for_lock(171, VICTIM);
+    wake(190, HOLDER, VICTIM, CONTEXT_THREAD);
+    ADD(190, VICTIM, futex_exit_type, 0);
+    assert_path("1 running 100-110, 2 running 110-170, 1 running 170-171, 2 running 171-190, "
+                "1 running 190-200");
+}
+
+TEST(a_wait_that_a_signal_ends_for_good_is_not_followed)
+{
+    begin();
+    wait_for_lock(110, VICTIM);
+    wake(170, PASSER_BY, VICTIM, CONTEXT_THREAD);
+    ADD(170, VICTIM, futex_exit_type, -EINTR);
+    assert_path("1 running 100-110, 1 blocked 110-170, 1 running 170-200");
+}
+
+TEST(a_timeout_is_the_cause_only_if_the_thread_acts_on_it)
+{
+    for (int acts = 0; acts < 2; acts++) {
+        begin();
+        ADD(10, 0, switch_type, STATE_RUNNABLE, HOLDER);
+        ADD(110, VICTIM, poll_type, 0);
+        block(110, VICTIM);
+        wake(170, 0, VICTIM, CONTEXT_IRQ);
+        ADD(170, VICTIM, poll_exit_type, 0);
+        ADD(170, VICTIM, write_type, 0);
+        ADD(170, VICTIM, write_exit_type, acts ? 1 : -EAGAIN);
+        ADD(171, VICTIM, poll_type, 0);
+        block(171, VICTIM);
+        wake(190, HOLDER, VICTIM, CONTEXT_THREAD);
+        ADD(190, VICTIM, poll_exit_type, 1);
+        assert_path(acts ? "1 running 100-110, 1 timer 110-170, 1 running 170-171, "
+                           "2 running 171-190, 1 running 190-200"
+                         : "1 running 100-110, 2 running 110-170, 1 running 170-171, "
+                           "2 running 171-190, 1 running 190-200");
+    }
+}
+
+TEST(a_packet_is_from_the_thread_that_was_sending_only_if_the_sockets_match)
+{
+    for (int matches = 0; matches < 2; matches++) {
+        begin();
+        ADD(10, 0, switch_type, STATE_RUNNABLE, PASSER_BY);
+        ADD(110, VICTIM, poll_type, 0);
+        block(110, VICTIM);
+        next_file = "tcp:127.0.0.1:80->127.0.0.1:5000";
+        ADD(189, PASSER_BY, write_type, 0);
+        wake(190, PASSER_BY, VICTIM, CONTEXT_SOFTIRQ);
+        next_file =
+            matches ? "tcp:127.0.0.1:5000->127.0.0.1:80" : "tcp:192.0.2.1:6000->192.0.2.2:80";
+        ADD(190, VICTIM, poll_exit_type, 1);
+        assert_path(matches ? "1 running 100-110, 4 running 110-190, 1 running 190-200"
+                            : "1 running 100-110, 1 network 110-190, 1 running 190-200");
+    }
+}
+
 TEST(an_interrupted_thread_is_no_waker)
 {
     for (enum cpu_context context = CONTEXT_SOFTIRQ; context <= CONTEXT_IRQ; context++) {
@@ -150,6 +227,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_thread_that_only_passes_a_lock_on_is_not_blamed_for_the_whole_wait),
+        cmocka_unit_test(a_signal_releases_no_lock),
+        cmocka_unit_test(a_wait_that_a_signal_ends_for_good_is_not_followed),
+        cmocka_unit_test(a_timeout_is_the_cause_only_if_the_thread_acts_on_it),
+        cmocka_unit_test(a_packet_is_from_the_thread_that_was_sending_only_if_the_sockets_match),
         cmocka_unit_test(an_interrupted_thread_is_no_waker),
         cmocka_unit_test(a_wake_up_just_before_the_switch_leaves_the_thread_runnable),
         cmocka_unit_test(lost_events_are_not_guessed_across),

@@ -74,20 +74,23 @@ static void put_sentence(const struct page *page, const char *sentence)
     }
 }
 
-/* The program's frames, innermost first, on one line. */
+/* Innermost first, on one line: the function that ran, and the program's own that led to it. */
 static void put_callers(const struct page *page, const struct stack *stack)
 {
-    const struct frame *end = stack->frames + stack->count;
-    const struct frame *frame = stack->frames;
-    while (frame + 1 < end && frame->module->kind == MODULE_KERNEL)
-        frame++;
-    for (size_t shown = 0; frame < end; frame++) {
+    const struct frame *first = stack_user_frame(stack), *own = stack_own_frame(stack);
+    if (first && first != stack->frames)
+        buffer_append_text(page->out, "the kernel < ");
+    first = first ?: stack->frames;
+    size_t shown = 0;
+    for (const struct frame *frame = first; frame < stack->frames + stack->count; frame++) {
+        if (own && frame != first && frame_is_foreign(frame))
+            continue;
         buffer_append_text(page->out, shown++ ? " < " : "");
         if (shown > FRAMES_SHOWN) {
             buffer_append_text(page->out, "...");
             break;
         }
-        text_put_frame_name(page->out, frame);
+        describe_function(frame, page->out);
         if (frame->function && strcmp(frame->function, "main") == 0)
             break;
     }

@@ -17,7 +17,7 @@ enum call_kind call_kind_of(const char *name)
     } kinds[] = {
         {"*nanosleep*", CALL_SLEEP},   {"restart_syscall", CALL_IDLE}, {"epoll_*wait*", CALL_POLL},
         {"poll", CALL_POLL},           {"ppoll*", CALL_POLL},          {"*select*", CALL_POLL},
-        {"io_*getevents*", CALL_POLL}, {"wait*", CALL_IDLE},           {"pause", CALL_IDLE},
+        {"io_*getevents*", CALL_POLL}, {"wait*", CALL_CHILD},          {"pause", CALL_IDLE},
         {"*sigsuspend", CALL_IDLE},    {"*sigtimedwait*", CALL_IDLE},  {"accept*", CALL_IDLE},
         {"io_uring_enter", CALL_IDLE}, {"vfork", CALL_IDLE},           {"*sync", CALL_SYNC},
         {"sync*", CALL_SYNC},          {"futex*", CALL_FUTEX},
@@ -26,6 +26,17 @@ enum call_kind call_kind_of(const char *name)
         if (fnmatch(kinds[i].pattern, name, 0) == 0)
             return kinds[i].kind;
     return CALL_OTHER;
+}
+
+bool call_is_quiet(const char *name)
+{
+    static const char *const patterns[] = {"rt_sigaction", "rt_sigprocmask", "rt_sigreturn",
+                                           "clock_get*",   "get*",           "sched_yield"};
+    for (size_t i = 0; i < COUNT_OF(patterns); i++)
+        if (fnmatch(patterns[i], name, 0) == 0)
+            return true;
+    enum call_kind kind = call_kind_of(name);
+    return kind == CALL_POLL || kind == CALL_CHILD || kind == CALL_FUTEX;
 }
 
 struct futex_fields futex_fields_of(const struct event_type *entry)
@@ -45,9 +56,11 @@ struct futex_wait futex_wait_of(const struct event *entry, struct futex_fields f
     bool inherits = command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI_SECOND;
     if (!inherits && command != FUTEX_WAIT && command != FUTEX_WAIT_BITSET)
         return (struct futex_wait){0};
+    /* glibc's condition variables count through that value too, but they name a clock. */
+    bool names_clock = operation->u & FUTEX_CLOCK_REALTIME;
     return (struct futex_wait){
         address->u,
-        inherits || (value && (uint32_t)value->u == MUTEX_CONTENDED),
+        inherits || (value && (uint32_t)value->u == MUTEX_CONTENDED && !names_clock),
         operation->u & FUTEX_PRIVATE_FLAG,
     };
 }

@@ -2,26 +2,24 @@
 #include "analysis/why/walk.h"
 #include "base/text.h"
 
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 const char *step_file(const struct step *step)
 {
     return !step->call ? NULL : step->call->ready ? step->call->ready : step->call->file;
 }
 
-enum futex_use step_futex_use(const struct step *step)
+static enum futex_use futex_use_of(const struct step *step)
 {
-    const struct stack *stack = step->slice ? step->slice->stack : NULL;
-    if (stack_mentions(stack, false,
-                       WORDS("mutex_lock", "mutex_timedlock", "mutex_clocklock", "lll_lock_wait",
-                             "rwlock", "Mutex::lock")))
-        return FUTEX_IS_LOCK;
-    if (stack_mentions(stack, false, WORDS("pthread_join", "pthread_clockjoin")))
-        return FUTEX_IS_JOIN;
-    if (!step->call || !step->call->futex.address)
-        return FUTEX_NONE;
-    bool is_other = stack_mentions(stack, false, WORDS("cond", "sem_", "barrier", "once"));
-    return step->call->futex.is_lock && !is_other ? FUTEX_IS_LOCK : FUTEX_IS_OTHER;
+    enum futex_use use = stack_futex_use(step->slice->stack);
+    if (use != FUTEX_NONE || !step->call || !step->call->futex.address)
+        return use;
+    return step->call->futex.is_lock ? FUTEX_IS_LOCK : FUTEX_IS_OTHER;
+}
+
+/* glibc lets new readers pass a waiting writer, which then sleeps on the lock's third word. */
+bool step_may_await_readers(const struct step *step)
+{
+    return step->use == FUTEX_IS_LOCK && step->call && step->call->futex.address % 8 == 0 &&
+           stack_mentions(step->slice->stack, false, WORDS("wrlock"));
 }
 
 static const struct call *call_during(const struct thread *thread, const struct slice *slice)
@@ -35,9 +33,17 @@ static bool is_timer(const struct step *step)
 {
     const struct call *call = step->call;
     if (call)
-        return call->timed_out || (call->kind == CALL_SLEEP && !step->slice->waker) ||
-               (starts_with(step_file(step), "anon_inode:[timerfd]") && !step->slice->waker);
-    return !step->slice->waker && stack_mentions(step->slice->stack, true, WORDS("do_nanosleep"));
+        return call->ending == ENDED_BY_TIMEOUT || call->kind == CALL_SLEEP ||
+               (starts_with(step_file(step), "anon_inode:[timerfd]") && !step->waker);
+    return !step->waker && stack_mentions(step->slice->stack, true, WORDS("do_nanosleep"));
+}
+
+/* Those that wait for anything at all may well be waiting for a signal. */
+static bool is_cut_short(const struct step *step)
+{
+    const struct call *call = step->call;
+    return call && call->ending == ENDED_BY_SIGNAL && step->slice->sleep == STATE_SLEEPING &&
+           call->kind != CALL_POLL && (call->kind != CALL_IDLE || call->file);
 }
 
 static bool is_disk(const struct step *step)
@@ -61,7 +67,7 @@ static bool is_short_disk_wait(const struct step *step)
 {
     const char *file = step_file(step);
     return step->slice->sleep == STATE_UNINTERRUPTIBLE && starts_with(file, "/") &&
-           !starts_with(file, "/dev/") && step->slice->waking == WOKEN_BY_INTERRUPT;
+           !starts_with(file, "/dev/") && step->waking == WOKEN_BY_INTERRUPT;
 }
 
 /* A short wait has no stack. But outside a system call, only a fault sleeps so deeply. */
@@ -77,11 +83,11 @@ static void classify_wait(struct step *step)
 {
     const struct slice *slice = step->slice;
     bool is_fault = is_page_fault(step);
-    bool has_traced_waker = slice->waker && slice->waker->is_traced;
-    if (is_timer(step))
-        step->state = PATH_TIMER;
-    else if (slice->sleep == STATE_STOPPED || slice->sleep == STATE_TRACED)
+    bool has_traced_waker = step->waker && step->waker->is_traced && !is_cut_short(step);
+    if (slice->sleep == STATE_STOPPED || slice->sleep == STATE_TRACED)
         step->state = PATH_STOPPED;
+    else if (is_timer(step))
+        step->state = PATH_TIMER;
     else if (is_fault &&
              !(has_traced_waker && stack_mentions(slice->stack, true, WORDS("userfault"))))
         step->state = PATH_PAGE_FAULT;
@@ -91,11 +97,11 @@ static void classify_wait(struct step *step)
         step->follows_waker = true;
     else if (is_network(step))
         step->state = PATH_NETWORK;
-    else if (slice->waker && slice->waking != WOKEN_UNSURE)
+    else if (step->waker && step->waking != WOKEN_UNSURE && !is_cut_short(step))
         step->state = PATH_OUTSIDE;
 }
 
-struct step step_of(struct thread *thread, const struct slice *slice)
+struct step step_of(struct thread *thread, const struct slice *slice, uint64_t horizon)
 {
     static const enum path_state states[] = {
         [SLICE_UNKNOWN] = PATH_UNKNOWN,   [SLICE_RUNNING] = PATH_RUNNING,
@@ -103,9 +109,16 @@ struct step step_of(struct thread *thread, const struct slice *slice)
         [SLICE_LOST] = PATH_LOST,         [SLICE_DEAD] = PATH_UNKNOWN,
     };
     struct step step = {thread, slice, .state = states[slice->state]};
-    if (slice->state == SLICE_BLOCKED) {
-        step.call = call_during(thread, slice);
-        classify_wait(&step);
-    }
+    if (slice->state != SLICE_BLOCKED)
+        return step;
+    const struct call *call = step.call = call_during(thread, slice);
+    step.is_retried = call && call->last_try && call->last_try->time.start < horizon &&
+                      slice->sleep == STATE_SLEEPING;
+    if (step.is_retried)
+        slice = last_wait_in(thread, step.call = call->last_try);
+    step.waker = slice->waker;
+    step.waking = slice->waking;
+    step.use = futex_use_of(&step);
+    classify_wait(&step);
     return step;
 }

@@ -2,8 +2,10 @@
 
 #include <fnmatch.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "base/macros.h"
+#include "base/text.h"
 
 static bool is_runtime(const struct frame *frame)
 {
@@ -15,6 +17,10 @@ static bool is_runtime(const struct frame *frame)
     static const char *const functions[] = {
         "__*", "std::*", "core::*", "runtime.*", "syscall.*", "pthread_*", "lll_*", "futex_*",
     };
+    /* An inlined template's name lacks its namespace. */
+    if (starts_with(frame->file, "/rustc/") ||
+        (frame->file && strstr(frame->file, "/include/c++/")))
+        return true;
     const char *path = frame->module->path ? frame->module->path : "";
     for (size_t i = 0; i < COUNT_OF(libraries); i++)
         if (fnmatch(libraries[i], basename(path), 0) == 0)
@@ -35,16 +41,69 @@ bool stack_mentions(const struct stack *stack, bool in_kernel, const char *const
         if (!in_kernel && !is_runtime(frame))
             return false;
         for (const char *const *word = words; *word; word++)
-            if (strstr(frame->function, *word))
+            if (strcasestr(frame->function, *word))
                 return true;
     }
     return false;
 }
 
+enum futex_use stack_futex_use(const struct stack *stack)
+{
+    if (stack_mentions(stack, false,
+                       WORDS("mutex_lock", "mutex_timedlock", "mutex_clocklock", "lll_lock_wait",
+                             "rwlock", "mutex::lock")))
+        return FUTEX_IS_LOCK;
+    if (stack_mentions(stack, false, WORDS("pthread_join", "pthread_clockjoin")))
+        return FUTEX_IS_JOIN;
+    if (stack_mentions(stack, false, WORDS("pthread_cond", "condvar")))
+        return FUTEX_IS_CONDITION;
+    if (stack_mentions(stack, false, WORDS("sem_wait", "sem_timedwait", "sem_clockwait")))
+        return FUTEX_IS_SEMAPHORE;
+    return stack_mentions(stack, false, WORDS("barrier", "once", "atomic_wait", "platform_wait"))
+               ? FUTEX_IS_OTHER
+               : FUTEX_NONE;
+}
+
+bool frame_is_foreign(const struct frame *frame)
+{
+    return frame->module->kind == MODULE_KERNEL || is_runtime(frame);
+}
+
 const struct frame *stack_own_frame(const struct stack *stack)
 {
     for (uint32_t i = 0; stack && i < stack->count; i++)
-        if (stack->frames[i].module->kind != MODULE_KERNEL && !is_runtime(&stack->frames[i]))
+        if (!frame_is_foreign(&stack->frames[i]))
             return &stack->frames[i];
     return NULL;
+}
+
+const struct frame *stack_user_frame(const struct stack *stack)
+{
+    for (uint32_t i = 0; stack && i < stack->count; i++)
+        if (stack->frames[i].module->kind != MODULE_KERNEL)
+            return &stack->frames[i];
+    return NULL;
+}
+
+static uint64_t hash_program_frames(const struct stack *stack, bool by_function)
+{
+    const struct frame *frame = stack_user_frame(stack);
+    uint64_t hash = frame != stack->frames;
+    for (frame = frame ?: stack->frames; frame < stack->frames + stack->count; frame++) {
+        uint64_t key = !by_function      ? frame->address
+                       : frame->function ? (uintptr_t)frame->function
+                                         : (uintptr_t)frame->module;
+        hash = XXH3_64bits_withSeed(&key, sizeof key, hash);
+    }
+    return hash;
+}
+
+uint64_t stack_place(const struct stack *stack)
+{
+    return stack ? hash_program_frames(stack, false) : 0;
+}
+
+uint64_t stack_functions(const struct stack *stack)
+{
+    return stack ? hash_program_frames(stack, true) : 0;
 }

@@ -5,8 +5,34 @@
 
 #include "model/stack.h"
 
-/* Whether a frame of the kernel's, or else of the program's, has one of the words in its name. */
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+enum futex_use {
+    FUTEX_NONE,
+    FUTEX_IS_LOCK,
+    FUTEX_IS_SEMAPHORE,
+    FUTEX_IS_CONDITION,
+    FUTEX_IS_JOIN,
+    FUTEX_IS_OTHER,
+};
+
+/* Whether a frame of the kernel's, or else of the runtime's, has one of the words in its name. */
 bool stack_mentions(const struct stack *stack, bool in_kernel, const char *const *words);
 
-/* The innermost frame outside the kernel and the language's own libraries, or NULL. */
+/* FUTEX_NONE if the stack is NULL or does not tell. */
+enum futex_use stack_futex_use(const struct stack *stack);
+
+/* Whether it is in the kernel or the language's own libraries. */
+bool frame_is_foreign(const struct frame *frame);
+
+/* The innermost frame that is not foreign, or NULL. */
 const struct frame *stack_own_frame(const struct stack *stack);
+
+/* The innermost frame outside the kernel, or NULL. */
+const struct frame *stack_user_frame(const struct stack *stack);
+
+/* Equal for stacks that came the same way through the program, wherever the kernel then was. */
+uint64_t stack_place(const struct stack *stack);
+
+/* Likewise, but anywhere within the same functions. For the stacks of one store. */
+uint64_t stack_functions(const struct stack *stack);

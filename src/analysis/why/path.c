@@ -22,33 +22,33 @@ static void walk_waker(struct walk *walk, struct step step, struct thread *waker
     if (from >= to)
         return;
     if (!waker->is_traced || waker == step.thread || walk->depth == HOPS_MAX) {
-        struct slice ended_by = *step.slice;
-        ended_by.waker = waker;
-        step.slice = &ended_by;
+        step.waker = waker;
         step.state = waker->is_traced ? PATH_BLOCKED : PATH_OUTSIDE;
         shares_add(walk, &step, from, to);
         return;
     }
-    step.names_holder &= waker->birth <= step.slice->time.start;
+    bool is_shared = step_may_await_readers(&step);
+    step.names_holder &= waker->birth <= step.slice->time.start && !is_shared;
+    walk->shared = MAX(walk->shared, is_shared ? to - from : 0);
     walk->hops[walk->depth++] = step;
     walk_thread(walk, waker, from, to);
     walk->depth--;
 }
 
 /*
- * The thread that hands over a lock may have come by only a moment ago, and what it did before is
- * beside the point. So each stretch between two releases of the lock, whomever they woke, goes to
- * the thread that ended it. The first of those held the lock when this wait began.
+ * The thread that hands over a lock or a semaphore may have come by only a moment ago, and what it
+ * did before is beside the point. So each stretch between two releases of the lock, whomever they
+ * woke, goes to the thread that ended it. The first of those held the lock when this wait began.
  */
 static void walk_lock(struct walk *walk, struct step step, uint64_t from, uint64_t to)
 {
     const struct slice *slice = step.slice;
     const struct lock *lock =
         map_get(&walk->timeline->locks, lock_key(step.thread, step.call->futex));
-    struct thread *waker = slice->waker;
+    struct thread *waker = step.waker;
     size_t index = lock ? FIRST_AFTER(lock->releases, to - 1) : 0;
     if (lock && index < lock->releases.count &&
-        lock->releases.items[index].time.end < slice->time.end)
+        (step.is_retried || lock->releases.items[index].time.end < slice->time.end))
         waker = lock->releases.items[index].by;
     for (; index && lock->releases.items[index - 1].time.end > from; index--) {
         const struct release *release = &lock->releases.items[index - 1];
@@ -82,13 +82,14 @@ static void walk_unknown(struct walk *walk, struct step step, uint64_t from, uin
 static void walk_slice(struct walk *walk, struct thread *thread, const struct slice *slice,
                        uint64_t from, uint64_t to)
 {
-    struct step step = step_of(thread, slice);
-    if (step.follows_waker && slice->waking == WOKEN_UNSURE && !walk->depth)
+    struct step step = step_of(thread, slice, walk->path->span.ts + walk->path->span.dur);
+    if (step.follows_waker && step.waking == WOKEN_UNSURE && !walk->depth)
         walk->unsure += to - from;
-    if (step.follows_waker && step.call && step_futex_use(&step) == FUTEX_IS_LOCK)
+    if (step.follows_waker && step.call && step.call->futex.address &&
+        (step.use == FUTEX_IS_LOCK || step.use == FUTEX_IS_SEMAPHORE))
         walk_lock(walk, step, from, to);
     else if (step.follows_waker)
-        walk_waker(walk, step, slice->waker, from, to);
+        walk_waker(walk, step, step.waker, from, to);
     else if (slice->state == SLICE_UNKNOWN)
         walk_unknown(walk, step, from, to);
     else
@@ -132,6 +133,9 @@ static void add_notes(struct walk *walk, uint64_t unread)
     if (totals[PATH_LOST])
         add_note(walk, "For %s the path meets lost events. Record with a larger --buffer.",
                  totals[PATH_LOST]);
+    if (walk->path->span.may_be_outdone)
+        add_note(walk, "Events were lost, and with them perhaps one that took more than %s.",
+                 walk->path->span.dur);
     if (totals[PATH_OUTSIDE])
         add_note(walk, "For %s the path leaves the traced processes. Add those with -p, or use -a.",
                  totals[PATH_OUTSIDE]);
@@ -143,11 +147,16 @@ static void add_notes(struct walk *walk, uint64_t unread)
     if (!timeline->has_switches && totals[PATH_UNKNOWN])
         add_note(walk, "The trace has no scheduler events, so %s is unexplained.",
                  totals[PATH_UNKNOWN]);
-    if (timeline->has_switches && !timeline->has_wakings && totals[PATH_BLOCKED])
+    if (timeline->has_resumptions && !timeline->has_wakings && totals[PATH_BLOCKED])
         add_note(walk,
-                 "The trace has no wake-ups, so %s of waiting cannot be followed. Record as "
-                 "root for those.",
+                 "The trace has no wake-ups, so %s of waiting cannot be followed. Those are "
+                 "sched_waking events, and recording them takes root.",
                  totals[PATH_BLOCKED]);
+    if (walk->shared > walk->path->span.dur / 10)
+        add_note(walk,
+                 "For %s the path follows the last reader to leave a lock. It may have come late, "
+                 "while others held the lock.",
+                 walk->shared);
     if (walk->unsure)
         add_note(walk,
                  "For %s the path follows wakers that may only have been interrupted: this "

@@ -17,12 +17,12 @@ struct weight {
 struct share {
     struct path_share shown;
     struct step step; /* of the longest segment, whose hops are in `route` */
-    struct slice slice;
     uint64_t longest;
     struct buffer route;
     struct tally stacks;  /* of samples: its own, or those of the threads that had the CPU */
     struct tally holders; /* of the CPU; NULL for idle */
     uint64_t doubtful;    /* time for which that is not certain */
+    bool has_rivals;      /* the holder that is named had only some of the time */
 };
 
 static void tally_add(struct walk *walk, struct tally *tally, uint64_t key, const void *thing,
@@ -57,16 +57,20 @@ static const struct stack *tally_samples(struct walk *walk, struct share *share,
                                          const struct thread *thread, uint64_t from, uint64_t to)
 {
     const struct stack *leader = NULL;
+    uint64_t leading = 0;
     size_t lead = 0;
     for (size_t i = FIRST_AFTER(thread->samples, from); i < thread->samples.count; i++) {
         const struct sample *sample = &thread->samples.items[i];
         if (sample->time.start >= to)
             break;
-        uint64_t functions = kept_stack_functions(sample->stack);
+        uint64_t functions = stack_functions(sample->stack);
         tally_add(walk, &share->stacks, functions, sample->stack, 1);
         share->shown.samples++;
-        leader = lead ? leader : sample->stack;
-        lead = kept_stack_functions(leader) == functions ? lead + 1 : lead - 1;
+        if (!lead) {
+            leader = sample->stack;
+            leading = functions;
+        }
+        lead = leading == functions ? lead + 1 : lead - 1;
     }
     return leader;
 }
@@ -85,6 +89,12 @@ static void tally_holders(struct walk *walk, struct share *share, int32_t cpu, u
     }
 }
 
+static uint64_t futex_of(const struct step *step)
+{
+    struct futex_wait futex = step->call->futex;
+    return step->use == FUTEX_IS_CONDITION ? condition_of(futex) : futex.address;
+}
+
 static uint64_t key_of(const struct walk *walk, const struct step *step)
 {
     const struct call *first = walk->depth ? walk->hops[0].call : NULL;
@@ -93,12 +103,12 @@ static uint64_t key_of(const struct walk *walk, const struct step *step)
     uint64_t parts[] = {
         (uintptr_t)step->thread,
         step->state,
-        by_place ? (uintptr_t)step->slice->stack : 0,
-        by_place && step->state == PATH_OUTSIDE ? (uintptr_t)step->slice->waker : 0,
+        by_place ? stack_place(step->slice->stack) : 0,
+        step->state == PATH_OUTSIDE ? (uintptr_t)step->waker : 0,
         call ? (uintptr_t)call->name : 0,
-        call ? (uintptr_t)step_file(step) ^ call->futex.address : 0,
+        call ? (uintptr_t)step_file(step) ^ futex_of(step) : 0,
         first ? (uintptr_t)first->name : 0,
-        first ? (uintptr_t)first->file ^ first->futex.address : 0,
+        first ? (uintptr_t)first->file ^ futex_of(&walk->hops[0]) : 0,
     };
     return XXH3_64bits(parts, sizeof parts);
 }
@@ -106,10 +116,6 @@ static uint64_t key_of(const struct walk *walk, const struct step *step)
 static void adopt_step(struct walk *walk, struct share *share, const struct step *step)
 {
     share->step = *step;
-    if (step->slice) {
-        share->slice = *step->slice;
-        share->step.slice = &share->slice;
-    }
     share->route.size = 0;
     describe_hops(walk, step, &share->route);
     share->shown.lock = describe_lock(walk, walk->depth ? &walk->hops[0] : step);
@@ -172,6 +178,7 @@ static void choose_holder(struct walk *walk, struct share *share)
     if (!holder.amount)
         return;
     share->shown.cpu_holder = thread ? *thread->task : (struct task){0};
+    share->has_rivals = holder.amount < share->shown.dur / 4 * 3;
     const struct critical_path *path = walk->path;
     for (size_t i = 0; thread && thread->samples.count && i < path->segments.count; i++) {
         const struct path_segment *segment = &path->segments.items[i];
@@ -200,7 +207,10 @@ static void finish_share(struct walk *walk, struct share *share, size_t rank)
         shown->stack = shown->hottest[0].stack;
     shown->call = share->step.call ? share->step.call->name : NULL;
     shown->file = step_file(&share->step);
-    describe_share(walk, &share->step, shown, share->doubtful < shown->dur / 2, &share->route);
+    enum holding holding = share->doubtful >= shown->dur / 2 ? HELD_BY_UNTRACED
+                           : share->has_rivals               ? HELD_BY_SEVERAL
+                                                             : HELD_BY_ONE;
+    describe_share(walk, &share->step, shown, holding, &share->route);
     shown->sentence = arena_copy_text(&walk->path->arena, buffer_text(&share->route));
     walk->has_no_memory |= !shown->sentence || share->route.failed;
 }

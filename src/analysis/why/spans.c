@@ -47,7 +47,7 @@ struct span_finder {
     struct span_query query;
     struct map sources, series, calls;
     struct stack_store names;
-    bool is_whole_system;
+    bool is_whole_system, has_losses;
     struct span_instance first_process, longest_stall;
     ARRAY(struct span_instance) results;
 };
@@ -63,10 +63,12 @@ static bool is_called(const char *name, bool is_call, const char *pattern)
                 return fnmatch(pattern + strlen(prefixes[i]), name, 0) == 0;
         return false;
     }
-    const char *colon = strchr(name, ':');
+    /* Without its provider, and without a function's namespaces. */
+    for (const char *colon = name; (colon = strchr(colon, ':'));)
+        if (fnmatch(pattern, ++colon, 0) == 0)
+            return true;
     size_t length = strlen(name);
-    return (colon && fnmatch(pattern, colon + 1, 0) == 0) ||
-           (!strncmp(pattern, name, length) && !strcmp(pattern + length, RETURN_SUFFIX));
+    return !strncmp(pattern, name, length) && !strcmp(pattern + length, RETURN_SUFFIX);
 }
 
 static struct series *find_series(struct span_finder *finder, const char *text, size_t length,
@@ -162,6 +164,12 @@ static bool follow_call(struct span_finder *finder, const struct source *source,
                                                  finder->query.name || !open.is_idle);
 }
 
+static bool loss_mentions(const struct event *lost, const char *words)
+{
+    const struct value *reason = value_at(lost, string_field(lost->type, "reason"));
+    return reason && memmem(reason->data, reason->length, words, strlen(words));
+}
+
 static struct error *forget_calls(void *context)
 {
     struct span_finder *finder = context;
@@ -186,8 +194,10 @@ static struct error *on_event(void *context, const struct event *event)
     const struct source *source = map_get(&finder->sources, (uintptr_t)event->type);
     if (UNLIKELY(!source) && !(source = study(finder, event->type)))
         return error_no_memory();
-    if (UNLIKELY(source->is_loss))
-        return forget_calls(finder);
+    if (UNLIKELY(source->is_loss)) {
+        finder->has_losses |= loss_breaks_timeline(event) || loss_mentions(event, "application");
+        return loss_breaks_timeline(event) ? forget_calls(finder) : NULL;
+    }
     struct span_instance *whole = &finder->first_process;
     const struct task *task = event->task;
     if (!task)
@@ -275,6 +285,7 @@ static struct error *rank(void *context)
             struct span_instance span = series->slowest[i];
             span.count = series->count;
             span.median = median;
+            span.may_be_outdone = finder->has_losses;
             if ((finder->query.name || !span.is_call || excess(&span)) &&
                 !(keep_host(finder, &span.task) && ARRAY_PUSH(&finder->results, span)))
                 return error_no_memory();
@@ -345,10 +356,12 @@ struct error *span_finder_explain_nothing(const struct span_finder *finder)
     MAP_FOR_EACH (entry, &finder->series) {
         const struct series *series = entry->value;
         if (series->is_wanted && finder->query.name)
-            return error_failed(series->seen
-                                    ? "no instance of '%s' matches --where, --from and --to"
-                                    : "no instance of '%s' has both ends in the trace",
-                                series->name);
+            return error_failed(
+                series->seen         ? "no instance of '%s' matches --where, --from and --to"
+                : finder->has_losses ? "no instance of '%s' is whole: events were lost\nrecord "
+                                       "with a larger --buffer"
+                                     : "no instance of '%s' has both ends in the trace",
+                series->name);
         if (series->seen)
             all[count++] = series;
     }
@@ -366,6 +379,17 @@ struct error *span_finder_explain_nothing(const struct span_finder *finder)
     return error_failed("no span, probed function or system call is called '%s'\n"
                         "the trace has: %s%s",
                         finder->query.name, buffer_text(&names), more);
+}
+
+bool loss_breaks_timeline(const struct event *lost)
+{
+    /* These are not scheduler or system call events, or have no place in time. */
+    static const char *const others[] = {"application", "the kernel did not report", "skipped by",
+                                         "tracepoint "};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (loss_mentions(lost, others[i]))
+            return false;
+    return true;
 }
 
 bool trace_is_of_whole_system(const struct input_summary *summary)

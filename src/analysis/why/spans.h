@@ -10,6 +10,7 @@ struct span_instance {
     uint64_t count;   /* of the instances of that name */
     uint64_t median;  /* exact up to a million of them, and from an even sample beyond */
     bool is_call;
+    bool may_be_outdone; /* by an instance whose events were lost */
 };
 
 struct span_query {
@@ -41,6 +42,9 @@ bool span_finder_last_resort(const struct span_finder *finder, struct span_insta
 
 /* Why there are no results, with the names that the trace does have. */
 struct error *span_finder_explain_nothing(const struct span_finder *finder);
+
+/* Whether a `lost` event may stand for switches or system calls. */
+bool loss_breaks_timeline(const struct event *lost);
 
 /* Whether every thread of the machine was traced. */
 bool trace_is_of_whole_system(const struct input_summary *summary);

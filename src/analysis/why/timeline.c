@@ -120,6 +120,7 @@ static void lose(struct timeline *timeline, uint64_t until, bool has_begun_befor
         struct slice *slice = current_slice(thread);
         timeline_end_call(timeline, thread, timeline->now);
         thread->last_call_end = until;
+        thread->acts++;
         if (slice->state == SLICE_DEAD || slice->state == SLICE_LOST)
             continue;
         if (has_begun_before || slice->state == SLICE_BLOCKED)
@@ -138,13 +139,8 @@ static void on_lost(struct timeline *timeline, const struct handler *handler,
                     const struct event *event)
 {
     (void)handler;
-    const struct value *reason = value_at(event, string_field(event->type, "reason"));
-    /* These are not scheduler or system call events, or have no place in time. */
-    static const char *const others[] = {"application", "the kernel did not report", "skipped by",
-                                         "tracepoint "};
-    for (size_t i = 0; reason && i < COUNT_OF(others); i++)
-        if (memmem(reason->data, reason->length, others[i], strlen(others[i])))
-            return;
+    if (!loss_breaks_timeline(event))
+        return;
     uint64_t duration = event_integer(event, "duration", TIME_NEVER);
     bool has_extent = duration < TIME_NEVER - event->ts;
     lose(timeline, event->ts + (has_extent ? duration : 0), !has_extent);
@@ -235,8 +231,11 @@ static struct error *on_end(void *context)
     struct timeline *timeline = context;
     timeline->now = TIME_NEVER - 1;
     open_windows(timeline);
-    MAP_FOR_EACH (entry, &timeline->threads)
+    MAP_FOR_EACH (entry, &timeline->threads) {
         timeline_end_call(timeline, entry->value, TIME_NEVER);
+        for (struct thread *thread = entry->value; thread; thread = thread->earlier)
+            link_retries(thread);
+    }
     return timeline->has_no_memory ? error_no_memory() : NULL;
 }
 
@@ -287,6 +286,7 @@ void timeline_destroy(struct timeline *timeline)
             free(thread->calls.items);
             free(thread->samples.items);
             buffer_deinit(&thread->file);
+            buffer_deinit(&thread->sender);
         }
     }
     MAP_FOR_EACH (entry, &timeline->processors)

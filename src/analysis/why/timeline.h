@@ -46,6 +46,13 @@ struct slice {
     uint8_t waking;            /* enum waking */
 };
 
+enum ending {
+    ENDED_UNSEEN,
+    ENDED_WELL,
+    ENDED_BY_TIMEOUT,
+    ENDED_BY_SIGNAL,
+};
+
 struct call {
     struct interval time;
     const char *name;   /* NULL where there is no call */
@@ -53,8 +60,10 @@ struct call {
     const char *ready;  /* for a poll, of the first descriptor that was ready; or NULL */
     const char *symbol; /* of the futex, if the recording has it */
     struct futex_wait futex;
-    uint8_t kind; /* enum call_kind */
-    bool timed_out;
+    const struct call *last_try; /* a later one that went on with this wait, and ended well */
+    uint32_t acts;               /* its thread's, when it began */
+    uint8_t kind;                /* enum call_kind */
+    uint8_t ending;              /* enum ending */
 };
 
 struct sample {
@@ -69,12 +78,15 @@ struct thread {
     uint64_t birth;         /* 0 if it was not seen */
     bool is_traced;
     bool shows_calls; /* it has made one, and the trace has every kind */
-    bool was_woken;   /* since it last got a CPU */
+    bool is_exiting;
+    bool was_woken; /* since it last got a CPU */
     ARRAY(struct slice) slices;
     ARRAY(struct call) calls; /* those in which it left the CPU */
     ARRAY(struct sample) samples;
     struct call call; /* the open one, whose file is in `file` */
     struct buffer file;
+    struct buffer sender; /* the socket whose packet ended the latest wait in that call */
+    uint32_t acts;        /* counts what it has done that another thread might answer */
     uint64_t last_call_end;
     uint64_t last_switch;
 };
@@ -93,7 +105,7 @@ struct processor {
 /* The end of a wait for a lock. */
 struct release {
     struct interval time;
-    struct thread *by;
+    struct thread *by, *woken;
 };
 
 struct lock {
@@ -108,7 +120,7 @@ struct handler {
     enum call_kind kind;
     struct futex_fields futex;
     int tid, comm, state, cpu, context, result, path;
-    bool names_locks;
+    bool names_locks, is_quiet;
 };
 
 struct timeline {
@@ -125,6 +137,7 @@ struct timeline {
     bool has_all_calls;
     bool has_switches;
     bool has_wakings;
+    bool has_resumptions; /* a blocked thread has got a CPU again */
 
     struct map handlers, threads, processors, locks;
     struct stack_store pool;
@@ -145,7 +158,13 @@ static inline uint64_t lock_key(const struct thread *thread, struct futex_wait f
     return futex.address ^ (futex.is_private ? (uint64_t)thread->task->pid << 42 : 0);
 }
 
+/* The last time that the thread blocked within the call, or NULL. */
+struct slice *last_wait_in(const struct thread *thread, const struct call *call);
+
 /* The rest is for the hooks. */
+
+/* Sets each call's `last_try`, once there are no more. */
+void link_retries(struct thread *thread);
 
 static inline bool timeline_keeps(const struct timeline *timeline, uint64_t start)
 {

@@ -2,8 +2,10 @@
 #include <errno.h>
 
 #include "analysis/why/timeline.h"
+#include "analysis/why/wakers.h"
 #include "base/clock.h"
 #include "formats/fields.h"
+#include "model/call_errors.h"
 
 static const char *keep_text(struct timeline *timeline, const void *text, size_t length)
 {
@@ -26,7 +28,10 @@ void timeline_end_call(struct timeline *timeline, struct thread *thread, uint64_
         call->time.end = end;
         call->file = keep_text(timeline, thread->file.data, thread->file.size);
         TIMELINE_PUSH(timeline, &thread->calls, *call);
+    } else if (call->name && thread->last_switch >= call->time.start) {
+        thread->acts++; /* so that the calls before and after do not pass for neighbours */
     }
+    thread->sender.size = 0;
     call->name = NULL;
     thread->last_call_end = end;
 }
@@ -52,10 +57,21 @@ static void on_entry(struct timeline *timeline, const struct handler *handler,
     thread->shows_calls = timeline->has_all_calls;
     if (thread->call.name)
         timeline_end_call(timeline, thread, timeline->now);
-    thread->call = (struct call){{timeline->now, TIME_NEVER}, handler->call, .kind = handler->kind};
+    thread->call = (struct call){
+        {timeline->now, TIME_NEVER}, handler->call, .acts = thread->acts, .kind = handler->kind};
     if (handler->kind == CALL_FUTEX)
         thread->call.futex = futex_wait_of(event, handler->futex);
     note_file(thread, handler, event);
+}
+
+static enum ending ending_of(enum call_kind kind, int64_t result)
+{
+    if (result == -ETIMEDOUT || result == -ETIME ||
+        (!result && (kind == CALL_POLL || kind == CALL_SLEEP)))
+        return ENDED_BY_TIMEOUT;
+    bool restarts = call_failed(result) && result <= -CALL_ERROR_INTERNAL &&
+                    call_error_describe((int)-result).restarts;
+    return restarts || result == -EINTR ? ENDED_BY_SIGNAL : ENDED_WELL;
 }
 
 static void on_return(struct timeline *timeline, const struct handler *handler,
@@ -69,15 +85,19 @@ static void on_return(struct timeline *timeline, const struct handler *handler,
         /* It was entered before the trace began, or during a loss. */
         uint64_t since = call->name ? timeline->now : MAX(thread->last_call_end, thread->birth);
         *call = (struct call){{MIN(since, timeline->now)}, handler->call, .kind = handler->kind};
+        call->acts = thread->acts++;
         thread->file.size = 0;
     }
+    const struct value *result = value_at(event, handler->result);
+    call->ending = result ? ending_of(handler->kind, result->i) : ENDED_UNSEEN;
+    thread->acts +=
+        !handler->is_quiet && (!result || (call->ending == ENDED_WELL && result->i != -EAGAIN));
+    if (call->ending == ENDED_BY_SIGNAL && call->futex.address)
+        retract_release(timeline, thread);
     if (matters(timeline, thread, timeline->now)) {
-        const struct value *result = value_at(event, handler->result);
-        bool is_poll = handler->kind == CALL_POLL;
-        call->timed_out = result && (result->i == -ETIMEDOUT || result->i == -ETIME ||
-                                     (!result->i && (is_poll || handler->kind == CALL_SLEEP)));
-        if (is_poll && result && result->i == 1 && event->file_count == 1)
+        if (handler->kind == CALL_POLL && result && result->i == 1 && event->file_count == 1)
             call->ready = keep_text(timeline, event->files[0].name, event->files[0].length);
+        check_sender(thread, event);
     }
     timeline_end_call(timeline, thread, timeline->now);
 }
@@ -92,6 +112,7 @@ void timeline_study_call(struct timeline *timeline, const struct event_type *typ
     handler->handle = is_entry ? on_entry : on_return;
     handler->call = keep_text(timeline, name, strlen(name));
     handler->kind = call_kind_of(name);
+    handler->is_quiet = call_is_quiet(name);
     handler->futex = futex_fields_of(type);
     handler->result = integer_field(type, "ret");
     handler->path = MAX(string_field(type, "filename"), string_field(type, "pathname"));

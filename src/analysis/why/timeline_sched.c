@@ -1,5 +1,6 @@
 /* Switches, wake-ups, waits and new threads. */
 #include "analysis/why/timeline.h"
+#include "analysis/why/wakers.h"
 #include "base/clock.h"
 #include "formats/fields.h"
 
@@ -53,6 +54,7 @@ static void switch_out(struct timeline *timeline, struct thread *thread, int64_t
 static void switch_in(struct timeline *timeline, struct thread *thread, int32_t cpu)
 {
     struct slice *slice = current_slice(thread);
+    timeline->has_resumptions |= slice->state == SLICE_BLOCKED;
     /* A waker can come just before its thread leaves the CPU. */
     if ((slice->state == SLICE_BLOCKED && thread->was_woken) ||
         (slice->state == SLICE_UNKNOWN && timeline->has_wakings))
@@ -83,56 +85,6 @@ static void on_switch(struct timeline *timeline, const struct handler *handler,
         pass_turn(timeline, event->cpu, previous, next);
 }
 
-/* Splits "tcp:A->B". False for what is no Internet socket; `peer` is NULL if it is not connected.
- */
-static bool split_socket(struct buffer *file, const char **own, const char **peer)
-{
-    const char *name = buffer_text(file);
-    if (strncmp(name, "tcp:", 4) != 0 && strncmp(name, "udp:", 4) != 0)
-        return false;
-    *own = name + 4;
-    *peer = strstr(name, "->");
-    return true;
-}
-
-/* Loopback delivers a packet in a soft interrupt, within the call that sends it. */
-static bool has_sent_to(struct thread *waker, struct thread *thread)
-{
-    const char *sender, *destination, *receiver, *source;
-    if (!waker->call.name || !split_socket(&waker->file, &sender, &destination))
-        return false;
-    if (!thread->call.name || !split_socket(&thread->file, &receiver, &source))
-        return !thread->call.name || thread->call.kind == CALL_POLL ||
-               thread->call.kind == CALL_IDLE;
-    if (!source || !destination)
-        return true;
-    /* Ports alone, since one end may write the address as IPv4 and the other as IPv6. */
-    const char *port = memrchr(sender, ':', (size_t)(destination - sender));
-    const char *expected = strrchr(source, ':');
-    return port && expected && strlen(expected) == (size_t)(destination - port) &&
-           memcmp(port, expected, strlen(expected)) == 0;
-}
-
-static enum waking judge_waker(struct thread *waker, struct thread *thread, int64_t context)
-{
-    if (!waker || waker == thread || context == CONTEXT_IRQ)
-        return WOKEN_BY_INTERRUPT;
-    if (context == CONTEXT_SOFTIRQ)
-        return has_sent_to(waker, thread) ? WOKEN_BY_PACKET : WOKEN_BY_INTERRUPT;
-    return context == CONTEXT_THREAD ? WOKEN_BY_THREAD : WOKEN_UNSURE;
-}
-
-static void note_release(struct timeline *timeline, const struct thread *thread,
-                         struct thread *waker)
-{
-    struct lock *lock =
-        map_get_or_allocate(&timeline->locks, lock_key(thread, thread->call.futex), sizeof *lock);
-    timeline->has_no_memory |= !lock;
-    if (lock)
-        TIMELINE_PUSH(timeline, &lock->releases,
-                      (struct release){{timeline->now, timeline->now}, waker});
-}
-
 static void on_waking(struct timeline *timeline, const struct handler *handler,
                       const struct event *event)
 {
@@ -147,6 +99,8 @@ static void on_waking(struct timeline *timeline, const struct handler *handler,
         judge_waker(waker, thread, number_at(event, handler->context, CONTEXT_UNKNOWN));
     bool is_sure = waking == WOKEN_BY_THREAD ||
                    (waking == WOKEN_UNSURE && waker->call.name && waker->call.kind == CALL_FUTEX);
+    if (waker && waking != WOKEN_BY_INTERRUPT)
+        waker->acts++;
     if (is_sure && thread->call.name && thread->call.futex.address &&
         (timeline_keeps(timeline, slice->time.start) || timeline_keeps(timeline, timeline->now)))
         note_release(timeline, thread, waker);
@@ -188,6 +142,15 @@ static void on_fork(struct timeline *timeline, const struct handler *handler,
         current_slice(thread)->state = SLICE_RUNNABLE;
 }
 
+static void on_exit_begun(struct timeline *timeline, const struct handler *handler,
+                          const struct event *event)
+{
+    (void)handler;
+    struct thread *thread = timeline_actor(timeline, event);
+    if (thread)
+        thread->is_exiting = true;
+}
+
 /* Without switches, the long waits are all that is known of a thread's states. */
 static void insert_wait(struct timeline *timeline, struct thread *thread, const struct event *event,
                         uint64_t since, int64_t state)
@@ -206,6 +169,39 @@ static void insert_wait(struct timeline *timeline, struct thread *thread, const 
     timeline_enter(timeline, thread, SLICE_UNKNOWN, CPU_UNKNOWN);
 }
 
+/* Gives the stack to the slices of a wait that ends now. Returns the first of them, or NULL. */
+static struct slice *mark_wait(struct thread *thread, uint64_t since, const struct stack *stack)
+{
+    struct slice *first = NULL;
+    for (size_t i = thread->slices.count; i-- > 0;) {
+        struct slice *slice = &thread->slices.items[i];
+        bool is_off = slice->state == SLICE_BLOCKED || slice->state == SLICE_RUNNABLE;
+        if (slice->time.end <= since || (!is_off && i + 1 < thread->slices.count))
+            break;
+        if (is_off) {
+            slice->stack = stack;
+            first = slice;
+        }
+    }
+    return first;
+}
+
+/* Where the call's entry was not recorded, the futex's name is all that is known of it. */
+static void name_futex(struct timeline *timeline, struct thread *thread, const struct slice *first,
+                       const struct value *symbol, bool is_open)
+{
+    bool is_unseen = !thread->call.name;
+    if (is_unseen && (!first || first->time.start < thread->last_call_end))
+        return;
+    if (is_unseen) {
+        thread->call = (struct call){{first->time.start}, "futex", .kind = CALL_FUTEX};
+        thread->file.size = 0;
+    }
+    thread->call.symbol = stack_store_keep_text(&timeline->pool, symbol->data, symbol->length);
+    if (is_unseen)
+        timeline_end_call(timeline, thread, is_open ? TIME_NEVER : timeline->now);
+}
+
 static void on_wait(struct timeline *timeline, const struct handler *handler,
                     const struct event *event)
 {
@@ -214,28 +210,29 @@ static void on_wait(struct timeline *timeline, const struct handler *handler,
         return;
     thread->is_traced = true;
     uint64_t since = event->ts - MIN(event_integer(event, "duration", 0), event->ts);
-    /* The event comes as the thread resumes, also where the kernel has withheld the switch. */
-    if (!timeline->has_switches)
-        insert_wait(timeline, thread, event, since, number_at(event, handler->state, 1));
-    else if (current_slice(thread)->state == SLICE_RUNNABLE && !event_integer(event, "open", 0))
+    int64_t state = number_at(event, handler->state, STATE_SLEEPING);
+    bool is_open = event_integer(event, "open", false);
+    struct slice *slice = current_slice(thread);
+    if (!timeline->has_switches) {
+        insert_wait(timeline, thread, event, since, state);
+    } else if (slice->state == SLICE_RUNNABLE && !is_open) {
+        /* The event comes as the thread resumes, also where the kernel has withheld the switch. */
         switch_in(timeline, thread, event->cpu);
+    } else if (slice->state == SLICE_UNKNOWN && is_open) {
+        /* It has waited all through the recording. */
+        slice->state = state == STATE_RUNNABLE ? SLICE_RUNNABLE : SLICE_BLOCKED;
+    }
     if (!timeline_keeps(timeline, since))
-        return;
-    const struct value *symbol = value_at(event, string_field(event->type, "futex"));
-    if (symbol)
-        thread->call.symbol = stack_store_keep_text(&timeline->pool, symbol->data, symbol->length);
-    if (!event->stack)
         return;
     const struct stack *stack = stack_store_keep(&timeline->pool, event->stack, false);
     timeline->has_no_memory |= timeline->pool.is_full;
-    for (size_t i = thread->slices.count; i-- > 0;) {
-        struct slice *slice = &thread->slices.items[i];
-        bool is_off = slice->state == SLICE_BLOCKED || slice->state == SLICE_RUNNABLE;
-        if (slice->time.end <= since || (!is_off && i + 1 < thread->slices.count))
-            break;
-        if (is_off)
-            slice->stack = stack;
-    }
+    struct slice *first = mark_wait(thread, since, stack);
+    /* No switch has said how a wait began that is older than the trace. */
+    if (first && first == thread->slices.items && first->state == SLICE_BLOCKED)
+        first->sleep = (uint8_t)state;
+    const struct value *symbol = value_at(event, string_field(event->type, "futex"));
+    if (symbol)
+        name_futex(timeline, thread, first, symbol, is_open);
 }
 
 void timeline_study_sched(const struct event_type *type, struct handler *handler)
@@ -250,6 +247,7 @@ void timeline_study_sched(const struct event_type *type, struct handler *handler
         {"sched_migrate_task", on_migrate, "tid", "comm", "", "dest_cpu"},
         {"sched_wakeup_new", on_migrate, "tid", "comm", "", "target_cpu"},
         {"sched_process_fork", on_fork, "child_tid", "", "", ""},
+        {"sched_process_exit", on_exit_begun, "", "", "", ""},
         {"wait", on_wait, "", "", "state", ""},
     };
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {

@@ -8,11 +8,11 @@ enum {
     HOPS_MAX = 128,
 };
 
-enum futex_use {
-    FUTEX_NONE,
-    FUTEX_IS_LOCK,
-    FUTEX_IS_JOIN,
-    FUTEX_IS_OTHER,
+/* Who had the CPU that a thread waited for, besides the one that is named. */
+enum holding {
+    HELD_BY_ONE,
+    HELD_BY_SEVERAL,
+    HELD_BY_UNTRACED,
 };
 
 /* A stretch of one thread's time in which it did one thing. */
@@ -20,7 +20,11 @@ struct step {
     struct thread *thread;
     const struct slice *slice; /* NULL if the thread did not exist, or nothing was kept */
     const struct call *call;   /* or NULL */
+    struct thread *waker;      /* that ended the wait, or its last try; or NULL */
+    enum waking waking;
+    enum futex_use use;
     enum path_state state;
+    bool is_retried;
     bool follows_waker; /* then the state is of no use */
     bool names_holder;  /* of a lock: the next step's thread is known to have held it */
 };
@@ -33,12 +37,13 @@ struct walk {
     struct map shares;
     struct buffer text;
     uint64_t unsure; /* time reached through a waker that may have been a bystander */
+    uint64_t shared; /* time given to the last of what may have been several readers of a lock */
     bool has_no_memory;
 };
 
-/* classify.c */
-struct step step_of(struct thread *thread, const struct slice *slice);
-enum futex_use step_futex_use(const struct step *step);
+/* classify.c. Tries that begin from `horizon` on are not looked at. */
+struct step step_of(struct thread *thread, const struct slice *slice, uint64_t horizon);
+bool step_may_await_readers(const struct step *step);
 const char *step_file(const struct step *step);
 
 /* shares.c: adds a segment before those that there are, and at the end puts all in order. */
@@ -49,10 +54,13 @@ void shares_deinit(struct walk *walk);
 /* sentences.c: the hops that lead to the step, and then what the step's thread was doing. */
 void describe_hops(struct walk *walk, const struct step *step, struct buffer *out);
 void describe_share(struct walk *walk, const struct step *step, const struct path_share *share,
-                    bool holder_is_certain, struct buffer *out);
+                    enum holding holding, struct buffer *out);
 
 /* The lock's symbol or else its address; NULL if the step waits on no lock. */
 const char *describe_lock(struct walk *walk, const struct step *step);
+
+/* A frame's function without its template arguments, or else its address. */
+void describe_function(const struct frame *frame, struct buffer *out);
 
 /* "flusher (4242)" */
 void describe_thread(const struct task *task, struct buffer *out);

@@ -10,8 +10,31 @@
 
 #define FUTEX_CALL_X86 202
 #define FUTEX_CALL_ARM64 98
+#define CLOSE_CALL_X86 3
+#define CLOSE_CALL_ARM64 57
+#define TASK_EXITING 0x4
+#define FILE_TYPE_MASK 0170000
+#define FILE_TYPE_SOCKET 0140000
+
+struct inode___waits {
+    unsigned short i_mode;
+} KERNEL_TYPE;
+
+struct file___waits {
+    struct inode___waits *f_inode;
+} KERNEL_TYPE;
+
+struct fdtable___waits {
+    unsigned int max_fds;
+    struct file___waits **fd;
+} KERNEL_TYPE;
+
+struct files_struct___waits {
+    struct fdtable___waits *fdt;
+} KERNEL_TYPE;
 
 struct task_struct___waits {
+    struct files_struct___waits *files;
     unsigned int __state;
     int on_cpu;
     int exit_state;
@@ -197,20 +220,40 @@ int weft_wait_probe(void *context)
     return end_wait(context, current_task(), AT_PROBE);
 }
 
-/*
- * Whether the thread on this CPU merely happened to be interrupted. A soft interrupt within a
- * system call counts as the thread's doing, as the delivery of its packet over loopback is.
- */
-static __always_inline bool is_bystander(struct task_struct *task)
+static __always_inline bool is_socket(struct task_struct *task, __u64 fd)
+{
+    const struct task_struct___waits *owner = (const void *)task;
+    const struct fdtable___waits *table = BPF_CORE_READ(owner, files, fdt);
+    const struct file___waits *file = NULL;
+    if (fd < BPF_CORE_READ(table, max_fds))
+        bpf_probe_read_kernel(&file, sizeof file, BPF_CORE_READ(table, fd) + fd);
+    return file && (BPF_CORE_READ(file, f_inode, i_mode) & FILE_TYPE_MASK) == FILE_TYPE_SOCKET;
+}
+
+/* A socket that is being closed has already left the table. */
+static __always_inline bool may_be_sending(struct task_struct *task)
 {
     const struct pt_regs *regs = (const void *)bpf_task_pt_regs(task);
 #if defined(__TARGET_ARCH_x86)
-    bool in_call = (long)regs->orig_ax != -1;
+    long call = (long)regs->orig_ax, closing = CLOSE_CALL_X86;
+    __u32 fd = regs->di;
 #else
-    bool in_call = regs->syscallno != -1;
+    long call = regs->syscallno, closing = CLOSE_CALL_ARM64;
+    __u32 fd = regs->orig_x0;
 #endif
+    if (task->flags & TASK_KERNEL_THREAD)
+        return false;
+    return task->flags & TASK_EXITING || call == closing || (call != -1 && is_socket(task, fd));
+}
+
+/*
+ * Whether the thread on this CPU merely happened to be interrupted. A soft interrupt within a call
+ * on a socket counts as the thread's doing, as the delivery of its packet over loopback is.
+ */
+static __always_inline bool is_bystander(struct task_struct *task)
+{
     enum cpu_context context = cpu_context_of(task);
-    return context == CONTEXT_IRQ || (context == CONTEXT_SOFTIRQ && !in_call);
+    return context == CONTEXT_IRQ || (context == CONTEXT_SOFTIRQ && !may_be_sending(task));
 }
 
 SEC("tp_btf/sched_waking")

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -52,6 +53,26 @@ static FRAME void nap(void)
         doze(3000);
 }
 
+static FRAME void *read_zeros(void *unused)
+{
+    static char block[1 << 20];
+    int fd = open("/dev/zero", O_RDONLY);
+    for (long long end = now() + 60000000; now() < end;)
+        read(fd, block, sizeof block);
+    return unused;
+}
+
+/* A socket's timeout runs out in a soft interrupt. */
+static FRAME void time_out(void)
+{
+    char byte;
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0, 5000},
+               sizeof(struct timeval));
+    for (int turn = 0; turn < 4; turn++)
+        read(ends[0], &byte, 1);
+}
+
 /* On one CPU, so the timer that ends a nap interrupts a spinning thread, and spinners take turns.
  */
 static FRAME void crowd(void)
@@ -66,6 +87,9 @@ static FRAME void crowd(void)
     nap();
     for (int index = 0; index < 2; index++)
         pthread_join(spinners[index], NULL);
+    pthread_create(spinners, NULL, read_zeros, NULL);
+    time_out();
+    pthread_join(spinners[0], NULL);
 }
 
 static FRAME void spawn_slowly(void)

@@ -153,6 +153,22 @@ static void await_queue(void)
     pthread_mutex_unlock(&queue_lock);
 }
 
+static void *raise_false_alarms(void *name)
+{
+    pthread_setname_np(pthread_self(), name);
+    for (int i = 0; i < 4; i++) {
+        usleep(STALL_MILLISECONDS * 1000 / 5);
+        pthread_cond_broadcast(&queue_filled);
+    }
+    return NULL;
+}
+
+static void await_queue_amid_false_alarms(void)
+{
+    pthread_detach(start(raise_false_alarms, "bystander"));
+    await_queue();
+}
+
 static void *hog_cpu(void *name)
 {
     pthread_setname_np(pthread_self(), name);
@@ -179,7 +195,12 @@ static void hog(void)
     pthread_join(thread, NULL);
 }
 
-/* A process that answers one byte, late. */
+static bool is_variant(const char *name)
+{
+    return argument && strcmp(argument, name) == 0;
+}
+
+/* A process that answers one byte, late; or only exits. */
 static void start_peer(int input, int output)
 {
     if (fork())
@@ -188,14 +209,14 @@ static void start_peer(int input, int output)
     char byte;
     CHECK(read(input, &byte, 1) == 1);
     planted_sleep();
-    CHECK(write(output, &byte, 1) == 1);
+    CHECK(is_variant("exit") || write(output, &byte, 1) == 1);
     _exit(0);
 }
 
 static void ask(void)
 {
     char byte = 0;
-    CHECK(write(channel[1], &byte, 1) == 1 && read(channel[0], &byte, 1) == 1);
+    CHECK(write(channel[1], &byte, 1) == 1 && read(channel[0], &byte, 1) >= 0);
 }
 
 static void ask_with_epoll(void)
@@ -240,7 +261,8 @@ static void slow_server(void)
     connect_to(address);
     int connection = accept(listener, NULL, NULL);
     start_peer(connection, connection);
-    request(argument ? ask_with_epoll : ask);
+    close(connection);
+    request(is_variant("epoll") ? ask_with_epoll : ask);
 }
 
 static void untraced_server(void)
@@ -301,6 +323,12 @@ NOINLINE static void planted_timeout(void)
     poll(&(struct pollfd){channel[0], POLLIN}, 1, STALL_MILLISECONDS);
 }
 
+static void hang(void)
+{
+    pthread_mutex_lock(&table_lock);
+    use_table();
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -311,6 +339,8 @@ int main(int argc, char **argv)
         {"convoy", convoy},
         {"two-locks", two_locks},
         {"condition", await_queue, true},
+        {"false-alarms", await_queue_amid_false_alarms, true},
+        {"hang", hang},
         {"hog", hog},
         {"pipe", slow_pipe},
         {"unix", slow_unix},
