@@ -104,6 +104,33 @@ def test_a_trigger_keeps_what_came_before_and_after(fly, trigger):
     assert flight.files() == ["trace-001.weft", "trace-002.weft", "trace.weft"]
 
 
+def test_a_trigger_has_a_call_s_arguments_and_a_function_s_return(program, tmp_path):
+    busy = program("flight/busy.c", *STATIC)
+    triggers = {
+        'openat if filename == "/dev/zero" && ret > 0 && dur > 0': True,
+        'openat if filename == "/dev/null" && ret > 0': False,
+        "write_noise if dur > 0": True,
+    }
+    for number, (trigger, fires) in enumerate(triggers.items()):
+        weft("record", "-o", f"{number}.weft", "--ring", "1M", "--only", "syscalls", "--probe",
+             f"{busy}:write_noise%return", "--trigger", trigger, "--", busy, input="w",
+             cwd=tmp_path)
+        assert (tmp_path / f"{number}-001.weft").exists() == fires
+
+
+def test_a_full_disk_gets_the_latest_of_the_ring(program, tmp_path):
+    script = """mount -t tmpfs -o size=2m small . && cd "$PWD" &&
+        "$0" record --ring 8M --block --only syscalls,app --data 128 -- "$1" >/dev/null &&
+        cat trace.weft"""
+    result = subprocess.run(["unshare", "-m", "sh", "-c", script, WEFT,
+                             program("flight/busy.c", *STATIC)],
+                            input=b"w" * 100, capture_output=True, cwd=tmp_path, timeout=120)
+    assert result.returncode == 0 and b"room for only the latest" in result.stderr, result.stderr
+    (tmp_path / "kept.weft").write_bytes(result.stdout)
+    numbers = serials(events(tmp_path / "kept.weft", "--where", "event == 'test:request:begin'"))
+    assert numbers[0] > 0 and numbers[-1] == 100 * 250 - 1
+
+
 def test_a_busy_target_does_not_push_the_trigger_out(fly):
     flight = fly("--ring", "128K", "--trigger", "test:slow", "--after-trigger", "1h")
     flight.do("s" + "w" * 40)

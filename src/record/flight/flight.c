@@ -1,5 +1,6 @@
 #include "record/flight/flight.h"
 
+#include <errno.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
@@ -157,6 +158,7 @@ struct error *flight_start(struct flight *flight)
 {
     if (flight->settings->rotate_size)
         return rotation_start(&flight->rotation);
+    flight->next_check = clock_now() + SECOND;
     session_warn(flight->session, "keeping the latest %s of events; for a snapshot: kill -USR1 %d",
                  format_size(flight->settings->ring_size).text, getpid());
     return NULL;
@@ -273,6 +275,28 @@ static void tell_of_triggers(struct flight *flight)
                      format_count(flight->refused).text);
 }
 
+/* There will be no other chance, so a disk that is too full for the ring gets its latest part. */
+static struct error *save_last(struct flight *flight, uint64_t end, const char *reason)
+{
+    struct history *history = &flight->history;
+    const char *path = flight->parts.path;
+    uint64_t whole = history->size;
+    for (;;) {
+        AUTO_ERROR struct error *error = history_save(history, &flight->parts, path, end, reason);
+        if (!error)
+            break;
+        if (error->system_code != ENOSPC && error->system_code != EDQUOT &&
+            error->system_code != EFBIG)
+            return TAKE(error);
+        if (!history_halve(history))
+            return error_system(error->system_code, "cannot write any of the ring to %s", path);
+    }
+    if (history->size < whole)
+        session_warn(flight->session, "%s had room for only the latest %s of the ring's %s", path,
+                     format_size(history->size).text, format_size(whole).text);
+    return NULL;
+}
+
 struct error *flight_finish(struct flight *flight, uint64_t end)
 {
     struct writer *writer = flight->session->writer;
@@ -288,8 +312,7 @@ struct error *flight_finish(struct flight *flight, uint64_t end)
         conclude_saving(flight);
     }
     tell_of_triggers(flight);
-    TRY(history_save(&flight->history, &flight->parts, flight->parts.path, end,
-                     last.is_crash ? last.reason : "the end"));
+    TRY(save_last(flight, end, last.is_crash ? last.reason : "the end"));
     return triggers_check(&flight->triggers);
 }
 

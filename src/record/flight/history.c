@@ -48,6 +48,14 @@ void history_deinit(struct history *history)
         drop_oldest(history);
 }
 
+bool history_halve(struct history *history)
+{
+    uint64_t size = history->size;
+    while (history->oldest != history->newest && history->oldest && history->size > size / 2)
+        drop_oldest(history);
+    return history->size < size;
+}
+
 struct error *history_save(const struct history *history, const struct parts *parts,
                            const char *path, uint64_t end, const char *reason)
 {

@@ -23,3 +23,6 @@ void history_deinit(struct history *history);
 /* Writes it all as one trace, or leaves no file. */
 struct error *history_save(const struct history *history, const struct parts *parts,
                            const char *path, uint64_t end, const char *reason);
+
+/* Drops the older half, but never the last chunk. False if there was nothing to drop. */
+bool history_halve(struct history *history);

@@ -7,16 +7,16 @@
 
 #define BLANKS " \t\n"
 #define EXAMPLES "examples: 'shop:checkout if dur > 50ms', 'fsync if dur > 1s', 'shop:timeout'"
+#define RETURN_SUFFIX ":return"
 #define EXIT_EVENT "sched_process_exit"
 
 enum {
     TRIGGERS_MAX = 64,
-    CALL_FIELDS_MAX = 32,
 };
 
 enum role {
     ROLE_PLAIN,
-    ROLE_ENTRY, /* of a system call whose exit is wanted, which is then given a `dur` */
+    ROLE_ENTRY, /* of a system call whose exit is wanted, to which it adds */
     ROLE_EXIT,
     ROLE_THREAD_END,
     ROLE_LOSS,
@@ -25,12 +25,7 @@ enum role {
 struct interest {
     uint64_t triggers; /* a bit for each */
     enum role role;
-    struct event_type timed; /* an exit's type, with `dur` after its fields */
-};
-
-struct open_call {
-    const char *name; /* or NULL */
-    uint64_t since;
+    struct timed_types timed; /* of an exit */
 };
 
 static struct error *parse(struct triggers *triggers, struct trigger *trigger)
@@ -71,7 +66,7 @@ void triggers_deinit(struct triggers *triggers)
     }
     free(triggers->list.items);
     map_deinit_and_free(&triggers->interests);
-    map_deinit_and_free(&triggers->calls);
+    timed_calls_deinit(&triggers->calls);
     arena_deinit(&triggers->arena);
 }
 
@@ -83,44 +78,63 @@ static bool wants_exit(const struct trigger *trigger, const char *call)
     return !fnmatch(trigger->pattern, name, 0) || !fnmatch(trigger->pattern, call, 0);
 }
 
-static bool add_duration(struct triggers *triggers, const struct event_type *type,
-                         struct event_type *timed)
+static bool list_type(struct triggers *triggers, const struct interest *interest,
+                      const struct event_type *type)
 {
-    uint32_t count = MIN(type->field_count, (uint32_t)CALL_FIELDS_MAX);
-    struct field *fields = arena_allocate(&triggers->arena, (count + 1) * sizeof *fields);
-    if (!fields)
-        return false;
-    memcpy(fields, type->fields, count * sizeof *fields);
-    fields[count] = (struct field){"dur", KIND_UNSIGNED, DISPLAY_DURATION};
-    *timed = (struct event_type){type->name, count + 1, fields};
+    for (uint64_t set = interest->triggers; set; set &= set - 1)
+        if (!ARRAY_PUSH(&triggers->list.items[__builtin_ctzll(set)].types, type))
+            return false;
     return true;
 }
 
-static const struct interest *study(struct triggers *triggers, const struct event_type *type)
+/* As in `weft why`, the provider may be left out. */
+static bool is_called(const char *name, const char *pattern)
+{
+    const char *colon = strchr(name, ':');
+    return !fnmatch(pattern, name, 0) || (colon && !fnmatch(pattern, colon + 1, 0));
+}
+
+static bool wants(const struct trigger *trigger, const char *name)
+{
+    const char *exited = after_prefix(name, SYSCALL_EXIT_PREFIX);
+    if (exited)
+        return wants_exit(trigger, exited);
+    /* These have no exit. */
+    if (!strcmp(name, SYSCALL_ENTRY_PREFIX "exit") ||
+        !strcmp(name, SYSCALL_ENTRY_PREFIX "exit_group"))
+        return is_called(name, trigger->pattern) ||
+               !strcmp(trigger->pattern, name + strlen(SYSCALL_ENTRY_PREFIX));
+    /* It is a function's return that has the `dur`. */
+    char function[1024];
+    const char *suffix = strrchr(name, ':');
+    bool is_return = trigger->filter && suffix && !strcmp(suffix, RETURN_SUFFIX);
+    snprintf(function, sizeof function, "%.*s", is_return ? (int)(suffix - name) : 0, name);
+    return is_called(name, trigger->pattern) ||
+           (is_return && is_called(function, trigger->pattern));
+}
+
+static struct interest *study(struct triggers *triggers, const struct event_type *type)
 {
     struct interest *interest =
         map_get_or_allocate(&triggers->interests, (uintptr_t)type, sizeof *interest);
     const char *entered = after_prefix(type->name, SYSCALL_ENTRY_PREFIX);
-    const char *exited = after_prefix(type->name, SYSCALL_EXIT_PREFIX);
-    if (!interest || (exited && !add_duration(triggers, type, &interest->timed)))
+    bool is_exit = starts_with(type->name, SYSCALL_EXIT_PREFIX);
+    if (!interest)
         return NULL;
     if (!strcmp(type->name, EXIT_EVENT))
         interest->role = ROLE_THREAD_END;
     if (!strcmp(type->name, EVENT_LOST))
         interest->role = ROLE_LOSS;
     for (size_t i = 0; i < triggers->list.count; i++) {
-        struct trigger *trigger = &triggers->list.items[i];
-        if (entered && wants_exit(trigger, entered))
+        const struct trigger *trigger = &triggers->list.items[i];
+        if (entered && trigger->filter && wants_exit(trigger, entered))
             interest->role = ROLE_ENTRY;
-        if (exited ? !wants_exit(trigger, exited) : fnmatch(trigger->pattern, type->name, 0) != 0)
-            continue;
-        if (exited)
-            interest->role = ROLE_EXIT;
-        interest->triggers |= UINT64_C(1) << i;
-        if (!ARRAY_PUSH(&trigger->types, exited ? &interest->timed : type))
-            return NULL;
+        if (wants(trigger, type->name))
+            interest->triggers |= UINT64_C(1) << i;
     }
-    return interest;
+    if (is_exit && interest->triggers)
+        interest->role = ROLE_EXIT;
+    return is_exit || list_type(triggers, interest, type) ? interest : NULL;
 }
 
 static const struct trigger *first_match(const struct triggers *triggers, uint64_t set,
@@ -134,48 +148,37 @@ static const struct trigger *first_match(const struct triggers *triggers, uint64
     return NULL;
 }
 
-static const struct trigger *test_exit(struct triggers *triggers, const struct interest *interest,
-                                       const struct event *event, uint32_t tid)
+static const struct trigger *test_exit(struct triggers *triggers, struct interest *interest,
+                                       const struct event *event)
 {
-    struct value values[CALL_FIELDS_MAX + 1];
-    size_t count = interest->timed.field_count - 1;
-    memcpy(values, event->values, count * sizeof *values);
-    struct open_call *call = map_get(&triggers->calls, tid);
-    values[count] = value_missing(VALUE_UNKNOWN);
-    if (call && call->name && !strcmp(call->name, event->type->name + strlen(SYSCALL_EXIT_PREFIX)))
-        values[count] = value_unsigned(event->ts - call->since);
-    if (call)
-        call->name = NULL;
-    struct event timed = *event;
-    timed.type = &interest->timed;
-    timed.values = values;
-    return first_match(triggers, interest->triggers, &timed);
+    struct timed_event timed;
+    bool is_new;
+    if (!timed_calls_leave(&triggers->calls, &interest->timed, event, &timed, &is_new) ||
+        (is_new && !list_type(triggers, interest, timed.event.type))) {
+        triggers->has_no_memory = true;
+        return NULL;
+    }
+    return first_match(triggers, interest->triggers, &timed.event);
 }
 
 const struct trigger *triggers_test(struct triggers *triggers, const struct event *event)
 {
-    const struct interest *interest = map_get(&triggers->interests, (uintptr_t)event->type);
+    struct interest *interest = map_get(&triggers->interests, (uintptr_t)event->type);
     if (UNLIKELY(!interest) && !(interest = study(triggers, event->type))) {
         triggers->has_no_memory = true;
         return NULL;
     }
-    uint32_t tid = event->task ? (uint32_t)event->task->tid : 0;
     switch (interest->role) {
-    case ROLE_ENTRY: {
-        struct open_call *call = map_get_or_allocate(&triggers->calls, tid, sizeof *call);
-        if (call)
-            *call = (struct open_call){event->type->name + strlen(SYSCALL_ENTRY_PREFIX), event->ts};
-        triggers->has_no_memory |= !call;
+    case ROLE_ENTRY:
+        triggers->has_no_memory |= !timed_calls_enter(&triggers->calls, event);
         break;
-    }
     case ROLE_EXIT:
-        return test_exit(triggers, interest, event, tid);
+        return test_exit(triggers, interest, event);
     case ROLE_THREAD_END:
-        free(map_remove(&triggers->calls, tid));
+        timed_calls_forget_thread(&triggers->calls, event);
         break;
     case ROLE_LOSS:
-        MAP_FOR_EACH (entry, &triggers->calls)
-            ((struct open_call *)entry->value)->name = NULL;
+        timed_calls_forget_all(&triggers->calls);
         break;
     case ROLE_PLAIN:
         break;

@@ -5,6 +5,7 @@
 #include "base/buffer.h"
 #include "base/map.h"
 #include "model/filter.h"
+#include "record/flight/timed_calls.h"
 #include "sources/settings.h"
 
 struct trigger {
@@ -18,7 +19,7 @@ struct trigger {
 struct triggers {
     ARRAY(struct trigger) list;
     struct map interests; /* by event type */
-    struct map calls;     /* by thread: the system call that it has entered */
+    struct timed_calls calls;
     struct arena arena;
     bool has_no_memory;
 };
