@@ -99,6 +99,18 @@ def test_a_filter_runs_in_the_kernel_and_a_full_ring_is_counted(hits, trace):
         assert (summary["lost"] > 0) == (total > 1)
 
 
+def test_a_tick_within_a_tracepoints_program_is_sampled(hits, record):
+    """The kernel runs no sampling program there."""
+    found = record("--only", "samples", "-e", f"{CLOSES} && args[1] == 1", "--", hits, 400000)
+    samples = named(found, "sample")
+    stacks = [[frame["function"] or "" for frame in sample["stack"]] for sample in samples]
+    within = [stack for stack in stacks if stack and stack[0].endswith("_weft_filtered")]
+    assert any("main" in stack for stack in within)
+    # No tick counts twice, and the timer's own frames are left out.
+    assert len(samples) <= (samples[-1]["ts"] - samples[0]["ts"]) / 10**6 + 10
+    assert sum("__hrtimer_run_queues" in stack for stack in stacks) < len(within)
+
+
 def test_perf_beside_it_loses_nothing(hits, trace):
     weft_command = [
         WEFT,

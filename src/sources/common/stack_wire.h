@@ -13,6 +13,12 @@ enum stack_piece_flags {
     STACK_USER_MISSING = 1, /* the task has a user side, and it could not be taken */
 };
 
+/* The `detail` of a sample's head. */
+enum sample_origin {
+    SAMPLE_AT_TICK = 0,
+    SAMPLE_AFTER_TICK = 1, /* its kernel stack begins with the frames of the timer's interrupt */
+};
+
 #define STACK_KERNEL_DEPTH 127
 #define STACK_PAGE_SIZE 4096U
 

@@ -32,8 +32,8 @@ static bool names_tracer(const char *name)
 {
     /* The last is a program whose name the kernel is set not to publish. */
     static const char *const prefixes[] = {
-        "bpf_prog_",     "bpf_trace_run", "__bpf_trace_",    "__traceiter_",
-        "bpf_get_stack", "perf_trace_",   "bpf_trampoline_", "0x",
+        "bpf_prog_",   "bpf_trace_run",   "__bpf_trace_",   "__traceiter_", "bpf_get_stack",
+        "perf_trace_", "bpf_trampoline_", "trace_call_bpf", "0x",
     };
     for (size_t index = 0; index < COUNT_OF(prefixes); index++)
         if (!strncmp(name, prefixes[index], strlen(prefixes[index])))
@@ -56,9 +56,26 @@ static bool is_tracer(struct stack_maker *maker, uint64_t return_address)
 }
 
 /* A sample that fell in the tracer keeps those frames: the time was spent there. */
-static void add_kernel_frames(struct stack_maker *maker, const struct stack_kernel_piece *kernel,
-                              bool is_sample)
+static size_t find_leaf(struct stack_maker *maker, const struct piece_header *head,
+                        const __u64 *addresses, size_t count)
 {
+    bool is_sample = head->kind == RECORD_BASE_SAMPLES;
+    if (is_sample && head->detail == SAMPLE_AT_TICK)
+        return 0;
+    size_t leaf = 0;
+    while (leaf < count && is_tracer(maker, addresses[leaf]))
+        leaf++;
+    /* Past the interrupt lies the program that made the kernel skip the tick. */
+    for (size_t index = leaf; is_sample && index < count; index++)
+        if (is_tracer(maker, addresses[index]))
+            return index;
+    return leaf;
+}
+
+static void add_kernel_frames(struct stack_maker *maker, const struct stack_kernel_piece *kernel,
+                              const struct piece_header *head)
+{
+    bool is_sample = head->kind == RECORD_BASE_SAMPLES;
     size_t count = (kernel->piece.size - sizeof kernel->piece) / sizeof kernel->addresses[0];
     if (count && !maker->kernel_text) {
         if (maker->kernel)
@@ -69,10 +86,7 @@ static void add_kernel_frames(struct stack_maker *maker, const struct stack_kern
         maker->kernel = NULL;
         return;
     }
-    size_t index = 0;
-    while (!is_sample && index < count && is_tracer(maker, kernel->addresses[index]))
-        index++;
-    for (; index < count; index++)
+    for (size_t index = find_leaf(maker, head, kernel->addresses, count); index < count; index++)
         maker->frames[maker->stack.count++] = (struct frame){
             .module = maker->kernel,
             .address = kernel->addresses[index] - maker->kernel_text,
@@ -140,8 +154,7 @@ const struct stack *stack_from_record(void *context, const struct kernel_record 
         if (piece->part != PART_STACK)
             continue;
         if (piece->kind == STACK_PIECE_KERNEL) {
-            add_kernel_frames(maker, (const void *)piece,
-                              record->header->piece.kind == RECORD_BASE_SAMPLES);
+            add_kernel_frames(maker, (const void *)piece, &record->header->piece);
             if (piece->detail & STACK_USER_MISSING)
                 maker->stack.end = STACK_NO_MEMORY;
         } else if (piece->kind == STACK_PIECE_REGISTERS) {

@@ -116,6 +116,12 @@ static struct error *choose_frequency(struct samples *samples)
     return NULL;
 }
 
+/* Their programs make the kernel skip samples, which can be made up for only with a timer's. */
+static bool has_tracepoints(const struct samples *samples)
+{
+    return session_has_source(samples->session, "tracepoints");
+}
+
 /* Periods are comparable only if every CPU counts the same thing. */
 static struct error *open_events(struct samples *samples)
 {
@@ -126,8 +132,8 @@ static struct error *open_events(struct samples *samples)
     for (; samples->cpu_count < count; samples->cpu_count++)
         samples->cpus[samples->cpu_count].fd = -1;
 
-    samples->on_cycles = true;
-    if (!open_all(samples))
+    samples->on_cycles = !has_tracepoints(samples);
+    if (samples->on_cycles && !open_all(samples))
         return NULL;
     samples->on_cycles = false;
     int code = open_all(samples);
@@ -143,7 +149,10 @@ static struct error *sample_in_kernel(struct samples *samples)
     samples->programs = samples_bpf__open_opts(kernel_open_options(samples->session));
     if (!samples->programs)
         return error_system(errno, "cannot open the kernel program");
+    samples->programs->rodata->makes_up_ticks = has_tracepoints(samples);
+    bpf_program__set_autoload(samples->programs->progs.weft_missed_tick, has_tracepoints(samples));
     TRY(kernel_load(samples->session, samples->programs->obj));
+    TRY(kernel_attach(samples->session, samples->programs->obj));
     return open_events(samples);
 }
 
