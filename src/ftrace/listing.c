@@ -62,14 +62,7 @@ const char *listing_find(struct listing *listing, uint64_t key)
 {
     if (UNLIKELY(listing->unparsed))
         parse(listing);
-    size_t low = 0, high = listing->entries.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (listing->entries.items[middle].key <= key)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_WHILE(listing->entries.count, i, listing->entries.items[i].key <= key);
     if (!low)
         return NULL;
     const struct listing_entry *entry = &listing->entries.items[low - 1];

@@ -9,25 +9,13 @@ static unsigned bit_length(uint64_t number)
     return number ? 64 - (unsigned)__builtin_clzll(number) : 0;
 }
 
-static size_t first_at_least(const struct distribution *distribution, uint64_t duration)
-{
-    size_t low = 0, high = distribution->buckets.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (distribution->buckets.items[middle].longest < duration)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 static struct bucket *find_bucket(struct distribution *distribution, uint64_t duration)
 {
     unsigned length = bit_length(duration);
     uint64_t ignored = length > LEADING_BITS ? (UINT64_C(1) << (length - LEADING_BITS)) - 1 : 0;
-    size_t place = first_at_least(distribution, duration & ~ignored);
     size_t count = distribution->buckets.count;
+    size_t place =
+        COUNT_WHILE(count, i, distribution->buckets.items[i].longest < (duration & ~ignored));
     if (place < count && distribution->buckets.items[place].longest <= (duration | ignored))
         return &distribution->buckets.items[place];
     if (!ARRAY_RESERVE(&distribution->buckets, count + 1))
