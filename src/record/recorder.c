@@ -25,6 +25,8 @@
 /* What a killed recorder loses is this, and the time that the writer takes. */
 #define FLUSH_PERIOD (200 * MILLISECOND)
 #define LIVE_FLUSH_PERIOD (30 * MILLISECOND)
+/* While a live recording has only the machine's counters to send. */
+#define QUIET_FLUSH_PERIOD (55 * MILLISECOND)
 #define SURVEY_PERIOD SECOND
 /* How long a command that was interrupted is still recorded, to see it shut down. */
 #define SHUTDOWN_GRACE (2 * SECOND)
@@ -46,7 +48,8 @@ struct recorder {
     uint64_t start;
     uint64_t deadline;
     uint64_t pause;
-    uint64_t next_flush;
+    uint64_t flushed_at;
+    uint64_t task_events_flushed;
     uint64_t next_skip_count;
     uint64_t next_survey;
     uint64_t command_end; /* when the command was seen to have ended, or 0 */
@@ -366,6 +369,14 @@ static void update_progress(struct recorder *recorder, uint64_t now)
                                                     session->lost, writer_size(session->writer)};
 }
 
+static uint64_t flush_period(const struct recorder *recorder)
+{
+    if (!recorder->options.is_live)
+        return FLUSH_PERIOD;
+    bool is_quiet = recorder->session.task_events == recorder->task_events_flushed;
+    return is_quiet ? QUIET_FLUSH_PERIOD : LIVE_FLUSH_PERIOD;
+}
+
 static void flush(struct recorder *recorder, uint64_t now)
 {
     struct session *session = &recorder->session;
@@ -375,7 +386,8 @@ static void flush(struct recorder *recorder, uint64_t now)
         recorder->next_skip_count = now + FLUSH_PERIOD;
     }
     writer_flush(session->writer, session->latest);
-    recorder->next_flush = now + (recorder->options.is_live ? LIVE_FLUSH_PERIOD : FLUSH_PERIOD);
+    recorder->flushed_at = now;
+    recorder->task_events_flushed = session->task_events;
     update_progress(recorder, now);
     if (session->listener.progress)
         session->listener.progress(session->listener.context, &recorder->progress);
@@ -408,7 +420,7 @@ static void record_until_the_end(struct recorder *recorder)
     while (!session->failure) {
         uint64_t now = clock_now(), events_before = session->events;
         unsigned pressure = drain(recorder, now, now - WRITE_ALLOWANCE);
-        if (now >= recorder->next_flush)
+        if (now >= recorder->flushed_at + flush_period(recorder))
             flush(recorder, now);
         if (recorder->flight)
             flight_poll(recorder->flight, now);

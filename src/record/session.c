@@ -98,6 +98,7 @@ static void add_event(struct session *session, const struct event *event)
 void session_emit(struct session *session, const struct event *event)
 {
     session->events++;
+    session->task_events += event->task != NULL;
     add_event(session, event);
     if (UNLIKELY(session->observer.see))
         session->observer.see(session->observer.context, event);

@@ -32,6 +32,7 @@ struct session {
     struct event_observer observer;
     uint64_t latest; /* no event may be added before this time */
     uint64_t events;
+    uint64_t task_events; /* those of the events that have a thread */
     uint64_t lost;
     bool has_gaps; /* a kernel record was dropped, whether or not it was an event */
     struct task_table tasks;
