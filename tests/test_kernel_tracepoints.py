@@ -104,7 +104,7 @@ def test_a_tick_within_a_tracepoints_program_is_sampled(hits, record):
     found = record("--only", "samples", "-e", f"{CLOSES} && args[1] == 1", "--", hits, 400000)
     samples = named(found, "sample")
     stacks = [[frame["function"] or "" for frame in sample["stack"]] for sample in samples]
-    within = [stack for stack in stacks if stack and stack[0].endswith("_weft_filtered")]
+    within = [stack for stack in stacks if "trace_call_bpf" in stack[1:3] and "weft_" in stack[0]]
     assert any("main" in stack for stack in within)
     # No tick counts twice, and the timer's own frames are left out.
     assert len(samples) <= (samples[-1]["ts"] - samples[0]["ts"]) / 10**6 + 10

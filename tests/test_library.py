@@ -143,7 +143,7 @@ def test_a_live_hook_and_a_file_of_the_same_run_agree(recording, calls, trace):
     assert sorted(fd for fd in closed if fd >= 10**6) == sorted([*range(10**6, 10**6 + 300)] * 2)
 
 
-@pytest.mark.parametrize("scenario", ["guest", "threads", "early"])
+@pytest.mark.parametrize("scenario", ["guest", "threads", "early", "children"])
 def test_recording_inside_a_program(recording, calls, scenario):
     output(recording, scenario, calls)
 

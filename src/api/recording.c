@@ -81,6 +81,7 @@ static struct error *take_options(struct recording *recording,
         .probes = keep_all(recording, options.probes),
         .vmlinux = keep(recording, options.vmlinux),
         .user = keep(recording, options.user),
+        .keeps_limits = true,
     };
     TRY(choose_target(&options, &recording->settings.target));
     return recording->has_memory ? NULL : error_no_memory();

@@ -5,6 +5,7 @@
 #include "api/inputs.h"
 #include "base/clock.h"
 #include "base/map.h"
+#include "record/facts.h"
 #include "record/output.h"
 #include "store/catalog.h"
 #include "store/schema.h"
@@ -58,8 +59,7 @@ static struct error *begin_on_this_machine(struct weft_writer *writer, uint64_t 
     struct utsname system = {0};
     uname(&system);
     char offset[32];
-    snprintf(offset, sizeof offset, "%" PRId64,
-             (int64_t)(clock_read(CLOCK_REALTIME) - clock_now()));
+    snprintf(offset, sizeof offset, "%" PRId64, facts_realtime_offset());
     const struct attribute facts[] = {{"host", system.nodename}, {"realtime_offset", offset}};
     return begin(writer, start, facts, COUNT_OF(facts));
 }

@@ -23,7 +23,7 @@ static const char *describe_target(const struct settings *settings, struct buffe
 }
 
 /* The best of a few readings, since the thread may be preempted between the two clocks. */
-static int64_t measure_realtime_offset(void)
+int64_t facts_realtime_offset(void)
 {
     int64_t offset = 0;
     uint64_t shortest = TIME_NEVER;
@@ -44,7 +44,7 @@ struct error *facts_add(struct session *session)
     uname(&system);
     uint64_t wall_clock = clock_read(CLOCK_REALTIME);
     char offset[32];
-    snprintf(offset, sizeof offset, "%" PRId64, measure_realtime_offset());
+    snprintf(offset, sizeof offset, "%" PRId64, facts_realtime_offset());
     char date[32];
     struct tm parts;
     strftime(date, sizeof date, "%FT%TZ",

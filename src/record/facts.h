@@ -4,3 +4,6 @@
 #include "sources/session.h"
 
 struct error *facts_add(struct session *session);
+
+/* The wall clock less CLOCK_MONOTONIC, for the attribute "realtime_offset". */
+int64_t facts_realtime_offset(void);

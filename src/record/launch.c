@@ -168,7 +168,10 @@ bool launch_reap(struct launch *launch, bool every_child)
             WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNAL_BASE + WTERMSIG(status);
     }
     /* A program that embeds the recorder may have collected it, and its status with it. */
-    launch->has_ended |= pid < 0;
+    if (pid < 0 && !launch->has_ended) {
+        launch->has_ended = true;
+        launch->status = -1;
+    }
     return pid == 0;
 }
 

@@ -29,7 +29,7 @@ struct launch {
     int32_t pid;            /* 0 before the fork */
     int channel;
     bool has_ended;
-    int status; /* as a shell gives it: once it has ended, or could not be run */
+    int status; /* as a shell gives it: once it has ended, or could not be run; -1 if unknown */
 };
 
 #define LAUNCH_NONE ((struct launch){.channel = -1})

@@ -49,6 +49,7 @@ struct settings {
     const char *vmlinux;          /* --vmlinux */
     bool explain;                 /* --explain */
     const char *user;             /* --user */
+    bool keeps_limits;            /* the process is not ours */
 
     uint64_t ring_size;        /* --ring */
     struct text_list triggers; /* --trigger */

@@ -66,6 +66,12 @@ static _Noreturn void outlive_recorder(const struct hook_set *set, int signal_pi
     _exit(status != 0);
 }
 
+/* Unlike fork, it runs no handlers of a program that embeds us, and its end sends no signal. */
+static pid_t fork_unnoticed(void)
+{
+    return (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
+}
+
 /*
  * Whoever closes an event last does the waiting. Leaves that to an orphan that holds nothing else,
  * and that exits when the returned descriptor is closed. -1 if there is none.
@@ -76,15 +82,15 @@ static int start_orphan(struct hook_set *set)
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return -1;
-    pid_t child = fork();
-    if (child == 0 && fork() == 0) {
+    pid_t child = fork_unnoticed();
+    if (child == 0 && fork_unnoticed() == 0) {
         close(ends[1]);
         outlive_recorder(set, ends[0]);
     }
     if (child == 0)
         _exit(0);
     close(ends[0]);
-    while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+    while (child > 0 && waitpid(child, NULL, __WALL) < 0 && errno == EINTR)
         continue;
     return ends[1];
 }

@@ -210,7 +210,8 @@ static struct error *create(struct session *session, void **state)
         return TAKE(refusal);
     TRY(tracepoint_selection_parse(&source->selection, &source->tracefs, requests));
     TRY(load_programs(source));
-    make_room_for_descriptors(source->selection.count);
+    if (!session_settings(session)->keeps_limits)
+        make_room_for_descriptors(source->selection.count);
     TRY(attach_all(source));
     TRY(session_add_stream(session, &source->losses));
     kernel_on_record(session, RECORD_TRACEPOINT, on_record, source);

@@ -184,9 +184,40 @@ static void early(char **arguments)
         CHECK(status == 0);
 }
 
+static volatile sig_atomic_t child_signals;
+
+static void count_signal(int number)
+{
+    (void)number;
+    child_signals++;
+}
+
+/* Only the command signals its end, and a status that the program took is not made up. */
+static void children(char **arguments)
+{
+    (void)arguments;
+    struct weft_record_options options = {sizeof options, (const char *[]){"false", NULL},
+                                          .only = "none"};
+    struct weft_input *input;
+    signal(SIGCHLD, SIG_IGN);
+    OK(weft_input_record(&options, &input));
+    OK(weft_input_run(input));
+    CHECK(weft_input_wait(input, -1, NULL) == -1);
+    weft_input_close(input);
+
+    signal(SIGCHLD, count_signal);
+    options.events = (const char *[]){"task", "signal", "sched_process_*", NULL};
+    OK(weft_input_record(&options, &input));
+    OK(weft_input_run(input));
+    CHECK(weft_input_wait(input, -1, NULL) == 1);
+    weft_input_close(input);
+    CHECK(child_signals == 1);
+}
+
 int main(int argc, char **argv)
 {
-    static const struct scenario scenarios[] = {
-        {"tee", tee}, {"guest", guest}, {"threads", threads}, {"early", early}, {0}};
+    static const struct scenario scenarios[] = {{"tee", tee},           {"guest", guest},
+                                                {"threads", threads},   {"early", early},
+                                                {"children", children}, {0}};
     return argc < 2 || run_scenario(scenarios, argv);
 }
