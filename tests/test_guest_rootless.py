@@ -1,6 +1,5 @@
 """An ordinary user on Debian's kernels, whose default forbids perf events, and under Yama."""
 
-import errno
 import re
 
 import pytest
@@ -9,6 +8,7 @@ from guest_jobs import Job, guest_job
 from harness import events, info, named
 from stack_checks import is_complete, within
 from syscall_checks import check_control, check_expectations, check_pairing
+from test_rootless import UNDISTURBED
 
 AS_NOBODY = """
 as_nobody() { su nobody -c "ulimit -l 64; $1"; }
@@ -53,9 +53,7 @@ def test_system_calls(calls_folder):
     check_pairing(calls)
     start = next(index for index, event in enumerate(calls) if event["comm"] == "control")
     check_control(calls[start:], faults_pages_in=True)
-    assert (folder / "pestered").read_text().splitlines() == [
-        "epoll_wait 0 0 whole", f"sigtimedwait -1 {errno.EAGAIN} whole",
-        f"handled -1 {errno.EINTR}"]
+    assert (folder / "pestered").read_text().splitlines() == UNDISTURBED
 
 
 @guest_job()

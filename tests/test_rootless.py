@@ -20,6 +20,12 @@ PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 CALLS_ONLY = ("--only", "syscalls")
 # LeakSanitizer needs ptrace itself.
 NO_LEAK_CHECK = {**os.environ, "LSAN_OPTIONS": "detect_leaks=0"}
+# What programs/rootless/pestered.c says when it is not traced.
+UNDISTURBED = [
+    "epoll_wait 0 0 whole", f"sigtimedwait -1 {errno.EAGAIN} whole",
+    f"accept -1 {errno.EAGAIN} whole", f"splice -1 {errno.EAGAIN} whole",
+    f"connect -1 {errno.EINPROGRESS} whole", "aio 0 0 whole", f"handled -1 {errno.EINTR}",
+]
 
 
 def confine(user, calls):
@@ -118,9 +124,7 @@ def test_the_command_inherits_nothing(nobody):
 
 def test_ignored_signals_interrupt_nothing(nobody):
     output = nobody.run("record", *CALLS_ONLY, "--", nobody.program("rootless/pestered.c")).stdout
-    assert output.splitlines() == [
-        "epoll_wait 0 0 whole", f"sigtimedwait -1 {errno.EAGAIN} whole",
-        f"handled -1 {errno.EINTR}"]
+    assert output.splitlines() == UNDISTURBED
     taken = {e["fields"]["sig"] for e in named(events(nobody.trace), "signal_deliver")}
     assert taken == {"SIGWINCH", "SIGKILL"}
 
@@ -182,19 +186,48 @@ def test_attaching_and_leaving_interrupt_nothing(nobody):
     assert {e["comm"] for e in attached} == {"blocked", "waiter"}
 
 
-@pytest.mark.parametrize("source", ["syscalls", "samples"])
-def test_a_set_user_id_program_keeps_its_privileges(nobody, source):
+def copy_as_set_user_id(nobody, program, name):
     if os.statvfs(nobody.folder).f_flag & os.ST_NOSUID:
         pytest.skip("the temporary folder is mounted nosuid")
-    other = Path(shutil.copy("/usr/bin/id", nobody.folder / "other-id"))
+    other = Path(shutil.copy(program, nobody.folder / name))
     os.chown(other, NOBODY - 1, NOBODY)
     other.chmod(0o4750)
+
+
+@pytest.mark.parametrize("source", ["syscalls", "samples"])
+def test_a_set_user_id_program_keeps_its_privileges(nobody, source):
+    copy_as_set_user_id(nobody, "/usr/bin/id", "other-id")
     result = nobody.run("record", "--only", source, "--", "sh", "-c", "./other-id -u; id -u")
     assert result.stdout.split() == [str(NOBODY - 1), str(NOBODY)]
     if source == "syscalls":
         assert "runs ./other-id, which gains privileges" in result.stderr
         (lost,) = named(events(nobody.trace), "lost")
         assert "gains privileges" in lost["fields"]["reason"]
+
+
+def test_privileges_that_the_exec_does_not_show_are_kept(nobody):
+    copy_as_set_user_id(nobody, "/bin/dash", "other-sh")
+    script = nobody.folder / "script"
+    script.write_text("#! ./other-sh -p\nid -u\n")
+    script.chmod(0o755)
+    # A program that may be run but not read is undumpable.
+    Path(shutil.copy("/usr/bin/env", nobody.folder / "hidden")).chmod(0o711)
+    for command in ["./script"], ["./hidden", "./other-sh", "-pc", "id -u"]:
+        result = nobody.run("record", *CALLS_ONLY, "--", *command)
+        assert result.stdout == f"{NOBODY - 1}\n" and "no longer recorded" in result.stderr
+
+
+def test_a_set_user_id_program_in_a_user_namespace_is_recorded(nobody):
+    copy_as_set_user_id(nobody, "/usr/bin/id", "other-id")
+    recorded = nobody.record(*CALLS_ONLY, "--", "unshare", "--map-root-user", "./other-id", "-u")
+    assert [e["comm"] for e in named(recorded, ENTRY + "exit_group")] == ["other-id"]
+
+
+def test_a_program_may_use_ptrace_itself(nobody):
+    result = nobody.run("record", "--", nobody.program("rootless/debugs.c"))
+    assert result.stdout == "traceme 0\nseize 0\nhelper 0\n"
+    assert result.stderr.count("no longer recorded") == 1
+    assert len({e["pid"] for e in named(events(nobody.trace), "lost")}) == 3
 
 
 def test_a_timer_samples_where_perf_events_are_refused(nobody):

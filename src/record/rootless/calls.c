@@ -118,7 +118,7 @@ static void begin(struct tracer *tracer, struct tracee *tracee)
     outdate(tracer, &tracee->call);
 }
 
-static bool enter(struct tracer *tracer, struct tracee *tracee,
+static void enter(struct tracer *tracer, struct tracee *tracee,
                   const struct __ptrace_syscall_info *info)
 {
     struct call *call = &tracee->call;
@@ -136,16 +136,16 @@ static bool enter(struct tracer *tracer, struct tracee *tracee,
 
     tracee->is_postponed = tracee->is_interrupted && postpone_call(tracer, tracee);
     if (tracee->is_postponed)
-        return true;
+        return;
     bool is_exec = native_number(call) == SYS_execve || native_number(call) == SYS_execveat;
     if (tracee->is_armed && !is_exec)
-        return true;
+        return;
     tracee->is_armed = false;
     begin(tracer, tracee);
-    return !is_exec || !life_leave_if_privileged(tracer, tracee);
+    leave_consider(tracer, tracee);
 }
 
-static void leave(struct tracer *tracer, struct tracee *tracee, int64_t result)
+static void end(struct tracer *tracer, struct tracee *tracee, int64_t result)
 {
     tracee->is_in_call = false;
     tracee->call.operands[OPERAND_RESULT] = (uint64_t)result;
@@ -165,17 +165,16 @@ void calls_abandon(struct tracer *tracer, struct tracee *tracee)
     postpone_forget(tracer, tracee);
 }
 
-bool calls_serve(struct tracer *tracer, struct tracee *tracee)
+void calls_serve(struct tracer *tracer, struct tracee *tracee)
 {
     struct __ptrace_syscall_info info = {0};
     ptrace(PTRACE_GET_SYSCALL_INFO, tracee->tid, sizeof info, &info);
     if (info.op == PTRACE_SYSCALL_INFO_ENTRY)
-        return enter(tracer, tracee, &info);
+        enter(tracer, tracee, &info);
     if (info.op != PTRACE_SYSCALL_INFO_EXIT)
-        return true;
+        return;
     if (tracee->dry_run && !postpone_finish(tracer, tracee, info.exit.rval))
         begin(tracer, tracee);
     if (tracee->is_in_call)
-        leave(tracer, tracee, info.exit.rval);
-    return true;
+        end(tracer, tracee, info.exit.rval);
 }

@@ -10,6 +10,8 @@
 #include <sys/syscall.h>
 #include <sys/un.h>
 
+#include "base/clock.h"
+#include "base/text.h"
 #include "record/rootless/tracee.h"
 
 #define SOCKET_PREFIX "socket:["
@@ -107,6 +109,26 @@ static int copy_socket(struct tracee *tracee, int32_t fd, uint64_t inode)
     return copy >= 0 && fstat(copy, &status) == 0 && status.st_ino == inode ? take_fd(&copy) : -1;
 }
 
+/* 0 if the link is not a socket's. */
+static uint64_t inode_of(const char *link)
+{
+    return starts_with(link, SOCKET_PREFIX) ? strtoull(link + strlen(SOCKET_PREFIX), NULL, 10) : 0;
+}
+
+uint64_t describe_timeout(struct tracee *tracee, int32_t fd, int option, int *family)
+{
+    char link[64];
+    link[tracee_read_link(tracee, fd, link, sizeof link)] = '\0';
+    uint64_t inode = inode_of(link);
+    AUTO_CLOSE int copy = inode ? copy_socket(tracee, fd, inode) : -1;
+    struct timeval time;
+    if (getsockopt(copy, SOL_SOCKET, option, &time, &(socklen_t){sizeof time}) != 0 ||
+        time.tv_sec >= INT32_MAX)
+        return 0;
+    *family = option_of(copy, SO_DOMAIN);
+    return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec * MICROSECOND;
+}
+
 static const struct piece_header *look_at_socket(struct tracer *tracer, struct tracee *tracee,
                                                  int32_t fd, uint64_t inode)
 {
@@ -142,8 +164,8 @@ void describe(struct tracer *tracer, struct tracee *tracee, int32_t fd)
     char *link = (char *)(room + 1);
     size_t length = tracee_read_link(tracee, fd, link, PATH_MAX);
     link[length] = '\0';
-    if (strncmp(link, SOCKET_PREFIX, strlen(SOCKET_PREFIX)) == 0) {
-        uint64_t inode = strtoull(link + strlen(SOCKET_PREFIX), NULL, 10);
+    uint64_t inode = inode_of(link);
+    if (inode) {
         const struct piece_header *piece = look_at_socket(tracer, tracee, fd, inode);
         memcpy(room, piece, piece->size);
         draft_keep(draft, PART_PIECE, piece->kind, (uint32_t)fd, piece->size);

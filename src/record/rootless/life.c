@@ -1,14 +1,9 @@
 /* The life cycle of the tracees, and the signals that they take. */
-#include <fcntl.h>
 #include <limits.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <sys/xattr.h>
 
 #include "base/proc.h"
 #include "record/rootless/tracee.h"
@@ -121,45 +116,4 @@ void life_after_call(struct tracer *tracer, struct tracee *tracee)
         tracee_publish(tracer, tracee, true);
     else
         user_ring_put(tracer->ring, true, 1);
-}
-
-static bool would_gain_privileges(const struct tracee *tracee, const char *path)
-{
-    struct stat file;
-    if (stat(path, &file) != 0 || !S_ISREG(file.st_mode))
-        return false;
-    bool sets_user = file.st_mode & S_ISUID;
-    bool sets_group = (file.st_mode & (S_ISGID | S_IXGRP)) == (S_ISGID | S_IXGRP);
-    bool has_capabilities = getxattr(path, "security.capability", NULL, 0) > 0;
-    struct proc_status caller, own;
-    struct statvfs mount;
-    if (!(sets_user || sets_group || has_capabilities) || access(path, X_OK) != 0 ||
-        statvfs(path, &mount) != 0 || mount.f_flag & ST_NOSUID ||
-        !proc_read_status(tracee->pid, tracee->tid, &caller) || caller.gains_no_privileges ||
-        !proc_read_status(getpid(), getpid(), &own) || own.capabilities >> CAP_SYS_PTRACE & 1)
-        return false;
-    return has_capabilities || (sets_user && file.st_uid != caller.effective_user) ||
-           (sets_group && file.st_gid != caller.effective_group);
-}
-
-bool life_leave_if_privileged(struct tracer *tracer, struct tracee *tracee)
-{
-    const uint64_t *operands = tracee->call.operands;
-    bool has_folder = native_number(&tracee->call) == SYS_execveat;
-    int32_t folder = has_folder ? (int32_t)operands[0] : AT_FDCWD;
-    char name[PATH_MAX], path[PATH_MAX + 64];
-    ssize_t length = tracee_read_string(tracee, operands[has_folder], name, sizeof name);
-    if (length < 0 || length == sizeof name)
-        return false;
-    if (name[0] == '/' || folder == AT_FDCWD)
-        snprintf(path, sizeof path, "/proc/%d/%s/%s", tracee->tid, name[0] == '/' ? "root" : "cwd",
-                 name);
-    else
-        snprintf(path, sizeof path, "/proc/%d/fd/%d%s%s", tracee->tid, folder, length ? "/" : "",
-                 name);
-    if (!would_gain_privileges(tracee, path))
-        return false;
-    draft_privileged(tracer->draft, moment_of(tracer, tracee), name);
-    user_ring_put(tracer->ring, true, 1);
-    return true;
 }

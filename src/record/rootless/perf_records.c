@@ -141,7 +141,7 @@ static bool has_gained_privileges(int32_t pid)
 static void translate_exit(struct user_ring *ring, struct moment moment)
 {
     if (moment.tid == moment.pid && has_gained_privileges(moment.pid))
-        draft_privileged(ring->draft, moment, NULL);
+        draft_release(ring->draft, moment, RELEASE_PRIVILEGES, NULL);
     else
         draft_exit(ring->draft, moment, EXIT_STATUS_UNKNOWN);
     user_ring_put(ring, true, 1);

@@ -42,9 +42,10 @@ void draft_exec(struct draft *draft, struct moment moment, int32_t old_tid, cons
         memcpy(record->filename, filename, length);
 }
 
-void draft_privileged(struct draft *draft, struct moment moment, const char *filename)
+void draft_release(struct draft *draft, struct moment moment, enum release_cause cause,
+                   const char *filename)
 {
-    draft_exec(draft, moment, moment.tid, filename);
+    draft_exec(draft, moment, (int32_t)cause, filename);
     ((struct piece_header *)draft->bytes)->kind = RECORD_PRIVILEGED;
 }
 

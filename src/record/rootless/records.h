@@ -20,7 +20,8 @@ void draft_rename(struct draft *draft, struct moment moment, const char *name);
 /* `filename` may be NULL, and `old_tid` OLD_TID_UNKNOWN. */
 void draft_exec(struct draft *draft, struct moment moment, int32_t old_tid, const char *filename);
 /* `filename` may be NULL. */
-void draft_privileged(struct draft *draft, struct moment moment, const char *filename);
+void draft_release(struct draft *draft, struct moment moment, enum release_cause cause,
+                   const char *filename);
 /* `status` may be EXIT_STATUS_UNKNOWN. */
 void draft_exit(struct draft *draft, struct moment moment, uint32_t status);
 void draft_sample(struct draft *draft, struct moment moment, uint64_t period, uint32_t count);

@@ -60,14 +60,29 @@ static bool find_stop(int32_t tid, int flags, siginfo_t *stop)
            stop->si_pid;
 }
 
+static int signal_of(int stop)
+{
+    return stop >> 8 || stop == CALL_STOP ? 0 : stop;
+}
+
 static void resume(const struct tracee *tracee, int stop)
 {
-    int signal = stop & 0xff, event = stop >> 8;
     /* A stop for job control lasts until SIGCONT, and the real parent hears of it as ever. */
-    if (event == PTRACE_EVENT_STOP && signal != SIGTRAP)
+    if (stop >> 8 == PTRACE_EVENT_STOP && (stop & 0xff) != SIGTRAP)
         ptrace(PTRACE_LISTEN, tracee->tid, 0, 0);
     else
-        ptrace(PTRACE_SYSCALL, tracee->tid, 0, event || stop == CALL_STOP ? 0L : (long)signal);
+        ptrace(PTRACE_SYSCALL, tracee->tid, 0, (long)signal_of(stop));
+}
+
+/* The tracee may be gone afterwards. */
+static void send_on(struct tracer *tracer, struct tracee *tracee, int stop)
+{
+    if (MAX(tracee->descriptors, tracee->pidfd) >= tracer->descriptors_kept)
+        tracee_forget_program(tracee);
+    if (tracee->fate == FATE_STAY || tracee->has_exited || tracee->dry_run)
+        resume(tracee, stop);
+    else
+        leave_now(tracer, tracee, signal_of(stop));
 }
 
 static int32_t read_message(const struct tracee *tracee)
@@ -104,9 +119,11 @@ static void serve_fork(struct tracer *tracer, struct tracee *parent, bool is_vfo
     tracee_publish(tracer, parent, true);
     struct tracee *child = map_get(&tracer->tracees, (uint32_t)tid);
     if (!child)
-        tracee_add(tracer, status.pid, tid);
+        child = tracee_add(tracer, status.pid, tid);
     else if (!child->pid)
         release(tracer, child, status.pid);
+    if (parent->fate == FATE_HAND_OVER && child->pid == parent->pid)
+        leave_mark(child);
 }
 
 /* A parent that is killed in a fork never tells of its child. */
@@ -201,21 +218,21 @@ static void serve(struct tracer *tracer, siginfo_t *stop)
     }
     if (tracee->ticks)
         timer_take_samples(tracer, tracee);
-    tracee->is_asleep = false;
+    tracee->is_asleep = tracee->is_waiting = false;
     if (stop->si_status >> 8) {
         if (!serve_event(tracer, tracee, stop->si_status))
             return;
     } else if (stop->si_status != CALL_STOP) {
         life_report_signal(tracer, tracee, stop->si_status);
-    } else if (!calls_serve(tracer, tracee)) {
-        ptrace(PTRACE_DETACH, tracee->tid, 0, 0);
-        tracee_remove(tracer, tracee);
-        return;
+    } else {
+        calls_serve(tracer, tracee);
     }
     tracee->is_interrupted = false;
-    resume(tracee, stop->si_status);
-    if (MAX(tracee->descriptors, tracee->pidfd) >= tracer->descriptors_kept)
-        tracee_forget_program(tracee);
+    /* The stop of one that waits is taken, or it would be found again and again. */
+    if (tracee->is_waiting)
+        waitid(P_PID, (id_t)tracee->tid, stop, WSTOPPED | __WALL | WNOHANG);
+    else
+        send_on(tracer, tracee, stop->si_status);
 }
 
 static void serve_in_sight(struct tracer *tracer, siginfo_t *stop)
@@ -225,6 +242,8 @@ static void serve_in_sight(struct tracer *tracer, siginfo_t *stop)
     serve(tracer, stop);
     if (tracer->held_count)
         release_orphans(tracer);
+    for (struct tracee *waiter; tracer->has_waiters && (waiter = leave_take_waiter(tracer));)
+        send_on(tracer, waiter, CALL_STOP);
     __atomic_store_n(&tracer->signs->current_stop, 0, __ATOMIC_RELAXED);
 }
 

@@ -25,6 +25,13 @@ struct call {
     uint8_t capacities[MESSAGES_MAX];
 };
 
+/* What becomes of a thread at its next stop. */
+enum fate {
+    FATE_STAY,
+    FATE_LET_GO,
+    FATE_HAND_OVER, /* to another tracer; that is reported once its whole process has gone */
+};
+
 struct tracee {
     int32_t pid; /* 0 for a new thread that is held until its parent tells of it */
     int32_t tid;
@@ -32,6 +39,8 @@ struct tracee {
     bool is_in_call;
     bool has_exited;
     bool follows_open; /* the call before this one opened a file */
+    bool is_waiting;   /* at a call's entry, until no thread is left to hand over */
+    enum fate fate;
     int held_stop;
     struct call call;
 
@@ -44,6 +53,7 @@ struct tracee {
     /* Of a call that was started again. */
     unsigned restarts;
     uint64_t deadline; /* or 0 */
+    int64_t result_at_deadline;
 
     /* For sampling by a timer. */
     bool is_asleep;
@@ -95,6 +105,7 @@ struct tracer {
     uint64_t next_tick;
     uint64_t rest_until; /* ticks until then are saved up */
     bool has_new_deadline;
+    bool has_waiters;
     int dry_run_count;
     struct buffer text;
 
@@ -143,8 +154,8 @@ void tracee_add_stack(struct tracer *tracer, struct tracee *tracee);
 /* Publishes the draft as an event, with a stack if records of its kind are to have one. */
 void tracee_publish(struct tracer *tracer, struct tracee *tracee, bool is_vital);
 
-/* calls.c: a stop at a call's entry or exit. False if the thread is to be let go. */
-bool calls_serve(struct tracer *tracer, struct tracee *tracee);
+/* calls.c: a stop at a call's entry or exit. */
+void calls_serve(struct tracer *tracer, struct tracee *tracee);
 /* A thread that is killed in a call makes no stop at its exit, so the result is unknown. */
 void calls_abandon(struct tracer *tracer, struct tracee *tracee);
 bool call_may_fork(const struct call *call);
@@ -155,6 +166,9 @@ void capture_steps(struct tracer *tracer, struct tracee *tracee, const struct pl
 
 /* describe.c: names a descriptor, or the working directory for AT_FDCWD. */
 void describe(struct tracer *tracer, struct tracee *tracee, int32_t fd);
+
+/* A socket's SO_RCVTIMEO or SO_SNDTIMEO; 0 if it has none, or that cannot be found out. */
+uint64_t describe_timeout(struct tracee *tracee, int32_t fd, int option, int *family);
 
 /* epoll.c: finds the registrations of the ready entries. */
 void epoll_resolve(struct tracer *tracer, struct tracee *tracee, const uint8_t *entries,
@@ -169,8 +183,14 @@ void life_report_exec(struct tracer *tracer, struct tracee *tracee, int32_t old_
 void life_report_exit(struct tracer *tracer, struct tracee *tracee, int status);
 void life_report_signal(struct tracer *tracer, struct tracee *tracee, int signal);
 void life_after_call(struct tracer *tracer, struct tracee *tracee);
-/* At the entry of an exec: whether ptrace would deny the new program its privileges. */
-bool life_leave_if_privileged(struct tracer *tracer, struct tracee *tracee);
+
+/* leave.c: at a call's entry, decides the fate of the threads that it concerns. */
+void leave_consider(struct tracer *tracer, struct tracee *tracee);
+/* Has the thread handed over at its next stop, and brings that about. */
+void leave_mark(struct tracee *tracee);
+void leave_now(struct tracer *tracer, struct tracee *tracee, int signal);
+/* A thread that need wait no longer, or NULL. */
+struct tracee *leave_take_waiter(struct tracer *tracer);
 
 /* restart.c: undoes the interruptions that only ptrace causes. */
 void restart_after_call(struct tracer *tracer, struct tracee *tracee);

@@ -10,7 +10,14 @@ enum {
     RECORD_RENAME,
     RECORD_JOIN,       /* a running process was moved into the target cgroup */
     RECORD_LEAVE,      /* or out of it */
-    RECORD_PRIVILEGED, /* an exec_record, of a program that can be followed only by root */
+    RECORD_PRIVILEGED, /* an exec_record, of a process that only root can follow from here on */
+};
+
+/* The `detail` of RECORD_PRIVILEGED. */
+enum release_cause {
+    RELEASE_PRIVILEGES,
+    RELEASE_HIDDEN_EXEC, /* by an undumpable process, so the program may be one with privileges */
+    RELEASE_DEBUGGER,
 };
 
 struct fork_record {
