@@ -1,6 +1,7 @@
 """weft export: pprof, cutting, and what becomes of the output when an export fails."""
 
 import contextlib
+import gzip
 import json
 import os
 import pty
@@ -145,6 +146,7 @@ def test_another_tools_trace_is_converted(timed, tmp_path):
     assert '"off_cpu"' in weft("profile", "--json", converted).stdout
     weights = weights_by_stack(export("pprof", data, tmp_path), "-sample_index=samples")
     assert sum(weights.values()) == info(data)["events"]
+    assert b"nanoseconds" in gzip.decompress(export("pprof", data, tmp_path).read_bytes())
 
 
 @pytest.mark.parametrize("kind", FORMATS)

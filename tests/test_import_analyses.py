@@ -5,9 +5,10 @@ from collections import Counter
 
 import pytest
 
+import trace_dat_files as dat
 from foreign_writers import Ctf
 from harness import events, info, weft
-from reference_readers import SHARED, needs_shared
+from reference_readers import SHARED, babeltrace, needs_shared
 
 MS = 10**6
 SWITCH = "string prev_comm; s64 prev_tid, prev_prio, prev_state; string next_comm; s64 next_tid;"
@@ -103,6 +104,114 @@ def test_time_is_unknown_where_switches_are_missing(tmp_path):
     folder = ctf.write(tmp_path / "lost", a=b"".join(packets))
     assert times(folder)[1] == [5, 0, 9, 9]
     assert [wait["duration"] for wait in report(folder)["waits"]] == [9 * MS]
+
+
+MACHINE = dat.Machine()
+
+
+def dat_switch(ms, prev, next, state=1):
+    return (1000 + ms) * MS, dat.switch(MACHINE, prev, next, state)
+
+
+def dat_event(ms, number, tid, *values):
+    return (1000 + ms) * MS, MACHINE.record(number, tid, *values)
+
+
+def trace_dat(folder, *cpus, release="6.1.0"):
+    """Each CPU is its pages, or a list of timed records."""
+    pages = [cpu if isinstance(cpu, bytes) else MACHINE.pages(cpu) for cpu in cpus]
+    uname = (5, f"Linux board {release} x86_64\0".encode())
+    path = folder / "trace.dat"
+    path.write_bytes(dat.TraceDat(MACHINE, {"": pages}, [uname]).version_6())
+    return path
+
+
+def converted(path, *options, kind="weft"):
+    output = path.with_suffix("." + kind)
+    weft("export", "--format", kind, "-o", output, *options, path)
+    return output
+
+
+@pytest.mark.parametrize("neighbours", [(0, 0), (8, 9)], ids=["idle", "busy"])
+def test_only_the_followed_threads_of_a_filtered_trace_have_times(tmp_path, neighbours):
+    """Thread 1 is followed. 2 takes the CPU from it and leaves unseen, and 3 is its child."""
+    first, second = neighbours
+    path = trace_dat(tmp_path, [
+        dat_switch(0, first, 1, 0), dat_event(1, dat.FORK, 1, 1, 3), dat_switch(2, 1, 2),
+        dat_event(10, dat.WAKING, 3, b"", 1), dat_switch(11, second, 1, 0), dat_switch(15, 1, 2, 0),
+        dat_switch(17, 2, 1), dat_switch(20, 1, first),
+    ])
+    assert times(path) == times(converted(path)) == {1: [9, 3, 8, 0]}
+    assert [(wait["tid"], wait["waker_tid"]) for wait in report(path)["waits"]] == [
+        (1, 3), (1, None)
+    ]
+    assert times(converted(path, "--from", "11ms")) == {1: [7, 2, 0, 0]}
+    assert len(events(path)) == len(events(converted(path))) == report(path)["events"] == 8
+
+
+def test_a_switch_that_went_missing_is_not_taken_for_a_filter(tmp_path):
+    path = trace_dat(tmp_path, [
+        dat_switch(0, 0, 1), dat_switch(1, 1, 2), dat_switch(2, 2, 3), dat_switch(3, 3, 1),
+        dat_switch(5, 2, 0),
+    ])
+    assert set(times(path)) == {1, 2, 3}
+
+
+def test_a_thread_that_is_woken_twice_unseen_shows_a_filter(tmp_path):
+    path = trace_dat(tmp_path, [
+        dat_switch(0, 0, 1), *(dat_event(ms, dat.WAKING, 1, b"", 2) for ms in (1, 2)),
+        dat_switch(5, 1, 0),
+    ])
+    assert times(path) == {1: [5, 0, 0, 0]}
+
+
+def test_the_stack_after_a_switch_is_its_wait_s_and_brings_no_thread_back(tmp_path):
+    def stack(ms, offset):
+        return dat_event(ms, dat.STACK, 1, 1, MACHINE.pack("L", dat.TEXT + offset))
+
+    path = trace_dat(tmp_path, [
+        dat_switch(0, 0, 1), stack(1, 0x210), dat_switch(2, 1, 0), stack(2, 0x110),
+        dat_switch(7, 0, 1), dat_switch(8, 1, 0, 0x10), stack(8, 0x210), dat_switch(20, 0, 2),
+    ])
+    assert [thread["tid"] for thread in report(path)["threads"]] == [1, 2]
+    assert weft("flame", "--folded", "--off-cpu", path).stdout == "thread 1;alpha_[k] 5000\n"
+
+
+@pytest.mark.parametrize("release, idle, preempted, states", [
+    ("4.14.62", 0, 0x1000, {1: "sleeping", 2: "uninterruptible", 3: "stopped", 8: "idle"}),
+    ("4.14.62", 0, 0, {1: "sleeping", 4: "blocked", 8: "blocked"}),
+    ("4.14.200", 0, 0x100, {4: "stopped", 8: "traced", 0x80: "idle"}),
+    ("4.15.0", 1, 0x100, {1: "runnable", 2: "sleeping", 4: "uninterruptible", 0x100: None}),
+    ("4.18.0", 0, 0x100, {1: "sleeping", 2: "uninterruptible", 0x100: "runnable"}),
+])
+def test_the_states_of_kernels_whose_tracepoint_was_wrong(tmp_path, release, idle, preempted,
+                                                          states):
+    rows = [dat_switch(0, 0, 1, idle), dat_switch(1, 1, 0, preempted), dat_switch(1, 0, 1, idle)]
+    for number, state in enumerate(states, 1):
+        rows += [dat_switch(10 * number, 1, 0, state), dat_switch(10 * number + 9 - number, 0, 1, idle)]
+    waits = report(trace_dat(tmp_path, rows, release=release))["waits"]
+    assert [wait["state"] for wait in waits] == list(states.values())
+
+
+def test_time_is_unknown_until_an_overwritten_ring_begins(tmp_path):
+    """Thread 1 may have run on the second CPU at any time before 50 ms."""
+    rows = [(0, 0, 1), (1, 1, 0), (60, 0, 1), (62, 1, 0)], [(50, 0, 2), (55, 2, 0)]
+    late = [dat_switch(*row) for row in rows[1]]
+    page = MACHINE.page(late[0][0], MACHINE.entry(0, late[0][1]), lost=7) + MACHINE.pages(late[1:])
+    path = trace_dat(tmp_path, [dat_switch(*row) for row in rows[0]], page)
+    ctf = Ctf(LTTNG)
+    first, second = ([switch(*row) for row in cpu] for cpu in rows)
+    folder = ctf.write(tmp_path / "ctf", a=ctf.packet(first), b=ctf.packet(second, 1, sequence=9))
+    assert times(path) == times(folder) == {1: [2, 0, 0, 60], 2: [5, 0, 7, 0]}
+    assert not report(path)["waits"][1:] and info(path)["lost"] == 7
+    assert len(events(folder)) == report(folder)["events"] == 6
+
+
+def test_another_tools_trace_has_the_same_events_in_ctf(tmp_path):
+    path = trace_dat(tmp_path, [dat_switch(0, 0, 1), dat_switch(2, 1, 2), dat_switch(9, 2, 1)])
+    exported = converted(path, kind="ctf")
+    assert [event["event"] for event in babeltrace(exported)[0]] == ["sched_switch"] * 3
+    assert times(exported) == times(path) == {1: [2, 0, 7, 0], 2: [7, 0, 0, 0]}
 
 
 @needs_shared

@@ -223,6 +223,20 @@ def test_only_one_counter_is_profiled(write):
     assert json.loads(weft("report", "--json", write(perf.file(records))).stdout)["samples"] == 3
 
 
+def test_the_profiled_counter_has_samples_and_stays_the_same_when_converted(write, tmp_path):
+    perf = Perf()
+    path = write(perf.file(perf.sample(10, counter=2)))
+    assert weft("flame", "--folded", path).stdout.endswith(" 1\n")
+    path = write(perf.file(perf.sample(10, counter=2) + perf.sample(20) + perf.sample(30)))
+    weft("export", "--format", "weft", "-o", tmp_path / "converted", path)
+    assert weft("flame", "--folded", tmp_path / "converted").stdout.endswith(" 2\n")
+
+
+def test_samples_without_times_are_told_of(perf_record, worker):
+    path = perf_record(["--no-timestamp", *CLOCK], worker)
+    assert "have no times" in weft("info", path).stderr
+
+
 def test_switch_records_of_whole_cpus(write):
     perf = Perf()
     out, preempted = 1 << 13, 1 << 14

@@ -15,7 +15,7 @@ TASKS = "41 a name: odd\n42 worker\n"
 COMMON = (("unsigned short common_type", 2), ("unsigned char common_flags", 1))
 COMMON += (("unsigned char common_preempt_count", 1), ("int common_pid", 4))
 LONG = 0  # stands for the machine's size
-STACK, BPRINT, MIXED, SWITCH = 4, 6, 300, 301
+STACK, BPRINT, MIXED, SWITCH, WAKING, FORK = 4, 6, 300, 301, 302, 303
 FORMATS = {
     STACK: (
         "ftrace",
@@ -54,6 +54,18 @@ FORMATS = {
         + [("long prev_state", LONG), ("char next_comm[16]", (16, 1)), ("pid_t next_pid", 4)]
         + [("int next_prio", 4)],
         '"prev_pid=%d next_pid=%d", REC->prev_pid, REC->next_pid',
+    ),
+    WAKING: (
+        "sched",
+        "sched_waking",
+        [("char comm[16]", (16, 1)), ("pid_t pid", 4)],
+        '"pid=%d", REC->pid',
+    ),
+    FORK: (
+        "sched",
+        "sched_process_fork",
+        [("pid_t parent_pid", 4), ("pid_t child_pid", 4)],
+        '"pid=%d child_pid=%d", REC->parent_pid, REC->child_pid',
     ),
 }
 
@@ -274,9 +286,10 @@ def mixed(machine, number):
     return machine.record(MIXED, 41, *values)
 
 
-def switch(machine, previous, following):
+def switch(machine, previous, following, state=1):
     names = (b"thread %d" % previous, b"thread %d" % following)
-    return machine.record(SWITCH, previous, names[0], previous, 120, 1, names[1], following, 120)
+    return machine.record(SWITCH, previous, names[0], previous, 120, state, names[1], following,
+                          120)
 
 
 def sample(machine, rounds=100):

@@ -4,12 +4,13 @@
 #include "base/clock.h"
 #include "formats/calls.h"
 #include "formats/fields.h"
-#include "sources/common/own_types.h"
+#include "input/import.h"
 
 struct selected_type {
     struct carried_type carried;
     enum call_role role;
     bool is_context; /* it passes every filter */
+    bool is_lasting; /* it is moved to the start of the cut */
 };
 
 static struct error *add_uncounted_loss(struct cut *cut, uint64_t from, uint64_t until,
@@ -28,18 +29,23 @@ static const struct selected_type *find_type(struct cut *cut, const struct event
     if (found || !(found = map_get_or_allocate(&cut->types, (uintptr_t)type, sizeof *found)))
         return found;
     *found = (struct selected_type){carried_type_describe(type), call_type_describe(type).role};
+    const char *side_band = type_attribute(type, ATTRIBUTE_SIDE_BAND);
+    found->is_lasting = side_band && strcmp(side_band, SIDE_BAND_LASTING) == 0;
     found->is_context = found->role == CALL_LOSS || found->carried.space != SPACE_UNCHANGED ||
-                        found->carried.thread.change >= CHANGE_ATTACH ||
-                        type_attribute(type, "side_band");
+                        found->carried.thread.change >= CHANGE_ATTACH || side_band;
     return found;
 }
 
 static struct error *skip(struct cut *cut, const struct event *event)
 {
     const struct selected_type *type = find_type(cut, event->type);
-    if (type && type->role == CALL_LOSS && loss_scope_of(event) == LOSS_OF_ANY) {
-        cut->loss_end = MAX(cut->loss_end, event->ts + event_integer(event, "duration", 0));
+    if (type && type->is_lasting) {
+        struct event moved = *event;
+        moved.ts = cut->request->from;
+        return cut->sink.add(cut->sink.context, &moved);
     }
+    if (type && type->role == CALL_LOSS && loss_scope_of(event) == LOSS_OF_ANY)
+        cut->loss_end = MAX(cut->loss_end, event->ts + event_integer(event, "duration", 0));
     if (cut->has_gap || event->ts <= cut->loss_end)
         carry_lose(&cut->carry);
     cut->has_gap = false;

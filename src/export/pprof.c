@@ -297,7 +297,8 @@ static void put_description(struct pprof *pprof)
 {
     const struct export_request *request = pprof->request;
     const char *event = export_attribute(request, "sample_event");
-    bool is_time = request->off_cpu || (event && strstr(event, "-clock"));
+    bool is_time =
+        request->off_cpu || (event && (strstr(event, "-clock") || !strcmp(event, "timer")));
     const char *type = request->off_cpu ? "off_cpu" : is_time ? "cpu" : event ? event : "events";
     const char *unit = is_time ? "nanoseconds" : "count";
     put_value_type(pprof, PROFILE_SAMPLE_TYPE, request->off_cpu ? "waits" : "samples", "count");

@@ -4,6 +4,15 @@
 #include "sources/common/own_types.h"
 #include "store/decoder.h"
 
+/* Of a type whose events are for the analyses, and that the format's own reader does not print. */
+#define ATTRIBUTE_SIDE_BAND "side_band"
+/* Its value where such an event holds for the rest of the trace, so that a cut must keep it. */
+#define SIDE_BAND_LASTING "lasting"
+
+/* A trace of this scope begins by naming, with this event, each thread whose switches it has. */
+#define SCOPE_FILTERED "filtered threads"
+#define EVENT_FOLLOWED "followed_thread"
+
 /* Asks the consumer about the type, the first time. */
 static inline struct error *import_choose(const struct consumer *consumer, struct known_type *known)
 {

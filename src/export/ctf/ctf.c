@@ -7,6 +7,8 @@
 #include "export/ctf/streams.h"
 #include "export/ids.h"
 #include "formats/fields.h"
+#include "input/native/native.h"
+#include "sources/common/own_types.h"
 
 enum {
     /* Further events of the type share the shape that fits any. */
@@ -24,6 +26,7 @@ struct ctf_type {
     enum domain domain;
     enum space_change space;
     bool is_loss, is_attach, has_site;
+    bool is_derived;
     struct map classes; /* by shape */
     const struct event_class *latest;
 };
@@ -36,6 +39,7 @@ struct ctf {
     struct arena arena;
     struct spaces spaces;
     struct sites sites;
+    bool has_derived_switches;
     uint64_t unplaced; /* application events without an address */
 };
 
@@ -49,6 +53,7 @@ static struct ctf_type *describe(struct ctf *ctf, const struct event_type *type)
     described->space = space_change_of(type);
     described->is_loss = strcmp(type->name, EVENT_LOST) == 0;
     described->is_attach = strcmp(type->name, "sched_process_attach") == 0;
+    described->is_derived = type_attribute(type, ATTRIBUTE_DERIVED);
     described->has_site = described->domain == DOMAIN_USER && type_attribute(type, "line");
     return described;
 }
@@ -120,12 +125,27 @@ static enum domain domain_of_loss(const struct event *event)
     return is_user ? DOMAIN_USER : DOMAIN_KERNEL;
 }
 
+/*
+ * Another tool's trace keeps its number of events. The exception is perf's records of switches,
+ * from which a viewer draws, and with those the records of forks, execs and exits.
+ */
+static bool keeps_derived(struct ctf *ctf, const struct event_type *type)
+{
+    enum own_type own = 0;
+    while (own < OWN_ATTACH && strcmp(type->name, own_types[own].name) != 0)
+        own++;
+    ctf->has_derived_switches |= own == OWN_SWITCH;
+    return own < OWN_ATTACH && ctf->has_derived_switches;
+}
+
 static struct error *add(void *state, const struct event *event)
 {
     struct ctf *ctf = state;
     struct ctf_type *type = map_get(&ctf->types, (uintptr_t)event->type);
     if (UNLIKELY(!type) && !(type = describe(ctf, event->type)))
         return error_no_memory();
+    if (UNLIKELY(type->is_derived) && !keeps_derived(ctf, event->type))
+        return NULL;
     if (UNLIKELY(type->is_attach) && event->task) {
         struct value values[LTTNG_THREAD_FIELDS];
         struct event thread = lttng_thread_state(event, values);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "analysis/latency/coverage.h"
 #include "base/clock.h"
 
 /* Readers drop a field's first underscore. With one on every field, none can be a keyword. */
@@ -80,6 +81,8 @@ static void put_environment(struct buffer *out, const struct export_request *req
     buffer_append_text(out,
                        "\ttracer_major = 2;\n\ttracer_minor = 12;\n\ttracer_patchlevel = 0;\n");
     put_setting(out, "exporter", "weft " WEFT_VERSION);
+    if (switch_coverage_of(input_summary(request->input)) == SWITCHES_OF_ALL)
+        put_setting(out, "weft_scope", "system");
     buffer_append_text(out, "};\n\n");
 }
 

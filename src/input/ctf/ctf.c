@@ -1,6 +1,7 @@
 #include "input/ctf/ctf.h"
 
 #include "input/ctf/reader.h"
+#include "input/native/native.h"
 
 /* A trace's single files are claimed too, so as to say what to open instead. */
 static bool claims(const struct input_file *file)
@@ -38,13 +39,20 @@ static void set_fact(struct ctf_reader *reader, const char *key, const char *val
         reader->facts[reader->fact_count++] = (struct attribute){key, value};
 }
 
-static void take_facts(struct ctf_reader *reader, const struct ctf_metadata *metadata)
+static void take_facts(struct ctf_reader *reader, const struct schema *schema)
 {
+    const struct ctf_metadata *metadata = &schema->metadata;
+    const char *sample_event = NULL;
+    for (size_t i = 0; i < schema->events.count; i++)
+        sample_event =
+            native_choose_sample_event(sample_event, &schema->events.items[i]->known.type);
+    set_fact(reader, "sample_event", sample_event);
     /* LTTng's names come first, and perf's after them. */
     static const char *const keys[][2] = {
         {"host", "hostname"},         {"host", "host"},
         {"kernel", "kernel_release"}, {"kernel", "release"},
         {"architecture", "machine"},  {"recorder", "tracer_name"},
+        {"scope", "weft_scope"},
     };
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         set_fact(reader, keys[i][0], ctf_environment(metadata, keys[i][1]));
@@ -81,7 +89,7 @@ static struct error *open_reader(struct input_file *file, void **state)
                             file->name);
     set_fact(reader, "format", "ctf");
     for (size_t i = 0; i < reader->folder.schemas.count; i++)
-        take_facts(reader, &reader->folder.schemas.items[i]->metadata);
+        take_facts(reader, reader->folder.schemas.items[i]);
     TRY(ctf_prime(reader));
     if (!reader->folder.files.count && !reader->common.damage.count)
         damage_note(&reader->common.damage,

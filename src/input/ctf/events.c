@@ -2,8 +2,12 @@
 #include <inttypes.h>
 #include <linux/perf_event.h>
 
+#include "base/clock.h"
 #include "input/ctf/reader.h"
 #include "symbols/binary.h"
+
+/* The streams of a rotated chunk begin within this of one another, and have lost nothing. */
+#define LEAD_IN_MIN (10 * MILLISECOND)
 
 enum {
     PROGRESS_INTERVAL = 4096, /* events */
@@ -49,6 +53,21 @@ struct error *ctf_prime(struct ctf_reader *reader)
     return NULL;
 }
 
+/*
+ * A snapshot, or files that were rotated away, may begin much later on a busy CPU than on an idle
+ * one. The analyses must not take a thread for asleep that ran there meanwhile.
+ */
+static struct error *send_lead_in(struct ctf_reader *reader, const struct ctf_loss *loss)
+{
+    if (!reader->consumer->wants_side_band || loss->until <= reader->now + LEAD_IN_MIN)
+        return NULL;
+    struct value values[] = {value_missing(VALUE_UNKNOWN), value_text("overwritten"),
+                             value_unsigned(loss->until - reader->now)};
+    TRY(import_choose(reader->consumer, &reader->lead_in));
+    return import_send(reader->consumer, &reader->lead_in,
+                       &(struct event){reader->now, .values = values, .cpu = loss->cpu});
+}
+
 static struct error *send_loss(struct ctf_reader *reader, const struct ctf_loss *loss)
 {
     if (loss->packets)
@@ -77,7 +96,7 @@ static struct error *send_losses(struct ctf_reader *reader, const struct ctf_str
             break;
         if (next)
             reader->now = MAX(reader->now, first->from);
-        TRY(send_loss(reader, first));
+        TRY((first->is_lead_in ? send_lead_in : send_loss)(reader, first));
         *first = losses->items[--losses->count];
     }
     return NULL;
@@ -154,7 +173,10 @@ static struct error *send_gap(struct ctf_reader *reader)
 
 static struct error *prepare(struct ctf_reader *reader)
 {
-    reader->lost.type = lost_type;
+    static const struct attribute side_band = {ATTRIBUTE_SIDE_BAND, "true"};
+    reader->lost.type = reader->lead_in.type = lost_type;
+    reader->lead_in.type.attributes = &side_band;
+    reader->lead_in.type.attribute_count = 1;
     for (size_t i = 0; i < reader->folder.schemas.count; i++) {
         const struct schema *schema = reader->folder.schemas.items[i];
         reader->row_size = MAX(reader->row_size, schema->value_count);

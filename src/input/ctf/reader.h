@@ -6,7 +6,7 @@
 #include "input/import.h"
 
 enum {
-    CTF_FACTS_MAX = 8,
+    CTF_FACTS_MAX = 12,
     CTF_FRAMES_MAX = 256,
 };
 
@@ -23,7 +23,7 @@ struct ctf_reader {
 
     /* Used by the run. */
     const struct consumer *consumer;
-    struct known_type lost;
+    struct known_type lost, lead_in;
     struct value *row; /* with as much room again after it, for the field `context` */
     size_t row_size;
     struct frame frames[CTF_FRAMES_MAX];

@@ -192,6 +192,12 @@ static struct error *add_loss(struct ctf_stream *stream, struct ctf_loss loss)
     return NULL;
 }
 
+static bool is_of_kernel(const struct ctf_stream *stream)
+{
+    const char *domain = ctf_environment(&stream->file->schema->metadata, "domain");
+    return domain && strcmp(domain, "kernel") == 0;
+}
+
 /* A packet has the number of events that its stream had discarded when it ended. */
 static struct error *count_losses(struct ctf_stream *stream, uint64_t begin)
 {
@@ -203,6 +209,8 @@ static struct error *count_losses(struct ctf_stream *stream, uint64_t begin)
     if (!is_first && sequence != UINT64_MAX && sequence > stream->sequence + 1)
         TRY(add_loss(stream, (struct ctf_loss){from, begin, 0, sequence - stream->sequence - 1,
                                                stream->cpu}));
+    if (is_first && sequence && sequence != UINT64_MAX && is_of_kernel(stream))
+        TRY(add_loss(stream, (struct ctf_loss){0, begin, .cpu = stream->cpu, .is_lead_in = true}));
     uint64_t step =
         counter ? clock_advance(stream->discarded, discarded, counter->size) - stream->discarded
                 : 0;

@@ -17,6 +17,7 @@ struct ctf_loss {
     uint64_t from, until;
     uint64_t events, packets; /* one of them is 0; both, if a count began before the trace */
     int32_t cpu;
+    bool is_lead_in; /* of the packets before a stream's first, which no reader tells of */
 };
 
 /* What all the streams of an input share. */

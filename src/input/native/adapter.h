@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 #include "base/map.h"
+#include "input/import.h"
 #include "input/native/native.h"
 #include "sources/common/interrupts.h"
 #include "sources/common/own_types.h"
@@ -13,6 +14,11 @@ struct outlet {
     const struct event_type *type;
     bool is_chosen;
     struct receiver receiver;
+};
+
+struct derived_outlet {
+    struct outlet outlet;
+    struct event_type type;
 };
 
 enum {
@@ -48,6 +54,7 @@ struct route {
 struct native_thread {
     struct task task;
     bool is_announced, has_exited, is_on_cpu;
+    bool has_just_left; /* its latest event was a switch off the CPU */
 
     /* Its latest time off the CPU. */
     uint64_t left_at; /* 0 if that is not known */
@@ -65,23 +72,33 @@ struct native_thread {
 };
 
 struct native_cpu {
-    int32_t tid;                      /* 0 if idle or unknown */
-    uint64_t trusted_from;            /* the end of its latest loss */
+    int32_t tid;           /* 0 if idle or unknown */
+    uint64_t trusted_from; /* the end of its latest loss */
+    int32_t dead_tid;      /* of a thread that left it for good in the latest switch; or 0 */
     uint32_t depths[CONTEXT_UNKNOWN]; /* of the interrupts that it is in */
+};
+
+/* How the kernel's tracepoint gives a thread's state; see states.c. */
+enum state_coding {
+    CODING_UNKNOWN,
+    CODING_BIT,
+    CODING_NEXT_BIT,
+    CODING_NUMBER,
+    CODING_BIT_OR_NUMBER,
 };
 
 struct native {
     struct consumer upstream;
     const struct consumer *consumer;
     struct arena arena;
-    struct map routes;  /* by the address of the foreign type */
-    struct map threads; /* by tid */
+    struct map routes;   /* by the address of the foreign type */
+    struct map threads;  /* by tid */
+    struct map followed; /* a set of tids, where `is_filtered` */
     struct native_thread *forgotten;
     ARRAY(struct native_cpu) cpus;
     struct outlet own[OWN_TYPE_COUNT];
     /* The same, marked as standing for no event that the format's own reader counts. */
-    struct outlet derived[OWN_TYPE_COUNT];
-    struct event_type derived_types[OWN_TYPE_COUNT];
+    struct derived_outlet derived[OWN_TYPE_COUNT], derived_loss;
     ARRAY(const struct event_type *) listed;
     ARRAY(struct value) values;
     const struct input_summary *summary;
@@ -91,15 +108,16 @@ struct native {
     bool names_are_final;       /* a task has the name that it had at the end of the trace */
     bool follows_some;          /* threads that own no event are seen only in passing */
     bool sees_bystanders;       /* and so are those that own only switches and wake-ups */
+    bool is_filtered;           /* only the threads in `followed` are seen in full */
     bool sees_arrivals;         /* a thread that left a CPU was seen to come back */
     bool has_interrupts;        /* so what happens outside them is a thread's doing */
     bool is_side_band, is_idle; /* of the event at hand */
     bool has_waits;             /* of its own, as what Weft exported has */
     bool has_waking;            /* so sched_wakeup would only repeat it */
-    bool has_raw_states;   /* prev_state is the task's own word, not the kernel's report of it */
-    int sample_rank;       /* of the event that stands for samples */
-    int sample_candidates; /* so far */
-    uint64_t trusted_from; /* the end of the latest loss */
+    bool has_raw_states; /* prev_state is the task's own word, not the kernel's report of it */
+    enum state_coding state_coding;
+    const char *sample_event; /* the counter that stands for samples, or "" */
+    uint64_t trusted_from;    /* the end of the latest loss */
     uint64_t latest;
 };
 
@@ -129,6 +147,16 @@ struct error *syscall_route(struct route *route, const char *name);
 void sample_route(struct route *route);
 struct error *interrupt_route(struct route *route, const char *name);
 
+/* states.c: a switch's prev_state as an enum task_state. */
+struct value native_state(struct native *native, const struct route *route, struct value state,
+                          struct value tid);
+
+/* The trace shows this thread only where it meets another. */
+static inline bool is_bystander(const struct native *native, int64_t tid)
+{
+    return native->is_filtered && !map_get(&native->followed, (uint64_t)tid);
+}
+
 /* threads.c. Sends one of the own types, at the time and on the CPU of `cause`. */
 struct error *send_own(struct native *native, enum own_type type, const struct event *cause,
                        const struct native_thread *thread, const struct value *values);
@@ -145,6 +173,9 @@ struct error *native_thread_attribute(struct native *native, struct event *event
                                       struct native_thread **result);
 struct error *native_thread_leave_cpu(struct native_thread *thread, const struct event *event,
                                       struct value state);
+/* ftrace gives a stack as an event of its own, after the switch that it belongs to. */
+struct error *native_thread_take_stack(struct route *route, struct event *event,
+                                       struct native_thread *thread);
 /* Sends a `wait` if it has been off the CPU for long. */
 struct error *native_thread_end_wait(struct native *native, struct native_thread *thread,
                                      const struct event *cause, bool is_open);

@@ -1,5 +1,3 @@
-#include <limits.h>
-
 #include "formats/fields.h"
 #include "input/native/adapter.h"
 
@@ -16,6 +14,15 @@ static unsigned parse_release(const char *text)
     return *rest == '.' ? KERNEL_RELEASE(major, strtoul(rest + 1, NULL, 10)) : 0;
 }
 
+static void derive(struct derived_outlet *derived, const struct event_type *type)
+{
+    static const struct attribute mark = {ATTRIBUTE_DERIVED, "true"};
+    derived->type = *type;
+    derived->type.attributes = &mark;
+    derived->type.attribute_count = 1;
+    derived->outlet.type = &derived->type;
+}
+
 struct error *native_create(const struct input_summary *summary, struct native **result)
 {
     struct native *native = calloc(1, sizeof *native);
@@ -27,15 +34,13 @@ struct error *native_create(const struct input_summary *summary, struct native *
     native->sees_bystanders = strcmp(fact(summary, "scope"), "listed threads") == 0;
     native->follows_some =
         native->sees_bystanders || strcmp(fact(summary, "scope"), "threads") == 0;
-    native->sample_rank = INT_MAX;
+    native->is_filtered = strcmp(fact(summary, "scope"), SCOPE_FILTERED) == 0;
+    native->sample_event = fact(summary, "sample_event");
     for (int type = 0; type < OWN_TYPE_COUNT; type++) {
-        static const struct attribute derived = {ATTRIBUTE_DERIVED, "true"};
         native->own[type].type = &own_types[type];
-        native->derived[type].type = &native->derived_types[type];
-        native->derived_types[type] = own_types[type];
-        native->derived_types[type].attributes = &derived;
-        native->derived_types[type].attribute_count = 1;
+        derive(&native->derived[type], &own_types[type]);
     }
+    derive(&native->derived_loss, &lost_type);
     *result = native;
     return NULL;
 }
@@ -47,6 +52,7 @@ void native_destroy(struct native *native)
     MAP_FOR_EACH (entry, &native->routes)
         map_deinit(&((struct route *)entry->value)->by_call);
     map_deinit(&native->routes);
+    map_deinit(&native->followed);
     native_threads_deinit(native);
     free(native->listed.items);
     free(native->values.items);
@@ -85,6 +91,10 @@ static struct error *take_event(void *context, const struct event *foreign)
     route->native->is_side_band = route->is_side_band;
     bool may_add = !(route->native->sees_bystanders && route->is_between_threads);
     TRY(native_thread_attribute(route->native, &event, may_add, &thread));
+    if (route->native->is_filtered && !thread && route->own != OWN_WAKING)
+        event.task = NULL;
+    if (thread && route->translate != native_thread_take_stack)
+        thread->has_just_left = false;
     return route->translate(route, &event, thread);
 }
 
@@ -96,7 +106,19 @@ static struct error *take_loss(void *context, const struct event *foreign)
     if (!event.task)
         TRY(native_threads_lose(route->native, event.cpu,
                                 event.ts + event_integer(&event, "duration", 0)));
-    return route_pass(route, &event, NULL);
+    if (!route->is_side_band)
+        return route_pass(route, &event, NULL);
+    struct value values[] = {value_missing(VALUE_UNKNOWN), value_text("overwritten"),
+                             value_unsigned(event_integer(&event, "duration", 0))};
+    event.values = values;
+    return outlet_send(route->native, &route->native->derived_loss.outlet, &event);
+}
+
+static struct error *take_followed(void *context, const struct event *event)
+{
+    struct native *native = context;
+    return map_put(&native->followed, event_integer(event, "tid", 0), native) ? NULL
+                                                                              : error_no_memory();
 }
 
 static struct error *choose(void *context, const struct event_type *type, struct receiver *receiver)
@@ -104,6 +126,8 @@ static struct error *choose(void *context, const struct event_type *type, struct
     struct route *route;
     TRY(route_find(context, type, &route));
     *receiver = (struct receiver){strcmp(type->name, EVENT_LOST) ? take_event : take_loss, route};
+    if (route->is_side_band && strcmp(type->name, EVENT_FOLLOWED) == 0)
+        *receiver = (struct receiver){take_followed, context};
     return NULL;
 }
 

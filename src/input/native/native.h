@@ -12,6 +12,9 @@
 
 struct native;
 
+/* A reader folds its types with this, from NULL, and gives the result as its `sample_event`. */
+const char *native_choose_sample_event(const char *best, const struct event_type *type);
+
 /* The summary is that of the open trace, and outlives the adapter. */
 struct error *native_create(const struct input_summary *summary, struct native **result);
 void native_destroy(struct native *native); /* accepts NULL */

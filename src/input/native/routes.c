@@ -70,7 +70,7 @@ static const char *bare_name(const struct event_type *type, bool is_ftrace)
 static struct error *plan(struct route *route, const struct event_type *type)
 {
     route->is_ftrace = type_attribute(type, "system") || integer_field(type, "common_type") >= 0;
-    route->is_side_band = type_attribute(type, "side_band");
+    route->is_side_band = type_attribute(type, ATTRIBUTE_SIDE_BAND);
     route->flags_field = integer_field(type, "common_flags");
     const char *name = bare_name(type, route->is_ftrace);
     route->native->has_waits |= !strcmp(name, "wait") && integer_field(type, "duration") >= 0;
@@ -81,6 +81,8 @@ static struct error *plan(struct route *route, const struct event_type *type)
         TRY(interrupt_route(route, name));
     if (!route->translate && !route->is_ftrace)
         sample_route(route);
+    if (route->is_ftrace && strcmp(name, "kernel_stack") == 0)
+        route->translate = native_thread_take_stack;
     if (!route->translate)
         route->translate = route_pass;
     return NULL;

@@ -21,32 +21,6 @@ static struct value priority(const struct route *route, const struct event *even
     return value;
 }
 
-/*
- * The four low bits have never changed. Linux 4.14 moved the rest, and began to report one bit for
- * each state; LTTng went on giving the task's own word for some releases more.
- */
-static enum task_state translate_state(struct native *native, uint64_t bits, bool has_exited)
-{
-    bool is_new = native->kernel >= KERNEL_RELEASE(4, 14);
-    native->has_raw_states |= bits > 0x100;
-    if (bits & STATE_TRACED)
-        return STATE_TRACED;
-    if (bits & STATE_STOPPED)
-        return STATE_STOPPED;
-    if (bits & STATE_SLEEPING)
-        return STATE_SLEEPING;
-    if (bits & STATE_UNINTERRUPTIBLE)
-        return bits & 0x400 ? STATE_IDLE : STATE_UNINTERRUPTIBLE;
-    if (bits & 0x30 || (bits & 0xc0 && has_exited))
-        return STATE_DEAD;
-    if (bits & 0x40)
-        return is_new ? STATE_SLEEPING : STATE_DEAD;
-    if (bits & 0x80)
-        return native->has_raw_states ? STATE_DEAD : STATE_IDLE;
-    bool is_parked = bits == 0x200 && !is_new && native->kernel >= KERNEL_RELEASE(3, 9);
-    return is_parked ? STATE_SLEEPING : STATE_RUNNABLE; /* any other bit marks a preemption */
-}
-
 /* Finds a thread that an event speaks of. It is NULL if the trace does not follow it. */
 static struct error *mention(struct native *native, const struct event *event, struct value tid,
                              struct value comm, struct native_thread **thread)
@@ -89,8 +63,11 @@ static struct error *switch_threads(struct native *native, const struct event *e
         next->is_on_cpu = true;
         TRY(native_thread_end_wait(native, next, event, false));
     }
-    if (prev && values[PREV_STATE].i == STATE_DEAD)
-        native_thread_forget(native, prev->task.tid);
+    if (!prev || values[PREV_STATE].i != STATE_DEAD)
+        return NULL;
+    if (cpu)
+        cpu->dead_tid = prev->task.tid;
+    native_thread_forget(native, prev->task.tid);
     return NULL;
 }
 
@@ -104,7 +81,7 @@ static struct error *on_switch(struct route *route, struct event *event, struct 
     struct native_thread *next;
     TRY(mention(native, event, values[PREV_TID], values[PREV_COMM], &prev));
     TRY(mention(native, event, values[NEXT_TID], values[NEXT_COMM], &next));
-    values[PREV_STATE].i = translate_state(native, values[PREV_STATE].u, prev && prev->has_exited);
+    values[PREV_STATE] = native_state(native, route, values[PREV_STATE], values[PREV_TID]);
     return switch_threads(native, event, prev, next, values);
 }
 
@@ -166,9 +143,10 @@ static struct error *on_move(struct route *route, struct event *event, struct na
     };
     struct native_thread *moved;
     TRY(mention(native, event, values[TID], values[COMM], &moved));
-    if (route->own == OWN_WAKING && moved && !moved->waker.tid && thread && thread != moved &&
-        value_exists(&values[LAST]) && values[LAST].i == CONTEXT_THREAD)
-        moved->waker = thread->task;
+    if (route->own == OWN_WAKING && moved && !moved->waker.tid && event->task &&
+        event->task->tid > 0 && thread != moved && value_exists(&values[LAST]) &&
+        values[LAST].i == CONTEXT_THREAD)
+        moved->waker = *event->task;
     return send_own(native, route->own, event, thread, values);
 }
 
@@ -201,6 +179,8 @@ static struct error *on_fork(struct route *route, struct event *event, struct na
         values[i] = route_value(route, event, i);
     if (route->is_ftrace) /* its child_pid is the thread's */
         values[CHILD_PID] = unknown;
+    if (is_bystander(native, values[CHILD_TID].i)) /* whose life is not seen */
+        return route_pass(route, event, parent);
     struct native_thread *child;
     native_thread_forget(native, (int32_t)values[CHILD_TID].i);
     TRY(mention(native, event, values[PARENT_TID], values[PARENT_COMM], &parent));

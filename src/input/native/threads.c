@@ -10,14 +10,15 @@ struct error *send_own(struct native *native, enum own_type type, const struct e
                                                        : cause->task,
                           .stack = cause->stack, .cpu = cause->cpu};
     bool is_derived = native->is_side_band || type >= OWN_ATTACH;
-    return outlet_send(native, is_derived ? &native->derived[type] : &native->own[type], &event);
+    return outlet_send(native, is_derived ? &native->derived[type].outlet : &native->own[type],
+                       &event);
 }
 
 struct error *native_thread_find(struct native *native, struct value tid,
                                  struct native_thread **thread)
 {
     *thread = NULL;
-    if (!value_exists(&tid) || tid.i <= 0 || tid.i > INT32_MAX)
+    if (!value_exists(&tid) || tid.i <= 0 || tid.i > INT32_MAX || is_bystander(native, tid.i))
         return NULL;
     *thread = map_get(&native->threads, tid.u);
     if (LIKELY(*thread))
@@ -90,7 +91,8 @@ struct error *native_thread_attribute(struct native *native, struct event *event
     const struct native_cpu *cpu = native_cpu(native, event);
     struct value tid = value_signed(told ? told->tid : cpu ? cpu->tid : 0);
     *result = map_get(&native->threads, tid.u);
-    if (!*result && may_add)
+    /* A thread has a few events after its last switch, such as that switch's stack. */
+    if (!*result && may_add && !(cpu && cpu->dead_tid == tid.i))
         TRY(native_thread_find(native, tid, result));
     struct native_thread *thread = *result;
     native->is_idle = told && !told->tid;
@@ -106,21 +108,37 @@ struct error *native_thread_attribute(struct native *native, struct event *event
     return native_thread_announce(native, thread, event, value_missing(VALUE_UNKNOWN));
 }
 
+static struct error *keep_stack(struct native_thread *thread, const struct stack *stack)
+{
+    thread->stack = stack ? *stack : (struct stack){0};
+    if (!thread->stack.count)
+        return NULL;
+    if (!ARRAY_RESERVE(&thread->frames, stack->count))
+        return error_no_memory();
+    thread->stack.frames =
+        memcpy(thread->frames.items, stack->frames, stack->count * sizeof(struct frame));
+    return NULL;
+}
+
 struct error *native_thread_leave_cpu(struct native_thread *thread, const struct event *event,
                                       struct value state)
 {
     thread->is_on_cpu = false;
+    thread->has_just_left = true;
     thread->left_at = event->ts;
     thread->state = state;
     thread->waker.tid = 0;
-    thread->stack = event->stack ? *event->stack : (struct stack){0};
-    if (!thread->stack.count)
-        return NULL;
-    if (!ARRAY_RESERVE(&thread->frames, thread->stack.count))
-        return error_no_memory();
-    thread->stack.frames = memcpy(thread->frames.items, event->stack->frames,
-                                  thread->stack.count * sizeof(struct frame));
-    return NULL;
+    return keep_stack(thread, event->stack);
+}
+
+struct error *native_thread_take_stack(struct route *route, struct event *event,
+                                       struct native_thread *thread)
+{
+    if (thread && thread->left_at && thread->has_just_left)
+        TRY(keep_stack(thread, event->stack));
+    if (thread)
+        thread->has_just_left = false;
+    return route_pass(route, event, thread);
 }
 
 struct error *native_thread_end_wait(struct native *native, struct native_thread *thread,

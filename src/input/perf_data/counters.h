@@ -34,6 +34,7 @@ struct perf_counter {
     uint64_t user_registers, interrupt_registers; /* masks */
     uint16_t chain_limit;
     const char *name; /* NULL unless the file gives one */
+    bool has_samples; /* among the records read so far */
 
     /* Set by perf_counters_describe. */
     struct known_type known;

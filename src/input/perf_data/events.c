@@ -19,7 +19,7 @@ static const struct field fork_fields[] = {
 static const struct field thread_fields[] = {{"comm", KIND_STRING}, {"tid", KIND_SIGNED}};
 
 /* `perf script` does not print these either. */
-static const struct attribute side_band = {"side_band", "true"};
+static const struct attribute side_band = {ATTRIBUTE_SIDE_BAND, "true"};
 
 static const struct event_type side_types[SIDE_TYPE_COUNT] = {
     [SIDE_SWITCH] = {"perf_switch", FIELDS(switch_fields), 1, &side_band},

@@ -42,6 +42,7 @@ static struct error *place(struct survey *survey, const struct record *record,
 {
     *ts = sample->ts;
     if (record->type == RECORD_SAMPLE) {
+        sample->counter->has_samples = true;
         survey->first_sample = survey->samples++ ? MIN(survey->first_sample, *ts) : *ts;
         survey->last_sample = MAX(survey->last_sample, *ts);
     } else if (*ts && (!survey->first_other || *ts < survey->first_other)) {

@@ -1,8 +1,10 @@
 #include "input/perf_data/perf_data.h"
 
 #include <fcntl.h>
+#include <linux/perf_event.h>
 #include <sys/utsname.h>
 
+#include "input/native/native.h"
 #include "input/perf_data/reader.h"
 
 static bool is_signature(const uint8_t *head)
@@ -89,7 +91,26 @@ static struct error *check_contents(struct perf_reader *reader)
     }
     if (!survey->samples)
         input_file_warn(reader->file, "%s holds no samples", name);
+    else if (!(reader->counters.all.items[0]->sample_type & PERF_SAMPLE_TIME))
+        input_file_warn(reader->file,
+                        "the samples in %s have no times, and are shown at 0\n"
+                        "to have them, record with: perf record -T",
+                        name);
     return NULL;
+}
+
+/* A pipe has yet to show which counters have samples, and a group's members have none of their own.
+ */
+static struct error *choose_sample_event(struct perf_reader *reader)
+{
+    const char *best = NULL;
+    for (size_t i = 0; i < reader->counters.all.count; i++) {
+        struct perf_counter *counter = reader->counters.all.items[i];
+        TRY(perf_counters_describe(&reader->counters, counter));
+        if (counter->has_samples || reader->is_streamed || counter->sample_type & PERF_SAMPLE_READ)
+            best = native_choose_sample_event(best, &counter->known.type);
+    }
+    return best ? perf_set_fact(reader, "sample_event", best) : NULL;
 }
 
 static struct error *open_reader(struct input_file *file, void **state)
@@ -105,6 +126,7 @@ static struct error *open_reader(struct input_file *file, void **state)
     TRY(perf_read_header(reader));
     TRY(perf_survey(reader));
     TRY(check_contents(reader));
+    TRY(choose_sample_event(reader));
     /* Older files have no list of threads, but only a command's counters wait for its exec. */
     if (counter_has(reader->counters.all.items[0], COUNTER_ENABLE_ON_EXEC))
         TRY(perf_set_fact(reader, "scope", "threads"));

@@ -1,9 +1,8 @@
 #include "input/trace_dat/events.h"
 
+#include "base/text.h"
 #include "sources/common/own_types.h"
 
-/* The kernel's PID_MAX_LIMIT. Any other id is damage, and must not fill the table. */
-#define TID_LIMIT (4 << 20)
 #define KINDS_SIZE_MAX (256U << 20)
 
 static const struct module kernel_module = {.path = "[kernel]", .kind = MODULE_KERNEL};
@@ -41,8 +40,10 @@ static struct event_kind *create_kind(struct event_maker *maker, const struct ft
         return NULL;
     *kind = (struct event_kind){format->type, format, instance, .callers = find_callers(format)};
     kind->type.fields = memcpy(fields, format->type.fields, count * sizeof *fields);
-    kind->names_tasks = has_field(&kind->type, 4, "next_comm", true) &&
-                        has_field(&kind->type, 5, "next_pid", false);
+    kind->names_tasks = has_field(&kind->type, NEXT_COMM_FIELD, "next_comm", true) &&
+                        has_field(&kind->type, NEXT_PID_FIELD, "next_pid", false);
+    kind->is_wakeup = after_prefix(format->name, "sched_wak") &&
+                      has_field(&kind->type, WOKEN_FIELD, "pid", false);
     if (kind->callers >= 0)
         fields[kind->callers].display = DISPLAY_HIDDEN;
     if (instance && count < FTRACE_FIELDS_MAX)
@@ -99,7 +100,7 @@ void event_maker_learn_names(struct event_maker *maker, const struct event_kind 
 {
     const struct value *values =
         ftrace_decode(kind->format, record->data, record->size, &maker->values);
-    const struct value *comm = &values[4], *tid = &values[5];
+    const struct value *comm = &values[NEXT_COMM_FIELD], *tid = &values[NEXT_PID_FIELD];
     struct task *task = value_exists(comm) && value_exists(tid) ? find_task(maker, tid->i) : NULL;
     if (task && !task->comm[0])
         memcpy(task->comm, comm->data, MIN(comm->length, COMM_SIZE - 1U));

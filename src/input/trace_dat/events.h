@@ -6,6 +6,14 @@
 #include "store/catalog.h"
 
 #define STACK_FRAMES_MAX 1024
+/* The kernel's PID_MAX_LIMIT. Any other id is damage, and must not fill a table. */
+#define TID_LIMIT (4 << 20)
+
+enum {
+    WOKEN_FIELD = 1,     /* of a kind that `is_wakeup` */
+    NEXT_COMM_FIELD = 4, /* of one that `names_tasks`, which is a switch */
+    NEXT_PID_FIELD = 5,
+};
 
 /* The records of one format in one instance. */
 struct event_kind {
@@ -15,6 +23,7 @@ struct event_kind {
     struct event_kind *next; /* with the same id */
     int callers;             /* the field that holds a stack, or -1 */
     bool names_tasks;
+    bool is_wakeup;
     bool is_listed;
     bool has_receiver;
     struct receiver receiver;

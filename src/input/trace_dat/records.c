@@ -221,6 +221,13 @@ struct error *records_init(struct records *records, const struct layout *layout,
         if (advance(records, cursor))
             records->heap[records->count++] = cursor;
     }
+    /* A ring that was overwritten has nothing of the time that the others still have. */
+    uint64_t start = UINT64_MAX;
+    for (size_t i = 0; i < records->count; i++)
+        start = MIN(start, records->heap[i]->ts);
+    for (size_t i = 0; i < records->count; i++)
+        if (records->heap[i]->lost)
+            records->heap[i]->ts = start;
     for (size_t place = records->count / 2; place--;)
         sift_down(records, place);
     return NULL;

@@ -51,12 +51,8 @@ static uint64_t to_host(const struct clock_samples *samples, bool interpolates, 
 {
     if (samples->count < 2)
         return stamp + (samples->count ? samples->items[0].offset : 0);
-    size_t low = 0, high = samples->count - 1;
-    while (high - low > 1) {
-        size_t middle = low + (high - low) / 2;
-        *(samples->items[middle].time <= stamp ? &low : &high) = middle;
-    }
-    const struct clock_sample *before = &samples->items[low], *after = &samples->items[high];
+    size_t low = COUNT_WHILE(samples->count - 2, place, samples->items[place + 1].time <= stamp);
+    const struct clock_sample *before = &samples->items[low], *after = before + 1;
     uint64_t offset = before->offset;
     int64_t span = (int64_t)(after->time - before->time);
     if (interpolates && span > 0)

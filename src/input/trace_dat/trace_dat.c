@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "input/trace_dat/events.h"
+#include "input/import.h"
+#include "input/trace_dat/followed.h"
 
 #define ATTRIBUTES_MAX 12
 #define PROGRESS_INTERVAL 4096
@@ -13,6 +14,7 @@ struct reader {
     struct damage damage;
     struct layout layout;
     struct event_maker maker;
+    struct followed followed;
     ARRAY(const struct event_type *) types;
     struct attribute attributes[ATTRIBUTES_MAX];
     size_t attribute_count;
@@ -32,6 +34,7 @@ static void close_reader(void *state)
 {
     struct reader *reader = state;
     free(reader->types.items);
+    free(reader->followed.tids.items);
     event_maker_deinit(&reader->maker);
     layout_deinit(&reader->layout);
     damage_deinit(&reader->damage);
@@ -72,6 +75,8 @@ static void describe(struct reader *reader)
         add_attribute(reader, "clock", "%s", layout->clock);
     if (layout->has_date)
         add_attribute(reader, "realtime_offset", "0");
+    if (reader->followed.is_filtered)
+        add_attribute(reader, "scope", SCOPE_FILTERED);
     if (layout->recorder)
         add_attribute(reader, "recorder", "trace-cmd %s", layout->recorder);
 }
@@ -96,13 +101,14 @@ static struct error *open_reader(struct input_file *file, void **state)
     reader->file = file;
     reader->maker.layout = &reader->layout;
     TRY(layout_read(&reader->layout, file, &reader->damage));
-    describe(reader);
     {
         CLEANUP(preview_deinit) struct preview preview = {0};
         TRY(records_init(&preview.records, &reader->layout, &preview.damage));
         const struct track_cursor *first = records_current(&preview.records);
         reader->start = reader->latest = first ? first->ts : 0;
+        TRY(followed_find(&reader->followed, &reader->maker, &preview.records));
     }
+    describe(reader);
     *state = TAKE(reader);
     return NULL;
 }
@@ -202,6 +208,22 @@ static void tell_of_oddities(struct reader *reader, bool is_empty)
         input_file_warn(file, "%s holds no events", file->name);
 }
 
+static struct error *tell_of_followed(const struct reader *reader, const struct consumer *consumer)
+{
+    static const struct field fields[] = {{"tid", KIND_SIGNED}};
+    static const struct attribute lasting = {ATTRIBUTE_SIDE_BAND, SIDE_BAND_LASTING};
+    static const struct event_type type = {EVENT_FOLLOWED, FIELDS(fields), 1, &lasting};
+    struct receiver receiver = {0};
+    if (consumer->wants_side_band && reader->followed.is_filtered)
+        TRY(consumer->choose(consumer->context, &type, &receiver));
+    for (size_t i = 0; receiver.event && i < reader->followed.tids.count; i++) {
+        struct value tid = value_signed(reader->followed.tids.items[i]);
+        TRY(receiver.event(receiver.context,
+                           &(struct event){reader->start, &type, &tid, .cpu = CPU_UNKNOWN}));
+    }
+    return NULL;
+}
+
 static struct error *run(void *state, const struct consumer *consumer)
 {
     struct reader *reader = state;
@@ -209,6 +231,7 @@ static struct error *run(void *state, const struct consumer *consumer)
     if (consumer->wants_side_band)
         map_clear(&reader->maker.kinds);
     reader->maker.with_flags = consumer->wants_side_band;
+    TRY(tell_of_followed(reader, consumer));
     CLEANUP(records_deinit) struct records records;
     TRY(records_init(&records, &reader->layout, &reader->damage));
     uint64_t faults = reader->damage.count, count = 0;
