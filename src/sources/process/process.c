@@ -15,7 +15,7 @@ struct process_source {
     struct task_table *tasks;
     struct process_bpf *programs; /* or NULL */
     uint64_t dropped;
-    bool told_of_privileges;
+    unsigned told_causes; /* a bit for each enum release_cause */
 };
 
 static void emit(struct process_source *source, const struct kernel_record *record,
@@ -172,20 +172,35 @@ static void on_leave(void *state, const struct kernel_record *record)
     }
 }
 
+static const struct {
+    const char *deed;
+    const char *reason;
+} releases[] = {
+    [RELEASE_PRIVILEGES] = {"runs a program that gains privileges",
+                            "an exec that gains privileges, and all after it"},
+    [RELEASE_HIDDEN_EXEC] = {"is undumpable, and runs a program that may need privileges",
+                             "an exec by an undumpable process, and all after it"},
+    [RELEASE_DEBUGGER] = {"is wanted by a debugger or a leak checker",
+                          "all after another tracer took over"},
+};
+
 static void on_privileged(void *state, const struct kernel_record *record)
 {
     struct process_source *source = state;
     const struct exec_record *exec = (const void *)record->header;
     struct task task = task_of(source, &exec->header, exec->comm);
     bool has_filename = exec->header.piece.size > offsetof(struct exec_record, filename);
-    if (!source->told_of_privileges)
+    uint32_t cause = exec->header.piece.detail;
+    if (!(source->told_causes >> cause & 1))
         session_warn(source->session,
-                     "process %d runs %s, which gains privileges, so it is no longer recorded\n"
+                     "process %d %s%s%s, so it is no longer recorded\n"
                      "to record it, run weft with sudo",
-                     task.pid, has_filename ? exec->filename : "a program");
-    source->told_of_privileges = true;
+                     task.pid, has_filename ? "runs " : releases[cause].deed,
+                     has_filename ? exec->filename : "",
+                     has_filename ? ", which gains privileges" : "");
+    source->told_causes |= 1U << cause;
     session_emit_lost(source->session, exec->header.ts, record->cpu, &task, 1,
-                      "an exec that gains privileges, and all after it");
+                      releases[cause].reason);
     on_leave(state, record);
 }
 
