@@ -17,9 +17,9 @@ class Flight:
     def __init__(self, spawn, busy, trace, *options):
         self.trace = trace
         self.recorder = spawn(
-            WEFT, "record", "-o", trace, "--only", "syscalls,app", "--data", 128, *options,
-            "--", busy, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-            bufsize=0,
+            WEFT, "record", "-o", trace, "--only", "syscalls,app", "--data", 128, "--block",
+            *options, "--", busy, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE, bufsize=0,
         )
 
     def do(self, letters):
@@ -72,12 +72,13 @@ def test_a_snapshot_stands_alone_after_a_hundred_wraps(fly):
 
     kept = events(snapshot)
     numbers = serials(kept)
-    assert numbers[0] > 0.9 * rounds * 250 and numbers[-1] == rounds * 250 - 1
+    assert numbers[0] > 0.8 * rounds * 250 and numbers[-1] == rounds * 250 - 1
     assert numbers == list(range(numbers[0], numbers[-1] + 1))
     writes = [e for e in named(kept, "syscall_entry_write") if e["fields"]["count"] == 128]
     assert {(e["comm"], *e["files"].values()) for e in writes} == {("named-once", "/dev/zero")}
     assert all("write_noise" in [frame["function"] for frame in e["stack"]] for e in writes)
-    assert any(e["fields"]["path"].endswith("/busy") for e in named(kept, "statedump:bin_info"))
+    listed = [e for e in named(kept, "statedump:bin_info") if e["ts"] >= writes[-1]["ts"]]
+    assert any(e["fields"]["path"].endswith("/busy") for e in listed)
     facts = info(snapshot)
     assert facts["complete"] and 0 <= kept[0]["ts"] - facts["start"] < 10**9
     assert (reason(snapshot), reason(flight.trace)) == ("SIGUSR1", "the end")
@@ -85,10 +86,10 @@ def test_a_snapshot_stands_alone_after_a_hundred_wraps(fly):
 
 
 def test_the_ring_bounds_the_snapshot(fly):
-    flight = fly("--ring", "1M")
-    flight.do("w" * 120)
+    flight = fly("--ring", "3M")
+    flight.do("w" * 150)
     flight.finish()
-    assert 256 * KIB < flight.trace.stat().st_size < 1030 * KIB
+    assert 1500 * KIB < flight.trace.stat().st_size < 3100 * KIB
 
 
 @pytest.mark.parametrize("trigger", ["test:slow if dur > 50ms", "clock_nanosleep if dur > 50ms"])

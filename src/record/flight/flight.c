@@ -33,6 +33,11 @@ struct snapshot {
     _Atomic bool is_done;
 };
 
+struct freezing {
+    struct writer_task task;
+    struct history *history;
+};
+
 struct flight {
     struct session *session;
     const struct settings *settings;
@@ -43,7 +48,8 @@ struct flight {
     uint64_t after_trigger;
     uint64_t max_snapshots;
 
-    uint64_t requested_at; /* or 0 */
+    struct freezing freezings[2]; /* the second is for the end, when the first may be under way */
+    uint64_t requested_at;        /* or 0 */
     struct occasion pending;
     struct snapshot saving; /* one at a time; it has a path while it is under way */
     uint64_t refused;       /* triggers that came after the last snapshot allowed */
@@ -190,7 +196,22 @@ static void save(struct writer_task *task)
     struct snapshot *snapshot = &flight->saving;
     snapshot->error = history_save(&flight->history, &flight->parts, snapshot->path, snapshot->end,
                                    snapshot->occasion.reason);
+    flight->history.is_frozen = false;
     snapshot->is_done = true;
+}
+
+static void freeze(struct writer_task *task)
+{
+    CONTAINER_OF(task, struct freezing, task)->history->is_frozen = true;
+}
+
+/* The ring may have lost its last list of binaries. This one takes no room from the events. */
+static void restate_for_snapshot(struct flight *flight, struct freezing *freezing)
+{
+    struct session *session = flight->session;
+    *freezing = (struct freezing){{freeze}, &flight->history};
+    writer_post(session->writer, session->latest, &freezing->task);
+    SESSION_CALL_SOURCES(session, restate, session->latest);
 }
 
 static void begin_saving(struct flight *flight, uint64_t end)
@@ -226,7 +247,7 @@ static void conclude_saving(struct flight *flight)
     update_hold(flight);
 }
 
-/* So that every file, and whatever is left in the ring, lists the loaded binaries. */
+/* For every rotated file, and for the processes that will be gone when a snapshot is taken. */
 static void restate_if_due(struct flight *flight, uint64_t now)
 {
     struct session *session = flight->session;
@@ -260,8 +281,10 @@ void flight_poll(struct flight *flight, uint64_t now)
         return;
     /* What led up to the trigger matters most, so it keeps half of the ring. */
     uint64_t since = writer_size(session->writer) - pending->written_before;
-    if (session->latest >= pending->due || since >= flight->settings->ring_size / 2)
-        begin_saving(flight, session->latest);
+    if (session->latest < pending->due && since < flight->settings->ring_size / 2)
+        return;
+    restate_for_snapshot(flight, &flight->freezings[0]);
+    begin_saving(flight, session->latest);
 }
 
 static void tell_of_triggers(struct flight *flight)
@@ -300,6 +323,8 @@ static struct error *save_last(struct flight *flight, uint64_t end, const char *
 struct error *flight_finish(struct flight *flight, uint64_t end)
 {
     struct writer *writer = flight->session->writer;
+    if (flight->settings->ring_size)
+        restate_for_snapshot(flight, &flight->freezings[1]);
     TRY(writer_finish(writer, end));
     if (flight->settings->rotate_size)
         return rotation_finish(&flight->rotation, end);

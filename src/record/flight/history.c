@@ -18,13 +18,21 @@ static void drop_oldest(struct history *history)
     free(chunk);
 }
 
+/* A chunk may be as large as a small ring, and the ring must not be left with next to nothing. */
+static bool must_make_room(const struct history *history, size_t footprint)
+{
+    const struct kept_chunk *oldest = history->oldest;
+    uint64_t size = history->size + footprint;
+    return oldest && size > history->capacity && size - oldest->size >= history->capacity / 2 &&
+           oldest->span.last < history->hold && !history->is_frozen;
+}
+
 static struct error *add_chunk(struct chunk_keeper *keeper, const struct span *span,
                                const void *sections, size_t size)
 {
     struct history *history = CONTAINER_OF(keeper, struct history, keeper);
     size_t footprint = sizeof(struct kept_chunk) + size;
-    while (history->oldest && history->size + footprint > history->capacity &&
-           history->oldest->span.last < history->hold)
+    while (must_make_room(history, footprint))
         drop_oldest(history);
     struct kept_chunk *chunk = malloc(footprint);
     if (!chunk)

@@ -15,6 +15,7 @@ struct history {
     uint64_t dropped_until; /* the time up to which events were overwritten, or 0 */
     /* Any thread may set it. Events from this time on stay, even beyond the capacity. */
     _Atomic uint64_t hold;
+    bool is_frozen; /* nothing is dropped */
 };
 
 void history_init(struct history *history, uint64_t capacity);
