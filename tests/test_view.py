@@ -4,6 +4,7 @@ import json
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from app_support import STATIC, freeze
@@ -292,6 +293,26 @@ def test_losses_are_visible(program, spawn, start_recording, trace, show):
     page.click("#notices button")
     assert page.text("#content h2") == "lost events" and number(page.details()["count"]) > 0
     assert has_colour(page, LOSS)
+
+
+def test_a_thread_that_never_runs_has_a_track_and_a_stack(spawn, trace, show):
+    target = spawn("cat", stdin=subprocess.PIPE)
+    wait_until(lambda: "pipe" in Path(f"/proc/{target.pid}/wchan").read_text(), "it to read")
+    weft("record", "-o", trace, "--only", "sched,waits", "-d", "20ms", "-p", target.pid)
+    page = show(trace)
+    page.browser.click(page.x(sum(page.view()) / 2), page.box("#labels .track", "cat")["y"] + 6)
+    assert page.text("#content h2") == "blocked" and "read" in page.text("#content .stack")
+
+
+def test_the_threads_of_a_path_are_gathered_if_they_lie_far_apart(trace, show):
+    script = "for i in 1 2 3 4 5 6 7 8 9 10 11 12; do (:); done; ended=$(exec sleep 0.2)"
+    weft("record", "-o", trace, "--without", "counters", "--", "nice", "-n-20", "sh", "-c", script)
+    page = show("--span", "read", trace)
+    before = page.each("#labels .title")
+    page.click(".spans button")
+    assert page.each("#labels .title")[:3] == ["On the path", "sh", "sleep"]
+    page.browser.press("Escape")
+    assert page.each("#labels .title")[:3] == before[:3]
 
 
 def test_a_pipe_that_is_cut_short(story, show):

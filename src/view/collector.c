@@ -1,5 +1,6 @@
 #include "view/collector.h"
 
+#include "analysis/latency/coverage.h"
 #include <xxhash.h>
 
 #include "formats/escape.h"
@@ -180,6 +181,11 @@ static struct error *finish(void *context)
 struct error *collector_attach(struct collector *collector, struct input *input)
 {
     collector->summary = input_summary(input);
+    /* Threads that sleep all through a recording make no switch. */
+    const struct input_summary *summary = collector->summary;
+    collector->has_switches =
+        attribute_find(summary->attributes, summary->attribute_count, "sources") &&
+        switch_coverage_of(summary) != SWITCHES_NONE;
     collector->latest = collector->chart.origin;
     activity_init(collector);
     return input_add_hooks(

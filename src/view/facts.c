@@ -80,6 +80,8 @@ void facts_put_path(struct buffer *out, struct collector *collector,
     buffer_printf(out, ",\"tid\":%d,\"count\":%" PRIu64 ",\"median\":%" PRIu64 ",\"name\":",
                   span->task.tid, span->count, span->median);
     put_shown(out, span->name);
+    PUT_LITERAL(out, ",\"comm\":");
+    put_shown(out, span->task.comm);
     PUT_LITERAL(out, ",\"segments\":[");
     for (size_t i = 0; i < path->segments.count;) {
         put_comma_if(out, i);

@@ -63,13 +63,21 @@ export function stateColour(state) {
 }
 
 /**
+ * The program never sees an ERESTART code: a signal came, or its process ended.
+ * @param {Described} call
+ */
+function hasFailed(call) {
+  return fieldOf(call, "error")?.startsWith("ERESTART") === false;
+}
+
+/**
  * @param {number} kind
  * @param {Described} name
  */
 function colourOfName(kind, name) {
   if (kind === LANE.states) return FIXED.get(name.label) ?? MARK;
   if (kind === LANE.spans) return pick(SPANS, hashOf(name.label));
-  if (kind === LANE.calls) return fieldOf(name, "error") ? FAILED : pick(CALLS, hashOf(name.label));
+  if (kind === LANE.calls) return hasFailed(name) ? FAILED : pick(CALLS, hashOf(name.label));
   return FIXED.get(fieldOf(name, "level")) ?? MARK;
 }
 

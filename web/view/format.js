@@ -48,7 +48,8 @@ export function formatShare(share) {
 export function formatLevel(counter, value) {
   const unit = (fieldOf(counter.name, "unit") ?? "").replace(/^count$/, "");
   const per = isRate(counter) ? "/s" : "";
-  if (unit === "ns") return per ? formatShare(value / 1e9) : formatDuration(value);
+  if (unit === "ns" || unit === "nanoseconds")
+    return per ? formatShare(value / 1e9) : formatDuration(value);
   if (unit === "bytes") {
     const power = Math.min(Math.floor(Math.log2(Math.max(Math.abs(value), 1)) / 10), 4);
     const size = power ? threeDigits(value / 1024 ** power) : Math.round(value);

@@ -122,16 +122,22 @@ function layOutTrack(group, track, top) {
 }
 
 export class Layout {
-  /** @param {Group[]} groups */
-  constructor(groups) {
+  /**
+   * @param {Group[]} groups
+   * @param {?Group} gathered Comes first, and takes its tracks out of their own groups.
+   */
+  constructor(groups, gathered = null) {
     /** @type {Row[]} */
     this.rows = [];
     /** @type {Map<Track | undefined, Row>} */
     this.rowOf = new Map();
     this.height = 0;
-    for (const group of groups) {
+    const taken = new Set(gathered?.tracks);
+    for (const group of gathered ? [gathered, ...groups] : groups) {
+      const tracks = group.tracks.filter((track) => group === gathered || !taken.has(track));
+      if (!tracks.length) continue;
       this.add({ group, track: null, top: this.height, height: HEADING_HEIGHT, bands: [] });
-      for (const track of group.isOpen ? group.tracks : []) {
+      for (const track of group.isOpen ? tracks : []) {
         this.add(layOutTrack(group, track, this.height));
       }
     }
@@ -150,6 +156,18 @@ export class Layout {
    */
   rowsBetween(top, bottom) {
     return this.rows.filter((row) => row.top + row.height > top && row.top <= bottom);
+  }
+
+  /**
+   * From the top of the first to the bottom of the last; Infinity if one is not laid out.
+   * @param {Track[]} tracks
+   */
+  reachOf(tracks) {
+    const rows = tracks.flatMap((track) => this.rowOf.get(track) ?? []);
+    if (rows.length < tracks.length) return Infinity;
+    return (
+      Math.max(...rows.map((row) => row.top + row.height)) - Math.min(...rows.map((row) => row.top))
+    );
   }
 
   /**

@@ -86,6 +86,7 @@ const CPU_STRIDE = 10_000;
  * @property {number} from
  * @property {number} to
  * @property {number} tid
+ * @property {string} comm
  * @property {number} count Of the spans of this name.
  * @property {number} median
  * @property {Share[]} shares The largest first.

@@ -104,7 +104,9 @@ export function paintAxis(scene) {
   for (const time of times) {
     const x = Math.round(scene.x(time));
     scene.fill(theme.line, x, 4, 1, height);
-    scene.write(formatTime(time, step), theme.faint, x + 5, height / 2);
+    const label = formatTime(time, step);
+    if (x + 5 + scene.context.measureText(label).width <= scene.width)
+      scene.write(label, theme.faint, x + 5, height / 2);
   }
   paintRange(scene);
   if (!state.range) return;

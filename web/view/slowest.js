@@ -3,6 +3,7 @@ import { stateColour } from "./colours.js";
 import { makeStack } from "./details.js";
 import { make, makeButton } from "./dom.js";
 import { formatCount, formatDuration, formatShare, formatTime } from "./format.js";
+import { localId } from "./model.js";
 
 /** @import { SlowSpan, Trace } from "./model.js" */
 /** @import { State } from "./state.js" */
@@ -59,12 +60,12 @@ function makeAnswer(trace, span) {
       ),
     );
   const usual =
-    span.count > 1 ? `median ${formatDuration(span.median)} of ${formatCount(span.count)}` : "";
+    span.count > 1 ? `; median ${formatDuration(span.median)} of ${formatCount(span.count)}` : "";
   const heading = make(
     "h2",
     "",
     `${span.name} took ${formatDuration(length)}`,
-    make("small", "", usual),
+    make("small", "", `in ${span.comm || "thread"} (${localId(span.tid)})${usual}`),
   );
   return make(
     "section",

@@ -8,6 +8,7 @@ import { LANE, indexesIn, threadAt } from "./model.js";
 /** @typedef {"picture" | "layout" | "reveal" | "item" | "range" | "path"} Change */
 
 const NARROWEST_VIEW = 100;
+const PATH_STRIP_HEIGHT = 24;
 
 export class State {
   /** @param {Trace} trace */
@@ -16,7 +17,11 @@ export class State {
     this.colours = colourItems(trace);
     this.losses = trace.lanes.filter((lane) => lane.kind === LANE.losses);
     this.groups = groupTracks(trace);
+    /** @type {?Group} The threads of the chosen path, if they lie too far apart to be seen. */
+    this.gathered = null;
     this.layout = new Layout(this.groups);
+    /** The height that there is for tracks. */
+    this.room = Infinity;
     /** @type {Period} */
     this.whole = { from: trace.facts.from, to: Math.max(trace.facts.to, trace.facts.from + 1000) };
     /** @type {Period} */
@@ -131,23 +136,38 @@ export class State {
       if (!threads.has(tid)) threads.set(tid, threadAt(this.trace, tid, to));
     }
     this.pathTracks = span?.segments.map(({ tid }) => threads.get(tid)) ?? [];
+    const tracks = [...threads.values()].filter((track) => track !== undefined);
+    this.gather(tracks);
     this.announce("path");
     if (!span) return;
     this.frame(span, 0.2);
-    this.reveal([...threads.values()].filter((track) => track !== undefined));
+    this.reveal(tracks);
+  }
+
+  /** @param {Track[]} tracks */
+  gather(tracks) {
+    const usual = new Layout(this.groups);
+    const isScattered = tracks.length > 1 && usual.reachOf(tracks) > this.room - PATH_STRIP_HEIGHT;
+    this.gathered = isScattered ? { title: "On the path", note: "", tracks, isOpen: true } : null;
+    this.layOut();
+  }
+
+  layOut() {
+    this.layout = new Layout(this.groups, this.gathered);
+    this.announce("layout");
   }
 
   /** @param {Group} group */
   toggle(group) {
     group.isOpen = !group.isOpen;
-    this.layout = new Layout(this.groups);
-    this.announce("layout");
+    this.layOut();
   }
 
   /** @param {Track[]} tracks */
   reveal(tracks) {
-    for (const group of this.groups) {
-      if (!group.isOpen && tracks.some((track) => group.tracks.includes(track))) this.toggle(group);
+    for (const group of this.gathered ? [this.gathered, ...this.groups] : this.groups) {
+      const hidden = tracks.filter((track) => !this.layout.rowOf.has(track));
+      if (!group.isOpen && hidden.some((track) => group.tracks.includes(track))) this.toggle(group);
     }
     this.revealed = tracks;
     this.announce("reveal");

@@ -60,9 +60,8 @@ function scrollToRevealed({ layout, revealed }) {
   const scroller = byId("scroller");
   const rows = revealed.flatMap((track) => layout.rowOf.get(track) ?? []);
   if (!rows.length) return;
-  const fitAll =
-    Math.max(...rows.map((row) => row.top + row.height)) - Math.min(...rows.map((row) => row.top));
-  for (const { top, height } of fitAll <= scroller.clientHeight ? rows : rows.slice(0, 1)) {
+  const allFit = layout.reachOf(revealed) <= scroller.clientHeight;
+  for (const { top, height } of allFit ? rows : rows.slice(0, 1)) {
     scroller.scrollTop = Math.min(
       Math.max(scroller.scrollTop, top + height - scroller.clientHeight),
       top,
@@ -81,6 +80,7 @@ export function showTimeline(state) {
   function draw() {
     isDue = false;
     const { view } = state;
+    state.room = scroller.clientHeight;
     plot.style.height = `${scroller.clientHeight}px`;
     byId("ruler").style.width = `${scroller.clientWidth}px`;
     const rows = state.layout.rowsBetween(

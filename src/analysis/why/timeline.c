@@ -9,15 +9,8 @@
 
 size_t interval_search(const void *items, size_t count, size_t size, uint64_t ts)
 {
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = low + (count - low) / 2;
-        if (((const struct interval *)((const char *)items + middle * size))->end > ts)
-            count = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
+    return COUNT_WHILE(count, i,
+                       ((const struct interval *)((const char *)items + i * size))->end <= ts);
 }
 
 struct thread *timeline_thread_at(const struct timeline *timeline, int32_t tid, uint64_t ts)
@@ -261,7 +254,9 @@ struct error *timeline_create(struct input *input, const struct span_instance *s
     const struct input_summary *summary = input_summary(input);
     const char *sources = attribute_find(summary->attributes, summary->attribute_count, "sources");
     const char *calls = attribute_find(summary->attributes, summary->attribute_count, "syscalls");
-    timeline->has_all_calls = calls && strcmp(calls, "all") == 0;
+    timeline->has_all_calls =
+        calls && strcmp(calls, "all") == 0 &&
+        !attribute_find(summary->attributes, summary->attribute_count, "filter");
     timeline->full_at = TIME_NEVER;
     timeline->pool.size_max = SIZE_MAX; /* it counts towards the footprint */
     timeline->traces_all = trace_is_of_whole_system(summary);
