@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "base/thread.h"
 #include "sources/common/tasks.h"
+#include "sources/probes/mappers.h"
 #include "sources/probes/wire.h"
 
 enum job_kind {
@@ -40,6 +41,7 @@ struct follower {
     size_t count;
     bool *is_wide; /* for each program: it begins attached to all processes */
     bool has_wide;
+    struct mappers_bpf *mappers; /* until the start */
     bool is_narrowing, has_polled, told_of_gap, told_of_failure;
     struct worker attacher, closer;
 
@@ -208,6 +210,11 @@ static void submit(struct follower *follower, struct job job)
         session_fail(follower->session, error);
 }
 
+static bool follows_processes(const struct follower *follower)
+{
+    return session_settings(follower->session)->target != TARGET_SYSTEM;
+}
+
 struct error *follower_create(struct session *session, const struct loaded_program *programs,
                               size_t count, __u64 *is_narrowed, struct follower **result)
 {
@@ -225,26 +232,36 @@ struct error *follower_create(struct session *session, const struct loaded_progr
     };
     if (!follower->is_wide)
         return error_no_memory();
-    for (size_t i = 0; i < count; i++) {
-        follower->is_wide[i] = session_settings(session)->target == TARGET_SYSTEM ||
-                               !is_installed(programs[i].program->plan);
-        follower->has_wide |= follower->is_wide[i];
-    }
+    if (follows_processes(follower))
+        follower->mappers = mappers_create(session);
     return NULL;
+}
+
+/* A file's programs follow one another. */
+static void choose_wide_programs(struct follower *follower)
+{
+    const struct probe_plan *judged = NULL;
+    bool is_wide = true;
+    for (size_t i = 0; i < follower->count; i++) {
+        const struct probe_plan *plan = follower->programs[i].program->plan;
+        if (plan != judged && follows_processes(follower))
+            is_wide = !is_installed(plan) &&
+                      only_targets_map(follower->mappers, follower->session, plan->attach_path);
+        judged = plan;
+        follower->is_wide[i] = is_wide;
+        follower->has_wide |= is_wide;
+    }
+    mappers_destroy(TAKE(follower->mappers));
 }
 
 struct error *follower_start(struct follower *follower)
 {
+    choose_wide_programs(follower);
     for (size_t i = 0; i < follower->count; i++)
         if (follower->is_wide[i])
             TRY(attach_user_program(&follower->programs[i], 0, 0, &follower->wide_links));
     int32_t pid = session_command_pid(follower->session);
     return pid ? add_process(follower, pid, 0) : NULL;
-}
-
-static bool follows_processes(const struct follower *follower)
-{
-    return session_settings(follower->session)->target != TARGET_SYSTEM;
 }
 
 void follower_poll(struct follower *follower, bool has_bystander)
@@ -325,6 +342,7 @@ void follower_destroy(struct follower *follower)
     discard_all(follower);
     map_deinit_and_free(&follower->processes);
     error_destroy(follower->failure);
+    mappers_destroy(follower->mappers);
     free(follower->is_wide);
     free(follower);
 }

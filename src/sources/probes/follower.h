@@ -2,9 +2,9 @@
  * Keeps the uprobes attached to the right processes. The kernel offers one process or all of them,
  * and nothing that a child inherits.
  *
- * A file that is installed on the machine is probed in each traced process separately, since others
- * may run it; a new process then goes without probes for a moment. Any other file is probed in all
- * processes, which misses nothing, until one that is not traced runs into a probe.
+ * A file that others map, or may well run since it is installed, is probed in each traced process
+ * separately; a new process then goes without probes for a moment. A file that the targets have to
+ * themselves is probed in all processes, which misses nothing, until another runs into a probe.
  */
 #pragma once
 
