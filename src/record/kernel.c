@@ -69,10 +69,9 @@ static struct error *create_map(struct shared_map *map, const char *name, uint32
     map->size = value_size * count;
     map->fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(uint32_t), value_size,
                              (uint32_t)count, &options);
-    /* The recorder reads all of a ring in turn, but only a few bytes of the targets. */
-    int flags = MAP_SHARED | (value_size == RING_BLOCK_SIZE ? MAP_POPULATE : 0);
-    void *memory =
-        map->fd < 0 ? MAP_FAILED : mmap(NULL, map->size, PROT_READ | PROT_WRITE, flags, map->fd, 0);
+    void *memory = map->fd < 0
+                       ? MAP_FAILED
+                       : mmap(NULL, map->size, PROT_READ | PROT_WRITE, MAP_SHARED, map->fd, 0);
     if (memory == MAP_FAILED)
         return error_system(errno, "cannot set aside %s in the kernel",
                             format_size(map->size).text);
@@ -183,6 +182,8 @@ struct error *kernel_create(uint64_t ring_size, struct kernel **result)
 void kernel_forget_types(struct kernel *kernel)
 {
     btf__free(TAKE(kernel->types));
+    /* The recorder reads all of a ring in turn. Mapped only now, they do not add to the peak. */
+    madvise(kernel->maps[MAP_BLOCKS].memory, kernel->maps[MAP_BLOCKS].size, MADV_POPULATE_READ);
 }
 
 void kernel_detach(struct kernel *kernel)

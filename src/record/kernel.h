@@ -47,7 +47,7 @@ struct error *kernel_create(uint64_t ring_size, struct kernel **result);
 void kernel_destroy(struct kernel *kernel);
 DEFINE_CLEANUP(struct kernel, kernel_destroy)
 
-/* Frees the megabytes that only loading needs. */
+/* Frees the megabytes that only loading needs, and brings in the rings' pages instead. */
 void kernel_forget_types(struct kernel *kernel);
 
 void kernel_detach(struct kernel *kernel);
