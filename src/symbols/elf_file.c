@@ -25,6 +25,7 @@ const char *const section_names[SECTION_COUNT] = {
     [SECTION_PLT_SEC] = ".plt.sec",
     [SECTION_PLT_GOT] = ".plt.got",
     [SECTION_IPLT] = ".iplt",
+    [SECTION_GOT] = ".got",
     [SECTION_EH_FRAME] = ".eh_frame",
     [SECTION_DEBUG_FRAME] = ".debug_frame",
     [SECTION_DEBUG_LINK] = ".gnu_debuglink",

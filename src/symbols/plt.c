@@ -61,7 +61,7 @@ static uint64_t arm64_slot(const struct elf_file *elf, const struct section *plt
 }
 
 static bool find_relocation(const struct elf_file *elf, enum section_name name, uint64_t slot,
-                            struct plt_target *target)
+                            Elf64_Rela *found)
 {
     const struct section *table = &elf->layout.sections[name];
     Elf64_Rela batch[BATCH];
@@ -75,8 +75,7 @@ static bool find_relocation(const struct elf_file *elf, enum section_name name, 
             return false;
         for (size_t i = 0; i < count; i++) {
             if (batch[i].r_offset == slot) {
-                *target =
-                    (struct plt_target){ELF64_R_SYM(batch[i].r_info), (uint64_t)batch[i].r_addend};
+                *found = batch[i];
                 return true;
             }
         }
@@ -103,8 +102,23 @@ bool plt_find(const struct elf_file *elf, uint64_t address, struct plt_target *t
         if (address - plt->address >= plt->size)
             continue;
         uint64_t slot = find_slot(elf, plt, address - plt->address);
-        return slot && (find_relocation(elf, SECTION_RELA_PLT, slot, target) ||
-                        find_relocation(elf, SECTION_RELA_DYN, slot, target));
+        Elf64_Rela found;
+        if (!slot || !(find_relocation(elf, SECTION_RELA_PLT, slot, &found) ||
+                       find_relocation(elf, SECTION_RELA_DYN, slot, &found)))
+            return false;
+        *target = (struct plt_target){ELF64_R_SYM(found.r_info), (uint64_t)found.r_addend};
+        return true;
     }
     return false;
+}
+
+uint64_t got_find_own_target(const struct elf_file *elf, uint64_t slot)
+{
+    const struct section *got = &elf->layout.sections[SECTION_GOT];
+    uint64_t relative = elf->layout.machine == EM_X86_64 ? R_X86_64_RELATIVE : R_AARCH64_RELATIVE;
+    Elf64_Rela found;
+    bool is_own = slot - got->address < got->size &&
+                  find_relocation(elf, SECTION_RELA_DYN, slot, &found) &&
+                  ELF64_R_TYPE(found.r_info) == relative;
+    return is_own ? (uint64_t)found.r_addend : 0;
 }

@@ -10,3 +10,6 @@ struct plt_target {
 
 /* False if the address is in no entry. The header of a PLT is not one. */
 bool plt_find(const struct elf_file *elf, uint64_t address, struct plt_target *target);
+
+/* The address in this same file that a slot of the GOT always holds, or 0. */
+uint64_t got_find_own_target(const struct elf_file *elf, uint64_t slot);

@@ -141,18 +141,17 @@ struct error *probe_add_actions(struct probe_set *set, const struct probe *probe
         if (probe->hook != HOOK_UPROBE)
             TRY(add_kernel_actions(&placing, (uint32_t)i));
     }
-    if (probe->hook == HOOK_KPROBE && probe->spec.is_return)
-        TRY(probe_set_note(set,
-                           "'%s' uses a kretprobe, which misses returns without a count while "
-                           "over 10 threads, or 2 for each CPU, are in the function",
-                           probe->spec.place));
+    if (probe->hook == HOOK_KPROBE && probe->spec.is_return) {
+        set->has_kretprobes = true;
+        TRY(probe_set_note(
+            set,
+            "'%s' uses a kretprobe, which misses returns while over 10 threads, or 2 "
+            "for each CPU, are in the function; they are counted as lost",
+            probe->spec.place));
+    }
     if (probe->hook != HOOK_UPROBE)
         return NULL;
     if (!elf_file_init(&placing.reader.elf, file_retain(probe->plan.file)))
         return error_failed("cannot read %s: it has changed", probe->plan.path);
-    if (probe->spec.is_return && elf_has(&placing.reader.elf, SECTION_GO_BUILD_INFO))
-        return error_usage("cannot probe a return in %s: it is a Go program, whose stacks move "
-                           "during a call\nprobe the line of the return statement instead",
-                           probe->plan.path);
     return add_user_sites(&placing, first_site);
 }

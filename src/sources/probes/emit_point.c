@@ -160,10 +160,22 @@ static void emit_find_registers(struct emitter *emitter, const struct action *ac
     label_place(code, done);
 }
 
+/* A call that is still on record at this depth is one whose return the kretprobe has missed. */
+static void emit_count_missed_return(struct emitter *emitter, const struct action *action)
+{
+    jump_label none = label_create(emitter->code);
+    emit_call_routine(emitter, action, "weft_end_call");
+    emit_jump_if(emitter->code, BPF_JNE, R0, 0, none);
+    emit_call(emitter->code, "weft_lose");
+    label_place(emitter->code, none);
+}
+
 static void emit_begin_call(struct emitter *emitter, const struct action *action, jump_label done)
 {
     struct assembler *code = emitter->code;
     jump_label lost = label_create(code);
+    if (emitter->hook == HOOK_KPROBE)
+        emit_count_missed_return(emitter, action);
     emit_slots(emitter, SLOTS_AT_ENTRY);
     emit_note(code, "keep them until the return");
     if (emitter->hook == HOOK_UPROBE)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "sources/probes/instruction.h"
+#include "symbols/plt.h"
 
 enum {
     FUNCTION_BYTES_MAX = 4 << 20,
@@ -143,14 +144,18 @@ static struct error *add_branch(struct code_reader *reader, const struct located
                                 struct arena *arena, struct exits *exits)
 {
     const struct instruction *branch = &at->instruction;
-    if (branch->flow == FLOW_JUMP) {
-        if (is_covered(exits, branch->target))
+    /* Rust calls even its own functions through the GOT. */
+    uint64_t target =
+        branch->slot ? got_find_own_target(&reader->elf, branch->slot) : branch->target;
+    if (branch->flow == FLOW_JUMP || target) {
+        if (is_covered(exits, target))
             return NULL;
         /* Only a plain tail call is certain to be the end of the function. */
         bool must_follow = branch->is_conditional || has_frame(reader, at->address);
         if (exits->extents.count < (must_follow ? EXTENTS_MAX : EXTENTS_WANTED))
-            TRY(add_function(reader, branch->target, arena, exits));
-        if (is_covered(exits, branch->target))
+            TRY(add_function(reader, target, arena, exits));
+        /* LLVM leaves a jump that is never taken aimed just past the function's end. */
+        if (is_covered(exits, target) || (must_follow && is_covered(exits, target - 1)))
             return NULL;
         if (must_follow)
             return error_usage("the jump at %#" PRIx64 " leads to code that cannot be followed",

@@ -212,6 +212,8 @@ bool decode_x86_64(const uint8_t *bytes, size_t size, uint64_t address,
     } else if (opcode == 0xff && extension == 4 && !decoder.is_untracked) {
         instruction->flow = FLOW_INDIRECT_JUMP;
         describe_target(&decoder, instruction);
+        if ((decoder.modrm & 0xc7) == 5 && !decoder.has_segment && !decoder.has_short_address)
+            instruction->slot = address + instruction->size + (uint64_t)decoder.displacement;
     }
     return true;
 }

@@ -18,7 +18,8 @@ struct instruction {
     bool is_conditional;
     bool refuses_probe; /* the kernel cannot step over it, or would do so wrongly */
     uint64_t target;
-    /* Of an indirect jump: pushes its target. None if it is through a fixed address, as a GOT's. */
+    uint64_t slot; /* the fixed address through which an indirect jump goes, or 0 */
+    /* Of an indirect jump: pushes its target. None if it has a `slot`. */
     struct operation operations[10];
     unsigned operation_count;
 };

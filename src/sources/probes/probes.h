@@ -103,7 +103,7 @@ struct probe_set {
     ARRAY(const char *) notes; /* to say once, up front */
     uint32_t payload_size;     /* the largest */
     uint32_t call_size;        /* the largest payload that a begun call needs; 0 if none does */
-    bool uses_vectors;
+    bool uses_vectors, has_kretprobes;
     struct arena arena;
 };
 

@@ -4,6 +4,7 @@
 #include <sched.h>
 
 #include "base/clock.h"
+#include "base/map.h"
 #include "sources/probes/follower.h"
 #include "sources/probes/switchers.h"
 #include "sources/probes/wire.h"
@@ -26,6 +27,7 @@ struct probes_source {
     struct switchers *switchers;
     struct value *values;
     uint64_t next_sweep;
+    uint64_t missed_returns; /* that are yet to be reported */
     bool has_ended_threads, told_of_room;
 };
 
@@ -179,17 +181,35 @@ static struct error *start(void *state)
     return source->follower ? follower_start(source->follower) : NULL;
 }
 
-/* Frees the room of the calls whose thread has ended within them. */
-static void sweep_calls(struct probes_source *source)
+/*
+ * Frees the room of the calls that cannot be in progress, and counts those that a kretprobe must
+ * then have missed: all of a thread that has ended, and at the end all but one of any other.
+ */
+static void sweep_calls(struct probes_source *source, bool is_end)
 {
+    CLEANUP(map_deinit) struct map seen = {0};
     int calls = bpf_map__fd(source->object->maps.calls);
     struct call_key key, next;
     for (bool has_next = !bpf_map_get_next_key(calls, NULL, &next); has_next;) {
         key = next;
         has_next = !bpf_map_get_next_key(calls, &key, &next);
-        if (key.tid && sched_getscheduler((pid_t)key.tid) < 0 && errno == ESRCH)
-            bpf_map_delete_elem(calls, &key);
+        uint64_t pair = (uint64_t)key.tid << 32 | key.site;
+        bool is_over = map_get(&seen, pair) ||
+                       (key.tid && sched_getscheduler((pid_t)key.tid) < 0 && errno == ESRCH);
+        if (is_over && !bpf_map_delete_elem(calls, &key))
+            source->missed_returns +=
+                source->set.sites.items[key.site].layout->probe->hook == HOOK_KPROBE;
+        if (is_end && key.tid && !map_put(&seen, pair, source))
+            return;
     }
+}
+
+static void report_missed_returns(struct probes_source *source, uint64_t ts)
+{
+    if (source->missed_returns)
+        session_emit_lost(source->session, ts, CPU_UNKNOWN, NULL, source->missed_returns,
+                          "returns that a kretprobe missed earlier");
+    source->missed_returns = 0;
 }
 
 static void poll_source(void *state, uint64_t now)
@@ -199,7 +219,7 @@ static void poll_source(void *state, uint64_t now)
     if (source->follower)
         follower_poll(source->follower, shared->has_bystander);
     if (source->set.call_size && source->has_ended_threads && now >= source->next_sweep) {
-        sweep_calls(source);
+        sweep_calls(source, false);
         source->has_ended_threads = false;
         /* A sweep may take a hundredth of the time. */
         source->next_sweep = now + MAX(100 * (clock_now() - now), 100 * MILLISECOND);
@@ -217,6 +237,7 @@ static void process_changed(void *state, const struct process_change *change)
 {
     struct probes_source *source = state;
     source->has_ended_threads |= change->kind == THREAD_EXITED;
+    report_missed_returns(source, change->ts);
     if (source->follower)
         follower_process_changed(source->follower, change);
 }
@@ -228,6 +249,14 @@ static void stop(void *state)
         follower_stop(source->follower);
 }
 
+static void finish(void *state, uint64_t end)
+{
+    struct probes_source *source = state;
+    if (source->set.has_kretprobes)
+        sweep_calls(source, true);
+    report_missed_returns(source, end);
+}
+
 const struct source_class probes_source = {
     .name = "probes",
     .is_asked_for = is_asked_for,
@@ -237,5 +266,6 @@ const struct source_class probes_source = {
     .poll = poll_source,
     .process_changed = process_changed,
     .stop = stop,
+    .finish = finish,
     .destroy = destroy,
 };
