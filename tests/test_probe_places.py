@@ -181,13 +181,6 @@ def test_a_path_is_that_of_the_targets_mount_namespace(values, spawn, tmp_path):
     assert table("functions", "-p", target.pid, tmp_path / "in", "check*")[0][0] == "checkout"
 
 
-def test_return_probes_on_go_are_refused(values, tmp_path):
-    go = tmp_path / "go"
-    run("objcopy", "--add-section", f".go.buildinfo={__file__}", values, go)
-    done = weft("trace", "--probe", f"{go}:checkout%return", "--", go, status=None)
-    assert done.returncode and "Go program" in done.stderr
-
-
 def test_another_kernels_vmlinux_is_refused(values):
     arguments = ["--vmlinux", values, "--probe", "kernel:values.c:80", "--", "true"]
     assert "is not the running kernel" in weft("trace", *arguments, status=None).stderr

@@ -159,3 +159,57 @@ def test_values_with_other_flags(program, trace, name):
     omitted = "cloned", line_of("values.c", "in the inlined function")
     expected = {place: hits for place, hits in VALUES.items() if place not in omitted}
     check(given_by(name, expected), in_kernel(build(program, "values.c", *name.split()), trace))
+
+
+def fields_of(binary, trace, specs):
+    hits = in_kernel(binary, trace)(specs)
+    return [(e["event"][6:], e["fields"]) for e in hits if e["event"].startswith("probe:")]
+
+
+def is_true_or_null(seen, true):
+    if isinstance(seen, dict):
+        return all(is_true_or_null(seen[name], value) for name, value in true.items())
+    return seen is None or seen == true
+
+
+@pytest.mark.parametrize("name", ["gcc -O0", "gcc -O2", "clang -O0", "clang -O2"])
+def test_what_compilers_misdescribe_is_right_or_null(program, trace, name):
+    true = {
+        "wide:return": {"number": {"low": 1, "high": 9}, "$retval": {"low": 2, "high": 9}},
+        "on_stack:return": {"aligned.inner": 8, "after": 9},
+        "parse": {"*header": {"version": 6, "class": 0xAB, "flow": 3}},
+        "foreign:return": {"first": 4, "second": 5, "$retval": {"first": 4, "second": 5}},
+        "unprototyped": {"ratio": 2.5},
+        "overwrites": {"pair": {"first": 6, "second": 7}, "ratio": 2.5},
+        "skips": {"text": "abc"},
+    }
+    specs = ["wide%return $args $retval", "on_stack%return aligned.inner after", "parse *header"]
+    specs += ["foreign%return $args $retval", "unprototyped $args", "overwrites $args", "skips text"]
+    seen = dict(fields_of(build(program, "corners.c", *name.split(), "-w"), trace, specs))
+    assert is_true_or_null(seen, true), seen
+    assert seen["wide:return"]["$retval"] == true["wide:return"]["$retval"]
+    assert seen["on_stack:return"]["aligned.inner"] == 8 and seen["parse"]["*header"]["flow"] == 3
+    if name.startswith("gcc"):
+        assert seen["wide:return"]["number"] == true["wide:return"]["number"]
+        assert all(seen[event] == true[event] for event in ("parse", "overwrites", "skips"))
+
+
+@pytest.mark.parametrize("name", ["gcc -O0", "clang -O0"])
+def test_a_local_is_null_until_it_is_declared(program, trace, name):
+    lines = [line_of("corners.c", f"{word} the inner one") for word in ("before", "after")]
+    specs = ["shadows level", *(f"{line} level late" for line in lines)]
+    seen = fields_of(build(program, "corners.c", *name.split(), "-w"), trace, specs)
+    assert [fields for _, fields in seen] == [
+        {"level": None},
+        {"level": 1, "late": None},
+        {"level": 2, "late": 3},
+    ]
+
+
+@pytest.mark.parametrize("name", ["gcc -O0", "clang -O0"])
+def test_corners_of_cpp(program, trace, name):
+    specs = ["shift%return by $retval", "*visit* step", "checked%return $retval"]
+    visit, shift, checked = fields_of(build(program, "passing.cpp", *name.split()), trace, specs)
+    assert visit == ("Both::visit", {"step": 4})
+    assert is_true_or_null(shift[1], {"by": 2, "$retval": {"value": 11}})
+    assert checked[1]["$retval"] == 3

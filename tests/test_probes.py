@@ -110,6 +110,12 @@ def test_returns_are_seen_through_tail_calls_and_switches(everything):
     assert messages.count("probe:by_pointer:return: ") == 1
 
 
+def test_a_tail_call_through_the_got_is_followed(program, record):
+    binary = program("probing/through_got.c", "-Wa,-mrelax-relocations=no", "-Wl,--no-relax")
+    found = record("--only", "none", "--probe", f"{binary}:forwards%return $retval", "--", binary)
+    assert column(found, "probe:forwards:return", "$retval") == [12]
+
+
 def test_a_call_that_longjmp_ends_has_no_return(everything):
     assert column(everything[0], "probe:escapes:return", "n", "$retval") == [(0, 0), (2, 6)]
 
@@ -259,9 +265,27 @@ def test_a_shared_library_is_probed_only_in_the_targets(subject, start_recording
     assert "misses the probes in" in recorder.stderr.read()
 
 
-def test_another_user_of_the_file_is_freed_of_its_probes(subject, start_recording, spawn, trace):
+def test_another_user_of_the_file_gets_no_probes(subject, start_recording, spawn, trace):
     target, bystander = Server(spawn, subject), Server(spawn, subject)
     recorder = start_recording("--only", "none", "--probe", f"{subject}:callee n", "-p", target.pid)
+    assert is_patched(target.pid, "subject") and not is_patched(bystander.pid, "subject")
+    target.ask(1), bystander.ask(2)
+    target.end(recorder)
+    assert column(events(trace), "probe:callee", "n") == [1]
+
+
+def test_the_only_users_children_miss_nothing(subject, start_recording, spawn, trace):
+    target = Server(spawn, subject)
+    recorder = start_recording("--only", "none", "--probe", f"{subject}:callee n", "-p", target.pid)
+    child = target.ask("f")
+    target.end(recorder)
+    assert [e["pid"] for e in events(trace) if e["event"].startswith("probe")] == [child]
+
+
+def test_a_later_user_of_the_file_is_freed_of_its_probes(subject, start_recording, spawn, trace):
+    target = Server(spawn, subject)
+    recorder = start_recording("--only", "none", "--probe", f"{subject}:callee n", "-p", target.pid)
+    bystander = Server(spawn, subject)
     target.ask(1), bystander.ask(2)
     wait_until(lambda: not is_patched(bystander.pid, "subject"), "the bystander to be freed")
     target.ask(3), bystander.ask(4)
@@ -286,10 +310,17 @@ def address_of(binary, name):
     return next(int(line[:16], 16) for line in symbols.splitlines() if line.endswith(f" {name}"))
 
 
-def test_returns_in_go_are_refused(subject, tmp_path):
-    (tmp_path / "info").write_bytes(b"\xff Go buildinf:")
-    subprocess.run(["objcopy", f"--add-section=.go.buildinfo={tmp_path}/info", subject], check=True)
-    result = weft("trace", "--probe", f"{subject}:callee%return", "--", subject, status=None)
+def test_go_is_seen_once_for_each_call_and_its_returns_are_refused(record, tmp_path):
+    source, grows = PROGRAMS / "probing/grows.go", tmp_path / "grows"
+    settings = os.environ | {"GOCACHE": str(tmp_path / "cache"), "GOPROXY": "off"}
+    subprocess.run(["go", "build", "-o", grows, source], check=True, env=settings)
+    line = source.read_text().split("both are known")[0].count("\n") + 1
+    specs = probes(f"{grows}:main.descend $args", f"{grows}:grows.go:{line} first")
+    found = record("--only", "none", *specs, "--", grows)
+    calls = [event["fields"] for event in named(found, "probe:main.descend")]
+    assert calls == [{"depth": depth} for depth in [*range(300, -1, -1), 0]]
+    assert column(found, "probe:main.twice", "first") == [45150]
+    result = weft("trace", "--probe", f"{grows}:main.twice%return", "--", grows, status=None)
     assert result.returncode and "Go program" in result.stderr
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from guest import LINUX_6_1, in_guests
+from guest import LINUX_6_1, LINUX_6_12, in_guests
 from guest_jobs import Job, guest_job
 from harness import events, info, named
 from test_probes import SUBJECT, column, functions
@@ -84,6 +84,22 @@ def test_uprobes_work(found):
     sold = [list(event["fields"].values()) for event in named(found, "probe:shop:sold")]
     assert sold == [[-5, "tea", 77, 42], [-6, "tea", 77, 42]]
     assert column(found, "probe:open:return", "(char*)$arg1", "$retval") == [("file", 3)]
+
+
+CROWDED = """
+cp /usr/bin/subject own
+weft record -o crowd.weft --only none --probe 'kernel:pipe_read%return %rax' -- subject crowd
+weft record -o family.weft --only none --probe './own:callee n if n < 0' -- ./own family
+"""
+
+
+@pytest.mark.slow
+@in_guests(LINUX_6_1, LINUX_6_12)
+def test_missed_returns_are_counted_and_children_miss_nothing(guest, tmp_path):
+    folder = guest.run(CROWDED, tmp_path, programs=[guest.compile(SUBJECT, tmp_path)]).folder
+    facts = info(folder / "crowd.weft")
+    assert facts["lost"] and facts["lost"] + facts["counts"]["probe:pipe_read:return"] == 30
+    assert column(events(folder / "family.weft"), "probe:callee", "n") == [-1, -2]
 
 
 FOLLOWING = """

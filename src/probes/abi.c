@@ -132,6 +132,10 @@ static void place_argument(struct allocator *allocator, struct ctype *type,
         pieces[count++] = take_word(allocator, true);
     else if (class.passing == ABI_REGISTERS)
         count = take_registers(allocator, &class, pieces);
+    if (!count && class.must_fit) {
+        allocator->in_doubt = true;
+        count = 1;
+    }
     if (!count)
         pieces[count++] = take_stack(allocator, type->size, class.alignment, false);
     set_pieces(allocator, variable, type, pieces, count);

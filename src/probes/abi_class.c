@@ -84,7 +84,8 @@ static struct abi_class classify_x86_64(const struct ctype *type, const struct s
     if (type->size > 16 || survey->is_misaligned || survey->has_x87)
         return class;
     /* Compilers disagree on where a 128-bit integer goes when registers run short. */
-    class.passing = class.alignment > 8 && survey->is_mixed ? ABI_DOUBT : ABI_REGISTERS;
+    class.must_fit = class.alignment > 8 && survey->is_mixed;
+    class.passing = ABI_REGISTERS;
     for (; class.count * 8 < type->size; class.count++) {
         class.parts[class.count] = survey->words[class.count];
         if (survey->words[class.count] == PART_NONE)

@@ -25,6 +25,7 @@ struct abi_class {
     unsigned part_bits;
     unsigned count;
     uint8_t parts[8]; /* enum abi_part */
+    bool must_fit;    /* its place is in doubt once the registers have run out */
 };
 
 struct abi_class abi_classify(enum machine machine, struct ctype *type);

@@ -113,7 +113,7 @@ static struct error *select_member(struct lowering *lowering, const char *name,
                            type_name(lowering, object), name, name);
     if (search.found.is_unplaced)
         return become(lowering, object, search.found.type, PIECE_MISSING, NULL,
-                      "it is in a virtual base class, or at no fixed offset");
+                      "it is in a virtual base class, or its offset is not given");
     object->type = search.found.type;
     object->bit_offset += search.found.bit_offset;
     object->bit_size = search.found.bit_size;

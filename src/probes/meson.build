@@ -11,9 +11,9 @@ library_sources += files(
 
 # The front end for DWARF and symbol tables
 library_sources += files(
-  'dwarf/addresses.c', 'dwarf/availability.c', 'dwarf/code.c', 'dwarf/convention.c', 'dwarf/die.c',
-  'dwarf/function.c', 'dwarf/globals.c', 'dwarf/lines.c', 'dwarf/listing.c', 'dwarf/location.c',
-  'dwarf/names.c', 'dwarf/place.c', 'dwarf/place_function.c', 'dwarf/place_line.c',
-  'dwarf/program.c', 'dwarf/resolve.c', 'dwarf/symbols.c', 'dwarf/translate.c',
+  'dwarf/addresses.c', 'dwarf/arguments.c', 'dwarf/availability.c', 'dwarf/code.c',
+  'dwarf/convention.c', 'dwarf/die.c', 'dwarf/function.c', 'dwarf/globals.c', 'dwarf/lines.c',
+  'dwarf/listing.c', 'dwarf/location.c', 'dwarf/names.c', 'dwarf/place.c', 'dwarf/place_function.c',
+  'dwarf/place_line.c', 'dwarf/program.c', 'dwarf/resolve.c', 'dwarf/symbols.c', 'dwarf/translate.c',
   'dwarf/type_passing.c', 'dwarf/type_search.c', 'dwarf/types.c', 'dwarf/variables.c',
 )

@@ -126,7 +126,7 @@ const char *translate_frame_offset(struct translation *translation, int64_t offs
     Dwarf_Op *base;
     size_t count;
     uint64_t number;
-    if (!dwarf_attr(&die, DW_AT_frame_base, &attribute) ||
+    if (!die_location(&die, DW_AT_frame_base, &attribute) ||
         dwarf_getlocation_addr(&attribute, point->address, &base, &count, 1) != 1 || count != 1)
         return reason_no_cfa;
     if (base->atom == DW_OP_call_frame_cfa)

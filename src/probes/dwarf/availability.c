@@ -77,7 +77,8 @@ const char *lines_with_variable(struct place_scope *scope, struct local *local)
         const struct line_row *best = &items[i];
         for (; i < rows.count && items[i].line == best->line; i++)
             best = row_starts_earlier(scope->place->function, &items[i], best) ? &items[i] : best;
-        if (is_readable_at(scope, local, best->address)) {
+        if (is_readable_at(scope, local, best->address) &&
+            !is_unassigned_at(scope, local, best->line)) {
             first = first ? first : best->line;
             last = best->line;
         } else {

@@ -50,50 +50,77 @@ static bool is_complete(Dwarf_Die *function, struct parameters *own)
     return next == own->count;
 }
 
-/* gcc does not say that a function has another convention, but its arguments' registers tell. */
+/* Whether the piece is in the caller's frame, seen from the function's first instruction. */
+static bool is_above_return_address(const struct piece *piece, enum machine machine)
+{
+    struct operations operations = piece->operations;
+    return piece->kind == PIECE_MEMORY && operations.count == 2 &&
+           operations.items[0].code == OP_REGISTER &&
+           operations.items[0].value == stack_register(machine) &&
+           operations.items[1].code == OP_OFFSET && operations.items[1].value > 0;
+}
+
+/*
+ * gcc does not say that a function has another convention, but its arguments' registers tell.
+ * Unoptimised, Microsoft's shows by giving them slots in the caller's frame.
+ */
 static bool contradicts(struct place_scope *scope, Dwarf_Die *parameter,
                         const struct variable *placed)
 {
     const struct variable *told = locate(&scope->point, parameter);
-    if (!told || told->piece_count != 1 || placed->piece_count != 1 ||
-        !scope->place->function->is_optimised || !scope->place->is_entry)
+    if (!told || told->piece_count != 1 || !scope->place->is_entry)
         return false;
+    if (!scope->place->function->is_optimised)
+        return placed->pieces->kind == PIECE_VALUE && scope->place->function->is_gcc &&
+               is_above_return_address(told->pieces, scope->point.program->binary.machine);
     struct operations left = told->pieces->operations, right = placed->pieces->operations;
-    return left.count == 1 && left.items->code == OP_REGISTER && right.count &&
+    return placed->piece_count == 1 && left.count == 1 && left.items->code == OP_REGISTER &&
+           right.count &&
            (right.count != 1 || right.items->code != OP_REGISTER ||
             right.items->value != left.items->value);
+}
+
+struct placement {
+    struct parameters parameters;
+    struct variable *placed; /* for each of them; NULL if the convention may not hold */
+    bool is_contradicted;
+};
+
+static struct error *place_arguments(struct place_scope *scope, struct placement *placement)
+{
+    struct program *program = scope->point.program;
+    struct parameters *parameters = &placement->parameters;
+    Dwarf_Die function = scope->place->function->die;
+    if (!function_keeps_arguments(program, scope->place->function) ||
+        !collect(&function, parameters) || !is_complete(&function, parameters))
+        return NULL;
+    struct ctype *types[PARAMETERS_MAX];
+    for (size_t i = 0; i < parameters->count; i++) {
+        types[i] = type_of(program, &parameters->items[i]);
+        if (is_passed_as_double(scope->place->function, types[i]))
+            return NULL;
+    }
+    struct signature signature = {type_of(program, &function), types, parameters->count};
+    struct variable *placed =
+        arena_allocate(&scope->arena, (parameters->count + 1) * sizeof *placed);
+    if (!placed)
+        return error_no_memory();
+    TRY(abi_place(&scope->arena, program->binary.machine, &signature, placed,
+                  &placed[parameters->count]));
+    for (size_t i = 0; i < parameters->count; i++)
+        placement->is_contradicted |= contradicts(scope, &parameters->items[i], &placed[i]);
+    placement->placed = placement->is_contradicted ? NULL : placed;
+    return NULL;
 }
 
 struct error *argument_by_convention(struct place_scope *scope, Dwarf_Die *parameter,
                                      struct variable **variable)
 {
-    struct program *program = scope->point.program;
-    Dwarf_Die function = scope->place->function->die;
-    struct parameters parameters = {0};
-    if (!function_keeps_arguments(program, scope->place->function) ||
-        !collect(&function, &parameters) || !is_complete(&function, &parameters))
-        return NULL;
-    struct ctype *types[PARAMETERS_MAX];
-    for (size_t i = 0; i < parameters.count; i++) {
-        types[i] = type_of(program, &parameters.items[i]);
-        /* Without a prototype, a float is passed as a double. */
-        if (types[i]->kind == CTYPE_FLOAT && die_is_c(&function) &&
-            !die_flag(&function, DW_AT_prototyped))
-            return NULL;
-    }
-    struct signature signature = {type_of(program, &function), types, parameters.count};
-    struct variable *placed =
-        arena_allocate(&scope->arena, (parameters.count + 1) * sizeof *placed);
-    if (!placed)
-        return error_no_memory();
-    TRY(abi_place(&scope->arena, program->binary.machine, &signature, placed,
-                  &placed[parameters.count]));
-    for (size_t i = 0; i < parameters.count; i++)
-        if (contradicts(scope, &parameters.items[i], &placed[i]))
-            return NULL;
-    for (size_t i = 0; i < parameters.count; i++)
-        if (parameters.items[i].addr == parameter->addr)
-            *variable = &placed[i];
+    struct placement placement = {0};
+    TRY(place_arguments(scope, &placement));
+    for (size_t i = 0; placement.placed && i < placement.parameters.count; i++)
+        if (placement.parameters.items[i].addr == parameter->addr)
+            *variable = &placement.placed[i];
     return NULL;
 }
 
@@ -128,12 +155,18 @@ struct error *result_by_convention(struct place_scope *scope, struct variable **
     struct signature signature = {type_of(program, &die)};
     if (signature.result->kind == CTYPE_VOID)
         return error_usage("%s returns nothing", scope->place->name);
-    *variable =
-        variable_missing(&scope->arena, "$retval", signature.result,
-                         "no caller is known to use it, so the compiler may have dropped it");
+    struct placement placement = {0};
+    TRY(place_arguments(scope, &placement));
+    /* All conventions return a word alike. */
+    bool is_foreign = (placement.is_contradicted || !function_follows_c_convention(function)) &&
+                      !ctype_is_word(signature.result);
+    *variable = variable_missing(
+        &scope->arena, "$retval", signature.result,
+        is_foreign ? "the function does not follow C's calling convention"
+                   : "no caller is known to use it, so the compiler may have dropped it");
     if (!*variable)
         return error_no_memory();
-    if (!has_usual_result(program, function, signature.result))
+    if (is_foreign || !has_usual_result(program, function, signature.result))
         return NULL;
     return abi_place(&scope->arena, program->binary.machine, &signature, NULL, *variable);
 }
@@ -145,7 +178,7 @@ static const char *why_no_raw_arguments(struct place_scope *scope)
     struct program *program = scope->point.program;
     if (place->is_inlined)
         return "an inlined copy is passed no arguments: name the parameter";
-    if (elf_has(&program->binary.elf, SECTION_GO_BUILD_INFO))
+    if (program_is_go(program))
         return "Go does not follow the C calling convention: name a register";
     if (is_clone(scope))
         return reason_changed;

@@ -47,6 +47,18 @@ const char *die_linkage_name(Dwarf_Die *die)
     return name ? name : die_text(die, DW_AT_MIPS_linkage_name);
 }
 
+/* Go writes a block, which libdw refuses from DWARF 4 on. A short one has the same bytes. */
+Dwarf_Attribute *die_location(Dwarf_Die *die, unsigned name, Dwarf_Attribute *attribute)
+{
+    Dwarf_Block block;
+    if (!dwarf_attr(die, name, attribute))
+        return NULL;
+    if (attribute->form == DW_FORM_block1 && !dwarf_formblock(attribute, &block) &&
+        block.length < 0x80)
+        attribute->form = DW_FORM_exprloc;
+    return attribute;
+}
+
 static Dwarf_Die follow(Dwarf_Die die, unsigned attribute)
 {
     Dwarf_Attribute found;

@@ -23,6 +23,9 @@ bool die_flag(Dwarf_Die *die, unsigned attribute);
 bool die_reference(Dwarf_Die *die, unsigned attribute, Dwarf_Die *target);
 const char *die_linkage_name(Dwarf_Die *die);
 
+/* As dwarf_attr, for an attribute that holds a location. */
+Dwarf_Attribute *die_location(Dwarf_Die *die, unsigned name, Dwarf_Attribute *attribute);
+
 /* The entry of which this is a copy, or itself. */
 Dwarf_Die die_origin(Dwarf_Die *die);
 

@@ -155,15 +155,17 @@ const struct function *program_function(struct program *program, Dwarf_Die *die)
     bool suits = !function->is_optimised && !has_location_lists(die) &&
                  !code_may_jump_to(program, die, prologue_end);
     function->prologue_end = prologue_end;
-    function->body = suits ? prologue_end : function->entry;
+    bool is_go = producer && !strncmp(producer, "Go cmd/compile", strlen("Go cmd/compile"));
+    function->body = suits || is_go ? prologue_end : function->entry;
     find_frame(program, lines, prologue_end, function);
     return function;
 }
 
-static bool follows_c_convention(Dwarf_Die *die)
+bool function_follows_c_convention(const struct function *function)
 {
-    uint64_t convention = die_number_or_zero(die, DW_AT_calling_convention);
-    return (die_is_c(die) || die_is_cpp(die)) && (!convention || convention == DW_CC_normal);
+    Dwarf_Die die = function->die;
+    uint64_t convention = die_number_or_zero(&die, DW_AT_calling_convention);
+    return (die_is_c(&die) || die_is_cpp(&die)) && (!convention || convention == DW_CC_normal);
 }
 
 /* gcc renames a function whose convention it changes. LLVM changes a local one's in silence. */
@@ -179,17 +181,23 @@ static bool is_unchanged(struct program *program, const struct function *functio
     return !symbol_is_clone(symbol) && (function->is_gcc || symbol->is_exported);
 }
 
-bool function_keeps_arguments(struct program *program, const struct function *function)
+bool is_passed_as_double(const struct function *function, const struct ctype *type)
 {
     Dwarf_Die die = function->die;
-    return follows_c_convention(&die) && is_unchanged(program, function);
+    return type->kind == CTYPE_FLOAT && type->size < sizeof(double) && die_is_c(&die) &&
+           !die_flag(&die, DW_AT_prototyped);
+}
+
+bool function_keeps_arguments(struct program *program, const struct function *function)
+{
+    return function_follows_c_convention(function) && is_unchanged(program, function);
 }
 
 bool function_keeps_result(struct program *program, const struct function *function)
 {
-    Dwarf_Die die = function->die;
     const struct symbol *symbol = program_function_at(program, function->entry);
     bool only_has_constants = function->is_gcc && symbol && strstr(symbol->name, ".constprop") &&
                               !strstr(symbol->name, ".isra");
-    return follows_c_convention(&die) && (only_has_constants || is_unchanged(program, function));
+    return function_follows_c_convention(function) &&
+           (only_has_constants || is_unchanged(program, function));
 }

@@ -186,8 +186,9 @@ static bool choose_at_entry(const struct point *point, Dwarf_Die *die, struct pa
             end > address ||
             (end == address && (views.failed ? start == address : end_view > point->view));
         part->operations = operations;
+        /* What ends here need not hold when a loop comes round. */
         if (start <= address && reaches)
-            return true;
+            return end > address || !point->may_repeat;
     }
     return false;
 }
@@ -251,7 +252,7 @@ static struct variable *locate_within(const struct point *point, Dwarf_Die *die,
     ctype_complete(variable.type);
     /* The target of an implicit pointer may have no type. */
     uint64_t bits = variable.type->size ? variable.type->size * 8 : PIECES_MAX * 64;
-    if (dwarf_attr(die, DW_AT_location, &attribute) ||
+    if (die_location(die, DW_AT_location, &attribute) ||
         (is_static_variable(die) && dwarf_attr_integrate(die, DW_AT_location, &attribute)))
         add_location(&locator, die, &attribute, bits);
     else if (dwarf_attr_integrate(die, DW_AT_const_value, &attribute))

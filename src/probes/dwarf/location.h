@@ -13,6 +13,7 @@ struct point {
     bool is_entry;
     uint64_t view;
     struct arena *arena; /* for the results */
+    bool may_repeat;     /* an inlined copy's entry, to which its own code jumps back */
 };
 
 extern const char reason_no_frame[];

@@ -15,6 +15,7 @@ struct place {
     size_t scope_count;
     bool is_entry; /* of the function that holds it */
     bool is_inlined;
+    bool is_line; /* before the first statement of `line` */
 };
 
 struct places {

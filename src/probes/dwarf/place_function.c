@@ -28,15 +28,20 @@ static void put(struct function_search *search, struct map *map, uint64_t key, c
     search->failed |= !map_put(map, key, (void *)name);
 }
 
+/* It goes on to the function that it is named for. */
+static bool is_thunk(const char *linkage_name)
+{
+    return linkage_name && !strncmp(linkage_name, "_ZT", strlen("_ZT"));
+}
+
 static void match_symbols(struct function_search *search)
 {
     struct program *program = search->program;
     struct arena scratch = {0};
     for (size_t i = 0; i < program->symbols.count; i++) {
         const struct symbol *symbol = &program->symbols.items[i];
-        /* _ZT: a thunk, which goes on to the function that it is named for. */
-        if (!symbol_is_function(symbol) || symbol_is_fragment(symbol) ||
-            !strncmp(symbol->name, "_ZT", 3) || !program_has_code_at(program, symbol->address))
+        if (!symbol_is_function(symbol) || symbol_is_fragment(symbol) || is_thunk(symbol->name) ||
+            !program_has_code_at(program, symbol->address))
             continue;
         arena_reset(&scratch);
         const char *name = demangle(symbol->name, &scratch);
@@ -59,7 +64,8 @@ static const char *match_entry(struct function_search *search, Dwarf_Die *die, u
 {
     struct program *program = search->program;
     bool is_inlined = dwarf_tag(die) == DW_TAG_inlined_subroutine;
-    if (pattern_may_match(&search->pattern, dwarf_diename(die))) {
+    if (pattern_may_match(&search->pattern, dwarf_diename(die)) &&
+        !is_thunk(die_linkage_name(die))) {
         const char *name = qualified_name(program, die);
         if (*name && pattern_matches(&search->pattern, name, die_linkage_name(die)))
             return name;

@@ -298,6 +298,7 @@ struct error *find_line(struct program *program, const struct probe_spec *spec,
     for (size_t i = 0; i < search.candidates.count; i++) {
         struct place *place = &candidates[i].place;
         enum verdict verdict = judge(&search, &candidates[i]);
+        place->is_line = true;
         place->is_entry = !place->is_inlined && place->address == place->function->entry &&
                           place->line <= first_line_of(program, place->function);
         if (verdict == VERDICT_TAKE)

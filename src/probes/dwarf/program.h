@@ -60,6 +60,11 @@ bool program_remember(struct program *program, struct map *map, const Dwarf_Die 
 /* "" when there is no memory. */
 const char *program_format(struct program *program, const char *format, ...) PRINTF_LIKE(2);
 
+static inline bool program_is_go(const struct program *program)
+{
+    return elf_has(&program->binary.elf, SECTION_GO_BUILD_INFO);
+}
+
 bool program_has_code_at(const struct program *program, uint64_t address);
 bool program_read(const struct program *program, uint64_t address, void *data, size_t size);
 bool program_find_cfa(struct program *program, uint64_t address, struct cfa *cfa);

@@ -28,11 +28,35 @@ static uint64_t offset_of(const struct program *program, uint64_t address)
     return segment ? segment->offset + (address - segment->address) : 0;
 }
 
+static struct error *note_doubts_of_entry(struct probe_plan *plan, const struct place_scope *scope)
+{
+    const struct place *place = scope->place;
+    const struct function *function = place->function;
+    if (!function && program_is_go(scope->point.program))
+        return probe_plan_note(
+            plan, "%s has no debug information, so a call that grows its Go stack is seen twice",
+            plan->spec->place);
+    if (!place->scope_count)
+        return NULL;
+    if (place->is_inlined ? scope->point.may_repeat
+                          : function->may_loop_to_entry && place->address == function->entry)
+        TRY(probe_plan_note(plan,
+                            "%s seems to start with a loop, so its probe may fire on each turn",
+                            place->name));
+    if (!place->is_inlined || !function->is_optimised || !plan->spec->expression_count ||
+        (function->is_gcc && dwarf_hasattr(&place->scopes[0], DW_AT_entry_pc)))
+        return NULL;
+    return probe_plan_note(plan,
+                           "%s: the compiler has not marked where an inlined copy begins, so an "
+                           "argument that the function assigns to at once may show its new value",
+                           plan->spec->place);
+}
+
 static struct error *add_place(struct probe_plan *plan, struct program *program,
                                struct place *place)
 {
     const struct function *function = place->function;
-    if (!needs_first_instruction(plan))
+    if (program_is_go(program) || !needs_first_instruction(plan))
         place_skip_prologue(program, place);
     CLEANUP(place_scope_deinit) struct place_scope scope = {0};
     TRY(place_scope_init(&scope, program, place, plan->spec->is_return));
@@ -50,17 +74,8 @@ static struct error *add_place(struct probe_plan *plan, struct program *program,
         .entry_offset = function ? offset_of(program, function->entry) : 0,
         .entry_stack = operation_list_view(&entry_stack),
     };
-    if (function && function->may_loop_to_entry && place->is_entry && !place->is_inlined &&
-        place->address == function->entry)
-        TRY(probe_plan_note(plan,
-                            "%s seems to start with a loop, so its probe may fire on each turn",
-                            place->name));
-    if (function && !function->is_gcc && function->is_optimised && place->is_entry &&
-        place->is_inlined && plan->spec->expression_count)
-        TRY(probe_plan_note(plan,
-                            "%s: clang does not mark where an inlined copy begins, so an argument "
-                            "that the function assigns to at once may show its new value",
-                            plan->spec->place));
+    if (place->is_entry)
+        TRY(note_doubts_of_entry(plan, &scope));
     const char *name =
         program_format(program, "probe:%s%s", place->name, plan->spec->is_return ? ":return" : "");
     return probe_plan_add_site(plan, name, &site, &scope.scope);
@@ -70,7 +85,7 @@ static struct error *check_returns(struct probe_plan *plan, const struct program
                                    const struct places *places)
 {
     const struct probe_spec *spec = plan->spec;
-    if (elf_has(&program->binary.elf, SECTION_GO_BUILD_INFO))
+    if (program_is_go(program))
         return error_usage("cannot probe %s: %s is a Go program, whose stacks move, and return "
                            "probes can crash it\nprobe the line of the return statement instead",
                            spec->place, program->binary.path);

@@ -39,6 +39,15 @@ static bool copies_or_moves(Dwarf_Die *method, const char *class_name)
     return false;
 }
 
+static size_t count_parameters(Dwarf_Die *method)
+{
+    size_t count = 0;
+    Dwarf_Die child;
+    FOR_EACH_CHILD(&child, method)
+    count += dwarf_tag(&child) == DW_TAG_formal_parameter && !die_flag(&child, DW_AT_artificial);
+    return count;
+}
+
 static enum ctype_passing passing_by_member(Dwarf_Die *member, const char *class_name)
 {
     if (die_number_or_zero(member, DW_AT_virtuality))
@@ -50,7 +59,9 @@ static enum ctype_passing passing_by_member(Dwarf_Die *member, const char *class
         return PASSING_PLAIN;
     if (die_number_or_zero(member, DW_AT_defaulted) == DW_DEFAULTED_in_class)
         return PASSING_PLAIN;
-    if (die_flag(member, DW_AT_deleted) || die_flag(member, DW_AT_artificial))
+    /* One with more parameters copies only if they have defaults, which DWARF does not tell. */
+    if (die_flag(member, DW_AT_deleted) || die_flag(member, DW_AT_artificial) ||
+        count_parameters(member) > 1)
         return PASSING_UNKNOWN;
     return PASSING_BY_REFERENCE;
 }

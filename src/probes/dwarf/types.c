@@ -186,6 +186,14 @@ static void place_member(Dwarf_Die *die, struct ctype_member *member)
     member->is_unplaced |= member->bit_size > member->type->size * 8;
 }
 
+/* clang gives a bit field that is as wide as its type no bit offset, even in a packed struct. */
+static bool overlaps_bit_field(const struct ctype_member *member, const struct ctype_member *before)
+{
+    uint64_t width = before->is_unplaced ? before->type->size * 8 + 1 : before->bit_size;
+    return !member->bit_size && ctype_is_word(member->type) && !before->is_base && width &&
+           member->bit_offset < before->bit_offset + width;
+}
+
 static const char *base_name(Dwarf_Die *inheritance, struct program *program)
 {
     Dwarf_Die base;
@@ -221,6 +229,9 @@ static void complete_members(struct ctype *type)
         member->name = member->is_base ? base_name(&child, program) : dwarf_diename(&child);
         member->type = type_of(program, &child);
         place_member(&child, member);
+        member->is_unplaced |= type->kind == CTYPE_STRUCT && member > members &&
+                               overlaps_bit_field(member, member - 1);
+        type->alignment = MAX(type->alignment, die_number_or_zero(&child, DW_AT_alignment));
     }
 }
 

@@ -27,9 +27,11 @@ static bool add_children(struct place_scope *scope, Dwarf_Die *parent, struct lo
             if (!add_children(scope, &pack, local, block_start))
                 return false;
         }
-        local.is_argument = tag == DW_TAG_formal_parameter;
-        if ((!local.is_argument && tag != DW_TAG_variable) ||
-            !(local.name = dwarf_diename(&local.die)) ||
+        /* Go lists its results as parameters, and calls those without a name ~r0 and so on. */
+        local.is_argument =
+            tag == DW_TAG_formal_parameter && !die_flag(&local.die, DW_AT_variable_parameter);
+        if ((tag != DW_TAG_formal_parameter && tag != DW_TAG_variable) ||
+            !(local.name = dwarf_diename(&local.die)) || *local.name == '~' ||
             dwarf_hasattr(&local.die, DW_AT_declaration) || scope->locals.count == LOCALS_MAX ||
             (!local.is_argument && *local.name == '_' && die_flag(&local.die, DW_AT_artificial)))
             continue;
@@ -78,100 +80,53 @@ const char *variable_lacks(const struct variable *variable, bool *some)
     return reason || (bits && bits >= variable->type->size * 8) ? reason : reason_optimised_out;
 }
 
-/* Whether any of these bits of the variable are somewhere, rather than a constant or nowhere. */
-static bool has_place_for(const struct variable *variable, uint64_t start, uint64_t end)
+/* Only a plain slot is described before it is assigned. An indirect one may be a capture. */
+static bool has_plain_slot(Dwarf_Die *die)
 {
-    uint64_t offset = 0;
-    for (size_t i = 0; variable && i < variable->piece_count && offset < end; i++) {
-        const struct piece *piece = &variable->pieces[i];
-        offset = piece->bit_size ? offset + piece->bit_size : UINT64_MAX;
-        if (offset > start &&
-            (piece->reason == reason_no_frame ||
-             (piece->operations.count && piece->operations.items->code != OP_CONSTANT)))
-            return true;
-    }
-    return false;
+    Dwarf_Attribute attribute;
+    Dwarf_Op *operations;
+    size_t count;
+    return !dwarf_getlocation(die_location(die, DW_AT_location, &attribute), &operations, &count) &&
+           count == 1 &&
+           (operations->atom == DW_OP_fbreg ||
+            (operations->atom >= DW_OP_breg0 && operations->atom <= DW_OP_breg31));
 }
 
-/*
- * LLVM lets callers leave anything in a register that the function never uses. One that holds a
- * variable by the end of the prologue is used.
- */
-static bool is_really_passed(const struct point *point, Dwarf_Die *die, const struct variable *told,
-                             const struct variable *passed)
+bool is_unassigned_at(struct place_scope *scope, struct local *local, uint32_t line)
 {
-    if (point->function->is_gcc || !point->function->is_optimised)
-        return true;
-    struct point later = {point->program, point->function, point->function->prologue_end,
-                          .arena = point->arena};
-    const struct variable *told_later = locate(&later, die);
-    for (uint64_t i = 0, start = 0, end; i < passed->piece_count; i++, start = end) {
-        end = passed->pieces[i].bit_size ? start + passed->pieces[i].bit_size : UINT64_MAX;
-        if (!has_place_for(told, start, end) && !has_place_for(told_later, start, end))
-            return false;
-    }
-    return true;
-}
-
-/*
- * LLVM describes only the state after the statements that take no instructions, so at the entry
- * `n += 1` shows as a sum, and `n = 1` as a constant, unless every caller passes that.
- */
-static bool was_assigned(const struct point *point, const struct variable *variable)
-{
-    static const uint8_t arithmetic[] = {
-        OP_OFFSET, OP_NEGATE,   OP_NOT,    OP_ADD,    OP_OR,         OP_SUBTRACT,
-        OP_XOR,    OP_MULTIPLY, OP_DIVIDE, OP_MODULO, OP_SHIFT_LEFT, OP_SHIFT_RIGHT_SIGNED};
-    if (point->function->is_gcc || !point->is_entry || !variable->piece_count ||
-        !ctype_is_word(variable->type) || variable->pieces->kind != PIECE_VALUE)
+    if (local->is_argument || die_flag(&local->die, DW_AT_artificial) ||
+        !has_plain_slot(&local->die))
         return false;
-    struct operations operations = variable->pieces->operations;
-    if (operations.items->code == OP_CONSTANT)
-        return function_keeps_arguments(point->program, point->function);
-    for (size_t i = 0; i < COUNT_OF(arithmetic); i++)
-        if (operations_use(operations, arithmetic[i]))
-            return !operations_use(operations, OP_LOAD);
-    return false;
+    if (!line)
+        return true;
+    const char *file = program_file_of(scope->point.program, &local->die, DW_AT_decl_file);
+    return line <= die_number_or_zero(&local->die, DW_AT_decl_line) && file && scope->place->file &&
+           !strcmp(basename(file), basename(scope->place->file));
 }
 
-/* The argument's own register still has what was passed, if the new value is made from it. */
-static struct variable *before_assignment(struct place_scope *scope, struct local *local,
-                                          const struct variable *told)
+static bool is_unassigned(struct place_scope *scope, struct local *local)
 {
-    struct variable *passed = NULL;
-    AUTO_ERROR struct error *error = argument_by_convention(scope, &local->die, &passed);
-    const struct operation *source = told->pieces->operations.items;
-    if (passed && passed->pieces->operations.count == 1 && source->code == OP_REGISTER &&
-        source->value == passed->pieces->operations.items->value)
-        return passed;
-    return error ? NULL
-                 : variable_missing(&scope->arena, local->name, told->type,
-                                    "the compiler describes it only after the function assigns it");
+    const struct place *place = scope->place;
+    return (place->is_entry || place->is_line) &&
+           is_unassigned_at(scope, local, place->is_entry ? 0 : place->line);
 }
 
 struct variable *place_scope_locate(struct place_scope *scope, struct local *local)
 {
-    const struct point *point = &scope->point;
-    struct variable *variable = locate(point, &local->die), *passed = NULL;
-    if (!variable || !local->is_argument || scope->place->is_inlined ||
-        !point_is_first_instruction(point))
-        return variable;
-    if (was_assigned(point, variable))
-        return before_assignment(scope, local, variable);
-    bool some;
-    const char *reason = variable_lacks(variable, &some);
-    if (!point->function->is_optimised)
-        variable = variable_missing(point->arena, local->name, variable->type,
-                                    "the calling convention does not tell where it is on entry");
-    else if (!reason || point->function->may_loop_to_entry ||
-             (reason != reason_no_frame && !scope->place->is_entry))
-        return variable;
-    AUTO_ERROR struct error *error = argument_by_convention(scope, &local->die, &passed);
-    if (error)
-        return NULL;
-    bool is_better = passed && !variable_lacks(passed, &some) &&
-                     is_really_passed(point, &local->die, variable, passed);
-    return is_better ? passed : variable;
+    struct variable *variable = locate(&scope->point, &local->die);
+    if (variable && is_unassigned(scope, local))
+        return variable_missing(&scope->arena, local->name, variable->type,
+                                "it has not been assigned yet");
+    return variable && local->is_argument ? argument_as_passed(scope, local, variable) : variable;
+}
+
+/* A declaration hides an outer variable only from its own line on. */
+static struct local *find_visible(struct place_scope *scope, const char *name)
+{
+    struct local *first = find_local(scope, name, 0), *local = first;
+    while (local && local->is_in_scope && is_unassigned(scope, local))
+        local = find_local(scope, name, (size_t)(local - scope->locals.items) + 1);
+    return local && local->is_in_scope ? local : first;
 }
 
 static const char *hint_for(struct place_scope *scope, struct local *local)
@@ -200,7 +155,7 @@ static struct error *find_special(struct place_scope *scope, const char *name,
 static struct error *find_named(struct place_scope *scope, const char *name,
                                 struct variable **variable)
 {
-    struct local *local = find_local(scope, name, 0);
+    struct local *local = find_visible(scope, name);
     bool some;
     if (!local || !local->is_in_scope) {
         if (strcmp(name, "this") != 0)
@@ -273,6 +228,8 @@ struct error *place_scope_init(struct place_scope *scope, struct program *progra
         return NULL;
     }
     scope->point.view = die_number_or_zero(&place->scopes[0], DW_AT_GNU_entry_view);
+    scope->point.may_repeat = place->is_entry && place->is_inlined &&
+                              code_may_jump_to(program, &place->scopes[0], place->address);
     for (size_t i = place->scope_count; i--;)
         if (!add_block(scope, &place->scopes[i], true))
             return error_no_memory();

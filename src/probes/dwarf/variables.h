@@ -32,6 +32,13 @@ struct variable *place_scope_locate(struct place_scope *scope, struct local *loc
 /* The reason for the first part of it that cannot be read, or NULL. *some: whether a part can. */
 const char *variable_lacks(const struct variable *variable, bool *some);
 
+/* Whether the probe's line comes before the local has a value. Line 0 is the function's entry. */
+bool is_unassigned_at(struct place_scope *scope, struct local *local, uint32_t line);
+
+/* arguments.c: `told`, which is DWARF's account, or a truer one. NULL when there is no memory. */
+struct variable *argument_as_passed(struct place_scope *scope, struct local *local,
+                                    struct variable *told);
+
 /* availability.c: "lines 38-41, 45", or NULL if it can be read at no line. */
 const char *lines_with_variable(struct place_scope *scope, struct local *local);
 

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -245,6 +246,47 @@ static void reads(const char *path)
         abort();
 }
 
+enum {
+    CROWD = 30
+};
+static int gate[2];
+static _Atomic pid_t readers[CROWD];
+
+static void *read_gate(void *place)
+{
+    char bytes[13];
+    *(_Atomic pid_t *)place = gettid();
+    return (void *)read(gate[0], bytes, sizeof bytes);
+}
+
+static bool is_in_read(pid_t tid)
+{
+    char path[64];
+    int call = -1;
+    snprintf(path, sizeof path, "/proc/self/task/%d/syscall", tid);
+    FILE *file = fopen(path, "r");
+    bool is_blocked = file && fscanf(file, "%d", &call) == 1;
+    if (file)
+        fclose(file);
+    return is_blocked && call == SYS_read;
+}
+
+/* Has more threads in one system call at once than a kretprobe has room for. */
+static void crowd(void)
+{
+    pthread_t threads[CROWD];
+    if (pipe(gate))
+        abort();
+    for (int i = 0; i < CROWD; i++)
+        pthread_create(&threads[i], NULL, read_gate, &readers[i]);
+    for (int i = 0; i < CROWD; i++)
+        while (!is_in_read(readers[i]))
+            usleep(1000);
+    close(gate[1]);
+    for (int i = 0; i < CROWD; i++)
+        pthread_join(threads[i], NULL);
+}
+
 int main(int count, char **arguments)
 {
     const char *mode = count > 1 ? arguments[1] : "";
@@ -258,6 +300,8 @@ int main(int count, char **arguments)
         serve();
     else if (!strcmp(mode, "outlive"))
         outlive(arguments[2]);
+    else if (!strcmp(mode, "crowd"))
+        crowd();
     else if (!strcmp(mode, "read"))
         reads(arguments[2]), values(), returns(), marks();
     return 0;
