@@ -126,6 +126,16 @@ def test_live_counts_equal_straces(timed, tmp_path):
     assert output.stat().st_mode & 0o777 == 0o600
 
 
+def test_a_live_pair_records_its_tracepoints_and_is_checked_first(tmp_path):
+    pair = "sys_enter_getppid,tid/sys_exit_getppid,tid,s"
+    text = weft("profile", "--json", "--only", "none", "--pair", pair, "--", "sh", "-c", ":").stdout
+    row = rows_of(text, "comm")["sh", "pair", pair]
+    assert row["count"] == 1 and "getppid" in json.dumps(row["stacks"])
+    wrong = ("--pair", "kmem:kmalloc,pointer/kmem:kfree,ptr")
+    assert "bytes_req" in weft("profile", *wrong, "--", "touch", tmp_path / "ran", status=2).stderr
+    assert not (tmp_path / "ran").exists()
+
+
 def test_a_live_profile_returns_the_commands_status():
     result = weft("profile", "--only", "syscalls", "--", "sh", "-c", "exit 5", status=5)
     assert "syscall execve" in result.stdout

@@ -2,9 +2,11 @@
 
 #include "analysis/latency/latency.h"
 #include "base/io.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "cli/origin.h"
 #include "cli/reading.h"
+#include "ftrace/tracefs.h"
 #include "record/output.h"
 
 enum {
@@ -77,12 +79,51 @@ static struct error *wish_for_tracepoint(struct request *request, const char *na
 /* The scheduler's own source also sees a switch to the target, which fires in another thread. */
 static bool needs_tracepoint(const char *name)
 {
-    static const char *const own[] = {"sched:sched_switch", "sched:sched_waking",
-                                      "sched:sched_wakeup_new", "sched:sched_migrate_task"};
+    static const char *const own[] = {"sched_switch", "sched_waking", "sched_wakeup_new",
+                                      "sched_migrate_task"};
+    const char *bare = starts_with(name, "sched:") ? name + strlen("sched:") : name;
     for (size_t i = 0; i < COUNT_OF(own); i++)
-        if (strcmp(name, own[i]) == 0)
+        if (strcmp(bare, own[i]) == 0)
             return false;
-    return strchr(name, ':');
+    return !starts_with(name, "sched_process_");
+}
+
+static bool names_tracepoint(const char *name, struct tracefs_event event)
+{
+    const char *colon = strchr(name, ':');
+    return strcmp(colon ? colon + 1 : name, event.name) == 0 && tracefs_event_matches(event, name);
+}
+
+/* A mistake in a field must show before the recording, and not after it. */
+static struct error *record_side(struct request *request, struct tracefs *tracefs,
+                                 struct pair *pair, enum pair_side side)
+{
+    struct settings *settings = &request->origin.settings;
+    const char *name = pair->events[side].name;
+    for (size_t i = 0; needs_tracepoint(name) && i < tracefs->events.count; i++) {
+        if (!names_tracepoint(name, tracefs->events.items[i]))
+            continue;
+        struct ftrace_format *format;
+        TRY(tracefs_read_format(tracefs, tracefs->events.items[i], &format));
+        TRY(pair_check(pair, &(const struct event_type *){&format->type}, 1));
+        TRY(wish_for_tracepoint(request, format->type.name));
+        bool wants_stack =
+            pair->keeps_stack ? side == PAIR_START : side == PAIR_END && settings->call_graphs;
+        if (wants_stack && !ARRAY_PUSH(&settings->stacks, name))
+            return error_no_memory();
+    }
+    return NULL;
+}
+
+/* Without tracefs, a pair may still be of other events. */
+static struct error *record_pairs(struct request *request)
+{
+    CLEANUP(tracefs_deinit) struct tracefs tracefs;
+    AUTO_ERROR struct error *refusal = tracefs_init(&tracefs);
+    for (size_t i = 0; !refusal && i < request->latency.pairs.count; i++)
+        for (int side = 0; side < PAIR_SIDES; side++)
+            TRY(record_side(request, &tracefs, &request->latency.pairs.items[i], side));
+    return NULL;
 }
 
 /* Asks for what a profile can use, and for no more, unless the user has chosen. */
@@ -102,12 +143,7 @@ static struct error *choose_sources(struct request *request)
         return error_no_memory();
     for (size_t i = 0; !settings->only.count && i < COUNT_OF(interrupts); i++)
         TRY(wish_for_tracepoint(request, interrupts[i]));
-    for (size_t i = 0; i < request->latency.pairs.count; i++)
-        for (int side = 0; side < PAIR_SIDES; side++)
-            if (needs_tracepoint(request->latency.pairs.items[i].events[side].name))
-                TRY(wish_for_tracepoint(request,
-                                        request->latency.pairs.items[i].events[side].name));
-    return NULL;
+    return request->latency.pairs.count ? record_pairs(request) : NULL;
 }
 
 static struct error *flush(const struct request *request, int fd, struct buffer *out)
