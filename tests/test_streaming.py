@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 import weft_format
 from harness import WEFT, events, info, named, wait_until, weft
+from library_support import INCLUDE, SHARED
 
 COMMANDS = [
     ("print",), ("print", "--json"), ("info", "--json"), ("report", "--json"), ("top",),
@@ -61,22 +62,25 @@ def test_a_slow_reader_costs_counted_losses_and_nothing_else(program, spawn, tra
     assert 2 * count <= seen + facts["lost"] < 2.01 * count
 
 
-def test_ctrl_c_on_a_pipeline_still_gives_the_answer(spawn, tmp_path):
+@pytest.mark.parametrize("reader, answer", [("info", r"Complete +yes"), ("print", r"finish\n\Z")])
+def test_ctrl_c_on_a_pipeline_still_gives_the_answer(spawn, program, tmp_path, reader, answer):
     target = spawn("sleep", "100")
-    script = f"{WEFT} record -o - -p {target.pid} | {WEFT} info --json - >{tmp_path}/answer"
+    plugin = program("library/plugin.c", *SHARED, *INCLUDE)
+    options = f"--plugin {plugin}" if reader == "print" else ""
+    script = f"{WEFT} record -o - -p {target.pid} | {WEFT} {reader} {options} - >{tmp_path}/answer"
     master, terminal = pty.openpty()
     shell = spawn("setsid", "--ctty", "sh", "-c", f"trap : INT; {script}", stdin=terminal)
 
     def reader_bears_it():
         for pid in Path(f"/proc/{shell.pid}/task/{shell.pid}/children").read_text().split():
             caught = re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())[1]
-            if b"\0info\0" in Path(f"/proc/{pid}/cmdline").read_bytes():
+            if f"\0{reader}\0".encode() in Path(f"/proc/{pid}/cmdline").read_bytes():
                 return int(caught, 16) >> (signal.SIGINT - 1) & 1
 
     wait_until(reader_bears_it, "the reader")
     os.write(master, b"\x03")
     assert shell.wait(60) == 0
-    assert json.loads((tmp_path / "answer").read_text())["complete"]
+    assert re.search(answer, (tmp_path / "answer").read_text())
 
 
 def number(value):

@@ -175,7 +175,7 @@ struct error *origin_open(struct origin *origin, struct input **input)
                                    .progress = origin->shows_progress ? show_progress : NULL,
                                });
     origin->was_opened = true;
-    if (!origin->shows_progress || input_summary(*input)->can_rewind)
+    if (!(origin->shows_progress || origin->bears_interrupt) || input_summary(*input)->can_rewind)
         return NULL;
     begin_patience();
     return input_add_hooks(*input, &(struct hooks){.end = end_patience});

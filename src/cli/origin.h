@@ -24,9 +24,10 @@ struct origin_trace {
 
 struct origin {
     /* The command sets these. */
-    bool may_record;     /* takes recording_options, and a command after "--" */
-    bool reads_again;    /* origin_open is called more than once, so pipes are spooled */
-    bool shows_progress; /* it answers only at the end, and so also bears a pipeline's Ctrl-C */
+    bool may_record;      /* takes recording_options, and a command after "--" */
+    bool reads_again;     /* origin_open is called more than once, so pipes are spooled */
+    bool shows_progress;  /* it answers only at the end, and so also bears a pipeline's Ctrl-C */
+    bool bears_interrupt; /* that alone */
     struct settings settings;
     struct recorder_listener listener; /* for a live target; by default, warnings are printed */
 

@@ -19,6 +19,7 @@ static struct error *print_trace(int argc, char **argv)
     options.where = reading.where;
     options.debug_dir = reading.debug_dir;
     TRY(printing_prepare(&options));
+    origin.bears_interrupt = options.plugin != NULL; /* it may answer in its `finish` */
 
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
     TRY(origin_take_operands(&origin, argc, argv));
