@@ -149,6 +149,13 @@ def test_another_tools_trace_is_converted(timed, tmp_path):
     assert b"nanoseconds" in gzip.decompress(export("pprof", data, tmp_path).read_bytes())
 
 
+def test_samples_by_a_timer_are_times_in_pprof(planted, tmp_path):
+    planted.attributes["sample_event"] = "timer"
+    planted.add(1, 7, "sample", stack=["main"], period=1000)
+    profile = export("pprof", planted.write(), tmp_path)
+    assert b"nanoseconds" in gzip.decompress(profile.read_bytes())
+
+
 @pytest.mark.parametrize("kind", FORMATS)
 def test_a_damaged_trace_gives_a_whole_output(timed, tmp_path, kind):
     cut = tmp_path / "cut"

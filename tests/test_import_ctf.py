@@ -178,13 +178,15 @@ def test_a_cut_stream_gives_the_events_before_the_cut(ticks, tmp_path):
         assert numbers(tmp_path, status=3) == list(range(count))
 
 
-def test_the_index_shows_a_cut_between_packets(ticks, tmp_path):
+def test_the_index_shows_a_cut_between_packets_and_a_missing_file(ticks, tmp_path):
     ctf, packets = ticks
     (ctf.write(tmp_path, stream=packets[0]) / "index").mkdir()
     size = len(packets[0])
     index = struct.pack(">4I4Q", 0xC1F1DCC1, 1, 0, 16, 0, 8 * size, size, 8 * size)
     (tmp_path / "index" / "stream.idx").write_bytes(index)
     assert numbers(tmp_path, status=3) == list(range(10))
+    (tmp_path / "index" / "stream.idx").rename(tmp_path / "index" / "other.idx")
+    assert "other is missing" in weft("info", tmp_path, status=3).stderr
 
 
 @pytest.mark.parametrize("offset, kept", [(0, 0), (22, 0), (54 + 4 * 15, 4)],

@@ -66,6 +66,12 @@ def test_samples_equal_perf_script(perf_record, worker, options, pipe):
     if path.is_file():
         piped = weft("print", "--json", "-", input=path.read_bytes(), text=False).stdout
         assert [json.loads(line) for line in piped.splitlines()] == ours
+    else:
+        last = len(list(path.glob("data.*"))) - 1
+        (path / f"data.{last}").rename(path / f"data.{last + 1}")
+        result = weft("print", "--json", path, status=3)
+        assert f"data.{last} is missing" in result.stderr
+        assert len(result.stdout.splitlines()) == len(ours)
 
 
 def user_functions(event):

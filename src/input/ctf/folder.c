@@ -140,11 +140,33 @@ static int is_visible(const struct dirent *entry)
     return entry->d_name[0] != '.';
 }
 
+/* Nor does anything but the index show that a stream's whole file is gone. */
+static void find_missing_files(struct ctf_folder *folder, const char *prefix)
+{
+    char path[2 * PATH_MAX];
+    snprintf(path, sizeof path, "%sindex", prefix);
+    AUTO_FREE struct dirent **entries = NULL;
+    int count = scandirat(folder->common->folder, path, &entries, is_visible, versionsort);
+    for (int i = 0; i < count; i++) {
+        char *name = entries[i]->d_name, *suffix = strrchr(name, '.');
+        if (suffix && strcmp(suffix, ".idx") == 0) {
+            *suffix = 0;
+            snprintf(path, sizeof path, "%s%s", prefix, name);
+            if (faccessat(folder->common->folder, path, F_OK, 0) != 0 &&
+                indexed_size(folder, prefix, name))
+                damage_note(&folder->common->damage, "%s is missing, though it has an index", path);
+        }
+        free(entries[i]);
+    }
+}
+
 /* `prefix` is empty, or ends with a slash. */
 static struct error *scan(struct ctf_folder *folder, const char *prefix, unsigned depth)
 {
     struct schema *schema;
     TRY(load_schema(folder, prefix, &schema));
+    if (schema)
+        find_missing_files(folder, prefix);
     AUTO_FREE struct dirent **entries = NULL;
     const char *path = prefix[0] ? prefix : ".";
     int count = scandirat(folder->common->folder, path, &entries, is_visible, versionsort);

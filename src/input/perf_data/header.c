@@ -14,6 +14,7 @@ enum {
     FEATURE_FOLDER = 24,
     FEATURE_COUNT = 256,
     PARTS_MAX = 4096,
+    PARTS_SOUGHT = 256, /* after the last that was found */
 };
 
 struct file_section {
@@ -151,17 +152,21 @@ static struct error *add_numbered_parts(struct perf_reader *reader)
     if (!reader->file->is_folder)
         return error_failed("%s is one part of a recording made with --threads\nname its folder",
                             reader->file->name);
-    for (int number = 0; number < PARTS_MAX; number++) {
+    int expected = 0;
+    for (int number = 0; number < MIN(expected + PARTS_SOUGHT, PARTS_MAX); number++) {
         char name[32];
         snprintf(name, sizeof name, "data.%d", number);
         struct input_file *file;
         TRY(open_member(reader, name, &file));
-        if (!file && !number)
-            damage_note(&reader->damage, "data.0 is missing");
         if (!file)
-            break;
+            continue;
+        for (; expected < number; expected++)
+            damage_note(&reader->damage, "data.%d is missing", expected);
+        expected = number + 1;
         TRY(add_part(reader, file, 0, UINT64_MAX));
     }
+    if (!expected)
+        damage_note(&reader->damage, "data.0 is missing");
     return NULL;
 }
 
