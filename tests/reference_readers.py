@@ -156,7 +156,8 @@ PERF_LINE = re.compile(
 
 
 def perf_script(path, fields, *options):
-    return run("perf", "script", "-i", path, "--ns", "-F", fields, *options, text=True).stdout
+    command = "perf", "script", "-i", path, "--ns", "-F", fields, *options
+    return run(*command, errors="replace").stdout
 
 
 def perf_samples(path):

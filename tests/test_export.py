@@ -137,8 +137,9 @@ def test_a_cut_by_filter_makes_up_no_times(planted, tmp_path):
 
 def test_another_tools_trace_is_converted(timed, tmp_path):
     data = tmp_path / "perf.data"
-    subprocess.run(["perf", "record", "-qN", "-g", "-e", "cpu-clock", "--switch-events", "-o", data,
-                    timed.binary], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(["perf", "record", "-qN", "--no-bpf-event", "-g", "-e", "cpu-clock",
+                    "--switch-events", "-o", data, timed.binary],
+                   check=True, stdout=subprocess.DEVNULL)
     converted = export("weft", data, tmp_path)
     assert events(converted) == events(data) != []
     for command in ("report", "profile"):
