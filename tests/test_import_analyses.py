@@ -157,6 +157,11 @@ def test_a_switch_that_went_missing_is_not_taken_for_a_filter(tmp_path):
     assert set(times(path)) == {1, 2, 3}
 
 
+def test_one_break_on_a_busy_machine_is_not_taken_for_a_filter(tmp_path):
+    rows = [dat_switch(tid, tid, tid + 1) for tid in (1, 2, 3, 4, 5, 6, 8, 9)]
+    assert set(times(trace_dat(tmp_path, rows))) == set(range(1, 11))
+
+
 def test_a_thread_that_is_woken_twice_unseen_shows_a_filter(tmp_path):
     path = trace_dat(tmp_path, [
         dat_switch(0, 0, 1), *(dat_event(ms, dat.WAKING, 1, b"", 2) for ms in (1, 2)),

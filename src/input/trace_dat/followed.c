@@ -25,7 +25,7 @@ struct survey {
     /* Sets of pair_key(). */
     struct map switches; /* of two threads that changed places */
     struct map breaks;   /* of the thread that should have been on a CPU, and the one that was */
-    bool has_switches, failed;
+    bool has_switches, has_loss, failed;
 };
 
 static void survey_deinit(struct survey *survey)
@@ -79,11 +79,11 @@ static void see_switch(struct survey *survey, struct seen_track *track, int32_t 
         add_pair(survey, &survey->switches, prev, next);
 }
 
-/* A thread that is woken again has run in between. */
+/* A thread that is woken again has run in between, which only a filter or a loss would hide. */
 static void see_wakeup(struct survey *survey, const struct event_kind *kind, int32_t tid)
 {
     struct seen_thread *thread = meet(survey, tid);
-    if (!thread || thread->has_switched)
+    if (!thread || thread->has_switched || !survey->has_switches || survey->has_loss)
         return;
     if (thread->woken_by == kind)
         add_pair(survey, &survey->breaks, 0, tid);
@@ -105,6 +105,7 @@ static void see(struct survey *survey, const struct track_cursor *record)
     const struct event_kind *kind = event_maker_kind(survey->maker, record);
     if (!kind || !kind->format) {
         *track = (struct seen_track){NOBODY, NOBODY};
+        survey->has_loss = true;
         return;
     }
     int32_t owner = ftrace_record_tid(kind->format, record->data, record->size);
@@ -122,19 +123,24 @@ static void see(struct survey *survey, const struct track_cursor *record)
 }
 
 /* A filter hides only switches between bystanders. Any other break is a loss without a mark. */
-static bool find_strays(const struct survey *survey)
+static size_t count_strays(const struct survey *survey)
 {
-    bool found = false;
+    size_t count = 0;
+    MAP_FOR_EACH (entry, &survey->threads)
+        ((struct seen_thread *)entry->value)->is_stray = false;
     MAP_FOR_EACH (entry, &survey->breaks) {
         struct seen_thread *pair[2];
         split_pair(survey, entry->key, pair);
         if ((pair[0] && pair[0]->is_followed) || (pair[1] && pair[1]->is_followed))
             continue;
-        for (int side = 0; side < 2; side++)
-            if (pair[side])
-                found = pair[side]->is_stray = true;
+        for (int side = 0; side < 2; side++) {
+            if (!pair[side])
+                continue;
+            count += !pair[side]->is_stray;
+            pair[side]->is_stray = true;
+        }
     }
-    return found;
+    return count;
 }
 
 static void follow_partners_of_strays(const struct survey *survey)
@@ -145,6 +151,18 @@ static void follow_partners_of_strays(const struct survey *survey)
         for (int side = 0; side < 2; side++)
             pair[side]->is_followed |= pair[!side]->is_stray && !pair[side]->is_stray;
     }
+}
+
+/* Under a filter each switch has a followed party, though not always one that is known. */
+static size_t count_unexplained_pairs(const struct survey *survey)
+{
+    size_t count = 0;
+    MAP_FOR_EACH (entry, &survey->switches) {
+        struct seen_thread *pair[2];
+        split_pair(survey, entry->key, pair);
+        count += !pair[0]->is_followed && !pair[1]->is_followed;
+    }
+    return count;
 }
 
 static void see_some(struct survey *survey, struct records *records, uint64_t limit)
@@ -166,14 +184,13 @@ struct error *followed_find(struct followed *followed, struct event_maker *maker
     for (size_t i = 0; i < count; i++)
         survey.tracks[i] = (struct seen_track){NOBODY, NOBODY};
     see_some(&survey, records, FIRST_RECORDS);
-    /* Without switches no thread has times, and a wake-up proves nothing. */
-    if (!survey.has_switches || !find_strays(&survey))
+    if (!survey.has_switches || !count_strays(&survey))
         return survey.failed ? error_no_memory() : NULL;
     see_some(&survey, records, UINT64_MAX);
-    MAP_FOR_EACH (entry, &survey.threads)
-        ((struct seen_thread *)entry->value)->is_stray = false;
-    followed->is_filtered = find_strays(&survey);
+    size_t strays = count_strays(&survey);
     follow_partners_of_strays(&survey);
+    /* A rare break has other causes too, such as an exec that changes a thread's id. */
+    followed->is_filtered = strays > count_unexplained_pairs(&survey);
     MAP_FOR_EACH (entry, &survey.threads)
         if (followed->is_filtered && ((struct seen_thread *)entry->value)->is_followed)
             survey.failed |= !ARRAY_PUSH(&followed->tids, (int32_t)entry->key);
