@@ -15,7 +15,8 @@ static bool is_runtime(const struct frame *frame)
     };
     /* For those that are inlined or linked statically. */
     static const char *const functions[] = {
-        "__*", "std::*", "core::*", "runtime.*", "syscall.*", "pthread_*", "lll_*", "futex_*",
+        "__*",       "std::*", "core::*", "runtime.*",  "syscall.*",
+        "pthread_*", "lll_*",  "futex_*", "internal/*",
     };
     /* An inlined template's name lacks its namespace. */
     if (starts_with(frame->file, "/rustc/") ||

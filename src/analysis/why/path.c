@@ -124,6 +124,12 @@ static void add_note(struct walk *walk, const char *format, uint64_t time)
     walk->has_no_memory |= !note || !ARRAY_PUSH(&walk->path->notes, note);
 }
 
+static bool is_wait_without_stack(const struct path_share *share)
+{
+    return !share->stack && (share->state == PATH_TIMER || share->state == PATH_DISK ||
+                             share->state == PATH_NETWORK || share->state == PATH_PAGE_FAULT);
+}
+
 static void add_notes(struct walk *walk, uint64_t unread)
 {
     const struct timeline *timeline = walk->timeline;
@@ -157,6 +163,12 @@ static void add_notes(struct walk *walk, uint64_t unread)
                  "For %s the path follows the last reader to leave a lock. It may have come late, "
                  "while others held the lock.",
                  walk->shared);
+    const struct path_share *cause = walk->path->shares.count ? walk->path->shares.items[0] : NULL;
+    if (cause && timeline->has_waits && is_wait_without_stack(cause))
+        add_note(walk,
+                 "The largest share, %s, has no stack. Short waits get one only with a lower "
+                 "--wait-threshold.",
+                 cause->dur);
     if (walk->unsure)
         add_note(walk,
                  "For %s the path follows wakers that may only have been interrupted: this "

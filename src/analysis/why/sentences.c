@@ -115,7 +115,13 @@ static void put_wait(struct walk *walk, const struct step *step, const char *oth
         escape_terminal_text(out, file[0] == '/' && *basename(file) ? basename(file) : file);
         buffer_append_text(out, ")");
     } else {
+        const struct stack *stack = step->slice ? step->slice->stack : NULL;
+        const struct frame *user = stack_user_frame(stack);
         buffer_append_text(out, otherwise);
+        if (user && user->function && frame_is_foreign(user)) {
+            buffer_append_text(out, " in ");
+            describe_function(user, out);
+        }
     }
 }
 
@@ -149,15 +155,23 @@ static void describe_running(const struct path_share *share, struct buffer *out)
     if (share->hottest[0].samples * 2 < share->samples)
         buffer_append_text(out, ", most often");
     const struct frame *own = stack_own_frame(stack), *user = stack_user_frame(stack);
+    if (!user) {
+        buffer_append_text(out, " in ");
+        describe_function(&stack->frames[0], out);
+        return;
+    }
+    bool in_kernel = stack->frames[0].module->kind == MODULE_KERNEL;
     bool is_fault = stack_mentions(stack, true, WORDS("page_fault")) &&
                     !stack_mentions(stack, true, WORDS("syscall"));
-    if (user != stack->frames)
-        buffer_append_text(out, !user ? " in " : is_fault ? " in page faults" : " in the kernel");
-    if (user != own)
-        buffer_append_text(out, user == stack->frames ? " in " : " for ");
-    if (user != own || !user)
-        describe_function(user ?: stack->frames, out);
-    put_place(out, own == stack->frames ? "in" : own == user ? "for" : "from", stack);
+    if (in_kernel)
+        buffer_append_text(out, is_fault ? " in page faults" : " in the kernel");
+    buffer_append_text(out, in_kernel ? " for " : " in ");
+    if (user == own) {
+        describe_frame(own, out);
+    } else {
+        describe_function(user, out);
+        put_place(out, "from", stack);
+    }
 }
 
 static void describe_runnable(const struct path_share *share, enum holding holding,

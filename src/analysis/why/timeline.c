@@ -260,6 +260,7 @@ struct error *timeline_create(struct input *input, const struct span_instance *s
     timeline->full_at = TIME_NEVER;
     timeline->pool.size_max = SIZE_MAX; /* it counts towards the footprint */
     timeline->traces_all = trace_is_of_whole_system(summary);
+    timeline->has_waits = sources && strstr(sources, "waits");
     timeline->has_switches = sources && strstr(sources, "sched");
     TRY(input_add_hooks(
         input,

@@ -137,6 +137,7 @@ struct timeline {
     bool has_all_calls;
     bool has_switches;
     bool has_wakings;
+    bool has_waits;       /* with stacks, if they are long */
     bool has_resumptions; /* a blocked thread has got a CPU again */
 
     struct map handlers, threads, processors, locks;

@@ -226,7 +226,7 @@ static __always_inline bool is_socket(struct task_struct *task, __u64 fd)
     const struct fdtable___waits *table = BPF_CORE_READ(owner, files, fdt);
     const struct file___waits *file = NULL;
     if (fd < BPF_CORE_READ(table, max_fds))
-        bpf_probe_read_kernel(&file, sizeof file, BPF_CORE_READ(table, fd) + fd);
+        bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + fd);
     return file && (BPF_CORE_READ(file, f_inode, i_mode) & FILE_TYPE_MASK) == FILE_TYPE_SOCKET;
 }
 

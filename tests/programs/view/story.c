@@ -7,6 +7,7 @@
 #include <semaphore.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -87,6 +88,8 @@ int main(int argc, char **argv)
         if (i % 10 == 0)
             close(-1);
     }
+    /* So that other tests do not become part of the story. */
+    setpriority(PRIO_PROCESS, 0, -20);
     for (int number = 0; number < 20; number++)
         request(number);
     pthread_create(&thread, NULL, hold_gate, NULL);
