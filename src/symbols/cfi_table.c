@@ -178,14 +178,7 @@ static bool find_offset(const struct cfi_table *table, uint64_t address, uint64_
         return rank;
     }
     int64_t relative = (int64_t)(address - table->header_address);
-    size_t low = 0, high = table->entry_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (table->entries[middle].start <= relative)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_WHILE(table->entry_count, i, table->entries[i].start <= relative);
     if (low)
         *offset = table->header_address + (uint64_t)(int64_t)table->entries[low - 1].record -
                   table->section.address;

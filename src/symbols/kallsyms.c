@@ -123,14 +123,7 @@ void kallsyms_parse(struct kallsyms *kallsyms, FILE *text)
 static const struct kernel_symbol *find_preceding(const struct kernel_symbol *symbols, size_t count,
                                                   uint64_t address)
 {
-    size_t low = 0;
-    while (low < count) {
-        size_t middle = (low + count) / 2;
-        if (symbols[middle].address <= address)
-            low = middle + 1;
-        else
-            count = middle;
-    }
+    size_t low = COUNT_WHILE(count, i, symbols[i].address <= address);
     const struct kernel_symbol *best = NULL;
     for (; low && (!best || symbols[low - 1].address == best->address); low--)
         if (!best || symbols[low - 1].rank >= best->rank)

@@ -39,15 +39,7 @@ void ranges_sort(struct ranges *ranges)
 
 size_t ranges_rank(const struct ranges *ranges, uint64_t address)
 {
-    size_t low = 0, high = ranges->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (ranges->items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_WHILE(ranges->count, i, ranges->items[i].start <= address);
 }
 
 const struct range *ranges_find(const struct ranges *ranges, uint64_t address)

@@ -43,15 +43,7 @@ const struct unit_lines *program_lines(struct program *program, Dwarf_Die *die)
 
 size_t lines_first_from(const struct unit_lines *lines, uint64_t address)
 {
-    size_t low = 0, high = lines->rows.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (lines->rows.items[middle].address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_WHILE(lines->rows.count, i, lines->rows.items[i].address < address);
 }
 
 const char *program_file_of(struct program *program, Dwarf_Die *die, unsigned attribute)

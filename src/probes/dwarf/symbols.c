@@ -68,14 +68,7 @@ bool program_load_symbols(struct program *program)
 const struct symbol *program_function_at(const struct program *program, uint64_t address)
 {
     const struct symbol *symbols = program->symbols.items, *best = NULL;
-    size_t low = 0, high = program->symbols.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (symbols[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = COUNT_WHILE(program->symbols.count, i, symbols[i].address <= address);
     for (size_t back = 1; back <= MIN(low, (size_t)ALIASES_MAX); back++) {
         const struct symbol *symbol = &symbols[low - back];
         if (best && symbol->address != best->address)
