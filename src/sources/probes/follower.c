@@ -1,15 +1,20 @@
-/* Attaching and detaching wait for grace periods, so each has a thread of its own and a queue. */
+/* Attaching and detaching wait for grace periods, so each has its own threads and queue. */
 #include "sources/probes/follower.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
+#include <sys/ioctl.h>
 
 #include "base/map.h"
 #include "base/thread.h"
 #include "sources/common/tasks.h"
 #include "sources/probes/mappers.h"
 #include "sources/probes/wire.h"
+
+/* Closing a link takes tens of milliseconds, but many can wait at once. */
+#define CLOSERS_MAX 32
 
 enum job_kind {
     JOB_ADD,
@@ -31,8 +36,8 @@ struct followed {
 
 struct worker {
     int queue[2];
-    pthread_t thread;
-    bool is_running;
+    pthread_t threads[CLOSERS_MAX];
+    size_t thread_count;
 };
 
 struct follower {
@@ -42,7 +47,8 @@ struct follower {
     bool *is_wide; /* for each program: it begins attached to all processes */
     bool has_wide;
     struct mappers_bpf *mappers; /* until the start */
-    bool is_narrowing, has_polled, told_of_gap, told_of_failure;
+    bool is_narrowing, has_polled, told_of_failure;
+    uint64_t gaps; /* how many processes have had one */
     struct worker attacher, closer;
 
     /* The attacher's, once it runs. */
@@ -70,11 +76,31 @@ static bool is_installed(const struct probe_plan *plan)
     return false;
 }
 
+static void *run_closer(void *context)
+{
+    const struct follower *follower = context;
+    for (int fd; read(follower->closer.queue[0], &fd, sizeof fd) == sizeof fd;)
+        close(fd);
+    return NULL;
+}
+
+static int add_thread(struct follower *follower, struct worker *worker, void *(*run)(void *))
+{
+    int code = thread_start_quietly(&worker->threads[worker->thread_count], run, follower);
+    worker->thread_count += !code;
+    return code;
+}
+
 static void discard(struct follower *follower, descriptor_list *links)
 {
-    while (links->count && follower->closer.is_running &&
-           write(follower->closer.queue[1], &links->items[links->count - 1], sizeof(int)) > 0)
-        links->count--;
+    struct worker *closer = &follower->closer;
+    for (int waiting; links->count && closer->thread_count; links->count--) {
+        if (closer->thread_count < CLOSERS_MAX && !ioctl(closer->queue[0], FIONREAD, &waiting) &&
+            waiting)
+            add_thread(follower, closer, run_closer);
+        if (write(closer->queue[1], &links->items[links->count - 1], sizeof(int)) <= 0)
+            break;
+    }
     descriptor_list_close(links);
 }
 
@@ -170,29 +196,18 @@ static void *run_attacher(void *context)
     return NULL;
 }
 
-static void *run_closer(void *context)
-{
-    const struct follower *follower = context;
-    for (int fd; read(follower->closer.queue[0], &fd, sizeof fd) == sizeof fd;)
-        close(fd);
-    return NULL;
-}
-
 static struct error *start_worker(struct follower *follower, struct worker *worker,
                                   void *(*run)(void *))
 {
-    int code = pipe2(worker->queue, O_CLOEXEC)
-                   ? errno
-                   : thread_start_quietly(&worker->thread, run, follower);
-    worker->is_running = !code;
+    int code = pipe2(worker->queue, O_CLOEXEC) ? errno : add_thread(follower, worker, run);
     return code ? error_system(code, "cannot start a thread to attach probes") : NULL;
 }
 
 static void end_worker(struct worker *worker)
 {
     close_scoped(&worker->queue[1]);
-    if (worker->is_running)
-        pthread_join(worker->thread, NULL);
+    while (worker->thread_count)
+        pthread_join(worker->threads[--worker->thread_count], NULL);
     close_scoped(&worker->queue[0]);
     *worker = (struct worker){{-1, -1}};
 }
@@ -294,17 +309,18 @@ static void report_gap(struct follower *follower, const struct process_change *c
         const struct probe_plan *plan = follower->programs[i].program->plan;
         if (plan == reported || (follower->is_wide[i] && !follower->is_narrowing))
             continue;
+        follower->gaps += !reported;
+        bool is_first = follower->gaps == 1 && !reported;
         reported = plan;
         struct value path = value_text(plan->path);
         session_emit(follower->session, &(struct event){change->ts, &gap_type, &path, change->task,
                                                         .cpu = CPU_UNKNOWN});
-        if (!follower->told_of_gap)
+        if (is_first)
             session_warn(follower->session,
                          "a new process misses the probes in %s for its first moments, since "
                          "others may use that file and are to be left alone\nthe event probe_gap "
                          "marks each; to miss nothing, probe a copy that only the target uses",
                          plan->path);
-        follower->told_of_gap = true;
     }
 }
 
@@ -332,6 +348,15 @@ void follower_stop(struct follower *follower)
     __atomic_store_n(&follower->is_ending, true, __ATOMIC_RELAXED);
     close_scoped(&follower->attacher.queue[1]);
     follower->attacher.queue[1] = -1;
+}
+
+void follower_finish(struct follower *follower)
+{
+    if (follower->gaps > 1)
+        session_warn(follower->session,
+                     "%" PRIu64 " new processes began without probes; the hits that they missed "
+                     "cannot be counted, and are not among the lost events",
+                     follower->gaps);
 }
 
 void follower_destroy(struct follower *follower)

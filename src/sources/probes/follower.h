@@ -24,3 +24,5 @@ void follower_process_changed(struct follower *follower, const struct process_ch
 
 /* Begins to detach everything, which takes the kernel a while. */
 void follower_stop(struct follower *follower);
+/* Once all is drained: sums up the processes that went without probes. */
+void follower_finish(struct follower *follower);

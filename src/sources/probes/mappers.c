@@ -13,6 +13,7 @@
 enum {
     DEPTH_MAX = 64,
     AREAS_MAX = 1 << 18,
+    TRIES_MAX = 100,
 };
 
 struct mappers_bpf *mappers_create(struct session *session)
@@ -36,17 +37,25 @@ static bool step(const struct bpf_program *program, uint64_t address)
     return bpf_prog_test_run_opts(bpf_program__fd(program), &options) == 0;
 }
 
+/* BPF gives up where another thread is changing our mappings; mincore waits until that is done. */
+static uint64_t find_root(struct mappers_bpf *mappers, void *own_mapping)
+{
+    mappers->bss->branches[0] = 0;
+    for (int tries = 0; tries < TRIES_MAX && !mappers->bss->branches[0]; tries++)
+        if (mincore(own_mapping, 1, &(unsigned char){0}) != 0 ||
+            !step(mappers->progs.weft_first_area, (uintptr_t)own_mapping))
+            break;
+    return mappers->bss->branches[0];
+}
+
 /* A walk that did not come by the recorder's own mapping has not seen the tree. */
 static bool finds_only_targets(struct mappers_bpf *mappers, const struct session *session,
-                               const void *own_mapping)
+                               void *own_mapping)
 {
-    struct mappers_bpf__bss *found = mappers->bss;
-    *found = (struct mappers_bpf__bss){0};
-    if (!step(mappers->progs.weft_first_area, (uintptr_t)own_mapping) || !found->branches[0])
-        return false;
-    uint64_t waiting[DEPTH_MAX] = {found->branches[0]};
+    const struct mappers_bpf__bss *found = mappers->bss;
+    uint64_t waiting[DEPTH_MAX] = {find_root(mappers, own_mapping)};
     bool has_seen_own = false;
-    for (size_t count = 1, areas = 0; count; areas++) {
+    for (size_t count = waiting[0] != 0, areas = 0; count; areas++) {
         if (count == DEPTH_MAX || areas == AREAS_MAX ||
             !step(mappers->progs.weft_next_area, waiting[--count]))
             return false;

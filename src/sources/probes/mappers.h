@@ -5,7 +5,8 @@
 
 struct mappers_bpf;
 
-/* Only in `create`. NULL where the kernel cannot tell: before Linux 5.17, or without cgroups. */
+/* Only in `create`. NULL where the kernel cannot tell: before Linux 5.17, or without CONFIG_MEMCG.
+ */
 struct mappers_bpf *mappers_create(struct session *session);
 void mappers_destroy(struct mappers_bpf *mappers);
 

@@ -255,6 +255,8 @@ static void finish(void *state, uint64_t end)
     if (source->set.has_kretprobes)
         sweep_calls(source, true);
     report_missed_returns(source, end);
+    if (source->follower)
+        follower_finish(source->follower);
 }
 
 const struct source_class probes_source = {
