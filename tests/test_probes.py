@@ -11,11 +11,11 @@ import pytest
 from harness import PROGRAMS, WEFT, events, info, named, wait_until, weft
 
 SUBJECT = "probing/subject.c"
-FORGOTTEN = next(
-    number
-    for number, line in enumerate((PROGRAMS / SUBJECT).read_text().splitlines(), 1)
-    if "FORGOTTEN" in line
-)
+
+
+def line_with(words, source=SUBJECT):
+    lines = (PROGRAMS / source).read_text().splitlines()
+    return next(number for number, line in enumerate(lines, 1) if words in line)
 
 
 def probes(*specs):
@@ -51,7 +51,7 @@ def everything(program, tmp_path_factory):
         "./subject:nap%return",
         "./subject:outer%return $retval global",
         "./subject:callee if n == 9",
-        f"./subject:subject.c:{FORGOTTEN} first",
+        f"./subject:subject.c:{line_with('FORGOTTEN')} first",
         "usdt:./subject:shop:sold $arg1 (char*)$arg2 $arg3 $arg4 $arg5",
     )
     options = ["--only", "none", "--stacks", "probe:callee,probe:outer:return"]
@@ -314,7 +314,7 @@ def test_go_is_seen_once_for_each_call_and_its_returns_are_refused(record, tmp_p
     source, grows = PROGRAMS / "probing/grows.go", tmp_path / "grows"
     settings = os.environ | {"GOCACHE": str(tmp_path / "cache"), "GOPROXY": "off"}
     subprocess.run(["go", "build", "-o", grows, source], check=True, env=settings)
-    line = source.read_text().split("both are known")[0].count("\n") + 1
+    line = line_with("both are known", source)
     specs = probes(f"{grows}:main.descend $args", f"{grows}:grows.go:{line} first")
     found = record("--only", "none", *specs, "--", grows)
     calls = [event["fields"] for event in named(found, "probe:main.descend")]
@@ -358,6 +358,16 @@ def test_mistakes_are_told_before_the_target_starts(subject, tmp_path, spec, wor
     result = weft("trace", "--probe", spec, "--", "touch", "started", cwd=tmp_path, status=None)
     assert result.returncode and not (tmp_path / "started").exists()
     assert all(word in result.stderr for word in words.split("|")), result.stderr
+
+
+@pytest.mark.parametrize("release, is_refused", [("6.17.9", False), ("6.18.0-1", True)])
+def test_a_nop_that_would_become_a_call_is_refused(subject, program, release, is_refused):
+    pretender = program("probing/release.c", "-shared", "-fPIC")
+    settings = {"LD_PRELOAD": str(pretender), "RELEASE": release}
+    settings["ASAN_OPTIONS"] = "verify_asan_link_order=0"
+    spec = f"{subject}:subject.c:{line_with('PADDING')}"
+    done = weft("trace", "--explain", "--probe", spec, env=os.environ | settings, status=None)
+    assert ("cannot probe the instruction" in done.stderr) == is_refused == bool(done.returncode)
 
 
 def test_a_kernel_without_kprobes_says_so():

@@ -70,7 +70,8 @@ static void open_dwarf(struct program *program)
 static bool add_unit(struct program *program, Dwarf_Die *unit)
 {
     if (dwarf_tag(unit) == DW_TAG_skeleton_unit || dwarf_hasattr(unit, DW_AT_GNU_dwo_name)) {
-        program->dwarf_problem = "is split into .dwo files, which Weft does not read";
+        program->dwarf_problem =
+            "is split into .dwo files, which Weft does not read: build it without -gsplit-dwarf";
         return true;
     }
     if (dwarf_tag(unit) != DW_TAG_compile_unit)

@@ -227,6 +227,9 @@ struct error *place_scope_init(struct place_scope *scope, struct program *progra
             program_debug_hint(program));
         return NULL;
     }
+    /* A probe by address at the first instruction sees what was passed, as one by name does. */
+    scope->point.is_entry |=
+        !place->is_line && !place->is_inlined && point_is_first_instruction(&scope->point);
     scope->point.view = die_number_or_zero(&place->scopes[0], DW_AT_GNU_entry_view);
     scope->point.may_repeat = place->is_entry && place->is_inlined &&
                               code_may_jump_to(program, &place->scopes[0], place->address);

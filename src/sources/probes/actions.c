@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "sources/probes/exits.h"
-#include "sources/probes/probes.h"
+#include "sources/probes/hooks.h"
 
 struct placing {
     struct probe_set *set;
@@ -75,14 +75,15 @@ static struct error *add_user_actions(struct placing *placing, uint32_t number)
     struct probe_site *probe_site = &placing->set->sites.items[number];
     const struct site *site = probe_site->site;
     bool is_return = placing->probe->spec.is_return;
-    if (!accepts_probe(&placing->reader, site->offset))
+    if (!accepts_probe(&placing->reader, site->offset, site->symbol && !site->symbol_offset))
         return error_usage("the kernel cannot probe the instruction there");
     if (is_return)
         TRY(add_ways_out(placing, number));
     if (site->needs_entry) {
         uint64_t entry = site->address - site->offset + site->entry_offset;
-        probe_site->is_entry_ambiguous = !accepts_probe(&placing->reader, site->entry_offset) ||
-                                         function_may_restart(&placing->reader, entry);
+        probe_site->is_entry_ambiguous =
+            !accepts_probe(&placing->reader, site->entry_offset, true) ||
+            function_may_restart(&placing->reader, entry);
         if (!probe_site->is_entry_ambiguous)
             TRY(add_action(placing, (struct action){ACTION_KEEP_REGISTERS, number, entry,
                                                     site->entry_offset}));
@@ -153,5 +154,6 @@ struct error *probe_add_actions(struct probe_set *set, const struct probe *probe
         return NULL;
     if (!elf_file_init(&placing.reader.elf, file_retain(probe->plan.file)))
         return error_failed("cannot read %s: it has changed", probe->plan.path);
+    placing.reader.nops_become_calls = uprobes_turn_nops_into_calls();
     return add_user_sites(&placing, first_site);
 }

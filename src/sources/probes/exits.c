@@ -201,14 +201,15 @@ struct error *find_exits(struct code_reader *reader, uint64_t entry, struct aren
     return NULL;
 }
 
-bool accepts_probe(const struct code_reader *reader, uint64_t offset)
+bool accepts_probe(const struct code_reader *reader, uint64_t offset, bool is_function_start)
 {
     uint8_t bytes[16];
     uint64_t total = file_size(reader->elf.file);
     size_t size = MIN(sizeof bytes, total - MIN(offset, total));
     struct instruction instruction;
     return file_read(reader->elf.file, offset, bytes, size) &&
-           decode(reader, bytes, size, 0, &instruction) && !instruction.refuses_probe;
+           decode(reader, bytes, size, 0, &instruction) && !instruction.refuses_probe &&
+           !(instruction.is_call_sized_nop && reader->nops_become_calls && !is_function_start);
 }
 
 bool function_may_restart(struct code_reader *reader, uint64_t entry)

@@ -26,9 +26,10 @@ struct exits {
     ARRAY(struct way_out) ways;
 };
 
-/* Zero but for `elf` is ready for use. */
+/* Zero but for the first two is ready for use. */
 struct code_reader {
     struct elf_file elf;
+    bool nops_become_calls; /* see hooks.h */
     bool is_loaded;
     struct cfi_table cfi;
     struct symbol_table symbols[2];
@@ -43,7 +44,7 @@ struct error *find_exits(struct code_reader *reader, uint64_t entry, struct aren
 
 /* Of the instruction at this offset in the file. The kernel would not say until a process maps it,
  * and then only by leaving the probe out. */
-bool accepts_probe(const struct code_reader *reader, uint64_t offset);
+bool accepts_probe(const struct code_reader *reader, uint64_t offset, bool is_function_start);
 
 /* Whether the function may come to its first instruction again within one call. */
 bool function_may_restart(struct code_reader *reader, uint64_t entry);

@@ -7,6 +7,7 @@
 #include <linux/perf_event.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 
 #include "base/io.h"
 #include "symbols/file.h"
@@ -64,6 +65,14 @@ bool uprobes_can_share_link(void)
     /* The first such links saw only one thread. The fix also began to refuse a negative pid. */
     request.pid = UINT32_MAX;
     return create_uprobe_link(request) < 0 && errno == EINVAL;
+}
+
+bool uprobes_turn_nops_into_calls(void)
+{
+    struct utsname system;
+    if (!HOST_IS_X86 || uname(&system) != 0)
+        return false;
+    return strverscmp(system.release, "6.18") >= 0 && strverscmp(system.release, "7.3") < 0;
 }
 
 bool fentry_is_allowed(const uint32_t *functions, size_t count)

@@ -12,6 +12,9 @@ void descriptor_list_close(descriptor_list *list);
 bool uprobes_can_sleep(void);
 /* Whether one link takes all of a program's uprobes, as from Linux 6.10. */
 bool uprobes_can_share_link(void);
+/* Whether a probe on a nop of five bytes becomes a call, which overwrites the locals that a leaf
+ * function keeps below its stack pointer. Linux 6.18 began that, and 7.3 does not do it. */
+bool uprobes_turn_nops_into_calls(void);
 /* On each of these functions of the kernel's BTF. */
 bool fentry_is_allowed(const uint32_t *functions, size_t count);
 

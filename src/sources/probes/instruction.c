@@ -203,6 +203,8 @@ bool decode_x86_64(const uint8_t *bytes, size_t size, uint64_t address,
         return false;
     *instruction = (struct instruction){(unsigned)(decoder.cursor.next - bytes)};
     instruction->refuses_probe = decoder.refuses_probe || is_privileged(opcode);
+    instruction->is_call_sized_nop =
+        instruction->size == 5 && decoder.opcode == (decoder.is_one_byte ? 0x90 : 0x1f);
     if (form == 'j' || form == 'J') {
         instruction->is_conditional = opcode != 0xe9 && opcode != 0xeb;
         instruction->flow = FLOW_JUMP;

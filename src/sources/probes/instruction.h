@@ -16,7 +16,8 @@ struct instruction {
     unsigned size;
     enum flow flow;
     bool is_conditional;
-    bool refuses_probe; /* the kernel cannot step over it, or would do so wrongly */
+    bool refuses_probe;     /* the kernel cannot step over it, or would do so wrongly */
+    bool is_call_sized_nop; /* which some kernels turn into a call */
     uint64_t target;
     uint64_t slot; /* the fixed address through which an indirect jump goes, or 0 */
     /* Of an indirect jump: pushes its target. None if it has a `slot`. */

@@ -119,6 +119,12 @@ APART int forgets(int first)
 #if defined(__x86_64__)
 __asm__(
     ".text\n.type locked, @function\nlocked: lock incl global(%rip)\nret\n.size locked, .-locked");
+
+APART void padded(void)
+{
+    KEEP(global);
+    __asm__ volatile(".byte 0x0f, 0x1f, 0x44, 0, 0"); /* PADDING */
+}
 #endif
 
 static ucontext_t contexts[2];
