@@ -193,7 +193,7 @@ def test_the_states_of_kernels_whose_tracepoint_was_wrong(tmp_path, release, idl
                                                           states):
     rows = [dat_switch(0, 0, 1, idle), dat_switch(1, 1, 0, preempted), dat_switch(1, 0, 1, idle)]
     for number, state in enumerate(states, 1):
-        rows += [dat_switch(10 * number, 1, 0, state), dat_switch(10 * number + 9 - number, 0, 1, idle)]
+        rows += [dat_switch(10 * number, 1, 0, state), dat_switch(9 * number + 9, 0, 1, idle)]
     waits = report(trace_dat(tmp_path, rows, release=release))["waits"]
     assert [wait["state"] for wait in waits] == list(states.values())
 

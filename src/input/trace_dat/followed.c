@@ -178,7 +178,7 @@ struct error *followed_find(struct followed *followed, struct event_maker *maker
     size_t count = maker->layout->tracks.count;
     CLEANUP(survey_deinit)
     struct survey survey = {maker, maker->layout->tracks.items,
-                            malloc((count + 1) * sizeof *survey.tracks)};
+                            calloc(count + 1, sizeof *survey.tracks)};
     if (!survey.tracks)
         return error_no_memory();
     for (size_t i = 0; i < count; i++)

@@ -212,22 +212,22 @@ struct error *records_init(struct records *records, const struct layout *layout,
     records->heap = calloc(count + 1, sizeof(struct track_cursor *));
     if (!records->cursors || !records->heap)
         return error_no_memory();
+    uint64_t start = UINT64_MAX;
     for (size_t i = 0; i < count; i++) {
         struct track_cursor *cursor = &records->cursors[i];
         cursor->track = &layout->tracks.items[i];
         cursor->stream = layout_stream(layout, cursor->track->offset);
         if (cursor->track->is_compressed)
             cursor->blocks_left = stream_number(&cursor->stream, 4);
-        if (advance(records, cursor))
-            records->heap[records->count++] = cursor;
+        if (!advance(records, cursor))
+            continue;
+        records->heap[records->count++] = cursor;
+        start = MIN(start, cursor->ts);
     }
     /* A ring that was overwritten has nothing of the time that the others still have. */
-    uint64_t start = UINT64_MAX;
-    for (size_t i = 0; i < records->count; i++)
-        start = MIN(start, records->heap[i]->ts);
-    for (size_t i = 0; i < records->count; i++)
-        if (records->heap[i]->lost)
-            records->heap[i]->ts = start;
+    for (size_t i = 0; i < count; i++)
+        if (records->cursors[i].lost)
+            records->cursors[i].ts = start;
     for (size_t place = records->count / 2; place--;)
         sift_down(records, place);
     return NULL;
