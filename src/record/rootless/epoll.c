@@ -47,24 +47,12 @@ static bool read_set(struct tracer *tracer, const struct tracee *tracee, struct 
     return true;
 }
 
-static size_t first_with(const struct known_set *set, uint64_t data)
-{
-    size_t low = 0, high = set->registrations.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (set->registrations.items[middle].data < data)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 /* The one registration that can have reported this, or NULL. The events only break a tie. */
 static const struct registration *find(const struct known_set *set, const struct epoll_event *ready)
 {
     const struct registration *items = set->registrations.items, *found = NULL;
-    size_t first = first_with(set, ready->data.u64), end = first;
+    size_t first = COUNT_WHILE(set->registrations.count, i, items[i].data < ready->data.u64);
+    size_t end = first;
     while (end < set->registrations.count && items[end].data == ready->data.u64)
         end++;
     if (end == first + 1)
