@@ -83,6 +83,7 @@ executable(
   ],
   link_args: [
     '-static-pie', '-s', '-Wl,--gc-sections,--wrap=dlopen,--wrap=dlerror',
+    '-Wl,--export-dynamic-symbol=weft_error_destroy', # the function that `weft doctor` probes
     '-lbpf', '-ldw', '-lelf', '-liberty', '-llzma', '-lz', '-lzstd', '-lxxhash',
     '-lncursesw', '-ltinfo', '-lm',
   ],

@@ -100,6 +100,7 @@ def test_the_static_binary(tmp_path):
     assert alone == weft("report", "--json", tmp_path / "job.weft").stdout
     as_nobody = ["record", "--user", "nobody", "-o", tmp_path / "id.weft", "--", "id", "-un"]
     assert output(copy, *as_nobody) == "nobody\n"
+    assert re.search(r"^  --probe +works", output(copy, "doctor"), re.MULTILINE)
     refused = subprocess.run([copy, "print", "--plugin", "any.so", tmp_path / "job.weft"],
                              capture_output=True, text=True)
     assert refused.returncode == 1 and "static binary" in refused.stderr

@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import stat
+import struct
 import subprocess
 from pathlib import Path
 
@@ -145,6 +147,17 @@ def test_doctor_as_root():
     assert found.pop("--probe kernel") == "works" or not has_kprobes
     sources = ["syscalls", "sched", "samples", "waits", "counters", "app", "-e", "--probe"]
     assert found == dict.fromkeys(["BPF", *sources], "works")
+
+
+@pytest.mark.slow
+def test_doctor_with_capabilities_on_its_file(nobody):
+    if os.statvfs(nobody.folder).f_flag & os.ST_NOSUID:
+        pytest.skip("the temporary folder is mounted nosuid")
+    nobody.weft = shutil.copy(nobody.weft, nobody.folder)
+    # Revision 2, effective; CAP_PERFMON and CAP_BPF are bits 6 and 7 of the second word.
+    os.setxattr(nobody.weft, "security.capability", struct.pack("<5I", 0x2000001, 0, 0, 0xC0, 0))
+    found = verdicts(nobody.run("doctor").stdout)
+    assert {found[name] for name in ("BPF", "syscalls", "waits", "app")} == {"works"}
 
 
 def test_doctor_without_root(nobody):

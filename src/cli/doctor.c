@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <limits.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/utsname.h>
 #include <weft/trace.h>
@@ -10,6 +11,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/io.h"
 #include "cli/cli.h"
 #include "input/input.h"
 #include "record/recorder.h"
@@ -79,6 +81,19 @@ static void keep_warning(void *context, const char *message)
     buffer_printf(&outcome->warnings, "%s%s", outcome->warnings.size ? "\n" : "", message);
 }
 
+/* A weft whose file has capabilities shows its own events to root alone. -1 for any other. */
+static int copy_without_privileges(void)
+{
+    if (!getauxval(AT_SECURE))
+        return -1;
+    AUTO_BUFFER struct buffer program = {0};
+    AUTO_CLOSE int copy = memfd_create("weft", MFD_CLOEXEC);
+    if (read_file(&program, "/proc/self/exe") != 0 ||
+        write_all(copy, program.data, program.size) != 0)
+        return -1;
+    return take_fd(&copy);
+}
+
 static struct error *record_subject(struct outcome *outcome, const char *self, int fd)
 {
     const struct trial *trial = outcome->trial;
@@ -87,7 +102,11 @@ static struct error *record_subject(struct outcome *outcome, const char *self, i
         buffer_printf(&probe, "%s:%s", *trial->binary ? trial->binary : self, trial->function);
     const char *source = trial->source, *tracepoint = trial->tracepoint;
     const char *spec = buffer_text(&probe);
-    char *command[] = {"/proc/self/exe", "doctor", AS_SUBJECT, NULL};
+    AUTO_CLOSE int copy = strcmp(source, "app") == 0 ? copy_without_privileges() : -1;
+    char program[32] = "/proc/self/exe";
+    if (copy >= 0)
+        snprintf(program, sizeof program, "/proc/self/fd/%d", copy);
+    char *command[] = {program, "doctor", AS_SUBJECT, NULL};
     struct settings settings = {
         .target = TARGET_COMMAND,
         .command = command,
