@@ -134,7 +134,7 @@ static void enter(struct tracer *tracer, struct tracee *tracee,
     else if (number >= PLAN_UNKNOWN)
         call->plan = IS_X32(number) ? PLAN_X32 : PLAN_UNKNOWN;
 
-    tracee->is_postponed = tracee->is_interrupted && postpone_call(tracer, tracee);
+    tracee->is_postponed = tracee->is_interrupted && postpone_call(tracee);
     if (tracee->is_postponed)
         return;
     bool is_exec = native_number(call) == SYS_execve || native_number(call) == SYS_execveat;
@@ -162,7 +162,7 @@ void calls_abandon(struct tracer *tracer, struct tracee *tracee)
     if (tracee->is_in_call && number >= 0 && number != SYS_exit && number != SYS_exit_group)
         record_side(tracer, tracee, SIDE_EXIT, CALL_NO_RESULT);
     tracee->is_in_call = false;
-    postpone_forget(tracer, tracee);
+    tracee->dry_run = NULL;
 }
 
 void calls_serve(struct tracer *tracer, struct tracee *tracee)
@@ -173,7 +173,7 @@ void calls_serve(struct tracer *tracer, struct tracee *tracee)
         enter(tracer, tracee, &info);
     if (info.op != PTRACE_SYSCALL_INFO_EXIT)
         return;
-    if (tracee->dry_run && !postpone_finish(tracer, tracee, info.exit.rval))
+    if (tracee->dry_run && !postpone_finish(tracee, info.exit.rval))
         begin(tracer, tracee);
     if (tracee->is_in_call)
         end(tracer, tracee, info.exit.rval);

@@ -5,7 +5,6 @@
  * that state, and makes it again.
  */
 #include <errno.h>
-#include <signal.h>
 #include <sys/syscall.h>
 
 #include "base/proc.h"
@@ -49,17 +48,7 @@ static const struct dry_run *find_dry_run(long number)
     return NULL;
 }
 
-/* The tracer's lifeline waits while any thread has an operand that is not its own. */
-static void count_dry_runs(struct tracer *tracer, int change)
-{
-    sigset_t lifeline;
-    sigemptyset(&lifeline);
-    sigaddset(&lifeline, SIGIO);
-    tracer->dry_run_count += change;
-    sigprocmask(tracer->dry_run_count ? SIG_BLOCK : SIG_UNBLOCK, &lifeline, NULL);
-}
-
-bool postpone_call(struct tracer *tracer, struct tracee *tracee)
+bool postpone_call(struct tracee *tracee)
 {
     /* A seccomp filter sees a skipped call as number -1, and may kill for that. */
     struct proc_status status;
@@ -69,24 +58,16 @@ bool postpone_call(struct tracer *tracer, struct tracee *tracee)
     const struct dry_run *run = tracee->dry_run = find_dry_run(native_number(&tracee->call));
     if (!run)
         return false;
-    count_dry_runs(tracer, 1);
     tracee_set_operand(tracee, run->operand, run->value);
     return true;
 }
 
-bool postpone_finish(struct tracer *tracer, struct tracee *tracee, int64_t result)
+bool postpone_finish(struct tracee *tracee, int64_t result)
 {
-    const struct dry_run *run = tracee->dry_run;
+    const struct dry_run *run = TAKE(tracee->dry_run);
     tracee_set_operand(tracee, run->operand, tracee->call.operands[run->operand]);
     bool is_postponed = result == run->result;
     if (is_postponed)
         tracee_restart_call(tracee, -ERESTARTNOINTR);
-    postpone_forget(tracer, tracee);
     return is_postponed;
-}
-
-void postpone_forget(struct tracer *tracer, struct tracee *tracee)
-{
-    if (TAKE(tracee->dry_run))
-        count_dry_runs(tracer, -1);
 }

@@ -65,13 +65,15 @@ static int signal_of(int stop)
     return stop >> 8 || stop == CALL_STOP ? 0 : stop;
 }
 
-static void resume(const struct tracee *tracee, int stop)
+static void resume(const struct tracer *tracer, const struct tracee *tracee, int stop)
 {
+    bool stops_at_calls = !tracer->end_by || tracee->is_awaited;
     /* A stop for job control lasts until SIGCONT, and the real parent hears of it as ever. */
     if (stop >> 8 == PTRACE_EVENT_STOP && (stop & 0xff) != SIGTRAP)
         ptrace(PTRACE_LISTEN, tracee->tid, 0, 0);
     else
-        ptrace(PTRACE_SYSCALL, tracee->tid, 0, (long)signal_of(stop));
+        ptrace(stops_at_calls ? PTRACE_SYSCALL : PTRACE_CONT, tracee->tid, 0,
+               (long)signal_of(stop));
 }
 
 /* The tracee may be gone afterwards. */
@@ -80,7 +82,7 @@ static void send_on(struct tracer *tracer, struct tracee *tracee, int stop)
     if (MAX(tracee->descriptors, tracee->pidfd) >= tracer->descriptors_kept)
         tracee_forget_program(tracee);
     if (tracee->fate == FATE_STAY || tracee->has_exited || tracee->dry_run)
-        resume(tracee, stop);
+        resume(tracer, tracee, stop);
     else
         leave_now(tracer, tracee, signal_of(stop));
 }
@@ -95,7 +97,7 @@ static void release(struct tracer *tracer, struct tracee *held, int32_t pid)
 {
     held->pid = pid;
     tracer->held_count--;
-    resume(held, held->held_stop);
+    resume(tracer, held, held->held_stop);
 }
 
 /* /proc may hide the child, which must not be held for ever because of that. */
@@ -228,6 +230,7 @@ static void serve(struct tracer *tracer, siginfo_t *stop)
         calls_serve(tracer, tracee);
     }
     tracee->is_interrupted = false;
+    tracee->is_awaited &= stop->si_status == CALL_STOP && (tracee->is_in_call || tracee->dry_run);
     /* The stop of one that waits is taken, or it would be found again and again. */
     if (tracee->is_waiting)
         waitid(P_PID, (id_t)tracee->tid, stop, WSTOPPED | __WALL | WNOHANG);
@@ -285,8 +288,9 @@ static bool spin_for_stop(struct spin *spin, siginfo_t *stop)
 void stops_serve(struct tracer *tracer)
 {
     timer_begin(tracer);
+    ending_prepare();
     struct spin spin = {0};
-    for (size_t served = 0;;) {
+    for (size_t served = 0; !ending_is_due(tracer);) {
         siginfo_t stop;
         if (spin_for_stop(&spin, &stop) || find_stop(0, WNOWAIT, &stop))
             serve_in_sight(tracer, &stop);

@@ -36,6 +36,16 @@ static void set_alarm(uint64_t time, uint64_t now)
     setitimer(ITIMER_REAL, &alarm, NULL);
 }
 
+void timer_keep_ringing(void)
+{
+    set_alarm(0, 0);
+}
+
+void timer_interrupt(struct tracee *tracee)
+{
+    tracee->is_interrupted = ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0) == 0;
+}
+
 void timer_begin(struct tracer *tracer)
 {
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = ring}, NULL);
@@ -56,7 +66,7 @@ static void tick(struct tracee *tracee, uint32_t count)
     if (stat.state != 'R')
         return;
     if (!tracee->ticks && !tracee->is_in_call && !tracee->dry_run)
-        tracee->is_interrupted = ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0) == 0;
+        timer_interrupt(tracee);
     tracee->ticks += count;
 }
 
@@ -68,7 +78,7 @@ static void rest_after(struct tracer *tracer, uint64_t cpu_time_before)
 
 void timer_serve(struct tracer *tracer)
 {
-    if (LIKELY(!has_rung && !tracer->has_new_deadline))
+    if (LIKELY(!has_rung && !tracer->has_new_deadline) || tracer->end_by)
         return;
     has_rung = tracer->has_new_deadline = false;
     uint64_t now = clock_now(), period = tracer->wishes->sample_period;

@@ -10,6 +10,9 @@
 #include "sources/common/rootless.h"
 #include "sources/syscalls/wire.h"
 
+/* The longest that the tracer waits for its tracees before it exits. */
+#define ENDING_TIME (3 * SECOND)
+
 /* What the recorder can see of the tracer. */
 struct tracer_signs {
     uint64_t current_stop; /* the time of the one being served, or 0 */
@@ -40,6 +43,7 @@ struct tracee {
     bool has_exited;
     bool follows_open; /* the call before this one opened a file */
     bool is_waiting;   /* at a call's entry, until no thread is left to hand over */
+    bool is_awaited;   /* the tracer is ending, but not before this thread has stopped */
     enum fate fate;
     int held_stop;
     struct call call;
@@ -57,7 +61,7 @@ struct tracee {
 
     /* For sampling by a timer. */
     bool is_asleep;
-    bool is_interrupted; /* by the timer, since its last stop */
+    bool is_interrupted; /* outside a call, since its last stop */
     bool is_postponed;   /* its last call */
     const struct dry_run *dry_run;
     uint32_t ticks;
@@ -106,7 +110,7 @@ struct tracer {
     uint64_t rest_until; /* ticks until then are saved up */
     bool has_new_deadline;
     bool has_waiters;
-    int dry_run_count;
+    uint64_t end_by; /* 0 until it is ending */
     struct buffer text;
 
     /* What is known holds until a call begins a new era. */
@@ -200,12 +204,19 @@ struct proc_status;
 uint64_t signals_ignored(const struct proc_status *status);
 
 /* postpone.c: at a call's entry. False if the call is made all the same. */
-bool postpone_call(struct tracer *tracer, struct tracee *tracee);
+bool postpone_call(struct tracee *tracee);
 /* At the exit of a dry run. False if it failed before it came to the operand, as the call would. */
-bool postpone_finish(struct tracer *tracer, struct tracee *tracee, int64_t result);
-void postpone_forget(struct tracer *tracer, struct tracee *tracee);
+bool postpone_finish(struct tracee *tracee, int64_t result);
+
+/* ending.c: once the lifeline is cut, makes ready to leave. True when it is time to exit. */
+void ending_prepare(void);
+bool ending_is_due(struct tracer *tracer);
 
 /* timer.c: samples where there are no perf events, and the deadlines of restarted calls. */
 void timer_begin(struct tracer *tracer);
 void timer_serve(struct tracer *tracer);
+/* Ends each wait for a stop from now on. A signal's handler may call it. */
+void timer_keep_ringing(void);
+/* For a thread that is in no call. If it has just entered one, that is postponed. */
+void timer_interrupt(struct tracee *tracee);
 void timer_take_samples(struct tracer *tracer, struct tracee *tracee);

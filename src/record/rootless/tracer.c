@@ -21,7 +21,6 @@
 /* Polls are counted too, because the clock also runs while the whole machine is frozen. */
 #define STUCK_TIME (10 * SECOND)
 #define STUCK_POLLS 500
-#define ENDING_TIME_MS 10000
 #define DESCRIPTORS_SPARED 16
 
 struct attach_result {
@@ -105,7 +104,7 @@ static bool stand_apart(int lifeline)
     struct rlimit descriptors;
     getrlimit(RLIMIT_NOFILE, &descriptors);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors.rlim_max, descriptors.rlim_max});
-    /* When the other end is closed, SIGIO ends this process wherever it is. */
+    /* When the other end is closed, SIGIO tells this process to end. */
     return fcntl(lifeline, F_SETOWN, getpid()) == 0 && fcntl(lifeline, F_SETFL, O_ASYNC) == 0;
 }
 
@@ -188,7 +187,7 @@ void tracer_stop(struct tracer_handle *handle)
         return;
     /* While it holds the lifeline, the id is still its own. */
     if (handle->pid > 0 && !has_ended(handle, 0) && kill(handle->pid, SIGIO) == 0 &&
-        !has_ended(handle, ENDING_TIME_MS))
+        !has_ended(handle, 2 * ENDING_TIME / MILLISECOND))
         kill(handle->pid, SIGKILL);
     close(take_fd(&handle->lifeline));
     if (handle->pid > 0)

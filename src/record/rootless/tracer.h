@@ -3,8 +3,8 @@
  * embeds it, never sees the tracees' stops, and so that stopping the recorder stops no target.
  *
  * It leaves nothing in its tracees, and takes no signal's stop off the kernel's hands before
- * passing that signal on. So it is detached by a fatal signal, which it puts off only for the
- * moment of a dry run (postpone.c).
+ * passing that signal on. So they survive even if it is killed, though only an end of its own
+ * (ending.c) leaves every call undisturbed.
  */
 #pragma once
 
