@@ -182,9 +182,12 @@ def test_what_compilers_misdescribe_is_right_or_null(program, trace, name):
         "unprototyped": {"ratio": 2.5},
         "overwrites": {"pair": {"first": 6, "second": 7}, "ratio": 2.5},
         "skips": {"text": "abc"},
+        "unnamed:return": {"padded": {"ratio": 1.5}, "after": 4},
+        "in_clone": {"pair": {"first": 6, "second": 7}},
     }
     specs = ["wide%return $args $retval", "on_stack%return aligned.inner after", "parse *header"]
-    specs += ["foreign%return $args $retval", "unprototyped $args", "overwrites $args", "skips text"]
+    specs += ["foreign%return $args $retval", "unprototyped $args", "overwrites $args"]
+    specs += ["skips text", "unnamed%return $args", "in_clone $args"]
     seen = dict(fields_of(build(program, "corners.c", *name.split(), "-w"), trace, specs))
     assert is_true_or_null(seen, true), seen
     assert seen["wide:return"]["$retval"] == true["wide:return"]["$retval"]

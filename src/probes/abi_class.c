@@ -72,6 +72,17 @@ static void survey_type(struct survey *survey, struct ctype *type, uint64_t bit_
     }
 }
 
+/* A gap beside a float that alignment does not explain is a bit field without a name. DWARF omits
+ * those, and gcc counts them as integers. */
+static bool may_hide_bit_field(const struct ctype *type, const struct survey *survey, unsigned word)
+{
+    unsigned covered = survey->float_mask >> word * 8 & 0xff;
+    bool may_be_half =
+        type->size < word * 8 + 8 || MAX(survey->natural_alignment, survey->asked_alignment) >= 8;
+    return survey->words[word] == PART_VECTOR && covered != 0xff &&
+           !(covered == 0x0f && may_be_half);
+}
+
 static struct abi_class classify_x86_64(const struct ctype *type, const struct survey *survey)
 {
     struct abi_class class = {ABI_STACK, MAX(survey->natural_alignment, survey->asked_alignment),
@@ -88,7 +99,8 @@ static struct abi_class classify_x86_64(const struct ctype *type, const struct s
     class.passing = ABI_REGISTERS;
     for (; class.count * 8 < type->size; class.count++) {
         class.parts[class.count] = survey->words[class.count];
-        if (survey->words[class.count] == PART_NONE)
+        if (survey->words[class.count] == PART_NONE ||
+            may_hide_bit_field(type, survey, class.count))
             class.passing = ABI_DOUBT;
     }
     return class;

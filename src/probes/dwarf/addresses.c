@@ -93,7 +93,10 @@ static const char *offset_from_cfa(struct translation *translation, int64_t offs
         return reason_no_cfa;
     bool is_below_stack = cfa.base == stack_register(machine_of(point)) && !cfa.is_saved &&
                           offset < -cfa.offset && !has_usual_frame(point);
-    if (offset < 0 && !translation->is_listed && (is_too_early(translation) || is_below_stack))
+    /* Whatever a list says, no instruction has filled a slot before the first. */
+    bool is_unfilled = point_is_first_instruction(point) && !point->function->may_loop_to_entry;
+    if (offset < 0 &&
+        (is_unfilled || (!translation->is_listed && (is_too_early(translation) || is_below_stack))))
         return reason_no_frame;
     push_cfa(&cfa, offset, &translation->list);
     return NULL;

@@ -170,7 +170,7 @@ static struct cursor read_views(const struct point *point, Dwarf_Die *die)
 
 /*
  * A function may change an argument before its first instruction, and the entry that covers the
- * address then has the new value. The one that was passed has an empty range before it.
+ * address then has the new value. The one that was passed has an empty range before it, or none.
  */
 static bool choose_at_entry(const struct point *point, Dwarf_Die *die, struct part *part)
 {
@@ -180,8 +180,10 @@ static bool choose_at_entry(const struct point *point, Dwarf_Die *die, struct pa
     for (ptrdiff_t position = 0;
          (position = dwarf_getlocations(part->attribute, position, &base, &start, &end, &operations,
                                         &part->count)) > 0;) {
-        cursor_uleb(&views);
-        uint64_t end_view = cursor_uleb(&views);
+        uint64_t start_view = cursor_uleb(&views), end_view = cursor_uleb(&views);
+        if (start == address && !views.failed && start_view > point->view &&
+            (point->view || point_is_first_instruction(point)))
+            continue;
         bool reaches =
             end > address ||
             (end == address && (views.failed ? start == address : end_view > point->view));

@@ -36,7 +36,7 @@ static struct error *note_doubts_of_entry(struct probe_plan *plan, const struct 
         return probe_plan_note(
             plan, "%s has no debug information, so a call that grows its Go stack is seen twice",
             plan->spec->place);
-    if (!place->scope_count)
+    if (!function || !place->scope_count)
         return NULL;
     if (place->is_inlined ? scope->point.may_repeat
                           : function->may_loop_to_entry && place->address == function->entry)

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <sys/utsname.h>
 
-int uname(struct utsname *system)
+int uname(struct utsname *name)
 {
-    *system = (struct utsname){0};
-    snprintf(system->release, sizeof system->release, "%s", getenv("RELEASE"));
+    *name = (struct utsname){0};
+    snprintf(name->release, sizeof name->release, "%s", getenv("RELEASE"));
     return 0;
 }

@@ -12,6 +12,10 @@ struct __attribute__((packed)) header {
     unsigned char class : 8;
     unsigned char flow : 4;
 };
+struct padded {
+    float ratio;
+    int : 32;
+};
 struct pair {
     long first, second;
 };
@@ -25,6 +29,19 @@ APART unsigned __int128 wide(unsigned __int128 number, int after)
 APART int on_stack(long double first, struct aligned aligned, int after)
 {
     return (int)first + aligned.inner + after;
+}
+
+APART int unnamed(struct padded padded, double after)
+{
+    return (int)(padded.ratio + after);
+}
+
+/* gcc makes a clone without `unused`, in which it describes only the later state of `pair`. */
+static APART void in_clone(struct pair pair, int unused)
+{
+    pair.second += 1;
+    sink = pair.first;
+    sink = pair.second;
 }
 
 APART int parse(const struct header *header)
@@ -56,7 +73,7 @@ APART void overwrites(struct pair pair, double ratio)
 void skips(const char *text)
 {
     text++;
-    sink = *text;
+    sink = (unsigned char)*text;
 }
 
 APART void shadows(void)
@@ -78,6 +95,8 @@ int main(void)
     sink = foreign(4 * one, 5 * one).second;
     sink = unprototyped(2.5 * one);
     overwrites((struct pair){6 * one, 7 * one}, 2.5 * one);
+    sink = unnamed((struct padded){1.5F * one}, 4 * one);
+    in_clone((struct pair){6 * one, 7 * one}, 0);
     skips(text);
     shadows();
     return 0;
