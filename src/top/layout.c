@@ -24,7 +24,7 @@ static const char *const help[] = {
     "t                totals since the start, or the latest period",
     "q                quit; a command that weft started is interrupted",
     "",
-    "CPUs       | in programs, # in the kernel; traced: by the threads that are recorded",
+    "CPUs       | in programs, # in the kernel; traced: by the recorded threads",
     "Threads    running on a CPU; runnable but waiting for one; unknown after a loss",
     "Functions  shares of the samples: in its own code, and with what it called",
     "Calls      system calls and spans that ended in the period",
