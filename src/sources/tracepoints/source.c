@@ -12,6 +12,7 @@
 #include "sources/tracepoints/tracepoints.bpf.skel.h"
 
 #define NAMES_SHOWN 5
+#define SLOW_TO_RELEASE 100 /* tracepoints */
 #define DESCRIPTORS_EACH 4
 #define DESCRIPTORS_SPARE 1024
 
@@ -238,6 +239,11 @@ static void stopping(void *state)
     struct source *source = state;
     check_witnesses(source, clock_now(), true);
     source->programs->bss->is_recording = false;
+    if (source->hooks.events.count > SLOW_TO_RELEASE)
+        session_warn(source->session,
+                     "the kernel releases the %zu tracepoints one at a time, which takes a while\n"
+                     "a process called weft-unhook waits for that; it records nothing",
+                     source->hooks.events.count);
 }
 
 static bool is_asked_for(const struct settings *settings)
