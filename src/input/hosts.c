@@ -64,7 +64,8 @@ static const char *choose_name(struct input *const *inputs, const struct host *h
         return hosts[first].name;
     size_t namesakes = 0;
     for (size_t i = 0; i < index; i++)
-        namesakes += are_namesakes(inputs[i], inputs[index]) && first_of_boot(inputs, clocks, i) == i;
+        namesakes +=
+            are_namesakes(inputs[i], inputs[index]) && first_of_boot(inputs, clocks, i) == i;
     char name[HOST_NAME_LENGTH_MAX + 24];
     int length = sprintf(name, "%.*s", HOST_NAME_LENGTH_MAX, own_name(inputs[index]));
     if (namesakes)
