@@ -62,6 +62,23 @@ def test_a_slow_reader_costs_counted_losses_and_nothing_else(program, spawn, tra
     assert 2 * count <= seen + facts["lost"] < 2.01 * count
 
 
+@pytest.mark.slow
+def test_a_stalled_reader_keeps_neither_the_target_traced_nor_the_recorder_alive(program, spawn):
+    recorder = spawn(
+        WEFT, "record", "-o", "-", "--only", "syscalls", "--", program("record/calls.c"), 200000, 1,
+        stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+    )
+    assert recorder.stderr.readline() == b"done\n"
+
+    def has_detached():
+        command = ["grep", "-rqs", "link_type", f"/proc/{recorder.pid}/fdinfo"]
+        return subprocess.run(command).returncode == 1
+
+    wait_until(has_detached, "the programs to be detached")
+    recorder.terminate()
+    assert recorder.wait(60) == 125 and b"has stopped reading" in recorder.stderr.read()
+
+
 @pytest.mark.parametrize("reader, answer", [("info", r"Complete +yes"), ("print", r"finish\n\Z")])
 def test_ctrl_c_on_a_pipeline_still_gives_the_answer(spawn, program, tmp_path, reader, answer):
     target = spawn("sleep", "100")

@@ -40,7 +40,7 @@ struct recorder {
     struct flight *flight; /* in place of the output, or NULL */
     struct inheritance inheritance;
     int signals;
-    int stop_signal;
+    _Atomic int stop_signal;
     _Atomic bool must_stop;
     bool has_children;
     bool told_of_descendants;
@@ -145,6 +145,16 @@ static struct error *fork_command(struct recorder *recorder)
     return NULL;
 }
 
+/* A signal is still pending if the recording thread is itself waiting for the writer. */
+static bool is_told_to_stop(void *context)
+{
+    const struct recorder *recorder = context;
+    sigset_t pending;
+    sigpending(&pending);
+    return recorder->stop_signal || sigismember(&pending, SIGINT) ||
+           sigismember(&pending, SIGTERM) || sigismember(&pending, SIGHUP);
+}
+
 static struct error *create_writer(struct recorder *recorder)
 {
     struct session *session = &recorder->session;
@@ -159,6 +169,9 @@ static struct error *create_writer(struct recorder *recorder)
         .attribute_count = session->attributes.count,
         .namer = session->stacks.namer,
     };
+    /* Nothing else could end a recording into a pipe that leads to a dead connection. */
+    if (path && lseek(options.fd, 0, SEEK_CUR) < 0 && errno == ESPIPE)
+        options.impatience = (struct impatience){is_told_to_stop, recorder};
     return recorder->flight ? flight_create_writer(recorder->flight, session, options)
                             : writer_create(&options, &session->writer);
 }
@@ -460,6 +473,11 @@ static struct error *finish(struct recorder *recorder)
     SESSION_CALL_SOURCES(session, stop);
     catch_up(recorder);
     SESSION_CALL_SOURCES(session, finish, session->latest);
+    /* A reader may keep the rest waiting for any time, which must cost the targets nothing. */
+    if (recorder->options.is_live && session->kernel) {
+        writer_flush(session->writer, session->latest);
+        kernel_detach(session->kernel);
+    }
     struct error *error = recorder->flight ? flight_finish(recorder->flight, session->latest)
                                            : writer_finish(session->writer, session->latest);
     if (error)

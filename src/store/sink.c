@@ -1,6 +1,8 @@
 #include "store/sink.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <poll.h>
 #include <sys/random.h>
 
 #include "base/clock.h"
@@ -14,6 +16,7 @@ enum {
     ATTRIBUTES_SIZE_MAX = 8 << 20,
     /* A reader finds the types of a smaller trace quickly enough by going through it. */
     WORTH_LISTING_TYPES = 1 << 20,
+    STALLED_SECONDS_MAX = 5,
 };
 
 static void begin_chunk(struct sink *sink)
@@ -26,10 +29,35 @@ static void begin_chunk(struct sink *sink)
 
 static struct error *write_failure(const struct sink *sink, int code)
 {
+    if (code == ECANCELED)
+        return error_failed("gave up on %s, whose reader has stopped reading\n"
+                            "the trace is cut short; what was sent is readable",
+                            sink->name);
     struct error *error = error_system(code, "cannot write to %s", sink->name);
     if (sink->sequence && (code == ENOSPC || code == EDQUOT || code == EFBIG))
         return error_hint(error, "what was written is readable; make room, or record less");
     return error;
+}
+
+/* A pipe that is ready takes PIPE_BUF bytes without blocking. Returns 0 or an errno value. */
+static int write_unless_stalled(const struct sink *sink, const uint8_t *data, size_t size)
+{
+    for (unsigned stalled = 0; size;) {
+        if (poll(&(struct pollfd){sink->fd, POLLOUT}, 1, (int)(SECOND / MILLISECOND)) == 0) {
+            stalled += sink->impatience.is_told_to_stop(sink->impatience.context);
+            if (stalled > STALLED_SECONDS_MAX)
+                return ECANCELED;
+            continue;
+        }
+        size_t piece = MIN(size, (size_t)PIPE_BUF);
+        int code = write_all(sink->fd, data, piece);
+        if (code)
+            return code;
+        data += piece;
+        size -= piece;
+        stalled = 0;
+    }
+    return 0;
 }
 
 static struct error *write_chunk(struct sink *sink, enum chunk_kind kind)
@@ -48,7 +76,9 @@ static struct error *write_chunk(struct sink *sink, enum chunk_kind kind)
     };
     chunk_seal(&header, chunk->data + sizeof header);
     memcpy(chunk->data, &header, sizeof header);
-    int code = write_all(sink->fd, chunk->data, chunk->size);
+    int code = sink->impatience.is_told_to_stop
+                   ? write_unless_stalled(sink, chunk->data, chunk->size)
+                   : write_all(sink->fd, chunk->data, chunk->size);
     if (code)
         return write_failure(sink, code);
     sink->sequence++;
@@ -70,6 +100,7 @@ struct error *sink_init(struct sink *sink, const struct writer_options *options)
     sink->fd = options->fd;
     sink->name = strdup(options->name ? options->name : "the trace");
     sink->start = options->start;
+    sink->impatience = options->impatience;
     sink->trace_id = choose_trace_id();
     put_attributes(&sink->packer.raw, options->attributes, options->attribute_count);
     bool too_large = sink->packer.raw.size > ATTRIBUTES_SIZE_MAX;

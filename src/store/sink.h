@@ -11,6 +11,7 @@ struct sink {
     uint64_t trace_id;
     uint64_t sequence;
     uint64_t size;
+    struct impatience impatience;
     struct packer packer;
     struct buffer chunk;
     struct buffer attributes; /* their whole section */

@@ -22,6 +22,12 @@ struct writer_task {
     void (*run)(struct writer_task *task);
 };
 
+/* Lets a writer give up on a pipe whose reader has stalled. Asked on any of its threads. */
+struct impatience {
+    bool (*is_told_to_stop)(void *context); /* or NULL, to wait for ever */
+    void *context;
+};
+
 struct writer_options {
     int fd;           /* a file or a pipe; the caller closes it */
     const char *name; /* for messages */
@@ -31,6 +37,7 @@ struct writer_options {
     /* If set, frames are added without names, and this is called on one of the writer's threads. */
     struct frame_namer namer;
     struct chunk_keeper *keeper; /* if set, nothing is written to `fd` */
+    struct impatience impatience;
 };
 
 /* Writes the header before it returns. */
