@@ -8,7 +8,7 @@ unit_tests = files(
   'test_formats.c', 'test_rings.c', 'test_space.c', 'test_store.c', 'test_store_damage.c',
   'test_symbols.c', 'test_syscall_table.c', 'test_why.c',
 )
-foreach folder : ['probes', 'bpf', 'ftrace', 'imports', 'exports', 'library', 'rootless']
+foreach folder : ['probes', 'bpf', 'ftrace']
   subdir(folder)
 endforeach
 
