@@ -293,6 +293,14 @@ def test_buffers_fit_a_small_limit_on_locked_memory(nobody):
     assert len(named(recorded, "sample")) + lost > 60
 
 
+def test_a_buffer_larger_than_the_memory_is_shrunk_to_fit(nobody):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (1 << 20, 1 << 20))
+
+    recorded = nobody.record("--buffer", "4000G", "--", "true", preexec_fn=limit)
+    assert len(named(recorded, ENTRY + "exit_group")) == 1
+
+
 def test_perf_records_that_found_no_room_are_counted(nobody):
     script = f"kill -STOP $PPID; {nobody.program('reports/split.c')} 200 0 0; kill -CONT $PPID"
     recorded = nobody.record("--only", "samples", "--buffer", "128K", "--", "sh", "-c", script)

@@ -90,6 +90,11 @@ int64_t proc_read_number(const char *path, int64_t otherwise)
 }
 
 /* "monotonic SECONDS NANOSECONDS" */
+uint64_t proc_memory_size(void)
+{
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
 int64_t proc_read_clock_offset(void)
 {
     AUTO_BUFFER struct buffer text = {0};

@@ -43,5 +43,8 @@ bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat);
 /* The number in a file such as /proc/sys/kernel/perf_event_paranoid. */
 int64_t proc_read_number(const char *path, int64_t otherwise);
 
+/* The machine's, in bytes. */
+uint64_t proc_memory_size(void);
+
 /* What this process's time namespace adds to the kernel's CLOCK_MONOTONIC. */
 int64_t proc_read_clock_offset(void);

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 
 #include "base/io.h"
+#include "base/proc.h"
 #include "base/units.h"
 #include "bpf/wanted_types.h"
 #include "record/libbpf_log.h"
@@ -116,7 +117,7 @@ static struct error *create_rings(struct kernel *kernel, uint64_t wanted_size)
     for (unsigned lane = 0; lane < RING_LANES; lane++)
         total += ring_lane_size(size, lane) * (unsigned)cpus;
     /* The kernel would rather kill the target than refuse us this memory. */
-    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    uint64_t memory = proc_memory_size();
     if (size > memory || total > memory / 4)
         return error_usage("rings of %s on %d CPUs would take over a quarter of the memory\n"
                            "give a smaller --buffer",

@@ -1,7 +1,10 @@
 #include "record/rootless/rootless.h"
 
+#include <sys/sysinfo.h>
+
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/proc.h"
 #include "record/kernel.h"
 #include "record/rootless/perf.h"
 #include "record/rootless/records.h"
@@ -52,6 +55,16 @@ static struct error *create(struct session *session, void **state)
     return NULL;
 }
 
+/*
+ * A large --buffer may be meant for an application's rings, which take only the memory that they
+ * fill. These come to take all of theirs, so even rounded up they keep to a quarter of the memory.
+ */
+static uint64_t wanted_ring_size(const struct session *session)
+{
+    uint64_t rings = (uint64_t)get_nprocs_conf() + 1;
+    return MIN(session->settings->buffer_size, proc_memory_size() / 8 / rings);
+}
+
 static struct error *add_ring(struct session *session, struct user_ring *ring, uint64_t size)
 {
     TRY(user_ring_init(ring, size, CPU_UNKNOWN, &session->rootless.consumer));
@@ -87,7 +100,7 @@ static struct error *start(void *state)
             .sample_period = rootless->wishes.sample_period,
             .switches = rootless->wishes.switches,
             .follows_processes = !(rootless->means & MEANS_PTRACE),
-            .ring_size = session->settings->buffer_size,
+            .ring_size = wanted_ring_size(session),
             .pids = orders.pids,
             .pid_count = orders.pid_count,
             .is_command = is_command,
@@ -99,7 +112,7 @@ static struct error *start(void *state)
         means->next_scan = clock_now() + SCAN_INTERVAL;
         return add_ring(session, &means->scans, SCAN_RING_SIZE);
     }
-    TRY(add_ring(session, &means->tracer.ring, session->settings->buffer_size ?: TRACER_RING_SIZE));
+    TRY(add_ring(session, &means->tracer.ring, wanted_ring_size(session) ?: TRACER_RING_SIZE));
     return tracer_start(&means->tracer, &orders);
 }
 

@@ -32,11 +32,6 @@ static uint64_t bpf_ktime_get_ns(void)
 struct error *user_ring_init(struct user_ring *ring, uint64_t size, int32_t cpu,
                              const struct ring_consumer *consumer)
 {
-    uint64_t memory_size = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    if (size > memory_size / 4)
-        return error_usage("a ring of %s would take over a quarter of the memory\n"
-                           "give a smaller --buffer",
-                           format_size(size).text);
     uint64_t rounded = 2 * (uint64_t)RING_BLOCK_SIZE;
     while (rounded < size)
         rounded *= 2;
