@@ -97,8 +97,8 @@ WEFT_PUBLIC struct weft_error *weft_input_record(const struct weft_record_option
 
 /*
  * After a recording has ended: waits for its command, for ever if `milliseconds` is negative.
- * Returns its status as a shell gives it, or -1 if it still runs or there is none. `pid` may be
- * NULL.
+ * Returns its status as a shell gives it, or -1 if it still runs, there is none, or this program
+ * has collected it. `pid` may be NULL.
  */
 WEFT_PUBLIC int weft_input_wait(struct weft_input *input, int milliseconds, int32_t *pid);
 
