@@ -86,6 +86,19 @@ def lossless(trace: Path) -> dict[str, Any]:
     return facts
 
 
+def resident_bytes(smaps: list[str]) -> tuple[int, int]:
+    """In all, and in rings. A mapping that grows while it is listed may come many times."""
+    sizes: dict[tuple[str, bool], int] = {}
+    key = ("", False)
+    for line in smaps:
+        addresses = line.split(" ", 1)[0]
+        if "-" in addresses:
+            key = addresses.split("-")[0], "bpf-map" in line or "memfd:weft" in line
+        elif line.startswith("Rss:"):
+            sizes[key] = int(line.split()[1]) * 1024
+    return sum(sizes.values()), sum(size for (_, is_ring), size in sizes.items() if is_ring)
+
+
 def peak_memory(*command: Word) -> tuple[int, int]:
     """Runs a command. Returns its peak resident bytes, and how many of them were kernel rings."""
     peak = rings = 0
@@ -97,15 +110,7 @@ def peak_memory(*command: Word) -> tuple[int, int]:
                 lines = Path(f"/proc/{process.pid}/smaps").read_text().splitlines()
             except OSError:
                 continue
-            total = mapped = 0
-            is_ring = False
-            for line in lines:
-                if "-" in line.split(" ", 1)[0]:
-                    is_ring = "bpf-map" in line or "memfd:weft" in line
-                elif line.startswith("Rss:"):
-                    size = int(line.split()[1]) * 1024
-                    total += size
-                    mapped += size * is_ring
+            total, mapped = resident_bytes(lines)
             if total - mapped > peak - rings:
                 peak, rings = total, mapped
             time.sleep(0.005)

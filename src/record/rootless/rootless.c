@@ -126,6 +126,9 @@ static void report_gaps_in_code(struct means *means, int32_t pid)
     struct listed_mapping mapping;
     uint64_t end = 0;
     for (size_t at = 0; maps_next(&means->maps, &at, &mapping); end = mapping.end) {
+        /* A mapping that grows while it is listed may come twice. */
+        if (mapping.start <= end)
+            continue;
         draft_code_range(means->scans.draft, moment, end, mapping.start, 0);
         user_ring_put(&means->scans, true, 0);
     }
