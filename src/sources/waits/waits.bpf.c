@@ -97,6 +97,14 @@ static __always_inline bool is_on_cpu(const struct task_struct *task)
     return BPF_CORE_READ_BITFIELD_PROBED(waiter, on_cpu);
 }
 
+/* Another CPU may be doing the same. So the state is made whole, and the loser looks again. */
+static __always_inline struct thread_state *create_state(struct task_struct *task,
+                                                         struct thread_state *first)
+{
+    return bpf_task_storage_get(&thread_states, task, first, BPF_LOCAL_STORAGE_GET_F_CREATE)
+               ?: bpf_task_storage_get(&thread_states, task, NULL, 0);
+}
+
 /* A thread without a state has not left the CPU since it was traced. So if it is off the CPU, or
  * `is_back` on it just now, it has waited all that time, unless it has never run at all. */
 static __always_inline struct thread_state *state_of(struct task_struct *task, const bool is_back)
@@ -104,13 +112,12 @@ static __always_inline struct thread_state *state_of(struct task_struct *task, c
     struct thread_state *state = bpf_task_storage_get(&thread_states, task, NULL, 0);
     if (state || !switches_of(task) || (!is_back && is_on_cpu(task)))
         return state;
-    state = bpf_task_storage_get(&thread_states, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
-    if (state && !state->switches) {
-        state->wait.since = WAIT_BEFORE_TRACING;
-        state->wait.state = task_state_from_kernel(kernel_state_of(task));
-        state->switches = switches_of(task);
-    }
-    return state;
+    struct thread_state first;
+    __builtin_memset(&first, 0, sizeof first);
+    first.wait.since = WAIT_BEFORE_TRACING;
+    first.wait.state = task_state_from_kernel(kernel_state_of(task));
+    first.switches = switches_of(task);
+    return create_state(task, &first);
 }
 
 static __always_inline __u64 futex_of(struct task_struct *task)
@@ -177,8 +184,7 @@ static __always_inline void begin_wait(__u64 *context)
     enum task_state reason = preempted ? STATE_RUNNABLE : task_state_from_kernel(kernel_state);
     if (reason == STATE_DEAD)
         return;
-    struct thread_state *state =
-        bpf_task_storage_get(&thread_states, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    struct thread_state *state = create_state(task, NULL);
     /* Having a state at all shows that the thread has not been waiting from the start. */
     if (frozen)
         return;
