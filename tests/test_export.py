@@ -118,6 +118,24 @@ def test_a_cut_carries_states_and_losses(planted, tmp_path):
         "count": None, "reason": "begun before the cut", "duration": 50}}
 
 
+@pytest.mark.parametrize("counted, amount", [(0, "some"), (9, "9 or more")])
+def test_a_loss_without_a_count_is_not_summed_up_as_none(planted, tmp_path, counted, amount):
+    planted.attach(1, 2)
+    planted.lose(50, 100)
+    if counted:
+        planted.lose(200, 10)
+    planted.switch(300, 2, SLEEPING, 1)
+    cut = export("weft", planted.write(), tmp_path, "--from", "100ns")
+    for command in ("info", "report", "profile"):
+        found = json.loads(weft(command, "--json", cut).stdout)
+        assert (found["lost"], found["uncounted_losses"]) == (counted, 1)
+    assert f"Lost      {amount}\n" in weft("info", cut).stdout
+    assert "?  begun before the cut\n" in weft("info", cut).stdout
+    assert f", {amount} lost\n" in weft("report", cut).stdout
+    assert f", {amount} events lost\n" in weft("profile", cut).stdout
+    assert f"{amount} events were lost" in weft("print", "--where", "tid == 2", cut).stderr
+
+
 def test_a_cut_by_filter_makes_up_no_times(planted, tmp_path):
     planted.attach(1)
     planted.call(1, "read", 10, 20, fd=3)

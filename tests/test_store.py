@@ -76,6 +76,7 @@ def test_info_as_json():
         "events": len(EXPECTED),
         "counts": Counter(event["event"] for event in EXPECTED),
         "lost": 16,
+        "uncounted_losses": 0,
         "lost_by_reason": {"ring full": 15, "too large": 1},
         "complete": True,
         "start": 5_000_000_000,

@@ -5,6 +5,7 @@
 #include "analysis/thread_times.h"
 #include "analysis/waits.h"
 #include "formats/calls.h"
+#include "formats/losses.h"
 #include "input/input.h"
 
 struct error_tally {
@@ -45,7 +46,8 @@ struct tally_table {
 /* Zero is an empty report. It refers to its input, which must outlive it. */
 struct report {
     const struct input_summary *summary;
-    uint64_t events, lost;
+    uint64_t events;
+    struct losses lost;
     bool has_times; /* the scheduler was recorded, so the threads' times mean something */
     struct thread_times threads;
     struct profile profile;

@@ -178,7 +178,8 @@ void report_write_json(const struct report *report, struct buffer *out)
     put_number(out, "start", report->summary->start);
     put_number(out, "end", report->summary->end);
     put_number(out, "events", report->events);
-    put_number(out, "lost", report->lost);
+    put_number(out, "lost", report->lost.events);
+    put_number(out, "uncounted_losses", report->lost.uncounted);
     put_word(out, "complete", report->summary->complete ? "true" : "false");
     put_number_if(out, "samples", profile->weights[SIDE_MAIN], has_samples);
     put_number_if(out, "incomplete_stacks", profile->incomplete[SIDE_MAIN], has_samples);

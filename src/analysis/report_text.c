@@ -98,7 +98,7 @@ static void put_summary(struct page *page, const char *name)
     end_line(page);
     buffer_printf(page->out, "%s, %s events, %s lost%s\n",
                   format_duration(report_duration(report)).text, format_count(report->events).text,
-                  report->lost ? format_count(report->lost).text : "none",
+                  format_losses(report->lost, "none").text,
                   summary->complete ? "" : "; the trace is damaged or cut short");
 }
 
@@ -395,7 +395,7 @@ static void put_counted_table(struct page *page, enum report_table which, const 
     for (size_t i = 0; i < table->rows.count; i++) {
         const struct tally *tally = table->rows.items[i];
         escape_terminal_text(&page->cell, *tally->name ? tally->name : "no reason given");
-        buffer_printf(&page->cell, " %s", format_count(tally->count).text);
+        buffer_printf(&page->cell, " %s", tally->count ? format_count(tally->count).text : "?");
         put_flowing(page, &flow);
     }
     end_flow(page, &flow);

@@ -16,7 +16,7 @@ struct error *parse_count(const char *text, uint64_t least, uint64_t most, uint6
 
 /* Returned by value, so that `format_size(n).text` can stand in an argument list. */
 struct short_text {
-    char text[32];
+    char text[40];
 };
 
 struct short_text format_duration(uint64_t nanoseconds); /* "1.25 ms" */

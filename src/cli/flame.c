@@ -7,6 +7,7 @@
 #include "cli/origin.h"
 #include "cli/reading.h"
 #include "formats/fields.h"
+#include "formats/losses.h"
 #include "record/output.h"
 
 enum {
@@ -105,7 +106,7 @@ static struct error *parse_request(struct request *request, int argc, char **arg
 struct collector {
     struct profile profile;
     struct filter *threads;
-    uint64_t lost;
+    struct losses lost;
     struct error *damage;
     /* Of the trace in hand. */
     const struct reading *reading;
@@ -149,7 +150,7 @@ static struct error *collect_wait(void *context, const struct event *event)
 
 static struct error *collect_loss(void *context, const struct event *event)
 {
-    ((struct collector *)context)->lost += event_integer(event, "count", 0);
+    losses_add(&((struct collector *)context)->lost, event);
     return NULL;
 }
 
@@ -239,8 +240,8 @@ static void describe(struct buffer *title, struct buffer *subtitle,
         buffer_printf(subtitle, "; %s", buffer_text(&request->threads));
     if (reading->where)
         buffer_printf(subtitle, "; where %s", reading->where);
-    if (collector->lost)
-        buffer_printf(subtitle, "; %s events were lost", format_count(collector->lost).text);
+    if (losses_any(collector->lost))
+        buffer_printf(subtitle, "; %s events were lost", format_losses(collector->lost, "").text);
     if (collector->damage)
         buffer_append_text(subtitle, "; the trace is damaged or cut short");
 }
@@ -272,9 +273,9 @@ static struct error *write_result(const struct collector *collector, struct requ
     TRY(output_publish(&file));
     if (file.fd >= 0 && !request->folded && (!request->output || isatty(STDERR_FILENO)))
         cli_message("wrote %s (%s); open it in a browser", path, options.subtitle);
-    else if (collector->lost)
+    else if (losses_any(collector->lost))
         cli_message("%s events were lost in the recording, so the weights may be skewed",
-                    format_count(collector->lost).text);
+                    format_losses(collector->lost, "").text);
     return NULL;
 }
 

@@ -4,6 +4,8 @@
 #include "base/units.h"
 #include "cli/origin.h"
 #include "formats/escape.h"
+#include "formats/fields.h"
+#include "formats/losses.h"
 #include "input/input.h"
 #include "store/interner.h"
 
@@ -34,7 +36,7 @@ struct census {
     struct tally names;
     struct tally reasons;
     uint64_t events;
-    uint64_t lost;
+    struct losses lost;
     uint64_t stacks;
     uint64_t incomplete_stacks;
 };
@@ -105,8 +107,8 @@ static struct error *count_loss(struct census *census, const struct event *event
     }
     if (census->reasons.counts.count >= REASONS_MAX)
         reason = value_text("other");
-    census->lost += event->values[0].u;
-    return tally_add(&census->reasons, reason, event->values[0].u);
+    losses_add(&census->lost, event);
+    return tally_add(&census->reasons, reason, event_integer(event, "count", 0));
 }
 
 static struct error *count_event(void *context, const struct event *event)
@@ -119,8 +121,7 @@ static struct error *count_event(void *context, const struct event *event)
         if (!known)
             return error_no_memory();
         known->type = type;
-        known->is_loss = strcmp(type->name, EVENT_LOST) == 0 && type->field_count &&
-                         type->fields[0].kind <= KIND_SIGNED;
+        known->is_loss = strcmp(type->name, EVENT_LOST) == 0;
     }
     known->count++;
     if (event->stack) {
@@ -156,14 +157,15 @@ static void put_json_tally(struct buffer *out, const char *key, const struct tal
 static void put_json(struct buffer *out, const struct census *census,
                      const struct input_summary *summary)
 {
-    buffer_printf(out,
-                  "{\"events\": %" PRIu64 ", \"lost\": %" PRIu64 ", \"complete\": %s, "
-                  "\"start\": %" PRIu64 ", \"end\": %" PRIu64 ", \"duration\": %" PRIu64 ", "
-                  "\"bytes\": %" PRIu64 ", \"stacks\": %" PRIu64
-                  ", \"incomplete_stacks\": %" PRIu64,
-                  census->events, census->lost, summary->complete ? "true" : "false",
-                  summary->start, summary->end, summary->end - summary->start, summary->bytes,
-                  census->stacks, census->incomplete_stacks);
+    buffer_printf(
+        out,
+        "{\"events\": %" PRIu64 ", \"lost\": %" PRIu64 ", \"uncounted_losses\": %" PRIu64
+        ", \"complete\": %s, "
+        "\"start\": %" PRIu64 ", \"end\": %" PRIu64 ", \"duration\": %" PRIu64 ", "
+        "\"bytes\": %" PRIu64 ", \"stacks\": %" PRIu64 ", \"incomplete_stacks\": %" PRIu64,
+        census->events, census->lost.events, census->lost.uncounted,
+        summary->complete ? "true" : "false", summary->start, summary->end,
+        summary->end - summary->start, summary->bytes, census->stacks, census->incomplete_stacks);
     put_json_tally(out, "counts", &census->names);
     put_json_tally(out, "lost_by_reason", &census->reasons);
     buffer_append_text(out, ", \"attributes\": {");
@@ -191,7 +193,8 @@ static void put_text_tally(struct buffer *out, const char *title, const struct t
     int width = (int)strlen(format_count(rows[0].count).text);
     buffer_printf(out, "\n%s:\n", title);
     for (size_t i = 0; i < tally->counts.count; i++) {
-        buffer_printf(out, "  %*s  ", width, format_count(rows[i].count).text);
+        buffer_printf(out, "  %*s  ", width,
+                      rows[i].count ? format_count(rows[i].count).text : "?");
         escape_terminal(out, rows[i].name, rows[i].length);
         buffer_append_text(out, "\n");
     }
@@ -221,7 +224,7 @@ static void put_text(struct buffer *out, const struct census *census,
         buffer_printf(out, " (%.2f bytes an event)",
                       (double)summary->bytes / (double)census->events);
     buffer_printf(out, "\nEvents    %s\n", format_count(census->events).text);
-    buffer_printf(out, "Lost      %s\n", format_count(census->lost).text);
+    buffer_printf(out, "Lost      %s\n", format_losses(census->lost, "0").text);
     if (census->stacks)
         buffer_printf(out, "Stacks    %s, of which %s (%.2f%%) do not reach the root\n",
                       format_count(census->stacks).text,
@@ -279,6 +282,6 @@ const struct command info_command = {
     .options = {options, input_options},
     .examples = "weft info trace.weft\n"
                 "# Fail if any event was lost:\n"
-                "weft info --json trace.weft | jq -e '.lost == 0'",
+                "weft info --json trace.weft | jq -e '.lost + .uncounted_losses == 0'",
     .run = run,
 };

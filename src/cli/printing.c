@@ -6,9 +6,8 @@
 
 #include "api/plugin.h"
 #include "base/io.h"
-#include "base/units.h"
-#include "formats/fields.h"
 #include "formats/lines.h"
+#include "formats/losses.h"
 
 enum {
     FLUSH_SIZE = 60 << 10, /* stays in the cache, and fits a pipe */
@@ -58,7 +57,7 @@ struct printer {
     struct lines lines;
     struct buffer out;
     int fd;
-    uint64_t hidden_losses;
+    struct losses hidden_losses;
 };
 
 static void printer_deinit(struct printer *printer)
@@ -88,7 +87,7 @@ static struct error *count_hidden_loss(void *context, const struct event *event)
 {
     struct printer *printer = context;
     if (!reading_wants(&printer->reading, event))
-        printer->hidden_losses += event_integer(event, "count", 0);
+        losses_add(&printer->hidden_losses, event);
     return NULL;
 }
 
@@ -149,8 +148,8 @@ struct error *print_input(struct input *input, const struct print_options *optio
         TRY(input_add_hooks(input, &(struct hooks){EVENT_LOST, &printer, count_hidden_loss}));
     struct error *error = options->plugin ? run_plugin(&printer.reading, options)
                                           : run_printer(&printer, options->json);
-    if (printer.hidden_losses)
+    if (losses_any(printer.hidden_losses))
         cli_message("%s events were lost in the recording, and some of them may have matched",
-                    format_count(printer.hidden_losses).text);
+                    format_losses(printer.hidden_losses, "").text);
     return error;
 }

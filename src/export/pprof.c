@@ -11,6 +11,7 @@
 #include "export/ids.h"
 #include "export/protobuf.h"
 #include "formats/fields.h"
+#include "formats/losses.h"
 #include "formats/text_values.h"
 #include "store/interner.h"
 
@@ -53,7 +54,7 @@ struct pprof {
     struct interner pending;
     ARRAY(struct weights) weights;
     struct weights sum;
-    uint64_t lost;
+    struct losses lost;
 };
 
 static uint64_t string_id(struct pprof *pprof, const char *text)
@@ -232,7 +233,8 @@ static struct error *add(void *state, const struct event *event)
     const struct export_request *request = pprof->request;
     const char *name = event->type->name;
     if (strcmp(name, request->off_cpu ? EVENT_WAIT : EVENT_SAMPLE) != 0) {
-        pprof->lost += strcmp(name, EVENT_LOST) == 0 ? event_integer(event, "count", 0) : 0;
+        if (strcmp(name, EVENT_LOST) == 0)
+            losses_add(&pprof->lost, event);
         return NULL;
     }
     if (!request->off_cpu)
@@ -310,11 +312,11 @@ static void put_description(struct pprof *pprof)
     if (export_realtime_offset(request, &offset))
         proto_unsigned(&pprof->out, PROFILE_TIME, export_start(request) + (uint64_t)offset);
     proto_unsigned(&pprof->out, PROFILE_DURATION, export_end(request) - export_start(request));
-    if (!pprof->lost)
+    if (!losses_any(pprof->lost))
         return;
     pprof->name.size = 0;
     buffer_printf(&pprof->name, "%s events were lost in recording, so the profile may lack some",
-                  format_count(pprof->lost).text);
+                  format_losses(pprof->lost, "").text);
     request->warn("%s", buffer_text(&pprof->name));
     proto_unsigned(&pprof->out, PROFILE_COMMENT, string_id(pprof, buffer_text(&pprof->name)));
 }

@@ -45,10 +45,11 @@ static void draw_header(struct canvas *canvas, const struct screen_state *state,
                                            state->showing == SHOW_CHOSEN ? " (held)" : "");
     sprintf(text + length, ", %s events, ", format_count(snapshot->events).text);
     int x = canvas_put(canvas, 0, 1, width, STYLE_PLAIN, text);
-    length = sprintf(text, "%s lost", snapshot->lost ? format_count(snapshot->lost).text : "none");
-    if (facts->lost != snapshot->lost)
-        sprintf(text + length, " (%s in all)", format_count(facts->lost).text);
-    canvas_put(canvas, x, 1, width - x, facts->lost ? STYLE_ALARM : STYLE_PLAIN, text);
+    length = sprintf(text, "%s lost", format_losses(snapshot->lost, "none").text);
+    if (facts->lost.events != snapshot->lost.events ||
+        facts->lost.uncounted != snapshot->lost.uncounted)
+        sprintf(text + length, " (%s in all)", format_losses(facts->lost, "none").text);
+    canvas_put(canvas, x, 1, width - x, losses_any(facts->lost) ? STYLE_ALARM : STYLE_PLAIN, text);
 }
 
 static void draw_keys(struct canvas *canvas)

@@ -29,7 +29,7 @@ struct screen_facts {
     const char *title;
     const char *status;  /* of the input, such as "live" */
     const char *warning; /* or NULL */
-    uint64_t lost;       /* in all */
+    struct losses lost;  /* in all */
     bool is_total;
 };
 

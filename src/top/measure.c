@@ -273,7 +273,8 @@ static bool close_period(struct monitor *monitor, uint64_t end)
     if (monitor->keeps_history && !(snapshot && periods_add(&monitor->history, snapshot)))
         return false;
     monitor->period_start = end;
-    monitor->events[SPAN_PERIOD] = monitor->lost[SPAN_PERIOD] = monitor->samples[SPAN_PERIOD] = 0;
+    monitor->events[SPAN_PERIOD] = monitor->samples[SPAN_PERIOD] = 0;
+    monitor->lost[SPAN_PERIOD] = (struct losses){0};
     MAP_FOR_EACH (entry, &monitor->cpus)
         ((struct cpu *)entry->value)->times[SPAN_PERIOD] = (struct cpu_times){0};
     for (int table = 0; table < TOP_TABLE_COUNT; table++)

@@ -59,7 +59,8 @@ struct monitor {
 
     const struct input_summary *summary;
     uint64_t period_start, latest;
-    uint64_t events[SPAN_COUNT], lost[SPAN_COUNT], samples[SPAN_COUNT];
+    uint64_t events[SPAN_COUNT], samples[SPAN_COUNT];
+    struct losses lost[SPAN_COUNT];
     bool has_switches, has_calls;
     struct map items[TOP_TABLE_COUNT]; /* by the hash of the name */
     struct map cpus, extras;

@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 #include "base/buffer.h"
+#include "formats/losses.h"
 
 enum top_table {
     TOP_CPUS,
@@ -67,7 +68,8 @@ struct row_table {
 
 struct snapshot {
     uint64_t start, end; /* from the trace's start */
-    uint64_t events, lost;
+    uint64_t events;
+    struct losses lost;
     struct row_table tables[TOP_TABLE_COUNT];
     struct arena arena;
     bool failed; /* memory ran out */

@@ -3,6 +3,7 @@
 
 #include "analysis/thread_times.h"
 #include "formats/calls.h"
+#include "formats/losses.h"
 #include "formats/pieces.h"
 #include "input/input.h"
 #include "view/chart.h"
@@ -51,7 +52,8 @@ struct collector {
     struct chart chart;
     struct stack_tree stacks;
     const struct input_summary *summary;
-    uint64_t events, lost, latest;
+    uint64_t events, latest;
+    struct losses lost;
     bool has_switches, has_gap;
 
     struct thread_times times;

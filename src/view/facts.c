@@ -107,14 +107,15 @@ void facts_put(struct buffer *out, const struct collector *collector, const char
 {
     const struct chart *chart = &collector->chart;
     const struct input_summary *summary = collector->summary;
-    buffer_printf(out,
-                  "{\"from\":%" PRId64 ",\"to\":%" PRId64 ",\"events\":%" PRIu64
-                  ",\"lost\":%" PRIu64 ",\"grain\":%" PRIu64 ",\"leftOut\":%" PRIu64
-                  ",\"folded\":%zu,\"complete\":%s,\"stacksCut\":%s,\"slowest\":[%s],\"title\":",
-                  MAX(chart->from, 0), MIN(chart->to, chart_time(chart, collector->latest)),
-                  collector->events, collector->lost, chart_grain(chart), chart->left_out,
-                  chart->folded, summary->complete ? "true" : "false",
-                  collector->stacks.is_cut ? "true" : "false", paths);
+    buffer_printf(
+        out,
+        "{\"from\":%" PRId64 ",\"to\":%" PRId64 ",\"events\":%" PRIu64 ",\"lost\":%" PRIu64
+        ",\"uncountedLosses\":%" PRIu64 ",\"grain\":%" PRIu64 ",\"leftOut\":%" PRIu64
+        ",\"folded\":%zu,\"complete\":%s,\"stacksCut\":%s,\"slowest\":[%s],\"title\":",
+        MAX(chart->from, 0), MIN(chart->to, chart_time(chart, collector->latest)),
+        collector->events, collector->lost.events, collector->lost.uncounted, chart_grain(chart),
+        chart->left_out, chart->folded, summary->complete ? "true" : "false",
+        collector->stacks.is_cut ? "true" : "false", paths);
     put_shown(out, title);
     PUT_LITERAL(out, ",\"attributes\":[");
     for (size_t i = 0; i < summary->attribute_count; i++) {

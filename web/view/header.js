@@ -25,15 +25,12 @@ function makeLossNotice(state, text) {
 
 /** @param {State} state */
 function noticesOf(state) {
-  const { lost, complete, grain, leftOut, folded, stacksCut } = state.trace.facts;
+  const { lost, uncountedLosses, complete, grain, leftOut, folded, stacksCut } = state.trace.facts;
   const notices = [];
-  if (lost) {
-    notices.push(
-      makeLossNotice(
-        state,
-        `${formatCount(lost, "event")} lost while recording: see the red hatching.`,
-      ),
-    );
+  if (lost || uncountedLosses) {
+    const more = uncountedLosses ? " or more" : "";
+    const amount = lost ? formatCount(lost, "event") + more : "Some events";
+    notices.push(makeLossNotice(state, `${amount} lost while recording: see the red hatching.`));
   }
   if (!complete) notices.push(makeLossNotice(state, "The trace is damaged or cut short."));
   if (grain) {

@@ -102,6 +102,7 @@ const CPU_STRIDE = 10_000;
  * @property {number} to
  * @property {number} events
  * @property {number} lost
+ * @property {number} uncountedLosses
  * @property {boolean} complete
  * @property {number} grain The step of the summaries, or 0.
  * @property {number} leftOut

@@ -131,7 +131,7 @@ static void add_loss(struct latency *latency, const struct latency_type *type,
                      const struct event *event)
 {
     enum loss_scope scope = loss_scope_of(event);
-    latency->lost = add_saturating(latency->lost, event_integer(event, "count", 0));
+    losses_add(&latency->lost, event);
     if (scope != LOSS_OF_TRACEPOINTS)
         latency->table.failed |= !calls_observe(&latency->calls, &type->call, event);
     distrust(latency, scope, add_saturating(event->ts, event_integer(event, "duration", 0)));

@@ -4,6 +4,7 @@
 #include "analysis/latency/pairs.h"
 #include "analysis/latency/scheduling.h"
 #include "formats/calls.h"
+#include "formats/losses.h"
 #include "input/input.h"
 
 /* Zero is an empty profile. Set the table's options, add pairs, and then attach it. */
@@ -11,7 +12,7 @@ struct latency {
     struct latency_table table;
     ARRAY(struct pair) pairs;
     const struct input_summary *summary;
-    uint64_t lost;
+    struct losses lost;
     bool uses_switches; /* otherwise `wait` events are all that is known of times off the CPU */
 
     struct map types;

@@ -66,7 +66,8 @@ void latency_json_begin(const struct latency *latency, struct buffer *out)
     const struct input_summary *summary = latency->summary;
     buffer_printf(out, "{\"start\": %" PRIu64, summary->start);
     put_member(out, "end", summary->end, true);
-    put_member(out, "lost", latency->lost, true);
+    put_member(out, "lost", latency->lost.events, true);
+    put_member(out, "uncounted_losses", latency->lost.uncounted, true);
     buffer_printf(out, ", \"complete\": %s, \"tasks\": [", summary->complete ? "true" : "false");
 }
 

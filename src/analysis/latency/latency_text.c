@@ -142,7 +142,7 @@ void latency_text_begin(const struct latency *latency, const char *name, struct 
     uint64_t to = latency->table.to ? MIN(summary->end, latency->table.to) : summary->end;
     escape_terminal_text(out, name);
     buffer_printf(out, ": %s, %s events lost%s\n", format_duration(to - MIN(from, to)).text,
-                  latency->lost ? format_count(latency->lost).text : "no",
+                  format_losses(latency->lost, "no").text,
                   summary->complete ? "" : "; the trace is damaged or cut short");
 }
 
