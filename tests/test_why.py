@@ -73,6 +73,7 @@ def test_the_cause_is_the_planted_one(plant, trace, kind, comm, state, function,
     assert (answer["span"], cause["comm"], cause["state"]) == ("test:request", comm, state)
     assert function in functions(cause)
     assert cause["dur"] > STALL / 2 > answer["median"]
+    assert not [s for s in answer["shares"] if (s["comm"], s["state"]) == ("bystander", "timer")]
     assert words in cause["text"] and cause["text"] in weft("why", trace).stdout
 
 

@@ -153,11 +153,12 @@ static void await_queue(void)
     pthread_mutex_unlock(&queue_lock);
 }
 
+/* Early, so that a machine that pauses does not leave one of them to end the wait. */
 static void *raise_false_alarms(void *name)
 {
     pthread_setname_np(pthread_self(), name);
     for (int i = 0; i < 4; i++) {
-        usleep(STALL_MILLISECONDS * 1000 / 5);
+        usleep(4000);
         pthread_cond_broadcast(&queue_filled);
     }
     return NULL;
