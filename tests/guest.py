@@ -64,7 +64,8 @@ class Architecture:
                 cross_file.write_text(description)
             if folder.exists() and not self.was_set_up(folder, cross_file):
                 run("rm", "-r", folder)
-            run(ROOT / "scripts" / "build", folder, f"--cross-file={cross_file}", "-Dwerror=true")
+            run(ROOT / "scripts" / "build", folder, f"--cross-file={cross_file}", "-Dwerror=true",
+                "-Ddebug=false")
         return folder
 
     @staticmethod

@@ -1,6 +1,7 @@
 """The file format, damage to it, and weft info."""
 
 import json
+import os
 import subprocess
 from collections import Counter
 
@@ -164,8 +165,10 @@ def test_paths_that_are_no_trace(tmp_path):
     assert "is not a Weft trace" in weft("info", "/dev/zero", status=1).stderr
 
 
-def test_false_headers_do_not_take_quadratic_time(trace):
+def test_false_headers_do_not_take_quadratic_time(trace, monkeypatch):
     """Checking each one's payload in full would mean hashing terabytes."""
+    # ASan would check all that is left to search at each memmem, which is quadratic by itself.
+    monkeypatch.setenv("ASAN_OPTIONS", os.environ.get("ASAN_OPTIONS", "") + ":intercept_memmem=0")
     header = weft_format.seal(CHUNKS[2]._replace(payload=bytes(8 << 20)))[: weft_format.HEADER_SIZE]
     trace.write_bytes(DATA[: CHUNKS[2].offset] + header * 400_000 + DATA[CHUNKS[2].offset:])
     assert events(trace, status=3) == EXPECTED
