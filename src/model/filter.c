@@ -277,7 +277,8 @@ static bool holds(struct evaluation *state, uint32_t index)
 struct scalar filter_evaluate(const struct node *nodes, const struct binding *bindings,
                               const struct event_type *type, uint32_t index)
 {
-    struct evaluation state = {nodes, bindings, &(struct event){.type = type}};
+    const struct value none = {.state = VALUE_ABSENT};
+    struct evaluation state = {nodes, bindings, &(struct event){.type = type, .values = &none}};
     return nodes[index].kind >= NODE_TRUTH ? integer(holds(&state, index))
                                            : evaluate(&state, index);
 }
