@@ -67,7 +67,7 @@ __attribute__((noinline)) static void emit_slowly(struct weft_trace_site *site,
 void weft_trace_emit(struct weft_trace_site *site, const struct weft_trace_value *values)
 {
     struct thread *thread = weft_app_self.thread;
-    if (LIKELY(site && thread && !thread->busy[0])) {
+    if (LIKELY(site && thread && !LOAD_OWN(thread->busy[0]))) {
         __atomic_store_n(&thread->busy[0], (uintptr_t)__builtin_dwarf_cfa(), __ATOMIC_RELAXED);
         SIGNAL_FENCE();
         bool written = write_quickly(site, values);

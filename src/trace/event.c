@@ -69,7 +69,8 @@ static void copy_stack(struct payload *payload, uint8_t **copy, const struct cal
 static size_t enter_lane(struct thread *thread, uintptr_t frame)
 {
     for (size_t lane = 0; lane < LANES; lane++) {
-        if (thread->busy[lane] && thread->busy[lane] != frame)
+        uintptr_t occupant = LOAD_OWN(thread->busy[lane]);
+        if (occupant && occupant != frame)
             continue;
         STORE(thread->busy[lane], frame);
         SIGNAL_FENCE();

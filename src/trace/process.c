@@ -141,7 +141,7 @@ static bool is_inside_event(void)
 {
     const struct thread *thread = weft_app_self.thread;
     for (size_t lane = 0; thread && lane < LANES; lane++)
-        if (thread->busy[lane])
+        if (LOAD_OWN(thread->busy[lane]))
             return true;
     return false;
 }

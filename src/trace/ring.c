@@ -221,7 +221,7 @@ static bool open_ring(struct ring *ring, struct link *link)
 /* What the ring's last owner lost is marked first, so that it is put down to that thread. */
 static bool introduce(struct ring *ring, struct link *link, const struct thread *thread)
 {
-    struct app_thread identity = {.tid = thread->tid};
+    struct app_thread identity = {.tid = LOAD_OWN(thread->tid)};
     prctl(PR_GET_NAME, identity.name);
     uint64_t pause = 0;
     while (!mark_gap(ring, link) ||

@@ -29,14 +29,28 @@ struct follower {
 
 static char letters[TEXT_MAX + 32];
 static bool finished;
+static pid_t first_writer;
 
 static size_t text_size(uint64_t number)
 {
     return number % 1000 == 0 ? TEXT_MAX : number % 97;
 }
 
+/* Waits until another writer has gone, in a way that gives ThreadSanitizer no order between them. */
+static void outlive_first_writer(void)
+{
+    pid_t tid;
+    while (!(tid = __atomic_load_n(&first_writer, __ATOMIC_RELAXED)) ||
+           tgkill(getpid(), tid, 0) == 0)
+        usleep(1000);
+}
+
 static void *write_events(void *writer)
 {
+    if ((uintptr_t)writer == 1)
+        __atomic_store_n(&first_writer, gettid(), __ATOMIC_RELAXED);
+    if ((uintptr_t)writer == WRITERS)
+        outlive_first_writer(); /* and so takes over its ring */
     for (uint64_t i = 0; i < EVENTS; i++) {
         if (i % 4)
             WEFT_EVENT(race, plain, WEFT_FIELD(writer, writer), WEFT_FIELD(number, i));
