@@ -39,6 +39,16 @@ def within(all_events, function, *names):
     return [event for event in named(all_events, *names) if function in functions(event)]
 
 
+def check_wakers_on_sockets(all_events):
+    """Of `waiter sockets`."""
+    def wakers(function):
+        waits = [event["fields"] for event in within(all_events, function, "wait")]
+        return {wait.get("waker_comm") for wait in waits if wait["state"] == "sleeping"}
+
+    assert wakers("time_out") == {None}
+    assert "sender" in wakers("await_packet")
+
+
 def check_shapes(all_events, shapes):
     for shape in shapes:
         for name in ("sample", "wait"):

@@ -2,14 +2,16 @@
 
 from guest_jobs import Job, guest_job
 from harness import events, named
-from stack_checks import check_shapes, functions, is_complete, kernel_functions, within
+from stack_checks import (
+    check_shapes, check_wakers_on_sockets, functions, is_complete, kernel_functions, within,
+)
 
 SHAPES = ("deep", "large", "signalled", "alternate", "t:large")
 SCRIPT = f"""
 weft record -o shapes.weft --only samples,waits -F 250 -- shapes {" ".join(SHAPES)}
 weft record -o libraries.weft --only waits --wait-threshold 10us -- \\
     loader churn open:/first.so run run run close open:/other.so run run run close
-weft record -o wakers.weft --only waits -- sh -c 'waiter pipe; waiter crowd'
+weft record -o wakers.weft --only waits -- sh -c 'waiter pipe; waiter crowd; waiter sockets'
 
 STAY=1 shapes plain >staying &
 until [ -s staying ]; do sleep 0.1; done
@@ -63,6 +65,7 @@ def test_wakers(results):
     naps = within(found, "nap", "wait")
     assert all("schedule" in kernel_functions(event)[0] for event in naps)
     assert naps and not any("waker_tid" in event["fields"] for event in naps)
+    check_wakers_on_sockets(found)
 
 
 def test_the_whole_system_with_a_cpu_that_comes_online(results):

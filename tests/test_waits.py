@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from harness import events, info, named, wait_until
-from stack_checks import functions, is_complete, kernel_functions, within
+from stack_checks import check_wakers_on_sockets, functions, is_complete, kernel_functions, within
 
 WAITS = ("--only", "waits")
 MILLISECOND = 1_000_000
@@ -66,6 +66,10 @@ def test_a_timer_is_no_waker_and_preemption_is_a_wait(record, waiter):
     timeouts = [e for e in within(found, "time_out", "wait") if e["fields"]["state"] == "sleeping"]
     assert timeouts
     assert not any("waker_tid" in event["fields"] for event in naps + preempted + timeouts)
+
+
+def test_a_call_on_a_socket_makes_a_waker_only_of_a_packets_sender(record, waiter):
+    check_wakers_on_sockets(record(*WAITS, "--", waiter, "sockets"))
 
 
 def test_an_uninterruptible_wait(record, waiter):

@@ -26,13 +26,16 @@ static const struct btf_var_secinfo *find_per_cpu(const struct btf *types, const
 }
 
 /* A program can name a per-CPU variable only with CONFIG_KALLSYMS_ALL. But its task leads it to
- * the CPU's run queue, and the count lies at a fixed distance from that. */
+ * the CPU's run queue, and the others lie at a fixed distance from that. */
 struct interrupt_layout interrupt_layout_find(const struct btf *types)
 {
     struct interrupt_layout layout = {.hard_mask = HARD_MASK};
     const struct btf_var_secinfo *queue = find_per_cpu(types, "runqueues");
     const struct btf_var_secinfo *count = find_per_cpu(types, "__preempt_count");
     const struct btf_var_secinfo *hot = find_per_cpu(types, "pcpu_hot");
+    const struct btf_var_secinfo *network = find_per_cpu(types, "softnet_data");
+    if (queue && network)
+        layout.network_offset = (__s64)network->offset - queue->offset;
     if (queue && count) {
         layout.count_offset = (__s64)count->offset - queue->offset;
         if (count->size == sizeof(__u64))

@@ -253,13 +253,15 @@ static __always_inline bool may_be_sending(struct task_struct *task)
 }
 
 /*
- * Whether the thread on this CPU merely happened to be interrupted. A soft interrupt within a call
- * on a socket counts as the thread's doing, as the delivery of its packet over loopback is.
+ * Whether the thread on this CPU merely happened to be interrupted. The delivery of a local packet
+ * within a call on a socket counts as the thread's doing.
  */
 static __always_inline bool is_bystander(struct task_struct *task)
 {
     enum cpu_context context = cpu_context_of(task);
-    return context == CONTEXT_IRQ || (context == CONTEXT_SOFTIRQ && !may_be_sending(task));
+    if (context == CONTEXT_SOFTIRQ)
+        return !may_be_delivering_locally(task) || !may_be_sending(task);
+    return context == CONTEXT_IRQ;
 }
 
 SEC("tp_btf/sched_waking")

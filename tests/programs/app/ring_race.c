@@ -36,7 +36,8 @@ static size_t text_size(uint64_t number)
     return number % 1000 == 0 ? TEXT_MAX : number % 97;
 }
 
-/* Waits until another writer has gone, in a way that gives ThreadSanitizer no order between them. */
+/* Waits until another writer has gone, in a way that gives ThreadSanitizer no order between them.
+ */
 static void outlive_first_writer(void)
 {
     pid_t tid;
