@@ -76,7 +76,10 @@ def test_what_the_kernel_is_set_to_refuse(folder):
         # A busy host can take a thread's whole share of CPU time at once, leaving it no tick.
         recorded = events(folder / f"{name}.weft")
         samples = within(recorded, "work", "sample") + within(recorded, "main", "sample")
-        assert samples and all(is_complete(sample) for sample in samples)
+        # A Cortex-A72 must fault on each page of a forked child before a sample can copy it.
+        parent = min(event["pid"] for event in recorded if event["comm"] == "nested")
+        samples = [sample for sample in samples if sample["pid"] == parent]
+        assert samples and all(map(is_complete, samples))
     assert within(events(folder / "timer.weft"), "work", "syscall_entry_access",
                   "syscall_entry_faccessat")
     assert named(events(folder / "perf.weft"), "sched_switch")
