@@ -62,8 +62,10 @@ def stored(tmp_path_factory, program):
     return path
 
 
-def row(text, name):
-    return re.search(rf"^ {re.escape(name)}  +(.*)", text, re.MULTILINE)[1].replace(",", "").split()
+def row(text, table, name):
+    """A name may be in several tables: a call is a function too."""
+    pattern = rf"^{table} .*\n(?: .*\n)*? {re.escape(name)}  +(.*)"
+    return re.search(pattern, text, re.MULTILINE)[1].replace(",", "").split()
 
 
 def test_the_totals_are_those_of_the_report(stored):
@@ -73,7 +75,7 @@ def test_the_totals_are_those_of_the_report(stored):
     assert f"{report['events']:,} events, none lost" in text
 
     busiest = report["threads"][0]
-    figures = row(text, f"{busiest['comm']} {busiest['pid']}")
+    figures = row(text, "Threads", f"{busiest['comm']} {busiest['pid']}")
     assert figures[:2] == [f"{busiest[state] / length:.1%}" for state in ("running", "runnable")]
     assert figures[-2:] == [str(busiest["switches"]), str(busiest["samples"])]
     traced = sum(map(int, re.findall(r"(\d+)% traced", text)))
@@ -82,12 +84,12 @@ def test_the_totals_are_those_of_the_report(stored):
 
     hottest = report["functions"][0]
     shares = [f"{hottest[key] / report['samples']:.1%}" for key in ("self", "total")]
-    assert row(text, hottest["function"])[1:] == [*shares, str(hottest["self"])]
+    assert row(text, "Functions", hottest["function"])[1:] == [*shares, str(hottest["self"])]
     sleeps = next(call for call in report["syscalls"] if call["name"] == "clock_nanosleep")
-    assert row(text, "clock_nanosleep")[-2:] == [str(sleeps["count"]), "0"]
+    assert row(text, "Calls", "clock_nanosleep")[-2:] == [str(sleeps["count"]), "0"]
     readings = [event["fields"] for event in named(events(stored), "counter")]
     faults = sum(each["value"] for each in readings if each["name"] == "process.minor_faults")
-    assert row(text, "process.minor_faults")[-1] == str(faults)
+    assert row(text, "Counters", "process.minor_faults")[-1] == str(faults)
 
 
 def test_losses_are_shown_and_hostile_names_are_harmless():
@@ -102,7 +104,7 @@ def test_ended_threads_are_forgotten_but_their_calls_are_not(trace):
          "/usr/bin/python3", "-Sc", f"{script}.start(); x.join()")
     text = weft("top", "--refresh", "100ms", trace).stdout
     assert 2048 <= int(re.search(r"Threads 1-\d+ of (\d+)", text)[1]) <= 4097
-    assert row(text, "getppid")[-2] == "6000"
+    assert row(text, "Calls", "getppid")[-2] == "6000"
 
 
 def test_a_file_is_sorted_zoomed_resized_and_stepped_through(terminal, stored):
