@@ -22,17 +22,18 @@ as_nobody 'weft record --only syscalls --data 8 -- sh -ec "
     exec control"' >said
 """
 
+# A guest's CPUs take turns of 100 ms, so the recorder may sleep through any shorter work.
 SETTINGS = """
 cat /proc/sys/kernel/perf_event_paranoid >paranoia
-as_nobody 'weft record -o timer.weft --only samples,syscalls -F 500 --stacks *access* -- nested'
+as_nobody 'weft record -o timer.weft --only samples,syscalls -F 500 --stacks *access* -- nested 600'
 as_nobody 'weft record -o bulk.weft --only samples,syscalls -s readv -- bulk 100' >bulk
 as_nobody 'weft record --only sched -- true' 2>no-perf || true
 as_nobody 'sleep 100 & weft trace -p $!; kill $!' 2>no-attach
 
 echo 2 >/proc/sys/kernel/perf_event_paranoid
-su nobody -c 'weft record -o perf.weft --only samples,sched -- nested'
+su nobody -c 'weft record -o perf.weft --only samples,sched -- nested 200'
 echo 0 >/proc/sys/kernel/perf_event_mlock_kb
-as_nobody 'weft record -o small.weft --only samples -F 200 -- nested'
+as_nobody 'weft record -o small.weft --only samples -F 200 -- nested 200'
 """
 
 
@@ -73,12 +74,8 @@ def test_what_the_kernel_is_set_to_refuse(folder):
     assert "sysctl kernel.yama.ptrace_scope=0" in (folder / "no-attach").read_text()
     for name, clock in ("timer", "timer"), ("perf", "cpu-clock"):
         assert info(folder / f"{name}.weft")["attributes"]["sample_event"] == clock
-        # A busy host can take a thread's whole share of CPU time at once, leaving it no tick.
-        recorded = events(folder / f"{name}.weft")
-        samples = within(recorded, "work", "sample") + within(recorded, "main", "sample")
-        # A Cortex-A72 must fault on each page of a forked child before a sample can copy it.
-        parent = min(event["pid"] for event in recorded if event["comm"] == "nested")
-        samples = [sample for sample in samples if sample["pid"] == parent]
+        # Not those of the child: a Cortex-A72 must first fault on each page that a fork copied.
+        samples = within(events(folder / f"{name}.weft"), "work", "sample")
         assert samples and all(map(is_complete, samples))
     assert within(events(folder / "timer.weft"), "work", "syscall_entry_access",
                   "syscall_entry_faccessat")
