@@ -22,7 +22,9 @@ from guest import GUEST_MARKS, GUESTS, Guest
 
 RUNNER = """
 cd /proc/sys/kernel
-for setting in perf_event_paranoid perf_event_mlock_kb kptr_restrict yama/ptrace_scope; do
+# The kernel lowers the sample rate by itself, as far as 250, when an emulated PMU is slow.
+for setting in perf_event_paranoid perf_event_mlock_kb perf_event_max_sample_rate kptr_restrict \\
+    yama/ptrace_scope; do
     echo "echo $(cat $setting) >$PWD/$setting"
 done >/run/restore
 cat >/run/enter <<'END'

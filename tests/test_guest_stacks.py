@@ -28,9 +28,7 @@ wait $recorder
 mount -t tmpfs none /sys/bus/event_source/devices
 weft record -o unprobed.weft --only waits -- waiter pipe 2>warning
 
-limit=/proc/sys/kernel/perf_event_max_sample_rate
-trap "echo $(cat $limit) >$limit" EXIT
-echo 100 >$limit
+echo 100 >/proc/sys/kernel/perf_event_max_sample_rate
 weft record -o none.weft -F 101 -- true 2>refusal || true
 """
 
