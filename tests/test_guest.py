@@ -60,7 +60,9 @@ def check_process(run):
 
 def check_syscalls(run):
     calls = [event for event in run.own if event["event"].startswith("syscall_")]
-    entry = next(n for n, call in enumerate(calls) if "/no/such/file" in call["fields"].values())
+    told = next(n for n, call in enumerate(calls) if "/no/such/file" in call["fields"].values())
+    # A path on a page that is not yet mapped comes with the exit.
+    entry = told - calls[told]["event"].startswith("syscall_exit_")
     assert calls[entry]["event"] == "syscall_entry_openat"
     assert calls[entry + 1]["fields"]["ret"] == -2
     (ready,) = fields(calls, "syscall_exit_epoll_pwait")[0]["fds"]
