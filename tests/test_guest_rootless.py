@@ -74,9 +74,12 @@ def test_what_the_kernel_is_set_to_refuse(folder):
     assert "sysctl kernel.yama.ptrace_scope=0" in (folder / "no-attach").read_text()
     for name, clock in ("timer", "timer"), ("perf", "cpu-clock"):
         assert info(folder / f"{name}.weft")["attributes"]["sample_event"] == clock
+        recorded = events(folder / f"{name}.weft")
+        samples = within(recorded, "work", "sample")
+        assert samples
         # Not those of the child: a Cortex-A72 must first fault on each page that a fork copied.
-        samples = within(events(folder / f"{name}.weft"), "work", "sample")
-        assert samples and all(map(is_complete, samples))
+        samples += [e for e in within(recorded, "main", "sample") if e["pid"] == samples[0]["pid"]]
+        assert all(map(is_complete, samples))
     assert within(events(folder / "timer.weft"), "work", "syscall_entry_access",
                   "syscall_entry_faccessat")
     assert named(events(folder / "perf.weft"), "sched_switch")
