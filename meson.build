@@ -28,21 +28,13 @@ library_dependencies = [dependency('threads')]
 cli_sources = []
 cli_dependencies = []
 
-subdir('src/base')
-subdir('src/model')
-subdir('src/store')
-subdir('src/symbols')
-subdir('src/probes')
-subdir('src/ftrace')
-subdir('src/bpf')
-subdir('src/sources')
-subdir('src/record')
-subdir('src/formats')
-subdir('src/input')
-subdir('src/analysis')
-subdir('src/export')
-subdir('src/view')
-subdir('src/top')
+# In the order of the layers: see docs/architecture.md.
+foreach layer : [
+  'base', 'model', 'store', 'binary', 'kernel', 'probe', 'record', 'input', 'replay', 'analysis',
+  'output',
+]
+  subdir('src' / layer)
+endforeach
 
 # All but the commands. They, libweft and the unit tests are built on it.
 internal_library = static_library(
@@ -61,8 +53,8 @@ internal = declare_dependency(
 # The public functions, which the executable exports too, for plugins.
 api_sources = []
 
-subdir('src/api')
-subdir('src/trace')
+subdir('src/libweft')
+subdir('src/libweft-trace')
 subdir('src/cli')
 
 weft = executable(

@@ -1,5 +1,5 @@
 /* The least that any tracer of system calls must pay: two hooks that only read the clock. */
-#include "sources/common/kernel_types.bpf.h"
+#include "record/sources/common/kernel_types.bpf.h"
 
 SEC("tp_btf/sys_enter")
 int floor_enter(void *context)

@@ -176,7 +176,7 @@ def measure_file(bench: Bench, lttng: Lttng, programs: dict[str, Path], trace: P
 
 
 def measure(bench: Bench) -> None:
-    library = BUILD / "src" / "trace"
+    library = BUILD / "src" / "libweft-trace"
     shared = [f"-L{library}", "-lweft-trace", f"-Wl,-rpath,{library}"]
     trace = bench.folder / "trace.weft"
     with private_lttng() as lttng:

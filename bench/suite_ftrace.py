@@ -13,7 +13,7 @@ TRACEPOINT = "raw_syscalls:sys_enter"
 
 def load_writer() -> ModuleType:
     """By its path, since the tests have a harness of their own."""
-    spec = importlib.util.spec_from_file_location("files", ROOT / "tests" / "trace_dat_files.py")
+    spec = importlib.util.spec_from_file_location("files", ROOT / "tests" / "support" / "trace_dat_files.py")
     assert spec and spec.loader
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -84,7 +84,7 @@ def measure_idling(bench: Bench, hooks: Path) -> None:
 
 
 def measure(bench: Bench) -> None:
-    folder = BUILD / "src" / "api"
+    folder = BUILD / "src" / "libweft"
     hooks = bench.compile(
         "hooks.c", f"-I{ROOT / 'include'}", f"-L{folder}", f"-Wl,-rpath,{folder}", "-lweft"
     )

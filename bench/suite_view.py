@@ -26,7 +26,7 @@ REDRAW = """new Promise((resolve) => {
 
 
 def record(bench: Bench) -> tuple[Path, int]:
-    library = BUILD / "src" / "trace" / "libweft-trace.a"
+    library = BUILD / "src" / "libweft-trace" / "libweft-trace.a"
     program = bench.compile("relay.c", f"-I{ROOT / 'include'}", library, "-pthread")
     trace = bench.folder / "relay.weft"
     run(WEFT, "record", "-o", trace, "--buffer", "256M", "--", program, ROUNDS)
@@ -59,7 +59,7 @@ def measure(bench: Bench) -> None:
     size = page.stat().st_size / 1e6
     bench.judge("Its size", f"{size:.1f} MB", "30 MB", size <= 30)
 
-    driver = runpy.run_path(str(ROOT / "tests" / "browser.py"))
+    driver = runpy.run_path(str(ROOT / "tests" / "support" / "browser.py"))
     browser = driver["Browser"](bench.folder / "browser")
     try:
         seconds = bench.in_turn({"open": lambda: first_picture(browser, page)})["open"]

@@ -7,7 +7,7 @@ from harness import BUILD, MEBIBYTE, ROOT, WEFT, Bench, Command, Invalid, lossle
 
 def measure(bench: Bench) -> None:
     program = bench.compile("stalls.c", "-pthread", f"-I{ROOT / 'include'}",
-                            BUILD / "src" / "trace" / "libweft-trace.a")
+                            BUILD / "src" / "libweft-trace" / "libweft-trace.a")
     trace = bench.folder / "stalls.weft"
     run(WEFT, "record", "-o", trace, "--buffer", "64M", "--", program, 1_000_000)
     bench.heading(f"weft why, on {lossless(trace)['events']:,} events")

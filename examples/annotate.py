@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """Fires events from Python, through ctypes.
 
-    LD_LIBRARY_PATH=build/src/trace weft record -- python3 examples/annotate.py
+    LD_LIBRARY_PATH=build/src/libweft-trace weft record -- python3 examples/annotate.py
     weft print --where 'event ~ "script:*"'
 """
 

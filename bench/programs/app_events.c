@@ -16,7 +16,7 @@
 #include "app_lttng.h"
 #define FIRE(id, size) lttng_ust_tracepoint(bench, event, id, size)
 #elif defined(FLOOR)
-#include "sources/app/wire.h"
+#include "model/app_wire.h"
 #define FIRE(id, size) app_counter()
 #else
 #include <weft/trace.h>

@@ -1,15 +1,3 @@
-# fs.read makes the build configure again when one of the files changes.
-assets = configuration_data()
-foreach name, path : {'FLAME_SCRIPT': '../../web/flame.js', 'FLAME_STYLE': '../../web/flame.css'}
-  text = fs.read(path).replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n')
-  assets.set(name, '"' + text + '"')
+foreach folder : ['flame', 'report', 'profile', 'why']
+  subdir(folder)
 endforeach
-configure_file(output: 'flame_assets.h', configuration: assets)
-
-library_sources += files(
-  'flame.c', 'profile.c', 'report.c', 'report_json.c', 'report_text.c', 'stack_store.c',
-  'thread_times.c', 'waits.c',
-)
-
-subdir('latency')
-subdir('why')

@@ -1,1 +1,4 @@
-library_sources += files('arena.c', 'buffer.c', 'error.c', 'io.c', 'map.c', 'proc.c', 'units.c')
+library_sources += files(
+  'arena.c', 'buffer.c', 'error.c', 'escape.c', 'io.c', 'map.c', 'place.c', 'proc.c', 'put.c',
+  'units.c',
+)

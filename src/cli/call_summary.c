@@ -1,6 +1,6 @@
 #include "cli/call_summary.h"
 
-#include "analysis/report.h"
+#include "analysis/report/report.h"
 #include "base/io.h"
 #include "base/units.h"
 

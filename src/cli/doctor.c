@@ -14,8 +14,8 @@
 #include "base/io.h"
 #include "cli/cli.h"
 #include "input/input.h"
+#include "record/ptrace/rootless.h"
 #include "record/recorder.h"
-#include "record/rootless/rootless.h"
 
 extern const struct command doctor_command;
 

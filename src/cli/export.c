@@ -3,8 +3,8 @@
 
 #include "cli/origin.h"
 #include "cli/reading.h"
-#include "export/export.h"
-#include "export/folder.h"
+#include "output/export/export.h"
+#include "output/export/folder.h"
 #include "record/output.h"
 
 enum {

@@ -1,13 +1,13 @@
 #include <getopt.h>
 #include <inttypes.h>
 
-#include "analysis/flame.h"
 #include "base/io.h"
 #include "base/units.h"
 #include "cli/origin.h"
 #include "cli/reading.h"
-#include "formats/fields.h"
-#include "formats/losses.h"
+#include "model/fields.h"
+#include "model/losses.h"
+#include "output/flame/graph.h"
 #include "record/output.h"
 
 enum {

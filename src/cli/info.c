@@ -1,12 +1,12 @@
 #include <inttypes.h>
 
+#include "base/escape.h"
 #include "base/map.h"
 #include "base/units.h"
 #include "cli/origin.h"
-#include "formats/escape.h"
-#include "formats/fields.h"
-#include "formats/losses.h"
 #include "input/input.h"
+#include "model/fields.h"
+#include "model/losses.h"
 #include "store/interner.h"
 
 enum {

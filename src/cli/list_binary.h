@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
-#include "probes/plan.h"
+#include "probe/plan.h"
 
 extern const struct cli_option binary_options[];
 

@@ -1,8 +1,8 @@
 #include <getopt.h>
 
+#include "base/escape.h"
 #include "cli/cli.h"
-#include "formats/escape.h"
-#include "sources/counters/catalog.h"
+#include "record/sources/counters/catalog.h"
 
 extern const struct command list_counters_command;
 

@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "base/escape.h"
+#include "binary/app_definition.h"
 #include "cli/cli.h"
-#include "formats/escape.h"
-#include "sources/app/definition.h"
 
 enum {
     OPTION_JSON = OPTION_LONG_ONLY,

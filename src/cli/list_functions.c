@@ -3,7 +3,7 @@
 #include "base/units.h"
 #include "cli/cli.h"
 #include "cli/list_binary.h"
-#include "probes/listing.h"
+#include "probe/listing.h"
 
 extern const struct command list_functions_command;
 

@@ -2,7 +2,7 @@
 
 #include "base/buffer.h"
 #include "cli/cli.h"
-#include "sources/syscalls/selection.h"
+#include "record/sources/syscalls/selection.h"
 
 extern const struct command list_syscalls_command;
 

@@ -1,8 +1,8 @@
 #include <getopt.h>
 
+#include "base/escape.h"
 #include "cli/cli.h"
-#include "formats/escape.h"
-#include "ftrace/tracefs.h"
+#include "kernel/ftrace/tracefs.h"
 
 extern const struct command list_tracepoints_command;
 

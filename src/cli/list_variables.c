@@ -1,7 +1,7 @@
 #include <getopt.h>
 
 #include "cli/list_binary.h"
-#include "probes/listing.h"
+#include "probe/listing.h"
 
 extern const struct command list_variables_command;
 

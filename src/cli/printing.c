@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <getopt.h>
 
-#include "api/plugin.h"
 #include "base/io.h"
-#include "formats/lines.h"
-#include "formats/losses.h"
+#include "libweft/plugin.h"
+#include "model/losses.h"
+#include "output/events/lines.h"
 
 enum {
     FLUSH_SIZE = 60 << 10, /* stays in the cache, and fits a pipe */

@@ -1,12 +1,12 @@
 #include <getopt.h>
 
-#include "analysis/latency/latency.h"
+#include "analysis/profile/latency.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/origin.h"
 #include "cli/reading.h"
-#include "ftrace/tracefs.h"
+#include "kernel/ftrace/tracefs.h"
 #include "record/output.h"
 
 enum {

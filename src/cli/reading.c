@@ -1,7 +1,7 @@
 #include "cli/reading.h"
 
 #include "base/units.h"
-#include "symbols/debug_names.h"
+#include "binary/debug_names.h"
 
 const struct cli_option selection_options[] = {
     {OPTION_WHERE, "where", "EXPR", "only events that match, such as 'tid == 42 && ret < 0'"},

@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "record/launch.h"
-#include "sources/probes/explain.h"
+#include "record/sources/probes/explain.h"
 
 #define STRACE_SELECTION "trace="
 

@@ -1,4 +1,4 @@
-#include "analysis/report.h"
+#include "analysis/report/report.h"
 #include "cli/origin.h"
 #include "cli/reading.h"
 

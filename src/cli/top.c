@@ -5,15 +5,15 @@
 #include <signal.h>
 #include <stdatomic.h>
 
+#include "base/escape.h"
 #include "base/units.h"
 #include "cli/origin.h"
 #include "cli/reading.h"
 #include "cli/top_output.h"
-#include "formats/escape.h"
 #include "input/puller.h"
+#include "output/top/monitor.h"
+#include "output/top/terminal.h"
 #include "record/launch.h"
-#include "top/monitor.h"
-#include "top/terminal.h"
 
 #define PERIOD_LEAST (100 * MILLISECOND)
 #define PERIOD_MOST (3600 * SECOND)

@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/escape.h"
 #include "base/io.h"
 #include "cli/cli.h"
-#include "formats/escape.h"
 #include "input/file.h"
 
 /* A file, since a pipe would end a command that outlives this process. */

@@ -1,7 +1,7 @@
 /* What the readers of other tools' formats share. */
 #pragma once
 
-#include "sources/common/own_types.h"
+#include "model/own_types.h"
 #include "store/decoder.h"
 
 /* Of a type whose events are for the analyses, and that the format's own reader does not print. */

@@ -1,3 +1,4 @@
 library_sources += files(
-  'filter.c', 'filter_bind.c', 'filter_check.c', 'filter_glob.c', 'filter_parse.c', 'type.c',
+  'fields.c', 'filter.c', 'filter_bind.c', 'filter_check.c', 'filter_glob.c', 'filter_parse.c',
+  'losses.c', 'own_types.c', 'signals.c', 'task_state.c', 'type.c',
 )

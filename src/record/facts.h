@@ -1,7 +1,7 @@
 /* The facts about a recording that go into the trace's header. */
 #pragma once
 
-#include "sources/session.h"
+#include "record/sources/session.h"
 
 struct error *facts_add(struct session *session);
 

@@ -11,7 +11,7 @@
 #include "base/io.h"
 #include "base/proc.h"
 #include "base/units.h"
-#include "bpf/wanted_types.h"
+#include "kernel/bpf/wanted_types.h"
 #include "record/libbpf_log.h"
 #include "record/session.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "sources/session.h"
+#include "record/sources/session.h"
 
 struct waiting_stream {
     uint64_t ts;

@@ -1,8 +1,25 @@
+# Turns NAME.bpf.c into NAME.bpf.skel.h, which declares struct NAME_bpf:
+#   library_sources += custom_target(input: 'NAME.bpf.c', kwargs: bpf_skeleton)
+bpf_skeleton = {
+  'output': '@BASENAME@.skel.h',
+  'depfile': '@BASENAME@.d',
+  'command': [
+    find_program(meson.project_source_root() / 'scripts/compile-bpf'),
+    find_program('clang', native: true),
+    find_program('bpftool', '/usr/sbin/bpftool', native: true),
+    host_machine.cpu_family(),
+    '@INPUT@', '@OUTPUT@', '@DEPFILE@',
+    '-I' + meson.project_source_root() / 'src',
+    '-I' + meson.project_build_root() / 'src',
+  ],
+}
+
 library_sources += files(
-  'account.c', 'facts.c', 'kernel.c', 'launch.c', 'libbpf_log.c', 'merge.c', 'output.c', 'place.c',
+  'account.c', 'facts.c', 'kernel.c', 'launch.c', 'libbpf_log.c', 'merge.c', 'output.c',
   'recorder.c', 'rings.c', 'session.c', 'sources.c', 'targets.c',
 )
 library_sources += custom_target(input: 'namespace.bpf.c', kwargs: bpf_skeleton)
 
-subdir('flight')
-subdir('rootless')
+foreach folder : ['sources', 'flight', 'ptrace']
+  subdir(folder)
+endforeach

@@ -1,5 +1,5 @@
 /* Run once by a recorder that is in a PID namespace, to learn how the kernel knows that one. */
-#include "sources/common/kernel_types.bpf.h"
+#include "record/sources/common/kernel_types.bpf.h"
 
 __u64 pid_namespace;
 __u32 pid_level;

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "base/place.h"
 #include "base/thread.h"
-#include "record/place.h"
 
 struct pending_file {
     struct place place;

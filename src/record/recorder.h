@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "sources/settings.h"
+#include "record/sources/settings.h"
 
 struct recorder;
 

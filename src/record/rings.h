@@ -1,7 +1,7 @@
 /* Reading the per-CPU rings that sources/common/ring.bpf.h writes. */
 #pragma once
 
-#include "sources/common/kernel.h"
+#include "record/sources/common/kernel.h"
 
 struct ring_consumer {
     struct {

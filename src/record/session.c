@@ -5,8 +5,8 @@
 #include <stdarg.h>
 #include <sys/epoll.h>
 
+#include "model/own_types.h"
 #include "record/kernel.h"
-#include "sources/common/own_types.h"
 
 const struct settings *session_settings(const struct session *session)
 {

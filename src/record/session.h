@@ -3,11 +3,11 @@
 
 #include "base/arena.h"
 #include "record/merge.h"
+#include "record/ptrace/rootless.h"
 #include "record/recorder.h"
-#include "record/rootless/rootless.h"
+#include "record/sources/common/tasks.h"
+#include "record/sources/source.h"
 #include "record/targets.h"
-#include "sources/common/tasks.h"
-#include "sources/source.h"
 #include "store/writer.h"
 
 struct active_source {

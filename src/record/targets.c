@@ -13,7 +13,7 @@
 #include "base/units.h"
 #include "record/kernel.h"
 #include "record/session.h"
-#include "sources/common/tasks.h"
+#include "record/sources/common/tasks.h"
 
 /* Every source looks processes up in /proc by the ids that this process knows. */
 static struct error *check_proc(void)

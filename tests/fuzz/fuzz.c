@@ -3,8 +3,8 @@
 #include <sys/mman.h>
 
 #include "base/io.h"
-#include "formats/json.h"
-#include "formats/text.h"
+#include "output/events/json.h"
+#include "output/events/text.h"
 
 /* A few bytes may rightly stand for millions of events, which would only slow the search. */
 #define OUTPUT_SIZE_MAX (1 << 20)

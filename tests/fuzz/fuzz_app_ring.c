@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "fuzz.h"
 #include "record/session.h"
-#include "sources/app/program.h"
+#include "record/sources/app/program.h"
 
 /* seed_app_ring.py has the same numbers. */
 static const struct app_geometry geometry = {

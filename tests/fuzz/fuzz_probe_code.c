@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "fuzz.h"
-#include "sources/probes/instruction.h"
-#include "sources/probes/usdt.h"
+#include "probe/code/instruction.h"
+#include "probe/usdt/usdt.h"
 
 static bool find_symbol(void *context, const char *name, uint64_t *address)
 {

@@ -1,7 +1,7 @@
 /* A spec, which is parsed and then lowered in a scope whose variables have every kind of type. */
 #include "fuzz.h"
 
-#include "probes/scope.h"
+#include "probe/scope.h"
 
 static struct ctype character = {CTYPE_INTEGER, "char", 1, true, .is_char = true};
 static struct ctype number = {CTYPE_INTEGER, "int", 4, true};

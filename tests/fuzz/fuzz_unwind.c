@@ -1,7 +1,7 @@
 /* Unwind tables, symbols and line tables: the input is an ELF file that a target has mapped. */
+#include "binary/symbolizer.h"
+#include "binary/unwind.h"
 #include "fuzz.h"
-#include "symbols/symbolizer.h"
-#include "symbols/unwind.h"
 
 enum {
     CODE_START = 0x1000,

@@ -1,6 +1,6 @@
-#include "analysis/flame.h"
-#include "analysis/thread_times.h"
-#include "analysis/waits.h"
+#include "analysis/report/thread_times.h"
+#include "analysis/report/waits.h"
+#include "output/flame/graph.h"
 #include "unit.h"
 
 static const struct field switch_fields[] = {{"prev_state", KIND_ENUM}, {"next_tid", KIND_SIGNED}};

@@ -1,8 +1,8 @@
 #include "unit.h"
 
 #include "base/clock.h"
-#include "sources/app/definition.h"
-#include "sources/app/timebase.h"
+#include "binary/app_definition.h"
+#include "record/sources/app/timebase.h"
 
 #define assert_offset(type, member, offset) assert_int_equal(offsetof(struct type, member), offset)
 

@@ -1,4 +1,4 @@
-#include "sources/counters/scaling.h"
+#include "record/sources/counters/scaling.h"
 
 #include "unit.h"
 

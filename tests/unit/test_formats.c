@@ -1,10 +1,10 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "formats/escape.h"
-#include "formats/json.h"
-#include "formats/put.h"
-#include "formats/text.h"
+#include "base/escape.h"
+#include "base/put.h"
+#include "output/events/json.h"
+#include "output/events/text.h"
 #include "unit.h"
 
 #define assert_puts(wanted, function, ...)                                                         \

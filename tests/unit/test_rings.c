@@ -38,7 +38,7 @@ static uint64_t bpf_ktime_get_ns(void)
     return __atomic_add_fetch(&ticks, 1, __ATOMIC_SEQ_CST);
 }
 
-#include "sources/common/ring.bpf.h"
+#include "record/sources/common/ring.bpf.h"
 
 /* All of a record follows from its seed, so the reader can tell any damage. */
 struct test_record {

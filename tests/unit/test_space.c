@@ -1,5 +1,5 @@
 /* Random changes to a process's mappings, against a model with one entry for each page. */
-#include "sources/mappings/space.h"
+#include "record/sources/mappings/space.h"
 #include "unit.h"
 
 enum {

@@ -6,13 +6,13 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "symbols/binary_private.h"
-#include "symbols/debug_image.h"
-#include "symbols/demangle.h"
-#include "symbols/kallsyms.h"
-#include "symbols/kernel_extents.h"
-#include "symbols/symbolizer.h"
-#include "symbols/unwind.h"
+#include "binary/binary_private.h"
+#include "binary/debug_image.h"
+#include "binary/demangle.h"
+#include "binary/kallsyms.h"
+#include "binary/kernel_extents.h"
+#include "binary/symbolizer.h"
+#include "binary/unwind.h"
 
 static struct binary_set *set;
 static struct symbolizer *symbolizer;

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "sources/syscalls/plans.h"
+#include "record/sources/syscalls/plans.h"
 
 static const struct call_parameter *parameter_named(const struct call_row *row, const char *name)
 {

@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include "analysis/why/path.h"
-#include "sources/common/interrupts.h"
-#include "sources/common/task_state.h"
+#include "model/task_state.h"
+#include "record/sources/common/interrupts.h"
 #include "store/writer.h"
 #include "unit.h"
 

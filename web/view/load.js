@@ -1,4 +1,4 @@
-// Unpacks the data that src/view/encode.c wrote.
+// Unpacks the data that src/output/view/encode.c wrote.
 import { LANE, TRACK, parseDescribed } from "./model.js";
 
 /** @import { Items, Lane, Texts, Trace, Track } from "./model.js" */

@@ -1,4 +1,4 @@
-// The timeline page. src/view/bundle.py joins this module and those that it imports.
+// The timeline page. src/output/view/bundle.py joins this module and those that it imports.
 import { byId } from "./dom.js";
 import { listenToGestures } from "./gestures.js";
 import { showHeader } from "./header.js";

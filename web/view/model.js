@@ -1,6 +1,6 @@
 // The trace as the page holds it. An item is an index into the columns of `Items`.
 
-/** As `enum track_kind` and `enum lane_kind` in src/view/timeline.h. */
+/** As `enum track_kind` and `enum lane_kind` in src/output/view/timeline.h. */
 export const TRACK = { machine: 0, cpu: 1, thread: 2, jobs: 3, channel: 4, counter: 5, others: 6 };
 export const LANE = {
   states: 0,

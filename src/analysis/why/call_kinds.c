@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 #include <linux/futex.h>
 
-#include "formats/fields.h"
+#include "model/fields.h"
 
 /* The mutexes of glibc, Rust and Go all sleep on this value, which means "locked, with waiters". */
 #define MUTEX_CONTENDED 2

@@ -1,9 +1,9 @@
 #include "analysis/why/locks.h"
 
 #include "base/clock.h"
-#include "formats/fields.h"
-#include "symbols/data_names.h"
-#include "symbols/debug_file.h"
+#include "binary/data_names.h"
+#include "binary/debug_file.h"
+#include "model/fields.h"
 
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
 

@@ -2,13 +2,13 @@
 
 #include <fnmatch.h>
 
-#include "analysis/latency/coverage.h"
-#include "analysis/stack_store.h"
+#include "analysis/profile/coverage.h"
 #include "analysis/why/call_kinds.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "formats/fields.h"
-#include "sources/common/task_state.h"
+#include "model/fields.h"
+#include "model/task_state.h"
+#include "replay/stacks.h"
 
 #define RETURN_SUFFIX ":return"
 /* Less than this over the median is the machine's noise. */

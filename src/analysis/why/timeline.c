@@ -2,7 +2,7 @@
 #include "analysis/why/timeline.h"
 
 #include "base/clock.h"
-#include "formats/fields.h"
+#include "model/fields.h"
 
 /* With the slack of growing arrays, this stays within 512 MB. */
 #define FOOTPRINT_MAX ((size_t)256 << 20)

@@ -6,12 +6,12 @@
  */
 #pragma once
 
-#include "analysis/stack_store.h"
 #include "analysis/why/call_kinds.h"
 #include "analysis/why/locks.h"
 #include "analysis/why/path.h"
-#include "sources/common/interrupts.h"
-#include "sources/common/task_state.h"
+#include "model/cpu_context.h"
+#include "model/task_state.h"
+#include "replay/stacks.h"
 
 /* Each kind of item starts with one, so that one search serves them all. */
 struct interval {

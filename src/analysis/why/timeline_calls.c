@@ -4,8 +4,8 @@
 #include "analysis/why/timeline.h"
 #include "analysis/why/wakers.h"
 #include "base/clock.h"
-#include "formats/fields.h"
 #include "model/call_errors.h"
+#include "model/fields.h"
 
 static const char *keep_text(struct timeline *timeline, const void *text, size_t length)
 {

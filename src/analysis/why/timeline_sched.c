@@ -2,7 +2,7 @@
 #include "analysis/why/timeline.h"
 #include "analysis/why/wakers.h"
 #include "base/clock.h"
-#include "formats/fields.h"
+#include "model/fields.h"
 
 static int64_t number_at(const struct event *event, int field, int64_t otherwise)
 {

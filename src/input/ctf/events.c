@@ -3,8 +3,8 @@
 #include <linux/perf_event.h>
 
 #include "base/clock.h"
+#include "binary/binary.h"
 #include "input/ctf/reader.h"
-#include "symbols/binary.h"
 
 /* The streams of a rotated chunk begin within this of one another, and have lost nothing. */
 #define LEAD_IN_MIN (10 * MILLISECOND)

@@ -5,9 +5,9 @@
 #include "base/map.h"
 #include "input/import.h"
 #include "input/native/native.h"
-#include "sources/common/interrupts.h"
-#include "sources/common/own_types.h"
-#include "sources/common/task_state.h"
+#include "model/cpu_context.h"
+#include "model/own_types.h"
+#include "model/task_state.h"
 
 /* A type that the consumer gets. It is asked about it at the first event. */
 struct outlet {

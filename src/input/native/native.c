@@ -1,5 +1,5 @@
-#include "formats/fields.h"
 #include "input/native/adapter.h"
+#include "model/fields.h"
 
 static const char *fact(const struct input_summary *summary, const char *key)
 {

@@ -1,6 +1,6 @@
 /* Decides what becomes of each foreign type, and sends events on. */
-#include "formats/fields.h"
 #include "input/native/adapter.h"
+#include "model/fields.h"
 
 struct error *outlet_send(struct native *native, struct outlet *outlet, struct event *event)
 {

@@ -2,8 +2,8 @@
 #include <fnmatch.h>
 
 #include "base/text.h"
-#include "formats/fields.h"
 #include "input/native/adapter.h"
+#include "model/fields.h"
 
 enum {
     PERIOD

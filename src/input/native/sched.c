@@ -1,6 +1,6 @@
 /* The scheduler's events, as ftrace, LTTng and perf's own records have them. */
-#include "formats/fields.h"
 #include "input/native/adapter.h"
+#include "model/fields.h"
 
 enum {
     PRIORITY_BASE = 100, /* Weft and LTTng show the kernel's priority less this */

@@ -1,9 +1,9 @@
 /* System calls, under the names that each tool and its older releases gave them. */
 #include <inttypes.h>
 
-#include "formats/fields.h"
 #include "input/native/adapter.h"
-#include "sources/syscalls/table.h"
+#include "model/fields.h"
+#include "record/sources/syscalls/table.h"
 
 /* ftrace has one pair of events for all calls and one for each; a trace may have both. */
 enum family {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/map.h"
-#include "ftrace/catalog.h"
 #include "input/perf_data/records.h"
+#include "kernel/ftrace/catalog.h"
 #include "store/catalog.h"
 
 enum {

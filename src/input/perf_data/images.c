@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 #include <xxhash.h>
 
-#include "symbols/file.h"
+#include "binary/file.h"
 
 #define KERNEL_PATH "[kernel.kallsyms]"
 #define VDSO_PATH "[vdso]"

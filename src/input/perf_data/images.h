@@ -6,9 +6,9 @@
 
 #include "base/arena.h"
 #include "base/map.h"
+#include "binary/kallsyms.h"
+#include "binary/symbolizer.h"
 #include "input/file.h"
-#include "symbols/kallsyms.h"
-#include "symbols/symbolizer.h"
 
 struct image_id {
     uint8_t size; /* 0 if it is not known */

@@ -3,7 +3,7 @@
 
 #include "input/perf_data/images.h"
 #include "input/perf_data/sample.h"
-#include "sources/mappings/space.h"
+#include "record/sources/mappings/space.h"
 
 struct perf_thread {
     struct task task;

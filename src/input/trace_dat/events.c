@@ -1,7 +1,7 @@
 #include "input/trace_dat/events.h"
 
 #include "base/text.h"
-#include "sources/common/own_types.h"
+#include "model/own_types.h"
 
 #define KINDS_SIZE_MAX (256U << 20)
 

@@ -1,9 +1,9 @@
 /* All of a trace.dat but its events: what it says of the machine, and where the events lie. */
 #pragma once
 
-#include "ftrace/catalog.h"
 #include "input/file.h"
 #include "input/trace_dat/timescale.h"
+#include "kernel/ftrace/catalog.h"
 #include "store/damage.h"
 
 #define LAYOUT_TRACKS_MAX 65536U

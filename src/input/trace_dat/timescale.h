@@ -1,7 +1,7 @@
 /* From the ring buffer's stamps to the times that trace-cmd reports. */
 #pragma once
 
-#include "ftrace/stream.h"
+#include "kernel/ftrace/stream.h"
 
 /* How a guest's clock stood to its host's from `time` on. */
 struct clock_sample {

@@ -6,7 +6,7 @@
 #include "base/map.h"
 #include "model/filter.h"
 #include "record/flight/timed_calls.h"
-#include "sources/settings.h"
+#include "record/sources/settings.h"
 
 struct trigger {
     const char *text;

@@ -7,10 +7,10 @@
 #include <sched.h>
 #include <stdio.h>
 
-#include "sources/app/region.h"
+#include "record/sources/app/region.h"
 #undef LIKELY
 #undef UNLIKELY
-#include "trace/internal.h"
+#include "libweft-trace/internal.h"
 
 enum {
     WAVES = 3,

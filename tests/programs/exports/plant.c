@@ -3,7 +3,7 @@
 
 #include "base/arena.h"
 #include "base/buffer.h"
-#include "sources/common/task_state.h"
+#include "model/task_state.h"
 #include "store/writer.h"
 
 enum {

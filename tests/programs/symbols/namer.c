@@ -6,9 +6,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "symbols/debug_names.h"
-#include "symbols/symbolizer.h"
-#include "symbols/unwind.h"
+#include "binary/debug_names.h"
+#include "binary/symbolizer.h"
+#include "binary/unwind.h"
 
 static bool find_code(void *binary, uint64_t address, struct code_range *range)
 {

@@ -13,8 +13,8 @@
 #include <sys/user.h>
 #include <sys/wait.h>
 
-#include "symbols/symbolizer.h"
-#include "symbols/unwind.h"
+#include "binary/symbolizer.h"
+#include "binary/unwind.h"
 
 enum {
     DEPTH_MAX = 512,

@@ -9,9 +9,9 @@
  */
 #include <inttypes.h>
 
-#include "formats/json.h"
-#include "probes/dwarf/program.h"
-#include "symbols/cursor.h"
+#include "binary/cursor.h"
+#include "output/events/json.h"
+#include "probe/dwarf/program.h"
 
 enum {
     CALLS_MAX = 16

@@ -1,7 +1,7 @@
 /* Runs emitted programs in user space, so that they can be tested without privileges. */
 #pragma once
 
-#include "bpf/assembler.h"
+#include "kernel/bpf/assembler.h"
 
 /* Is given the helper's number, or the routine's name; and R1 to R5. */
 typedef uint64_t machine_call(int helper, const char *routine, const uint64_t *arguments);

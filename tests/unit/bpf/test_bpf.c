@@ -2,8 +2,8 @@
 #include <math.h>
 
 #include "../unit.h"
-#include "bpf/filter.h"
-#include "bpf/linker.h"
+#include "kernel/bpf/filter.h"
+#include "kernel/bpf/linker.h"
 #include "machine.h"
 
 #define PICK(array) ((array)[random_next(&seed) % COUNT_OF(array)])

@@ -2,8 +2,8 @@
 
 #include "../unit.h"
 #include "machine.h"
-#include "sources/probes/emitter.h"
-#include "sources/probes/instruction.h"
+#include "probe/code/instruction.h"
+#include "probe/program/emitter.h"
 
 DEFINE_CLEANUP(FILE, pclose)
 

@@ -1,6 +1,6 @@
 #include "../unit.h"
 
-#include "ftrace/format.h"
+#include "kernel/ftrace/format.h"
 
 #define FIELD(declaration, offset, size, is_signed)                                                \
     "\tfield:" declaration ";\toffset:" #offset ";\tsize:" #size ";\tsigned:" #is_signed ";\n"

@@ -1,7 +1,7 @@
 #include "../unit.h"
 
-#include "probes/library_path.h"
-#include "probes/spec.h"
+#include "probe/library_path.h"
+#include "probe/spec.h"
 
 static struct arena arena;
 

@@ -1,0 +1,63 @@
+#include "analysis/profile/distribution.h"
+
+enum {
+    LEADING_BITS = 7,
+};
+
+static unsigned bit_length(uint64_t number)
+{
+    return number ? 64 - (unsigned)__builtin_clzll(number) : 0;
+}
+
+static struct bucket *find_bucket(struct distribution *distribution, uint64_t duration)
+{
+    unsigned length = bit_length(duration);
+    uint64_t ignored = length > LEADING_BITS ? (UINT64_C(1) << (length - LEADING_BITS)) - 1 : 0;
+    size_t count = distribution->buckets.count;
+    size_t place =
+        COUNT_WHILE(count, i, distribution->buckets.items[i].longest < (duration & ~ignored));
+    if (place < count && distribution->buckets.items[place].longest <= (duration | ignored))
+        return &distribution->buckets.items[place];
+    if (!ARRAY_RESERVE(&distribution->buckets, count + 1))
+        return NULL;
+    struct bucket *bucket = &distribution->buckets.items[place];
+    memmove(bucket + 1, bucket, (count - place) * sizeof *bucket);
+    distribution->buckets.count++;
+    *bucket = (struct bucket){0};
+    return bucket;
+}
+
+bool distribution_add(struct distribution *distribution, uint64_t duration)
+{
+    struct bucket *bucket = find_bucket(distribution, duration);
+    if (!bucket)
+        return false;
+    bucket->longest = MAX(bucket->longest, duration);
+    bucket->count++;
+    distribution->shortest = distribution->count ? MIN(distribution->shortest, duration) : duration;
+    distribution->longest = MAX(distribution->longest, duration);
+    distribution->total = add_saturating(distribution->total, duration);
+    distribution->count++;
+    return true;
+}
+
+uint64_t distribution_percentile(const struct distribution *distribution, unsigned percent)
+{
+    uint64_t rank = (distribution->count * percent + 99) / 100;
+    uint64_t passed = 0;
+    for (size_t i = 0; i < distribution->buckets.count; i++) {
+        passed += distribution->buckets.items[i].count;
+        if (passed >= rank)
+            return distribution->buckets.items[i].longest;
+    }
+    return 0;
+}
+
+void distribution_bins(const struct distribution *distribution, uint64_t bins[BIN_COUNT])
+{
+    memset(bins, 0, BIN_COUNT * sizeof *bins);
+    for (size_t i = 0; i < distribution->buckets.count; i++) {
+        const struct bucket *bucket = &distribution->buckets.items[i];
+        bins[bit_length(bucket->longest)] += bucket->count;
+    }
+}

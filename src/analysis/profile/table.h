@@ -1,0 +1,94 @@
+/* The results of a latency profile: for each task, a row for each thing that it spent time on. */
+#pragma once
+
+#include "analysis/profile/distribution.h"
+#include "model/event.h"
+#include "replay/stacks.h"
+
+/* In the order in which they are shown. */
+enum latency_kind {
+    LATENCY_PAIR,
+    LATENCY_SPAN,
+    LATENCY_PROBE,
+    LATENCY_SYSCALL,
+    LATENCY_OFF_CPU,
+    LATENCY_WAIT,
+    LATENCY_WAKEUP,
+    LATENCY_IRQ,
+    LATENCY_SOFTIRQ,
+    LATENCY_KIND_COUNT,
+};
+
+extern const char *const latency_kind_names[LATENCY_KIND_COUNT];
+
+struct activity {
+    enum latency_kind kind;
+    const char *name;
+    uint32_t index;
+};
+
+struct weighted_stack {
+    const struct stack *stack;
+    uint64_t count, total;
+};
+
+struct latency_row {
+    const struct activity *activity;
+    struct distribution durations;
+    uint64_t untimed; /* ends whose start is not known for sure */
+    ARRAY(struct weighted_stack *) stacks;
+    uint32_t index;
+};
+
+struct latency_owner {
+    struct task task; /* the ids are -1 unless it is one thread */
+    ARRAY(struct latency_row *) rows;
+    uint64_t count;
+    uint32_t index;
+};
+
+/* Zero is an empty table of all time. Without memory its functions set `failed`. */
+struct latency_table {
+    bool by_comm;
+    uint64_t from, to; /* only what lies wholly between them counts; a `to` of 0 is no limit */
+    /* What began before this may have ended among lost events. */
+    uint64_t trusted_from[LATENCY_KIND_COUNT];
+
+    ARRAY(struct latency_owner *) owners;
+    struct latency_owner *nobody, *others;
+    struct map owners_by_key, activities, rows, weights;
+    struct stack_store stacks;
+    struct arena arena;
+    size_t bucket_memory;
+    bool is_full; /* later tasks or names were merged */
+    bool failed;
+};
+
+/* Never NULL. */
+const struct activity *latency_table_activity(struct latency_table *table, enum latency_kind kind,
+                                              const char *name, size_t length);
+
+/*
+ * Counts a duration that is known for sure. The task may be NULL, and the stack NULL or one from
+ * `table->stacks`. Returns the row, or NULL if it was not counted.
+ */
+struct latency_row *latency_table_add(struct latency_table *table, const struct task *task,
+                                      const struct activity *activity, uint64_t end,
+                                      uint64_t duration, const struct stack *stack);
+
+/* The same for the time between two events. A `start` of TIME_NEVER was not seen. */
+struct latency_row *latency_table_add_between(struct latency_table *table, const struct task *task,
+                                              const struct activity *activity, uint64_t start,
+                                              uint64_t end, const struct stack *stack);
+
+/* Gives a stack to a duration that was added without one. */
+void latency_table_add_stack(struct latency_table *table, struct latency_row *row,
+                             uint64_t duration, const struct stack *stack);
+
+/* The id now belongs to a new thread. */
+void latency_table_retire(struct latency_table *table, int32_t tid);
+
+/* Puts the busiest owners first, and the heaviest rows of each kind, and the heaviest stacks. */
+void latency_table_sort(struct latency_table *table);
+
+void latency_table_deinit(struct latency_table *table);

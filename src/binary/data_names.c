@@ -1,0 +1,69 @@
+#include "binary/data_names.h"
+
+#include <inttypes.h>
+
+#include "base/buffer.h"
+#include "binary/binary_private.h"
+#include "binary/demangle.h"
+
+enum {
+    SYMBOLS_AT_ONCE = 1024,
+    NAME_SIZE_MAX = 512,
+    PAGE_SIZE_LEAST = 4096,
+    QUICK_TABLE_SIZE_MAX = 8 << 20, /* a few milliseconds of reading */
+};
+
+static bool find_object(const struct elf_file *elf, enum section_name table, uint64_t address,
+                        Elf64_Sym *found)
+{
+    const struct section *section = &elf->layout.sections[table];
+    Elf64_Sym symbols[SYMBOLS_AT_ONCE];
+    for (uint64_t done = 0, size; section->size - done >= sizeof *symbols; done += size) {
+        size = MIN(section->size - done, sizeof symbols) / sizeof *symbols * sizeof *symbols;
+        if (!file_read(elf->file, section->offset + done, symbols, size))
+            return false;
+        for (size_t i = 0; i < size / sizeof *symbols; i++) {
+            *found = symbols[i];
+            if (ELF64_ST_TYPE(found->st_info) == STT_OBJECT && found->st_shndx != SHN_UNDEF &&
+                address - found->st_value < found->st_size)
+                return true;
+        }
+    }
+    return false;
+}
+
+const char *elf_name_data(const struct elf_file *elf, uint64_t offset, struct arena *arena)
+{
+    bool is_full = elf_has(elf, SECTION_SYMTAB);
+    const struct section *strings =
+        &elf->layout.sections[is_full ? SECTION_STRTAB : SECTION_DYNSTR];
+    uint64_t address = elf->layout.lowest_address / PAGE_SIZE_LEAST * PAGE_SIZE_LEAST + offset;
+    Elf64_Sym symbol;
+    char name[NAME_SIZE_MAX] = "";
+    if (!elf->layout.is_64_bit ||
+        !find_object(elf, is_full ? SECTION_SYMTAB : SECTION_DYNSYM, address, &symbol) ||
+        symbol.st_name >= strings->size ||
+        !file_read(elf->file, strings->offset + symbol.st_name, name,
+                   MIN(sizeof name - 1, strings->size - symbol.st_name)))
+        return NULL;
+    /* gcc numbers a function's static variables, as in "lock.0". */
+    name[strcspn(name, ".@")] = '\0';
+    const char *plain = *name ? demangle(name, arena) : NULL;
+    if (!plain)
+        return NULL;
+    AUTO_BUFFER struct buffer text = {0};
+    buffer_append_text(&text, plain);
+    if (address != symbol.st_value)
+        buffer_printf(&text, "+%#" PRIx64, address - symbol.st_value);
+    return text.failed ? NULL : arena_copy_text(arena, buffer_text(&text));
+}
+
+const char *binary_name_data(struct binary *binary, uint64_t offset, struct arena *arena)
+{
+    CLEANUP(elf_file_deinit) struct elf_file elf = {0};
+    if (!binary_open_elf(CONTAINER_OF(binary, struct binary_record, binary), &elf) ||
+        elf.layout.sections[SECTION_SYMTAB].size > QUICK_TABLE_SIZE_MAX ||
+        elf.layout.sections[SECTION_DYNSYM].size > QUICK_TABLE_SIZE_MAX)
+        return NULL;
+    return elf_name_data(&elf, offset, arena);
+}

@@ -1,0 +1,304 @@
+#include "binary/debug_info.h"
+
+#include <dwarf.h>
+
+#include "base/map.h"
+#include "binary/demangle.h"
+#include "binary/line_table.h"
+
+enum {
+    NESTING_MAX = 128,
+    REFERENCES_MAX = 8,
+    /* Bounds the time that crafted entries, all sharing one long list of ranges, can take. */
+    STEPS_MAX = 1 << 23,
+};
+
+/* A unit that some frame was in. */
+struct unit {
+    struct ranges functions; /* to the offsets of their entries */
+    struct line_table lines;
+    uint64_t end; /* an offset */
+};
+
+struct debug_info {
+    struct debug_image *image;
+    struct debug_image *alt;
+    size_t budget;
+    struct ranges unit_ranges;  /* to the offsets of their first entries */
+    struct ranges unit_extents; /* from offsets */
+    struct map units;           /* by the offsets of their first entries */
+    size_t unit_bytes;
+    size_t steps_left;
+};
+
+/* Iterates from a zeroed struct. */
+struct range_walk {
+    ptrdiff_t position;
+    Dwarf_Addr base, start, end;
+};
+
+static bool next_range(struct debug_info *info, Dwarf_Die *die, struct range_walk *walk)
+{
+    while (info->steps_left) {
+        info->steps_left--;
+        walk->position = dwarf_ranges(die, walk->position, &walk->base, &walk->start, &walk->end);
+        /* Linkers put discarded code at 0 or 1. */
+        if (walk->position <= 0 || walk->start > 1)
+            return walk->position > 0;
+    }
+    return false;
+}
+
+static void add_ranges(struct debug_info *info, Dwarf_Die *die, struct ranges *ranges)
+{
+    for (struct range_walk walk = {0}; next_range(info, die, &walk);)
+        if (!ranges_add(ranges, walk.start, walk.end - walk.start, dwarf_dieoffset(die)))
+            return;
+}
+
+static bool holds(struct debug_info *info, Dwarf_Die *die, uint64_t address)
+{
+    for (struct range_walk walk = {0}; next_range(info, die, &walk);)
+        if (address >= walk.start && address < walk.end)
+            return true;
+    return false;
+}
+
+/* The units' own ranges are used, since clang writes no .debug_aranges. */
+static void index_units(struct debug_info *info)
+{
+    Dwarf_Die root;
+    info->steps_left = STEPS_MAX;
+    for (uint64_t offset = 0; info->alt && debug_image_next_unit(info->alt, &offset, &root);)
+        continue;
+    for (uint64_t offset = 0; debug_image_next_unit(info->image, &offset, &root);) {
+        uint64_t start = dwarf_dieoffset(&root);
+        if (!ranges_add(&info->unit_extents, start, offset - start, 0))
+            break;
+        add_ranges(info, &root, &info->unit_ranges);
+    }
+    ranges_sort(&info->unit_extents);
+    ranges_sort(&info->unit_ranges);
+}
+
+struct debug_info *debug_info_open(const struct elf_file *elf, const struct elf_file *alt,
+                                   size_t budget)
+{
+    struct debug_image *image =
+        elf_has(elf, SECTION_DEBUG_INFO) ? debug_image_open(elf, budget) : NULL;
+    struct debug_info *info = image ? calloc(1, sizeof *info) : NULL;
+    if (!info) {
+        debug_image_close(image);
+        return NULL;
+    }
+    info->image = image;
+    info->budget = budget;
+    info->alt = debug_image_open(alt, budget - debug_image_memory(image));
+    if (info->alt)
+        dwarf_setalt(debug_image_dwarf(image), debug_image_dwarf(info->alt));
+    index_units(info);
+    return info;
+}
+
+static void forget_units(struct debug_info *info)
+{
+    MAP_FOR_EACH (entry, &info->units) {
+        struct unit *unit = entry->value;
+        ranges_deinit(&unit->functions);
+        line_table_deinit(&unit->lines);
+    }
+    map_deinit_and_free(&info->units);
+    info->unit_bytes = 0;
+}
+
+void debug_info_close(struct debug_info *info)
+{
+    if (!info)
+        return;
+    forget_units(info);
+    ranges_deinit(&info->unit_ranges);
+    ranges_deinit(&info->unit_extents);
+    debug_image_close(info->image);
+    debug_image_close(info->alt);
+    free(info);
+}
+
+size_t debug_info_memory(const struct debug_info *info)
+{
+    if (!info)
+        return 0;
+    return debug_image_memory(info->image) + debug_image_memory(info->alt) + info->unit_bytes +
+           ranges_memory(&info->unit_ranges) + ranges_memory(&info->unit_extents);
+}
+
+static const char *read_string(struct debug_info *info, Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    const char *text = dwarf_formstring(dwarf_attr(die, name, &attribute));
+    if (!text)
+        return NULL;
+    return debug_image_string(info->image, text) ? text : debug_image_string(info->alt, text);
+}
+
+static bool read_number(Dwarf_Die *die, unsigned name, Dwarf_Word *number)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formudata(dwarf_attr(die, name, &attribute), number) == 0;
+}
+
+/* A step of a depth-first walk, whose current entry is the last of `path`. Returns the new depth.
+ */
+static size_t next_entry(struct debug_info *info, Dwarf_Die *path, size_t depth, bool descend)
+{
+    if (!info->steps_left)
+        return 0;
+    info->steps_left--;
+    if (descend && depth < NESTING_MAX && dwarf_child(&path[depth - 1], &path[depth]) == 0)
+        return depth + 1;
+    while (depth && dwarf_siblingof(&path[depth - 1], &path[depth - 1]) != 0)
+        depth--;
+    return depth;
+}
+
+/* Functions may be anywhere: in namespaces, in types, and in other functions. */
+static void index_functions(struct debug_info *info, Dwarf_Die *root, struct ranges *functions)
+{
+    Dwarf_Die path[NESTING_MAX];
+    size_t depth = dwarf_child(root, path) == 0;
+    while (depth) {
+        Dwarf_Die *die = &path[depth - 1];
+        int tag = dwarf_tag(die);
+        if (tag == DW_TAG_subprogram)
+            add_ranges(info, die, functions);
+        bool is_barren = tag == DW_TAG_inlined_subroutine || tag == DW_TAG_enumeration_type ||
+                         (tag == DW_TAG_subprogram && dwarf_hasattr(die, DW_AT_declaration));
+        depth = next_entry(info, path, depth, !is_barren);
+    }
+    ranges_sort(functions);
+}
+
+/* Loads the entry and what follows it in its unit. */
+static bool load_entry(struct debug_info *info, uint64_t offset, uint64_t end, Dwarf_Die *die)
+{
+    return dwarf_offdie(debug_image_dwarf(info->image), offset, die) &&
+           debug_image_load_entry(info->image, die, end - offset);
+}
+
+static const struct unit *get_unit(struct debug_info *info, uint64_t offset)
+{
+    struct unit *unit = map_get(&info->units, offset);
+    const struct range *extent = ranges_find(&info->unit_extents, offset);
+    if (unit || !extent)
+        return unit;
+    if (info->unit_bytes > info->budget / 6)
+        forget_units(info);
+    unit = map_get_or_allocate(&info->units, offset, sizeof *unit);
+    Dwarf_Die root;
+    Dwarf_Word lines;
+    if (!unit || !load_entry(info, offset, offset, &root))
+        return unit;
+    unit->end = extent->start + extent->size;
+    if (read_number(&root, DW_AT_stmt_list, &lines))
+        line_table_load(&unit->lines, info->image, lines, read_string(info, &root, DW_AT_comp_dir));
+    if (load_entry(info, offset, unit->end, &root))
+        index_functions(info, &root, &unit->functions);
+    info->unit_bytes +=
+        sizeof *unit + ranges_memory(&unit->functions) + line_table_memory(&unit->lines);
+    return unit;
+}
+
+/* Blocks may overlap, so one that holds the address but no such call does not end the search. */
+static bool find_inlined_call(struct debug_info *info, Dwarf_Die *scope, uint64_t address,
+                              Dwarf_Die *call)
+{
+    Dwarf_Die path[NESTING_MAX];
+    size_t depth = dwarf_child(scope, path) == 0;
+    while (depth) {
+        Dwarf_Die *die = &path[depth - 1];
+        int tag = dwarf_tag(die);
+        if (tag == DW_TAG_inlined_subroutine && holds(info, die, address)) {
+            *call = *die;
+            return true;
+        }
+        bool is_block =
+            tag == DW_TAG_lexical_block || tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
+        depth = next_entry(info, path, depth, is_block && holds(info, die, address));
+    }
+    return false;
+}
+
+/* The function, then each call that is inlined in the one before. Returns how many. */
+static size_t find_scopes(struct debug_info *info, const struct unit *unit, uint64_t address,
+                          Dwarf_Die *scopes)
+{
+    const struct range *function = ranges_find(&unit->functions, address);
+    if (!function || !load_entry(info, function->value, unit->end, scopes))
+        return 0;
+    size_t count = 1;
+    while (count < NESTING_MAX &&
+           find_inlined_call(info, &scopes[count - 1], address, &scopes[count]))
+        count++;
+    return count;
+}
+
+/* A linkage name has the namespaces and classes, which a plain name lacks. */
+static const char *function_name(struct debug_info *info, Dwarf_Die die, struct arena *arena)
+{
+    const char *name = NULL;
+    for (size_t i = 0; i < REFERENCES_MAX; i++) {
+        const char *linkage = read_string(info, &die, DW_AT_linkage_name);
+        linkage = linkage ? linkage : read_string(info, &die, DW_AT_MIPS_linkage_name);
+        name = name ? name : read_string(info, &die, DW_AT_name);
+        /* In C it is only an assembler label, such as __GI_memcpy. */
+        if (linkage && (!name || !strncmp(linkage, "_Z", 2) || !strncmp(linkage, "_R", 2)))
+            return demangle(linkage, arena);
+        Dwarf_Attribute link;
+        if ((!dwarf_attr(&die, DW_AT_abstract_origin, &link) &&
+             !dwarf_attr(&die, DW_AT_specification, &link)) ||
+            dwarf_whatform(&link) == DW_FORM_ref_sig8 || !dwarf_formref_die(&link, &die) ||
+            !(debug_image_load_entry(info->image, &die, 0) ||
+              debug_image_load_entry(info->alt, &die, 0)))
+            break;
+    }
+    return name ? arena_copy(arena, name, strnlen(name, SYMBOL_LENGTH_MAX)) : NULL;
+}
+
+static void set_place(struct frame *frame, const struct unit *unit, uint64_t file, uint64_t line,
+                      struct arena *arena)
+{
+    frame->file = line_table_path(&unit->lines, file, arena);
+    frame->line = frame->file ? (uint32_t)line : 0;
+}
+
+size_t debug_info_find(struct debug_info *info, uint64_t address, struct frame *frames,
+                       struct arena *arena)
+{
+    debug_image_trim(info->image, info->budget / 3);
+    debug_image_trim(info->alt, info->budget / 8);
+    info->steps_left = STEPS_MAX;
+    const struct range *range = ranges_find(&info->unit_ranges, address);
+    const struct unit *unit = range ? get_unit(info, range->value) : NULL;
+    if (!unit)
+        return 1;
+    struct line_row row;
+    if (line_table_find(&unit->lines, info->image, address, &row))
+        set_place(frames, unit, row.file, row.line, arena);
+
+    Dwarf_Die scopes[NESTING_MAX];
+    info->steps_left = STEPS_MAX;
+    size_t depth = find_scopes(info, unit, address, scopes);
+    /* No compiler's output comes near the bound, and every further frame would take as long. */
+    if (!info->steps_left)
+        ranges_deinit(&info->unit_ranges);
+    size_t count = MIN(depth, (size_t)INLINE_DEPTH_MAX);
+    for (size_t i = 0; i < count; i++) {
+        /* Where there are too many, the outermost inlined calls are left out. */
+        size_t scope = i + 1 == count ? 0 : depth - 1 - i;
+        frames[i].function = function_name(info, scopes[scope], arena);
+        Dwarf_Word file, line;
+        if (i && read_number(&scopes[scope + 1], DW_AT_call_file, &file) &&
+            read_number(&scopes[scope + 1], DW_AT_call_line, &line))
+            set_place(&frames[i], unit, file, line, arena);
+    }
+    return MAX(count, (size_t)1);
+}

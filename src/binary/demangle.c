@@ -1,0 +1,81 @@
+#include "binary/demangle.h"
+
+#include <ctype.h>
+#include <setjmp.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <string.h>
+
+#define HAVE_DECL_BASENAME 1 /* or libiberty declares it again */
+#include <libiberty/demangle.h>
+
+#include "base/macros.h"
+
+struct output {
+    jmp_buf full;
+    size_t size;
+    char text[SYMBOL_LENGTH_MAX];
+};
+
+/* A short symbol can stand for a name of exponential length, and only a jump stops the printer. */
+static void collect(const char *text, size_t size, void *context)
+{
+    struct output *output = context;
+    if (size > sizeof output->text - output->size)
+        longjmp(output->full, 1);
+    memcpy(output->text + output->size, text, size);
+    output->size += size;
+}
+
+static bool run_demanglers(const char *symbol, int options, struct output *output)
+{
+    if (setjmp(output->full))
+        return false;
+    /* Rust's legacy names are valid C++ names too, so they are tried first. */
+    output->size = 0;
+    if (rust_demangle_callback(symbol, DMGL_NO_OPTS, collect, output))
+        return true;
+    output->size = 0;
+    return cplus_demangle_v3_callback(symbol, DMGL_ANSI | options, collect, output);
+}
+
+static bool is_copy_suffix(const char *text)
+{
+    static const char *const numbered[] = {
+        ".cold.",     ".part.", ".isra.",   ".constprop.",
+        ".lto_priv.", ".llvm.", ".__uniq.", ".localalias.",
+    };
+    for (size_t i = 0; i < COUNT_OF(numbered); i++) {
+        size_t length = strlen(numbered[i]);
+        if (!strncmp(text, numbered[i], length) && isxdigit((unsigned char)text[length]) &&
+            !islower((unsigned char)text[length]))
+            return true;
+    }
+    return !strcmp(text, ".cold") || !strcmp(text, ".localalias");
+}
+
+const char *demangle(const char *symbol, struct arena *arena)
+{
+    char *bare = arena_copy(arena, symbol, strnlen(symbol, SYMBOL_LENGTH_MAX));
+    for (char *next = bare; next && *next; next++) {
+        if (next != bare && (*next == '@' || (*next == '.' && is_copy_suffix(next)))) {
+            *next = 0;
+            break;
+        }
+    }
+    struct output output;
+    if (bare && bare[0] == '_' && run_demanglers(bare, 0, &output) && output.size)
+        return arena_copy(arena, output.text, output.size);
+    return bare;
+}
+
+bool demangle_with_parameters(const char *symbol, char *text)
+{
+    snprintf(text, SYMBOL_LENGTH_MAX, "%.*s", (int)strcspn(symbol, ".@"), symbol);
+    struct output output;
+    if (!run_demanglers(text, DMGL_PARAMS, &output))
+        return false;
+    memcpy(text, output.text, output.size);
+    text[output.size] = 0;
+    return true;
+}

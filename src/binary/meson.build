@@ -1,0 +1,30 @@
+library_dependencies += [
+  dependency('libelf'),
+  dependency('libdw'),
+  dependency('liblzma'),
+  dependency('libxxhash'),
+  dependency('libzstd'),
+  dependency('zlib'),
+  dependency('dl'),
+  cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
+]
+
+# Binaries
+library_sources += files(
+  'app_definition.c', 'binary.c', 'compression.c', 'data_names.c',
+  'debug_file.c', 'directories.c', 'dynamic.c', 'elf_file.c', 'file.c',
+  'ranges.c',
+)
+
+# Unwinding
+library_sources += files(
+  'cfi.c', 'cfi_table.c', 'code_aarch64.c', 'code_x86_64.c', 'expression.c',
+  'rules.c', 'unwind.c',
+)
+
+# Naming
+library_sources += files(
+  'debug_image.c', 'debug_info.c', 'debug_names.c', 'debuginfod.c', 'demangle.c', 'elf_names.c',
+  'kallsyms.c', 'kernel_extents.c', 'line_table.c', 'perf_map.c', 'plt.c', 'symbol_table.c',
+  'symbolizer.c',
+)

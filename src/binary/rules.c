@@ -1,0 +1,297 @@
+#include "binary/rules.h"
+
+#include "binary/cfi_table.h"
+#include "binary/code.h"
+#include "binary/debug_file.h"
+
+enum {
+    RULE_BYTES_MAX = 4 << 20,
+    TABLE_BYTES_MAX = 16 << 20, /* but one binary's tables are held whatever their size */
+    CRC_SIZE_MAX = 32 << 20,
+    SCAN_MAX = 2048,         /* how far back the start of a function is sought */
+    PROCESS_START_SIZE = 96, /* of the code at an entry point that may lack CFI */
+};
+
+struct tables {
+    struct cfi_table eh_frame;
+    struct cfi_table debug_frame;
+    bool sought_debug_frame;
+    uint64_t last_use;
+};
+
+/* The question being answered. */
+struct query {
+    struct binary_record *record;
+    struct elf_file elf;
+    uint64_t address;
+    bool is_return;
+    uint64_t gap_start; /* no CFI lies between here and the address */
+    uint8_t bytes[2 * CODE_MARGIN];
+    struct code code;
+};
+
+static size_t tables_memory(const struct tables *tables)
+{
+    return sizeof *tables + cfi_table_memory(&tables->eh_frame) +
+           cfi_table_memory(&tables->debug_frame);
+}
+
+static void tables_destroy(struct tables *tables)
+{
+    cfi_table_deinit(&tables->eh_frame);
+    cfi_table_deinit(&tables->debug_frame);
+    free(tables);
+}
+
+void rules_deinit(struct rules *rules)
+{
+    MAP_FOR_EACH (entry, &rules->tables)
+        tables_destroy(entry->value);
+    map_deinit(&rules->tables);
+    map_deinit(&rules->by_address);
+    arena_deinit(&rules->arena);
+}
+
+static void evict_tables(struct rules *rules)
+{
+    while (rules->table_bytes > TABLE_BYTES_MAX && rules->tables.count > 1) {
+        uint64_t oldest = 0, oldest_use = UINT64_MAX;
+        MAP_FOR_EACH (entry, &rules->tables) {
+            const struct tables *tables = entry->value;
+            if (tables->last_use < oldest_use) {
+                oldest = entry->key;
+                oldest_use = tables->last_use;
+            }
+        }
+        struct tables *tables = map_remove(&rules->tables, oldest);
+        rules->table_bytes -= tables_memory(tables);
+        tables_destroy(tables);
+    }
+}
+
+static struct tables *get_tables(struct rules *rules, const struct query *query)
+{
+    struct tables *tables =
+        map_get_or_allocate(&rules->tables, query->record->serial, sizeof *tables);
+    if (!tables)
+        return NULL;
+    if (!tables->last_use) {
+        cfi_table_load_eh_frame(&tables->eh_frame, &query->elf);
+        rules->table_bytes += tables_memory(tables);
+    }
+    tables->last_use = ++rules->clock;
+    return tables;
+}
+
+static void load_debug_frame(struct cfi_table *table, const struct query *query)
+{
+    if (elf_has(&query->elf, SECTION_DEBUG_FRAME)) {
+        cfi_table_load_debug_frame(table, &query->elf);
+        return;
+    }
+    AUTO_CLOSE int root = binary_set_open_directory(query->record->set, query->record->root);
+    struct debug_search search = {&query->record->binary.module, root, CRC_SIZE_MAX,
+                                  file_owner(query->elf.file)};
+    CLEANUP(elf_file_deinit) struct elf_file debug = {0};
+    char path[PATH_MAX];
+    if (debug_file_find(&search, &debug, path))
+        cfi_table_load_debug_frame(table, &debug);
+}
+
+/* `bytes` has room for `before` and `after`. The code is empty if it cannot be read. */
+static struct code read_code(const struct elf_file *elf, uint64_t address, size_t before,
+                             size_t after, uint8_t *bytes)
+{
+    /* A call that does not return may be the last instruction of its segment. */
+    const struct segment *segment = elf_segment_at(&elf->layout, address);
+    if (!segment)
+        segment = elf_segment_at(&elf->layout, address - 1);
+    if (!segment)
+        return (struct code){bytes};
+    uint64_t into = address - segment->address;
+    before = MIN(before, into);
+    after = MIN(after, segment->size - into);
+    if (!file_read(elf->file, segment->offset + into - before, bytes, before + after))
+        return (struct code){bytes};
+    return (struct code){bytes + before, before, after};
+}
+
+static bool plt_rule(const struct query *query, struct rule_draft *rule)
+{
+    for (int name = SECTION_PLT; name <= SECTION_IPLT && !query->is_return; name++) {
+        const struct section *section = &query->elf.layout.sections[name];
+        if (query->address - section->address < section->size) {
+            code_plt_rule(&query->code, query->address - section->address, rule);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool init_rule(const struct query *query, struct rule_draft *rule)
+{
+    for (int name = SECTION_INIT; name <= SECTION_FINI; name++) {
+        const struct section *section = &query->elf.layout.sections[name];
+        if (query->address - section->address < MIN(section->size, (uint64_t)CODE_MARGIN))
+            return code_init_rule(&query->code, query->address - section->address, rule);
+    }
+    return false;
+}
+
+static bool is_process_start(const struct query *query)
+{
+    uint64_t entry = query->elf.layout.entry;
+    if (entry < query->gap_start || query->address - entry >= PROCESS_START_SIZE)
+        return false;
+    /* A function that follows within that size shows itself by its frame pointer. */
+    uint8_t bytes[PROCESS_START_SIZE];
+    struct code start = read_code(&query->elf, entry, 0, sizeof bytes, bytes);
+    size_t into = MIN(query->address - entry, start.after);
+    return code_is_process_start(&start) &&
+           !code_sets_frame_pointer(&(struct code){start.at + into, into, 0});
+}
+
+static bool sets_frame_pointer_since(const struct elf_file *elf, uint64_t start, uint64_t address)
+{
+    uint8_t bytes[SCAN_MAX];
+    if (address - start > sizeof bytes)
+        return true;
+    struct code code = read_code(elf, address, address - start, 0, bytes);
+    return code.before != address - start || code_sets_frame_pointer(&code);
+}
+
+/* Go's CFI is silent on the frame pointer, which is saved just below the return address. */
+static void adapt_to_go(const struct query *query, bool has_cfi, struct rule_draft *rule)
+{
+    bool at_edge = !query->is_return && code_edge_rule(&query->code, &(struct rule_draft){0});
+    bool is_frameless = has_cfi && !query->is_return && rule->head.kind == RULE_STEPS &&
+                        rule->head.cfa.offset <= (int32_t)sizeof(uint64_t);
+    if (at_edge && !has_cfi)
+        code_edge_rule(&query->code, rule);
+    else if (!at_edge && !is_frameless)
+        rule->head = (struct rule_head){RULE_GO};
+}
+
+/*
+ * A return address lies below the CFA. The CFI of glibc's lazy binding on arm64 has it above,
+ * having left out the two words that the PLT pushed.
+ */
+static void mend_cfa(struct rule_draft *rule)
+{
+    enum {
+        PUSHED = 16
+    };
+    bool is_above = false;
+    for (size_t i = 0; i < rule->head.step_count; i++)
+        is_above |= rule->steps[i].column == rule->head.return_column &&
+                    rule->steps[i].kind == STEP_SAVED && rule->steps[i].offset == PUSHED - 8;
+    if (HOST_MACHINE != EM_AARCH64 || !is_above || rule->head.is_signal_frame ||
+        rule->head.cfa.kind != STEP_REGISTER)
+        return;
+    rule->head.cfa.offset = (int32_t)((int64_t)rule->head.cfa.offset + PUSHED);
+    for (size_t i = 0; i < rule->head.step_count; i++)
+        if (rule->steps[i].kind == STEP_SAVED)
+            rule->steps[i].offset = (int32_t)((int64_t)rule->steps[i].offset - PUSHED);
+}
+
+static void guess_rule(const struct query *query, struct rule_draft *rule)
+{
+    if (is_process_start(query))
+        rule->head = (struct rule_head){RULE_ROOT};
+    else if (!query->is_return && code_edge_rule(&query->code, rule))
+        return;
+    else if (sets_frame_pointer_since(&query->elf, query->gap_start, query->address))
+        rule->head = (struct rule_head){RULE_FRAME_POINTER};
+    else
+        rule->head = (struct rule_head){RULE_FRAMELESS};
+}
+
+static void draft_rule(struct rules *rules, struct query *query, struct rule_draft *rule)
+{
+    if (code_special_rule(&query->code, query->is_return, rule))
+        return;
+    /* The linker's CFI for a PLT is missing (lld) or takes every entry for a lazy one (bfd). */
+    if (query->code.after && (plt_rule(query, rule) || init_rule(query, rule)))
+        return;
+    /* On arm64, CFI marks the root only from the second instruction on. */
+    if (query->address == query->elf.layout.entry && is_process_start(query)) {
+        rule->head = (struct rule_head){RULE_ROOT};
+        return;
+    }
+    uint64_t address = query->address - query->is_return;
+    const struct segment *segment = elf_segment_at(&query->elf.layout, address);
+    struct tables *tables = get_tables(rules, query);
+    if (!segment || !tables)
+        return;
+    query->gap_start = segment->address;
+    if (cfi_table_find(&tables->eh_frame, query->elf.file, address, rule, &query->gap_start)) {
+        mend_cfa(rule);
+        return;
+    }
+    if (!tables->sought_debug_frame && !is_process_start(query)) {
+        tables->sought_debug_frame = true;
+        load_debug_frame(&tables->debug_frame, query);
+        rules->table_bytes += cfi_table_memory(&tables->debug_frame);
+    }
+    bool has_cfi = cfi_table_find(&tables->debug_frame, NULL, address, rule, &query->gap_start);
+    if (elf_has(&query->elf, SECTION_GO_BUILD_INFO))
+        adapt_to_go(query, has_cfi, rule);
+    else if (!has_cfi && query->code.before + query->code.after)
+        guess_rule(query, rule);
+}
+
+static struct rule *store_rule(struct rules *rules, const struct rule_draft *draft)
+{
+    if (rules->arena.total > RULE_BYTES_MAX) {
+        map_clear(&rules->by_address);
+        arena_reset(&rules->arena);
+    }
+    size_t steps_size = draft->head.step_count * sizeof(struct step);
+    struct rule *rule =
+        arena_allocate(&rules->arena, sizeof *rule + steps_size + draft->head.expression_size);
+    if (!rule)
+        return NULL;
+    rule->head = draft->head;
+    memcpy(rule->steps, draft->steps, steps_size);
+    memcpy(rule->steps + draft->head.step_count, draft->expressions, draft->head.expression_size);
+    return rule;
+}
+
+const struct rule *rules_make(struct rules *rules, struct binary_record *record, uint64_t address,
+                              bool is_return)
+{
+    static const struct rule no_rule = {.head.kind = RULE_NONE};
+    struct query query = {.record = record, .address = address, .is_return = is_return};
+    /* Not remembered: an evicted file may come back. */
+    if (record->layout->machine != HOST_MACHINE || !record->layout->is_64_bit ||
+        !binary_open_elf(record, &query.elf))
+        return &no_rule;
+    query.code = read_code(&query.elf, address, CODE_MARGIN, CODE_MARGIN, query.bytes);
+    struct rule_draft draft = {.head.kind = RULE_NONE};
+    draft_rule(rules, &query, &draft);
+    elf_file_deinit(&query.elf);
+    evict_tables(rules);
+
+    struct rule *rule = store_rule(rules, &draft);
+    if (!rule)
+        return &no_rule;
+    int64_t distance;
+    rule->address = address;
+    rule->serial = record->serial;
+    rule->follows_call = code_follows_call(&query.code, &distance);
+    map_put(&rules->by_address, rule_key(record->serial, address, is_return), rule);
+    return rule;
+}
+
+bool rules_is_frameless_call(struct binary_record *record, uint64_t return_address,
+                             uint64_t address)
+{
+    CLEANUP(elf_file_deinit) struct elf_file elf = {0};
+    if (!binary_open_elf(record, &elf))
+        return false;
+    uint8_t bytes[CODE_MARGIN];
+    struct code code = read_code(&elf, return_address, sizeof bytes, 0, bytes);
+    int64_t distance;
+    return code_follows_call(&code, &distance) && distance &&
+           !sets_frame_pointer_since(&elf, return_address + (uint64_t)distance, address);
+}

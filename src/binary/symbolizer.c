@@ -1,0 +1,91 @@
+#include "binary/symbolizer.h"
+
+#include "binary/debug_file.h"
+#include "binary/debuginfod.h"
+#include "binary/elf_names.h"
+#include "binary/kallsyms.h"
+#include "binary/perf_map.h"
+
+enum {
+    MEMORY_BUDGET = 96 << 20,
+    CRC_SIZE_MAX = INT32_MAX,
+};
+
+struct symbolizer {
+    struct binary_set *set;
+    struct elf_names elf_names;
+    struct debuginfod debuginfod;
+    struct kallsyms kallsyms;
+    struct perf_maps perf_maps;
+};
+
+static void find_sources(void *context, const struct module *module, struct elf_sources *sources)
+{
+    struct symbolizer *symbolizer = context;
+    struct binary_record *record = CONTAINER_OF(module, struct binary_record, binary.module);
+    binary_open_elf(record, &sources->code);
+    AUTO_CLOSE int root = binary_set_open_directory(symbolizer->set, record->root);
+    uid_t owner = file_owner(sources->code.file);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", module->path);
+    if (!elf_has(&sources->code, SECTION_DEBUG_INFO) || !elf_has(&sources->code, SECTION_SYMTAB)) {
+        struct debug_search search = {module, root, CRC_SIZE_MAX, owner};
+        if (!debug_file_find(&search, &sources->debug, path) && !record->in_memory)
+            debuginfod_fetch(&symbolizer->debuginfod, &record->layout->build_id, &sources->debug);
+    }
+    const struct elf_file *dwarf = elf_sources_dwarf(sources);
+    struct alt_link link;
+    if (elf_has(dwarf, SECTION_DEBUG_ALT_LINK) && alt_link_read(dwarf, &link) &&
+        !alt_file_find(&link, dwarf == &sources->code ? module->path : path, root, owner,
+                       &sources->alt))
+        debuginfod_fetch(&symbolizer->debuginfod, &link.id, &sources->alt);
+}
+
+struct error *symbolizer_create(struct binary_set *set, struct symbolizer **result)
+{
+    struct symbolizer *symbolizer = calloc(1, sizeof *symbolizer);
+    if (!symbolizer)
+        return error_no_memory();
+    symbolizer->set = set;
+    symbolizer->elf_names = (struct elf_names){MEMORY_BUDGET, find_sources, symbolizer};
+    perf_maps_init(&symbolizer->perf_maps, set);
+    *result = symbolizer;
+    return NULL;
+}
+
+void symbolizer_destroy(struct symbolizer *symbolizer)
+{
+    if (!symbolizer)
+        return;
+    elf_names_deinit(&symbolizer->elf_names);
+    debuginfod_deinit(&symbolizer->debuginfod);
+    kallsyms_deinit(&symbolizer->kallsyms);
+    perf_maps_deinit(&symbolizer->perf_maps);
+    free(symbolizer);
+}
+
+static size_t name_frame(void *context, const struct frame *frame, struct frame *named)
+{
+    struct symbolizer *symbolizer = context;
+    const struct module *module = frame->module;
+    if (module->kind == MODULE_ELF)
+        return elf_names_find(&symbolizer->elf_names, (uintptr_t)module, frame, named);
+    uint64_t address = frame->address - (frame->flags & FRAME_RETURN_ADDRESS ? 1 : 0);
+    *named = *frame;
+    if (module->kind == MODULE_KERNEL)
+        named->function = kallsyms_name(&symbolizer->kallsyms, address);
+    else if (module != &unknown_module)
+        named->function = perf_maps_name(&symbolizer->perf_maps,
+                                         CONTAINER_OF(module, struct jit_record, module), address);
+    return 1;
+}
+
+struct frame_namer symbolizer_namer(struct symbolizer *symbolizer)
+{
+    return (struct frame_namer){name_frame, symbolizer};
+}
+
+void symbolizer_skip_separate_dwarf(struct symbolizer *symbolizer)
+{
+    symbolizer->elf_names.skips_separate_dwarf = true;
+}

@@ -1,0 +1,332 @@
+#include "binary/unwind.h"
+
+#include "binary/rules.h"
+#include "binary/thread_state.h"
+
+struct unwinder {
+    struct rules rules;
+};
+
+struct walk {
+    struct unwinder *unwinder;
+    const struct unwind_request *request;
+    struct thread_state state;
+    struct code_range range; /* the last that was found */
+    bool is_return;          /* the instruction pointer is a return address */
+    bool is_guess;           /* it came from a frame pointer, so it has to be checked */
+    uint64_t floor;          /* the stack pointer, or where that is unknown a bound below it */
+    enum stack_end end;
+};
+
+struct error *unwinder_create(struct unwinder **unwinder)
+{
+    *unwinder = calloc(1, sizeof **unwinder);
+    return *unwinder ? NULL : error_no_memory();
+}
+
+void unwinder_destroy(struct unwinder *unwinder)
+{
+    if (!unwinder)
+        return;
+    rules_deinit(&unwinder->rules);
+    free(unwinder);
+}
+
+static bool stop(struct walk *walk, enum stack_end end)
+{
+    walk->end = end;
+    return false;
+}
+
+/* Pointer authentication signs a return address in the bits above those of a user address. */
+static uint64_t strip_signature(uint64_t address)
+{
+#if defined(__aarch64__)
+    register uint64_t link __asm__("x30") = address;
+    __asm__("hint #7" : "+r"(link)); /* xpaclri, which does nothing on a CPU that does not sign */
+    return link;
+#else
+    return address;
+#endif
+}
+
+static void set_column(struct thread_state *state, unsigned column, uint64_t value)
+{
+    state->values[column] = value;
+    state->valid |= COLUMN_BIT(column);
+}
+
+/* `cfa` is NULL for the step that finds it. */
+static bool evaluate(const struct thread_state *state, const struct rule *rule,
+                     const struct step *step, const uint64_t *cfa, uint64_t *value,
+                     enum stack_end *failure)
+{
+    if (step->kind == STEP_REGISTER) {
+        *value = state->values[step->source] + (uint64_t)(int64_t)step->offset;
+        *failure = state_lack(state, step->source);
+        return state_has(state, step->source);
+    }
+    *failure = STACK_NO_RULE;
+    if (step->kind == STEP_VALUE && cfa) {
+        *value = *cfa + (uint64_t)(int64_t)step->offset;
+        return true;
+    }
+    if (step->kind != STEP_SAVED_EXPRESSION && step->kind != STEP_VALUE_EXPRESSION)
+        return false;
+    const uint8_t *expressions = (const uint8_t *)(rule->steps + rule->head.step_count);
+    struct cursor code = cursor_over(expressions + step->offset, step->source);
+    if (!expression_evaluate(state, code, cfa, value, failure))
+        return false;
+    *failure = STACK_NO_MEMORY;
+    return step->kind == STEP_VALUE_EXPRESSION || state_read(state, *value, value);
+}
+
+static bool find_cfa(struct walk *walk, const struct rule *rule, uint64_t *cfa)
+{
+    const struct thread_state *state = &walk->state;
+    if (LIKELY(evaluate(state, rule, &rule->head.cfa, NULL, cfa, &walk->end)))
+        return true;
+    if (state_has(state, UNWIND_SP) || !state_has(state, UNWIND_FP))
+        return false;
+    /* arm64's frame records do not give the stack pointer, but CFI says where the next one lies. */
+    for (size_t i = 0; i < rule->head.step_count; i++) {
+        if (rule->steps[i].column == UNWIND_FP && rule->steps[i].kind == STEP_SAVED) {
+            *cfa = state->values[UNWIND_FP] - (uint64_t)(int64_t)rule->steps[i].offset;
+            return state->values[UNWIND_FP] >= walk->floor;
+        }
+    }
+    return false;
+}
+
+/* Replaces the registers with those of the caller. */
+static void restore_registers(struct walk *walk, const struct rule *rule, uint64_t cfa)
+{
+    struct thread_state *state = &walk->state;
+    uint64_t values[COLUMN_COUNT], found = 0, lost = 0, unreadable = 0;
+    for (size_t i = 0; i < rule->head.step_count; i++) {
+        const struct step *step = &rule->steps[i];
+        uint64_t *value = &values[step->column], bit = COLUMN_BIT(step->column);
+        uint64_t slot = cfa + (uint64_t)(int64_t)step->offset;
+        enum stack_end failure = STACK_NO_MEMORY;
+        if (step->kind == STEP_SAVED ? state_read(state, slot, value)
+                                     : evaluate(state, rule, step, &cfa, value, &failure)) {
+            found |= bit;
+        } else if (step->kind != STEP_SAVED || slot >= walk->floor || step->column == COLUMN_IP) {
+            /* A slot below the stack pointer was popped, and its value is back in the register. */
+            lost |= bit;
+            unreadable |= failure == STACK_NO_MEMORY ? bit : 0;
+        }
+    }
+    set_column(state, UNWIND_SP, cfa);
+    state->valid = (state->valid & ~COLUMN_BIT(COLUMN_IP) & ~lost) | found;
+    state->unreadable = (state->unreadable & ~lost) | unreadable;
+    for (; found; found &= found - 1)
+        state->values[__builtin_ctzll(found)] = values[__builtin_ctzll(found)];
+}
+
+static bool follow_steps(struct walk *walk, const struct rule *rule)
+{
+    struct thread_state *state = &walk->state;
+    uint64_t cfa, old_ip = state->values[COLUMN_IP], old_floor = walk->floor;
+    walk->is_guess = !state_has(state, UNWIND_SP);
+    if (!find_cfa(walk, rule, &cfa))
+        return false;
+    restore_registers(walk, rule, cfa);
+    unsigned column = rule->head.return_column;
+    if (!state_has(state, column))
+        return stop(walk, state_lack(state, column));
+    set_column(state, COLUMN_IP, strip_signature(state->values[column]));
+    walk->floor = state->values[UNWIND_SP];
+    walk->is_return = !rule->head.is_signal_frame;
+    if (state->values[COLUMN_IP] == old_ip && walk->floor == old_floor)
+        return stop(walk, STACK_NO_RULE);
+    return true;
+}
+
+static bool follow_frame_pointer(struct walk *walk, bool null_is_root)
+{
+    struct thread_state *state = &walk->state;
+    if (!state_has(state, UNWIND_FP))
+        return stop(walk, state_lack(state, UNWIND_FP));
+    uint64_t record = state->values[UNWIND_FP], next, return_address;
+    if (!record && null_is_root)
+        return stop(walk, STACK_ROOT);
+    /* Go on arm64 keeps its record one word below the stack pointer. */
+    if (record + sizeof record < walk->floor || record % sizeof record)
+        return stop(walk, STACK_NO_RULE);
+    if (!state_read(state, record, &next) || !state_read(state, record + 8, &return_address))
+        return stop(walk, STACK_NO_MEMORY);
+    state->valid = state->unreadable = 0;
+    set_column(state, UNWIND_FP, next);
+    set_column(state, COLUMN_IP, strip_signature(return_address));
+    walk->floor = record + 16;
+#if defined(__x86_64__)
+    set_column(state, UNWIND_SP, walk->floor);
+#endif
+    walk->is_return = true;
+    walk->is_guess = !null_is_root; /* Go's runtime makes up return addresses */
+    return true;
+}
+
+static bool in_range(const struct code_range *range, uint64_t address)
+{
+    return address >= range->start && address < range->end;
+}
+
+static bool is_frameless_call(const struct walk *walk, struct binary_record *record,
+                              uint64_t return_address)
+{
+    uint64_t bias = walk->range.bias;
+    return in_range(&walk->range, return_address) &&
+           rules_is_frameless_call(record, return_address - bias,
+                                   walk->state.values[COLUMN_IP] - bias);
+}
+
+#if defined(__x86_64__)
+static bool pop_frameless(struct walk *walk, struct binary_record *record, uint64_t *return_address)
+{
+    if (!state_read(&walk->state, walk->floor, return_address) ||
+        !is_frameless_call(walk, record, *return_address))
+        return false;
+    walk->state.values[UNWIND_SP] = walk->floor += sizeof *return_address;
+    return true;
+}
+#else
+static bool pop_frameless(struct walk *walk, struct binary_record *record, uint64_t *return_address)
+{
+    struct thread_state *state = &walk->state;
+    uint64_t saved;
+    *return_address = strip_signature(state->values[UNWIND_LR]);
+    if (!state_has(state, UNWIND_LR) || !state_has(state, UNWIND_FP) ||
+        (state_read(state, state->values[UNWIND_FP] + 8, &saved) &&
+         strip_signature(saved) == *return_address))
+        return false;
+    /*
+     * Any call that the function had made would have left the link register within it. This is how
+     * a vDSO that was built without CFI is left.
+     */
+    struct code_range other;
+    bool is_elsewhere = !in_range(&walk->range, *return_address) &&
+                        walk->request->find_code(walk->request->context, *return_address, &other);
+    if (!is_elsewhere && !is_frameless_call(walk, record, *return_address))
+        return false;
+    state->valid &= ~COLUMN_BIT(UNWIND_SP);
+    return true;
+}
+#endif
+
+/* A frame pointer would skip the caller of an interrupted function that has made no frame. */
+static bool follow_frameless(struct walk *walk, struct binary_record *record)
+{
+    uint64_t return_address;
+    if (walk->is_return || !record || !pop_frameless(walk, record, &return_address))
+        return false;
+    set_column(&walk->state, COLUMN_IP, return_address);
+    walk->is_return = walk->is_guess = true;
+    return true;
+}
+
+/* Moves to the caller. False, with walk->end set, if there is none or it cannot be found. */
+static bool follow(struct walk *walk, struct binary_record *record, const struct rule *rule)
+{
+    switch ((enum rule_kind)rule->head.kind) {
+    case RULE_STEPS:
+        return follow_steps(walk, rule);
+    case RULE_ROOT:
+        return stop(walk, STACK_ROOT);
+    case RULE_AFTER_CLONE:
+        if (!state_has(&walk->state, RESULT_REGISTER))
+            break;
+        return walk->state.values[RESULT_REGISTER] ? follow_steps(walk, rule)
+                                                   : stop(walk, STACK_ROOT);
+    case RULE_FRAME_POINTER:
+    case RULE_GO:
+        return follow_frameless(walk, record) ||
+               follow_frame_pointer(walk, rule->head.kind == RULE_GO);
+    case RULE_FRAMELESS:
+        return follow_frameless(walk, record) || stop(walk, STACK_NO_RULE);
+    case RULE_NONE:
+        break;
+    }
+    return stop(walk, STACK_NO_RULE);
+}
+
+static bool find_range(struct walk *walk, uint64_t address)
+{
+    if (in_range(&walk->range, address))
+        return true;
+    walk->range = (struct code_range){0};
+    return walk->request->find_code(walk->request->context, address, &walk->range);
+}
+
+/* Code in no file, or in a file that is not ELF, is taken for a JIT compiler's. */
+static struct binary_record *elf_record(const struct code_range *range)
+{
+    if (!range->binary)
+        return NULL;
+    struct binary_record *record = CONTAINER_OF(range->binary, struct binary_record, binary);
+    return record->opened && !record->layout->has_magic ? NULL : record;
+}
+
+static const struct module *range_module(const struct code_range *range)
+{
+    if (range->binary)
+        return &range->binary->module;
+    return range->module ? range->module : &unknown_module;
+}
+
+static size_t walk_frames(struct walk *walk, struct frame *frames, size_t capacity)
+{
+    static const struct rule jit_rule = {.follows_call = true, .head.kind = RULE_FRAME_POINTER};
+    for (size_t count = 0;;) {
+        uint64_t ip = walk->state.values[COLUMN_IP];
+        if (!find_range(walk, ip - walk->is_return)) {
+            if (!count && capacity)
+                frames[count++] = (struct frame){.module = &unknown_module, .address = ip};
+            walk->end = walk->is_guess ? STACK_NO_RULE : STACK_NO_MAPPING;
+            return count;
+        }
+        struct binary_record *record = elf_record(&walk->range);
+        uint64_t address = ip - walk->range.bias;
+        const struct rule *rule =
+            record ? rules_get(&walk->unwinder->rules, record, address, walk->is_return)
+                   : &jit_rule;
+        /* Nothing calls a signal trampoline: its address is that of its first instruction. */
+        bool is_called = !rule->head.is_signal_frame;
+        if (walk->is_guess && is_called && !rule->follows_call && rule->head.kind != RULE_GO) {
+            walk->end = STACK_NO_RULE;
+            return count;
+        }
+        if (count == capacity) {
+            walk->end = STACK_TOO_DEEP;
+            return count;
+        }
+        frames[count++] = (struct frame){
+            .module = range_module(&walk->range),
+            .address = address,
+            .flags = walk->is_return && is_called ? FRAME_RETURN_ADDRESS : 0,
+        };
+        if (!follow(walk, record, rule))
+            return count;
+    }
+}
+
+size_t unwind(struct unwinder *unwinder, const struct unwind_request *request, struct frame *frames,
+              size_t capacity, enum stack_end *end)
+{
+    const struct unwind_registers *registers = &request->registers;
+    struct walk walk = {
+        .unwinder = unwinder,
+        .request = request,
+        .state = {.valid = registers->valid & UNWIND_ALL_REGISTERS,
+                  .pieces = request->pieces,
+                  .piece_count = request->piece_count},
+        .is_return = registers->ip_is_after_call,
+        .floor = registers->values[UNWIND_SP],
+    };
+    memcpy(walk.state.values, registers->values, sizeof registers->values);
+    set_column(&walk.state, COLUMN_IP, strip_signature(registers->ip));
+    size_t count = walk_frames(&walk, frames, capacity);
+    *end = walk.end;
+    return count;
+}

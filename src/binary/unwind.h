@@ -1,0 +1,77 @@
+/* Turns a thread's registers and a copy of its stack into frames without names. */
+#pragma once
+
+#include "binary/binary.h"
+
+/* Registers have their DWARF numbers. */
+#if defined(__x86_64__)
+enum {
+    UNWIND_RAX,
+    UNWIND_RDX,
+    UNWIND_RCX,
+    UNWIND_RBX,
+    UNWIND_RSI,
+    UNWIND_RDI,
+    UNWIND_FP,
+    UNWIND_SP,
+    UNWIND_R8, /* to r15, in order */
+    UNWIND_REGISTER_COUNT = 16,
+};
+#elif defined(__aarch64__)
+enum {
+    UNWIND_FP = 29, /* after x0 to x28 */
+    UNWIND_LR,
+    UNWIND_SP,
+    UNWIND_REGISTER_COUNT,
+};
+#else
+#error "Weft unwinds x86-64 and arm64 only"
+#endif
+
+#define UNWIND_ALL_REGISTERS ((uint32_t)((UINT64_C(1) << UNWIND_REGISTER_COUNT) - 1))
+#define UNWIND_FRAMES_MAX 1024
+
+struct unwind_registers {
+    uint64_t ip;
+    uint64_t values[UNWIND_REGISTER_COUNT];
+    uint32_t valid;        /* a bit for each of `values`; UNWIND_SP is needed */
+    bool ip_is_after_call; /* `ip` is a return address, as from __builtin_return_address */
+};
+
+/* A stretch of the thread's memory. Rules may read the 128 bytes below the stack pointer too. */
+struct stack_piece {
+    uint64_t address;
+    size_t size;
+    const void *data; /* need not be aligned */
+};
+
+/* An executable mapping. */
+struct code_range {
+    uint64_t start;
+    uint64_t end;
+    uint64_t bias;               /* a frame's address is the process's minus this */
+    struct binary *binary;       /* NULL for code in no file */
+    const struct module *module; /* read only where `binary` is NULL; NULL means unknown_module */
+};
+
+struct unwind_request {
+    struct unwind_registers registers;
+    const struct stack_piece *pieces; /* in any order; no word is split between two */
+    size_t piece_count;
+    /* False if no executable mapping holds the address. Not asked again within the last range. */
+    bool (*find_code)(void *context, uint64_t address, struct code_range *range);
+    void *context;
+};
+
+struct unwinder;
+
+struct error *unwinder_create(struct unwinder **unwinder);
+void unwinder_destroy(struct unwinder *unwinder);
+DEFINE_CLEANUP(struct unwinder, unwinder_destroy)
+
+/*
+ * Fills `frames`, leaf first, and returns how many: at least 1 if `capacity` is. A leaf in no
+ * mapping is in unknown_module; a caller in no mapping is left out. Both give STACK_NO_MAPPING.
+ */
+size_t unwind(struct unwinder *unwinder, const struct unwind_request *request, struct frame *frames,
+              size_t capacity, enum stack_end *end);

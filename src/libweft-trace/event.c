@@ -1,0 +1,149 @@
+/* The general way of an event: any fields, any number of recordings, inside any other event. */
+#include <errno.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "libweft-trace/internal.h"
+
+#define STACK_COPY_SIZE (128U << 10)
+
+/* Larger than any ring, and small enough that a sum of them cannot overflow. */
+#define COUNT_MAX (UINT64_C(1) << 40)
+
+static struct process *const process = &weft_app_process;
+
+struct payload {
+    uint64_t words[APP_FIELDS_MAX];
+    struct piece pieces[2 * APP_FIELDS_MAX + 2];
+    size_t count;
+    struct app_stack stack;
+};
+
+static void gather(struct payload *payload, const uint8_t *types,
+                   const struct weft_trace_value *values)
+{
+    struct piece *piece = payload->pieces;
+    *piece = (struct piece){payload->words, 0};
+    for (size_t i = 0; types[i]; i++) {
+        const char *data = (const char *)values[i].bits;
+        uint64_t count = values[i].count;
+        piece->size += sizeof(uint64_t);
+        if (!app_type_has_data(types[i])) {
+            payload->words[i] = values[i].bits;
+        } else if (!data) {
+            payload->words[i] = APP_NULL;
+        } else {
+            if (types[i] == WEFT_TRACE_STRING && count == WEFT_TRACE_TERMINATED)
+                count = strlen(data);
+            payload->words[i] =
+                (count < COUNT_MAX ? count : COUNT_MAX) * app_element_size(types[i]);
+            *++piece = (struct piece){data, payload->words[i]};
+            *++piece = (struct piece){&payload->words[i + 1], 0};
+        }
+    }
+    payload->count = (size_t)(piece + 1 - payload->pieces);
+    payload->stack.ip = 0;
+}
+
+/* The kernel does the copying, since only it knows where a stack ends. */
+static void copy_stack(struct payload *payload, uint8_t **copy, const struct caller *caller,
+                       uint64_t ring_size)
+{
+    uint64_t size = ring_size / 4 < STACK_COPY_SIZE ? ring_size / 4 : STACK_COPY_SIZE;
+    /* The C library puts a thread's own data just above its stack. */
+    uintptr_t top = (uintptr_t)&weft_app_self;
+    if (top > caller->sp && top - caller->sp < size)
+        size = top - caller->sp;
+    if (!*copy)
+        *copy = weft_app_map(STACK_COPY_SIZE, -1);
+    struct iovec to = {*copy, size}, from = {(void *)caller->sp, size};
+    long copied = *copy ? syscall(SYS_process_vm_readv, gettid(), &to, 1, &from, 1, 0) : 0;
+    payload->stack =
+        (struct app_stack){caller->ip, caller->sp, caller->fp, copied < 0 ? 0 : copied};
+    payload->pieces[payload->count] = (struct piece){&payload->stack, sizeof(payload->stack)};
+    payload->pieces[payload->count + 1] = (struct piece){*copy, payload->stack.size};
+}
+
+/* No two live events have the same frame, so one with this frame was left by a long jump. */
+static size_t enter_lane(struct thread *thread, uintptr_t frame)
+{
+    for (size_t lane = 0; lane < LANES; lane++) {
+        uintptr_t occupant = LOAD_OWN(thread->busy[lane]);
+        if (occupant && occupant != frame)
+            continue;
+        STORE(thread->busy[lane], frame);
+        SIGNAL_FENCE();
+        if (!thread->rings[lane])
+            thread->rings[lane] = weft_app_map(sizeof(thread->first_lane), -1);
+        if (thread->rings[lane])
+            return lane;
+        STORE(thread->busy[lane], 0);
+    }
+    return LANES;
+}
+
+/* Under the lock, because without a lane nothing else keeps the links mapped. */
+static void count_without_lane(uint64_t ticket)
+{
+    if (LOAD(process->incarnation->pid) != getpid())
+        return;
+    sigset_t signals;
+    weft_app_lock(&signals);
+    for (unsigned rest = ticket_recordings(ticket); rest; rest &= rest - 1)
+        weft_app_count_missed(&process->recordings[__builtin_ctz(rest)]);
+    weft_app_unlock(&signals);
+}
+
+static void write_to_recordings(struct thread *thread, size_t lane, uint64_t ticket,
+                                struct payload *payload, const struct caller *caller)
+{
+    for (unsigned rest = ticket_recordings(ticket); rest; rest &= rest - 1) {
+        unsigned index = (unsigned)__builtin_ctz(rest);
+        struct link *link = LOAD(process->recordings[index].link);
+        unsigned flags = link ? LOAD(link->types[ticket_type(ticket)]) : 0;
+        if (!(flags & TYPE_ANNOUNCED)) {
+            weft_app_count_missed(&process->recordings[index]);
+            continue;
+        }
+        if (LOAD(link->region->control) & APP_CLOSED) {
+            weft_app_end_link(link);
+            continue;
+        }
+        bool stack = flags & TYPE_STACK;
+        if (stack && !payload->stack.ip)
+            copy_stack(payload, &thread->stack_copies[lane], caller, link->geometry.ring_size);
+        struct app_record record = {stack ? APP_HAS_STACK : 0, ticket_type(ticket), current_cpu()};
+        struct ring *ring = &thread->rings[lane][index];
+        weft_app_ring_write(ring, link, thread, record, payload->pieces,
+                            payload->count + (stack ? 2 : 0));
+        if (lane == 0 && ticket_recordings(ticket) == 1U << index && ring->limit) {
+            weft_app_self.route = NO_ROUTE;
+            SIGNAL_FENCE();
+            weft_app_self.ring = ring;
+            SIGNAL_FENCE();
+            weft_app_self.route = ticket_route(ticket);
+        }
+    }
+}
+
+void weft_app_emit(struct weft_trace_site *site, const struct weft_trace_value *values,
+                   const struct caller *caller)
+{
+    uint64_t ticket = weft_app_ticket(site);
+    if (!ticket_recordings(ticket))
+        return;
+    int saved_errno = errno;
+    struct payload payload;
+    gather(&payload, definition_types(site->definition), values);
+    struct thread *thread = weft_app_thread();
+    size_t lane = thread ? enter_lane(thread, caller->sp) : LANES;
+    if (lane < LANES) {
+        write_to_recordings(thread, lane, ticket, &payload, caller);
+        SIGNAL_FENCE();
+        STORE(thread->busy[lane], 0);
+    } else {
+        count_without_lane(ticket);
+    }
+    errno = saved_errno;
+}

@@ -1,0 +1,30 @@
+#include "model/signals.h"
+
+#include <signal.h>
+
+/* Real-time signals are counted from the kernel's first, as strace counts them. */
+#define KERNEL_SIGRTMIN 32
+
+// clang-format off
+#define NAMED(signal) {#signal, signal}
+#define REAL_TIME(n) {"SIGRT_" #n, KERNEL_SIGRTMIN + (n)}
+// clang-format on
+
+const struct label signal_labels[] = {
+    NAMED(SIGHUP),  NAMED(SIGINT),    NAMED(SIGQUIT), NAMED(SIGILL),
+    NAMED(SIGTRAP), NAMED(SIGABRT),   NAMED(SIGBUS),  NAMED(SIGFPE),
+    NAMED(SIGKILL), NAMED(SIGUSR1),   NAMED(SIGSEGV), NAMED(SIGUSR2),
+    NAMED(SIGPIPE), NAMED(SIGALRM),   NAMED(SIGTERM), NAMED(SIGSTKFLT),
+    NAMED(SIGCHLD), NAMED(SIGCONT),   NAMED(SIGSTOP), NAMED(SIGTSTP),
+    NAMED(SIGTTIN), NAMED(SIGTTOU),   NAMED(SIGURG),  NAMED(SIGXCPU),
+    NAMED(SIGXFSZ), NAMED(SIGVTALRM), NAMED(SIGPROF), NAMED(SIGWINCH),
+    NAMED(SIGIO),   NAMED(SIGPWR),    NAMED(SIGSYS),  {"SIGRTMIN", KERNEL_SIGRTMIN},
+    REAL_TIME(1),   REAL_TIME(2),     REAL_TIME(3),   REAL_TIME(4),
+    REAL_TIME(5),   REAL_TIME(6),     REAL_TIME(7),   REAL_TIME(8),
+    REAL_TIME(9),   REAL_TIME(10),    REAL_TIME(11),  REAL_TIME(12),
+    REAL_TIME(13),  REAL_TIME(14),    REAL_TIME(15),  REAL_TIME(16),
+    REAL_TIME(17),  REAL_TIME(18),    REAL_TIME(19),  REAL_TIME(20),
+    REAL_TIME(21),  REAL_TIME(22),    REAL_TIME(23),  REAL_TIME(24),
+    REAL_TIME(25),  REAL_TIME(26),    REAL_TIME(27),  REAL_TIME(28),
+    REAL_TIME(29),  REAL_TIME(30),    REAL_TIME(31),  REAL_TIME(32),
+};

@@ -1,0 +1,377 @@
+#include "output/events/text.h"
+
+#include "base/escape.h"
+#include "model/call_errors.h"
+#include "output/events/text_types.h"
+#include "output/events/text_values.h"
+
+enum {
+    TASK_COLUMN_WIDTH = 18,
+    HOST_COLUMN_WIDTH = 12,
+};
+
+/*
+ * An entry's values are gone by the time of its exit, so its text waits in the memo of its call:
+ * this header, then the line up to the last argument, then the lines of its stack.
+ */
+struct entry_memo {
+    bool wanted;
+    uint32_t text;   /* where the line starts; like the rest, an offset into the memo */
+    uint32_t stack;  /* where the line ends */
+    uint32_t ends[]; /* where each parameter starts, and where the last ends; each has its comma */
+};
+
+struct text_lines {
+    uint64_t start;
+    bool colour;
+    const struct palette *palette;
+    struct map types;
+    struct arena arena;
+    struct calls calls;
+    const struct call *held; /* a wanted entry that has no line yet */
+    struct task_cache tasks;
+};
+
+struct text_lines *text_lines_create(uint64_t start, bool colour)
+{
+    static const struct palette palettes[] = {
+        {"", "", "", "", ""},
+        {"\033[2m", "\033[1m", "\033[36m", "\033[31m", "\033[m"},
+    };
+    struct text_lines *lines = calloc(1, sizeof *lines);
+    if (lines) {
+        lines->start = start;
+        lines->colour = colour;
+        lines->palette = &palettes[colour];
+    }
+    return lines;
+}
+
+void text_lines_destroy(struct text_lines *lines)
+{
+    map_deinit(&lines->types);
+    arena_deinit(&lines->arena);
+    calls_deinit(&lines->calls);
+    free(lines);
+}
+
+static inline void put_colour(const struct text_lines *lines, struct buffer *out, const char *code)
+{
+    if (UNLIKELY(lines->colour))
+        buffer_append_text(out, code);
+}
+
+static void pad_task(struct buffer *out, size_t start, const struct host *host)
+{
+    int width = TASK_COLUMN_WIDTH + (host ? HOST_COLUMN_WIDTH : 0);
+    buffer_printf(out, "%*s", MAX(width - (int)(out->size - start), 0) + 1, "");
+}
+
+static void write_task(struct buffer *out, const struct task *task)
+{
+    size_t start = out->size;
+    text_put_task(out, task);
+    pad_task(out, start, task->host);
+}
+
+static void write_machine(struct buffer *out, const struct host *host)
+{
+    size_t start = out->size;
+    escape_terminal_text(out, host->name);
+    PUT_LITERAL(out, ":-");
+    pad_task(out, start, host);
+}
+
+static void put_line_start(struct text_lines *lines, struct buffer *out, const struct event *event)
+{
+    put_colour(lines, out, lines->palette->faint);
+    if (LIKELY(event->ts >= lines->start)) {
+        put_seconds(out, event->ts - lines->start);
+    } else {
+        put_char(out, '-');
+        put_seconds(out, lines->start - event->ts);
+    }
+    if ((uint32_t)event->cpu < 10) {
+        char text[] = {' ', '[', (char)('0' + event->cpu), ']', ' '};
+        buffer_append(out, text, sizeof text);
+    } else if (event->cpu < 0) {
+        PUT_LITERAL(out, " [-] ");
+    } else {
+        PUT_LITERAL(out, " [");
+        put_signed(out, event->cpu);
+        PUT_LITERAL(out, "] ");
+    }
+    put_colour(lines, out, lines->palette->plain);
+    if (event->task)
+        put_task(out, &lines->tasks, event->task, write_task);
+    else if (event->host)
+        write_machine(out, event->host);
+    else
+        PUT_LITERAL(out, "-                  ");
+}
+
+static inline bool shows_field(const struct event *event, size_t index)
+{
+    return text_shows(&event->type->fields[index], &event->values[index]);
+}
+
+static inline void put_field(struct buffer *out, const struct text_type *type,
+                             const struct event *event, size_t index)
+{
+    text_put_value(out, event, &event->type->fields[index], &type->keys[index],
+                   &event->values[index]);
+}
+
+static inline void put_named_field(struct buffer *out, const struct text_type *type,
+                                   const struct event *event, size_t index)
+{
+    put_char(out, ' ');
+    put_piece(out, type->keys[index].text);
+    put_field(out, type, event, index);
+}
+
+static void put_plain_event(struct text_lines *lines, struct buffer *out,
+                            const struct text_type *type, const struct event *event)
+{
+    put_line_start(lines, out, event);
+    if (type->call.role == CALL_ENTRY) /* without a thread it cannot be paired */
+        escape_terminal_text(out, event->type->name);
+    else
+        put_piece(out, type->name);
+    for (uint32_t i = 0; i < event->type->field_count; i++)
+        if (shows_field(event, i))
+            put_named_field(out, type, event, i);
+    put_piece(out, type->source);
+    put_char(out, '\n');
+    if (event->stack)
+        text_put_stack(out, event->stack);
+}
+
+static inline struct entry_memo *memo_of(const struct call *call)
+{
+    return (struct entry_memo *)call->memo.data;
+}
+
+static inline void put_memo(struct buffer *out, const struct call *call, size_t from, size_t to)
+{
+    if (to > from)
+        buffer_append(out, call->memo.data + from, to - from);
+}
+
+static void put_parameter(struct buffer *out, const struct text_type *type,
+                          const struct event *event, uint32_t index)
+{
+    int field = type->parameters[index].field;
+    if (field >= 0 && !shows_field(event, (size_t)field))
+        return;
+    if (index >= type->positional_count)
+        put_piece(out, type->keys[field].text);
+    if (field >= 0)
+        put_field(out, type, event, (size_t)field);
+    else
+        PUT_LITERAL(out, "...");
+    PUT_LITERAL(out, ", ");
+}
+
+static bool write_memo(struct text_lines *lines, struct call *call, const struct text_type *type,
+                       const struct event *event, bool wanted)
+{
+    struct buffer *memo = &call->memo;
+    size_t header_size = sizeof(struct entry_memo) + (type->parameter_count + 1) * sizeof(uint32_t);
+    memo->size = 0;
+    if (!buffer_room(memo, header_size))
+        return false;
+    memo->size = header_size;
+    *memo_of(call) = (struct entry_memo){wanted, (uint32_t)header_size};
+    call->note = type;
+    put_line_start(lines, memo, event);
+    put_piece(memo, type->name);
+    memo_of(call)->ends[0] = (uint32_t)memo->size;
+    for (uint32_t i = 0; i < type->parameter_count; i++) {
+        put_parameter(memo, type, event, i);
+        memo_of(call)->ends[i + 1] = (uint32_t)memo->size;
+    }
+    memo_of(call)->stack = (uint32_t)memo->size;
+    if (event->stack)
+        text_put_stack(memo, event->stack);
+    return !memo->failed;
+}
+
+/* The entry's line up to its last argument. */
+static inline void put_entry(struct buffer *out, const struct call *call)
+{
+    const struct entry_memo *memo = memo_of(call);
+    put_memo(out, call, memo->text, memo->stack - (memo->stack > memo->ends[0] ? 2 : 0));
+}
+
+static inline void put_entry_stack(struct buffer *out, const struct call *call)
+{
+    put_memo(out, call, memo_of(call)->stack, call->memo.size);
+}
+
+void text_lines_release(struct text_lines *lines, struct buffer *out)
+{
+    const struct call *call = TAKE(lines->held);
+    if (!call)
+        return;
+    put_entry(out, call);
+    if (((const struct text_type *)call->note)->never_returns) {
+        PUT_LITERAL(out, ") = ?\n");
+    } else {
+        put_colour(lines, out, lines->palette->faint);
+        PUT_LITERAL(out, " <unfinished ...>");
+        put_colour(lines, out, lines->palette->plain);
+        put_char(out, '\n');
+    }
+    put_entry_stack(out, call);
+}
+
+static inline bool is_held(const struct text_lines *lines, const struct event *event)
+{
+    return lines->held &&
+           lines->held == map_get(&lines->calls.threads, calls_key(event, event->task->tid));
+}
+
+static void add_entry(struct text_lines *lines, struct buffer *out, const struct text_type *type,
+                      const struct event *event, bool wanted)
+{
+    if (lines->held && (wanted || is_held(lines, event)))
+        text_lines_release(lines, out);
+    struct call *call = calls_enter(&lines->calls, &type->call, event);
+    if (!call || !write_memo(lines, call, type, event, wanted)) {
+        out->failed = true;
+        return;
+    }
+    if (wanted)
+        lines->held = call;
+    if (wanted && type->never_returns)
+        text_lines_release(lines, out);
+}
+
+/* The entry's line up to its last argument, with the exit's values in their parameters' places. */
+static void put_merged_entry(struct buffer *out, const struct call *call,
+                             const struct text_type *type, const struct event *event)
+{
+    const struct entry_memo *memo = memo_of(call);
+    put_memo(out, call, memo->text, memo->ends[0]);
+    size_t start = out->size;
+    for (uint32_t place = 0; place < type->matched_entry->parameter_count; place++) {
+        uint32_t field = 0;
+        while (field < event->type->field_count && type->places[field] != (int)place)
+            field++;
+        if (field < event->type->field_count && shows_field(event, field)) {
+            put_field(out, type, event, field);
+            PUT_LITERAL(out, ", ");
+        } else {
+            put_memo(out, call, memo->ends[place], memo->ends[place + 1]);
+        }
+    }
+    if (out->size >= start + 2)
+        out->size -= 2;
+}
+
+static void put_failure(const struct text_lines *lines, struct buffer *out, int code)
+{
+    struct call_error error = call_error_describe(code);
+    put_colour(lines, out, lines->palette->failure);
+    buffer_append_text(out, error.restarts ? "? " : "-1 ");
+    if (error.name) {
+        buffer_append_text(out, error.name);
+        PUT_LITERAL(out, " (");
+        buffer_append_text(out, error.text);
+    } else {
+        PUT_LITERAL(out, "(errno ");
+        put_signed(out, code);
+    }
+    put_char(out, ')');
+    put_colour(lines, out, lines->palette->plain);
+}
+
+/* From the closing parenthesis on. `merged` says that the fields with places are already shown. */
+static void put_result(const struct text_lines *lines, struct buffer *out,
+                       const struct text_type *type, const struct event *event, bool merged)
+{
+    int result = type->call.field;
+    PUT_LITERAL(out, ") = ");
+    if (result < 0 || !value_exists(&event->values[result]))
+        put_char(out, '?');
+    else if (call_failed(event->values[result].i))
+        put_failure(lines, out, (int)-event->values[result].i);
+    else
+        put_field(out, type, event, (size_t)result);
+    for (uint32_t i = 0; i < event->type->field_count; i++)
+        if ((int)i != result && !(merged && type->places[i] >= 0) && shows_field(event, i))
+            put_named_field(out, type, event, i);
+}
+
+static void add_exit(struct text_lines *lines, struct buffer *out, struct text_type *type,
+                     const struct event *event, bool wanted)
+{
+    const struct call *call = calls_exit(&lines->calls, &type->call, event);
+    if (!wanted && !(call && memo_of(call)->wanted))
+        return;
+    bool is_whole = call && (call == lines->held || !memo_of(call)->wanted);
+    if (call == lines->held)
+        lines->held = NULL;
+    else
+        text_lines_release(lines, out);
+    if (is_whole && type->matched_entry != call->note)
+        text_type_match(type, event->type, call->note);
+    if (!is_whole) {
+        put_line_start(lines, out, event);
+        put_piece(out, type->resumed);
+    } else if (type->has_places) {
+        put_merged_entry(out, call, type, event);
+    } else {
+        put_entry(out, call);
+    }
+    put_result(lines, out, type, event, is_whole);
+    if (call) {
+        put_colour(lines, out, lines->palette->faint);
+        PUT_LITERAL(out, " <");
+        put_duration(out, event->ts - call->ts);
+        put_char(out, '>');
+        put_colour(lines, out, lines->palette->plain);
+    }
+    put_char(out, '\n');
+    if (is_whole && call->memo.size > memo_of(call)->stack)
+        put_entry_stack(out, call);
+    else if (event->stack)
+        text_put_stack(out, event->stack);
+}
+
+static struct text_type *prepare_type(struct text_lines *lines, const struct event_type *type)
+{
+    struct text_type *prepared = text_type_create(&lines->arena, lines->palette, type);
+    return prepared && map_put(&lines->types, (uintptr_t)type, prepared) ? prepared : NULL;
+}
+
+void text_lines_add(struct text_lines *lines, struct buffer *out, const struct event *event,
+                    bool wanted)
+{
+    struct text_type *type = map_get(&lines->types, (uintptr_t)event->type);
+    if (UNLIKELY(!type) && !(type = prepare_type(lines, event->type))) {
+        out->failed = true;
+    } else if (type->call.role == CALL_ENTRY && event->task) {
+        add_entry(lines, out, type, event, wanted);
+    } else if (type->call.role == CALL_EXIT && event->task) {
+        add_exit(lines, out, type, event, wanted);
+    } else {
+        bool ends_calls = type->call.role >= CALL_LOSS;
+        if (lines->held && (wanted || (ends_calls && calls_may_end(&lines->calls, &type->call,
+                                                                   event, lines->held))))
+            text_lines_release(lines, out);
+        if (ends_calls && !calls_observe(&lines->calls, &type->call, event))
+            out->failed = true;
+        if (wanted)
+            put_plain_event(lines, out, type, event);
+    }
+}
+
+void text_lines_gap(struct text_lines *lines, struct buffer *out)
+{
+    text_lines_release(lines, out);
+    calls_forget(&lines->calls);
+    buffer_printf(out, "%s--- a damaged part of the trace is missing here ---%s\n",
+                  lines->palette->failure, lines->palette->plain);
+}

@@ -1,0 +1,68 @@
+/* The packets of a Perfetto trace, all of one sequence, and what they refer to by number. */
+#pragma once
+
+#include "model/event.h"
+#include "output/export/ids.h"
+#include "output/export/perfetto/numbers.h"
+#include "output/export/protobuf.h"
+
+/*
+ * Zero is the start. A function that returns an iid may append a packet, so none may be open. No
+ * iid is ever reused, so one may be kept for later. Without memory, `out.failed` is set.
+ */
+struct packets {
+    struct buffer out;
+    struct ids interned;
+    struct ids stacks; /* a cache, by serial */
+    struct buffer frames, text;
+};
+
+/* A packet with one message in it. */
+struct packet {
+    size_t outer, inner;
+};
+
+struct packet packet_open(struct packets *packets, uint32_t field);
+struct packet packet_open_at(struct packets *packets, uint32_t field, uint64_t ts);
+
+static inline void packet_close(struct packets *packets, struct packet packet)
+{
+    proto_close(&packets->out, packet.inner);
+    proto_close(&packets->out, packet.outer);
+}
+
+/* Opens a TrackEvent. */
+struct packet packet_open_event(struct packets *packets, enum track_event_type type, uint64_t ts,
+                                uint64_t track);
+
+uint64_t packets_intern(struct packets *packets, enum interned_table table, const char *text,
+                        size_t size);
+
+static inline uint64_t packets_intern_text(struct packets *packets, enum interned_table table,
+                                           const char *text)
+{
+    return packets_intern(packets, table, text, strlen(text));
+}
+
+/* An entry of a table, in a packet of its own. The caller adds the fields after the iid. */
+struct interned_entry {
+    struct packet packet;
+    size_t start;
+};
+
+struct interned_entry interned_open(struct packets *packets, enum interned_table table,
+                                    uint64_t iid);
+void interned_close(struct packets *packets, struct interned_entry entry);
+
+/* Each is 0 where there is none. */
+uint64_t packets_intern_stack(struct packets *packets, const struct stack *stack);
+uint64_t packets_intern_location(struct packets *packets, const struct event_type *type);
+
+/* The iids of the names of a type's fields, for the caller to free. NULL without memory. */
+uint64_t *packets_intern_fields(struct packets *packets, const struct event_type *type);
+
+/* Appends, as fields of a TrackEvent, the event's values and files. */
+void packets_put_annotations(struct packets *packets, struct buffer *out, const struct event *event,
+                             const uint64_t *names);
+
+void packets_deinit(struct packets *packets);

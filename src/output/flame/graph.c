@@ -1,0 +1,254 @@
+#include "output/flame/graph.h"
+
+#include <math.h>
+#include <xxhash.h>
+
+#include "base/clock.h"
+#include "base/escape.h"
+#include "base/put.h"
+#include "base/units.h"
+#include "output/flame/flame_assets.h"
+
+enum {
+    WRITE_SIZE = 64 << 10,
+    PAGE_WIDTH = 1200, /* until the script fits it to the window */
+    ROW_HEIGHT = 17,
+    HEADER_HEIGHT = 84,
+    FOOTER_HEIGHT = 34,
+    FRAMES_MAX = 30000, /* browsers crawl beyond this, so the narrowest are left out */
+};
+
+#define MARGIN_PERCENT 1.0
+
+static struct error *send(struct buffer *out, const struct flame_options *options, size_t least)
+{
+    if (out->failed)
+        return error_no_memory();
+    if (out->size < least)
+        return NULL;
+    size_t size = out->size;
+    out->size = 0;
+    return options->write(options->context, out->data, size);
+}
+
+static void put_folded_name(struct buffer *out, const struct symbol *symbol)
+{
+    size_t start = out->size;
+    buffer_append_text(out, symbol->name);
+    for (size_t i = start; i < out->size; i++)
+        if (out->data[i] == ';')
+            out->data[i] = ':';
+    if (symbol->kind == SYMBOL_KERNEL)
+        PUT_LITERAL(out, "_[k]");
+}
+
+static void put_folded_count(struct buffer *out, uint64_t weight, bool off_cpu)
+{
+    put_char(out, ' ');
+    put_unsigned(out, off_cpu ? weight / MICROSECOND + (weight % MICROSECOND >= 500) : weight);
+}
+
+struct error *flame_write_folded(const struct profile *profile, const struct flame_options *options)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    AUTO_BUFFER struct buffer path = {0};
+    AUTO_FREE size_t *path_sizes = calloc(profile->nodes.count + 1, sizeof *path_sizes);
+    if (!path_sizes)
+        return error_no_memory();
+    for (const struct profile_node *node = &profile->root; (node = profile_next(node));) {
+        path.size = path_sizes[node->parent->index];
+        if (node->depth > 1)
+            put_char(&path, ';');
+        put_folded_name(&path, node->symbol);
+        path_sizes[node->index] = path.size;
+        if (!node->self[SIDE_MAIN] && !node->self[SIDE_BASELINE])
+            continue;
+        buffer_append_text(&out, buffer_text(&path));
+        if (options->compares)
+            put_folded_count(&out, node->self[SIDE_BASELINE], options->off_cpu);
+        put_folded_count(&out, node->self[SIDE_MAIN], options->off_cpu);
+        put_char(&out, '\n');
+        out.failed |= path.failed;
+        TRY(send(&out, options, WRITE_SIZE));
+    }
+    return send(&out, options, 1);
+}
+
+struct drawing {
+    const struct profile *profile;
+    const struct flame_options *options;
+    double narrowest;      /* frames below this width are left out */
+    double largest_change; /* of a frame's share, in a comparison */
+    size_t left_out;
+    uint32_t height;
+};
+
+static double share(const struct drawing *drawing, const struct profile_node *node, int side)
+{
+    uint64_t whole = drawing->profile->root.total[side];
+    return whole ? (double)node->total[side] / (double)whole : 0;
+}
+
+/* In a comparison it is the mean of the two shares, so that what has vanished still shows. */
+static double width_of(const struct drawing *drawing, const struct profile_node *node)
+{
+    double width = share(drawing, node, SIDE_MAIN);
+    return drawing->options->compares ? (width + share(drawing, node, SIDE_BASELINE)) / 2 : width;
+}
+
+static double change_of(const struct drawing *drawing, const struct profile_node *node)
+{
+    return share(drawing, node, SIDE_MAIN) - share(drawing, node, SIDE_BASELINE);
+}
+
+static void plan_drawing(struct drawing *drawing)
+{
+    const struct profile *profile = drawing->profile;
+    for (;;) {
+        uint32_t depth = 0;
+        drawing->left_out = 0;
+        for (size_t i = 0; i < profile->nodes.count; i++) {
+            const struct profile_node *node = profile->nodes.items[i];
+            if (width_of(drawing, node) < drawing->narrowest)
+                drawing->left_out++;
+            else
+                depth = MAX(depth, node->depth);
+            drawing->largest_change = MAX(drawing->largest_change, fabs(change_of(drawing, node)));
+        }
+        drawing->height = HEADER_HEIGHT + (depth + 1) * ROW_HEIGHT + FOOTER_HEIGHT;
+        if (profile->nodes.count - drawing->left_out <= FRAMES_MAX)
+            return;
+        drawing->narrowest = MAX(drawing->narrowest * 1.5, 1e-7);
+    }
+}
+
+static void put_colour(struct buffer *out, const struct drawing *drawing,
+                       const struct profile_node *node)
+{
+    /* A name picks its place between two colours, and so keeps its colour from graph to graph. */
+    static const uint8_t ranges[][2][3] = {
+        {{0xf2, 0x8b, 0x50}, {0xfa, 0xd4, 0x62}}, /* on the CPU */
+        {{0x7f, 0xb2, 0xec}, {0xb4, 0xdc, 0xf5}}, /* off it */
+        {{0x7c, 0xc4, 0x8a}, {0xb5, 0xe0, 0xa0}}, /* the kernel */
+        {{0xc4, 0xc8, 0xd0}, {0xd8, 0xdb, 0xe0}}, /* threads and the root */
+        {{0xa8, 0xa0, 0x98}, {0xa8, 0xa0, 0x98}}, /* missing frames */
+        {{0xe6, 0xe6, 0xe6}, {0xf2, 0x6b, 0x5e}}, /* grown */
+        {{0xe6, 0xe6, 0xe6}, {0x5e, 0x9c, 0xf2}}, /* shrunk */
+    };
+    const char *name = node->symbol ? node->symbol->name : "";
+    enum symbol_kind kind = node->symbol ? node->symbol->kind : SYMBOL_THREAD;
+    double blend = (double)(XXH64(name, strlen(name), 0) & 255) / 255;
+    size_t range = kind == SYMBOL_USER     ? drawing->options->off_cpu
+                   : kind == SYMBOL_KERNEL ? 2
+                   : kind == SYMBOL_THREAD ? 3
+                                           : 4;
+    if (drawing->options->compares) {
+        /* With a floor, so that the noise between two like runs stays pale. */
+        blend = fabs(change_of(drawing, node)) / MAX(drawing->largest_change, 0.05);
+        range = change_of(drawing, node) > 0 ? 5 : 6;
+    }
+    uint8_t colour[3];
+    for (int i = 0; i < 3; i++)
+        colour[i] = (uint8_t)(ranges[range][0][i] * (1 - blend) + ranges[range][1][i] * blend);
+    put_char(out, '#');
+    put_hex_bytes(out, colour, sizeof colour);
+}
+
+static void put_weight(struct buffer *out, const struct drawing *drawing,
+                       const struct profile_node *node, int side)
+{
+    uint64_t weight = node->total[side];
+    if (drawing->options->off_cpu)
+        put_duration(out, weight);
+    else
+        buffer_printf(out, "%s sample%s", format_count(weight).text, weight == 1 ? "" : "s");
+    buffer_printf(out, ", %.2f%%", 100 * share(drawing, node, side));
+}
+
+static void put_label(struct buffer *out, const struct symbol *symbol)
+{
+    escape_xml(out, symbol ? symbol->name : "all");
+    if (symbol && symbol->kind == SYMBOL_KERNEL)
+        PUT_LITERAL(out, "_[k]");
+}
+
+/* Each frame is a viewport of its own, which cuts its label to size at any zoom. */
+static void put_frame(struct buffer *out, const struct drawing *drawing,
+                      const struct profile_node *node, double start)
+{
+    double width = width_of(drawing, node);
+    double span = 100 - 2 * MARGIN_PERCENT;
+    buffer_printf(out,
+                  "<svg x=\"%.4f%%\" y=\"%u\" width=\"%.4f%%\" height=\"%d\" "
+                  "data-place=\"%u %.10g %.10g\"><title>",
+                  MARGIN_PERCENT + span * start,
+                  drawing->height - FOOTER_HEIGHT - (node->depth + 1) * ROW_HEIGHT, span * width,
+                  ROW_HEIGHT - 1, node->depth, start, width);
+    put_label(out, node->symbol);
+    PUT_LITERAL(out, " (");
+    put_weight(out, drawing, node, SIDE_MAIN);
+    if (drawing->options->compares) {
+        PUT_LITERAL(out, "; was ");
+        put_weight(out, drawing, node, SIDE_BASELINE);
+        buffer_printf(out, "; %+.2f points", 100 * change_of(drawing, node));
+    }
+    PUT_LITERAL(out, ")</title><rect width=\"100%\" height=\"100%\" fill=\"");
+    put_colour(out, drawing, node);
+    PUT_LITERAL(out, "\"/><text x=\"4\" y=\"12\">");
+    put_label(out, node->symbol);
+    PUT_LITERAL(out, "</text></svg>\n");
+}
+
+static void put_unsafe_text(struct buffer *out, const char *text)
+{
+    AUTO_BUFFER struct buffer safe = {0};
+    escape_terminal_text(&safe, text);
+    escape_xml(out, buffer_text(&safe));
+    out->failed |= safe.failed;
+}
+
+static void put_header(struct buffer *out, const struct drawing *drawing)
+{
+    const struct flame_options *options = drawing->options;
+    buffer_printf(out,
+                  "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+                  "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%u\">\n"
+                  "<style>\n%s</style>\n<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n"
+                  "<text id=\"heading\" x=\"1%%\" y=\"26\">",
+                  PAGE_WIDTH, drawing->height, FLAME_STYLE);
+    put_unsafe_text(out, options->title);
+    PUT_LITERAL(out, "</text>\n<text class=\"note\" x=\"1%\" y=\"46\">");
+    put_unsafe_text(out, options->subtitle);
+    if (drawing->left_out)
+        buffer_printf(out, "; %s frames below %.2g%% are not drawn",
+                      format_count(drawing->left_out).text, 100 * drawing->narrowest);
+    buffer_printf(out,
+                  "</text>\n<text id=\"details\" x=\"1%%\" y=\"%u\">%s</text>\n<g id=\"frames\">\n",
+                  drawing->height - FOOTER_HEIGHT / 3,
+                  options->compares ? "Red has a larger share than in the baseline, blue a smaller."
+                                    : "Green is the kernel.");
+}
+
+struct error *flame_write_svg(const struct profile *profile, const struct flame_options *options)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    /* Where each node's next child starts. */
+    AUTO_FREE double *starts = calloc(profile->nodes.count + 1, sizeof *starts);
+    if (!starts)
+        return error_no_memory();
+    struct drawing drawing = {profile, options};
+    plan_drawing(&drawing);
+    put_header(&out, &drawing);
+    for (const struct profile_node *node = &profile->root; node; node = profile_next(node)) {
+        double width = width_of(&drawing, node);
+        if (node->parent) {
+            starts[node->index] = starts[node->parent->index];
+            starts[node->parent->index] += width;
+        }
+        if (width >= drawing.narrowest)
+            put_frame(&out, &drawing, node, starts[node->index]);
+        TRY(send(&out, options, WRITE_SIZE));
+    }
+    buffer_printf(&out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", FLAME_SCRIPT);
+    return send(&out, options, 1);
+}

@@ -1,0 +1,21 @@
+/* A finished profile as a flame graph, or as the folded stacks that other tools draw. */
+#pragma once
+
+#include "analysis/flame/stack_profile.h"
+#include "base/error.h"
+
+struct flame_options {
+    bool off_cpu;      /* weights are nanoseconds, not samples */
+    bool compares;     /* the profile has a baseline side */
+    const char *title; /* these two need not be safe */
+    const char *subtitle;
+    /* Takes the output a part at a time, so that it is never all in memory. */
+    struct error *(*write)(void *context, const void *data, size_t size);
+    void *context;
+};
+
+/* "comm;root;...;leaf COUNT" lines; in a comparison the baseline's count comes before COUNT. */
+struct error *flame_write_folded(const struct profile *profile,
+                                 const struct flame_options *options);
+
+struct error *flame_write_svg(const struct profile *profile, const struct flame_options *options);

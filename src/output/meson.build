@@ -1,0 +1,3 @@
+foreach folder : ['events', 'flame', 'report', 'profile', 'why', 'export', 'view', 'top']
+  subdir(folder)
+endforeach

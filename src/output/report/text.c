@@ -1,0 +1,433 @@
+#include "analysis/report/report.h"
+#include "base/escape.h"
+#include "base/units.h"
+#include "model/call_errors.h"
+#include "output/events/amounts.h"
+#include "output/events/text_values.h"
+
+/* With every section full, the report is some sixty lines of this width. */
+enum {
+    PAGE_WIDTH = 100,
+    NAME_WIDTH = 32,
+    SELF_WIDTH = 44,
+    THREAD_ROWS = 5,
+    FUNCTION_ROWS = 8,
+    WAIT_ROWS = 3,
+    TALLY_ROWS = 5,
+    COUNTER_ROWS = 4,
+};
+
+struct page {
+    const struct report *report;
+    struct buffer *out;
+    bool colour;
+    struct buffer cell; /* text on its way to put_cell */
+};
+
+/* How many bytes make up the first `width` characters; `*count` says how many those are. */
+static size_t measure(const struct buffer *text, size_t width, size_t *count)
+{
+    size_t size = 0;
+    for (*count = 0; size < text->size; size++)
+        if ((text->data[size] & 0xc0) != 0x80 && ++*count > width)
+            break;
+    *count = MIN(*count, width);
+    return size;
+}
+
+/* Writes the cell, cut or padded to the width, and empties it. */
+static void put_cell(struct page *page, size_t width)
+{
+    size_t count;
+    bool is_cut = measure(&page->cell, width, &count) < page->cell.size;
+    buffer_append(page->out, page->cell.data,
+                  is_cut ? measure(&page->cell, width - 2, &count) : page->cell.size);
+    if (is_cut)
+        PUT_LITERAL(page->out, "..");
+    else
+        buffer_printf(page->out, "%*s", (int)(width - count), "");
+    page->cell.size = 0;
+}
+
+static void end_line(struct page *page)
+{
+    while (page->out->size && page->out->data[page->out->size - 1] == ' ')
+        page->out->size--;
+    put_char(page->out, '\n');
+}
+
+static void put_heading(struct page *page, const char *title, const char *rest)
+{
+    buffer_printf(page->out, "\n%s%-*s%s%s", page->colour ? "\033[1m" : "", NAME_WIDTH + 2, title,
+                  rest, page->colour ? "\033[m" : "");
+    end_line(page);
+}
+
+static void put_name(struct page *page)
+{
+    PUT_LITERAL(page->out, "  ");
+    put_cell(page, NAME_WIDTH);
+}
+
+static void put_time(struct page *page, uint64_t time, bool is_known)
+{
+    buffer_printf(page->out, " %10s", is_known ? format_duration(time).text : "-");
+}
+
+static void put_count(struct page *page, uint64_t count)
+{
+    buffer_printf(page->out, " %10s", format_count(count).text);
+}
+
+static double percent(uint64_t part, uint64_t whole)
+{
+    return whole ? 100.0 * (double)part / (double)whole : 0;
+}
+
+static void put_summary(struct page *page, const char *name)
+{
+    const struct report *report = page->report;
+    const struct input_summary *summary = report->summary;
+    const char *target = attribute_find(summary->attributes, summary->attribute_count, "target");
+    escape_terminal_text(&page->cell, basename(name));
+    if (target) {
+        PUT_LITERAL(&page->cell, ": ");
+        escape_terminal_text(&page->cell, target);
+    }
+    put_cell(page, PAGE_WIDTH);
+    end_line(page);
+    buffer_printf(page->out, "%s, %s events, %s lost%s\n",
+                  format_duration(report_duration(report)).text, format_count(report->events).text,
+                  format_losses(report->lost, "none").text,
+                  summary->complete ? "" : "; the trace is damaged or cut short");
+}
+
+static void put_thread_row(struct page *page, const struct thread *thread, bool shows_unknown)
+{
+    put_name(page);
+    for (int state = 0; state < THREAD_UNKNOWN + shows_unknown; state++)
+        put_time(page, thread->times[state], page->report->has_times);
+    if (page->report->profile.weights[SIDE_MAIN])
+        put_count(page, thread->samples);
+    end_line(page);
+}
+
+static struct thread sum_threads(const struct thread_times *threads, size_t first)
+{
+    struct thread sum = {0};
+    for (size_t i = first; i < threads->all.count; i++) {
+        for (int state = 0; state < THREAD_STATE_COUNT; state++)
+            sum.times[state] += threads->all.items[i]->times[state];
+        sum.samples += threads->all.items[i]->samples;
+    }
+    return sum;
+}
+
+static void put_threads(struct page *page)
+{
+    const struct thread_times *threads = &page->report->threads;
+    bool has_samples = page->report->profile.weights[SIDE_MAIN];
+    if (!threads->all.count || (!page->report->has_times && !has_samples))
+        return;
+    bool shows_unknown = sum_threads(threads, 0).times[THREAD_UNKNOWN];
+    char columns[PAGE_WIDTH];
+    snprintf(columns, sizeof columns, "    running   runnable    blocked%s%s",
+             shows_unknown ? "    unknown" : "", has_samples ? "    samples" : "");
+    put_heading(page, "Threads", columns);
+    size_t shown = threads->all.count <= THREAD_ROWS + 1 ? threads->all.count : THREAD_ROWS;
+    for (size_t i = 0; i < shown; i++) {
+        text_put_task(&page->cell, &threads->all.items[i]->task);
+        put_thread_row(page, threads->all.items[i], shows_unknown);
+    }
+    if (shown < threads->all.count) {
+        struct thread rest = sum_threads(threads, shown);
+        buffer_printf(&page->cell, "(%s more)", format_count(threads->all.count - shown).text);
+        put_thread_row(page, &rest, shows_unknown);
+    }
+}
+
+/* With its module only where another function has the same name. */
+static void describe_function(struct page *page, const struct symbol *symbol)
+{
+    buffer_printf(&page->cell, "%s%s", symbol->name, symbol->kind == SYMBOL_KERNEL ? "_[k]" : "");
+    for (size_t i = 0; symbol->module && i < page->report->function_count; i++) {
+        const struct symbol *other = page->report->functions[i].symbol;
+        if (other != symbol && other->kind == symbol->kind && !strcmp(other->name, symbol->name)) {
+            buffer_printf(&page->cell, " (%s)", basename(symbol->module));
+            break;
+        }
+    }
+}
+
+/*
+ * The heaviest by total that comes after `previous`. One that always has all of its caller's
+ * weight, as the chain from _start to main does, would only repeat its caller.
+ */
+static const struct function_weight *next_by_total(const struct report *report,
+                                                   const struct function_weight *previous)
+{
+    const struct function_weight *best = NULL;
+    for (size_t i = 0; i < report->function_count; i++) {
+        const struct function_weight *function = &report->functions[i];
+        bool is_later = !previous || function->total < previous->total ||
+                        (function->total == previous->total && function > previous);
+        if (function->is_branch && is_later && (!best || function->total > best->total))
+            best = function;
+    }
+    return best;
+}
+
+static void put_functions(struct page *page)
+{
+    const struct report *report = page->report;
+    uint64_t samples = report->profile.weights[SIDE_MAIN];
+    if (!samples)
+        return;
+    char facts[PAGE_WIDTH];
+    snprintf(facts, sizeof facts, "%s samples, %.1f%% with incomplete stacks",
+             format_count(samples).text, percent(report->profile.incomplete[SIDE_MAIN], samples));
+    put_heading(page, "Hottest functions", facts);
+    const struct function_weight *caller = next_by_total(report, NULL);
+    buffer_printf(page->out, "    self  total  %-*s%s", SELF_WIDTH, "by own time",
+                  caller ? " total  with callees" : "");
+    end_line(page);
+    for (size_t i = 0; i < FUNCTION_ROWS; i++) {
+        const struct function_weight *function = &report->functions[i];
+        bool has_self = i < report->function_count && function->self;
+        if (!has_self && !caller)
+            break;
+        if (has_self) {
+            buffer_printf(page->out, "  %5.1f%% %5.1f%%  ", percent(function->self, samples),
+                          percent(function->total, samples));
+            describe_function(page, function->symbol);
+        }
+        put_cell(page, has_self ? SELF_WIDTH : SELF_WIDTH + 17);
+        if (caller) {
+            buffer_printf(page->out, "%5.1f%%  ", percent(caller->total, samples));
+            describe_function(page, caller->symbol);
+            put_cell(page, PAGE_WIDTH - SELF_WIDTH - 25);
+            caller = next_by_total(report, caller);
+        }
+        end_line(page);
+    }
+}
+
+/* The program's frames say where it waited; the kernel's stand in only where there are no others.
+ */
+static void describe_stack(struct buffer *out, const struct stack *stack)
+{
+    uint32_t first = 0;
+    while (first < stack->count && stack->frames[first].module->kind == MODULE_KERNEL)
+        first++;
+    first = first < stack->count ? first : 0;
+    for (uint32_t i = first; i < stack->count; i++) {
+        if (i > first)
+            PUT_LITERAL(out, " < ");
+        text_put_frame_name(out, &stack->frames[i]);
+        if (stack->frames[i].function && strcmp(stack->frames[i].function, "main") == 0)
+            return;
+    }
+    if (stack->end != STACK_ROOT)
+        buffer_printf(out, "%s[incomplete]", stack->count ? " < " : "");
+}
+
+static void put_wait(struct page *page, const struct wait *wait)
+{
+    text_put_task(&page->cell, &wait->task);
+    put_name(page);
+    put_time(page, wait->duration, true);
+    uint64_t began = wait->end - MIN(wait->duration, wait->end);
+    PUT_LITERAL(page->out, "  ");
+    escape_terminal_text(&page->cell, wait->state ? wait->state : "off the CPU");
+    buffer_printf(&page->cell, " from %s",
+                  format_duration(began - MIN(page->report->summary->start, began)).text);
+    if (wait->is_open) {
+        PUT_LITERAL(&page->cell, " to the end");
+    } else if (wait->waker_tid > 0) {
+        PUT_LITERAL(&page->cell, ", woken by ");
+        escape_terminal_text(&page->cell, wait->waker_comm ? wait->waker_comm : "?");
+        buffer_printf(&page->cell, " %d", host_local_id(wait->task.host, wait->waker_tid));
+    }
+    put_cell(page, PAGE_WIDTH - NAME_WIDTH - 15);
+    end_line(page);
+    if (wait->stack) {
+        PUT_LITERAL(&page->cell, "    ");
+        describe_stack(&page->cell, wait->stack);
+        put_cell(page, PAGE_WIDTH);
+        end_line(page);
+    }
+}
+
+static void put_waits(struct page *page)
+{
+    const struct waits *waits = &page->report->waits;
+    char title[64];
+    snprintf(title, sizeof title, "Longest waits, of %s", format_count(waits->count).text);
+    if (waits->kept)
+        put_heading(page, title, "");
+    for (size_t i = 0, shown = 0; i < waits->kept && shown < WAIT_ROWS; i++) {
+        size_t earlier = 0;
+        while (earlier < i && !wait_repeats(&waits->longest[i], &waits->longest[earlier]))
+            earlier++;
+        if (earlier == i) {
+            put_wait(page, &waits->longest[i]);
+            shown++;
+        }
+    }
+}
+
+static void put_tally_row(struct page *page, const struct tally *tally)
+{
+    put_name(page);
+    put_count(page, tally->count);
+    put_time(page, tally->time, tally->timed);
+    put_time(page, tally->timed ? tally->time / tally->timed : 0, tally->timed);
+    put_time(page, tally->longest, tally->timed);
+    if (tally->errors)
+        buffer_printf(page->out, "  %s", format_count(tally->errors).text);
+    const char *name =
+        tally->codes.count ? call_error_describe(tally->codes.items[0].code).name : NULL;
+    if (name)
+        buffer_printf(page->out, " %s%s", name, tally->codes.count > 1 ? ", .." : "");
+    end_line(page);
+}
+
+/* The rows with the most time, and wherever they rank, those with the most calls and errors. */
+static void put_timed_table(struct page *page, enum report_table which, const char *title)
+{
+    const struct tally_table *table = &page->report->tables[which];
+    if (!table->rows.count)
+        return;
+    put_heading(page, title,
+                which == TABLE_SYSCALLS ? "      calls       time       mean    longest  errors"
+                                        : "      count       time       mean    longest");
+    const struct tally *commonest = table->rows.items[0];
+    const struct tally *most_failed = commonest;
+    for (size_t i = 0; i < table->rows.count; i++) {
+        const struct tally *tally = table->rows.items[i];
+        commonest = tally->count > commonest->count ? tally : commonest;
+        most_failed = tally->errors > most_failed->errors ? tally : most_failed;
+    }
+    struct tally rest = {0};
+    size_t hidden = 0;
+    for (size_t i = 0; i < table->rows.count; i++) {
+        const struct tally *tally = table->rows.items[i];
+        if (i < TALLY_ROWS || table->rows.count == TALLY_ROWS + 1 || tally == commonest ||
+            tally == most_failed) {
+            escape_terminal_text(&page->cell, tally->name);
+            put_tally_row(page, tally);
+            continue;
+        }
+        hidden++;
+        rest.count += tally->count;
+        rest.timed += tally->timed;
+        rest.time += tally->time;
+        rest.errors += tally->errors;
+        rest.longest = MAX(rest.longest, tally->longest);
+    }
+    if (hidden) {
+        buffer_printf(&page->cell, "(%zu more)", hidden);
+        put_tally_row(page, &rest);
+    }
+}
+
+/* Items flow along lines, for as long as there are lines. */
+struct flow {
+    size_t column, lines_left, left_out;
+};
+
+static void put_flowing(struct page *page, struct flow *flow)
+{
+    size_t width;
+    measure(&page->cell, PAGE_WIDTH - 2, &width);
+    if (flow->column + width + 3 > PAGE_WIDTH && flow->column && flow->lines_left) {
+        end_line(page);
+        flow->column = 0;
+        flow->lines_left--;
+    }
+    if (!flow->lines_left) {
+        flow->left_out++;
+        page->cell.size = 0;
+        return;
+    }
+    buffer_append_text(page->out, flow->column ? "   " : "  ");
+    put_cell(page, width);
+    flow->column += width + 3;
+}
+
+static void end_flow(struct page *page, const struct flow *flow)
+{
+    if (flow->left_out)
+        buffer_printf(page->out, "  (%zu more in --json)", flow->left_out);
+    end_line(page);
+}
+
+static void put_counters(struct page *page)
+{
+    const struct tally_table *table = &page->report->tables[TABLE_COUNTERS];
+    if (!table->rows.count)
+        return;
+    put_heading(page, "Counters", "totals, and peaks of levels");
+    struct flow flow = {.lines_left = COUNTER_ROWS};
+    for (size_t rank = 0, done = 0; done < table->rows.count; rank++) {
+        for (size_t i = 0; i < table->rows.count; i++) {
+            const struct tally *tally = table->rows.items[i];
+            if (text_counter_rank(tally->name) != rank)
+                continue;
+            escape_terminal_text(&page->cell, tally->name);
+            buffer_append_text(&page->cell, tally->is_delta ? " " : " peak ");
+            text_put_amount(&page->cell, tally->is_delta ? tally->sum : tally->most, tally->unit);
+            put_flowing(page, &flow);
+            done++;
+        }
+    }
+    end_flow(page, &flow);
+}
+
+static void put_counted_table(struct page *page, enum report_table which, const char *title,
+                              const char *remark)
+{
+    const struct tally_table *table = &page->report->tables[which];
+    if (!table->rows.count)
+        return;
+    put_heading(page, title, remark);
+    struct flow flow = {.lines_left = 2};
+    for (size_t i = 0; i < table->rows.count; i++) {
+        const struct tally *tally = table->rows.items[i];
+        escape_terminal_text(&page->cell, *tally->name ? tally->name : "no reason given");
+        buffer_printf(&page->cell, " %s", tally->count ? format_count(tally->count).text : "?");
+        put_flowing(page, &flow);
+    }
+    end_flow(page, &flow);
+}
+
+static void put_absences(struct page *page)
+{
+    static const char *const sources[] = {"syscalls", "sched", "samples", "waits", "counters"};
+    const struct report *report = page->report;
+    for (size_t i = 0; i < COUNT_OF(sources); i++)
+        if (!report_may_have_source(report, sources[i]))
+            buffer_printf(&page->cell, "%s%s", page->cell.size ? ", " : "", sources[i]);
+    if (page->cell.size)
+        buffer_printf(page->out, "\nNot recorded: %s\n", buffer_text(&page->cell));
+    if (report_may_have_source(report, "samples") && !report->profile.weights[SIDE_MAIN])
+        buffer_printf(page->out, "%sNo samples were taken.\n", page->cell.size ? "" : "\n");
+}
+
+void report_write_text(const struct report *report, const char *name, bool colour,
+                       struct buffer *out)
+{
+    struct page page = {report, out, colour};
+    put_summary(&page, name);
+    put_threads(&page);
+    put_functions(&page);
+    put_waits(&page);
+    put_timed_table(&page, TABLE_SYSCALLS, "System calls");
+    put_timed_table(&page, TABLE_SPANS, "Spans");
+    put_counted_table(&page, TABLE_APP_EVENTS, "Application events", "");
+    put_counters(&page);
+    put_counted_table(&page, TABLE_LOSSES, "Lost events", "the counts and times above fall short");
+    put_absences(&page);
+    out->failed |= page.cell.failed;
+    buffer_deinit(&page.cell);
+}

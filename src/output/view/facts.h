@@ -1,0 +1,13 @@
+/* What the page says about the trace as a whole, and about its slowest spans. */
+#pragma once
+
+#include "analysis/why/path.h"
+#include "output/view/collector.h"
+
+/* Appends the JSON of a SlowSpan (web/view/model.js), whose stacks go into the tree. */
+void facts_put_path(struct buffer *out, struct collector *collector,
+                    const struct critical_path *path);
+
+/* Appends the JSON of the Facts, with `paths` as the members of its list. */
+void facts_put(struct buffer *out, const struct collector *collector, const char *title,
+               const char *paths);

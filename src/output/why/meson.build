@@ -1,0 +1,1 @@
+library_sources += files('answer.c', 'sentences.c')

@@ -1,0 +1,1 @@
+library_sources += files('btf_types.c', 'kernel_functions.c')

@@ -1,0 +1,25 @@
+/* The names of functions, variables and types, and the patterns that select them. */
+#pragma once
+
+#include "probe/dwarf/program.h"
+
+/* With its namespaces and classes, and without parameters. "" if it has none. */
+const char *qualified_name(struct program *program, Dwarf_Die *die);
+
+/* Whether `name` is `full`, or its end from after some "::". */
+bool name_ends_with(const char *full, const char *name);
+
+struct pattern {
+    const char *text;
+    const char *name;       /* without parameters */
+    const char *parameters; /* "(int,char*)" with no spaces, or NULL */
+    bool is_glob;
+};
+
+void pattern_init(struct pattern *pattern, struct program *program, const char *text);
+
+/* Leading namespaces and template arguments may be left out. `symbol` may be NULL. */
+bool pattern_matches(const struct pattern *pattern, const char *name, const char *symbol);
+
+/* A quick test of an entry's DW_AT_name, which spares working out most qualified names. */
+bool pattern_may_match(const struct pattern *pattern, const char *bare_name);

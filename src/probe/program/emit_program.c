@@ -1,0 +1,110 @@
+/* Sizes the points, and gathers them into programs. */
+#include "probe/program/emitter.h"
+
+/* More points go into another program. The verifier's work grows faster than a program does. */
+#define PROGRAM_SIZE_WANTED 4096
+/* Beside its points: the start, and for each point its part of the search. */
+#define PROGRAM_START_SIZE 8
+#define POINT_SEARCH_SIZE 2
+
+/* R0 has the number of one of these points. */
+static void emit_search(struct emitter *emitter, const struct point *points, size_t first,
+                        size_t count)
+{
+    if (count == 1) {
+        emit_point(emitter, &points[first]);
+        return;
+    }
+    jump_label upper = label_create(emitter->code);
+    size_t half = count / 2;
+    emit_jump_if(emitter->code, BPF_JSGE, R0, (int32_t)(first + half), upper);
+    emit_search(emitter, points, first, half);
+    label_place(emitter->code, upper);
+    emit_search(emitter, points, first + half, count - half);
+}
+
+static struct error *emit_program(const struct probe_set *set, struct program *program)
+{
+    struct assembler *code = &program->code;
+    struct emitter emitter = {code, set, program->hook};
+    jump_label ignored = label_create(code);
+    bool is_user = program->hook == HOOK_UPROBE;
+    emit_move(code, CONTEXT, R1);
+    emit_call(code, is_user ? "weft_user_point" : "weft_traced");
+    emit_jump_if(code, BPF_JSLT, R0, is_user ? 0 : 1, ignored);
+    emit_search(&emitter, program->points.items, 0, program->points.count);
+    label_place(code, ignored);
+    emit_return(code, 0);
+    return assembler_finish(code);
+}
+
+static int compare_actions(const void *left_pointer, const void *right_pointer)
+{
+    const struct action *left = left_pointer;
+    const struct action *right = right_pointer;
+    if (left->offset != right->offset)
+        return left->offset < right->offset ? -1 : 1;
+    if (left->kind != right->kind)
+        return (int)left->kind - (int)right->kind;
+    return (left->site > right->site) - (left->site < right->site);
+}
+
+static enum hook hook_of(const struct probe_set *set, const struct action *action)
+{
+    enum hook hook = set->sites.items[action->site].layout->probe->hook;
+    if (hook == HOOK_UPROBE || action->kind != ACTION_RETURN)
+        return hook;
+    return hook == HOOK_KPROBE ? HOOK_KRETPROBE : HOOK_FEXIT;
+}
+
+static struct error *size_point(const struct probe_set *set, const struct point *point,
+                                size_t *size)
+{
+    struct assembler counter = {.is_sizing = true};
+    emit_point(&(struct emitter){&counter, set, hook_of(set, point->actions)}, point);
+    *size = counter.size + POINT_SEARCH_SIZE;
+    if (*size + PROGRAM_START_SIZE <= ASSEMBLER_SIZE_MAX)
+        return NULL;
+    return error_usage("'%s' is too large: it takes up to %zu BPF instructions at one place, and "
+                       "the limit is %d\nask for fewer values, or use a simpler filter",
+                       set->sites.items[point->actions->site].layout->probe->spec.text, *size,
+                       ASSEMBLER_SIZE_MAX - PROGRAM_START_SIZE);
+}
+
+static struct error *gather_points(struct probe_set *set, struct binary_actions *binary)
+{
+    struct action *actions = binary->actions.items;
+    bool is_user = hook_of(set, actions) == HOOK_UPROBE;
+    if (is_user)
+        qsort(actions, binary->actions.count, sizeof *actions, compare_actions);
+    size_t room = 0;
+    for (size_t next = 0; next < binary->actions.count;) {
+        struct point point = {&actions[next++], 1};
+        for (; is_user && next < binary->actions.count &&
+               actions[next].offset == point.actions->offset;
+             next++)
+            point.count++;
+        size_t size;
+        TRY(size_point(set, &point, &size));
+        if (size > room || !is_user) {
+            struct program program = {hook_of(set, point.actions), binary->plan};
+            if (!ARRAY_PUSH(&set->programs, program))
+                return error_no_memory();
+            room = MAX(size, PROGRAM_SIZE_WANTED);
+        }
+        room -= size;
+        if (!ARRAY_PUSH(&set->programs.items[set->programs.count - 1].points, point))
+            return error_no_memory();
+    }
+    return NULL;
+}
+
+struct error *probe_set_emit(struct probe_set *set)
+{
+    for (size_t i = 0; i < set->binaries.count; i++)
+        if (set->binaries.items[i].actions.count)
+            TRY(gather_points(set, &set->binaries.items[i]));
+    for (size_t i = 0; i < set->programs.count; i++)
+        TRY(emit_program(set, &set->programs.items[i]));
+    return NULL;
+}

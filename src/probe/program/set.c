@@ -1,0 +1,168 @@
+/* Takes each spec through the stages. */
+#include <errno.h>
+#include <stdarg.h>
+
+#include "probe/program/set.h"
+
+typedef ARRAY(int32_t) pid_list;
+
+struct error *probe_set_note(struct probe_set *set, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    for (size_t i = 0; i < set->notes.count; i++)
+        if (strcmp(set->notes.items[i], text) == 0)
+            return NULL;
+    const char *copy = arena_copy_text(&set->arena, text);
+    return copy && ARRAY_PUSH(&set->notes, copy) ? NULL : error_no_memory();
+}
+
+/* Tells the plan which expressions the filter needs. */
+static struct error *name_filter_fields(struct probe_set *set, struct probe *probe)
+{
+    static const char prefix[] = "fields.";
+    size_t count = 0;
+    for (size_t position = 0; filter_next_name(probe->filter, &position);)
+        count++;
+    const char **names = arena_allocate(&set->arena, (count + 1) * sizeof *names);
+    if (!names)
+        return error_no_memory();
+    probe->plan.filter_names = names;
+    size_t position = 0;
+    for (const char *name; (name = filter_next_name(probe->filter, &position));) {
+        name += strncmp(name, prefix, strlen(prefix)) ? 0 : strlen(prefix);
+        if (probe->spec.is_return && strcmp(name, "dur") == 0)
+            continue;
+        const char *any = strstr(name, "[*]");
+        name = arena_copy(&set->arena, name, any ? (size_t)(any - name) : strlen(name));
+        if (!name)
+            return error_no_memory();
+        names[probe->plan.filter_name_count++] = name;
+    }
+    return NULL;
+}
+
+static struct error *show_all_arguments(struct probe_set *set, struct probe_spec *spec)
+{
+    const struct expression **all = arena_allocate(&set->arena, sizeof(void *));
+    if (!all)
+        return error_no_memory();
+    spec->expressions = all;
+    spec->expression_count = 1;
+    return expression_parse("$args", &set->arena, all);
+}
+
+static struct error *resolve(struct probe_set *set, struct probe *probe,
+                             const struct binary_search *search)
+{
+    const struct probe_spec *spec = &probe->spec;
+    struct probe_plan *plan = &probe->plan;
+    plan->spec = spec;
+    plan->can_read_vectors = set->can_sleep && !spec->is_kernel;
+    /* On arm64 the kernel's copy is only as new as the thread's last switch. */
+    plan->can_read_thread_pointer = !spec->is_kernel && HOST_IS_X86;
+    plan->can_read_entry_registers = !spec->is_kernel;
+    if (spec->filter) {
+        TRY(filter_create(spec->filter, &probe->filter));
+        TRY(name_filter_fields(set, probe));
+    }
+    if (spec->kind == SPEC_USDT && !spec->expression_count)
+        TRY(show_all_arguments(set, &probe->spec));
+    probe->hook = spec->is_kernel ? HOOK_KPROBE : HOOK_UPROBE;
+    if (spec->is_kernel && !search->vmlinux)
+        return kernel_function_resolve(probe, set->kernel_types);
+    TRY(spec->kind == SPEC_USDT ? usdt_resolve(plan, search) : probe_plan_resolve(plan, search));
+    if (plan->machine != HOST)
+        return error_usage("%s is for another kind of processor than this one", plan->path);
+    return NULL;
+}
+
+static struct error *add_sites(struct probe_set *set, const struct probe *probe)
+{
+    size_t count = probe->plan.events.count;
+    const struct event_type **types = arena_allocate(&set->arena, count * sizeof(void *));
+    if (!types)
+        return error_no_memory();
+    for (size_t i = 0; i < count; i++) {
+        const struct probe_event *event = probe->plan.events.items[i];
+        struct layout *layout;
+        TRY(layout_create(set, probe, event, &layout));
+        types[i] = &layout->filter_type;
+        for (size_t j = 0; j < event->sites.count; j++) {
+            struct probe_site site = {layout, &event->sites.items[j]};
+            set->uses_vectors |= site_uses(&site, OP_VECTOR);
+            if (!ARRAY_PUSH(&set->sites, site))
+                return error_no_memory();
+        }
+    }
+    return probe->filter ? filter_check(probe->filter, types, count) : NULL;
+}
+
+static struct error *add_probe(struct probe_set *set, const char *text,
+                               const struct binary_search *search)
+{
+    struct probe *probe = arena_allocate(&set->arena, sizeof *probe);
+    if (!probe || !ARRAY_PUSH(&set->probes, probe))
+        return error_no_memory();
+    TRY(probe_spec_parse(text, &set->arena, &probe->spec));
+    TRY(resolve(set, probe, search));
+    size_t first_site = set->sites.count;
+    TRY(add_sites(set, probe));
+    for (size_t i = 0; i < probe->plan.notes.count; i++)
+        TRY(probe_set_note(set, "%s", probe->plan.notes.items[i]));
+    return probe_add_actions(set, probe, first_site);
+}
+
+/* Those that are not numbers are refused where the targets are found. */
+static bool read_pids(const struct text_list *lists, pid_list *pids)
+{
+    for (size_t i = 0; i < lists->count; i++) {
+        for (const char *next = lists->items[i]; *next; next += strspn(next, ", \n")) {
+            long pid = strtol(next, NULL, 10);
+            if (pid > 0 && pid <= INT32_MAX && !ARRAY_PUSH(pids, (int32_t)pid))
+                return false;
+            next += strcspn(next, ", \n");
+        }
+    }
+    return true;
+}
+
+struct error *probe_set_build(struct probe_set *set)
+{
+    const struct settings *settings = set->settings;
+    pid_list pids = {0};
+    struct error *error = read_pids(&settings->pids, &pids) ? NULL : error_no_memory();
+    struct binary_search search = {
+        .pids = pids.items,
+        .pid_count = pids.count,
+        .command = settings->target == TARGET_COMMAND ? settings->command[0] : NULL,
+        .vmlinux = settings->vmlinux,
+    };
+    for (size_t i = 0; !error && i < settings->probes.count; i++)
+        error = add_probe(set, settings->probes.items[i], &search);
+    free(pids.items);
+    return error ? error : probe_set_emit(set);
+}
+
+void probe_set_deinit(struct probe_set *set)
+{
+    for (size_t i = 0; i < set->programs.count; i++) {
+        free(set->programs.items[i].points.items);
+        assembler_deinit(&set->programs.items[i].code);
+    }
+    for (size_t i = 0; i < set->binaries.count; i++)
+        free(set->binaries.items[i].actions.items);
+    for (size_t i = 0; i < set->probes.count; i++) {
+        probe_plan_deinit(&set->probes.items[i]->plan);
+        filter_destroy(set->probes.items[i]->filter);
+    }
+    free(set->probes.items);
+    free(set->sites.items);
+    free(set->binaries.items);
+    free(set->programs.items);
+    free(set->notes.items);
+    arena_deinit(&set->arena);
+}

@@ -1,0 +1,75 @@
+/* Reports where a tracee has code, after each call that may have changed that. */
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "base/io.h"
+#include "model/call_errors.h"
+#include "record/ptrace/tracee.h"
+#include "record/sources/common/stack_mappings_wire.h"
+#include "record/sources/mappings/maps.h"
+
+static void report_empty(struct tracer *tracer, const struct tracee *tracee, uint64_t start,
+                         uint64_t size)
+{
+    draft_code_range(tracer->draft, moment_of(tracer, tracee), start, start + size, 0);
+    user_ring_put(tracer->ring, true, 0);
+}
+
+static void report(struct tracer *tracer, const struct tracee *tracee, uint64_t start, uint64_t end,
+                   uint32_t flags)
+{
+    if (read_file(&tracer->text, "/proc/%d/maps", tracee->tid) != 0)
+        tracer->text.size = 0;
+    draft_code_range(tracer->draft, moment_of(tracer, tracee), start, end, flags);
+    maps_keep_executable(&tracer->text);
+    struct listed_mapping mapping;
+    for (size_t at = 0; maps_next(&tracer->text, &at, &mapping);)
+        if (mapping.start < end && mapping.end > start)
+            draft_add_mapping(tracer->draft, tracee->tid, &mapping);
+    user_ring_put(tracer->ring, true, 0);
+}
+
+void code_after_exec(struct tracer *tracer, struct tracee *tracee)
+{
+    report(tracer, tracee, 0, UINT64_MAX, RANGE_NEW_PROGRAM);
+}
+
+/* The 32-bit numbers are the same on both architectures. */
+static long number_of(const struct call *call)
+{
+    if (call->plan != PLAN_COMPAT)
+        return native_number(call);
+    return call->number == 192   ? SYS_mmap
+           : call->number == 125 ? SYS_mprotect
+           : call->number == 91  ? SYS_munmap
+                                 : -1;
+}
+
+void code_after_call(struct tracer *tracer, struct tracee *tracee)
+{
+    const uint64_t *operands = tracee->call.operands;
+    uint64_t result = operands[OPERAND_RESULT], address = operands[0], size = operands[1];
+    switch (call_failed((int64_t)result) ? -1 : number_of(&tracee->call)) {
+    case SYS_mmap:
+        if (operands[2] & PROT_EXEC)
+            report(tracer, tracee, result, result + size, 0);
+        else if (operands[3] & MAP_FIXED)
+            report_empty(tracer, tracee, result, size);
+        break;
+    case SYS_mprotect:
+    case SYS_pkey_mprotect:
+        if (operands[2] & PROT_EXEC)
+            report(tracer, tracee, address, address + size, 0);
+        break;
+    case SYS_mremap:
+        /* Allocators do this often, and code almost never. A stack in it finds its new place. */
+        if (result != address)
+            report_empty(tracer, tracee, address, size);
+        break;
+    case SYS_munmap:
+        report_empty(tracer, tracee, address, size);
+        break;
+    default:
+        break;
+    }
+}

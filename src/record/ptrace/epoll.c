@@ -1,0 +1,104 @@
+/* Finds the descriptor that a ready epoll entry was registered for, in the set's list in /proc. */
+#include <sys/epoll.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "record/ptrace/tracee.h"
+
+/* Reading a longer list than this may take one part in READING_SHARE of the time. */
+#define SHORT_LIST 1024U
+#define READING_SHARE 10U
+
+static int compare_data(const void *left_pointer, const void *right_pointer)
+{
+    const struct registration *left = left_pointer, *right = right_pointer;
+    return (left->data > right->data) - (left->data < right->data);
+}
+
+static uint64_t number_after(char **text, const char *label, int base)
+{
+    char *found = strstr(*text, label);
+    return found ? strtoull(found + strlen(label), text, base) : 0;
+}
+
+/* "tfd: 5 events: 19 data: 7f00 pos:0 ino:61af sdev:7" */
+static bool read_set(struct tracer *tracer, const struct tracee *tracee, struct known_set *set)
+{
+    uint64_t start = clock_now();
+    set->registrations.count = 0;
+    if (start < set->next_reading ||
+        read_file(&tracer->text, "/proc/%d/fdinfo/%d", tracee->tid, set->fd) != 0)
+        return false;
+    for (char *text = (char *)buffer_text(&tracer->text); strstr(text, "tfd:");) {
+        struct registration item = {.fd = (int32_t)number_after(&text, "tfd:", 10)};
+        item.events = (uint32_t)number_after(&text, "events:", 16);
+        item.data = number_after(&text, "data:", 16);
+        item.inode = number_after(&text, "ino:", 16);
+        if (!ARRAY_PUSH(&set->registrations, item))
+            return false;
+    }
+    if (set->registrations.count)
+        qsort(set->registrations.items, set->registrations.count, sizeof(struct registration),
+              compare_data);
+    if (set->registrations.count > SHORT_LIST)
+        set->next_reading = start + (clock_now() - start) * READING_SHARE;
+    set->era = tracer->epoll_era + 1;
+    return true;
+}
+
+/* The one registration that can have reported this, or NULL. The events only break a tie. */
+static const struct registration *find(const struct known_set *set, const struct epoll_event *ready)
+{
+    const struct registration *items = set->registrations.items, *found = NULL;
+    size_t first = COUNT_WHILE(set->registrations.count, i, items[i].data < ready->data.u64);
+    size_t end = first;
+    while (end < set->registrations.count && items[end].data == ready->data.u64)
+        end++;
+    if (end == first + 1)
+        return &items[first];
+    for (size_t i = first; i < end; i++) {
+        /* A one-shot forgets what it asked for. */
+        if (ready->events & ~items[i].events && !(items[i].events & EPOLLONESHOT))
+            continue;
+        if (found)
+            return NULL;
+        found = &items[i];
+    }
+    return found;
+}
+
+/* A copy keeps a registration alive while its number goes to another file. */
+static bool is_still_that_file(const struct tracee *tracee, const struct registration *item)
+{
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", tracee->tid, item->fd);
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_ino == item->inode;
+}
+
+void epoll_resolve(struct tracer *tracer, struct tracee *tracee, const uint8_t *entries,
+                   size_t count)
+{
+    int32_t fd = (int32_t)tracee->call.operands[0];
+    struct known_set *set = &tracer->sets[(uint32_t)(tracee->pid * 3 + fd) % EPOLL_SLOTS];
+    if (set->pid != tracee->pid || set->fd != fd)
+        *set = (struct known_set){tracee->pid, fd, .registrations = set->registrations};
+    bool is_fresh = set->era != tracer->epoll_era + 1;
+    if (is_fresh && !read_set(tracer, tracee, set))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        struct epoll_event ready;
+        memcpy(&ready, entries + i * sizeof ready, sizeof ready);
+        const struct registration *item = find(set, &ready);
+        /* An untraced process, or io_uring, may have changed the set. */
+        if (!item && !is_fresh) {
+            is_fresh = true;
+            set->era = 0;
+            item = read_set(tracer, tracee, set) ? find(set, &ready) : NULL;
+        }
+        draft_mark(tracer->draft, PIECE_REGISTERED, item ? (uint32_t)item->fd : UINT32_MAX);
+        if (item && is_still_that_file(tracee, item))
+            describe(tracer, tracee, item->fd);
+    }
+}

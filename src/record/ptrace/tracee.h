@@ -1,0 +1,222 @@
+/* The inside of the tracer, for the files that run in that process. */
+#pragma once
+
+#include <sys/ptrace.h>
+
+#include "base/buffer.h"
+#include "base/map.h"
+#include "record/ptrace/records.h"
+#include "record/ptrace/user_ring.h"
+#include "record/sources/common/rootless.h"
+#include "record/sources/syscalls/wire.h"
+
+/* The longest that the tracer waits for its tracees before it exits. */
+#define ENDING_TIME (3 * SECOND)
+
+/* What the recorder can see of the tracer. */
+struct tracer_signs {
+    uint64_t current_stop; /* the time of the one being served, or 0 */
+    bool is_done;
+};
+
+struct call {
+    uint64_t operands[OPERANDS];
+    uint64_t entered_at;
+    uint32_t number;
+    uint32_t plan; /* before any variant is chosen */
+    /* For each address that the call may write, the room that it was offered, plus one. */
+    uint8_t capacities[MESSAGES_MAX];
+};
+
+/* What becomes of a thread at its next stop. */
+enum fate {
+    FATE_STAY,
+    FATE_LET_GO,
+    FATE_HAND_OVER, /* to another tracer; that is reported once its whole process has gone */
+};
+
+struct tracee {
+    int32_t pid; /* 0 for a new thread that is held until its parent tells of it */
+    int32_t tid;
+    bool is_armed; /* a launched command, traced from its exec on */
+    bool is_in_call;
+    bool has_exited;
+    bool follows_open; /* the call before this one opened a file */
+    bool is_waiting;   /* at a call's entry, until no thread is left to hand over */
+    bool is_awaited;   /* the tracer is ending, but not before this thread has stopped */
+    enum fate fate;
+    int held_stop;
+    struct call call;
+
+    /* Opened or read when first needed, and forgotten at an exec. */
+    int descriptors; /* its folder in /proc */
+    int pidfd;
+    uint32_t descriptor_room;
+    uint64_t stack_start;
+
+    /* Of a call that was started again. */
+    unsigned restarts;
+    uint64_t deadline; /* or 0 */
+    int64_t result_at_deadline;
+
+    /* For sampling by a timer. */
+    bool is_asleep;
+    bool is_interrupted; /* outside a call, since its last stop */
+    bool is_postponed;   /* its last call */
+    const struct dry_run *dry_run;
+    uint32_t ticks;
+    uint64_t cpu_time; /* up to which samples have been taken */
+};
+
+#define SOCKET_SLOTS 1024U
+#define EPOLL_SLOTS 16U
+
+struct known_socket {
+    uint64_t inode;
+    uint64_t era;
+    union {
+        struct piece_header piece;
+        struct named_piece named;
+        struct inet_piece inet;
+        struct unix_piece local;
+    };
+};
+
+struct registration {
+    uint64_t data;
+    uint64_t inode;
+    uint32_t events;
+    int32_t fd;
+};
+
+struct known_set {
+    int32_t pid;
+    int32_t fd;
+    uint64_t era;
+    uint64_t next_reading;
+    ARRAY(struct registration) registrations; /* in order of data */
+};
+
+struct tracer {
+    const struct rootless_wishes *wishes;
+    struct user_ring *ring;
+    struct draft *draft;
+    struct tracer_signs *signs;
+    struct map tracees;
+    size_t held_count;
+    int descriptors_kept; /* those from this number on are closed after each stop */
+    uint64_t now;         /* when the stop in hand was seen */
+    uint64_t next_tick;
+    uint64_t rest_until; /* ticks until then are saved up */
+    bool has_new_deadline;
+    bool has_waiters;
+    uint64_t end_by; /* 0 until it is ending */
+    struct buffer text;
+
+    /* What is known holds until a call begins a new era. */
+    uint64_t socket_era;
+    uint64_t epoll_era;
+    struct known_socket sockets[SOCKET_SLOTS];
+    struct known_set sets[EPOLL_SLOTS];
+    uint8_t stack[STACK_COPY_MAX + STACK_RED_ZONE];
+};
+
+static inline struct moment moment_of(const struct tracer *tracer, const struct tracee *tracee)
+{
+    return (struct moment){tracee->pid, tracee->tid, tracer->now};
+}
+
+/* The native call's number, or -1. */
+static inline long native_number(const struct call *call)
+{
+    return call->plan < PLAN_UNKNOWN ? (long)call->number : -1;
+}
+
+/* stops.c: the loop. Attaching returns 0 or an errno value; serving ends with the last tracee. */
+int stops_attach(struct tracer *tracer, int32_t pid, bool is_armed);
+void stops_serve(struct tracer *tracer);
+
+/* tracee.c: the table, and looking into a stopped thread. */
+struct tracee *tracee_add(struct tracer *tracer, int32_t pid, int32_t tid);
+void tracee_remove(struct tracer *tracer, struct tracee *tracee);
+void tracee_forget_program(struct tracee *tracee);
+/* Returns how many bytes could be read, from the first on. */
+size_t tracee_read(const struct tracee *tracee, uint64_t address, void *bytes, size_t size);
+/* Returns the length without the NUL, `most` if there is none within that, or -1. */
+ssize_t tracee_read_string(const struct tracee *tracee, uint64_t address, char *text, size_t most);
+bool tracee_read_registers(const struct tracee *tracee, __u64 saved[SAVED_COUNT]);
+bool tracee_set_result(const struct tracee *tracee, int64_t result);
+/* Any but the first, which on arm64 shares its register with the result. */
+void tracee_set_operand(const struct tracee *tracee, unsigned index, uint64_t value);
+/* At a call's exit: gives it a result that tells the kernel to start it again. */
+bool tracee_restart_call(const struct tracee *tracee, int64_t result);
+/* At a call's entry: skips it, and puts the thread before it. False unless that takes one step. */
+bool tracee_step_back(const struct tracee *tracee);
+/* What /proc shows for a descriptor, or for AT_FDCWD. Returns the length, or 0; adds no NUL. */
+size_t tracee_read_link(struct tracee *tracee, int32_t fd, char *text, size_t most);
+void tracee_add_stack(struct tracer *tracer, struct tracee *tracee);
+/* Publishes the draft as an event, with a stack if records of its kind are to have one. */
+void tracee_publish(struct tracer *tracer, struct tracee *tracee, bool is_vital);
+
+/* calls.c: a stop at a call's entry or exit. */
+void calls_serve(struct tracer *tracer, struct tracee *tracee);
+/* A thread that is killed in a call makes no stop at its exit, so the result is unknown. */
+void calls_abandon(struct tracer *tracer, struct tracee *tracee);
+bool call_may_fork(const struct call *call);
+
+/* capture.c: carries out a plan's steps, as the kernel programs do. */
+void capture_steps(struct tracer *tracer, struct tracee *tracee, const struct plan *plan,
+                   enum side side);
+
+/* describe.c: names a descriptor, or the working directory for AT_FDCWD. */
+void describe(struct tracer *tracer, struct tracee *tracee, int32_t fd);
+
+/* A socket's SO_RCVTIMEO or SO_SNDTIMEO; 0 if it has none, or that cannot be found out. */
+uint64_t describe_timeout(struct tracee *tracee, int32_t fd, int option, int *family);
+
+/* epoll.c: finds the registrations of the ready entries. */
+void epoll_resolve(struct tracer *tracer, struct tracee *tracee, const uint8_t *entries,
+                   size_t count);
+
+/* code.c: where a process has code. */
+void code_after_exec(struct tracer *tracer, struct tracee *tracee);
+void code_after_call(struct tracer *tracer, struct tracee *tracee);
+
+/* life.c: the life cycle, and signals. */
+void life_report_exec(struct tracer *tracer, struct tracee *tracee, int32_t old_tid);
+void life_report_exit(struct tracer *tracer, struct tracee *tracee, int status);
+void life_report_signal(struct tracer *tracer, struct tracee *tracee, int signal);
+void life_after_call(struct tracer *tracer, struct tracee *tracee);
+
+/* leave.c: at a call's entry, decides the fate of the threads that it concerns. */
+void leave_consider(struct tracer *tracer, struct tracee *tracee);
+/* Has the thread handed over at its next stop, and brings that about. */
+void leave_mark(struct tracee *tracee);
+void leave_now(struct tracer *tracer, struct tracee *tracee, int signal);
+/* A thread that need wait no longer, or NULL. */
+struct tracee *leave_take_waiter(struct tracer *tracer);
+
+/* restart.c: undoes the interruptions that only ptrace causes. */
+void restart_after_call(struct tracer *tracer, struct tracee *tracee);
+void restart_after_attach(const struct tracee *tracee);
+/* The signals that an untraced thread would never notice. */
+struct proc_status;
+uint64_t signals_ignored(const struct proc_status *status);
+
+/* postpone.c: at a call's entry. False if the call is made all the same. */
+bool postpone_call(struct tracee *tracee);
+/* At the exit of a dry run. False if it failed before it came to the operand, as the call would. */
+bool postpone_finish(struct tracee *tracee, int64_t result);
+
+/* ending.c: once the lifeline is cut, makes ready to leave. True when it is time to exit. */
+void ending_prepare(void);
+bool ending_is_due(struct tracer *tracer);
+
+/* timer.c: samples where there are no perf events, and the deadlines of restarted calls. */
+void timer_begin(struct tracer *tracer);
+void timer_serve(struct tracer *tracer);
+/* Ends each wait for a stop from now on. A signal's handler may call it. */
+void timer_keep_ringing(void);
+/* For a thread that is in no call. If it has just entered one, that is postponed. */
+void timer_interrupt(struct tracee *tracee);
+void timer_take_samples(struct tracer *tracer, struct tracee *tracee);

@@ -1,0 +1,17 @@
+/* Turns the fields of a record into values. */
+#pragma once
+
+#include "record/sources/app/types.h"
+
+/* What is reused from one event to the next. */
+struct payload {
+    struct buffer bytes; /* a private copy of the record after its header */
+    ARRAY(struct value) elements;
+    struct app_stack stack;
+    const uint8_t *stack_memory;
+};
+
+/* Fills one value for each field that was sent. False if the bytes do not fit the type. */
+bool payload_decode(struct payload *payload, const struct app_type *type, bool has_stack,
+                    struct value *values);
+void payload_deinit(struct payload *payload);

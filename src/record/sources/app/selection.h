@@ -1,0 +1,60 @@
+/* What --app asks for: "ITEM[,ITEM...] [if FILTER]", where an item is [!]GLOB[@LEVEL]. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "model/filter.h"
+#include "record/sources/session.h"
+
+struct rule {
+    const char *glob;
+    unsigned level;
+    bool excludes;
+    bool matched;
+    struct condition *condition; /* or NULL */
+};
+
+struct condition {
+    const char *argument;
+    struct filter *filter;
+    ARRAY(const struct event_type *) types; /* that it was asked about */
+};
+
+struct selection {
+    struct arena arena;
+    ARRAY(struct rule) rules;
+    ARRAY(struct condition *) conditions;
+    ARRAY(struct rule) stacks; /* the globs of --stacks that can name an application's event */
+};
+
+struct error *selection_init(struct selection *selection, const struct settings *settings);
+void selection_deinit(struct selection *selection);
+
+/* Appends the words of an invitation. They select more than was asked if they would not fit. */
+void selection_describe(const struct selection *selection, struct buffer *out, size_t room);
+
+/* Which of a type's events are wanted: all, or those that pass any of the filters. */
+struct verdict {
+    bool all;
+    uint32_t filter_count;
+    struct filter **filters;
+};
+
+/* `name` is PROVIDER:NAME. False when there is no memory. */
+bool selection_judge(struct selection *selection, const char *name, unsigned level,
+                     const struct event_type *type, bool is_end, struct verdict *verdict);
+
+static inline bool verdict_allows(const struct verdict *verdict, const struct event *event)
+{
+    if (LIKELY(verdict->all))
+        return true;
+    for (size_t i = 0; i < verdict->filter_count; i++)
+        if (filter_matches(verdict->filters[i], event))
+            return true;
+    return false;
+}
+
+/* An error if a filter names a field that none of the events it has met so far has. */
+struct error *selection_check_filters(const struct selection *selection);
+
+void selection_warn_of_unmatched(const struct selection *selection, struct session *session);

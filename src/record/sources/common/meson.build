@@ -1,0 +1,1 @@
+library_sources += files('interrupts.c', 'routines.c', 'tasks.c')

@@ -1,0 +1,113 @@
+#include "record/sources/common/tasks.h"
+
+#include <string.h>
+
+#include "base/buffer.h"
+#include "base/proc.h"
+
+void task_table_deinit(struct task_table *table)
+{
+    map_deinit_and_free(&table->threads);
+    map_deinit(&table->processes);
+    table->latest = NULL;
+}
+
+struct known_task *task_table_put(struct task_table *table, int32_t pid, int32_t tid,
+                                  const char *comm)
+{
+    struct known_task fresh = {.task = {.pid = pid, .tid = tid}};
+    memcpy(fresh.task.comm, comm, strnlen(comm, COMM_SIZE - 1));
+    struct known_task *known = map_get_or_allocate(&table->threads, (uint32_t)tid, sizeof *known);
+    if (!known)
+        known = &table->spare;
+    *known = fresh;
+    return known;
+}
+
+struct known_task *task_table_find_slowly(struct task_table *table, int32_t pid, int32_t tid)
+{
+    struct known_task *known = map_get(&table->threads, (uint32_t)tid);
+    if (!known || known->task.pid != pid) {
+        struct thread_status status = {0};
+        bool exists = thread_read_status(pid, tid, &status);
+        known = task_table_put(table, pid, tid, status.comm);
+        known->exit_time = !exists;
+    }
+    return table->latest = known;
+}
+
+bool task_table_begin_process(struct task_table *table, int32_t pid)
+{
+    return !map_get(&table->processes, (uint32_t)pid) &&
+           map_put(&table->processes, (uint32_t)pid, table);
+}
+
+bool task_table_end_process(struct task_table *table, int32_t pid)
+{
+    return map_remove(&table->processes, (uint32_t)pid) != NULL;
+}
+
+void task_table_forget_exited(struct task_table *table, uint64_t before)
+{
+    ARRAY(uint64_t) exited = {0};
+    MAP_FOR_EACH (entry, &table->threads) {
+        const struct known_task *known = entry->value;
+        if (known->exit_time && known->exit_time < before && !ARRAY_PUSH(&exited, entry->key))
+            break;
+    }
+    for (size_t i = 0; i < exited.count; i++)
+        free(map_remove(&table->threads, exited.items[i]));
+    free(exited.items);
+    table->latest = NULL;
+}
+
+void task_table_reread(struct task_table *table, uint64_t now)
+{
+    MAP_FOR_EACH (entry, &table->threads) {
+        struct known_task *known = entry->value;
+        if (known->exit_time)
+            continue;
+        struct thread_status status = {0};
+        if (!thread_read_status(known->task.pid, known->task.tid, &status) ||
+            status.state == STATE_DEAD)
+            known->exit_time = now;
+        memcpy(known->task.comm, status.comm, COMM_SIZE);
+    }
+}
+
+bool thread_read_status(int32_t pid, int32_t tid, struct thread_status *status)
+{
+    struct proc_stat stat;
+    if (!proc_read_stat(pid, tid, &stat))
+        return false;
+    status->state = task_state_from_letter(stat.state);
+    memcpy(status->comm, stat.name, COMM_SIZE);
+    return true;
+}
+
+int32_t proc_next_id(DIR *folder)
+{
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        long id = strtol(entry->d_name, NULL, 10);
+        if (id > 0)
+            return (int32_t)id;
+    }
+    return 0;
+}
+
+DIR *proc_open_threads(int32_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    return opendir(path);
+}
+
+bool process_is_alive(int32_t pid)
+{
+    AUTO_CLOSEDIR DIR *threads = proc_open_threads(pid);
+    struct thread_status status;
+    for (int32_t tid; (tid = proc_next_id(threads));)
+        if (thread_read_status(pid, tid, &status) && status.state != STATE_DEAD)
+            return true;
+    return false;
+}

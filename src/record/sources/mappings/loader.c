@@ -1,0 +1,177 @@
+#include "record/sources/mappings/loader.h"
+
+#include <inttypes.h>
+#include <xxhash.h>
+
+#include "base/io.h"
+#include "base/text.h"
+#include "record/sources/common/tasks.h"
+#include "record/sources/mappings/maps.h"
+
+static const struct module foreign_vdso = {.path = "[vdso]", .kind = MODULE_ANONYMOUS};
+
+struct error *loader_init(struct loader *loader)
+{
+    *loader = (struct loader){.page_size = (uint64_t)sysconf(_SC_PAGESIZE)};
+    return binary_set_create(&loader->binaries);
+}
+
+void loader_deinit(struct loader *loader)
+{
+    opener_destroy(loader->opener);
+    binary_set_destroy_scoped(&loader->binaries);
+    map_deinit(&loader->known);
+    buffer_deinit(&loader->maps);
+}
+
+/* Compilers at run time map such memory twice, once to write and once to run. */
+static bool is_shared_memory(const char *path)
+{
+    return starts_with(path, "/memfd:") || starts_with(path, "/dev/zero") ||
+           starts_with(path, "/SYSV") || starts_with(path, "/anon_hugepage");
+}
+
+static struct binary *find_binary(struct loader *loader, const struct mapped_file *file,
+                                  int32_t pid)
+{
+    uint64_t key = XXH3_64bits_withSeed(file->path, strlen(file->path),
+                                        XXH3_64bits(&file->identity, sizeof file->identity));
+    struct binary *binary = map_get(&loader->known, key);
+    if (binary)
+        return binary;
+    AUTO_CLOSE int fd = loader->opener ? opener_take(loader->opener, file) : -1;
+    if (fd < 0)
+        fd = mapped_file_open(file);
+    binary = binary_set_open(loader->binaries, fd, mapped_file_shown_path(file), pid);
+    if (binary && fd >= 0 && !file->only_inode_known && !map_put(&loader->known, key, binary))
+        return NULL;
+    return binary;
+}
+
+static bool add_file(struct loader *loader, struct space *space, const struct mapped_file *file,
+                     int32_t pid, uint64_t offset)
+{
+    struct code_range range = {.start = file->start, .end = file->end};
+    struct binary *binary = find_binary(loader, file, pid);
+    if (!binary)
+        return false;
+    if (binary->is_elf || !is_shared_memory(file->path)) {
+        uint64_t address;
+        bool in_segment = binary_address_of_offset(binary, offset, true, &address);
+        /* Outside every segment there is no address to give, and a guess would get a name. */
+        if (in_segment || !binary->is_elf) {
+            range.binary = binary;
+            range.bias = range.start - address;
+        }
+    }
+    return space_append(space, range);
+}
+
+static bool add_vdso(struct loader *loader, struct space *space, uint64_t start, uint64_t end)
+{
+    struct code_range range = {.start = start, .end = end};
+    /* A 32-bit process has another image than the recorder's. */
+    if (start <= UINT32_MAX) {
+        range.module = &foreign_vdso;
+        return space_append(space, range);
+    }
+    range.binary = binary_set_vdso(loader->binaries);
+    if (!range.binary)
+        return false;
+    range.bias = start - range.binary->first_address;
+    return space_append(space, range);
+}
+
+static bool add_listed(struct loader *loader, struct space *space,
+                       const struct listed_mapping *mapping, struct file_identity identity,
+                       int32_t pid, int32_t tid)
+{
+    if (!strcmp(mapping->path, "[vdso]"))
+        return add_vdso(loader, space, mapping->start, mapping->end);
+    if (!strcmp(mapping->path, "[vsyscall]"))
+        return true;
+    if (mapping->path[0] != '/')
+        return space_append(space,
+                            (struct code_range){.start = mapping->start, .end = mapping->end});
+    struct mapped_file file = {
+        .tid = tid,
+        .start = mapping->start,
+        .end = mapping->end,
+        .identity = identity,
+        .only_inode_known = !identity.size,
+        .path = mapping->path,
+        .inner_path = mapping->path,
+    };
+    return add_file(loader, space, &file, pid, mapping->offset);
+}
+
+static bool add_piece(struct loader *loader, struct space *space, const struct code_piece *code,
+                      int32_t pid)
+{
+    if (code->piece.kind == CODE_LISTED) {
+        struct listed_mapping mapping = {code->start, code->end, code->page_offset,
+                                         code->identity.inode, code->names};
+        return add_listed(loader, space, &mapping, code->identity, pid, (int32_t)code->tid);
+    }
+    if (code->piece.kind == CODE_VDSO)
+        return add_vdso(loader, space, code->start, code->end);
+    if (code->piece.kind == CODE_ANONYMOUS)
+        return space_append(space, (struct code_range){.start = code->start, .end = code->end});
+    struct path_room room;
+    struct mapped_file file = mapped_file_from_piece(code, &room);
+    return add_file(loader, space, &file, pid, code->page_offset * loader->page_size);
+}
+
+/* A list that is read while it changes may show an address twice. The later word holds. */
+static void drop_overlapped(struct space *space, uint64_t start)
+{
+    while (space->ranges.count && space->ranges.items[space->ranges.count - 1].end > start)
+        space->ranges.count--;
+}
+
+bool loader_read_record(struct loader *loader, const struct kernel_record *record,
+                        struct space *space)
+{
+    space->ranges.count = 0;
+    uint64_t position = record->pieces_start;
+    for (const struct piece_header *piece; (piece = kernel_next_piece(record, &position));) {
+        const struct code_piece *code = (const void *)piece;
+        drop_overlapped(space, code->start);
+        if (!add_piece(loader, space, code, (int32_t)record->header->pid))
+            return false;
+    }
+    return true;
+}
+
+/* Returns the thread through which they were read, or 0. The first may have exited alone. */
+static int32_t read_maps(struct buffer *maps, int32_t pid)
+{
+    if (!read_file(maps, "/proc/%d/maps", pid) && maps->size)
+        return pid;
+    AUTO_CLOSEDIR DIR *threads = proc_open_threads(pid);
+    for (int32_t tid; (tid = proc_next_id(threads));)
+        if (!read_file(maps, "/proc/%d/maps", tid) && maps->size)
+            return tid;
+    return 0;
+}
+
+enum scan_result loader_read_proc(struct loader *loader, int32_t pid, uint64_t *digest,
+                                  struct space *space)
+{
+    space->ranges.count = 0;
+    int32_t tid = read_maps(&loader->maps, pid);
+    if (!tid)
+        return SCAN_GONE;
+    maps_keep_executable(&loader->maps);
+    uint64_t previous = *digest;
+    *digest = XXH3_64bits(loader->maps.data, loader->maps.size);
+    if (*digest == previous)
+        return SCAN_UNCHANGED;
+    struct listed_mapping mapping;
+    for (size_t at = 0; maps_next(&loader->maps, &at, &mapping);) {
+        drop_overlapped(space, mapping.start);
+        if (!add_listed(loader, space, &mapping, (struct file_identity){mapping.inode}, pid, tid))
+            return SCAN_NO_MEMORY;
+    }
+    return SCAN_READ;
+}

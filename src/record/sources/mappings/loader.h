@@ -1,0 +1,33 @@
+/* Turns the kernel's or /proc's account of mappings into ranges with their binaries. */
+#pragma once
+
+#include "base/map.h"
+#include "record/sources/common/kernel.h"
+#include "record/sources/mappings/opener.h"
+#include "record/sources/mappings/space.h"
+
+struct loader {
+    struct binary_set *binaries;
+    struct opener *opener; /* NULL without kernel programs */
+    struct map known;      /* binaries, by a hash of identity and path */
+    struct buffer maps;
+    uint64_t page_size;
+};
+
+struct error *loader_init(struct loader *loader);
+void loader_deinit(struct loader *loader);
+
+/* Replaces the contents of `space` with a RECORD_CODE_RANGE's pieces. False without memory. */
+bool loader_read_record(struct loader *loader, const struct kernel_record *record,
+                        struct space *space);
+
+enum scan_result {
+    SCAN_READ,
+    SCAN_UNCHANGED,
+    SCAN_GONE,
+    SCAN_NO_MEMORY
+};
+
+/* The same for all that the process has now. `*digest` is that of the last scan, or 0. */
+enum scan_result loader_read_proc(struct loader *loader, int32_t pid, uint64_t *digest,
+                                  struct space *space);

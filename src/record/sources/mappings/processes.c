@@ -1,0 +1,267 @@
+#include "record/sources/mappings/processes.h"
+
+#include "base/clock.h"
+#include "record/sources/mappings/statedump.h"
+
+/* A process's threads may still be sampled for a moment after its exit is recorded. */
+#define KEPT_AFTER_EXIT SECOND
+
+struct error *processes_init(struct processes *processes, struct session *session)
+{
+    *processes = (struct processes){.session = session};
+    return loader_init(&processes->loader);
+}
+
+void processes_deinit(struct processes *processes)
+{
+    MAP_FOR_EACH (entry, &processes->by_pid) {
+        space_deinit(&((struct process *)entry->value)->space);
+    }
+    map_deinit_and_free(&processes->by_pid);
+    space_deinit(&processes->news);
+    free(processes->exited.items);
+    loader_deinit(&processes->loader);
+}
+
+static bool check_memory(struct processes *processes, bool enough)
+{
+    if (!enough)
+        session_fail(processes->session, error_no_memory());
+    return enough;
+}
+
+static struct process *find(const struct processes *processes, int32_t pid)
+{
+    return map_get(&processes->by_pid, (uint32_t)pid);
+}
+
+/* A process without code, in the place of any that had the id. */
+static struct process *begin(struct processes *processes, int32_t pid)
+{
+    struct process *process =
+        map_get_or_allocate(&processes->by_pid, (uint32_t)pid, sizeof *process);
+    if (!check_memory(processes, process))
+        return NULL;
+    *process = (struct process){.pid = pid, .space = process->space};
+    process->space.ranges.count = 0;
+    return process;
+}
+
+static bool is_jit(const struct code_range *range)
+{
+    return !range->binary && !range->module;
+}
+
+static const struct module *jit_module(struct processes *processes, struct process *process)
+{
+    if (!process->jit)
+        process->jit = binary_set_add_jit(processes->loader.binaries, process->pid);
+    return process->jit;
+}
+
+/* Puts the news in the place of a range. With an occasion, events tell what came and went. */
+static void apply_news(struct processes *processes, struct process *process, uint64_t start,
+                       uint64_t end, struct occasion *occasion)
+{
+    struct space_observer observer = statedump_observer(occasion);
+    bool tell = occasion && !session_settings(processes->session)->no_statedump;
+    const struct space *news = &processes->news;
+    check_memory(processes,
+                 space_replace(&process->space, start, end, news, tell ? &observer : NULL));
+    /* The way to its file of names is open only while the process lives. */
+    for (size_t index = 0; index < news->ranges.count && !process->jit; index++)
+        if (is_jit(&news->ranges.items[index]))
+            jit_module(processes, process);
+}
+
+static void dump(const struct occasion *occasion, const struct process *process)
+{
+    if (!session_settings(occasion->session)->no_statedump)
+        statedump_emit(occasion, &process->space);
+}
+
+static enum scan_result scan(struct processes *processes, struct process *process,
+                             struct occasion *occasion)
+{
+    /* Records may have changed the mappings since the last scan, which is then no measure. */
+    if (session_follows_processes(processes->session))
+        process->digest = 0;
+    process->scanned_at = clock_now();
+    enum scan_result result =
+        loader_read_proc(&processes->loader, process->pid, &process->digest, &processes->news);
+    if (check_memory(processes, result != SCAN_NO_MEMORY) && result == SCAN_READ)
+        apply_news(processes, process, 0, UINT64_MAX, occasion);
+    return result;
+}
+
+static struct occasion occasion_of(const struct processes *processes, int32_t pid, uint64_t ts)
+{
+    struct session *session = processes->session;
+    return (struct occasion){session, ts, CPU_UNKNOWN, session_task(session, pid, pid)};
+}
+
+static void note_exit(struct processes *processes, struct process *process, uint64_t ts)
+{
+    process->exited_at = ts;
+    check_memory(processes, ARRAY_PUSH(&processes->exited, process->pid));
+}
+
+void processes_rescan(struct processes *processes, struct process *process, uint64_t ts)
+{
+    struct occasion occasion = occasion_of(processes, process->pid, ts);
+    if (scan(processes, process, &occasion) == SCAN_GONE && !process->exited_at)
+        note_exit(processes, process, process->scanned_at);
+    /* Until then, /proc's account is of the future, and the records' is not whole. */
+    if (session_follows_processes(processes->session))
+        process->trusted_from = process->scanned_at;
+}
+
+void processes_dump_all(struct processes *processes, uint64_t ts)
+{
+    MAP_FOR_EACH (entry, &processes->by_pid) {
+        const struct process *process = entry->value;
+        if (process->exited_at)
+            continue;
+        struct occasion occasion = occasion_of(processes, process->pid, ts);
+        dump(&occasion, process);
+    }
+}
+
+void processes_rescan_all(struct processes *processes, uint64_t ts)
+{
+    MAP_FOR_EACH (entry, &processes->by_pid) {
+        struct process *process = entry->value;
+        if (!process->exited_at)
+            processes_rescan(processes, process, ts);
+    }
+}
+
+static struct process *attach(struct processes *processes, int32_t pid, uint64_t ts)
+{
+    struct process *process = begin(processes, pid);
+    if (!process)
+        return NULL;
+    struct occasion occasion = occasion_of(processes, pid, ts);
+    if (scan(processes, process, NULL) == SCAN_READ)
+        dump(&occasion, process);
+    else
+        note_exit(processes, process, process->scanned_at);
+    return process;
+}
+
+struct process *processes_get(struct processes *processes, int32_t pid, uint64_t ts)
+{
+    struct process *process = find(processes, pid);
+    return process ? process : attach(processes, pid, ts);
+}
+
+/* The kernel maps the program, its interpreter and then the vDSO, unless it is set to have none. */
+static void continue_loading(struct processes *processes, struct process *process,
+                             const struct code_range_record *range, const struct occasion *occasion)
+{
+    apply_news(processes, process, range->start, range->end, NULL);
+    const struct space *news = &processes->news;
+    const struct binary *binary = news->ranges.count ? news->ranges.items[0].binary : NULL;
+    if (news->ranges.count && (!binary || binary->module.path[0] == '/'))
+        return;
+    process->is_loading = false;
+    dump(occasion, process);
+}
+
+void processes_on_record(void *context, const struct kernel_record *record)
+{
+    struct processes *processes = context;
+    const struct code_range_record *range = (const void *)record->header;
+    const struct record_header *header = record->header;
+    int32_t pid = (int32_t)header->pid;
+    bool is_new = header->piece.detail & RANGE_NEW_PROGRAM;
+    struct process *process =
+        is_new ? begin(processes, pid) : processes_get(processes, pid, header->ts);
+    if (!process ||
+        !check_memory(processes, loader_read_record(&processes->loader, record, &processes->news)))
+        return;
+
+    struct occasion occasion = {processes->session, header->ts, record->cpu,
+                                session_task(processes->session, pid, (int32_t)header->tid)};
+    if (header->piece.detail & RANGE_UNSURE) {
+        if (is_new && scan(processes, process, NULL) == SCAN_READ)
+            dump(&occasion, process);
+        else
+            processes_rescan(processes, process, header->ts);
+        process->trusted_from = process->scanned_at;
+    } else if (header->piece.detail & RANGE_UNFINISHED) {
+        process->is_loading = true;
+    } else if (is_new) {
+        apply_news(processes, process, 0, UINT64_MAX, NULL);
+        dump(&occasion, process);
+    } else if (process->is_loading) {
+        continue_loading(processes, process, range, &occasion);
+    } else {
+        /* A call that was refused may have named any range at all. */
+        uint64_t end = ALIGN_UP(MIN(range->end, (uint64_t)INT64_MAX), processes->loader.page_size);
+        if (range->start < end)
+            apply_news(processes, process, range->start, end, &occasion);
+    }
+}
+
+static void inherit(struct processes *processes, const struct process_change *change)
+{
+    const struct process *parent = find(processes, change->parent->pid);
+    if (!parent) {
+        attach(processes, change->task->pid, change->ts);
+        return;
+    }
+    struct process *child = begin(processes, change->task->pid);
+    if (!child || !check_memory(processes, space_copy(&child->space, &parent->space)))
+        return;
+    child->trusted_from = parent->trusted_from;
+    dump(&(struct occasion){processes->session, change->ts, CPU_UNKNOWN, change->task}, child);
+    if (change->ts < parent->trusted_from)
+        processes_rescan(processes, child, change->ts);
+}
+
+static void forget_exited(struct processes *processes, uint64_t now)
+{
+    size_t done = 0;
+    for (; done < processes->exited.count; done++) {
+        struct process *process = find(processes, processes->exited.items[done]);
+        if (!process || !process->exited_at)
+            continue;
+        if (process->exited_at + KEPT_AFTER_EXIT > now)
+            break;
+        map_remove(&processes->by_pid, (uint32_t)process->pid);
+        space_deinit(&process->space);
+        free(process);
+    }
+    if (!done)
+        return;
+    processes->exited.count -= done;
+    memmove(processes->exited.items, processes->exited.items + done,
+            processes->exited.count * sizeof *processes->exited.items);
+}
+
+void processes_on_change(struct processes *processes, const struct process_change *change)
+{
+    if (change->kind == PROCESS_ATTACHED) {
+        attach(processes, change->task->pid, change->ts);
+    } else if (change->kind == PROCESS_FORKED) {
+        inherit(processes, change);
+    } else if (change->kind == PROCESS_EXITED) {
+        forget_exited(processes, change->ts);
+        struct process *process = find(processes, change->task->pid);
+        if (process)
+            note_exit(processes, process, change->ts);
+    }
+}
+
+bool processes_find_code(struct processes *processes, struct process *process, uint64_t address,
+                         struct code_range *range)
+{
+    const struct code_range *found = space_find(&process->space, address);
+    if (!found)
+        return false;
+    *range = *found;
+    if (is_jit(range))
+        range->module = jit_module(processes, process);
+    return true;
+}

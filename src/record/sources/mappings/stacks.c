@@ -1,0 +1,195 @@
+#include "record/sources/mappings/stacks.h"
+
+#include <bpf/bpf.h>
+#include <stddef.h>
+
+#include "base/clock.h"
+
+/* Where no records tell of mappings, /proc is read again when its account is this old. */
+#define SCAN_LIFETIME (20 * MILLISECOND)
+/* With them, it is read at most this often for code that is in no known mapping. */
+#define SEARCH_INTERVAL SECOND
+
+struct error *stack_maker_init(struct stack_maker *maker, struct processes *processes)
+{
+    maker->processes = processes;
+    if (session_has_kernel(processes->session)) {
+        maker->kernel_text = kernel_text_address();
+        maker->kernel = binary_set_kernel(processes->loader.binaries);
+        if (!maker->kernel)
+            return error_no_memory();
+    }
+    return unwinder_create(&maker->unwinder);
+}
+
+void stack_maker_deinit(struct stack_maker *maker)
+{
+    unwinder_destroy_scoped(&maker->unwinder);
+    map_deinit(&maker->tracer_addresses);
+}
+
+static bool names_tracer(const char *name)
+{
+    /* The last is a program whose name the kernel is set not to publish. */
+    static const char *const prefixes[] = {
+        "bpf_prog_",   "bpf_trace_run",   "__bpf_trace_",   "__traceiter_", "bpf_get_stack",
+        "perf_trace_", "bpf_trampoline_", "trace_call_bpf", "0x",
+    };
+    for (size_t index = 0; index < COUNT_OF(prefixes); index++)
+        if (!strncmp(name, prefixes[index], strlen(prefixes[index])))
+            return true;
+    return false;
+}
+
+static bool is_tracer(struct stack_maker *maker, uint64_t return_address)
+{
+    static bool answers[] = {false, true};
+    bool *answer = map_get(&maker->tracer_addresses, return_address);
+    if (!answer) {
+        uint64_t call = return_address - 1;
+        LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &call, .ctx_size_in = sizeof call);
+        answer = &answers[!bpf_prog_test_run_opts(maker->naming_program, &run) &&
+                          names_tracer(maker->kernel_name)];
+        map_put(&maker->tracer_addresses, return_address, answer);
+    }
+    return *answer;
+}
+
+/* A sample that fell in the tracer keeps those frames: the time was spent there. */
+static size_t find_leaf(struct stack_maker *maker, const struct piece_header *head,
+                        const __u64 *addresses, size_t count)
+{
+    bool is_sample = head->kind == RECORD_BASE_SAMPLES;
+    if (is_sample && head->detail == SAMPLE_AT_TICK)
+        return 0;
+    size_t leaf = 0;
+    while (leaf < count && is_tracer(maker, addresses[leaf]))
+        leaf++;
+    /* Past the interrupt lies the program that made the kernel skip the tick. */
+    for (size_t index = leaf; is_sample && index < count; index++)
+        if (is_tracer(maker, addresses[index]))
+            return index;
+    return leaf;
+}
+
+static void add_kernel_frames(struct stack_maker *maker, const struct stack_kernel_piece *kernel,
+                              const struct piece_header *head)
+{
+    bool is_sample = head->kind == RECORD_BASE_SAMPLES;
+    size_t count = (kernel->piece.size - sizeof kernel->piece) / sizeof kernel->addresses[0];
+    if (count && !maker->kernel_text) {
+        if (maker->kernel)
+            session_warn(
+                maker->processes->session,
+                "stacks have no kernel frames: /proc/kallsyms hides the kernel's "
+                "addresses\nto have them takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
+        maker->kernel = NULL;
+        return;
+    }
+    for (size_t index = find_leaf(maker, head, kernel->addresses, count); index < count; index++)
+        maker->frames[maker->stack.count++] = (struct frame){
+            .module = maker->kernel,
+            .address = kernel->addresses[index] - maker->kernel_text,
+            .flags = index || !is_sample ? FRAME_RETURN_ADDRESS : 0,
+        };
+}
+
+static struct unwind_registers registers_from(const __u64 saved[SAVED_COUNT])
+{
+    struct unwind_registers registers = {.ip = saved[SAVED_IP], .valid = UNWIND_ALL_REGISTERS};
+#if defined(__x86_64__)
+    static const uint8_t places[UNWIND_REGISTER_COUNT] = {10, 12, 11, 5, 13, 14, 4, SAVED_SP,
+                                                          9,  8,  7,  6, 3,  2,  1, 0};
+    for (size_t number = 0; number < UNWIND_REGISTER_COUNT; number++)
+        registers.values[number] = saved[places[number]];
+#else
+    memcpy(registers.values, saved, sizeof registers.values);
+#endif
+    return registers;
+}
+
+static bool find_code(void *context, uint64_t address, struct code_range *range)
+{
+    struct stack_maker *maker = context;
+    return maker->process && processes_find_code(maker->processes, maker->process, address, range);
+}
+
+static void add_user_frames(struct stack_maker *maker, const struct unwind_registers *registers,
+                            size_t piece_count, size_t most)
+{
+    struct unwind_request request = {*registers, maker->pieces, piece_count, find_code, maker};
+    enum stack_end end;
+    maker->stack.count +=
+        (uint32_t)unwind(maker->unwinder, &request, maker->frames + maker->stack.count, most, &end);
+    maker->stack.end = end;
+}
+
+static void add_captured_frames(struct stack_maker *maker, const struct record_header *header,
+                                const __u64 saved[SAVED_COUNT], size_t piece_count)
+{
+    struct process *process = processes_get(maker->processes, (int32_t)header->pid, header->ts);
+    /* The code came in a way that no record told of, such as shmat. */
+    if (process && !process->exited_at && header->ts > process->scanned_at + SEARCH_INTERVAL &&
+        !space_find(&process->space, saved[SAVED_IP]))
+        processes_rescan(maker->processes, process, header->ts);
+    maker->process = process && header->ts >= process->trusted_from ? process : NULL;
+    struct unwind_registers registers = registers_from(saved);
+    if (SAVED_MODE_IS_NATIVE(saved[SAVED_MODE])) {
+        add_user_frames(maker, &registers, piece_count, UNWIND_FRAMES_MAX);
+    } else {
+        /* The unwinder has no rules for 32-bit code, so only the leaf is certain. */
+        add_user_frames(maker, &registers, 0, 1);
+        maker->stack.end = STACK_NO_RULE;
+    }
+}
+
+const struct stack *stack_from_record(void *context, const struct kernel_record *record)
+{
+    struct stack_maker *maker = context;
+    maker->stack = (struct stack){.frames = maker->frames};
+    const struct stack_registers_piece *registers = NULL;
+    size_t piece_count = 0;
+    uint64_t position = record->pieces_start;
+    for (const struct piece_header *piece; (piece = kernel_next_piece(record, &position));) {
+        if (piece->part != PART_STACK)
+            continue;
+        if (piece->kind == STACK_PIECE_KERNEL) {
+            add_kernel_frames(maker, (const void *)piece, &record->header->piece);
+            if (piece->detail & STACK_USER_MISSING)
+                maker->stack.end = STACK_NO_MEMORY;
+        } else if (piece->kind == STACK_PIECE_REGISTERS) {
+            registers = (const void *)piece;
+        } else if (piece_count < STACK_PIECES_MAX) {
+            const struct stack_memory_piece *memory = (const void *)piece;
+            maker->pieces[piece_count++] = (struct stack_piece){
+                memory->address, piece->size - offsetof(struct stack_memory_piece, bytes),
+                memory->bytes};
+        }
+    }
+    if (registers)
+        add_captured_frames(maker, record->header, registers->saved, piece_count);
+    return &maker->stack;
+}
+
+const struct stack *stack_from_memory(void *context, int32_t pid, uint64_t ip, uint64_t sp,
+                                      uint64_t fp, const void *memory, size_t size)
+{
+    struct stack_maker *maker = context;
+    struct processes *processes = maker->processes;
+    /* What these two emit takes the time of the last event, and so comes before the caller's. */
+    struct process *process = maker->process = processes_get(processes, pid, 0);
+    if (process && !process->exited_at && !session_follows_processes(processes->session) &&
+        (clock_now() - process->scanned_at > SCAN_LIFETIME || !space_find(&process->space, ip)))
+        processes_rescan(processes, process, 0);
+
+    struct unwind_registers registers = {
+        .ip = ip,
+        .values = {[UNWIND_SP] = sp, [UNWIND_FP] = fp},
+        .valid = 1U << UNWIND_SP | 1U << UNWIND_FP,
+        .ip_is_after_call = true,
+    };
+    maker->stack = (struct stack){.frames = maker->frames};
+    maker->pieces[0] = (struct stack_piece){sp, size, memory};
+    add_user_frames(maker, &registers, 1, UNWIND_FRAMES_MAX);
+    return &maker->stack;
+}

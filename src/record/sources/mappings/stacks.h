@@ -1,0 +1,35 @@
+/* Makes stacks from what was captured: kernel frames, and then the unwound user frames. */
+#pragma once
+
+#include "kernel/stack_wire.h"
+#include "record/sources/mappings/processes.h"
+
+/* An alternate signal stack and the thread's own, with their partial pages. */
+#define STACK_PIECES_MAX (2 * (STACK_COPY_MAX / STACK_PAGE_SIZE + 2))
+
+struct stack_maker {
+    struct processes *processes;
+    struct unwinder *unwinder;
+    const struct module *kernel;
+    uint64_t kernel_text;
+
+    /* The kernel program that names an address, and where it leaves the name. */
+    int naming_program;
+    const char *kernel_name;
+    struct map tracer_addresses;
+
+    /* Of the stack being made. */
+    struct process *process;
+    struct stack stack;
+    struct stack_piece pieces[STACK_PIECES_MAX];
+    struct frame frames[STACK_KERNEL_DEPTH + UNWIND_FRAMES_MAX];
+};
+
+/* The maker starts zeroed. */
+struct error *stack_maker_init(struct stack_maker *maker, struct processes *processes);
+void stack_maker_deinit(struct stack_maker *maker);
+
+/* The functions of struct stack_service, whose context is the maker. */
+const struct stack *stack_from_record(void *context, const struct kernel_record *record);
+const struct stack *stack_from_memory(void *context, int32_t pid, uint64_t ip, uint64_t sp,
+                                      uint64_t fp, const void *memory, size_t size);

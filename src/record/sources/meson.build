@@ -1,0 +1,6 @@
+foreach folder : [
+  'common', 'process', 'sched', 'syscalls', 'mappings', 'samples', 'waits', 'counters', 'app',
+  'tracepoints', 'probes',
+]
+  subdir(folder)
+endforeach

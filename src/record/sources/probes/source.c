@@ -1,0 +1,273 @@
+/* Loads and attaches the programs that --probe comes to, and turns their records into events. */
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <sched.h>
+
+#include "base/clock.h"
+#include "base/map.h"
+#include "probe/program/wire.h"
+#include "record/sources/probes/follower.h"
+#include "record/sources/probes/switchers.h"
+
+#include "record/sources/probes/probes.bpf.skel.h"
+
+/* The room for calls that have begun, in all threads together. */
+#define CALLS_BYTES (8U << 20)
+#define CALLS_MOST 32768U
+#define CALL_OVERHEAD 64
+
+struct probes_source {
+    struct session *session;
+    struct probe_set set;
+    struct probes_bpf *object;
+    struct routines routines;
+    ARRAY(struct loaded_program) user_programs;
+    descriptor_list kernel_descriptors;
+    struct follower *follower;
+    struct switchers *switchers;
+    struct value *values;
+    uint64_t next_sweep;
+    uint64_t missed_returns; /* that are yet to be reported */
+    bool has_ended_threads, told_of_room;
+};
+
+static bool is_asked_for(const struct settings *settings)
+{
+    return settings->probes.count > 0;
+}
+
+static void on_record(void *state, const struct kernel_record *record)
+{
+    struct probes_source *source = state;
+    const struct probe_site *site = &source->set.sites.items[record->header->piece.detail];
+    const struct layout *layout = site->layout;
+    const struct probe_event *plan = layout->event;
+    const uint8_t *payload = (const uint8_t *)(record->header + 1);
+    struct slot_data slots[EVENT_SLOTS_MAX];
+    for (uint32_t i = 0; i < plan->slot_count; i++) {
+        slots[i] = (struct slot_data){payload + layout->offsets[i], 0, payload[i]};
+        if (plan->slots[i].is_string)
+            slots[i].length = (uint32_t)strnlen((const char *)slots[i].bytes, plan->slots[i].size);
+    }
+    /* The members of structs follow the fields, so the fields are moved to make room for `dur`. */
+    struct value *values = source->values;
+    struct value duration = value_missing(VALUE_UNKNOWN);
+    probe_event_decode(plan, site->site, slots, values + 1);
+    memmove(values, values + 1, plan->all_field_count * sizeof *values);
+    if (layout_is_return(layout) && payload[plan->slot_count] == VALUE_PRESENT)
+        duration = value_unsigned(*(const uint64_t *)(payload + layout->offsets[plan->slot_count]));
+    values[plan->all_field_count] = duration;
+
+    struct event event = kernel_event(source->session, record, &layout->filter_type, values);
+    /* The kernel lets through what it cannot decide. */
+    if (layout->is_filter_partial && !filter_matches(layout->probe->filter, &event))
+        return;
+    values[plan->type.field_count] = duration;
+    event.type = &layout->type;
+    session_emit(source->session, &event);
+}
+
+static bool wants_stack(void *session, const char *event_name)
+{
+    return session_wants_stack(session, event_name);
+}
+
+static struct error *load_routines(struct probes_source *source)
+{
+    const struct probe_set *set = &source->set;
+    routines_prepare();
+    struct probes_bpf *object = source->object =
+        probes_bpf__open_opts(kernel_open_options(source->session));
+    if (!object)
+        return error_system(errno, "cannot open the kernel programs");
+    uint32_t cpus = (uint32_t)MAX(libbpf_num_possible_cpus(), 1);
+    uint32_t call_size =
+        sizeof(struct workspace) - offsetof(struct workspace, entry_time) + set->call_size;
+    /* A filter reads 8 bytes from wherever a number begins. */
+    uint32_t workspace_size = sizeof(struct workspace) + MAX(set->payload_size, set->call_size) + 8;
+    bpf_map__set_max_entries(object->maps.workspaces,
+                             cpus * WORKSPACES_PER_CPU + WORKSPACES_SHARED);
+    bpf_map__set_value_size(object->maps.workspaces, ALIGN_UP(workspace_size, 64));
+    bpf_map__set_max_entries(
+        object->maps.calls,
+        set->call_size ? MIN(CALLS_BYTES / (call_size + CALL_OVERHEAD), CALLS_MOST) : 1);
+    bpf_map__set_value_size(object->maps.calls, call_size);
+    bpf_map__set_max_entries(object->maps.wakeups, cpus);
+    bpf_map__set_autocreate(object->maps.wakeups, set->uses_vectors);
+    return routines_load(source->session, object->obj, &source->routines);
+}
+
+static struct error *load_programs(struct probes_source *source, bool kretprobes)
+{
+    const struct probe_set *set = &source->set;
+    bool shares_link = !kretprobes && uprobes_can_share_link();
+    for (size_t i = 0; i < set->programs.count; i++) {
+        struct loaded_program loaded = {&set->programs.items[i], -1, shares_link};
+        bool is_user = loaded.program->hook == HOOK_UPROBE;
+        if ((loaded.program->hook == HOOK_KRETPROBE) != kretprobes)
+            continue;
+        TRY(probe_program_load(set, &source->routines, &loaded));
+        if (is_user ? !ARRAY_PUSH(&source->user_programs, loaded)
+                    : !ARRAY_PUSH(&source->kernel_descriptors, loaded.fd)) {
+            close(loaded.fd);
+            return error_no_memory();
+        }
+        if (is_user)
+            continue;
+        TRY(attach_kernel_program(set, &loaded, &source->kernel_descriptors));
+        TRY(kernel_count_skips(source->session, loaded.fd));
+    }
+    return NULL;
+}
+
+static void destroy(void *state)
+{
+    struct probes_source *source = state;
+    if (source->follower)
+        follower_destroy(source->follower);
+    if (source->switchers)
+        switchers_destroy(source->switchers);
+    descriptor_list_close(&source->kernel_descriptors);
+    for (size_t i = 0; i < source->user_programs.count; i++)
+        close(source->user_programs.items[i].fd);
+    free(source->user_programs.items);
+    routines_deinit(&source->routines);
+    probes_bpf__destroy(source->object);
+    probe_set_deinit(&source->set);
+    free(source->values);
+    free(source);
+}
+DEFINE_CLEANUP(struct probes_source, destroy)
+
+static struct error *create(struct session *session, void **state)
+{
+    CLEANUP(destroy_scoped) struct probes_source *source = calloc(1, sizeof *source);
+    if (!source)
+        return error_no_memory();
+    source->session = session;
+    struct probe_set *set = &source->set;
+    *set = (struct probe_set){session_settings(session), kernel_types(session), uprobes_can_sleep(),
+                              session, wants_stack};
+    TRY(probe_set_build(set));
+    size_t value_count = 0;
+    for (size_t i = 0; i < set->sites.count; i++)
+        value_count = MAX(value_count, probe_event_value_count(set->sites.items[i].layout->event));
+    if (!(source->values = calloc(value_count + 1, sizeof *source->values)))
+        return error_no_memory();
+    TRY(load_routines(source));
+    /* The newest kprobe at a place runs first. So the others see the true return address. */
+    TRY(load_programs(source, true));
+    TRY(load_programs(source, false));
+    if (source->user_programs.count)
+        TRY(follower_create(session, source->user_programs.items, source->user_programs.count,
+                            &source->object->bss->is_narrowed, &source->follower));
+    for (size_t i = 0; i < set->notes.count; i++)
+        session_warn(session, "%s", set->notes.items[i]);
+    kernel_on_record(session, RECORD_PROBE, on_record, source);
+    *state = TAKE(source);
+    return NULL;
+}
+
+static struct error *start(void *state)
+{
+    struct probes_source *source = state;
+    if (source->set.uses_vectors) {
+        TRY(switchers_create(bpf_map__fd(source->object->maps.wakeups), &source->switchers));
+        if (!switchers_have_priority(source->switchers))
+            session_warn(source->session,
+                         "floats in registers will often be null: reading them takes a thread of "
+                         "real-time priority, which is refused here");
+    }
+    return source->follower ? follower_start(source->follower) : NULL;
+}
+
+/*
+ * Frees the room of the calls that cannot be in progress, and counts those that a kretprobe must
+ * then have missed: all of a thread that has ended, and at the end all but one of any other.
+ */
+static void sweep_calls(struct probes_source *source, bool is_end)
+{
+    CLEANUP(map_deinit) struct map seen = {0};
+    int calls = bpf_map__fd(source->object->maps.calls);
+    struct call_key key, next;
+    for (bool has_next = !bpf_map_get_next_key(calls, NULL, &next); has_next;) {
+        key = next;
+        has_next = !bpf_map_get_next_key(calls, &key, &next);
+        uint64_t pair = (uint64_t)key.tid << 32 | key.site;
+        bool is_over = map_get(&seen, pair) ||
+                       (key.tid && sched_getscheduler((pid_t)key.tid) < 0 && errno == ESRCH);
+        if (is_over && !bpf_map_delete_elem(calls, &key))
+            source->missed_returns +=
+                source->set.sites.items[key.site].layout->probe->hook == HOOK_KPROBE;
+        if (is_end && key.tid && !map_put(&seen, pair, source))
+            return;
+    }
+}
+
+static void report_missed_returns(struct probes_source *source, uint64_t ts)
+{
+    if (source->missed_returns)
+        session_emit_lost(source->session, ts, CPU_UNKNOWN, NULL, source->missed_returns,
+                          "returns that a kretprobe missed earlier");
+    source->missed_returns = 0;
+}
+
+static void poll_source(void *state, uint64_t now)
+{
+    struct probes_source *source = state;
+    const volatile struct probes_bpf__bss *shared = source->object->bss;
+    if (source->follower)
+        follower_poll(source->follower, shared->has_bystander);
+    if (source->set.call_size && source->has_ended_threads && now >= source->next_sweep) {
+        sweep_calls(source, false);
+        source->has_ended_threads = false;
+        /* A sweep may take a hundredth of the time. */
+        source->next_sweep = now + MAX(100 * (clock_now() - now), 100 * MILLISECOND);
+    }
+    if (shared->calls_refused && !source->told_of_room) {
+        source->told_of_room = true;
+        session_warn(source->session,
+                     "over %u probed calls are in progress: the returns of further ones are "
+                     "counted as lost, and values from their entries are null",
+                     bpf_map__max_entries(source->object->maps.calls));
+    }
+}
+
+static void process_changed(void *state, const struct process_change *change)
+{
+    struct probes_source *source = state;
+    source->has_ended_threads |= change->kind == THREAD_EXITED;
+    report_missed_returns(source, change->ts);
+    if (source->follower)
+        follower_process_changed(source->follower, change);
+}
+
+static void stop(void *state)
+{
+    struct probes_source *source = state;
+    if (source->follower)
+        follower_stop(source->follower);
+}
+
+static void finish(void *state, uint64_t end)
+{
+    struct probes_source *source = state;
+    if (source->set.has_kretprobes)
+        sweep_calls(source, true);
+    report_missed_returns(source, end);
+    if (source->follower)
+        follower_finish(source->follower);
+}
+
+const struct source_class probes_source = {
+    .name = "probes",
+    .is_asked_for = is_asked_for,
+    .needs_kernel = true,
+    .create = create,
+    .start = start,
+    .poll = poll_source,
+    .process_changed = process_changed,
+    .stop = stop,
+    .finish = finish,
+    .destroy = destroy,
+};

@@ -1,0 +1,51 @@
+/* The records of the life cycle. Only kernel programs fill in `comm`, `old_comm` and `is_last`. */
+#pragma once
+
+#include "kernel/ring_wire.h"
+
+enum {
+    RECORD_FORK = RECORD_BASE_PROCESS,
+    RECORD_EXEC,
+    RECORD_THREAD_EXIT,
+    RECORD_RENAME,
+    RECORD_JOIN,       /* a running process was moved into the target cgroup */
+    RECORD_LEAVE,      /* or out of it */
+    RECORD_PRIVILEGED, /* an exec_record, of a process that only root can follow from here on */
+};
+
+/* The `detail` of RECORD_PRIVILEGED. */
+enum release_cause {
+    RELEASE_PRIVILEGES,
+    RELEASE_HIDDEN_EXEC, /* by an undumpable process, so the program may be one with privileges */
+    RELEASE_DEBUGGER,
+};
+
+struct fork_record {
+    struct record_header header; /* of the parent; `detail` is the child's id as it knows it */
+    __u32 child_pid;
+    __u32 child_tid;
+    __u64 clone_flags;
+    char comm[16];
+};
+
+#define OLD_TID_UNKNOWN 0U
+
+struct exec_record {
+    struct record_header header; /* `detail` is the thread's id before the exec */
+    char comm[16];
+    char filename[4096]; /* the record ends after the NUL */
+};
+
+#define EXIT_STATUS_UNKNOWN 0xffffffffU
+
+struct exit_record {
+    struct record_header header; /* `detail` is the status, as wait(2) gives it */
+    char comm[16];
+    __u64 is_last;
+};
+
+struct rename_record {
+    struct record_header header;
+    char old_comm[16];
+    char new_comm[16];
+};

@@ -1,0 +1,73 @@
+#include "record/sources/syscalls/layout.h"
+
+#define X32_NUMBER 0x3fffffffU
+
+/* fds_length, overflow and fds. A call that wrote nothing has an empty list. */
+static struct value *decode_ready(struct decoder *decoder, const struct field_source *source,
+                                  struct value *values)
+{
+    struct value list = decode_operand(decoder, source->operand, source->shape);
+    if (list.state == VALUE_ABSENT)
+        list = value_items(decoder->values, 0);
+    *values++ = value_unsigned(list.length);
+    *values++ = value_unsigned(list.state == VALUE_TRUNCATED);
+    *values++ = list;
+    return values;
+}
+
+/* id, abi and, at entry, args. */
+static struct value *decode_unknown(struct decoder *decoder, struct value *values)
+{
+    uint32_t plan = decoder->record->header->piece.detail & CALL_PLAN;
+    uint64_t number = decoder->arguments[ARGUMENTS_MAX];
+    *values++ = narrow(plan == PLAN_X32 ? number & X32_NUMBER : number, sizeof(int), true);
+    *values++ = value_signed(plan > PLAN_UNKNOWN ? plan - PLAN_UNKNOWN : 0);
+    if (decoder->is_exit)
+        return values;
+    struct value *words = decoder_values(decoder, ARGUMENTS_MAX);
+    for (size_t i = 0; i < ARGUMENTS_MAX; i++)
+        words[i] = narrow(decoder->arguments[i], plan == PLAN_COMPAT ? 4 : 8, false);
+    *values++ = value_items(words, ARGUMENTS_MAX);
+    return values;
+}
+
+static struct value *decode_source(struct decoder *decoder, const struct field_source *source,
+                                   struct value *values)
+{
+    const __u64 *word = &decoder->arguments[source->operand];
+    decoder->is_written = source->origin == FROM_OUTPUT;
+    if (source->origin == FROM_READY)
+        return decode_ready(decoder, source, values);
+    if (source->origin == FROM_UNKNOWN_CALL)
+        return decode_unknown(decoder, values);
+    if (source->origin == FROM_REGISTER && !source->shape->decode)
+        *values = narrow(*word, source->size, source->is_signed);
+    else if (source->origin == FROM_REGISTER)
+        *values = decode_bytes(decoder, source->shape, (const uint8_t *)word, source->size);
+    else if (!decoder->is_exit && !*word)
+        *values = value_missing(VALUE_NULL);
+    else
+        *values = decode_operand(decoder, source->operand, source->shape);
+    return values + 1;
+}
+
+void call_decode(struct decoder *decoder, const struct side_layout *layout,
+                 const struct kernel_record *record, enum side side, struct value *values)
+{
+    const struct call_record *call = (const void *)record->header;
+    const __u64 *arguments = call->words + side;
+    if (side == SIDE_EXIT)
+        *values++ = call->header.piece.detail & CALL_NO_RESULT ? value_missing(VALUE_UNKNOWN)
+                                                               : value_unsigned(call->words[0]);
+    if (layout->is_plain) {
+        decoder->names.count = 0;
+        for (uint32_t i = 0; i < layout->source_count; i++) {
+            const struct field_source *source = &layout->sources[i];
+            values[i] = narrow(arguments[source->operand], source->size, source->is_signed);
+        }
+        return;
+    }
+    decoder_begin(decoder, record, arguments, side == SIDE_EXIT);
+    for (uint32_t i = 0; i < layout->source_count; i++)
+        values = decode_source(decoder, &layout->sources[i], values);
+}

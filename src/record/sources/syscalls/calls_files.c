@@ -1,0 +1,210 @@
+/* Names, attributes and directories. */
+#include <fcntl.h>
+#include <sys/fanotify.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/sysmacros.h>
+#include <sys/xattr.h>
+#include <utime.h>
+
+#include "record/sources/syscalls/rows.h"
+
+#define PATH_FLAGS                                                                                 \
+    L(AT_SYMLINK_NOFOLLOW), L(AT_SYMLINK_FOLLOW), L(AT_NO_AUTOMOUNT), L(AT_EMPTY_PATH),            \
+        L(AT_RECURSIVE)
+const struct shape shape_at_flags = FLAGS(PATH_FLAGS);
+static const struct shape shape_unlink_flags = FLAGS(L(AT_REMOVEDIR));
+static const struct shape shape_access_flags = FLAGS(L(AT_EACCESS), PATH_FLAGS);
+static const struct shape shape_access = FLAGS(L(F_OK), L(R_OK), L(W_OK), L(X_OK));
+static const struct shape shape_rename_flags =
+    FLAGS(L(RENAME_NOREPLACE), L(RENAME_EXCHANGE), L(RENAME_WHITEOUT));
+static const struct shape shape_xattr_flags = FLAGS(L(XATTR_CREATE), L(XATTR_REPLACE));
+
+static const struct shape shape_file_mode = {
+    KIND_FLAGS, DISPLAY_OCTAL, .size = 2,
+    WITH_LABELS(PART(S_IFREG, S_IFMT), PART(S_IFDIR, S_IFMT), PART(S_IFLNK, S_IFMT),
+                PART(S_IFCHR, S_IFMT), PART(S_IFBLK, S_IFMT), PART(S_IFIFO, S_IFMT),
+                PART(S_IFSOCK, S_IFMT), L(S_ISUID), L(S_ISGID), L(S_ISVTX))};
+
+/* As strace does, text shows the members that one usually looks for. JSON has them all. */
+static const struct shape shape_detail = {KIND_UNSIGNED, DISPLAY_HIDDEN, .size = 8};
+static const struct shape shape_signed_detail = {KIND_SIGNED, DISPLAY_HIDDEN, .size = 8};
+static const struct shape shape_time_detail = {
+    KIND_STRUCT, DISPLAY_HIDDEN, WITH_MEMBERS(AT(tv_sec, long, 0, 8), AT(tv_nsec, uint, 8, 4))};
+
+#define S(name, shape) M(struct stat, name, shape)
+static const struct shape shape_stat =
+    STRUCT(struct stat, S(st_dev, detail), S(st_ino, detail), S(st_mode, file_mode),
+           S(st_nlink, detail), S(st_uid, detail), S(st_gid, detail), S(st_rdev, detail),
+           S(st_size, long), S(st_blksize, signed_detail), S(st_blocks, signed_detail),
+           S(st_atim, time_detail), S(st_mtim, time_detail), S(st_ctim, time_detail));
+#undef S
+
+static const struct shape shape_statx_flags =
+    FLAGS(L(AT_STATX_FORCE_SYNC), L(AT_STATX_DONT_SYNC), PATH_FLAGS);
+static const struct shape shape_statx_mask = FLAGS(
+    L(STATX_BASIC_STATS), L(STATX_TYPE), L(STATX_MODE), L(STATX_NLINK), L(STATX_UID), L(STATX_GID),
+    L(STATX_ATIME), L(STATX_MTIME), L(STATX_CTIME), L(STATX_INO), L(STATX_SIZE), L(STATX_BLOCKS),
+    L(STATX_BTIME), L(STATX_MNT_ID), {"STATX_DIOALIGN", 0x2000}, {"STATX_MNT_ID_UNIQUE", 0x4000},
+    {"STATX_SUBVOL", 0x8000}, {"STATX_WRITE_ATOMIC", 0x10000});
+
+#define S(name, shape) M(struct statx, name, shape)
+static const struct shape shape_statx =
+    STRUCT(struct statx, S(stx_mask, statx_mask), S(stx_blksize, detail), S(stx_attributes, detail),
+           S(stx_nlink, detail), S(stx_uid, detail), S(stx_gid, detail), S(stx_mode, file_mode),
+           S(stx_ino, detail), S(stx_size, ulong), S(stx_blocks, detail), S(stx_atime, time_detail),
+           S(stx_btime, time_detail), S(stx_ctime, time_detail), S(stx_mtime, time_detail),
+           S(stx_rdev_major, detail), S(stx_rdev_minor, detail), S(stx_dev_major, detail),
+           S(stx_dev_minor, detail));
+#undef S
+
+#define S(name, shape) M(struct statfs, name, shape)
+static const struct shape shape_statfs = STRUCT(
+    struct statfs, S(f_type, hex), S(f_bsize, long), S(f_blocks, ulong), S(f_bfree, ulong),
+    S(f_bavail, ulong), S(f_files, ulong), S(f_ffree, ulong), S(f_namelen, long), S(f_flags, hex));
+#undef S
+
+static const struct shape shape_utimbuf =
+    STRUCT(struct utimbuf, M(struct utimbuf, actime, long), M(struct utimbuf, modtime, long));
+static const struct shape shape_nanoseconds = ENUM(L(UTIME_NOW), L(UTIME_OMIT));
+static const struct shape shape_file_time = STRUCT(
+    struct timespec, M(struct timespec, tv_sec, long), M(struct timespec, tv_nsec, nanoseconds));
+static const struct shape shape_file_times = SEQUENCE(file_time, sizeof(struct timespec), 2);
+static const struct shape shape_timevals = SEQUENCE(timeval, sizeof(struct timeval), 2);
+
+static const struct shape shape_inotify_flags = FLAGS(L(IN_NONBLOCK), L(IN_CLOEXEC));
+static const struct shape shape_inotify_mask =
+    FLAGS(L(IN_ACCESS), L(IN_MODIFY), L(IN_ATTRIB), L(IN_CLOSE_WRITE), L(IN_CLOSE_NOWRITE),
+          L(IN_OPEN), L(IN_MOVED_FROM), L(IN_MOVED_TO), L(IN_CREATE), L(IN_DELETE),
+          L(IN_DELETE_SELF), L(IN_MOVE_SELF), L(IN_ONLYDIR), L(IN_DONT_FOLLOW), L(IN_EXCL_UNLINK),
+          L(IN_MASK_CREATE), L(IN_MASK_ADD), L(IN_ONESHOT));
+static const struct shape shape_fanotify_flags =
+    FLAGS(L(FAN_CLOEXEC), L(FAN_NONBLOCK), L(FAN_CLASS_CONTENT), L(FAN_CLASS_PRE_CONTENT),
+          L(FAN_UNLIMITED_QUEUE), L(FAN_UNLIMITED_MARKS), L(FAN_REPORT_TID), L(FAN_REPORT_FID),
+          L(FAN_REPORT_DIR_FID), L(FAN_REPORT_NAME));
+static const struct shape shape_mark_flags =
+    FLAGS(L(FAN_MARK_ADD), L(FAN_MARK_REMOVE), L(FAN_MARK_DONT_FOLLOW), L(FAN_MARK_ONLYDIR),
+          L(FAN_MARK_MOUNT), L(FAN_MARK_IGNORED_MASK), L(FAN_MARK_FLUSH), L(FAN_MARK_FILESYSTEM));
+
+static const struct call_row rows[] = {
+    CALL(stat, 4, NA, GROUP_FILE, long, IN(filename, string), OUT(statbuf, stat)),
+    CALL(lstat, 6, NA, GROUP_FILE, long, IN(filename, string), OUT(statbuf, stat)),
+    CALL(fstat, 5, 80, GROUP_DESC, long, ARG(fd, fd), OUT(statbuf, stat)),
+    CALL(newfstatat, 262, 79, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(filename, string), OUT(statbuf, stat), ARG(flag, at_flags)),
+    CALL(statx, 332, 291, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory), IN(filename, string),
+         ARG(flags, statx_flags), ARG(mask, statx_mask), OUT(buffer, statx)),
+    CALL(statfs, 137, 43, GROUP_FILE, long, IN(pathname, string), OUT(buf, statfs)),
+    CALL(fstatfs, 138, 44, GROUP_DESC, long, ARG(fd, fd), OUT(buf, statfs)),
+    CALL(ustat, 136, NA, 0, long, ARG(dev, uint), ARG(ubuf, pointer)),
+    CALL(access, 21, NA, GROUP_FILE, long, IN(filename, string), ARG(mode, access)),
+    CALL(faccessat, 269, 48, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(filename, string), ARG(mode, access)),
+    CALL(faccessat2, 439, 439, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(filename, string), ARG(mode, access), ARG(flags, access_flags)),
+    CALL(readlink, 89, NA, GROUP_FILE, long, IN(path, string), OUT(buf, text, BY(ret)),
+         ARG(bufsiz, int)),
+    CALL(readlinkat, 267, 78, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(pathname, string), OUT(buf, text, BY(ret)), ARG(bufsiz, int)),
+    CALL(getcwd, 79, 17, GROUP_FILE, long, OUT(buf, text, BY(ret)), ARG(size, ulong)),
+    CALL(chdir, 80, 49, GROUP_FILE, long, IN(filename, string)),
+    CALL(fchdir, 81, 50, GROUP_DESC, long, ARG(fd, fd)),
+    CALL(chroot, 161, 51, GROUP_FILE, long, IN(filename, string)),
+    CALL(getdents, 78, NA, GROUP_DESC, long, ARG(fd, fd), ARG(dirent, pointer), ARG(count, uint)),
+    CALL(getdents64, 217, 61, GROUP_DESC, long, ARG(fd, fd), ARG(dirent, pointer),
+         ARG(count, uint)),
+    CALL(mkdir, 83, NA, GROUP_FILE, long, IN(pathname, string), ARG(mode, mode)),
+    CALL(mkdirat, 258, 34, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory), IN(pathname, string),
+         ARG(mode, mode)),
+    CALL(rmdir, 84, NA, GROUP_FILE, long, IN(pathname, string)),
+    CALL(mknod, 133, NA, GROUP_FILE, long, IN(filename, string), ARG(mode, file_mode),
+         ARG(dev, hex32)),
+    CALL(mknodat, 259, 33, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory), IN(filename, string),
+         ARG(mode, file_mode), ARG(dev, hex32)),
+    CALL(link, 86, NA, GROUP_FILE, long, IN(oldname, string), IN(newname, string)),
+    CALL(linkat, 265, 37, GROUP_FILE | GROUP_DESC, long, ARG(olddfd, directory),
+         IN(oldname, string), ARG(newdfd, directory), IN(newname, string), ARG(flags, at_flags)),
+    CALL(symlink, 88, NA, GROUP_FILE, long, IN(oldname, string), IN(newname, string)),
+    CALL(symlinkat, 266, 36, GROUP_FILE | GROUP_DESC, long, IN(oldname, string),
+         ARG(newdfd, directory), IN(newname, string)),
+    CALL(unlink, 87, NA, GROUP_FILE, long, IN(pathname, string)),
+    CALL(unlinkat, 263, 35, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(pathname, string), ARG(flag, unlink_flags)),
+    CALL(rename, 82, NA, GROUP_FILE, long, IN(oldname, string), IN(newname, string)),
+    CALL(renameat, 264, 38, GROUP_FILE | GROUP_DESC, long, ARG(olddfd, directory),
+         IN(oldname, string), ARG(newdfd, directory), IN(newname, string)),
+    CALL(renameat2, 316, 276, GROUP_FILE | GROUP_DESC, long, ARG(olddfd, directory),
+         IN(oldname, string), ARG(newdfd, directory), IN(newname, string),
+         ARG(flags, rename_flags)),
+    CALL(truncate, 76, 45, GROUP_FILE, long, IN(path, string), ARG(length, long)),
+    CALL(ftruncate, 77, 46, GROUP_DESC, long, ARG(fd, fd), ARG(length, long)),
+    CALL(umask, 95, 166, 0, mode, ARG(mask, mode)),
+    CALL(chmod, 90, NA, GROUP_FILE, long, IN(filename, string), ARG(mode, mode)),
+    CALL(fchmod, 91, 52, GROUP_DESC, long, ARG(fd, fd), ARG(mode, mode)),
+    CALL(fchmodat, 268, 53, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(filename, string), ARG(mode, mode)),
+    CALL(fchmodat2, 452, 452, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(filename, string), ARG(mode, mode), ARG(flags, at_flags)),
+    CALL(chown, 92, NA, GROUP_FILE, long, IN(filename, string), ARG(user, id), ARG(group, id)),
+    CALL(lchown, 94, NA, GROUP_FILE, long, IN(filename, string), ARG(user, id), ARG(group, id)),
+    CALL(fchown, 93, 55, GROUP_DESC, long, ARG(fd, fd), ARG(user, id), ARG(group, id)),
+    CALL(fchownat, 260, 54, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(filename, string), ARG(user, id), ARG(group, id), ARG(flag, at_flags)),
+    CALL(utime, 132, NA, GROUP_FILE, long, ARG(filename, pointer), IN(times, utimbuf)),
+    CALL(utimes, 235, NA, GROUP_FILE, long, ARG(filename, pointer), IN(utimes, timevals)),
+    CALL(futimesat, 261, NA, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(filename, string), IN(utimes, timevals)),
+    CALL(utimensat, 280, 88, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(filename, string), IN(utimes, file_times), ARG(flags, at_flags)),
+    CALL(setxattr, 188, 5, GROUP_FILE, long, IN(pathname, string), IN(name, string),
+         IN(value, contents, BY(size)), ARG(size, ulong), ARG(flags, xattr_flags)),
+    CALL(lsetxattr, 189, 6, GROUP_FILE, long, IN(pathname, string), IN(name, string),
+         IN(value, contents, BY(size)), ARG(size, ulong), ARG(flags, xattr_flags)),
+    CALL(fsetxattr, 190, 7, GROUP_DESC, long, ARG(fd, fd), IN(name, string),
+         IN(value, contents, BY(size)), ARG(size, ulong), ARG(flags, xattr_flags)),
+    CALL(setxattrat, 463, 463, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(pathname, string), ARG(at_flags, at_flags), IN(name, string), ARG(uargs, pointer),
+         ARG(usize, ulong)),
+    CALL(getxattr, 191, 8, GROUP_FILE, long, IN(pathname, string), IN(name, string),
+         OUT(value, contents, BY(ret)), ARG(size, ulong)),
+    VARIANT(size, ALL_BITS, (0), long, ARG(value, pointer)),
+    CALL(lgetxattr, 192, 9, GROUP_FILE, long, IN(pathname, string), IN(name, string),
+         OUT(value, contents, BY(ret)), ARG(size, ulong)),
+    VARIANT(size, ALL_BITS, (0), long, ARG(value, pointer)),
+    CALL(fgetxattr, 193, 10, GROUP_DESC, long, ARG(fd, fd), IN(name, string),
+         OUT(value, contents, BY(ret)), ARG(size, ulong)),
+    VARIANT(size, ALL_BITS, (0), long, ARG(value, pointer)),
+    CALL(getxattrat, 464, 464, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(pathname, string), ARG(at_flags, at_flags), IN(name, string), ARG(uargs, pointer),
+         ARG(usize, ulong)),
+    CALL(listxattr, 194, 11, GROUP_FILE, long, IN(pathname, string), ARG(list, pointer),
+         ARG(size, ulong)),
+    CALL(llistxattr, 195, 12, GROUP_FILE, long, IN(pathname, string), ARG(list, pointer),
+         ARG(size, ulong)),
+    CALL(flistxattr, 196, 13, GROUP_DESC, long, ARG(fd, fd), ARG(list, pointer), ARG(size, ulong)),
+    CALL(listxattrat, 465, 465, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(pathname, string), ARG(at_flags, at_flags), ARG(list, pointer), ARG(size, ulong)),
+    CALL(removexattr, 197, 14, GROUP_FILE, long, IN(pathname, string), IN(name, string)),
+    CALL(lremovexattr, 198, 15, GROUP_FILE, long, IN(pathname, string), IN(name, string)),
+    CALL(fremovexattr, 199, 16, GROUP_DESC, long, ARG(fd, fd), IN(name, string)),
+    CALL(removexattrat, 466, 466, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(pathname, string), ARG(at_flags, at_flags), IN(name, string)),
+    CALL(file_getattr, 468, 468, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(filename, string), ARG(ufattr, pointer), ARG(usize, ulong), ARG(at_flags, at_flags)),
+    CALL(file_setattr, 469, 469, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(filename, string), ARG(ufattr, pointer), ARG(usize, ulong), ARG(at_flags, at_flags)),
+    CALL(name_to_handle_at, 303, 264, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
+         IN(name, string), ARG(handle, pointer), ARG(mnt_id, pointer), ARG(flag, at_flags)),
+    CALL(inotify_init, 253, NA, GROUP_DESC, fd),
+    CALL(inotify_init1, 294, 26, GROUP_DESC, fd, ARG(flags, inotify_flags)),
+    CALL(inotify_add_watch, 254, 27, GROUP_FILE | GROUP_DESC, long, ARG(fd, fd),
+         IN(pathname, string), ARG(mask, inotify_mask)),
+    CALL(inotify_rm_watch, 255, 28, GROUP_DESC, long, ARG(fd, fd), ARG(wd, int)),
+    CALL(fanotify_init, 300, 262, GROUP_DESC, fd, ARG(flags, fanotify_flags),
+         ARG(event_f_flags, open_flags)),
+    CALL(fanotify_mark, 301, 263, GROUP_FILE | GROUP_DESC, long, ARG(fanotify_fd, fd),
+         ARG(flags, mark_flags), ARG(mask, hex), ARG(dfd, directory), IN(pathname, string)),
+};
+
+FAMILY(file_calls, rows);

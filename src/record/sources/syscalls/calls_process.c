@@ -1,0 +1,294 @@
+/* Processes, threads, their limits, scheduling and credentials. */
+#include <linux/futex.h>
+#include <linux/sched.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include "record/sources/syscalls/rows.h"
+
+#define CLONE_LABELS                                                                               \
+    L(CLONE_VM), L(CLONE_FS), L(CLONE_FILES), L(CLONE_SIGHAND), L(CLONE_PIDFD), L(CLONE_PTRACE),   \
+        L(CLONE_VFORK), L(CLONE_PARENT), L(CLONE_THREAD), L(CLONE_NEWNS), L(CLONE_SYSVSEM),        \
+        L(CLONE_SETTLS), L(CLONE_PARENT_SETTID), L(CLONE_CHILD_CLEARTID), L(CLONE_UNTRACED),       \
+        L(CLONE_CHILD_SETTID), L(CLONE_NEWCGROUP), L(CLONE_NEWUTS), L(CLONE_NEWIPC),               \
+        L(CLONE_NEWUSER), L(CLONE_NEWPID), L(CLONE_NEWNET), L(CLONE_IO)
+static const struct shape shape_clone_flags = LONG_FLAGS(CLONE_LABELS, PART(SIGCHLD, CSIGNAL));
+static const struct shape shape_task_flags =
+    LONG_FLAGS(CLONE_LABELS, L(CLONE_NEWTIME), L(CLONE_CLEAR_SIGHAND), L(CLONE_INTO_CGROUP));
+static const struct shape shape_namespace_flags = FLAGS(CLONE_LABELS, L(CLONE_NEWTIME));
+
+#define C(name, shape) M(struct clone_args, name, shape)
+static const struct shape shape_clone_args = GROWING_STRUCT(
+    struct clone_args, C(flags, task_flags), C(pidfd, pointer), C(child_tid, pointer),
+    C(parent_tid, pointer), C(exit_signal, signal), C(stack, pointer), C(stack_size, ulong),
+    C(tls, pointer), C(set_tid, pointer), C(set_tid_size, ulong), C(cgroup, ulong));
+#undef C
+
+static const struct shape shape_strings = SEQUENCE(string, 0, 0, .action = ACTION_STRINGS);
+static const struct shape shape_environment = {KIND_STRUCT, .action = ACTION_COUNT_STRINGS,
+                                               WITH_MEMBERS(MADE(count, uint))};
+
+static const struct shape shape_wait_options =
+    FLAGS(L(WNOHANG), L(WSTOPPED), L(WEXITED), L(WCONTINUED), L(WNOWAIT), L(__WNOTHREAD), L(__WALL),
+          L(__WCLONE));
+static const struct shape shape_wait_kind = ENUM(L(P_ALL), L(P_PID), L(P_PGID), L(P_PIDFD));
+static const struct shape shape_raw_status = {KIND_UNSIGNED, DISPLAY_HIDDEN, .size = 4};
+
+enum {
+    STATUS_EXIT_CODE = 1,
+    STATUS_SIGNAL,
+    STATUS_CORE_DUMPED,
+    STATUS_STOP_SIGNAL,
+    STATUS_CONTINUED,
+};
+
+static struct value decode_status(struct decoder *decoder, const struct shape *shape,
+                                  const uint8_t *bytes, size_t size)
+{
+    int status = (int)load_unsigned(bytes, size);
+    struct value *members = decode_members(decoder, shape, bytes, size);
+    if (!members)
+        return value_missing(VALUE_UNKNOWN);
+    if (WIFEXITED(status)) {
+        members[STATUS_EXIT_CODE] = value_signed(WEXITSTATUS(status));
+    } else if (WIFCONTINUED(status)) {
+        members[STATUS_CONTINUED] = value_unsigned(true);
+    } else if (WIFSTOPPED(status)) {
+        members[STATUS_STOP_SIGNAL] = value_signed(WSTOPSIG(status));
+    } else {
+        members[STATUS_SIGNAL] = value_signed(WTERMSIG(status));
+        members[STATUS_CORE_DUMPED] = value_unsigned(WCOREDUMP(status) != 0);
+    }
+    return value_struct(shape, members);
+}
+
+static const struct shape shape_status = {
+    KIND_STRUCT, .size = sizeof(int), .decode = decode_status,
+    WITH_MEMBERS(AT(raw, raw_status, 0, sizeof(int)), MADE(exit_code, int), MADE(signal, signal),
+                 MADE(core_dumped, bool), MADE(stop_signal, signal), MADE(continued, bool))};
+
+#define R(name, shape) M(struct rusage, name, shape)
+static const struct shape shape_usage =
+    STRUCT(struct rusage, R(ru_utime, timeval), R(ru_stime, timeval), R(ru_maxrss, long),
+           R(ru_minflt, long), R(ru_majflt, long), R(ru_inblock, long), R(ru_oublock, long),
+           R(ru_nvcsw, long), R(ru_nivcsw, long));
+#undef R
+static const struct shape shape_usage_of =
+    ENUM(L(RUSAGE_SELF), L(RUSAGE_CHILDREN), L(RUSAGE_THREAD));
+
+static const struct shape shape_resource = ENUM(
+    L(RLIMIT_CPU), L(RLIMIT_FSIZE), L(RLIMIT_DATA), L(RLIMIT_STACK), L(RLIMIT_CORE), L(RLIMIT_RSS),
+    L(RLIMIT_NPROC), L(RLIMIT_NOFILE), L(RLIMIT_MEMLOCK), L(RLIMIT_AS), L(RLIMIT_LOCKS),
+    L(RLIMIT_SIGPENDING), L(RLIMIT_MSGQUEUE), L(RLIMIT_NICE), L(RLIMIT_RTPRIO), L(RLIMIT_RTTIME));
+static const struct shape shape_bound = ENUM(L(RLIM_INFINITY));
+static const struct shape shape_limit =
+    STRUCT(struct rlimit, M(struct rlimit, rlim_cur, bound), M(struct rlimit, rlim_max, bound));
+
+static const struct shape shape_futex_operation =
+    FLAGS(PART(FUTEX_WAIT, 0x7f), PART(FUTEX_WAKE, 0x7f), PART(FUTEX_REQUEUE, 0x7f),
+          PART(FUTEX_CMP_REQUEUE, 0x7f), PART(FUTEX_WAKE_OP, 0x7f), PART(FUTEX_LOCK_PI, 0x7f),
+          PART(FUTEX_UNLOCK_PI, 0x7f), PART(FUTEX_TRYLOCK_PI, 0x7f), PART(FUTEX_WAIT_BITSET, 0x7f),
+          PART(FUTEX_WAKE_BITSET, 0x7f), PART(FUTEX_WAIT_REQUEUE_PI, 0x7f),
+          PART(FUTEX_CMP_REQUEUE_PI, 0x7f), PART(FUTEX_LOCK_PI2, 0x7f), L(FUTEX_PRIVATE_FLAG),
+          L(FUTEX_CLOCK_REALTIME));
+static const struct shape shape_futex_flags =
+    FLAGS({"FUTEX2_SIZE_U8", 0, 3}, {"FUTEX2_SIZE_U16", 1, 3}, {"FUTEX2_SIZE_U32", 2, 3},
+          {"FUTEX2_SIZE_U64", 3, 3}, {"FUTEX2_NUMA", 4}, {"FUTEX2_PRIVATE", 128});
+static const struct shape shape_waiter =
+    STRUCT(struct futex_waitv, M(struct futex_waitv, val, ulong),
+           M(struct futex_waitv, uaddr, pointer), M(struct futex_waitv, flags, futex_flags));
+static const struct shape shape_waiters =
+    SEQUENCE(waiter, sizeof(struct futex_waitv), FUTEX_WAITV_MAX);
+static const struct shape shape_waiter_pair = SEQUENCE(waiter, sizeof(struct futex_waitv), 2);
+#define FUTEX_OPERATION ((uint32_t)FUTEX_CMD_MASK)
+
+static const struct shape shape_policy =
+    FLAGS({"SCHED_OTHER", SCHED_NORMAL, 0xff}, PART(SCHED_FIFO, 0xff), PART(SCHED_RR, 0xff),
+          PART(SCHED_BATCH, 0xff), PART(SCHED_IDLE, 0xff), PART(SCHED_DEADLINE, 0xff),
+          {"SCHED_EXT", 7, 0xff}, L(SCHED_RESET_ON_FORK));
+static const struct shape shape_priority = STRUCT(int, AT(sched_priority, int, 0, sizeof(int)));
+static const struct shape shape_priority_of = ENUM(L(PRIO_PROCESS), L(PRIO_PGRP), L(PRIO_USER));
+static const struct shape shape_io_priority_of =
+    ENUM({"IOPRIO_WHO_PROCESS", 1}, {"IOPRIO_WHO_PGRP", 2}, {"IOPRIO_WHO_USER", 3});
+
+static struct value decode_cpus(struct decoder *decoder, const struct shape *shape,
+                                const uint8_t *bytes, size_t size)
+{
+    (void)shape;
+    return decode_bit_list(decoder, bytes, size * 8);
+}
+
+static const struct shape shape_cpus = SEQUENCE(uint, 1, 1024, .decode = decode_cpus);
+static const struct shape shape_groups = SEQUENCE(id, sizeof(gid_t), CHUNK_SIZE / sizeof(gid_t));
+
+static const struct shape shape_prctl_option =
+    ENUM(L(PR_SET_PDEATHSIG), L(PR_GET_PDEATHSIG), L(PR_GET_DUMPABLE), L(PR_SET_DUMPABLE),
+         L(PR_GET_KEEPCAPS), L(PR_SET_KEEPCAPS), L(PR_SET_NAME), L(PR_GET_NAME), L(PR_GET_SECCOMP),
+         L(PR_SET_SECCOMP), L(PR_CAPBSET_READ), L(PR_CAPBSET_DROP), L(PR_GET_TSC), L(PR_SET_TSC),
+         L(PR_GET_SECUREBITS), L(PR_SET_SECUREBITS), L(PR_SET_TIMERSLACK), L(PR_GET_TIMERSLACK),
+         L(PR_MCE_KILL), L(PR_SET_MM), L(PR_SET_CHILD_SUBREAPER), L(PR_GET_CHILD_SUBREAPER),
+         L(PR_SET_NO_NEW_PRIVS), L(PR_GET_NO_NEW_PRIVS), L(PR_GET_TID_ADDRESS),
+         L(PR_SET_THP_DISABLE), L(PR_GET_THP_DISABLE), L(PR_CAP_AMBIENT), L(PR_SVE_SET_VL),
+         L(PR_SVE_GET_VL), L(PR_GET_SPECULATION_CTRL), L(PR_SET_SPECULATION_CTRL),
+         L(PR_SET_TAGGED_ADDR_CTRL), L(PR_GET_TAGGED_ADDR_CTRL), L(PR_SET_IO_FLUSHER),
+         L(PR_GET_IO_FLUSHER), L(PR_SET_SYSCALL_USER_DISPATCH), L(PR_SCHED_CORE),
+         {"PR_SET_MDWE", 65}, {"PR_GET_MDWE", 66}, L(PR_SET_VMA), L(PR_SET_PTRACER));
+static const struct shape shape_arch_option = {
+    KIND_ENUM, DISPLAY_HEX, .size = 4,
+    WITH_LABELS({"ARCH_SET_GS", 0x1001}, {"ARCH_SET_FS", 0x1002}, {"ARCH_GET_FS", 0x1003},
+                {"ARCH_GET_GS", 0x1004}, {"ARCH_GET_CPUID", 0x1011}, {"ARCH_SET_CPUID", 0x1012},
+                {"ARCH_GET_XCOMP_SUPP", 0x1021}, {"ARCH_GET_XCOMP_PERM", 0x1022},
+                {"ARCH_REQ_XCOMP_PERM", 0x1023})};
+static const struct shape shape_ptrace_request =
+    ENUM(L(PTRACE_TRACEME), L(PTRACE_PEEKTEXT), L(PTRACE_PEEKDATA), L(PTRACE_PEEKUSER),
+         L(PTRACE_POKETEXT), L(PTRACE_POKEDATA), L(PTRACE_POKEUSER), L(PTRACE_CONT), L(PTRACE_KILL),
+         L(PTRACE_SINGLESTEP), L(PTRACE_ATTACH), L(PTRACE_DETACH), L(PTRACE_SYSCALL),
+         L(PTRACE_SETOPTIONS), L(PTRACE_GETEVENTMSG), L(PTRACE_GETSIGINFO), L(PTRACE_SETSIGINFO),
+         L(PTRACE_GETREGSET), L(PTRACE_SETREGSET), L(PTRACE_SEIZE), L(PTRACE_INTERRUPT),
+         L(PTRACE_LISTEN), L(PTRACE_GET_SYSCALL_INFO));
+static const struct shape shape_seccomp_operation =
+    ENUM(L(SECCOMP_SET_MODE_STRICT), L(SECCOMP_SET_MODE_FILTER), L(SECCOMP_GET_ACTION_AVAIL),
+         L(SECCOMP_GET_NOTIF_SIZES));
+static const struct shape shape_seccomp_flags = FLAGS(
+    L(SECCOMP_FILTER_FLAG_TSYNC), L(SECCOMP_FILTER_FLAG_LOG), L(SECCOMP_FILTER_FLAG_SPEC_ALLOW),
+    L(SECCOMP_FILTER_FLAG_NEW_LISTENER), L(SECCOMP_FILTER_FLAG_TSYNC_ESRCH));
+
+#if defined(__x86_64__)
+#define CLONE_LAST_TWO ARG(child_tidptr, pointer), ARG(tls, pointer)
+#else
+#define CLONE_LAST_TWO ARG(tls, pointer), ARG(child_tidptr, pointer)
+#endif
+#define EXECS (PLAN_EXEC | PLAN_RENUMBERED)
+
+static const struct call_row rows[] = {
+    SPECIAL_CALL(fork, 57, NA, GROUP_PROCESS, PLAN_FORKS, long),
+    SPECIAL_CALL(vfork, 58, NA, GROUP_PROCESS, PLAN_FORKS, long),
+    SPECIAL_CALL(clone, 56, 220, GROUP_PROCESS, PLAN_FORKS, long, ARG(clone_flags, clone_flags),
+                 ARG(newsp, pointer), ARG(parent_tidptr, pointer), CLONE_LAST_TWO),
+    SPECIAL_CALL(clone3, 435, 435, GROUP_PROCESS, PLAN_FORKS, long, IN(uargs, clone_args, BY(size)),
+                 ARG(size, ulong)),
+    SPECIAL_CALL(execve, 59, 221, GROUP_FILE | GROUP_PROCESS, EXECS, long, IN(filename, string),
+                 IN(argv, strings), IN(envp, environment)),
+    SPECIAL_CALL(execveat, 322, 281, GROUP_FILE | GROUP_PROCESS | GROUP_DESC, EXECS, long,
+                 ARG(fd, directory), IN(filename, string), IN(argv, strings), IN(envp, environment),
+                 ARG(flags, at_flags)),
+    LAST_CALL(exit, 60, 93, GROUP_PROCESS, ARG(error_code, int)),
+    LAST_CALL(exit_group, 231, 94, GROUP_PROCESS, ARG(error_code, int)),
+    CALL(wait4, 61, 260, GROUP_PROCESS, long, ARG(upid, int),
+         OUT(stat_addr, status, WHEN(IF_POSITIVE)), ARG(options, wait_options),
+         OUT(ru, usage, WHEN(IF_POSITIVE))),
+    CALL(waitid, 247, 95, GROUP_PROCESS, long, ARG(which, wait_kind), ARG(upid, int),
+         OUT(infop, siginfo), ARG(options, wait_options), ARG(ru, pointer)),
+    CALL(pidfd_open, 434, 434, GROUP_DESC, fd, ARG(pid, int), ARG(flags, descriptor_flags)),
+    CALL(pidfd_getfd, 438, 438, GROUP_DESC, fd, ARG(pidfd, fd), ARG(fd, int), ARG(flags, hex32)),
+    CALL(process_mrelease, 448, 448, GROUP_DESC, long, ARG(pidfd, fd), ARG(flags, hex32)),
+    CALL(unshare, 272, 97, 0, long, ARG(unshare_flags, task_flags)),
+    CALL(setns, 308, 268, GROUP_DESC, long, ARG(fd, fd), ARG(flags, namespace_flags)),
+    CALL(getpid, 39, 172, GROUP_PURE, long),
+    CALL(getppid, 110, 173, GROUP_PURE, long),
+    CALL(gettid, 186, 178, GROUP_PURE, long),
+    CALL(getpgrp, 111, NA, GROUP_PURE, long),
+    CALL(getpgid, 121, 155, 0, long, ARG(pid, int)),
+    CALL(setpgid, 109, 154, 0, long, ARG(pid, int), ARG(pgid, int)),
+    CALL(getsid, 124, 156, 0, long, ARG(pid, int)),
+    CALL(setsid, 112, 157, 0, long),
+    CALL(set_tid_address, 218, 96, 0, long, ARG(tidptr, pointer)),
+    CALL(set_robust_list, 273, 99, 0, long, ARG(head, pointer), ARG(len, ulong)),
+    CALL(get_robust_list, 274, 100, 0, long, ARG(pid, int), ARG(head_ptr, pointer),
+         ARG(len_ptr, pointer)),
+    CALL(rseq, 334, 293, 0, long, ARG(rseq, pointer), ARG(rseq_len, uint), ARG(flags, hex32),
+         ARG(sig, hex32)),
+    CALL(rseq_slice_yield, 471, 471, 0, long),
+    CALL(futex, 202, 98, 0, long, ARG(uaddr, pointer), ARG(op, futex_operation), ARG(val, uint),
+         ARG(utime, pointer), ARG(uaddr2, pointer), ARG(val3, hex32)),
+    VARIANT(op, FUTEX_OPERATION, (FUTEX_WAIT), long, IN(utime, timespec), UNUSED(uaddr2),
+            UNUSED(val3)),
+    VARIANT(op, FUTEX_OPERATION, (FUTEX_WAKE), long, UNUSED(utime), UNUSED(uaddr2), UNUSED(val3)),
+    VARIANT(op, FUTEX_OPERATION, (FUTEX_WAIT_BITSET), long, IN(utime, timespec), UNUSED(uaddr2)),
+    VARIANT(op, FUTEX_OPERATION, (FUTEX_WAKE_BITSET), long, UNUSED(utime), UNUSED(uaddr2)),
+    VARIANT(op, FUTEX_OPERATION, (FUTEX_REQUEUE), long, ARG(utime, uint), UNUSED(val3)),
+    VARIANT(op, FUTEX_OPERATION, (FUTEX_CMP_REQUEUE, FUTEX_CMP_REQUEUE_PI, FUTEX_WAKE_OP), long,
+            ARG(utime, uint)),
+    VARIANT(op, FUTEX_OPERATION, (FUTEX_LOCK_PI, FUTEX_LOCK_PI2), long, UNUSED(val),
+            IN(utime, timespec), UNUSED(uaddr2), UNUSED(val3)),
+    VARIANT(op, FUTEX_OPERATION, (FUTEX_UNLOCK_PI, FUTEX_TRYLOCK_PI), long, UNUSED(val),
+            UNUSED(utime), UNUSED(uaddr2), UNUSED(val3)),
+    VARIANT(op, FUTEX_OPERATION, (FUTEX_WAIT_REQUEUE_PI), long, IN(utime, timespec), UNUSED(val3)),
+    CALL(futex_waitv, 449, 449, 0, long, IN(waiters, waiters, BY(nr_futexes)),
+         ARG(nr_futexes, uint), ARG(flags, hex32), IN(timeout, timespec), ARG(clockid, clock)),
+    CALL(futex_wait, 455, 455, 0, long, ARG(uaddr, pointer), ARG(val, ulong), ARG(mask, hex),
+         ARG(flags, futex_flags), IN(timeout, timespec), ARG(clockid, clock)),
+    CALL(futex_wake, 454, 454, 0, long, ARG(uaddr, pointer), ARG(mask, hex), ARG(nr, int),
+         ARG(flags, futex_flags)),
+    CALL(futex_requeue, 456, 456, 0, long, IN(waiters, waiter_pair), ARG(flags, hex32),
+         ARG(nr_wake, int), ARG(nr_requeue, int)),
+    CALL(getrlimit, 97, 163, 0, long, ARG(resource, resource), OUT(rlim, limit)),
+    CALL(setrlimit, 160, 164, 0, long, ARG(resource, resource), IN(rlim, limit)),
+    CALL(prlimit64, 302, 261, 0, long, ARG(pid, int), ARG(resource, resource), IN(new_rlim, limit),
+         OUT(old_rlim, limit)),
+    CALL(getrusage, 98, 165, 0, long, ARG(who, usage_of), OUT(ru, usage)),
+    CALL(times, 100, 153, 0, long, ARG(tbuf, pointer)),
+    CALL(sched_yield, 24, 124, 0, long),
+    CALL(getpriority, 140, 141, 0, long, ARG(which, priority_of), ARG(who, int)),
+    CALL(setpriority, 141, 140, 0, long, ARG(which, priority_of), ARG(who, int), ARG(niceval, int)),
+    CALL(ioprio_get, 252, 31, 0, long, ARG(which, io_priority_of), ARG(who, int)),
+    CALL(ioprio_set, 251, 30, 0, long, ARG(which, io_priority_of), ARG(who, int), ARG(ioprio, int)),
+    CALL(sched_getparam, 143, 121, 0, long, ARG(pid, int), OUT(param, priority)),
+    CALL(sched_setparam, 142, 118, 0, long, ARG(pid, int), IN(param, priority)),
+    CALL(sched_getscheduler, 145, 120, 0, long, ARG(pid, int)),
+    CALL(sched_setscheduler, 144, 119, 0, long, ARG(pid, int), ARG(policy, policy),
+         IN(param, priority)),
+    CALL(sched_getattr, 315, 275, 0, long, ARG(pid, int), ARG(uattr, pointer), ARG(usize, uint),
+         ARG(flags, hex32)),
+    CALL(sched_setattr, 314, 274, 0, long, ARG(pid, int), ARG(uattr, pointer), ARG(flags, hex32)),
+    CALL(sched_get_priority_max, 146, 125, 0, long, ARG(policy, policy)),
+    CALL(sched_get_priority_min, 147, 126, 0, long, ARG(policy, policy)),
+    CALL(sched_rr_get_interval, 148, 127, 0, long, ARG(pid, int), OUT(interval, timespec)),
+    CALL(sched_getaffinity, 204, 123, 0, long, ARG(pid, int), ARG(len, uint),
+         OUT(user_mask_ptr, cpus, BY(ret))),
+    CALL(sched_setaffinity, 203, 122, 0, long, ARG(pid, int), ARG(len, uint),
+         IN(user_mask_ptr, cpus, BY(len))),
+    CALL(getcpu, 309, 168, 0, long, OUT(cpup, uint), OUT(nodep, uint), ARG(unused, pointer)),
+    CALL(getuid, 102, 174, GROUP_CREDS | GROUP_PURE, long),
+    CALL(geteuid, 107, 175, GROUP_CREDS | GROUP_PURE, long),
+    CALL(getgid, 104, 176, GROUP_CREDS | GROUP_PURE, long),
+    CALL(getegid, 108, 177, GROUP_CREDS | GROUP_PURE, long),
+    CALL(getresuid, 118, 148, GROUP_CREDS, long, OUT(ruidp, id), OUT(euidp, id), OUT(suidp, id)),
+    CALL(getresgid, 120, 150, GROUP_CREDS, long, OUT(rgidp, id), OUT(egidp, id), OUT(sgidp, id)),
+    CALL(getgroups, 115, 158, GROUP_CREDS, long, ARG(gidsetsize, int),
+         OUT(grouplist, groups, BY(ret))),
+    VARIANT(gidsetsize, ALL_BITS, (0), long, ARG(grouplist, pointer)),
+    CALL(setuid, 105, 146, GROUP_CREDS, long, ARG(uid, id)),
+    CALL(setgid, 106, 144, GROUP_CREDS, long, ARG(gid, id)),
+    CALL(setreuid, 113, 145, GROUP_CREDS, long, ARG(ruid, id), ARG(euid, id)),
+    CALL(setregid, 114, 143, GROUP_CREDS, long, ARG(rgid, id), ARG(egid, id)),
+    CALL(setresuid, 117, 147, GROUP_CREDS, long, ARG(ruid, id), ARG(euid, id), ARG(suid, id)),
+    CALL(setresgid, 119, 149, GROUP_CREDS, long, ARG(rgid, id), ARG(egid, id), ARG(sgid, id)),
+    CALL(setfsuid, 122, 151, GROUP_CREDS, long, ARG(uid, id)),
+    CALL(setfsgid, 123, 152, GROUP_CREDS, long, ARG(gid, id)),
+    CALL(setgroups, 116, 159, GROUP_CREDS, long, ARG(gidsetsize, int),
+         IN(grouplist, groups, BY(gidsetsize))),
+    CALL(capget, 125, 90, GROUP_CREDS, long, ARG(header, pointer), ARG(dataptr, pointer)),
+    CALL(capset, 126, 91, GROUP_CREDS, long, ARG(header, pointer), ARG(data, pointer)),
+    CALL(prctl, 157, 167, GROUP_CREDS, long, ARG(option, prctl_option), ARG(arg2, hex),
+         ARG(arg3, hex), ARG(arg4, hex), ARG(arg5, hex)),
+    VARIANT(option, ALL_BITS, (PR_SET_NAME), long, IN(arg2, string), UNUSED(arg3), UNUSED(arg4),
+            UNUSED(arg5)),
+    VARIANT(option, ALL_BITS, (PR_GET_NAME), long, OUT(arg2, string), UNUSED(arg3), UNUSED(arg4),
+            UNUSED(arg5)),
+    VARIANT(option, ALL_BITS, (PR_SET_PDEATHSIG), long, ARG(arg2, signal), UNUSED(arg3),
+            UNUSED(arg4), UNUSED(arg5)),
+    CALL(arch_prctl, 158, NA, 0, long, ARG(option, arch_option), ARG(arg2, hex)),
+    CALL(personality, 135, 92, 0, long, ARG(personality, hex32)),
+    CALL(ptrace, 101, 117, 0, long, ARG(request, ptrace_request), ARG(pid, long), ARG(addr, hex),
+         ARG(data, hex)),
+    CALL(seccomp, 317, 277, 0, long, ARG(op, seccomp_operation), ARG(flags, seccomp_flags),
+         ARG(uargs, pointer)),
+    CALL(kcmp, 312, 272, 0, long, ARG(pid1, int), ARG(pid2, int), ARG(type, int), ARG(idx1, ulong),
+         ARG(idx2, ulong)),
+};
+
+FAMILY(process_calls, rows);

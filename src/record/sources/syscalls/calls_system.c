@@ -1,0 +1,114 @@
+/* The machine, its modules and security, and numbers that are reserved or no longer implemented. */
+#include <sys/random.h>
+#include <sys/sysinfo.h>
+#include <sys/utsname.h>
+
+#include <linux/keyctl.h>
+#include <linux/perf_event.h>
+
+#include "record/sources/syscalls/rows.h"
+
+#define U(name) M(struct utsname, name, text)
+static const struct shape shape_utsname =
+    STRUCT(struct utsname, U(sysname), U(nodename), U(release), U(version), U(machine));
+#undef U
+
+#define S(name, shape) M(struct sysinfo, name, shape)
+static const struct shape shape_sysinfo =
+    STRUCT(struct sysinfo, S(uptime, long), S(totalram, ulong), S(freeram, ulong),
+           S(sharedram, ulong), S(bufferram, ulong), S(totalswap, ulong), S(freeswap, ulong),
+           S(procs, uint), S(mem_unit, uint));
+#undef S
+
+static const struct shape shape_random_flags =
+    FLAGS(L(GRND_NONBLOCK), L(GRND_RANDOM), L(GRND_INSECURE));
+static const struct shape shape_perf_flags =
+    LONG_FLAGS(L(PERF_FLAG_FD_NO_GROUP), L(PERF_FLAG_FD_OUTPUT), L(PERF_FLAG_PID_CGROUP),
+               L(PERF_FLAG_FD_CLOEXEC));
+static const struct shape shape_bpf_command =
+    ENUM(L(BPF_MAP_CREATE), L(BPF_MAP_LOOKUP_ELEM), L(BPF_MAP_UPDATE_ELEM), L(BPF_MAP_DELETE_ELEM),
+         L(BPF_MAP_GET_NEXT_KEY), L(BPF_PROG_LOAD), L(BPF_OBJ_PIN), L(BPF_OBJ_GET),
+         L(BPF_PROG_ATTACH), L(BPF_PROG_DETACH), L(BPF_PROG_TEST_RUN), L(BPF_PROG_GET_NEXT_ID),
+         L(BPF_MAP_GET_NEXT_ID), L(BPF_PROG_GET_FD_BY_ID), L(BPF_MAP_GET_FD_BY_ID),
+         L(BPF_OBJ_GET_INFO_BY_FD), L(BPF_PROG_QUERY), L(BPF_RAW_TRACEPOINT_OPEN), L(BPF_BTF_LOAD),
+         L(BPF_BTF_GET_FD_BY_ID), L(BPF_TASK_FD_QUERY), L(BPF_MAP_LOOKUP_AND_DELETE_ELEM),
+         L(BPF_MAP_FREEZE), L(BPF_BTF_GET_NEXT_ID), L(BPF_MAP_LOOKUP_BATCH),
+         L(BPF_MAP_LOOKUP_AND_DELETE_BATCH), L(BPF_MAP_UPDATE_BATCH), L(BPF_MAP_DELETE_BATCH),
+         L(BPF_LINK_CREATE), L(BPF_LINK_UPDATE), L(BPF_LINK_GET_FD_BY_ID), L(BPF_LINK_GET_NEXT_ID),
+         L(BPF_ENABLE_STATS), L(BPF_ITER_CREATE), L(BPF_LINK_DETACH), L(BPF_PROG_BIND_MAP));
+static const struct shape shape_key_operation =
+    ENUM(L(KEYCTL_GET_KEYRING_ID), L(KEYCTL_JOIN_SESSION_KEYRING), L(KEYCTL_UPDATE),
+         L(KEYCTL_REVOKE), L(KEYCTL_CHOWN), L(KEYCTL_SETPERM), L(KEYCTL_DESCRIBE), L(KEYCTL_CLEAR),
+         L(KEYCTL_LINK), L(KEYCTL_UNLINK), L(KEYCTL_SEARCH), L(KEYCTL_READ), L(KEYCTL_SET_TIMEOUT),
+         L(KEYCTL_INVALIDATE));
+
+/* Random bytes and the payloads of keys are secrets, so even --data leaves them out. */
+static const struct call_row rows[] = {
+    CALL(uname, 63, 160, 0, long, OUT(name, utsname)),
+    CALL(sethostname, 170, 161, 0, long, IN(name, text, BY(len)), ARG(len, int)),
+    CALL(setdomainname, 171, 162, 0, long, IN(name, text, BY(len)), ARG(len, int)),
+    CALL(sysinfo, 99, 179, 0, long, OUT(info, sysinfo)),
+    CALL(syslog, 103, 116, 0, long, ARG(type, int), ARG(buf, pointer), ARG(len, int)),
+    CALL(getrandom, 318, 278, 0, long, ARG(ubuf, pointer), ARG(len, ulong),
+         ARG(flags, random_flags)),
+    CALL(reboot, 169, 142, 0, long, ARG(magic1, hex32), ARG(magic2, hex32), ARG(cmd, hex32),
+         ARG(arg, pointer)),
+    CALL(acct, 163, 89, GROUP_FILE, long, IN(name, string)),
+    CALL(vhangup, 153, 58, 0, long),
+    CALL(iopl, 172, NA, 0, long, ARG(level, uint)),
+    CALL(ioperm, 173, NA, 0, long, ARG(from, ulong), ARG(num, ulong), ARG(turn_on, int)),
+    CALL(modify_ldt, 154, NA, 0, long, ARG(func, int), ARG(ptr, pointer), ARG(bytecount, ulong)),
+    CALL(set_thread_area, 205, NA, 0, long, ARG(u_info, pointer)),
+    CALL(get_thread_area, 211, NA, 0, long, ARG(u_info, pointer)),
+    CALL(init_module, 175, 105, 0, long, ARG(umod, pointer), ARG(len, ulong), IN(uargs, string)),
+    CALL(finit_module, 313, 273, GROUP_DESC, long, ARG(fd, fd), IN(uargs, string),
+         ARG(flags, hex32)),
+    CALL(delete_module, 176, 106, 0, long, IN(name_user, string), ARG(flags, hex32)),
+    CALL(kexec_load, 246, 104, 0, long, ARG(entry, pointer), ARG(nr_segments, ulong),
+         ARG(segments, pointer), ARG(flags, hex)),
+    CALL(kexec_file_load, 320, 294, GROUP_DESC, long, ARG(kernel_fd, fd), ARG(initrd_fd, fd),
+         ARG(cmdline_len, ulong), IN(cmdline_ptr, string), ARG(flags, hex)),
+    CALL(perf_event_open, 298, 241, GROUP_DESC, fd, ARG(attr_uptr, pointer), ARG(pid, int),
+         ARG(cpu, int), ARG(group_fd, fd), ARG(flags, perf_flags)),
+    CALL(bpf, 321, 280, GROUP_DESC, long, ARG(cmd, bpf_command), ARG(uattr, pointer),
+         ARG(size, uint)),
+    CALL(uprobe, 336, NA, 0, long),
+    SPECIAL_CALL(uretprobe, 335, NA, 0, PLAN_RENUMBERED, long),
+    CALL(add_key, 248, 217, 0, long, IN(_type, string), IN(_description, string),
+         ARG(_payload, pointer), ARG(plen, ulong), ARG(ringid, int)),
+    CALL(request_key, 249, 218, 0, long, IN(_type, string), IN(_description, string),
+         IN(_callout_info, string), ARG(destringid, int)),
+    CALL(keyctl, 250, 219, 0, long, ARG(option, key_operation), ARG(arg2, hex), ARG(arg3, hex),
+         ARG(arg4, hex), ARG(arg5, hex)),
+    CALL(landlock_create_ruleset, 444, 444, GROUP_DESC, fd, ARG(attr, pointer), ARG(size, ulong),
+         ARG(flags, hex32)),
+    VARIANT(flags, ALL_BITS, (1, 2), long),
+    CALL(landlock_add_rule, 445, 445, GROUP_DESC, long, ARG(ruleset_fd, fd), ARG(rule_type, int),
+         ARG(rule_attr, pointer), ARG(flags, hex32)),
+    CALL(landlock_restrict_self, 446, 446, GROUP_DESC, long, ARG(ruleset_fd, fd),
+         ARG(flags, hex32)),
+    CALL(lsm_get_self_attr, 459, 459, 0, long, ARG(attr, uint), ARG(ctx, pointer),
+         ARG(size, pointer), ARG(flags, hex32)),
+    CALL(lsm_set_self_attr, 460, 460, 0, long, ARG(attr, uint), ARG(ctx, pointer), ARG(size, uint),
+         ARG(flags, hex32)),
+    CALL(lsm_list_modules, 461, 461, 0, long, ARG(ids, pointer), ARG(size, pointer),
+         ARG(flags, hex32)),
+    CALL(listns, 470, 470, 0, long, ARG(req, pointer), ARG(ns_ids, pointer), ARG(nr_ns_ids, ulong),
+         ARG(flags, hex32)),
+    CALL(uselib, 134, NA, GROUP_FILE, long, IN(library, string)),
+    CALL(_sysctl, 156, NA, 0, long, ARG(args, pointer)),
+    CALL(create_module, 174, NA, 0, long),
+    CALL(get_kernel_syms, 177, NA, 0, long),
+    CALL(query_module, 178, NA, 0, long),
+    CALL(nfsservctl, 180, 42, 0, long),
+    CALL(lookup_dcookie, 212, 18, 0, long, ARG(cookie64, ulong), ARG(buf, pointer),
+         ARG(len, ulong)),
+    CALL(epoll_ctl_old, 214, NA, 0, long),
+    CALL(epoll_wait_old, 215, NA, 0, long),
+    CALL(afs_syscall, 183, NA, 0, long),
+    CALL(tuxcall, 184, NA, 0, long),
+    CALL(security, 185, NA, 0, long),
+    CALL(vserver, 236, NA, 0, long),
+};
+
+FAMILY(system_calls, rows);

@@ -1,0 +1,60 @@
+/* Clocks, sleeping and timers. */
+#include <sys/time.h>
+#include <sys/timerfd.h>
+#include <time.h>
+
+#include "record/sources/syscalls/rows.h"
+
+const struct shape shape_clock = ENUM(
+    L(CLOCK_REALTIME), L(CLOCK_MONOTONIC), L(CLOCK_PROCESS_CPUTIME_ID), L(CLOCK_THREAD_CPUTIME_ID),
+    L(CLOCK_MONOTONIC_RAW), L(CLOCK_REALTIME_COARSE), L(CLOCK_MONOTONIC_COARSE), L(CLOCK_BOOTTIME),
+    L(CLOCK_REALTIME_ALARM), L(CLOCK_BOOTTIME_ALARM), L(CLOCK_TAI));
+const struct shape shape_timespec =
+    STRUCT(struct timespec, M(struct timespec, tv_sec, long), M(struct timespec, tv_nsec, long));
+const struct shape shape_timeval =
+    STRUCT(struct timeval, M(struct timeval, tv_sec, long), M(struct timeval, tv_usec, long));
+
+static const struct shape shape_itimerspec =
+    STRUCT(struct itimerspec, M(struct itimerspec, it_interval, timespec),
+           M(struct itimerspec, it_value, timespec));
+static const struct shape shape_itimerval =
+    STRUCT(struct itimerval, M(struct itimerval, it_interval, timeval),
+           M(struct itimerval, it_value, timeval));
+static const struct shape shape_itimer = ENUM(L(ITIMER_REAL), L(ITIMER_VIRTUAL), L(ITIMER_PROF));
+static const struct shape shape_timer_flags = FLAGS(L(TIMER_ABSTIME));
+static const struct shape shape_timerfd_flags = FLAGS(L(TFD_NONBLOCK), L(TFD_CLOEXEC));
+static const struct shape shape_timerfd_setting =
+    FLAGS(L(TFD_TIMER_ABSTIME), L(TFD_TIMER_CANCEL_ON_SET));
+
+static const struct call_row rows[] = {
+    CALL(time, 201, NA, GROUP_CLOCK, long, OUT(tloc, long)),
+    CALL(gettimeofday, 96, 169, GROUP_CLOCK, long, OUT(tv, timeval), ARG(tz, pointer)),
+    CALL(settimeofday, 164, 170, GROUP_CLOCK, long, IN(tv, timeval), ARG(tz, pointer)),
+    CALL(clock_gettime, 228, 113, GROUP_CLOCK, long, ARG(which_clock, clock), OUT(tp, timespec)),
+    CALL(clock_settime, 227, 112, GROUP_CLOCK, long, ARG(which_clock, clock), IN(tp, timespec)),
+    CALL(clock_getres, 229, 114, GROUP_CLOCK, long, ARG(which_clock, clock), OUT(tp, timespec)),
+    CALL(adjtimex, 159, 171, GROUP_CLOCK, long, ARG(txc_p, pointer)),
+    CALL(clock_adjtime, 305, 266, GROUP_CLOCK, long, ARG(which_clock, clock), ARG(utx, pointer)),
+    CALL(nanosleep, 35, 101, 0, long, IN(rqtp, timespec),
+         OUT(rmtp, timespec, WHEN(IF_INTERRUPTED))),
+    CALL(clock_nanosleep, 230, 115, 0, long, ARG(which_clock, clock), ARG(flags, timer_flags),
+         IN(rqtp, timespec), OUT(rmtp, timespec, WHEN(IF_INTERRUPTED))),
+    VARIANT(flags, TIMER_ABSTIME, (TIMER_ABSTIME), long, ARG(rmtp, pointer)),
+    CALL(alarm, 37, NA, 0, long, ARG(seconds, uint)),
+    CALL(getitimer, 36, 102, 0, long, ARG(which, itimer), OUT(value, itimerval)),
+    CALL(setitimer, 38, 103, 0, long, ARG(which, itimer), IN(value, itimerval),
+         OUT(ovalue, itimerval)),
+    CALL(timer_create, 222, 107, 0, long, ARG(which_clock, clock), ARG(timer_event_spec, pointer),
+         OUT(created_timer_id, int)),
+    CALL(timer_settime, 223, 110, 0, long, ARG(timer_id, int), ARG(flags, timer_flags),
+         IN(new_setting, itimerspec), OUT(old_setting, itimerspec)),
+    CALL(timer_gettime, 224, 108, 0, long, ARG(timer_id, int), OUT(setting, itimerspec)),
+    CALL(timer_getoverrun, 225, 109, 0, long, ARG(timer_id, int)),
+    CALL(timer_delete, 226, 111, 0, long, ARG(timer_id, int)),
+    CALL(timerfd_create, 283, 85, GROUP_DESC, fd, ARG(clockid, clock), ARG(flags, timerfd_flags)),
+    CALL(timerfd_settime, 286, 86, GROUP_DESC, long, ARG(ufd, fd), ARG(flags, timerfd_setting),
+         IN(utmr, itimerspec), OUT(otmr, itimerspec)),
+    CALL(timerfd_gettime, 287, 87, GROUP_DESC, long, ARG(ufd, fd), OUT(otmr, itimerspec)),
+};
+
+FAMILY(time_calls, rows);

@@ -1,0 +1,288 @@
+/*
+ * Finds the descriptor that a ready epoll entry was registered for.
+ *
+ * The kernel hands back only `data`, and keeps its registrations (struct epitem) in a tree ordered
+ * by file. So we index their addresses by set and data: each new one as epoll_ctl returns, and all
+ * of a set's when it is first waited on. The index holds nothing but addresses. Every answer is
+ * read from the registration itself, after checking that it is still in force, so one that close()
+ * removed without a word is never believed, and its place is free again.
+ */
+#pragma once
+
+#include "record/sources/syscalls/describe.bpf.h"
+
+#define EPOLL_CTL_DEL 2
+#define EPOLLONESHOT (1U << 30)
+#define EPOLL_BUCKETS 32768U
+#define BUCKET_PLACES 7
+#define WATCHERS_MAX 128 /* sets that watch one file */
+#define SCAN_BATCH 256   /* a scan visits up to the square of this */
+#define READY_BATCH 32
+
+/* Scans after the first may take one part in this many of the time, and save up for so long. */
+#define SCAN_SHARE 1000
+#define SCAN_SAVINGS 1000000000ULL
+
+struct bucket {
+    __u64 items[BUCKET_PLACES];
+    __u64 has_overflowed; /* then no answer from it is certain */
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, EPOLL_BUCKETS);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct bucket));
+} epoll_index SEC(".maps");
+
+struct epoll_set {
+    __u64 next_scan;
+    __u64 is_indexed;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 4096);
+    __uint(key_size, sizeof(__u64));
+    __uint(value_size, sizeof(struct epoll_set));
+} epoll_sets SEC(".maps");
+
+static __always_inline __u32 bucket_number(__u64 set, __u64 data)
+{
+    return hash_add(hash_add(0, set), data) & (EPOLL_BUCKETS - 1);
+}
+
+/* A registration is on its file's list for just as long as it is in force. */
+static __always_inline bool is_in_force(__u64 item)
+{
+    __u64 back = READ(epitem, item, back);
+    /* Unlinking leaves a poison value, which is not worth a fault. Kernel addresses begin 0xf. */
+    return back >> 60 == 0xf && READ_AT(__u64, back) == item + OFFSET(epitem, fllink);
+}
+
+/* The bucket that the registration belongs in, or -1 if it is no more. */
+__noinline int item_bucket(__u64 item)
+{
+    if (!item || !is_in_force(item))
+        return -1;
+    return bucket_number(READ(epitem, item, ep), READ(epitem, item, data));
+}
+
+static __always_inline bool is_registration(__u64 item, __u64 set, __u64 data)
+{
+    return READ(epitem, item, data) == data && READ(epitem, item, ep) == set && is_in_force(item);
+}
+
+/* The kernel reports only the events that were asked for, but a one-shot then forgets those. */
+__noinline int item_matches(__u64 item, __u64 set, __u64 data, __u32 events)
+{
+    if (!is_registration(item, set, data))
+        return false;
+    __u32 asked = events ? READ_AS(__u32, epitem, item, events) : 0;
+    return !(events & ~asked) || asked & EPOLLONESHOT;
+}
+
+__noinline int index_item(__u64 item)
+{
+    int number = item_bucket(item);
+    struct bucket *bucket = bpf_map_lookup_elem(&epoll_index, &number);
+    if (!bucket)
+        return 0;
+    for (__u32 place = 0; place < BUCKET_PLACES; place++)
+        if (bucket->items[place] == item)
+            return 0;
+    for (__u32 place = 0; place < BUCKET_PLACES; place++) {
+        __u64 old = RING_ONCE(bucket->items[place]);
+        if (item_bucket(old) != number &&
+            __sync_val_compare_and_swap(&bucket->items[place], old, item) == old)
+            return 0;
+    }
+    bucket->has_overflowed = true;
+    return 0;
+}
+
+static __always_inline __u64 epoll_set_of(__u64 task, __u32 epfd)
+{
+    __u64 file = descriptor_file(task, epfd);
+    return file ? READ(file, file, private_data) : 0;
+}
+
+/* Indexes the registration if it is the one asked for. Returns the next link, or 0 to stop. */
+__noinline long index_if_same(__u64 link, __u64 set, __u32 fd)
+{
+    __u64 item = link - OFFSET(epitem, fllink);
+    if (READ(epitem, item, ep) != set || READ_AS(__u32, epitem, item, fd) != fd)
+        return READ(epitem, item, next);
+    index_item(item);
+    return 0;
+}
+
+/* After an epoll_ctl that succeeded. */
+__noinline int follow_registration(__u32 epfd, __u32 operation, __u32 fd)
+{
+    if (operation == EPOLL_CTL_DEL)
+        return 0;
+    __u64 task = bpf_get_current_task();
+    __u64 set = epoll_set_of(task, epfd), file = descriptor_file(task, fd);
+    __u64 watchers = set && file ? READ(file, file, f_ep) : 0;
+    __u64 link = watchers ? READ_AT(__u64, watchers) : 0;
+    for (__u32 seen = 0; link && seen < WATCHERS_MAX; seen++)
+        link = index_if_same(link, set, fd);
+    struct epoll_set *state = link ? bpf_map_lookup_elem(&epoll_sets, &set) : NULL;
+    if (state)
+        state->is_indexed = false;
+    return 0;
+}
+
+static __always_inline void scan_push(struct capture *capture, __u64 node)
+{
+    if (node)
+        capture->epoll.nodes[capture->epoll.depth++ & (TREE_DEPTH_MAX - 1)] = node;
+}
+
+__noinline int scan_one(struct capture *capture)
+{
+    if (!capture || capture->epoll.depth > TREE_DEPTH_MAX - 2)
+        return WALK_FAILED;
+    if (!capture->epoll.depth)
+        return WALK_DONE;
+    __u64 top = --capture->epoll.depth;
+    OPAQUE(top);
+    __u64 item = capture->epoll.nodes[top & (TREE_DEPTH_MAX - 1)] - OFFSET(epitem, rbn);
+    if (READ(epitem, item, ep) != capture->epoll.set)
+        return WALK_FAILED;
+    scan_push(capture, READ(epitem, item, left));
+    scan_push(capture, READ(epitem, item, right));
+    index_item(item);
+    return WALK_ON;
+}
+
+__noinline int scan_batch(struct capture *capture)
+{
+    int result = WALK_ON;
+    for (__u32 i = 0; i < SCAN_BATCH && result == WALK_ON; i++)
+        result = scan_one(capture);
+    return result;
+}
+
+/* Scans the set if it is new or if `again`, time allowing. Returns whether all of it is indexed. */
+__noinline int index_set(struct capture *capture, int again)
+{
+    if (!capture || !capture->epoll.set)
+        return false;
+    __u64 set = capture->epoll.set;
+    const struct epoll_set *known = bpf_map_lookup_elem(&epoll_sets, &set);
+    struct epoll_set state = known ? *known : (struct epoll_set){};
+    if (state.is_indexed && !again)
+        return true;
+    __u64 start = bpf_ktime_get_ns();
+    if (start < state.next_scan)
+        return state.is_indexed;
+
+    capture->epoll.depth = 0;
+    scan_push(capture, READ(eventpoll, set, root));
+    int result = WALK_ON;
+    for (__u32 i = 0; i < SCAN_BATCH && result == WALK_ON; i++)
+        result = scan_batch(capture);
+    if (state.next_scan + SCAN_SAVINGS < start)
+        state.next_scan = start - SCAN_SAVINGS;
+    state.next_scan += (bpf_ktime_get_ns() - start) * SCAN_SHARE;
+    state.is_indexed |= result == WALK_DONE;
+    bpf_map_update_elem(&epoll_sets, &set, &state, BPF_ANY);
+    return state.is_indexed;
+}
+
+enum {
+    ITEM_MISSING = 0,
+    ITEM_AMBIGUOUS = 1,
+};
+
+/* The one registration in the set that can have reported this, or one of the above. */
+__noinline long find_item(__u64 set, __u64 data, __u32 events)
+{
+    __u32 number = bucket_number(set, data);
+    const struct bucket *bucket = bpf_map_lookup_elem(&epoll_index, &number);
+    if (!bucket || bucket->has_overflowed)
+        return ITEM_AMBIGUOUS;
+    __u64 found = ITEM_MISSING;
+    /* Places fill from the first, and are never emptied. */
+    for (__u32 place = 0; place < BUCKET_PLACES; place++) {
+        __u64 item = RING_ONCE(bucket->items[place]);
+        if (!item)
+            break;
+        if (item == found || !item_matches(item, set, data, events))
+            continue;
+        if (found)
+            return ITEM_AMBIGUOUS;
+        found = item;
+    }
+    return found;
+}
+
+/* The same, with no call where the bucket has only ever held one. */
+static __always_inline __u64 find_lone_item(__u64 set, __u64 data)
+{
+    __u32 number = bucket_number(set, data);
+    const struct bucket *bucket = bpf_map_lookup_elem(&epoll_index, &number);
+    __u64 item = bucket && !bucket->items[1] ? RING_ONCE(bucket->items[0]) : 0;
+    return item && is_registration(item, set, data) ? item : find_item(set, data, 0);
+}
+
+/* WALK_FAILED asks for a scan, after which the same entry is tried once more. */
+__noinline int resolve_one(struct capture *capture)
+{
+    if (!capture || capture->list.next >= capture->list.count)
+        return WALK_DONE;
+    __u64 end = capture->list.at + (capture->list.next + 1) * (__u64)EPOLL_EVENT_SIZE;
+    __u64 data = copied_word(capture, end - sizeof data);
+    __u64 item = find_lone_item(capture->epoll.set, data);
+    if (item == ITEM_MISSING && !capture->has_scanned)
+        return WALK_FAILED;
+    /* The events only break a tie, since another thread may have changed what is asked for. */
+    if (item == ITEM_AMBIGUOUS)
+        item = find_item(capture->epoll.set, data, copied_word(capture, end - EPOLL_EVENT_SIZE));
+    capture->list.next++;
+    __s32 fd = item > ITEM_AMBIGUOUS ? READ_AS(__s32, epitem, item, fd) : -1;
+    write_mark(capture, PIECE_REGISTERED, fd);
+    if (fd >= 0)
+        describe(capture, fd, READ(epitem, item, file));
+    return WALK_ON;
+}
+
+__noinline int resolve_batch(struct capture *capture)
+{
+    int result = WALK_ON;
+    for (__u32 i = 0; i < READY_BATCH && result == WALK_ON; i++)
+        result = resolve_one(capture);
+    return result;
+}
+
+__noinline int copy_ready(struct capture *capture, __u32 operand)
+{
+    if (!capture)
+        return 0;
+    capture->operand = operand;
+    __u64 address = capture->operands[operand & (OPERANDS - 1)];
+    __u64 ready = capture->operands[OPERAND_RESULT];
+    __u64 count = at_most(ready, CHUNK_SIZE / EPOLL_EVENT_SIZE);
+    if (!copy_memory(capture, PIECE_MEMORY, address, count * EPOLL_EVENT_SIZE,
+                     ready * EPOLL_EVENT_SIZE))
+        return 0;
+    capture->list.at = capture->copied_at;
+    capture->list.next = 0;
+    capture->list.count = count;
+    capture->has_scanned = false;
+    capture->epoll.set = epoll_set_of(capture->task, capture->operands[0]);
+    if (!index_set(capture, false))
+        return 0;
+    for (__u32 i = 0; i < CHUNK_SIZE / EPOLL_EVENT_SIZE / READY_BATCH + 2; i++) {
+        int result = resolve_batch(capture);
+        if (result == WALK_DONE)
+            break;
+        if (result == WALK_FAILED) {
+            capture->has_scanned = true;
+            index_set(capture, true);
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,31 @@
+/*
+ * Reading the kernel's structures by address. Addresses are plain numbers here, so that global
+ * functions can take them. A bad address reads as zero.
+ */
+#pragma once
+
+#include "record/sources/common/kernel_types.bpf.h"
+#include "record/sources/syscalls/wire.h"
+
+const volatile struct syscall_constants settings SEC(".rodata.calls");
+
+#ifdef DIRECT_READS
+/* The verifier turns this into a move, and guards the load that follows. */
+extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym;
+
+#define READ_AT(type, address)                                                                     \
+    (*(const type *)bpf_rdonly_cast((const void *)(address), settings.word_type))
+#else
+#define READ_AT(type, address)                                                                     \
+    ({                                                                                             \
+        type value_;                                                                               \
+        bpf_probe_read_kernel(&value_, sizeof value_, (const void *)(address));                    \
+        value_;                                                                                    \
+    })
+#endif
+
+#define OFFSET(structure, member) ((__u64)settings.offsets.structure##_##member)
+#define READ_AS(type, structure, address, member)                                                  \
+    READ_AT(type, (address) + OFFSET(structure, member))
+/* For pointers and 64-bit numbers. */
+#define READ(structure, address, member) READ_AS(__u64, structure, address, member)

@@ -1,0 +1,115 @@
+#include "record/sources/syscalls/selection.h"
+
+#include <regex.h>
+
+#include "base/buffer.h"
+
+#define SEE_LIST "see: weft list syscalls"
+
+struct choice {
+    const struct call_table *table;
+    struct call_selection *selection;
+    bool is_wanted;
+};
+
+static unsigned group_named(const char *name)
+{
+    if (strcmp(name, "network") == 0)
+        return GROUP_NET;
+    for (unsigned bit = 0; bit < GROUP_COUNT; bit++)
+        if (strcmp(name, call_group_name(bit)) == 0)
+            return 1U << bit;
+    return 0;
+}
+
+static struct error *choose_group(const struct choice *choice, const char *name)
+{
+    unsigned group = group_named(name);
+    if (!group) {
+        AUTO_BUFFER struct buffer known = {0};
+        for (unsigned bit = 0; bit < GROUP_COUNT; bit++)
+            buffer_printf(&known, " %%%s", call_group_name(bit));
+        return error_usage("unknown group of system calls '%%%s'\nthe groups are:%s", name,
+                           buffer_text(&known));
+    }
+    for (size_t number = 0; number < PLAN_UNKNOWN; number++) {
+        const struct call_row *row = choice->table->calls[number].row;
+        if (row && row->groups & group)
+            choice->selection->has[number] = choice->is_wanted;
+    }
+    return NULL;
+}
+
+static struct error *choose_matching(const struct choice *choice, const char *pattern,
+                                     bool may_be_missing)
+{
+    regex_t compiled;
+    int code = regcomp(&compiled, pattern, REG_EXTENDED | REG_NOSUB);
+    if (code) {
+        char cause[128];
+        regerror(code, &compiled, cause, sizeof cause);
+        return error_usage("bad pattern for system calls '/%s': %s", pattern, cause);
+    }
+    bool any = may_be_missing;
+    for (size_t number = 0; number < PLAN_UNKNOWN; number++) {
+        const struct call_row *row = choice->table->calls[number].row;
+        if (row && regexec(&compiled, row->name, 0, NULL, 0) == 0) {
+            choice->selection->has[number] = choice->is_wanted;
+            any = true;
+        }
+    }
+    regfree(&compiled);
+    return any ? NULL : error_usage("no system call matches '/%s'\n" SEE_LIST, pattern);
+}
+
+static void choose_all(struct call_selection *selection, bool is_wanted)
+{
+    for (size_t number = 0; number < COUNT_OF(selection->has); number++)
+        selection->has[number] = is_wanted;
+}
+
+static struct error *choose_item(const struct choice *choice, const char *item)
+{
+    bool may_be_missing = *item == '?';
+    item += may_be_missing;
+    const struct call_row *row = call_row_named(item);
+    if (row && call_number(row) != NO_NUMBER)
+        choice->selection->has[call_number(row)] = choice->is_wanted;
+    else if (*item == '/')
+        return choose_matching(choice, item + 1, may_be_missing);
+    else if (*item == '%' || group_named(item))
+        return choose_group(choice, item + (*item == '%'));
+    else if (strcmp(item, UNKNOWN_CALL) == 0)
+        choice->selection->has[PLAN_UNKNOWN] = choice->is_wanted;
+    else if (strcmp(item, "all") == 0)
+        choose_all(choice->selection, choice->is_wanted);
+    else if (may_be_missing || strcmp(item, "none") == 0)
+        return NULL;
+    else if (row)
+        return error_usage("this architecture has no system call '%s'\n"
+                           "write '?%s' to select it only where there is one",
+                           item, item);
+    else if (!*item)
+        return error_usage("a list of system calls has an empty name\n" SEE_LIST);
+    else
+        return error_usage("unknown system call '%s'\n" SEE_LIST, item);
+    return NULL;
+}
+
+struct error *call_selection_parse(const struct call_table *table, const struct text_list *lists,
+                                   struct call_selection *selection)
+{
+    choose_all(selection, !lists->count || lists->items[0][0] == '!');
+    for (size_t i = 0; i < lists->count; i++) {
+        AUTO_FREE char *list = strdup(lists->items[i]);
+        if (!list)
+            return error_no_memory();
+        /* As in strace, a leading ! negates the whole list. A later one removes one item. */
+        char *rest = list;
+        for (const char *item; (item = strsep(&rest, ","));) {
+            struct choice choice = {table, selection, *list != '!' && *item != '!'};
+            TRY(choose_item(&choice, item + (*item == '!')));
+        }
+    }
+    return NULL;
+}

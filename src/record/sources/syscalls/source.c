@@ -1,0 +1,182 @@
+/* The syscalls source: gives its plans to the kernel programs or the tracer, and emits events. */
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <errno.h>
+
+#include "base/buffer.h"
+#include "base/units.h"
+#include "record/sources/common/rootless.h"
+#include "record/sources/source.h"
+#include "record/sources/syscalls/plans.h"
+#include "record/sources/syscalls/signals.h"
+#include "record/sources/syscalls/syscalls.bpf.skel.h"
+#include "record/sources/syscalls/syscalls_direct.bpf.skel.h"
+
+struct syscalls {
+    struct session *session;
+    struct bpf_object *object;
+    struct arena arena;
+    struct call_plans plans;
+    struct signal_types signal_types;
+    struct decoder decoder;
+};
+
+static void on_call(void *state, const struct kernel_record *record)
+{
+    struct syscalls *source = state;
+    const struct piece_header *head = &record->header->piece;
+    enum side side = head->kind - RECORD_ENTRY;
+    const struct side_layout *layout =
+        &source->plans.layouts[head->detail & CALL_PLAN]->sides[side];
+    struct value values[CALL_FIELDS_MAX];
+    call_decode(&source->decoder, layout, record, side, values);
+    struct event event = kernel_event(source->session, record, &layout->type, values);
+    event.files = source->decoder.names.files;
+    event.file_count = source->decoder.names.count;
+    session_emit(source->session, &event);
+}
+
+static void on_signal(void *state, const struct kernel_record *record)
+{
+    struct syscalls *source = state;
+    struct value values[SIGNAL_FIELDS];
+    const struct event_type *type = signal_decode(&source->signal_types, record->header, values);
+    struct event event = kernel_event(source->session, record, type, values);
+    session_emit(source->session, &event);
+}
+
+static void ask_for_stacks(struct syscalls *source, struct syscall_constants *constants)
+{
+    for (size_t i = 0; i < PLANS; i++) {
+        const struct call_layout *layout = source->plans.layouts[i];
+        struct plan *plan = &source->plans.plans[i];
+        if (!(plan->flags & PLAN_SELECTED))
+            continue;
+        if (session_wants_stack(source->session, layout->sides[SIDE_ENTRY].type.name)) {
+            plan->flags |= PLAN_ENTRY_STACK;
+            constants->entry_stack = true;
+        }
+        if (session_wants_stack(source->session, layout->sides[SIDE_EXIT].type.name)) {
+            plan->flags |= PLAN_EXIT_STACK;
+            constants->exit_stack = true;
+        }
+    }
+    constants->signal_stack = session_wants_stack(source->session, EVENT_SIGNAL);
+}
+
+static struct error *learn_kernel(const struct btf *types, struct syscall_constants *constants)
+{
+    if (!types)
+        return error_system(errno, "cannot read the kernel's types");
+    if (btf__find_by_name_kind(types, "bpf_rdonly_cast", BTF_KIND_FUNC) > 0) {
+        int word_type = btf__find_by_name_kind(types, "timespec64", BTF_KIND_STRUCT);
+        constants->word_type = MAX(word_type, 0);
+    }
+    return kernel_offsets_find(types, &constants->offsets);
+}
+
+static struct error *load(struct syscalls *source, bool is_direct,
+                          const struct syscall_constants *constants, uint32_t ring_count)
+{
+    size_t size;
+    const void *image =
+        is_direct ? syscalls_direct_bpf__elf_bytes(&size) : syscalls_bpf__elf_bytes(&size);
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "weft_calls",
+                .btf_custom_path = kernel_open_options(source->session)->btf_custom_path);
+    bpf_object__close(source->object);
+    source->object = bpf_object__open_mem(image, size, &options);
+    if (!source->object)
+        return error_system(errno, "cannot open the system call programs");
+    struct bpf_map *settings = bpf_object__find_map_by_name(source->object, ".rodata.calls");
+    struct bpf_map *captures = bpf_object__find_map_by_name(source->object, "captures");
+    if (bpf_map__set_initial_value(settings, constants, sizeof *constants) ||
+        bpf_map__set_max_entries(captures, ring_count))
+        return error_system(errno, "cannot set up the system call programs");
+    return kernel_load(source->session, source->object);
+}
+
+static struct error *send_plans(struct syscalls *source)
+{
+    uint32_t indexes[PLANS], count = PLANS;
+    for (uint32_t i = 0; i < PLANS; i++)
+        indexes[i] = i;
+    int map = bpf_object__find_map_fd_by_name(source->object, "plans");
+    if (bpf_map_update_batch(map, indexes, source->plans.plans, &count, NULL))
+        return error_system(errno, "cannot tell the kernel which system calls to record");
+    return NULL;
+}
+
+static struct error *start_programs(struct syscalls *source, struct syscall_constants *constants)
+{
+    TRY(learn_kernel(kernel_types(source->session), constants));
+    int cpu_count = libbpf_num_possible_cpus();
+    if (cpu_count < 0)
+        return error_system(-cpu_count, "cannot count the processors");
+    uint32_t ring_count = (uint32_t)cpu_count * RING_LANES;
+    if (!file_names_init(&source->decoder.names, ring_count))
+        return error_no_memory();
+    /* A kernel that is new enough may still lack the means, as when its JIT is turned off. */
+    bool is_direct = constants->word_type;
+    AUTO_ERROR struct error *refusal = is_direct ? load(source, true, constants, ring_count) : NULL;
+    if (!is_direct || refusal)
+        TRY(load(source, false, constants, ring_count));
+    TRY(send_plans(source));
+    source->decoder.late_memory = bpf_object__find_map_fd_by_name(source->object, "late_memory");
+    return kernel_attach(source->session, source->object);
+}
+
+static struct error *note_selection(struct session *session, const struct text_list *lists)
+{
+    AUTO_BUFFER struct buffer text = {0};
+    for (size_t i = 0; i < lists->count; i++)
+        buffer_printf(&text, "%s%s", i ? "," : "", lists->items[i]);
+    return session_set_attribute(session, "syscalls", lists->count ? buffer_text(&text) : "all");
+}
+
+static void syscalls_destroy(void *state)
+{
+    struct syscalls *source = state;
+    bpf_object__close(source->object);
+    file_names_deinit(&source->decoder.names);
+    arena_deinit(&source->arena);
+    free(source);
+}
+DEFINE_CLEANUP(struct syscalls, syscalls_destroy)
+
+static struct error *syscalls_create(struct session *session, void **state)
+{
+    CLEANUP(syscalls_destroy_scoped) struct syscalls *source = calloc(1, sizeof *source);
+    if (!source || !signal_types_init(&source->signal_types, &source->arena))
+        return error_no_memory();
+    source->session = session;
+    const struct settings *settings = session_settings(session);
+    TRY(call_plans_init(&source->plans, &source->arena, &settings->syscalls, settings->data_bytes));
+    TRY(note_selection(session, &settings->syscalls));
+    if (settings->data_bytes > CONTENTS_MAX)
+        session_warn(session, "--data keeps at most %s of a call's buffers",
+                     format_size(CONTENTS_MAX).text);
+    struct syscall_constants constants = {.data_bytes = MIN(settings->data_bytes, CONTENTS_MAX)};
+    ask_for_stacks(source, &constants);
+    session_on_record(session, RECORD_ENTRY, on_call, source);
+    session_on_record(session, RECORD_EXIT, on_call, source);
+    session_on_record(session, RECORD_SIGNAL, on_signal, source);
+    struct rootless_wishes *wishes = session_wishes(session);
+    if (wishes) {
+        wishes->plans = source->plans.plans;
+        wishes->data_bytes = constants.data_bytes;
+        wishes->stack_on[RECORD_SIGNAL] = constants.signal_stack;
+        source->decoder.late_memory = -1;
+    } else {
+        TRY(start_programs(source, &constants));
+    }
+    *state = TAKE(source);
+    return NULL;
+}
+
+const struct source_class syscalls_source = {
+    .name = "syscalls",
+    .needs_kernel = true,
+    .stand_ins = MEANS_PTRACE,
+    .create = syscalls_create,
+    .destroy = syscalls_destroy,
+};

@@ -1,0 +1,320 @@
+/*
+ * Notes when each traced thread leaves the CPU, and who wakes it. Only when it is back after a long
+ * time is there a record: its stack is still the one that it waited with, and can now be read.
+ */
+#include "model/task_state.h"
+#include "record/sources/common/interrupts.bpf.h"
+#include "record/sources/common/stack.bpf.h"
+#include "record/sources/common/target.bpf.h"
+#include "record/sources/waits/records.h"
+
+#define FUTEX_CALL_X86 202
+#define FUTEX_CALL_ARM64 98
+#define CLOSE_CALL_X86 3
+#define CLOSE_CALL_ARM64 57
+#define TASK_EXITING 0x4
+#define FILE_TYPE_MASK 0170000
+#define FILE_TYPE_SOCKET 0140000
+
+struct inode___waits {
+    unsigned short i_mode;
+} KERNEL_TYPE;
+
+struct file___waits {
+    struct inode___waits *f_inode;
+} KERNEL_TYPE;
+
+struct fdtable___waits {
+    unsigned int max_fds;
+    struct file___waits **fd;
+} KERNEL_TYPE;
+
+struct files_struct___waits {
+    struct fdtable___waits *fdt;
+} KERNEL_TYPE;
+
+struct task_struct___waits {
+    struct files_struct___waits *files;
+    unsigned int __state;
+    int on_cpu;
+    int exit_state;
+    unsigned long nvcsw, nivcsw;
+} KERNEL_TYPE;
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+} KERNEL_TYPE;
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
+} KERNEL_TYPE;
+
+struct thread_state {
+    struct wait wait;
+    __u64 switches; /* as of the wait's start */
+    bool ended_while_frozen;
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __type(key, int);
+    __type(value, struct thread_state);
+} thread_states SEC(".maps");
+
+const volatile __u64 threshold;
+const volatile bool switch_gives_state; /* from Linux 5.18 */
+const volatile bool has_resume_tracepoint;
+
+/* Set where nothing can be attached to a thread's return to the CPU. */
+bool ends_at_switch;
+/* Set when the recording ends, so that the open waits stay as they are. */
+bool frozen;
+/* Waits that may have been long, and whose start or end was not seen. */
+__u64 missed;
+
+enum hook {
+    AT_TRACEPOINT,
+    AT_PROBE,
+    AT_SWITCH
+};
+
+static __always_inline __u64 switches_of(const struct task_struct *task)
+{
+    const struct task_struct___waits *waiter = (const void *)task;
+    return waiter->nvcsw + waiter->nivcsw;
+}
+
+static __always_inline __u32 kernel_state_of(const struct task_struct *task)
+{
+    return ((const struct task_struct___waits *)task)->__state;
+}
+
+static __always_inline bool is_on_cpu(const struct task_struct *task)
+{
+    const struct task_struct___waits *waiter = (const void *)task;
+    return BPF_CORE_READ_BITFIELD_PROBED(waiter, on_cpu);
+}
+
+/* Another CPU may be doing the same. So the state is made whole, and the loser looks again. */
+static __always_inline struct thread_state *create_state(struct task_struct *task,
+                                                         struct thread_state *first)
+{
+    return bpf_task_storage_get(&thread_states, task, first, BPF_LOCAL_STORAGE_GET_F_CREATE)
+               ?: bpf_task_storage_get(&thread_states, task, NULL, 0);
+}
+
+/* A thread without a state has not left the CPU since it was traced. So if it is off the CPU, or
+ * `is_back` on it just now, it has waited all that time, unless it has never run at all. */
+static __always_inline struct thread_state *state_of(struct task_struct *task, const bool is_back)
+{
+    struct thread_state *state = bpf_task_storage_get(&thread_states, task, NULL, 0);
+    if (state || !switches_of(task) || (!is_back && is_on_cpu(task)))
+        return state;
+    struct thread_state first;
+    __builtin_memset(&first, 0, sizeof first);
+    first.wait.since = WAIT_BEFORE_TRACING;
+    first.wait.state = task_state_from_kernel(kernel_state_of(task));
+    first.switches = switches_of(task);
+    return create_state(task, &first);
+}
+
+static __always_inline __u64 futex_of(struct task_struct *task)
+{
+    const struct pt_regs *regs = (const void *)bpf_task_pt_regs(task);
+#if defined(__TARGET_ARCH_x86)
+    return regs->orig_ax == FUTEX_CALL_X86 ? regs->di : 0;
+#else
+    return regs->syscallno == FUTEX_CALL_ARM64 ? regs->orig_x0 : 0;
+#endif
+}
+
+static __always_inline void write_wait(void *context, struct task_struct *task,
+                                       const struct wait *wait, const enum hook hook)
+{
+    struct ring *ring = ring_begin(RING_BULK, 1);
+    if (!ring)
+        return;
+    struct wait_record *record = ring_reserve(ring, sizeof *record);
+    if (!record) {
+        ring_abandon(ring, 1);
+        return;
+    }
+    record->wait = *wait;
+    record->futex = futex_of(task);
+    ring_add_head(ring, &record->header, RECORD_WAIT, sizeof *record, task_pid(task),
+                  task_tid(task));
+    if (hook != AT_SWITCH) {
+        stack_capture_skipping(context, ring, hook == AT_PROBE);
+    } else {
+        struct stack_kernel_piece *kernel = ring_reserve(ring, sizeof *kernel);
+        if (kernel)
+            stack_add_kernel(
+                ring, kernel,
+                bpf_get_task_stack(task, kernel->addresses, sizeof kernel->addresses, 0),
+                task->mm ? STACK_USER_MISSING : 0);
+    }
+    ring_commit(ring);
+}
+
+static __always_inline int end_wait(void *context, struct task_struct *task, const enum hook hook)
+{
+    struct thread_state *state = is_traced(task_pid(task)) ? state_of(task, true) : NULL;
+    if (!state || state->wait.since == WAIT_NONE)
+        return 0;
+    if (frozen) {
+        state->ended_while_frozen = true;
+        return 0;
+    }
+    if (bpf_ktime_get_ns() - state->wait.since > threshold)
+        write_wait(context, task, &state->wait, hook);
+    state->wait.since = WAIT_NONE;
+    state->wait.waker_tid = 0;
+    return 0;
+}
+
+static __always_inline void begin_wait(__u64 *context)
+{
+    struct task_struct *task = (void *)context[1];
+    __u32 kernel_state = kernel_state_of(task);
+    if (switch_gives_state)
+        kernel_state = *(volatile __u64 *)&context[3];
+    bool preempted = context[0] & 1;
+    enum task_state reason = preempted ? STATE_RUNNABLE : task_state_from_kernel(kernel_state);
+    if (reason == STATE_DEAD)
+        return;
+    struct thread_state *state = create_state(task, NULL);
+    /* Having a state at all shows that the thread has not been waiting from the start. */
+    if (frozen)
+        return;
+    __u64 now = bpf_ktime_get_ns();
+    if (!state || (state->wait.since != WAIT_NONE && now - state->wait.since > threshold))
+        __sync_fetch_and_add(&missed, 1);
+    if (!state)
+        return;
+    state->wait.since = now;
+    state->wait.state = reason;
+    state->switches = switches_of(task);
+    /* Its waker may come just before the switch. One that came sooner ended some other wait. */
+    if (task_state_from_kernel(kernel_state_of(task)) != STATE_RUNNABLE)
+        state->wait.waker_tid = 0;
+}
+
+SEC("tp_btf/sched_switch")
+int weft_wait_begin(__u64 *context)
+{
+    if (is_traced(task_pid((void *)context[1])))
+        begin_wait(context);
+    if (!has_resume_tracepoint && ends_at_switch)
+        end_wait(context, (void *)context[2], AT_SWITCH);
+    return 0;
+}
+
+/* From Linux 6.15. */
+SEC("tp_btf/sched_exit_tp")
+int weft_wait_end(__u64 *context)
+{
+    bool has_switched = context[0] & 1;
+    return has_switched ? end_wait(context, current_task(), AT_TRACEPOINT) : 0;
+}
+
+/* On finish_task_switch, the first thing that a thread does when it is back. */
+SEC("kprobe")
+int weft_wait_probe(void *context)
+{
+    return end_wait(context, current_task(), AT_PROBE);
+}
+
+static __always_inline bool is_socket(struct task_struct *task, __u64 fd)
+{
+    const struct task_struct___waits *owner = (const void *)task;
+    const struct fdtable___waits *table = BPF_CORE_READ(owner, files, fdt);
+    const struct file___waits *file = NULL;
+    if (fd < BPF_CORE_READ(table, max_fds))
+        bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + fd);
+    return file && (BPF_CORE_READ(file, f_inode, i_mode) & FILE_TYPE_MASK) == FILE_TYPE_SOCKET;
+}
+
+/* A socket that is being closed has already left the table. */
+static __always_inline bool may_be_sending(struct task_struct *task)
+{
+    const struct pt_regs *regs = (const void *)bpf_task_pt_regs(task);
+#if defined(__TARGET_ARCH_x86)
+    long call = (long)regs->orig_ax, closing = CLOSE_CALL_X86;
+    __u32 fd = regs->di;
+#else
+    long call = regs->syscallno, closing = CLOSE_CALL_ARM64;
+    __u32 fd = regs->orig_x0;
+#endif
+    if (task->flags & TASK_KERNEL_THREAD)
+        return false;
+    return task->flags & TASK_EXITING || call == closing || (call != -1 && is_socket(task, fd));
+}
+
+/*
+ * Whether the thread on this CPU merely happened to be interrupted. The delivery of a local packet
+ * within a call on a socket counts as the thread's doing.
+ */
+static __always_inline bool is_bystander(struct task_struct *task)
+{
+    enum cpu_context context = cpu_context_of(task);
+    if (context == CONTEXT_SOFTIRQ)
+        return !may_be_delivering_locally(task) || !may_be_sending(task);
+    return context == CONTEXT_IRQ;
+}
+
+SEC("tp_btf/sched_waking")
+int weft_wait_wake(__u64 *context)
+{
+    struct task_struct *task = (void *)context[0];
+    struct thread_state *state =
+        is_traced(task_pid(task)) && !frozen ? state_of(task, false) : NULL;
+    if (!state)
+        return 0;
+    struct task_struct *waker = current_task();
+    state->wait.waker_tid = !waker->pid || is_bystander(waker) ? 0 : task_tid(waker);
+    task_copy_comm(state->wait.waker_comm, waker);
+    return 0;
+}
+
+/* Too large for the program's stack. The recorder runs one iterator at a time. */
+struct thread_report report;
+
+static __always_inline void report_stack(struct task_struct *task)
+{
+    long size = bpf_get_task_stack(task, report.kernel, sizeof report.kernel, 0);
+    report.kernel_size = size > 0 ? size : 0;
+    report.saved[SAVED_IP] = 0;
+    if (!task->mm || task->flags & TASK_KERNEL_THREAD)
+        return;
+    bpf_probe_read_kernel(report.saved, sizeof report.saved, (void *)bpf_task_pt_regs(task));
+    const struct task_struct___stack *owner = (const void *)task;
+    __u64 sp = report.saved[SAVED_SP];
+    report.stack_top = sp - owner->sas_ss_sp < owner->sas_ss_size
+                           ? owner->sas_ss_sp + owner->sas_ss_size
+                           : stack_top(owner, sp);
+}
+
+/* At the start, it only notes how each thread is waiting. */
+SEC("iter/task")
+int weft_wait_open(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    const struct task_struct___waits *waiter = (const void *)task;
+    if (!task || !is_traced(task_pid(task)) || waiter->exit_state)
+        return 0;
+    const struct thread_state *state = state_of(task, false);
+    if (!frozen || !state || state->wait.since == WAIT_NONE)
+        return 0;
+    report.record.header.pid = task_pid(task);
+    report.record.header.tid = task_tid(task);
+    report.record.wait = state->wait;
+    report.is_still_waiting = !is_on_cpu(task) && switches_of(task) == state->switches;
+    report.record.futex = report.is_still_waiting ? futex_of(task) : 0;
+    if (!report.is_still_waiting && !state->ended_while_frozen)
+        return 0;
+    report_stack(task);
+    bpf_seq_write(context->meta->seq, &report, sizeof report);
+    return 0;
+}

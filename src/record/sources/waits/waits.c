@@ -1,0 +1,210 @@
+/* A `wait` event for each long time that a traced thread is off the CPU. */
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/map.h"
+#include "model/own_types.h"
+#include "model/task_state.h"
+#include "record/sources/common/interrupts.h"
+#include "record/sources/source.h"
+#include "record/sources/waits/open_waits.h"
+#include "record/sources/waits/records.h"
+
+#include "record/sources/waits/waits.bpf.skel.h"
+
+#define KPROBE_SUPPORT "/sys/bus/event_source/devices/kprobe"
+
+struct waits {
+    struct session *session;
+    struct waits_bpf *programs;
+    uint64_t threshold;
+    struct map traced_since; /* by pid, for the processes that ran before they were traced */
+    struct open_waits open;
+    struct stream open_stream;
+    uint64_t end; /* of the open waits; TIME_NEVER unless they are still to be emitted */
+};
+
+static struct value name_futex(const struct waits *waits, const struct wait_record *record)
+{
+    const struct stack_service *service = session_stack_service(waits->session);
+    const char *name = service && record->futex && record->wait.state == STATE_SLEEPING
+                           ? service->name_variable(service->variables, (int32_t)record->header.pid,
+                                                    record->header.ts, record->futex)
+                           : NULL;
+    return name ? value_text(name) : value_missing(VALUE_ABSENT);
+}
+
+static void emit_wait(struct waits *waits, const struct kernel_record *record, bool is_open)
+{
+    const struct record_header *header = record->header;
+    const struct wait *wait = &((const struct wait_record *)header)->wait;
+    const uint64_t *traced_since = map_get(&waits->traced_since, header->pid);
+    uint64_t since = MAX(wait->since, traced_since ? *traced_since : 0);
+    if (since == WAIT_BEFORE_TRACING || header->ts <= since ||
+        header->ts - since <= waits->threshold)
+        return;
+    bool has_waker = wait->waker_tid && wait->state != STATE_RUNNABLE;
+    struct value absent = value_missing(VALUE_ABSENT);
+    struct value values[] = {
+        value_unsigned(header->ts - since),
+        value_signed(wait->state),
+        has_waker ? value_signed(wait->waker_tid) : absent,
+        has_waker ? value_bytes(wait->waker_comm, strnlen(wait->waker_comm, COMM_SIZE - 1))
+                  : absent,
+        value_unsigned(is_open),
+        name_futex(waits, (const void *)header),
+    };
+    struct event event = kernel_event(waits->session, record, &own_types[OWN_WAIT], values);
+    session_emit(waits->session, &event);
+}
+
+static void on_wait(void *waits, const struct kernel_record *record)
+{
+    emit_wait(waits, record, false);
+}
+
+static uint64_t refresh_open(struct stream *stream, unsigned *pressure)
+{
+    (void)pressure;
+    return CONTAINER_OF(stream, struct waits, open_stream)->end;
+}
+
+static uint64_t deliver_open(struct stream *stream, uint64_t until)
+{
+    struct waits *waits = CONTAINER_OF(stream, struct waits, open_stream);
+    if (waits->end > until)
+        return waits->end;
+    for (size_t index = 0; index < waits->open.waits.count; index++) {
+        struct kernel_record record = open_waits_record(&waits->open, index);
+        emit_wait(waits, &record, true);
+    }
+    waits->end = TIME_NEVER;
+    return TIME_NEVER;
+}
+
+static void process_changed(void *state, const struct process_change *change)
+{
+    struct waits *waits = state;
+    uint32_t pid = (uint32_t)change->task->pid;
+    if (change->kind == PROCESS_EXITED) {
+        free(map_remove(&waits->traced_since, pid));
+    } else if (change->kind == PROCESS_ATTACHED) {
+        uint64_t *since = map_get_or_allocate(&waits->traced_since, pid, sizeof *since);
+        if (since)
+            *since = change->ts;
+        else
+            session_fail(waits->session, error_no_memory());
+    }
+}
+
+/* Compilers give the function a suffix when they change its parameters. */
+static struct bpf_link *attach_probe(const struct bpf_program *probe)
+{
+    static const char *const names[] = {"finish_task_switch.isra.0", "finish_task_switch"};
+    struct bpf_link *link = NULL;
+    for (size_t i = 0; i < COUNT_OF(names) && !link && bpf_program__autoload(probe); i++)
+        link = bpf_program__attach_kprobe(probe, false, names[i]);
+    return link;
+}
+
+static struct error *load(struct waits *waits)
+{
+    struct session *session = waits->session;
+    struct waits_bpf *programs = waits->programs =
+        waits_bpf__open_opts(kernel_open_options(session));
+    if (!programs)
+        return error_system(errno, "cannot open the kernel programs");
+    bool has_tracepoint = kernel_has_tracepoint(session, "sched_exit_tp");
+    programs->rodata->threshold = waits->threshold;
+    programs->rodata->switch_gives_state = kernel_switch_gives_state(session);
+    programs->rodata->has_resume_tracepoint = has_tracepoint;
+    programs->rodata->interrupts = interrupt_layout_find(kernel_types(session));
+    bpf_program__set_autoload(programs->progs.weft_wait_end, has_tracepoint);
+    bpf_program__set_autoload(programs->progs.weft_wait_probe,
+                              !has_tracepoint && !access(KPROBE_SUPPORT, F_OK));
+    TRY(kernel_load(session, programs->obj));
+    programs->links.weft_wait_open = bpf_program__attach_iter(programs->progs.weft_wait_open, NULL);
+    if (!programs->links.weft_wait_open)
+        return error_system(errno, "cannot make an iterator over the threads");
+    struct bpf_link *probe = attach_probe(programs->progs.weft_wait_probe);
+    if (probe) {
+        TRY(kernel_keep_link(session, probe));
+    } else if (!has_tracepoint) {
+        programs->bss->ends_at_switch = true;
+        session_warn(session, "waits will have no user stacks: that takes kprobes, or Linux 6.15");
+    }
+    return kernel_attach(session, programs->obj);
+}
+
+static void destroy(void *state)
+{
+    struct waits *waits = state;
+    waits_bpf__destroy(waits->programs);
+    map_deinit_and_free(&waits->traced_since);
+    open_waits_deinit(&waits->open);
+    free(waits);
+}
+DEFINE_CLEANUP(struct waits, destroy)
+
+static struct error *create(struct session *session, void **state)
+{
+    CLEANUP(destroy_scoped) struct waits *waits = calloc(1, sizeof *waits);
+    if (!waits)
+        return error_no_memory();
+    uint64_t threshold = session_settings(session)->wait_threshold;
+    *waits = (struct waits){
+        .session = session,
+        .threshold = threshold ? threshold : WAIT_THRESHOLD_DEFAULT,
+        .open_stream = {refresh_open, deliver_open},
+        .end = TIME_NEVER,
+    };
+    TRY(load(waits));
+    kernel_on_record(session, RECORD_WAIT, on_wait, waits);
+    /* Waits always have stacks, and --stacks may say so too. */
+    session_wants_stack(session, own_types[OWN_WAIT].name);
+    char text[24];
+    snprintf(text, sizeof text, "%" PRIu64, waits->threshold);
+    TRY(session_set_attribute(session, "wait_threshold", text));
+    TRY(session_add_stream(session, &waits->open_stream));
+    *state = TAKE(waits);
+    return NULL;
+}
+
+static struct error *start(void *state)
+{
+    const struct waits *waits = state;
+    if (session_settings(waits->session)->target == TARGET_COMMAND)
+        return NULL;
+    return open_waits_note(waits->programs->links.weft_wait_open);
+}
+
+static void stopping(void *state)
+{
+    struct waits *waits = state;
+    __atomic_store_n(&waits->programs->bss->frozen, true, __ATOMIC_SEQ_CST);
+    uint64_t end = clock_now();
+    struct error *error =
+        open_waits_collect(&waits->open, waits->programs->links.weft_wait_open, end);
+    if (error)
+        session_fail(waits->session, error);
+    else
+        waits->end = end;
+}
+
+static void finish(void *state, uint64_t end)
+{
+    const struct waits *waits = state;
+    session_emit_lost(waits->session, end, CPU_UNKNOWN, NULL, waits->programs->bss->missed,
+                      "the kernel did not report both ends of a wait");
+}
+
+const struct source_class waits_source = {
+    .name = "waits",
+    .needs_kernel = true,
+    .create = create,
+    .start = start,
+    .process_changed = process_changed,
+    .stopping = stopping,
+    .finish = finish,
+    .destroy = destroy,
+};
