@@ -1,6 +1,5 @@
 #include "base/proc.h"
 
-#include "base/clock.h"
 #include "base/io.h"
 
 enum {
@@ -89,19 +88,7 @@ int64_t proc_read_number(const char *path, int64_t otherwise)
     return read_file(&text, "%s", path) ? otherwise : strtoll(buffer_text(&text), NULL, 10);
 }
 
-/* "monotonic SECONDS NANOSECONDS" */
 uint64_t proc_memory_size(void)
 {
     return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-}
-
-int64_t proc_read_clock_offset(void)
-{
-    AUTO_BUFFER struct buffer text = {0};
-    char *next =
-        read_file(&text, "/proc/self/timens_offsets") ? NULL : strchr(buffer_text(&text), ' ');
-    if (!next)
-        return 0;
-    int64_t seconds = strtoll(next, &next, 10);
-    return seconds * (int64_t)SECOND + strtoll(next, NULL, 10);
 }

@@ -45,6 +45,3 @@ int64_t proc_read_number(const char *path, int64_t otherwise);
 
 /* The machine's, in bytes. */
 uint64_t proc_memory_size(void);
-
-/* What this process's time namespace adds to the kernel's CLOCK_MONOTONIC. */
-int64_t proc_read_clock_offset(void);

@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/time_namespace.h"
 #include "libweft-trace/internal.h"
 
 #define OVERFLOW_UID 65534
@@ -148,13 +149,7 @@ static struct app_hello introduce(const char *invitation)
     if (length == APP_KEY_SIZE)
         memcpy(hello.key, key, length);
     hello.pid_namespace = namespace_at("/proc/self/ns/pid");
-    char offsets[96];
-    weft_app_read_file("/proc/self/timens_offsets", offsets, sizeof(offsets));
-    hello.clock_offset = app_clock_offset(offsets);
-    /* After unshare, the file is about the children's namespace and not this process's. */
-    if (hello.clock_offset &&
-        namespace_at("/proc/self/ns/time") != namespace_at("/proc/self/ns/time_for_children"))
-        hello.clock_offset = 0;
+    hello.clock_offset = time_namespace_offset();
     return hello;
 }
 

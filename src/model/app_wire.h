@@ -230,22 +230,6 @@ static inline bool app_glob_matches(const char *glob, size_t length, const char 
     return at == length;
 }
 
-/* The monotonic offset in the text of /proc/self/timens_offsets, in nanoseconds. */
-static inline int64_t app_clock_offset(const char *text)
-{
-    int64_t parts[2] = {0, 0};
-    if (strncmp(text, "monotonic", strlen("monotonic")) != 0)
-        return 0;
-    text += strlen("monotonic");
-    for (size_t i = 0; i < 2; i++) {
-        text += strspn(text, " ");
-        int sign = *text == '-' ? -1 : 1;
-        for (text += sign < 0; *text >= '0' && *text <= '9'; text++)
-            parts[i] = parts[i] * 10 + (int64_t)sign * (*text - '0');
-    }
-    return parts[0] * 1000000000 + parts[1];
-}
-
 #if defined(__x86_64__)
 #define APP_COUNTER_CLOCKSOURCE "tsc"
 

@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "base/io.h"
 #include "base/proc.h"
+#include "base/time_namespace.h"
 #include "base/units.h"
 #include "kernel/bpf/wanted_types.h"
 #include "record/libbpf_log.h"
@@ -39,16 +39,6 @@ static bool may_load_programs(void)
     return (held >> CAP_SYS_ADMIN & 1) || (held >> CAP_BPF & held >> CAP_PERFMON & 1);
 }
 
-/* Kernel programs read the machine's clock, which a time namespace shifts for us alone. */
-static bool clock_is_shifted(void)
-{
-    AUTO_BUFFER struct buffer offsets = {0};
-    if (read_file(&offsets, "/proc/self/timens_offsets") != 0)
-        return false;
-    const char *monotonic = buffer_text(&offsets);
-    return strcspn(monotonic, "123456789") < strcspn(monotonic, "\n");
-}
-
 struct error *kernel_check(void)
 {
     if (!may_load_programs())
@@ -56,7 +46,7 @@ struct error *kernel_check(void)
     if (access(KERNEL_TYPES, R_OK) != 0)
         return error_failed("this kernel does not describe its types in " KERNEL_TYPES
                             "\nweft needs Linux 5.15 or later, built with CONFIG_DEBUG_INFO_BTF");
-    if (clock_is_shifted())
+    if (time_namespace_offset())
         return error_failed("weft is in a time namespace, so its clock is not the kernel's\n"
                             "run it outside the namespace; the target may stay inside");
     return NULL;

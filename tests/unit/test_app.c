@@ -1,6 +1,7 @@
 #include "unit.h"
 
 #include "base/clock.h"
+#include "base/time_namespace.h"
 #include "binary/app_definition.h"
 #include "record/sources/app/timebase.h"
 
@@ -130,10 +131,10 @@ TEST(globs)
 
 TEST(clock_offsets)
 {
-    assert_int_equal(app_clock_offset("monotonic        5000         7\nboottime 1 0\n"),
+    assert_int_equal(time_namespace_parse_offset("monotonic        5000         7\nboottime 1 0\n"),
                      5000 * SECOND + 7);
-    assert_int_equal(app_clock_offset("monotonic -2 500000000\n"), -1500 * (int64_t)MILLISECOND);
-    assert_int_equal(app_clock_offset(""), 0);
+    assert_int_equal(time_namespace_parse_offset("monotonic -2 500000000\n"), -1500 * (int64_t)MILLISECOND);
+    assert_int_equal(time_namespace_parse_offset(""), 0);
 }
 
 /* Ten hours in which NTP keeps changing the clock's rate, by up to its limit of 500 ppm. */

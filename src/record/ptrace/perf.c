@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/proc.h"
 #include "base/thread.h"
+#include "base/time_namespace.h"
 #include "record/ptrace/perf_records.h"
 #include "record/sources/common/tasks.h"
 
@@ -320,7 +321,7 @@ struct error *perf_start(struct session *session, const struct perf_orders *orde
         return error_no_memory();
     perf->session = session;
     perf->wakers = perf->stop_fd = -1;
-    perf->clock_offset = proc_read_clock_offset();
+    perf->clock_offset = time_namespace_offset();
     pthread_mutex_init(&perf->lock, NULL);
     TRY(add_rings(perf, orders));
     TRY(fit_buffers(perf, orders));

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/time_namespace.h"
 #include "record/sources/app/program.h"
 #include "record/sources/app/rendezvous.h"
 
@@ -150,11 +151,9 @@ static struct error *create(struct session *session, void **state)
         (counter_is_clocksource() ? APP_USE_COUNTER : 0) | (settings->block ? APP_BLOCK : 0);
     collector->types = (struct type_table){session, &source->selection};
     thread_ids_init(&collector->threads, session);
-    AUTO_BUFFER struct buffer text = {0};
-    if (read_file(&text, "/proc/self/timens_offsets") == 0)
-        collector->clock_offset = app_clock_offset(buffer_text(&text));
+    collector->clock_offset = time_namespace_offset();
 
-    text.size = 0;
+    AUTO_BUFFER struct buffer text = {0};
     buffer_printf(&text, "control=%u ring=%" PRIu64 " pool=%" PRIu64, collector->control, ring,
                   pool);
     selection_describe(&source->selection, &text, TERMS_SIZE_MAX - text.size);
