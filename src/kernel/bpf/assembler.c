@@ -52,7 +52,7 @@ void emit_note(struct assembler *code, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    struct annotation note = {(uint32_t)code->size, arena_copy_text(&code->texts, text)};
+    struct code_annotation note = {(uint32_t)code->size, arena_copy_text(&code->texts, text)};
     if (!note.text || !ARRAY_PUSH(&code->notes, note))
         code->failed = true;
 }
@@ -150,7 +150,7 @@ void emit_helper(struct assembler *code, enum bpf_func_id helper)
 void emit_call(struct assembler *code, const char *routine)
 {
     if (is_storing(code) &&
-        !ARRAY_PUSH(&code->calls, (struct annotation){(uint32_t)code->size, routine}))
+        !ARRAY_PUSH(&code->calls, (struct code_annotation){(uint32_t)code->size, routine}))
         code->failed = true;
     emit(code, BPF_JMP | BPF_CALL, 0, BPF_PSEUDO_CALL, 0, 0);
 }
@@ -189,13 +189,13 @@ static bool mark_reachable(const struct assembler *code, bool *reached, uint32_t
     return true;
 }
 
-static size_t move_annotations(struct annotation *items, size_t count, const bool *kept,
+static size_t move_annotations(struct code_annotation *items, size_t count, const bool *kept,
                                const uint32_t *positions)
 {
     size_t left = 0;
     for (size_t i = 0; i < count; i++)
         if (kept[items[i].position])
-            items[left++] = (struct annotation){positions[items[i].position], items[i].text};
+            items[left++] = (struct code_annotation){positions[items[i].position], items[i].text};
     return left;
 }
 

@@ -42,7 +42,7 @@ enum code_register {
 typedef uint32_t jump_label;
 
 /* A note on the instruction at `position`, or the name of the routine that it calls. */
-struct annotation {
+struct code_annotation {
     uint32_t position;
     const char *text;
 };
@@ -55,8 +55,8 @@ struct assembler {
     jump_label label_count;
     ARRAY(struct bpf_insn) instructions;
     ARRAY(uint32_t) labels;
-    ARRAY(struct annotation) notes;
-    ARRAY(struct annotation) calls;
+    ARRAY(struct code_annotation) notes;
+    ARRAY(struct code_annotation) calls;
     struct arena texts;
 };
 

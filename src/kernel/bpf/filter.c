@@ -21,7 +21,8 @@ bool filter_uses_field(const struct filter *filter, const struct event_type *typ
     return !bindings;
 }
 
-bool operand_is_constant(const struct compiler *compiler, uint32_t node, struct scalar *value)
+bool operand_is_constant(const struct filter_compiler *compiler, uint32_t node,
+                         struct scalar *value)
 {
     for (uint32_t i = compiler->nodes[node].first; i <= node; i++) {
         enum meaning meaning = compiler->bindings[i].meaning;
@@ -33,7 +34,8 @@ bool operand_is_constant(const struct compiler *compiler, uint32_t node, struct 
     return true;
 }
 
-static void check_state(struct compiler *compiler, const struct place *place, jump_label null)
+static void check_state(struct filter_compiler *compiler, const struct field_place *place,
+                        jump_label null)
 {
     if (!place->has_state)
         return;
@@ -43,10 +45,10 @@ static void check_state(struct compiler *compiler, const struct place *place, ju
     emit_jump_if(compiler->code, BPF_JGE, R0, VALUE_ABSENT, compiler->exits.fails);
 }
 
-static struct place place_within(const struct place *parent, const struct place *member,
-                                 uint32_t element)
+static struct field_place place_within(const struct field_place *parent,
+                                       const struct field_place *member, uint32_t element)
 {
-    struct place place = *member;
+    struct field_place place = *member;
     int32_t origin = parent->offset + (int32_t)(element * parent->size);
     place.base = parent->base;
     place.offset += origin;
@@ -54,7 +56,7 @@ static struct place place_within(const struct place *parent, const struct place 
     return place;
 }
 
-static struct place reach_comm(struct compiler *compiler)
+static struct field_place reach_comm(struct filter_compiler *compiler)
 {
     struct assembler *code = compiler->code;
     emit_address(code, R1, FRAME, FRAME_COMM);
@@ -62,17 +64,17 @@ static struct place reach_comm(struct compiler *compiler)
     emit_helper(code, BPF_FUNC_get_current_comm);
     emit_load(code, 1, R0, FRAME, FRAME_COMM);
     emit_jump_if(code, BPF_JEQ, R0, 0, compiler->exits.fails);
-    return (struct place){true, FRAME, FRAME_COMM, COMM_SIZE};
+    return (struct field_place){true, FRAME, FRAME_COMM, COMM_SIZE};
 }
 
-struct place reach_name(struct compiler *compiler, uint32_t node, jump_label null)
+struct field_place reach_name(struct filter_compiler *compiler, uint32_t node, jump_label null)
 {
     const struct binding *binding = &compiler->bindings[node];
     jump_label missing = compiler->exits.fails;
     if (binding->meaning == MEANS_COMM)
         return reach_comm(compiler);
     const struct field *field = &compiler->type->fields[binding->path[0]];
-    struct place place = compiler->places[binding->path[0]];
+    struct field_place place = compiler->places[binding->path[0]];
     for (uint32_t step = 1; place.is_known && step < binding->depth; step++) {
         uint32_t index = binding->path[step];
         bool is_sequence = field->kind == KIND_SEQUENCE;
@@ -84,7 +86,7 @@ struct place reach_name(struct compiler *compiler, uint32_t node, jump_label nul
         }
         if (is_sequence && index >= place.count) {
             emit_jump(compiler->code, missing);
-            return (struct place){0};
+            return (struct field_place){0};
         }
         field = &field->members[is_sequence ? 0 : index];
         place = is_sequence && place.size ? place_within(&place, place.members, index)
@@ -97,7 +99,7 @@ struct place reach_name(struct compiler *compiler, uint32_t node, jump_label nul
     return place;
 }
 
-static uint32_t count_choices(const struct compiler *compiler, uint32_t test)
+static uint32_t count_choices(const struct filter_compiler *compiler, uint32_t test)
 {
     uint64_t count = 1;
     for (uint32_t i = compiler->nodes[test].first; i < test; i++) {
@@ -105,7 +107,7 @@ static uint32_t count_choices(const struct compiler *compiler, uint32_t test)
         if (binding->meaning != MEANS_FIELD)
             continue;
         const struct field *field = &compiler->type->fields[binding->path[0]];
-        const struct place *place = &compiler->places[binding->path[0]];
+        const struct field_place *place = &compiler->places[binding->path[0]];
         for (uint32_t step = 1; place->is_known && step < binding->depth; step++) {
             if (binding->path[step] == ANY_ELEMENT)
                 count = MIN(count * MAX(place->count, 1), CHOICES_MAX + 1);
@@ -120,7 +122,7 @@ static uint32_t count_choices(const struct compiler *compiler, uint32_t test)
 }
 
 /* Of an operand that is not constant. */
-static enum scalar_kind kind_of(const struct compiler *compiler, uint32_t node)
+static enum scalar_kind kind_of(const struct filter_compiler *compiler, uint32_t node)
 {
     const struct field *field = compiler->bindings[node].field;
     return !field                                                    ? SCALAR_INTEGER
@@ -129,7 +131,7 @@ static enum scalar_kind kind_of(const struct compiler *compiler, uint32_t node)
                                                                      : SCALAR_INTEGER;
 }
 
-static void emit_truth(struct compiler *compiler, uint32_t node)
+static void emit_truth(struct filter_compiler *compiler, uint32_t node)
 {
     compiler->accepted = ORDER_GREATER;
     switch (kind_of(compiler, node)) {
@@ -145,7 +147,7 @@ static void emit_truth(struct compiler *compiler, uint32_t node)
     }
 }
 
-static void emit_glob(struct compiler *compiler, const struct node *test)
+static void emit_glob(struct filter_compiler *compiler, const struct node *test)
 {
     const struct field *field = compiler->bindings[test->left].field;
     struct scalar pattern;
@@ -159,7 +161,7 @@ static void emit_glob(struct compiler *compiler, const struct node *test)
         emit_jump(compiler->code, compiler->exits.fails);
 }
 
-static void compare_with_constant(struct compiler *compiler, uint32_t node,
+static void compare_with_constant(struct filter_compiler *compiler, uint32_t node,
                                   const struct scalar *constant)
 {
     enum scalar_kind kind = kind_of(compiler, node);
@@ -174,7 +176,7 @@ static void compare_with_constant(struct compiler *compiler, uint32_t node,
     }
 }
 
-static void emit_comparison(struct compiler *compiler, const struct node *test)
+static void emit_comparison(struct filter_compiler *compiler, const struct node *test)
 {
     struct scalar constant;
     if (operand_is_constant(compiler, test->right, &constant)) {
@@ -191,7 +193,7 @@ static void emit_comparison(struct compiler *compiler, const struct node *test)
     }
 }
 
-static void emit_test(struct compiler *compiler, uint32_t index, struct exits exits)
+static void emit_test(struct filter_compiler *compiler, uint32_t index, struct filter_exits exits)
 {
     const struct node *test = &compiler->nodes[index];
     struct scalar constant;
@@ -223,7 +225,8 @@ static void emit_test(struct compiler *compiler, uint32_t index, struct exits ex
     }
 }
 
-static void emit_condition(struct compiler *compiler, uint32_t index, struct exits exits)
+static void emit_condition(struct filter_compiler *compiler, uint32_t index,
+                           struct filter_exits exits)
 {
     const struct node *node = &compiler->nodes[index];
     if (node_is_test(node)) {
@@ -232,11 +235,11 @@ static void emit_condition(struct compiler *compiler, uint32_t index, struct exi
     }
     if (node->kind == NODE_NOT) {
         emit_condition(compiler, node->left,
-                       (struct exits){exits.fails, exits.holds, exits.undecided});
+                       (struct filter_exits){exits.fails, exits.holds, exits.undecided});
         return;
     }
     jump_label second = label_create(compiler->code);
-    struct exits first = exits;
+    struct filter_exits first = exits;
     *(node->kind == NODE_AND ? &first.holds : &first.fails) = second;
     first.undecided = exits.undecided == exits.holds ? first.holds : first.fails;
     emit_condition(compiler, node->left, first);
@@ -245,18 +248,18 @@ static void emit_condition(struct compiler *compiler, uint32_t index, struct exi
 }
 
 bool emit_filter(struct assembler *code, const struct filter *filter, const struct event_type *type,
-                 const struct place *places, jump_label rejected)
+                 const struct field_place *places, jump_label rejected)
 {
     AUTO_FREE struct binding *bindings = bind_all(filter, type);
     if (!bindings) {
         code->failed = true;
         return false;
     }
-    struct compiler compiler = {code, type, places, filter->nodes.items, bindings, true};
+    struct filter_compiler compiler = {code, type, places, filter->nodes.items, bindings, true};
     jump_label passed = label_create(code);
     emit_note(code, "if %s", filter->text);
     emit_condition(&compiler, (uint32_t)filter->nodes.count - 1,
-                   (struct exits){passed, rejected, passed});
+                   (struct filter_exits){passed, rejected, passed});
     label_place(code, passed);
     return compiler.is_exact;
 }

@@ -13,7 +13,7 @@
  *     sequences        `count` elements, `size` bytes apart; `members` is the place of the first.
  *                      With a `size` of 0 it has a place for each
  */
-struct place {
+struct field_place {
     bool is_known;  /* otherwise the kernel leaves tests of this field undecided */
     uint8_t base;   /* R6 to R9, or FRAME. Members have their parent's */
     int32_t offset; /* from `base`; for a member, from its parent */
@@ -25,7 +25,7 @@ struct place {
      * `state_offset` bytes from where `offset` counts from. */
     bool has_state;
     int32_t state_offset;
-    const struct place *members;
+    const struct field_place *members;
 };
 
 /* A longer string is read through a moving pointer, so it cannot be in the program's context. */
@@ -50,4 +50,4 @@ bool filter_uses_field(const struct filter *filter, const struct event_type *typ
  * is false: the caller must apply filter_matches to the events that come.
  */
 bool emit_filter(struct assembler *code, const struct filter *filter, const struct event_type *type,
-                 const struct place *places, jump_label rejected);
+                 const struct field_place *places, jump_label rejected);

@@ -4,40 +4,41 @@
  */
 #include "kernel/bpf/filter_private.h"
 
-struct number {
+struct filter_number {
     bool is_loaded; /* otherwise the code has left already */
     uint8_t float_size;
     __int128 least, most; /* of the key. R0 has its low 64 bits */
 };
 
-static bool is_signed(const struct number *number)
+static bool is_signed(const struct filter_number *number)
 {
     return number->least >= INT64_MIN && number->most <= INT64_MAX;
 }
 
-static bool is_unsigned(const struct number *number)
+static bool is_unsigned(const struct filter_number *number)
 {
     return number->least >= 0 && number->most <= UINT64_MAX;
 }
 
-static struct number integer_of_width(unsigned width, bool has_sign)
+static struct filter_number integer_of_width(unsigned width, bool has_sign)
 {
     __int128 span = (__int128)1 << (width - has_sign);
-    return (struct number){true, 0, has_sign ? -span : 0, span - 1};
+    return (struct filter_number){true, 0, has_sign ? -span : 0, span - 1};
 }
 
-static struct number give_up(struct compiler *compiler)
+static struct filter_number give_up(struct filter_compiler *compiler)
 {
     leave_undecided(compiler);
-    return (struct number){0};
+    return (struct filter_number){0};
 }
 
 /* Where the values lead that have no key. */
-struct oddities {
+struct number_oddities {
     jump_label null, not_a_number;
 };
 
-static struct number load_float(struct compiler *compiler, unsigned size, jump_label not_a_number)
+static struct filter_number load_float(struct filter_compiler *compiler, unsigned size,
+                                       jump_label not_a_number)
 {
     struct assembler *code = compiler->code;
     int64_t infinity = size == 4 ? 0x7f800000 : 0x7ff0000000000000;
@@ -48,16 +49,17 @@ static struct number load_float(struct compiler *compiler, unsigned size, jump_l
     emit_jump_if_registers(code, BPF_JGT, R0, R2, not_a_number);
     emit_combine(code, BPF_XOR, R0, R1);
     emit_combine(code, BPF_SUB, R0, R1);
-    return (struct number){true, (uint8_t)size, -infinity, infinity};
+    return (struct filter_number){true, (uint8_t)size, -infinity, infinity};
 }
 
-static struct number load_name(struct compiler *compiler, uint32_t node, struct oddities oddities)
+static struct filter_number load_name(struct filter_compiler *compiler, uint32_t node,
+                                      struct number_oddities oddities)
 {
     const struct binding *binding = &compiler->bindings[node];
     enum field_kind kind = binding->field->kind;
     if (kind == KIND_STRING || kind == KIND_BYTES || kind == KIND_STRUCT) {
         emit_jump(compiler->code, compiler->exits.fails);
-        return (struct number){0};
+        return (struct filter_number){0};
     }
     if (binding->meaning == MEANS_TS)
         return give_up(compiler);
@@ -68,9 +70,9 @@ static struct number load_name(struct compiler *compiler, uint32_t node, struct 
             emit_call(compiler->code, binding->meaning == MEANS_PID ? ROUTINE_PID : ROUTINE_TID);
         return integer_of_width(31, false);
     }
-    struct place place = reach_name(compiler, node, oddities.null);
+    struct field_place place = reach_name(compiler, node, oddities.null);
     if (!place.is_known)
-        return (struct number){0};
+        return (struct filter_number){0};
     emit_load(compiler->code, place.size, R0, place.base, place.offset);
     if (kind == KIND_FLOAT)
         return load_float(compiler, place.size, oddities.not_a_number);
@@ -81,12 +83,12 @@ static struct number load_name(struct compiler *compiler, uint32_t node, struct 
     return integer_of_width(width, has_sign || (width == 64 && kind == KIND_ENUM));
 }
 
-static struct number load(struct compiler *compiler, uint32_t index, unsigned waiting,
-                          struct oddities oddities);
+static struct filter_number load(struct filter_compiler *compiler, uint32_t index, unsigned waiting,
+                                 struct number_oddities oddities);
 
 /* Into R0 and R1. */
-static bool load_pair(struct compiler *compiler, const uint32_t nodes[2], unsigned waiting,
-                      struct oddities oddities, struct number numbers[2])
+static bool load_pair(struct filter_compiler *compiler, const uint32_t nodes[2], unsigned waiting,
+                      struct number_oddities oddities, struct filter_number numbers[2])
 {
     struct assembler *code = compiler->code;
     int32_t slot = FRAME_COMM - 8 * ((int32_t)waiting + 1);
@@ -97,7 +99,7 @@ static bool load_pair(struct compiler *compiler, const uint32_t nodes[2], unsign
         return false;
     if (operand_is_constant(compiler, nodes[1], &constant) && constant.kind == SCALAR_INTEGER) {
         emit_set(code, R1, (uint64_t)constant.integer);
-        numbers[1] = (struct number){true, 0, constant.integer, constant.integer};
+        numbers[1] = (struct filter_number){true, 0, constant.integer, constant.integer};
         return true;
     }
     emit_store(code, 8, FRAME, slot, R0);
@@ -107,22 +109,23 @@ static bool load_pair(struct compiler *compiler, const uint32_t nodes[2], unsign
     return numbers[1].is_loaded;
 }
 
-static struct number load_bits(struct compiler *compiler, const struct node *node, unsigned waiting)
+static struct filter_number load_bits(struct filter_compiler *compiler, const struct node *node,
+                                      unsigned waiting)
 {
     jump_label missing = compiler->exits.fails;
-    struct number pair[2];
+    struct filter_number pair[2];
     if (!load_pair(compiler, (uint32_t[]){node->left, node->right}, waiting,
-                   (struct oddities){missing, missing}, pair))
-        return (struct number){0};
+                   (struct number_oddities){missing, missing}, pair))
+        return (struct filter_number){0};
     if (pair[0].float_size || pair[1].float_size) {
         emit_jump(compiler->code, missing);
-        return (struct number){0};
+        return (struct filter_number){0};
     }
     bool is_and = node->kind == NODE_BIT_AND;
     emit_combine(compiler->code, is_and ? BPF_AND : BPF_OR, R0, R1);
     for (int side = 1; is_and && side >= 0; side--)
         if (is_unsigned(&pair[side]))
-            return (struct number){true, 0, 0, pair[side].most};
+            return (struct filter_number){true, 0, 0, pair[side].most};
     if (is_signed(&pair[0]) && is_signed(&pair[1]))
         return integer_of_width(64, true);
     if (is_unsigned(&pair[0]) && is_unsigned(&pair[1]))
@@ -130,8 +133,8 @@ static struct number load_bits(struct compiler *compiler, const struct node *nod
     return give_up(compiler);
 }
 
-static struct number load(struct compiler *compiler, uint32_t index, unsigned waiting,
-                          struct oddities oddities)
+static struct filter_number load(struct filter_compiler *compiler, uint32_t index, unsigned waiting,
+                                 struct number_oddities oddities)
 {
     const struct node *node = &compiler->nodes[index];
     struct scalar constant;
@@ -140,21 +143,22 @@ static struct number load(struct compiler *compiler, uint32_t index, unsigned wa
             emit_set(compiler->code, R0, (uint64_t)constant.integer);
         else
             emit_jump(compiler->code, compiler->exits.fails);
-        return (struct number){constant.kind == SCALAR_INTEGER, 0, constant.integer,
-                               constant.integer};
+        return (struct filter_number){constant.kind == SCALAR_INTEGER, 0, constant.integer,
+                                      constant.integer};
     }
     if (node->kind == NODE_NAME)
         return load_name(compiler, index, oddities);
     if (node->kind != NODE_NEGATE)
         return load_bits(compiler, node, waiting);
     oddities.null = compiler->exits.fails;
-    struct number number = load(compiler, node->left, waiting, oddities);
+    struct filter_number number = load(compiler, node->left, waiting, oddities);
     emit_compute(compiler->code, BPF_NEG, R0, 0);
-    number = (struct number){number.is_loaded, number.float_size, -number.most, -number.least};
+    number =
+        (struct filter_number){number.is_loaded, number.float_size, -number.most, -number.least};
     return is_signed(&number) || is_unsigned(&number) ? number : give_up(compiler);
 }
 
-static struct scalar value_of_key(const struct number *number, __int128 key)
+static struct scalar value_of_key(const struct filter_number *number, __int128 key)
 {
     if (!number->float_size)
         return (struct scalar){SCALAR_INTEGER, .integer = key};
@@ -168,7 +172,7 @@ static struct scalar value_of_key(const struct number *number, __int128 key)
 }
 
 /* The first key whose order is among `orders`, found with the very comparison of user space. */
-static __int128 first_key(const struct number *number, const struct scalar *constant,
+static __int128 first_key(const struct filter_number *number, const struct scalar *constant,
                           unsigned orders)
 {
     __int128 low = number->least;
@@ -193,8 +197,8 @@ static void jump_if_key(struct assembler *code, int condition, __int128 key, jum
     emit_jump_if_registers(code, condition, R0, R1, label);
 }
 
-static void jump_if_below(struct compiler *compiler, const struct number *number, __int128 key,
-                          jump_label label)
+static void jump_if_below(struct filter_compiler *compiler, const struct filter_number *number,
+                          __int128 key, jump_label label)
 {
     if (key > number->most)
         emit_jump(compiler->code, label);
@@ -202,13 +206,13 @@ static void jump_if_below(struct compiler *compiler, const struct number *number
         jump_if_key(compiler->code, is_unsigned(number) ? BPF_JLT : BPF_JSLT, key, label);
 }
 
-void compare_number(struct compiler *compiler, uint32_t node, const struct scalar *constant)
+void compare_number(struct filter_compiler *compiler, uint32_t node, const struct scalar *constant)
 {
     struct assembler *code = compiler->code;
     struct scalar any_float = {SCALAR_FLOAT, .real = __builtin_nan("")};
     jump_label unordered = exit_for(compiler, filter_compare(&any_float, constant));
-    struct number number =
-        load(compiler, node, 0, (struct oddities){exit_for_null(compiler, constant), unordered});
+    struct filter_number number = load(
+        compiler, node, 0, (struct number_oddities){exit_for_null(compiler, constant), unordered});
     if (!number.is_loaded)
         return;
     if (constant->kind != SCALAR_INTEGER && constant->kind != SCALAR_FLOAT) {
@@ -234,12 +238,13 @@ void compare_number(struct compiler *compiler, uint32_t node, const struct scala
     emit_jump(code, if_greater);
 }
 
-void compare_numbers(struct compiler *compiler, uint32_t left, uint32_t right)
+void compare_numbers(struct filter_compiler *compiler, uint32_t left, uint32_t right)
 {
     struct assembler *code = compiler->code;
     jump_label odd = label_create(code);
-    struct number pair[2];
-    if (load_pair(compiler, (uint32_t[]){left, right}, 0, (struct oddities){odd, odd}, pair)) {
+    struct filter_number pair[2];
+    if (load_pair(compiler, (uint32_t[]){left, right}, 0, (struct number_oddities){odd, odd},
+                  pair)) {
         if (pair[0].float_size != pair[1].float_size)
             leave_undecided(compiler);
         bool are_signed = is_signed(&pair[0]) && is_signed(&pair[1]);
@@ -256,15 +261,15 @@ void compare_numbers(struct compiler *compiler, uint32_t left, uint32_t right)
     leave_undecided(compiler);
 }
 
-void test_number(struct compiler *compiler, uint32_t index)
+void test_number(struct filter_compiler *compiler, uint32_t index)
 {
     struct assembler *code = compiler->code;
     const struct node *node = &compiler->nodes[index];
     const struct label *label =
         node->kind == NODE_BIT_AND ? compiler->bindings[node->right].label : NULL;
-    struct exits exits = compiler->exits;
-    struct oddities oddities = {exits.fails, label ? exits.fails : exits.holds};
-    struct number number = load(compiler, label ? node->left : index, 0, oddities);
+    struct filter_exits exits = compiler->exits;
+    struct number_oddities oddities = {exits.fails, label ? exits.fails : exits.holds};
+    struct filter_number number = load(compiler, label ? node->left : index, 0, oddities);
     if (!number.is_loaded)
         return;
     if (!label) {
@@ -279,11 +284,11 @@ void test_number(struct compiler *compiler, uint32_t index)
     emit_jump(code, exits.holds);
 }
 
-void match_enum(struct compiler *compiler, uint32_t node, const struct scalar *pattern)
+void match_enum(struct filter_compiler *compiler, uint32_t node, const struct scalar *pattern)
 {
     const struct field *field = compiler->bindings[node].field;
     jump_label fails = compiler->exits.fails;
-    if (!load(compiler, node, 0, (struct oddities){fails, fails}).is_loaded)
+    if (!load(compiler, node, 0, (struct number_oddities){fails, fails}).is_loaded)
         return;
     for (uint32_t i = 0; i < field->count; i++) {
         const char *name = field_label(field, (int64_t)field->labels[i].value);

@@ -8,13 +8,13 @@ enum {
     GLOB_WORK_MAX = 16384,
 };
 
-static bool is_terminated(const struct compiler *compiler, uint32_t node)
+static bool is_terminated(const struct filter_compiler *compiler, uint32_t node)
 {
     return compiler->bindings[node].field->kind == KIND_STRING;
 }
 
-static void end_text(struct compiler *compiler, const struct place *place, enum order if_whole,
-                     enum order if_truncated)
+static void end_text(struct filter_compiler *compiler, const struct field_place *place,
+                     enum order if_whole, enum order if_truncated)
 {
     if (place->has_state && exit_for(compiler, if_whole) != exit_for(compiler, if_truncated)) {
         emit_load(compiler->code, 1, R0, place->base, place->state_offset);
@@ -24,10 +24,10 @@ static void end_text(struct compiler *compiler, const struct place *place, enum 
     emit_jump(compiler->code, exit_for(compiler, if_whole));
 }
 
-void compare_text(struct compiler *compiler, uint32_t node, const struct scalar *constant)
+void compare_text(struct filter_compiler *compiler, uint32_t node, const struct scalar *constant)
 {
     struct assembler *code = compiler->code;
-    struct place place = reach_name(compiler, node, exit_for_null(compiler, constant));
+    struct field_place place = reach_name(compiler, node, exit_for_null(compiler, constant));
     if (!place.is_known)
         return;
     jump_label shorter = label_create(code);
@@ -58,7 +58,7 @@ void compare_text(struct compiler *compiler, uint32_t node, const struct scalar 
  * A glob as an automaton whose states are the bits of a word: bit N is set while the text so far
  * can match the first N elements. A step has no branch, so the verifier has one path to follow.
  */
-struct automaton {
+struct glob_automaton {
     unsigned elements;
     uint64_t stars; /* the states that any byte keeps */
     unsigned range_count;
@@ -68,7 +68,7 @@ struct automaton {
     } ranges[GLOB_RANGES_MAX];
 };
 
-static bool add_range(struct automaton *automaton, unsigned low, unsigned high)
+static bool add_range(struct glob_automaton *automaton, unsigned low, unsigned high)
 {
     unsigned index = 0;
     while (index < automaton->range_count &&
@@ -83,7 +83,7 @@ static bool add_range(struct automaton *automaton, unsigned low, unsigned high)
     return true;
 }
 
-static bool build_automaton(const struct scalar *pattern, struct automaton *automaton)
+static bool build_automaton(const struct scalar *pattern, struct glob_automaton *automaton)
 {
     const uint8_t *next = (const uint8_t *)pattern->text;
     for (const uint8_t *end = next + pattern->length; next && next < end;) {
@@ -112,7 +112,7 @@ static bool build_automaton(const struct scalar *pattern, struct automaton *auto
 }
 
 /* R0 has the states and R2 the byte. Spares R1. */
-static void emit_step(struct assembler *code, const struct automaton *automaton)
+static void emit_step(struct assembler *code, const struct glob_automaton *automaton)
 {
     emit_set(code, R3, 0);
     for (unsigned i = 0; i < automaton->range_count; i++) {
@@ -133,13 +133,13 @@ static void emit_step(struct assembler *code, const struct automaton *automaton)
     emit_combine(code, BPF_OR, R0, R3);
 }
 
-void match_text(struct compiler *compiler, uint32_t node, const struct scalar *pattern)
+void match_text(struct filter_compiler *compiler, uint32_t node, const struct scalar *pattern)
 {
     struct assembler *code = compiler->code;
-    struct place place = reach_name(compiler, node, compiler->exits.fails);
+    struct field_place place = reach_name(compiler, node, compiler->exits.fails);
     if (!place.is_known)
         return;
-    struct automaton automaton = {0};
+    struct glob_automaton automaton = {0};
     if (!build_automaton(pattern, &automaton) ||
         (uint64_t)automaton.range_count * place.size > GLOB_WORK_MAX) {
         leave_undecided(compiler);

@@ -7,7 +7,7 @@ void linked_code_deinit(struct linked_code *code)
     *code = (struct linked_code){0};
 }
 
-static bool append(struct linked_code *program, struct function function,
+static bool append(struct linked_code *program, struct linked_function function,
                    const struct bpf_insn *instructions, size_t count)
 {
     function.start = (uint32_t)program->instructions.count;
@@ -32,7 +32,7 @@ static struct error *link_call(struct linking *linking, size_t position, size_t 
 static struct error *add_function(struct linking *linking, size_t index)
 {
     const struct linked_code *library = linking->library;
-    const struct function *functions = library->functions.items;
+    const struct linked_function *functions = library->functions.items;
     size_t start = functions[index].start;
     size_t end = index + 1 < library->functions.count ? functions[index + 1].start
                                                       : library->instructions.count;

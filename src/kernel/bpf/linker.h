@@ -3,7 +3,7 @@
 
 #include "kernel/bpf/assembler.h"
 
-struct function {
+struct linked_function {
     const char *name;
     uint32_t start; /* it ends where the next begins */
     uint32_t type;  /* in BTF */
@@ -12,7 +12,7 @@ struct function {
 /* Code in which only the calls between its own functions depend on where it lies. */
 struct linked_code {
     ARRAY(struct bpf_insn) instructions;
-    ARRAY(struct function) functions;
+    ARRAY(struct linked_function) functions;
 };
 
 void linked_code_deinit(struct linked_code *code);

@@ -8,7 +8,7 @@
 
 DEFINE_CLEANUP(struct btf, btf__free)
 
-struct extract {
+struct type_extract {
     const struct btf *source;
     struct btf *target;
     uint32_t *ids; /* in the target, of each type of the source; 0 until it is there */
@@ -28,12 +28,12 @@ static uint64_t hash_name(const struct btf *btf, uint32_t id)
 }
 
 /* Adding a type moves the others, so it is sought anew for each change. */
-static struct btf_type *copied(const struct extract *extract, uint32_t id)
+static struct btf_type *copied(const struct type_extract *extract, uint32_t id)
 {
     return (struct btf_type *)btf__type_by_id(extract->target, extract->ids[id]);
 }
 
-static uint32_t copy_type(struct extract *extract, uint32_t id)
+static uint32_t copy_type(struct type_extract *extract, uint32_t id)
 {
     if (!id || extract->ids[id])
         return extract->ids[id];
@@ -69,7 +69,7 @@ int write_wanted_types(const struct btf *kernel, const struct btf *object, int f
     CLEANUP(btf__free_scoped) struct btf *target = btf__new_empty();
     uint32_t count = btf__type_cnt(kernel);
     AUTO_FREE uint32_t *ids = calloc(count, sizeof *ids);
-    struct extract extract = {kernel, target, ids, !target || !ids};
+    struct type_extract extract = {kernel, target, ids, !target || !ids};
     for (uint32_t id = 1; object && id < btf__type_cnt(object); id++) {
         uint64_t hash = hash_name(object, id);
         extract.failed |= hash && !map_put(&names, hash, &names);

@@ -1,10 +1,11 @@
 /* Kernel functions, with the arguments and the result that BTF gives them. */
 #include <fnmatch.h>
 
+#include "kernel/bpf/features.h"
 #include "probe/abi.h"
 #include "probe/btf/btf_types.h"
+#include "probe/program/set.h"
 #include "probe/suggest.h"
-#include "record/sources/probes/hooks.h"
 
 enum {
     ARGUMENTS_MAX = 16,
@@ -65,7 +66,7 @@ static bool place_in_context(struct arena *arena, struct variable *variable, str
     return pieces && operations;
 }
 
-static struct error *place_arguments(struct function_scope *function, enum hook hook,
+static struct error *place_arguments(struct function_scope *function, enum probe_hook hook,
                                      const struct signature *signature)
 {
     struct arena *arena = &function->types->arena;
@@ -118,13 +119,13 @@ static struct error *add_function(struct probe *probe, struct btf_types *types, 
     return probe_plan_add_site(&probe->plan, name, &site, &function.scope);
 }
 
-struct matches {
+struct function_matches {
     size_t count;
     uint32_t ids[FUNCTIONS_MAX];
 };
 
 static struct error *find_functions(const struct btf *btf, const char *pattern,
-                                    struct matches *matches)
+                                    struct function_matches *matches)
 {
     struct suggestion suggestion = {pattern};
     for (int pass = 0; pass < 2 && !matches->count; pass++) {
@@ -169,7 +170,7 @@ struct error *kernel_function_resolve(struct probe *probe, const struct btf *btf
             spec->place);
     if (!btf)
         return error_failed("cannot read the kernel's types in /sys/kernel/btf/vmlinux");
-    struct matches matches = {0};
+    struct function_matches matches = {0};
     TRY(find_functions(btf, spec->function, &matches));
     /* fentry costs less and misses no return, but has no registers and refuses some functions. */
     probe->hook = names_registers(spec) || !fentry_is_allowed(matches.ids, matches.count)

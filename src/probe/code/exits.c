@@ -33,18 +33,18 @@ void code_reader_deinit(struct code_reader *reader)
     elf_file_deinit(&reader->elf);
 }
 
-void exits_deinit(struct exits *exits)
+void exits_deinit(struct function_exits *exits)
 {
     free(exits->extents.items);
     free(exits->ways.items);
 }
 
-static bool holds(const struct extent *extent, uint64_t address)
+static bool holds(const struct code_extent *extent, uint64_t address)
 {
     return address - extent->start < extent->size;
 }
 
-static bool find_extent(struct code_reader *reader, uint64_t address, struct extent *extent)
+static bool find_extent(struct code_reader *reader, uint64_t address, struct code_extent *extent)
 {
     if (!reader->is_loaded) {
         cfi_table_load_eh_frame(&reader->cfi, &reader->elf);
@@ -58,7 +58,7 @@ static bool find_extent(struct code_reader *reader, uint64_t address, struct ext
     for (size_t i = 0; i < COUNT_OF(reader->symbols); i++) {
         if (symbol_table_find(&reader->symbols[i], address, &names)) {
             const struct range *range = ranges_find(&reader->symbols[i].functions, address);
-            *extent = (struct extent){range->start, range->size};
+            *extent = (struct code_extent){range->start, range->size};
             return true;
         }
     }
@@ -77,8 +77,8 @@ static bool decode(const struct code_reader *reader, const uint8_t *bytes, size_
  * A breakpoint in the middle of an instruction would break the program. So the instructions must
  * fill the extent exactly, and `entry` and each jump within it must lead to the start of one.
  */
-static bool read_branches(const struct code_reader *reader, struct extent extent, uint64_t entry,
-                          branch_list *branches)
+static bool read_branches(const struct code_reader *reader, struct code_extent extent,
+                          uint64_t entry, branch_list *branches)
 {
     const struct segment *segment = elf_segment_at(&reader->elf.layout, extent.start);
     if (!segment || extent.size > FUNCTION_BYTES_MAX)
@@ -129,7 +129,7 @@ static bool has_frame(const struct code_reader *reader, uint64_t address)
            cfa->offset != (reader->elf.layout.machine == EM_X86_64 ? 8 : 0);
 }
 
-static bool is_covered(const struct exits *exits, uint64_t address)
+static bool is_covered(const struct function_exits *exits, uint64_t address)
 {
     for (size_t i = 0; i < exits->extents.count; i++)
         if (holds(&exits->extents.items[i], address))
@@ -138,10 +138,10 @@ static bool is_covered(const struct exits *exits, uint64_t address)
 }
 
 static struct error *add_function(struct code_reader *reader, uint64_t entry, struct arena *arena,
-                                  struct exits *exits);
+                                  struct function_exits *exits);
 
 static struct error *add_branch(struct code_reader *reader, const struct located_instruction *at,
-                                struct arena *arena, struct exits *exits)
+                                struct arena *arena, struct function_exits *exits)
 {
     const struct instruction *branch = &at->instruction;
     /* Rust calls even its own functions through the GOT. */
@@ -175,10 +175,10 @@ static struct error *add_branch(struct code_reader *reader, const struct located
 
 /* Adds the ways out of the code at `entry`. Leaves `exits` as it is if that is not understood. */
 static struct error *add_function(struct code_reader *reader, uint64_t entry, struct arena *arena,
-                                  struct exits *exits)
+                                  struct function_exits *exits)
 {
     CLEANUP(branch_list_deinit) branch_list branches = {0};
-    struct extent extent;
+    struct code_extent extent;
     if (is_in_plt(&reader->elf.layout, entry) || !find_extent(reader, entry, &extent) ||
         !read_branches(reader, extent, entry, &branches))
         return NULL;
@@ -190,9 +190,9 @@ static struct error *add_function(struct code_reader *reader, uint64_t entry, st
 }
 
 struct error *find_exits(struct code_reader *reader, uint64_t entry, struct arena *arena,
-                         struct exits *exits)
+                         struct function_exits *exits)
 {
-    struct extent extent;
+    struct code_extent extent;
     if (!find_extent(reader, entry, &extent))
         return error_usage("neither a symbol nor unwind information tells where it ends");
     TRY(add_function(reader, entry, arena, exits));
@@ -215,7 +215,7 @@ bool accepts_probe(const struct code_reader *reader, uint64_t offset, bool is_fu
 bool function_may_restart(struct code_reader *reader, uint64_t entry)
 {
     CLEANUP(branch_list_deinit) branch_list branches = {0};
-    struct extent extent;
+    struct code_extent extent;
     if (!find_extent(reader, entry, &extent) || !read_branches(reader, extent, entry, &branches))
         return true;
     for (size_t i = 0; i < branches.count; i++)

@@ -10,7 +10,7 @@
 #include "binary/symbol_table.h"
 #include "probe/operation.h"
 
-struct extent {
+struct code_extent {
     uint64_t start, size;
 };
 
@@ -20,27 +20,27 @@ struct way_out {
     struct operations target; /* where such a jump may also stay within the extents */
 };
 
-struct exits {
+struct function_exits {
     /* The function, its cold part, and the functions in which it ends by a tail call. */
-    ARRAY(struct extent) extents;
+    ARRAY(struct code_extent) extents;
     ARRAY(struct way_out) ways;
 };
 
 /* Zero but for the first two is ready for use. */
 struct code_reader {
     struct elf_file elf;
-    bool nops_become_calls; /* see hooks.h */
+    bool nops_become_calls; /* see kernel/bpf/features.h */
     bool is_loaded;
     struct cfi_table cfi;
     struct symbol_table symbols[2];
 };
 
 void code_reader_deinit(struct code_reader *reader);
-void exits_deinit(struct exits *exits);
+void exits_deinit(struct function_exits *exits);
 
 /* Fails unless every instruction of the function is understood. Operations go in the arena. */
 struct error *find_exits(struct code_reader *reader, uint64_t entry, struct arena *arena,
-                         struct exits *exits);
+                         struct function_exits *exits);
 
 /* Of the instruction at this offset in the file. The kernel would not say until a process maps it,
  * and then only by leaving the probe out. */

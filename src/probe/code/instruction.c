@@ -7,10 +7,19 @@
 /*
  * What follows each opcode, sixteen to a row:
  *
- *     .  nothing        m  a ModRM operand     b, w, d  1, 2 or 4 bytes    z  2 or 4, by operand
- * size B, Z  ModRM, then b or z                 v  2, 4 or 8 bytes          a  an address e  3
- * bytes        t, T  ModRM, then b or z for the TEST of a group   j, J  a jump of 1 or 4 p  it is a
- * prefix     2, 3  it leads to another table    V  VEX or EVEX    -  it is invalid
+ *     .        nothing
+ *     m        a ModRM operand
+ *     b w e d  1, 2, 3 or 4 bytes
+ *     z        2 or 4 bytes, by operand size
+ *     v        2, 4 or 8 bytes, by operand size
+ *     a        an address
+ *     B Z      ModRM, then b or z
+ *     t T      ModRM, then b or z if the operand selects TEST
+ *     j J      the distance of a jump, in 1 or 4 bytes
+ *     p        the opcode is a prefix
+ *     2 3      it leads to the table of two-byte or three-byte opcodes
+ *     V        it begins a VEX or EVEX encoding
+ *     -        it is invalid
  */
 static const char one_byte_forms[] = "mmmmbz--mmmmbz-2"
                                      "mmmmbz--mmmmbz--"
@@ -51,7 +60,7 @@ enum {
     REX_W = 8,
 };
 
-struct decoder {
+struct x86_decoder {
     struct cursor cursor;
     uint8_t rex, opcode, modrm, sib;
     bool is_one_byte, refuses_probe;
@@ -67,7 +76,7 @@ static bool is_privileged(uint8_t opcode)
     return memchr(opcodes, opcode, sizeof opcodes - 1);
 }
 
-static char vector_form(struct decoder *decoder)
+static char vector_form(struct x86_decoder *decoder)
 {
     struct cursor *cursor = &decoder->cursor;
     uint8_t first = cursor_byte(cursor);
@@ -83,7 +92,7 @@ static char vector_form(struct decoder *decoder)
     return (char)(table == 3 ? 'B' : table == 2 || table == 5 || table == 6 ? 'm' : '-');
 }
 
-static char read_opcode(struct decoder *decoder)
+static char read_opcode(struct x86_decoder *decoder)
 {
     struct cursor *cursor = &decoder->cursor;
     char form;
@@ -107,7 +116,7 @@ static char read_opcode(struct decoder *decoder)
     return decoder->opcode == 0x3a ? 'B' : 'm';
 }
 
-static void read_operand(struct decoder *decoder)
+static void read_operand(struct x86_decoder *decoder)
 {
     uint8_t modrm = decoder->modrm = cursor_byte(&decoder->cursor);
     unsigned mode = modrm >> 6;
@@ -118,7 +127,7 @@ static void read_operand(struct decoder *decoder)
         decoder->displacement = cursor_signed(&decoder->cursor, mode == 1 ? 1 : 4);
 }
 
-static size_t immediate_size(const struct decoder *decoder, char form)
+static size_t immediate_size(const struct x86_decoder *decoder, char form)
 {
     size_t sized = decoder->has_short_operand ? 2 : 4;
     bool is_test = (decoder->modrm >> 3 & 7) < 2;
@@ -162,7 +171,7 @@ static void push_register(struct instruction *instruction, unsigned low, bool is
     push(instruction, OP_REGISTER, is_extended ? 8 + low : dwarf_numbers[low]);
 }
 
-static void describe_target(const struct decoder *decoder, struct instruction *instruction)
+static void describe_target(const struct x86_decoder *decoder, struct instruction *instruction)
 {
     unsigned mode = decoder->modrm >> 6;
     bool has_sib = mode != 3 && (decoder->modrm & 7) == 4;
@@ -190,7 +199,7 @@ static void describe_target(const struct decoder *decoder, struct instruction *i
 bool decode_x86_64(const uint8_t *bytes, size_t size, uint64_t address,
                    struct instruction *instruction)
 {
-    struct decoder decoder = {cursor_over(bytes, size < X86_SIZE_MAX ? size : X86_SIZE_MAX)};
+    struct x86_decoder decoder = {cursor_over(bytes, size < X86_SIZE_MAX ? size : X86_SIZE_MAX)};
     char form = read_opcode(&decoder);
     if (strchr("mBZtT", form))
         read_operand(&decoder);
@@ -225,7 +234,7 @@ bool decode_arm64(const uint8_t *bytes, size_t size, uint64_t address,
 {
     static const struct {
         uint32_t mask, value;
-        enum flow flow;
+        enum instruction_flow flow;
         uint8_t shift, bits; /* of the distance, in instructions */
     } branches[] = {
         {0xfc000000, 0x14000000, FLOW_JUMP, 0, 26},   /* b */

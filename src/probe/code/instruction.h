@@ -5,7 +5,7 @@
 
 #include "probe/operation.h"
 
-enum flow {
+enum instruction_flow {
     FLOW_ONWARD, /* calls too */
     FLOW_RETURN,
     FLOW_JUMP, /* to `target` */
@@ -14,7 +14,7 @@ enum flow {
 
 struct instruction {
     unsigned size;
-    enum flow flow;
+    enum instruction_flow flow;
     bool is_conditional;
     bool refuses_probe;     /* the kernel cannot step over it, or would do so wrongly */
     bool is_call_sized_nop; /* which some kernels turn into a call */

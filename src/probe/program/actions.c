@@ -3,29 +3,30 @@
 #include <inttypes.h>
 #include <sys/stat.h>
 
+#include "kernel/bpf/features.h"
 #include "probe/code/exits.h"
-#include "record/sources/probes/hooks.h"
+#include "probe/program/set.h"
 
-struct placing {
+struct action_placer {
     struct probe_set *set;
     const struct probe *probe;
     struct binary_actions *binary;
     struct code_reader reader;
 };
 
-static void placing_deinit(struct placing *placing)
+static void placing_deinit(struct action_placer *placing)
 {
     code_reader_deinit(&placing->reader);
 }
 
-static struct error *add_action(struct placing *placing, struct action action)
+static struct error *add_action(struct action_placer *placing, struct probe_action action)
 {
     // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): find_binary has set it, or has failed
     return ARRAY_PUSH(&placing->binary->actions, action) ? NULL : error_no_memory();
 }
 
 /* Specs that name one file share its programs, so that their events at one place have an order. */
-static struct error *find_binary(struct placing *placing)
+static struct error *find_binary(struct action_placer *placing)
 {
     struct probe_set *set = placing->set;
     const struct probe_plan *plan = &placing->probe->plan;
@@ -43,24 +44,24 @@ static struct error *find_binary(struct placing *placing)
     return NULL;
 }
 
-static struct error *add_ways_out(struct placing *placing, uint32_t number)
+static struct error *add_ways_out(struct action_placer *placing, uint32_t number)
 {
     struct probe_set *set = placing->set;
     struct probe_site *site = &set->sites.items[number];
-    CLEANUP(exits_deinit) struct exits exits = {0};
+    CLEANUP(exits_deinit) struct function_exits exits = {0};
     TRY(find_exits(&placing->reader, site->site->address, &set->arena, &exits));
     site->extent_count = exits.extents.count;
-    site->extents =
-        arena_copy(&set->arena, exits.extents.items, exits.extents.count * sizeof(struct extent));
+    site->extents = arena_copy(&set->arena, exits.extents.items,
+                               exits.extents.count * sizeof(struct code_extent));
     if (!site->extents)
         return error_no_memory();
     for (size_t i = 0; i < exits.ways.count; i++) {
         const struct way_out *way = &exits.ways.items[i];
         const struct segment *segment = elf_segment_at(&placing->reader.elf.layout, way->address);
-        TRY(add_action(placing, (struct action){way->is_return ? ACTION_RETURN : ACTION_LEAVE,
-                                                number, way->address,
-                                                way->address - segment->address + segment->offset,
-                                                .target = way->target}));
+        TRY(add_action(placing, (struct probe_action){
+                                    way->is_return ? ACTION_RETURN : ACTION_LEAVE, number,
+                                    way->address, way->address - segment->address + segment->offset,
+                                    .target = way->target}));
         if (!way->is_return)
             TRY(probe_set_note(set,
                                "%s: where a call ends in a jump through a pointer or to another "
@@ -70,7 +71,7 @@ static struct error *add_ways_out(struct placing *placing, uint32_t number)
     return NULL;
 }
 
-static struct error *add_user_actions(struct placing *placing, uint32_t number)
+static struct error *add_user_actions(struct action_placer *placing, uint32_t number)
 {
     struct probe_site *probe_site = &placing->set->sites.items[number];
     const struct site *site = probe_site->site;
@@ -85,17 +86,18 @@ static struct error *add_user_actions(struct placing *placing, uint32_t number)
             !accepts_probe(&placing->reader, site->entry_offset, true) ||
             function_may_restart(&placing->reader, entry);
         if (!probe_site->is_entry_ambiguous)
-            TRY(add_action(placing, (struct action){ACTION_KEEP_REGISTERS, number, entry,
-                                                    site->entry_offset}));
+            TRY(add_action(placing, (struct probe_action){ACTION_KEEP_REGISTERS, number, entry,
+                                                          site->entry_offset}));
     }
     return add_action(placing,
-                      (struct action){is_return ? ACTION_BEGIN_CALL : ACTION_REPORT, number,
-                                      site->address, site->offset, site->semaphore});
+                      (struct probe_action){is_return ? ACTION_BEGIN_CALL : ACTION_REPORT, number,
+                                            site->address, site->offset, site->semaphore});
 }
 
-static struct error *add_kernel_actions(struct placing *placing, uint32_t number)
+static struct error *add_kernel_actions(struct action_placer *placing, uint32_t number)
 {
-    struct action action = {ACTION_REPORT, number, placing->set->sites.items[number].site->address};
+    struct probe_action action = {ACTION_REPORT, number,
+                                  placing->set->sites.items[number].site->address};
     if (placing->probe->spec.is_return) {
         action.kind = ACTION_RETURN;
         TRY(add_action(placing, action));
@@ -105,7 +107,7 @@ static struct error *add_kernel_actions(struct placing *placing, uint32_t number
 }
 
 /* One site of many may be left out, with a note; the last that is left may not. */
-static struct error *add_user_sites(struct placing *placing, size_t first_site)
+static struct error *add_user_sites(struct action_placer *placing, size_t first_site)
 {
     struct probe_set *set = placing->set;
     const struct probe_spec *spec = &placing->probe->spec;
@@ -131,7 +133,7 @@ static struct error *add_user_sites(struct placing *placing, size_t first_site)
 
 struct error *probe_add_actions(struct probe_set *set, const struct probe *probe, size_t first_site)
 {
-    CLEANUP(placing_deinit) struct placing placing = {set, probe};
+    CLEANUP(placing_deinit) struct action_placer placing = {set, probe};
     TRY(find_binary(&placing));
     for (size_t i = first_site; i < set->sites.count; i++) {
         const struct probe_site *site = &set->sites.items[i];

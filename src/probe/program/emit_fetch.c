@@ -1,8 +1,8 @@
 /* Operations as BPF. The top of their stack is in R0, and the rest is in the frame. */
 #include "probe/program/emitter.h"
 
-struct fetching {
-    struct emitter *emitter;
+struct fetch_emitter {
+    struct point_emitter *emitter;
     struct assembler *code;
     uint32_t slot;
     int32_t place; /* of the slot in the workspace */
@@ -16,7 +16,7 @@ static int32_t frame_place(int index)
     return -FILTER_FRAME_SIZE - 8 * (index + 2);
 }
 
-void emit_register(struct emitter *emitter, int target, unsigned number)
+void emit_register(struct point_emitter *emitter, int target, unsigned number)
 {
     static const uint8_t x86_places[] = {10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0};
     unsigned place = HOST_IS_X86 ? x86_places[number % COUNT_OF(x86_places)] : number;
@@ -24,7 +24,7 @@ void emit_register(struct emitter *emitter, int target, unsigned number)
 }
 
 /* From the address in R0. */
-static void emit_read(struct fetching *fetching, int base, int32_t offset, uint32_t size)
+static void emit_read(struct fetch_emitter *fetching, int base, int32_t offset, uint32_t size)
 {
     struct assembler *code = fetching->code;
     emit_address(code, R1, base, offset);
@@ -39,10 +39,10 @@ static void emit_read(struct fetching *fetching, int base, int32_t offset, uint3
     emit_jump_if(code, BPF_JNE, R0, 0, fetching->unreadable);
 }
 
-static void emit_string(struct fetching *fetching)
+static void emit_string(struct fetch_emitter *fetching)
 {
     struct assembler *code = fetching->code;
-    const struct emitter *emitter = fetching->emitter;
+    const struct point_emitter *emitter = fetching->emitter;
     emit_address(code, R1, WORKSPACE, fetching->place);
     emit_set(code, R2, emitter->site->layout->event->slots[fetching->slot].size);
     emit_move(code, R3, R0);
@@ -64,10 +64,10 @@ static void emit_store_bytes(struct assembler *code, int32_t place, unsigned siz
     }
 }
 
-static void emit_push(struct fetching *fetching, const struct operation *operation)
+static void emit_push(struct fetch_emitter *fetching, const struct operation *operation)
 {
     struct assembler *code = fetching->code;
-    const struct layout *layout = fetching->emitter->site->layout;
+    const struct payload_layout *layout = fetching->emitter->site->layout;
     int32_t number = (int32_t)operation->value;
     if (fetching->depth)
         emit_store(code, 8, FRAME, frame_place(fetching->depth - 1), R0);
@@ -120,7 +120,7 @@ static void emit_absolute(struct assembler *code, int value, int sign)
     emit_combine(code, BPF_SUB, value, sign);
 }
 
-static void emit_unary(struct fetching *fetching, const struct operation *operation)
+static void emit_unary(struct fetch_emitter *fetching, const struct operation *operation)
 {
     struct assembler *code = fetching->code;
     switch (operation->code) {
@@ -155,7 +155,7 @@ static void emit_unary(struct fetching *fetching, const struct operation *operat
     }
 }
 
-static void emit_binary(struct fetching *fetching, enum operation_code operation)
+static void emit_binary(struct fetch_emitter *fetching, enum operation_code operation)
 {
     static const uint8_t opcodes[] = {
         [OP_ADD] = BPF_ADD,
@@ -205,7 +205,7 @@ static void emit_binary(struct fetching *fetching, enum operation_code operation
     }
 }
 
-static void emit_pop(struct fetching *fetching, const struct operation *operation)
+static void emit_pop(struct fetch_emitter *fetching, const struct operation *operation)
 {
     int32_t place = fetching->place + (int32_t)operation->offset;
     if (operation->code == OP_STORE)
@@ -218,7 +218,7 @@ static void emit_pop(struct fetching *fetching, const struct operation *operatio
         emit_load(fetching->code, 8, R0, FRAME, frame_place(fetching->depth - 2));
 }
 
-static void emit_operations(struct fetching *fetching, struct operations operations)
+static void emit_operations(struct fetch_emitter *fetching, struct operations operations)
 {
     for (size_t i = 0; i < operations.count; i++) {
         const struct operation *operation = &operations.items[i];
@@ -235,18 +235,18 @@ static void emit_operations(struct fetching *fetching, struct operations operati
     }
 }
 
-void emit_value(struct emitter *emitter, struct operations operations, jump_label failed)
+void emit_value(struct point_emitter *emitter, struct operations operations, jump_label failed)
 {
-    struct fetching fetching = {emitter, emitter->code, .null = failed, failed, failed};
+    struct fetch_emitter fetching = {emitter, emitter->code, .null = failed, failed, failed};
     emit_operations(&fetching, operations);
 }
 
-void emit_fetch(struct emitter *emitter, uint32_t slot)
+void emit_fetch(struct point_emitter *emitter, uint32_t slot)
 {
     struct assembler *code = emitter->code;
     struct operations operations = emitter->site->site->fetches[slot].operations;
     int32_t state = IN_WORKSPACE(payload) + (int32_t)slot;
-    struct fetching fetching = {
+    struct fetch_emitter fetching = {
         emitter,
         code,
         slot,

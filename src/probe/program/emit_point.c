@@ -12,14 +12,14 @@ enum slot_choice {
     SLOTS_REMAINING,
 };
 
-static bool is_tracing(enum hook hook)
+static bool is_tracing(enum probe_hook hook)
 {
     return hook == HOOK_FENTRY || hook == HOOK_FEXIT;
 }
 
-static void emit_slots(struct emitter *emitter, enum slot_choice choice)
+static void emit_slots(struct point_emitter *emitter, enum slot_choice choice)
 {
-    const struct layout *layout = emitter->site->layout;
+    const struct payload_layout *layout = emitter->site->layout;
     for (uint32_t slot = 0; slot < layout->event->slot_count; slot++) {
         enum slot_choice own = layout->event->slots[slot].at_entry ? SLOTS_AT_ENTRY
                                : layout->filter_needs[slot]        ? SLOTS_FOR_FILTER
@@ -31,7 +31,7 @@ static void emit_slots(struct emitter *emitter, enum slot_choice choice)
 
 /* Calls a routine for the call that begins or ends here. It is known by what is the same at both.
  */
-static void emit_call_routine(struct emitter *emitter, const struct action *action,
+static void emit_call_routine(struct point_emitter *emitter, const struct probe_action *action,
                               const char *routine)
 {
     if (is_tracing(emitter->hook))
@@ -45,7 +45,7 @@ static void emit_call_routine(struct emitter *emitter, const struct action *acti
 }
 
 /* To R0, at the entry or at a way out. */
-static void emit_return_address(struct emitter *emitter, jump_label failed)
+static void emit_return_address(struct point_emitter *emitter, jump_label failed)
 {
     static const struct operation on_stack[] = {{OP_REGISTER, .value = STACK_REGISTER},
                                                 {OP_LOAD, 8}};
@@ -70,13 +70,13 @@ static void emit_copy(struct assembler *code, int target, int32_t target_offset,
     }
 }
 
-static void emit_filter_of_site(struct emitter *emitter, jump_label rejected)
+static void emit_filter_of_site(struct point_emitter *emitter, jump_label rejected)
 {
-    struct layout *layout = emitter->site->layout;
+    struct payload_layout *layout = emitter->site->layout;
     if (!layout->probe->filter)
         return;
     CLEANUP(arena_deinit) struct arena arena = {0};
-    const struct place *places = site_places(emitter->site, WORKSPACE, &arena);
+    const struct field_place *places = site_places(emitter->site, WORKSPACE, &arena);
     emit_store_value(emitter->code, 1, WORKSPACE, IN_WORKSPACE(unknown), VALUE_UNKNOWN);
     if (!places)
         emitter->code->failed = true;
@@ -85,10 +85,11 @@ static void emit_filter_of_site(struct emitter *emitter, jump_label rejected)
         layout->is_filter_partial = true;
 }
 
-static void emit_record(struct emitter *emitter, const struct action *action, jump_label done)
+static void emit_record(struct point_emitter *emitter, const struct probe_action *action,
+                        jump_label done)
 {
     struct assembler *code = emitter->code;
-    const struct layout *layout = emitter->site->layout;
+    const struct payload_layout *layout = emitter->site->layout;
     uint32_t size = sizeof(struct record_header) + layout->size;
     int32_t record = -FILTER_FRAME_SIZE - 16;
     jump_label full = label_create(code);
@@ -125,7 +126,8 @@ static void emit_record(struct emitter *emitter, const struct action *action, ju
     emit_call(code, "weft_abandon");
 }
 
-static void emit_event(struct emitter *emitter, const struct action *action, jump_label done)
+static void emit_event(struct point_emitter *emitter, const struct probe_action *action,
+                       jump_label done)
 {
     emit_slots(emitter, SLOTS_FOR_FILTER);
     emit_filter_of_site(emitter, done);
@@ -133,7 +135,7 @@ static void emit_event(struct emitter *emitter, const struct action *action, jum
     emit_record(emitter, action, done);
 }
 
-static void emit_keep_registers(struct emitter *emitter, const struct action *action)
+static void emit_keep_registers(struct point_emitter *emitter, const struct probe_action *action)
 {
     for (unsigned number = 0; number < GENERAL_REGISTERS; number++) {
         emit_register(emitter, R0, number);
@@ -143,7 +145,7 @@ static void emit_keep_registers(struct emitter *emitter, const struct action *ac
     emit_call_routine(emitter, action, "weft_begin_call");
 }
 
-static void emit_find_registers(struct emitter *emitter, const struct action *action)
+static void emit_find_registers(struct point_emitter *emitter, const struct probe_action *action)
 {
     struct assembler *code = emitter->code;
     if (!emitter->site->site->needs_entry)
@@ -161,7 +163,8 @@ static void emit_find_registers(struct emitter *emitter, const struct action *ac
 }
 
 /* A call that is still on record at this depth is one whose return the kretprobe has missed. */
-static void emit_count_missed_return(struct emitter *emitter, const struct action *action)
+static void emit_count_missed_return(struct point_emitter *emitter,
+                                     const struct probe_action *action)
 {
     jump_label none = label_create(emitter->code);
     emit_call_routine(emitter, action, "weft_end_call");
@@ -170,7 +173,8 @@ static void emit_count_missed_return(struct emitter *emitter, const struct actio
     label_place(emitter->code, none);
 }
 
-static void emit_begin_call(struct emitter *emitter, const struct action *action, jump_label done)
+static void emit_begin_call(struct point_emitter *emitter, const struct probe_action *action,
+                            jump_label done)
 {
     struct assembler *code = emitter->code;
     jump_label lost = label_create(code);
@@ -191,7 +195,8 @@ static void emit_begin_call(struct emitter *emitter, const struct action *action
 }
 
 /* Goes on only if the jump leaves the code whose ways out are probed. */
-static void emit_jump_check(struct emitter *emitter, const struct action *action, jump_label stays)
+static void emit_jump_check(struct point_emitter *emitter, const struct probe_action *action,
+                            jump_label stays)
 {
     struct assembler *code = emitter->code;
     if (!action->target.count)
@@ -199,7 +204,7 @@ static void emit_jump_check(struct emitter *emitter, const struct action *action
     emit_value(emitter, action->target, stays);
     emit_combine(code, BPF_SUB, R0, BIAS);
     for (size_t i = 0; i < emitter->site->extent_count; i++) {
-        const struct extent *extent = &emitter->site->extents[i];
+        const struct code_extent *extent = &emitter->site->extents[i];
         emit_set(code, R1, -extent->start);
         emit_combine(code, BPF_ADD, R1, R0);
         emit_jump_if(code, BPF_JLT, R1, (int32_t)extent->size, stays);
@@ -207,10 +212,11 @@ static void emit_jump_check(struct emitter *emitter, const struct action *action
 }
 
 /* Brings back the call that ends here, and fills in its duration. */
-static void emit_end_call(struct emitter *emitter, const struct action *action, jump_label unseen)
+static void emit_end_call(struct point_emitter *emitter, const struct probe_action *action,
+                          jump_label unseen)
 {
     struct assembler *code = emitter->code;
-    const struct layout *layout = emitter->site->layout;
+    const struct payload_layout *layout = emitter->site->layout;
     uint32_t duration = layout->event->slot_count;
     emit_call_routine(emitter, action, "weft_find_call");
     emit_jump_if(code, BPF_JEQ, R0, 0, unseen);
@@ -232,7 +238,8 @@ static void emit_end_call(struct emitter *emitter, const struct action *action, 
     emit_jump_if_registers(code, BPF_JNE, R0, R1, unseen);
 }
 
-static void emit_leave(struct emitter *emitter, const struct action *action, jump_label done)
+static void emit_leave(struct point_emitter *emitter, const struct probe_action *action,
+                       jump_label done)
 {
     const struct probe_event *event = emitter->site->layout->event;
     emit_jump_check(emitter, action, done);
@@ -245,7 +252,7 @@ static void emit_leave(struct emitter *emitter, const struct action *action, jum
     emit_record(emitter, action, done);
 }
 
-static void emit_action(struct emitter *emitter, const struct action *action)
+static void emit_action(struct point_emitter *emitter, const struct probe_action *action)
 {
     static const char *const names[] = {"the entry's registers", "a hit", "the entry", "a return",
                                         "a jump to another function"};
@@ -275,7 +282,7 @@ static void emit_action(struct emitter *emitter, const struct action *action)
 }
 
 /* Binaries move by whole pages, and a kprobe may report a few bytes past its place. */
-static void emit_bias(struct emitter *emitter, uint64_t address)
+static void emit_bias(struct point_emitter *emitter, uint64_t address)
 {
     if (emitter->hook != HOOK_UPROBE && emitter->hook != HOOK_KPROBE) {
         emit_set(emitter->code, BIAS, 0);
@@ -288,7 +295,7 @@ static void emit_bias(struct emitter *emitter, uint64_t address)
 }
 
 /* Counts the event that is lost, and leaves no call behind that a later hit could mistake. */
-static void emit_skipped_action(struct emitter *emitter, const struct action *action)
+static void emit_skipped_action(struct point_emitter *emitter, const struct probe_action *action)
 {
     jump_label done = label_create(emitter->code);
     if (action->kind != ACTION_REPORT)
@@ -300,7 +307,7 @@ static void emit_skipped_action(struct emitter *emitter, const struct action *ac
     label_place(emitter->code, done);
 }
 
-void emit_point(struct emitter *emitter, const struct point *point)
+void emit_point(struct point_emitter *emitter, const struct probe_point *point)
 {
     struct assembler *code = emitter->code;
     jump_label crowded = label_create(code);

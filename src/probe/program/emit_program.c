@@ -8,8 +8,8 @@
 #define POINT_SEARCH_SIZE 2
 
 /* R0 has the number of one of these points. */
-static void emit_search(struct emitter *emitter, const struct point *points, size_t first,
-                        size_t count)
+static void emit_search(struct point_emitter *emitter, const struct probe_point *points,
+                        size_t first, size_t count)
 {
     if (count == 1) {
         emit_point(emitter, &points[first]);
@@ -23,10 +23,10 @@ static void emit_search(struct emitter *emitter, const struct point *points, siz
     emit_search(emitter, points, first + half, count - half);
 }
 
-static struct error *emit_program(const struct probe_set *set, struct program *program)
+static struct error *emit_program(const struct probe_set *set, struct probe_program *program)
 {
     struct assembler *code = &program->code;
-    struct emitter emitter = {code, set, program->hook};
+    struct point_emitter emitter = {code, set, program->hook};
     jump_label ignored = label_create(code);
     bool is_user = program->hook == HOOK_UPROBE;
     emit_move(code, CONTEXT, R1);
@@ -40,8 +40,8 @@ static struct error *emit_program(const struct probe_set *set, struct program *p
 
 static int compare_actions(const void *left_pointer, const void *right_pointer)
 {
-    const struct action *left = left_pointer;
-    const struct action *right = right_pointer;
+    const struct probe_action *left = left_pointer;
+    const struct probe_action *right = right_pointer;
     if (left->offset != right->offset)
         return left->offset < right->offset ? -1 : 1;
     if (left->kind != right->kind)
@@ -49,19 +49,19 @@ static int compare_actions(const void *left_pointer, const void *right_pointer)
     return (left->site > right->site) - (left->site < right->site);
 }
 
-static enum hook hook_of(const struct probe_set *set, const struct action *action)
+static enum probe_hook hook_of(const struct probe_set *set, const struct probe_action *action)
 {
-    enum hook hook = set->sites.items[action->site].layout->probe->hook;
+    enum probe_hook hook = set->sites.items[action->site].layout->probe->hook;
     if (hook == HOOK_UPROBE || action->kind != ACTION_RETURN)
         return hook;
     return hook == HOOK_KPROBE ? HOOK_KRETPROBE : HOOK_FEXIT;
 }
 
-static struct error *size_point(const struct probe_set *set, const struct point *point,
+static struct error *size_point(const struct probe_set *set, const struct probe_point *point,
                                 size_t *size)
 {
     struct assembler counter = {.is_sizing = true};
-    emit_point(&(struct emitter){&counter, set, hook_of(set, point->actions)}, point);
+    emit_point(&(struct point_emitter){&counter, set, hook_of(set, point->actions)}, point);
     *size = counter.size + POINT_SEARCH_SIZE;
     if (*size + PROGRAM_START_SIZE <= ASSEMBLER_SIZE_MAX)
         return NULL;
@@ -73,13 +73,13 @@ static struct error *size_point(const struct probe_set *set, const struct point 
 
 static struct error *gather_points(struct probe_set *set, struct binary_actions *binary)
 {
-    struct action *actions = binary->actions.items;
+    struct probe_action *actions = binary->actions.items;
     bool is_user = hook_of(set, actions) == HOOK_UPROBE;
     if (is_user)
         qsort(actions, binary->actions.count, sizeof *actions, compare_actions);
     size_t room = 0;
     for (size_t next = 0; next < binary->actions.count;) {
-        struct point point = {&actions[next++], 1};
+        struct probe_point point = {&actions[next++], 1};
         for (; is_user && next < binary->actions.count &&
                actions[next].offset == point.actions->offset;
              next++)
@@ -87,7 +87,7 @@ static struct error *gather_points(struct probe_set *set, struct binary_actions 
         size_t size;
         TRY(size_point(set, &point, &size));
         if (size > room || !is_user) {
-            struct program program = {hook_of(set, point.actions), binary->plan};
+            struct probe_program program = {hook_of(set, point.actions), binary->plan};
             if (!ARRAY_PUSH(&set->programs, program))
                 return error_no_memory();
             room = MAX(size, PROGRAM_SIZE_WANTED);

@@ -15,22 +15,22 @@ enum {
 #define IN_WORKSPACE(member) ((int32_t)offsetof(struct workspace, member))
 #define IN_CALL(member) (IN_WORKSPACE(member) - IN_WORKSPACE(entry_time))
 
-struct emitter {
+struct point_emitter {
     struct assembler *code;
     const struct probe_set *set;
-    enum hook hook;
+    enum probe_hook hook;
     const struct probe_site *site;
     bool has_vectors; /* the point's code has asked for them on every path to here */
 };
 
 /* Brings a general register to `target`. */
-void emit_register(struct emitter *emitter, int target, unsigned number);
+void emit_register(struct point_emitter *emitter, int target, unsigned number);
 
 /* Leaves the list's one result in R0, or jumps to `failed`. */
-void emit_value(struct emitter *emitter, struct operations operations, jump_label failed);
+void emit_value(struct point_emitter *emitter, struct operations operations, jump_label failed);
 
 /* Fills one of the site's slots and its state. HELD has the entry's registers, or 0. */
-void emit_fetch(struct emitter *emitter, uint32_t slot);
+void emit_fetch(struct point_emitter *emitter, uint32_t slot);
 
 /* From where the hit is known to be a traced thread's to the program's exit. */
-void emit_point(struct emitter *emitter, const struct point *point);
+void emit_point(struct point_emitter *emitter, const struct probe_point *point);

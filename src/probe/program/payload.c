@@ -33,8 +33,8 @@ static void mark_slots(const struct shape *shape, bool *slots)
     slots[shape->slot] = true;
 }
 
-struct error *layout_create(struct probe_set *set, const struct probe *probe,
-                            const struct probe_event *event, struct layout **result)
+struct error *payload_layout_create(struct probe_set *set, const struct probe *probe,
+                                    const struct probe_event *event, struct payload_layout **result)
 {
     struct arena *arena = &set->arena;
     bool is_return = probe->spec.is_return;
@@ -42,12 +42,12 @@ struct error *layout_create(struct probe_set *set, const struct probe *probe,
         return error_usage("'%s': a return probe has a field 'dur' of its own, the call's "
                            "duration\nfor the variable of that name, write (dur)",
                            probe->spec.text);
-    struct layout *layout = *result = arena_allocate(arena, sizeof *layout);
+    struct payload_layout *layout = *result = arena_allocate(arena, sizeof *layout);
     uint32_t *offsets = arena_allocate(arena, (event->slot_count + 1) * sizeof *offsets);
     bool *needs = arena_allocate(arena, event->slot_count + 1);
     if (!layout || !offsets || !needs)
         return error_no_memory();
-    *layout = (struct layout){probe, event, .offsets = offsets, .filter_needs = needs};
+    *layout = (struct payload_layout){probe, event, .offsets = offsets, .filter_needs = needs};
     if (!extend_type(&layout->type, event, event->type.field_count, is_return, arena) ||
         !extend_type(&layout->filter_type, event, event->all_field_count, is_return, arena))
         return error_no_memory();
@@ -80,12 +80,12 @@ bool site_uses(const struct probe_site *site, enum operation_code code)
     return false;
 }
 
-static struct place place_of_leaf(const struct probe_site *site, const struct shape *shape)
+static struct field_place place_of_leaf(const struct probe_site *site, const struct shape *shape)
 {
     if (shape->kind == SHAPE_NOTHING || site_lacks(site->site, shape))
-        return (struct place){true, .size = 8, .has_state = true,
-                              .state_offset = offsetof(struct workspace, unknown)};
-    struct place place = {
+        return (struct field_place){true, .size = 8, .has_state = true,
+                                    .state_offset = offsetof(struct workspace, unknown)};
+    struct field_place place = {
         .offset = PAYLOAD + (int32_t)(site->layout->offsets[shape->slot] + shape->bit_offset / 8),
         .size = shape->bit_size / 8,
         .has_state = true,
@@ -114,17 +114,17 @@ static struct place place_of_leaf(const struct probe_site *site, const struct sh
 }
 
 /* Structs and arrays are put at 0, so that every place counts from the start of the workspace. */
-static struct place *place_all(const struct probe_site *site, const struct shape *shapes,
-                               uint32_t count, struct arena *arena)
+static struct field_place *place_all(const struct probe_site *site, const struct shape *shapes,
+                                     uint32_t count, struct arena *arena)
 {
-    struct place *places = arena_allocate(arena, (count + 1) * sizeof *places);
+    struct field_place *places = arena_allocate(arena, (count + 1) * sizeof *places);
     for (uint32_t i = 0; places && i < count; i++) {
         if (!has_items(&shapes[i])) {
             places[i] = place_of_leaf(site, &shapes[i]);
             continue;
         }
-        places[i] = (struct place){true, .count = shapes[i].count, .has_state = true,
-                                   .state_offset = PAYLOAD + shapes[i].slot};
+        places[i] = (struct field_place){true, .count = shapes[i].count, .has_state = true,
+                                         .state_offset = PAYLOAD + shapes[i].slot};
         places[i].members = place_all(site, shapes[i].items, shapes[i].count, arena);
         if (!places[i].members)
             return NULL;
@@ -132,13 +132,13 @@ static struct place *place_all(const struct probe_site *site, const struct shape
     return places;
 }
 
-const struct place *site_places(const struct probe_site *site, int base, struct arena *arena)
+const struct field_place *site_places(const struct probe_site *site, int base, struct arena *arena)
 {
     const struct probe_event *event = site->layout->event;
-    struct place *places = place_all(site, event->shapes, event->all_field_count, arena);
+    struct field_place *places = place_all(site, event->shapes, event->all_field_count, arena);
     if (!places)
         return NULL;
-    places[event->all_field_count] = (struct place){
+    places[event->all_field_count] = (struct field_place){
         .is_known = true,
         .offset = PAYLOAD + (int32_t)site->layout->offsets[event->slot_count],
         .size = sizeof(uint64_t),

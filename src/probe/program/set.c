@@ -4,8 +4,6 @@
 
 #include "probe/program/set.h"
 
-typedef ARRAY(int32_t) pid_list;
-
 struct error *probe_set_note(struct probe_set *set, const char *format, ...)
 {
     char text[1024];
@@ -88,8 +86,8 @@ static struct error *add_sites(struct probe_set *set, const struct probe *probe)
         return error_no_memory();
     for (size_t i = 0; i < count; i++) {
         const struct probe_event *event = probe->plan.events.items[i];
-        struct layout *layout;
-        TRY(layout_create(set, probe, event, &layout));
+        struct payload_layout *layout;
+        TRY(payload_layout_create(set, probe, event, &layout));
         types[i] = &layout->filter_type;
         for (size_t j = 0; j < event->sites.count; j++) {
             struct probe_site site = {layout, &event->sites.items[j]};
@@ -116,35 +114,11 @@ static struct error *add_probe(struct probe_set *set, const char *text,
     return probe_add_actions(set, probe, first_site);
 }
 
-/* Those that are not numbers are refused where the targets are found. */
-static bool read_pids(const struct text_list *lists, pid_list *pids)
-{
-    for (size_t i = 0; i < lists->count; i++) {
-        for (const char *next = lists->items[i]; *next; next += strspn(next, ", \n")) {
-            long pid = strtol(next, NULL, 10);
-            if (pid > 0 && pid <= INT32_MAX && !ARRAY_PUSH(pids, (int32_t)pid))
-                return false;
-            next += strcspn(next, ", \n");
-        }
-    }
-    return true;
-}
-
 struct error *probe_set_build(struct probe_set *set)
 {
-    const struct settings *settings = set->settings;
-    pid_list pids = {0};
-    struct error *error = read_pids(&settings->pids, &pids) ? NULL : error_no_memory();
-    struct binary_search search = {
-        .pids = pids.items,
-        .pid_count = pids.count,
-        .command = settings->target == TARGET_COMMAND ? settings->command[0] : NULL,
-        .vmlinux = settings->vmlinux,
-    };
-    for (size_t i = 0; !error && i < settings->probes.count; i++)
-        error = add_probe(set, settings->probes.items[i], &search);
-    free(pids.items);
-    return error ? error : probe_set_emit(set);
+    for (size_t i = 0; i < set->spec_count; i++)
+        TRY(add_probe(set, set->specs[i], &set->search));
+    return probe_set_emit(set);
 }
 
 void probe_set_deinit(struct probe_set *set)

@@ -1,5 +1,5 @@
 /*
- * From specs to programs. A spec gives events, and each has sites (see probes/plan.h). A site needs
+ * From specs to programs. A spec gives events, and each has sites (see probe/plan.h). A site needs
  * things done at one or more places in the code: its actions. Those at one place make a point, and
  * the points of one binary share as few programs as will hold them.
  *
@@ -11,9 +11,8 @@
 
 #include "kernel/bpf/filter.h"
 #include "probe/plan.h"
-#include "record/sources/settings.h"
 
-enum hook {
+enum probe_hook {
     HOOK_UPROBE,
     HOOK_KPROBE,
     HOOK_KRETPROBE,
@@ -25,11 +24,11 @@ struct probe {
     struct probe_spec spec;
     struct probe_plan plan;
     struct filter *filter; /* or NULL */
-    enum hook hook;        /* at the entry */
+    enum probe_hook hook;  /* at the entry */
 };
 
 /* One of a plan's events, and where its slots lie in a payload. */
-struct layout {
+struct payload_layout {
     const struct probe *probe;
     const struct probe_event *event;
     struct event_type type;        /* as it is stored: a return has `dur` after the plan's fields */
@@ -42,18 +41,18 @@ struct layout {
 };
 
 struct probe_site {
-    struct layout *layout;
+    struct payload_layout *layout;
     const struct site *site;
     /* Its function jumps back to its first instruction, which so cannot tell the entry's registers.
      */
     bool is_entry_ambiguous;
     /* Of a return probe: the code in which all the ways out are probed. */
-    const struct extent *extents;
+    const struct code_extent *extents;
     size_t extent_count;
 };
 
 /* In the order in which they happen at one point. */
-enum action_kind {
+enum probe_action_kind {
     ACTION_KEEP_REGISTERS, /* at the entry, for the site's OP_ENTRY_REGISTER */
     ACTION_REPORT,
     ACTION_BEGIN_CALL,
@@ -61,8 +60,8 @@ enum action_kind {
     ACTION_LEAVE, /* by a jump to code that is not known beforehand: there is no result to see */
 };
 
-struct action {
-    enum action_kind kind;
+struct probe_action {
+    enum probe_action_kind kind;
     uint32_t site; /* its number in the set */
     uint64_t address;
     uint64_t offset;
@@ -70,27 +69,29 @@ struct action {
     struct operations target; /* of a jump that may also stay in the function */
 };
 
-struct point {
-    const struct action *actions;
+struct probe_point {
+    const struct probe_action *actions;
     size_t count;
 };
 
 struct binary_actions {
     const struct probe_plan *plan; /* the first that names the file */
     uint64_t device, inode;
-    ARRAY(struct action) actions;
+    ARRAY(struct probe_action) actions;
 };
 
-struct program {
-    enum hook hook;
+struct probe_program {
+    enum probe_hook hook;
     const struct probe_plan *plan;
-    ARRAY(struct point) points; /* in the kernel, just one */
+    ARRAY(struct probe_point) points; /* in the kernel, just one */
     struct assembler code;
 };
 
 /* The caller sets the members down to `wants_stack`, and zeroes the rest. */
 struct probe_set {
-    const struct settings *settings;
+    const char *const *specs;
+    size_t spec_count;
+    struct binary_search search;
     const struct btf *kernel_types; /* needed only for kernel functions */
     bool can_sleep;                 /* a uprobe's program may */
     void *context;
@@ -99,7 +100,7 @@ struct probe_set {
     ARRAY(struct probe *) probes;
     ARRAY(struct probe_site) sites;
     ARRAY(struct binary_actions) binaries;
-    ARRAY(struct program) programs;
+    ARRAY(struct probe_program) programs;
     ARRAY(const char *) notes; /* to say once, up front */
     uint32_t payload_size;     /* the largest */
     uint32_t call_size;        /* the largest payload that a begun call needs; 0 if none does */
@@ -115,14 +116,15 @@ struct error *probe_set_note(struct probe_set *set, const char *format, ...) PRI
 /* The steps of probe_set_build. */
 struct error *usdt_resolve(struct probe_plan *plan, const struct binary_search *search);
 struct error *kernel_function_resolve(struct probe *probe, const struct btf *btf);
-struct error *layout_create(struct probe_set *set, const struct probe *probe,
-                            const struct probe_event *event, struct layout **result);
+struct error *payload_layout_create(struct probe_set *set, const struct probe *probe,
+                                    const struct probe_event *event,
+                                    struct payload_layout **result);
 /* For the sites from `first_site` on, which are those of the probe. */
 struct error *probe_add_actions(struct probe_set *set, const struct probe *probe,
                                 size_t first_site);
 struct error *probe_set_emit(struct probe_set *set);
 
-static inline bool layout_is_return(const struct layout *layout)
+static inline bool layout_is_return(const struct payload_layout *layout)
 {
     return layout->probe->spec.is_return;
 }
@@ -131,7 +133,7 @@ static inline bool layout_is_return(const struct layout *layout)
 bool site_uses(const struct probe_site *site, enum operation_code code);
 
 /* Where a filter finds the site's fields, in a workspace at `base`. NULL without memory. */
-const struct place *site_places(const struct probe_site *site, int base, struct arena *arena);
+const struct field_place *site_places(const struct probe_site *site, int base, struct arena *arena);
 
 #if defined(__x86_64__)
 #define HOST MACHINE_X86_64

@@ -15,7 +15,7 @@
 
 DEFINE_CLEANUP(Elf, elf_end)
 
-struct note {
+struct usdt_note {
     uint64_t address, base, semaphore;
     const char *provider, *name, *arguments;
 };
@@ -90,7 +90,7 @@ static bool offset_of(const struct elf_layout *layout, uint64_t address, uint64_
 }
 
 static struct error *add_site(struct probe_plan *plan, const struct found_binary *binary, Elf *elf,
-                              const struct note *note)
+                              const struct usdt_note *note)
 {
     CLEANUP(arena_deinit) struct arena arena = {0};
     struct usdt_scope usdt = {{find, list, .has_registers = true}};
@@ -120,7 +120,7 @@ static struct error *add_site(struct probe_plan *plan, const struct found_binary
 }
 
 /* False after the last. */
-static bool next_note(Elf_Data *data, size_t *position, struct note *note)
+static bool next_note(Elf_Data *data, size_t *position, struct usdt_note *note)
 {
     GElf_Nhdr header;
     size_t name, contents;
@@ -142,7 +142,7 @@ static bool next_note(Elf_Data *data, size_t *position, struct note *note)
 static struct error *describe_absence(const struct probe_plan *plan, Elf_Data *notes)
 {
     AUTO_BUFFER struct buffer known = {0};
-    struct note note;
+    struct usdt_note note;
     size_t count = 0;
     for (size_t position = 0; count < LISTED_MAX && next_note(notes, &position, &note);) {
         char entry[256];
@@ -176,7 +176,7 @@ struct error *usdt_resolve(struct probe_plan *plan, const struct binary_search *
     Elf_Scn *section = find_section(elf, ".note.stapsdt", &header);
     Elf_Data *notes =
         section && header.sh_size <= NOTES_BYTES_MAX ? elf_getdata(section, NULL) : NULL;
-    struct note note;
+    struct usdt_note note;
     for (size_t position = 0; next_note(notes, &position, &note);)
         if (!fnmatch(spec->provider, note.provider, 0) && !fnmatch(spec->function, note.name, 0))
             TRY(add_site(plan, &binary, elf, &note));

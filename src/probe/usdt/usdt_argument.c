@@ -5,7 +5,7 @@
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_."
 
-struct operand {
+struct usdt_operand {
     const char *next;
     const struct probe_plan *plan;
     struct symbol_finder symbols;
@@ -14,7 +14,7 @@ struct operand {
     struct operation operations[16];
 };
 
-static bool push(struct operand *operand, enum operation_code code, int64_t value)
+static bool push(struct usdt_operand *operand, enum operation_code code, int64_t value)
 {
     if (operand->count == COUNT_OF(operand->operations))
         return false;
@@ -22,7 +22,7 @@ static bool push(struct operand *operand, enum operation_code code, int64_t valu
     return true;
 }
 
-static bool accept(struct operand *operand, const char *symbol)
+static bool accept(struct usdt_operand *operand, const char *symbol)
 {
     if (strncmp(operand->next, symbol, strlen(symbol)) != 0)
         return false;
@@ -30,7 +30,7 @@ static bool accept(struct operand *operand, const char *symbol)
     return true;
 }
 
-static bool read_name(struct operand *operand, char *name, size_t size)
+static bool read_name(struct usdt_operand *operand, char *name, size_t size)
 {
     size_t length = strspn(operand->next, NAME_CHARACTERS);
     snprintf(name, size, "%.*s", (int)MIN(length, size), operand->next);
@@ -38,7 +38,7 @@ static bool read_name(struct operand *operand, char *name, size_t size)
     return length && length < size;
 }
 
-static bool read_number(struct operand *operand, int64_t *number)
+static bool read_number(struct usdt_operand *operand, int64_t *number)
 {
     char *end;
     if (!isdigit((unsigned char)operand->next[*operand->next == '-']))
@@ -48,7 +48,7 @@ static bool read_number(struct operand *operand, int64_t *number)
     return true;
 }
 
-static bool read_vector(struct operand *operand, const char *name)
+static bool read_vector(struct usdt_operand *operand, const char *name)
 {
     bool is_x86 = operand->plan->machine == MACHINE_X86_64;
     if (is_x86 ? strncmp(name, "xmm", 3) != 0 : !strchr("vdsq", *name))
@@ -60,7 +60,7 @@ static bool read_vector(struct operand *operand, const char *name)
 }
 
 /* A part of an address must be a whole register. */
-static bool read_register(struct operand *operand, bool is_address)
+static bool read_register(struct usdt_operand *operand, bool is_address)
 {
     char name[8];
     unsigned bytes;
@@ -76,7 +76,7 @@ static bool read_register(struct operand *operand, bool is_address)
 }
 
 /* Such as 16, -8, table, 16+table or table+16; or nothing. */
-static bool read_displacement(struct operand *operand)
+static bool read_displacement(struct usdt_operand *operand)
 {
     uint64_t sum = 0;
     while (*operand->next && *operand->next != '(') {
@@ -97,7 +97,7 @@ static bool read_displacement(struct operand *operand)
     return push(operand, operand->has_symbol ? OP_ADDRESS : OP_CONSTANT, (int64_t)sum);
 }
 
-static bool read_x86_address(struct operand *operand)
+static bool read_x86_address(struct usdt_operand *operand)
 {
     int64_t scale = 1;
     if (!read_displacement(operand))
@@ -114,7 +114,7 @@ static bool read_x86_address(struct operand *operand)
     return accept(operand, ")");
 }
 
-static bool read_arm64_address(struct operand *operand)
+static bool read_arm64_address(struct usdt_operand *operand)
 {
     int64_t number;
     if (!read_register(operand, true))
@@ -135,7 +135,7 @@ static bool read_arm64_address(struct operand *operand)
     return push(operand, OP_ADD, 0) && accept(operand, "]");
 }
 
-static enum piece_kind read_operand(struct operand *operand)
+static enum piece_kind read_operand(struct usdt_operand *operand)
 {
     int64_t number;
     if (operand->plan->machine == MACHINE_ARM64) {
@@ -168,7 +168,7 @@ struct variable *usdt_argument(const char **text, const struct probe_plan *plan,
     *text += length + strspn(*text + length, " ");
     if (!argument)
         return NULL;
-    struct operand operand = {argument, plan, symbols};
+    struct usdt_operand operand = {argument, plan, symbols};
     bool is_signed = accept(&operand, "-");
     int64_t size = 0;
     read_number(&operand, &size);

@@ -59,7 +59,7 @@ static void the_linker_takes_only_what_is_called(void **state)
     struct bpf_insn end = {BPF_JMP | BPF_EXIT};
     struct bpf_insn instructions[] = {
         end, end, end, {BPF_JMP | BPF_CALL, 0, BPF_PSEUDO_CALL, 0, -3}, end};
-    struct function functions[] = {{"main", 0}, {"inner", 1}, {"unused", 2}, {"outer", 3}};
+    struct linked_function functions[] = {{"main", 0}, {"inner", 1}, {"unused", 2}, {"outer", 3}};
     struct linked_code library = {{instructions, 5}, {functions, 4}};
     CLEANUP(assembler_deinit) struct assembler code = {0};
     emit_call(&code, "outer");
@@ -106,18 +106,19 @@ struct sample {
     struct value values[COUNT], items[2][3];
 };
 
-static void place_fields(struct place places[COUNT])
+static void place_fields(struct field_place places[COUNT])
 {
     static const uint8_t sizes[COUNT] = {1, 4, 8, 2, 8, 2, 4, 8, 4, 8, TEXT_SIZE, 3, 2, 0, 2};
-    static const struct place member = {true, .size = 2};
+    static const struct field_place member = {true, .size = 2};
     for (int i = 0; i < COUNT; i++)
-        places[i] = (struct place){
+        places[i] = (struct field_place){
             true, R6, i * 32, sizes[i], 3, .has_state = true, .state_offset = STATES + i, &member};
     places[5].bit_offset = 3;
     places[5].bit_width = 5;
 }
 
-static struct value random_number(const struct field *field, const struct place *place, uint8_t *at)
+static struct value random_number(const struct field *field, const struct field_place *place,
+                                  uint8_t *at)
 {
     static const int64_t integers[] = {
         0, 1, 2, -1, -2, 5, 127, 128, INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, 1L << 32};
@@ -137,7 +138,7 @@ static struct value random_number(const struct field *field, const struct place 
                : value_unsigned(number << spare >> spare);
 }
 
-static void fill(struct sample *sample, const struct place *places)
+static void fill(struct sample *sample, const struct field_place *places)
 {
     static const uint8_t states[] = {0, 0, 0, 0, 0, 0, VALUE_NULL, VALUE_UNREADABLE, VALUE_ABSENT};
     for (int i = 0; i < COUNT; i++) {
@@ -219,7 +220,8 @@ static uint64_t serve(int helper, const char *routine, const uint64_t *arguments
     return 1;
 }
 
-static bool compile(struct assembler *code, const struct filter *filter, const struct place *places)
+static bool compile(struct assembler *code, const struct filter *filter,
+                    const struct field_place *places)
 {
     jump_label rejected = label_create(code);
     bool is_exact = emit_filter(code, filter, &type, places, rejected);
@@ -234,7 +236,7 @@ static bool check_filter(const char *text, int samples)
 {
     CLEANUP(filter_destroy_scoped) struct filter *filter = NULL;
     assert_null(filter_create(text, &filter));
-    struct place places[COUNT];
+    struct field_place places[COUNT];
     place_fields(places);
     struct assembler sizing = {.is_sizing = true};
     CLEANUP(assembler_deinit) struct assembler code = {0};

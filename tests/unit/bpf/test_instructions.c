@@ -9,7 +9,7 @@ DEFINE_CLEANUP(FILE, pclose)
 
 typedef bool decoder(const uint8_t *, size_t, uint64_t, struct instruction *);
 
-static enum flow flow_in_text(const char *text, bool is_x86)
+static enum instruction_flow flow_in_text(const char *text, bool is_x86)
 {
     char word[32] = "";
     int used = 0;
@@ -90,10 +90,10 @@ static uint64_t read_memory(int helper, const char *routine, const uint64_t *arg
 static uint8_t fetch(struct operations operations, int64_t *result)
 {
     struct probe_event event = {.slots = &(struct slot){8}, .slot_count = 1};
-    struct layout layout = {.event = &event, .offsets = (uint32_t[]){8}};
+    struct payload_layout layout = {.event = &event, .offsets = (uint32_t[]){8}};
     struct probe_site site = {&layout, &(struct site){.fetches = &(struct fetch){operations}}};
     CLEANUP(assembler_deinit) struct assembler code = {0};
-    emit_fetch(&(struct emitter){&code, &(struct probe_set){0}, HOOK_UPROBE, &site}, 0);
+    emit_fetch(&(struct point_emitter){&code, &(struct probe_set){0}, HOOK_UPROBE, &site}, 0);
     emit_return(&code, 0);
     assert_null(assembler_finish(&code));
     uint8_t workspace[sizeof(struct workspace) + 16] = {0};

@@ -33,7 +33,7 @@ static int take_library(struct bpf_program *program, struct bpf_prog_load_opts *
         const char *name = btf__name_by_offset(
             loading.types, btf__type_by_id(loading.types, info->type_id)->name_off);
         if (!ARRAY_PUSH(&library->functions,
-                        (struct function){name, info->insn_off, info->type_id}))
+                        (struct linked_function){name, info->insn_off, info->type_id}))
             return -ENOMEM;
     }
     loading.routines->types = (int)options->prog_btf_fd;

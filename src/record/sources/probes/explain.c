@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 
-#include "record/sources/probes/hooks.h"
+#include "record/sources/probes/specs.h"
 
 DEFINE_CLEANUP(struct btf, btf__free)
 
@@ -61,9 +61,9 @@ struct error *probes_explain(const struct settings *settings, struct buffer *tex
         return error_usage("--explain shows what --probe comes to, and there is no --probe");
     CLEANUP(btf__free_scoped) struct btf *types = btf__parse_raw("/sys/kernel/btf/vmlinux");
     CLEANUP(probe_set_deinit)
-    struct probe_set set = {settings, types, uprobes_can_sleep(), (void *)&settings->stacks,
-                            wants_stack};
-    TRY(probe_set_build(&set));
+    struct probe_set set = {
+        .kernel_types = types, .context = (void *)&settings->stacks, wants_stack};
+    TRY(probe_set_build_for(&set, settings));
     for (size_t i = 0; i < set.sites.count; i++) {
         const struct probe *probe = set.sites.items[i].layout->probe;
         if (!i || probe != set.sites.items[i - 1].layout->probe)
@@ -73,7 +73,7 @@ struct error *probes_explain(const struct settings *settings, struct buffer *tex
     for (size_t i = 0; i < set.notes.count; i++)
         buffer_printf(text, "note: %s\n", set.notes.items[i]);
     for (size_t i = 0; i < set.programs.count; i++) {
-        const struct program *program = &set.programs.items[i];
+        const struct probe_program *program = &set.programs.items[i];
         buffer_printf(text, "\nBPF for %zu %s%s in %s, %zu instructions:\n", program->points.count,
                       hooks[program->hook], program->points.count == 1 ? "" : "s",
                       program->plan->path, program->code.size);

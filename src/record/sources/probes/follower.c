@@ -40,7 +40,7 @@ struct worker {
     size_t thread_count;
 };
 
-struct follower {
+struct probe_follower {
     struct session *session;
     const struct loaded_program *programs;
     size_t count;
@@ -78,20 +78,20 @@ static bool is_installed(const struct probe_plan *plan)
 
 static void *run_closer(void *context)
 {
-    const struct follower *follower = context;
+    const struct probe_follower *follower = context;
     for (int fd; read(follower->closer.queue[0], &fd, sizeof fd) == sizeof fd;)
         close(fd);
     return NULL;
 }
 
-static int add_thread(struct follower *follower, struct worker *worker, void *(*run)(void *))
+static int add_thread(struct probe_follower *follower, struct worker *worker, void *(*run)(void *))
 {
     int code = thread_start_quietly(&worker->threads[worker->thread_count], run, follower);
     worker->thread_count += !code;
     return code;
 }
 
-static void discard(struct follower *follower, descriptor_list *links)
+static void discard(struct probe_follower *follower, descriptor_list *links)
 {
     struct worker *closer = &follower->closer;
     for (int waiting; links->count && closer->thread_count; links->count--) {
@@ -105,7 +105,7 @@ static void discard(struct follower *follower, descriptor_list *links)
 }
 
 /* Without a link for the whole process, probes last only as long as the thread that has them. */
-static int32_t find_anchor(const struct follower *follower, int32_t pid, int32_t ended)
+static int32_t find_anchor(const struct probe_follower *follower, int32_t pid, int32_t ended)
 {
     if (follower->programs->shares_link)
         return pid;
@@ -117,7 +117,7 @@ static int32_t find_anchor(const struct follower *follower, int32_t pid, int32_t
     return 0;
 }
 
-static struct error *attach_process(struct follower *follower, int32_t pid, bool separate,
+static struct error *attach_process(struct probe_follower *follower, int32_t pid, bool separate,
                                     bool wide)
 {
     struct followed *process = map_get(&follower->processes, (uint64_t)pid);
@@ -134,7 +134,7 @@ static struct error *attach_process(struct follower *follower, int32_t pid, bool
     return NULL;
 }
 
-static struct error *add_process(struct follower *follower, int32_t pid, int32_t ended)
+static struct error *add_process(struct probe_follower *follower, int32_t pid, int32_t ended)
 {
     struct followed *process =
         map_get_or_allocate(&follower->processes, (uint64_t)pid, sizeof *process);
@@ -146,7 +146,7 @@ static struct error *add_process(struct follower *follower, int32_t pid, int32_t
     return attach_process(follower, pid, true, *follower->is_narrowed);
 }
 
-static struct error *narrow(struct follower *follower)
+static struct error *narrow(struct probe_follower *follower)
 {
     MAP_FOR_EACH (entry, &follower->processes)
         TRY(attach_process(follower, (int32_t)entry->key, false, true));
@@ -155,7 +155,7 @@ static struct error *narrow(struct follower *follower)
     return NULL;
 }
 
-static struct error *do_job(struct follower *follower, struct job job)
+static struct error *do_job(struct probe_follower *follower, struct job job)
 {
     struct followed *process = map_get(&follower->processes, (uint64_t)job.pid);
     switch (job.kind) {
@@ -177,7 +177,7 @@ static struct error *do_job(struct follower *follower, struct job job)
     }
 }
 
-static void discard_all(struct follower *follower)
+static void discard_all(struct probe_follower *follower)
 {
     discard(follower, &follower->wide_links);
     MAP_FOR_EACH (entry, &follower->processes)
@@ -186,7 +186,7 @@ static void discard_all(struct follower *follower)
 
 static void *run_attacher(void *context)
 {
-    struct follower *follower = context;
+    struct probe_follower *follower = context;
     struct job job;
     while (read(follower->attacher.queue[0], &job, sizeof job) == sizeof job &&
            !__atomic_load_n(&follower->is_ending, __ATOMIC_RELAXED))
@@ -196,7 +196,7 @@ static void *run_attacher(void *context)
     return NULL;
 }
 
-static struct error *start_worker(struct follower *follower, struct worker *worker,
+static struct error *start_worker(struct probe_follower *follower, struct worker *worker,
                                   void *(*run)(void *))
 {
     int code = pipe2(worker->queue, O_CLOEXEC) ? errno : add_thread(follower, worker, run);
@@ -213,7 +213,7 @@ static void end_worker(struct worker *worker)
 }
 
 /* The first targets are attached at once, so that recording begins with their probes in place. */
-static void submit(struct follower *follower, struct job job)
+static void submit(struct probe_follower *follower, struct job job)
 {
     struct error *error = NULL;
     if (!follower->has_polled)
@@ -225,18 +225,18 @@ static void submit(struct follower *follower, struct job job)
         session_fail(follower->session, error);
 }
 
-static bool follows_processes(const struct follower *follower)
+static bool follows_processes(const struct probe_follower *follower)
 {
     return session_settings(follower->session)->target != TARGET_SYSTEM;
 }
 
 struct error *follower_create(struct session *session, const struct loaded_program *programs,
-                              size_t count, __u64 *is_narrowed, struct follower **result)
+                              size_t count, __u64 *is_narrowed, struct probe_follower **result)
 {
-    struct follower *follower = *result = malloc(sizeof *follower);
+    struct probe_follower *follower = *result = malloc(sizeof *follower);
     if (!follower)
         return error_no_memory();
-    *follower = (struct follower){
+    *follower = (struct probe_follower){
         session,
         programs,
         count,
@@ -253,7 +253,7 @@ struct error *follower_create(struct session *session, const struct loaded_progr
 }
 
 /* A file's programs follow one another. */
-static void choose_wide_programs(struct follower *follower)
+static void choose_wide_programs(struct probe_follower *follower)
 {
     const struct probe_plan *judged = NULL;
     bool is_wide = true;
@@ -269,7 +269,7 @@ static void choose_wide_programs(struct follower *follower)
     mappers_destroy(TAKE(follower->mappers));
 }
 
-struct error *follower_start(struct follower *follower)
+struct error *follower_start(struct probe_follower *follower)
 {
     choose_wide_programs(follower);
     for (size_t i = 0; i < follower->count; i++)
@@ -279,7 +279,7 @@ struct error *follower_start(struct follower *follower)
     return pid ? add_process(follower, pid, 0) : NULL;
 }
 
-void follower_poll(struct follower *follower, bool has_bystander)
+void follower_poll(struct probe_follower *follower, bool has_bystander)
 {
     if (!follower->has_polled) {
         follower->has_polled = true;
@@ -302,7 +302,7 @@ void follower_poll(struct follower *follower, bool has_bystander)
 }
 
 /* No one can count the hits of a process that has no probes yet, so the trace marks the place. */
-static void report_gap(struct follower *follower, const struct process_change *change)
+static void report_gap(struct probe_follower *follower, const struct process_change *change)
 {
     const struct probe_plan *reported = NULL;
     for (size_t i = 0; follower->has_polled && i < follower->count; i++) {
@@ -324,7 +324,7 @@ static void report_gap(struct follower *follower, const struct process_change *c
     }
 }
 
-void follower_process_changed(struct follower *follower, const struct process_change *change)
+void follower_process_changed(struct probe_follower *follower, const struct process_change *change)
 {
     struct job job = {JOB_ADD, change->task->pid, change->task->tid};
     bool is_replaced = change->kind == PROCESS_EXECED && change->old_tid != job.pid;
@@ -343,14 +343,14 @@ void follower_process_changed(struct follower *follower, const struct process_ch
     submit(follower, job);
 }
 
-void follower_stop(struct follower *follower)
+void follower_stop(struct probe_follower *follower)
 {
     __atomic_store_n(&follower->is_ending, true, __ATOMIC_RELAXED);
     close_scoped(&follower->attacher.queue[1]);
     follower->attacher.queue[1] = -1;
 }
 
-void follower_finish(struct follower *follower)
+void follower_finish(struct probe_follower *follower)
 {
     if (follower->gaps > 1)
         session_warn(follower->session,
@@ -359,7 +359,7 @@ void follower_finish(struct follower *follower)
                      follower->gaps);
 }
 
-void follower_destroy(struct follower *follower)
+void follower_destroy(struct probe_follower *follower)
 {
     follower_stop(follower);
     end_worker(&follower->attacher);

@@ -7,19 +7,9 @@
 #include <linux/perf_event.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 
 #include "base/io.h"
 #include "binary/file.h"
-
-/* From Linux 6.6, and so newer than the headers that weft builds with. */
-#define ATTACH_UPROBE_MULTI ((enum bpf_attach_type)48)
-struct uprobe_link_request {
-    uint32_t program, target, attach_type, flags;
-    const char *path;
-    const uint64_t *offsets, *semaphores, *cookies;
-    uint32_t count, uprobe_flags, pid, padding;
-};
 
 #define KERNEL_NOT_SUPPORTED 524
 #define PERF_RETURN_PROBE 1
@@ -33,63 +23,8 @@ void descriptor_list_close(descriptor_list *list)
     *list = (descriptor_list){0};
 }
 
-static int load_empty(struct program_kind kind)
-{
-    static const struct bpf_insn empty[] = {{BPF_ALU64 | BPF_MOV | BPF_K}, {BPF_JMP | BPF_EXIT}};
-    LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = kind.attach_type,
-                .attach_btf_id = kind.attach_btf_id, .prog_flags = kind.flags);
-    return bpf_prog_load(kind.type, NULL, "Dual MIT/GPL", empty, COUNT_OF(empty), &options);
-}
-
-bool uprobes_can_sleep(void)
-{
-    AUTO_CLOSE int fd =
-        load_empty((struct program_kind){.type = BPF_PROG_TYPE_KPROBE, .flags = BPF_F_SLEEPABLE});
-    return fd >= 0 || errno == EPERM;
-}
-
-static int create_uprobe_link(struct uprobe_link_request request)
-{
-    request.attach_type = ATTACH_UPROBE_MULTI;
-    return (int)syscall(SYS_bpf, BPF_LINK_CREATE, &request, sizeof request);
-}
-
-bool uprobes_can_share_link(void)
-{
-    AUTO_CLOSE int fd = load_empty(
-        (struct program_kind){.type = BPF_PROG_TYPE_KPROBE, .attach_type = ATTACH_UPROBE_MULTI});
-    struct uprobe_link_request request = {(uint32_t)fd, .path = "/", .offsets = &(uint64_t){0},
-                                          .count = 1};
-    if (fd < 0 || create_uprobe_link(request) >= 0 || errno != EBADF)
-        return false;
-    /* The first such links saw only one thread. The fix also began to refuse a negative pid. */
-    request.pid = UINT32_MAX;
-    return create_uprobe_link(request) < 0 && errno == EINVAL;
-}
-
-bool uprobes_turn_nops_into_calls(void)
-{
-    struct utsname system;
-    if (!HOST_IS_X86 || uname(&system) != 0)
-        return false;
-    return strverscmp(system.release, "6.18") >= 0 && strverscmp(system.release, "7.3") < 0;
-}
-
-bool fentry_is_allowed(const uint32_t *functions, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        AUTO_CLOSE int fd = load_empty(
-            (struct program_kind){NULL, BPF_PROG_TYPE_TRACING, BPF_TRACE_FENTRY, functions[i]});
-        /* Some kernels load what they cannot attach. */
-        AUTO_CLOSE int link = fd < 0 || i ? -1 : bpf_raw_tracepoint_open(NULL, fd);
-        if (fd < 0 || (!i && link < 0))
-            return false;
-    }
-    return true;
-}
-
 static const struct probe_site *first_site(const struct probe_set *set,
-                                           const struct program *program)
+                                           const struct probe_program *program)
 {
     return &set->sites.items[program->points.items->actions->site];
 }
@@ -121,7 +56,7 @@ struct error *probe_program_load(const struct probe_set *set, const struct routi
                                  struct loaded_program *loaded)
 {
     const struct probe_site *site = first_site(set, loaded->program);
-    enum hook hook = loaded->program->hook;
+    enum probe_hook hook = loaded->program->hook;
     struct program_kind kind = {"weft_probe", BPF_PROG_TYPE_KPROBE};
     TRY(check_hook(site->layout->probe));
     if (hook == HOOK_UPROBE) {
@@ -159,7 +94,7 @@ static int attach_event(struct perf_event_attr *event, int32_t tid, int program,
     return fd < 0 ? errno : keep(links, bpf_link_create(program, fd, BPF_PERF_EVENT, &options));
 }
 
-static uint64_t semaphore_of(const struct point *point)
+static uint64_t semaphore_of(const struct probe_point *point)
 {
     uint64_t semaphore = 0;
     for (size_t i = 0; i < point->count; i++)
@@ -170,7 +105,7 @@ static uint64_t semaphore_of(const struct point *point)
 static int attach_together(const struct loaded_program *loaded, int32_t pid, uint64_t cookie,
                            descriptor_list *links)
 {
-    const struct program *program = loaded->program;
+    const struct probe_program *program = loaded->program;
     size_t count = program->points.count;
     AUTO_FREE uint64_t *table = calloc(3 * count, sizeof *table);
     if (!table)
@@ -181,7 +116,7 @@ static int attach_together(const struct loaded_program *loaded, int32_t pid, uin
         table[2 * count + i] = cookie + i;
     }
     return keep(links,
-                create_uprobe_link((struct uprobe_link_request){
+                uprobe_link_create((struct uprobe_link_request){
                     (uint32_t)loaded->fd, .path = program->plan->attach_path, table, table + count,
                     table + 2 * count, (uint32_t)count, .pid = (uint32_t)pid}));
 }
@@ -189,7 +124,7 @@ static int attach_together(const struct loaded_program *loaded, int32_t pid, uin
 static int attach_singly(const struct loaded_program *loaded, int32_t tid, uint64_t cookie,
                          descriptor_list *links)
 {
-    const struct program *program = loaded->program;
+    const struct probe_program *program = loaded->program;
     int type = probe_event_type("uprobe");
     int code = 0;
     for (size_t i = 0; !code && i < program->points.count; i++) {
@@ -231,7 +166,7 @@ struct error *attach_kernel_program(const struct probe_set *set,
                                     const struct loaded_program *loaded, descriptor_list *links)
 {
     const struct site *site = first_site(set, loaded->program)->site;
-    enum hook hook = loaded->program->hook;
+    enum probe_hook hook = loaded->program->hook;
     struct perf_event_attr event = {
         .type = (uint32_t)probe_event_type("kprobe"),
         .config = hook == HOOK_KRETPROBE ? PERF_RETURN_PROBE : 0,

@@ -1,6 +1,7 @@
-/* Asking the kernel what it allows, and attaching programs. An attachment is some descriptors. */
+/* Loading and attaching programs. An attachment is some descriptors. */
 #pragma once
 
+#include "kernel/bpf/features.h"
 #include "probe/program/set.h"
 #include "record/sources/common/routines.h"
 
@@ -8,18 +9,8 @@ typedef ARRAY(int) descriptor_list;
 
 void descriptor_list_close(descriptor_list *list);
 
-/* Also true for a user who may not ask. */
-bool uprobes_can_sleep(void);
-/* Whether one link takes all of a program's uprobes, as from Linux 6.10. */
-bool uprobes_can_share_link(void);
-/* Whether a probe on a nop of five bytes becomes a call, which overwrites the locals that a leaf
- * function keeps below its stack pointer. Linux 6.18 began that, and 7.3 does not do it. */
-bool uprobes_turn_nops_into_calls(void);
-/* On each of these functions of the kernel's BTF. */
-bool fentry_is_allowed(const uint32_t *functions, size_t count);
-
 struct loaded_program {
-    const struct program *program;
+    const struct probe_program *program;
     int fd;
     bool shares_link;
 };

@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "probe/program/wire.h"
 #include "record/sources/probes/follower.h"
+#include "record/sources/probes/specs.h"
 #include "record/sources/probes/switchers.h"
 
 #include "record/sources/probes/probes.bpf.skel.h"
@@ -23,7 +24,7 @@ struct probes_source {
     struct routines routines;
     ARRAY(struct loaded_program) user_programs;
     descriptor_list kernel_descriptors;
-    struct follower *follower;
+    struct probe_follower *follower;
     struct switchers *switchers;
     struct value *values;
     uint64_t next_sweep;
@@ -40,7 +41,7 @@ static void on_record(void *state, const struct kernel_record *record)
 {
     struct probes_source *source = state;
     const struct probe_site *site = &source->set.sites.items[record->header->piece.detail];
-    const struct layout *layout = site->layout;
+    const struct payload_layout *layout = site->layout;
     const struct probe_event *plan = layout->event;
     const uint8_t *payload = (const uint8_t *)(record->header + 1);
     struct slot_data slots[EVENT_SLOTS_MAX];
@@ -146,9 +147,9 @@ static struct error *create(struct session *session, void **state)
         return error_no_memory();
     source->session = session;
     struct probe_set *set = &source->set;
-    *set = (struct probe_set){session_settings(session), kernel_types(session), uprobes_can_sleep(),
-                              session, wants_stack};
-    TRY(probe_set_build(set));
+    *set =
+        (struct probe_set){.kernel_types = kernel_types(session), .context = session, wants_stack};
+    TRY(probe_set_build_for(set, session_settings(session)));
     size_t value_count = 0;
     for (size_t i = 0; i < set->sites.count; i++)
         value_count = MAX(value_count, probe_event_value_count(set->sites.items[i].layout->event));

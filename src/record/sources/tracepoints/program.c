@@ -41,12 +41,12 @@ struct error *plan_make(const struct ftrace_format *format, struct plan *plan)
 }
 
 /* `element` is room for the place of a sequence's first one. */
-static struct place place_inline(const struct field *field, const struct ftrace_place *from,
-                                 struct place *element)
+static struct field_place place_inline(const struct field *field, const struct ftrace_place *from,
+                                       struct field_place *element)
 {
-    struct place place = {true, WORKBENCH, (int32_t)from->offset, from->size};
+    struct field_place place = {true, WORKBENCH, (int32_t)from->offset, from->size};
     if (field->kind == KIND_SEQUENCE) {
-        *element = (struct place){true, WORKBENCH, .size = from->element_size};
+        *element = (struct field_place){true, WORKBENCH, .size = from->element_size};
         place.size = from->element_size;
         place.count = from->size / from->element_size;
         place.members = element;
@@ -57,8 +57,8 @@ static struct place place_inline(const struct field *field, const struct ftrace_
     return place;
 }
 
-static struct place emit_string(struct assembler *code, const struct ftrace_place *from,
-                                uint32_t slot, jump_label undecided)
+static struct field_place emit_string(struct assembler *code, const struct ftrace_place *from,
+                                      uint32_t slot, jump_label undecided)
 {
     int32_t offset = (int32_t)(offsetof(struct workbench, strings) + slot * WORKBENCH_STRING_SIZE);
     emit_move(code, R1, CONTEXT);
@@ -67,7 +67,7 @@ static struct place emit_string(struct assembler *code, const struct ftrace_plac
     emit_set(code, R4, dynamic_base(from));
     emit_call(code, "weft_fetch_string");
     emit_jump_if(code, BPF_JEQ, R0, 0, undecided);
-    return (struct place){true, WORKBENCH, offset, WORKBENCH_STRING_SIZE};
+    return (struct field_place){true, WORKBENCH, offset, WORKBENCH_STRING_SIZE};
 }
 
 static struct error *emit_test(struct assembler *code, const struct tracepoint *tracepoint,
@@ -75,7 +75,7 @@ static struct error *emit_test(struct assembler *code, const struct tracepoint *
 {
     const struct ftrace_format *format = tracepoint->format;
     uint32_t count = format->type.field_count;
-    AUTO_FREE struct place *places = calloc(2 * (size_t)count + 1, sizeof *places);
+    AUTO_FREE struct field_place *places = calloc(2 * (size_t)count + 1, sizeof *places);
     if (!places)
         return error_no_memory();
     jump_label passed = label_create(code);

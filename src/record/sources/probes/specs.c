@@ -1,0 +1,38 @@
+#include "record/sources/probes/specs.h"
+
+#include "kernel/bpf/features.h"
+
+typedef ARRAY(int32_t) pid_list;
+
+/* Those that are not numbers are refused where the targets are found. */
+static bool read_pids(const struct text_list *lists, pid_list *pids)
+{
+    for (size_t i = 0; i < lists->count; i++) {
+        for (const char *next = lists->items[i]; *next; next += strspn(next, ", \n")) {
+            long pid = strtol(next, NULL, 10);
+            if (pid > 0 && pid <= INT32_MAX && !ARRAY_PUSH(pids, (int32_t)pid))
+                return false;
+            next += strcspn(next, ", \n");
+        }
+    }
+    return true;
+}
+
+struct error *probe_set_build_for(struct probe_set *set, const struct settings *settings)
+{
+    pid_list pids = {0};
+    struct error *error = read_pids(&settings->pids, &pids) ? NULL : error_no_memory();
+    set->specs = (const char *const *)settings->probes.items;
+    set->spec_count = settings->probes.count;
+    set->can_sleep = uprobes_can_sleep();
+    set->search = (struct binary_search){
+        .pids = pids.items,
+        .pid_count = pids.count,
+        .command = settings->target == TARGET_COMMAND ? settings->command[0] : NULL,
+        .vmlinux = settings->vmlinux,
+    };
+    error = error ? error : probe_set_build(set);
+    set->search = (struct binary_search){0};
+    free(pids.items);
+    return error;
+}

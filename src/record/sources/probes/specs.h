@@ -1,0 +1,8 @@
+/* From the options of a recording to the set of its probes. */
+#pragma once
+
+#include "probe/program/set.h"
+#include "record/sources/settings.h"
+
+/* Sets the specs and the search of `set`, and builds it. The caller has set its other inputs. */
+struct error *probe_set_build_for(struct probe_set *set, const struct settings *settings);
