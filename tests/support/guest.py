@@ -26,7 +26,7 @@ from harness import BUILD, IS_SANITIZED, PROGRAMS, ROOT
 
 DISK_SIZE = 1 << 30
 BOOT_SECONDS = 300
-KERNEL_TROUBLE = re.compile(r"BUG:|Oops|Kernel panic|WARNING: CPU")
+KERNEL_TROUBLE = re.compile(r"BUG:|Oops|Kernel panic|WARNING: (CPU|.*, CPU#)")
 # With a thread for each CPU, QEMU before 8.1 can keep its translation of code that another CPU is
 # patching. Turning a tracepoint on or off then kills the kernel, on a breakpoint that is gone.
 ACCELERATOR = "tcg,thread=single"
@@ -145,10 +145,25 @@ class Result:
 class Guest:
     version: str
     architecture: Architecture
+    suite: str  # of Debian
     package: str
+    is_slow: bool = False  # if so, its tests run with scripts/test --all only
+    kernel_arguments: str = ""
 
     def __str__(self):
         return f"{self.version}-{self.architecture.debian_name}"
+
+    @property
+    def kernel(self):
+        return kernel_image(self.suite, self.package, self.architecture.debian_name)
+
+    @property
+    def marks(self):
+        marks = [
+            pytest.mark.guest,
+            pytest.mark.skipif(IS_SANITIZED, reason="guests run the plain build only"),
+        ]
+        return [*marks, pytest.mark.slow] if self.is_slow else marks
 
     def compile(self, source, folder, *flags):
         """Compiles a file of tests/programs for this guest, into the folder."""
@@ -158,15 +173,17 @@ class Guest:
         run(compiler, *common, "-o", output, PROGRAMS / source, *flags)
         return output
 
-    def run(self, script, folder, programs=(), files=None, status=0, timeout=120, cpus=2):
+    def run(
+        self, script, folder, programs=(), files=None, status=0, timeout=120, cpus=2, memory=1536
+    ):
         """Runs the script under busybox's `sh -e`, and checks its status unless that is None.
 
         Weft and `programs` are on its PATH. `files` maps further paths in the guest to contents.
-        The results go into a new folder within `folder`.
+        `memory` is in MiB. The results go into a new folder within `folder`.
         """
         scratch = Path(tempfile.mkdtemp(prefix="guest-", dir=folder))
         write_initramfs(scratch / "initramfs", self.gather(script, programs) | (files or {}))
-        console = self.boot(scratch, timeout, cpus)
+        console = self.boot(scratch, timeout, cpus, memory)
         with tarfile.open(scratch / "disk") as archive:
             archive.extractall(scratch)
         for name in ("initramfs", "disk"):
@@ -195,7 +212,7 @@ class Guest:
         files[f"/lib/{architecture.triplet}/{unwinder.name}"] = unwinder.read_bytes()
         return files
 
-    def boot(self, scratch, timeout, cpus):
+    def boot(self, scratch, timeout, cpus, memory):
         """Returns what the console showed."""
         architecture = self.architecture
         with open(scratch / "disk", "wb") as disk:
@@ -205,11 +222,11 @@ class Guest:
         arguments += " mitigations=off cryptomgr.notests no_timer_check softlockup_panic=1"
         command = [
             f"qemu-system-{architecture.family}", *architecture.machine,
-            "-accel", ACCELERATOR, "-smp", str(cpus), "-m", "1536",
+            "-accel", ACCELERATOR, "-smp", str(cpus), "-m", str(memory),
             "-nodefaults", "-display", "none", "-nic", "none", "-no-reboot",
             "-serial", "file:console",
-            "-kernel", kernel_image(self.package, architecture.debian_name),
-            "-initrd", "initramfs", "-append", arguments,
+            "-kernel", self.kernel,
+            "-initrd", "initramfs", "-append", f"{arguments} {self.kernel_arguments}",
             "-drive", "file=disk,format=raw,cache=unsafe,if=none,id=results",
             "-device", "nvme,drive=results,serial=results",
         ]  # fmt: skip
@@ -221,23 +238,22 @@ class Guest:
         return (scratch / "console").read_text(errors="replace")
 
 
-LINUX_6_1 = Guest("6.1", AMD64, "linux-image-cloud-amd64")
-LINUX_6_12 = Guest("6.12", AMD64, "linux-image-6.12-cloud-amd64")
-LINUX_6_1_ARM64 = Guest("6.1", ARM64, "linux-image-cloud-arm64")
-GUESTS = (LINUX_6_1, LINUX_6_12, LINUX_6_1_ARM64)
-
-GUEST_MARKS = [
-    pytest.mark.guest,
-    pytest.mark.skipif(
-        IS_SANITIZED,
-        reason="guests run the plain build only",
-    ),
-]
+LINUX_6_1 = Guest("6.1", AMD64, "bookworm", "linux-image-cloud-amd64")
+LINUX_6_12 = Guest("6.12", AMD64, "bookworm", "linux-image-6.12-cloud-amd64")
+LINUX_6_1_ARM64 = Guest("6.1", ARM64, "bookworm", "linux-image-cloud-arm64")
+LINUX_7 = Guest(
+    "7", AMD64, "trixie-backports", "linux-image-cloud-amd64",
+    is_slow=True, kernel_arguments="preempt=full",
+)
+# Those that run weft's kernel programs.
+GUESTS = (LINUX_6_1, LINUX_6_12, LINUX_6_1_ARM64, LINUX_7)
+# Too old for them, so a test has to ask for it by name.
+LINUX_5_10 = Guest("5.10", AMD64, "bullseye", "linux-image-cloud-amd64", is_slow=True)
 
 
 def parameters(*guests):
     """For a fixture's `params`, so that several tests share one boot."""
-    return [pytest.param(guest, id=str(guest), marks=GUEST_MARKS) for guest in guests]
+    return [pytest.param(guest, id=str(guest), marks=guest.marks) for guest in guests]
 
 
 def in_guests(*guests):

@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from typing import Callable
 
 import pytest
-from guest import GUEST_MARKS, GUESTS, Guest
+from guest import GUESTS, Guest
 
 RUNNER = """
 cd /proc/sys/kernel
@@ -117,7 +117,7 @@ def guest_job(*guests):
 
     def decorate(make_job):
         bookings = [
-            pytest.param(Booking(make_job, guest), id=str(guest), marks=GUEST_MARKS)
+            pytest.param(Booking(make_job, guest), id=str(guest), marks=guest.marks)
             for guest in guests or GUESTS
         ]
 

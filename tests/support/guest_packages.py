@@ -12,6 +12,7 @@ from pathlib import Path
 from harness import ROOT
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "weft-guests"
+KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
 def run(*command, **options):
@@ -36,10 +37,24 @@ def locked(name):
         yield
 
 
-class Apt:
-    """The system's package sources, as seen by an empty system of some architecture."""
+def mirror(label):
+    """Where this system gets the packages of the archive "Debian" or "Debian-Security"."""
+    found = run("apt-get", "indextargets", "--format", "$(REPO_URI)", f"Label: {label}").split()
+    return found[0] if found else None
 
-    def __init__(self, architecture, folder):
+
+def sources_of(suite):
+    assert mirror("Debian"), "this system has no package source for Debian; run apt-get update"
+    suites = {mirror("Debian"): suite}
+    if "-" not in suite and suite != "sid" and mirror("Debian-Security"):
+        suites[mirror("Debian-Security")] = f"{suite}-security"
+    return "".join(f"deb [signed-by={KEYRING}] {uri} {name} main\n" for uri, name in suites.items())
+
+
+class Apt:
+    """A suite of Debian, or else the system's own, as seen by an empty system."""
+
+    def __init__(self, architecture, suite, folder):
         self.archives = folder / "archives"
         (folder / "lists" / "partial").mkdir(parents=True)
         (self.archives / "partial").mkdir(parents=True)
@@ -55,6 +70,10 @@ class Apt:
             "Dir::State::status": folder / "status",
             "Dir::Cache": folder,
         }
+        if suite:
+            (folder / "sources.list").write_text(sources_of(suite))
+            settings["Dir::Etc::SourceList"] = folder / "sources.list"
+            settings["Dir::Etc::SourceParts"] = "-"
         self.options = [f"-o{key}={value}" for key, value in settings.items()]
         # An unreachable third-party source fails this; what matters fails later, by name.
         subprocess.run(["apt-get", *self.options, "-qq", "update"], stdin=subprocess.DEVNULL)
@@ -68,26 +87,31 @@ class Apt:
             run("dpkg-deb", "--extract", package, folder)
 
 
-def cached(name, architecture, make):
+def cached(name, architecture, make, suite=None):
     """The cache's entry of this name, which make(apt, scratch) returns if there is none."""
     entry = CACHE / name
     with locked(name):
         if not entry.exists():
             scratch = CACHE / f"{name}.partial"
             shutil.rmtree(scratch, ignore_errors=True)
-            make(Apt(architecture, scratch / "apt"), scratch / "files").rename(entry)
+            make(Apt(architecture, suite, scratch / "apt"), scratch / "files").rename(entry)
             shutil.rmtree(scratch)
     return entry
 
 
-def kernel_image(metapackage, architecture):
+def kernel_image(suite, metapackage, architecture):
     def make(apt, folder):
-        dependencies = apt.run("apt-cache", "depends", metapackage)
-        apt.run("apt-get", "download", re.search(r"Depends: (linux-image\S+)", dependencies)[1])
+        # Newer suites keep the kernel in linux-binary-*, on which linux-image-* depends.
+        package = metapackage
+        while found := re.search(
+            r"Depends: (linux-(image|binary)\S+)", apt.run("apt-cache", "depends", package)
+        ):
+            package = found[1]
+        apt.run("apt-get", "download", package)
         apt.unpack(folder)
-        return next(folder.glob("boot/vmlinuz-*"))
+        return next(path for path in folder.rglob("vmlinuz*") if not path.is_symlink())
 
-    return cached(metapackage, architecture, make)
+    return cached(f"{suite}-{metapackage}", architecture, make, suite)
 
 
 def build_libraries():
