@@ -1,6 +1,5 @@
-#include <inttypes.h>
-
 #include "base/escape.h"
+#include "base/json.h"
 #include "base/map.h"
 #include "base/units.h"
 #include "cli/origin.h"
@@ -142,40 +141,40 @@ static struct error *sum_by_name(void *context)
     return NULL;
 }
 
-static void put_json_tally(struct buffer *out, const char *key, const struct tally *tally)
+static void put_json_tally(struct json *json, const char *key, const struct tally *tally)
 {
-    AUTO_FREE struct row *rows = tally_sorted(tally, out);
-    buffer_printf(out, ", \"%s\": {", key);
+    AUTO_FREE struct row *rows = tally_sorted(tally, json->out);
+    json_open_object(json, key);
     for (size_t i = 0; rows && i < tally->counts.count; i++) {
-        buffer_append_text(out, i ? ", " : "");
-        escape_json(out, rows[i].name, rows[i].length);
-        buffer_printf(out, ": %" PRIu64, rows[i].count);
+        json_key(json, rows[i].name, rows[i].length);
+        json_unsigned(json, NULL, rows[i].count);
     }
-    buffer_append_text(out, "}");
+    json_close_object(json);
 }
 
 static void put_json(struct buffer *out, const struct census *census,
                      const struct input_summary *summary)
 {
-    buffer_printf(
-        out,
-        "{\"events\": %" PRIu64 ", \"lost\": %" PRIu64 ", \"uncounted_losses\": %" PRIu64
-        ", \"complete\": %s, "
-        "\"start\": %" PRIu64 ", \"end\": %" PRIu64 ", \"duration\": %" PRIu64 ", "
-        "\"bytes\": %" PRIu64 ", \"stacks\": %" PRIu64 ", \"incomplete_stacks\": %" PRIu64,
-        census->events, census->lost.events, census->lost.uncounted,
-        summary->complete ? "true" : "false", summary->start, summary->end,
-        summary->end - summary->start, summary->bytes, census->stacks, census->incomplete_stacks);
-    put_json_tally(out, "counts", &census->names);
-    put_json_tally(out, "lost_by_reason", &census->reasons);
-    buffer_append_text(out, ", \"attributes\": {");
-    for (size_t i = 0; i < summary->attribute_count; i++) {
-        buffer_append_text(out, i ? ", " : "");
-        escape_json_text(out, summary->attributes[i].key);
-        buffer_append_text(out, ": ");
-        escape_json_text(out, summary->attributes[i].value);
-    }
-    buffer_append_text(out, "}}\n");
+    struct json *json = &(struct json){out};
+    json_open_object(json, NULL);
+    json_unsigned(json, "events", census->events);
+    json_unsigned(json, "lost", census->lost.events);
+    json_unsigned(json, "uncounted_losses", census->lost.uncounted);
+    json_bool(json, "complete", summary->complete);
+    json_unsigned(json, "start", summary->start);
+    json_unsigned(json, "end", summary->end);
+    json_unsigned(json, "duration", summary->end - summary->start);
+    json_unsigned(json, "bytes", summary->bytes);
+    json_unsigned(json, "stacks", census->stacks);
+    json_unsigned(json, "incomplete_stacks", census->incomplete_stacks);
+    put_json_tally(json, "counts", &census->names);
+    put_json_tally(json, "lost_by_reason", &census->reasons);
+    json_open_object(json, "attributes");
+    for (size_t i = 0; i < summary->attribute_count; i++)
+        json_text(json, summary->attributes[i].key, summary->attributes[i].value);
+    json_close_object(json);
+    json_close_object(json);
+    json_end_line(json);
 }
 
 static void put_label(struct buffer *out, const char *label, size_t width)

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/escape.h"
+#include "base/json.h"
 #include "binary/app_definition.h"
 #include "cli/cli.h"
 
@@ -64,22 +65,24 @@ static void append_text(struct buffer *out, const struct definition *definition,
 
 static void append_json(struct buffer *out, const struct definition *definition, const char *name)
 {
-    buffer_append_text(out, "{\"name\": ");
-    escape_json_text(out, name);
-    buffer_printf(out,
-                  ", \"kind\": \"%s\", \"level\": \"%s\", \"file\": ", kind_names[definition->kind],
-                  level_name(definition->level));
-    escape_json_text(out, definition->file);
-    buffer_printf(out, ", \"line\": %u, \"fields\": {", definition->line);
-    for (uint32_t first = definition_first_field(definition), i = first;
-         i < definition->field_count; i++) {
-        buffer_append_text(out, i == first ? "" : ", ");
-        escape_json_text(out, definition->field_names[i]);
-        buffer_append_text(out, ": \"");
-        append_type(out, definition->types[i]);
-        buffer_append_text(out, "\"");
+    struct json json = {out};
+    json_open_object(&json, NULL);
+    json_text(&json, "name", name);
+    json_text(&json, "kind", kind_names[definition->kind]);
+    json_text(&json, "level", level_name(definition->level));
+    json_text(&json, "file", definition->file);
+    json_unsigned(&json, "line", definition->line);
+    json_open_object(&json, "fields");
+    AUTO_BUFFER struct buffer type = {0};
+    for (uint32_t i = definition_first_field(definition); i < definition->field_count; i++) {
+        type.size = 0;
+        append_type(&type, definition->types[i]);
+        json_text(&json, definition->field_names[i], buffer_text(&type));
     }
-    buffer_append_text(out, "}}\n");
+    out->failed |= type.failed;
+    json_close_object(&json);
+    json_close_object(&json);
+    json_end_line(&json);
 }
 
 /* An inline function leaves a copy of a definition in every file that uses it. */

@@ -164,19 +164,20 @@ static struct error *write_profile(struct request *request, int fd)
     struct latency_style style = {!request->output && cli_use_colour(STDOUT_FILENO),
                                   request->detail};
     AUTO_BUFFER struct buffer out = {0};
+    struct json json = {&out};
     if (request->json)
-        latency_json_begin(latency, &out);
+        latency_json_begin(latency, &json);
     else
         latency_text_begin(latency, origin_name(&request->origin), &out);
     for (size_t i = 0; i < latency->table.owners.count; i++) {
         if (request->json)
-            latency_json_owner(latency->table.owners.items[i], i == 0, &out);
+            latency_json_owner(latency->table.owners.items[i], &json);
         else
             latency_text_owner(latency->table.owners.items[i], style, &out);
         TRY(flush(request, fd, &out));
     }
     if (request->json)
-        latency_json_end(&out);
+        latency_json_end(&json);
     return flush(request, fd, &out);
 }
 

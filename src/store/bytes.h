@@ -1,19 +1,11 @@
 /* The format's variable-length numbers and strings. Failures are sticky, to be checked once. */
 #pragma once
 
-#include "base/buffer.h"
-
-#define NUMBER_SIZE_MAX 10
+#include "base/varint.h"
 
 static inline void put_number(struct buffer *out, uint64_t number)
 {
-    uint8_t *room = buffer_room(out, NUMBER_SIZE_MAX);
-    if (!room)
-        return;
-    for (; number >= 0x80; number >>= 7)
-        *room++ = (uint8_t)(number | 0x80);
-    *room++ = (uint8_t)number;
-    out->size = (size_t)(room - out->data);
+    put_varint(out, number);
 }
 
 /* Zigzag: numbers that are small as two's complement are short. */

@@ -3,6 +3,7 @@
 
 #include "analysis/profile/pairs.h"
 #include "analysis/profile/scheduling.h"
+#include "base/json.h"
 #include "input/input.h"
 #include "model/losses.h"
 #include "replay/calls.h"
@@ -44,6 +45,6 @@ struct latency_style {
 void latency_text_begin(const struct latency *latency, const char *name, struct buffer *out);
 void latency_text_owner(const struct latency_owner *owner, struct latency_style style,
                         struct buffer *out);
-void latency_json_begin(const struct latency *latency, struct buffer *out);
-void latency_json_owner(const struct latency_owner *owner, bool is_first, struct buffer *out);
-void latency_json_end(struct buffer *out);
+void latency_json_begin(const struct latency *latency, struct json *json);
+void latency_json_owner(const struct latency_owner *owner, struct json *json);
+void latency_json_end(struct json *json);

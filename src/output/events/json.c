@@ -35,21 +35,19 @@ void json_lines_destroy(struct json_lines *lines)
 
 static void write_key(struct buffer *out, const char *name)
 {
-    escape_json_text(out, name);
-    PUT_LITERAL(out, ": ");
+    json_key(&(struct json){out}, name, strlen(name));
 }
 
 /* A thread that is unknown within a known process has the tid -1; see docs/tracepoints.md. */
 static void write_task(struct buffer *out, const struct task *task)
 {
-    if (task->pid >= 0)
-        buffer_printf(out, ", \"pid\": %d, \"tid\": %d", task->pid, task->tid);
+    struct json json = {out, .follows_value = true};
+    json_unsigned_if(&json, "pid", (uint64_t)task->pid, task->pid >= 0);
+    if (task->pid >= 0 || task->tid >= 0)
+        json_signed(&json, "tid", task->tid);
     else
-        buffer_printf(
-            out, task->tid < 0 ? ", \"pid\": null, \"tid\": null" : ", \"pid\": null, \"tid\": %d",
-            task->tid);
-    PUT_LITERAL(out, ", \"comm\": ");
-    escape_json_text(out, task->comm[0] ? task->comm : NULL);
+        json_null(&json, "tid");
+    json_text(&json, "comm", task->comm[0] ? task->comm : NULL);
 }
 
 static bool is_json_integer(const char *text)
@@ -57,7 +55,7 @@ static bool is_json_integer(const char *text)
     return text[0] && !text[strspn(text, "0123456789")] && (text[0] != '0' || !text[1]);
 }
 
-static void write_attributes(struct buffer *out, const struct event_type *type)
+static void write_attributes(struct json *json, const struct event_type *type)
 {
     bool any = false;
     for (uint32_t i = 0; i < type->attribute_count; i++) {
@@ -65,16 +63,16 @@ static void write_attributes(struct buffer *out, const struct event_type *type)
         /* These two only say how to lay a system call out as text. */
         if (!strcmp(attribute->key, "arguments") || !strcmp(attribute->key, "returns"))
             continue;
-        buffer_append_text(out, any ? ", " : ", \"attributes\": {");
-        write_key(out, attribute->key);
+        if (!any)
+            json_open_object(json, "attributes");
         if (!strcmp(attribute->key, "line") && is_json_integer(attribute->value))
-            buffer_append_text(out, attribute->value);
+            buffer_append_text(json_raw(json, attribute->key), attribute->value);
         else
-            escape_json_text(out, attribute->value);
+            json_text(json, attribute->key, attribute->value);
         any = true;
     }
     if (any)
-        put_char(out, '}');
+        json_close_object(json);
 }
 
 static const struct json_type *prepare_type(struct json_lines *lines, const struct event_type *type)
@@ -84,12 +82,12 @@ static const struct json_type *prepare_type(struct json_lines *lines, const stru
     if (!prepared)
         return NULL;
     scratch->size = 0;
-    PUT_LITERAL(scratch, ", \"event\": ");
-    escape_json_text(scratch, type->name);
-    PUT_LITERAL(scratch, ", \"fields\": {");
+    struct json json = {scratch, .follows_value = true};
+    json_text(&json, "event", type->name);
+    json_open_object(&json, "fields");
     prepared->opening = piece_take(&lines->arena, scratch);
-    put_char(scratch, '}');
-    write_attributes(scratch, type);
+    json_close_object(&json);
+    write_attributes(&json, type);
     prepared->closing = piece_take(&lines->arena, scratch);
     prepared->keys =
         field_keys_create(&lines->arena, scratch, type->fields, type->field_count, write_key);
@@ -190,17 +188,15 @@ static void put_value(struct json_lines *lines, struct buffer *out, const struct
     }
 }
 
-/* Adds a note, and a comma after it, for each value that needs one. `path` leads to `value`. */
-static void put_notes(struct buffer *out, struct buffer *path, const struct field *field,
+/* Adds a note for each value that needs one. `path` leads to `value`. */
+static void put_notes(struct json *json, struct buffer *path, const struct field *field,
                       const struct value *value)
 {
     if (value->state == VALUE_NULL || value->state == VALUE_ABSENT)
         return;
     if (value->state != VALUE_PRESENT) {
-        escape_json(out, path->data, path->size);
-        PUT_LITERAL(out, ": \"");
-        buffer_append_text(out, value_exists(value) ? "truncated" : value_missing_reason(value));
-        PUT_LITERAL(out, "\", ");
+        json_key(json, path->data, path->size);
+        json_text(json, NULL, value_exists(value) ? "truncated" : value_missing_reason(value));
     }
     bool is_struct = field->kind == KIND_STRUCT;
     if (!value_exists(value) || (!is_struct && field->kind != KIND_SEQUENCE))
@@ -215,23 +211,22 @@ static void put_notes(struct buffer *out, struct buffer *path, const struct fiel
             put_unsigned(path, i);
             put_char(path, ']');
         }
-        put_notes(out, path, &field->members[is_struct ? i : 0], &value->items[i]);
+        put_notes(json, path, &field->members[is_struct ? i : 0], &value->items[i]);
         path->size = size;
     }
 }
 
 static void put_event_notes(struct json_lines *lines, struct buffer *out, const struct event *event)
 {
-    PUT_LITERAL(out, ", \"notes\": {");
+    struct json json = {out, .follows_value = true};
+    json_open_object(&json, "notes");
     for (uint32_t i = 0; i < event->type->field_count; i++) {
         lines->scratch.size = 0;
         buffer_append_text(&lines->scratch, event->type->fields[i].name);
-        put_notes(out, &lines->scratch, &event->type->fields[i], &event->values[i]);
+        put_notes(&json, &lines->scratch, &event->type->fields[i], &event->values[i]);
     }
     out->failed |= lines->scratch.failed;
-    if (!out->failed)
-        out->size -= strlen(", ");
-    put_char(out, '}');
+    json_close_object(&json);
     lines->needs_notes = false;
 }
 
@@ -279,19 +274,14 @@ static void put_frame(struct buffer *out, const struct frame *frame)
     put_char(out, '}');
 }
 
-void json_put_stack(struct buffer *out, const struct stack *stack)
+void json_put_stack(struct json *json, const struct stack *stack)
 {
-    PUT_LITERAL(out, ", \"stack\": [");
-    for (uint32_t i = 0; i < stack->count; i++) {
-        if (i)
-            PUT_LITERAL(out, ", ");
-        put_frame(out, &stack->frames[i]);
-    }
-    put_char(out, ']');
-    if (stack->end != STACK_ROOT) {
-        PUT_LITERAL(out, ", \"stack_incomplete\": ");
-        escape_json_text(out, stack_end_reason(stack));
-    }
+    json_open_array(json, "stack");
+    for (uint32_t i = 0; i < stack->count; i++)
+        put_frame(json_raw(json, NULL), &stack->frames[i]);
+    json_close_array(json);
+    if (stack->end != STACK_ROOT)
+        json_text(json, "stack_incomplete", stack_end_reason(stack));
 }
 
 void json_lines_add(struct json_lines *lines, struct buffer *out, const struct event *event)
@@ -323,7 +313,7 @@ void json_lines_add(struct json_lines *lines, struct buffer *out, const struct e
     if (event->file_count)
         put_files(out, event);
     if (event->stack)
-        json_put_stack(out, event->stack);
+        json_put_stack(&(struct json){out, .follows_value = true}, event->stack);
     if (lines->needs_notes)
         put_event_notes(lines, out, event);
     PUT_LITERAL(out, "}\n");

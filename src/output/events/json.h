@@ -1,7 +1,7 @@
 /* Events as JSON, one object a line. The shape is a promise to scripts: see docs/output.md. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/json.h"
 #include "model/event.h"
 
 struct json_lines;
@@ -14,5 +14,5 @@ DEFINE_CLEANUP(struct json_lines, json_lines_destroy)
 /* Appends the event's line. Without memory, sets `out->failed`. */
 void json_lines_add(struct json_lines *lines, struct buffer *out, const struct event *event);
 
-/* Appends the members "stack" and, if it is, "stack_incomplete", each after a comma. */
-void json_put_stack(struct buffer *out, const struct stack *stack);
+/* Writes the members "stack" and, if it is, "stack_incomplete". */
+void json_put_stack(struct json *json, const struct stack *stack);

@@ -137,11 +137,11 @@ static void put_locations(struct pprof *pprof, const struct stack *stack)
         if (stack->frames[i].flags & FRAME_INLINED && i + 1 < count &&
             i + 1 - first < INLINE_DEPTH_MAX)
             continue;
-        proto_packed(&pprof->sample, location_id(pprof, &stack->frames[first], i + 1 - first));
+        put_varint(&pprof->sample, location_id(pprof, &stack->frames[first], i + 1 - first));
         first = i + 1;
     }
     if (!count || stack->end != STACK_ROOT)
-        proto_packed(&pprof->sample, location_id(pprof, &incomplete, 1));
+        put_varint(&pprof->sample, location_id(pprof, &incomplete, 1));
     proto_close(&pprof->sample, locations);
 }
 
@@ -198,8 +198,8 @@ static struct error *write_samples(struct pprof *pprof)
         const void *rest = interner_key(&pprof->pending, i + 1, &size);
         buffer_append(out, rest, size);
         size_t values = proto_open(out, SAMPLE_VALUE);
-        proto_packed(out, pprof->weights.items[i].count);
-        proto_packed(out, pprof->weights.items[i].total);
+        put_varint(out, pprof->weights.items[i].count);
+        put_varint(out, pprof->weights.items[i].total);
         proto_close(out, values);
         proto_close(out, sample);
         if (out->size >= WRITE_SIZE)

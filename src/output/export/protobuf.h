@@ -1,33 +1,13 @@
 /* Writes the wire format of protocol buffers. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/varint.h"
 
 enum wire_type {
     WIRE_VARINT = 0,
     WIRE_FIXED_64 = 1,
     WIRE_SIZED = 2,
 };
-
-enum {
-    VARINT_SIZE_MAX = 10,
-};
-
-static inline uint8_t *varint_store(uint8_t *to, uint64_t number)
-{
-    for (; number >= 0x80; number >>= 7)
-        *to++ = (uint8_t)(number | 0x80);
-    *to++ = (uint8_t)number;
-    return to;
-}
-
-/* An element of a packed field. */
-static inline void proto_packed(struct buffer *out, uint64_t number)
-{
-    uint8_t *room = buffer_room(out, VARINT_SIZE_MAX);
-    if (LIKELY(room))
-        out->size = (size_t)(varint_store(room, number) - out->data);
-}
 
 static inline void proto_tagged(struct buffer *out, uint32_t field, enum wire_type type,
                                 uint64_t number)
@@ -52,7 +32,7 @@ static inline void proto_signed(struct buffer *out, uint32_t field, int64_t numb
 /* Also for the bits of a double. Every machine that Weft runs on is little-endian. */
 static inline void proto_fixed(struct buffer *out, uint32_t field, uint64_t bits)
 {
-    proto_packed(out, field << 3 | WIRE_FIXED_64);
+    put_varint(out, field << 3 | WIRE_FIXED_64);
     buffer_append(out, &bits, sizeof bits);
 }
 

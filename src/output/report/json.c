@@ -1,166 +1,129 @@
-#include <math.h>
-
-#include "analysis/report/report.h"
-#include "base/escape.h"
-#include "base/put.h"
-#include "model/call_errors.h"
 #include "output/events/json.h"
+#include "analysis/report/report.h"
+#include "model/call_errors.h"
 
-/* Starts a member, or with a NULL key an element, after a comma if one came before it. */
-static void put_key(struct buffer *out, const char *key)
+static void open_row(struct json *json)
 {
-    if (out->size && !strchr("[{", out->data[out->size - 1]))
-        buffer_append_text(out, key ? ", " : ",");
-    if (key) {
-        escape_json_text(out, key);
-        PUT_LITERAL(out, ": ");
-    } else {
-        PUT_LITERAL(out, "\n  {");
-    }
+    json_break_line(json, 2);
+    json_open_object(json, NULL);
 }
 
-static void put_text(struct buffer *out, const char *key, const char *text)
-{
-    put_key(out, key);
-    escape_json_text(out, text);
-}
-
-static void put_word(struct buffer *out, const char *key, const char *word)
-{
-    put_key(out, key);
-    buffer_append_text(out, word);
-}
-
-static void put_number_if(struct buffer *out, const char *key, uint64_t number, bool is_known)
-{
-    put_word(out, key, is_known ? "" : "null");
-    if (is_known)
-        put_unsigned(out, number);
-}
-
-static void put_number(struct buffer *out, const char *key, uint64_t number)
-{
-    put_number_if(out, key, number, true);
-}
-
-static void put_real(struct buffer *out, const char *key, double number)
-{
-    put_word(out, key, isfinite(number) ? "" : "null");
-    if (isfinite(number))
-        put_float(out, number, false);
-}
-
-static void put_ids(struct buffer *out, const struct task *task)
+static void put_ids(struct json *json, const struct task *task)
 {
     if (task->host)
-        put_text(out, "host", task->host->name);
-    put_number_if(out, "pid", (uint64_t)host_local_id(task->host, task->pid), task->pid >= 0);
-    put_number_if(out, "tid", (uint64_t)host_local_id(task->host, task->tid), task->tid >= 0);
-    put_text(out, "comm", task->comm[0] ? task->comm : NULL);
+        json_text(json, "host", task->host->name);
+    json_unsigned_if(json, "pid", (uint64_t)host_local_id(task->host, task->pid), task->pid >= 0);
+    json_unsigned_if(json, "tid", (uint64_t)host_local_id(task->host, task->tid), task->tid >= 0);
+    json_text(json, "comm", task->comm[0] ? task->comm : NULL);
 }
 
-static void put_threads(struct buffer *out, const struct report *report)
+static void put_threads(struct json *json, const struct report *report)
 {
     static const char *const keys[] = {"running", "runnable", "blocked", "unknown"};
-    put_word(out, "threads", "[");
+    json_open_array(json, "threads");
     for (size_t i = 0; i < report->threads.all.count; i++) {
         const struct thread *thread = report->threads.all.items[i];
-        put_key(out, NULL);
-        put_ids(out, &thread->task);
+        open_row(json);
+        put_ids(json, &thread->task);
         for (int state = 0; state < THREAD_STATE_COUNT; state++)
-            put_number_if(out, keys[state], thread->times[state], report->has_times);
-        put_number_if(out, "switches", thread->switches, report->has_times);
-        put_number_if(out, "samples", thread->samples, report_may_have_source(report, "samples"));
-        put_char(out, '}');
+            json_unsigned_if(json, keys[state], thread->times[state], report->has_times);
+        json_unsigned_if(json, "switches", thread->switches, report->has_times);
+        json_unsigned_if(json, "samples", thread->samples,
+                         report_may_have_source(report, "samples"));
+        json_close_object(json);
     }
-    put_char(out, ']');
+    json_close_array(json);
 }
 
 /* Opens the list, or writes null if its source was not recorded. */
-static bool open_list(struct buffer *out, const struct report *report, const char *key,
+static bool open_list(struct json *json, const struct report *report, const char *key,
                       const char *source, size_t count)
 {
     bool exists = count || !source || report_may_have_source(report, source);
-    put_word(out, key, exists ? "[" : "null");
+    if (exists)
+        json_open_array(json, key);
+    else
+        json_null(json, key);
     return exists;
 }
 
-static void put_functions(struct buffer *out, const struct report *report)
+static void put_functions(struct json *json, const struct report *report)
 {
-    if (!open_list(out, report, "functions", "samples", report->function_count))
+    if (!open_list(json, report, "functions", "samples", report->function_count))
         return;
     for (size_t i = 0; i < report->function_count; i++) {
         const struct function_weight *function = &report->functions[i];
-        put_key(out, NULL);
-        put_text(out, "function", function->symbol->name);
-        put_text(out, "module", function->symbol->module);
-        put_word(out, "kernel", function->symbol->kind == SYMBOL_KERNEL ? "true" : "false");
-        put_number(out, "self", function->self);
-        put_number(out, "total", function->total);
-        put_char(out, '}');
+        open_row(json);
+        json_text(json, "function", function->symbol->name);
+        json_text(json, "module", function->symbol->module);
+        json_bool(json, "kernel", function->symbol->kind == SYMBOL_KERNEL);
+        json_unsigned(json, "self", function->self);
+        json_unsigned(json, "total", function->total);
+        json_close_object(json);
     }
-    put_char(out, ']');
+    json_close_array(json);
 }
 
-static void put_waits(struct buffer *out, const struct report *report)
+static void put_waits(struct json *json, const struct report *report)
 {
-    if (!open_list(out, report, "waits", "waits", report->waits.kept))
+    if (!open_list(json, report, "waits", "waits", report->waits.kept))
         return;
     for (size_t i = 0; i < report->waits.kept; i++) {
         const struct wait *wait = &report->waits.longest[i];
-        put_key(out, NULL);
-        put_number(out, "ts", wait->end);
-        put_ids(out, &wait->task);
-        put_number(out, "duration", wait->duration);
-        put_text(out, "state", wait->state);
-        put_number_if(out, "waker_tid", (uint64_t)host_local_id(wait->task.host, wait->waker_tid),
-                      wait->waker_tid >= 0);
-        put_text(out, "waker_comm", wait->waker_comm);
-        put_word(out, "open", wait->is_open ? "true" : "false");
+        open_row(json);
+        json_unsigned(json, "ts", wait->end);
+        put_ids(json, &wait->task);
+        json_unsigned(json, "duration", wait->duration);
+        json_text(json, "state", wait->state);
+        json_unsigned_if(json, "waker_tid",
+                         (uint64_t)host_local_id(wait->task.host, wait->waker_tid),
+                         wait->waker_tid >= 0);
+        json_text(json, "waker_comm", wait->waker_comm);
+        json_bool(json, "open", wait->is_open);
         if (wait->stack)
-            json_put_stack(out, wait->stack);
-        put_char(out, '}');
+            json_put_stack(json, wait->stack);
+        json_close_object(json);
     }
-    put_char(out, ']');
+    json_close_array(json);
 }
 
-static void put_errors(struct buffer *out, const struct tally *tally)
+static void put_errors(struct json *json, const struct tally *tally)
 {
-    put_number(out, "errors", tally->errors);
-    put_word(out, "error_counts", "{");
+    json_unsigned(json, "errors", tally->errors);
+    json_open_object(json, "error_counts");
     for (size_t i = 0; i < tally->codes.count; i++) {
         const struct error_tally *error = &tally->codes.items[i];
         const char *name = call_error_describe(error->code).name;
         char digits[16];
         snprintf(digits, sizeof digits, "%d", error->code);
-        put_number(out, name ? name : digits, error->count);
+        json_unsigned(json, name ? name : digits, error->count);
     }
-    put_char(out, '}');
+    json_close_object(json);
 }
 
-static void put_tally(struct buffer *out, enum report_table table, const struct tally *tally)
+static void put_tally(struct json *json, enum report_table table, const struct tally *tally)
 {
-    put_key(out, NULL);
-    put_text(out, table == TABLE_LOSSES ? "reason" : "name", tally->name);
-    put_number(out, "count", tally->count);
+    open_row(json);
+    json_text(json, table == TABLE_LOSSES ? "reason" : "name", tally->name);
+    json_unsigned(json, "count", tally->count);
     if (table == TABLE_SYSCALLS || table == TABLE_SPANS) {
-        put_number(out, "timed", tally->timed);
-        put_number_if(out, "time", tally->time, tally->timed);
-        put_number_if(out, "longest", tally->longest, tally->timed);
+        json_unsigned(json, "timed", tally->timed);
+        json_unsigned_if(json, "time", tally->time, tally->timed);
+        json_unsigned_if(json, "longest", tally->longest, tally->timed);
     }
     if (table == TABLE_SYSCALLS)
-        put_errors(out, tally);
+        put_errors(json, tally);
     if (table == TABLE_COUNTERS) {
-        put_text(out, "kind", tally->is_delta ? "delta" : "absolute");
-        put_text(out, "unit", tally->unit);
+        json_text(json, "kind", tally->is_delta ? "delta" : "absolute");
+        json_text(json, "unit", tally->unit);
         if (tally->is_delta) {
-            put_real(out, "total", tally->sum);
+            json_real(json, "total", tally->sum);
         } else {
-            put_real(out, "min", tally->least);
-            put_real(out, "max", tally->most);
+            json_real(json, "min", tally->least);
+            json_real(json, "max", tally->most);
         }
     }
-    put_char(out, '}');
+    json_close_object(json);
 }
 
 void report_write_json(const struct report *report, struct buffer *out)
@@ -172,27 +135,29 @@ void report_write_json(const struct report *report, struct buffer *out)
         [TABLE_APP_EVENTS] = {"app_events", "app"},  [TABLE_LOSSES] = {"losses", NULL},
         [TABLE_COUNTERS] = {"counters", "counters"},
     };
+    struct json *json = &(struct json){out};
     const struct profile *profile = &report->profile;
     bool has_samples = profile->weights[SIDE_MAIN] || report_may_have_source(report, "samples");
-    put_char(out, '{');
-    put_number(out, "start", report->summary->start);
-    put_number(out, "end", report->summary->end);
-    put_number(out, "events", report->events);
-    put_number(out, "lost", report->lost.events);
-    put_number(out, "uncounted_losses", report->lost.uncounted);
-    put_word(out, "complete", report->summary->complete ? "true" : "false");
-    put_number_if(out, "samples", profile->weights[SIDE_MAIN], has_samples);
-    put_number_if(out, "incomplete_stacks", profile->incomplete[SIDE_MAIN], has_samples);
-    put_threads(out, report);
-    put_functions(out, report);
-    put_waits(out, report);
+    json_open_object(json, NULL);
+    json_unsigned(json, "start", report->summary->start);
+    json_unsigned(json, "end", report->summary->end);
+    json_unsigned(json, "events", report->events);
+    json_unsigned(json, "lost", report->lost.events);
+    json_unsigned(json, "uncounted_losses", report->lost.uncounted);
+    json_bool(json, "complete", report->summary->complete);
+    json_unsigned_if(json, "samples", profile->weights[SIDE_MAIN], has_samples);
+    json_unsigned_if(json, "incomplete_stacks", profile->incomplete[SIDE_MAIN], has_samples);
+    put_threads(json, report);
+    put_functions(json, report);
+    put_waits(json, report);
     for (int table = 0; table < TABLE_COUNT; table++) {
         size_t count = report->tables[table].rows.count;
-        if (!open_list(out, report, tables[table].key, tables[table].source, count))
+        if (!open_list(json, report, tables[table].key, tables[table].source, count))
             continue;
         for (size_t i = 0; i < count; i++)
-            put_tally(out, table, report->tables[table].rows.items[i]);
-        put_char(out, ']');
+            put_tally(json, table, report->tables[table].rows.items[i]);
+        json_close_array(json);
     }
-    PUT_LITERAL(out, "}\n");
+    json_close_object(json);
+    json_end_line(json);
 }

@@ -1,7 +1,8 @@
-#include <inttypes.h>
+#include "output/view/facts.h"
+
+#include <stdio.h>
 
 #include "base/escape.h"
-#include "output/view/facts.h"
 
 enum {
     SHARES_MAX = 8,
@@ -9,22 +10,23 @@ enum {
 };
 
 /* The page shows text as a terminal would, so that nothing in it is invisible. */
-static void put_shown(struct buffer *out, const char *text)
+static void put_shown(struct json *json, const char *key, const char *text)
 {
     AUTO_BUFFER struct buffer safe = {0};
     escape_terminal_text(&safe, text ? text : "");
-    escape_json_text(out, buffer_text(&safe));
-    out->failed |= safe.failed;
+    json_text(json, key, buffer_text(&safe));
+    json->out->failed |= safe.failed;
 }
 
-static void put_period(struct buffer *out, const struct chart *chart, uint64_t ts, uint64_t dur)
+static void open_period(struct json *json, const struct chart *chart, uint64_t ts, uint64_t dur)
 {
-    buffer_printf(out, "{\"from\":%" PRId64 ",\"to\":%" PRId64, chart_time(chart, ts),
-                  chart_time(chart, ts + dur));
+    json_open_object(json, NULL);
+    json_signed(json, "from", chart_time(chart, ts));
+    json_signed(json, "to", chart_time(chart, ts + dur));
 }
 
 /* Returns how many segments it stands for. */
-static size_t put_segment(struct buffer *out, const struct chart *chart,
+static size_t put_segment(struct json *json, const struct chart *chart,
                           const struct critical_path *path, size_t first)
 {
     const struct path_segment *segments = path->segments.items + first;
@@ -34,22 +36,25 @@ static size_t put_segment(struct buffer *out, const struct chart *chart,
     size_t count = 1;
     while (count < left && dur < least && segments[count].dur < least)
         dur += segments[count++].dur;
-    put_period(out, chart, segments->ts, dur);
+    open_period(json, chart, segments->ts, dur);
     if (count > 1) {
-        buffer_printf(out, ",\"tid\":-1,\"comm\":\"summary\",\"state\":\"%zu segments\",", count);
-        PUT_LITERAL(out, "\"call\":\"\"}");
-        return count;
+        char state[32];
+        snprintf(state, sizeof state, "%zu segments", count);
+        json_signed(json, "tid", -1);
+        json_text(json, "comm", "summary");
+        json_text(json, "state", state);
+        json_text(json, "call", "");
+    } else {
+        json_signed(json, "tid", segments->task.tid);
+        json_text(json, "state", path_state_name(segments->state));
+        put_shown(json, "comm", segments->task.comm);
+        put_shown(json, "call", segments->share ? segments->share->call : NULL);
     }
-    buffer_printf(out, ",\"tid\":%d,\"state\":\"%s\",\"comm\":", segments->task.tid,
-                  path_state_name(segments->state));
-    put_shown(out, segments->task.comm);
-    PUT_LITERAL(out, ",\"call\":");
-    put_shown(out, segments->share ? segments->share->call : NULL);
-    put_char(out, '}');
-    return 1;
+    json_close_object(json);
+    return count;
 }
 
-static void put_share(struct buffer *out, struct collector *collector,
+static void put_share(struct json *json, struct collector *collector,
                       const struct path_share *share)
 {
     uint32_t node = 0;
@@ -58,48 +63,40 @@ static void put_share(struct buffer *out, struct collector *collector,
         stack.serial = 0; /* it is a copy, and not the input's own */
         node = stack_tree_add(&collector->stacks, &stack);
     }
-    buffer_printf(out,
-                  "{\"time\":%" PRIu64 ",\"state\":\"%s\",\"stack\":%u,\"sentence\":", share->dur,
-                  path_state_name(share->state), node);
-    escape_json_text(out, share->sentence);
-    put_char(out, '}');
+    json_open_object(json, NULL);
+    json_unsigned(json, "time", share->dur);
+    json_text(json, "state", path_state_name(share->state));
+    json_unsigned(json, "stack", node);
+    json_text(json, "sentence", share->sentence);
+    json_close_object(json);
 }
 
-static void put_comma_if(struct buffer *out, bool is_due)
-{
-    if (is_due)
-        put_char(out, ',');
-}
-
-void facts_put_path(struct buffer *out, struct collector *collector,
+void facts_put_path(struct json *json, struct collector *collector,
                     const struct critical_path *path)
 {
     const struct span_instance *span = &path->span;
-    put_comma_if(out, out->size);
-    put_period(out, &collector->chart, span->ts, span->dur);
-    buffer_printf(out, ",\"tid\":%d,\"count\":%" PRIu64 ",\"median\":%" PRIu64 ",\"name\":",
-                  span->task.tid, span->count, span->median);
-    put_shown(out, span->name);
-    PUT_LITERAL(out, ",\"comm\":");
-    put_shown(out, span->task.comm);
-    PUT_LITERAL(out, ",\"segments\":[");
-    for (size_t i = 0; i < path->segments.count;) {
-        put_comma_if(out, i);
-        i += put_segment(out, &collector->chart, path, i);
-    }
-    PUT_LITERAL(out, "],\"shares\":[");
+    open_period(json, &collector->chart, span->ts, span->dur);
+    json_signed(json, "tid", span->task.tid);
+    json_unsigned(json, "count", span->count);
+    json_unsigned(json, "median", span->median);
+    put_shown(json, "name", span->name);
+    put_shown(json, "comm", span->task.comm);
+    json_open_array(json, "segments");
+    for (size_t i = 0; i < path->segments.count;)
+        i += put_segment(json, &collector->chart, path, i);
+    json_close_array(json);
+    json_open_array(json, "shares");
     for (size_t i = 0; i < MIN(path->shares.count, SHARES_MAX); i++) {
         if (i && path->shares.items[i]->dur < span->dur / 100)
             break;
-        put_comma_if(out, i);
-        put_share(out, collector, path->shares.items[i]);
+        put_share(json, collector, path->shares.items[i]);
     }
-    PUT_LITERAL(out, "],\"notes\":[");
-    for (size_t i = 0; i < path->notes.count; i++) {
-        put_comma_if(out, i);
-        escape_json_text(out, path->notes.items[i]);
-    }
-    PUT_LITERAL(out, "]}");
+    json_close_array(json);
+    json_open_array(json, "notes");
+    for (size_t i = 0; i < path->notes.count; i++)
+        json_text(json, NULL, path->notes.items[i]);
+    json_close_array(json);
+    json_close_object(json);
 }
 
 void facts_put(struct buffer *out, const struct collector *collector, const char *title,
@@ -107,24 +104,27 @@ void facts_put(struct buffer *out, const struct collector *collector, const char
 {
     const struct chart *chart = &collector->chart;
     const struct input_summary *summary = collector->summary;
-    buffer_printf(
-        out,
-        "{\"from\":%" PRId64 ",\"to\":%" PRId64 ",\"events\":%" PRIu64 ",\"lost\":%" PRIu64
-        ",\"uncountedLosses\":%" PRIu64 ",\"grain\":%" PRIu64 ",\"leftOut\":%" PRIu64
-        ",\"folded\":%zu,\"complete\":%s,\"stacksCut\":%s,\"slowest\":[%s],\"title\":",
-        MAX(chart->from, 0), MIN(chart->to, chart_time(chart, collector->latest)),
-        collector->events, collector->lost.events, collector->lost.uncounted, chart_grain(chart),
-        chart->left_out, chart->folded, summary->complete ? "true" : "false",
-        collector->stacks.is_cut ? "true" : "false", paths);
-    put_shown(out, title);
-    PUT_LITERAL(out, ",\"attributes\":[");
+    struct json *json = &(struct json){out};
+    json_open_object(json, NULL);
+    json_signed(json, "from", MAX(chart->from, 0));
+    json_signed(json, "to", MIN(chart->to, chart_time(chart, collector->latest)));
+    json_unsigned(json, "events", collector->events);
+    json_unsigned(json, "lost", collector->lost.events);
+    json_unsigned(json, "uncountedLosses", collector->lost.uncounted);
+    json_unsigned(json, "grain", chart_grain(chart));
+    json_unsigned(json, "leftOut", chart->left_out);
+    json_unsigned(json, "folded", chart->folded);
+    json_bool(json, "complete", summary->complete);
+    json_bool(json, "stacksCut", collector->stacks.is_cut);
+    buffer_append_text(json_raw(json, "slowest"), paths);
+    put_shown(json, "title", title);
+    json_open_array(json, "attributes");
     for (size_t i = 0; i < summary->attribute_count; i++) {
-        put_comma_if(out, i);
-        put_char(out, '[');
-        put_shown(out, summary->attributes[i].key);
-        put_char(out, ',');
-        put_shown(out, summary->attributes[i].value);
-        put_char(out, ']');
+        json_open_array(json, NULL);
+        put_shown(json, NULL, summary->attributes[i].key);
+        put_shown(json, NULL, summary->attributes[i].value);
+        json_close_array(json);
     }
-    PUT_LITERAL(out, "]}");
+    json_close_array(json);
+    json_close_object(json);
 }

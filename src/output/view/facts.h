@@ -2,12 +2,13 @@
 #pragma once
 
 #include "analysis/why/path.h"
+#include "base/json.h"
 #include "output/view/collector.h"
 
 /* Appends the JSON of a SlowSpan (web/view/model.js), whose stacks go into the tree. */
-void facts_put_path(struct buffer *out, struct collector *collector,
+void facts_put_path(struct json *json, struct collector *collector,
                     const struct critical_path *path);
 
-/* Appends the JSON of the Facts, with `paths` as the members of its list. */
+/* Appends the JSON of the Facts, whose "slowest" is the JSON array `paths`. */
 void facts_put(struct buffer *out, const struct collector *collector, const char *title,
                const char *paths);

@@ -62,11 +62,14 @@ void view_destroy(struct view *view)
 
 static struct error *put_paths(struct buffer *out, struct view *view)
 {
+    struct json json = {out};
+    json_open_array(&json, NULL);
     for (size_t i = 0; i < view->options.slowest_count; i++) {
         CLEANUP(critical_path_deinit) struct critical_path path = {0};
         TRY(critical_path_find(view->timeline, &view->options.slowest[i], &path));
-        facts_put_path(out, &view->collector, &path);
+        facts_put_path(&json, &view->collector, &path);
     }
+    json_close_array(&json);
     return NULL;
 }
 

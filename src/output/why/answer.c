@@ -1,6 +1,4 @@
 /* A critical path as text and as JSON. */
-#include <inttypes.h>
-
 #include "analysis/why/walk.h"
 #include "base/clock.h"
 #include "base/escape.h"
@@ -140,86 +138,85 @@ void critical_path_text(const struct critical_path *path, uint64_t start, bool i
         buffer_printf(out, "%s%s\n", i ? "" : "\n", path->notes.items[i]);
 }
 
-static void put_text_member(struct buffer *out, const char *key, const char *text)
+static void put_text_member(struct json *json, const char *key, const char *text)
 {
-    if (!text)
-        return;
-    buffer_printf(out, ", \"%s\": ", key);
-    escape_json_text(out, text);
+    if (text)
+        json_text(json, key, text);
 }
 
-static void put_task_members(struct buffer *out, const struct task *task)
+static void put_task_members(struct json *json, const struct task *task)
 {
-    if (task->pid > 0)
-        buffer_printf(out, "\"pid\": %d", host_local_id(task->host, task->pid));
-    else
-        buffer_append_text(out, "\"pid\": null");
-    buffer_printf(out, ", \"tid\": %d, \"comm\": ", host_local_id(task->host, task->tid));
-    escape_json_text(out, task->comm[0] ? task->comm : NULL);
-    put_text_member(out, "host", task->host ? task->host->name : NULL);
+    json_unsigned_if(json, "pid", (uint64_t)host_local_id(task->host, task->pid), task->pid > 0);
+    json_signed(json, "tid", host_local_id(task->host, task->tid));
+    json_text(json, "comm", task->comm[0] ? task->comm : NULL);
+    put_text_member(json, "host", task->host ? task->host->name : NULL);
 }
 
-static void put_stack_member(struct buffer *out, const struct stack *stack)
+static void put_stack_member(struct json *json, const struct stack *stack)
 {
-    json_put_stack(out, stack ? stack : &(struct stack){0});
+    json_put_stack(json, stack ? stack : &(struct stack){0});
 }
 
-static void put_segment(struct buffer *out, const struct path_segment *segment)
+static void put_segment_members(struct json *json, const struct path_segment *segment)
 {
     const struct path_share *share = segment->share;
-    buffer_printf(out, "{\"ts\": %" PRIu64 ", \"dur\": %" PRIu64 ", ", segment->ts, segment->dur);
-    put_task_members(out, &segment->task);
-    put_text_member(out, "state", path_state_name(segment->state));
-    put_text_member(out, "syscall", share->call);
-    put_text_member(out, "file", share->file);
-    put_text_member(out, "lock", share->lock);
-    put_stack_member(out, segment->stack);
+    json_unsigned(json, "ts", segment->ts);
+    json_unsigned(json, "dur", segment->dur);
+    put_task_members(json, &segment->task);
+    put_text_member(json, "state", path_state_name(segment->state));
+    put_text_member(json, "syscall", share->call);
+    put_text_member(json, "file", share->file);
+    put_text_member(json, "lock", share->lock);
+    put_stack_member(json, segment->stack);
 }
 
-static void put_share(struct buffer *out, const struct path_share *share)
+static void put_share(struct json *json, const char *key, const struct path_share *share)
 {
-    put_segment(out, &(struct path_segment){share->ts, share->dur, share->task, share->state,
-                                            share->stack, share});
-    put_text_member(out, "text", share->sentence);
+    json_open_object(json, key);
+    put_segment_members(json, &(struct path_segment){share->ts, share->dur, share->task,
+                                                     share->state, share->stack, share});
+    put_text_member(json, "text", share->sentence);
     if (share->cpu_holder.tid > 0) {
-        buffer_append_text(out, ", \"cpu_holder\": {");
-        put_task_members(out, &share->cpu_holder);
-        put_stack_member(out, share->cpu_holder_stack);
-        buffer_append_text(out, "}");
+        json_open_object(json, "cpu_holder");
+        put_task_members(json, &share->cpu_holder);
+        put_stack_member(json, share->cpu_holder_stack);
+        json_close_object(json);
     }
-    buffer_append_text(out, "}");
+    json_close_object(json);
 }
 
 void critical_path_json(const struct critical_path *path, struct buffer *out)
 {
     const struct span_instance *span = &path->span;
-    buffer_append_text(out, "{\"span\": ");
-    escape_json_text(out, span->name);
-    buffer_printf(out, ", \"ts\": %" PRIu64 ", \"dur\": %" PRIu64 ", ", span->ts, span->dur);
-    put_task_members(out, &span->task);
-    if (span->name)
-        buffer_printf(out, ", \"count\": %" PRIu64 ", \"median\": %" PRIu64, span->count,
-                      span->median);
-    buffer_append_text(out, ", \"cause\": ");
+    struct json *json = &(struct json){out};
+    json_open_object(json, NULL);
+    json_text(json, "span", span->name);
+    json_unsigned(json, "ts", span->ts);
+    json_unsigned(json, "dur", span->dur);
+    put_task_members(json, &span->task);
+    if (span->name) {
+        json_unsigned(json, "count", span->count);
+        json_unsigned(json, "median", span->median);
+    }
     if (path->shares.count)
-        put_share(out, path->shares.items[0]);
+        put_share(json, "cause", path->shares.items[0]);
     else
-        buffer_append_text(out, "null");
-    buffer_append_text(out, ", \"shares\": [");
-    for (size_t i = 0; i < path->shares.count; i++) {
-        buffer_append_text(out, i ? ", " : "");
-        put_share(out, path->shares.items[i]);
-    }
-    buffer_append_text(out, "], \"notes\": [");
-    for (size_t i = 0; i < path->notes.count; i++) {
-        buffer_append_text(out, i ? ", " : "");
-        escape_json_text(out, path->notes.items[i]);
-    }
-    buffer_append_text(out, "], \"segments\": [");
+        json_null(json, "cause");
+    json_open_array(json, "shares");
+    for (size_t i = 0; i < path->shares.count; i++)
+        put_share(json, NULL, path->shares.items[i]);
+    json_close_array(json);
+    json_open_array(json, "notes");
+    for (size_t i = 0; i < path->notes.count; i++)
+        json_text(json, NULL, path->notes.items[i]);
+    json_close_array(json);
+    json_open_array(json, "segments");
     for (size_t i = 0; i < path->segments.count; i++) {
-        buffer_append_text(out, i ? ", " : "");
-        put_segment(out, &path->segments.items[i]);
-        buffer_append_text(out, "}");
+        json_open_object(json, NULL);
+        put_segment_members(json, &path->segments.items[i]);
+        json_close_object(json);
     }
-    buffer_append_text(out, "]}\n");
+    json_close_array(json);
+    json_close_object(json);
+    json_end_line(json);
 }
