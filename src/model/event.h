@@ -1,6 +1,7 @@
 /* An event. Apart from its type, all that it points to is valid only while it is being handled. */
 #pragma once
 
+#include "model/descriptor.h"
 #include "model/host.h"
 #include "model/stack.h"
 #include "model/type.h"
@@ -21,6 +22,8 @@ struct event_file {
     int32_t fd;
     uint32_t length;
     const char *name;
+    /* Never NULL in what an input delivers. Given NULL, a writer works it out from the name. */
+    const struct descriptor *descriptor;
 };
 
 struct event {

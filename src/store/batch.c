@@ -1,6 +1,7 @@
 #include "store/batch.h"
 
 #include "store/schema.h"
+#include "store/upgrade.h"
 
 enum {
     /* An event may take the batch this far; what does not fit is marked as truncated. */
@@ -268,30 +269,37 @@ static void add_value(struct batch *batch, struct column *column, const struct v
         push(batch, &column->states, row << SPARSE_SHIFT | state);
 }
 
-static bool is_file(const struct batch *batch, uint32_t number, const struct event_file *file)
+static bool is_file(const struct batch *batch, uint32_t number, const struct file_facts *facts,
+                    const struct event_file *file)
 {
     size_t size;
     const char *key = interner_key(&batch->files, number, &size);
-    return size == sizeof file->fd + file->length && memcmp(key, &file->fd, sizeof file->fd) == 0 &&
-           (!file->length || memcmp(key + sizeof file->fd, file->name, file->length) == 0);
+    return size == sizeof *facts + file->length && memcmp(key, facts, sizeof *facts) == 0 &&
+           (!file->length || memcmp(key + sizeof *facts, file->name, file->length) == 0);
 }
 
 /* The file's number in the batch. A descriptor mostly stands for what it did the last time. */
 static uint32_t find_file(struct batch *batch, const struct event_file *file)
 {
+    struct file_facts facts;
+    facts.fd = file->fd;
+    if (LIKELY(file->descriptor))
+        facts.descriptor = *file->descriptor;
+    else
+        upgrade_descriptor(file->name, file->length, &facts.descriptor);
     uint32_t *recent = &batch->recent_files[(uint32_t)file->fd % COUNT_OF(batch->recent_files)];
-    if (*recent && is_file(batch, *recent, file))
+    if (*recent && is_file(batch, *recent, &facts, file))
         return *recent;
     struct buffer *key = &batch->file_key;
     key->size = 0;
-    buffer_append(key, &file->fd, sizeof file->fd);
+    buffer_append(key, &facts, sizeof facts);
     buffer_append(key, file->name, file->length);
     size_t known = interner_count(&batch->files);
     *recent = intern(&batch->files, key->data, key->size);
     if (!*recent || key->failed)
         run_out_of_memory(batch);
     if (*recent > known)
-        batch->weight += key->size + CONTEXT_WEIGHT;
+        batch->weight += key->size;
     return *recent;
 }
 

@@ -66,6 +66,12 @@ struct route {
     bool has_task;
 };
 
+/* All that is kept of an event_file but its name. */
+struct file_facts {
+    int64_t fd;
+    struct descriptor descriptor;
+};
+
 /* An event that has a stack. */
 struct landmark {
     uint64_t ts;
@@ -86,7 +92,7 @@ struct batch {
     struct interner route_keys;
     ARRAY(uint32_t) context_by_key;
     struct interner tasks;
-    struct interner files;               /* a descriptor and then its name */
+    struct interner files;               /* a struct file_facts and then the name */
     uint32_t recent_files[RECENT_FILES]; /* by descriptor */
     struct buffer file_key;
     struct stack_table stacks;

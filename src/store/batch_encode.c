@@ -1,5 +1,6 @@
 /* Turns a batch into the sections of a chunk of events. */
 #include "store/batch.h"
+#include "store/descriptor_columns.h"
 
 /* A shortcut pays where it lets a reader pass over this many events, in all and for each one kept.
  */
@@ -136,17 +137,36 @@ static void pack_shortcut(struct packer *packer, const struct batch *batch)
     }
 }
 
+/* One member of every file's descriptor. Keys are not aligned, so it is copied out by its place. */
+static void pack_descriptor_column(struct packer *packer, const struct interner *files,
+                                   struct descriptor_column column)
+{
+    size_t count = interner_count(files), size;
+    uint64_t *numbers = packer_numbers(packer, count);
+    if (!numbers)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        const char *key = interner_key(files, i + 1, &size);
+        numbers[i] = 0;
+        memcpy(&numbers[i], key + offsetof(struct file_facts, descriptor) + column.offset,
+               column.size);
+    }
+    pack_column(packer, numbers, count);
+}
+
 static void pack_files(struct packer *packer, const struct interner *files)
 {
     put_number(&packer->raw, interner_count(files));
     for (size_t number = 1; number <= interner_count(files); number++) {
         size_t size;
         const char *key = interner_key(files, number, &size);
-        int32_t fd;
-        memcpy(&fd, key, sizeof fd);
-        put_signed(&packer->raw, (uint64_t)fd);
-        put_string(&packer->raw, key + sizeof fd, size - sizeof fd);
+        struct file_facts facts;
+        memcpy(&facts, key, sizeof facts);
+        put_signed(&packer->raw, (uint64_t)facts.fd);
+        put_string(&packer->raw, key + sizeof facts, size - sizeof facts);
     }
+    for (size_t i = 0; i < COUNT_OF(descriptor_columns); i++)
+        pack_descriptor_column(packer, files, descriptor_columns[i]);
 }
 
 void batch_pack(struct batch *batch, struct packer *packer, struct buffer *payload)

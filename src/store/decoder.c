@@ -1,5 +1,8 @@
 #include "store/decoder.h"
 
+#include "store/descriptor_columns.h"
+#include "store/upgrade.h"
+
 /* The pointers advance as events are delivered. */
 struct series_reading {
     const uint64_t *steps;
@@ -264,18 +267,44 @@ static struct value *unpack_rows(struct unpacker *unpacker, struct cursor *in,
     return in->failed ? NULL : values;
 }
 
+static void unpack_descriptors(struct unpacker *unpacker, struct cursor *in,
+                               struct descriptor *descriptors, size_t count)
+{
+    memset(descriptors, 0, count * sizeof *descriptors);
+    for (size_t i = 0; i < COUNT_OF(descriptor_columns); i++) {
+        struct descriptor_column column = descriptor_columns[i];
+        if (skip_zero_column(in, count) || !unpack_column(unpacker, in, unpacker->numbers, count))
+            continue;
+        for (size_t row = 0; row < count; row++)
+            memcpy((char *)&descriptors[row] + column.offset, &unpacker->numbers[row], column.size);
+    }
+    for (size_t row = 0; row < count; row++)
+        if (descriptors[row].kind >= DESCRIPTOR_KINDS)
+            descriptors[row].kind = DESCRIPTOR_UNKNOWN;
+}
+
 static bool load_files(struct reading *reading)
 {
     if (reading->files)
         return true;
     struct cursor in = unpack_first(reading->unpacker, reading->payload, SECTION_FILES);
-    size_t count = take_at_most(&in, in.left);
+    size_t count = take_at_most(&in, MIN(in.left, (size_t)COLUMN_LENGTH_MAX));
     struct event_file *files = unpacker_allocate(reading->unpacker, &in, count, sizeof *files);
-    for (size_t i = 0; files && i < count; i++) {
+    struct descriptor *descriptors =
+        unpacker_allocate(reading->unpacker, &in, count, sizeof *descriptors);
+    if (!descriptors)
+        return false;
+    bool has_only_names = reading->decoder->version < 2;
+    for (size_t i = 0; i < count; i++) {
         int32_t fd = (int32_t)take_signed(&in);
         struct cursor name = take_string(&in);
-        files[i] = (struct event_file){fd, (uint32_t)name.left, (const char *)name.next};
+        files[i] =
+            (struct event_file){fd, (uint32_t)name.left, (const char *)name.next, &descriptors[i]};
+        if (has_only_names)
+            upgrade_descriptor(files[i].name, files[i].length, &descriptors[i]);
     }
+    if (!has_only_names)
+        unpack_descriptors(reading->unpacker, &in, descriptors, count);
     reading->files = files;
     reading->file_count = count;
     return !in.failed;

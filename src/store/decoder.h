@@ -22,6 +22,7 @@ struct decoder {
     struct unpacker unpacker;
     struct catalog catalog;
     uint64_t stacks_seen;
+    unsigned version; /* of the trace's format; see upgrade.h */
 };
 
 /* False if it is malformed. */

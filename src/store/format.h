@@ -1,11 +1,11 @@
-/* The numbers of the .weft format. docs/format.md is its specification; none may ever change. */
+/* The numbers of the .weft format. docs/format.md is its specification; no number may change. */
 #pragma once
 
 #include <stdint.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "headers are copied as they are");
 
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 #define CHUNK_MAGIC "\x89WEFT\r\n\x1a"
 #define CHUNK_MAGIC_SIZE 8
 

@@ -146,6 +146,7 @@ static struct error *read_facts(struct reader *reader)
     if (!chunk->found)
         return NULL;
     reader->trace_id = chunk->header.trace_id;
+    reader->decoder.version = chunk->header.version;
     struct cursor in = unpack_first(&reader->decoder.unpacker, chunk->payload, SECTION_START);
     reader->facts.start = reader->facts.end = take_number(&in);
     adopt_attributes(reader, chunk);

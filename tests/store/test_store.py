@@ -149,7 +149,7 @@ def test_a_range_of_a_trace_that_was_cut_is_still_reported_as_cut(trace):
         (b"", "is empty"),
         (b"#!/bin/sh\n", "is not a Weft trace"),
         (bytes(range(256)) * 4096, "is not a Weft trace"),
-        (weft_format.seal(CHUNKS[0]._replace(version=2)), "newer format: version 2"),
+        (weft_format.seal(CHUNKS[0]._replace(version=3)), "newer format: version 3"),
     ],
     ids=["empty", "text", "binary", "newer"],
 )

@@ -106,6 +106,7 @@ static inline struct digest digest_event(const struct event *event)
     for (size_t i = 0; i < event->file_count; i++) {
         mix(&hash, (uint64_t)event->files[i].fd);
         mix_bytes(&hash, event->files[i].name, event->files[i].length);
+        mix_bytes(&hash, (const char *)event->files[i].descriptor, sizeof(struct descriptor));
     }
     mix(&hash, event->stack ? hash_stack(event->stack) + 1 : 0);
     return (struct digest){event->ts, hash};
@@ -252,8 +253,15 @@ static inline void sample_add(struct sample *sample, const struct event *event)
 
 static inline void sample_add_random(struct sample *sample)
 {
+    static const struct descriptor file = {DESCRIPTOR_FILE}, unknown = {0},
+                                   connection = {DESCRIPTOR_TCP,
+                                                 UINT64_MAX,
+                                                 8,
+                                                 {{1, [15] = 2}, 80, 10},
+                                                 {{3, [8] = 4}, 65535, 2}};
     static const struct event_file files[] = {
-        {3, 4, "/tmp"}, {-100, 0, ""}, {4, 4, "/tmp"}, {3, 4, "/var"}, {1028, 4, "/tmp"}};
+        {3, 4, "/tmp", &file}, {-100, 0, "", &unknown},     {4, 4, "/tmp", &file},
+        {3, 4, "/var", &file}, {3, 4, "/var", &connection}, {1028, 4, "/tmp", &file}};
     arena_reset(&sample->passing);
     const struct event_type *type = &sample->types[below(sample, 1 + below(sample, SAMPLE_TYPES))];
     struct value *values = arena_allocate(&sample->passing, type->field_count * sizeof *values);

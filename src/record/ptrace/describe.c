@@ -38,7 +38,7 @@ static bool describe_inet(struct inet_piece *inet, int fd, uint64_t inode, bool 
     getsockopt(fd, SOL_SOCKET, SO_PEERNAME, &ends[1], &size);
     *inet = (struct inet_piece){
         .piece = {sizeof *inet, PIECE_INET},
-        .inode = ends[0].v4.sin_port ? 0 : inode,
+        .inode = inode,
         .is_v6 = is_v6,
         .type = (uint8_t)option_of(fd, SO_TYPE),
         .protocol = (uint16_t)option_of(fd, SO_PROTOCOL),
@@ -92,7 +92,7 @@ static bool describe_unix(struct unix_piece *ends, int fd, uint64_t inode)
         memcpy(ends->names + used, address.sun_path, ends->lengths[end]);
         used += ends->lengths[end];
     }
-    if (has_peer && !ends->lengths[1])
+    if (has_peer)
         ends->inodes[1] = find_peer_inode(inode);
     ends->piece =
         (struct piece_header){(uint16_t)(offsetof(struct unix_piece, names) + used), PIECE_UNIX};
@@ -155,6 +155,23 @@ static const struct piece_header *look_at_socket(struct tracer *tracer, struct t
     return &known->piece;
 }
 
+/* For a link that is no path and no socket: "pipe:[7]", "anon_inode:[eventfd]" or "net:[7]". */
+static void describe_pathless(struct named_piece *named, const char *link)
+{
+    const char *class_name = after_prefix(link, "anon_inode:"), *inode = strstr(link, ":[");
+    *named = (struct named_piece){.file_class = FILE_ANONYMOUS};
+    size_t length = strlen(class_name ? class_name : link);
+    if (!class_name && inode) {
+        named->file_class = starts_with(link, "pipe:") ? FILE_PIPE : FILE_NAMESPACE;
+        named->inode = strtoull(inode + strlen(":["), NULL, 10);
+        length = named->file_class == FILE_PIPE ? 0 : (size_t)(inode - link);
+    }
+    length = MIN(length, sizeof named->name);
+    memcpy(named->name, class_name ? class_name : link, length);
+    named->piece =
+        (struct piece_header){(uint16_t)(offsetof(struct named_piece, name) + length), PIECE_NAMED};
+}
+
 void describe(struct tracer *tracer, struct tracee *tracee, int32_t fd)
 {
     struct draft *draft = tracer->draft;
@@ -165,11 +182,15 @@ void describe(struct tracer *tracer, struct tracee *tracee, int32_t fd)
     size_t length = tracee_read_link(tracee, fd, link, PATH_MAX);
     link[length] = '\0';
     uint64_t inode = inode_of(link);
-    if (inode) {
-        const struct piece_header *piece = look_at_socket(tracer, tracee, fd, inode);
+    if (*link == '/') {
+        draft_keep(draft, PART_PIECE, PIECE_LINK, (uint32_t)fd, sizeof *room + length);
+    } else if (length) {
+        struct named_piece named;
+        if (!inode)
+            describe_pathless(&named, link);
+        const struct piece_header *piece =
+            inode ? look_at_socket(tracer, tracee, fd, inode) : &named.piece;
         memcpy(room, piece, piece->size);
         draft_keep(draft, PART_PIECE, piece->kind, (uint32_t)fd, piece->size);
-    } else if (length) {
-        draft_keep(draft, PART_PIECE, PIECE_LINK, (uint32_t)fd, sizeof *room + length);
     }
 }

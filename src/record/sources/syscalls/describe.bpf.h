@@ -204,7 +204,7 @@ static __always_inline int describe_inet(union description *out, __u64 file, __u
         inet->addresses[1][0] = READ_AS(__u32, sock_common, sock, skc_daddr);
         inet->addresses[0][1] = inet->addresses[1][1] = 0;
     }
-    inet->inode = inet->ports[0] ? 0 : file_inode_number(file);
+    inet->inode = file_inode_number(file);
     return sizeof *inet;
 }
 

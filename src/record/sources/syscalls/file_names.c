@@ -88,7 +88,27 @@ static char *format_inet(char *out, const struct inet_piece *inet)
     return inet->ports[1] ? put_endpoint(stpcpy(out, "->"), inet, 1) : out;
 }
 
-static char *put_inet(struct file_names *names, char *out, const struct inet_piece *inet)
+static struct socket_end end_of(const struct inet_piece *inet, size_t index)
+{
+    struct socket_end end = {.port = ntohs(inet->ports[index])};
+    if (end.port) {
+        end.family = inet->is_v6 ? AF_INET6 : AF_INET;
+        memcpy(end.address, inet->addresses[index], sizeof end.address);
+    }
+    return end;
+}
+
+static enum descriptor_kind inet_kind(const struct inet_piece *inet)
+{
+    if (inet->type == SOCK_RAW)
+        return DESCRIPTOR_OTHER_SOCKET;
+    if (inet->protocol == IPPROTO_TCP || inet->protocol == IPPROTO_MPTCP)
+        return DESCRIPTOR_TCP;
+    return inet->protocol == IPPROTO_UDP ? DESCRIPTOR_UDP : DESCRIPTOR_OTHER_SOCKET;
+}
+
+static char *put_inet(struct file_names *names, char *out, const struct inet_piece *inet,
+                      struct descriptor *descriptor)
 {
     /* Descriptors are small and dense, so they spread well; the peer tells processes apart. */
     uint32_t slot = (inet->piece.detail + inet->ports[1] * 0x9e3779b1U) % SOCKET_NAME_SLOTS;
@@ -96,13 +116,17 @@ static char *put_inet(struct file_names *names, char *out, const struct inet_pie
     if (memcmp((const char *)&known->piece, (const char *)inet, sizeof *inet) != 0) {
         known->piece = *inet;
         known->length = (uint32_t)(format_inet(known->text, inet) - known->text);
+        known->descriptor = (struct descriptor){
+            inet_kind(inet), inet->inode, .local = end_of(inet, 0), .remote = end_of(inet, 1)};
     }
+    *descriptor = known->descriptor;
     return mempcpy(out, known->text, known->length);
 }
 
 /* Each end goes by its address, or else by its inode. */
-static char *put_unix(char *out, const struct unix_piece *ends)
+static char *put_unix(char *out, const struct unix_piece *ends, struct descriptor *descriptor)
 {
+    *descriptor = (struct descriptor){DESCRIPTOR_UNIX, ends->inodes[0], ends->inodes[1]};
     const char *name = ends->names;
     for (size_t end = 0; end < 2 && (ends->lengths[end] || ends->inodes[end]); end++) {
         out = stpcpy(out, end ? "->" : "unix:");
@@ -113,20 +137,31 @@ static char *put_unix(char *out, const struct unix_piece *ends)
     return out;
 }
 
-static char *put_named(char *out, const struct named_piece *named)
+static char *put_named(char *out, const struct named_piece *named, struct descriptor *descriptor)
 {
     static const struct {
         const char *before;
         const char *after;
+        enum descriptor_kind kind;
         bool has_inode;
     } forms[] = {
-        [FILE_PIPE] = {"pipe", ":", true},       [FILE_SOCKET] = {"socket", ":", true},
-        [FILE_NETLINK] = {"netlink", ":", true}, [FILE_PACKET] = {"packet", ":", true},
-        [FILE_ANONYMOUS] = {"anon_inode:", ""},  [FILE_PIDFD] = {"anon_inode:[pidfd]", ""},
-        [FILE_NAMESPACE] = {"", ":", true},      [FILE_MEMORY] = {"/", DELETED},
+        [FILE_PIPE] = {"pipe", ":", DESCRIPTOR_PIPE, true},
+        [FILE_SOCKET] = {"socket", ":", DESCRIPTOR_OTHER_SOCKET, true},
+        [FILE_NETLINK] = {"netlink", ":", DESCRIPTOR_OTHER_SOCKET, true},
+        [FILE_PACKET] = {"packet", ":", DESCRIPTOR_OTHER_SOCKET, true},
+        [FILE_ANONYMOUS] = {"anon_inode:", ""},
+        [FILE_PIDFD] = {"anon_inode:[pidfd]", "", DESCRIPTOR_PIDFD},
+        [FILE_NAMESPACE] = {"", ":", DESCRIPTOR_OTHER, true},
+        [FILE_MEMORY] = {"/", DELETED, DESCRIPTOR_FILE},
     };
+    size_t length = named->piece.size - offsetof(struct named_piece, name);
+    *descriptor = (struct descriptor){forms[named->file_class].kind};
+    if (named->file_class == FILE_ANONYMOUS)
+        descriptor->kind = descriptor_kind_of_class(named->name, length);
+    else if (descriptor->kind == DESCRIPTOR_PIPE || descriptor_is_socket(descriptor))
+        descriptor->identity = named->inode;
     out = stpcpy(out, forms[named->file_class].before);
-    out = mempcpy(out, named->name, named->piece.size - offsetof(struct named_piece, name));
+    out = mempcpy(out, named->name, length);
     out = stpcpy(out, forms[named->file_class].after);
     return forms[named->file_class].has_inode ? put_inode(out, named->inode) : out;
 }
@@ -179,23 +214,26 @@ void file_names_add(struct file_names *names, const struct piece_header *piece)
     int32_t fd = (int32_t)piece->detail;
     /* There is always room for one more name, so that every path is seen; it may not be kept. */
     char *start = names->text + names->text_size, *end = start;
+    struct descriptor *descriptor = &names->descriptors[names->count];
     switch (piece->kind) {
     case PIECE_COMPONENT:
         add_component(names, piece);
         break;
     case PIECE_PATH:
+        *descriptor = (struct descriptor){DESCRIPTOR_FILE};
         end = put_path(names, start, (const void *)piece);
         break;
     case PIECE_NAMED:
-        end = put_named(start, (const void *)piece);
+        end = put_named(start, (const void *)piece, descriptor);
         break;
     case PIECE_INET:
-        end = put_inet(names, start, (const void *)piece);
+        end = put_inet(names, start, (const void *)piece, descriptor);
         break;
     case PIECE_UNIX:
-        end = put_unix(start, (const void *)piece);
+        end = put_unix(start, (const void *)piece, descriptor);
         break;
     case PIECE_LINK:
+        *descriptor = (struct descriptor){DESCRIPTOR_FILE};
         end = mempcpy(start, piece + 1, piece->size - sizeof *piece);
         break;
     default:
@@ -204,7 +242,7 @@ void file_names_add(struct file_names *names, const struct piece_header *piece)
     uint32_t length = (uint32_t)(end - start);
     if (length && names->count < FILES_MAX &&
         names->text_size + length + NAME_LENGTH_MAX <= FILE_TEXT_SIZE) {
-        names->files[names->count++] = (struct event_file){fd, length, start};
+        names->files[names->count++] = (struct event_file){fd, length, start, descriptor};
         names->text_size += length;
     }
 }

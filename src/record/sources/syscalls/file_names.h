@@ -18,6 +18,7 @@ struct remembered_path {
 
 struct remembered_socket {
     struct inet_piece piece;
+    struct descriptor descriptor;
     uint32_t length;
     char text[2 * ADDRESS_TEXT_MAX + 32];
 };
@@ -30,6 +31,7 @@ struct file_names {
     uint32_t slot_count;
     struct remembered_path *paths; /* mirrors each ring's known_paths */
     struct event_file files[FILES_MAX];
+    struct descriptor descriptors[FILES_MAX + 1];
     struct remembered_socket sockets[SOCKET_NAME_SLOTS];
     char path[PATH_LENGTH_MAX];
     char text[FILE_TEXT_SIZE];

@@ -182,7 +182,7 @@ enum piece_kind {
     PIECE_NAMED,
     PIECE_INET,
     PIECE_UNIX,
-    PIECE_LINK,    /* the text of its link in /proc */
+    PIECE_LINK,    /* a path, as its link in /proc gives it */
     PIECE_RETRACT, /* it was closed while it was being named */
 };
 
@@ -245,7 +245,7 @@ struct named_piece {
 /* Local first, then the peer. In network order, with an IPv4 address at the start of its room. */
 struct inet_piece {
     struct piece_header piece;
-    __u64 inode; /* only while there is no port */
+    __u64 inode;
     __u8 is_v6;
     __u8 type;
     __u16 protocol;

@@ -1,0 +1,10 @@
+/*
+ * Gives the events of an older format the facts that today's have, as they are read, so that
+ * nothing above the store needs to know a trace's version. `struct decoder` has that version.
+ */
+#pragma once
+
+#include "model/descriptor.h"
+
+/* Format 1 has only a name for a descriptor. This works out what that name tells. */
+void upgrade_descriptor(const char *name, size_t length, struct descriptor *descriptor);
