@@ -13,7 +13,8 @@ TRACEPOINT = "raw_syscalls:sys_enter"
 
 def load_writer() -> ModuleType:
     """By its path, since the tests have a harness of their own."""
-    spec = importlib.util.spec_from_file_location("files", ROOT / "tests" / "support" / "trace_dat_files.py")
+    path = ROOT / "tests" / "support" / "trace_dat_files.py"
+    spec = importlib.util.spec_from_file_location("files", path)
     assert spec and spec.loader
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -1,5 +1,6 @@
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -69,6 +70,16 @@ def record(trace):
         return events(trace)
 
     return run
+
+
+@pytest.fixture
+def cgroup():
+    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
+    folder = Path(next(m[1] for m in mounts if m[2] == "cgroup2")) / f"weft-test-{os.getpid()}"
+    (folder / "inner").mkdir(parents=True)
+    yield folder
+    (folder / "inner").rmdir()
+    folder.rmdir()
 
 
 @pytest.fixture

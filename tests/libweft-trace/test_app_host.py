@@ -249,7 +249,8 @@ def test_a_program_cannot_speak_as_another(program, record):
 def ring_race(tmp_path_factory):
     output = tmp_path_factory.mktemp("race") / "ring_race"
     source = ROOT / "src"
-    files = [*source.glob("trace/*.c"), source / "sources/app/region.c", source / "base/error.c"]
+    files = [*source.glob("libweft-trace/*.c"), source / "record/sources/app/region.c"]
+    files.append(source / "base/error.c")
     flags = ["-O1", "-g", "-fsanitize=thread", "-D_GNU_SOURCE", "-DWEFT_START_AT_FIRST_EVENT"]
     flags += [INCLUDE, f"-I{source}"]
     subprocess.run(["gcc", *flags, "-o", output, PROGRAMS / "app/ring_race.c", *files], check=True)

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from harness import events, named, wait_until
 from stack_checks import is_complete, within
-from test_record import cgroup  # noqa: F401
 from users import AS_NOBODY, each_back_end, nobody_fixture, root_fixture  # noqa: F401
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

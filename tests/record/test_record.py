@@ -141,16 +141,6 @@ def test_a_pid_that_exits_during_start_up_ends_the_recording(spawn, trace, tmp_p
     assert info(trace)["complete"]
 
 
-@pytest.fixture
-def cgroup():
-    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
-    folder = Path(next(m[1] for m in mounts if m[2] == "cgroup2")) / f"weft-test-{os.getpid()}"
-    (folder / "inner").mkdir(parents=True)
-    yield folder
-    (folder / "inner").rmdir()
-    folder.rmdir()
-
-
 def test_a_cgroup_is_followed_as_processes_enter_and_leave(cgroup, spawn, start_recording, trace):
     resident, visitor = spawn("sh", **PIPES), spawn("sh", **PIPES)
 

@@ -1,12 +1,19 @@
 """Checks on traces of the programs in programs/syscalls, here and in guests."""
 
 import ast
+import errno
 from collections import defaultdict
 
 from harness import named
 
 ENTRY, EXIT = "syscall_entry_", "syscall_exit_"
 ERESTART_RESTARTBLOCK = 516
+# What programs/rootless/pestered.c says when it is not traced.
+UNDISTURBED = [
+    "epoll_wait 0 0 whole", f"sigtimedwait -1 {errno.EAGAIN} whole",
+    f"accept -1 {errno.EAGAIN} whole", f"splice -1 {errno.EAGAIN} whole",
+    f"connect -1 {errno.EINPROGRESS} whole", "aio 0 0 whole", f"handled -1 {errno.EINTR}",
+]
 
 
 def by_thread(all_events):

@@ -7,8 +7,7 @@ from guest import LINUX_6_1
 from guest_jobs import Job, guest_job
 from harness import events, info, named
 from stack_checks import is_complete, within
-from syscall_checks import check_control, check_expectations, check_pairing
-from test_rootless import UNDISTURBED
+from syscall_checks import UNDISTURBED, check_control, check_expectations, check_pairing
 
 AS_NOBODY = """
 as_nobody() { su nobody -c "ulimit -l 64; $1"; }

@@ -1,6 +1,5 @@
 """Recording as an ordinary user. The system call tests run on this back end too."""
 
-import errno
 import json
 import os
 import resource
@@ -13,19 +12,13 @@ from pathlib import Path
 import pytest
 from harness import events, info, named, wait_until
 from stack_checks import functions, is_complete, within
-from syscall_checks import ENTRY, EXIT, check_pairing
+from syscall_checks import ENTRY, EXIT, UNDISTURBED, check_pairing
 from users import NOBODY, nobody_fixture  # noqa: F401
 
 PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 CALLS_ONLY = ("--only", "syscalls")
 # LeakSanitizer needs ptrace itself.
 NO_LEAK_CHECK = {**os.environ, "LSAN_OPTIONS": "detect_leaks=0"}
-# What programs/rootless/pestered.c says when it is not traced.
-UNDISTURBED = [
-    "epoll_wait 0 0 whole", f"sigtimedwait -1 {errno.EAGAIN} whole",
-    f"accept -1 {errno.EAGAIN} whole", f"splice -1 {errno.EAGAIN} whole",
-    f"connect -1 {errno.EINPROGRESS} whole", "aio 0 0 whole", f"handled -1 {errno.EINTR}",
-]
 
 
 def confine(user, calls):

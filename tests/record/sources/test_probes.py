@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import PROGRAMS, WEFT, events, info, named, wait_until, weft
-
-SUBJECT = "probing/subject.c"
+from probe_hits import SUBJECT, column, functions
 
 
 def line_with(words, source=SUBJECT):
@@ -20,15 +19,6 @@ def line_with(words, source=SUBJECT):
 
 def probes(*specs):
     return [word for spec in specs for word in ("--probe", spec)]
-
-
-def column(found, name, *fields):
-    rows = [tuple(event["fields"][field] for field in fields) for event in named(found, name)]
-    return [row[0] for row in rows] if len(fields) == 1 else rows
-
-
-def functions(event):
-    return [frame["function"] for frame in event["stack"]]
 
 
 @pytest.fixture

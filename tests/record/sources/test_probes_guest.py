@@ -5,7 +5,7 @@ import pytest
 from guest import LINUX_6_1, LINUX_6_12, in_guests
 from guest_jobs import Job, guest_job
 from harness import events, info, named
-from test_probes import SUBJECT, column, functions
+from probe_hits import SUBJECT, column, functions
 
 SCRIPT = """
 echo 0123456789 > file

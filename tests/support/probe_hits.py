@@ -1,0 +1,14 @@
+"""What the tests of --probe share, here and in guests."""
+
+from harness import named
+
+SUBJECT = "probing/subject.c"
+
+
+def column(found, name, *fields):
+    rows = [tuple(event["fields"][field] for field in fields) for event in named(found, name)]
+    return [row[0] for row in rows] if len(fields) == 1 else rows
+
+
+def functions(event):
+    return [frame["function"] for frame in event["stack"]]
