@@ -150,7 +150,7 @@ static struct error *collect_wait(void *context, const struct event *event)
 
 static struct error *collect_loss(void *context, const struct event *event)
 {
-    losses_add(&((struct collector *)context)->lost, event);
+    losses_add(&((struct collector *)context)->lost, loss_of(event));
     return NULL;
 }
 

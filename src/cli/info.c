@@ -94,20 +94,13 @@ static struct row *tally_sorted(const struct tally *tally, struct buffer *out)
 
 static struct error *count_loss(struct census *census, const struct event *event)
 {
-    struct value reason = value_text("unknown");
-    int index = event_type_field(event->type, "reason");
-    if (index >= 0 && value_exists(&event->values[index])) {
-        const struct field *field = &event->type->fields[index];
-        const struct value *value = &event->values[index];
-        if (field->kind == KIND_STRING)
-            reason = value_bytes(value->data, MIN(value->length, (uint32_t)REASON_LENGTH_MAX));
-        else if (field->kind == KIND_ENUM && field_label(field, value->i))
-            reason = value_text(field_label(field, value->i));
-    }
+    struct loss loss = loss_of(event);
+    struct value reason = loss.reason.length ? loss.reason : value_text("unknown");
+    reason.length = MIN(reason.length, (uint32_t)REASON_LENGTH_MAX);
     if (census->reasons.counts.count >= REASONS_MAX)
         reason = value_text("other");
-    losses_add(&census->lost, event);
-    return tally_add(&census->reasons, reason, event_integer(event, "count", 0));
+    losses_add(&census->lost, loss);
+    return tally_add(&census->reasons, reason, loss.count);
 }
 
 static struct error *count_event(void *context, const struct event *event)
@@ -120,7 +113,7 @@ static struct error *count_event(void *context, const struct event *event)
         if (!known)
             return error_no_memory();
         known->type = type;
-        known->is_loss = strcmp(type->name, EVENT_LOST) == 0;
+        known->is_loss = type_is_loss(type);
     }
     known->count++;
     if (event->stack) {

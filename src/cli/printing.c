@@ -87,7 +87,7 @@ static struct error *count_hidden_loss(void *context, const struct event *event)
 {
     struct printer *printer = context;
     if (!reading_wants(&printer->reading, event))
-        losses_add(&printer->hidden_losses, event);
+        losses_add(&printer->hidden_losses, loss_of(event));
     return NULL;
 }
 

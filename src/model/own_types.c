@@ -70,10 +70,3 @@ const struct event_type own_types[OWN_TYPE_COUNT] = {
     [OWN_RENAME] = {"sched_process_rename", FIELDS(rename_fields)},
     [OWN_WAIT] = {"wait", FIELDS(wait_fields)},
 };
-
-static const struct field lost_fields[] = {
-    {"count", KIND_UNSIGNED},
-    {"reason", KIND_STRING},
-    {"duration", KIND_UNSIGNED, DISPLAY_DURATION},
-};
-const struct event_type lost_type = {EVENT_LOST, FIELDS(lost_fields)};

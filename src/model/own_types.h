@@ -2,7 +2,10 @@
 #pragma once
 
 #include "base/clock.h"
-#include "model/type.h"
+#include "model/losses.h"
+
+#define EVENT_SAMPLE "sample"
+#define EVENT_WAIT "wait"
 
 /* A shorter time off the CPU is not a `wait`. */
 #define WAIT_THRESHOLD_DEFAULT MILLISECOND
@@ -27,6 +30,3 @@ enum own_type {
 };
 
 extern const struct event_type own_types[OWN_TYPE_COUNT];
-
-/* count, reason, duration */
-extern const struct event_type lost_type;

@@ -104,12 +104,13 @@ void session_emit(struct session *session, const struct event *event)
         session->observer.see(session->observer.context, event);
 }
 
-static void emit_lost(struct session *session, struct event event, uint64_t count,
-                      const char *reason, struct value duration)
+static void emit_lost(struct session *session, struct event event, enum loss_scope scope,
+                      uint64_t count, const char *reason, struct value duration)
 {
     if (!count)
         return;
-    struct value values[] = {value_unsigned(count), value_text(reason), duration};
+    struct value values[] = {value_unsigned(count), value_text(reason), duration,
+                             value_signed(scope)};
     event.type = &lost_type;
     event.values = values;
     session->lost += count;
@@ -117,17 +118,17 @@ static void emit_lost(struct session *session, struct event event, uint64_t coun
 }
 
 void session_emit_lost(struct session *session, uint64_t ts, int32_t cpu, const struct task *task,
-                       uint64_t count, const char *reason)
+                       enum loss_scope scope, uint64_t count, const char *reason)
 {
-    emit_lost(session, (struct event){.ts = ts, .task = task, .cpu = cpu}, count, reason,
+    emit_lost(session, (struct event){.ts = ts, .task = task, .cpu = cpu}, scope, count, reason,
               value_missing(VALUE_ABSENT));
 }
 
 void session_emit_lost_between(struct session *session, uint64_t from, uint64_t until,
-                               uint64_t count, const char *reason)
+                               enum loss_scope scope, uint64_t count, const char *reason)
 {
     from = MAX(from, session->latest);
-    emit_lost(session, (struct event){.ts = from, .cpu = CPU_UNKNOWN}, count, reason,
+    emit_lost(session, (struct event){.ts = from, .cpu = CPU_UNKNOWN}, scope, count, reason,
               value_unsigned(MAX(from, until) - from));
 }
 
@@ -227,7 +228,7 @@ static void report_gap(void *context, int32_t cpu, uint64_t from, uint64_t until
     from = MAX(from, session->latest);
     until = MAX(from, until);
     session->has_gaps = true;
-    emit_lost(session, (struct event){.ts = from, .cpu = cpu}, count, "ring full",
+    emit_lost(session, (struct event){.ts = from, .cpu = cpu}, LOSS_OF_ANY, count, "ring full",
               value_unsigned(until - from));
     SESSION_CALL_SOURCES(session, records_lost, from, until);
 }

@@ -288,6 +288,6 @@ def test_a_text_is_whole_or_refused(host, trace):
     recorded = events(trace)
     assert field(recorded, "host:mark", "text") == [("abcdefghijklmnopqrstuvw" * 9000)[:200000]]
     assert [event["fields"] for event in named(recorded, "lost")] == [
-        {"count": 1, "reason": "application event too large"}
+        {"count": 1, "reason": "application event too large", "scope": "application"}
     ]
     assert ticks(recorded) == [0] and "--buffer" in result.stderr

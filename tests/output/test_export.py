@@ -115,7 +115,7 @@ def test_a_cut_carries_states_and_losses(planted, tmp_path):
 
     assert carried(20) == {1: {"state": "sleeping"}, 2: {"state": "runnable"}}
     assert carried(100) == {1: {"state": None}, 2: {"state": None}, None: {
-        "count": None, "reason": "begun before the cut", "duration": 50}}
+        "count": None, "reason": "begun before the cut", "duration": 50, "scope": "any"}}
 
 
 @pytest.mark.parametrize("counted, amount", [(0, "some"), (9, "9 or more")])

@@ -4,10 +4,7 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "base/map.h"
-#include "model/event.h"
-
-#define EVENT_SAMPLE "sample"
-#define EVENT_WAIT "wait"
+#include "model/own_types.h"
 
 enum symbol_kind {
     SYMBOL_THREAD,

@@ -20,15 +20,3 @@ enum switch_coverage switch_coverage_of(const struct input_summary *summary)
         !summary->host_count;
     return is_whole ? SWITCHES_OF_ALL : SWITCHES_OF_TARGET;
 }
-
-enum loss_scope loss_scope_of(const struct event *loss)
-{
-    static const char skipped[] = "tracepoint ";
-    if (loss->task)
-        return LOSS_OF_THREAD;
-    const struct value *reason = value_at(loss, string_field(loss->type, "reason"));
-    return reason && reason->length >= strlen(skipped) &&
-                   memcmp(reason->data, skipped, strlen(skipped)) == 0
-               ? LOSS_OF_TRACEPOINTS
-               : LOSS_OF_ANY;
-}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "input/input.h"
+#include "model/losses.h"
 
 /* Whose switches a trace has, without any left out. */
 enum switch_coverage {
@@ -11,12 +12,3 @@ enum switch_coverage {
 };
 
 enum switch_coverage switch_coverage_of(const struct input_summary *summary);
-
-/* Which events a `lost` event may stand for. */
-enum loss_scope {
-    LOSS_OF_THREAD,      /* those of its own thread's ring, which has no scheduler events */
-    LOSS_OF_TRACEPOINTS, /* only those of -e */
-    LOSS_OF_ANY,
-};
-
-enum loss_scope loss_scope_of(const struct event *loss);

@@ -130,8 +130,8 @@ static void distrust(struct latency *latency, enum loss_scope scope, uint64_t un
 static void add_loss(struct latency *latency, const struct latency_type *type,
                      const struct event *event)
 {
-    enum loss_scope scope = loss_scope_of(event);
-    losses_add(&latency->lost, event);
+    enum loss_scope scope = loss_of(event).scope;
+    losses_add(&latency->lost, loss_of(event));
     if (scope != LOSS_OF_TRACEPOINTS)
         latency->table.failed |= !calls_observe(&latency->calls, &type->call, event);
     distrust(latency, scope, add_saturating(event->ts, event_integer(event, "duration", 0)));

@@ -121,7 +121,7 @@ static bool add_loss(struct report *report, const struct report_type *type,
     if (!tally)
         return false;
     tally->count += event_integer(event, "count", 0);
-    losses_add(&report->lost, event);
+    losses_add(&report->lost, loss_of(event));
     /* A loss that names its thread is of that thread's own ring, which has no scheduler events. */
     if (!event->task)
         thread_times_lose(&report->threads, event->ts,

@@ -62,7 +62,7 @@ static struct error *send_lead_in(struct ctf_reader *reader, const struct ctf_lo
     if (!reader->consumer->wants_side_band || loss->until <= reader->now + LEAD_IN_MIN)
         return NULL;
     struct value values[] = {value_missing(VALUE_UNKNOWN), value_text("overwritten"),
-                             value_unsigned(loss->until - reader->now)};
+                             value_unsigned(loss->until - reader->now), value_signed(LOSS_OF_ANY)};
     TRY(import_choose(reader->consumer, &reader->lead_in));
     return import_send(reader->consumer, &reader->lead_in,
                        &(struct event){reader->now, .values = values, .cpu = loss->cpu});
@@ -78,6 +78,7 @@ static struct error *send_loss(struct ctf_reader *reader, const struct ctf_loss 
         loss->events ? value_unsigned(loss->events) : value_missing(VALUE_UNKNOWN),
         value_text(loss->packets ? "the tracer lost whole packets" : "the tracer discarded events"),
         value_unsigned(loss->until - MIN(loss->until, reader->now)),
+        value_signed(LOSS_OF_ANY),
     };
     TRY(import_choose(reader->consumer, &reader->lost));
     return import_send(reader->consumer, &reader->lost,

@@ -98,18 +98,18 @@ static struct error *take_event(void *context, const struct event *foreign)
     return route->translate(route, &event, thread);
 }
 
-/* A loss keeps its lack of a task, which tells that any thread's events may be missing. */
+/* A loss is not given to the thread that was on its CPU. */
 static struct error *take_loss(void *context, const struct event *foreign)
 {
     struct route *route = context;
     struct event event = *foreign;
-    if (!event.task)
-        TRY(native_threads_lose(route->native, event.cpu,
-                                event.ts + event_integer(&event, "duration", 0)));
+    struct loss loss = loss_of(&event);
+    if (loss.scope == LOSS_OF_ANY)
+        TRY(native_threads_lose(route->native, event.cpu, loss.until));
     if (!route->is_side_band)
         return route_pass(route, &event, NULL);
     struct value values[] = {value_missing(VALUE_UNKNOWN), value_text("overwritten"),
-                             value_unsigned(event_integer(&event, "duration", 0))};
+                             value_unsigned(loss.until - loss.from), value_signed(LOSS_OF_ANY)};
     event.values = values;
     return outlet_send(route->native, &route->native->derived_loss.outlet, &event);
 }

@@ -128,11 +128,11 @@ static struct error *send_readings(struct perf_reader *reader, struct sample *sa
     return NULL;
 }
 
-static struct error *send_loss(struct perf_reader *reader, uint64_t count, const char *reason,
-                               int32_t cpu, uint64_t until)
+static struct error *send_loss(struct perf_reader *reader, enum loss_scope scope, uint64_t count,
+                               const char *reason, int32_t cpu, uint64_t until)
 {
     struct value values[] = {value_unsigned(count), value_text(reason),
-                             value_unsigned(until - MIN(until, reader->now))};
+                             value_unsigned(until - MIN(until, reader->now)), value_signed(scope)};
     TRY(import_choose(reader->consumer, &reader->loss));
     return send(reader, &reader->loss, &(struct event){.values = values, .cpu = cpu});
 }
@@ -203,13 +203,13 @@ static struct error *deliver(struct perf_reader *reader, struct record *record, 
     if (record->type == RECORD_SAMPLE)
         return deliver_sample(reader, record, &sample);
     if (record->type == RECORD_LOST_SAMPLES)
-        return send_loss(reader, words_u64(&record->body), "the hardware dropped samples",
-                         sample.cpu, 0);
+        return send_loss(reader, LOSS_OF_SAMPLES, words_u64(&record->body),
+                         "the hardware dropped samples", sample.cpu, 0);
     if (record->type == RECORD_LOST) {
         words_u64(&record->body);
         uint64_t count = words_u64(&record->body);
         reader->lost += count;
-        return send_loss(reader, count, "perf's ring was full", sample.cpu, sample.ts);
+        return send_loss(reader, LOSS_OF_ANY, count, "perf's ring was full", sample.cpu, sample.ts);
     }
     TRY(perf_machine_replay(&reader->machine, record));
     return is_side_band ? send_side_band(reader, record, &sample) : NULL;
@@ -243,6 +243,7 @@ struct error *perf_deliver_all(struct perf_reader *reader)
                         "save the recording to a file, without compression, and read that",
                         reader->late);
     uint64_t untold = reader->survey.lost_in_all - MIN(reader->survey.lost_in_all, reader->lost);
-    return untold ? send_loss(reader, untold, "perf counted them at its end", CPU_UNKNOWN, 0)
+    return untold ? send_loss(reader, LOSS_UNPLACED, untold, "perf counted them at its end",
+                              CPU_UNKNOWN, 0)
                   : NULL;
 }

@@ -18,7 +18,7 @@ static struct error *add_uncounted_loss(struct cut *cut, uint64_t from, uint64_t
 {
     from = MAX(from, export_start(cut->request));
     struct value values[] = {value_missing(VALUE_UNKNOWN), value_text(reason),
-                             value_unsigned(until - MIN(from, until))};
+                             value_unsigned(until - MIN(from, until)), value_signed(LOSS_OF_ANY)};
     return cut->sink.add(cut->sink.context,
                          &(struct event){from, &lost_type, values, .cpu = CPU_UNKNOWN});
 }
@@ -44,7 +44,7 @@ static struct error *skip(struct cut *cut, const struct event *event)
         moved.ts = cut->request->from;
         return cut->sink.add(cut->sink.context, &moved);
     }
-    if (type && type->role == CALL_LOSS && loss_scope_of(event) == LOSS_OF_ANY)
+    if (type && type->role == CALL_LOSS && loss_of(event).scope == LOSS_OF_ANY)
         cut->loss_end = MAX(cut->loss_end, event->ts + event_integer(event, "duration", 0));
     if (cut->has_gap || event->ts <= cut->loss_end)
         carry_lose(&cut->carry);

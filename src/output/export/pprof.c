@@ -233,8 +233,8 @@ static struct error *add(void *state, const struct event *event)
     const struct export_request *request = pprof->request;
     const char *name = event->type->name;
     if (strcmp(name, request->off_cpu ? EVENT_WAIT : EVENT_SAMPLE) != 0) {
-        if (strcmp(name, EVENT_LOST) == 0)
-            losses_add(&pprof->lost, event);
+        if (type_is_loss(event->type))
+            losses_add(&pprof->lost, loss_of(event));
         return NULL;
     }
     if (!request->off_cpu)

@@ -238,7 +238,7 @@ static bool add_loss(struct monitor *monitor, const struct monitor_type *type,
     uint64_t count = event_integer(event, "count", 0);
     for (int span = 0; item && span < SPAN_COUNT; span++) {
         item->sums[span].count += count;
-        losses_add(&monitor->lost[span], event);
+        losses_add(&monitor->lost[span], loss_of(event));
     }
     /* A loss that names its thread is of that thread's own ring, which has no scheduler events. */
     if (!event->task)

@@ -91,7 +91,7 @@ static void add_loss(struct collector *collector, struct view_type *type, const 
 {
     uint64_t until = event->ts + event_integer(event, "duration", 0);
     if (chart_wants(&collector->chart, event->ts, until))
-        losses_add(&collector->lost, event);
+        losses_add(&collector->lost, loss_of(event));
     /* A loss that names its thread is of that thread's own ring, which has no scheduler events. */
     if (!event->task)
         thread_times_lose(&collector->times, event->ts, until);

@@ -76,7 +76,7 @@ static void report_harmless_gap(void *session, int32_t cpu, uint64_t from, uint6
                                 uint64_t count)
 {
     (void)cpu;
-    session_emit_lost_between(session, from, until, count, "ring full");
+    session_emit_lost_between(session, from, until, LOSS_OF_ANY, count, "ring full");
 }
 
 static struct error *start(void *state)

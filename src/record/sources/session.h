@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "model/event.h"
+#include "model/losses.h"
 #include "record/sources/settings.h"
 
 struct session;
@@ -37,11 +37,11 @@ void session_emit(struct session *session, const struct event *event);
 
 /* Adds a `lost` event. `task` may be NULL. */
 void session_emit_lost(struct session *session, uint64_t ts, int32_t cpu, const struct task *task,
-                       uint64_t count, const char *reason);
+                       enum loss_scope scope, uint64_t count, const char *reason);
 
 /* The same, for events that are missing from some time between `from` and `until`. */
 void session_emit_lost_between(struct session *session, uint64_t from, uint64_t until,
-                               uint64_t count, const char *reason);
+                               enum loss_scope scope, uint64_t count, const char *reason);
 
 /* Ends the recording with this error, which it takes. */
 void session_fail(struct session *session, struct error *error);

@@ -119,10 +119,7 @@ static void encode_header(struct ctf *ctf, const struct ctf_type *type, const st
 
 static enum domain domain_of_loss(const struct event *event)
 {
-    const struct value *reason = value_at(event, string_field(event->type, "reason"));
-    bool is_user = reason && reason->length &&
-                   memmem(reason->data, reason->length, "application", strlen("application"));
-    return is_user ? DOMAIN_USER : DOMAIN_KERNEL;
+    return loss_of(event).scope == LOSS_OF_APPLICATION ? DOMAIN_USER : DOMAIN_KERNEL;
 }
 
 /*

@@ -143,10 +143,10 @@ void perfetto_add_wait(struct perfetto *perfetto, const struct perfetto_type *ty
 void perfetto_add_loss(struct perfetto *perfetto, const struct perfetto_type *type,
                        const struct event *event)
 {
-    enum loss_scope scope = loss_scope_of(event);
+    enum loss_scope scope = loss_of(event).scope;
     if (scope != LOSS_OF_TRACEPOINTS)
         perfetto->packets.out.failed |= !calls_observe(&perfetto->calls, &type->call, event);
-    if (scope == LOSS_OF_THREAD) {
+    if (event->task) {
         abandon_entry(perfetto, tracks_thread(&perfetto->tracks, event->task), TYPE_INSTANT);
     } else if (scope == LOSS_OF_ANY) {
         MAP_FOR_EACH (entry, &perfetto->tracks.threads)

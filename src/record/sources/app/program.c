@@ -122,7 +122,7 @@ static void report_loss(struct lane *lane, uint64_t count, const char *reason)
 {
     spans_note_loss(&lane->program->spans, lane->thread);
     session_emit_lost(lane->program->collector->session, lane->ts, CPU_UNKNOWN, task_of(lane),
-                      count, reason);
+                      LOSS_OF_APPLICATION, count, reason);
 }
 
 /* Not even one event a nanosecond can be dropped, so a higher total is damage. */

@@ -208,8 +208,8 @@ static void sweep_calls(struct probes_source *source, bool is_end)
 static void report_missed_returns(struct probes_source *source, uint64_t ts)
 {
     if (source->missed_returns)
-        session_emit_lost(source->session, ts, CPU_UNKNOWN, NULL, source->missed_returns,
-                          "returns that a kretprobe missed earlier");
+        session_emit_lost(source->session, ts, CPU_UNKNOWN, NULL, LOSS_OF_PROBES,
+                          source->missed_returns, "returns that a kretprobe missed earlier");
     source->missed_returns = 0;
 }
 

@@ -199,7 +199,7 @@ static void on_privileged(void *state, const struct kernel_record *record)
                      has_filename ? exec->filename : "",
                      has_filename ? ", which gains privileges" : "");
     source->told_causes |= 1U << cause;
-    session_emit_lost(source->session, exec->header.ts, record->cpu, &task, 1,
+    session_emit_lost(source->session, exec->header.ts, record->cpu, &task, LOSS_OF_THREAD, 1,
                       releases[cause].reason);
     on_leave(state, record);
 }

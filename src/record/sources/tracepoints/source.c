@@ -70,7 +70,8 @@ static uint64_t deliver_losses(struct stream *stream, uint64_t until)
     struct source *source = CONTAINER_OF(stream, struct source, losses);
     if (source->skipped && source->skipped_since <= until) {
         session_emit_lost_between(source->session, source->skipped_since, source->checked_at,
-                                  source->skipped, "tracepoint hit within another tracing program");
+                                  LOSS_OF_TRACEPOINTS, source->skipped,
+                                  "tracepoint hit within another tracing program");
         source->skipped = 0;
     }
     return refresh_losses(stream, NULL);

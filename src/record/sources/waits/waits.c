@@ -194,7 +194,8 @@ static void stopping(void *state)
 static void finish(void *state, uint64_t end)
 {
     const struct waits *waits = state;
-    session_emit_lost(waits->session, end, CPU_UNKNOWN, NULL, waits->programs->bss->missed,
+    session_emit_lost(waits->session, end, CPU_UNKNOWN, NULL, LOSS_OF_WAITS,
+                      waits->programs->bss->missed,
                       "the kernel did not report both ends of a wait");
 }
 
