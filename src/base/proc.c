@@ -82,6 +82,23 @@ bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat)
     return true;
 }
 
+int32_t proc_next_id(DIR *folder)
+{
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        long id = strtol(entry->d_name, NULL, 10);
+        if (id > 0)
+            return (int32_t)id;
+    }
+    return 0;
+}
+
+DIR *proc_open_threads(int32_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    return opendir(path);
+}
+
 int64_t proc_read_number(const char *path, int64_t otherwise)
 {
     AUTO_BUFFER struct buffer text = {0};

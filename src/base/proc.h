@@ -1,6 +1,7 @@
 /* What /proc says of a thread. The id of a process stands for its first thread. */
 #pragma once
 
+#include <dirent.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -39,6 +40,12 @@ struct proc_stat {
 /* Both are false if there is no such thread in that process. */
 bool proc_read_status(int32_t pid, int32_t tid, struct proc_status *status);
 bool proc_read_stat(int32_t pid, int32_t tid, struct proc_stat *stat);
+
+/* The next entry of a folder in /proc whose name is a number, or 0 after the last. */
+int32_t proc_next_id(DIR *folder);
+
+/* The folder of the process's threads, or NULL. */
+DIR *proc_open_threads(int32_t pid);
 
 /* The number in a file such as /proc/sys/kernel/perf_event_paranoid. */
 int64_t proc_read_number(const char *path, int64_t otherwise);

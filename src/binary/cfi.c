@@ -11,7 +11,7 @@ uint64_t cfi_read_pointer(struct cfi_record *record, uint8_t encoding)
     static const uint8_t sizes[8] = {
         [DW_EH_PE_absptr] = 8, [DW_EH_PE_udata2] = 2, [DW_EH_PE_udata4] = 4, [DW_EH_PE_udata8] = 8};
     struct cursor *body = &record->body;
-    uint64_t place = record->end_address - cursor_left(body);
+    uint64_t place = record->end_address - body->left;
     bool is_signed = encoding & DW_EH_PE_signed;
     size_t size = sizes[encoding & 7];
     uint64_t value = 0;
@@ -114,7 +114,7 @@ static void restore_column(struct machine *machine, uint64_t column)
 static struct place read_expression(struct cursor *body, enum step_kind kind)
 {
     struct cursor bytes = cursor_take(body, cursor_uleb(body));
-    return (struct place){kind, cursor_left(&bytes), 0, bytes.next};
+    return (struct place){kind, bytes.left, 0, bytes.next};
 }
 
 /* The instructions whose first operand is a column. False for any other. */
@@ -224,7 +224,7 @@ static bool run_extended(struct machine *machine, uint8_t opcode, struct cfi_rec
 static bool run(struct machine *machine, struct cfi_record program, uint64_t address)
 {
     struct cursor *body = &program.body;
-    while (cursor_left(body) && machine->location <= address) {
+    while (body->left && machine->location <= address) {
         uint8_t opcode = cursor_byte(body);
         uint8_t operand = opcode & 0x3f;
         if (opcode >= DW_CFA_restore)
@@ -306,5 +306,5 @@ bool cfi_compile_cfa(const struct cie *cie, const struct fde *fde, uint64_t addr
     cfa->base = (uint64_t)cursor_byte(&bytes) - DW_OP_breg0;
     cfa->offset = (int64_t)cursor_sleb(&bytes);
     cfa->is_saved = true;
-    return cfa->base < 32 && cursor_byte(&bytes) == DW_OP_deref && !cursor_left(&bytes);
+    return cfa->base < 32 && cursor_byte(&bytes) == DW_OP_deref && !bytes.left;
 }

@@ -1,13 +1,13 @@
 /* The records of .eh_frame and .debug_frame. */
 #pragma once
 
-#include "binary/cursor.h"
+#include "base/cursor.h"
 #include "binary/rule.h"
 
 /* A record's bytes after its length and its identifier. */
 struct cfi_record {
     struct cursor body;
-    uint64_t end_address; /* where body.end is loaded, for pointers relative to their own place */
+    uint64_t end_address; /* where `body` ends when loaded, for pointers relative to a place */
 };
 
 struct cie {

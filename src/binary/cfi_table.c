@@ -56,7 +56,7 @@ static bool read_entry(const struct reader *reader, uint64_t offset, struct buff
         return false;
     struct cursor head = cursor_over(bytes->data, first_size);
     uint64_t length = cursor_unit_length(&head, &offset_size);
-    size_t head_size = first_size - cursor_left(&head);
+    size_t head_size = first_size - head.left;
     if (head.failed || length > RECORD_BYTES_MAX || length > left - head_size ||
         (head_size + length > first_size && !read_bytes(reader, offset, head_size + length, bytes)))
         return false;
@@ -123,7 +123,7 @@ static bool load_header(struct cfi_table *table, const struct elf_file *elf)
     struct cfi_record fields = {cursor_over(bytes + 4, size - 4), header->address + size};
     uint64_t address = cfi_read_pointer(&fields, bytes[1]);
     uint64_t count = cfi_read_pointer(&fields, bytes[2]);
-    size_t skip = size - cursor_left(&fields.body);
+    size_t skip = size - fields.body.left;
     const struct segment *segment = elf_segment_at(&elf->layout, address);
     if (fields.body.failed || !segment || !count ||
         count > MIN(header->size - skip, (uint64_t)TABLE_BYTES_MAX) / sizeof *table->entries)

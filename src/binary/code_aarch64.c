@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/ucontext.h>
 
-#include "binary/cursor.h"
+#include "base/cursor.h"
 
 #define MOV_TO_X8(number) (0xd2800008U | (number) << 5)
 #define SVC 0xd4000001U

@@ -4,7 +4,7 @@
 
 #include <sys/ucontext.h>
 
-#include "binary/cursor.h"
+#include "base/cursor.h"
 
 #define HAS(code, distance, bytes) code_has(code, distance, bytes, sizeof(bytes) - 1)
 

@@ -201,7 +201,7 @@ struct cursor debug_image_read(struct debug_image *image, enum section_name name
                                uint64_t size)
 {
     const struct part *part = &image->parts[name - FIRST_PART];
-    struct cursor failure = {part->data, part->data, true};
+    struct cursor failure = {part->data, 0, true};
     if (offset >= part->size)
         return failure;
     size = MIN(size, part->size - offset);
@@ -219,7 +219,7 @@ static struct cursor read_at(struct debug_image *image, const void *pointer, uin
         if (offset < part->size)
             return debug_image_read(image, name, offset, size);
     }
-    return (struct cursor){pointer, pointer, true};
+    return (struct cursor){pointer, 0, true};
 }
 
 const char *debug_image_string(struct debug_image *image, const char *text)
@@ -249,7 +249,7 @@ static size_t count_abbreviations(struct debug_image *image, uint64_t offset, ui
                                   size_t *needed)
 {
     struct cursor table = debug_image_read(image, SECTION_DEBUG_ABBREV, offset, 1 << 20);
-    size_t count = 0, size = cursor_left(&table);
+    size_t count = 0, size = table.left;
     *needed = 0;
     for (uint64_t next; (next = cursor_uleb(&table));) {
         count++;
@@ -265,7 +265,7 @@ static size_t count_abbreviations(struct debug_image *image, uint64_t offset, ui
         }
     }
     *needed = *needed ? *needed : count;
-    image->abbreviation_bytes_scanned += size - cursor_left(&table);
+    image->abbreviation_bytes_scanned += size - table.left;
     return table.failed && size == 1 << 20 ? SIZE_MAX : count;
 }
 

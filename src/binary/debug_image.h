@@ -6,7 +6,7 @@
 
 #include <elfutils/libdw.h>
 
-#include "binary/cursor.h"
+#include "base/cursor.h"
 #include "binary/elf_file.h"
 
 struct debug_image;

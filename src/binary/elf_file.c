@@ -1,7 +1,7 @@
 #include "binary/elf_file.h"
 
+#include "base/cursor.h"
 #include "base/macros.h"
-#include "binary/cursor.h"
 
 enum {
     PROGRAM_HEADERS_MAX = 256,
@@ -97,7 +97,7 @@ static bool lies_within(const struct file *file, uint64_t offset, uint64_t size)
 bool build_id_from_notes(const void *notes, size_t size, size_t alignment, struct build_id *id)
 {
     struct cursor cursor = cursor_over(notes, size);
-    while (cursor_left(&cursor)) {
+    while (cursor.left) {
         uint64_t name_size = cursor_unsigned(&cursor, 4);
         uint64_t data_size = cursor_unsigned(&cursor, 4);
         uint64_t type = cursor_unsigned(&cursor, 4);

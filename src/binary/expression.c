@@ -69,10 +69,10 @@ static void branch(struct evaluation *evaluation, bool taken)
 {
     struct cursor *code = &evaluation->code;
     int64_t distance = cursor_signed(code, 2);
-    if (distance < evaluation->start - code->next || distance > code->end - code->next)
+    if (distance < evaluation->start - code->next || distance > (int64_t)code->left)
         code->failed = true;
     else if (taken)
-        code->next += distance;
+        *code = cursor_over(code->next + distance, code->left - (size_t)distance);
 }
 
 static bool combine(uint8_t opcode, uint64_t left, uint64_t right, uint64_t *result)
@@ -180,11 +180,10 @@ bool expression_evaluate(const struct thread_state *state, struct cursor code,
     struct evaluation evaluation = {state, code.next, code, STACK_NO_RULE};
     if (first)
         push(&evaluation, *first);
-    for (int i = 0; i < OPERATIONS_MAX && cursor_left(&evaluation.code) && !evaluation.code.failed;
-         i++)
+    for (int i = 0; i < OPERATIONS_MAX && evaluation.code.left && !evaluation.code.failed; i++)
         run_operation(&evaluation, cursor_byte(&evaluation.code));
     *result = pop(&evaluation);
-    if (!evaluation.code.failed && !cursor_left(&evaluation.code))
+    if (!evaluation.code.failed && !evaluation.code.left)
         return true;
     *failure = evaluation.failure;
     return false;

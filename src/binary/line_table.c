@@ -128,7 +128,7 @@ static enum line_event run_extended(struct cursor *program, struct line_row *row
     struct cursor operands = cursor_take(program, cursor_uleb(program));
     uint8_t opcode = cursor_byte(&operands);
     if (opcode == DW_LNE_set_address)
-        row->address = cursor_unsigned(&operands, cursor_left(&operands));
+        row->address = cursor_unsigned(&operands, operands.left);
     return opcode == DW_LNE_end_sequence ? LINE_END_OF_SEQUENCE : LINE_NOTHING;
 }
 
@@ -202,7 +202,7 @@ static void index_program(struct line_table *table, struct cursor program)
     struct line_row row = first_row;
     struct line_checkpoint checkpoint = {0};
     bool discarded = false;
-    for (size_t rows = 0; cursor_left(&program);) {
+    for (size_t rows = 0; program.left;) {
         enum line_event event = run_instruction(table, &program, &row);
         if (event == LINE_NOTHING)
             continue;
@@ -235,7 +235,7 @@ void line_table_load(struct line_table *table, struct debug_image *image, uint64
     if (head.failed || !read_header(&header, &unit, directory))
         return;
     table->program_offset = offset + (uint64_t)(unit.next - start);
-    table->program_size = cursor_left(&unit);
+    table->program_size = unit.left;
     index_program(table, unit);
     ranges_sort(&table->index);
 }
@@ -266,7 +266,7 @@ bool line_table_find(const struct line_table *table, struct debug_image *image, 
     struct cursor program = debug_image_read(
         image, SECTION_DEBUG_LINE, table->program_offset + checkpoint->offset, checkpoint->size);
     struct line_row next = *row = checkpoint->row;
-    while (cursor_left(&program)) {
+    while (program.left) {
         if (run_instruction(table, &program, &next) == LINE_NOTHING)
             continue;
         if (next.address > address)
@@ -283,7 +283,7 @@ bool line_table_rows(const struct line_table *table, struct debug_image *image, 
         debug_image_read(image, SECTION_DEBUG_LINE, table->program_offset, table->program_size);
     struct line_row row = first_row;
     size_t sequence = rows->count;
-    while (cursor_left(&program)) {
+    while (program.left) {
         enum line_event event = run_instruction(table, &program, &row);
         if (event == LINE_ROW) {
             row.order = (uint32_t)rows->count;

@@ -1,7 +1,7 @@
 #include "binary/plt.h"
 
+#include "base/cursor.h"
 #include "base/macros.h"
-#include "binary/cursor.h"
 
 enum {
     RELOCATION_BYTES_MAX = 64 << 20,
@@ -12,9 +12,9 @@ enum {
 static bool skip_bytes(struct cursor *code, const char *bytes)
 {
     size_t size = strlen(bytes);
-    if (cursor_left(code) < size || memcmp(code->next, bytes, size) != 0)
+    if (code->left < size || memcmp(code->next, bytes, size) != 0)
         return false;
-    code->next += size;
+    cursor_take(code, size);
     return true;
 }
 

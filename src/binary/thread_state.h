@@ -1,7 +1,7 @@
 /* What is known of a thread in one of its frames. */
 #pragma once
 
-#include "binary/cursor.h"
+#include "base/cursor.h"
 #include "binary/rule.h"
 
 #define COLUMN_BIT(column) (UINT64_C(1) << (column))

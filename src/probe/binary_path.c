@@ -2,11 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 
+#include "base/maps.h"
 #include "binary/directories.h"
 #include "probe/library_path.h"
-
-#define DELETED " (deleted)"
 
 static bool find_on_path(const char *name, char *path)
 {
@@ -31,25 +31,19 @@ static bool is_wanted(const char *wanted, const char *path)
 /* The file that is mapped is the one that runs, even if another has since taken its path. */
 static int open_mapped(int32_t pid, int root, const char *wanted, char *path)
 {
-    char name[96];
-    snprintf(name, sizeof name, "/proc/%d/maps", pid);
-    AUTO_FCLOSE FILE *maps = fopen(name, "re");
-    AUTO_FREE char *line = NULL;
-    for (size_t capacity = 0; maps && getline(&line, &capacity, maps) > 0;) {
-        char *file = strchr(line, '/'), *rest;
-        if (!file)
+    AUTO_BUFFER struct buffer maps = {0};
+    int32_t tid;
+    maps_read(&maps, pid, &tid);
+    struct listed_mapping mapping;
+    for (size_t at = 0; maps_next(&maps, &at, &mapping);) {
+        if (*mapping.path != '/' || !is_wanted(wanted, mapping.path))
             continue;
-        size_t length = strcspn(file, "\n"), suffix = strlen(DELETED);
-        bool is_deleted = length > suffix && !strncmp(file + length - suffix, DELETED, suffix);
-        file[is_deleted ? length - suffix : length] = 0;
-        if (!is_wanted(wanted, file))
-            continue;
-        snprintf(path, PATH_MAX, "%s", file);
-        unsigned long start = strtoul(line, &rest, 16);
-        snprintf(name, sizeof name, "/proc/%d/map_files/%lx-%lx", pid, start,
-                 strtoul(rest + 1, NULL, 16));
+        snprintf(path, PATH_MAX, "%s", mapping.path);
+        char name[96];
+        snprintf(name, sizeof name, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, mapping.start,
+                 mapping.end);
         int fd = path_find(-1, name);
-        return fd >= 0 || is_deleted ? fd : path_find(root, file);
+        return fd >= 0 || mapping.is_deleted ? fd : path_find(root, mapping.path);
     }
     return -1;
 }

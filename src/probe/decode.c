@@ -1,7 +1,7 @@
 /* From the slots of one hit to values. */
 #include <math.h>
 
-#include "binary/cursor.h"
+#include "base/cursor.h"
 #include "probe/scope.h"
 
 static const struct gap *find_gap(const struct fetch *fetch, const struct shape *shape)

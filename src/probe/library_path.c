@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
+#include "base/cursor.h"
 #include "base/io.h"
-#include "binary/cursor.h"
 #include "binary/dynamic.h"
 #include "binary/rule.h"
 

@@ -1,6 +1,7 @@
 /* The format's variable-length numbers and strings. Failures are sticky, to be checked once. */
 #pragma once
 
+#include "base/cursor.h"
 #include "base/varint.h"
 
 static inline void put_number(struct buffer *out, uint64_t number)
@@ -26,43 +27,9 @@ static inline void put_text(struct buffer *out, const char *text)
     put_string(out, text, text ? strlen(text) : 0);
 }
 
-/* Untrusted bytes. Once it has failed, it gives only zeros and empty strings. */
-struct cursor {
-    const uint8_t *next;
-    size_t left;
-    bool failed;
-};
-
-/* Always false, for use in a return statement. */
-static inline bool cursor_fail(struct cursor *in)
-{
-    in->left = 0;
-    in->failed = true;
-    return false;
-}
-
-static inline struct cursor take_bytes(struct cursor *in, uint64_t size)
-{
-    if (size > in->left)
-        cursor_fail(in);
-    if (in->failed || !size)
-        return (struct cursor){(const uint8_t *)"", 0, in->failed};
-    in->next += size;
-    in->left -= size;
-    return (struct cursor){in->next - size, size};
-}
-
 static inline uint64_t take_number(struct cursor *in)
 {
-    uint64_t number = 0;
-    for (unsigned shift = 0; shift < 64 && in->left; shift += 7) {
-        uint8_t byte = *in->next++;
-        in->left--;
-        number |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return number;
-    }
-    return cursor_fail(in);
+    return cursor_uleb(in);
 }
 
 static inline uint64_t take_at_most(struct cursor *in, uint64_t most)
@@ -79,5 +46,5 @@ static inline uint64_t take_signed(struct cursor *in)
 
 static inline struct cursor take_string(struct cursor *in)
 {
-    return take_bytes(in, take_number(in));
+    return cursor_take(in, take_number(in));
 }

@@ -4,7 +4,7 @@ static bool unpack_planes(struct cursor *in, uint64_t *restrict numbers, size_t 
 {
     uint64_t base = take_signed(in);
     size_t width = take_at_most(in, sizeof(uint64_t));
-    const uint8_t *restrict planes = take_bytes(in, width * count).next;
+    const uint8_t *restrict planes = cursor_take(in, width * count).next;
     if (in->failed)
         return false;
     if (!width) {

@@ -232,7 +232,7 @@ static void unpack_field(struct unpacker *unpacker, struct cursor *in, const str
     if (in->failed)
         return;
     if (field->kind == KIND_STRING || field->kind == KIND_BYTES) {
-        const char *data = (const char *)take_bytes(in, adopt_lengths(in, slice)).next;
+        const char *data = (const char *)cursor_take(in, adopt_lengths(in, slice)).next;
         if (in->failed)
             return;
         FOR_EACH_EXISTING(value, slice)

@@ -147,7 +147,7 @@ bool take_module(struct cursor *in, struct arena *arena, struct module *module)
 {
     module->path = take_text(in, arena);
     module->kind = (uint8_t)take_at_most(in, UINT8_MAX);
-    struct cursor build_id = take_bytes(in, take_at_most(in, BUILD_ID_MAX));
+    struct cursor build_id = cursor_take(in, take_at_most(in, BUILD_ID_MAX));
     module->build_id_size = (uint8_t)build_id.left;
     memcpy(module->build_id, build_id.next, build_id.left);
     const char *debug_link = take_text(in, arena);

@@ -1,7 +1,8 @@
 /* Untrusted bytes in the byte order of the machine that wrote them. */
 #pragma once
 
-#include "store/bytes.h"
+#include "base/buffer.h"
+#include "base/cursor.h"
 
 struct words {
     struct cursor in;
@@ -15,7 +16,7 @@ static inline struct words words_over(const void *data, size_t size, bool swappe
 
 static inline void words_skip(struct words *words, uint64_t size)
 {
-    take_bytes(&words->in, size);
+    cursor_take(&words->in, size);
 }
 
 /* The next `count` items of `size` bytes each. */
@@ -24,7 +25,7 @@ static inline struct words words_take(struct words *words, uint64_t count, size_
     uint64_t total;
     if (__builtin_mul_overflow(count, size, &total))
         total = UINT64_MAX;
-    return (struct words){take_bytes(&words->in, total), words->swapped};
+    return (struct words){cursor_take(&words->in, total), words->swapped};
 }
 
 #define DEFINE_WORD(bits)                                                                          \

@@ -1,6 +1,6 @@
 #include "probe/code/instruction.h"
 
-#include "binary/cursor.h"
+#include "base/cursor.h"
 
 #define X86_SIZE_MAX 15
 

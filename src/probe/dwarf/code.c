@@ -1,4 +1,4 @@
-#include "binary/cursor.h"
+#include "base/cursor.h"
 #include "probe/dwarf/die.h"
 #include "probe/dwarf/function.h"
 
@@ -30,13 +30,13 @@ static bool any_instruction(struct program *program, Dwarf_Die *die, code_test *
 
 static bool jumps_x86_64(struct cursor bytes, uint64_t address, uint64_t target)
 {
-    size_t before = cursor_left(&bytes);
+    size_t before = bytes.left;
     uint8_t opcode = cursor_byte(&bytes);
     bool is_short = (opcode & 0xf0) == 0x70 || opcode == 0xeb;
     if (!is_short && opcode != 0xe9 && (opcode != 0x0f || (cursor_byte(&bytes) & 0xf0) != 0x80))
         return false;
     uint64_t distance = (uint64_t)cursor_signed(&bytes, is_short ? 1 : 4);
-    return !bytes.failed && address + before - cursor_left(&bytes) + distance == target;
+    return !bytes.failed && address + before - bytes.left + distance == target;
 }
 
 static bool jumps_arm64(struct cursor bytes, uint64_t address, uint64_t target)

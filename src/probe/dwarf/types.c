@@ -1,6 +1,6 @@
 #include "probe/dwarf/types.h"
 
-#include "binary/cursor.h"
+#include "base/cursor.h"
 #include "probe/dwarf/die.h"
 #include "probe/dwarf/names.h"
 

@@ -4,7 +4,7 @@
 #include <fnmatch.h>
 #include <gelf.h>
 
-#include "binary/cursor.h"
+#include "base/cursor.h"
 #include "probe/binary_path.h"
 #include "probe/program/set.h"
 

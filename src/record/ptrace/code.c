@@ -2,11 +2,10 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-#include "base/io.h"
+#include "base/maps.h"
 #include "model/call_errors.h"
 #include "record/ptrace/tracee.h"
 #include "record/sources/common/stack_mappings_wire.h"
-#include "record/sources/mappings/maps.h"
 
 static void report_empty(struct tracer *tracer, const struct tracee *tracee, uint64_t start,
                          uint64_t size)
@@ -18,8 +17,7 @@ static void report_empty(struct tracer *tracer, const struct tracee *tracee, uin
 static void report(struct tracer *tracer, const struct tracee *tracee, uint64_t start, uint64_t end,
                    uint32_t flags)
 {
-    if (read_file(&tracer->text, "/proc/%d/maps", tracee->tid) != 0)
-        tracer->text.size = 0;
+    maps_read(&tracer->text, tracee->tid, NULL);
     draft_code_range(tracer->draft, moment_of(tracer, tracee), start, end, flags);
     maps_keep_executable(&tracer->text);
     struct listed_mapping mapping;

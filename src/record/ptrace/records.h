@@ -1,9 +1,9 @@
 /* The records and pieces that both ptrace and perf events give rise to. */
 #pragma once
 
+#include "base/maps.h"
 #include "kernel/stack_wire.h"
 #include "record/ptrace/draft.h"
-#include "record/sources/mappings/maps.h"
 #include "record/sources/process/records.h"
 
 /* The thread that a record is of, and its time. */

@@ -120,7 +120,7 @@ static struct error *start(void *state)
 static void report_gaps_in_code(struct means *means, int32_t pid)
 {
     struct moment moment = {pid, pid, clock_now()};
-    if (read_file(&means->maps, "/proc/%d/maps", pid) != 0)
+    if (maps_read(&means->maps, pid, NULL) != 0)
         return;
     maps_keep_executable(&means->maps);
     struct listed_mapping mapping;

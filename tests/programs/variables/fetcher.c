@@ -9,7 +9,7 @@
  */
 #include <inttypes.h>
 
-#include "binary/cursor.h"
+#include "base/cursor.h"
 #include "output/events/json.h"
 #include "probe/dwarf/program.h"
 

@@ -2,18 +2,18 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/io.h"
+#include "base/maps.h"
 #include "base/proc.h"
+#include "base/text.h"
 #include "record/sources/common/tasks.h"
 
-#define SIGN " /memfd:" APP_DOOR_SIGN
+#define SIGN "/memfd:" APP_DOOR_SIGN
 #define MAIL(slot) offsetof(struct app_door, mail[slot])
 
 struct door {
@@ -50,18 +50,20 @@ static bool shares_segments(int32_t tid)
            theirs.st_ino == ours.st_ino;
 }
 
-/* In /proc/PID/maps, a segment's id stands where a file's inode would. */
-static uint8_t *attach_segment(int32_t tid, const char *maps, uint64_t address)
+static int find_segment(int32_t tid, uint64_t address)
 {
-    char start[24];
-    snprintf(start, sizeof(start), "\n%08" PRIx64 "-", address);
-    const char *line = strstr(maps, start);
-    if (!line || !memmem(line, strcspn(line + 1, "\n"), " /SYSV", strlen(" /SYSV")) ||
-        !shares_segments(tid))
-        return NULL;
-    for (int column = 0; line && column < 4; column++)
-        line = strchr(line + 1, ' ');
-    int id = line ? (int)strtol(line, NULL, 10) : -1;
+    AUTO_BUFFER struct buffer maps = {0};
+    maps_read(&maps, tid, NULL);
+    struct listed_mapping mapping;
+    for (size_t at = 0; maps_next(&maps, &at, &mapping);)
+        if (mapping.start == address && starts_with(mapping.path, "/SYSV"))
+            return (int)mapping.inode;
+    return -1;
+}
+
+static uint8_t *attach_segment(int32_t tid, uint64_t address)
+{
+    int id = shares_segments(tid) ? find_segment(tid, address) : -1;
     struct shmid_ds status;
     if (shmctl(id, IPC_STAT, &status) != 0 || status.shm_segsz < sizeof(struct app_door))
         return NULL;
@@ -81,19 +83,6 @@ static bool door_read(struct door *door)
     return door->seen.magic == APP_MAGIC && door->seen.address == door->address;
 }
 
-/* A process whose first thread has exited shows its memory only through the others. */
-static int32_t read_maps(int32_t pid, struct buffer *maps, int *code)
-{
-    *code = read_file(maps, "/proc/%d/maps", pid);
-    if (*code || maps->size)
-        return pid;
-    AUTO_CLOSEDIR DIR *threads = proc_open_threads(pid);
-    for (int32_t tid; (tid = proc_next_id(threads));)
-        if (tid != pid && read_file(maps, "/proc/%d/maps", tid) == 0 && maps->size)
-            return tid;
-    return pid;
-}
-
 static bool is_confined(int32_t tid)
 {
     struct proc_status status;
@@ -110,8 +99,8 @@ static struct error *visit_doors(int32_t pid, door_visitor *visit, const char *t
                                  unsigned first_slot, bool *found)
 {
     AUTO_BUFFER struct buffer maps = {0};
-    int code;
-    int32_t tid = read_maps(pid, &maps, &code);
+    int32_t tid;
+    int code = maps_read(&maps, pid, &tid);
     if (code)
         return code == EACCES && geteuid() != 0 ? refused(code) : NULL;
     if (!strstr(buffer_text(&maps), SIGN))
@@ -124,11 +113,14 @@ static struct error *visit_doors(int32_t pid, door_visitor *visit, const char *t
     snprintf(path, sizeof(path), "/proc/%d/mem", tid);
     AUTO_CLOSE int memory = open(path, O_RDWR | O_CLOEXEC);
     code = errno;
-    if (read_file(&maps, "/proc/%d/maps", tid) != 0)
+    if (maps_read(&maps, tid, NULL) != 0)
         return NULL;
-    for (const char *sign = buffer_text(&maps); (sign = strstr(sign, SIGN)); sign++) {
-        struct door door = {.memory = memory, .address = strtoull(sign + strlen(SIGN), NULL, 16)};
-        if (memory < 0 && !(door.segment = attach_segment(tid, buffer_text(&maps), door.address)))
+    struct listed_mapping sign;
+    for (size_t at = 0; maps_next(&maps, &at, &sign);) {
+        if (!starts_with(sign.path, SIGN))
+            continue;
+        struct door door = {memory, .address = strtoull(sign.path + strlen(SIGN), NULL, 16)};
+        if (memory < 0 && !(door.segment = attach_segment(tid, door.address)))
             return code == ENOENT || code == ESRCH ? NULL : refused(code);
         bool is_door = door_read(&door);
         struct error *error = is_door ? visit(&door, text, first_slot) : NULL;
@@ -200,7 +192,5 @@ void door_withdraw(int32_t pid, const char *key)
 bool door_exists(int32_t pid)
 {
     AUTO_BUFFER struct buffer maps = {0};
-    int code;
-    read_maps(pid, &maps, &code);
-    return !code && strstr(buffer_text(&maps), SIGN);
+    return !maps_read(&maps, pid, NULL) && strstr(buffer_text(&maps), SIGN);
 }

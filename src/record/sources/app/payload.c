@@ -1,22 +1,14 @@
 #include "record/sources/app/payload.h"
 
+#include "base/cursor.h"
+
 /* Of all the arrays of one event. The rest are marked as truncated. */
 #define ELEMENTS_MAX (1U << 18)
-
-struct cursor {
-    const uint8_t *next;
-    size_t left;
-};
 
 /* Sizes are padded to whole words, as `left` is. */
 static const uint8_t *take(struct cursor *cursor, uint64_t size)
 {
-    if (size > cursor->left)
-        return NULL;
-    const uint8_t *taken = cursor->next;
-    cursor->next += app_padded(size);
-    cursor->left -= app_padded(size);
-    return taken;
+    return size <= cursor->left ? cursor_take(cursor, app_padded(size)).next : NULL;
 }
 
 static struct value element_value(uint8_t type, const uint8_t *data, size_t size)

@@ -85,23 +85,6 @@ bool thread_read_status(int32_t pid, int32_t tid, struct thread_status *status)
     return true;
 }
 
-int32_t proc_next_id(DIR *folder)
-{
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-        long id = strtol(entry->d_name, NULL, 10);
-        if (id > 0)
-            return (int32_t)id;
-    }
-    return 0;
-}
-
-DIR *proc_open_threads(int32_t pid)
-{
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
-    return opendir(path);
-}
-
 bool process_is_alive(int32_t pid)
 {
     AUTO_CLOSEDIR DIR *threads = proc_open_threads(pid);

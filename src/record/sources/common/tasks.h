@@ -1,9 +1,8 @@
 /* The traced threads' names, and which traced processes still run. */
 #pragma once
 
-#include <dirent.h>
-
 #include "base/map.h"
+#include "base/proc.h"
 #include "model/event.h"
 #include "model/task_state.h"
 
@@ -54,12 +53,6 @@ struct thread_status {
 
 /* From /proc. False if the thread is gone. */
 bool thread_read_status(int32_t pid, int32_t tid, struct thread_status *status);
-
-/* The next entry of a folder in /proc whose name is a number, or 0 after the last. */
-int32_t proc_next_id(DIR *folder);
-
-/* The folder of the process's threads, or NULL. */
-DIR *proc_open_threads(int32_t pid);
 
 /* Whether any thread of it has not yet exited. */
 bool process_is_alive(int32_t pid);

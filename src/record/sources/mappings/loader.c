@@ -3,10 +3,8 @@
 #include <inttypes.h>
 #include <xxhash.h>
 
-#include "base/io.h"
+#include "base/maps.h"
 #include "base/text.h"
-#include "record/sources/common/tasks.h"
-#include "record/sources/mappings/maps.h"
 
 static const struct module foreign_vdso = {.path = "[vdso]", .kind = MODULE_ANONYMOUS};
 
@@ -143,24 +141,12 @@ bool loader_read_record(struct loader *loader, const struct kernel_record *recor
     return true;
 }
 
-/* Returns the thread through which they were read, or 0. The first may have exited alone. */
-static int32_t read_maps(struct buffer *maps, int32_t pid)
-{
-    if (!read_file(maps, "/proc/%d/maps", pid) && maps->size)
-        return pid;
-    AUTO_CLOSEDIR DIR *threads = proc_open_threads(pid);
-    for (int32_t tid; (tid = proc_next_id(threads));)
-        if (!read_file(maps, "/proc/%d/maps", tid) && maps->size)
-            return tid;
-    return 0;
-}
-
 enum scan_result loader_read_proc(struct loader *loader, int32_t pid, uint64_t *digest,
                                   struct space *space)
 {
     space->ranges.count = 0;
-    int32_t tid = read_maps(&loader->maps, pid);
-    if (!tid)
+    int32_t tid;
+    if (maps_read(&loader->maps, pid, &tid) || !loader->maps.size)
         return SCAN_GONE;
     maps_keep_executable(&loader->maps);
     uint64_t previous = *digest;

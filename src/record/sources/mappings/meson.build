@@ -4,7 +4,6 @@ library_sources += files(
   'loader.c',
   'mapped_file.c',
   'mappings.c',
-  'maps.c',
   'opener.c',
   'processes.c',
   'space.c',

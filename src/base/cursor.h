@@ -1,36 +1,43 @@
-/* Reads DWARF's little-endian encodings from untrusted bytes. */
+/* Reads little-endian numbers, varints and strings from untrusted bytes. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
-/* A read past the end gives zero and sets `failed`, so that callers check only once. */
+/*
+ * A read past the end sets `failed`. From then on the cursor gives only zeros and empty strings, so
+ * a caller need check only once.
+ */
 struct cursor {
     const uint8_t *next;
-    const uint8_t *end;
+    size_t left;
     bool failed;
 };
 
 static inline struct cursor cursor_over(const void *data, size_t size)
 {
-    return (struct cursor){data, (const uint8_t *)data + size, false};
+    return (struct cursor){data, size, false};
 }
 
-static inline size_t cursor_left(const struct cursor *cursor)
+/* Always false, for use in a return statement. */
+static inline bool cursor_fail(struct cursor *cursor)
 {
-    return (size_t)(cursor->end - cursor->next);
+    cursor->left = 0;
+    cursor->failed = true;
+    return false;
 }
 
-/* Steps over `size` bytes, and returns a cursor over them. */
+/* Steps over `size` bytes, and returns a cursor over them. Its `next` is never NULL. */
 static inline struct cursor cursor_take(struct cursor *cursor, uint64_t size)
 {
-    if (size > cursor_left(cursor)) {
-        *cursor = (struct cursor){cursor->end, cursor->end, true};
-        return *cursor;
-    }
+    if (size > cursor->left)
+        cursor_fail(cursor);
+    if (cursor->failed || !size)
+        return (struct cursor){(const uint8_t *)"", 0, cursor->failed};
     cursor->next += size;
-    return (struct cursor){cursor->next - size, cursor->next, false};
+    cursor->left -= size;
+    return cursor_over(cursor->next - size, size);
 }
 
 static inline uint64_t cursor_unsigned(struct cursor *cursor, size_t size)
@@ -60,14 +67,14 @@ static inline uint8_t cursor_byte(struct cursor *cursor)
 static inline uint64_t cursor_leb(struct cursor *cursor, bool is_signed)
 {
     uint64_t value = 0;
-    for (unsigned shift = 0; shift < 70; shift += 7) {
-        uint8_t byte = cursor_byte(cursor);
+    for (unsigned shift = 0; shift < 64 && cursor->left; shift += 7) {
+        uint8_t byte = *cursor->next++;
+        cursor->left--;
         value |= (uint64_t)(byte & 0x7f) << shift;
         if (!(byte & 0x80))
             return is_signed ? (uint64_t)sign_extend(value, shift + 7) : value;
     }
-    cursor_take(cursor, UINT64_MAX);
-    return 0;
+    return cursor_fail(cursor);
 }
 
 static inline uint64_t cursor_uleb(struct cursor *cursor)
@@ -83,12 +90,11 @@ static inline uint64_t cursor_sleb(struct cursor *cursor)
 
 static inline const char *cursor_string(struct cursor *cursor)
 {
-    size_t length = strnlen((const char *)cursor->next, cursor_left(cursor));
-    struct cursor text = cursor_take(cursor, length + 1);
-    return text.failed ? "" : (const char *)text.next;
+    size_t length = cursor->left ? strnlen((const char *)cursor->next, cursor->left) : 0;
+    return (const char *)cursor_take(cursor, length + 1).next;
 }
 
-/* The length that begins a unit. It also tells whether the unit's offsets have 4 bytes or 8. */
+/* The length that begins a DWARF unit. It also tells whether its offsets have 4 bytes or 8. */
 static inline uint64_t cursor_unit_length(struct cursor *cursor, size_t *offset_size)
 {
     uint64_t length = cursor_unsigned(cursor, 4);
