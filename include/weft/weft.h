@@ -151,22 +151,7 @@ WEFT_PUBLIC const char *weft_input_attribute(const struct weft_input *input, con
 
 /* Hooks */
 
-#if defined WEFT_API_VERSION && WEFT_API_VERSION == 1
-
-/* As in release 0.1, for source that was written for it. */
-struct weft_hooks {
-    size_t size;
-    const char *pattern;
-    void *context;
-    struct weft_error *(*event)(void *context, const struct weft_event *event);
-    struct weft_error *(*idle)(void *context);
-    struct weft_error *(*gap)(void *context);
-    struct weft_error *(*end)(void *context);
-};
-
-#else
-
-/* Any function may be NULL. */
+/* Any function may be NULL. Name the members that you initialise, as in `.event = count`. */
 struct weft_hooks {
     size_t size; /* sizeof(struct weft_hooks) */
     /* Once an input, before its first event. Anything but 0 is a failure, and nothing follows. */
@@ -195,27 +180,6 @@ WEFT_PUBLIC struct weft_error *weft_input_set_hooks(struct weft_input *input,
 
 /* Set `size` first. The context that it gives is the present state. */
 WEFT_PUBLIC void weft_input_get_hooks(const struct weft_input *input, struct weft_hooks *hooks);
-
-/*
- * So that -Werror builds go on: most hooks give only the first four members, and source for release
- * 0.1 gives `event` a function of that release's type. To keep both checks, define WEFT_API_VERSION
- * as 2, or as 1 for such source.
- */
-#ifndef WEFT_API_VERSION
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-#ifndef __cplusplus
-#pragma GCC diagnostic warning "-Wincompatible-pointer-types"
-#endif
-#endif
-
-#endif
-
-/*
- * Only for source written for release 0.1, since it calls `event` as that release did. Adds a set
- * of hooks before the run; sets are called in the order they were added.
- */
-WEFT_PUBLIC struct weft_error *weft_input_add_hooks(struct weft_input *input,
-                                                    const struct weft_hooks *hooks);
 
 /* For `init` or `event` to return: fails with this message. Returns -1. */
 WEFT_PUBLIC int weft_input_fail(struct weft_input *input, const char *format, ...)
@@ -407,15 +371,10 @@ WEFT_PUBLIC struct weft_error *weft_writer_close(struct weft_writer *writer);
 /* Plugins */
 
 /* A plugin for `weft print --plugin` and `weft trace --plugin` defines this. */
-#if !defined WEFT_API_VERSION || WEFT_API_VERSION != 1
 WEFT_PUBLIC extern const struct weft_hooks weft_plugin;
-#endif
 
 /* What each --plugin-arg gave, from 0; NULL past the last. */
 WEFT_PUBLIC const char *weft_plugin_argument(const struct weft_input *input, size_t index);
-
-/* A plugin for release 0.1 defines this instead, and adds its hooks in it. */
-WEFT_PUBLIC struct weft_error *weft_plugin_init(struct weft_input *input);
 
 #ifdef __cplusplus
 }

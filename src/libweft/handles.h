@@ -1,7 +1,6 @@
 /* Most public handles are the internal object itself under another name, so nothing is copied. */
 #pragma once
 
-#define WEFT_API_VERSION 2
 #include <weft/weft.h>
 
 #include "input/input.h"

@@ -5,9 +5,6 @@
 
 struct error *api_take_hooks(struct weft_hooks *ours, const struct weft_hooks *theirs)
 {
-    if (theirs->size == FIRST_HOOKS_SIZE)
-        return error_usage("these hooks have the layout of release 0.1\n"
-                           "give them to weft_input_add_hooks, or build with the present header");
     TRY(TAKE_SIZED(ours, theirs, weft_hooks, finish));
     ours->size = sizeof *ours;
     return NULL;
@@ -130,17 +127,12 @@ static struct error *give_end(void *context)
 
 static struct error *attach(struct weft_input *input)
 {
-    if (!input->is_attached)
-        TRY(input_add_hooks(input->input,
-                            &(struct hooks){NULL, input, NULL, give_idle, give_gap, give_end}));
-    input->is_attached = true;
-    /* Events that nothing here wants are not decoded, which hooks of release 0.1 rely on. */
-    if (input->takes_events ||
-        !(input->hooks.event || input->display.is_default || input->puller.fiber))
+    if (input->is_attached)
         return NULL;
-    input->takes_events = true;
+    input->is_attached = true;
     const char *pattern = input->hooks.pattern;
-    TRY(input_add_hooks(input->input, &(struct hooks){pattern, input, give_event}));
+    TRY(input_add_hooks(
+        input->input, &(struct hooks){pattern, input, give_event, give_idle, give_gap, give_end}));
     if (!pattern || fnmatch(pattern, EVENT_LOST, 0) == 0)
         return NULL;
     /* The display must not pair an entry and an exit across a loss. */

@@ -9,9 +9,6 @@
 #include "libweft/handles.h"
 #include "output/events/lines.h"
 
-/* The size of struct weft_hooks in release 0.1, which no later one has. */
-#define FIRST_HOOKS_SIZE (7 * sizeof(void *))
-
 struct display {
     FILE *stream; /* NULL until it is set or first used */
     bool is_json, has_colour;
@@ -34,9 +31,8 @@ struct weft_input {
     const char *const *arguments;
     size_t argument_count;
 
-    bool is_attached;  /* our hooks have been added to `input` */
-    bool takes_events; /* and among them is one for events */
-    bool has_begun;    /* `init` has succeeded, and `finish` is due */
+    bool is_attached; /* our hooks have been added to `input` */
+    bool has_begun;   /* `init` has succeeded, and `finish` is due */
     bool has_ended;
     bool is_busy; /* a run or a pull is under way */
     void *first_context;

@@ -1,5 +1,5 @@
 public_sources = files(
-  'display.c', 'errors.c', 'events.c', 'fields.c', 'first_hooks.c', 'hooks.c', 'inputs.c',
+  'display.c', 'errors.c', 'events.c', 'fields.c', 'hooks.c', 'inputs.c',
   'recording.c', 'running.c', 'values.c', 'writing.c',
 )
 api_sources += public_sources + files('plugin.c')

@@ -8,7 +8,6 @@
 struct plugin {
     const char *path;
     struct weft_hooks hooks;
-    __typeof__(weft_plugin_init) *first_init; /* in place of the hooks, for release 0.1 */
     struct weft_input *input;
 };
 
@@ -31,6 +30,14 @@ static struct error *take_hooks(struct plugin *plugin, const struct weft_hooks *
     return error;
 }
 
+static struct error *refuse_first_release(const char *path)
+{
+    return error_failed(
+        "the plugin %s was written for release 0.1, whose hooks are gone\n"
+        "define weft_plugin in place of weft_plugin_init; CHANGELOG.md has the steps",
+        path);
+}
+
 struct error *plugin_load(const char *path, struct plugin **result)
 {
     /* dlopen would look for a bare name among the system's libraries. */
@@ -40,21 +47,26 @@ struct error *plugin_load(const char *path, struct plugin **result)
     if (!plugin || file.failed)
         return error_no_memory();
     void *library = dlopen(buffer_text(&file), RTLD_NOW | RTLD_LOCAL);
+    const char *reason = library ? NULL : dlerror();
+    if (reason && strstr(reason, "weft_input_add_hooks"))
+        return refuse_first_release(path);
     if (!library)
         return error_failed("cannot load the plugin %s\n"
                             "a plugin is built with: cc -shared -fPIC $(pkg-config --cflags weft)",
-                            dlerror());
+                            reason);
     plugin->path = path;
-    plugin->first_init = dlsym(library, "weft_plugin_init");
     const struct weft_hooks *hooks = dlsym(library, "weft_plugin");
-    if (!plugin->first_init && !hooks) {
+    if (!hooks) {
+        bool is_old = dlsym(library, "weft_plugin_init");
         dlclose(library);
+        if (is_old)
+            return refuse_first_release(path);
         return error_failed(
             "%s is not a plugin: it has no weft_plugin\n"
             "define it, not static, as: const struct weft_hooks weft_plugin = {...};",
             path);
     }
-    struct error *error = plugin->first_init ? NULL : take_hooks(plugin, hooks);
+    struct error *error = take_hooks(plugin, hooks);
     if (error)
         return error_wrap(error, "the plugin %s", path);
     *result = TAKE(plugin);
@@ -78,10 +90,8 @@ struct error *plugin_start(struct plugin *plugin, struct input *input,
     handle->argument_count = options->argument_count;
     handle->command_filter = options->filter;
     handle->display = (struct display){options->display, options->is_json, options->has_colour,
-                                       .is_default = !plugin->first_init};
-    struct error *error =
-        error_from_handle(plugin->first_init ? plugin->first_init(handle)
-                                             : weft_input_set_hooks(handle, &plugin->hooks));
+                                       .is_default = true};
+    struct error *error = error_from_handle(weft_input_set_hooks(handle, &plugin->hooks));
     if (!error)
         error = api_begin(handle);
     return error ? error_wrap(error, "the plugin %s", plugin->path) : NULL;

@@ -10,7 +10,7 @@ import weft_format
 from harness import BUILD, ROOT, WEFT, events, info, named, weft
 from library_support import FIRST_TRACE, INCLUDE, SHARED, link, output, sanitizers
 
-FLAGS = (*INCLUDE, "-O0", "-Wall", "-Werror", "-DWEFT_API_VERSION=2")
+FLAGS = (*INCLUDE, "-O0", "-Wall", "-Werror")
 
 
 @pytest.fixture(scope="module")
@@ -212,7 +212,7 @@ def build_installed(tmp_path_factory):
         wanted = ["--cflags"] if is_plugin else ["--cflags", "--libs"]
         flags = output("pkg-config", *wanted, "weft", env=os.environ | search).split()
         flags += SHARED if is_plugin else [f"-Wl,-rpath,{description.parent.parent}", *sanitizers()]
-        command = ["gcc", "-Wall", "-Werror", "-DWEFT_API_VERSION=2", "-xc", "-", "-o", name]
+        command = ["gcc", "-Wall", "-Werror", "-xc", "-", "-o", name]
         subprocess.run([*command, *flags], input=source, text=True, cwd=folder, check=True)
         return folder / name
 

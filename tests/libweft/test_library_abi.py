@@ -54,15 +54,25 @@ def test_the_interface_is_the_stored_one(tmp_path):
 
 
 def test_exactly_the_functions_of_the_header_are_exported(tmp_path):
-    declared = set(prototypes(tmp_path)) - {"weft_plugin_init"}
+    declared = set(prototypes(tmp_path))
     assert set(exported()) == declared
     assert declared <= symbols(WEFT, "--defined-only")
 
 
 @pytest.mark.parametrize("language", [("gcc", "-xc", "-std=c99"), ("g++", "-xc++", "-std=c++11")])
 def test_the_header_stands_alone(language):
-    for version in ((), ("-DWEFT_API_VERSION=1",), ("-DWEFT_API_VERSION=2",)):
-        subprocess.run([*language, *STRICT, *version, "-fsyntax-only", HEADER], check=True)
+    subprocess.run([*language, *STRICT, "-fsyntax-only", HEADER], check=True)
+
+
+@pytest.mark.parametrize("members, warning", [
+    ("{sizeof hooks, 0, 0, 0}", "missing-field-initializers"),
+    ("{.event = (void (*)(void))0}", "incompatible-pointer-types"),
+])
+def test_the_header_leaves_its_includers_warnings_alone(members, warning):
+    source = f'#include "{HEADER}"\nstruct weft_hooks hooks = {members};'
+    command = ["gcc", *STRICT, "-fsyntax-only", "-xc", "-"]
+    result = subprocess.run(command, input=source, text=True, capture_output=True)
+    assert f"-Werror={warning}" in result.stderr
 
 
 if __name__ == "__main__":

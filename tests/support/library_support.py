@@ -9,7 +9,7 @@ HEADER = ROOT / "include" / "weft" / "weft.h"
 LIBRARY = BUILD / "src" / "libweft" / "libweft.so"
 FIRST_TRACE = ROOT / "tests" / "traces" / "format-1.weft"
 INCLUDE = (f"-I{ROOT / 'include'}",)
-FIRST_INCLUDE = (f"-I{PROGRAMS / 'library' / 'first'}",)
+RELEASED_INCLUDE = (f"-I{PROGRAMS / 'library' / 'release-0.2'}",)
 STRICT = ("-Wall", "-Wextra", "-Wpedantic", "-Werror")
 SHARED = ("-shared", "-fPIC")
 

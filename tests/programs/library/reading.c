@@ -151,7 +151,6 @@ static void hooks(char **arguments)
     weft_input_close(input);
     CHECK(tally.finishes == 1);
 
-    FAILS(weft_input_add_hooks(other, &read), "weft_input_set_hooks");
     FAILS(weft_input_set_hooks(other, &(struct weft_hooks){0}), "sizeof(struct weft_hooks)");
     read.init = refuse;
     OK(weft_input_set_hooks(other, &read));

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define WEFT_API_VERSION 1
 #include <weft/weft.h>
 
 /* A JSON string in which each character stands for one byte. */
@@ -85,13 +84,14 @@ static void show_stack(const struct weft_event *event)
     putchar(']');
 }
 
-static struct weft_error *show_event(void *context, const struct weft_event *event)
+static int show_event(const struct weft_event *event, void *input)
 {
-    if (context && strcmp(context, weft_event_name(event)) == 0)
-        return weft_error_create("met %s", weft_event_name(event));
+    const char *fail_at = getenv("FAIL_AT");
+    if (fail_at && strcmp(fail_at, weft_event_name(event)) == 0)
+        return weft_input_fail(input, "met %s", weft_event_name(event));
     struct weft_value nothing = weft_value_at(weft_event_field(event, "no such field"), 0);
     if (weft_value_kind(weft_value_member(nothing, "x")) != WEFT_KIND_NONE)
-        return weft_error_create("a missing field has a kind");
+        return weft_input_fail(input, "a missing field has a kind");
     printf("{\"ts\": %" PRIu64 ", \"cpu\": %d, \"pid\": %d, \"tid\": %d, \"event\": \"%s\", ",
            weft_event_time(event), weft_event_cpu(event), weft_event_pid(event),
            weft_event_tid(event), weft_event_name(event));
@@ -111,7 +111,7 @@ static struct weft_error *show_event(void *context, const struct weft_event *eve
     fputs("}, ", stdout);
     show_stack(event);
     puts("}");
-    return NULL;
+    return 0;
 }
 
 static struct weft_error *show_gap(void *context)
@@ -128,18 +128,28 @@ static struct weft_error *show_end(void *context)
     return NULL;
 }
 
+static int begin(struct weft_input *input, void **state)
+{
+    *state = input;
+    return 0;
+}
+
+const struct weft_hooks weft_plugin = {.size = sizeof weft_plugin,
+                                       .init = begin,
+                                       .event = show_event,
+                                       .gap = show_gap,
+                                       .end = show_end};
+
 /* The environment can make it pose as a program built for another release. */
-struct weft_error *weft_plugin_init(struct weft_input *input)
+static struct weft_error *set_hooks(struct weft_input *input)
 {
     struct {
         struct weft_hooks hooks;
         const char *later_member;
-    } grown = {
-        {sizeof grown, getenv("PATTERN"), getenv("FAIL_AT"), show_event, NULL, show_gap, show_end},
-        getenv("LATER_MEMBER")};
-    if (getenv("NO_SIZE"))
-        grown.hooks.size = 0;
-    return weft_input_add_hooks(input, &grown.hooks);
+    } grown = {weft_plugin, getenv("LATER_MEMBER")};
+    grown.hooks.size = getenv("NO_SIZE") ? 0 : sizeof grown;
+    grown.hooks.pattern = getenv("PATTERN");
+    return weft_input_set_hooks(input, &grown.hooks);
 }
 
 /* Usage: dump TRACE [FROM TO], with times from the trace's start. */
@@ -154,7 +164,7 @@ int main(int argc, char **argv)
         if (argc == 4)
             weft_input_set_range(input, start + strtoull(argv[2], NULL, 10),
                                  start + strtoull(argv[3], NULL, 10));
-        error = weft_plugin_init(input);
+        error = set_hooks(input);
     }
     if (!error)
         error = weft_input_run(input);

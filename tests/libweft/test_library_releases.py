@@ -1,4 +1,4 @@
-"""What was built against the header of release 0.1, or written for it, keeps working."""
+"""What was built against the headers of release 0.2.0, or written for them, keeps working."""
 
 import json
 import os
@@ -8,13 +8,13 @@ import app_support
 import pytest
 import weft_format
 from harness import events, named, weft
-from library_support import FIRST_INCLUDE, INCLUDE, LIBRARY, SHARED, STRICT, link, output
+from library_support import INCLUDE, RELEASED_INCLUDE, SHARED, STRICT, link, output
 from library_support import FIRST_TRACE as FIRST
 
 
 @pytest.fixture(scope="module")
 def dump(program):
-    binary = program("store/dump.c", *FIRST_INCLUDE, *STRICT, *link())
+    binary = program("library/dump.c", *RELEASED_INCLUDE, *STRICT, *link())
 
     def run(*arguments, status=0, **variables):
         result = subprocess.run(
@@ -28,7 +28,7 @@ def dump(program):
 
 @pytest.fixture(scope="module")
 def plugin(program):
-    return program("store/dump.c", *FIRST_INCLUDE, *SHARED)
+    return program("library/dump.c", *RELEASED_INCLUDE, *SHARED)
 
 
 def parse(text):
@@ -96,48 +96,42 @@ def test_where_applies_to_a_plugin(plugin):
 
 
 def test_a_plugin_on_a_live_trace(plugin):
-    environment = os.environ | {"PATTERN": "sched_process_exit"}
-    command = ("sh", "-c", "exit 7")
-    result = weft("trace", "--plugin", plugin, "--", *command, env=environment, status=7)
+    where = ("--where", 'event == "sched_process_exit"')
+    result = weft("trace", "--plugin", plugin, *where, "--", "sh", "-c", "exit 7", status=7)
     exited, end = parse(result.stdout)
     assert (exited["fields"]["exit_code"], end) == (7, "end")
 
 
-def test_plugins_that_do_not_load(plugin, tmp_path):
-    def message(path, status=1, **variables):
-        environment = os.environ | variables
-        return weft("print", "--plugin", path, FIRST, status=status, env=environment).stderr
+@pytest.mark.parametrize("body", ["weft_input_add_hooks(input, 0)", "0"])
+def test_a_plugin_for_release_0_1_is_told_what_to_do(tmp_path, body):
+    source = ("void *weft_input_add_hooks(void *, void *);"
+              f"void *weft_plugin_init(void *input) {{ return {body}; }}")
+    path = tmp_path / "old.so"
+    subprocess.run(["gcc", *SHARED, "-xc", "-", "-o", path], input=source, text=True, check=True)
+    message = weft("print", "--plugin", path, FIRST, status=1).stderr
+    assert f"{path} was written for release 0.1" in message and "define weft_plugin" in message
 
-    assert "No such file" in message(tmp_path / "missing.so")
-    assert "has no weft_plugin" in message(LIBRARY)
-    assert f"the plugin {plugin}: " in message(plugin, status=2, NO_SIZE="1")
 
-
-def test_the_first_interface_can_be_asked_for(program, dump):
-    rebuilt = program("store/dump.c", *INCLUDE, *STRICT, *link())
+def test_the_same_source_builds_with_the_present_header(program, dump):
+    rebuilt = program("library/dump.c", *INCLUDE, *STRICT, *link())
     assert parse(output(rebuilt, FIRST)) == dump(FIRST)[0]
 
 
-def test_first_source_works_unchanged_with_either_header(program, record, trace):
+@pytest.mark.parametrize("include", [RELEASED_INCLUDE, INCLUDE], ids=["binary", "source"])
+def test_the_programs_of_the_released_manual(program, record, trace, tmp_path, include):
     recorded = record("-s", "read", "--", "head", "-c", "5000", "/dev/zero", text=False)
-    total = sum(e["fields"]["ret"] for e in recorded if e["event"] == "syscall_exit_read")
+    total = sum(event["fields"]["ret"] for event in named(recorded, "syscall_exit_read"))
     assert total >= 5000
-    for include in (FIRST_INCLUDE, INCLUDE):
-        reader = program("library/first/bytes.c", *include, *STRICT, *link())
-        plugin = program("library/first/bytes.c", *include, *STRICT, *SHARED)
-        assert output(reader, trace) == f"{total} bytes\n"
-        assert weft("print", "--plugin", plugin, trace).stdout == f"{total} bytes\n"
+    flags = (*include, *STRICT, "-Wno-unused-parameter")
+    reader = program("library/release-0.2/bytes.c", *flags, *link())
+    assert output(reader, trace) == f"{total} bytes\n"
+    counter = program("library/release-0.2/count.c", *flags, *SHARED)
+    assert weft("print", "--plugin", counter, trace).stdout == f"{len(recorded)} events\n"
+    sensor = program("library/release-0.2/sensor.c", *flags, *link())
+    assert output(sensor, cwd=tmp_path) == "sensor:reading 7 41.5\n"
 
 
-def test_first_hooks_listed_by_position_work_with_either_header(program, record, trace):
-    recorded = record("-s", "read", "--", "head", "-c", "5000", "/dev/zero", text=False)
-    expected = [len(recorded), len(named(recorded, "syscall_exit_read")), 0]
-    for include in (FIRST_INCLUDE, INCLUDE):
-        plugin = program("library/first/listed.c", *include, *STRICT, *SHARED)
-        assert [*map(int, weft("print", "--plugin", plugin, trace).stdout.split())] == expected
-
-
-def test_tracepoints_of_the_first_header_work_with_this_library(program, record):
-    crowd = program("stress/crowd.c", *FIRST_INCLUDE, *app_support.SHARED[1:])
+def test_tracepoints_of_the_released_header_work_with_this_library(program, record):
+    crowd = program("stress/crowd.c", *RELEASED_INCLUDE, *app_support.SHARED[1:])
     ticks = named(record("--only", "app", "--", crowd, "threads", 2), "test:tick")
     assert sorted(tick["fields"]["round"] for tick in ticks) == sorted(2 * list(range(5)))
