@@ -5,14 +5,18 @@ import os
 import random
 import re
 import shutil
+import signal
 import subprocess
+import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 import foreign_writers as made
 from foreign_writers import Perf
-from harness import events, info, named, weft
+from harness import events, info, named, wait_until, weft
 from reference_readers import (
     assert_same_events, babeltrace, nanoseconds, perf_samples, perf_script, run,
 )
@@ -28,6 +32,30 @@ def private_cache(tmp_path, monkeypatch):
 @pytest.fixture
 def worker(program):
     return [program("imports/worker.c", "-fno-omit-frame-pointer")]
+
+
+@pytest.fixture
+def held_worker(worker, tmp_path, monkeypatch):
+    """A worker that is certain to be off its CPU for 5 ms in each of its three sleeps.
+
+    A timer would not do: a thread that is preempted after it has set one may never block.
+    """
+    pid_file = tmp_path / "pid"
+    monkeypatch.setenv("PID_FILE", str(pid_file))
+
+    def wake_thrice():
+        pid = int(wait_until(lambda: pid_file.exists() and pid_file.read_text(), "the worker"))
+        place, call = Path(f"/proc/{pid}/wchan"), Path(f"/proc/{pid}/syscall")
+        for _ in range(3):
+            wait_until(lambda: "nanosleep" in place.read_text() and call.read_text() != "running\n",
+                       "its sleep")
+            time.sleep(0.005)
+            os.kill(pid, signal.SIGUSR1)
+
+    with ThreadPoolExecutor() as pool:
+        waker = pool.submit(wake_thrice)
+        yield worker
+        waker.result()
 
 
 @pytest.fixture
@@ -96,10 +124,10 @@ def test_call_chains_equal_perf_script(perf_record, worker):
     assert compared["inner"] > 10 and compared["main"] > 10
 
 
-def test_kernel_frames_are_named(perf_record, worker):
-    path = perf_record(["-g", "-e", "sched:sched_switch"], worker)
+def test_kernel_frames_are_named(perf_record, held_worker):
+    path = perf_record(["-g", "-e", "sched:sched_switch"], held_worker)
     stacks = [[frame["function"] for frame in event["stack"]] for event in events(path)]
-    assert any("schedule" in stack and "do_nanosleep" in stack for stack in stacks)
+    assert sum("schedule" in stack and "do_nanosleep" in stack for stack in stacks) >= 3
 
 
 def test_stack_dumps_are_unwound_only_with_the_same_build(perf_record, program, tmp_path):
@@ -143,18 +171,17 @@ def test_tracepoints_equal_perf_script_and_its_ctf(perf_record, worker):
 @pytest.mark.parametrize("calls", [
     "raw_syscalls:*", "syscalls:sys_*_chdir", "raw_syscalls:*,syscalls:sys_*_chdir",
 ])
-def test_report_on_switch_records_and_system_calls(perf_record, worker, calls):
-    path = perf_record(["--switch-events", "-g", "-e", f"sched:sched_switch,{calls}"], worker)
+def test_report_on_switch_records_and_system_calls(perf_record, held_worker, calls):
+    path = perf_record(["--switch-events", "-g", "-e", f"sched:sched_switch,{calls}"], held_worker)
     report = json.loads(weft("report", "--json", path).stdout)
     assert report["events"] == info(path)["events"]
     (thread,) = report["threads"]
     assert thread["comm"] == "worker" and thread["unknown"] == 0
-    # Of its three sleeps of 5 ms, one may be half over before it leaves the CPU.
-    assert thread["running"] >= 20e6 and thread["blocked"] >= 5e6
+    assert thread["running"] >= 20e6 and thread["blocked"] >= 15e6
     (chdir,) = [call for call in report["syscalls"] if call["name"] == "chdir"]
     assert (chdir["count"], chdir["timed"], chdir["error_counts"]) == (3, 3, {"ENOENT": 3})
     folded = weft("flame", "--folded", "--off-cpu", path).stdout
-    assert sum(map(int, re.findall(r"do_nanosleep\S* (\d+)", folded))) >= 5000
+    assert sum(map(int, re.findall(r"do_nanosleep\S* (\d+)", folded))) >= 15000
 
 
 def test_losses_equal_what_perf_reports(perf_record, worker):
