@@ -68,14 +68,16 @@ weft = executable(
 # The same objects, linked again: see scripts/build-static.
 executable(
   'weft-static', 'packaging/static.c',
+  include_directories: includes,
   objects: [
     weft.extract_all_objects(recursive: true),
     internal_library.extract_all_objects(recursive: true),
     trace_on_demand.extract_all_objects(recursive: true),
   ],
   link_args: [
-    '-static-pie', '-s', '-Wl,--gc-sections,--wrap=dlopen,--wrap=dlerror',
+    '-static-pie', '-s', '-Wl,--gc-sections,--wrap=dlopen,--wrap=dlerror,--wrap=libarchive_load',
     '-Wl,--export-dynamic-symbol=weft_error_destroy', # the function that `weft doctor` probes
+    '-larchive', '-lnettle', '-lbz2',
     '-lbpf', '-ldw', '-lelf', '-liberty', '-llzma', '-lz', '-lzstd', '-lxxhash',
     '-lncursesw', '-ltinfo', '-lm',
   ],

@@ -5,9 +5,12 @@
 #include <nss.h>
 #include <stdio.h>
 
+#include "input/packed/libarchive.h"
+
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's --wrap */
 void *__wrap_dlopen(const char *path, int flags);
 char *__wrap_dlerror(void);
+struct error *__wrap_libarchive_load(struct libarchive *library);
 
 static _Thread_local char refusal[512];
 
@@ -24,6 +27,13 @@ void *__wrap_dlopen(const char *path, int flags)
 char *__wrap_dlerror(void)
 {
     return refusal;
+}
+
+struct error *__wrap_libarchive_load(struct libarchive *library)
+{
+#define LINK(name) library->name = archive_##name;
+    LIBARCHIVE_FUNCTIONS(LINK)
+    return NULL;
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 

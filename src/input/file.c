@@ -19,6 +19,8 @@ static struct error *read_some(struct input_file *file, const struct consumer *c
         memcpy(data, file->head + file->offset, *count);
         return NULL;
     }
+    if (file->is_member)
+        size = MIN(size, file->size - MIN(file->size, file->offset));
     for (;;) {
         if (file->input)
             TRY(input_file_wait(file, consumer, file->is_pipe ? file->fd : -1));
@@ -50,6 +52,21 @@ struct error *input_file_read(struct input_file *file, const struct consumer *co
     return NULL;
 }
 
+static struct error *extend_head(struct input_file *file, size_t size)
+{
+    size_t count;
+    file->offset = file->head_size;
+    TRY(input_file_read(file, NULL, file->head + file->head_size, size - file->head_size, &count));
+    file->head_size += count;
+    file->offset = 0;
+    return NULL;
+}
+
+struct error *input_file_read_head(struct input_file *file)
+{
+    return extend_head(file, INPUT_HEAD_SIZE);
+}
+
 struct error *input_file_examine(struct input_file *file)
 {
     struct stat status;
@@ -67,15 +84,11 @@ struct error *input_file_examine(struct input_file *file)
         file->origin = (uint64_t)origin;
         file->size = (uint64_t)MAX(status.st_size - origin, 0);
     }
-    size_t count;
-    TRY(input_file_read(file, NULL, file->head, sizeof file->head, &count));
-    file->head_size = count;
-    file->offset = 0;
-    return NULL;
+    return extend_head(file, file->is_pipe ? INPUT_SIGNATURE_SIZE : INPUT_HEAD_SIZE);
 }
 
 /* A pipe may hold more than the memory that often backs /tmp. */
-static const char *temporary_folder(void)
+const char *temporary_folder(void)
 {
     const char *folder = secure_getenv("TMPDIR");
     if (folder && *folder)
@@ -83,7 +96,7 @@ static const char *temporary_folder(void)
     return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
 }
 
-static struct error *cannot_keep(const char *purpose, int code)
+struct error *temporary_file_error(const char *purpose, int code)
 {
     return error_hint(
         error_system(code, "cannot keep a copy of %s in %s", purpose, temporary_folder()),
@@ -96,7 +109,7 @@ struct error *temporary_file_create(const char *purpose, int *fd)
     snprintf(path, sizeof path, "%s/weft-XXXXXX", temporary_folder());
     *fd = mkostemp(path, O_CLOEXEC);
     if (*fd < 0)
-        return cannot_keep(purpose, errno);
+        return temporary_file_error(purpose, errno);
     unlink(path);
     return NULL;
 }
@@ -112,12 +125,11 @@ struct error *input_file_spool(struct input_file *file)
         TRY(input_file_read(file, NULL, block, SPOOL_BLOCK_SIZE, &count));
         int code = write_all(copy, block, count);
         if (code)
-            return cannot_keep(file->name, code);
+            return temporary_file_error(file->name, code);
     }
     lseek(copy, 0, SEEK_SET);
     close(file->fd);
     file->fd = take_fd(&copy);
-    file->path = NULL;
     file->is_pipe = false;
     file->size = file->offset;
     file->offset = 0;

@@ -25,4 +25,5 @@ struct input_format {
 
 extern const struct input_format weft_format;
 
-const struct input_format *input_format_of(const struct input_file *file);
+/* NULL if none does. */
+const struct input_format *input_format_claiming(const struct input_file *file);

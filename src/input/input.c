@@ -13,6 +13,7 @@
 #include "input/format.h"
 #include "input/merge.h"
 #include "input/native/native.h"
+#include "input/packed/packed.h"
 #include "input/warnings.h"
 
 enum {
@@ -22,6 +23,7 @@ enum {
 
 struct input {
     struct input_file file;
+    struct damage packing_damage;
     const struct input_format *format;
     void *state;
     struct native *native; /* or NULL */
@@ -74,22 +76,45 @@ static void summarise(struct input *input)
     input->format->summarise(input->state, &input->summary);
     if (input->format != &merged_format)
         input->summary.can_rewind = !input->file.is_pipe;
+    input->summary.complete &= !input->packing_damage.count;
 }
 
-static struct error *open_file(int fd, const char *name, bool name_is_path, struct input **result)
+static struct error *open_format(struct input *input)
+{
+    struct input_file *file = &input->file;
+    TRY(input_file_examine(file));
+    if (file->is_folder) {
+        file->folder = (struct input_folder){file->fd, .name = file->name};
+        TRY(input_folder_list(&file->folder));
+    }
+    TRY(input_file_unpack(file, &input->packing_damage));
+    /* A .weft file whose first bytes are damaged has no signature, and can still be read. */
+    input->format = input_format_claiming(file) ?: &weft_format;
+    if (file->is_pipe && input->format->needs_seeking)
+        TRY(input_file_spool(file));
+    return input->format->open(file, &input->state);
+}
+
+/* Damage to the packing comes first, as the likely cause of what the format has found. */
+static struct error *with_packing_damage(struct input *input, struct error *found)
+{
+    if (!input->packing_damage.count)
+        return found;
+    AUTO_ERROR struct error *effect = found;
+    struct error *cause = damage_report(&input->packing_damage, input->file.name, true, 0);
+    return effect ? error_hint(cause, "%s", effect->message) : cause;
+}
+
+struct error *input_open_fd(int fd, const char *name, struct input **result)
 {
     AUTO_CLOSE int owned = fd;
     CLEANUP(input_destroy_scoped) struct input *input = calloc(1, sizeof *input);
     if (!input)
         return error_no_memory();
     TRY(init(input, take_fd(&owned), name));
-    struct input_file *file = &input->file;
-    file->path = name_is_path ? file->name : NULL;
-    TRY(input_file_examine(file));
-    input->format = input_format_of(file);
-    if (file->is_pipe && input->format->needs_seeking)
-        TRY(input_file_spool(file));
-    TRY(input->format->open(file, &input->state));
+    struct error *error = open_format(input);
+    if (error)
+        return with_packing_damage(input, error);
     summarise(input);
     *result = TAKE(input);
     return NULL;
@@ -99,12 +124,7 @@ struct error *input_open(const char *path, struct input **input)
 {
     int fd;
     TRY(input_open_path(path, &fd));
-    return open_file(fd, input_name_of(path), strcmp(path, "-") != 0, input);
-}
-
-struct error *input_open_fd(int fd, const char *name, struct input **result)
-{
-    return open_file(fd, name, false, result);
+    return input_open_fd(fd, input_name_of(path), input);
 }
 
 struct error *input_open_merged(struct error *(*open)(void *context, size_t index,
@@ -274,6 +294,8 @@ void input_destroy(struct input *input)
         input->format->close(input->state);
     close_scoped(&input->file.fd);
     close_scoped(&input->stop_signal);
+    input_folder_deinit(&input->file.folder);
+    damage_deinit(&input->packing_damage);
     warnings_deinit(&input->warnings);
     arena_deinit(&input->receivers);
     arena_deinit(&input->arena);
@@ -404,7 +426,7 @@ struct error *input_run(struct input *input)
     if (error && !(input->is_stopped && error->system_code == ECANCELED))
         return TAKE(error);
     TRY(call_end_hooks(input));
-    return error ? NULL : input->format->damage(input->state);
+    return error ? NULL : with_packing_damage(input, input->format->damage(input->state));
 }
 
 const char *input_name(const struct input *input)

@@ -1,8 +1,8 @@
 library_sources += files(
-  'fiber.c', 'file.c', 'hosts.c', 'input.c', 'live.c', 'merge.c', 'puller.c', 'table.c',
-  'warnings.c', 'weft_format.c',
+  'fiber.c', 'file.c', 'folder.c', 'hosts.c', 'input.c', 'live.c', 'merge.c', 'puller.c',
+  'table.c', 'warnings.c', 'weft_format.c',
 )
 
-foreach folder : ['native', 'trace_dat', 'perf_data', 'ctf']
+foreach folder : ['native', 'packed', 'trace_dat', 'perf_data', 'ctf']
   subdir(folder)
 endforeach

@@ -9,14 +9,13 @@ static const struct input_format *const formats[] = {
     &trace_dat_format,
     &perf_data_format,
     &ctf_format, /* claims any other folder */
-    /* Last, and claims everything: a trace whose first bytes are damaged has no signature. */
     &weft_format,
 };
 
-const struct input_format *input_format_of(const struct input_file *file)
+const struct input_format *input_format_claiming(const struct input_file *file)
 {
-    size_t chosen = 0;
-    while (chosen + 1 < COUNT_OF(formats) && !formats[chosen]->claims(file))
-        chosen++;
-    return formats[chosen];
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        if (formats[i]->claims(file))
+            return formats[i];
+    return NULL;
 }

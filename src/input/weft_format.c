@@ -1,5 +1,11 @@
 #include "input/format.h"
+#include "store/format.h"
 #include "store/reader.h"
+
+static bool claims(const struct input_file *file)
+{
+    return memcmp(file->head, CHUNK_MAGIC, CHUNK_MAGIC_SIZE) == 0;
+}
 
 static void tell_progress(void *file, uint64_t done, uint64_t total)
 {
@@ -64,6 +70,7 @@ static struct error *damage(void *state)
 }
 
 const struct input_format weft_format = {
+    .claims = claims,
     .open = open_reader,
     .close = close_reader,
     .summarise = summarise,

@@ -80,7 +80,7 @@ static struct error *open_reader(struct input_file *file, void **state)
     if (!reader)
         return error_no_memory();
     reader->file = file;
-    reader->common = (struct stream_common){file->fd, file->name};
+    reader->common = (struct stream_common){&file->folder, file->name};
     reader->folder.common = &reader->common;
     TRY(ctf_folder_scan(&reader->folder));
     if (!reader->folder.schemas.count)

@@ -2,25 +2,14 @@
 
 #include <endian.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
-#include <sys/stat.h>
 #include <xxhash.h>
 
 #define INDEX_MAGIC 0xc1f1dcc1
-#define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK)
 
 enum {
-    FOLDER_DEPTH_MAX = 16,
-    ENTRIES_MAX = 1 << 20,
     METADATA_SIZE_MAX = 64 << 20,
 };
-
-static struct error *cannot_read(const struct ctf_folder *folder, const char *path)
-{
-    return error_system(errno, "cannot read %s in %s", path, folder->common->name);
-}
 
 /* The chunks of a rotated session mostly have the same metadata. */
 static struct error *intern_schema(struct ctf_folder *folder, struct buffer *text, const char *path,
@@ -40,28 +29,20 @@ static struct error *intern_schema(struct ctf_folder *folder, struct buffer *tex
     return NULL;
 }
 
-/* *result is NULL if the folder has no metadata. */
-static struct error *load_schema(struct ctf_folder *folder, const char *prefix,
+static struct error *load_schema(struct ctf_folder *folder, const struct folder_member *metadata,
                                  struct schema **result)
 {
-    char path[PATH_MAX + sizeof "metadata"];
-    snprintf(path, sizeof path, "%smetadata", prefix);
-    *result = NULL;
-    AUTO_CLOSE int fd = openat(folder->common->folder, path, OPEN_FLAGS);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0)
-        return errno == ENOENT ? NULL : cannot_read(folder, path);
-    if (!S_ISREG(status.st_mode))
-        return NULL;
-    if (status.st_size > METADATA_SIZE_MAX)
+    const char *path = metadata->path;
+    if (metadata->size > METADATA_SIZE_MAX)
         return error_failed("%s in %s is larger than %d MiB, which is not supported", path,
                             folder->common->name, METADATA_SIZE_MAX >> 20);
     AUTO_BUFFER struct buffer text = {0};
-    if (!buffer_room(&text, (size_t)status.st_size))
+    if (!buffer_room(&text, metadata->size))
         return error_no_memory();
-    ssize_t count = read(fd, text.data, (size_t)status.st_size);
+    ssize_t count =
+        input_folder_read(folder->common->folder, metadata, text.data, metadata->size, 0);
     if (count < 0)
-        return cannot_read(folder, path);
+        return error_system(errno, "cannot read %s in %s", path, folder->common->name);
     text.size = (size_t)count;
     folder->bytes += text.size;
     struct error *error = ctf_schema_unpack_text(&text, path, &folder->common->damage);
@@ -70,21 +51,16 @@ static struct error *load_schema(struct ctf_folder *folder, const char *prefix,
 }
 
 /* Only LTTng's index shows that a file was cut between two packets. 0 if there is none. */
-static uint64_t indexed_size(const struct ctf_folder *folder, const char *prefix, const char *name)
+static uint64_t indexed_size(const struct input_folder *files, const struct folder_member *index)
 {
-    char path[2 * PATH_MAX];
-    snprintf(path, sizeof path, "%sindex/%s.idx", prefix, name);
-    AUTO_CLOSE int fd = openat(folder->common->folder, path, OPEN_FLAGS);
     uint32_t header[4]; /* a magic number, two for the version, and the size of an entry */
     uint64_t last[2];   /* an offset in bytes, and a size in bits */
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0 || pread(fd, header, sizeof header, 0) != sizeof header ||
+    if (!index || input_folder_read(files, index, header, sizeof header, 0) != sizeof header ||
         be32toh(header[0]) != INDEX_MAGIC || be32toh(header[3]) < sizeof last)
         return 0;
-    off_t entry_size = be32toh(header[3]),
-          count = (status.st_size - (off_t)sizeof header) / entry_size;
-    if (count <= 0 || pread(fd, last, sizeof last,
-                            (off_t)sizeof header + (count - 1) * entry_size) != sizeof last)
+    uint64_t entry_size = be32toh(header[3]), count = (index->size - sizeof header) / entry_size;
+    if (!count || input_folder_read(files, index, last, sizeof last,
+                                    sizeof header + (count - 1) * entry_size) != sizeof last)
         return 0;
     return be64toh(last[0]) + be64toh(last[1]) / 8;
 }
@@ -102,80 +78,50 @@ static struct error *add_file(struct ctf_folder *folder, struct stream_file file
         damage_note(&folder->common->damage, "%s is of no stream that is declared", file.path);
         return NULL;
     }
-    file.path = arena_copy_text(&folder->arena, file.path);
-    if (!file.path)
-        return error_no_memory();
     TRY(stream_file_identify(folder->common, &file));
     return ARRAY_PUSH(&folder->files, file) ? NULL : error_no_memory();
 }
 
-static struct error *scan(struct ctf_folder *folder, const char *prefix, unsigned depth);
-
-static struct error *visit(struct ctf_folder *folder, const char *prefix, const char *name,
-                           struct schema *schema, unsigned depth)
-{
-    if (++folder->entries_seen > ENTRIES_MAX)
-        return error_failed("%s holds more than %d files\nname a folder nearer to the trace",
-                            folder->common->name, ENTRIES_MAX);
-    char path[PATH_MAX];
-    struct stat status;
-    int length = snprintf(path, sizeof path - 1, "%s%s", prefix, name);
-    if (length >= PATH_MAX - 1 ||
-        fstatat(folder->common->folder, path, &status, AT_SYMLINK_NOFOLLOW) != 0)
-        return NULL;
-    /* A link may lead to a stream's file. One to a folder could lead in a circle. */
-    if (S_ISDIR(status.st_mode)) {
-        memcpy(path + length, "/", 2);
-        return depth < FOLDER_DEPTH_MAX ? scan(folder, path, depth + 1) : NULL;
-    }
-    if (!schema || !strcmp(name, "metadata") ||
-        fstatat(folder->common->folder, path, &status, 0) != 0 || !S_ISREG(status.st_mode))
-        return NULL;
-    return add_file(folder, (struct stream_file){path, (uint64_t)status.st_size, schema},
-                    indexed_size(folder, prefix, name));
-}
-
-static int is_visible(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.';
-}
-
 /* Nor does anything but the index show that a stream's whole file is gone. */
-static void find_missing_files(struct ctf_folder *folder, const char *prefix)
+static void check_index(struct ctf_folder *folder, const struct folder_member *index)
 {
-    char path[2 * PATH_MAX];
-    snprintf(path, sizeof path, "%sindex", prefix);
-    AUTO_FREE struct dirent **entries = NULL;
-    int count = scandirat(folder->common->folder, path, &entries, is_visible, versionsort);
-    for (int i = 0; i < count; i++) {
-        char *name = entries[i]->d_name, *suffix = strrchr(name, '.');
-        if (suffix && strcmp(suffix, ".idx") == 0) {
-            *suffix = 0;
-            snprintf(path, sizeof path, "%s%s", prefix, name);
-            if (faccessat(folder->common->folder, path, F_OK, 0) != 0 &&
-                indexed_size(folder, prefix, name))
-                damage_note(&folder->common->damage, "%s is missing, though it has an index", path);
-        }
-        free(entries[i]);
-    }
+    const struct input_folder *files = folder->common->folder;
+    const char *path = index->path, *name = basename(path), *suffix = strrchr(name, '.');
+    int prefix = path_folder_length(path) - (int)strlen("index/");
+    if (prefix < 0 || strncmp(path + prefix, "index/", strlen("index/")) != 0 || !suffix ||
+        strcmp(suffix, ".idx") != 0)
+        return;
+    int stem = (int)(suffix - name);
+    if (input_folder_find(files, "%.*smetadata", prefix, path) &&
+        !input_folder_find(files, "%.*s%.*s", prefix, path, stem, name) &&
+        indexed_size(files, index))
+        damage_note(&folder->common->damage, "%.*s%.*s is missing, though it has an index", prefix,
+                    path, stem, name);
 }
 
-/* `prefix` is empty, or ends with a slash. */
-static struct error *scan(struct ctf_folder *folder, const char *prefix, unsigned depth)
+/* Each file beside a file named metadata is a stream of that trace. `schemas` is by metadata. */
+static struct error *visit(struct ctf_folder *folder, const struct folder_member *member,
+                           struct map *schemas)
 {
-    struct schema *schema;
-    TRY(load_schema(folder, prefix, &schema));
-    if (schema)
-        find_missing_files(folder, prefix);
-    AUTO_FREE struct dirent **entries = NULL;
-    const char *path = prefix[0] ? prefix : ".";
-    int count = scandirat(folder->common->folder, path, &entries, is_visible, versionsort);
-    struct error *error = count < 0 ? cannot_read(folder, path) : NULL;
-    for (int i = 0; i < count; i++) {
-        error = error ? error : visit(folder, prefix, entries[i]->d_name, schema, depth);
-        free(entries[i]);
+    const struct input_folder *files = folder->common->folder;
+    const char *path = member->path;
+    int prefix = path_folder_length(path);
+    const struct folder_member *metadata = input_folder_find(files, "%.*smetadata", prefix, path);
+    if (!metadata) {
+        check_index(folder, member);
+        return NULL;
     }
-    return error;
+    struct schema *schema = map_get(schemas, (uintptr_t)metadata);
+    if (!schema)
+        TRY(load_schema(folder, metadata, &schema));
+    if (!map_put(schemas, (uintptr_t)metadata, schema))
+        return error_no_memory();
+    if (member == metadata)
+        return NULL;
+    const struct folder_member *index =
+        input_folder_find(files, "%.*sindex/%s.idx", prefix, path, path + prefix);
+    return add_file(folder, (struct stream_file){path, member->size, schema, member},
+                    indexed_size(files, index));
 }
 
 static int compare_files(const void *left_pointer, const void *right_pointer)
@@ -190,7 +136,10 @@ static int compare_files(const void *left_pointer, const void *right_pointer)
 
 struct error *ctf_folder_scan(struct ctf_folder *folder)
 {
-    TRY(scan(folder, "", 0));
+    const struct input_folder *files = folder->common->folder;
+    CLEANUP(map_deinit) struct map schemas = {0};
+    for (size_t i = 0; i < files->members.count; i++)
+        TRY(visit(folder, &files->members.items[i], &schemas));
     if (folder->files.count)
         qsort(folder->files.items, folder->files.count, sizeof *folder->files.items, compare_files);
     return NULL;
@@ -202,5 +151,4 @@ void ctf_folder_deinit(struct ctf_folder *folder)
         ctf_schema_destroy(folder->schemas.items[i]);
     free(folder->schemas.items);
     free(folder->files.items);
-    arena_deinit(&folder->arena);
 }

@@ -5,11 +5,9 @@
 
 struct ctf_folder {
     struct stream_common *common;
-    struct arena arena;
     ARRAY(struct schema *) schemas;
     ARRAY(struct stream_file) files; /* those of a stream are together, in order of time */
     uint64_t bytes;
-    size_t entries_seen;
 };
 
 struct error *ctf_folder_scan(struct ctf_folder *folder);

@@ -1,7 +1,6 @@
 #include "input/ctf/stream.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <xxhash.h>
 
@@ -17,8 +16,6 @@ enum {
     LOSSES_MAX = 4096, /* waiting to be told; further ones are added to the last */
 };
 
-/* A file is open only while it is read, since a trace may have more streams than there are
- * descriptors. */
 static struct error *load_window(struct ctf_stream *stream, uint64_t offset, size_t size)
 {
     const struct stream_file *file = stream->file;
@@ -28,9 +25,7 @@ static struct error *load_window(struct ctf_stream *stream, uint64_t offset, siz
     uint8_t *room = buffer_room(&stream->window, size + DECODE_PADDING);
     if (!room)
         return error_no_memory();
-    AUTO_CLOSE int fd =
-        openat(stream->common->folder, file->path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    ssize_t count = fd < 0 ? -1 : pread(fd, room, size, (off_t)offset);
+    ssize_t count = input_folder_read(stream->common->folder, file->member, room, size, offset);
     if (count < 0)
         return error_system(errno, "cannot read %s in %s", file->path, stream->common->name);
     if ((size_t)count < size)

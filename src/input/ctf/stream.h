@@ -3,11 +3,13 @@
 
 #include "input/ctf/decode.h"
 #include "input/ctf/schema.h"
+#include "input/folder.h"
 
 struct stream_file {
     const char *path; /* from the folder that was opened */
     uint64_t size;
     struct schema *schema;
+    const struct folder_member *member;
 
     /* From its first packet. Files with the same identity, other than 0, are of one stream. */
     uint64_t identity, begin;
@@ -22,7 +24,7 @@ struct ctf_loss {
 
 /* What all the streams of an input share. */
 struct stream_common {
-    int folder;
+    const struct input_folder *folder;
     const char *name; /* of the input */
     struct damage damage;
     bool has_gap; /* something was skipped since this was last cleared */

@@ -1,8 +1,6 @@
 /* The layout of a perf.data: a file with a header and sections, a pipe's stream, or a folder. */
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <sys/stat.h>
 
 #include "input/perf_data/reader.h"
 
@@ -121,20 +119,20 @@ static struct error *open_member(struct perf_reader *reader, const char *name,
                                  struct input_file **result)
 {
     *result = NULL;
-    AUTO_CLOSE int fd =
-        openat(reader->file->fd, name, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0)
-        return errno == ENOENT ? NULL
-                               : error_system(errno, "cannot open %s/%s", reader->file->name, name);
-    if (!S_ISREG(status.st_mode))
-        return error_failed("%s/%s is not a regular file", reader->file->name, name);
+    const struct folder_member *member = input_folder_find(&reader->file->folder, "%s", name);
+    if (!member)
+        return NULL;
+    AUTO_CLOSE int fd = input_folder_open(&reader->file->folder, member);
+    if (fd < 0)
+        return error_system(errno, "cannot open %s/%s", reader->file->name, name);
     struct input_file *file = arena_allocate(&reader->counters.arena, sizeof *file);
     if (!file || !ARRAY_PUSH(&reader->members, file))
         return error_no_memory();
-    *file = (struct input_file){take_fd(&fd), reader->file->name, .input = reader->file->input};
+    *file = (struct input_file){take_fd(&fd),         reader->file->name,
+                                .is_member = true,    .origin = member->origin,
+                                .size = member->size, .input = reader->file->input};
     *result = file;
-    TRY(input_file_examine(file));
+    TRY(input_file_read_head(file));
     reader->bytes += file->size;
     return NULL;
 }

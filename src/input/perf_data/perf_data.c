@@ -1,6 +1,5 @@
 #include "input/perf_data/perf_data.h"
 
-#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <sys/utsname.h>
 
@@ -18,8 +17,9 @@ static bool claims(const struct input_file *file)
     if (!file->is_folder)
         return is_signature(file->head);
     uint8_t head[8];
-    AUTO_CLOSE int fd = openat(file->fd, "data", O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    return fd >= 0 && pread(fd, head, sizeof head, 0) == sizeof head && is_signature(head);
+    const struct folder_member *data = input_folder_find(&file->folder, "data");
+    return data && input_folder_read(&file->folder, data, head, sizeof head, 0) == sizeof head &&
+           is_signature(head);
 }
 
 static void close_reader(void *state)
