@@ -133,7 +133,8 @@ TEST(clock_offsets)
 {
     assert_int_equal(time_namespace_parse_offset("monotonic        5000         7\nboottime 1 0\n"),
                      5000 * SECOND + 7);
-    assert_int_equal(time_namespace_parse_offset("monotonic -2 500000000\n"), -1500 * (int64_t)MILLISECOND);
+    assert_int_equal(time_namespace_parse_offset("monotonic -2 500000000\n"),
+                     -1500 * (int64_t)MILLISECOND);
     assert_int_equal(time_namespace_parse_offset(""), 0);
 }
 
