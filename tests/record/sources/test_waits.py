@@ -6,6 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from guest import LINUX_6_1
+from guest_jobs import Job, guest_job
 from harness import events, info, named, wait_until
 from stack_checks import check_wakers_on_sockets, functions, is_complete, kernel_functions, within
 
@@ -118,3 +120,21 @@ def test_a_stopped_process(record, server):
     waits = named(record(*WAITS, "-d", "20ms", "-p", server.pid), "wait")
     assert [wait["fields"]["state"] for wait in waits] == ["stopped", "stopped"]
     assert thread_states(server.pid) == ["T", "T"]
+
+
+@guest_job(LINUX_6_1)
+def allocations(guest, scratch):
+    """Before Linux 6.4 a thread's storage comes from kmalloc, which has a tracepoint."""
+    script = """
+    sh -c 'while :; do sleep 0.02; done' &
+    weft record --only waits -d 500ms -e kmem:kmalloc -g -a
+    """
+    return Job(script)
+
+
+def test_nothing_is_allocated_under_the_schedulers_locks(allocations):
+    found = events(allocations / "trace.weft")
+    stacks = [set(kernel_functions(event)) for event in named(found, "kmem:kmalloc")]
+    ours = [stack for stack in stacks if "bpf_local_storage_update" in stack]
+    assert ours and all("copy_process" in stack for stack in ours)
+    assert {event["comm"] for event in named(found, "wait")} >= {"sh", "sleep"}

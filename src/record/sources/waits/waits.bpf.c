@@ -1,6 +1,10 @@
 /*
  * Notes when each traced thread leaves the CPU, and who wakes it. Only when it is back after a long
  * time is there a record: its stack is still the one that it waited with, and can now be read.
+ *
+ * The scheduler's hooks run under its locks, where nothing may be allocated: short of memory, the
+ * allocator wakes kswapd, which takes the same locks. So a thread that is born traced gets its
+ * state as it is born, and any other thread gets an entry in a table that was allocated beforehand.
  */
 #include "model/task_state.h"
 #include "record/sources/common/interrupts.bpf.h"
@@ -39,6 +43,7 @@ struct task_struct___waits {
     int on_cpu;
     int exit_state;
     unsigned long nvcsw, nivcsw;
+    __u64 start_time;
 } KERNEL_TYPE;
 
 struct bpf_iter_meta {
@@ -50,7 +55,7 @@ struct bpf_iter__task {
     struct task_struct *task;
 } KERNEL_TYPE;
 
-struct thread_state {
+struct wait_state {
     struct wait wait;
     __u64 switches; /* as of the wait's start */
     bool ended_while_frozen;
@@ -60,8 +65,16 @@ struct {
     __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
     __uint(map_flags, BPF_F_NO_PREALLOC);
     __type(key, int);
-    __type(value, struct thread_state);
-} thread_states SEC(".maps");
+    __type(value, struct wait_state);
+} born_threads SEC(".maps");
+
+/* By the task's address, since an exec may change its id. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, 1);
+    __type(key, __u64);
+    __type(value, struct wait_state);
+} adopted_threads SEC(".maps");
 
 const volatile __u64 threshold;
 const volatile bool switch_gives_state; /* from Linux 5.18 */
@@ -69,6 +82,8 @@ const volatile bool has_resume_tracepoint;
 
 /* Set where nothing can be attached to a thread's return to the CPU. */
 bool ends_at_switch;
+/* Once this is set, every traced thread that starts later was born traced. */
+__u64 adoptions_end;
 /* Set when the recording ends, so that the open waits stay as they are. */
 bool frozen;
 /* Waits that may have been long, and whose start or end was not seen. */
@@ -97,27 +112,53 @@ static __always_inline bool is_on_cpu(const struct task_struct *task)
     return BPF_CORE_READ_BITFIELD_PROBED(waiter, on_cpu);
 }
 
-/* Another CPU may be doing the same. So the state is made whole, and the loser looks again. */
-static __always_inline struct thread_state *create_state(struct task_struct *task,
-                                                         struct thread_state *first)
+/* For one that was born traced, the kernel's storage may be busy or have been short of memory. */
+static __always_inline bool may_be_adopted(const struct task_struct *task)
 {
-    return bpf_task_storage_get(&thread_states, task, first, BPF_LOCAL_STORAGE_GET_F_CREATE)
-               ?: bpf_task_storage_get(&thread_states, task, NULL, 0);
+    return !adoptions_end || ((const struct task_struct___waits *)task)->start_time < adoptions_end;
+}
+
+static __always_inline struct wait_state *find_state(struct task_struct *task)
+{
+    __u64 key = (__u64)task;
+    return bpf_task_storage_get(&born_threads, task, NULL, 0)
+               ?: bpf_map_lookup_elem(&adopted_threads, &key);
+}
+
+/* Another CPU may be doing the same. So the state is made whole, and the loser takes the other's.
+ */
+static __always_inline struct wait_state *adopt(struct task_struct *task, __u64 since)
+{
+    if (!may_be_adopted(task))
+        return NULL;
+    struct wait_state first;
+    __builtin_memset(&first, 0, sizeof first);
+    first.wait.since = since;
+    first.wait.state = task_state_from_kernel(kernel_state_of(task));
+    first.switches = switches_of(task);
+    __u64 key = (__u64)task;
+    bpf_map_update_elem(&adopted_threads, &key, &first, BPF_NOEXIST);
+    return bpf_map_lookup_elem(&adopted_threads, &key);
+}
+
+/* This runs after the program that marks the child, which was attached first. */
+SEC("tp_btf/task_newtask")
+int weft_wait_birth(__u64 *context)
+{
+    struct task_struct *child = (void *)context[0];
+    if (is_traced(task_pid(child)))
+        bpf_task_storage_get(&born_threads, child, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    return 0;
 }
 
 /* A thread without a state has not left the CPU since it was traced. So if it is off the CPU, or
  * `is_back` on it just now, it has waited all that time, unless it has never run at all. */
-static __always_inline struct thread_state *state_of(struct task_struct *task, const bool is_back)
+static __always_inline struct wait_state *state_of(struct task_struct *task, const bool is_back)
 {
-    struct thread_state *state = bpf_task_storage_get(&thread_states, task, NULL, 0);
+    struct wait_state *state = find_state(task);
     if (state || !switches_of(task) || (!is_back && is_on_cpu(task)))
         return state;
-    struct thread_state first;
-    __builtin_memset(&first, 0, sizeof first);
-    first.wait.since = WAIT_BEFORE_TRACING;
-    first.wait.state = task_state_from_kernel(kernel_state_of(task));
-    first.switches = switches_of(task);
-    return create_state(task, &first);
+    return adopt(task, WAIT_BEFORE_TRACING);
 }
 
 static __always_inline __u64 futex_of(struct task_struct *task)
@@ -160,7 +201,7 @@ static __always_inline void write_wait(void *context, struct task_struct *task,
 
 static __always_inline int end_wait(void *context, struct task_struct *task, const enum hook hook)
 {
-    struct thread_state *state = is_traced(task_pid(task)) ? state_of(task, true) : NULL;
+    struct wait_state *state = is_traced(task_pid(task)) ? state_of(task, true) : NULL;
     if (!state || state->wait.since == WAIT_NONE)
         return 0;
     if (frozen) {
@@ -174,17 +215,9 @@ static __always_inline int end_wait(void *context, struct task_struct *task, con
     return 0;
 }
 
-static __always_inline void begin_wait(__u64 *context)
+static __always_inline void begin_wait(struct task_struct *task, enum task_state reason)
 {
-    struct task_struct *task = (void *)context[1];
-    __u32 kernel_state = kernel_state_of(task);
-    if (switch_gives_state)
-        kernel_state = *(volatile __u64 *)&context[3];
-    bool preempted = context[0] & 1;
-    enum task_state reason = preempted ? STATE_RUNNABLE : task_state_from_kernel(kernel_state);
-    if (reason == STATE_DEAD)
-        return;
-    struct thread_state *state = create_state(task, NULL);
+    struct wait_state *state = find_state(task) ?: adopt(task, WAIT_NONE);
     /* Having a state at all shows that the thread has not been waiting from the start. */
     if (frozen)
         return;
@@ -204,8 +237,18 @@ static __always_inline void begin_wait(__u64 *context)
 SEC("tp_btf/sched_switch")
 int weft_wait_begin(__u64 *context)
 {
-    if (is_traced(task_pid((void *)context[1])))
-        begin_wait(context);
+    struct task_struct *task = (void *)context[1];
+    __u32 kernel_state = kernel_state_of(task);
+    if (switch_gives_state)
+        kernel_state = *(volatile __u64 *)&context[3];
+    bool preempted = context[0] & 1;
+    enum task_state reason = preempted ? STATE_RUNNABLE : task_state_from_kernel(kernel_state);
+    __u64 key = (__u64)task;
+    /* Whether or not it is still traced, since the next thread may have the same address. */
+    if (reason == STATE_DEAD)
+        bpf_map_delete_elem(&adopted_threads, &key);
+    else if (is_traced(task_pid(task)))
+        begin_wait(task, reason);
     if (!has_resume_tracepoint && ends_at_switch)
         end_wait(context, (void *)context[2], AT_SWITCH);
     return 0;
@@ -268,8 +311,7 @@ SEC("tp_btf/sched_waking")
 int weft_wait_wake(__u64 *context)
 {
     struct task_struct *task = (void *)context[0];
-    struct thread_state *state =
-        is_traced(task_pid(task)) && !frozen ? state_of(task, false) : NULL;
+    struct wait_state *state = is_traced(task_pid(task)) && !frozen ? state_of(task, false) : NULL;
     if (!state)
         return 0;
     struct task_struct *waker = current_task();
@@ -304,7 +346,7 @@ int weft_wait_open(struct bpf_iter__task *context)
     const struct task_struct___waits *waiter = (const void *)task;
     if (!task || !is_traced(task_pid(task)) || waiter->exit_state)
         return 0;
-    const struct thread_state *state = state_of(task, false);
+    const struct wait_state *state = state_of(task, false);
     if (!frozen || !state || state->wait.since == WAIT_NONE)
         return 0;
     report.record.header.pid = task_pid(task);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/map.h"
 #include "model/own_types.h"
 #include "model/task_state.h"
@@ -13,6 +14,8 @@
 #include "record/sources/waits/waits.bpf.skel.h"
 
 #define KPROBE_SUPPORT "/sys/bus/event_source/devices/kprobe"
+#define SPARE_THREADS 1024
+#define SPARE_THREADS_OF_CGROUP 16384
 
 struct waits {
     struct session *session;
@@ -107,6 +110,19 @@ static struct bpf_link *attach_probe(const struct bpf_program *probe)
     return link;
 }
 
+/* The most threads that may be traced without having been born so. A cgroup can always gain some.
+ */
+static uint32_t count_adoptable_threads(enum target_kind target)
+{
+    AUTO_BUFFER struct buffer load = {0};
+    /* "0.20 0.18 0.12 RUNNABLE/ALL 11206" */
+    const char *all = target == TARGET_COMMAND || read_file(&load, "/proc/loadavg")
+                          ? NULL
+                          : strchr(buffer_text(&load), '/');
+    uint32_t count = all ? (uint32_t)strtoul(all + 1, NULL, 10) : 0;
+    return count + count / 4 + (target == TARGET_CGROUP ? SPARE_THREADS_OF_CGROUP : SPARE_THREADS);
+}
+
 static struct error *load(struct waits *waits)
 {
     struct session *session = waits->session;
@@ -119,6 +135,8 @@ static struct error *load(struct waits *waits)
     programs->rodata->switch_gives_state = kernel_switch_gives_state(session);
     programs->rodata->has_resume_tracepoint = has_tracepoint;
     programs->rodata->interrupts = interrupt_layout_find(kernel_types(session));
+    bpf_map__set_max_entries(programs->maps.adopted_threads,
+                             count_adoptable_threads(session_settings(session)->target));
     bpf_program__set_autoload(programs->progs.weft_wait_end, has_tracepoint);
     bpf_program__set_autoload(programs->progs.weft_wait_probe,
                               !has_tracepoint && !access(KPROBE_SUPPORT, F_OK));
@@ -131,7 +149,10 @@ static struct error *load(struct waits *waits)
         TRY(kernel_keep_link(session, probe));
     } else if (!has_tracepoint) {
         programs->bss->ends_at_switch = true;
-        session_warn(session, "waits will have no user stacks: that takes kprobes, or Linux 6.15");
+        session_warn(session, "waits will have no user stacks: that takes %s, or Linux 6.15",
+                     bpf_program__autoload(programs->progs.weft_wait_probe)
+                         ? "a kprobe, which was refused"
+                         : "kprobes");
     }
     return kernel_attach(session, programs->obj);
 }
@@ -173,7 +194,10 @@ static struct error *create(struct session *session, void **state)
 static struct error *start(void *state)
 {
     const struct waits *waits = state;
-    if (session_settings(waits->session)->target == TARGET_COMMAND)
+    enum target_kind target = session_settings(waits->session)->target;
+    if (target != TARGET_CGROUP)
+        waits->programs->bss->adoptions_end = clock_now();
+    if (target == TARGET_COMMAND)
         return NULL;
     return open_waits_note(waits->programs->links.weft_wait_open);
 }
