@@ -9,6 +9,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from guest import LINUX_7
+from guest_jobs import Job, guest_job
 from harness import WEFT, events, info, named, wait_until, weft
 
 CLOSE = {"x86_64": 3, "aarch64": 57}[platform.machine()]
@@ -230,3 +232,36 @@ def test_the_list_by_pattern():
         "raw_syscalls:sys_enter (s64 id, u64[6] args)",
     ]
     assert "no tracepoint 'nothing'" in weft("list", "tracepoints", "nothing", status=2).stderr
+
+
+def test_a_system_calls_filter_may_be_interrupted_by_another_filter(hits, trace):
+    """From Linux 7.2. The sampling timer provides the interrupts."""
+    count = 400000
+    weft(
+        "record", "-o", trace, "--only", "samples", "-F", "5000", "--buffer", "64M",
+        "-e", f"syscalls:sys_enter_close if fd == {NO_DESCRIPTOR}",
+        "-e", "timer:hrtimer_expire_entry if now == 1",
+        "--", hits, count,
+    )  # fmt: skip
+    assert info(trace)["counts"]["syscalls:sys_enter_close"] == count
+
+
+@guest_job(LINUX_7)
+def preempted(guest, scratch):
+    """Threads that share a CPU preempt each other within the program, and the kernel skips it."""
+    script = f"""
+    for test in '' 'if fd == {NO_DESCRIPTOR}'; do
+        weft record -o "${{test:+filtered_}}calls.weft" --only none \\
+            -e "syscalls:sys_enter_close $test" -- \\
+            taskset 1 sh -c 'hits 20000 & hits 20000 & hits 20000; wait'
+    done
+    """
+    return Job(script, [guest.compile("tracepoints/hits.c", scratch)])
+
+
+@pytest.mark.parametrize("name", ["calls.weft", "filtered_calls.weft"])
+def test_system_calls_that_the_kernel_skips_are_counted(name, preempted):
+    closes = fields(events(preempted / name), "syscalls:sys_enter_close")
+    missing = 60000 - sum(close["fd"] == NO_DESCRIPTOR for close in closes)
+    # The programs close a few real descriptors too.
+    assert 0 < missing <= info(preempted / name)["lost"] < missing + 100

@@ -19,14 +19,19 @@ static uint32_t dynamic_base(const struct ftrace_place *place)
     return place->storage == FTRACE_RELATIVE ? place->offset + place->size : 0;
 }
 
+bool is_of_system_calls(const struct ftrace_format *format)
+{
+    return !strcmp(format->system, "syscalls") || !strcmp(format->system, "raw_syscalls");
+}
+
 struct error *plan_make(const struct ftrace_format *format, struct plan *plan)
 {
     if (format->fixed_size > RAW_SIZE_MAX)
         return error_failed("its records are larger than the kernel gives to a program");
     *plan = (struct plan){
         .fixed_size = (uint16_t)MAX(format->fixed_size, RAW_COMMON_SIZE),
-        .spares_recorder =
-            !strcmp(format->system, "syscalls") || !strcmp(format->system, "raw_syscalls"),
+        .has_witness = !is_of_system_calls(format),
+        .spares_recorder = is_of_system_calls(format),
     };
     for (uint32_t i = 0; i < format->type.field_count; i++) {
         const struct ftrace_place *place = &format->places[i];
@@ -79,11 +84,16 @@ static struct error *emit_test(struct assembler *code, const struct tracepoint *
     if (!places)
         return error_no_memory();
     jump_label passed = label_create(code);
-    emit_move(code, R1, CONTEXT);
-    emit_set(code, R2, format->fixed_size);
-    emit_call(code, "weft_fetch");
-    emit_jump_if(code, BPF_JEQ, R0, 0, passed);
-    emit_move(code, WORKBENCH, R0);
+    /* Any other program may interrupt one of these, and would overwrite the CPU's workbench. Their
+     * fields are aligned numbers, which the kernel lets a program read where they are. */
+    bool reads_in_place = strcmp(format->system, "syscalls") == 0;
+    if (!reads_in_place) {
+        emit_move(code, R1, CONTEXT);
+        emit_set(code, R2, format->fixed_size);
+        emit_call(code, "weft_fetch");
+        emit_jump_if(code, BPF_JEQ, R0, 0, passed);
+    }
+    emit_move(code, WORKBENCH, reads_in_place ? CONTEXT : R0);
     for (uint32_t i = 0, strings = 0; i < count; i++) {
         const struct ftrace_place *from = &format->places[i];
         const struct field *field = &format->type.fields[i];
@@ -92,7 +102,8 @@ static struct error *emit_test(struct assembler *code, const struct tracepoint *
             continue;
         if (from->storage == FTRACE_INLINE)
             places[i] = place_inline(field, from, &places[count + i]);
-        else if (is_dynamic(from) && field->kind == KIND_STRING && strings < WORKBENCH_STRINGS)
+        else if (!reads_in_place && is_dynamic(from) && field->kind == KIND_STRING &&
+                 strings < WORKBENCH_STRINGS)
             places[i] = emit_string(code, from, strings++, passed);
     }
     emit_filter(code, tracepoint->filter, &format->type, places, rejected);

@@ -13,3 +13,6 @@ struct error *plan_make(const struct ftrace_format *format, struct plan *plan);
  */
 struct error *program_load(const struct routines *routines, const struct tracepoint *tracepoint,
                            uint32_t index, int *fd);
+
+/* These have no witness: the kernel's own count of the times that it skipped them is used. */
+bool is_of_system_calls(const struct ftrace_format *format);

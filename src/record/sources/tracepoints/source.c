@@ -16,7 +16,7 @@
 #define DESCRIPTORS_EACH 4
 #define DESCRIPTORS_SPARE 1024
 
-struct source {
+struct tracepoints_source {
     struct session *session;
     struct tracefs tracefs;
     struct tracepoint_selection selection;
@@ -24,6 +24,7 @@ struct source {
     struct routines routines;
     struct hook_set hooks;
     struct witnesses witnesses;
+    ARRAY(int) counted_programs; /* emitted ones, kept open for the kernel's count of skips */
     struct ftrace_values values;
 
     /* Skipped hits are found in `poll`, which may not emit, so they come as a stream. */
@@ -35,7 +36,7 @@ struct source {
 
 static void on_record(void *state, const struct kernel_record *record)
 {
-    struct source *source = state;
+    struct tracepoints_source *source = state;
     const struct tracepoint_record *hit = (const void *)record->header;
     const struct tracepoint *tracepoint = &source->selection.items[hit->header.piece.detail];
     const struct value *values =
@@ -48,7 +49,7 @@ static void on_record(void *state, const struct kernel_record *record)
         session_emit(source->session, &event);
 }
 
-static void check_witnesses(struct source *source, uint64_t now, bool thorough)
+static void check_witnesses(struct tracepoints_source *source, uint64_t now, bool thorough)
 {
     if (!source->programs->bss->is_recording)
         return;
@@ -61,13 +62,14 @@ static void check_witnesses(struct source *source, uint64_t now, bool thorough)
 static uint64_t refresh_losses(struct stream *stream, unsigned *pressure)
 {
     (void)pressure;
-    const struct source *source = CONTAINER_OF(stream, struct source, losses);
+    const struct tracepoints_source *source =
+        CONTAINER_OF(stream, struct tracepoints_source, losses);
     return source->skipped ? source->skipped_since : TIME_NEVER;
 }
 
 static uint64_t deliver_losses(struct stream *stream, uint64_t until)
 {
-    struct source *source = CONTAINER_OF(stream, struct source, losses);
+    struct tracepoints_source *source = CONTAINER_OF(stream, struct tracepoints_source, losses);
     if (source->skipped && source->skipped_since <= until) {
         session_emit_lost_between(source->session, source->skipped_since, source->checked_at,
                                   LOSS_OF_TRACEPOINTS, source->skipped,
@@ -77,16 +79,26 @@ static uint64_t deliver_losses(struct stream *stream, uint64_t until)
     return refresh_losses(stream, NULL);
 }
 
-static struct error *load_programs(struct source *source)
+/* The program for a tracepoint that has no filter. */
+static struct bpf_program *shared_program(const struct tracepoints_source *source,
+                                          const struct tracepoint *tracepoint)
 {
-    bool wants_stacks = false;
+    const struct tracepoints_bpf *programs = source->programs;
+    if (is_of_system_calls(tracepoint->format))
+        return tracepoint->wants_stack ? programs->progs.weft_unwitnessed_stack
+                                       : programs->progs.weft_unwitnessed;
+    return tracepoint->wants_stack ? programs->progs.weft_tracepoint_stack
+                                   : programs->progs.weft_tracepoint;
+}
+
+static struct error *load_programs(struct tracepoints_source *source)
+{
     for (size_t i = 0; i < source->selection.count; i++) {
         struct tracepoint *tracepoint = &source->selection.items[i];
         const struct ftrace_format *format = tracepoint->format;
         tracepoint->wants_stack = session_wants_stack(source->session, format->type.name);
         tracepoint->wants_stack |= session_wants_stack(source->session, format->name);
         tracepoint->wants_stack |= session_wants_stack(source->session, format->system);
-        wants_stacks |= tracepoint->wants_stack && !tracepoint->filter;
         tracefs_prepare_names(&source->tracefs, format);
     }
     int cpu_count = libbpf_num_possible_cpus();
@@ -99,34 +111,46 @@ static struct error *load_programs(struct source *source)
         return error_system(errno, "cannot open the kernel programs");
     bpf_map__set_max_entries(programs->maps.plans, (uint32_t)source->selection.count + 1);
     bpf_map__set_max_entries(programs->maps.tallies, (uint32_t)cpu_count);
-    bpf_program__set_autoload(programs->progs.weft_tracepoint_stack, wants_stacks);
+    struct bpf_program *unwitnessed[] = {programs->progs.weft_unwitnessed,
+                                         programs->progs.weft_unwitnessed_stack};
+    bpf_program__set_autoload(programs->progs.weft_tracepoint_stack, false);
+    for (size_t i = 0; i < COUNT_OF(unwitnessed); i++)
+        bpf_program__set_autoload(unwitnessed[i], false);
+    for (size_t i = 0; i < source->selection.count; i++)
+        if (!source->selection.items[i].filter)
+            bpf_program__set_autoload(shared_program(source, &source->selection.items[i]), true);
     TRY(routines_load(source->session, programs->obj, &source->routines));
+    for (size_t i = 0; i < COUNT_OF(unwitnessed); i++)
+        if (bpf_program__autoload(unwitnessed[i]))
+            TRY(kernel_count_skips(source->session, bpf_program__fd(unwitnessed[i])));
     return witnesses_init(&source->witnesses, programs->maps.tallies);
 }
 
-static struct error *store_plan(struct source *source, uint32_t index, const struct plan *plan)
+static struct error *store_plan(struct tracepoints_source *source, uint32_t index,
+                                const struct plan *plan)
 {
     if (bpf_map_update_elem(bpf_map__fd(source->programs->maps.plans), &index, plan, BPF_ANY))
         return error_system(errno, "cannot tell the kernel of it");
     return NULL;
 }
 
-static struct error *attach(struct source *source, uint32_t index)
+static struct error *attach(struct tracepoints_source *source, uint32_t index)
 {
     const struct tracepoint *tracepoint = &source->selection.items[index];
     const struct ftrace_format *format = tracepoint->format;
     struct plan plan;
     TRY(plan_make(format, &plan));
-    /* No system call is made within a program. */
-    plan.has_witness = !plan.spares_recorder;
     TRY(store_plan(source, index, &plan));
     AUTO_CLOSE int own = -1;
     if (tracepoint->filter)
         TRY(program_load(&source->routines, tracepoint, index, &own));
-    const struct bpf_program *shared = tracepoint->wants_stack
-                                           ? source->programs->progs.weft_tracepoint_stack
-                                           : source->programs->progs.weft_tracepoint;
-    TRY(hook_set_add(&source->hooks, format->id, own >= 0 ? own : bpf_program__fd(shared), index));
+    int program = own >= 0 ? own : bpf_program__fd(shared_program(source, tracepoint));
+    TRY(hook_set_add(&source->hooks, format->id, program, index));
+    if (!plan.has_witness && own >= 0) {
+        if (!ARRAY_PUSH(&source->counted_programs, own))
+            return error_no_memory();
+        return kernel_count_skips(source->session, take_fd(&own));
+    }
     struct error *error = plan.has_witness
                               ? witnesses_add(&source->witnesses, &source->routines, format->name)
                               : NULL;
@@ -149,7 +173,7 @@ static void make_room_for_descriptors(size_t tracepoint_count)
 }
 
 /* A glob also takes in other tracers' kprobes and the like, on which no such program may run. */
-static struct error *attach_all(struct source *source)
+static struct error *attach_all(struct tracepoints_source *source)
 {
     AUTO_BUFFER struct buffer names = {0};
     size_t refused = 0;
@@ -186,8 +210,11 @@ static struct error *attach_all(struct source *source)
 
 static void destroy(void *state)
 {
-    struct source *source = state;
+    struct tracepoints_source *source = state;
     witnesses_deinit(&source->witnesses);
+    while (source->counted_programs.count)
+        close(source->counted_programs.items[--source->counted_programs.count]);
+    free(source->counted_programs.items);
     routines_deinit(&source->routines);
     tracepoints_bpf__destroy(source->programs);
     ftrace_values_deinit(&source->values);
@@ -197,11 +224,11 @@ static void destroy(void *state)
     hook_set_deinit(&source->hooks);
     free(source);
 }
-DEFINE_CLEANUP(struct source, destroy)
+DEFINE_CLEANUP(struct tracepoints_source, destroy)
 
 static struct error *create(struct session *session, void **state)
 {
-    CLEANUP(destroy_scoped) struct source *source = calloc(1, sizeof *source);
+    CLEANUP(destroy_scoped) struct tracepoints_source *source = calloc(1, sizeof *source);
     if (!source)
         return error_no_memory();
     source->session = session;
@@ -223,7 +250,7 @@ static struct error *create(struct session *session, void **state)
 
 static struct error *start(void *state)
 {
-    struct source *source = state;
+    struct tracepoints_source *source = state;
     witnesses_start(&source->witnesses);
     source->checked_at = clock_now();
     source->programs->bss->is_recording = true;
@@ -237,7 +264,7 @@ static void poll_witnesses(void *state, uint64_t now)
 
 static void stopping(void *state)
 {
-    struct source *source = state;
+    struct tracepoints_source *source = state;
     check_witnesses(source, clock_now(), true);
     source->programs->bss->is_recording = false;
     if (source->hooks.events.count > SLOW_TO_RELEASE)

@@ -22,7 +22,8 @@ struct {
     __type(value, struct tally);
 } tallies SEC(".maps");
 
-/* One is enough, since the kernel never runs a tracepoint program within another. */
+/* One is enough, since the kernel never runs one of their users within another. From Linux 7.2
+ * that does not hold for the tracepoints of the system `syscalls`, whose filters do without. */
 struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(max_entries, 1);
@@ -164,6 +165,19 @@ int weft_tracepoint(void *context)
 
 SEC("tracepoint")
 int weft_tracepoint_stack(void *context)
+{
+    return record_hit(context, true);
+}
+
+/* Copies for the tracepoints that have no witness, so that the kernel counts their skips apart. */
+SEC("tracepoint")
+int weft_unwitnessed(void *context)
+{
+    return record_hit(context, false);
+}
+
+SEC("tracepoint")
+int weft_unwitnessed_stack(void *context)
 {
     return record_hit(context, true);
 }
