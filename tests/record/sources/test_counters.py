@@ -301,3 +301,19 @@ def test_bad_usage(option, message, trace):
     result = weft("record", "-o", trace, option, "-d", "1s", "-p", os.getpid(), status=2)
     assert message in result.stderr
     assert not trace.exists()
+
+
+@pytest.mark.parametrize("interval", [(), ("--interval", "1ms")], ids=["default", "1ms"])
+def test_a_cpu_never_spends_more_time_than_has_passed(interval, record, workload):
+    """The kernel advances these totals by 10 ms at once."""
+    command = ("taskset", "-c", CPU, workload, "user=200", "kernel=200")
+    recorded = record("--only", "counters", *interval, "--", *command)
+    times = [readings(recorded, f"cpu.{kind}", cpu=CPU) for kind in ("user", "system", "steal")]
+    shares = {}
+    for event in sum(times, []):
+        fields = event["fields"]
+        assert fields["value"] <= fields["period"]
+        shares[event["ts"]] = shares.get(event["ts"], 0) + fields["value"] / fields["period"]
+    assert max(share for _, share in sorted(shares.items())[:-1]) <= 1.000001
+    assert all(e["fields"]["period"] > 90 * MILLISECOND for each in times for e in each[:-1])
+    assert sum(e["fields"]["value"] for e in sum(times, [])) >= 370 * MILLISECOND

@@ -251,3 +251,13 @@ def test_an_emulated_arm_pmu(arm_folder):
     shared = events(arm_folder / "shared.weft")
     for name in RAW_CYCLES:
         assert total(shared, name) == pytest.approx(total(shared, "task-clock"), rel=0.25)
+
+
+def test_energy_is_spread_over_the_time_since_the_sensor_last_moved(fake, trace):
+    sensor = "/sys/class/hwmon/hwmon0/energy1_input"
+    files = {"/sys/class/hwmon/hwmon0/name": "meter", sensor: 1_000_000}
+    script = f"sleep 0.3; echo 4000000 1<>{sensor}; sleep 0.05"
+    options = ("--only", "counters", "--counters", "hwmon")
+    fake(files, "record", "-o", trace, *options, "--", "sh", "-c", script)
+    first = readings(events(trace), "hwmon.meter.energy1")[0]["fields"]
+    assert first["value"] == 3 and first["period"] > 300e6

@@ -19,10 +19,10 @@ enum counter_scope {
     SCOPE_TARGET, /* a process with its descendants; a CPU if the target is a cgroup or all */
 };
 
-/* It does not change once reading has begun. */
 /* In the reason why a counter is missing. */
 #define NEEDS_ROOT "needs root"
 
+/* It does not change once reading has begun. */
 struct counter {
     const char *name;
     const char *description;
@@ -32,6 +32,10 @@ struct counter {
     bool is_default;
     const char *group;   /* a further name that chooses it, or NULL */
     const char *missing; /* why it cannot be read here, or NULL */
+    /* For time spent, if the kernel advances it by this many nanoseconds at once. */
+    uint64_t step;
+    /* For a total that never rests, such as energy: if it seems to, it has not been updated yet. */
+    bool never_rests;
     /* The catalog sets these. */
     struct reader *reader;
     uint32_t id;

@@ -36,6 +36,7 @@ struct sink {
     struct pollers *pollers;
     struct reader *reader;
     bool is_full_round;
+    bool is_last_round;
     size_t count;
     struct reading batch[BATCH_SIZE];
 };
@@ -75,6 +76,7 @@ static void add_reading(struct sink *sink, struct reading reading)
 {
     if (!counter_is_wanted(reading.counter))
         return;
+    reading.is_last = sink->is_last_round;
     sink->batch[sink->count++] = reading;
     if (sink->count == BATCH_SIZE)
         sink_flush(sink);
@@ -182,6 +184,7 @@ static uint64_t run_round(struct poller *poller, bool is_last)
     const struct pollers *pollers = sink->pollers;
     uint64_t now = clock_now();
     bool is_full_round = !pollers->is_thrifty || is_last || now >= poller->next_full_round;
+    sink->is_last_round = is_last;
     if (is_full_round)
         poller->next_full_round = next_round(pollers, now, DEAR_PERIOD);
     uint64_t due = TIME_NEVER;

@@ -11,8 +11,9 @@ struct reading {
     uint64_t ts;
     const struct counter *counter;
     double value;
-    int32_t cpu; /* or -1 */
-    int32_t pid; /* or 0 */
+    int32_t cpu;  /* or -1 */
+    int32_t pid;  /* or 0 */
+    bool is_last; /* the recording is ending */
 };
 
 struct reading_list {

@@ -78,6 +78,8 @@ static void find_activity(struct catalog *catalog)
         struct counter *counter = catalog_add_counter(catalog, reader, table[i].model);
         counter->is_default = true;
         counter->missing = missing;
+        if (strcmp(counter->unit, "nanoseconds") == 0)
+            counter->step = (uint64_t)self->tick;
         *table[i].place = counter;
     }
     /* Otherwise each CPU has a count of its own. */

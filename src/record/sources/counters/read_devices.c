@@ -143,6 +143,10 @@ static void add_device(struct catalog *catalog, struct device_reader *self,
             .kind = COUNTER_DELTA,
             .is_default = is_default,
         };
+        /* The kernel times disks by its timer's ticks, as it does this clock. */
+        struct timespec tick;
+        if (!strcmp(model.unit, "nanoseconds") && !clock_getres(CLOCK_MONOTONIC_COARSE, &tick))
+            model.step = (uint64_t)tick.tv_nsec;
         device.counters[i] = catalog_add_counter(catalog, &self->text.reader, model);
     }
     catalog->failed |= !ARRAY_PUSH(&self->devices, device);

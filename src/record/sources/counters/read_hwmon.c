@@ -80,7 +80,7 @@ static void add_sensor(struct catalog *catalog, struct chip_reader *self, const 
         if (!scan_prefix(&rest, type->prefix) || !isdigit((unsigned char)*rest))
             continue;
         struct counter model = {catalog_text(catalog, "hwmon.%s.%s", chip, stem), type->description,
-                                type->unit, type->kind};
+                                type->unit, type->kind, .never_rests = type->kind == COUNTER_DELTA};
         if (catalog_find(catalog, model.name))
             return;
         const char *label =

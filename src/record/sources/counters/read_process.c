@@ -28,7 +28,7 @@ static const struct counter size_models[SIZE_COLUMNS] = {
     [DATA] = {"process.data", "private writable mappings and the stack"},
 };
 
-struct process {
+struct polled_process {
     int32_t pid;
     int32_t tid; /* a thread that has not exited: the first, as long as it lives */
     bool was_searched;
@@ -49,7 +49,7 @@ struct process_reader {
 };
 
 static const char *read_own_file(struct process_reader *self, struct sink *sink,
-                                 const struct process *process, struct kept_file *file,
+                                 const struct polled_process *process, struct kept_file *file,
                                  const char *name)
 {
     char path[64] = "";
@@ -64,7 +64,7 @@ static const char *read_own_file(struct process_reader *self, struct sink *sink,
 }
 
 /* Once a thread has exited, its file shows no memory, though the other threads may carry on. */
-static void try_another_thread(struct process *process)
+static void try_another_thread(struct polled_process *process)
 {
     AUTO_CLOSEDIR DIR *threads = proc_open_threads(process->pid);
     process->was_searched = true;
@@ -78,7 +78,8 @@ static void try_another_thread(struct process *process)
     }
 }
 
-static void read_faults(struct process_reader *self, struct sink *sink, struct process *process)
+static void read_faults(struct process_reader *self, struct sink *sink,
+                        struct polled_process *process)
 {
     enum {
         MINOR,
@@ -104,7 +105,8 @@ static void read_faults(struct process_reader *self, struct sink *sink, struct p
     }
 }
 
-static void read_process(struct process_reader *self, struct sink *sink, struct process *process)
+static void read_process(struct process_reader *self, struct sink *sink,
+                         struct polled_process *process)
 {
     const char *text = read_own_file(self, sink, process, &process->sizes_file, "statm");
     uint64_t sizes[SIZE_COLUMNS];
@@ -132,7 +134,7 @@ static void read_processes(struct reader *reader, struct sink *sink)
         read_process(self, sink, entry->value);
 }
 
-static void release_process(struct process_reader *self, struct process *process)
+static void release_process(struct process_reader *self, struct polled_process *process)
 {
     self->kept_count -= process->keeps_files;
     kept_file_close(&process->sizes_file);
@@ -144,7 +146,7 @@ static void follow_process(struct reader *reader, struct sink *sink, enum proces
                            int32_t pid)
 {
     struct process_reader *self = (struct process_reader *)reader;
-    struct process *process = map_remove(&self->processes, (uint64_t)pid);
+    struct polled_process *process = map_remove(&self->processes, (uint64_t)pid);
     if (process)
         release_process(self, process);
     if (news != NEWS_ATTACHED && news != NEWS_STARTED)

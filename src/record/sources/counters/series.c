@@ -1,18 +1,26 @@
+/*
+ * The kernel advances some totals of time in steps: a CPU's by 10 ms. Read every 10 ms, such a
+ * total jumps by none, one or two steps, which says nothing of the rate and may exceed the time
+ * that has passed. So its period lasts until it spans several steps, and an amount that does not
+ * fit in its period is carried into the next.
+ */
 #include "record/sources/counters/series.h"
 
 #include "base/clock.h"
 
 /* How long an exited process is remembered, for the readings that are on their way. */
 #define AFTERLIFE (2 * SECOND)
+/* Ten, less some slack for a reading that comes early. */
+#define STEPS_IN_PERIOD 9.5
 
 /* One counter on one CPU or in one process. */
 struct series {
-    uint64_t ts; /* of the last reading; 0 before the first */
-    double value;
+    uint64_t ts;     /* of the last reading; 0 before the first */
+    double value;    /* as far as it has been told */
     bool shows_zero; /* the next time: once after activity, so that a plot comes down */
 };
 
-struct process {
+struct counted_process {
     struct task task;
     uint64_t start; /* 0 if its totals were not zero then */
     uint64_t end;   /* 0 while it runs */
@@ -95,7 +103,7 @@ static void forget_old_processes(struct series_table *table, uint64_t now)
 {
     ARRAY(int32_t) old = {0};
     MAP_FOR_EACH (entry, &table->processes) {
-        const struct process *process = entry->value;
+        const struct counted_process *process = entry->value;
         if (process->end && process->end + AFTERLIFE < now && !ARRAY_PUSH(&old, process->task.pid))
             break;
     }
@@ -111,17 +119,17 @@ void series_begin_process(struct series_table *table, const struct task *task, u
     if (ts >= table->next_sweep)
         forget_old_processes(table, ts);
     forget_process(table, task->pid);
-    struct process *process =
+    struct counted_process *process =
         map_get_or_allocate(&table->processes, (uint64_t)task->pid, sizeof *process);
     if (process)
-        *process = (struct process){*task, starts_at_zero ? ts : 0};
+        *process = (struct counted_process){*task, starts_at_zero ? ts : 0};
     else
         session_fail(table->session, error_no_memory());
 }
 
 void series_end_process(struct series_table *table, int32_t pid, uint64_t ts)
 {
-    struct process *process = map_get(&table->processes, (uint64_t)pid);
+    struct counted_process *process = map_get(&table->processes, (uint64_t)pid);
     if (!process)
         return;
     process->task = *session_task(table->session, pid, pid);
@@ -130,12 +138,12 @@ void series_end_process(struct series_table *table, int32_t pid, uint64_t ts)
 
 bool series_knows_process(const struct series_table *table, int32_t pid)
 {
-    const struct process *process = map_get(&table->processes, (uint64_t)pid);
+    const struct counted_process *process = map_get(&table->processes, (uint64_t)pid);
     return process && !process->end;
 }
 
 static void emit(struct series_table *table, const struct reading *reading,
-                 const struct process *process, double value, uint64_t period)
+                 const struct counted_process *process, double value, uint64_t period)
 {
     struct value values[] = {
         value_text(reading->counter->name),
@@ -152,8 +160,33 @@ static void emit(struct series_table *table, const struct reading *reading,
     session_emit(table->session, &event);
 }
 
+/* Whether the reading is too soon to tell anything, so that the period goes on. */
+static bool is_premature(const struct series *series, const struct reading *reading)
+{
+    const struct counter *counter = reading->counter;
+    if (!series->ts || reading->is_last)
+        return false;
+    if (counter->never_rests)
+        return reading->value == series->value;
+    return counter->step &&
+           (double)(reading->ts - series->ts) < STEPS_IN_PERIOD * (double)counter->step;
+}
+
+/* The part of the time `spent` that fits in the period. A CPU's counters share theirs. */
+static double fit_in_period(struct series_table *table, const struct reading *reading, double spent,
+                            uint64_t period)
+{
+    if (reading->counter->scope != SCOPE_CPU)
+        return MIN(spent, (double)period);
+    if (table->cpu_time.ts != reading->ts || table->cpu_time.cpu != reading->cpu)
+        table->cpu_time = (__typeof__(table->cpu_time)){reading->ts, reading->cpu};
+    spent = MIN(spent, MAX((double)period - table->cpu_time.taken, 0));
+    table->cpu_time.taken += spent;
+    return spent;
+}
+
 static void advance(struct series_table *table, const struct reading *reading,
-                    const struct process *process)
+                    const struct counted_process *process)
 {
     const struct counter *counter = reading->counter;
     struct series *series = map_get_or_allocate(
@@ -167,22 +200,32 @@ static void advance(struct series_table *table, const struct reading *reading,
         if (counter->kind == COUNTER_DELTA && counter->scope == SCOPE_PROCESS && process)
             series->ts = process->start;
     }
-    double change = reading->value - series->value;
+    if (is_premature(series, reading))
+        return;
+    double change = reading->value - series->value, carried = 0;
+    uint64_t period = reading->ts - MIN(series->ts, reading->ts);
+    if (counter->step && reading->is_last) {
+        /* With no next period, this one reaches back as far as it must to hold the amount. */
+        period = MAX(period, (uint64_t)MAX(change, 0));
+    } else if (counter->step && series->ts && change > 0) {
+        carried = change - fit_in_period(table, reading, change, period);
+        change -= carried;
+    }
     if (counter->kind == COUNTER_ABSOLUTE) {
         if (!series->ts || change != 0)
             emit(table, reading, process, reading->value, 0);
     } else if (series->ts && (change > 0 || (change == 0 && series->shows_zero))) {
         /* A total that fell was reset or has wrapped, and the amount in that period is unknown. */
-        emit(table, reading, process, change, reading->ts - MIN(series->ts, reading->ts));
+        emit(table, reading, process, change, period);
         series->shows_zero = change > 0;
     }
     series->ts = reading->ts;
-    series->value = reading->value;
+    series->value = reading->value - carried;
 }
 
 void series_add(struct series_table *table, const struct reading *reading)
 {
-    const struct process *process =
+    const struct counted_process *process =
         reading->pid ? map_get(&table->processes, (uint64_t)reading->pid) : NULL;
     if (reading->counter->scope != SCOPE_PROCESS || (process && !process->end))
         advance(table, reading, process);
@@ -190,7 +233,7 @@ void series_add(struct series_table *table, const struct reading *reading)
 
 void series_add_final(struct series_table *table, const struct reading *reading)
 {
-    struct process *process = map_get(&table->processes, (uint64_t)reading->pid);
+    struct counted_process *process = map_get(&table->processes, (uint64_t)reading->pid);
     if (!process || !counter_is_wanted(reading->counter))
         return;
     if (!process->end)

@@ -13,6 +13,12 @@ struct series_table {
     struct map series;
     struct map processes;
     uint64_t next_sweep;
+    /* How much of a CPU's latest period its counters of time have taken between them. */
+    struct {
+        uint64_t ts;
+        int32_t cpu;
+        double taken;
+    } cpu_time;
 };
 
 struct error *series_table_init(struct series_table *table, struct session *session,
