@@ -58,8 +58,19 @@ void cli_print_help(const struct command *command)
     print_indented(command->examples, 2, 2);
 }
 
+static bool is_number(const char *word)
+{
+    return *word && !word[strspn(word, "0123456789")];
+}
+
 int cli_next_option(const struct command *command, int argc, char **argv)
 {
+    /* The option whose list of ids may go on in the next word, as after: -p $(pidof a b) */
+    static int listing;
+    if (listing && optind < argc && is_number(argv[optind])) {
+        optarg = argv[optind++];
+        return listing;
+    }
     const struct cli_option *options[OPTIONS_MAX];
     size_t count = gather_options(command, options);
     struct option long_options[OPTIONS_MAX + 1] = {0};
@@ -80,6 +91,10 @@ int cli_next_option(const struct command *command, int argc, char **argv)
         cli_print_help(command);
         exit(0);
     }
+    listing = 0;
+    for (size_t i = 0; i < count; i++)
+        if (options[i]->id == id && options[i]->argument && !strcmp(options[i]->argument, "PIDS"))
+            listing = id;
     if (id != '?' && id != ':')
         return id;
     char letter[] = {'-', (char)optopt, 0};

@@ -32,6 +32,7 @@ struct command {
 /*
  * Returns the next option's id, with its argument in `optarg`, or OPTION_END with `optind` at the
  * first operand. Prints the help and exits for --help, and exits with 2 for an unknown option.
+ * An option whose argument is called PIDS is returned again for each number that follows it.
  */
 int cli_next_option(const struct command *command, int argc, char **argv);
 

@@ -92,6 +92,10 @@ static struct error *apply(struct settings *settings, int id, const char *argume
 {
     switch (id) {
     case 'p':
+        if (*argument == '-')
+            return error_usage(
+                "'%s' is no process id\nif pidof or pgrep was to give one, it found none",
+                argument);
         TRY(set_target(settings, TARGET_PIDS));
         return append(&settings->pids, argument);
     case OPTION_CGROUP:

@@ -25,6 +25,14 @@ static struct error *check_proc(void)
                         "mount it with: mount -t proc proc /proc");
 }
 
+static bool is_target(const struct targets *targets, int32_t pid)
+{
+    for (size_t i = 0; i < targets->pids.count; i++)
+        if (targets->pids.items[i] == pid)
+            return true;
+    return false;
+}
+
 static struct error *add_pid(struct targets *targets, const char *text)
 {
     uint64_t id;
@@ -40,11 +48,11 @@ static struct error *add_pid(struct targets *targets, const char *text)
         return error_usage("cannot attach to %s: that is weft itself", text);
     if (!process_is_alive(pid))
         return error_failed("cannot attach to %s: it has exited", text);
-    AUTO_ERROR struct error *refusal = kernel_check();
-    if (refusal && kill(pid, 0) != 0)
+    AUTO_ERROR struct error *refusal = kill(pid, 0) != 0 ? kernel_check() : NULL;
+    if (refusal)
         return error_failed("cannot attach to %s: it belongs to another user\nrun it with sudo",
                             text);
-    return ARRAY_PUSH(&targets->pids, pid) ? NULL : error_no_memory();
+    return is_target(targets, pid) || ARRAY_PUSH(&targets->pids, pid) ? NULL : error_no_memory();
 }
 
 static struct error *find_pids(struct targets *targets, const struct text_list *lists)
@@ -131,14 +139,6 @@ static struct error *mark_system(struct targets *targets, struct kernel *kernel)
         if (pid != getpid() && !ARRAY_PUSH(&targets->pids, pid))
             return error_no_memory();
     return NULL;
-}
-
-static bool is_target(const struct targets *targets, int32_t pid)
-{
-    for (size_t i = 0; i < targets->pids.count; i++)
-        if (targets->pids.items[i] == pid)
-            return true;
-    return false;
 }
 
 /* Who names a server's first process often means its workers too. Not every kernel lists them. */

@@ -213,3 +213,15 @@ def test_trace_into_head_ends_quietly(program):
     pipeline = f"{WEFT} trace -- {program('record/calls.c')} 50000 1 | head -3"
     result = subprocess.run(pipeline, shell=True, capture_output=True, text=True, timeout=60)
     assert (len(result.stdout.splitlines()), result.stderr) == (3, "")
+
+
+@pytest.mark.parametrize("command", ["record", "trace", "top", "profile"])
+def test_ids_may_be_separate_words_as_pidof_gives_them(command, spawn, trace):
+    pids = [spawn("sleep", 100).pid for _ in range(2)]
+    if command == "record":
+        weft(command, "-p", *pids, pids[0], "-d", "100ms", "-o", trace, *CALLS_ONLY)
+        assert [e["pid"] for e in named(events(trace), "sched_process_attach")] == pids
+    # Every word was taken for an id if the last one is refused as such.
+    said = weft(command, "-p", *pids, 2**31 - 1, "-d", "100ms", status=1).stderr
+    assert f"cannot attach to {2**31 - 1}: there is no such process" in said
+    assert "it found none" in weft(command, "-p", "-d", "100ms", status=2).stderr
