@@ -6,6 +6,7 @@
 #include "base/arena.h"
 #include "base/io.h"
 #include "base/map.h"
+#include "base/memory.h"
 #include "binary/directories.h"
 #include "binary/hash.h"
 
@@ -61,7 +62,7 @@ void binary_set_destroy(struct binary_set *set)
 static void evict(struct binary_set *set)
 {
     struct binary_record *next = TAILQ_FIRST(&set->open);
-    while (next && (set->open_count > set->open_limit || set->kept_bytes > KEPT_MAX)) {
+    while (next && (set->open_count > set->open_limit || set->kept_bytes > memory_fit(KEPT_MAX))) {
         struct binary_record *record = next;
         next = TAILQ_NEXT(record, link);
         if (set->open_count <= set->open_limit && !file_memory(record->file))

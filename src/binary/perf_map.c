@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/memory.h"
 #include "base/proc.h"
 #include "binary/hash.h"
 
@@ -119,7 +120,7 @@ static void add_line(struct perf_maps *maps, struct perf_map *map, const char *l
     }
     TAILQ_INSERT_TAIL(&maps->functions, function, link);
     maps->bytes += function_cost(function);
-    while (maps->bytes > BYTES_MAX)
+    while (maps->bytes > memory_fit(BYTES_MAX))
         remove_function(maps, TAILQ_FIRST(&maps->functions)); // NOLINT(clang-analyzer-unix.Malloc)
 }
 

@@ -1,5 +1,6 @@
 #include "binary/rules.h"
 
+#include "base/memory.h"
 #include "binary/cfi_table.h"
 #include "binary/code.h"
 #include "binary/debug_file.h"
@@ -54,7 +55,7 @@ void rules_deinit(struct rules *rules)
 
 static void evict_tables(struct rules *rules)
 {
-    while (rules->table_bytes > TABLE_BYTES_MAX && rules->tables.count > 1) {
+    while (rules->table_bytes > memory_fit(TABLE_BYTES_MAX) && rules->tables.count > 1) {
         uint64_t oldest = 0, oldest_use = UINT64_MAX;
         MAP_FOR_EACH (entry, &rules->tables) {
             const struct tables *tables = entry->value;

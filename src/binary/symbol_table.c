@@ -1,5 +1,6 @@
 #include "binary/symbol_table.h"
 
+#include "base/memory.h"
 #include "binary/demangle.h"
 
 enum {
@@ -42,7 +43,8 @@ static void load(struct symbol_table *table)
 {
     const struct elf_file *elf = table->elf;
     const struct section *section = &elf->layout.sections[table->section];
-    size_t each = symbol_size(elf), total = MIN(section->size, (uint64_t)TABLE_BYTES_MAX) / each;
+    size_t each = symbol_size(elf),
+           total = MIN(section->size, (uint64_t)memory_fit(TABLE_BYTES_MAX)) / each;
     AUTO_FREE void *symbols = malloc(BATCH * each);
     bool going = symbols && !section->compressed;
     for (size_t first = 0; going && first < total; first += BATCH) {

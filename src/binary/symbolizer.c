@@ -1,5 +1,6 @@
 #include "binary/symbolizer.h"
 
+#include "base/memory.h"
 #include "binary/debug_file.h"
 #include "binary/debuginfod.h"
 #include "binary/elf_names.h"
@@ -47,7 +48,7 @@ struct error *symbolizer_create(struct binary_set *set, struct symbolizer **resu
     if (!symbolizer)
         return error_no_memory();
     symbolizer->set = set;
-    symbolizer->elf_names = (struct elf_names){MEMORY_BUDGET, find_sources, symbolizer};
+    symbolizer->elf_names = (struct elf_names){memory_fit(MEMORY_BUDGET), find_sources, symbolizer};
     perf_maps_init(&symbolizer->perf_maps, set);
     *result = symbolizer;
     return NULL;

@@ -95,6 +95,8 @@ static struct error *apply_flight_option(struct settings *settings, int id, cons
                       : id == OPTION_ROTATE ? &settings->rotate_size
                                             : &settings->after_trigger;
     TRY(id == OPTION_AFTER_TRIGGER ? parse_duration(argument, value) : parse_size(argument, value));
+    if (!*value && id != OPTION_AFTER_TRIGGER)
+        return error_usage("0 is too small; the least is 64K");
     /* Zero would ask for the default. */
     *value = MAX(*value, 1U);
     return NULL;

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 
 #include "base/proc.h"
 #include "base/time_namespace.h"
@@ -39,6 +40,51 @@ static bool may_load_programs(void)
     return (held >> CAP_SYS_ADMIN & 1) || (held >> CAP_BPF & held >> CAP_PERFMON & 1);
 }
 
+/*
+ * Loads a program that does nothing, with the newest helper that every recording needs, and with
+ * the atomic exchange that the rings need, which arm64 gained late. Returns 0 or an errno value.
+ */
+static int try_program(void)
+{
+    static const struct bpf_insn code[] = {
+        {BPF_JMP | BPF_CALL, .imm = BPF_FUNC_get_current_task_btf},
+        {BPF_ALU64 | BPF_MOV | BPF_X, BPF_REG_1, BPF_REG_0},
+        {BPF_JMP | BPF_CALL, .imm = BPF_FUNC_task_pt_regs},
+        {BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0},
+        {BPF_STX | BPF_MEM | BPF_DW, BPF_REG_10, BPF_REG_0, -8},
+        {BPF_STX | BPF_ATOMIC | BPF_DW, BPF_REG_10, BPF_REG_0, -8, BPF_XCHG},
+        {BPF_JMP | BPF_EXIT},
+    };
+    union bpf_attr request;
+    memset(&request, 0, sizeof request);
+    request.prog_type = BPF_PROG_TYPE_RAW_TRACEPOINT;
+    request.insns = (uintptr_t)code;
+    request.insn_cnt = COUNT_OF(code);
+    request.license = (uintptr_t) "GPL";
+    /* Not through libbpf, which before Linux 5.11 raises a limit that a command would inherit. */
+    AUTO_CLOSE int fd = (int)syscall(SYS_bpf, BPF_PROG_LOAD, &request, sizeof request);
+    return fd < 0 ? errno : 0;
+}
+
+/* A want of descriptors or memory says nothing of what the kernel takes. */
+static bool is_verdict(int code)
+{
+    return code != EMFILE && code != ENFILE && code != ENOMEM;
+}
+
+static struct error *check_programs(void)
+{
+    int code = try_program();
+    if (!code || !is_verdict(code))
+        return NULL;
+    libbpf_log_begin();
+    if (code == EPERM || code == ENOSYS)
+        return libbpf_log_error(EPERM, "the kernel refused a program");
+    struct utsname system = {0};
+    uname(&system);
+    return error_failed("Linux %s refuses weft's programs\n" KERNEL_NEEDED, system.release);
+}
+
 struct error *kernel_check(void)
 {
     if (!may_load_programs())
@@ -49,7 +95,7 @@ struct error *kernel_check(void)
     if (time_namespace_offset())
         return error_failed("weft is in a time namespace, so its clock is not the kernel's\n"
                             "run it outside the namespace; the target may stay inside");
-    return NULL;
+    return check_programs();
 }
 
 static struct error *create_map(struct shared_map *map, const char *name, uint32_t value_size,
@@ -97,21 +143,36 @@ static uint64_t choose_ring_size(uint64_t wanted, unsigned cpus)
     return size;
 }
 
-static struct error *create_rings(struct kernel *kernel, uint64_t wanted_size)
+static uint64_t size_of_all_rings(uint64_t size, unsigned cpus)
+{
+    uint64_t total = 0;
+    for (unsigned lane = 0; lane < RING_LANES; lane++)
+        total += ring_lane_size(size, lane) * cpus;
+    return total;
+}
+
+static struct error *create_rings(struct kernel *kernel, uint64_t wanted_size, bool is_demanded,
+                                  const struct memory_plan *memory)
 {
     int cpus = libbpf_num_possible_cpus();
     if (cpus <= 0)
         return error_system(-cpus, "cannot count the CPUs in /sys/devices/system/cpu/possible");
     uint64_t size = choose_ring_size(wanted_size, (unsigned)cpus);
-    uint64_t total = 0;
-    for (unsigned lane = 0; lane < RING_LANES; lane++)
-        total += ring_lane_size(size, lane) * (unsigned)cpus;
+    while (!is_demanded && size > RING_BLOCK_SIZE &&
+           size_of_all_rings(size, (unsigned)cpus) > memory->spare / 2)
+        size /= 2;
+    uint64_t total = size_of_all_rings(size, (unsigned)cpus);
     /* The kernel would rather kill the target than refuse us this memory. */
-    uint64_t memory = proc_memory_size();
-    if (size > memory || total > memory / 4)
+    if (size > proc_memory_size() || total > proc_memory_size() / 4)
         return error_usage("rings of %s on %d CPUs would take over a quarter of the memory\n"
                            "give a smaller --buffer",
                            format_size(size).text, cpus);
+    if (total > memory->spare)
+        return error_create(is_demanded ? ERROR_USAGE : ERROR_FAILED,
+                            "rings of %s on %d CPUs would take %s, and %s\n%s",
+                            format_size(size).text, cpus, format_size(total).text,
+                            memory_describe(memory->room).text,
+                            is_demanded ? "give a smaller --buffer" : "run weft where it has more");
 
     size_t count = (size_t)cpus * RING_LANES;
     TRY(create_map(&kernel->maps[MAP_RINGS], "weft_rings", sizeof(struct ring), count));
@@ -148,7 +209,8 @@ static struct error *learn_pid_namespace(struct kernel_constants *constants)
     return NULL;
 }
 
-struct error *kernel_create(uint64_t ring_size, struct kernel **result)
+struct error *kernel_create(uint64_t ring_size, bool is_demanded, const struct memory_plan *memory,
+                            struct kernel **result)
 {
     CLEANUP(kernel_destroy_scoped) struct kernel *kernel = calloc(1, sizeof *kernel);
     if (!kernel)
@@ -164,7 +226,7 @@ struct error *kernel_create(uint64_t ring_size, struct kernel **result)
     libbpf_log_begin();
     kernel->constants.recorder_pid = (uint32_t)getpid();
     TRY(create_map(&kernel->maps[MAP_TARGETS], "weft_targets", TARGET_PAGE_SIZE, TARGET_PAGES));
-    TRY(create_rings(kernel, ring_size));
+    TRY(create_rings(kernel, ring_size, is_demanded, memory));
     TRY(learn_pid_namespace(&kernel->constants));
     *result = TAKE(kernel);
     return NULL;
@@ -299,6 +361,7 @@ struct error *kernel_load(struct session *session, struct bpf_object *object)
     TRY(offer_types(session, object));
     libbpf_log_begin();
     int result = share_maps(kernel, object) ?: bpf_object__load(object);
+    kernel->has_refused |= result && is_verdict(-result);
     if (result)
         return libbpf_log_error(-result, "the kernel refused a program");
     for (struct bpf_map *map = NULL; (map = bpf_object__next_map(object, map));) {
@@ -334,6 +397,7 @@ struct error *kernel_attach(struct session *session, struct bpf_object *object)
             !strchr(section, '/') || strncmp(section, "iter", 4) == 0)
             continue;
         struct bpf_link *link = bpf_program__attach(program);
+        session->kernel->has_refused |= !link && is_verdict(errno);
         if (!link)
             return libbpf_log_error(errno, section);
         TRY(kernel_keep_link(session, link));

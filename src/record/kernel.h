@@ -4,7 +4,10 @@
 #include <bpf/libbpf.h>
 
 #include "base/buffer.h"
+#include "record/memory_plan.h"
 #include "record/rings.h"
+
+#define KERNEL_NEEDED "they need Linux 5.15 or later, or 5.18 on arm64"
 
 struct shared_map {
     const char *name;
@@ -34,6 +37,7 @@ struct kernel {
     ARRAY(struct bpf_link *) links;
     ARRAY(int) programs; /* descriptors that the sources own */
     uint64_t skipped;
+    bool has_refused; /* to load or attach a program */
 };
 
 /* NULL if this user may load kernel programs here, and otherwise why not. */
@@ -42,8 +46,9 @@ struct error *kernel_check(void);
 /* --buffer, or else a size that suits the chosen sources, or else 0. */
 uint64_t kernel_ring_size(const struct session *session);
 
-/* `ring_size` is 0 for the default. */
-struct error *kernel_create(uint64_t ring_size, struct kernel **result);
+/* `ring_size` is 0 for the default. Unless it `is_demanded`, it shrinks to fit the memory. */
+struct error *kernel_create(uint64_t ring_size, bool is_demanded, const struct memory_plan *memory,
+                            struct kernel **result);
 void kernel_destroy(struct kernel *kernel);
 DEFINE_CLEANUP(struct kernel, kernel_destroy)
 

@@ -15,8 +15,8 @@ bpf_skeleton = {
 }
 
 library_sources += files(
-  'account.c', 'facts.c', 'kernel.c', 'launch.c', 'libbpf_log.c', 'merge.c', 'output.c',
-  'recorder.c', 'rings.c', 'session.c', 'sources.c', 'targets.c',
+  'account.c', 'facts.c', 'kernel.c', 'launch.c', 'memory_plan.c', 'libbpf_log.c', 'merge.c', 'output.c',
+  'recorder.c', 'rings.c', 'session.c', 'setup.c', 'sources.c', 'targets.c',
 )
 library_sources += custom_target(input: 'namespace.bpf.c', kwargs: bpf_skeleton)
 

@@ -1,6 +1,7 @@
 #include "record/recorder.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -10,6 +11,7 @@
 #include "record/flight/flight.h"
 #include "record/kernel.h"
 #include "record/launch.h"
+#include "record/memory_plan.h"
 #include "record/output.h"
 #include "record/session.h"
 
@@ -35,6 +37,7 @@ struct recorder {
     struct session session;
     struct recorder_options options;
     struct targets targets;
+    struct memory_plan memory;
     struct launch launch;
     struct output output;
     struct flight *flight; /* in place of the output, or NULL */
@@ -78,6 +81,7 @@ void recorder_destroy(struct recorder *recorder)
     flight_destroy(recorder->flight);
     output_deinit(&recorder->output);
     targets_deinit(&recorder->targets);
+    memory_plan_deinit(&recorder->memory);
     close_scoped(&recorder->signals);
     free(recorder->vanished.items);
     free(recorder);
@@ -180,9 +184,7 @@ static struct error *create_writer(struct recorder *recorder)
 static void read_symbols_ahead(struct recorder *recorder)
 {
     const struct session *session = &recorder->session;
-    bool has_stacks = session->stack_requests.count || session_has_source(session, "samples") ||
-                      session_has_source(session, "waits");
-    if (!recorder->options.is_live || !has_stacks || !session->stacks.read_ahead)
+    if (!recorder->options.is_live || !session_has_stacks(session) || !session->stacks.read_ahead)
         return;
     /* A command most likely has our libraries. The other targets cannot be kept waiting. */
     if (session->settings->target == TARGET_COMMAND)
@@ -202,16 +204,25 @@ static struct error *start(struct recorder *recorder)
     TRY(targets_find(&recorder->targets, settings));
     if (is_command)
         TRY(launch_find(&recorder->launch, settings->command[0]));
+    TRY(memory_plan_init(&recorder->memory, settings));
     TRY(flight_create(settings, recorder->options.path, &recorder->flight));
-    if (recorder->options.path && !recorder->flight)
-        TRY(output_open(&recorder->output, recorder->options.path));
+    if (recorder->flight)
+        TRY(output_reserve(&recorder->output, recorder->options.path));
+    else if (recorder->options.path)
+        TRY(output_open_recording(&recorder->output, recorder->options.path));
     if (isatty(recorder->output.fd))
         return error_usage("a trace is binary, and would garble this terminal\n"
                            "send it to a file or a pipe, or see events as text with: weft trace");
     TRY(take_over_process(recorder));
-    TRY(session_init(session, settings, recorder->options.listener, &recorder->targets));
+    /* A command would inherit the offer, so there it has to wait for the fork. */
+    if (!is_command && !recorder->options.is_embedded)
+        memory_offer_self();
+    TRY(session_init(session, settings, recorder->options.listener, &recorder->targets,
+                     &recorder->memory));
     if (is_command)
         TRY(fork_command(recorder));
+    if (is_command && !recorder->options.is_embedded)
+        memory_offer_self();
     read_symbols_ahead(recorder);
     TRY(create_writer(recorder));
     TRY(targets_mark(&recorder->targets, session));
@@ -439,7 +450,8 @@ static void record_until_the_end(struct recorder *recorder)
             flight_poll(recorder->flight, now);
         if (now >= recorder->next_survey && !recorder->vanished.count)
             survey_processes(recorder, now);
-        struct error *error = writer_check(session->writer);
+        struct error *error =
+            writer_check(session->writer) ?: memory_plan_check(&recorder->memory, now);
         if (error)
             session_fail(session, error);
         if (now >= recorder->deadline || recorder->must_stop || targets_have_ended(recorder, now))
@@ -492,6 +504,8 @@ struct error *recorder_run(struct recorder *recorder)
     struct error *error = finish(recorder);
     output_deinit(&recorder->output);
     session_deinit(&recorder->session);
+    /* The command may run on for long, and need the room. */
+    malloc_trim(0);
     return error;
 }
 

@@ -67,6 +67,12 @@ bool session_has_source(const struct session *session, const char *name)
     return false;
 }
 
+bool session_has_stacks(const struct session *session)
+{
+    return session->stack_requests.count || session_has_source(session, "samples") ||
+           session_has_source(session, "waits");
+}
+
 bool session_wants_stack(struct session *session, const char *event_name)
 {
     size_t prefix = strlen(SYSCALL_ENTRY_PREFIX);
@@ -233,95 +239,19 @@ static void report_gap(void *context, int32_t cpu, uint64_t from, uint64_t until
     SESSION_CALL_SOURCES(session, records_lost, from, until);
 }
 
-static struct error *start_kernel(struct session *session)
+void session_watch_for_gaps(struct session *session)
 {
-    TRY(kernel_create(kernel_ring_size(session), &session->kernel));
-    struct kernel *kernel = session->kernel;
-    kernel->constants.cgroup_id = session->targets->cgroup_id;
-    kernel->constants.whole_system = session->settings->target == TARGET_SYSTEM;
-    for (size_t i = 0; i < kernel->reader_count; i++)
-        TRY(merge_add(&session->merge, &kernel->readers[i].stream));
-    return NULL;
-}
-
-static struct error *read_stack_requests(struct session *session)
-{
-    struct text_list patterns = {0};
-    struct error *error = split_lists(&session->settings->stacks, &session->texts, &patterns);
-    for (size_t i = 0; !error && i < patterns.count; i++)
-        if (!ARRAY_PUSH(&session->stack_requests, (struct stack_request){patterns.items[i]}))
-            error = error_no_memory();
-    free(patterns.items);
-    return error;
-}
-
-static struct error *check_stack_requests(const struct session *session)
-{
-    for (size_t i = 0; i < session->stack_requests.count; i++) {
-        const struct stack_request *request = &session->stack_requests.items[i];
-        /* An application's events are not known until it runs. */
-        bool may_match_later = strchr(request->pattern, ':') && session_has_source(session, "app");
-        if (!request->matched && !may_match_later)
-            return error_usage("--stacks: no event of this recording is called '%s'\n"
-                               "give event names or globs, system calls' names, or 'syscalls'",
-                               request->pattern);
-    }
-    return NULL;
-}
-
-struct error *session_init(struct session *session, const struct settings *settings,
-                           struct recorder_listener listener, const struct targets *targets)
-{
-    *session = (struct session){
-        .settings = settings,
-        .listener = listener,
-        .targets = targets,
-        .wakers = epoll_create1(EPOLL_CLOEXEC),
-    };
-    if (session->wakers < 0)
-        return error_system(errno, "cannot create an epoll descriptor");
-    TRY(read_stack_requests(session));
-    AUTO_ERROR struct error *refusal = rootless_reason();
-    TRY(session_choose_sources(session, refusal));
-    if (!refusal)
-        TRY(start_kernel(session));
     consumer_of(session)->gap = report_gap;
     consumer_of(session)->context = session;
-    for (size_t i = 0; i < session->sources.count; i++) {
-        struct active_source *source = &session->sources.items[i];
-        struct error *error = source->class->create(session, &source->state);
-        if (error && error->kind == ERROR_USAGE)
-            return error;
-        if (error)
-            return error_wrap(error, "cannot record %s", source->class->name);
-        source->created = true;
-    }
-    if (session->kernel)
-        kernel_forget_types(session->kernel);
-    return check_stack_requests(session);
 }
 
-void session_deinit(struct session *session)
+uint64_t session_target_memory(const struct session *session)
 {
-    if (session->kernel)
-        kernel_detach(session->kernel);
-    if (session->writer)
-        writer_destroy(TAKE(session->writer));
-    while (session->sources.count) {
-        const struct active_source *source = &session->sources.items[--session->sources.count];
-        if (source->created)
-            source->class->destroy(source->state);
-    }
-    if (session->kernel)
-        kernel_destroy(session->kernel);
-    merge_deinit(&session->merge);
-    task_table_deinit(&session->tasks);
-    error_destroy(session->failure);
-    free(session->sources.items);
-    free(session->stack_requests.items);
-    free(session->attributes.items);
-    free(session->environment.items);
-    arena_deinit(&session->texts);
-    close_scoped(&session->wakers);
-    *session = (struct session){.wakers = -1};
+    const struct targets *targets = session->targets;
+    CLEANUP(memory_limits_deinit) struct memory_limits limits = {0};
+    if (targets->cgroup_path)
+        memory_limits_add_cgroup(&limits, targets->cgroup_path, true);
+    for (size_t i = 0; i < targets->pids.count; i++)
+        memory_limits_add_process(&limits, targets->pids.items[i]);
+    return limits.cgroups.count ? memory_limits_room(&limits).bytes : session->memory->room.bytes;
 }

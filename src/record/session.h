@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "record/memory_plan.h"
 #include "record/merge.h"
 #include "record/ptrace/rootless.h"
 #include "record/recorder.h"
@@ -14,6 +15,7 @@ struct active_source {
     const struct source_class *class;
     void *state;
     bool created;
+    bool is_asked_for; /* and not just on by default */
 };
 
 struct stack_request {
@@ -40,6 +42,7 @@ struct session {
     const struct settings *settings;
     struct recorder_listener listener;
     const struct targets *targets;
+    const struct memory_plan *memory;
     int32_t command_pid;
     struct error *failure;
     struct kernel *kernel; /* NULL without the privilege */
@@ -56,8 +59,12 @@ struct session {
 
 /* Chooses the sources and creates them. On failure, session_deinit is still due. */
 struct error *session_init(struct session *session, const struct settings *settings,
-                           struct recorder_listener listener, const struct targets *targets);
+                           struct recorder_listener listener, const struct targets *targets,
+                           const struct memory_plan *memory);
 void session_deinit(struct session *session);
+
+/* Has full rings reported as losses. Once the kernel, or its absence, is settled. */
+void session_watch_for_gaps(struct session *session);
 
 #define SESSION_CALL_SOURCES(session, method, ...)                                                 \
     for (size_t index_ = 0; index_ < (session)->sources.count; index_++) {                         \
@@ -70,5 +77,9 @@ void session_deinit(struct session *session);
 struct error *split_lists(const struct text_list *lists, struct arena *arena,
                           struct text_list *words);
 
-/* Fills `sources` from the settings. With a `refusal` of BPF, also chooses other means. */
-struct error *session_choose_sources(struct session *session, const struct error *refusal);
+/*
+ * Fills `sources` from the settings, but for those that are named in `unavailable`. With a
+ * `refusal` of BPF, also chooses other means.
+ */
+struct error *session_choose_sources(struct session *session, const struct error *refusal,
+                                     const struct text_list *unavailable);

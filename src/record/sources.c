@@ -189,7 +189,8 @@ static struct error *do_without_kernel(struct session *session, const struct err
     return tell_what_is_missing(session, refusal, *chosen, refused);
 }
 
-struct error *session_choose_sources(struct session *session, const struct error *refusal)
+struct error *session_choose_sources(struct session *session, const struct error *refusal,
+                                     const struct text_list *unavailable)
 {
     const struct settings *settings = session->settings;
     unsigned asked = 0;
@@ -209,12 +210,17 @@ struct error *session_choose_sources(struct session *session, const struct error
         if (!classes[i]->is_optional || !classes[i]->is_optional(settings))
             asked |= added & 1U << i;
 
+    for (size_t i = 0; i < COUNT_OF(classes); i++)
+        for (size_t n = 0; n < unavailable->count; n++)
+            if (strcmp(classes[i]->name, unavailable->items[n]) == 0)
+                chosen &= ~(1U << i);
     if (refusal)
         TRY(do_without_kernel(session, refusal, asked, &chosen));
     for (size_t i = 0; i < COUNT_OF(classes); i++) {
         bool can_be_had = !refusal || !classes[i]->needs_kernel || session->rootless.means;
         if ((classes[i]->always ? can_be_had : chosen >> i & 1) &&
-            !ARRAY_PUSH(&session->sources, (struct active_source){classes[i]}))
+            !ARRAY_PUSH(&session->sources,
+                        (struct active_source){classes[i], .is_asked_for = asked >> i & 1}))
             return error_no_memory();
     }
     if (session->rootless.means &&

@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "store/batch.h"
 #include "store/sink.h"
 
@@ -116,7 +117,7 @@ static void enqueue(struct writer *writer, struct parcel *parcel)
     writer->queue_end = &parcel->next;
     writer->queue_size += parcel->footprint;
     pthread_cond_signal(&writer->writing.has_work);
-    while (writer->queue_size > QUEUE_SIZE_MAX)
+    while (writer->queue_size > memory_fit(QUEUE_SIZE_MAX))
         pthread_cond_wait(&writer->writing.has_room, &writer->lock);
 }
 

@@ -40,7 +40,7 @@ struct error *parts_init(struct parts *parts, const char *path)
                            path ? path : "-");
     /* A folder that cannot be written to must show now, and not after days. */
     CLEANUP(output_deinit) struct output trial = OUTPUT_NONE;
-    TRY(output_open(&trial, path));
+    TRY(output_open_reserved(&trial, path));
     *parts = (struct parts){path, .next_number = highest_number(path) + 1};
     return NULL;
 }
@@ -88,7 +88,7 @@ struct error *part_open(struct part *part, const struct parts *parts, const char
         return error_no_memory();
     memcpy(attributes, parts->header.attributes, count * sizeof *attributes);
     attributes[count] = note;
-    TRY(output_open(&part->output, path));
+    TRY(output_open_reserved(&part->output, path));
     return sink_init(&part->sink,
                      &(struct writer_options){part->output.fd, path, start, attributes, count + 1});
 }

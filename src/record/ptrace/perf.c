@@ -10,6 +10,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/proc.h"
 #include "base/thread.h"
 #include "base/time_namespace.h"
@@ -225,7 +226,7 @@ static int map_buffers(struct perf *perf)
 static struct error *fit_buffers(struct perf *perf, const struct perf_orders *orders)
 {
     uint64_t least = least_buffer_size();
-    uint64_t wanted = orders->sample_period ? BUFFER_SIZE_DEFAULT : BUFFER_SIZE_DEFAULT / 8;
+    uint64_t wanted = memory_fit(BUFFER_SIZE_DEFAULT) / (orders->sample_period ? 1 : 8);
     perf->buffer_size = least;
     while (perf->buffer_size < (orders->ring_size ?: wanted))
         perf->buffer_size *= 2;
@@ -303,7 +304,7 @@ static struct error *add_rings(struct perf *perf, const struct perf_orders *orde
     perf->cpus = calloc(count, sizeof *perf->cpus);
     if (!perf->cpus)
         return error_no_memory();
-    uint64_t size = MAX(MIN(RING_SIZE_DEFAULT, 128 * MEBIBYTE / count), 2 * MEBIBYTE);
+    uint64_t size = memory_fit(MAX(MIN(RING_SIZE_DEFAULT, 128 * MEBIBYTE / count), 2 * MEBIBYTE));
     while (perf->cpu_count < count) {
         struct perf_cpu *cpu = &perf->cpus[perf->cpu_count];
         *cpu = (struct perf_cpu){{refresh, deliver}, perf, .fd = -1};

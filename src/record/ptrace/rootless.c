@@ -62,7 +62,8 @@ static struct error *create(struct session *session, void **state)
 static uint64_t wanted_ring_size(const struct session *session)
 {
     uint64_t rings = (uint64_t)get_nprocs_conf() + 1;
-    return MIN(session->settings->buffer_size, proc_memory_size() / 8 / rings);
+    uint64_t most = MIN(proc_memory_size() / 8, session->memory->spare / 4);
+    return MIN(session->settings->buffer_size, most / rings);
 }
 
 static struct error *add_ring(struct session *session, struct user_ring *ring, uint64_t size)
@@ -112,7 +113,8 @@ static struct error *start(void *state)
         means->next_scan = clock_now() + SCAN_INTERVAL;
         return add_ring(session, &means->scans, SCAN_RING_SIZE);
     }
-    TRY(add_ring(session, &means->tracer.ring, wanted_ring_size(session) ?: TRACER_RING_SIZE));
+    TRY(add_ring(session, &means->tracer.ring,
+                 wanted_ring_size(session) ?: MAX(memory_fit(TRACER_RING_SIZE), SCAN_RING_SIZE)));
     return tracer_start(&means->tracer, &orders);
 }
 

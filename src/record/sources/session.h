@@ -23,11 +23,17 @@ int32_t session_command_pid(const struct session *session);
 /* The folder of the target cgroup; NULL for any other target. */
 const char *session_cgroup_path(const struct session *session);
 
+/* How many more bytes the targets themselves may take before they reach a limit. */
+uint64_t session_target_memory(const struct session *session);
+
 /* Whether the kernel has it as a target right now, which may be ahead of the events delivered. */
 bool session_is_traced(const struct session *session, int32_t pid);
 
 /* Whether the source of this name is part of the recording. Known before any is created. */
 bool session_has_source(const struct session *session, const char *name);
+
+/* Whether any event of the recording may have a stack. */
+bool session_has_stacks(const struct session *session);
 
 /* Whether --stacks names this type of event. Asking also shows that such a type exists. */
 bool session_wants_stack(struct session *session, const char *event_name);

@@ -20,6 +20,7 @@ int main(int argc, char **argv)
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
         REFUSE("perf", SYS_perf_event_open),
         REFUSE("ptrace", SYS_ptrace),
+        REFUSE("bpf", SYS_bpf),
         REFUSE("getfd", SYS_pidfd_getfd),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };

@@ -9,7 +9,8 @@
 
 /* Both are limits: a program uses only as much memory as it has events waiting. */
 #define RING_SIZE_DEFAULT (UINT64_C(32) << 20)
-#define POOL_SIZE_LEAST (UINT64_C(128) << 20)
+#define POOL_SIZE_DEFAULT (UINT64_C(128) << 20)
+#define POOL_SIZE_TIGHTEST (UINT64_C(2) << 20)
 #define RING_SIZE_MOST (UINT64_C(8) << 30)
 
 struct app_source {
@@ -143,7 +144,10 @@ static struct error *create(struct session *session, void **state)
 
     uint64_t ring =
         settings->buffer_size ? MIN(settings->buffer_size, RING_SIZE_MOST) : RING_SIZE_DEFAULT;
-    uint64_t pool = MAX(2 * ring, POOL_SIZE_LEAST);
+    /* The program pays for the pages that it fills, under its own limit. */
+    uint64_t room = session_target_memory(session);
+    uint64_t pool = MIN(MAX(2 * ring, POOL_SIZE_DEFAULT), MAX(room / 8, POOL_SIZE_TIGHTEST));
+    ring = MIN(ring, pool / 2);
     struct collector *collector = &source->collector;
     collector->session = session;
     collector->region_size_max = 2 * pool;

@@ -11,6 +11,7 @@
 #include <sys/sendfile.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/thread.h"
 
 #define URGENT_NICENESS (-15)
@@ -82,7 +83,7 @@ static int open_announced(void *context, void *data, size_t size)
     if (opener->held_count < HELD_MAX) {
         struct held_file *held = &opener->held[opener->held_count++];
         *held = (struct held_file){file.identity, clock_now(), take_fd(&fd), -1};
-        if (copy >= 0 && opener->copied < COPIED_MAX) {
+        if (copy >= 0 && opener->copied < memory_fit(COPIED_MAX)) {
             held->copy_fd = take_fd(&copy);
             opener->copied += file.identity.size;
         }

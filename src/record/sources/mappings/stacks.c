@@ -18,6 +18,11 @@ struct error *stack_maker_init(struct stack_maker *maker, struct processes *proc
         maker->kernel = binary_set_kernel(processes->loader.binaries);
         if (!maker->kernel)
             return error_no_memory();
+        if (!maker->kernel_text && session_has_stacks(processes->session))
+            session_warn(
+                processes->session,
+                "stacks have no kernel frames: /proc/kallsyms hides the kernel's "
+                "addresses\nto have them takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
     }
     return unwinder_create(&maker->unwinder);
 }
@@ -77,15 +82,8 @@ static void add_kernel_frames(struct stack_maker *maker, const struct stack_kern
 {
     bool is_sample = head->kind == RECORD_BASE_SAMPLES;
     size_t count = (kernel->piece.size - sizeof kernel->piece) / sizeof kernel->addresses[0];
-    if (count && !maker->kernel_text) {
-        if (maker->kernel)
-            session_warn(
-                maker->processes->session,
-                "stacks have no kernel frames: /proc/kallsyms hides the kernel's "
-                "addresses\nto have them takes CAP_SYSLOG, and kernel.kptr_restrict below 2");
-        maker->kernel = NULL;
+    if (!maker->kernel_text)
         return;
-    }
     for (size_t index = find_leaf(maker, head, kernel->addresses, count); index < count; index++)
         maker->frames[maker->stack.count++] = (struct frame){
             .module = maker->kernel,

@@ -6,6 +6,7 @@
 #include <sys/uio.h>
 
 #include "base/map.h"
+#include "base/memory.h"
 #include "record/sources/waits/records.h"
 
 /* Beyond this, stacks get their first user frame only. */
@@ -48,7 +49,7 @@ static void add_memory(struct buffer *records, const struct thread_report *repor
     uint64_t end = ALIGN_UP(report->stack_top ? report->stack_top : sp + STACK_COPY_BLIND, 8);
     end = MIN(end, sp + STACK_COPY_MAX);
     struct stack_memory_piece memory = {.address = sp - STACK_RED_ZONE};
-    while (memory.address < end && records->size < MEMORY_MAX) {
+    while (memory.address < end && records->size < memory_fit(MEMORY_MAX)) {
         size_t size = MIN(STACK_PAGE_SIZE - memory.address % STACK_PAGE_SIZE, end - memory.address);
         struct iovec here = {memory.bytes, size};
         struct iovec there = {(void *)(uintptr_t)memory.address, size};
