@@ -112,7 +112,9 @@ static struct error *apply(struct settings *settings, int id, const char *argume
     case 's':
         return append(&settings->syscalls, argument);
     case OPTION_DATA:
-        return parse_size(argument, &settings->data_bytes);
+        TRY(parse_size(argument, &settings->data_bytes));
+        settings->keeps_secrets = settings->data_bytes;
+        return NULL;
     case 'F':
         return parse_count(argument, 1, 1000000, &settings->frequency);
     case OPTION_WAIT_THRESHOLD:

@@ -35,6 +35,7 @@ static const struct field exec_fields[] = {
     {"filename", KIND_STRING},
     {"tid", KIND_SIGNED},
     {"old_tid", KIND_SIGNED},
+    {"command", KIND_STRING},
 };
 static const struct field exit_fields[] = {
     {"comm", KIND_STRING},      {"tid", KIND_SIGNED},
@@ -42,7 +43,10 @@ static const struct field exit_fields[] = {
     {"core_dumped", KIND_BOOL},
 };
 static const struct field sample_fields[] = {{"period", KIND_UNSIGNED}};
-static const struct field attach_fields[] = {{"state", KIND_ENUM, LABELS(task_state_labels)}};
+static const struct field attach_fields[] = {
+    {"state", KIND_ENUM, LABELS(task_state_labels)},
+    {"command", KIND_STRING},
+};
 static const struct field rename_fields[] = {
     {"tid", KIND_SIGNED},
     {"old_comm", KIND_STRING},
@@ -63,10 +67,13 @@ const struct event_type own_types[OWN_TYPE_COUNT] = {
     [OWN_WAKEUP_NEW] = {"sched_wakeup_new", COUNT_OF(wake_fields) - 1, wake_fields},
     [OWN_MIGRATE] = {"sched_migrate_task", FIELDS(migrate_fields)},
     [OWN_FORK] = {"sched_process_fork", FIELDS(fork_fields)},
-    [OWN_EXEC] = {"sched_process_exec", FIELDS(exec_fields)},
+    [OWN_EXEC] = {"sched_process_exec", COUNT_OF(exec_fields) - 1, exec_fields},
     [OWN_EXIT] = {"sched_process_exit", FIELDS(exit_fields)},
     [OWN_SAMPLE] = {"sample", FIELDS(sample_fields)},
-    [OWN_ATTACH] = {"sched_process_attach", FIELDS(attach_fields)},
+    [OWN_ATTACH] = {"sched_process_attach", COUNT_OF(attach_fields) - 1, attach_fields},
     [OWN_RENAME] = {"sched_process_rename", FIELDS(rename_fields)},
     [OWN_WAIT] = {"wait", FIELDS(wait_fields)},
 };
+
+const struct event_type exec_with_command_type = {"sched_process_exec", FIELDS(exec_fields)};
+const struct event_type attach_with_command_type = {"sched_process_attach", FIELDS(attach_fields)};

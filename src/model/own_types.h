@@ -30,3 +30,9 @@ enum own_type {
 };
 
 extern const struct event_type own_types[OWN_TYPE_COUNT];
+
+/*
+ * OWN_EXEC and OWN_ATTACH with one more field, `command`: the process's command line as one string,
+ * with its secrets masked. Of a process's attach events only the first has it.
+ */
+extern const struct event_type exec_with_command_type, attach_with_command_type;

@@ -5,14 +5,26 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "model/secrets.h"
 
 #define CLOCK_READINGS 5
+#define COMMAND_SHOWN_MAX 2048
+
+static void describe_command(const struct settings *settings, struct buffer *text)
+{
+    AUTO_BUFFER struct buffer words = {0};
+    for (char *const *word = settings->command; *word && words.size < COMMAND_SHOWN_MAX; word++)
+        buffer_append(&words, *word, strlen(*word) + 1);
+    CLEANUP(arena_deinit) struct arena arena = {0};
+    struct value line =
+        command_line(value_bytes(words.data, words.size), settings->keeps_secrets, &arena);
+    buffer_append(text, line.data, MIN(line.length, COMMAND_SHOWN_MAX));
+}
 
 static const char *describe_target(const struct settings *settings, struct buffer *text)
 {
     if (settings->target == TARGET_COMMAND)
-        for (char *const *word = settings->command; *word && text->size < 1024; word++)
-            buffer_printf(text, "%s%.1024s", text->size ? " " : "", *word);
+        describe_command(settings, text);
     for (size_t i = 0; i < settings->pids.count; i++)
         buffer_printf(text, "%s%s", i ? "," : "-p ", settings->pids.items[i]);
     if (settings->target == TARGET_CGROUP)

@@ -46,7 +46,7 @@ def test_life_cycle_agrees_with_the_program_in_any_pid_namespace(program, trace,
     call = named(recorded, "syscall_entry_getppid")[0]
     assert (call["pid"], call["tid"], call["comm"]) == (pid, thread, "renamed")
     assert named(recorded, "sched_process_exec")[1]["fields"] == {
-        "filename": "/bin/sh", "tid": pid, "old_tid": thread}
+        "filename": "/bin/sh", "tid": pid, "old_tid": thread, "command": "sh -c exit 7"}
     exits = [e["fields"] for e in named(recorded, "sched_process_exit")]
     assert exits[0] == {"comm": "life", "tid": child, "signal": "SIGKILL", "core_dumped": False}
     assert exits[-1] == {"comm": "sh", "tid": pid, "exit_code": 7}

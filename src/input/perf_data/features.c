@@ -3,6 +3,7 @@
 #include <linux/perf_event.h>
 
 #include "input/perf_data/reader.h"
+#include "model/secrets.h"
 
 enum {
     FEATURE_TRACING_DATA = 1,
@@ -107,6 +108,20 @@ static void take_tracing_data(struct perf_reader *reader, struct words data)
         damage_note(&reader->damage, "tracepoints have no fields: %s", error->message);
 }
 
+static void put_command(struct buffer *out, struct words *data)
+{
+    AUTO_BUFFER struct buffer words = {0};
+    for (uint32_t left = words_u32(data); left && data->in.left && words.size < TEXT_LENGTH_MAX;
+         left--) {
+        struct words word = take_sized_text(data);
+        buffer_append(&words, word.in.next, words_text_length(&word));
+        buffer_append(&words, "", 1);
+    }
+    CLEANUP(arena_deinit) struct arena arena = {0};
+    struct value line = command_line(value_bytes(words.data, words.size), false, &arena);
+    buffer_append(out, line.data, MIN(line.length, 2U * TEXT_LENGTH_MAX));
+}
+
 /* Returns the key of the fact that the feature gives, or NULL. */
 static const char *put_fact(struct buffer *out, uint64_t feature, struct words *data)
 {
@@ -127,11 +142,7 @@ static const char *put_fact(struct buffer *out, uint64_t feature, struct words *
         buffer_printf(out, "%" PRIu32, words_u32(data));
         return "cpus";
     case FEATURE_COMMAND:
-        for (uint32_t left = words_u32(data); left && data->in.left && out->size < TEXT_LENGTH_MAX;
-             left--) {
-            buffer_append_text(out, out->size ? " " : "");
-            put_text_of(out, take_sized_text(data));
-        }
+        put_command(out, data);
         return "target";
     case FEATURE_CLOCK: {
         words_skip(data, 8); /* a version, and the clock's id */

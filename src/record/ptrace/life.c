@@ -62,6 +62,7 @@ void life_report_exec(struct tracer *tracer, struct tracee *tracee, int32_t old_
     char path[PATH_MAX];
     bool has_path = tracee_read_string(tracee, stat.environment_end, path, sizeof path) >= 0;
     draft_exec(tracer->draft, moment_of(tracer, tracee), old_tid, has_path ? path : NULL);
+    draft_add_command(tracer->draft, tracee->pid);
     /* The old program is gone, and the new one has not begun. */
     if (tracer->wishes->stack_on[RECORD_EXEC])
         draft_keep(tracer->draft, PART_STACK, STACK_PIECE_KERNEL, 0, sizeof(struct piece_header));

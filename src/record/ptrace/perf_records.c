@@ -108,6 +108,12 @@ static void translate_name(struct user_ring *ring, uint64_t ts, const struct new
     if (!is_exec)
         return;
     draft_exec(ring->draft, moment, OLD_TID_UNKNOWN, NULL);
+    /* The exec is past, and the words in /proc may by now be those of a later one. */
+    size_t without_command = ring->draft->size;
+    draft_add_command(ring->draft, change->pid);
+    struct proc_stat stat;
+    if (!proc_read_stat(change->pid, change->pid, &stat) || strcmp(stat.name, change->name) != 0)
+        ring->draft->size = without_command;
     user_ring_put(ring, true, 1);
     draft_code_range(ring->draft, moment, 0, UINT64_MAX, RANGE_NEW_PROGRAM | RANGE_UNFINISHED);
     user_ring_put(ring, true, 0);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/macros.h"
 #include "record/sources/common/stack_mappings_wire.h"
 #include "record/sources/samples/records.h"
@@ -40,6 +41,19 @@ void draft_exec(struct draft *draft, struct moment moment, int32_t old_tid, cons
     record->header.piece.detail = (uint32_t)old_tid;
     if (filename)
         memcpy(record->filename, filename, length);
+}
+
+void draft_add_command(struct draft *draft, int32_t pid)
+{
+    AUTO_BUFFER struct buffer words = {0};
+    if (read_file(&words, "/proc/%d/cmdline", pid) != 0)
+        return;
+    for (size_t done = 0; done < MIN(words.size, COMMAND_SIZE_MAX); done += COMMAND_PIECE_SIZE) {
+        struct command_piece *command = draft_room(draft);
+        size_t size = MIN(words.size - done, COMMAND_PIECE_SIZE);
+        memcpy(command->bytes, words.data + done, size);
+        draft_keep(draft, PART_PIECE, 0, done + size < words.size, sizeof command->piece + size);
+    }
 }
 
 void draft_release(struct draft *draft, struct moment moment, enum release_cause cause,

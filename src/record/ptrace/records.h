@@ -19,6 +19,8 @@ struct fork_record *draft_fork(struct draft *draft, struct moment parent, int32_
 void draft_rename(struct draft *draft, struct moment moment, const char *name);
 /* `filename` may be NULL, and `old_tid` OLD_TID_UNKNOWN. */
 void draft_exec(struct draft *draft, struct moment moment, int32_t old_tid, const char *filename);
+/* Adds to an exec the command line that the process has now. */
+void draft_add_command(struct draft *draft, int32_t pid);
 /* `filename` may be NULL. */
 void draft_release(struct draft *draft, struct moment moment, enum release_cause cause,
                    const char *filename);

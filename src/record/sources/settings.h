@@ -34,6 +34,7 @@ struct settings {
 
     struct text_list syscalls;    /* -s */
     uint64_t data_bytes;          /* --data */
+    bool keeps_secrets;           /* in command lines; only --data itself asks for that */
     uint64_t frequency;           /* -F */
     uint64_t wait_threshold;      /* --wait-threshold */
     struct text_list stacks;      /* --stacks; ask session_wants_stack */

@@ -81,7 +81,9 @@ def test_the_life_cycle(nobody, source):
         "tid": thread, "old_comm": "life", "new_comm": "renamed"}
     # Perf events tell neither what was run nor how it ended.
     by_ptrace = source == "syscalls"
-    assert named(recorded, "sched_process_exec")[1]["fields"] == {
+    fields = named(recorded, "sched_process_exec")[1]["fields"]
+    assert fields.pop("command") in ("sh -c exit 7", *([] if by_ptrace else [None]))
+    assert fields == {
         "filename": "/bin/sh" if by_ptrace else None, "tid": pid, "old_tid": thread}
     exits = [e["fields"] for e in named(recorded, "sched_process_exit")]
     assert [(e["comm"], e["tid"]) for e in exits] == [("life", child), ("life", pid), ("sh", pid)]

@@ -29,7 +29,13 @@ struct signal_struct___process {
     } live;
 } KERNEL_TYPE;
 
+struct mm_struct___process {
+    unsigned long arg_start;
+    unsigned long arg_end;
+} KERNEL_TYPE;
+
 struct task_struct___process {
+    struct mm_struct___process *mm;
     struct css_set *cgroups;
     struct signal_struct___process *signal;
     int exit_code;
@@ -102,6 +108,27 @@ int weft_fork(__u64 *context)
     return ring_commit(ring);
 }
 
+/* The kernel has just written the words to the new stack, so their pages are present. */
+static __always_inline void add_command(struct ring *ring, const struct task_struct___process *task)
+{
+    __u64 at = BPF_CORE_READ(task, mm, arg_start), end = BPF_CORE_READ(task, mm, arg_end);
+    for (__u32 i = 0; i < COMMAND_PIECES && at < end; i++) {
+        /* The room that is kept for vital records is not for these. */
+        if (ring->cursor + ring->size / 8 > ring->limit)
+            return;
+        struct command_piece *command = ring_reserve(ring, sizeof *command);
+        __u64 size = end - at;
+        OPAQUE(size);
+        if (size > COMMAND_PIECE_SIZE)
+            size = COMMAND_PIECE_SIZE;
+        if (!command || bpf_probe_read_user(command->bytes, size, (const void *)at))
+            return;
+        at += size;
+        command->piece.detail = at < end;
+        ring_add_piece(ring, &command->piece, PART_PIECE, 0, sizeof command->piece + size);
+    }
+}
+
 SEC("tp_btf/sched_process_exec")
 int weft_exec(__u64 *context)
 {
@@ -125,6 +152,7 @@ int weft_exec(__u64 *context)
         bpf_probe_read_kernel_str(record->filename, sizeof record->filename, binary->filename);
     __u32 size = __builtin_offsetof(struct exec_record, filename) + (length > 0 ? length : 0);
     ring_add_head(ring, &record->header, RECORD_EXEC, size, pid, pid);
+    add_command(ring, (const void *)task);
     if (stack_on_exec)
         stack_capture(context, ring);
     return ring_commit(ring);

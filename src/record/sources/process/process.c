@@ -2,7 +2,9 @@
 #include <sched.h>
 #include <sys/wait.h>
 
+#include "base/io.h"
 #include "model/own_types.h"
+#include "model/secrets.h"
 #include "record/sources/common/rootless.h"
 #include "record/sources/common/tasks.h"
 #include "record/sources/process/records.h"
@@ -16,6 +18,8 @@ struct process_source {
     struct process_bpf *programs; /* or NULL */
     uint64_t dropped;
     unsigned told_causes; /* a bit for each enum release_cause */
+    struct buffer words;
+    struct arena command;
 };
 
 static void emit(struct process_source *source, const struct kernel_record *record,
@@ -77,6 +81,37 @@ static int32_t find_living_thread(const struct task_table *tasks, int32_t pid)
     return found;
 }
 
+/* Of the words that have been gathered. It lasts until the next one is made. */
+static struct value make_command(struct process_source *source, bool is_cut)
+{
+    struct value words = value_bytes(source->words.data, MIN(source->words.size, COMMAND_SIZE_MAX));
+    words.state = is_cut || words.length < source->words.size ? VALUE_TRUNCATED : VALUE_PRESENT;
+    arena_reset(&source->command);
+    return command_line(words, session_settings(source->session)->keeps_secrets, &source->command);
+}
+
+static struct value command_in_record(struct process_source *source,
+                                      const struct kernel_record *record)
+{
+    bool is_cut = false;
+    source->words.size = 0;
+    uint64_t position = record->pieces_start;
+    for (const struct piece_header *piece;
+         (piece = kernel_next_piece(record, &position)) && piece->part == PART_PIECE;) {
+        buffer_append(&source->words, piece + 1, piece->size - sizeof *piece);
+        is_cut = piece->detail;
+    }
+    return make_command(source, is_cut);
+}
+
+/* Through a living thread, since a leader that has exited has no memory. */
+static struct value command_in_proc(struct process_source *source, int32_t pid, int32_t tid)
+{
+    if (read_file(&source->words, "/proc/%d/task/%d/cmdline", pid, tid) != 0)
+        return value_missing(VALUE_UNKNOWN);
+    return make_command(source, false);
+}
+
 static void on_exec(void *state, const struct kernel_record *record)
 {
     struct process_source *source = state;
@@ -97,8 +132,9 @@ static void on_exec(void *state, const struct kernel_record *record)
         has_filename ? value_text(exec->filename) : value_missing(VALUE_UNKNOWN),
         value_signed(pid),
         old_tid == OLD_TID_UNKNOWN ? value_missing(VALUE_UNKNOWN) : value_signed(old_tid),
+        command_in_record(source, record),
     };
-    emit(source, record, task, &own_types[OWN_EXEC], values);
+    emit(source, record, task, &exec_with_command_type, values);
     session_announce(source->session, &(struct process_change){
                                           .kind = PROCESS_EXECED,
                                           .ts = exec->header.ts,
@@ -211,15 +247,20 @@ static void process_changed(void *state, const struct process_change *change)
     struct process_source *source = state;
     int32_t pid = change->task->pid;
     AUTO_CLOSEDIR DIR *threads = proc_open_threads(pid);
+    bool is_first = true;
     for (int32_t tid; (tid = proc_next_id(threads));) {
         struct thread_status status;
         if (!thread_read_status(pid, tid, &status) || status.state == STATE_DEAD)
             continue;
-        struct value value = value_signed(status.state);
+        struct value values[] = {
+            value_signed(status.state),
+            is_first ? command_in_proc(source, pid, tid) : value_missing(VALUE_ABSENT),
+        };
+        is_first = false;
         struct event event = {
             .ts = change->ts,
-            .type = &own_types[OWN_ATTACH],
-            .values = &value,
+            .type = &attach_with_command_type,
+            .values = values,
             .task = &task_table_put(source->tasks, pid, tid, status.comm)->task,
             .cpu = CPU_UNKNOWN,
         };
@@ -272,6 +313,8 @@ static void destroy(void *state)
 {
     struct process_source *source = state;
     process_bpf__destroy(source->programs);
+    buffer_deinit(&source->words);
+    arena_deinit(&source->command);
     free(source);
 }
 DEFINE_CLEANUP(struct process_source, destroy)

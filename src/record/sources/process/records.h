@@ -36,6 +36,16 @@ struct exec_record {
     char filename[4096]; /* the record ends after the NUL */
 };
 
+#define COMMAND_PIECE_SIZE 4096U
+#define COMMAND_PIECES 4U
+#define COMMAND_SIZE_MAX (COMMAND_PIECES * COMMAND_PIECE_SIZE)
+
+/* After an exec_record come the new program's words, each with its NUL, in a few of these. */
+struct command_piece {
+    struct piece_header piece; /* `detail` is 1 if the words go on after it */
+    char bytes[COMMAND_PIECE_SIZE];
+};
+
 #define EXIT_STATUS_UNKNOWN 0xffffffffU
 
 struct exit_record {

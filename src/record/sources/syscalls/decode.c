@@ -2,6 +2,8 @@
 
 #include <bpf/bpf.h>
 
+#include "model/secrets.h"
+
 #define NO_PIECE UINT32_MAX
 
 void decoder_begin(struct decoder *decoder, const struct kernel_record *record,
@@ -119,9 +121,11 @@ static struct value take_object(struct decoder *decoder, enum piece_kind kind)
     return object;
 }
 
+/* The one list of strings that a call takes is a command's words. */
 static struct value decode_strings(struct decoder *decoder)
 {
-    struct value list = value_items(decoder->values + decoder->value_count, 0);
+    struct value *words = decoder->values + decoder->value_count;
+    struct value list = value_items(words, 0);
     for (struct value string;
          (string = take_object(decoder, PIECE_MEMORY)).state != VALUE_ABSENT;) {
         struct value *item = decoder_values(decoder, 1);
@@ -135,6 +139,9 @@ static struct value decode_strings(struct decoder *decoder)
         return value_missing(VALUE_UNREADABLE);
     if (!end && !list.length && decoder->is_exit)
         return value_missing(VALUE_ABSENT);
+    arena_reset(&decoder->masked_words);
+    if (!decoder->keeps_secrets)
+        mask_secrets(words, list.length, &decoder->masked_words);
     list.state = end ? VALUE_TRUNCATED : VALUE_PRESENT;
     return list;
 }

@@ -1,6 +1,7 @@
 /* Turns the pieces of a record into values, by their shapes. Nothing is allocated for an event. */
 #pragma once
 
+#include "base/arena.h"
 #include "record/sources/common/kernel.h"
 #include "record/sources/syscalls/file_names.h"
 #include "record/sources/syscalls/table.h"
@@ -16,6 +17,8 @@ struct decoder {
     bool is_written;        /* the parameter in hand is one that the kernel wrote back */
     bool is_exit;
     int late_memory; /* the map's descriptor, or -1 */
+    bool keeps_secrets;
+    struct arena masked_words;
     struct file_names names;
 
     /* The memory pieces, and where each operand's begin. */

@@ -138,6 +138,7 @@ static void syscalls_destroy(void *state)
     struct syscalls *source = state;
     bpf_object__close(source->object);
     file_names_deinit(&source->decoder.names);
+    arena_deinit(&source->decoder.masked_words);
     arena_deinit(&source->arena);
     free(source);
 }
@@ -150,6 +151,7 @@ static struct error *syscalls_create(struct session *session, void **state)
         return error_no_memory();
     source->session = session;
     const struct settings *settings = session_settings(session);
+    source->decoder.keeps_secrets = settings->keeps_secrets;
     TRY(call_plans_init(&source->plans, &source->arena, &settings->syscalls, settings->data_bytes));
     TRY(note_selection(session, &settings->syscalls));
     if (settings->data_bytes > CONTENTS_MAX)
