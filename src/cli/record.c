@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "cli/recording.h"
+#include "model/losses.h"
 
 extern const struct command record_command;
 
@@ -52,6 +53,11 @@ static void show_warning(void *context, const char *message)
     cli_message("%s", message);
 }
 
+static struct short_text format_lost(const struct recorder_progress *progress)
+{
+    return format_losses((struct losses){progress->lost, progress->uncounted_losses}, "0");
+}
+
 static void show_progress(void *context, const struct recorder_progress *progress)
 {
     /* A short run needs none, a background job must not write, and a stopped terminal blocks. */
@@ -63,7 +69,7 @@ static void show_progress(void *context, const struct recorder_progress *progres
     /* The cursor is left at the start, so that the command's own output overwrites the line. */
     fprintf(stderr, ERASE_LINE "weft: %.1f s, %s events, %s, %s lost\r",
             (double)progress->elapsed / SECOND, format_count(progress->events).text,
-            format_size(progress->bytes).text, format_count(progress->lost).text);
+            format_size(progress->bytes).text, format_lost(progress).text);
 }
 
 static void show_summary(const struct recorder *recorder, const struct settings *settings)
@@ -75,7 +81,7 @@ static void show_summary(const struct recorder *recorder, const struct settings 
                 format_duration(progress.elapsed).text,
                 settings->ring_size || settings->rotate_size ? ", the latest to" : " to",
                 is_file ? path : "standard output", format_size(progress.bytes).text,
-                format_count(progress.lost).text);
+                format_lost(&progress).text);
     if (progress.lost)
         cli_message(
             "weft info gives the reasons. For full rings, give a larger --buffer or --block,\n"

@@ -389,8 +389,9 @@ static void count_skipped_programs(struct session *session)
 static void update_progress(struct recorder *recorder, uint64_t now)
 {
     const struct session *session = &recorder->session;
-    recorder->progress = (struct recorder_progress){now - recorder->start, session->events,
-                                                    session->lost, writer_size(session->writer)};
+    recorder->progress =
+        (struct recorder_progress){now - recorder->start, session->events, session->lost,
+                                   writer_size(session->writer), session->uncounted_losses};
 }
 
 static uint64_t flush_period(const struct recorder *recorder)

@@ -14,6 +14,7 @@ struct recorder_progress {
     uint64_t events;
     uint64_t lost;
     uint64_t bytes;
+    uint64_t uncounted_losses;
 };
 
 /* Called on the thread that drains the rings, so they must not block for long. */

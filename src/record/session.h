@@ -36,6 +36,7 @@ struct session {
     uint64_t events;
     uint64_t task_events; /* those of the events that have a thread */
     uint64_t lost;
+    uint64_t uncounted_losses;
     bool has_gaps; /* a kernel record was dropped, whether or not it was an event */
     struct task_table tasks;
 

@@ -12,7 +12,7 @@ import pytest
 from app_support import ALICE, BOB, LIBRARY, ONLY_APP, Host, as_user, field, freeze, stop, ticks
 from app_support import host_fixture, public_fixture  # noqa: F401
 from guest import LINUX_6_1, LINUX_6_1_ARM64, in_guests
-from harness import WEFT, events, named, wait_until
+from harness import WEFT, events, named, wait_until, weft
 
 
 def attach_as(user, spawn, public, pid, **options):
@@ -230,6 +230,24 @@ def test_a_command_that_cannot_call_out_is_reached_late_and_that_is_said(host, s
     recorded = events(trace)
     assert ticks(recorded) == [0]
     assert named(recorded, "life:constructor") or "only after it had started" in errors
+
+
+@pytest.mark.parametrize("namespaces", ["--pid --mount-proc", "--map-root-user"])
+def test_a_short_program_that_cannot_call_out_leaves_a_mark(host, trace, namespaces):
+    """It ends while the recorder is stopped, so there is no reaching it."""
+    script = f"""
+    kill -STOP $PPID
+    unshare --net --fork {namespaces} {host} fire=1
+    unshare --net --fork {namespaces} true
+    {host} fire=2
+    kill -CONT $PPID
+    """
+    said = weft("record", "-o", trace, *ONLY_APP, "--", "sh", "-c", script).stderr
+    recorded = events(trace)
+    (loss,) = named(recorded, "lost")
+    assert (loss["comm"], loss["fields"]["count"]) == ("host", None)
+    assert ticks(recorded) == [0, 1] and loss["pid"] != named(recorded, "host:tick")[0]["pid"]
+    assert "never reached the recorder" in said and "some lost" in said
 
 
 GUEST_SCRIPT = """

@@ -49,6 +49,10 @@ void session_emit_lost(struct session *session, uint64_t ts, int32_t cpu, const 
 void session_emit_lost_between(struct session *session, uint64_t from, uint64_t until,
                                enum loss_scope scope, uint64_t count, const char *reason);
 
+/* The same, where nobody knows how many events are missing, if any. */
+void session_emit_uncounted(struct session *session, uint64_t ts, const struct task *task,
+                            enum loss_scope scope, const char *reason);
+
 /* Ends the recording with this error, which it takes. */
 void session_fail(struct session *session, struct error *error);
 

@@ -2,10 +2,13 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
-#include "base/io.h"
 #include "base/time_namespace.h"
 #include "record/sources/app/program.h"
+#include "record/sources/app/records.h"
 #include "record/sources/app/rendezvous.h"
+#include "record/sources/common/kernel.h"
+
+#include "record/sources/app/doors.bpf.skel.h"
 
 /* Both are limits: a program uses only as much memory as it has events waiting. */
 #define RING_SIZE_DEFAULT (UINT64_C(32) << 20)
@@ -17,6 +20,7 @@ struct app_source {
     struct collector collector;
     struct selection selection;
     struct rendezvous *rendezvous;
+    struct doors_bpf *doors; /* NULL without the kernel */
     ARRAY(struct program *) programs;
     uint64_t next_review;
     bool told_of_filter;
@@ -110,6 +114,7 @@ static void finish(void *state, uint64_t end)
     struct collector *collector = &source->collector;
     for (size_t i = 0; i < source->programs.count; i++)
         program_drain(source->programs.items[i], end);
+    rendezvous_finish(source->rendezvous, end);
     selection_warn_of_unmatched(&source->selection, collector->session);
     struct error *error = selection_check_filters(&source->selection);
     if (error)
@@ -126,6 +131,7 @@ static void destroy(void *state)
     for (size_t i = 0; i < source->programs.count; i++)
         program_destroy(source->programs.items[i]);
     free(source->programs.items);
+    doors_bpf__destroy(source->doors);
     payload_deinit(&source->collector.payload);
     thread_ids_deinit(&source->collector.threads);
     type_table_deinit(&source->collector.types);
@@ -133,6 +139,24 @@ static void destroy(void *state)
     free(source);
 }
 DEFINE_CLEANUP(struct app_source, destroy)
+
+static void on_door(void *state, const struct kernel_record *record)
+{
+    struct app_source *source = state;
+    rendezvous_see_door(source->rendezvous, (int32_t)record->header->pid, record->header->ts);
+}
+
+static struct error *watch_doors(struct app_source *source, struct session *session)
+{
+    if (!session_has_kernel(session) || !kernel_has_tracepoint(session, "vm_unmapped_area"))
+        return NULL;
+    source->doors = doors_bpf__open_opts(kernel_open_options(session));
+    if (!source->doors)
+        return error_system(errno, "cannot open the kernel program");
+    TRY(kernel_load(session, source->doors->obj));
+    kernel_on_record(session, RECORD_DOOR, on_door, source);
+    return kernel_attach(session, source->doors->obj);
+}
 
 static struct error *create(struct session *session, void **state)
 {
@@ -165,6 +189,7 @@ static struct error *create(struct session *session, void **state)
         return error_no_memory();
     TRY(rendezvous_create(session, buffer_text(&text),
                           (struct rendezvous_hooks){source, add_program}, &source->rendezvous));
+    TRY(watch_doors(source, session));
     *state = TAKE(source);
     return NULL;
 }

@@ -78,12 +78,13 @@ static void keep_waiting(struct callers *callers, const struct call *call)
         close(call->connection);
 }
 
-void callers_poll(struct callers *callers, void (*handle)(void *context, const struct call *call),
+bool callers_poll(struct callers *callers, void (*handle)(void *context, const struct call *call),
                   void *context)
 {
     struct epoll_event ready;
     if (epoll_wait(callers->events, &ready, 1, 0) <= 0)
-        return;
+        return false;
+    bool has_more = false;
     size_t kept = 0;
     for (size_t i = 0; i < callers->waiting.count; i++)
         if (!answer(&callers->waiting.items[i], handle, context))
@@ -101,8 +102,10 @@ void callers_poll(struct callers *callers, void (*handle)(void *context, const s
             call.pid = peer.pid;
             if (!answer(&call, handle, context))
                 keep_waiting(callers, &call);
+            has_more |= accepted + 1 == ACCEPTS_MAX;
         }
     }
+    return has_more;
 }
 
 int call_take_descriptor(const struct call *call)

@@ -29,7 +29,8 @@ void callers_forget(struct callers *callers, const void *listener);
 void callers_refuse(struct callers *callers);
 
 /* Each connection is closed after its call has been handled. */
-void callers_poll(struct callers *callers, void (*handle)(void *context, const struct call *call),
+/* Takes a limited number of new calls. True if more may be waiting. */
+bool callers_poll(struct callers *callers, void (*handle)(void *context, const struct call *call),
                   void *context);
 
 /* The descriptor that came with the message, or -1. Until this, none has entered the process. */

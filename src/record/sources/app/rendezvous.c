@@ -12,6 +12,7 @@
 
 /* Long enough for a new program to have loaded its libraries. */
 #define SECOND_LOOK (100 * MILLISECOND)
+#define JOIN_MEMORY SECOND
 #define ANCESTORS_MAX 64
 #define WARNINGS_MAX 10
 
@@ -25,7 +26,9 @@ struct post {
 struct member {
     struct post *post; /* or NULL */
     uint64_t joined_at;
+    uint64_t door_seen_at; /* when the kernel saw the library start in its program, or 0 */
     bool has_door;
+    bool was_late; /* its program ran for a time before it was invited */
 };
 
 struct appointment {
@@ -129,6 +132,7 @@ static void invite(struct rendezvous *rendezvous, int32_t pid, struct member *me
     bool found;
     struct error *error = door_invite(pid, post->invitation, post->listener.slot, &found);
     member->has_door |= found;
+    member->was_late |= found && is_late;
     if (!error && found && is_late)
         error = error_failed("it could be reached only after it had started");
     warn_of(rendezvous, pid, error);
@@ -162,9 +166,62 @@ static void forget_member(struct rendezvous *rendezvous, int32_t pid)
     free(member);
 }
 
+void rendezvous_see_door(struct rendezvous *rendezvous, int32_t pid, uint64_t ts)
+{
+    struct member *member = rendezvous->stopped ? NULL : member_of(rendezvous, pid);
+    if (member && !member->door_seen_at)
+        member->door_seen_at = ts;
+}
+
+static void handle_call(void *context, const struct call *call);
+
+static bool was_never_reached(const struct member *member)
+{
+    return member->joined_at < member->door_seen_at;
+}
+
+/* At the end of a program, or of the recording: marks the trace if its events may be missing. */
+static void settle_account(struct rendezvous *rendezvous, int32_t pid, struct member *member,
+                           uint64_t ts)
+{
+    if (member->was_late || was_never_reached(member))
+        session_emit_uncounted(rendezvous->session, ts, session_task(rendezvous->session, pid, pid),
+                               LOSS_OF_APPLICATION,
+                               member->was_late ? "the program was reached late"
+                                                : "the program could not be reached");
+    if (!member->was_late && was_never_reached(member))
+        warn_of(rendezvous, pid, error_failed("it never reached the recorder"));
+    member->was_late = false;
+    member->door_seen_at = 0;
+}
+
+/* A library that starts in the recording's last moments may just not have called yet. */
+void rendezvous_finish(struct rendezvous *rendezvous, uint64_t end)
+{
+    MAP_FOR_EACH (entry, &rendezvous->members) {
+        struct member *member = entry->value;
+        if (member->door_seen_at + SECOND > end)
+            member->door_seen_at = 0;
+        settle_account(rendezvous, (int32_t)entry->key, member, end);
+    }
+}
+
+static void end_program(struct rendezvous *rendezvous, int32_t pid, uint64_t ts)
+{
+    struct member *member = map_get(&rendezvous->members, (uint32_t)pid);
+    if (!member)
+        return;
+    /* Its call may still be in the queue, behind many others. */
+    while (was_never_reached(member) && callers_poll(&rendezvous->callers, handle_call, rendezvous))
+        continue;
+    settle_account(rendezvous, pid, member, ts);
+}
+
 void rendezvous_follow(struct rendezvous *rendezvous, const struct process_change *change)
 {
     int32_t pid = change->task->pid;
+    if (change->kind == PROCESS_EXITED || change->kind == PROCESS_EXECED)
+        end_program(rendezvous, pid, change->ts);
     if (rendezvous->stopped || (change->kind != PROCESS_ATTACHED &&
                                 change->kind != PROCESS_FORKED && change->kind != PROCESS_EXECED))
         return;
@@ -266,11 +323,14 @@ static void keep_appointments(struct rendezvous *rendezvous, uint64_t now)
     }
 }
 
-static void sweep(struct rendezvous *rendezvous)
+/* The kernel's word of a process comes after its call, so one that has just joined is kept. */
+static void sweep(struct rendezvous *rendezvous, uint64_t now)
 {
+    uint64_t settled = now - MIN(now, JOIN_MEMORY);
     ARRAY(int32_t) gone = {0};
     MAP_FOR_EACH (entry, &rendezvous->members)
         if (!map_get(&session_tasks(rendezvous->session)->processes, entry->key) &&
+            ((struct member *)entry->value)->joined_at < settled &&
             !process_is_alive((int32_t)entry->key) && !ARRAY_PUSH(&gone, (int32_t)entry->key))
             break;
     for (size_t i = 0; i < gone.count; i++)
@@ -291,7 +351,7 @@ void rendezvous_poll(struct rendezvous *rendezvous, uint64_t now)
         return;
     keep_appointments(rendezvous, now);
     if (now >= rendezvous->next_sweep) {
-        sweep(rendezvous);
+        sweep(rendezvous, now);
         rendezvous->next_sweep = now + SECOND;
     }
 }

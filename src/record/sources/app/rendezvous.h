@@ -27,6 +27,9 @@ void rendezvous_destroy(struct rendezvous *rendezvous);
 struct error *rendezvous_start(struct rendezvous *rendezvous);
 void rendezvous_poll(struct rendezvous *rendezvous, uint64_t now);
 void rendezvous_follow(struct rendezvous *rendezvous, const struct process_change *change);
+/* The kernel saw the library start. In time order with the process changes. */
+void rendezvous_see_door(struct rendezvous *rendezvous, int32_t pid, uint64_t ts);
+void rendezvous_finish(struct rendezvous *rendezvous, uint64_t end);
 
 /* Refuses newcomers. Those who have already called are still let in by rendezvous_poll. */
 void rendezvous_stop(struct rendezvous *rendezvous);
