@@ -35,8 +35,8 @@ static void write_counter(struct buffer *out, const struct counter *counter, int
 
 static struct error *list(const struct text_list *lists)
 {
-    CLEANUP(catalog_destroy_scoped) struct catalog *catalog = NULL;
-    TRY(catalog_create((struct circumstances){.has_kernel = geteuid() == 0}, &catalog));
+    CLEANUP(catalog_destroy_scoped) struct counter_catalog *catalog = NULL;
+    TRY(catalog_create((struct counter_circumstances){.has_kernel = geteuid() == 0}, &catalog));
     TRY(catalog_choose(catalog, lists));
     int width = (int)strlen("NAME");
     for (size_t i = 0; i < catalog->counters.count; i++)

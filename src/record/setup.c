@@ -97,8 +97,9 @@ static struct error *settle_for_less(struct session *session, struct session_set
     AUTO_ERROR struct error *error = failure;
     int cause = (int)strcspn(error->message, "\n");
     if (is_needed) {
-        setup->refusal = error_failed("for '%s', %.*s\n" KERNEL_NEEDED "%s", class->name, cause,
-                                      error->message, error->message + cause);
+        setup->refusal =
+            error_failed("for '%s', %.*s%s", class->name, cause, error->message,
+                         error->message[cause] ? error->message + cause : "\n" KERNEL_NEEDED);
         setup->unavailable.count = setup->reasons.size = 0;
         return NULL;
     }

@@ -27,13 +27,13 @@ static void ignore_warning(void *context, const char *message)
     (void)message;
 }
 
-static void read_region(struct collector *collector, int fd)
+static void read_region(struct app_collector *collector, int fd)
 {
-    struct anchor anchor = anchor_measure();
+    struct clock_anchor anchor = anchor_measure();
     timebase_add(&collector->timebase, anchor);
     collector->now = anchor.ns;
     collector->generation++;
-    struct program *program;
+    struct joined_program *program;
     if (program_create(collector, getpid(), &(struct app_hello){.geometry = geometry}, fd,
                        &program))
         abort();
@@ -60,12 +60,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     int region = fuzz_file(data, size), trace = fuzz_file("", 0);
     struct settings settings = {0};
     struct session session = {.settings = &settings, .listener.warn = ignore_warning, .wakers = -1};
-    struct selection selection = {0};
+    struct app_selection selection = {0};
     if (ftruncate(region, (off_t)geometry.size) || fcntl(region, F_ADD_SEALS, F_SEAL_SHRINK) ||
         writer_create(&(struct writer_options){.fd = trace}, &session.writer) ||
         selection_init(&selection, &settings))
         abort();
-    struct collector collector = {
+    struct app_collector collector = {
         .session = &session, .region_size_max = geometry.size, .types = {&session, &selection}};
     thread_ids_init(&collector.threads, &session);
     read_region(&collector, region);

@@ -77,8 +77,10 @@ def confined(program, spawn, trace):
     return run
 
 
-def test_where_bpf_is_forbidden_to_root_it_gets_ptrace(confined, trace):
-    (message,) = confined("bpf")
-    assert "the kernel refused a program: Operation not permitted" in message
+@pytest.mark.parametrize("calls", ["bpf", "attach"])
+def test_where_programs_are_refused_to_root_it_gets_ptrace(calls, confined, trace):
+    """The second shows only once the rings are made and the first programs are loaded."""
+    (message,) = confined(calls)
+    assert "BPF has no such limits, but" in message and "Operation not permitted" in message
     assert "ptrace" in info(trace)["attributes"]["rootless"]
     assert named(events(trace), "syscall_entry_exit_group")

@@ -143,13 +143,13 @@ TEST(conversion_stays_true_for_hours)
 {
     static struct timebase timebase;
     uint64_t seed = 2;
-    struct anchor last = {UINT64_C(1) << 55, 1000 * SECOND};
+    struct clock_anchor last = {UINT64_C(1) << 55, 1000 * SECOND};
     timebase_add(&timebase, last);
     while (last.ns < 37000 * SECOND) {
         /* Mostly a round of a 2.5 GHz counter; now and then a recorder that was stopped. */
         uint64_t ticks = random_next(&seed) % 5000 ? 25000000 : 50 * SECOND;
         double rate = 0.4 * (1 + ((double)(random_next(&seed) % 1001) - 500) / 1e6);
-        struct anchor next = {last.ticks + ticks, last.ns + (uint64_t)((double)ticks * rate)};
+        struct clock_anchor next = {last.ticks + ticks, last.ns + (uint64_t)((double)ticks * rate)};
         timebase_add(&timebase, next);
         for (int i = 0; i < 2; i++) {
             uint64_t part = random_next(&seed) % ticks;
@@ -162,8 +162,8 @@ TEST(conversion_stays_true_for_hours)
     assert_true(timebase_convert(&timebase, 0) < last.ns);
 
     /* The counter starts again. */
-    timebase_add(&timebase, (struct anchor){100, last.ns + 10});
-    timebase_add(&timebase, (struct anchor){300, last.ns + 110});
+    timebase_add(&timebase, (struct clock_anchor){100, last.ns + 10});
+    timebase_add(&timebase, (struct clock_anchor){300, last.ns + 110});
     assert_int_equal(timebase_convert(&timebase, 200), last.ns + 60);
 }
 

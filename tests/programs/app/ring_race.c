@@ -121,7 +121,7 @@ int main(int argc, char **argv)
     listen_to_self(argv[1]);
     weft_app_start();
     const struct link *link = weft_app_process.recordings[0].link;
-    struct region region = {link->base, link->geometry};
+    struct mapped_region region = {link->base, link->geometry};
     struct follower rings[RINGS] = {0};
     for (uint32_t i = 0; i < RINGS; i++)
         chain_reader_init(&rings[i].reader, &region, i);

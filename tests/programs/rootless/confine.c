@@ -8,6 +8,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* Of the bpf call. */
+#define COMMAND_RAW_TRACEPOINT_OPEN 17
+#define COMMAND_LINK_CREATE 28
+
 #define REFUSE(word, number)                                                                       \
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, strstr(argv[1], word) ? (number) : 9999, 0, 1),            \
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)
@@ -22,6 +26,10 @@ int main(int argc, char **argv)
         REFUSE("ptrace", SYS_ptrace),
         REFUSE("bpf", SYS_bpf),
         REFUSE("getfd", SYS_pidfd_getfd),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_bpf, 0, 5),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[0])),
+        REFUSE("attach", COMMAND_RAW_TRACEPOINT_OPEN),
+        REFUSE("attach", COMMAND_LINK_CREATE),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};

@@ -17,11 +17,11 @@
 #define RING_SIZE_MOST (UINT64_C(8) << 30)
 
 struct app_source {
-    struct collector collector;
-    struct selection selection;
+    struct app_collector collector;
+    struct app_selection selection;
     struct rendezvous *rendezvous;
     struct doors_bpf *doors; /* NULL without the kernel */
-    ARRAY(struct program *) programs;
+    ARRAY(struct joined_program *) programs;
     uint64_t next_review;
     bool told_of_filter;
 };
@@ -48,7 +48,7 @@ static void set_control(struct app_source *source, uint32_t control)
 
 static void review(struct app_source *source)
 {
-    struct collector *collector = &source->collector;
+    struct app_collector *collector = &source->collector;
     /* The kernel gives up the counter if it catches the CPUs disagreeing. */
     if (collector->control & APP_USE_COUNTER && !counter_is_clocksource())
         set_control(source, collector->control & ~APP_USE_COUNTER);
@@ -59,9 +59,9 @@ static void review(struct app_source *source)
     source->told_of_filter |= error != NULL;
 }
 
-static void take_time(struct collector *collector)
+static void take_time(struct app_collector *collector)
 {
-    struct anchor anchor = anchor_measure();
+    struct clock_anchor anchor = anchor_measure();
     timebase_add(&collector->timebase, anchor);
     collector->now = anchor.ns;
     collector->generation++;
@@ -111,7 +111,7 @@ static void stop(void *state)
 static void finish(void *state, uint64_t end)
 {
     struct app_source *source = state;
-    struct collector *collector = &source->collector;
+    struct app_collector *collector = &source->collector;
     for (size_t i = 0; i < source->programs.count; i++)
         program_drain(source->programs.items[i], end);
     rendezvous_finish(source->rendezvous, end);
@@ -172,7 +172,7 @@ static struct error *create(struct session *session, void **state)
     uint64_t room = session_target_memory(session);
     uint64_t pool = MIN(MAX(2 * ring, POOL_SIZE_DEFAULT), MAX(room / 8, POOL_SIZE_TIGHTEST));
     ring = MIN(ring, pool / 2);
-    struct collector *collector = &source->collector;
+    struct app_collector *collector = &source->collector;
     collector->session = session;
     collector->region_size_max = 2 * pool;
     collector->control =

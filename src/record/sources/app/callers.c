@@ -34,7 +34,7 @@ struct error *callers_listen(struct callers *callers, int socket, void *listener
         return NULL;
     if (!watch(callers, socket))
         return error_system(errno, "cannot wait on a socket");
-    return ARRAY_PUSH(&callers->listening, (struct call){socket, .listener = listener})
+    return ARRAY_PUSH(&callers->listening, (struct incoming_call){socket, .listener = listener})
                ? NULL
                : error_no_memory();
 }
@@ -56,7 +56,8 @@ void callers_refuse(struct callers *callers)
 }
 
 /* Closes the connection and returns true, unless its message has yet to come. */
-static bool answer(struct call *call, void (*handle)(void *, const struct call *), void *context)
+static bool answer(struct incoming_call *call, void (*handle)(void *, const struct incoming_call *),
+                   void *context)
 {
     ssize_t size = recv(call->connection, &call->hello, sizeof(call->hello), MSG_PEEK);
     if (size < 0 && errno == EAGAIN)
@@ -67,7 +68,7 @@ static bool answer(struct call *call, void (*handle)(void *, const struct call *
     return true;
 }
 
-static void keep_waiting(struct callers *callers, const struct call *call)
+static void keep_waiting(struct callers *callers, const struct incoming_call *call)
 {
     if (callers->waiting.count == WAITING_MAX) {
         close(callers->waiting.items[0].connection);
@@ -78,8 +79,8 @@ static void keep_waiting(struct callers *callers, const struct call *call)
         close(call->connection);
 }
 
-bool callers_poll(struct callers *callers, void (*handle)(void *context, const struct call *call),
-                  void *context)
+bool callers_poll(struct callers *callers,
+                  void (*handle)(void *context, const struct incoming_call *call), void *context)
 {
     struct epoll_event ready;
     if (epoll_wait(callers->events, &ready, 1, 0) <= 0)
@@ -93,7 +94,7 @@ bool callers_poll(struct callers *callers, void (*handle)(void *context, const s
 
     for (size_t i = 0; i < callers->listening.count; i++) {
         for (size_t accepted = 0; accepted < ACCEPTS_MAX; accepted++) {
-            struct call call = callers->listening.items[i];
+            struct incoming_call call = callers->listening.items[i];
             call.connection = accept4(call.connection, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
             if (call.connection < 0)
                 break;
@@ -108,7 +109,7 @@ bool callers_poll(struct callers *callers, void (*handle)(void *context, const s
     return has_more;
 }
 
-int call_take_descriptor(const struct call *call)
+int call_take_descriptor(const struct incoming_call *call)
 {
     union {
         struct cmsghdr header;

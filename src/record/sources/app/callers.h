@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "model/app_wire.h"
 
-struct call {
+struct incoming_call {
     int connection;
     int32_t pid;    /* by the kernel's word; 0 if it is outside the recorder's PID namespace */
     void *listener; /* as given to callers_listen; NULL if that has been forgotten */
@@ -14,8 +14,8 @@ struct call {
 
 struct callers {
     int events; /* readable when there is work */
-    ARRAY(struct call) listening;
-    ARRAY(struct call) waiting; /* oldest first */
+    ARRAY(struct incoming_call) listening;
+    ARRAY(struct incoming_call) waiting; /* oldest first */
 };
 
 struct error *callers_init(struct callers *callers);
@@ -30,8 +30,8 @@ void callers_refuse(struct callers *callers);
 
 /* Each connection is closed after its call has been handled. */
 /* Takes a limited number of new calls. True if more may be waiting. */
-bool callers_poll(struct callers *callers, void (*handle)(void *context, const struct call *call),
-                  void *context);
+bool callers_poll(struct callers *callers,
+                  void (*handle)(void *context, const struct incoming_call *call), void *context);
 
 /* The descriptor that came with the message, or -1. Until this, none has entered the process. */
-int call_take_descriptor(const struct call *call);
+int call_take_descriptor(const struct incoming_call *call);

@@ -16,16 +16,17 @@
 #define SIGN "/memfd:" APP_DOOR_SIGN
 #define MAIL(slot) offsetof(struct app_door, mail[slot])
 
-struct door {
+struct opened_door {
     int memory; /* /proc/PID/mem; or, where that is refused, -1 and a segment */
     uint8_t *segment;
     uint64_t address;
     struct app_door seen;
 };
 
-typedef struct error *door_visitor(const struct door *door, const char *text, unsigned first_slot);
+typedef struct error *door_visitor(const struct opened_door *door, const char *text,
+                                   unsigned first_slot);
 
-static bool door_write(const struct door *door, size_t offset, const void *data, size_t size)
+static bool door_write(const struct opened_door *door, size_t offset, const void *data, size_t size)
 {
     if (!door->segment)
         return pwrite(door->memory, data, size, (off_t)(door->address + offset)) == (ssize_t)size;
@@ -34,7 +35,7 @@ static bool door_write(const struct door *door, size_t offset, const void *data,
     return true;
 }
 
-static bool door_ring(const struct door *door)
+static bool door_ring(const struct opened_door *door)
 {
     uint32_t gate = (uint32_t)(clock_now() * 0x9e3779b97f4a7c15 >> 32) | 1;
     gate += gate == door->seen.gate ? 2 : 0;
@@ -71,7 +72,7 @@ static uint8_t *attach_segment(int32_t tid, uint64_t address)
     return (intptr_t)segment == -1 ? NULL : segment;
 }
 
-static bool door_read(struct door *door)
+static bool door_read(struct opened_door *door)
 {
     if (door->segment)
         memcpy(&door->seen, door->segment, sizeof(door->seen));
@@ -119,7 +120,7 @@ static struct error *visit_doors(int32_t pid, door_visitor *visit, const char *t
     for (size_t at = 0; maps_next(&maps, &at, &sign);) {
         if (!starts_with(sign.path, SIGN))
             continue;
-        struct door door = {memory, .address = strtoull(sign.path + strlen(SIGN), NULL, 16)};
+        struct opened_door door = {memory, .address = strtoull(sign.path + strlen(SIGN), NULL, 16)};
         if (memory < 0 && !(door.segment = attach_segment(tid, door.address)))
             return code == ENOENT || code == ESRCH ? NULL : refused(code);
         bool is_door = door_read(&door);
@@ -152,7 +153,7 @@ static int choose_slot(const struct app_door *seen, const char *invitation, unsi
     return -1;
 }
 
-static struct error *leave_invitation(const struct door *door, const char *invitation,
+static struct error *leave_invitation(const struct opened_door *door, const char *invitation,
                                       unsigned first_slot)
 {
     int slot = choose_slot(&door->seen, invitation, first_slot);
@@ -166,7 +167,7 @@ static struct error *leave_invitation(const struct door *door, const char *invit
     return NULL;
 }
 
-static struct error *remove_invitations(const struct door *door, const char *key,
+static struct error *remove_invitations(const struct opened_door *door, const char *key,
                                         unsigned first_slot)
 {
     (void)first_slot;

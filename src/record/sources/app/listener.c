@@ -67,7 +67,7 @@ static int bind_socket(int type, const char *name)
 }
 
 /* Returns 0 or an errno value. */
-static int bind_sockets(struct listener *listener)
+static int bind_sockets(struct app_listener *listener)
 {
     uint64_t serial;
     if (getrandom(&serial, sizeof(serial), GRND_INSECURE) != sizeof(serial))
@@ -88,8 +88,8 @@ static int bind_sockets(struct listener *listener)
     return 0;
 }
 
-struct visit {
-    struct listener *listener;
+struct namespace_visit {
+    struct app_listener *listener;
     int network;
     int code;
 };
@@ -97,7 +97,7 @@ struct visit {
 /* On a thread of its own, since both changes are a thread's. A peer is whoever called listen. */
 static void *bind_abroad(void *argument)
 {
-    struct visit *visit = argument;
+    struct namespace_visit *visit = argument;
     uid_t user = visit->listener->vantage.user;
     if ((visit->network >= 0 && setns(visit->network, CLONE_NEWNET) != 0) ||
         (user != geteuid() && syscall(SYS_setresuid, -1, user, -1) != 0))
@@ -107,7 +107,7 @@ static void *bind_abroad(void *argument)
     return NULL;
 }
 
-static int bind_beside(struct listener *listener, int32_t pid)
+static int bind_beside(struct app_listener *listener, int32_t pid)
 {
     AUTO_CLOSE int network = -1;
     if (listener->vantage.network != vantage_of_self().network) {
@@ -118,7 +118,7 @@ static int bind_beside(struct listener *listener, int32_t pid)
             return errno;
         listener->vantage.network = status.st_ino;
     }
-    struct visit visit = {listener, network};
+    struct namespace_visit visit = {listener, network};
     pthread_t thread;
     int code = pthread_create(&thread, NULL, bind_abroad, &visit);
     if (code)
@@ -127,9 +127,10 @@ static int bind_beside(struct listener *listener, int32_t pid)
     return visit.code;
 }
 
-struct error *listener_open(struct listener *listener, struct vantage vantage, int32_t pid)
+struct error *listener_open(struct app_listener *listener, struct vantage vantage, int32_t pid)
 {
-    *listener = (struct listener){.vantage = vantage, .private = -1, .beacon = -1, .public = -1};
+    *listener =
+        (struct app_listener){.vantage = vantage, .private = -1, .beacon = -1, .public = -1};
     int code = pid ? bind_beside(listener, pid) : bind_sockets(listener);
     if (!code)
         return NULL;
@@ -138,13 +139,13 @@ struct error *listener_open(struct listener *listener, struct vantage vantage, i
                                   : "cannot listen on a local socket");
 }
 
-void listener_publish(const struct listener *listener)
+void listener_publish(const struct app_listener *listener)
 {
     if (listener->public >= 0)
         listen(listener->public, BACKLOG);
 }
 
-void listener_close(const struct listener *listener)
+void listener_close(const struct app_listener *listener)
 {
     close_scoped(&listener->public);
     close_scoped(&listener->private);

@@ -18,7 +18,7 @@ struct vantage vantage_of_self(void);
 /* The recorder's own if the process cannot be inspected. */
 struct vantage vantage_of(int32_t pid, struct vantage own);
 
-struct listener {
+struct app_listener {
     struct vantage vantage;
     char name[48];
     int private;
@@ -29,9 +29,9 @@ struct listener {
 
 /* With a `pid`, in that process's network namespace. Without, in the recorder's own, and then the
  * public name refuses callers until listener_publish. */
-struct error *listener_open(struct listener *listener, struct vantage vantage, int32_t pid);
-void listener_publish(const struct listener *listener);
-void listener_close(const struct listener *listener);
+struct error *listener_open(struct app_listener *listener, struct vantage vantage, int32_t pid);
+void listener_publish(const struct app_listener *listener);
+void listener_close(const struct app_listener *listener);
 
 /*
  * A listening socket, or -1, whose only name is /proc/PID/fd/HANDLE. That reaches across network

@@ -25,7 +25,7 @@ static struct value element_value(uint8_t type, const uint8_t *data, size_t size
     return value_float(single);
 }
 
-static struct value array_value(struct payload *payload, uint8_t type, const uint8_t *data,
+static struct value array_value(struct payload_decoder *payload, uint8_t type, const uint8_t *data,
                                 size_t size)
 {
     /* At its full size once, so that the arrays before this one do not move. */
@@ -42,7 +42,7 @@ static struct value array_value(struct payload *payload, uint8_t type, const uin
     return value;
 }
 
-bool payload_decode(struct payload *payload, const struct app_type *type, bool has_stack,
+bool payload_decode(struct payload_decoder *payload, const struct app_type *type, bool has_stack,
                     struct value *values)
 {
     struct cursor cursor = {payload->bytes.data, payload->bytes.size};
@@ -75,7 +75,7 @@ bool payload_decode(struct payload *payload, const struct app_type *type, bool h
     return payload->stack_memory != NULL;
 }
 
-void payload_deinit(struct payload *payload)
+void payload_deinit(struct payload_decoder *payload)
 {
     buffer_deinit(&payload->bytes);
     free(payload->elements.items);

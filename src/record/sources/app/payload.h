@@ -4,7 +4,7 @@
 #include "record/sources/app/types.h"
 
 /* What is reused from one event to the next. */
-struct payload {
+struct payload_decoder {
     struct buffer bytes; /* a private copy of the record after its header */
     ARRAY(struct value) elements;
     struct app_stack stack;
@@ -12,6 +12,6 @@ struct payload {
 };
 
 /* Fills one value for each field that was sent. False if the bytes do not fit the type. */
-bool payload_decode(struct payload *payload, const struct app_type *type, bool has_stack,
+bool payload_decode(struct payload_decoder *payload, const struct app_type *type, bool has_stack,
                     struct value *values);
-void payload_deinit(struct payload *payload);
+void payload_deinit(struct payload_decoder *payload);

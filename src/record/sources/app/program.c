@@ -15,9 +15,9 @@
 static const struct app_type unusable_type;
 
 /* A ring's stream. The first of a program has no ring, and reports the losses of the whole. */
-struct lane {
+struct program_lane {
     struct stream stream;
-    struct program *program;
+    struct joined_program *program;
     struct chain_reader reader;
     /* The next record, whose header has been consumed; or a loss that has no record yet. */
     uint64_t ts;
@@ -33,17 +33,17 @@ struct lane {
     uint64_t task_generation;
 };
 
-struct program {
-    struct collector *collector;
+struct joined_program {
+    struct app_collector *collector;
     int32_t pid;
     struct app_hello hello;
-    struct region region;
+    struct mapped_region region;
     uint32_t control;
     uint32_t catalog_read;
     struct map types;
-    struct spans spans;
-    struct lane whole;
-    ARRAY(struct lane *) lanes;
+    struct app_spans spans;
+    struct program_lane whole;
+    ARRAY(struct program_lane *) lanes;
     uint64_t next_check;
     uint64_t closed_at; /* 0 unless it was found damaged */
     bool deserted;
@@ -52,7 +52,7 @@ struct program {
     unsigned pressure;
 };
 
-static void mark_damaged(struct program *program)
+static void mark_damaged(struct joined_program *program)
 {
     if (program->closed_at)
         return;
@@ -66,16 +66,16 @@ static void mark_damaged(struct program *program)
                            : "overwrote the memory that holds its events");
 }
 
-static uint64_t break_lane(struct lane *lane)
+static uint64_t break_lane(struct program_lane *lane)
 {
     lane->broken = true;
     mark_damaged(lane->program);
     return lane->ts = TIME_NEVER;
 }
 
-HOT uint64_t convert_time(struct program *program, uint64_t time)
+HOT uint64_t convert_time(struct joined_program *program, uint64_t time)
 {
-    struct collector *collector = program->collector;
+    struct app_collector *collector = program->collector;
     if (LIKELY(!(time & APP_TIME_IS_CLOCK)))
         return timebase_convert(&collector->timebase, time);
     time = (time & ~APP_TIME_IS_CLOCK) - (uint64_t)program->hello.clock_offset +
@@ -83,7 +83,7 @@ HOT uint64_t convert_time(struct program *program, uint64_t time)
     return MIN(time, collector->now);
 }
 
-COLD uint64_t peek_slowly(struct lane *lane)
+COLD uint64_t peek_slowly(struct program_lane *lane)
 {
     if (chain_reader_left(&lane->reader)) {
         if (!chain_reader_copy(&lane->reader, &lane->record, sizeof(lane->record)))
@@ -97,7 +97,7 @@ COLD uint64_t peek_slowly(struct lane *lane)
     return lane->ts = convert_time(lane->program, lane->reader.lost_time);
 }
 
-HOT uint64_t peek(struct lane *lane)
+HOT uint64_t peek(struct program_lane *lane)
 {
     const uint64_t *words = chain_reader_take(&lane->reader, sizeof(lane->record));
     if (UNLIKELY(!words))
@@ -108,9 +108,9 @@ HOT uint64_t peek(struct lane *lane)
     return lane->ts = convert_time(lane->program, __atomic_load_n(&words[1], __ATOMIC_RELAXED));
 }
 
-static inline const struct task *task_of(struct lane *lane)
+static inline const struct task *task_of(struct program_lane *lane)
 {
-    struct collector *collector = lane->program->collector;
+    struct app_collector *collector = lane->program->collector;
     if (UNLIKELY(lane->task_generation != collector->generation)) {
         lane->task = thread_ids_current(&collector->threads, &lane->claimed);
         lane->task_generation = collector->generation;
@@ -118,7 +118,7 @@ static inline const struct task *task_of(struct lane *lane)
     return lane->task;
 }
 
-static void report_loss(struct lane *lane, uint64_t count, const char *reason)
+static void report_loss(struct program_lane *lane, uint64_t count, const char *reason)
 {
     spans_note_loss(&lane->program->spans, lane->thread);
     session_emit_lost(lane->program->collector->session, lane->ts, CPU_UNKNOWN, task_of(lane),
@@ -126,7 +126,7 @@ static void report_loss(struct lane *lane, uint64_t count, const char *reason)
 }
 
 /* Not even one event a nanosecond can be dropped, so a higher total is damage. */
-static bool report_total(struct lane *lane, uint64_t total, const char *reason)
+static bool report_total(struct program_lane *lane, uint64_t total, const char *reason)
 {
     if (total > lane->program->collector->now)
         return false;
@@ -136,9 +136,9 @@ static bool report_total(struct lane *lane, uint64_t total, const char *reason)
     return true;
 }
 
-static void report_too_large(struct lane *lane, uint64_t size)
+static void report_too_large(struct program_lane *lane, uint64_t size)
 {
-    struct program *program = lane->program;
+    struct joined_program *program = lane->program;
     report_loss(lane, 1, "application event too large");
     if (program->told_of_size)
         return;
@@ -151,9 +151,9 @@ static void report_too_large(struct lane *lane, uint64_t size)
                  format_size(APP_RECORD_SIZE_MAX).text);
 }
 
-static bool handle_note(struct lane *lane, const struct buffer *bytes)
+static bool handle_note(struct program_lane *lane, const struct buffer *bytes)
 {
-    struct program *program = lane->program;
+    struct joined_program *program = lane->program;
     union {
         uint64_t number;
         struct app_thread thread;
@@ -178,9 +178,9 @@ static bool handle_note(struct lane *lane, const struct buffer *bytes)
     return true;
 }
 
-static const struct stack *unwind(struct program *program)
+static const struct stack *unwind(struct joined_program *program)
 {
-    struct collector *collector = program->collector;
+    struct app_collector *collector = program->collector;
     const struct stack_service *service = session_stack_service(collector->session);
     const struct app_stack *stack = &collector->payload.stack;
     if (service && service->from_memory)
@@ -193,10 +193,10 @@ static const struct stack *unwind(struct program *program)
     return NULL;
 }
 
-HOT void emit_event(struct lane *lane, const struct app_type *type, struct value *values,
+HOT void emit_event(struct program_lane *lane, const struct app_type *type, struct value *values,
                     const struct stack *stack)
 {
-    struct program *program = lane->program;
+    struct joined_program *program = lane->program;
     struct event event = {
         .ts = lane->ts,
         .type = &type->type,
@@ -212,14 +212,15 @@ HOT void emit_event(struct lane *lane, const struct app_type *type, struct value
         session_emit(program->collector->session, &event);
 }
 
-COLD bool handle_slowly(struct lane *lane, const struct app_type *type, struct value *values)
+COLD bool handle_slowly(struct program_lane *lane, const struct app_type *type,
+                        struct value *values)
 {
     if (lane->unmarked_lost) {
         uint64_t total = lane->unmarked_lost;
         lane->unmarked_lost = 0;
         return report_total(lane, total, "application ring full");
     }
-    struct payload *payload = &lane->program->collector->payload;
+    struct payload_decoder *payload = &lane->program->collector->payload;
     uint32_t size = (lane->record.size & ~APP_RECORD_FLAGS) - (uint32_t)sizeof(lane->record);
     payload->bytes.size = 0;
     if (size > APP_RECORD_SIZE_MAX || !buffer_room(&payload->bytes, size) ||
@@ -239,7 +240,7 @@ COLD bool handle_slowly(struct lane *lane, const struct app_type *type, struct v
     return true;
 }
 
-HOT bool handle(struct lane *lane)
+HOT bool handle(struct program_lane *lane)
 {
     if (lane->record.type != lane->last_type_number) {
         lane->last_type_number = lane->record.type;
@@ -260,7 +261,7 @@ HOT bool handle(struct lane *lane)
 
 static uint64_t deliver_ring(struct stream *stream, uint64_t until)
 {
-    struct lane *lane = CONTAINER_OF(stream, struct lane, stream);
+    struct program_lane *lane = CONTAINER_OF(stream, struct program_lane, stream);
     while (lane->ts <= until) {
         if (UNLIKELY(!handle(lane)))
             return break_lane(lane);
@@ -271,7 +272,7 @@ static uint64_t deliver_ring(struct stream *stream, uint64_t until)
 
 static uint64_t refresh_ring(struct stream *stream, unsigned *pressure)
 {
-    struct lane *lane = CONTAINER_OF(stream, struct lane, stream);
+    struct program_lane *lane = CONTAINER_OF(stream, struct program_lane, stream);
     *pressure = MAX(*pressure, lane->program->pressure);
     return lane->ts != TIME_NEVER || lane->broken ? lane->ts : peek(lane);
 }
@@ -279,7 +280,7 @@ static uint64_t refresh_ring(struct stream *stream, unsigned *pressure)
 static uint64_t refresh_whole(struct stream *stream, unsigned *pressure)
 {
     (void)pressure;
-    struct lane *whole = CONTAINER_OF(stream, struct lane, stream);
+    struct program_lane *whole = CONTAINER_OF(stream, struct program_lane, stream);
     bool has_news =
         whole->program->damage_is_unreported || whole->unmarked_lost > whole->reported_lost;
     /* They came at some time since the last round, which is where a time of 0 puts them. */
@@ -289,8 +290,8 @@ static uint64_t refresh_whole(struct stream *stream, unsigned *pressure)
 static uint64_t deliver_whole(struct stream *stream, uint64_t until)
 {
     (void)until;
-    struct lane *whole = CONTAINER_OF(stream, struct lane, stream);
-    struct program *program = whole->program;
+    struct program_lane *whole = CONTAINER_OF(stream, struct program_lane, stream);
+    struct joined_program *program = whole->program;
     if (!report_total(whole, whole->unmarked_lost, "application without shared memory"))
         mark_damaged(program);
     whole->unmarked_lost = 0;
@@ -300,10 +301,10 @@ static uint64_t deliver_whole(struct stream *stream, uint64_t until)
     return whole->ts = TIME_NEVER;
 }
 
-static bool read_catalog(struct program *program)
+static bool read_catalog(struct joined_program *program)
 {
-    struct collector *collector = program->collector;
-    const struct region *region = &program->region;
+    struct app_collector *collector = program->collector;
+    const struct mapped_region *region = &program->region;
     uint32_t size = SHARED_LOAD(region_header(region)->catalog_size);
     if (size < program->catalog_read || size > region->geometry.catalog_capacity ||
         size % sizeof(uint64_t))
@@ -333,20 +334,21 @@ static bool read_catalog(struct program *program)
     return true;
 }
 
-static struct lane new_lane(struct program *program, struct stream stream, int32_t tid)
+static struct program_lane new_lane(struct joined_program *program, struct stream stream,
+                                    int32_t tid)
 {
-    return (struct lane){
+    return (struct program_lane){
         .stream = stream, .program = program, .ts = TIME_NEVER, .claimed = {program->pid, tid}};
 }
 
-static bool add_lanes(struct program *program)
+static bool add_lanes(struct joined_program *program)
 {
     uint32_t count = SHARED_LOAD(region_header(&program->region)->ring_count);
     if (count < program->lanes.count || count > program->region.geometry.ring_capacity)
         return false;
     struct session *session = program->collector->session;
     while (program->lanes.count < count) {
-        AUTO_FREE struct lane *lane = malloc(sizeof(*lane));
+        AUTO_FREE struct program_lane *lane = malloc(sizeof(*lane));
         struct error *error = NULL;
         if (!lane || !ARRAY_RESERVE(&program->lanes, count) ||
             (error = session_add_stream(session, &lane->stream))) {
@@ -361,14 +363,14 @@ static bool add_lanes(struct program *program)
 }
 
 /* Returns whether any has something to deliver. */
-static bool note_rings(struct program *program)
+static bool note_rings(struct joined_program *program)
 {
     const struct app_geometry *geometry = &program->region.geometry;
     uint64_t pool = (uint64_t)geometry->block_count * geometry->block_size;
     uint64_t fullest = 0, total = 0;
     bool has_more = false;
     for (size_t i = 0; i < program->lanes.count; i++) {
-        struct lane *lane = program->lanes.items[i];
+        struct program_lane *lane = program->lanes.items[i];
         if (lane->broken)
             continue;
         /* Rings that claimed the same blocks over and over could keep the recorder to themselves.
@@ -388,14 +390,14 @@ static bool note_rings(struct program *program)
     return has_more;
 }
 
-static bool header_is_whole(struct program *program)
+static bool header_is_whole(struct joined_program *program)
 {
     struct app_region *header = region_header(&program->region);
     return SHARED_LOAD(header->magic) == APP_MAGIC &&
            SHARED_LOAD(header->control) == program->control && !SHARED_LOAD(header->abandoned);
 }
 
-bool program_note(struct program *program, uint64_t now)
+bool program_note(struct joined_program *program, uint64_t now)
 {
     if (!program->deserted && now >= program->next_check) {
         program->deserted = region_is_deserted(&program->region);
@@ -417,17 +419,17 @@ bool program_note(struct program *program, uint64_t now)
            (!program->closed_at && program->whole.unmarked_lost > program->whole.reported_lost);
 }
 
-void program_update_control(struct program *program)
+void program_update_control(struct joined_program *program)
 {
     program->control = program->collector->control | (program->closed_at ? APP_CLOSED : 0);
     SHARED_STORE(region_header(&program->region)->control, program->control);
 }
 
-void program_drain(struct program *program, uint64_t end)
+void program_drain(struct joined_program *program, uint64_t end)
 {
     unsigned pressure = 0;
     for (size_t i = 0; i < program->lanes.count; i++) {
-        struct lane *lane = program->lanes.items[i];
+        struct program_lane *lane = program->lanes.items[i];
         for (refresh_ring(&lane->stream, &pressure); lane->ts != TIME_NEVER; peek(lane)) {
             lane->ts = end;
             if (!handle(lane)) {
@@ -440,12 +442,12 @@ void program_drain(struct program *program, uint64_t end)
         deliver_whole(&program->whole.stream, 0);
 }
 
-struct error *program_create(struct collector *collector, int32_t pid,
-                             const struct app_hello *hello, int fd, struct program **program)
+struct error *program_create(struct app_collector *collector, int32_t pid,
+                             const struct app_hello *hello, int fd, struct joined_program **program)
 {
-    struct region region;
+    struct mapped_region region;
     TRY(region_open(&region, fd, &hello->geometry, collector->region_size_max));
-    struct program *made = calloc(1, sizeof(*made));
+    struct joined_program *made = calloc(1, sizeof(*made));
     struct error *error =
         made ? session_add_stream(collector->session, &made->whole.stream) : error_no_memory();
     if (!made || error) {
@@ -453,14 +455,15 @@ struct error *program_create(struct collector *collector, int32_t pid,
         region_close(&region);
         return error;
     }
-    *made = (struct program){.collector = collector, .pid = pid, .hello = *hello, .region = region};
+    *made = (struct joined_program){
+        .collector = collector, .pid = pid, .hello = *hello, .region = region};
     made->whole = new_lane(made, (struct stream){refresh_whole, deliver_whole}, pid);
     program_update_control(made);
     *program = made;
     return NULL;
 }
 
-void program_destroy(struct program *program)
+void program_destroy(struct joined_program *program)
 {
     struct session *session = program->collector->session;
     for (size_t i = 0; i < program->lanes.count; i++) {

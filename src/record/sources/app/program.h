@@ -8,7 +8,7 @@
 #include "record/sources/app/timebase.h"
 
 /* What all programs share. */
-struct collector {
+struct app_collector {
     struct session *session;
     struct timebase timebase;
     uint64_t now;         /* after every noted record was written */
@@ -19,22 +19,23 @@ struct collector {
     bool told_of_stacks;
     struct type_table types;
     struct thread_ids threads;
-    struct payload payload;
+    struct payload_decoder payload;
 };
 
-struct program;
+struct joined_program;
 
 /* Takes `fd`. `pid` is the sender's, by the kernel's word. */
-struct error *program_create(struct collector *collector, int32_t pid,
-                             const struct app_hello *hello, int fd, struct program **program);
-void program_destroy(struct program *program);
+struct error *program_create(struct app_collector *collector, int32_t pid,
+                             const struct app_hello *hello, int fd,
+                             struct joined_program **program);
+void program_destroy(struct joined_program *program);
 
 /* Notes what has been published, before the collector's time is taken. False once it is all read
  * and no more can come. */
-bool program_note(struct program *program, uint64_t now);
+bool program_note(struct joined_program *program, uint64_t now);
 
 /* Tells the program of a change to the collector's control word. */
-void program_update_control(struct program *program);
+void program_update_control(struct joined_program *program);
 
 /* Emits what is left of all that was noted, at the time `end`. */
-void program_drain(struct program *program, uint64_t end);
+void program_drain(struct joined_program *program, uint64_t end);

@@ -42,7 +42,7 @@ static bool is_sealed_memory(int fd, uint64_t size)
            (uint64_t)status.st_size >= size;
 }
 
-struct error *region_open(struct region *region, int fd, const struct app_geometry *geometry,
+struct error *region_open(struct mapped_region *region, int fd, const struct app_geometry *geometry,
                           uint64_t size_max)
 {
     AUTO_CLOSE int theirs = fd;
@@ -62,29 +62,30 @@ struct error *region_open(struct region *region, int fd, const struct app_geomet
     if (base == MAP_FAILED)
         return error_system(errno, "cannot map its shared memory");
     madvise(base, geometry->size, MADV_DONTDUMP);
-    *region = (struct region){base, *geometry, take_fd(&ours)};
+    *region = (struct mapped_region){base, *geometry, take_fd(&ours)};
     return NULL;
 }
 
-void region_close(struct region *region)
+void region_close(struct mapped_region *region)
 {
     munmap(region->base, region->geometry.size);
     close(region->fd);
 }
 
-bool region_is_deserted(const struct region *region)
+bool region_is_deserted(const struct mapped_region *region)
 {
     return flock(region->fd, LOCK_EX | LOCK_NB) == 0;
 }
 
-void region_discard(const struct region *region)
+void region_discard(const struct mapped_region *region)
 {
     const struct app_geometry *geometry = &region->geometry;
     fallocate(region->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)geometry->blocks,
               (off_t)(geometry->size - geometry->blocks));
 }
 
-void chain_reader_init(struct chain_reader *reader, const struct region *region, uint32_t index)
+void chain_reader_init(struct chain_reader *reader, const struct mapped_region *region,
+                       uint32_t index)
 {
     struct app_ring *rings = (struct app_ring *)(region->base + region->geometry.rings);
     *reader = (struct chain_reader){.region = region, .shared = &rings[index]};
@@ -114,7 +115,7 @@ bool chain_reader_note(struct chain_reader *reader)
 
 static bool enter_next_block(struct chain_reader *reader)
 {
-    const struct region *region = reader->region;
+    const struct mapped_region *region = reader->region;
     uint32_t *links = (uint32_t *)(region->base + region->geometry.next);
     uint64_t *used = (uint64_t *)(region->base + region->geometry.used);
     uint32_t next =

@@ -10,24 +10,24 @@
 #define SHARED_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define SHARED_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 
-struct region {
+struct mapped_region {
     uint8_t *base;
     struct app_geometry geometry;
     int fd;
 };
 
 /* Takes `fd`. Refuses memory that could shrink, and a geometry that does not lie within it. */
-struct error *region_open(struct region *region, int fd, const struct app_geometry *geometry,
+struct error *region_open(struct mapped_region *region, int fd, const struct app_geometry *geometry,
                           uint64_t size_max);
-void region_close(struct region *region);
+void region_close(struct mapped_region *region);
 
 /* True once the program has exited, called exec, or let go of the region. */
-bool region_is_deserted(const struct region *region);
+bool region_is_deserted(const struct mapped_region *region);
 
 /* Returns the blocks' memory to the system, though the program may keep them mapped. */
-void region_discard(const struct region *region);
+void region_discard(const struct mapped_region *region);
 
-static inline struct app_region *region_header(const struct region *region)
+static inline struct app_region *region_header(const struct mapped_region *region)
 {
     return (struct app_region *)region->base;
 }
@@ -37,14 +37,15 @@ struct chain_reader {
     uint64_t head; /* as last noted */
     uint64_t block_end;
     uintptr_t origin; /* the address of position 0, were the current block to reach back so far */
-    const struct region *region;
+    const struct mapped_region *region;
     struct app_ring *shared;
     uint32_t block;
     uint64_t lost; /* as last noted, with the time of the first */
     uint64_t lost_time;
 };
 
-void chain_reader_init(struct chain_reader *reader, const struct region *region, uint32_t index);
+void chain_reader_init(struct chain_reader *reader, const struct mapped_region *region,
+                       uint32_t index);
 
 /* Notes what has been published and lost. False if the ring is damaged. */
 bool chain_reader_note(struct chain_reader *reader);

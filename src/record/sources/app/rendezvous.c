@@ -16,15 +16,15 @@
 #define ANCESTORS_MAX 64
 #define WARNINGS_MAX 10
 
-struct post {
-    struct listener listener;
+struct listening_post {
+    struct app_listener listener;
     uint64_t opened_at;
     size_t members; /* a socket keeps its namespace alive, so it goes when they have */
     char invitation[APP_INVITATION_SIZE];
 };
 
-struct member {
-    struct post *post; /* or NULL */
+struct known_program {
+    struct listening_post *post; /* or NULL */
     uint64_t joined_at;
     uint64_t door_seen_at; /* when the kernel saw the library start in its program, or 0 */
     bool has_door;
@@ -42,7 +42,7 @@ struct rendezvous {
     char key[APP_KEY_SIZE + 1];
     char terms[TERMS_SIZE_MAX + 1];
     struct callers callers;
-    ARRAY(struct post *) posts; /* the first is in the recorder's own namespaces */
+    ARRAY(struct listening_post *) posts; /* the first is in the recorder's own namespaces */
     int proc_socket;
     int proc_handle;
     struct map members;
@@ -64,7 +64,7 @@ static void warn_of(struct rendezvous *rendezvous, int32_t pid, struct error *er
     error_destroy(error);
 }
 
-static void close_post(struct rendezvous *rendezvous, struct post *post)
+static void close_post(struct rendezvous *rendezvous, struct listening_post *post)
 {
     callers_forget(&rendezvous->callers, post);
     listener_close(&post->listener);
@@ -73,7 +73,7 @@ static void close_post(struct rendezvous *rendezvous, struct post *post)
 
 static struct error *open_post(struct rendezvous *rendezvous, struct vantage vantage, int32_t pid)
 {
-    AUTO_FREE struct post *post = calloc(1, sizeof(*post));
+    AUTO_FREE struct listening_post *post = calloc(1, sizeof(*post));
     if (!post || !ARRAY_RESERVE(&rendezvous->posts, rendezvous->posts.count + 1))
         return error_no_memory();
     TRY(listener_open(&post->listener, vantage, pid));
@@ -96,7 +96,8 @@ static struct error *open_post(struct rendezvous *rendezvous, struct vantage van
     return error;
 }
 
-static struct error *find_post(struct rendezvous *rendezvous, int32_t pid, struct post **post)
+static struct error *find_post(struct rendezvous *rendezvous, int32_t pid,
+                               struct listening_post **post)
 {
     struct vantage vantage = vantage_of(pid, rendezvous->posts.items[0]->listener.vantage);
     for (size_t i = 0; i < rendezvous->posts.count; i++) {
@@ -111,7 +112,7 @@ static struct error *find_post(struct rendezvous *rendezvous, int32_t pid, struc
     return NULL;
 }
 
-static void set_post(struct member *member, struct post *post)
+static void set_post(struct known_program *member, struct listening_post *post)
 {
     if (member->post)
         member->post->members--;
@@ -120,14 +121,14 @@ static void set_post(struct member *member, struct post *post)
         post->members++;
 }
 
-static struct member *member_of(struct rendezvous *rendezvous, int32_t pid)
+static struct known_program *member_of(struct rendezvous *rendezvous, int32_t pid)
 {
-    return map_get_or_allocate(&rendezvous->members, (uint32_t)pid, sizeof(struct member));
+    return map_get_or_allocate(&rendezvous->members, (uint32_t)pid, sizeof(struct known_program));
 }
 
 /* `is_late` if the program has run, while traced, without a way to find the recorder. */
-static void invite(struct rendezvous *rendezvous, int32_t pid, struct member *member,
-                   const struct post *post, bool is_late)
+static void invite(struct rendezvous *rendezvous, int32_t pid, struct known_program *member,
+                   const struct listening_post *post, bool is_late)
 {
     bool found;
     struct error *error = door_invite(pid, post->invitation, post->listener.slot, &found);
@@ -140,10 +141,10 @@ static void invite(struct rendezvous *rendezvous, int32_t pid, struct member *me
 
 /* `started_at` is 0 for a program that ran before it was traced. Returns whether a new program
  * in the process can find the recorder by itself. */
-static bool look_at(struct rendezvous *rendezvous, int32_t pid, struct member *member,
+static bool look_at(struct rendezvous *rendezvous, int32_t pid, struct known_program *member,
                     uint64_t started_at, bool is_last_look)
 {
-    struct post *post;
+    struct listening_post *post;
     AUTO_ERROR struct error *error = find_post(rendezvous, pid, &post);
     set_post(member, post);
     if (started_at && member->joined_at >= started_at)
@@ -160,7 +161,7 @@ static bool look_at(struct rendezvous *rendezvous, int32_t pid, struct member *m
 
 static void forget_member(struct rendezvous *rendezvous, int32_t pid)
 {
-    struct member *member = map_remove(&rendezvous->members, (uint32_t)pid);
+    struct known_program *member = map_remove(&rendezvous->members, (uint32_t)pid);
     if (member)
         set_post(member, NULL);
     free(member);
@@ -168,20 +169,20 @@ static void forget_member(struct rendezvous *rendezvous, int32_t pid)
 
 void rendezvous_see_door(struct rendezvous *rendezvous, int32_t pid, uint64_t ts)
 {
-    struct member *member = rendezvous->stopped ? NULL : member_of(rendezvous, pid);
+    struct known_program *member = rendezvous->stopped ? NULL : member_of(rendezvous, pid);
     if (member && !member->door_seen_at)
         member->door_seen_at = ts;
 }
 
-static void handle_call(void *context, const struct call *call);
+static void handle_call(void *context, const struct incoming_call *call);
 
-static bool was_never_reached(const struct member *member)
+static bool was_never_reached(const struct known_program *member)
 {
     return member->joined_at < member->door_seen_at;
 }
 
 /* At the end of a program, or of the recording: marks the trace if its events may be missing. */
-static void settle_account(struct rendezvous *rendezvous, int32_t pid, struct member *member,
+static void settle_account(struct rendezvous *rendezvous, int32_t pid, struct known_program *member,
                            uint64_t ts)
 {
     if (member->was_late || was_never_reached(member))
@@ -199,7 +200,7 @@ static void settle_account(struct rendezvous *rendezvous, int32_t pid, struct me
 void rendezvous_finish(struct rendezvous *rendezvous, uint64_t end)
 {
     MAP_FOR_EACH (entry, &rendezvous->members) {
-        struct member *member = entry->value;
+        struct known_program *member = entry->value;
         if (member->door_seen_at + SECOND > end)
             member->door_seen_at = 0;
         settle_account(rendezvous, (int32_t)entry->key, member, end);
@@ -208,7 +209,7 @@ void rendezvous_finish(struct rendezvous *rendezvous, uint64_t end)
 
 static void end_program(struct rendezvous *rendezvous, int32_t pid, uint64_t ts)
 {
-    struct member *member = map_get(&rendezvous->members, (uint32_t)pid);
+    struct known_program *member = map_get(&rendezvous->members, (uint32_t)pid);
     if (!member)
         return;
     /* Its call may still be in the queue, behind many others. */
@@ -229,7 +230,7 @@ void rendezvous_follow(struct rendezvous *rendezvous, const struct process_chang
     if (change->kind == PROCESS_ATTACHED &&
         session_settings(rendezvous->session)->target == TARGET_COMMAND)
         return;
-    struct member *member = member_of(rendezvous, pid);
+    struct known_program *member = member_of(rendezvous, pid);
     if (!member)
         return warn_of(rendezvous, pid, error_no_memory());
     if (change->kind == PROCESS_ATTACHED)
@@ -257,13 +258,13 @@ static bool is_traced(struct rendezvous *rendezvous, int32_t pid)
     return false;
 }
 
-static void answer_question(struct rendezvous *rendezvous, const struct call *call)
+static void answer_question(struct rendezvous *rendezvous, const struct incoming_call *call)
 {
-    const struct post *post = call->listener;
+    const struct listening_post *post = call->listener;
     if (!post || rendezvous->stopped || !is_traced(rendezvous, call->pid) ||
         send(call->connection, post->invitation, strlen(post->invitation), MSG_NOSIGNAL) > 0)
         return;
-    struct member *member = member_of(rendezvous, call->pid);
+    struct known_program *member = member_of(rendezvous, call->pid);
     if (member && process_is_alive(call->pid))
         invite(rendezvous, call->pid, member, post, true);
     else
@@ -279,7 +280,7 @@ static bool has_key(const struct rendezvous *rendezvous, const struct app_hello 
     return !difference;
 }
 
-static void handle_call(void *context, const struct call *call)
+static void handle_call(void *context, const struct incoming_call *call)
 {
     struct rendezvous *rendezvous = context;
     if (call->pid <= 0)
@@ -300,7 +301,7 @@ static void handle_call(void *context, const struct call *call)
     int fd = call->hello.request == APP_JOIN ? call_take_descriptor(call) : -1;
     if (fd < 0)
         return warn_of(rendezvous, call->pid, error_failed("its shared memory did not arrive"));
-    struct member *member = member_of(rendezvous, call->pid);
+    struct known_program *member = member_of(rendezvous, call->pid);
     if (member) {
         member->joined_at = clock_now();
         member->has_door = true;
@@ -317,7 +318,7 @@ static void keep_appointments(struct rendezvous *rendezvous, uint64_t now)
             continue;
         rendezvous->appointments.items[i] =
             rendezvous->appointments.items[--rendezvous->appointments.count];
-        struct member *member = map_get(&rendezvous->members, (uint32_t)due.pid);
+        struct known_program *member = map_get(&rendezvous->members, (uint32_t)due.pid);
         if (member)
             look_at(rendezvous, due.pid, member, due.started_at, true);
     }
@@ -330,7 +331,7 @@ static void sweep(struct rendezvous *rendezvous, uint64_t now)
     ARRAY(int32_t) gone = {0};
     MAP_FOR_EACH (entry, &rendezvous->members)
         if (!map_get(&session_tasks(rendezvous->session)->processes, entry->key) &&
-            ((struct member *)entry->value)->joined_at < settled &&
+            ((struct known_program *)entry->value)->joined_at < settled &&
             !process_is_alive((int32_t)entry->key) && !ARRAY_PUSH(&gone, (int32_t)entry->key))
             break;
     for (size_t i = 0; i < gone.count; i++)
@@ -404,7 +405,7 @@ struct error *rendezvous_create(struct session *session, const char *terms,
 
 struct error *rendezvous_start(struct rendezvous *rendezvous)
 {
-    struct post *home = rendezvous->posts.items[0];
+    struct listening_post *home = rendezvous->posts.items[0];
     rendezvous->started_at_boot_tick =
         clock_read(CLOCK_BOOTTIME) / (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
     listener_publish(&home->listener);
@@ -420,7 +421,7 @@ void rendezvous_stop(struct rendezvous *rendezvous)
 void rendezvous_destroy(struct rendezvous *rendezvous)
 {
     MAP_FOR_EACH (entry, &rendezvous->members)
-        if (((struct member *)entry->value)->has_door)
+        if (((struct known_program *)entry->value)->has_door)
             door_withdraw((int32_t)entry->key, rendezvous->key);
     for (size_t i = 0; i < rendezvous->posts.count; i++)
         close_post(rendezvous, rendezvous->posts.items[i]);

@@ -5,9 +5,10 @@
 #define BLANKS " \t\n"
 #define EXAMPLES "examples: 'shop:*', 'shop:*@warning', '!shop:tick', 'shop:order if total > 100'"
 
-static struct error *add_rule(struct selection *selection, char *item, struct condition *condition)
+static struct error *add_rule(struct app_selection *selection, char *item,
+                              struct selection_condition *condition)
 {
-    struct rule rule = {.excludes = *item == '!', .condition = condition};
+    struct selection_rule rule = {.excludes = *item == '!', .condition = condition};
     item += rule.excludes;
     char *level = strchr(item, '@');
     if (level) {
@@ -27,8 +28,8 @@ static struct error *add_rule(struct selection *selection, char *item, struct co
     return rule.glob && ARRAY_PUSH(&selection->rules, rule) ? NULL : error_no_memory();
 }
 
-static struct error *add_condition(struct selection *selection, const char *argument,
-                                   const char *rest, struct condition **condition)
+static struct error *add_condition(struct app_selection *selection, const char *argument,
+                                   const char *rest, struct selection_condition **condition)
 {
     if (strncmp(rest, "if", 2) != 0 || !rest[2] || !strchr(BLANKS "(", rest[2]))
         return error_usage("expected 'if' and a filter, not '%s'\n" EXAMPLES, rest);
@@ -39,12 +40,12 @@ static struct error *add_condition(struct selection *selection, const char *argu
     return filter_create(rest + 2 + strspn(rest + 2, BLANKS), &(*condition)->filter);
 }
 
-static struct error *add_argument(struct selection *selection, const char *argument)
+static struct error *add_argument(struct app_selection *selection, const char *argument)
 {
     const char *start = argument + strspn(argument, BLANKS);
     size_t length = strcspn(start, BLANKS);
     const char *rest = start + length + strspn(start + length, BLANKS);
-    struct condition *condition = NULL;
+    struct selection_condition *condition = NULL;
     if (*rest)
         TRY(add_condition(selection, argument, rest, &condition));
     char *items = arena_copy(&selection->arena, start, length);
@@ -56,7 +57,7 @@ static struct error *add_argument(struct selection *selection, const char *argum
 }
 
 /* A span's stack is taken at its begin as well as its end, under either name. */
-static struct error *add_stacks(struct selection *selection, const char *argument)
+static struct error *add_stacks(struct app_selection *selection, const char *argument)
 {
     char *items = arena_copy_text(&selection->arena, argument);
     if (!items)
@@ -67,13 +68,14 @@ static struct error *add_stacks(struct selection *selection, const char *argumen
         if (suffix && suffix != strchr(glob, ':') && strcmp(suffix, ":begin") == 0)
             *suffix = '\0';
         if ((suffix || strcmp(glob, "*") == 0) && !strpbrk(glob, BLANKS ";@") &&
-            !ARRAY_PUSH(&selection->stacks, (struct rule){.glob = glob, .matched = !suffix}))
+            !ARRAY_PUSH(&selection->stacks,
+                        (struct selection_rule){.glob = glob, .matched = !suffix}))
             return error_no_memory();
     }
     return NULL;
 }
 
-struct error *selection_init(struct selection *selection, const struct settings *settings)
+struct error *selection_init(struct app_selection *selection, const struct settings *settings)
 {
     for (size_t i = 0; i < settings->app.count; i++) {
         struct error *error = add_argument(selection, settings->app.items[i]);
@@ -85,15 +87,15 @@ struct error *selection_init(struct selection *selection, const struct settings 
     for (size_t i = 0; i < selection->rules.count; i++)
         if (!selection->rules.items[i].excludes)
             return NULL;
-    return ARRAY_PUSH(&selection->rules, (struct rule){.glob = "*", .matched = true})
+    return ARRAY_PUSH(&selection->rules, (struct selection_rule){.glob = "*", .matched = true})
                ? NULL
                : error_no_memory();
 }
 
-void selection_deinit(struct selection *selection)
+void selection_deinit(struct app_selection *selection)
 {
     for (size_t i = 0; i < selection->conditions.count; i++) {
-        struct condition *condition = selection->conditions.items[i];
+        struct selection_condition *condition = selection->conditions.items[i];
         filter_destroy_scoped(&condition->filter);
         free(condition->types.items);
     }
@@ -103,7 +105,7 @@ void selection_deinit(struct selection *selection)
     arena_deinit(&selection->arena);
 }
 
-void selection_describe(const struct selection *selection, struct buffer *out, size_t room)
+void selection_describe(const struct app_selection *selection, struct buffer *out, size_t room)
 {
     size_t start = out->size;
     for (size_t i = 0; i < selection->stacks.count; i++)
@@ -114,7 +116,7 @@ void selection_describe(const struct selection *selection, struct buffer *out, s
     }
     size_t middle = out->size;
     for (size_t i = 0; i < selection->rules.count; i++) {
-        const struct rule *rule = &selection->rules.items[i];
+        const struct selection_rule *rule = &selection->rules.items[i];
         buffer_printf(out, " %s=%s", rule->excludes ? "off" : "on", rule->glob);
         if (rule->level)
             buffer_printf(out, "@%u", rule->level);
@@ -125,17 +127,17 @@ void selection_describe(const struct selection *selection, struct buffer *out, s
     }
 }
 
-static bool rule_matches(struct rule *rule, const char *name, unsigned level)
+static bool rule_matches(struct selection_rule *rule, const char *name, unsigned level)
 {
     bool matches = level >= rule->level && app_glob_matches(rule->glob, strlen(rule->glob), name);
     rule->matched |= matches;
     return matches;
 }
 
-bool selection_judge(struct selection *selection, const char *name, unsigned level,
-                     const struct event_type *type, bool is_end, struct verdict *verdict)
+bool selection_judge(struct app_selection *selection, const char *name, unsigned level,
+                     const struct event_type *type, bool is_end, struct selection_verdict *verdict)
 {
-    *verdict = (struct verdict){0};
+    *verdict = (struct selection_verdict){0};
     for (size_t i = 0; i < selection->stacks.count; i++)
         rule_matches(&selection->stacks.items[i], name, level);
     for (size_t i = 0; i < selection->rules.count; i++)
@@ -147,7 +149,7 @@ bool selection_judge(struct selection *selection, const char *name, unsigned lev
               arena_allocate(&selection->arena, selection->rules.count * sizeof(void *))))
         return false;
     for (size_t i = 0; i < selection->rules.count; i++) {
-        struct rule *rule = &selection->rules.items[i];
+        struct selection_rule *rule = &selection->rules.items[i];
         if (rule->excludes || !rule_matches(rule, name, level))
             continue;
         verdict->all |= !rule->condition;
@@ -164,10 +166,10 @@ bool selection_judge(struct selection *selection, const char *name, unsigned lev
     return true;
 }
 
-struct error *selection_check_filters(const struct selection *selection)
+struct error *selection_check_filters(const struct app_selection *selection)
 {
     for (size_t i = 0; i < selection->conditions.count; i++) {
-        const struct condition *condition = selection->conditions.items[i];
+        const struct selection_condition *condition = selection->conditions.items[i];
         if (!condition->types.count)
             continue;
         struct error *error =
@@ -178,7 +180,7 @@ struct error *selection_check_filters(const struct selection *selection)
     return NULL;
 }
 
-void selection_warn_of_unmatched(const struct selection *selection, struct session *session)
+void selection_warn_of_unmatched(const struct app_selection *selection, struct session *session)
 {
     static const char advice[] = "see what a program has with: weft list events BINARY";
     for (size_t i = 0; i < selection->rules.count; i++)

@@ -6,45 +6,47 @@
 #include "model/filter.h"
 #include "record/sources/session.h"
 
-struct rule {
+struct selection_rule {
     const char *glob;
     unsigned level;
     bool excludes;
     bool matched;
-    struct condition *condition; /* or NULL */
+    struct selection_condition *condition; /* or NULL */
 };
 
-struct condition {
+struct selection_condition {
     const char *argument;
     struct filter *filter;
     ARRAY(const struct event_type *) types; /* that it was asked about */
 };
 
-struct selection {
+struct app_selection {
     struct arena arena;
-    ARRAY(struct rule) rules;
-    ARRAY(struct condition *) conditions;
-    ARRAY(struct rule) stacks; /* the globs of --stacks that can name an application's event */
+    ARRAY(struct selection_rule) rules;
+    ARRAY(struct selection_condition *) conditions;
+    ARRAY(struct selection_rule)
+    stacks; /* the globs of --stacks that can name an application's event */
 };
 
-struct error *selection_init(struct selection *selection, const struct settings *settings);
-void selection_deinit(struct selection *selection);
+struct error *selection_init(struct app_selection *selection, const struct settings *settings);
+void selection_deinit(struct app_selection *selection);
 
 /* Appends the words of an invitation. They select more than was asked if they would not fit. */
-void selection_describe(const struct selection *selection, struct buffer *out, size_t room);
+void selection_describe(const struct app_selection *selection, struct buffer *out, size_t room);
 
 /* Which of a type's events are wanted: all, or those that pass any of the filters. */
-struct verdict {
+struct selection_verdict {
     bool all;
     uint32_t filter_count;
     struct filter **filters;
 };
 
 /* `name` is PROVIDER:NAME. False when there is no memory. */
-bool selection_judge(struct selection *selection, const char *name, unsigned level,
-                     const struct event_type *type, bool is_end, struct verdict *verdict);
+bool selection_judge(struct app_selection *selection, const char *name, unsigned level,
+                     const struct event_type *type, bool is_end, struct selection_verdict *verdict);
 
-static inline bool verdict_allows(const struct verdict *verdict, const struct event *event)
+static inline bool verdict_allows(const struct selection_verdict *verdict,
+                                  const struct event *event)
 {
     if (LIKELY(verdict->all))
         return true;
@@ -55,6 +57,6 @@ static inline bool verdict_allows(const struct verdict *verdict, const struct ev
 }
 
 /* An error if a filter names a field that none of the events it has met so far has. */
-struct error *selection_check_filters(const struct selection *selection);
+struct error *selection_check_filters(const struct app_selection *selection);
 
-void selection_warn_of_unmatched(const struct selection *selection, struct session *session);
+void selection_warn_of_unmatched(const struct app_selection *selection, struct session *session);

@@ -46,7 +46,7 @@ static void free_chain(struct open_span *span)
     }
 }
 
-static void forget_all(struct spans *spans)
+static void forget_all(struct app_spans *spans)
 {
     MAP_FOR_EACH (entry, &spans->open)
         free_chain(entry->value);
@@ -54,7 +54,7 @@ static void forget_all(struct spans *spans)
     spans->count = 0;
 }
 
-static bool spans_a_loss(const struct spans *spans, const struct open_span *span,
+static bool spans_a_loss(const struct app_spans *spans, const struct open_span *span,
                          const struct app_type *type, int32_t thread)
 {
     if (LIKELY(span->serial >= spans->last_loss))
@@ -66,7 +66,7 @@ static bool spans_a_loss(const struct spans *spans, const struct open_span *span
            (own && span->serial < *own);
 }
 
-static void end_span(struct spans *spans, struct session *session, const struct app_type *type,
+static void end_span(struct app_spans *spans, struct session *session, const struct app_type *type,
                      const struct event *event, int32_t thread, struct value *values, uint64_t key)
 {
     struct open_span *span = map_remove(&spans->open, key);
@@ -86,8 +86,9 @@ static void end_span(struct spans *spans, struct session *session, const struct 
         session_emit(session, event);
 }
 
-static void begin_span(struct spans *spans, struct session *session, const struct app_type *type,
-                       const struct event *event, int32_t thread, uint64_t key)
+static void begin_span(struct app_spans *spans, struct session *session,
+                       const struct app_type *type, const struct event *event, int32_t thread,
+                       uint64_t key)
 {
     bool wanted = verdict_allows(&type->verdict, event);
     if (wanted)
@@ -111,7 +112,7 @@ static void begin_span(struct spans *spans, struct session *session, const struc
     spans->count++;
 }
 
-void spans_emit(struct spans *spans, struct session *session, const struct app_type *type,
+void spans_emit(struct app_spans *spans, struct session *session, const struct app_type *type,
                 const struct event *event, int32_t thread, struct value *values)
 {
     uint64_t key = key_of(type, thread, values + 1);
@@ -126,7 +127,7 @@ void spans_emit(struct spans *spans, struct session *session, const struct app_t
     begin_span(spans, session, type, event, thread, key);
 }
 
-void spans_note_loss(struct spans *spans, int32_t thread)
+void spans_note_loss(struct app_spans *spans, int32_t thread)
 {
     spans->last_loss = spans->serial;
     uint64_t *own = NULL;
@@ -135,7 +136,7 @@ void spans_note_loss(struct spans *spans, int32_t thread)
     *(own ? own : &spans->last_loss_of_any_thread) = spans->serial;
 }
 
-void spans_deinit(struct spans *spans)
+void spans_deinit(struct app_spans *spans)
 {
     forget_all(spans);
     free_chain(spans->spare);

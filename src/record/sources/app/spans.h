@@ -4,7 +4,7 @@
 #include "record/sources/app/types.h"
 
 /* Zero is an empty table. */
-struct spans {
+struct app_spans {
     struct map open; /* of struct open_span */
     struct open_span *spare;
     size_t count;
@@ -16,11 +16,11 @@ struct spans {
 };
 
 /* Emits a begin or an end, with its `dur`, if it is wanted. `values` is the event's whole array. */
-void spans_emit(struct spans *spans, struct session *session, const struct app_type *type,
+void spans_emit(struct app_spans *spans, struct session *session, const struct app_type *type,
                 const struct event *event, int32_t thread, struct value *values);
 
 /* A lost end and begin would make a wrong pair, so spans across a loss have no duration.
  * `thread` is 0 if the loss may be any thread's. */
-void spans_note_loss(struct spans *spans, int32_t thread);
+void spans_note_loss(struct app_spans *spans, int32_t thread);
 
-void spans_deinit(struct spans *spans);
+void spans_deinit(struct app_spans *spans);

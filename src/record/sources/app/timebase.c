@@ -15,9 +15,9 @@ bool counter_is_clocksource(void)
 }
 
 /* The quickest of a few, since an interrupt may fall within any one. */
-struct anchor anchor_measure(void)
+struct clock_anchor anchor_measure(void)
 {
-    struct anchor best = {0};
+    struct clock_anchor best = {0};
     uint64_t least = UINT64_MAX;
     for (int i = 0; i < MEASUREMENTS; i++) {
         uint64_t before = app_counter_in_order();
@@ -25,20 +25,20 @@ struct anchor anchor_measure(void)
         uint64_t took = app_counter_in_order() - before;
         if (took < least) {
             least = took;
-            best = (struct anchor){before + took / 2, ns};
+            best = (struct clock_anchor){before + took / 2, ns};
         }
     }
     return best;
 }
 
-static struct anchor anchor_at(const struct timebase *timebase, uint64_t index)
+static struct clock_anchor anchor_at(const struct timebase *timebase, uint64_t index)
 {
     return timebase->anchors[index % ANCHORS_MAX];
 }
 
-void timebase_add(struct timebase *timebase, struct anchor anchor)
+void timebase_add(struct timebase *timebase, struct clock_anchor anchor)
 {
-    struct anchor last = anchor_at(timebase, timebase->count - 1);
+    struct clock_anchor last = anchor_at(timebase, timebase->count - 1);
     /* Some machines start their counter again when they resume. */
     if (timebase->count && (anchor.ticks < last.ticks || anchor.ns < last.ns))
         timebase->count = timebase->ticks = 0;
@@ -53,7 +53,7 @@ uint64_t timebase_convert_slowly(struct timebase *timebase, uint64_t ticks)
         return anchor_at(timebase, index).ns;
     while (index > oldest && anchor_at(timebase, index).ticks > ticks)
         index--;
-    struct anchor from = anchor_at(timebase, index), to = anchor_at(timebase, index + 1);
+    struct clock_anchor from = anchor_at(timebase, index), to = anchor_at(timebase, index + 1);
     if (ticks < from.ticks)
         return from.ns;
     timebase->from = from;

@@ -13,7 +13,7 @@
 
 #define ANCHORS_MAX 256
 
-struct anchor {
+struct clock_anchor {
     uint64_t ticks;
     uint64_t ns;
 };
@@ -21,18 +21,18 @@ struct anchor {
 /* Zero is a timebase without anchors. */
 struct timebase {
     /* The stretch between two anchors that was used last, as far as 64 bits can convert it. */
-    struct anchor from;
+    struct clock_anchor from;
     uint64_t ticks;
     uint64_t slope; /* nanoseconds a tick, times 2^32 */
     uint64_t count;
-    struct anchor anchors[ANCHORS_MAX]; /* the latest, in a circle */
+    struct clock_anchor anchors[ANCHORS_MAX]; /* the latest, in a circle */
 };
 
 /* Whether the kernel's clock runs on the counter, which it allows only if all CPUs' agree. */
 bool counter_is_clocksource(void);
 
-struct anchor anchor_measure(void);
-void timebase_add(struct timebase *timebase, struct anchor anchor);
+struct clock_anchor anchor_measure(void);
+void timebase_add(struct timebase *timebase, struct clock_anchor anchor);
 
 /* A reading outside the anchors gets the time of the nearest. There must be one. */
 uint64_t timebase_convert_slowly(struct timebase *timebase, uint64_t ticks);

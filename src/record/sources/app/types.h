@@ -13,7 +13,7 @@
 
 struct app_type {
     struct event_type type;
-    struct verdict verdict;
+    struct selection_verdict verdict;
     uint32_t plain_size; /* of its records, if every field is one word; otherwise 0 */
     uint8_t first_value;
     uint8_t kind; /* enum weft_trace_kind */
@@ -30,7 +30,7 @@ struct app_type {
 
 struct type_table {
     struct session *session;
-    struct selection *selection;
+    struct app_selection *selection;
     struct arena arena;
     struct map by_hash;
 };

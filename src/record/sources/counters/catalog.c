@@ -6,14 +6,15 @@
 
 #include "record/sources/counters/readers.h"
 
-static void (*const finders[])(struct catalog *) = {
+static void (*const finders[])(struct counter_catalog *) = {
     find_cpu_counters,    find_frequency_counters, find_hook_counters,  find_process_counters,
     find_memory_counters, find_device_counters,    find_hwmon_counters, find_perf_counters,
 };
 
-struct error *catalog_create(struct circumstances circumstances, struct catalog **catalog)
+struct error *catalog_create(struct counter_circumstances circumstances,
+                             struct counter_catalog **catalog)
 {
-    CLEANUP(catalog_destroy_scoped) struct catalog *created = calloc(1, sizeof *created);
+    CLEANUP(catalog_destroy_scoped) struct counter_catalog *created = calloc(1, sizeof *created);
     if (!created)
         return error_no_memory();
     created->circumstances = circumstances;
@@ -25,10 +26,10 @@ struct error *catalog_create(struct circumstances circumstances, struct catalog 
     return NULL;
 }
 
-void catalog_destroy(struct catalog *catalog)
+void catalog_destroy(struct counter_catalog *catalog)
 {
     for (size_t i = 0; i < catalog->readers.count; i++) {
-        struct reader *reader = catalog->readers.items[i];
+        struct counter_reader *reader = catalog->readers.items[i];
         if (reader->class->deinit)
             reader->class->deinit(reader);
     }
@@ -38,10 +39,10 @@ void catalog_destroy(struct catalog *catalog)
     free(catalog);
 }
 
-void *catalog_add_reader(struct catalog *catalog, const struct reader_class *class, size_t size,
-                         const char *subject)
+void *catalog_add_reader(struct counter_catalog *catalog, const struct reader_class *class,
+                         size_t size, const char *subject)
 {
-    struct reader *reader = arena_allocate(&catalog->arena, size);
+    struct counter_reader *reader = arena_allocate(&catalog->arena, size);
     if (!reader || !ARRAY_PUSH(&catalog->readers, reader)) {
         catalog->failed = true;
         return NULL;
@@ -51,7 +52,7 @@ void *catalog_add_reader(struct catalog *catalog, const struct reader_class *cla
     return reader;
 }
 
-struct counter *catalog_add_counter(struct catalog *catalog, struct reader *reader,
+struct counter *catalog_add_counter(struct counter_catalog *catalog, struct counter_reader *reader,
                                     struct counter model)
 {
     struct counter *counter = arena_allocate(&catalog->arena, sizeof *counter);
@@ -65,7 +66,7 @@ struct counter *catalog_add_counter(struct catalog *catalog, struct reader *read
     return counter;
 }
 
-const char *catalog_text(struct catalog *catalog, const char *format, ...)
+const char *catalog_text(struct counter_catalog *catalog, const char *format, ...)
 {
     AUTO_FREE char *text = NULL;
     va_list arguments;
@@ -78,7 +79,7 @@ const char *catalog_text(struct catalog *catalog, const char *format, ...)
     return copy ? copy : "";
 }
 
-struct counter *catalog_find(const struct catalog *catalog, const char *name)
+struct counter *catalog_find(const struct counter_catalog *catalog, const char *name)
 {
     for (size_t i = 0; i < catalog->counters.count; i++)
         if (strcmp(catalog->counters.items[i]->name, name) == 0)
@@ -86,7 +87,7 @@ struct counter *catalog_find(const struct catalog *catalog, const char *name)
     return NULL;
 }
 
-const char *catalog_check_file(struct catalog *catalog, const char *path)
+const char *catalog_check_file(struct counter_catalog *catalog, const char *path)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     return fd >= 0 ? NULL : catalog_text(catalog, "cannot open %s: %s", path, strerror(errno));

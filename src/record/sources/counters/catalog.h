@@ -6,16 +6,16 @@
 #include "record/sources/counters/counter.h"
 #include "record/sources/settings.h"
 
-struct circumstances {
+struct counter_circumstances {
     enum target_kind target;
     const char *cgroup; /* its folder; used only while choosing */
     bool has_kernel;
 };
 
-struct catalog {
+struct counter_catalog {
     ARRAY(struct counter *) counters;
-    ARRAY(struct reader *) readers;
-    struct circumstances circumstances;
+    ARRAY(struct counter_reader *) readers;
+    struct counter_circumstances circumstances;
 
     /* Those that kernel programs serve. */
     struct counter *context_switches;
@@ -29,23 +29,24 @@ struct catalog {
 };
 
 /* Finds the counters. It opens nothing that can block. */
-struct error *catalog_create(struct circumstances circumstances, struct catalog **catalog);
-void catalog_destroy(struct catalog *catalog);
-DEFINE_CLEANUP(struct catalog, catalog_destroy)
+struct error *catalog_create(struct counter_circumstances circumstances,
+                             struct counter_catalog **catalog);
+void catalog_destroy(struct counter_catalog *catalog);
+DEFINE_CLEANUP(struct counter_catalog, catalog_destroy)
 
 /* Chooses by the arguments of --counters, or the defaults, and finds out which are missing. */
-struct error *catalog_choose(struct catalog *catalog, const struct text_list *lists);
+struct error *catalog_choose(struct counter_catalog *catalog, const struct text_list *lists);
 
 /*
  * For the readers. Without memory these set `failed`; only catalog_add_reader then returns NULL.
  * `size` is that of the struct that the reader begins.
  */
-void *catalog_add_reader(struct catalog *catalog, const struct reader_class *class, size_t size,
-                         const char *subject);
-struct counter *catalog_add_counter(struct catalog *catalog, struct reader *reader,
+void *catalog_add_reader(struct counter_catalog *catalog, const struct reader_class *class,
+                         size_t size, const char *subject);
+struct counter *catalog_add_counter(struct counter_catalog *catalog, struct counter_reader *reader,
                                     struct counter model);
-const char *catalog_text(struct catalog *catalog, const char *format, ...) PRINTF_LIKE(2);
-struct counter *catalog_find(const struct catalog *catalog, const char *name);
+const char *catalog_text(struct counter_catalog *catalog, const char *format, ...) PRINTF_LIKE(2);
+struct counter *catalog_find(const struct counter_catalog *catalog, const char *name);
 
 /* NULL if the file can be opened; otherwise a reason for `missing`. */
-const char *catalog_check_file(struct catalog *catalog, const char *path);
+const char *catalog_check_file(struct counter_catalog *catalog, const char *path);

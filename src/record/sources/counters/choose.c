@@ -18,7 +18,7 @@ static bool matches(const struct counter *counter, const char *word)
 }
 
 /* Returns whether any counter matched. */
-static bool mark(struct catalog *catalog, const char *word, bool chosen)
+static bool mark(struct counter_catalog *catalog, const char *word, bool chosen)
 {
     bool found = false;
     for (size_t i = 0; i < catalog->counters.count; i++) {
@@ -34,7 +34,7 @@ static bool mark(struct catalog *catalog, const char *word, bool chosen)
     return found;
 }
 
-static struct error *choose_word(struct catalog *catalog, const char *word)
+static struct error *choose_word(struct counter_catalog *catalog, const char *word)
 {
     bool excludes = *word == '!';
     word += excludes;
@@ -47,7 +47,7 @@ static struct error *choose_word(struct catalog *catalog, const char *word)
     return error_hint(error, "see: weft list counters");
 }
 
-static struct error *choose_list(struct catalog *catalog, const char *list)
+static struct error *choose_list(struct counter_catalog *catalog, const char *list)
 {
     for (;;) {
         /* A path or a pattern may hold commas, so a file takes the rest. */
@@ -63,7 +63,7 @@ static struct error *choose_list(struct catalog *catalog, const char *list)
 
 /* A name that the machine lacks may be in a list meant for many; one that takes root is a mistake.
  */
-static struct error *check_privileges(const struct catalog *catalog)
+static struct error *check_privileges(const struct counter_catalog *catalog)
 {
     for (size_t i = 0; i < catalog->counters.count; i++) {
         const struct counter *counter = catalog->counters.items[i];
@@ -74,18 +74,18 @@ static struct error *check_privileges(const struct catalog *catalog)
     return NULL;
 }
 
-static void probe_chosen(struct catalog *catalog)
+static void probe_chosen(struct counter_catalog *catalog)
 {
     for (size_t i = 0; i < catalog->counters.count; i++) {
         struct counter *counter = catalog->counters.items[i];
-        struct reader *reader = counter->reader;
+        struct counter_reader *reader = counter->reader;
         if (counter_is_wanted(counter) && !reader->is_wanted && reader->class->probe)
             reader->class->probe(reader, catalog);
         reader->is_wanted |= counter_is_wanted(counter);
     }
 }
 
-struct error *catalog_choose(struct catalog *catalog, const struct text_list *lists)
+struct error *catalog_choose(struct counter_catalog *catalog, const struct text_list *lists)
 {
     if (!lists->count || lists->items[0][0] == '!')
         mark(catalog, "default", true);

@@ -6,7 +6,7 @@
 
 #define UNKNOWN (-1)
 
-struct core {
+struct cpu_core {
     int32_t cpu;
     char name[64];            /* empty if unknown, as for an offline CPU */
     const char *cluster_name; /* NULL where all cores are alike */
@@ -45,7 +45,7 @@ static const struct {
     {PMU_FOLDER "/cpu_lowpower", "low-power"},
 };
 
-static void name_arm_core(struct core *core, unsigned implementer, unsigned part)
+static void name_arm_core(struct cpu_core *core, unsigned implementer, unsigned part)
 {
     snprintf(core->name, sizeof core->name, "implementer 0x%02x part 0x%03x", implementer, part);
     for (size_t i = 0; i < COUNT_OF(arm_cores); i++)
@@ -53,7 +53,7 @@ static void name_arm_core(struct core *core, unsigned implementer, unsigned part
             snprintf(core->name, sizeof core->name, "%s", arm_cores[i].name);
 }
 
-static struct core *find_core(const struct core_table *table, long cpu)
+static struct cpu_core *find_core(const struct core_table *table, long cpu)
 {
     for (size_t i = 0; i < table->cores.count; i++)
         if (table->cores.items[i].cpu == cpu)
@@ -65,7 +65,7 @@ static void read_names(struct core_table *table)
 {
     AUTO_BUFFER struct buffer text = {0};
     read_file(&text, "/proc/cpuinfo");
-    struct core *core = NULL;
+    struct cpu_core *core = NULL;
     unsigned implementer = 0;
     for (const char *line = buffer_text(&text); *line; line = next_line(line)) {
         const char *value = line + strcspn(line, ":\n");
@@ -113,7 +113,7 @@ static void mark_big_and_little_cores(struct core_table *table)
         most = MAX(most, capacity);
     }
     for (size_t i = 0; least < most && i < table->cores.count; i++) {
-        struct core *core = &table->cores.items[i];
+        struct cpu_core *core = &table->cores.items[i];
         if (core->capacity == least)
             core->cluster_name = "little";
         else if (core->capacity != UNKNOWN)
@@ -126,10 +126,10 @@ static void number_clusters(struct core_table *table, bool is_hybrid)
 {
     int64_t count = 0;
     for (size_t i = 0; i < table->cores.count; i++) {
-        struct core *core = &table->cores.items[i];
+        struct cpu_core *core = &table->cores.items[i];
         if (!*core->name)
             continue;
-        for (const struct core *other = table->cores.items; other < core; other++) {
+        for (const struct cpu_core *other = table->cores.items; other < core; other++) {
             if (strcmp(other->name, core->name) == 0 && other->cluster_name == core->cluster_name &&
                 (is_hybrid || other->capacity == core->capacity)) {
                 core->cluster = other->cluster;
@@ -149,7 +149,7 @@ struct error *core_table_init(struct core_table *table)
     for (int32_t cpu = 0; cpu < present.end; cpu++) {
         if (!cpu_set_has(&present, cpu))
             continue;
-        struct core core = {
+        struct cpu_core core = {
             .cpu = cpu,
             .cluster = UNKNOWN,
             .capacity = read_property(cpu, "cpu_capacity"),
@@ -192,7 +192,7 @@ void core_table_emit(const struct core_table *table, struct session *session, ui
     };
     static const struct event_type type = {"cpu_info", FIELDS(fields)};
     for (size_t i = 0; i < table->cores.count; i++) {
-        const struct core *core = &table->cores.items[i];
+        const struct cpu_core *core = &table->cores.items[i];
         struct value values[] = {
             *core->name ? value_text(core->name) : value_missing(VALUE_UNKNOWN),
             number_or(core->cluster, VALUE_UNKNOWN),

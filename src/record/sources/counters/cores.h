@@ -5,7 +5,7 @@
 #include "record/sources/session.h"
 
 struct core_table {
-    ARRAY(struct core) cores;
+    ARRAY(struct cpu_core) cores;
 };
 
 struct error *core_table_init(struct core_table *table);

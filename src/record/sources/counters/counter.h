@@ -37,7 +37,7 @@ struct counter {
     /* For a total that never rests, such as energy: if it seems to, it has not been updated yet. */
     bool never_rests;
     /* The catalog sets these. */
-    struct reader *reader;
+    struct counter_reader *reader;
     uint32_t id;
     bool chosen;
     bool is_named; /* chosen by the user, and not merely as a default */
@@ -57,37 +57,40 @@ enum process_news {
 };
 
 /* Takes the readings of one thread. Each function ignores a counter that is not wanted. */
-struct sink;
-void sink_add(struct sink *sink, const struct counter *counter, double value);
-void sink_add_cpu(struct sink *sink, const struct counter *counter, int32_t cpu, double value);
-void sink_add_process(struct sink *sink, const struct counter *counter, int32_t pid, double value);
+struct reading_sink;
+void sink_add(struct reading_sink *sink, const struct counter *counter, double value);
+void sink_add_cpu(struct reading_sink *sink, const struct counter *counter, int32_t cpu,
+                  double value);
+void sink_add_process(struct reading_sink *sink, const struct counter *counter, int32_t pid,
+                      double value);
 
 /* Gives what was added the present time and hands it over. This follows each read by itself. */
-void sink_flush(struct sink *sink);
+void sink_flush(struct reading_sink *sink);
 
 /* Tells the user, unless this reader already has. */
-void sink_warn(struct sink *sink, const char *format, ...) PRINTF_LIKE(2);
+void sink_warn(struct reading_sink *sink, const char *format, ...) PRINTF_LIKE(2);
 
 /* True in the rounds in which dear files are read: all of them, if the user chose the counters. */
-bool sink_is_full_round(const struct sink *sink);
+bool sink_is_full_round(const struct reading_sink *sink);
 
-struct catalog;
+struct counter_catalog;
 
 struct reader_class {
     bool is_dear;   /* read less often in a plain recording */
     bool may_block; /* gets a thread of its own, which the recording does not wait for */
 
     /* Each of these may be NULL. `probe` comes before reading and may mark counters as missing. */
-    void (*probe)(struct reader *reader, struct catalog *catalog);
+    void (*probe)(struct counter_reader *reader, struct counter_catalog *catalog);
     /* These three are called on the reader's thread. */
-    void (*follow)(struct reader *reader, struct sink *sink, enum process_news news, int32_t pid);
-    void (*read)(struct reader *reader, struct sink *sink);
-    void (*finish)(struct reader *reader, struct sink *sink);
-    void (*deinit)(struct reader *reader);
+    void (*follow)(struct counter_reader *reader, struct reading_sink *sink, enum process_news news,
+                   int32_t pid);
+    void (*read)(struct counter_reader *reader, struct reading_sink *sink);
+    void (*finish)(struct counter_reader *reader, struct reading_sink *sink);
+    void (*deinit)(struct counter_reader *reader);
 };
 
 /* The first member of each kind of reader. */
-struct reader {
+struct counter_reader {
     const struct reader_class *class;
     const char *subject; /* what it reads, for messages */
     bool is_wanted;

@@ -12,7 +12,7 @@ struct counters_source {
     struct session *session;
     struct pollers *pollers;
     struct series_table series;
-    struct hooks hooks;
+    struct counter_hooks hooks;
     struct core_table cores; /* until it is emitted */
     uint64_t start;
     struct stream stream;
@@ -122,7 +122,7 @@ static void destroy(void *state)
 DEFINE_CLEANUP(struct counters_source, destroy)
 
 /* One warning for each run of counters with the same reason. */
-static void warn_of_missing(struct session *session, const struct catalog *catalog)
+static void warn_of_missing(struct session *session, const struct counter_catalog *catalog)
 {
     AUTO_BUFFER struct buffer names = {0};
     const char *reason = NULL;
@@ -142,7 +142,7 @@ static void warn_of_missing(struct session *session, const struct catalog *catal
     }
 }
 
-static struct error *note_missing(struct session *session, const struct catalog *catalog)
+static struct error *note_missing(struct session *session, const struct counter_catalog *catalog)
 {
     AUTO_BUFFER struct buffer names = {0};
     for (size_t i = 0; i < catalog->counters.count; i++) {
@@ -154,7 +154,7 @@ static struct error *note_missing(struct session *session, const struct catalog 
                       : NULL;
 }
 
-static bool has_counter_by_cpu(const struct catalog *catalog)
+static bool has_counter_by_cpu(const struct counter_catalog *catalog)
 {
     enum target_kind target = catalog->circumstances.target;
     bool target_is_by_cpu = target == TARGET_SYSTEM || target == TARGET_CGROUP;
@@ -176,9 +176,10 @@ static struct error *create(struct session *session, void **state)
                            format_duration(interval).text);
     bool is_thrifty = !settings->counters.count && !settings->interval;
 
-    CLEANUP(catalog_destroy_scoped) struct catalog *owned = NULL;
-    TRY(catalog_create((struct circumstances){settings->target, session_cgroup_path(session),
-                                              session_has_kernel(session)},
+    CLEANUP(catalog_destroy_scoped) struct counter_catalog *owned = NULL;
+    TRY(catalog_create((struct counter_circumstances){settings->target,
+                                                      session_cgroup_path(session),
+                                                      session_has_kernel(session)},
                        &owned));
     TRY(catalog_choose(owned, &settings->counters));
     TRY(note_missing(session, owned));
@@ -191,7 +192,7 @@ static struct error *create(struct session *session, void **state)
     source->pollers = pollers_create(owned, interval, is_thrifty);
     if (!source->pollers)
         return error_no_memory();
-    const struct catalog *catalog = TAKE(owned);
+    const struct counter_catalog *catalog = TAKE(owned);
     TRY(series_table_init(&source->series, session, catalog));
     TRY(hooks_init(&source->hooks, &source->series));
     if (has_counter_by_cpu(catalog))

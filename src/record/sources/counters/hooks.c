@@ -11,13 +11,13 @@
 #include "record/sources/counters/counters.bpf.skel.h"
 
 struct switch_reader {
-    struct reader reader;
+    struct counter_reader reader;
     struct counter *counter;
     struct cpu_tally *tallies;
     int32_t cpu_count;
 };
 
-static void read_switches(struct reader *reader, struct sink *sink)
+static void read_switches(struct counter_reader *reader, struct reading_sink *sink)
 {
     struct switch_reader *self = (struct switch_reader *)reader;
     for (int32_t cpu = 0; cpu < self->cpu_count; cpu++) {
@@ -26,21 +26,21 @@ static void read_switches(struct reader *reader, struct sink *sink)
     }
 }
 
-static void deinit_switches(struct reader *reader)
+static void deinit_switches(struct counter_reader *reader)
 {
     struct switch_reader *self = (struct switch_reader *)reader;
     if (self->tallies)
         munmap(self->tallies, (size_t)self->cpu_count * sizeof *self->tallies);
 }
 
-void find_hook_counters(struct catalog *catalog)
+void find_hook_counters(struct counter_catalog *catalog)
 {
     static const struct reader_class switch_class = {.read = read_switches,
                                                      .deinit = deinit_switches};
     static const struct reader_class idle_class = {0};
     struct switch_reader *switches =
         catalog_add_reader(catalog, &switch_class, sizeof *switches, "the count of switches");
-    struct reader *idle = catalog_add_reader(catalog, &idle_class, sizeof *idle, "");
+    struct counter_reader *idle = catalog_add_reader(catalog, &idle_class, sizeof *idle, "");
     if (!switches || !idle)
         return;
     const char *missing = catalog->circumstances.has_kernel ? NULL : NEEDS_ROOT;
@@ -64,7 +64,7 @@ static uint64_t idle_key(uint64_t cpu, uint64_t state)
 }
 
 /* Without a cpuidle driver there is one state, which has no name. */
-static struct error *read_idle_names(struct hooks *hooks)
+static struct error *read_idle_names(struct counter_hooks *hooks)
 {
     AUTO_BUFFER struct buffer text = {0};
     CLEANUP(globfree) glob_t folders;
@@ -87,7 +87,7 @@ static struct error *read_idle_names(struct hooks *hooks)
 
 static void on_idle(void *state, const struct kernel_record *record)
 {
-    struct hooks *hooks = state;
+    struct counter_hooks *hooks = state;
     const struct piece_header *piece = &record->header->piece;
     const char *name = map_get(&hooks->idle_names, idle_key((uint64_t)record->cpu, piece->detail));
     struct value values[] = {
@@ -106,7 +106,7 @@ static void on_idle(void *state, const struct kernel_record *record)
 
 static void on_faults(void *state, const struct kernel_record *record)
 {
-    struct series_table *series = ((struct hooks *)state)->series;
+    struct series_table *series = ((struct counter_hooks *)state)->series;
     const struct faults_record *faults = (const void *)record->header;
     struct reading reading = {faults->header.ts, series->catalog->minor_faults,
                               (double)faults->minor, CPU_UNKNOWN, (int32_t)faults->header.pid};
@@ -132,11 +132,11 @@ static struct error *map_tallies(struct switch_reader *reader, const struct bpf_
     return NULL;
 }
 
-struct error *hooks_init(struct hooks *hooks, struct series_table *series)
+struct error *hooks_init(struct counter_hooks *hooks, struct series_table *series)
 {
-    *hooks = (struct hooks){series};
+    *hooks = (struct counter_hooks){series};
     struct session *session = series->session;
-    const struct catalog *catalog = series->catalog;
+    const struct counter_catalog *catalog = series->catalog;
     bool switches = counter_is_wanted(catalog->context_switches);
     bool idle = counter_is_wanted(catalog->idle);
     bool faults =
@@ -166,7 +166,7 @@ struct error *hooks_init(struct hooks *hooks, struct series_table *series)
     return kernel_attach(session, programs->obj);
 }
 
-void hooks_deinit(struct hooks *hooks)
+void hooks_deinit(struct counter_hooks *hooks)
 {
     counters_bpf__destroy(hooks->programs);
     map_deinit_and_free(&hooks->idle_names);

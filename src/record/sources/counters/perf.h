@@ -20,5 +20,5 @@ struct perf_event {
     bool needs_kernel; /* it happens only there, so a count of user mode would always be zero */
 };
 
-void add_perf_counter(struct catalog *catalog, struct counter model,
+void add_perf_counter(struct counter_catalog *catalog, struct counter model,
                       const struct perf_event *event);

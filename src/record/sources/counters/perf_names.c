@@ -47,7 +47,7 @@ struct pmus {
 };
 
 /* The PMUs of cores, unlike those of memory controllers and the like, list their CPUs. */
-static struct pmus find_pmus(struct catalog *catalog)
+static struct pmus find_pmus(struct counter_catalog *catalog)
 {
     struct pmus pmus = {0};
     CLEANUP(globfree) glob_t folders;
@@ -75,7 +75,7 @@ static struct counter hardware_model(const char *name, const char *description)
                             COUNTER_DELTA, SCOPE_TARGET, .group = "hardware"};
 }
 
-static void add_generic(struct catalog *catalog, const struct pmus *pmus,
+static void add_generic(struct counter_catalog *catalog, const struct pmus *pmus,
                         const struct generic_event *generic)
 {
     struct counter model = hardware_model(generic->name, generic->description);
@@ -113,7 +113,7 @@ static bool read_event_number(const char *folder, const char *file, uint64_t *co
 }
 
 /* Those that every kind of core has: a count from only some would be misleading. */
-static void add_own_events(struct catalog *catalog, const struct pmus *pmus)
+static void add_own_events(struct counter_catalog *catalog, const struct pmus *pmus)
 {
     CLEANUP(globfree) glob_t files;
     find_paths(&files, "%s/events/*", pmus->folders[0]);
@@ -132,7 +132,7 @@ static void add_own_events(struct catalog *catalog, const struct pmus *pmus)
     }
 }
 
-void find_perf_counters(struct catalog *catalog)
+void find_perf_counters(struct counter_catalog *catalog)
 {
     struct pmus pmus = find_pmus(catalog);
     for (size_t i = 0; i < COUNT_OF(generic_events); i++)
@@ -141,7 +141,7 @@ void find_perf_counters(struct catalog *catalog)
         add_own_events(catalog, &pmus);
 }
 
-void add_raw_perf_counter(struct catalog *catalog, const char *name)
+void add_raw_perf_counter(struct counter_catalog *catalog, const char *name)
 {
     size_t digits = *name == 'r' ? strspn(name + 1, "0123456789abcdefABCDEF") : 0;
     if (digits < 2 || digits > 16 || name[1 + digits] || catalog_find(catalog, name))

@@ -21,20 +21,20 @@
 #define BUDGET (100 * MICROSECOND)
 #define DEAR_BUDGET (250 * MICROSECOND)
 
-struct news {
+struct process_notice {
     enum process_news kind;
     int32_t pid;
 };
 
 struct news_list {
-    struct news *items;
+    struct process_notice *items;
     size_t count;
     size_t capacity;
 };
 
-struct sink {
+struct reading_sink {
     struct pollers *pollers;
-    struct reader *reader;
+    struct counter_reader *reader;
     bool is_full_round;
     bool is_last_round;
     size_t count;
@@ -42,20 +42,20 @@ struct sink {
 };
 
 struct poller {
-    ARRAY(struct reader *) readers;
+    ARRAY(struct counter_reader *) readers;
     bool is_shared;
-    struct sink sink;
+    struct reading_sink sink;
     struct news_list news;
     uint64_t next_full_round;
     pthread_t thread;
     /* Under the lock. */
     bool is_running;
     bool has_read;
-    struct reader *busy_with;
+    struct counter_reader *busy_with;
 };
 
 struct pollers {
-    struct catalog *catalog;
+    struct counter_catalog *catalog;
     uint64_t interval;
     bool is_thrifty;
     uint64_t origin; /* rounds are whole periods from here, so that they coincide */
@@ -72,7 +72,7 @@ struct pollers {
     ARRAY(char *) warnings;
 };
 
-static void add_reading(struct sink *sink, struct reading reading)
+static void add_reading(struct reading_sink *sink, struct reading reading)
 {
     if (!counter_is_wanted(reading.counter))
         return;
@@ -82,22 +82,24 @@ static void add_reading(struct sink *sink, struct reading reading)
         sink_flush(sink);
 }
 
-void sink_add(struct sink *sink, const struct counter *counter, double value)
+void sink_add(struct reading_sink *sink, const struct counter *counter, double value)
 {
     add_reading(sink, (struct reading){0, counter, value, -1, 0});
 }
 
-void sink_add_cpu(struct sink *sink, const struct counter *counter, int32_t cpu, double value)
+void sink_add_cpu(struct reading_sink *sink, const struct counter *counter, int32_t cpu,
+                  double value)
 {
     add_reading(sink, (struct reading){0, counter, value, cpu, 0});
 }
 
-void sink_add_process(struct sink *sink, const struct counter *counter, int32_t pid, double value)
+void sink_add_process(struct reading_sink *sink, const struct counter *counter, int32_t pid,
+                      double value)
 {
     add_reading(sink, (struct reading){0, counter, value, -1, pid});
 }
 
-void sink_flush(struct sink *sink)
+void sink_flush(struct reading_sink *sink)
 {
     struct pollers *pollers = sink->pollers;
     struct reading_list *readings = &pollers->readings;
@@ -124,7 +126,7 @@ static void add_warning(struct pollers *pollers, const char *text)
         free(copy);
 }
 
-void sink_warn(struct sink *sink, const char *format, ...)
+void sink_warn(struct reading_sink *sink, const char *format, ...)
 {
     if (sink->reader->has_warned)
         return;
@@ -139,7 +141,7 @@ void sink_warn(struct sink *sink, const char *format, ...)
     pthread_mutex_unlock(&sink->pollers->lock);
 }
 
-bool sink_is_full_round(const struct sink *sink)
+bool sink_is_full_round(const struct reading_sink *sink)
 {
     return sink->is_full_round;
 }
@@ -149,7 +151,7 @@ static uint64_t next_round(const struct pollers *pollers, uint64_t now, uint64_t
     return now + period - (now - pollers->origin) % period;
 }
 
-static uint64_t period_of(const struct pollers *pollers, const struct reader *reader)
+static uint64_t period_of(const struct pollers *pollers, const struct counter_reader *reader)
 {
     if (!pollers->is_thrifty)
         return pollers->interval;
@@ -160,9 +162,9 @@ static uint64_t period_of(const struct pollers *pollers, const struct reader *re
     return pollers->interval * (1 + cost / BUDGET);
 }
 
-static void run_reader(struct poller *poller, struct reader *reader, bool is_last)
+static void run_reader(struct poller *poller, struct counter_reader *reader, bool is_last)
 {
-    struct sink *sink = &poller->sink;
+    struct reading_sink *sink = &poller->sink;
     /* The clock is a system call, so costs are sampled. */
     bool is_timed = sink->pollers->is_thrifty && sink->is_full_round;
     uint64_t before = is_timed ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
@@ -180,7 +182,7 @@ static void run_reader(struct poller *poller, struct reader *reader, bool is_las
 /* Returns when the next round is due. */
 static uint64_t run_round(struct poller *poller, bool is_last)
 {
-    struct sink *sink = &poller->sink;
+    struct reading_sink *sink = &poller->sink;
     const struct pollers *pollers = sink->pollers;
     uint64_t now = clock_now();
     bool is_full_round = !pollers->is_thrifty || is_last || now >= poller->next_full_round;
@@ -189,7 +191,7 @@ static uint64_t run_round(struct poller *poller, bool is_last)
         poller->next_full_round = next_round(pollers, now, DEAR_PERIOD);
     uint64_t due = TIME_NEVER;
     for (size_t i = 0; i < poller->readers.count; i++) {
-        struct reader *reader = sink->reader = poller->readers.items[i];
+        struct counter_reader *reader = sink->reader = poller->readers.items[i];
         for (size_t n = 0; reader->class->follow && n < poller->news.count; n++)
             reader->class->follow(reader, sink, poller->news.items[n].kind,
                                   poller->news.items[n].pid);
@@ -272,7 +274,7 @@ static void *run_poller(void *argument)
     return NULL;
 }
 
-static bool assign_reader(struct pollers *pollers, struct reader *reader)
+static bool assign_reader(struct pollers *pollers, struct counter_reader *reader)
 {
     struct poller *poller = NULL;
     bool is_shared = !reader->class->may_block;
@@ -288,7 +290,7 @@ static bool assign_reader(struct pollers *pollers, struct reader *reader)
     return ARRAY_PUSH(&poller->readers, reader);
 }
 
-struct pollers *pollers_create(struct catalog *catalog, uint64_t interval, bool is_thrifty)
+struct pollers *pollers_create(struct counter_catalog *catalog, uint64_t interval, bool is_thrifty)
 {
     struct pollers *pollers = malloc(sizeof *pollers);
     if (!pollers)
@@ -301,7 +303,7 @@ struct pollers *pollers_create(struct catalog *catalog, uint64_t interval, bool 
         .references = 1,
     };
     for (size_t i = 0; i < catalog->readers.count; i++) {
-        struct reader *reader = catalog->readers.items[i];
+        struct counter_reader *reader = catalog->readers.items[i];
         if (reader->is_wanted && reader->class->read && !assign_reader(pollers, reader)) {
             free_pollers(pollers);
             return NULL;
@@ -354,7 +356,7 @@ struct error *pollers_start(struct pollers *pollers)
 /* With the lock held. */
 static void abandon(struct pollers *pollers, struct poller *poller)
 {
-    const struct reader *reader = __atomic_load_n(&poller->busy_with, __ATOMIC_RELAXED);
+    const struct counter_reader *reader = __atomic_load_n(&poller->busy_with, __ATOMIC_RELAXED);
     char text[1024];
     snprintf(text, sizeof text, "%s did not answer in time; the recording ends without %s",
              (reader ? reader : poller->readers.items[0])->subject,
@@ -404,7 +406,7 @@ void pollers_tell(struct pollers *pollers, enum process_news news, int32_t pid)
         is_heard |= pollers->all.items[i].is_shared;
     pthread_mutex_lock(&pollers->lock);
     if (is_heard && pollers->news.count < WAITING_NEWS_MAX &&
-        (!ARRAY_PUSH(&pollers->news, (struct news){news, pid}) ||
+        (!ARRAY_PUSH(&pollers->news, (struct process_notice){news, pid}) ||
          pollers->news.count == WAITING_NEWS_MAX))
         add_warning(pollers, "too many processes began between readings; some have no counters");
     pthread_mutex_unlock(&pollers->lock);

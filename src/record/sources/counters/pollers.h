@@ -28,7 +28,7 @@ struct pollers;
  * Takes over the catalog, unless it returns NULL for want of memory. With `is_thrifty`, a reader
  * that is dear, or turns out to be, is read less often than `interval`.
  */
-struct pollers *pollers_create(struct catalog *catalog, uint64_t interval, bool is_thrifty);
+struct pollers *pollers_create(struct counter_catalog *catalog, uint64_t interval, bool is_thrifty);
 
 /* Each waits for one more reading of every counter, but only briefly for one that may block. */
 struct error *pollers_start(struct pollers *pollers);

@@ -22,7 +22,7 @@ struct activity_reader {
     double tick;
 };
 
-static void read_activity(struct reader *reader, struct sink *sink)
+static void read_activity(struct counter_reader *reader, struct reading_sink *sink)
 {
     struct activity_reader *self = (struct activity_reader *)reader;
     struct cpu_set online = {0};
@@ -48,13 +48,13 @@ static void read_activity(struct reader *reader, struct sink *sink)
             sink_add_cpu(sink, self->online, cpu, cpu_set_has(&online, cpu));
 }
 
-static void find_activity(struct catalog *catalog)
+static void find_activity(struct counter_catalog *catalog)
 {
     static const struct reader_class class = {.read = read_activity, .deinit = text_reader_deinit};
     struct activity_reader *self = catalog_add_reader(catalog, &class, sizeof *self, "/proc/stat");
     if (!self)
         return;
-    struct reader *reader = &self->text.reader;
+    struct counter_reader *reader = &self->text.reader;
     self->tick = (double)SECOND / (double)sysconf(_SC_CLK_TCK);
     read_cpu_set(CPU_FOLDER, "present", &self->known);
 
@@ -86,7 +86,7 @@ static void find_activity(struct catalog *catalog)
     self->switches->is_default = !catalog->circumstances.has_kernel;
 }
 
-struct column {
+struct interrupt_column {
     int32_t cpu;
     uint64_t total;
 };
@@ -95,7 +95,7 @@ struct column {
 struct interrupt_reader {
     struct text_reader text;
     struct counter *counter;
-    ARRAY(struct column) columns;
+    ARRAY(struct interrupt_column) columns;
 };
 
 static void add_row(struct interrupt_reader *self, const char *line)
@@ -110,7 +110,7 @@ static void add_row(struct interrupt_reader *self, const char *line)
         self->columns.items[i].total += count;
 }
 
-static void read_interrupts(struct reader *reader, struct sink *sink)
+static void read_interrupts(struct counter_reader *reader, struct reading_sink *sink)
 {
     struct interrupt_reader *self = (struct interrupt_reader *)reader;
     const char *line = text_reader_read(&self->text, sink);
@@ -119,24 +119,24 @@ static void read_interrupts(struct reader *reader, struct sink *sink)
         line += strspn(line, " ");
         if (!scan_prefix(&line, "CPU") || !scan_number(&line, &cpu))
             break;
-        if (!ARRAY_PUSH(&self->columns, (struct column){(int32_t)cpu, 0}))
+        if (!ARRAY_PUSH(&self->columns, (struct interrupt_column){(int32_t)cpu, 0}))
             return;
     }
     while (*(line = next_line(line)))
         add_row(self, line);
     for (size_t i = 0; i < self->columns.count; i++) {
-        const struct column *column = &self->columns.items[i];
+        const struct interrupt_column *column = &self->columns.items[i];
         sink_add_cpu(sink, self->counter, column->cpu, (double)column->total);
     }
 }
 
-static void deinit_interrupts(struct reader *reader)
+static void deinit_interrupts(struct counter_reader *reader)
 {
     free(((struct interrupt_reader *)reader)->columns.items);
     text_reader_deinit(reader);
 }
 
-static void find_interrupts(struct catalog *catalog, const char *path, const char *name,
+static void find_interrupts(struct counter_catalog *catalog, const char *path, const char *name,
                             const char *description)
 {
     static const struct reader_class class = {
@@ -150,7 +150,7 @@ static void find_interrupts(struct catalog *catalog, const char *path, const cha
     self->counter = catalog_add_counter(catalog, &self->text.reader, model);
 }
 
-void find_cpu_counters(struct catalog *catalog)
+void find_cpu_counters(struct counter_catalog *catalog)
 {
     find_activity(catalog);
     find_interrupts(catalog, "/proc/interrupts", "cpu.irqs", "hard interrupts");

@@ -13,7 +13,7 @@ enum {
     SECTOR_SIZE = 512, /* in this file, whatever the disk's own */
 };
 
-struct quantity {
+struct device_quantity {
     const char *name;
     const char *description;
     const char *unit;
@@ -26,7 +26,7 @@ struct device_family {
     const char *path;
     int numbers_before_name;
     const char *default_folder; /* if set, only the devices in it are read by default */
-    struct quantity quantities[QUANTITIES];
+    struct device_quantity quantities[QUANTITIES];
 };
 
 static const struct device_family families[] = {
@@ -55,7 +55,7 @@ static const struct device_family families[] = {
      }},
 };
 
-struct device {
+struct counted_device {
     const char *name;
     struct counter *counters[QUANTITIES];
 };
@@ -63,7 +63,7 @@ struct device {
 struct device_reader {
     struct text_reader text;
     const struct device_family *family;
-    ARRAY(struct device) devices;
+    ARRAY(struct counted_device) devices;
 };
 
 struct device_line {
@@ -85,35 +85,35 @@ static bool parse_line(const struct device_family *family, const char *text,
 }
 
 /* The order seldom changes, so the search starts at `*next`, after the last that was found. */
-static const struct device *find_device(const struct device_reader *self,
-                                        const struct device_line *line, size_t *next)
+static const struct counted_device *find_device(const struct device_reader *self,
+                                                const struct device_line *line, size_t *next)
 {
     size_t length = (size_t)line->name_length;
     for (size_t tried = 0; tried < self->devices.count; tried++) {
-        const struct device *device = &self->devices.items[(*next)++ % self->devices.count];
+        const struct counted_device *device = &self->devices.items[(*next)++ % self->devices.count];
         if (strncmp(device->name, line->name, length) == 0 && !device->name[length])
             return device;
     }
     return NULL;
 }
 
-static void read_devices(struct reader *reader, struct sink *sink)
+static void read_devices(struct counter_reader *reader, struct reading_sink *sink)
 {
     struct device_reader *self = (struct device_reader *)reader;
     size_t next = 0;
     for (const char *text = text_reader_read(&self->text, sink); *text; text = next_line(text)) {
         struct device_line line;
-        const struct device *device =
+        const struct counted_device *device =
             parse_line(self->family, text, &line) ? find_device(self, &line, &next) : NULL;
         for (size_t i = 0; device && i < QUANTITIES && device->counters[i]; i++) {
-            const struct quantity *quantity = &self->family->quantities[i];
+            const struct device_quantity *quantity = &self->family->quantities[i];
             sink_add(sink, device->counters[i],
                      (double)line.columns[quantity->column] * quantity->scale);
         }
     }
 }
 
-static void deinit_devices(struct reader *reader)
+static void deinit_devices(struct counter_reader *reader)
 {
     free(((struct device_reader *)reader)->devices.items);
     text_reader_deinit(reader);
@@ -128,14 +128,14 @@ static bool is_in_folder(const char *folder, const char *name)
     return access(path, F_OK) == 0;
 }
 
-static void add_device(struct catalog *catalog, struct device_reader *self,
+static void add_device(struct counter_catalog *catalog, struct device_reader *self,
                        const struct device_line *line)
 {
     const struct device_family *family = self->family;
-    struct device device = {catalog_text(catalog, "%.*s", line->name_length, line->name)};
+    struct counted_device device = {catalog_text(catalog, "%.*s", line->name_length, line->name)};
     bool is_default = !family->default_folder || is_in_folder(family->default_folder, device.name);
     for (size_t i = 0; i < QUANTITIES && family->quantities[i].name; i++) {
-        const struct quantity *quantity = &family->quantities[i];
+        const struct device_quantity *quantity = &family->quantities[i];
         struct counter model = {
             .name = catalog_text(catalog, "%s.%s.%s", family->name, device.name, quantity->name),
             .description = quantity->description,
@@ -152,7 +152,7 @@ static void add_device(struct catalog *catalog, struct device_reader *self,
     catalog->failed |= !ARRAY_PUSH(&self->devices, device);
 }
 
-static void find_family(struct catalog *catalog, const struct device_family *family)
+static void find_family(struct counter_catalog *catalog, const struct device_family *family)
 {
     static const struct reader_class class = {
         .is_dear = true, .read = read_devices, .deinit = deinit_devices};
@@ -175,7 +175,7 @@ static void find_family(struct catalog *catalog, const struct device_family *fam
     catalog_add_counter(catalog, &self->text.reader, absent);
 }
 
-void find_device_counters(struct catalog *catalog)
+void find_device_counters(struct counter_catalog *catalog)
 {
     for (size_t i = 0; i < COUNT_OF(families); i++)
         find_family(catalog, &families[i]);

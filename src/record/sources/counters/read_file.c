@@ -14,7 +14,7 @@
 #define DELTA_PREFIX "file-delta:"
 
 struct file_reader {
-    struct reader reader;
+    struct counter_reader reader;
     struct counter *counter;
     bool has_pattern;
     regex_t pattern;
@@ -96,7 +96,7 @@ static const char *take_value(struct file_reader *self, double *value)
                              : "the file holds no number";
 }
 
-static void read_number(struct reader *reader, struct sink *sink)
+static void read_number(struct counter_reader *reader, struct reading_sink *sink)
 {
     struct file_reader *self = (struct file_reader *)reader;
     double value = 0;
@@ -110,7 +110,7 @@ static void read_number(struct reader *reader, struct sink *sink)
     }
 }
 
-static void deinit_file(struct reader *reader)
+static void deinit_file(struct counter_reader *reader)
 {
     struct file_reader *self = (struct file_reader *)reader;
     if (self->has_pattern)
@@ -121,7 +121,7 @@ static void deinit_file(struct reader *reader)
 }
 
 /* The path ends at the first colon that has no backslash before it. */
-static const char *scan_path(struct catalog *catalog, const char **text)
+static const char *scan_path(struct counter_catalog *catalog, const char **text)
 {
     AUTO_BUFFER struct buffer path = {0};
     for (; **text && **text != ':'; ++*text) {
@@ -150,7 +150,7 @@ bool names_file_counter(const char *name)
     return scan_prefix(&name, ABSOLUTE_PREFIX) || scan_prefix(&name, DELTA_PREFIX);
 }
 
-struct error *add_file_counter(struct catalog *catalog, const char *name)
+struct error *add_file_counter(struct counter_catalog *catalog, const char *name)
 {
     static const struct reader_class class = {
         .may_block = true, .read = read_number, .deinit = deinit_file};

@@ -5,24 +5,24 @@
 /* Past these, files are opened for each reading, to leave descriptors for the recorder. */
 #define KEPT_POLICIES_MAX 64
 
-struct policy {
+struct frequency_policy {
     const char *path;
     struct kept_file file;
     struct cpu_set cpus;
 };
 
 struct frequency_reader {
-    struct reader reader;
+    struct counter_reader reader;
     struct counter *counter;
-    ARRAY(struct policy) policies;
+    ARRAY(struct frequency_policy) policies;
     struct buffer text;
 };
 
-static void read_frequencies(struct reader *reader, struct sink *sink)
+static void read_frequencies(struct counter_reader *reader, struct reading_sink *sink)
 {
     struct frequency_reader *self = (struct frequency_reader *)reader;
     for (size_t i = 0; i < self->policies.count; i++) {
-        struct policy *policy = &self->policies.items[i];
+        struct frequency_policy *policy = &self->policies.items[i];
         /* It fails while all of the policy's CPUs are offline. */
         if (kept_file_read(&policy->file, policy->path, &self->text) != 0)
             continue;
@@ -38,7 +38,7 @@ static void read_frequencies(struct reader *reader, struct sink *sink)
     }
 }
 
-static void deinit_frequencies(struct reader *reader)
+static void deinit_frequencies(struct counter_reader *reader)
 {
     struct frequency_reader *self = (struct frequency_reader *)reader;
     for (size_t i = 0; i < self->policies.count; i++)
@@ -47,7 +47,7 @@ static void deinit_frequencies(struct reader *reader)
     buffer_deinit(&self->text);
 }
 
-void find_frequency_counters(struct catalog *catalog)
+void find_frequency_counters(struct counter_catalog *catalog)
 {
     /* Some drivers ask the firmware, or wait for the CPU in question. */
     static const struct reader_class class = {
@@ -59,7 +59,8 @@ void find_frequency_counters(struct catalog *catalog)
     CLEANUP(globfree) glob_t folders;
     find_paths(&folders, CPU_FOLDER "/cpufreq/policy*");
     for (size_t i = 0; i < folders.gl_pathc; i++) {
-        struct policy policy = {catalog_text(catalog, "%s/scaling_cur_freq", folders.gl_pathv[i])};
+        struct frequency_policy policy = {
+            catalog_text(catalog, "%s/scaling_cur_freq", folders.gl_pathv[i])};
         if (read_cpu_set(folders.gl_pathv[i], "related_cpus", &policy.cpus))
             catalog->failed |= !ARRAY_PUSH(&self->policies, policy);
     }

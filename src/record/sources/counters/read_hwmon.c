@@ -33,12 +33,12 @@ struct sensor {
 };
 
 struct chip_reader {
-    struct reader reader;
+    struct counter_reader reader;
     ARRAY(struct sensor) sensors;
     struct buffer text;
 };
 
-static void read_chip(struct reader *reader, struct sink *sink)
+static void read_chip(struct counter_reader *reader, struct reading_sink *sink)
 {
     struct chip_reader *self = (struct chip_reader *)reader;
     for (size_t i = 0; i < self->sensors.count; i++) {
@@ -58,7 +58,7 @@ static void read_chip(struct reader *reader, struct sink *sink)
     }
 }
 
-static void deinit_chip(struct reader *reader)
+static void deinit_chip(struct counter_reader *reader)
 {
     struct chip_reader *self = (struct chip_reader *)reader;
     for (size_t i = 0; i < self->sensors.count; i++)
@@ -71,7 +71,7 @@ static const struct reader_class chip_class = {
     .may_block = true, .read = read_chip, .deinit = deinit_chip};
 
 /* `stem` is such as "temp1". */
-static void add_sensor(struct catalog *catalog, struct chip_reader *self, const char *chip,
+static void add_sensor(struct counter_catalog *catalog, struct chip_reader *self, const char *chip,
                        const char *path, const char *stem)
 {
     for (size_t i = 0; i < COUNT_OF(sensor_types); i++) {
@@ -95,7 +95,7 @@ static void add_sensor(struct catalog *catalog, struct chip_reader *self, const 
     }
 }
 
-static void add_sensors(struct catalog *catalog, struct chip_reader *self, const char *chip,
+static void add_sensors(struct counter_catalog *catalog, struct chip_reader *self, const char *chip,
                         const char *pattern)
 {
     CLEANUP(globfree) glob_t files;
@@ -108,7 +108,7 @@ static void add_sensors(struct catalog *catalog, struct chip_reader *self, const
 }
 
 /* The second chip called "nvme" is "nvme-2": the kernel allows no dash in a name. */
-static const char *name_chip(struct catalog *catalog, char *const *folders, size_t index)
+static const char *name_chip(struct counter_catalog *catalog, char *const *folders, size_t index)
 {
     AUTO_BUFFER struct buffer own = {0};
     AUTO_BUFFER struct buffer other = {0};
@@ -124,7 +124,7 @@ static const char *name_chip(struct catalog *catalog, char *const *folders, size
                        : catalog_text(catalog, "%s", name);
 }
 
-void find_hwmon_counters(struct catalog *catalog)
+void find_hwmon_counters(struct counter_catalog *catalog)
 {
     size_t count_before = catalog->counters.count;
     CLEANUP(globfree) glob_t folders;

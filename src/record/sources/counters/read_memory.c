@@ -47,7 +47,7 @@ struct memory_reader {
     struct counter *counters[COUNT_OF(amounts)];
 };
 
-static void read_memory(struct reader *reader, struct sink *sink)
+static void read_memory(struct counter_reader *reader, struct reading_sink *sink)
 {
     struct memory_reader *self = (struct memory_reader *)reader;
     uint64_t kibibytes[NO_ROW + 1] = {0};
@@ -64,7 +64,7 @@ static void read_memory(struct reader *reader, struct sink *sink)
     }
 }
 
-void find_memory_counters(struct catalog *catalog)
+void find_memory_counters(struct counter_catalog *catalog)
 {
     static const struct reader_class class = {
         .is_dear = true, .read = read_memory, .deinit = text_reader_deinit};

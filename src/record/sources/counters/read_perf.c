@@ -18,7 +18,7 @@ struct meter {
 };
 
 struct perf_reader {
-    struct reader reader;
+    struct counter_reader reader;
     struct counter *counter;
     struct perf_event event;
     enum target_kind target;
@@ -84,7 +84,7 @@ static int try_opening(const struct perf_reader *self)
 }
 
 /* Returns why the cgroup cannot be counted, or NULL. */
-static const char *enter_cgroup(struct perf_reader *self, struct catalog *catalog)
+static const char *enter_cgroup(struct perf_reader *self, struct counter_catalog *catalog)
 {
     const char *folder = catalog->circumstances.cgroup;
     self->cgroup_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -98,7 +98,7 @@ static const char *enter_cgroup(struct perf_reader *self, struct catalog *catalo
     return code ? catalog_text(catalog, "%s: %s", folder, strerror(code)) : NULL;
 }
 
-static void probe_event(struct reader *reader, struct catalog *catalog)
+static void probe_event(struct counter_reader *reader, struct counter_catalog *catalog)
 {
     struct perf_reader *self = (struct perf_reader *)reader;
     struct counter *counter = self->counter;
@@ -145,8 +145,8 @@ static int add_threads(struct perf_reader *self, int32_t pid)
     return code;
 }
 
-static void follow_process(struct reader *reader, struct sink *sink, enum process_news news,
-                           int32_t pid)
+static void follow_process(struct counter_reader *reader, struct reading_sink *sink,
+                           enum process_news news, int32_t pid)
 {
     struct perf_reader *self = (struct perf_reader *)reader;
     bool is_launched = news == NEWS_LAUNCHED;
@@ -179,7 +179,7 @@ static bool update_meter(struct perf_reader *self, struct meter *meter)
     return meter->fd_count && scaled_count_update(&meter->scaled, sum);
 }
 
-static void read_processes(struct perf_reader *self, struct sink *sink)
+static void read_processes(struct perf_reader *self, struct reading_sink *sink)
 {
     for (size_t next = 0; next < self->meters.count;) {
         int32_t pid = self->meters.items[next].pid;
@@ -199,7 +199,7 @@ static void read_processes(struct perf_reader *self, struct sink *sink)
 }
 
 /* An event ends for good when its CPU goes offline. */
-static void read_cpus(struct perf_reader *self, struct sink *sink)
+static void read_cpus(struct perf_reader *self, struct reading_sink *sink)
 {
     struct cpu_set online;
     if (!read_cpu_set(CPU_FOLDER, "online", &online))
@@ -226,7 +226,7 @@ static void read_cpus(struct perf_reader *self, struct sink *sink)
     }
 }
 
-static void read_event(struct reader *reader, struct sink *sink)
+static void read_event(struct counter_reader *reader, struct reading_sink *sink)
 {
     struct perf_reader *self = (struct perf_reader *)reader;
     if (counts_by_cpu(self))
@@ -235,7 +235,7 @@ static void read_event(struct reader *reader, struct sink *sink)
         read_processes(self, sink);
 }
 
-static void finish_event(struct reader *reader, struct sink *sink)
+static void finish_event(struct counter_reader *reader, struct reading_sink *sink)
 {
     struct perf_reader *self = (struct perf_reader *)reader;
     if (self->has_starved && !self->has_counted)
@@ -245,7 +245,7 @@ static void finish_event(struct reader *reader, struct sink *sink)
                   self->counter->name);
 }
 
-static void deinit_event(struct reader *reader)
+static void deinit_event(struct counter_reader *reader)
 {
     struct perf_reader *self = (struct perf_reader *)reader;
     for (size_t i = 0; i < self->meters.count; i++)
@@ -255,7 +255,8 @@ static void deinit_event(struct reader *reader)
         close(self->cgroup_fd);
 }
 
-void add_perf_counter(struct catalog *catalog, struct counter model, const struct perf_event *event)
+void add_perf_counter(struct counter_catalog *catalog, struct counter model,
+                      const struct perf_event *event)
 {
     static const struct reader_class class = {
         .probe = probe_event,

@@ -39,7 +39,7 @@ struct polled_process {
 };
 
 struct process_reader {
-    struct reader reader;
+    struct counter_reader reader;
     struct counter *sizes[SIZE_COLUMNS];
     struct counter *minor_faults, *major_faults;
     struct map processes;
@@ -48,7 +48,7 @@ struct process_reader {
     struct buffer text;
 };
 
-static const char *read_own_file(struct process_reader *self, struct sink *sink,
+static const char *read_own_file(struct process_reader *self, struct reading_sink *sink,
                                  const struct polled_process *process, struct kept_file *file,
                                  const char *name)
 {
@@ -78,7 +78,7 @@ static void try_another_thread(struct polled_process *process)
     }
 }
 
-static void read_faults(struct process_reader *self, struct sink *sink,
+static void read_faults(struct process_reader *self, struct reading_sink *sink,
                         struct polled_process *process)
 {
     enum {
@@ -105,7 +105,7 @@ static void read_faults(struct process_reader *self, struct sink *sink,
     }
 }
 
-static void read_process(struct process_reader *self, struct sink *sink,
+static void read_process(struct process_reader *self, struct reading_sink *sink,
                          struct polled_process *process)
 {
     const char *text = read_own_file(self, sink, process, &process->sizes_file, "statm");
@@ -127,7 +127,7 @@ static void read_process(struct process_reader *self, struct sink *sink,
         read_faults(self, sink, process);
 }
 
-static void read_processes(struct reader *reader, struct sink *sink)
+static void read_processes(struct counter_reader *reader, struct reading_sink *sink)
 {
     struct process_reader *self = (struct process_reader *)reader;
     MAP_FOR_EACH (entry, &self->processes)
@@ -142,8 +142,8 @@ static void release_process(struct process_reader *self, struct polled_process *
     free(process);
 }
 
-static void follow_process(struct reader *reader, struct sink *sink, enum process_news news,
-                           int32_t pid)
+static void follow_process(struct counter_reader *reader, struct reading_sink *sink,
+                           enum process_news news, int32_t pid)
 {
     struct process_reader *self = (struct process_reader *)reader;
     struct polled_process *process = map_remove(&self->processes, (uint64_t)pid);
@@ -161,7 +161,7 @@ static void follow_process(struct reader *reader, struct sink *sink, enum proces
     self->kept_count += process->keeps_files;
 }
 
-static void deinit_processes(struct reader *reader)
+static void deinit_processes(struct counter_reader *reader)
 {
     struct process_reader *self = (struct process_reader *)reader;
     MAP_FOR_EACH (entry, &self->processes)
@@ -170,7 +170,7 @@ static void deinit_processes(struct reader *reader)
     buffer_deinit(&self->text);
 }
 
-static struct counter *add_counter(struct catalog *catalog, struct reader *reader,
+static struct counter *add_counter(struct counter_catalog *catalog, struct counter_reader *reader,
                                    struct counter model, enum counter_kind kind)
 {
     model.unit = kind == COUNTER_DELTA ? "count" : "bytes";
@@ -180,7 +180,7 @@ static struct counter *add_counter(struct catalog *catalog, struct reader *reade
     return catalog_add_counter(catalog, reader, model);
 }
 
-void find_process_counters(struct catalog *catalog)
+void find_process_counters(struct counter_catalog *catalog)
 {
     static const struct reader_class class = {
         .follow = follow_process, .read = read_processes, .deinit = deinit_processes};

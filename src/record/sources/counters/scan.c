@@ -47,7 +47,7 @@ void kept_file_close(struct kept_file *file)
     file->is_open = false;
 }
 
-const char *text_reader_read(struct text_reader *reader, struct sink *sink)
+const char *text_reader_read(struct text_reader *reader, struct reading_sink *sink)
 {
     int code = kept_file_read(&reader->file, reader->reader.subject, &reader->text);
     if (!code)
@@ -56,7 +56,7 @@ const char *text_reader_read(struct text_reader *reader, struct sink *sink)
     return "";
 }
 
-void text_reader_deinit(struct reader *reader)
+void text_reader_deinit(struct counter_reader *reader)
 {
     struct text_reader *self = (struct text_reader *)reader;
     kept_file_close(&self->file);

@@ -17,14 +17,14 @@ void kept_file_close(struct kept_file *file);
 
 /* A reader of the one file that is its subject. */
 struct text_reader {
-    struct reader reader;
+    struct counter_reader reader;
     struct kept_file file;
     struct buffer text;
 };
 
 /* The contents; after a warning, "". */
-const char *text_reader_read(struct text_reader *reader, struct sink *sink);
-void text_reader_deinit(struct reader *reader);
+const char *text_reader_read(struct text_reader *reader, struct reading_sink *sink);
+void text_reader_deinit(struct counter_reader *reader);
 
 /* The start of the next line, or the end of the text. */
 static inline const char *next_line(const char *text)

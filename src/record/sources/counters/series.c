@@ -57,7 +57,7 @@ static bool are_alike(const struct counter *left, const struct counter *right)
 }
 
 struct error *series_table_init(struct series_table *table, struct session *session,
-                                const struct catalog *catalog)
+                                const struct counter_catalog *catalog)
 {
     *table = (struct series_table){session, catalog};
     table->types = calloc(catalog->counters.count + 1, sizeof(void *));

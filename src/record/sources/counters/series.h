@@ -7,7 +7,7 @@
 
 struct series_table {
     struct session *session;
-    const struct catalog *catalog;
+    const struct counter_catalog *catalog;
     const struct event_type **types; /* by counter id */
     struct arena arena;
     struct map series;
@@ -22,7 +22,7 @@ struct series_table {
 };
 
 struct error *series_table_init(struct series_table *table, struct session *session,
-                                const struct catalog *catalog);
+                                const struct counter_catalog *catalog);
 void series_table_deinit(struct series_table *table);
 
 /* All in time order with the events. A process's totals start at zero, unless it ran untraced. */

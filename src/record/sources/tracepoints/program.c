@@ -24,11 +24,11 @@ bool is_of_system_calls(const struct ftrace_format *format)
     return !strcmp(format->system, "syscalls") || !strcmp(format->system, "raw_syscalls");
 }
 
-struct error *plan_make(const struct ftrace_format *format, struct plan *plan)
+struct error *plan_make(const struct ftrace_format *format, struct tracepoint_plan *plan)
 {
     if (format->fixed_size > RAW_SIZE_MAX)
         return error_failed("its records are larger than the kernel gives to a program");
-    *plan = (struct plan){
+    *plan = (struct tracepoint_plan){
         .fixed_size = (uint16_t)MAX(format->fixed_size, RAW_COMMON_SIZE),
         .has_witness = !is_of_system_calls(format),
         .spares_recorder = is_of_system_calls(format),
@@ -65,7 +65,8 @@ static struct field_place place_inline(const struct field *field, const struct f
 static struct field_place emit_string(struct assembler *code, const struct ftrace_place *from,
                                       uint32_t slot, jump_label undecided)
 {
-    int32_t offset = (int32_t)(offsetof(struct workbench, strings) + slot * WORKBENCH_STRING_SIZE);
+    int32_t offset =
+        (int32_t)(offsetof(struct filter_workbench, strings) + slot * WORKBENCH_STRING_SIZE);
     emit_move(code, R1, CONTEXT);
     emit_address(code, R2, WORKBENCH, offset);
     emit_load(code, 4, R3, WORKBENCH, (int32_t)from->offset);

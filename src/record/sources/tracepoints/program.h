@@ -5,7 +5,7 @@
 #include "record/sources/tracepoints/records.h"
 #include "record/sources/tracepoints/selection.h"
 
-struct error *plan_make(const struct ftrace_format *format, struct plan *plan);
+struct error *plan_make(const struct ftrace_format *format, struct tracepoint_plan *plan);
 
 /*
  * For a tracepoint with a filter. The program lets through all that it cannot decide, so the filter

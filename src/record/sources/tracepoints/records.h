@@ -16,7 +16,7 @@
 #define PLAN_DYNAMIC_MAX 24U
 
 /* How to record one tracepoint. Its index is the cookie of its link. */
-struct plan {
+struct tracepoint_plan {
     __u16 fixed_size;
     __u8 dynamic_count;
     __u8 has_witness;
@@ -35,7 +35,7 @@ struct tracepoint_record {
 };
 
 /* A CPU's count of the wanted hits that the programs saw, and of those that the witnesses did. */
-struct tally {
+struct hit_tally {
     __u64 seen;
     __u64 witnessed;
     __u64 padding[6];
@@ -45,7 +45,7 @@ struct tally {
 #define WORKBENCH_STRING_SIZE 256U
 
 /* Where a filter finds the fields. */
-struct workbench {
+struct filter_workbench {
     __u8 raw[RAW_SIZE_MAX];
     char strings[WORKBENCH_STRINGS][WORKBENCH_STRING_SIZE];
 };

@@ -127,7 +127,7 @@ static struct error *load_programs(struct tracepoints_source *source)
 }
 
 static struct error *store_plan(struct tracepoints_source *source, uint32_t index,
-                                const struct plan *plan)
+                                const struct tracepoint_plan *plan)
 {
     if (bpf_map_update_elem(bpf_map__fd(source->programs->maps.plans), &index, plan, BPF_ANY))
         return error_system(errno, "cannot tell the kernel of it");
@@ -138,7 +138,7 @@ static struct error *attach(struct tracepoints_source *source, uint32_t index)
 {
     const struct tracepoint *tracepoint = &source->selection.items[index];
     const struct ftrace_format *format = tracepoint->format;
-    struct plan plan;
+    struct tracepoint_plan plan;
     TRY(plan_make(format, &plan));
     TRY(store_plan(source, index, &plan));
     AUTO_CLOSE int own = -1;

@@ -11,7 +11,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, 1);
     __type(key, __u32);
-    __type(value, struct plan);
+    __type(value, struct tracepoint_plan);
 } plans SEC(".maps");
 
 struct {
@@ -19,7 +19,7 @@ struct {
     __uint(map_flags, BPF_F_MMAPABLE);
     __uint(max_entries, 1);
     __type(key, __u32);
-    __type(value, struct tally);
+    __type(value, struct hit_tally);
 } tallies SEC(".maps");
 
 /* One is enough, since the kernel never runs one of their users within another. From Linux 7.2
@@ -28,7 +28,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
     __uint(max_entries, 1);
     __type(key, __u32);
-    __type(value, struct workbench);
+    __type(value, struct filter_workbench);
 } workbenches SEC(".maps");
 
 /* Before the start and after the end, hits are of no interest. */
@@ -44,7 +44,7 @@ static __always_inline bool is_wanted(bool spares_recorder)
     return pid ? !spares_recorder || pid != constants.recorder_pid : !task->pid;
 }
 
-static __always_inline struct tally *this_tally(void)
+static __always_inline struct hit_tally *this_tally(void)
 {
     __u32 cpu = bpf_get_smp_processor_id();
     return bpf_map_lookup_elem(&tallies, &cpu);
@@ -53,28 +53,28 @@ static __always_inline struct tally *this_tally(void)
 /* See witness.h. */
 ROUTINE int weft_witness(void)
 {
-    struct tally *tally = is_wanted(false) ? this_tally() : NULL;
+    struct hit_tally *tally = is_wanted(false) ? this_tally() : NULL;
     if (tally)
         __sync_fetch_and_add(&tally->witnessed, 1);
     return 0;
 }
 
 /* The plan for this hit, or NULL if it is not wanted. */
-ROUTINE const struct plan *weft_admit(__u32 index)
+ROUTINE const struct tracepoint_plan *weft_admit(__u32 index)
 {
-    const struct plan *plan = bpf_map_lookup_elem(&plans, &index);
+    const struct tracepoint_plan *plan = bpf_map_lookup_elem(&plans, &index);
     if (!plan || !is_wanted(plan->spares_recorder))
         return NULL;
-    struct tally *tally = plan->has_witness ? this_tally() : NULL;
+    struct hit_tally *tally = plan->has_witness ? this_tally() : NULL;
     if (tally)
         tally->seen++;
     return is_recording ? plan : NULL;
 }
 
-ROUTINE struct workbench *weft_fetch(const __u8 *raw, __u32 size)
+ROUTINE struct filter_workbench *weft_fetch(const __u8 *raw, __u32 size)
 {
     __u32 first = 0;
-    struct workbench *workbench = bpf_map_lookup_elem(&workbenches, &first);
+    struct filter_workbench *workbench = bpf_map_lookup_elem(&workbenches, &first);
     if (workbench)
         bpf_probe_read_kernel(workbench->raw, size, raw);
     return workbench;
@@ -92,7 +92,7 @@ ROUTINE __u64 weft_fetch_string(const __u8 *raw, char *place, __u32 word, __u32 
 }
 
 /* The kernel does not say how long a record is, but its dynamic fields tell. */
-static __always_inline __u64 measure(const __u8 *raw, const struct plan *plan)
+static __always_inline __u64 measure(const __u8 *raw, const struct tracepoint_plan *plan)
 {
     __u64 size = plan->fixed_size;
     for (__u32 i = 0; i < PLAN_DYNAMIC_MAX && i < plan->dynamic_count; i++) {
@@ -119,7 +119,7 @@ static __always_inline struct tracepoint_record *copy_fields(struct ring *ring, 
 }
 
 /* Returns the ring, for the caller to commit; or NULL if the event was lost. */
-ROUTINE struct ring *weft_copy(const __u8 *raw, const struct plan *plan, __u32 index)
+ROUTINE struct ring *weft_copy(const __u8 *raw, const struct tracepoint_plan *plan, __u32 index)
 {
     __u64 size = measure(raw, plan) - RAW_COMMON_SIZE;
     struct ring *ring = ring_begin(RING_BULK, 1);
@@ -147,7 +147,7 @@ ROUTINE int weft_add_stack(struct ring *ring, void *context)
 static __always_inline int record_hit(void *context, const bool wants_stack)
 {
     __u32 index = bpf_get_attach_cookie(context);
-    const struct plan *plan = weft_admit(index);
+    const struct tracepoint_plan *plan = weft_admit(index);
     struct ring *ring = plan ? weft_copy(context, plan, index) : NULL;
     if (!ring)
         return PASS_ON;

@@ -9,8 +9,8 @@
 struct error *witnesses_init(struct witnesses *witnesses, const struct bpf_map *tallies)
 {
     size_t count = bpf_map__max_entries(tallies);
-    void *memory =
-        mmap(NULL, count * sizeof(struct tally), PROT_READ, MAP_SHARED, bpf_map__fd(tallies), 0);
+    void *memory = mmap(NULL, count * sizeof(struct hit_tally), PROT_READ, MAP_SHARED,
+                        bpf_map__fd(tallies), 0);
     if (memory == MAP_FAILED)
         return error_system(errno, "cannot map the counts of hits");
     witnesses->tallies = memory;
@@ -26,7 +26,7 @@ void witnesses_deinit(struct witnesses *witnesses)
     }
     free(witnesses->all.items);
     if (witnesses->tallies)
-        munmap((void *)witnesses->tallies, witnesses->cpu_count * sizeof(struct tally));
+        munmap((void *)witnesses->tallies, witnesses->cpu_count * sizeof(struct hit_tally));
 }
 
 /* Each has a program to itself, since the kernel does skip one that has interrupted itself. */

@@ -16,7 +16,7 @@ struct witness {
 /* Zero is ready for witnesses_init. */
 struct witnesses {
     ARRAY(struct witness) all;
-    const struct tally *tallies;
+    const struct hit_tally *tallies;
     size_t cpu_count;
     int64_t accounted; /* the hits that were witnessed and not seen, as far as they are known of */
 };
