@@ -11,6 +11,20 @@ pkgconfig = import('pkgconfig')
 cc = meson.get_compiler('c')
 python = find_program('/usr/bin/python3', 'python3', native: true)
 
+# For the kernel programs.
+clang = find_program('clang', native: true, version: '>=13')
+# Ubuntu's bpftool is a script that fails unless the running kernel's own tools are installed.
+# Those of any kernel will do.
+bpftool = find_program('bpftool', '/usr/sbin/bpftool', native: true)
+if run_command(bpftool, 'gen', 'help', check: false).returncode() != 0
+  newest_first = 'ls -vr /usr/lib/linux-tools/*/bpftool'
+  others = run_command('sh', '-c', newest_first, check: false).stdout().split()
+  if others.length() == 0
+    error(bpftool.full_path(), 'does not run. On Ubuntu, install linux-tools-generic.')
+  endif
+  bpftool = find_program(others, native: true)
+endif
+
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-DWEFT_VERSION="@0@"'.format(meson.project_version()),

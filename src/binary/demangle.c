@@ -7,7 +7,11 @@
 #include <string.h>
 
 #define HAVE_DECL_BASENAME 1 /* or libiberty declares it again */
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h> /* as in Fedora's binutils-devel */
+#endif
 
 #include "base/macros.h"
 

@@ -6,7 +6,7 @@ library_dependencies += [
   dependency('libzstd'),
   dependency('zlib'),
   dependency('dl'),
-  cc.find_library('iberty', has_headers: 'libiberty/demangle.h'),
+  cc.find_library('iberty'),
 ]
 
 # Binaries

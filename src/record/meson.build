@@ -5,12 +5,13 @@ bpf_skeleton = {
   'depfile': '@BASENAME@.d',
   'command': [
     find_program(meson.project_source_root() / 'scripts/compile-bpf'),
-    find_program('clang', native: true),
-    find_program('bpftool', '/usr/sbin/bpftool', native: true),
+    clang,
+    bpftool,
     host_machine.cpu_family(),
     '@INPUT@', '@OUTPUT@', '@DEPFILE@',
     '-I' + meson.project_source_root() / 'src',
     '-I' + meson.project_build_root() / 'src',
+    get_option('werror') ? '-Werror' : '-Wno-error',
   ],
 }
 

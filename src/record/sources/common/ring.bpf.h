@@ -44,6 +44,18 @@ struct {
 /* Hides a value's origin from the compiler, so that the check after it is one the verifier sees. */
 #define OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
 
+/*
+ * Limits a 64-bit variable in a way that the verifier is sure to follow. A test in C may not do:
+ * the compiler can save the value on the stack, test the register, and later use the saved copy,
+ * of which an older verifier has learnt nothing. Here the tested register becomes the value.
+ */
+#ifdef __bpf__
+#define CLAMP(variable, most) \
+    __asm__ volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(variable) : "ri"((__u64)(most)))
+#else
+#define CLAMP(variable, most) ((variable) = (variable) < (most) ? (variable) : (most))
+#endif
+
 enum ring_priority {
     RING_BULK,
     RING_VITAL, /* other events are decoded with its help, so the last eighth is kept for it */
@@ -82,6 +94,7 @@ static __always_inline void *ring_reserve(struct ring *ring, const __u32 most)
         return NULL;
     /* Or the compiler may add the offset before the test, which the verifier refuses. */
     OPAQUE(block);
+    CLAMP(offset, RING_BLOCK_SIZE - most); /* it is no more than that already */
     return block + offset;
 }
 

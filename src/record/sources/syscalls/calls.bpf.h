@@ -62,12 +62,14 @@ static __always_inline void read_call(struct call *call, struct task_struct *tas
         plan = is_x32(number) ? PLAN_X32 : PLAN_UNKNOWN;
     if (is_compat((const void *)task, regs))
         plan = PLAN_COMPAT;
-    *call = (struct call){.task = (__u64)task,
-                          .number = number,
-                          .plan = plan,
-                          .pid = pid,
-                          .tid = task_tid(task),
-                          .is_filtered = is_under_seccomp((const void *)task)};
+    /* Given a compound literal, clang 13 keeps a second copy, for which the stack has no room. */
+    __builtin_memset(call, 0, sizeof *call);
+    call->task = (__u64)task;
+    call->number = number;
+    call->plan = plan;
+    call->pid = pid;
+    call->tid = task_tid(task);
+    call->is_filtered = is_under_seccomp((const void *)task);
     read_arguments(regs, plan == PLAN_COMPAT, call->operands);
 }
 
