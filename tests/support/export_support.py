@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from app_support import STATIC
-from harness import events, info, weft
+from harness import events, weft
 from symbol_tools import library_flags
 
 RUNNABLE, SLEEPING, UNINTERRUPTIBLE, DEAD = 0, 1, 2, 64
@@ -81,10 +81,7 @@ def planted_fixture(program, tmp_path):
 @functools.cache
 def record_timed(binary):
     trace = binary.with_suffix(".weft")
-    for _ in range(3):  # on a busy machine the kernel may skip a program, which counts as a loss
-        output = weft("record", "-o", trace, "--data", 16, "--", binary).stdout
-        if not info(trace)["lost"]:
-            break
+    output = weft("record", "-o", trace, "--data", 16, "--", binary).stdout
     naps = [tuple(map(int, line.split())) for line in output.splitlines()]
     return SimpleNamespace(binary=binary, trace=trace, events=events(trace), naps=naps)
 
