@@ -13,6 +13,9 @@
 #define SCOPE_FILTERED "filtered threads"
 #define EVENT_FOLLOWED "followed_thread"
 
+/* An attribute of a trace whose threads may also have run on CPUs that were not recorded. */
+#define ATTRIBUTE_MISSING_CPUS "missing_cpus"
+
 /* Asks the consumer about the type, the first time. */
 static inline struct error *import_choose(const struct consumer *consumer, struct known_type *known)
 {

@@ -11,6 +11,7 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "input/format.h"
+#include "input/import.h"
 #include "input/merge.h"
 #include "input/native/native.h"
 #include "input/packed/packed.h"
@@ -163,6 +164,13 @@ struct error *input_use_native_shapes(struct input *input)
         attribute_find(input->summary.attributes, input->summary.attribute_count, "format");
     if (input->native || !is_foreign)
         return NULL;
+    if (attribute_find(input->summary.attributes, input->summary.attribute_count,
+                       ATTRIBUTE_MISSING_CPUS))
+        input_file_warn(&input->file,
+                        "%s lacks the switches of some CPUs, so what a thread did "
+                        "while it was off the others is unknown\nto see waits, record all CPUs, "
+                        "with their wake-ups",
+                        input->file.name);
     return native_create(&input->summary, &input->native);
 }
 

@@ -212,6 +212,25 @@ def test_time_is_unknown_until_an_overwritten_ring_begins(tmp_path):
     assert len(events(folder)) == report(folder)["events"] == 6
 
 
+AWAY = [dat_switch(0, 0, 1), dat_switch(2, 1, 0), dat_switch(30, 0, 1), dat_switch(33, 1, 0)]
+
+
+def test_time_off_the_recorded_cpus_is_unknown(tmp_path):
+    """The second CPU has no events, and no wake-up shows that thread 1 slept all the while."""
+    path = trace_dat(tmp_path, [*AWAY[:1], dat_event(1, dat.FORK, 1, 1, 3), *AWAY[1:]], [])
+    for trace in (path, converted(path), converted(path, kind="ctf")):
+        assert times(trace) == {1: [5, 0, 0, 28]} and not report(trace)["waits"]
+    assert "lacks the switches of some CPUs" in weft("report", path).stderr
+    assert events(path)[2]["fields"]["prev_state"] == 1
+
+
+def test_a_silent_cpu_was_idle_if_every_sleep_has_its_wake_up(tmp_path):
+    rows = [*AWAY[:2], dat_event(29, dat.WAKING, 0, b"", 1), *AWAY[2:]]
+    assert times(trace_dat(tmp_path, rows, [])) == {1: [5, 1, 27, 0]}
+    rows += [dat_switch(40, 0, 1), dat_switch(41, 1, 0)]
+    assert times(trace_dat(tmp_path, rows, [])) == {1: [6, 0, 0, 35]}
+
+
 def test_another_tools_trace_has_the_same_events_in_ctf(tmp_path):
     path = trace_dat(tmp_path, [dat_switch(0, 0, 1), dat_switch(2, 1, 2), dat_switch(9, 2, 1)])
     exported = converted(path, kind="ctf")

@@ -230,3 +230,22 @@ def test_what_cannot_be_read_is_named(ticks, tmp_path):
     ]:
         (tmp_path / "metadata").write_text(text)
         assert words in weft("info", tmp_path, status=1).stderr
+
+
+@pytest.mark.parametrize("seconds", ["9300000000", "-100"])
+def test_a_time_that_does_not_fit_is_not_made_up(tmp_path, seconds):
+    ctf = Ctf({"tick": "s64 n;"})
+    ctf.metadata = ctf.metadata.replace("offset_s = 5", f"offset_s = {seconds}")
+    result = weft("print", ctf.write(tmp_path, a=ctf.packet([(1, "tick", 1)])), status=3)
+    assert not result.stdout and "before 1970 or after 2262" in result.stderr
+
+
+@pytest.mark.parametrize("end", [2**63 - 1, 2**63, 2**64 - 1])
+def test_a_loss_does_not_last_until_an_end_that_was_never_written(tmp_path, end):
+    ctf = Ctf({"tick": "s64 n;"})
+    last = bytearray(ctf.packet([(20, "tick", 2)], sequence=1, discarded=3))
+    struct.pack_into("<Q", last, 14, end)
+    found = events(ctf.write(tmp_path, a=ctf.packet([(10, "tick", 1)]) + last))
+    assert [event["ts"] - START for event in named(found, "tick")] == [10, 20]
+    (loss,) = named(found, "lost")
+    assert loss["fields"]["count"] == 3 and loss["fields"]["duration"] <= 10

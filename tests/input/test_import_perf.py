@@ -292,6 +292,18 @@ def test_switch_records_of_whole_cpus(write):
     assert "1 records of unknown types" in result.stderr
 
 
+def test_a_switch_record_does_not_say_how_a_thread_blocked(write, tmp_path):
+    perf = Perf()
+    path = write(perf.file(perf.sample(10**5) + b"".join(
+        perf.side(made.CPU_SWITCH, perf.pack("II", 0, 0), ms * 10**6, misc=misc)
+        for ms, misc in [(1, 0), (2, 1 << 13), (9, 0)]
+    )))
+    weft("export", "--format", "ctf", "-o", tmp_path / "ctf", path)
+    for trace in (path, tmp_path / "ctf"):
+        waits = json.loads(weft("report", "--json", trace).stdout)["waits"]
+        assert [(wait["duration"], wait["state"]) for wait in waits] == [(7 * 10**6, "blocked")]
+
+
 def test_samples_of_the_idle_task_and_of_no_task(write):
     perf = Perf()
     path = write(perf.file(perf.sample(1, tid=0) + perf.sample(2, tid=2**32 - 1)))

@@ -214,3 +214,14 @@ def test_empty_strings_among_others(record, trace, tmp_path):
     script = "/bin/true one two; /bin/true '' two; /bin/true one ''; cat ''; cat /none; cat ''; :"
     recorded = record("--only", "syscalls", "-s", "execve,openat", "--", "sh", "-c", script)
     check_same_events(recorded, export("ctf", trace, tmp_path))
+
+
+def test_a_time_that_no_reader_could_take_is_refused(planted, tmp_path):
+    planted.attributes["realtime_offset"] = 1000
+    for ts in (2**63 - 1002, 2**63 - 1001):
+        planted.add(ts, 1, "tick")
+    result = weft("export", "--format", "ctf", "-o", tmp_path / "all", planted.write(), status=1)
+    assert "after the year 2262" in result.stderr and not (tmp_path / "all").exists()
+    folder = export("ctf", planted.path, tmp_path, "--to", f"{2**63 - 1002}ns")
+    assert [event["ts"] for event in events(folder)] == [2**63 - 2]
+    assert "tick" in subprocess.check_output(["babeltrace2", folder], text=True)

@@ -52,7 +52,7 @@ static void take_facts(struct ctf_reader *reader, const struct schema *schema)
         {"host", "hostname"},         {"host", "host"},
         {"kernel", "kernel_release"}, {"kernel", "release"},
         {"architecture", "machine"},  {"recorder", "tracer_name"},
-        {"scope", "weft_scope"},
+        {"scope", "weft_scope"},      {ATTRIBUTE_MISSING_CPUS, "weft_missing_cpus"},
     };
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         set_fact(reader, keys[i][0], ctf_environment(metadata, keys[i][1]));

@@ -29,7 +29,7 @@ static uint64_t to_nanoseconds(uint64_t frequency, uint64_t cycles)
 uint64_t stream_class_time(const struct stream_class *class, uint64_t cycles)
 {
     __int128 time = (__int128)to_nanoseconds(class->frequency, cycles) + class->offset;
-    return time < 0 ? 0 : time > INT64_MAX ? INT64_MAX : (uint64_t)time;
+    return time < 0 || time >= INT64_MAX ? TIME_NEVER : (uint64_t)time;
 }
 
 static void set_clock(struct stream_class *class, const struct ctf_metadata *metadata,

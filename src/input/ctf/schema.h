@@ -74,4 +74,5 @@ void ctf_schema_destroy(struct schema *schema);
 struct error *ctf_schema_unpack_text(struct buffer *contents, const char *path,
                                      struct damage *damage);
 
+/* Nanoseconds since 1970; TIME_NEVER for a time before then, or too late for 63 bits. */
 uint64_t stream_class_time(const struct stream_class *class, uint64_t cycles);

@@ -228,9 +228,10 @@ static struct error *begin_packet(struct ctf_stream *stream)
         bits->clock = clock_advance(bits->clock, part_of(stream, PACKET_BEGIN, 0), first->size);
     uint64_t end =
         last ? clock_advance(bits->clock, part_of(stream, PACKET_END, 0), last->size) : 0;
-    /* After a crash the last packet has no end. */
+    /* After a crash the last packet has no end: that is zero, or the largest number. */
+    uint64_t end_time = stream_class_time(class, end);
     stream->packet_end =
-        end >= bits->clock && end && end != UINT64_MAX ? stream_class_time(class, end) : 0;
+        end >= bits->clock && end && end < INT64_MAX && end_time != TIME_NEVER ? end_time : 0;
     uint64_t cpu = part_of(stream, PACKET_CPU, UINT64_MAX);
     stream->cpu = cpu > INT32_MAX ? CPU_UNKNOWN : (int32_t)cpu;
     if (stream->packet_size > stream->file->size - stream->packet_offset)
@@ -242,7 +243,8 @@ static struct error *begin_packet(struct ctf_stream *stream)
         bits->position = bits->end;
         return NULL;
     }
-    return count_losses(stream, stream_class_time(class, bits->clock));
+    uint64_t begin = stream_class_time(class, bits->clock);
+    return count_losses(stream, begin == TIME_NEVER ? stream->ts : begin);
 }
 
 /* `class` is NULL after the last. */
@@ -296,6 +298,8 @@ static struct error *read_event_header(struct ctf_stream *stream)
     uint64_t ts = stream_class_time(stream->class, bits->clock);
     if (!class) {
         abandon_packet(stream, "a packet goes on with no known event");
+    } else if (ts == TIME_NEVER) {
+        abandon_packet(stream, "its clock gives a time before 1970 or after 2262");
     } else if (ts < stream->ts || (stream->packet_end && ts > stream->packet_end + LATENESS_MAX)) {
         abandon_packet(stream, "a packet goes on with an impossible time");
     } else {

@@ -109,6 +109,7 @@ struct native {
     bool follows_some;          /* threads that own no event are seen only in passing */
     bool sees_bystanders;       /* and so are those that own only switches and wake-ups */
     bool is_filtered;           /* only the threads in `followed` are seen in full */
+    bool lacks_cpus;            /* so a thread that is off the recorded ones may be running */
     bool sees_arrivals;         /* a thread that left a CPU was seen to come back */
     bool has_interrupts;        /* so what happens outside them is a thread's doing */
     bool is_side_band, is_idle; /* of the event at hand */

@@ -35,6 +35,7 @@ struct error *native_create(const struct input_summary *summary, struct native *
     native->follows_some =
         native->sees_bystanders || strcmp(fact(summary, "scope"), "threads") == 0;
     native->is_filtered = strcmp(fact(summary, "scope"), SCOPE_FILTERED) == 0;
+    native->lacks_cpus = *fact(summary, ATTRIBUTE_MISSING_CPUS);
     native->sample_event = fact(summary, "sample_event");
     for (int type = 0; type < OWN_TYPE_COUNT; type++) {
         native->own[type].type = &own_types[type];

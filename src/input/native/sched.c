@@ -50,8 +50,11 @@ enum {
 
 static struct error *switch_threads(struct native *native, const struct event *event,
                                     struct native_thread *prev, struct native_thread *next,
-                                    const struct value *values)
+                                    struct value *values)
 {
+    /* How it left says nothing about the time until it is back, if it may run unseen meanwhile. */
+    if (native->lacks_cpus && prev && values[PREV_STATE].i != STATE_DEAD)
+        values[PREV_STATE] = unknown;
     struct native_cpu *cpu = native_cpu(native, event);
     if (cpu) /* During a loss, the next switch may be missing. */
         *cpu = (struct native_cpu){next && event->ts >= cpu->trusted_from ? next->task.tid : 0,
@@ -103,7 +106,7 @@ static struct error *on_switch_record(struct route *route, struct event *event,
     values[is_out ? PREV_TID : NEXT_TID] = value_signed(thread->task.tid);
     bool tells_preemption = !native->kernel || native->kernel >= KERNEL_RELEASE(4, 17);
     if (is_out && !route_value(route, event, PREEMPTED).u)
-        values[PREV_STATE] = tells_preemption ? value_signed(STATE_SLEEPING) : unknown;
+        values[PREV_STATE] = tells_preemption ? value_signed(STATE_BLOCKED) : unknown;
     return switch_threads(native, event, is_out ? thread : NULL, is_out ? NULL : thread, values);
 }
 
@@ -134,6 +137,8 @@ static struct value find_context(const struct route *route, const struct event *
 static struct error *on_move(struct route *route, struct event *event, struct native_thread *thread)
 {
     struct native *native = route->native;
+    if (native->lacks_cpus) /* the thread may get a CPU unseen, so no wait for one begins here */
+        return route_pass(route, event, thread);
     struct value values[] = {
         route_value(route, event, COMM),
         route_value(route, event, TID),
@@ -183,6 +188,8 @@ static struct error *on_fork(struct route *route, struct event *event, struct na
         return route_pass(route, event, parent);
     struct native_thread *child;
     native_thread_forget(native, (int32_t)values[CHILD_TID].i);
+    if (native->lacks_cpus) /* it may live all its life on another */
+        return route_pass(route, event, parent);
     TRY(mention(native, event, values[PARENT_TID], values[PARENT_COMM], &parent));
     TRY(native_thread_find(native, values[CHILD_TID], &child));
     TRY(native_thread_rename(native, child, event, values[CHILD_COMM]));
@@ -252,7 +259,7 @@ static struct error *on_listing(struct route *route, struct event *event,
         TRY(native_thread_rename(route->native, thread, event, route_value(route, event, NAME)));
     bool is_waiting = route_value(route, event, STATUS).i == LTTNG_STATUS_WAITING;
     TRY(native_thread_announce(route->native, thread, event,
-                               is_waiting ? value_signed(STATE_SLEEPING) : unknown));
+                               is_waiting ? value_signed(STATE_BLOCKED) : unknown));
     return route_pass(route, event, lister);
 }
 

@@ -14,6 +14,8 @@ static enum task_state from_bits(struct native *native, uint64_t bits, bool has_
 {
     bool is_new = native->kernel >= KERNEL_RELEASE(4, 14);
     native->has_raw_states |= bits > REPORTED_PREEMPTED;
+    if (bits == STATE_BLOCKED) /* only Weft's own export has that */
+        return STATE_BLOCKED;
     if (bits & STATE_TRACED)
         return STATE_TRACED;
     if (bits & STATE_STOPPED)

@@ -146,7 +146,7 @@ struct error *native_thread_end_wait(struct native *native, struct native_thread
 {
     uint64_t since = thread->left_at;
     thread->left_at = 0;
-    if (!since || native->has_waits || since < native->trusted_from)
+    if (!since || native->has_waits || native->lacks_cpus || since < native->trusted_from)
         return NULL;
     native->sees_arrivals |= !is_open;
     if (cause->ts - since <= WAIT_THRESHOLD_DEFAULT || (is_open && thread->has_exited))

@@ -56,6 +56,7 @@ struct error *perf_counters_add(struct perf_counters *counters, struct words *wo
 struct error *perf_counters_add_ids(struct perf_counters *counters, struct perf_counter *counter,
                                     struct words ids)
 {
+    counter->id_count += ids.in.left / sizeof(uint64_t);
     while (ids.in.left >= sizeof(uint64_t) && counters->by_id.count < COUNTER_IDS_MAX)
         if (!map_put(&counters->by_id, words_u64(&ids), counter))
             return error_no_memory();

@@ -23,6 +23,7 @@ enum counter_flag {
     COUNTER_EXCLUDE_HOST = 19,
     COUNTER_EXCLUDE_GUEST = 20,
     COUNTER_EXCLUDE_CALLCHAIN_USER = 22,
+    COUNTER_CONTEXT_SWITCH = 26,
 };
 
 struct perf_counter {
@@ -33,6 +34,7 @@ struct perf_counter {
     unsigned precision;
     uint64_t user_registers, interrupt_registers; /* masks */
     uint16_t chain_limit;
+    size_t id_count;  /* it has one for each CPU and thread that it was opened on */
     const char *name; /* NULL unless the file gives one */
     bool has_samples; /* among the records read so far */
 

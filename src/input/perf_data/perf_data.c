@@ -113,6 +113,27 @@ static struct error *choose_sample_event(struct perf_reader *reader)
     return best ? perf_set_fact(reader, "sample_event", best) : NULL;
 }
 
+/*
+ * With `perf record -C`, the counters that tell of switches are open on fewer CPUs than were
+ * online. The file's own list of CPUs will not do, since a newer perf follows mappings on all of
+ * them.
+ */
+static struct error *note_missing_cpus(struct perf_reader *reader)
+{
+    size_t recorded = 0, online = strtoul(fact(reader, "cpus") ?: "0", NULL, 10);
+    for (size_t i = 0; i < reader->counters.all.count; i++) {
+        const struct perf_counter *counter = reader->counters.all.items[i];
+        if (counter_has(counter, COUNTER_CONTEXT_SWITCH) ||
+            (counter->format && strcmp(counter->format->name, "sched_switch") == 0))
+            recorded = MAX(recorded, counter->id_count);
+    }
+    if (!recorded || recorded >= online || strcmp(fact(reader, "scope") ?: "", "threads") == 0)
+        return NULL;
+    char text[48];
+    snprintf(text, sizeof text, "%zu of %zu", online - recorded, online);
+    return perf_set_fact(reader, ATTRIBUTE_MISSING_CPUS, text);
+}
+
 static struct error *open_reader(struct input_file *file, void **state)
 {
     CLEANUP(close_reader_scoped) struct perf_reader *reader = calloc(1, sizeof *reader);
@@ -130,6 +151,7 @@ static struct error *open_reader(struct input_file *file, void **state)
     /* Older files have no list of threads, but only a command's counters wait for its exec. */
     if (counter_has(reader->counters.all.items[0], COUNTER_ENABLE_ON_EXEC))
         TRY(perf_set_fact(reader, "scope", "threads"));
+    TRY(note_missing_cpus(reader));
     reader->machine.images.is_this_host = is_this_host(reader);
     reader->stacks.architecture = fact(reader, "architecture");
     *state = TAKE(reader);

@@ -5,6 +5,7 @@
 
 #include "input/import.h"
 #include "input/trace_dat/followed.h"
+#include "input/trace_dat/silent_cpus.h"
 
 #define ATTRIBUTES_MAX 12
 #define PROGRESS_INTERVAL 4096
@@ -109,6 +110,14 @@ static struct error *open_reader(struct input_file *file, void **state)
         TRY(followed_find(&reader->followed, &reader->maker, &preview.records));
     }
     describe(reader);
+    bool lacks_cpus = false;
+    if (!reader->followed.is_filtered) {
+        CLEANUP(preview_deinit) struct preview preview = {0};
+        TRY(records_init(&preview.records, &reader->layout, &preview.damage));
+        TRY(silent_cpus_may_have_run(&reader->maker, &preview.records, &lacks_cpus));
+    }
+    if (lacks_cpus)
+        add_attribute(reader, ATTRIBUTE_MISSING_CPUS, "those without events");
     *state = TAKE(reader);
     return NULL;
 }

@@ -1,5 +1,6 @@
 /* CTF 1.8, as a kernel trace and a userspace trace that pass for LTTng's. */
 #include <errno.h>
+#include <inttypes.h>
 #include <sys/random.h>
 
 #include "base/units.h"
@@ -39,6 +40,7 @@ struct ctf {
     struct arena arena;
     struct spaces spaces;
     struct sites sites;
+    uint64_t time_limit; /* the first time that a reader cannot take */
     bool has_derived_switches;
     uint64_t unplaced; /* application events without an address */
 };
@@ -141,6 +143,10 @@ static struct error *add(void *state, const struct event *event)
     struct ctf_type *type = map_get(&ctf->types, (uintptr_t)event->type);
     if (UNLIKELY(!type) && !(type = describe(ctf, event->type)))
         return error_no_memory();
+    if (UNLIKELY(event->ts >= ctf->time_limit))
+        return error_failed("an event %s has the time %" PRIu64 ", which is after the year 2262, "
+                            "where CTF's readers end\nleave it out with --to",
+                            event->type->name, event->ts);
     if (UNLIKELY(type->is_derived) && !keeps_derived(ctf, event->type))
         return NULL;
     if (UNLIKELY(type->is_attach) && event->task) {
@@ -200,6 +206,9 @@ static struct error *create(const struct export_request *request, void **state)
     if (!ctf)
         return error_no_memory();
     ctf->request = request;
+    int64_t offset;
+    export_realtime_offset(request, &offset);
+    ctf->time_limit = (uint64_t)(INT64_MAX - MAX(offset, 0));
     return getrandom(ctf->clock_uuid, UUID_SIZE, 0) == UUID_SIZE
                ? NULL
                : error_system(errno, "cannot make a UUID");

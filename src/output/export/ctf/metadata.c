@@ -4,6 +4,7 @@
 
 #include "analysis/profile/coverage.h"
 #include "base/clock.h"
+#include "input/import.h"
 
 /* Readers drop a field's first underscore. With one on every field, none can be a keyword. */
 static const char types[] =
@@ -83,6 +84,8 @@ static void put_environment(struct buffer *out, const struct export_request *req
     put_setting(out, "exporter", "weft " WEFT_VERSION);
     if (switch_coverage_of(input_summary(request->input)) == SWITCHES_OF_ALL)
         put_setting(out, "weft_scope", "system");
+    if (export_attribute(request, ATTRIBUTE_MISSING_CPUS))
+        put_setting(out, "weft_missing_cpus", export_attribute(request, ATTRIBUTE_MISSING_CPUS));
     buffer_append_text(out, "};\n\n");
 }
 
