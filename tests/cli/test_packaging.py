@@ -117,6 +117,18 @@ def test_a_build_from_a_fresh_clone(tmp_path):
     do_the_main_job(tmp_path / "weft", folder=tmp_path)
 
 
+@not_sanitized
+def test_a_bpftool_that_does_not_run_is_named(tmp_path):
+    wrapper = tmp_path / "bpftool"
+    wrapper.write_text("#!/bin/sh\nexit 2\n")
+    wrapper.chmod(0o755)
+    result = subprocess.run(
+        ["meson", "setup", tmp_path / "build", ROOT], capture_output=True, text=True,
+        env=os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"},
+    )
+    assert result.returncode == 1 and f"{wrapper} does not run" in result.stdout
+
+
 @pytest.mark.parametrize("library, header", [("weft", "weft.h"), ("weft-trace", "trace.h")])
 def test_a_program_builds_with_pkg_config(library, header, destination, prefix, tmp_path):
     description = next(prefix.rglob(f"pkgconfig/{library}.pc"))

@@ -56,22 +56,28 @@ class Architecture:
         """The folder with an up-to-date weft for this architecture."""
         if self.is_native:
             return BUILD
-        folder = ROOT / f"build-{self.debian_name}"
-        cross_file = self.root / "cross.ini"
-        description = self.describe_for_meson()
-        with locked(folder.name):
-            if not cross_file.exists() or cross_file.read_text() != description:
-                cross_file.write_text(description)
-            if folder.exists() and not self.was_set_up(folder, cross_file):
-                run("rm", "-r", folder)
-            run(ROOT / "scripts" / "build", folder, f"--cross-file={cross_file}", "-Dwerror=true",
-                "-Ddebug=false")
-        return folder
+        return self.build_in(ROOT / f"build-{self.debian_name}")
 
-    @staticmethod
-    def was_set_up(folder, cross_file):
-        options = folder / "meson-private" / "cmd_line.txt"
-        return options.exists() and str(cross_file) in options.read_text()
+    def build_in(self, folder, clang="clang", targets=()):
+        """Builds with this compiler for the kernel programs, and returns the folder."""
+        files = {"native": f"[binaries]\nclang = '{clang}'\n"}
+        options = ["-Dwerror=true"]
+        if not self.is_native:
+            files["cross"] = self.describe_for_meson()
+            options.append("-Ddebug=false")
+        # Meson reads those files only when it sets a folder up.
+        stamp, wanted = folder / "set-up-with", "".join(files.values())
+        with locked(folder.name):
+            if not stamp.exists() or stamp.read_text() != wanted:
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                for kind, text in files.items():
+                    (folder / f"{kind}.ini").write_text(text)
+                    options.append(f"--{kind}-file={folder / kind}.ini")
+                run("meson", "setup", folder, ROOT, *options)
+                stamp.write_text(wanted)
+            run("ninja", "-C", folder, *targets)
+        return folder
 
     def describe_for_meson(self):
         libraries = self.root / "usr" / "lib" / self.triplet

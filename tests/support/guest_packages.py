@@ -127,6 +127,9 @@ def sysroot(architecture):
     def make(apt, folder):
         apt.run("apt-get", "--yes", "--download-only", "install", *packages)
         apt.unpack(folder)
+        for name in ("bin", "lib"):  # since Debian 13, packages put all under /usr
+            if not (folder / name).exists():
+                (folder / name).symlink_to(f"usr/{name}")
         for link in folder.rglob("*"):
             if link.is_symlink() and (target := link.readlink()).is_absolute():
                 link.unlink()
@@ -135,3 +138,44 @@ def sysroot(architecture):
 
     digest = hashlib.sha256(" ".join(packages).encode()).hexdigest()[:8]
     return cached(f"sysroot-{architecture}-{digest}", architecture, make)
+
+
+def debug_vmlinux(suite, metapackage, architecture):
+    """The vmlinux, with its DWARF, of the very kernel that kernel_image() gives."""
+    image = kernel_image(suite, metapackage, architecture).read_bytes()
+    release = re.search(rb"(\d+\.\d+\S+) \(debian-kernel@", image)[1].decode()
+
+    def make(apt, folder):
+        apt.run("apt-get", "download", f"linux-image-{release}-dbg")
+        apt.unpack(folder)
+        # With its relocations it would fill a guest's memory.
+        original = folder / f"usr/lib/debug/boot/vmlinux-{release}"
+        run("objcopy", "--remove-relocations=*", original, folder / "vmlinux")
+        return folder / "vmlinux"
+
+    return cached(f"vmlinux-{release}", architecture, make, suite)
+
+
+def unpacked_clang(name, suite, choose):
+    """A script that runs the clang of a suite whose version is choose(versions).
+
+    It runs on that suite's own libraries, down to the C library, whatever this system has.
+    """
+    def make(apt, folder):
+        offered = apt.run("apt-cache", "search", "--names-only", "^clang-[0-9]+$")
+        version = choose(map(int, re.findall(r"^clang-(\d+)", offered, re.M)))
+        apt.run("apt-get", "--yes", "--download-only", "install", f"clang-{version}")
+        apt.unpack(folder)
+        llvm = folder / f"usr/lib/llvm-{version}"
+        loader = next(folder.glob("**/x86_64-linux-gnu/ld-linux-x86-64.so.2"))
+        headers = next(llvm.glob("lib/clang/*/include"))
+        script = f"""#!/bin/sh
+root=$(dirname "$0")
+exec {loader} --library-path {loader.parent}:{folder}/usr/lib/x86_64-linux-gnu:{llvm}/lib \\
+    {llvm}/bin/clang -fintegrated-cc1 -resource-dir {headers.parent} "$@"
+"""
+        (folder / "clang").write_text(script.replace(str(folder), '"$root"'))
+        (folder / "clang").chmod(0o755)
+        return folder
+
+    return cached(f"clang-{name}", "amd64", make, suite) / "clang"
