@@ -148,7 +148,7 @@ def test_cplusplus(profile, program, compiler):
     assert re.fullmatch(r"main::(\{lambda\(\)#1\}|\$_0)::operator\(\)", checkout)
 
 
-@pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc")
+@pytest.mark.skipif(not shutil.which("rustc"), reason="needs rustc, which --all installs")
 @pytest.mark.parametrize("flags", [(), ("-Csymbol-mangling-version=v0",)])
 def test_rust(profile, tmp_path, flags):
     binary = tmp_path / "traits"
