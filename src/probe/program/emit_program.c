@@ -4,7 +4,7 @@
 /* More points go into another program. The verifier's work grows faster than a program does. */
 #define PROGRAM_SIZE_WANTED 4096
 /* Beside its points: the start, and for each point its part of the search. */
-#define PROGRAM_START_SIZE 8
+#define PROGRAM_START_SIZE 12
 #define POINT_SEARCH_SIZE 2
 
 /* R0 has the number of one of these points. */
@@ -23,6 +23,23 @@ static void emit_search(struct point_emitter *emitter, const struct probe_point 
     emit_search(emitter, points, first + half, count - half);
 }
 
+/*
+ * From Linux 6.13 a function whose frame has over 48 bytes gets one frame for each CPU, in place of
+ * the thread's stack. But a uprobe's program can be preempted by another run of itself, and the two
+ * would then overwrite each other's pointers. The kernel gives no function of a program such a
+ * frame if the code has a tail call anywhere. This one can never run, so the verifier does not look
+ * at its arguments, and removes it once it has decided on the stacks.
+ */
+static void emit_unused_tail_call(struct assembler *code)
+{
+    jump_label always = label_create(code);
+    emit_note(code, "never made: it keeps every frame on the thread's own stack");
+    emit_set(code, R0, 0);
+    emit_jump_if(code, BPF_JEQ, R0, 0, always);
+    emit_helper(code, BPF_FUNC_tail_call);
+    label_place(code, always);
+}
+
 static struct error *emit_program(const struct probe_set *set, struct probe_program *program)
 {
     struct assembler *code = &program->code;
@@ -34,6 +51,8 @@ static struct error *emit_program(const struct probe_set *set, struct probe_prog
     emit_jump_if(code, BPF_JSLT, R0, is_user ? 0 : 1, ignored);
     emit_search(&emitter, program->points.items, 0, program->points.count);
     label_place(code, ignored);
+    if (is_user)
+        emit_unused_tail_call(code);
     emit_return(code, 0);
     return assembler_finish(code);
 }
