@@ -121,6 +121,13 @@ struct error *found_binary_init(struct found_binary *binary, const char *name,
 {
     *binary = (struct found_binary){.root = -1};
     AUTO_CLOSE int fd = -1;
+    if (search->only_path) {
+        binary->root = fcntl(search->only_root, F_DUPFD_CLOEXEC, 1);
+        if (binary->root >= 0 || !realpath(search->only_path, binary->path))
+            snprintf(binary->path, PATH_MAX, "%s", search->only_path);
+        if ((fd = path_find(binary->root, search->only_path)) < 0)
+            return error_system(errno, "cannot open %s", binary->path);
+    }
     for (size_t i = 0; fd < 0 && i < search->pid_count; i++)
         fd = open_in_target(binary, name, search->pids[i]);
     if (fd < 0)
@@ -140,6 +147,7 @@ struct error *probe_plan_set_binary(struct probe_plan *plan, const struct found_
     char path[40];
     snprintf(path, sizeof path, "/proc/self/fd/%d", file_descriptor(binary->elf.file));
     plan->machine = binary->machine;
+    plan->root = binary->root > 0 ? fcntl(binary->root, F_DUPFD_CLOEXEC, 1) : 0;
     plan->file = file_retain(binary->elf.file);
     plan->path = arena_copy_text(&plan->arena, binary->path);
     plan->attach_path = arena_copy_text(&plan->arena, path);

@@ -14,6 +14,8 @@ void probe_plan_deinit(struct probe_plan *plan)
     free(plan->notes.items);
     free(plan->outcomes.items);
     file_release(plan->file);
+    if (plan->root > 0)
+        close(plan->root);
     arena_deinit(&plan->arena);
     *plan = (struct probe_plan){0};
 }

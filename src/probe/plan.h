@@ -129,6 +129,7 @@ struct probe_plan {
     ARRAY(struct outcome) outcomes; /* of each field so far, for probe_plan_finish */
     struct arena arena;
     struct file *file;
+    int root; /* of the target in which `path` was found; 0 if it was found here */
 };
 
 void probe_plan_deinit(struct probe_plan *plan);
@@ -142,6 +143,9 @@ struct binary_search {
     size_t pid_count;
     const char *command; /* -- COMMAND: a library is the one that it would load; or NULL */
     const char *vmlinux; /* the binary of a "kernel:" spec */
+    /* Unless NULL, the file that stands for any BINARY, under this root (see path_find). */
+    const char *only_path;
+    int only_root;
 };
 
 /* Stages one and two for a function, a line or an address, from DWARF or from symbols alone. */

@@ -43,10 +43,13 @@ bool uprobes_can_share_link(void)
 
 bool uprobes_turn_nops_into_calls(void)
 {
+#if defined(__x86_64__)
     struct utsname system;
-    if (uname(&system) != 0 || strcmp(system.machine, "x86_64") != 0)
-        return false;
-    return strverscmp(system.release, "6.18") >= 0 && strverscmp(system.release, "7.3") < 0;
+    return uname(&system) == 0 && strverscmp(system.release, "6.18") >= 0 &&
+           strverscmp(system.release, "7.3") < 0;
+#else
+    return false;
+#endif
 }
 
 bool fentry_is_allowed(const uint32_t *functions, size_t count)

@@ -30,3 +30,13 @@ bool decode_x86_64(const uint8_t *bytes, size_t size, uint64_t address,
                    struct instruction *instruction);
 bool decode_arm64(const uint8_t *bytes, size_t size, uint64_t address,
                   struct instruction *instruction);
+
+/* The instruction that the kernel puts at a uprobe, and how far it moves the program counter. */
+#if defined(__x86_64__)
+#define TRAP_BYTES "\xcc"
+#define TRAP_ADVANCE 1
+#else
+#define TRAP_BYTES "\xa0\x00\x20\xd4"
+#define TRAP_ADVANCE 0
+#endif
+#define TRAP_SIZE (sizeof TRAP_BYTES - 1)

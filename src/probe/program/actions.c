@@ -140,7 +140,7 @@ struct error *probe_add_actions(struct probe_set *set, const struct probe *probe
         if (probe->spec.is_return)
             set->call_size = MAX(set->call_size, site->layout->size);
         if (site->site->needs_entry)
-            set->call_size = MAX(set->call_size, GENERAL_REGISTERS * sizeof(uint64_t));
+            set->call_size = MAX(set->call_size, ENTRY_REGISTERS_SIZE);
         if (probe->hook != HOOK_UPROBE)
             TRY(add_kernel_actions(&placing, (uint32_t)i));
     }

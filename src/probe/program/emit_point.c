@@ -40,7 +40,7 @@ static void emit_call_routine(struct point_emitter *emitter, const struct probe_
         emit_register(emitter, R1, STACK_REGISTER);
     if (emitter->hook == HOOK_KRETPROBE && HOST_IS_X86)
         emit_compute(emitter->code, BPF_SUB, R1, 8);
-    emit_set(emitter->code, R2, action->site);
+    emit_set(emitter->code, R2, emitter->set->first_site_number + action->site);
     emit_call(emitter->code, routine);
 }
 
@@ -91,7 +91,8 @@ static void emit_record(struct point_emitter *emitter, const struct probe_action
     struct assembler *code = emitter->code;
     const struct payload_layout *layout = emitter->site->layout;
     uint32_t size = sizeof(struct record_header) + layout->size;
-    int32_t record = -FILTER_FRAME_SIZE - 16;
+    /* Under the operations' stack: a pointer never shares a word with what a target supplies. */
+    int32_t record = -FILTER_FRAME_SIZE - 8 * (OPERATION_DEPTH_MAX + 2);
     jump_label full = label_create(code);
     emit_note(code, "write the record");
     emit_call(code, "weft_begin");
@@ -108,7 +109,7 @@ static void emit_record(struct point_emitter *emitter, const struct probe_action
     emit_load(code, 8, R2, FRAME, record);
     emit_set(code, R3, RECORD_PROBE);
     emit_set(code, R4, size);
-    emit_set(code, R5, action->site);
+    emit_set(code, R5, emitter->set->first_site_number + action->site);
     emit_call(code, "weft_head");
     if (layout->wants_stack) {
         emit_move(code, R1, HELD);
@@ -155,7 +156,7 @@ static void emit_find_registers(struct point_emitter *emitter, const struct prob
     if (!emitter->site->is_entry_ambiguous) {
         emit_value(emitter, emitter->site->site->entry_stack, done);
         emit_move(code, R1, R0);
-        emit_set(code, R2, action->site);
+        emit_set(code, R2, emitter->set->first_site_number + action->site);
         emit_call(code, "weft_find_call");
         emit_move(code, HELD, R0);
     }

@@ -59,10 +59,10 @@ static struct error *resolve(struct probe_set *set, struct probe *probe,
     const struct probe_spec *spec = &probe->spec;
     struct probe_plan *plan = &probe->plan;
     plan->spec = spec;
-    plan->can_read_vectors = set->can_sleep && !spec->is_kernel;
+    plan->can_read_vectors = set->can_sleep && !set->lacks_vectors && !spec->is_kernel;
     /* On arm64 the kernel's copy is only as new as the thread's last switch. */
     plan->can_read_thread_pointer = !spec->is_kernel && HOST_IS_X86;
-    plan->can_read_entry_registers = !spec->is_kernel;
+    plan->can_read_entry_registers = !spec->is_kernel && !set->lacks_entry_registers;
     if (spec->filter) {
         TRY(filter_create(spec->filter, &probe->filter));
         TRY(name_filter_fields(set, probe));

@@ -94,6 +94,9 @@ struct probe_set {
     struct binary_search search;
     const struct btf *kernel_types; /* needed only for kernel functions */
     bool can_sleep;                 /* a uprobe's program may */
+    /* For a later set, which has to make do with what was prepared for the recording's first. */
+    bool lacks_vectors, lacks_entry_registers;
+    uint32_t first_site_number; /* records and calls number the sites of all sets together */
     void *context;
     bool (*wants_stack)(void *context, const char *event_name);
 
@@ -146,3 +149,4 @@ const struct field_place *site_places(const struct probe_site *site, int base, s
 #define GENERAL_REGISTERS 32
 #define STACK_REGISTER 31
 #endif
+#define ENTRY_REGISTERS_SIZE (GENERAL_REGISTERS * sizeof(uint64_t))

@@ -6,10 +6,8 @@
 /* The header's `detail` is the site's number. A payload follows the header. */
 #define RECORD_PROBE RECORD_BASE_PROBES
 
-/* A cookie has the number of the point in its program, and these. */
-#define COOKIE_OWNER_SHIFT 32     /* the process to which it is attached, or 0 for all */
-#define COOKIE_STANDBY (1U << 31) /* it takes over from an attachment to all processes */
-#define COOKIE_POINT_MASK (COOKIE_STANDBY - 1)
+/* A cookie has the process to which it is attached, or 0 for all, above the point's number. */
+#define COOKIE_OWNER_SHIFT 32
 
 #define VECTOR_REGISTERS 32
 #define LINK_REGISTER 30 /* of arm64 */

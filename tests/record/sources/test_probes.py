@@ -239,20 +239,14 @@ def test_a_shared_library_is_probed_only_in_the_targets(subject, start_recording
     assert is_patched(target.pid, "libc.so.6") and not is_patched(bystander.pid, "libc.so.6")
     target.ask("A"), bystander.ask("B")
     child = target.ask("f")
-
-    def child_is_probed():
-        target.ask("C")
-        return child in [e["pid"] for e in named(events(trace, status=None), "probe:a64l:return")]
-
-    wait_until(child_is_probed, "probes in the child")
+    target.ask("C")
     assert not is_patched(bystander.pid, "libc.so.6")
     target.end(recorder)
     found = events(trace)
     rows = {(e["pid"], e["fields"]["string"], e["fields"]["$retval"])
             for e in named(found, "probe:a64l:return")}  # fmt: skip
     assert rows - {(child, "f\n", 43)} == {(target.pid, "A\n", 12), (child, "C\n", 14)}
-    assert [event["pid"] for event in named(found, "probe_gap")] == [child]
-    assert "misses the probes in" in recorder.stderr.read()
+    assert not named(found, "probe_gap") and "miss" not in recorder.stderr.read()
 
 
 def test_another_user_of_the_file_gets_no_probes(subject, start_recording, spawn, trace):
@@ -272,12 +266,12 @@ def test_the_only_users_children_miss_nothing(subject, start_recording, spawn, t
     assert [e["pid"] for e in events(trace) if e["event"].startswith("probe")] == [child]
 
 
-def test_a_later_user_of_the_file_is_freed_of_its_probes(subject, start_recording, spawn, trace):
+def test_a_later_user_of_the_file_never_gets_a_probe(subject, start_recording, spawn, trace):
     target = Server(spawn, subject)
     recorder = start_recording("--only", "none", "--probe", f"{subject}:callee n", "-p", target.pid)
     bystander = Server(spawn, subject)
+    assert not is_patched(bystander.pid, "subject")
     target.ask(1), bystander.ask(2)
-    wait_until(lambda: not is_patched(bystander.pid, "subject"), "the bystander to be freed")
     target.ask(3), bystander.ask(4)
     assert not is_patched(bystander.pid, "subject")
     target.end(recorder)
@@ -325,6 +319,7 @@ def test_explain_shows_places_and_programs_without_root(subject, command, tmp_pa
     assert f"probe:checkout at {address_of(subject, 'checkout'):#x}" in text
     assert "cart->owner->age: rdi, " in text and "id (for the filter): rsi" in text
     assert "; if id > 7" in text and "if r0 s< 8 goto" in text and "call weft_commit" in text
+    assert "tail_call" in text, "without one, two threads may share a frame"
     assert not (tmp_path / "trace.weft").exists()
 
 

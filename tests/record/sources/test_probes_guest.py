@@ -2,7 +2,7 @@
 
 import pytest
 
-from guest import LINUX_6_1, LINUX_6_12, in_guests
+from guest import LINUX_6_1, LINUX_6_12, LINUX_7, in_guests
 from guest_jobs import Job, guest_job
 from harness import events, info, named
 from probe_hits import SUBJECT, column, functions
@@ -136,3 +136,25 @@ def test_whole_systems_children_and_last_threads_are_followed(guest, tmp_path):
     hits = named(found, "probe:a64l")
     assert len({hit["pid"] for hit in hits[-10:]}) == 2
     assert hits[-1]["ts"] > found[-1]["ts"] - 1_000_000_000
+
+
+FRAMES = """
+frames >plain
+weft record -o frames.weft --only none --stacks 'probe:*' \\
+    --probe 'frames:main%return count if comm == "frames"' -- sleep 100 &
+until [ -e frames.weft ]; do sleep 0.1; done
+frames $(sed -n 's/^prog_id://p' /proc/$!/fdinfo/* | sort -u) >ours
+kill $!
+wait $! || true
+"""
+
+
+@guest_job(LINUX_7)
+def frames(guest, scratch):
+    return Job(FRAMES, [guest.compile("probing/frames.c", scratch)])
+
+
+def test_a_preemptible_program_keeps_its_frames_on_the_threads_stack(frames):
+    if (frames / "plain").read_text() == "thread\n":
+        pytest.skip("this kernel gives no uprobe's program a frame of the CPU")
+    assert (frames / "ours").read_text() == "thread\n"

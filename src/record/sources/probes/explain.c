@@ -1,23 +1,10 @@
 #include "record/sources/probes/explain.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 
 #include "record/sources/probes/specs.h"
 
 DEFINE_CLEANUP(struct btf, btf__free)
-
-static bool wants_stack(void *context, const char *event_name)
-{
-    const struct text_list *lists = context;
-    bool is_wanted = false;
-    for (size_t i = 0; i < lists->count; i++) {
-        AUTO_FREE char *list = strdup(lists->items[i]);
-        for (char *rest = list, *pattern; (pattern = strsep(&rest, ", \n"));)
-            is_wanted |= fnmatch(pattern, event_name, 0) == 0;
-    }
-    return is_wanted;
-}
 
 static void explain_field(const struct probe_site *site, uint32_t index, struct buffer *text)
 {
@@ -62,7 +49,7 @@ struct error *probes_explain(const struct settings *settings, struct buffer *tex
     CLEANUP(btf__free_scoped) struct btf *types = btf__parse_raw("/sys/kernel/btf/vmlinux");
     CLEANUP(probe_set_deinit)
     struct probe_set set = {
-        .kernel_types = types, .context = (void *)&settings->stacks, wants_stack};
+        .kernel_types = types, .context = (void *)settings, settings_want_stack};
     TRY(probe_set_build_for(&set, settings));
     for (size_t i = 0; i < set.sites.count; i++) {
         const struct probe *probe = set.sites.items[i].layout->probe;

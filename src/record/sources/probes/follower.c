@@ -1,373 +1,467 @@
-/* Attaching and detaching wait for grace periods, so each has its own threads and queue. */
 #include "record/sources/probes/follower.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
-#include <sys/ioctl.h>
+#include <poll.h>
+#include <semaphore.h>
+#include <sys/signalfd.h>
 
-#include "base/map.h"
+#include "base/clock.h"
 #include "base/thread.h"
-#include "probe/program/wire.h"
 #include "record/sources/common/tasks.h"
-#include "record/sources/probes/mappers.h"
+#include "record/sources/probes/attachments.h"
+#include "record/sources/probes/holder.h"
 
-/* Closing a link takes tens of milliseconds, but many can wait at once. */
-#define CLOSERS_MAX 32
+/* How often the paths, and the debuggers that are attached, are looked at. */
+#define ROUND_PERIOD (50 * MILLISECOND)
+#define MEND_PERIOD (100 * MILLISECOND)
+/* A new process of which the holder has said nothing for so long was missed. */
+#define DOUBT_TIME (2 * SECOND)
+#define FINISH_PATIENCE (500 * MILLISECOND)
 
-enum job_kind {
-    JOB_ADD,
-    JOB_REMOVE,
+enum follower_job_kind {
+    JOB_ADOPT,
+    JOB_NEW_PROCESS,
     JOB_THREAD_ENDED,
-    JOB_REPLACE, /* an exec has given the process another first thread */
-    JOB_NARROW,
+    JOB_REMOVE,
 };
 
-struct job {
-    enum job_kind kind;
+/* What the recorder's own events tell. They come later than the holder's, but miss nothing. */
+struct follower_job {
+    enum follower_job_kind kind;
     int32_t pid, tid;
-};
-
-struct followed {
-    int32_t anchor; /* the thread through which it is attached */
-    descriptor_list links;
-};
-
-struct worker {
-    int queue[2];
-    pthread_t threads[CLOSERS_MAX];
-    size_t thread_count;
+    uint64_t ts;
 };
 
 struct probe_follower {
     struct session *session;
-    const struct loaded_program *programs;
-    size_t count;
-    bool *is_wide; /* for each program: it begins attached to all processes */
-    bool has_wide;
-    struct mappers_bpf *mappers; /* until the start */
-    bool is_narrowing, has_polled, told_of_failure;
-    uint64_t gaps; /* how many processes have had one */
-    struct worker attacher, closer;
+    struct probed_files *files;
+    struct thread_holder *holder;
+    bool is_system_wide, is_running, has_polled;
+    int jobs[2];
+    pthread_t thread;
+    pid_t thread_id;
+    sem_t progress; /* posted when the thread has begun, and when it has queued its last gap */
+    _Atomic bool is_ending;
 
-    /* The attacher's, once it runs. */
-    struct map processes;
-    descriptor_list wide_links;
-    __u64 *is_narrowed;
-    bool is_ending;
-    struct error *failure; /* its first, until the recorder takes it */
+    /* The recorder's thread takes it only for the first targets. */
+    pthread_mutex_t lock;
+    struct probe_attachments attachments;
+    uint64_t next_round, next_mend, last_busy;
+    uint64_t files_checked_at;
 };
 
-static const struct field gap_fields[] = {{"binary", KIND_STRING}};
-static const struct event_type gap_type = {"probe_gap", FIELDS(gap_fields)};
-
-static bool is_installed(const struct probe_plan *plan)
+static void mark_gap(struct probe_follower *follower, enum probe_gap_reason reason, int32_t pid,
+                     uint64_t since)
 {
-    static const char *const folders[] = {"/usr/", "/lib",   "/bin/", "/sbin/",
-                                          "/opt/", "/snap/", "/nix/", "/gnu/"};
-    char path[PATH_MAX];
-    ssize_t length = readlink(plan->attach_path, path, sizeof path - 1);
-    path[MAX(length, 0)] = 0;
-    for (size_t i = 0; i < COUNT_OF(folders); i++)
-        if (!strncmp(path, folders[i], strlen(folders[i])) ||
-            !strncmp(plan->path, folders[i], strlen(folders[i])))
-            return true;
-    return false;
+    attachments_mark_gap(&follower->attachments, (struct probe_gap){reason, NULL, pid, since});
 }
 
-static void *run_closer(void *context)
+static void mark_changed_file(struct probe_follower *follower, const struct probed_file *file,
+                              int32_t pid, uint64_t since)
 {
-    const struct probe_follower *follower = context;
-    for (int fd; read(follower->closer.queue[0], &fd, sizeof fd) == sizeof fd;)
-        close(fd);
-    return NULL;
+    gap_queue_add(follower->files->gaps,
+                  (struct probe_gap){GAP_CHANGED_FILE, file->name, pid, since});
 }
 
-static int add_thread(struct probe_follower *follower, struct worker *worker, void *(*run)(void *))
+/* A new build of a program is noticed at its exec. Nothing holds a process that loads a library. */
+static void note_change(struct probe_follower *follower, const struct probed_file *file)
 {
-    int code = thread_start_quietly(&worker->threads[worker->thread_count], run, follower);
-    worker->thread_count += !code;
-    return code;
+    if (file->is_library || follower->is_system_wide)
+        mark_changed_file(follower, file, 0, follower->files_checked_at);
 }
 
-static void discard(struct probe_follower *follower, descriptor_list *links)
+static void drop_build(struct probe_follower *follower, struct probed_build *build)
 {
-    struct worker *closer = &follower->closer;
-    for (int waiting; links->count && closer->thread_count; links->count--) {
-        if (closer->thread_count < CLOSERS_MAX && !ioctl(closer->queue[0], FIONREAD, &waiting) &&
-            waiting)
-            add_thread(follower, closer, run_closer);
-        if (write(closer->queue[1], &links->items[links->count - 1], sizeof(int)) <= 0)
-            break;
+    attachments_withdraw(&follower->attachments, build);
+    probed_files_drop(follower->files, build);
+}
+
+static void renew(struct probe_follower *follower, struct probed_file *file)
+{
+    struct probed_files *files = follower->files;
+    note_change(follower, file);
+    /* An old build stays probed while a process runs it, unless its inode is the new one's. */
+    for (size_t i = files->builds.count; i-- > 0;) {
+        struct probed_build *old = files->builds.items[i];
+        if (old->file == file && (old->inode == file->status.st_ino ||
+                                  !attachments_have_user(&follower->attachments, old))) {
+            struct stat status = file->status;
+            drop_build(follower, old);
+            file->status = status;
+        }
     }
-    descriptor_list_close(links);
+    const struct probed_build *build = probed_files_renew(files, file, follower->thread_id);
+    if (build) {
+        attachments_report(&follower->attachments, 0,
+                           attachments_try(&follower->attachments, build));
+        attachments_complete(&follower->attachments);
+    }
+    file->renewed_at = clock_now();
 }
 
-/* Without a link for the whole process, probes last only as long as the thread that has them. */
-static int32_t find_anchor(const struct probe_follower *follower, int32_t pid, int32_t ended)
+static void check_files(struct probe_follower *follower)
 {
-    if (follower->programs->shares_link)
-        return pid;
-    AUTO_CLOSEDIR DIR *threads = proc_open_threads(pid);
-    struct thread_status status;
-    for (int32_t tid; (tid = proc_next_id(threads));)
-        if (tid != ended && thread_read_status(pid, tid, &status) && status.state != STATE_DEAD)
-            return tid;
-    return 0;
-}
-
-static struct error *attach_process(struct probe_follower *follower, int32_t pid, bool separate,
-                                    bool wide)
-{
-    struct followed *process = map_get(&follower->processes, (uint64_t)pid);
-    for (size_t i = 0; process->anchor && i < follower->count; i++) {
-        if (!(follower->is_wide[i] ? wide : separate))
+    struct probed_files *files = follower->files;
+    uint64_t now = clock_now();
+    for (size_t i = files->builds.count; i-- > 0;) {
+        struct probed_build *build = files->builds.items[i];
+        if (!build_is_being_changed(build))
             continue;
-        uint64_t cookie =
-            (uint64_t)pid << COOKIE_OWNER_SHIFT | (follower->is_wide[i] ? COOKIE_STANDBY : 0);
-        AUTO_ERROR struct error *error =
-            attach_user_program(&follower->programs[i], process->anchor, cookie, &process->links);
-        if (error)
-            return error->system_code == ESRCH || !process_is_alive(pid) ? NULL : TAKE(error);
+        if (attachments_have_user(&follower->attachments, build))
+            mark_changed_file(follower, build->file, 0, now);
+        drop_build(follower, build);
     }
-    return NULL;
+    for (size_t i = 0; !follower->is_ending && i < files->files.count; i++)
+        if (probed_file_is_new(&files->files.items[i]))
+            renew(follower, &files->files.items[i]);
+    follower->files_checked_at = now;
 }
 
-static struct error *add_process(struct probe_follower *follower, int32_t pid, int32_t ended)
+static struct probed_process *find_process(struct probe_follower *follower, int32_t pid)
 {
-    struct followed *process =
-        map_get_or_allocate(&follower->processes, (uint64_t)pid, sizeof *process);
+    return map_get(&follower->attachments.processes, (uint64_t)pid);
+}
+
+static void settle_doubt(struct probe_follower *follower, struct probed_process *process)
+{
+    if (process->is_in_doubt)
+        mark_gap(follower, GAP_NEW_PROCESS, process->pid, process->born_at);
+    process->is_in_doubt = false;
+}
+
+/* Both the holder and the recorder tell of a new process, in either order. */
+static void add_new_process(struct probe_follower *follower, int32_t pid, uint64_t ts, bool is_held)
+{
+    struct probed_process *process = find_process(follower, pid);
+    if (process && process->attached_at > ts)
+        return;
+    if (process)
+        settle_doubt(follower, process);
+    if (follower->is_ending) {
+        if (!is_held)
+            mark_gap(follower, GAP_NEW_PROCESS, pid, ts);
+        return;
+    }
+    attachments_report(&follower->attachments, pid,
+                       attachments_add(&follower->attachments, pid, 0, is_held));
+    follower->last_busy = clock_now();
+    if ((process = find_process(follower, pid))) {
+        process->born_at = ts;
+        process->is_in_doubt = true;
+    }
+}
+
+static void answer_new_process(struct probe_follower *follower, const struct thread_hold *hold)
+{
+    int32_t pid = (int32_t)hold->request.pid;
+    /* The recorder may already have told of its exit, and will have marked the gap then. */
+    if (hold->until < clock_now() && !find_process(follower, pid) && !process_is_alive(pid))
+        return;
+    add_new_process(follower, pid, hold->request.ts, hold->until > clock_now());
+    struct probed_process *process = find_process(follower, pid);
     if (!process)
-        return error_no_memory();
-    /* Here and now, since two attachments to one process would report each hit twice. */
-    descriptor_list_close(&process->links);
-    process->anchor = find_anchor(follower, pid, ended);
-    return attach_process(follower, pid, true, *follower->is_narrowed);
+        return;
+    process->is_in_doubt &= process->attached_at > hold->until;
+    settle_doubt(follower, process);
 }
 
-static struct error *narrow(struct probe_follower *follower)
+/* The kernel takes all perf events from a process that gains privileges by exec. */
+static void reattach_if_privileged(struct probe_follower *follower, const struct thread_hold *hold)
 {
-    MAP_FOR_EACH (entry, &follower->processes)
-        TRY(attach_process(follower, (int32_t)entry->key, false, true));
-    __atomic_store_n(follower->is_narrowed, 1, __ATOMIC_SEQ_CST);
-    discard(follower, &follower->wide_links);
-    return NULL;
+    int32_t pid = (int32_t)hold->request.pid;
+    struct proc_status status;
+    struct stat entry;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    /* The files of such a process belong to root. */
+    if (!follower->files->shares_link && proc_read_status(pid, pid, &status) &&
+        !stat(path, &entry) && entry.st_uid != status.real_user)
+        answer_new_process(follower, hold);
 }
 
-static struct error *do_job(struct probe_follower *follower, struct job job)
+static void answer_exec(struct probe_follower *follower, const struct thread_hold *hold)
 {
-    struct followed *process = map_get(&follower->processes, (uint64_t)job.pid);
-    switch (job.kind) {
-    case JOB_ADD:
-        return process ? NULL : add_process(follower, job.pid, 0);
-    case JOB_REPLACE:
-        return add_process(follower, job.pid, 0);
-    case JOB_THREAD_ENDED:
-        if (!process || process->anchor != job.tid || !find_anchor(follower, job.pid, job.tid))
-            return NULL;
-        return add_process(follower, job.pid, job.tid);
-    case JOB_REMOVE:
-        if (process)
-            discard(follower, &process->links);
-        free(map_remove(&follower->processes, (uint64_t)job.pid));
-        return NULL;
-    default:
-        return narrow(follower);
+    map_remove(&follower->attachments.moved, hold->request.pid);
+    check_files(follower);
+    for (size_t i = 0; i < follower->files->files.count; i++) {
+        const struct probed_file *file = &follower->files->files.items[i];
+        if (file->renewed_at > MAX(hold->until, hold->request.ts))
+            mark_changed_file(follower, file, (int32_t)hold->request.pid, hold->request.ts);
     }
 }
 
-static void discard_all(struct probe_follower *follower)
+/* Whenever a link is closed, the kernel clears its breakpoints from all that have no link. */
+static void free_untraced_child(struct probe_follower *follower, const struct thread_hold *hold)
 {
-    discard(follower, &follower->wide_links);
-    MAP_FOR_EACH (entry, &follower->processes)
-        discard(follower, &((struct followed *)entry->value)->links);
+    int32_t pid = (int32_t)hold->request.pid;
+    if (find_process(follower, pid))
+        return;
+    error_destroy(attachments_add(&follower->attachments, pid, 0, true));
+    attachments_remove(&follower->attachments, pid);
+    closer_finish(&follower->attachments.closer);
 }
 
-static void *run_attacher(void *context)
+static void answer_holds(struct probe_follower *follower)
+{
+    for (struct thread_hold hold; holder_take(follower->holder, &hold);) {
+        int32_t pid = (int32_t)hold.request.pid;
+        bool retries = false;
+        switch (hold.request.reason) {
+        case HOLD_NEW_PROCESS:
+            answer_new_process(follower, &hold);
+            /* A writer must not wait for the end of a run of forks. */
+            answer_exec(follower, &hold);
+            break;
+        case HOLD_UNTRACED_CHILD:
+            free_untraced_child(follower, &hold);
+            break;
+        case HOLD_EXEC:
+            reattach_if_privileged(follower, &hold);
+            answer_exec(follower, &hold);
+            break;
+        case HOLD_TRAP:
+            retries =
+                hold.until && attachments_mend_trap(&follower->attachments, pid, hold.request.ip);
+            break;
+        default:
+            attachments_yield(&follower->attachments, pid, hold.request.ts);
+        }
+        holder_release(follower->holder, &hold, retries);
+        if (clock_now() > follower->next_round && !follower->is_ending)
+            return;
+    }
+}
+
+static void do_job(struct probe_follower *follower, struct follower_job job)
+{
+    struct probed_process *process = find_process(follower, job.pid);
+    switch (job.kind) {
+    case JOB_ADOPT:
+    case JOB_NEW_PROCESS:
+        if (process && job.kind == JOB_ADOPT)
+            break;
+        add_new_process(follower, job.pid, job.ts, false);
+        if (job.kind == JOB_ADOPT && (process = find_process(follower, job.pid)))
+            settle_doubt(follower, process);
+        break;
+    case JOB_THREAD_ENDED:
+        if (!process || process->anchor != job.tid || process->attached_at > job.ts ||
+            follower->is_ending || !process_is_alive(job.pid))
+            break;
+        attachments_report(&follower->attachments, job.pid,
+                           attachments_add(&follower->attachments, job.pid, job.tid, false));
+        if (process->anchor)
+            mark_gap(follower, GAP_NEW_PROCESS, job.pid, job.ts);
+        break;
+    default:
+        /* Its id may already be another's. */
+        if (!process || process->born_at > job.ts)
+            break;
+        settle_doubt(follower, process);
+        attachments_remove(&follower->attachments, job.pid);
+    }
+}
+
+/* False once the recorder has no more. */
+static bool do_jobs(struct probe_follower *follower)
+{
+    struct follower_job job;
+    ssize_t size;
+    do {
+        /* A hold comes before the exit of its process, and is to be seen in that order. */
+        size = read(follower->jobs[0], &job, sizeof job);
+        answer_holds(follower);
+        if (size == sizeof job)
+            do_job(follower, job);
+    } while (size > 0 && (clock_now() < follower->next_round || follower->is_ending));
+    return size != 0;
+}
+
+static void return_after_debuggers(struct probe_follower *follower)
+{
+    struct probe_attachments *attachments = &follower->attachments;
+    for (int32_t pid; (pid = attachments_take_undebugged(attachments));) {
+        holder_forget_debugger(follower->holder, pid);
+        if (attachments->debugged.count)
+            continue;
+        attachments_complete(attachments);
+        if (!attachments->debugged.count)
+            attachments_mark_gap(attachments,
+                                 (struct probe_gap){GAP_DEBUGGER, NULL, pid, clock_now(), true});
+    }
+}
+
+static void do_round(struct probe_follower *follower)
+{
+    check_files(follower);
+    return_after_debuggers(follower);
+    uint64_t now = clock_now();
+    MAP_FOR_EACH (entry, &follower->attachments.processes)
+        if (now > ((struct probed_process *)entry->value)->born_at + DOUBT_TIME)
+            settle_doubt(follower, entry->value);
+    if (now > follower->last_busy + 2 * ROUND_PERIOD)
+        closer_begin(&follower->attachments.closer);
+    if (now >= follower->next_mend) {
+        uint64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
+        attachments_mend(&follower->attachments, 0);
+        /* It may take a hundredth of a CPU. */
+        follower->next_mend =
+            now + MAX(100 * (clock_read(CLOCK_THREAD_CPUTIME_ID) - before), MEND_PERIOD);
+    }
+    follower->next_round = clock_now() + ROUND_PERIOD;
+}
+
+static void *run(void *context)
 {
     struct probe_follower *follower = context;
-    struct job job;
-    while (read(follower->attacher.queue[0], &job, sizeof job) == sizeof job &&
-           !__atomic_load_n(&follower->is_ending, __ATOMIC_RELAXED))
-        error_destroy(
-            __atomic_exchange_n(&follower->failure, do_job(follower, job), __ATOMIC_ACQ_REL));
-    discard_all(follower);
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, LEASE_SIGNAL);
+    AUTO_CLOSE int writers = signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK);
+    follower->thread_id = gettid();
+    sem_post(&follower->progress);
+    for (bool goes_on = true; goes_on;) {
+        struct pollfd watched[] = {
+            {writers, POLLIN},
+            {holder_descriptor(follower->holder), POLLIN},
+            {follower->jobs[0], POLLIN},
+        };
+        poll(watched, COUNT_OF(watched), ROUND_PERIOD / MILLISECOND);
+        pthread_mutex_lock(&follower->lock);
+        bool has_writer =
+            read(writers, &(struct signalfd_siginfo){0}, sizeof(struct signalfd_siginfo)) > 0;
+        if (!follower->is_ending && (has_writer || clock_now() >= follower->next_round))
+            do_round(follower);
+        goes_on = do_jobs(follower);
+        pthread_mutex_unlock(&follower->lock);
+    }
+    MAP_FOR_EACH (entry, &follower->attachments.processes)
+        settle_doubt(follower, entry->value);
+    sem_post(&follower->progress);
+    attachments_withdraw(&follower->attachments, NULL);
+    /* For a thread that ran into a copied breakpoint before that mended it. */
+    answer_holds(follower);
+    while (follower->files->builds.count)
+        probed_files_drop(follower->files, *follower->files->builds.items);
+    holder_destroy(TAKE(follower->holder));
     return NULL;
 }
 
-static struct error *start_worker(struct probe_follower *follower, struct worker *worker,
-                                  void *(*run)(void *))
-{
-    int code = pipe2(worker->queue, O_CLOEXEC) ? errno : add_thread(follower, worker, run);
-    return code ? error_system(code, "cannot start a thread to attach probes") : NULL;
-}
-
-static void end_worker(struct worker *worker)
-{
-    close_scoped(&worker->queue[1]);
-    while (worker->thread_count)
-        pthread_join(worker->threads[--worker->thread_count], NULL);
-    close_scoped(&worker->queue[0]);
-    *worker = (struct worker){{-1, -1}};
-}
-
-/* The first targets are attached at once, so that recording begins with their probes in place. */
-static void submit(struct probe_follower *follower, struct job job)
-{
-    struct error *error = NULL;
-    if (!follower->has_polled)
-        error = do_job(follower, job);
-    else if (follower->attacher.queue[1] >= 0 &&
-             write(follower->attacher.queue[1], &job, sizeof job) != sizeof job)
-        error = error_system(errno, "cannot attach probes to a new process");
-    if (error)
-        session_fail(follower->session, error);
-}
-
-static bool follows_processes(const struct probe_follower *follower)
-{
-    return session_settings(follower->session)->target != TARGET_SYSTEM;
-}
-
-struct error *follower_create(struct session *session, const struct loaded_program *programs,
-                              size_t count, __u64 *is_narrowed, struct probe_follower **result)
+struct error *follower_create(struct session *session, struct probed_files *files,
+                              struct probe_follower **result)
 {
     struct probe_follower *follower = *result = malloc(sizeof *follower);
     if (!follower)
         return error_no_memory();
     *follower = (struct probe_follower){
         session,
-        programs,
-        count,
-        calloc(count, sizeof(bool)),
-        .attacher = {{-1, -1}},
-        .closer = {{-1, -1}},
-        .is_narrowed = is_narrowed,
+        files,
+        .is_system_wide = files->settings->target == TARGET_SYSTEM,
+        .jobs = {-1, -1},
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .attachments = {files, LINK_CLOSER_EMPTY},
     };
-    if (!follower->is_wide)
-        return error_no_memory();
-    if (follows_processes(follower))
-        follower->mappers = mappers_create(session);
-    return NULL;
+    sem_init(&follower->progress, 0, 0);
+    return holder_create(session, &follower->holder);
 }
 
-/* A file's programs follow one another. */
-static void choose_wide_programs(struct probe_follower *follower)
+static struct error *attach_first(struct probe_follower *follower)
 {
-    const struct probe_plan *judged = NULL;
-    bool is_wide = true;
-    for (size_t i = 0; i < follower->count; i++) {
-        const struct probe_plan *plan = follower->programs[i].program->plan;
-        if (plan != judged && follows_processes(follower))
-            is_wide = !is_installed(plan) &&
-                      only_targets_map(follower->mappers, follower->session, plan->attach_path);
-        judged = plan;
-        follower->is_wide[i] = is_wide;
-        follower->has_wide |= is_wide;
+    struct probed_files *files = follower->files;
+    follower->files_checked_at = clock_now();
+    for (size_t i = files->builds.count; i-- > 0;) {
+        struct probed_build *build = files->builds.items[i];
+        if (build_take_lease(build, follower->thread_id)) {
+            TRY(attachments_try(&follower->attachments, build));
+            continue;
+        }
+        session_warn(follower->session,
+                     "%s is open for writing, and gets its probes only once it is closed",
+                     build->file->name);
+        mark_changed_file(follower, build->file, 0, clock_now());
+        probed_files_drop(files, build);
     }
-    mappers_destroy(TAKE(follower->mappers));
+    int32_t pid = session_command_pid(follower->session);
+    return pid || follower->is_system_wide ? attachments_add(&follower->attachments, pid, 0, false)
+                                           : NULL;
 }
 
 struct error *follower_start(struct probe_follower *follower)
 {
-    choose_wide_programs(follower);
-    for (size_t i = 0; i < follower->count; i++)
-        if (follower->is_wide[i])
-            TRY(attach_user_program(&follower->programs[i], 0, 0, &follower->wide_links));
-    int32_t pid = session_command_pid(follower->session);
-    return pid ? add_process(follower, pid, 0) : NULL;
+    pthread_mutex_lock(&follower->lock);
+    int code = pipe2(follower->jobs, O_CLOEXEC) || fcntl(follower->jobs[0], F_SETFL, O_NONBLOCK)
+                   ? errno
+                   : thread_start_quietly(&follower->thread, run, follower);
+    follower->is_running = !code;
+    if (!code)
+        TEMP_FAILURE_RETRY(sem_wait(&follower->progress));
+    struct error *error = code ? error_system(code, "cannot start a thread to attach probes")
+                               : attach_first(follower);
+    pthread_mutex_unlock(&follower->lock);
+    return error;
 }
 
-void follower_poll(struct probe_follower *follower, bool has_bystander)
+void follower_poll(struct probe_follower *follower)
 {
-    if (!follower->has_polled) {
-        follower->has_polled = true;
-        struct error *error = start_worker(follower, &follower->closer, run_closer)
-                                  ?: start_worker(follower, &follower->attacher, run_attacher);
-        if (error)
-            session_fail(follower->session, error);
-    }
-    if (has_bystander && follower->has_wide && !follower->is_narrowing &&
-        follows_processes(follower)) {
-        follower->is_narrowing = true;
-        submit(follower, (struct job){JOB_NARROW});
-    }
-    AUTO_ERROR struct error *failure =
-        __atomic_exchange_n(&follower->failure, NULL, __ATOMIC_ACQ_REL);
-    if (failure && !follower->told_of_failure)
-        session_warn(follower->session, "some traced processes have no probes: %s",
-                     failure->message);
-    follower->told_of_failure |= failure != NULL;
+    follower->has_polled = true;
 }
 
-/* No one can count the hits of a process that has no probes yet, so the trace marks the place. */
-static void report_gap(struct probe_follower *follower, const struct process_change *change)
+/* The first targets are attached at once, so that recording begins with their probes in place. */
+static struct error *submit(struct probe_follower *follower, struct follower_job job)
 {
-    const struct probe_plan *reported = NULL;
-    for (size_t i = 0; follower->has_polled && i < follower->count; i++) {
-        const struct probe_plan *plan = follower->programs[i].program->plan;
-        if (plan == reported || (follower->is_wide[i] && !follower->is_narrowing))
-            continue;
-        follower->gaps += !reported;
-        bool is_first = follower->gaps == 1 && !reported;
-        reported = plan;
-        struct value path = value_text(plan->path);
-        session_emit(follower->session, &(struct event){change->ts, &gap_type, &path, change->task,
-                                                        .cpu = CPU_UNKNOWN});
-        if (is_first)
-            session_warn(follower->session,
-                         "a new process misses the probes in %s for its first moments, since "
-                         "others may use that file and are to be left alone\nthe event probe_gap "
-                         "marks each; to miss nothing, probe a copy that only the target uses",
-                         plan->path);
+    struct error *error = NULL;
+    if (!follower->has_polled && job.kind == JOB_ADOPT) {
+        pthread_mutex_lock(&follower->lock);
+        if (!find_process(follower, job.pid))
+            error = attachments_add(&follower->attachments, job.pid, 0, false);
+        pthread_mutex_unlock(&follower->lock);
+    } else if (follower->jobs[1] >= 0 && write(follower->jobs[1], &job, sizeof job) != sizeof job) {
+        error = error_system(errno, "cannot attach probes to a new process");
     }
+    return error;
 }
 
 void follower_process_changed(struct probe_follower *follower, const struct process_change *change)
 {
-    struct job job = {JOB_ADD, change->task->pid, change->task->tid};
-    bool is_replaced = change->kind == PROCESS_EXECED && change->old_tid != job.pid;
-    if (!follows_processes(follower))
+    struct follower_job job = {JOB_ADOPT, change->task->pid, change->task->tid, change->ts};
+    if (follower->is_system_wide)
         return;
-    if (change->kind == PROCESS_ATTACHED || change->kind == PROCESS_FORKED || is_replaced) {
-        job.kind = is_replaced ? JOB_REPLACE : JOB_ADD;
-        report_gap(follower, change);
-    } else if (change->kind == PROCESS_EXITED) {
+    if (change->kind == PROCESS_FORKED ||
+        (change->kind == PROCESS_EXECED && change->old_tid != job.pid))
+        job.kind = JOB_NEW_PROCESS;
+    else if (change->kind == PROCESS_EXITED)
         job.kind = JOB_REMOVE;
-    } else if (change->kind == THREAD_EXITED && !follower->programs->shares_link) {
+    else if (change->kind == THREAD_EXITED && !follower->files->shares_link)
         job.kind = JOB_THREAD_ENDED;
-    } else {
+    else if (change->kind != PROCESS_ATTACHED)
         return;
-    }
-    submit(follower, job);
+    struct error *error = submit(follower, job);
+    if (error)
+        session_fail(follower->session, error);
 }
 
 void follower_stop(struct probe_follower *follower)
 {
-    __atomic_store_n(&follower->is_ending, true, __ATOMIC_RELAXED);
-    close_scoped(&follower->attacher.queue[1]);
-    follower->attacher.queue[1] = -1;
+    follower->is_ending = true;
+    close_scoped(&follower->jobs[1]);
+    follower->jobs[1] = -1;
 }
 
 void follower_finish(struct probe_follower *follower)
 {
-    if (follower->gaps > 1)
-        session_warn(follower->session,
-                     "%" PRIu64 " new processes began without probes; the hits that they missed "
-                     "cannot be counted, and are not among the lost events",
-                     follower->gaps);
+    struct timespec end = timespec_from(clock_now() + FINISH_PATIENCE);
+    TEMP_FAILURE_RETRY(sem_clockwait(&follower->progress, CLOCK_MONOTONIC, &end));
 }
 
 void follower_destroy(struct probe_follower *follower)
 {
     follower_stop(follower);
-    end_worker(&follower->attacher);
-    end_worker(&follower->closer);
-    discard_all(follower);
-    map_deinit_and_free(&follower->processes);
-    error_destroy(follower->failure);
-    mappers_destroy(follower->mappers);
-    free(follower->is_wide);
+    if (follower->is_running)
+        pthread_join(follower->thread, NULL);
+    close_scoped(&follower->jobs[0]);
+    attachments_deinit(&follower->attachments);
+    holder_destroy(follower->holder);
+    sem_destroy(&follower->progress);
     free(follower);
 }

@@ -1,28 +1,31 @@
 /*
- * Keeps the uprobes attached to the right processes. The kernel offers one process or all of them,
- * and nothing that a child inherits.
+ * Keeps the uprobes in the traced processes, out of all others, and out of harm's way.
  *
- * A file that others map, or may well run since it is installed, is probed in each traced process
- * separately; a new process then goes without probes for a moment. A file that the targets have to
- * themselves is probed in all processes, which misses nothing, until another runs into a probe.
+ * The kernel sets a uprobe in one process or in all, and a child inherits nothing. Unless the whole
+ * system is recorded, each process is therefore attached separately, and a new one is held until it
+ * has been (holder.h). The probes are taken out before a file is overwritten, and set in each new
+ * build of it (builds.h). They are taken out while a debugger is attached, and out of code that a
+ * process has copied (moved_code.h). Wherever hits may be missed, there is a gap (gaps.h).
+ *
+ * Attaching waits for a grace period, so all this is done on a thread of its own.
  */
 #pragma once
 
-#include "record/sources/probes/hooks.h"
+#include "record/sources/probes/builds.h"
 #include "record/sources/source.h"
 
 struct probe_follower;
 
-/* The programs outlive it. `is_narrowed` is the kernel program's variable. */
-struct error *follower_create(struct session *session, const struct loaded_program *programs,
-                              size_t count, __u64 *is_narrowed, struct probe_follower **result);
+/* Only in `create`. The files outlive it. Destroy it even after a failure. */
+struct error *follower_create(struct session *session, struct probed_files *files,
+                              struct probe_follower **result);
 void follower_destroy(struct probe_follower *follower);
 
 struct error *follower_start(struct probe_follower *follower);
-void follower_poll(struct probe_follower *follower, bool has_bystander);
+void follower_poll(struct probe_follower *follower);
 void follower_process_changed(struct probe_follower *follower, const struct process_change *change);
 
 /* Begins to detach everything, which takes the kernel a while. */
 void follower_stop(struct probe_follower *follower);
-/* Once all is drained: sums up the processes that went without probes. */
+/* After that: waits until the last gaps have been queued. */
 void follower_finish(struct probe_follower *follower);

@@ -145,7 +145,7 @@ struct error *attach_user_program(const struct loaded_program *loaded, int32_t t
     const struct probe_plan *plan = loaded->program->plan;
     const char *path = plan->path;
     /* The kernel judges an instruction only where it is mapped, and later refuses it in silence. */
-    AUTO_CLOSE int fd = tid ? -1 : open(plan->attach_path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = tid && tid != getpid() ? -1 : open(plan->attach_path, O_RDONLY | O_CLOEXEC);
     size_t size = file_size(plan->file);
     void *mapping = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
     int code = loaded->shares_link ? attach_together(loaded, tid, cookie, links)

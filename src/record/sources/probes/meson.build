@@ -1,5 +1,6 @@
 library_sources += custom_target(input: 'probes.bpf.c', kwargs: bpf_skeleton)
-library_sources += custom_target(input: 'mappers.bpf.c', kwargs: bpf_skeleton)
+library_sources += custom_target(input: 'holder.bpf.c', kwargs: bpf_skeleton)
 library_sources += files(
-  'explain.c', 'follower.c', 'hooks.c', 'mappers.c', 'source.c', 'specs.c', 'switchers.c',
+  'attachments.c', 'builds.c', 'closer.c', 'explain.c', 'follower.c', 'gaps.c', 'holder.c',
+  'hooks.c', 'moved_code.c', 'source.c', 'specs.c', 'switchers.c',
 )

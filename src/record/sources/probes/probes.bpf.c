@@ -18,10 +18,6 @@ struct {
     __uint(key_size, sizeof(struct call_key));
 } calls SEC(".maps");
 
-/* Set here: a process that is not traced ran into a probe. */
-__u64 has_bystander;
-/* Set by the recorder: the standby attachments count, and not those to all processes. */
-__u64 is_narrowed;
 /* How many calls found no room. */
 __u64 calls_refused;
 
@@ -31,15 +27,10 @@ ROUTINE long weft_user_point(void *context)
     __u64 cookie = bpf_get_attach_cookie(context);
     __u32 owner = cookie >> COOKIE_OWNER_SHIFT;
     __u32 pid = task_pid(current_task());
-    if (!is_traced(pid)) {
-        if (!owner && !has_bystander)
-            has_bystander = 1;
-        return -1;
-    }
     /* A process that shares the memory of another, as after vfork, runs into its probes too. */
-    if (owner ? owner != pid || (cookie & COOKIE_STANDBY && !is_narrowed) : is_narrowed)
+    if (!is_traced(pid) || (owner && owner != pid))
         return -1;
-    return cookie & COOKIE_POINT_MASK;
+    return (__u32)cookie;
 }
 
 ROUTINE int weft_lose(void)

@@ -22,11 +22,14 @@ struct probes_source {
     struct probe_set set;
     struct probes_bpf *object;
     struct routines routines;
-    ARRAY(struct loaded_program) user_programs;
+    struct gap_queue gaps;
+    struct probed_files files;
+    ARRAY(const struct probe_site *) sites; /* of all sets so far */
+    size_t later_sets;
     descriptor_list kernel_descriptors;
     struct probe_follower *follower;
     struct switchers *switchers;
-    struct value *values;
+    ARRAY(struct value) values;
     uint64_t next_sweep;
     uint64_t missed_returns; /* that are yet to be reported */
     bool has_ended_threads, told_of_room;
@@ -37,10 +40,36 @@ static bool is_asked_for(const struct settings *settings)
     return settings->probes.count > 0;
 }
 
+static struct error *add_sites(struct probes_source *source, const struct probe_set *set)
+{
+    for (size_t i = 0; i < set->sites.count; i++) {
+        const struct probe_site *site = &set->sites.items[i];
+        if (!ARRAY_PUSH(&source->sites, site) ||
+            !ARRAY_RESERVE(&source->values, probe_event_value_count(site->layout->event) + 1))
+            return error_no_memory();
+    }
+    return NULL;
+}
+
+/* A number past the known ones is from a new build of a probed file. */
+static struct error *learn_site(struct probes_source *source, uint32_t number)
+{
+    while (number >= source->sites.count) {
+        const struct probe_set *set = probed_files_set(&source->files, source->later_sets++);
+        TRY(set ? add_sites(source, set) : error_failed("a hit names a probe that was never set"));
+    }
+    return NULL;
+}
+
 static void on_record(void *state, const struct kernel_record *record)
 {
     struct probes_source *source = state;
-    const struct probe_site *site = &source->set.sites.items[record->header->piece.detail];
+    struct error *error = learn_site(source, record->header->piece.detail);
+    if (error) {
+        session_fail(source->session, error);
+        return;
+    }
+    const struct probe_site *site = source->sites.items[record->header->piece.detail];
     const struct payload_layout *layout = site->layout;
     const struct probe_event *plan = layout->event;
     const uint8_t *payload = (const uint8_t *)(record->header + 1);
@@ -51,7 +80,7 @@ static void on_record(void *state, const struct kernel_record *record)
             slots[i].length = (uint32_t)strnlen((const char *)slots[i].bytes, plan->slots[i].size);
     }
     /* The members of structs follow the fields, so the fields are moved to make room for `dur`. */
-    struct value *values = source->values;
+    struct value *values = source->values.items;
     struct value duration = value_missing(VALUE_UNKNOWN);
     probe_event_decode(plan, site->site, slots, values + 1);
     memmove(values, values + 1, plan->all_field_count * sizeof *values);
@@ -82,10 +111,14 @@ static struct error *load_routines(struct probes_source *source)
     if (!object)
         return error_system(errno, "cannot open the kernel programs");
     uint32_t cpus = (uint32_t)MAX(libbpf_num_possible_cpus(), 1);
+    /* A later build may have larger structs. Each call copies all of its room, so that gets less.
+     */
+    source->files.call_room = set->call_size ? set->call_size + 32 : 0;
+    source->files.payload_room = MAX(2 * set->payload_size + 256, source->files.call_room);
     uint32_t call_size =
-        sizeof(struct workspace) - offsetof(struct workspace, entry_time) + set->call_size;
+        sizeof(struct workspace) - offsetof(struct workspace, entry_time) + source->files.call_room;
     /* A filter reads 8 bytes from wherever a number begins. */
-    uint32_t workspace_size = sizeof(struct workspace) + MAX(set->payload_size, set->call_size) + 8;
+    uint32_t workspace_size = sizeof(struct workspace) + source->files.payload_room + 8;
     bpf_map__set_max_entries(object->maps.workspaces,
                              cpus * WORKSPACES_PER_CPU + WORKSPACES_SHARED);
     bpf_map__set_value_size(object->maps.workspaces, ALIGN_UP(workspace_size, 64));
@@ -98,23 +131,19 @@ static struct error *load_routines(struct probes_source *source)
     return routines_load(source->session, object->obj, &source->routines);
 }
 
-static struct error *load_programs(struct probes_source *source, bool kretprobes)
+static struct error *load_kernel_programs(struct probes_source *source, bool kretprobes)
 {
     const struct probe_set *set = &source->set;
-    bool shares_link = !kretprobes && uprobes_can_share_link();
     for (size_t i = 0; i < set->programs.count; i++) {
-        struct loaded_program loaded = {&set->programs.items[i], -1, shares_link};
-        bool is_user = loaded.program->hook == HOOK_UPROBE;
-        if ((loaded.program->hook == HOOK_KRETPROBE) != kretprobes)
+        struct loaded_program loaded = {&set->programs.items[i], -1};
+        enum probe_hook hook = loaded.program->hook;
+        if (hook == HOOK_UPROBE || (hook == HOOK_KRETPROBE) != kretprobes)
             continue;
         TRY(probe_program_load(set, &source->routines, &loaded));
-        if (is_user ? !ARRAY_PUSH(&source->user_programs, loaded)
-                    : !ARRAY_PUSH(&source->kernel_descriptors, loaded.fd)) {
+        if (!ARRAY_PUSH(&source->kernel_descriptors, loaded.fd)) {
             close(loaded.fd);
             return error_no_memory();
         }
-        if (is_user)
-            continue;
         TRY(attach_kernel_program(set, &loaded, &source->kernel_descriptors));
         TRY(kernel_count_skips(source->session, loaded.fd));
     }
@@ -129,13 +158,13 @@ static void destroy(void *state)
     if (source->switchers)
         switchers_destroy(source->switchers);
     descriptor_list_close(&source->kernel_descriptors);
-    for (size_t i = 0; i < source->user_programs.count; i++)
-        close(source->user_programs.items[i].fd);
-    free(source->user_programs.items);
+    probed_files_deinit(&source->files);
+    gap_queue_deinit(&source->gaps);
     routines_deinit(&source->routines);
     probes_bpf__destroy(source->object);
     probe_set_deinit(&source->set);
-    free(source->values);
+    free(source->values.items);
+    free(source->sites.items);
     free(source);
 }
 DEFINE_CLEANUP(struct probes_source, destroy)
@@ -150,18 +179,18 @@ static struct error *create(struct session *session, void **state)
     *set =
         (struct probe_set){.kernel_types = kernel_types(session), .context = session, wants_stack};
     TRY(probe_set_build_for(set, session_settings(session)));
-    size_t value_count = 0;
-    for (size_t i = 0; i < set->sites.count; i++)
-        value_count = MAX(value_count, probe_event_value_count(set->sites.items[i].layout->event));
-    if (!(source->values = calloc(value_count + 1, sizeof *source->values)))
-        return error_no_memory();
+    TRY(add_sites(source, set));
+    TRY(gap_queue_init(&source->gaps, session));
+    source->files =
+        (struct probed_files){session_settings(session), set, &source->routines,
+                              .gaps = &source->gaps, .sets_lock = PTHREAD_MUTEX_INITIALIZER};
     TRY(load_routines(source));
     /* The newest kprobe at a place runs first. So the others see the true return address. */
-    TRY(load_programs(source, true));
-    TRY(load_programs(source, false));
-    if (source->user_programs.count)
-        TRY(follower_create(session, source->user_programs.items, source->user_programs.count,
-                            &source->object->bss->is_narrowed, &source->follower));
+    TRY(load_kernel_programs(source, true));
+    TRY(load_kernel_programs(source, false));
+    TRY(probed_files_init(&source->files));
+    if (source->files.files.count)
+        TRY(follower_create(session, &source->files, &source->follower));
     for (size_t i = 0; i < set->notes.count; i++)
         session_warn(session, "%s", set->notes.items[i]);
     kernel_on_record(session, RECORD_PROBE, on_record, source);
@@ -199,6 +228,7 @@ static void sweep_calls(struct probes_source *source, bool is_end)
                        (key.tid && sched_getscheduler((pid_t)key.tid) < 0 && errno == ESRCH);
         if (is_over && !bpf_map_delete_elem(calls, &key))
             source->missed_returns +=
+                key.site < source->set.sites.count &&
                 source->set.sites.items[key.site].layout->probe->hook == HOOK_KPROBE;
         if (is_end && key.tid && !map_put(&seen, pair, source))
             return;
@@ -218,7 +248,8 @@ static void poll_source(void *state, uint64_t now)
     struct probes_source *source = state;
     const volatile struct probes_bpf__bss *shared = source->object->bss;
     if (source->follower)
-        follower_poll(source->follower, shared->has_bystander);
+        follower_poll(source->follower);
+    gap_queue_poll(&source->gaps, now);
     if (source->set.call_size && source->has_ended_threads && now >= source->next_sweep) {
         sweep_calls(source, false);
         source->has_ended_threads = false;
@@ -258,6 +289,7 @@ static void finish(void *state, uint64_t end)
     report_missed_returns(source, end);
     if (source->follower)
         follower_finish(source->follower);
+    gap_queue_finish(&source->gaps, end);
 }
 
 const struct source_class probes_source = {

@@ -1,8 +1,22 @@
 #include "record/sources/probes/specs.h"
 
+#include <fnmatch.h>
+
 #include "kernel/bpf/features.h"
 
 typedef ARRAY(int32_t) pid_list;
+
+bool settings_want_stack(void *settings, const char *event_name)
+{
+    const struct text_list *lists = &((const struct settings *)settings)->stacks;
+    bool is_wanted = false;
+    for (size_t i = 0; i < lists->count; i++) {
+        AUTO_FREE char *list = strdup(lists->items[i]);
+        for (char *rest = list, *pattern; (pattern = strsep(&rest, ", \n"));)
+            is_wanted |= fnmatch(pattern, event_name, 0) == 0;
+    }
+    return is_wanted;
+}
 
 /* Those that are not numbers are refused where the targets are found. */
 static bool read_pids(const struct text_list *lists, pid_list *pids)

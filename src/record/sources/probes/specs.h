@@ -6,3 +6,6 @@
 
 /* Sets the specs and the search of `set`, and builds it. The caller has set its other inputs. */
 struct error *probe_set_build_for(struct probe_set *set, const struct settings *settings);
+
+/* A set's `wants_stack` for where there is no session, or its thread is another. */
+bool settings_want_stack(void *settings, const char *event_name);

@@ -1,0 +1,390 @@
+#include "record/sources/probes/holder.h"
+
+#include <bpf/bpf.h>
+#include <elf.h>
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <linux/perf_event.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/proc.h"
+#include "base/thread.h"
+#include "kernel/stack_wire.h"
+#include "probe/code/instruction.h"
+#include "record/sources/common/kernel.h"
+
+#include "record/sources/probes/holder.bpf.skel.h"
+
+/* Past these a thread is let go. The second is for the holds that save a program from harm. */
+#define PATIENCE (2 * SECOND)
+#define LONG_PATIENCE (10 * SECOND)
+#define SPIN_MOST (2 * MILLISECOND)
+/* A request that is younger than this is for a thread that cannot have gone to sleep yet. */
+#define FRESH_AGE (200 * MICROSECOND)
+#define THREAD_STACK_SIZE (256 << 10)
+#define ANSWERS_MAX 1024
+
+/* In memory that both processes share. */
+struct hold_answers {
+    _Atomic uint32_t tickets;
+    _Atomic bool is_overdue; /* a hold has run out, and the recorder has answered none since */
+    _Atomic uint32_t each[ANSWERS_MAX]; /* twice the ticket, and 1 more to retry */
+};
+
+/* One thread at a time listens for a CPU. It starts the next as soon as it has a thread to hold. */
+struct cpu_listener {
+    struct thread_holder *holder;
+    struct perf_buffer *calls;
+    ARRAY(uint32_t) keys;
+};
+
+struct thread_holder {
+    struct holder_bpf *object;
+    struct hold_answers *answers;
+    int channel;
+    pid_t process;
+
+    /* The holder process's own. */
+    int requests;
+    struct cpu_listener *listeners;
+    pthread_mutex_t claim;
+};
+
+struct holder_start {
+    int code;
+    bool has_priority;
+};
+
+static enum bpf_perf_event_ret on_call(void *context, int cpu, struct perf_event_header *record)
+{
+    (void)cpu;
+    struct cpu_listener *listener = context;
+    /* A sample has the size of its data, and then the key of a request. */
+    if (record->type == PERF_RECORD_SAMPLE)
+        (void)ARRAY_PUSH(&listener->keys, ((const uint32_t *)(record + 1))[1]);
+    return LIBBPF_PERF_EVENT_CONT;
+}
+
+static bool is_urgent(const struct hold_request *request)
+{
+    return request->reason == HOLD_TRAP || request->reason == HOLD_DEBUGGER;
+}
+
+/* A thread that has slipped through may be in a system call, which ptrace would interrupt. */
+static bool is_worth_holding(const struct thread_holder *holder, const struct hold_request *request)
+{
+    struct proc_stat stat;
+    if (request->reason == HOLD_DEBUGGER)
+        return true;
+    if (holder->answers->is_overdue && !is_urgent(request))
+        return false;
+    return clock_now() < request->ts + FRESH_AGE ||
+           (proc_read_stat((int32_t)request->pid, (int32_t)request->tid, &stat) &&
+            stat.state != 'S');
+}
+
+/* False if another CPU's listener has dealt with the request. */
+static bool claim(struct thread_holder *holder, uint32_t key, struct hold_request *request,
+                  bool *is_seized)
+{
+    /* To sleep here would give this CPU to the very thread that another listener is seizing. */
+    for (uint64_t end = clock_now() + SPIN_MOST; pthread_mutex_trylock(&holder->claim) != 0;)
+        if (clock_now() > end && !pthread_mutex_lock(&holder->claim))
+            break;
+    bool is_ours = !bpf_map_lookup_elem(holder->requests, &key, request);
+    if (is_ours) {
+        *is_seized = is_worth_holding(holder, request) &&
+                     !ptrace(PTRACE_SEIZE, request->tid, 0, 0) &&
+                     !ptrace(PTRACE_INTERRUPT, request->tid, 0, 0);
+        bpf_map_delete_elem(holder->requests, &key);
+    }
+    pthread_mutex_unlock(&holder->claim);
+    return is_ours;
+}
+
+/* The signal that the thread stopped to take, 0 for none, or -1 if the thread is gone. */
+static int wait_for_stop(pid_t tid)
+{
+    int status;
+    if (waitpid(tid, &status, __WALL) != tid || !WIFSTOPPED(status))
+        return -1;
+    return status >> 16 == PTRACE_EVENT_STOP ? 0 : WSTOPSIG(status);
+}
+
+/* As opposed to a SIGTRAP that was sent, or that a debug register raised. */
+static bool is_from_trap(const siginfo_t *signal)
+{
+    return signal->si_signo == SIGTRAP &&
+           (signal->si_code == SI_KERNEL || signal->si_code == TRAP_BRKPT);
+}
+
+static bool has_pending_trap(pid_t tid)
+{
+    siginfo_t signals[8];
+    struct __ptrace_peeksiginfo_args range = {.nr = COUNT_OF(signals)};
+    for (long count = ptrace(PTRACE_PEEKSIGINFO, tid, &range, signals); count > 0; count--)
+        if (is_from_trap(&signals[count - 1]))
+            return true;
+    return false;
+}
+
+/* Tells the recorder, and waits for its answer if the thread is held. True to retry a trap. */
+static bool ask(struct thread_holder *holder, struct thread_hold *hold)
+{
+    struct hold_answers *answers = holder->answers;
+    hold->ticket = ++answers->tickets & INT32_MAX;
+    _Atomic uint32_t *answer = &answers->each[hold->ticket % ANSWERS_MAX];
+    if (send(holder->channel, hold, sizeof *hold, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 || !hold->until)
+        return false;
+    struct timespec end = timespec_from(hold->until);
+    uint32_t seen;
+    while ((seen = *answer) / 2 != hold->ticket) {
+        if (syscall(SYS_futex, answer, FUTEX_WAIT_BITSET, seen, &end, NULL,
+                    FUTEX_BITSET_MATCH_ANY) != 0 &&
+            errno == ETIMEDOUT) {
+            answers->is_overdue = true;
+            return false;
+        }
+    }
+    return seen & 1;
+}
+
+static void hold_seized(struct thread_holder *holder, struct thread_hold *hold)
+{
+    struct hold_request *request = &hold->request;
+    pid_t tid = (pid_t)request->tid;
+    bool is_trap = request->reason == HOLD_TRAP;
+    int signal = wait_for_stop(tid);
+    if (is_trap && !signal && has_pending_trap(tid) && !ptrace(PTRACE_CONT, tid, 0, 0))
+        signal = wait_for_stop(tid);
+
+    uint64_t registers[64] = {0};
+    struct iovec all = {registers, sizeof registers};
+    siginfo_t details;
+    bool is_caught = signal >= 0 && !ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &all);
+    if (is_trap) {
+        is_caught &= signal == SIGTRAP && !ptrace(PTRACE_GETSIGINFO, tid, 0, &details) &&
+                     is_from_trap(&details);
+        request->ip = registers[SAVED_IP] -= TRAP_ADVANCE;
+    } else if (request->reason != HOLD_DEBUGGER) {
+        is_caught &= registers[SAVED_IP] == request->ip;
+    }
+    if (is_caught)
+        hold->until = clock_now() + (is_urgent(request) ? LONG_PATIENCE : PATIENCE);
+    if (ask(holder, hold) && !ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &all))
+        signal = 0;
+    /* If it has been killed meanwhile, the end of this thread hands it back to its parent. */
+    ptrace(PTRACE_DETACH, tid, 0, (long)MAX(signal, 0));
+}
+
+static void *listen_on_cpu(void *context);
+
+/* The thread inherits the priority and the CPU of the caller. */
+static int start_listener(struct cpu_listener *listener)
+{
+    pthread_attr_t attributes;
+    pthread_t thread;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_SIZE);
+    int code = pthread_create(&thread, &attributes, listen_on_cpu, listener);
+    pthread_attr_destroy(&attributes);
+    return code;
+}
+
+static void *listen_on_cpu(void *context)
+{
+    struct cpu_listener *listener = context;
+    struct thread_holder *holder = listener->holder;
+    for (;;) {
+        struct thread_hold hold = {0};
+        bool is_seized;
+        perf_buffer__consume(listener->calls);
+        if (!listener->keys.count) {
+            poll(&(struct pollfd){perf_buffer__buffer_fd(listener->calls, 0), POLLIN}, 1, -1);
+            continue;
+        }
+        if (!claim(holder, listener->keys.items[--listener->keys.count], &hold.request, &is_seized))
+            continue;
+        if (!is_seized) {
+            ask(holder, &hold);
+            continue;
+        }
+        bool has_successor = !start_listener(listener);
+        hold_seized(holder, &hold);
+        if (has_successor)
+            return NULL;
+    }
+}
+
+/* Returns 0 or an errno value. A CPU that is offline gets no listener. */
+static int start_on_cpu(struct thread_holder *holder, int calls, int cpu, const cpu_set_t *usable)
+{
+    struct perf_event_attr event = {PERF_TYPE_SOFTWARE,
+                                    sizeof event,
+                                    PERF_COUNT_SW_BPF_OUTPUT,
+                                    .sample_period = 1,
+                                    .sample_type = PERF_SAMPLE_RAW,
+                                    .wakeup_events = 1};
+    LIBBPF_OPTS(perf_buffer_raw_opts, options, .cpu_cnt = 1, .cpus = &cpu, .map_keys = &cpu);
+    struct cpu_listener *listener = &holder->listeners[cpu];
+    listener->holder = holder;
+    listener->calls = perf_buffer__new_raw(calls, 1, &event, on_call, listener, &options);
+    if (!listener->calls)
+        return errno == ENODEV ? 0 : errno;
+    cpu_set_t own;
+    CPU_ZERO(&own);
+    CPU_SET((size_t)cpu, &own);
+    if (sched_setaffinity(0, sizeof own, &own) != 0)
+        sched_setaffinity(0, sizeof *usable, usable);
+    return start_listener(listener);
+}
+
+static struct holder_start start_listeners(struct thread_holder *holder, int calls)
+{
+    int cpus = MAX(libbpf_num_possible_cpus(), 1);
+    if (!(holder->listeners = calloc((size_t)cpus, sizeof *holder->listeners)))
+        return (struct holder_start){ENOMEM};
+    /* Nothing can preempt these threads, so one that never sleeps must be ended by the kernel. */
+    setrlimit(RLIMIT_RTTIME, &(struct rlimit){SECOND / MICROSECOND, SECOND / MICROSECOND});
+    struct sched_param highest = {sched_get_priority_max(SCHED_FIFO)};
+    struct holder_start start = {0, !sched_setscheduler(0, SCHED_FIFO, &highest)};
+    if (!start.has_priority)
+        setpriority(PRIO_PROCESS, 0, PRIO_MIN);
+    cpu_set_t usable;
+    sched_getaffinity(0, sizeof usable, &usable);
+    for (int cpu = 0; !start.code && cpu < cpus; cpu++)
+        start.code = start_on_cpu(holder, calls, cpu, &usable);
+    return start;
+}
+
+/* A descriptor that stayed open here would keep a probe attached, or a pipe from ending. */
+static void close_all_but(const int *kept, size_t count)
+{
+    for (unsigned first = 0;;) {
+        unsigned next = UINT_MAX;
+        for (size_t i = 0; i < count; i++)
+            if ((unsigned)kept[i] >= first)
+                next = MIN(next, (unsigned)kept[i]);
+        if (next > first)
+            syscall(SYS_close_range, first, next - 1, 0);
+        if (next == UINT_MAX)
+            return;
+        first = next + 1;
+    }
+}
+
+static _Noreturn void run_holder(struct thread_holder *holder)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    setsid();
+    prctl(PR_SET_NAME, HOLDER_NAME);
+    holder->requests = bpf_map__fd(holder->object->maps.requests);
+    int calls = bpf_map__fd(holder->object->maps.calls);
+    close_all_but((int[]){holder->channel, holder->requests, calls}, 3);
+    struct holder_start start = start_listeners(holder, calls);
+    send(holder->channel, &start, sizeof start, MSG_NOSIGNAL);
+    /* The recorder sends nothing, so this waits for its end. */
+    recv(holder->channel, &(char){0}, 1, 0);
+    _exit(0);
+}
+
+static struct error *start_process(struct thread_holder *holder, bool *has_priority)
+{
+    int ends[2];
+    holder->answers = mmap(NULL, sizeof *holder->answers, PROT_READ | PROT_WRITE,
+                           MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (holder->answers == MAP_FAILED ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+        return error_system(errno, "cannot prepare to set probes");
+    holder->process = fork();
+    struct holder_start start = {holder->process < 0 ? errno : ECHILD};
+    holder->channel = ends[!holder->process];
+    if (!holder->process)
+        run_holder(holder);
+    close(ends[1]);
+    TEMP_FAILURE_RETRY(recv(holder->channel, &start, sizeof start, 0));
+    *has_priority = start.has_priority;
+    if (start.code == EACCES || start.code == EPERM)
+        return error_hint(error_system(start.code, "cannot set probes"),
+                          "that takes root, or CAP_SYS_ADMIN");
+    return start.code ? error_system(start.code, "cannot start the process " HOLDER_NAME) : NULL;
+}
+
+struct error *holder_create(struct session *session, struct thread_holder **result)
+{
+    struct thread_holder *holder = *result = malloc(sizeof *holder);
+    if (!holder)
+        return error_no_memory();
+    *holder = (struct thread_holder){holder_bpf__open_opts(kernel_open_options(session)),
+                                     MAP_FAILED, -1, .claim = PTHREAD_MUTEX_INITIALIZER};
+    if (!holder->object)
+        return error_system(errno, "cannot open the kernel programs");
+    /* Probes in the whole system are there before any process is. */
+    bool follows_processes = session_settings(session)->target != TARGET_SYSTEM;
+    bpf_program__set_autoload(holder->object->progs.weft_hold_fork, follows_processes);
+    bpf_program__set_autoload(holder->object->progs.weft_hold_exec, follows_processes);
+    TRY(kernel_load(session, holder->object->obj));
+    bool has_priority = false;
+    TRY(start_process(holder, &has_priority));
+    if (!has_priority)
+        session_warn(session, "real-time priority is refused here, so a new process may start "
+                              "before it has its probes; the event probe_gap marks each");
+    /* The session's links end with the recording, and these must outlast the breakpoints. */
+    int result_code = holder_bpf__attach(holder->object);
+    return result_code ? error_system(-result_code, "cannot attach the kernel programs") : NULL;
+}
+
+void holder_destroy(struct thread_holder *holder)
+{
+    if (!holder)
+        return;
+    holder_bpf__destroy(holder->object);
+    shutdown(holder->channel, SHUT_RDWR);
+    close_scoped(&holder->channel);
+    if (holder->process > 0)
+        TEMP_FAILURE_RETRY(waitpid(holder->process, NULL, 0));
+    if (holder->answers != MAP_FAILED)
+        munmap(holder->answers, sizeof *holder->answers);
+    free(holder);
+}
+
+int holder_descriptor(const struct thread_holder *holder)
+{
+    return holder->channel;
+}
+
+bool holder_take(struct thread_holder *holder, struct thread_hold *hold)
+{
+    ssize_t size = recv(holder->channel, hold, sizeof *hold, MSG_DONTWAIT);
+    /* The process has been killed. New processes are still found, later and with a gap. */
+    if (!size)
+        close(take_fd(&holder->channel));
+    return size == sizeof *hold;
+}
+
+void holder_release(struct thread_holder *holder, const struct thread_hold *hold, bool retries)
+{
+    _Atomic uint32_t *answer = &holder->answers->each[hold->ticket % ANSWERS_MAX];
+    *answer = hold->ticket * 2 + retries;
+    holder->answers->is_overdue = false;
+    syscall(SYS_futex, answer, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+void holder_forget_debugger(struct thread_holder *holder, int32_t pid)
+{
+    bpf_map_delete_elem(bpf_map__fd(holder->object->maps.debugged), &pid);
+}
