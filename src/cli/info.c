@@ -19,12 +19,12 @@ enum {
 extern const struct command info_command;
 
 /* Counts by name. */
-struct tally {
+struct name_tally {
     struct interner names;
     ARRAY(uint64_t) counts;
 };
 
-struct row {
+struct tally_row {
     const char *name;
     size_t length;
     uint64_t count;
@@ -32,8 +32,8 @@ struct row {
 
 struct census {
     struct map by_type; /* of struct type_count */
-    struct tally names;
-    struct tally reasons;
+    struct name_tally names;
+    struct name_tally reasons;
     uint64_t events;
     struct losses lost;
     uint64_t stacks;
@@ -46,7 +46,7 @@ struct type_count {
     bool is_loss;
 };
 
-static void tally_deinit(struct tally *tally)
+static void tally_deinit(struct name_tally *tally)
 {
     interner_deinit(&tally->names);
     free(tally->counts.items);
@@ -59,7 +59,7 @@ static void census_deinit(struct census *census)
     tally_deinit(&census->reasons);
 }
 
-static struct error *tally_add(struct tally *tally, struct value name, uint64_t count)
+static struct error *tally_add(struct name_tally *tally, struct value name, uint64_t count)
 {
     uint32_t number = intern(&tally->names, name.data, name.length);
     if (!number || (number > tally->counts.count && !ARRAY_PUSH(&tally->counts, 0)))
@@ -70,8 +70,8 @@ static struct error *tally_add(struct tally *tally, struct value name, uint64_t 
 
 static int compare_rows(const void *first, const void *second)
 {
-    const struct row *a = first;
-    const struct row *b = second;
+    const struct tally_row *a = first;
+    const struct tally_row *b = second;
     if (a->count != b->count)
         return a->count > b->count ? -1 : 1;
     int order = memcmp(a->name, b->name, MIN(a->length, b->length));
@@ -79,9 +79,9 @@ static int compare_rows(const void *first, const void *second)
 }
 
 /* Largest first. Without memory, NULL, and that is noted in `out`. */
-static struct row *tally_sorted(const struct tally *tally, struct buffer *out)
+static struct tally_row *tally_sorted(const struct name_tally *tally, struct buffer *out)
 {
-    struct row *rows = calloc(tally->counts.count + 1, sizeof *rows);
+    struct tally_row *rows = calloc(tally->counts.count + 1, sizeof *rows);
     out->failed |= !rows;
     for (size_t i = 0; rows && i < tally->counts.count; i++) {
         rows[i].name = interner_key(&tally->names, i + 1, &rows[i].length);
@@ -134,9 +134,9 @@ static struct error *sum_by_name(void *context)
     return NULL;
 }
 
-static void put_json_tally(struct json *json, const char *key, const struct tally *tally)
+static void put_json_tally(struct json *json, const char *key, const struct name_tally *tally)
 {
-    AUTO_FREE struct row *rows = tally_sorted(tally, json->out);
+    AUTO_FREE struct tally_row *rows = tally_sorted(tally, json->out);
     json_open_object(json, key);
     for (size_t i = 0; rows && i < tally->counts.count; i++) {
         json_key(json, rows[i].name, rows[i].length);
@@ -177,9 +177,9 @@ static void put_label(struct buffer *out, const char *label, size_t width)
     buffer_printf(out, "%*s  ", (int)(width - MIN(width, out->size - start)), "");
 }
 
-static void put_text_tally(struct buffer *out, const char *title, const struct tally *tally)
+static void put_text_tally(struct buffer *out, const char *title, const struct name_tally *tally)
 {
-    AUTO_FREE struct row *rows = tally_sorted(tally, out);
+    AUTO_FREE struct tally_row *rows = tally_sorted(tally, out);
     if (!rows || !tally->counts.count)
         return;
     int width = (int)strlen(format_count(rows[0].count).text);

@@ -1,3 +1,9 @@
+/*
+ * Joins a format to the hooks of its consumers. A format asks once for each type of event who
+ * wants it, and then calls that receiver directly, so that an event costs one call however the
+ * hooks were chosen, and a type that nobody wants is not decoded. For another tool's trace, the
+ * adapter of native/ may stand in between.
+ */
 #include "input/input.h"
 
 #include <errno.h>

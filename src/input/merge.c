@@ -9,7 +9,7 @@
 #define SERIAL_HOST_BITS 8
 _Static_assert(HOSTS_MAX <= 1 << SERIAL_HOST_BITS, "every host has serials of its own");
 
-struct member {
+struct merged_trace {
     struct merged *merged;
     struct input *input;
     struct puller puller;
@@ -20,7 +20,7 @@ struct member {
 };
 
 /* What the merge knows of one of a member's types. */
-struct route {
+struct merged_type {
     struct receiver receiver;
     int counter_name;  /* the index of the field, or -1 */
     bool has_changes;  /* to its values, where hosts are kept apart */
@@ -30,7 +30,7 @@ struct route {
 struct merged {
     const struct input_file *file;
     struct arena arena;
-    struct member *members;
+    struct merged_trace *members;
     size_t count;
     struct input_summary summary;
     ARRAY(const struct event_type *) types;
@@ -59,17 +59,17 @@ DEFINE_CLEANUP(struct merged, close_merged)
 
 static void pass_on_warning(void *context, const char *message)
 {
-    input_file_warn(((struct member *)context)->merged->file, "%s", message);
+    input_file_warn(((struct merged_trace *)context)->merged->file, "%s", message);
 }
 
 static void pass_on_progress(void *context, uint64_t done, uint64_t total)
 {
-    struct member *member = context;
+    struct merged_trace *member = context;
     const struct merged *merged = member->merged;
     member->done = done;
     member->total = total;
     uint64_t thousandths = 0;
-    for (const struct member *each = merged->members; each < merged->members + merged->count;
+    for (const struct merged_trace *each = merged->members; each < merged->members + merged->count;
          each++) {
         if (each->done && !each->total)
             return;
@@ -79,7 +79,7 @@ static void pass_on_progress(void *context, uint64_t done, uint64_t total)
     input_file_progress(merged->file, thousandths, 1000 * merged->count);
 }
 
-static struct error *start_member(struct member *member)
+static struct error *start_member(struct merged_trace *member)
 {
     TRY(puller_init(&member->puller, member->input));
     input_set_listener(member->input,
@@ -100,7 +100,7 @@ struct error *merged_create(const struct input_file *file, struct input **inputs
     }
     merged->file = file;
     for (; merged->count < count; merged->count++)
-        merged->members[merged->count] = (struct member){merged, inputs[merged->count]};
+        merged->members[merged->count] = (struct merged_trace){merged, inputs[merged->count]};
     struct host *hosts = arena_allocate(&merged->arena, count * sizeof *hosts);
     struct host_clock clocks[HOSTS_MAX];
     if (!hosts)
@@ -187,10 +187,10 @@ static int32_t stride_of(const struct event_type *type, const struct field *fiel
 }
 
 /* NULL without memory. */
-static struct route *add_route(struct merged *merged, const struct event_type *type)
+static struct merged_type *add_route(struct merged *merged, const struct event_type *type)
 {
-    struct route *route = map_get_or_allocate(&merged->routes, (uintptr_t)type,
-                                              sizeof *route + type->field_count * sizeof(int32_t));
+    struct merged_type *route = map_get_or_allocate(
+        &merged->routes, (uintptr_t)type, sizeof *route + type->field_count * sizeof(int32_t));
     if (!route || !ARRAY_RESERVE(&merged->values, type->field_count))
         return NULL;
     int name = strcmp(type->name, "counter") == 0 ? event_type_field(type, "name") : -1;
@@ -210,7 +210,7 @@ static int64_t set_apart(const struct host *host, int64_t id, int32_t stride)
     return is_real ? id + (int64_t)host->index * stride : id;
 }
 
-static struct error *set_values_apart(struct merged *merged, const struct route *route,
+static struct error *set_values_apart(struct merged *merged, const struct merged_type *route,
                                       struct event *event)
 {
     struct value *values = merged->values.items;
@@ -232,10 +232,10 @@ static struct error *set_values_apart(struct merged *merged, const struct route 
 }
 
 static struct error *deliver(struct merged *merged, const struct consumer *consumer,
-                             const struct member *member)
+                             const struct merged_trace *member)
 {
     struct event event = *member->puller.event;
-    struct route *route = map_get(&merged->routes, (uintptr_t)event.type);
+    struct merged_type *route = map_get(&merged->routes, (uintptr_t)event.type);
     if (UNLIKELY(!route)) {
         if (!(route = add_route(merged, event.type)))
             return error_no_memory();
@@ -263,7 +263,7 @@ static struct error *deliver(struct merged *merged, const struct consumer *consu
 
 /* Afterwards the member holds an event, or has ended. */
 static struct error *advance(const struct merged *merged, const struct consumer *consumer,
-                             struct member *member)
+                             struct merged_trace *member)
 {
     struct puller *puller = &member->puller;
     while (puller_next(puller) != PULL_EVENT) {
@@ -281,10 +281,11 @@ static struct error *advance(const struct merged *merged, const struct consumer 
     return NULL;
 }
 
-static struct member *find_earliest(const struct merged *merged)
+static struct merged_trace *find_earliest(const struct merged *merged)
 {
-    struct member *earliest = NULL;
-    for (struct member *each = merged->members; each < merged->members + merged->count; each++)
+    struct merged_trace *earliest = NULL;
+    for (struct merged_trace *each = merged->members; each < merged->members + merged->count;
+         each++)
         if (each->puller.result != PULL_END && (!earliest || each->next_time < earliest->next_time))
             earliest = each;
     return earliest;
@@ -293,7 +294,8 @@ static struct member *find_earliest(const struct merged *merged)
 static struct error *run(void *state, const struct consumer *consumer)
 {
     struct merged *merged = state;
-    for (struct member *each = merged->members; each < merged->members + merged->count; each++) {
+    for (struct merged_trace *each = merged->members; each < merged->members + merged->count;
+         each++) {
         uint64_t to = consumer->to - MIN(consumer->to, each->shift);
         input_set_range(each->input, consumer->from - MIN(consumer->from, each->shift),
                         consumer->to == TIME_NEVER ? TIME_NEVER : to);
@@ -302,7 +304,7 @@ static struct error *run(void *state, const struct consumer *consumer)
         input_set_namer(each->input, consumer->namer);
         TRY(advance(merged, consumer, each));
     }
-    for (struct member *member; (member = find_earliest(merged));) {
+    for (struct merged_trace *member; (member = find_earliest(merged));) {
         if (member->next_time <= consumer->to)
             TRY(deliver(merged, consumer, member));
         TRY(advance(merged, consumer, member));

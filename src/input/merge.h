@@ -1,4 +1,10 @@
-/* Several traces as one, aligned by their wall clocks. See docs/streaming.md. */
+/*
+ * Several traces as one, aligned by their wall clocks. See docs/streaming.md.
+ *
+ * A format pushes events to its consumer, but a merge must hold the next event of every trace and
+ * take the earliest. So each trace runs on a fiber of its own, from which events are pulled (see
+ * puller.h). The whole is itself a format, so consumers need not know that it is a merge.
+ */
 #pragma once
 
 #include "input/format.h"

@@ -10,8 +10,9 @@
 
 /* The registers of the function that called this one, as of the call instruction. */
 #define CALLER                                                                                     \
-    (&(struct caller){(uintptr_t)__builtin_return_address(0) - 1,                                  \
-                      (uintptr_t)__builtin_dwarf_cfa(), *(uintptr_t *)__builtin_frame_address(0)})
+    (&(struct firing_caller){(uintptr_t)__builtin_return_address(0) - 1,                           \
+                             (uintptr_t)__builtin_dwarf_cfa(),                                     \
+                             *(uintptr_t *)__builtin_frame_address(0)})
 
 /* An event that comes before this starts the library itself, so the order is of no concern. */
 #ifndef WEFT_START_AT_FIRST_EVENT
@@ -36,7 +37,7 @@ static inline bool write_quickly(const struct weft_trace_site *site,
         UNLIKELY(LOAD(weft_app_process.incarnation->gate) != ticket_gate(ticket)) ||
         UNLIKELY(ticket_route(ticket) != weft_app_self.route))
         return false;
-    struct ring *ring = weft_app_self.ring;
+    struct ring_writer *ring = weft_app_self.ring;
     uint64_t head = ring->head, size = ticket_size(ticket);
     if (UNLIKELY(!size) || UNLIKELY(head + size > ring->limit) ||
         UNLIKELY((LOAD(ring->region->control) & (APP_USE_COUNTER | APP_CLOSED)) != APP_USE_COUNTER))
@@ -66,7 +67,7 @@ __attribute__((noinline)) static void emit_slowly(struct weft_trace_site *site,
 
 void weft_trace_emit(struct weft_trace_site *site, const struct weft_trace_value *values)
 {
-    struct thread *thread = weft_app_self.thread;
+    struct firing_thread *thread = weft_app_self.thread;
     if (LIKELY(site && thread && !LOAD_OWN(thread->busy[0]))) {
         __atomic_store_n(&thread->busy[0], (uintptr_t)__builtin_dwarf_cfa(), __ATOMIC_RELAXED);
         SIGNAL_FENCE();
@@ -117,7 +118,7 @@ struct weft_trace_site *weft_trace_define(int kind, int level, const char *name,
 }
 
 static void emit_named(int kind, const char *name, const char *field, struct weft_trace_value value,
-                       const struct caller *caller)
+                       const struct firing_caller *caller)
 {
     struct weft_trace_site *site = weft_app_define(kind, WEFT_LEVEL_INFO, name, field, NULL, 0);
     if (site)

@@ -14,7 +14,7 @@ struct defined_site {
     struct weft_trace_definition_ definition; /* its types and text follow */
 };
 
-struct draft {
+struct definition_draft {
     uint8_t types[APP_FIELDS_MAX + 1];
     size_t type_count;
     char text[TEXT_SIZE_MAX];
@@ -23,7 +23,8 @@ struct draft {
 
 static struct defined_site *buckets[BUCKETS];
 
-static bool add_word(struct draft *draft, const char *prefix, const char *word, size_t length)
+static bool add_word(struct definition_draft *draft, const char *prefix, const char *word,
+                     size_t length)
 {
     if (strlen(prefix) + length >= sizeof(draft->text) - draft->text_size)
         return false;
@@ -47,7 +48,7 @@ static uint8_t parse_type(const char *text, size_t length)
     return 0;
 }
 
-static bool add_fields(struct draft *draft, const char *fields)
+static bool add_fields(struct definition_draft *draft, const char *fields)
 {
     while (*(fields += strspn(fields, " ,"))) {
         size_t name = strcspn(fields, ": ,"), length = strcspn(fields, " ,");
@@ -63,7 +64,8 @@ static bool add_fields(struct draft *draft, const char *fields)
     return true;
 }
 
-static bool make_draft(struct draft *draft, const char *name, const char *fields, const char *file)
+static bool make_draft(struct definition_draft *draft, const char *name, const char *fields,
+                       const char *file)
 {
     draft->type_count = draft->text_size = 0;
     const char *colon = strchr(name, ':');
@@ -98,7 +100,7 @@ static struct weft_trace_site *find(uint64_t hash)
 }
 
 static struct weft_trace_site *create(uint64_t hash, const struct weft_trace_definition_ *head,
-                                      const struct draft *draft)
+                                      const struct definition_draft *draft)
 {
     struct defined_site *made = allocate(sizeof(*made) + draft->type_count + 1 + draft->text_size);
     if (!made)
@@ -117,7 +119,7 @@ static struct weft_trace_site *create(uint64_t hash, const struct weft_trace_def
 struct weft_trace_site *weft_app_define(int kind, int level, const char *name, const char *fields,
                                         const char *file, int line)
 {
-    static struct draft draft;
+    static struct definition_draft draft;
     if (!name || kind < 0 || kind > UINT8_MAX || level < 0 || level > UINT8_MAX || line < 0)
         return NULL;
     fields = fields ? fields : "";

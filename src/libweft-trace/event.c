@@ -11,11 +11,11 @@
 /* Larger than any ring, and small enough that a sum of them cannot overflow. */
 #define COUNT_MAX (UINT64_C(1) << 40)
 
-static struct process *const process = &weft_app_process;
+static struct traced_process *const process = &weft_app_process;
 
 struct payload {
     uint64_t words[APP_FIELDS_MAX];
-    struct piece pieces[2 * APP_FIELDS_MAX + 2];
+    struct record_piece pieces[2 * APP_FIELDS_MAX + 2];
     size_t count;
     struct app_stack stack;
 };
@@ -23,8 +23,8 @@ struct payload {
 static void gather(struct payload *payload, const uint8_t *types,
                    const struct weft_trace_value *values)
 {
-    struct piece *piece = payload->pieces;
-    *piece = (struct piece){payload->words, 0};
+    struct record_piece *piece = payload->pieces;
+    *piece = (struct record_piece){payload->words, 0};
     for (size_t i = 0; types[i]; i++) {
         const char *data = (const char *)values[i].bits;
         uint64_t count = values[i].count;
@@ -38,8 +38,8 @@ static void gather(struct payload *payload, const uint8_t *types,
                 count = strlen(data);
             payload->words[i] =
                 (count < COUNT_MAX ? count : COUNT_MAX) * app_element_size(types[i]);
-            *++piece = (struct piece){data, payload->words[i]};
-            *++piece = (struct piece){&payload->words[i + 1], 0};
+            *++piece = (struct record_piece){data, payload->words[i]};
+            *++piece = (struct record_piece){&payload->words[i + 1], 0};
         }
     }
     payload->count = (size_t)(piece + 1 - payload->pieces);
@@ -47,7 +47,7 @@ static void gather(struct payload *payload, const uint8_t *types,
 }
 
 /* The kernel does the copying, since only it knows where a stack ends. */
-static void copy_stack(struct payload *payload, uint8_t **copy, const struct caller *caller,
+static void copy_stack(struct payload *payload, uint8_t **copy, const struct firing_caller *caller,
                        uint64_t ring_size)
 {
     uint64_t size = ring_size / 4 < STACK_COPY_SIZE ? ring_size / 4 : STACK_COPY_SIZE;
@@ -61,12 +61,13 @@ static void copy_stack(struct payload *payload, uint8_t **copy, const struct cal
     long copied = *copy ? syscall(SYS_process_vm_readv, gettid(), &to, 1, &from, 1, 0) : 0;
     payload->stack =
         (struct app_stack){caller->ip, caller->sp, caller->fp, copied < 0 ? 0 : copied};
-    payload->pieces[payload->count] = (struct piece){&payload->stack, sizeof(payload->stack)};
-    payload->pieces[payload->count + 1] = (struct piece){*copy, payload->stack.size};
+    payload->pieces[payload->count] =
+        (struct record_piece){&payload->stack, sizeof(payload->stack)};
+    payload->pieces[payload->count + 1] = (struct record_piece){*copy, payload->stack.size};
 }
 
 /* No two live events have the same frame, so one with this frame was left by a long jump. */
-static size_t enter_lane(struct thread *thread, uintptr_t frame)
+static size_t enter_lane(struct firing_thread *thread, uintptr_t frame)
 {
     for (size_t lane = 0; lane < LANES; lane++) {
         uintptr_t occupant = LOAD_OWN(thread->busy[lane]);
@@ -95,12 +96,12 @@ static void count_without_lane(uint64_t ticket)
     weft_app_unlock(&signals);
 }
 
-static void write_to_recordings(struct thread *thread, size_t lane, uint64_t ticket,
-                                struct payload *payload, const struct caller *caller)
+static void write_to_recordings(struct firing_thread *thread, size_t lane, uint64_t ticket,
+                                struct payload *payload, const struct firing_caller *caller)
 {
     for (unsigned rest = ticket_recordings(ticket); rest; rest &= rest - 1) {
         unsigned index = (unsigned)__builtin_ctz(rest);
-        struct link *link = LOAD(process->recordings[index].link);
+        struct recorder_link *link = LOAD(process->recordings[index].link);
         unsigned flags = link ? LOAD(link->types[ticket_type(ticket)]) : 0;
         if (!(flags & TYPE_ANNOUNCED)) {
             weft_app_count_missed(&process->recordings[index]);
@@ -114,7 +115,7 @@ static void write_to_recordings(struct thread *thread, size_t lane, uint64_t tic
         if (stack && !payload->stack.ip)
             copy_stack(payload, &thread->stack_copies[lane], caller, link->geometry.ring_size);
         struct app_record record = {stack ? APP_HAS_STACK : 0, ticket_type(ticket), current_cpu()};
-        struct ring *ring = &thread->rings[lane][index];
+        struct ring_writer *ring = &thread->rings[lane][index];
         weft_app_ring_write(ring, link, thread, record, payload->pieces,
                             payload->count + (stack ? 2 : 0));
         if (lane == 0 && ticket_recordings(ticket) == 1U << index && ring->limit) {
@@ -128,7 +129,7 @@ static void write_to_recordings(struct thread *thread, size_t lane, uint64_t tic
 }
 
 void weft_app_emit(struct weft_trace_site *site, const struct weft_trace_value *values,
-                   const struct caller *caller)
+                   const struct firing_caller *caller)
 {
     uint64_t ticket = weft_app_ticket(site);
     if (!ticket_recordings(ticket))
@@ -136,7 +137,7 @@ void weft_app_emit(struct weft_trace_site *site, const struct weft_trace_value *
     int saved_errno = errno;
     struct payload payload;
     gather(&payload, definition_types(site->definition), values);
-    struct thread *thread = weft_app_thread();
+    struct firing_thread *thread = weft_app_thread();
     size_t lane = thread ? enter_lane(thread, caller->sp) : LANES;
     if (lane < LANES) {
         write_to_recordings(thread, lane, ticket, &payload, caller);

@@ -35,7 +35,7 @@ enum type_flags {
 };
 
 /* A region that one recorder reads. It stays mapped while any thread may be using it. */
-struct link {
+struct recorder_link {
     uint64_t serial;
     uint8_t *base;
     struct app_region *region;
@@ -49,24 +49,24 @@ struct link {
     bool over;
     uint64_t next_probe;
     uint64_t retired_at;
-    struct link *next_retired;
+    struct recorder_link *next_retired;
     uint8_t types[APP_TYPES_MAX]; /* enum type_flags */
 };
 
 /* An invitation that was taken up. It outlives its link across a fork. */
-struct recording {
+struct joined_recording {
     bool active;
     bool trusts_user; /* `user` has passed the check once, which holds after credentials change */
     uid_t user;
     unsigned attempts;
     uint64_t retry_at;
     uint64_t missed; /* events while there was no link */
-    struct link *link;
+    struct recorder_link *link;
     char invitation[APP_INVITATION_SIZE];
 };
 
 /* A writer's side of a ring. Outside `unfinished`, it is whole after every instruction. */
-struct ring {
+struct ring_writer {
     uint64_t head;
     uint64_t limit;   /* a record that ends by here needs no further check */
     uintptr_t origin; /* the address of position 0, were the current block to reach back so far */
@@ -85,13 +85,13 @@ struct ring {
 } __attribute__((aligned(64)));
 
 /* Passes, with its rings, to a new thread once its own has gone. */
-struct thread {
+struct firing_thread {
     uintptr_t busy[LANES]; /* the frame of the event in each lane, or 0 */
     int32_t tid;
     uint32_t tenancy;
-    struct ring *rings[LANES]; /* for each lane in use, one for each recording */
+    struct ring_writer *rings[LANES]; /* for each lane in use, one for each recording */
     uint8_t *stack_copies[LANES];
-    struct ring first_lane[APP_RECORDERS_MAX];
+    struct ring_writer first_lane[APP_RECORDERS_MAX];
 };
 
 /* The kernel clears it in the child of every kind of fork. */
@@ -100,32 +100,32 @@ struct incarnation {
     pid_t pid;
 };
 
-struct process {
+struct traced_process {
     struct incarnation *incarnation;
     struct app_door *door;
     uint32_t forks;
     uint32_t thread_count;
     uint32_t thread_cursor;
-    struct thread *threads;
+    struct firing_thread *threads;
     uint64_t *type_hashes; /* an open hash table; a type's number is its slot */
     uint64_t link_serial;
-    struct link *retired;
-    struct recording recordings[APP_RECORDERS_MAX];
+    struct recorder_link *retired;
+    struct joined_recording recordings[APP_RECORDERS_MAX];
 };
 
 #define NO_ROUTE UINT64_MAX
 
 struct thread_cache {
     uint64_t route; /* of the tickets that `ring` serves, or NO_ROUTE */
-    struct ring *ring;
-    struct thread *thread;
+    struct ring_writer *ring;
+    struct firing_thread *thread;
     uint32_t forks;
 };
 
 /* The other models allocate at a thread's first access, which a signal handler must not. */
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
-extern struct process weft_app_process;
+extern struct traced_process weft_app_process;
 extern THREAD_LOCAL struct thread_cache weft_app_self;
 
 /*
@@ -199,18 +199,18 @@ enum join_result {
     JOIN_LATER,
     JOIN_NEVER
 };
-enum join_result weft_app_join(struct recording *recording);
+enum join_result weft_app_join(struct joined_recording *recording);
 void weft_app_decline(const char *invitation, int error);
 void weft_app_ask_recorders(void (*invited)(const char *invitation, size_t length));
-bool weft_app_recorder_is_dead(const struct link *link);
-void weft_app_link_destroy(struct link *link);
+bool weft_app_recorder_is_dead(const struct recorder_link *link);
+void weft_app_link_destroy(struct recorder_link *link);
 
 /* process.c. With the lock held, weft_app_catch_up returns the gate that now holds, or 0. */
 void weft_app_start(void);
 uint32_t weft_app_catch_up(void);
-void weft_app_end_link(struct link *link);
-void weft_app_abandon(struct link *link); /* its recorder is dead */
-void weft_app_count_missed(struct recording *recording);
+void weft_app_end_link(struct recorder_link *link);
+void weft_app_abandon(struct recorder_link *link); /* its recorder is dead */
+void weft_app_count_missed(struct joined_recording *recording);
 
 /* site.c */
 uint64_t weft_app_ticket(struct weft_trace_site *site);
@@ -218,25 +218,26 @@ struct weft_trace_site *weft_app_define(int kind, int level, const char *name, c
                                         const char *file, int line);
 
 /* thread.c */
-struct thread *weft_app_thread(void);
+struct firing_thread *weft_app_thread(void);
 bool weft_app_threads_idle(void);
 
 /* ring.c */
-struct piece {
+struct record_piece {
     const void *data;
     uint64_t size; /* before padding */
 };
-void weft_app_ring_write(struct ring *ring, struct link *link, const struct thread *thread,
-                         struct app_record record, const struct piece *pieces, size_t count);
+void weft_app_ring_write(struct ring_writer *ring, struct recorder_link *link,
+                         const struct firing_thread *thread, struct app_record record,
+                         const struct record_piece *pieces, size_t count);
 
 /* event.c */
-struct caller {
+struct firing_caller {
     uintptr_t ip;
     uintptr_t sp;
     uintptr_t fp;
 };
 void weft_app_emit(struct weft_trace_site *site, const struct weft_trace_value *values,
-                   const struct caller *caller);
+                   const struct firing_caller *caller);
 
 #pragma GCC visibility pop
 

@@ -101,7 +101,7 @@ static struct app_geometry plan_region(uint32_t block_count, uint64_t ring_size)
 }
 
 /* Takes a smaller region where a limit forbids the one that was asked for. */
-static bool map_region(struct link *link, int fd, const char *invitation)
+static bool map_region(struct recorder_link *link, int fd, const char *invitation)
 {
     struct rlimit file_size = {0};
     getrlimit(RLIMIT_FSIZE, &file_size);
@@ -128,7 +128,7 @@ static bool map_region(struct link *link, int fd, const char *invitation)
     return true;
 }
 
-void weft_app_link_destroy(struct link *link)
+void weft_app_link_destroy(struct recorder_link *link)
 {
     if (link->base)
         munmap(link->base, link->geometry.size);
@@ -159,7 +159,8 @@ static enum join_result after_error(int code)
     return passing ? JOIN_LATER : JOIN_NEVER;
 }
 
-static enum join_result reach(struct link *link, int connection, struct recording *recording)
+static enum join_result reach(struct recorder_link *link, int connection,
+                              struct joined_recording *recording)
 {
     size_t length = 0;
     for (const char *name = recording->invitation;
@@ -181,7 +182,8 @@ static enum join_result reach(struct link *link, int connection, struct recordin
     return JOIN_NEVER;
 }
 
-static enum join_result hand_over(struct link *link, int connection, const char *invitation)
+static enum join_result hand_over(struct recorder_link *link, int connection,
+                                  const char *invitation)
 {
     struct app_hello hello = introduce(invitation);
     int fd = memfd_create("weft-trace", MFD_CLOEXEC | MFD_ALLOW_SEALING);
@@ -197,9 +199,9 @@ static enum join_result hand_over(struct link *link, int connection, const char 
     return after_error(hello.error);
 }
 
-enum join_result weft_app_join(struct recording *recording)
+enum join_result weft_app_join(struct joined_recording *recording)
 {
-    struct link *link = weft_app_map(sizeof(*link), -1);
+    struct recorder_link *link = weft_app_map(sizeof(*link), -1);
     if (!link)
         return JOIN_LATER;
     int connection = open_socket(SOCK_SEQPACKET);
@@ -220,9 +222,9 @@ enum join_result weft_app_join(struct recording *recording)
 
 void weft_app_decline(const char *invitation, int error)
 {
-    static struct link link;
-    static struct recording recording;
-    recording = (struct recording){0};
+    static struct recorder_link link;
+    static struct joined_recording recording;
+    recording = (struct joined_recording){0};
     memcpy(recording.invitation, invitation, strlen(invitation) + 1);
     struct app_hello hello = introduce(invitation);
     hello.request = APP_FAILED;
@@ -245,7 +247,7 @@ static char state_of(pid_t pid)
 
 /* A recorder has a datagram socket of the same name, which unlike the other has no queue to fill.
  */
-bool weft_app_recorder_is_dead(const struct link *link)
+bool weft_app_recorder_is_dead(const struct recorder_link *link)
 {
     if (link->recorder && kill(link->recorder, 0) != 0 && errno == ESRCH)
         return true;
@@ -259,7 +261,7 @@ bool weft_app_recorder_is_dead(const struct link *link)
 static bool has_joined(pid_t recorder)
 {
     for (size_t i = 0; recorder && i < APP_RECORDERS_MAX; i++) {
-        const struct link *link = weft_app_process.recordings[i].link;
+        const struct recorder_link *link = weft_app_process.recordings[i].link;
         if (link && link->recorder == recorder)
             return true;
     }

@@ -11,10 +11,10 @@
 #define RETIREMENT (10 * MILLISECOND)
 
 static struct incarnation unborn;
-struct process weft_app_process = {.incarnation = &unborn};
+struct traced_process weft_app_process = {.incarnation = &unborn};
 THREAD_LOCAL struct thread_cache weft_app_self;
 
-static struct process *const process = &weft_app_process;
+static struct traced_process *const process = &weft_app_process;
 
 static bool same_key(const char *one, const char *other)
 {
@@ -29,12 +29,12 @@ static bool allocate_tables(void)
     if (!process->type_hashes)
         process->type_hashes = weft_app_map(APP_TYPES_MAX * sizeof(uint64_t), -1);
     if (!process->threads)
-        STORE(process->threads, weft_app_map(THREADS_MAX * sizeof(struct thread), -1));
+        STORE(process->threads, weft_app_map(THREADS_MAX * sizeof(struct firing_thread), -1));
     return process->type_hashes && process->threads;
 }
 
 /* The wait between attempts doubles, so that a lasting shortage costs little and then nothing. */
-static void try_to_join(struct recording *recording)
+static void try_to_join(struct joined_recording *recording)
 {
     enum join_result result = JOIN_NEVER;
     if (recording->attempts++ < ATTEMPTS_MAX)
@@ -44,9 +44,9 @@ static void try_to_join(struct recording *recording)
     STORE(recording->retry_at, weft_app_now() + (MILLISECOND << recording->attempts) / 4);
 }
 
-static void retire(struct recording *recording)
+static void retire(struct joined_recording *recording)
 {
-    struct link *link = recording->link;
+    struct recorder_link *link = recording->link;
     STORE(recording->link, NULL);
     STORE(link->over, true);
     link->retired_at = weft_app_now();
@@ -54,14 +54,14 @@ static void retire(struct recording *recording)
     STORE(process->retired, link);
 }
 
-static struct recording *find_vacancy(void)
+static struct joined_recording *find_vacancy(void)
 {
-    struct recording *end = process->recordings + APP_RECORDERS_MAX;
-    for (struct recording *recording = process->recordings; recording < end; recording++)
+    struct joined_recording *end = process->recordings + APP_RECORDERS_MAX;
+    for (struct joined_recording *recording = process->recordings; recording < end; recording++)
         if (!recording->active && !recording->link)
             return recording;
     /* A program that fires little may not have noticed that a recorder was killed. */
-    for (struct recording *recording = process->recordings; recording < end; recording++) {
+    for (struct joined_recording *recording = process->recordings; recording < end; recording++) {
         if (recording->link && weft_app_recorder_is_dead(recording->link)) {
             weft_app_abandon(recording->link);
             retire(recording);
@@ -82,7 +82,7 @@ static void take_invitation(const char *text, size_t length)
         if (process->recordings[i].active &&
             same_key(process->recordings[i].invitation, invitation))
             return;
-    struct recording *vacant = find_vacancy();
+    struct joined_recording *vacant = find_vacancy();
     if (!vacant)
         return weft_app_decline(invitation, EUSERS);
     memcpy(vacant->invitation, invitation, length + 1);
@@ -102,7 +102,7 @@ static void read_mail(void)
     }
 }
 
-static bool link_is_over(const struct link *link)
+static bool link_is_over(const struct recorder_link *link)
 {
     return LOAD(link->over) || LOAD(link->region->control) & APP_CLOSED;
 }
@@ -117,7 +117,7 @@ static void release_retired(void)
         !weft_app_threads_idle())
         return;
     while (process->retired) {
-        struct link *link = process->retired;
+        struct recorder_link *link = process->retired;
         process->retired = link->next_retired;
         weft_app_link_destroy(link);
     }
@@ -128,7 +128,7 @@ static void review_recordings(void)
 {
     release_retired();
     for (size_t i = 0; i < APP_RECORDERS_MAX; i++) {
-        struct recording *recording = &process->recordings[i];
+        struct joined_recording *recording = &process->recordings[i];
         if (recording->link && link_is_over(recording->link))
             retire(recording);
         if (recording->active && !recording->link)
@@ -139,7 +139,7 @@ static void review_recordings(void)
 
 static bool is_inside_event(void)
 {
-    const struct thread *thread = weft_app_self.thread;
+    const struct firing_thread *thread = weft_app_self.thread;
     for (size_t lane = 0; thread && lane < LANES; lane++)
         if (LOAD_OWN(thread->busy[lane]))
             return true;
@@ -147,7 +147,7 @@ static bool is_inside_event(void)
 }
 
 /* After a fork in a signal handler, the interrupted event needs harmless memory to finish in. */
-static void leave_parents_link(struct link *link)
+static void leave_parents_link(struct recorder_link *link)
 {
     link->over = true;
     if (is_inside_event())
@@ -161,7 +161,7 @@ static void leave_parents_link(struct link *link)
 static void become_child(void)
 {
     for (size_t i = 0; i < APP_RECORDERS_MAX; i++) {
-        struct recording *recording = &process->recordings[i];
+        struct joined_recording *recording = &process->recordings[i];
         if (!recording->active && !recording->link)
             continue;
         if (recording->link)
@@ -170,7 +170,7 @@ static void become_child(void)
         recording->missed = 0;
     }
     while (process->retired) {
-        struct link *link = process->retired;
+        struct recorder_link *link = process->retired;
         process->retired = link->next_retired;
         leave_parents_link(link);
     }
@@ -248,13 +248,13 @@ void weft_app_start(void)
     errno = saved_errno;
 }
 
-void weft_app_end_link(struct link *link)
+void weft_app_end_link(struct recorder_link *link)
 {
     if (!__atomic_exchange_n(&link->over, true, __ATOMIC_ACQ_REL))
         weft_app_door_ring(process->door);
 }
 
-void weft_app_abandon(struct link *link)
+void weft_app_abandon(struct recorder_link *link)
 {
     STORE(link->region->abandoned, 1);
     madvise(link->base + link->geometry.blocks, link->geometry.size - link->geometry.blocks,
@@ -262,11 +262,11 @@ void weft_app_abandon(struct link *link)
     weft_app_end_link(link);
 }
 
-void weft_app_count_missed(struct recording *recording)
+void weft_app_count_missed(struct joined_recording *recording)
 {
     ADD(recording->missed, 1);
     /* Another thread may have joined meanwhile, and reported the count without this one. */
-    struct link *link = LOAD(recording->link);
+    struct recorder_link *link = LOAD(recording->link);
     if (link)
         ADD(link->region->lost, __atomic_exchange_n(&recording->missed, 0, __ATOMIC_ACQ_REL));
     else if (weft_app_now() >= LOAD(recording->retry_at))

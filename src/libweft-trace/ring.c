@@ -11,28 +11,28 @@
 #define SILENCE (100 * MILLISECOND)
 #define FIRST_PAUSE (MILLISECOND / 20)
 
-static uint64_t *used_words(const struct link *link)
+static uint64_t *used_words(const struct recorder_link *link)
 {
     return (uint64_t *)(link->base + link->geometry.used);
 }
 
-static uint32_t *next_of(const struct link *link, uint32_t block)
+static uint32_t *next_of(const struct recorder_link *link, uint32_t block)
 {
     return (uint32_t *)(link->base + link->geometry.next) + block;
 }
 
-static uint8_t *block_data(const struct link *link, uint32_t block)
+static uint8_t *block_data(const struct recorder_link *link, uint32_t block)
 {
     return link->base + link->geometry.blocks + (uint64_t)block * BLOCK_SIZE;
 }
 
-static void give_back(const struct link *link, uint32_t block)
+static void give_back(const struct recorder_link *link, uint32_t block)
 {
     __atomic_fetch_and(&used_words(link)[block / 64], ~(UINT64_C(1) << block % 64),
                        __ATOMIC_RELEASE);
 }
 
-static bool back_block(struct link *link, uint32_t block)
+static bool back_block(struct recorder_link *link, uint32_t block)
 {
     uint32_t backed = LOAD(link->blocks_backed);
     if (block < backed)
@@ -50,7 +50,7 @@ static bool back_block(struct link *link, uint32_t block)
 }
 
 /* The lowest free block, so that few pages are ever touched. */
-static uint32_t take_block(struct link *link)
+static uint32_t take_block(struct recorder_link *link)
 {
     uint64_t *words = used_words(link);
     for (uint32_t first = 0; first < link->geometry.block_count; first += 64) {
@@ -73,18 +73,19 @@ static uint32_t take_block(struct link *link)
 }
 
 /* A link between blocks is shared memory, so it may have been overwritten with anything. */
-static uint32_t follow(const struct link *link, const uint32_t *next)
+static uint32_t follow(const struct recorder_link *link, const uint32_t *next)
 {
     return LOAD(*next) % link->geometry.block_count;
 }
 
-static uint32_t *chain_end(const struct ring *ring, const struct link *link)
+static uint32_t *chain_end(const struct ring_writer *ring, const struct recorder_link *link)
 {
     return ring->block_end ? next_of(link, ring->block) : &ring->shared->first_block;
 }
 
 /* Chains all the blocks that `size` more bytes need, or none. */
-static bool reserve(struct ring *ring, struct link *link, uint64_t size, uint64_t allowance)
+static bool reserve(struct ring_writer *ring, struct recorder_link *link, uint64_t size,
+                    uint64_t allowance)
 {
     if (ring->head + size <= ring->block_end)
         return true;
@@ -108,7 +109,8 @@ static bool reserve(struct ring *ring, struct link *link, uint64_t size, uint64_
     return true;
 }
 
-static void append(struct ring *ring, const struct link *link, const void *data, uint64_t size)
+static void append(struct ring_writer *ring, const struct recorder_link *link, const void *data,
+                   uint64_t size)
 {
     uint64_t padding = app_padded(size) - size;
     while (size) {
@@ -126,7 +128,7 @@ static void append(struct ring *ring, const struct link *link, const void *data,
     ring->head += padding;
 }
 
-static uint64_t read_time(const struct link *link)
+static uint64_t read_time(const struct recorder_link *link)
 {
     if (LOAD(link->region->control) & APP_USE_COUNTER)
         return app_counter_in_order();
@@ -134,8 +136,8 @@ static uint64_t read_time(const struct link *link)
 }
 
 /* For the library's own small records, which may overdraw the ring so that they are rarely lost. */
-static bool write_note(struct ring *ring, struct link *link, enum app_record_type type,
-                       uint64_t time, const void *data, uint32_t size)
+static bool write_note(struct ring_writer *ring, struct recorder_link *link,
+                       enum app_record_type type, uint64_t time, const void *data, uint32_t size)
 {
     struct app_record record = {sizeof(record) + size, type, APP_CPU_UNKNOWN, time};
     if (!reserve(ring, link, record.size, 2 * link->geometry.ring_size))
@@ -146,7 +148,7 @@ static bool write_note(struct ring *ring, struct link *link, enum app_record_typ
     return true;
 }
 
-static bool mark_gap(struct ring *ring, struct link *link)
+static bool mark_gap(struct ring_writer *ring, struct recorder_link *link)
 {
     if (ring->lost != ring->lost_marked &&
         !write_note(ring, link, APP_RECORD_GAP, ring->lost_time, &ring->lost, sizeof(ring->lost)))
@@ -155,7 +157,7 @@ static bool mark_gap(struct ring *ring, struct link *link)
     return true;
 }
 
-static void drop(struct ring *ring, uint64_t time)
+static void drop(struct ring_writer *ring, uint64_t time)
 {
     /* A wait for room that outlasts the recording loses nothing from it. */
     if (LOAD(ring->region->control) & APP_CLOSED)
@@ -168,7 +170,7 @@ static void drop(struct ring *ring, uint64_t time)
 }
 
 /* Whether the link is still read. It asks the kernel only after a silence. */
-static bool is_heard(struct ring *ring, struct link *link)
+static bool is_heard(struct ring_writer *ring, struct recorder_link *link)
 {
     if (LOAD(link->over))
         return false;
@@ -187,7 +189,7 @@ static bool is_heard(struct ring *ring, struct link *link)
 }
 
 /* With APP_BLOCK, waits a while and returns true, for the caller to try again. */
-static bool wait_for_room(struct ring *ring, struct link *link, uint64_t *pause)
+static bool wait_for_room(struct ring_writer *ring, struct recorder_link *link, uint64_t *pause)
 {
     uint32_t control = LOAD(link->region->control);
     if (!is_heard(ring, link) || (control & (APP_BLOCK | APP_CLOSED)) != APP_BLOCK)
@@ -197,9 +199,9 @@ static bool wait_for_room(struct ring *ring, struct link *link, uint64_t *pause)
     return true;
 }
 
-static bool open_ring(struct ring *ring, struct link *link)
+static bool open_ring(struct ring_writer *ring, struct recorder_link *link)
 {
-    *ring = (struct ring){0};
+    *ring = (struct ring_writer){0};
     if (LOAD(link->ring_count) >= link->geometry.ring_capacity)
         return false;
     uint32_t index = ADD(link->ring_count, 1);
@@ -219,7 +221,8 @@ static bool open_ring(struct ring *ring, struct link *link)
 }
 
 /* What the ring's last owner lost is marked first, so that it is put down to that thread. */
-static bool introduce(struct ring *ring, struct link *link, const struct thread *thread)
+static bool introduce(struct ring_writer *ring, struct recorder_link *link,
+                      const struct firing_thread *thread)
 {
     struct app_thread identity = {.tid = LOAD_OWN(thread->tid)};
     prctl(PR_GET_NAME, identity.name);
@@ -232,7 +235,7 @@ static bool introduce(struct ring *ring, struct link *link, const struct thread 
     return true;
 }
 
-static bool make_room(struct ring *ring, struct link *link, uint64_t size)
+static bool make_room(struct ring_writer *ring, struct recorder_link *link, uint64_t size)
 {
     uint64_t pause = 0, allowance = link->geometry.ring_size;
     if (ring->head + size > ring->block_end)
@@ -246,8 +249,8 @@ static bool make_room(struct ring *ring, struct link *link, uint64_t size)
     return true;
 }
 
-static void write_event(struct ring *ring, struct link *link, struct app_record record,
-                        const struct piece *pieces, size_t count)
+static void write_event(struct ring_writer *ring, struct recorder_link *link,
+                        struct app_record record, const struct record_piece *pieces, size_t count)
 {
     uint64_t size = sizeof(record);
     for (size_t i = 0; i < count; i++)
@@ -274,8 +277,9 @@ static void write_event(struct ring *ring, struct link *link, struct app_record 
 }
 
 /* `record` has its type, CPU and flags. The event is published whole, or else it is counted. */
-void weft_app_ring_write(struct ring *ring, struct link *link, const struct thread *thread,
-                         struct app_record record, const struct piece *pieces, size_t count)
+void weft_app_ring_write(struct ring_writer *ring, struct recorder_link *link,
+                         const struct firing_thread *thread, struct app_record record,
+                         const struct record_piece *pieces, size_t count)
 {
     ring->limit = 0;
     /* A signal handler that never returned may have left the last write half done. */

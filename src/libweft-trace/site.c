@@ -6,7 +6,7 @@
 
 #define NAME_SIZE 512
 
-static struct process *const process = &weft_app_process;
+static struct traced_process *const process = &weft_app_process;
 
 /* Passes over a catalog entry's contents: always to measure and hash, and to copy if `out` is set.
  */
@@ -61,7 +61,7 @@ static uint16_t number_type(uint64_t hash)
     return 0;
 }
 
-static enum type_flags announce(struct link *link, const struct weft_trace_site *site,
+static enum type_flags announce(struct recorder_link *link, const struct weft_trace_site *site,
                                 uint16_t type, size_t size)
 {
     size = app_padded(sizeof(struct app_catalog_entry) + size);
@@ -113,7 +113,7 @@ static uint64_t make_ticket(const struct weft_trace_site *site, uint32_t gate)
     uint8_t recordings = 0, size = quick_size_of(site->definition);
     uint16_t type = 0;
     for (size_t i = 0; i < APP_RECORDERS_MAX; i++) {
-        const struct recording *recording = &process->recordings[i];
+        const struct joined_recording *recording = &process->recordings[i];
         const char *invitation = recording->invitation;
         if (!recording->active ||
             (named && (!weft_app_invitation_selects(invitation, "on", name, level) ||
@@ -121,7 +121,7 @@ static uint64_t make_ticket(const struct weft_trace_site *site, uint32_t gate)
             continue;
         recordings |= 1U << i;
         type = number_type(description.hash);
-        struct link *link = recording->link;
+        struct recorder_link *link = recording->link;
         if (link && !link->types[type]) {
             bool stack = named && weft_app_invitation_selects(invitation, "stack", name, level);
             STORE(link->types[type],

@@ -12,7 +12,7 @@
 #define PROBES 8U
 #define IDLE_LOOKS 1000
 
-static struct process *const process = &weft_app_process;
+static struct traced_process *const process = &weft_app_process;
 
 static bool is_gone(pid_t pid, int32_t tid)
 {
@@ -25,11 +25,11 @@ static uint32_t threads_in_use(void)
     return count < THREADS_MAX ? count : THREADS_MAX;
 }
 
-static struct thread *take_over(pid_t pid, int32_t tid, uint32_t probes)
+static struct firing_thread *take_over(pid_t pid, int32_t tid, uint32_t probes)
 {
     uint32_t count = threads_in_use();
     for (uint32_t i = 0; i < probes && i < count; i++) {
-        struct thread *thread = &process->threads[ADD(process->thread_cursor, 1) % count];
+        struct firing_thread *thread = &process->threads[ADD(process->thread_cursor, 1) % count];
         int32_t owner = LOAD(thread->tid);
         if (owner && is_gone(pid, owner) &&
             __atomic_compare_exchange_n(&thread->tid, &owner, tid, false, __ATOMIC_ACQ_REL,
@@ -39,9 +39,9 @@ static struct thread *take_over(pid_t pid, int32_t tid, uint32_t probes)
     return NULL;
 }
 
-static struct thread *claim(pid_t pid, int32_t tid)
+static struct firing_thread *claim(pid_t pid, int32_t tid)
 {
-    struct thread *thread = take_over(pid, tid, PROBES);
+    struct firing_thread *thread = take_over(pid, tid, PROBES);
     if (!thread && threads_in_use() < THREADS_MAX) {
         uint32_t index = ADD(process->thread_count, 1);
         thread = index < THREADS_MAX ? &process->threads[index] : NULL;
@@ -57,7 +57,7 @@ static struct thread *claim(pid_t pid, int32_t tid)
 }
 
 /* NULL if there are too many, and in a child of vfork. */
-struct thread *weft_app_thread(void)
+struct firing_thread *weft_app_thread(void)
 {
     struct thread_cache *self = &weft_app_self;
     uint32_t forks = LOAD(process->forks);
@@ -67,7 +67,7 @@ struct thread *weft_app_thread(void)
     if (pid != LOAD(process->incarnation->pid))
         return NULL;
     /* A signal handler may claim one too. That one then stays idle until the thread exits. */
-    struct thread *thread = claim(pid, gettid());
+    struct firing_thread *thread = claim(pid, gettid());
     self->route = NO_ROUTE;
     SIGNAL_FENCE();
     self->thread = thread;
@@ -77,7 +77,7 @@ struct thread *weft_app_thread(void)
     return thread;
 }
 
-static bool is_seen_idle(const struct thread *thread, size_t lane)
+static bool is_seen_idle(const struct firing_thread *thread, size_t lane)
 {
     for (int look = 0; look < IDLE_LOOKS; look++)
         if (!LOAD(thread->busy[lane]))

@@ -8,7 +8,7 @@ static struct error *cannot_write(void)
     return error_system(errno, "cannot write the events");
 }
 
-static struct error *write_out(struct display *display)
+static struct error *write_out(struct event_display *display)
 {
     size_t size = display->out.size;
     display->out.size = 0;
@@ -19,7 +19,7 @@ static struct error *write_out(struct display *display)
 
 static struct error *show(struct weft_input *input, const struct event *event)
 {
-    struct display *display = &input->display;
+    struct event_display *display = &input->display;
     if (!display->is_active) {
         if (!lines_init(&display->lines, display->is_json, weft_input_start(input),
                         display->has_colour))
@@ -50,34 +50,34 @@ struct weft_error *weft_input_set_display(struct weft_input *input, FILE *stream
         return error_to_handle(error_usage("the display must be set before it is first used"));
     if (!stream || (form != WEFT_DISPLAY_TEXT && form != WEFT_DISPLAY_JSON))
         return error_to_handle(error_usage("a display needs a stream, and a form that exists"));
-    input->display = (struct display){stream, form == WEFT_DISPLAY_JSON, .is_default = true};
+    input->display = (struct event_display){stream, form == WEFT_DISPLAY_JSON, .is_default = true};
     return NULL;
 }
 
 /* For an event that is not shown, but may be half of a call that is. */
 struct error *display_observe(struct weft_input *input, const struct event *event)
 {
-    struct display *display = &input->display;
+    struct event_display *display = &input->display;
     if (!display->is_active)
         return NULL;
     lines_add(&display->lines, &display->out, event, false);
     return write_out(display);
 }
 
-struct error *display_gap(struct display *display)
+struct error *display_gap(struct event_display *display)
 {
     lines_gap(&display->lines, &display->out);
     return write_out(display);
 }
 
-struct error *display_flush(struct display *display)
+struct error *display_flush(struct event_display *display)
 {
     lines_release(&display->lines, &display->out);
     TRY(write_out(display));
     return display->stream && fflush(display->stream) != 0 ? cannot_write() : NULL;
 }
 
-void display_reset(struct display *display)
+void display_reset(struct event_display *display)
 {
     lines_deinit(&display->lines);
     buffer_deinit(&display->out);

@@ -9,7 +9,7 @@
 #include "libweft/handles.h"
 #include "output/events/lines.h"
 
-struct display {
+struct event_display {
     FILE *stream; /* NULL until it is set or first used */
     bool is_json, has_colour;
     bool is_default; /* it shows every event, unless a hook replaces it */
@@ -26,8 +26,8 @@ struct weft_input {
     bool is_plain; /* there is a hook, and nothing else to do for an event */
 
     struct input *input;
-    struct recording *recording; /* or NULL */
-    bool is_plugin;              /* the command owns `input`, and runs it */
+    struct library_recording *recording; /* or NULL */
+    bool is_plugin;                      /* the command owns `input`, and runs it */
     const char *const *arguments;
     size_t argument_count;
 
@@ -51,7 +51,7 @@ struct weft_input {
     int poller, ready, polled; /* an epoll descriptor; an eventfd, and the pipe, that are in it */
     bool is_ready;
 
-    struct display display;
+    struct event_display display;
     ARRAY(struct weft_field *) fields;
     struct arena arena;
     struct warnings warnings;
@@ -75,15 +75,15 @@ void api_choose_path(struct weft_input *input);
 
 /* display.c */
 struct error *display_observe(struct weft_input *input, const struct event *event);
-struct error *display_gap(struct display *display);
-struct error *display_flush(struct display *display);
-void display_reset(struct display *display);
+struct error *display_gap(struct event_display *display);
+struct error *display_flush(struct event_display *display);
+void display_reset(struct event_display *display);
 
 /* fields.c */
 void fields_forget_types(struct weft_input *input);
 void fields_destroy(struct weft_input *input);
 
 /* recording.c. Ending takes the reader's error, and returns the one to tell of. */
-void recording_stop(struct recording *recording);
+void recording_stop(struct library_recording *recording);
 struct error *recording_end(struct weft_input *input, struct error *error);
-void recording_destroy(struct recording *recording);
+void recording_destroy(struct library_recording *recording);

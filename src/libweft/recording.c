@@ -5,14 +5,14 @@
 
 #define FREQUENCY_MAX 1000000
 
-struct recording {
+struct library_recording {
     struct live live;
     struct settings settings;
     struct arena arena; /* for all that the settings point to */
     bool has_memory;
 };
 
-static const char *keep(struct recording *recording, const char *text)
+static const char *keep(struct library_recording *recording, const char *text)
 {
     const char *copy = text ? arena_copy_text(&recording->arena, text) : NULL;
     recording->has_memory &= copy || !text;
@@ -20,7 +20,7 @@ static const char *keep(struct recording *recording, const char *text)
 }
 
 /* The copy ends with NULL too. */
-static struct text_list keep_all(struct recording *recording, const char *const *texts)
+static struct text_list keep_all(struct library_recording *recording, const char *const *texts)
 {
     size_t count = 0;
     while (texts && texts[count])
@@ -32,7 +32,7 @@ static struct text_list keep_all(struct recording *recording, const char *const 
     return (struct text_list){items, count, count};
 }
 
-static struct text_list keep_one(struct recording *recording, const char *text)
+static struct text_list keep_one(struct library_recording *recording, const char *text)
 {
     return keep_all(recording, (const char *[]){text, NULL});
 }
@@ -50,7 +50,7 @@ static struct error *choose_target(const struct weft_record_options *options,
     return NULL;
 }
 
-static struct error *take_options(struct recording *recording,
+static struct error *take_options(struct library_recording *recording,
                                   const struct weft_record_options *given)
 {
     struct weft_record_options options = {0};
@@ -93,7 +93,7 @@ static struct error *record(const struct weft_record_options *options, struct we
     CLEANUP(api_input_destroy_scoped) struct weft_input *input = api_input_create();
     if (!input || !(input->recording = calloc(1, sizeof *input->recording)))
         return error_no_memory();
-    struct recording *recording = input->recording;
+    struct library_recording *recording = input->recording;
     TRY(take_options(recording, options));
     struct recorder_options recorder = {
         .settings = &recording->settings,
@@ -124,7 +124,7 @@ int weft_input_wait(struct weft_input *input, int milliseconds, int32_t *pid)
     return command.pid && !command.is_running ? command.status : -1;
 }
 
-void recording_stop(struct recording *recording)
+void recording_stop(struct library_recording *recording)
 {
     recorder_stop(recording->live.recorder);
 }
@@ -138,7 +138,7 @@ struct error *recording_end(struct weft_input *input, struct error *error)
     return live_finish(&input->recording->live, error);
 }
 
-void recording_destroy(struct recording *recording)
+void recording_destroy(struct library_recording *recording)
 {
     /* Collects a command that has ended. */
     if (recording->live.recorder)

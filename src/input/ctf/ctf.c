@@ -39,7 +39,7 @@ static void set_fact(struct ctf_reader *reader, const char *key, const char *val
         reader->facts[reader->fact_count++] = (struct attribute){key, value};
 }
 
-static void take_facts(struct ctf_reader *reader, const struct schema *schema)
+static void take_facts(struct ctf_reader *reader, const struct ctf_schema *schema)
 {
     const struct ctf_metadata *metadata = &schema->metadata;
     const char *sample_event = NULL;
@@ -119,7 +119,7 @@ static struct error *list_types(void *state, const struct event_type *const **ty
     reader->types.count = 0;
     bool is_listed = ARRAY_PUSH(&reader->types, &lost_type);
     for (size_t i = 0; i < reader->folder.schemas.count; i++) {
-        const struct schema *schema = reader->folder.schemas.items[i];
+        const struct ctf_schema *schema = reader->folder.schemas.items[i];
         for (size_t j = 0; is_listed && j < schema->events.count; j++)
             is_listed = ARRAY_PUSH(&reader->types, &schema->events.items[j]->known.type);
     }

@@ -10,28 +10,28 @@ enum {
 
 typedef ARRAY(struct ctf_member) member_list;
 
-static struct ctf_type *keep(struct tokens *tokens, const struct ctf_type *type)
+static struct ctf_type *keep(struct tsdl_tokens *tokens, const struct ctf_type *type)
 {
     struct ctf_type *copy = tokens->fault[0] ? NULL : tokens_allocate(tokens, sizeof *copy);
     return copy ? memcpy(copy, type, sizeof *copy) : NULL;
 }
 
-static void *keep_items(struct tokens *tokens, const void *items, size_t size)
+static void *keep_items(struct tsdl_tokens *tokens, const void *items, size_t size)
 {
     void *copy = tokens_allocate(tokens, size + 1);
     return copy && size ? memcpy(copy, items, size) : copy;
 }
 
-static void *unsupported(struct tokens *tokens, const char *what)
+static void *unsupported(struct tsdl_tokens *tokens, const char *what)
 {
     tokens->is_unsupported |= !tokens->fault[0];
     return tokens_fail(tokens, "%s", what);
 }
 
-static const struct ctf_type *define(struct declarations *declarations, const char *name,
+static const struct ctf_type *define(struct tsdl_declarations *declarations, const char *name,
                                      const struct ctf_type *type)
 {
-    struct tokens *tokens = declarations->tokens;
+    struct tsdl_tokens *tokens = declarations->tokens;
     if (!type || !name[0])
         return type;
     struct ctf_member entry = {keep_items(tokens, name, strlen(name)), type};
@@ -41,7 +41,7 @@ static const struct ctf_type *define(struct declarations *declarations, const ch
     return type;
 }
 
-static const struct ctf_type *look_up(struct declarations *declarations, const char *name)
+static const struct ctf_type *look_up(struct tsdl_declarations *declarations, const char *name)
 {
     for (size_t i = declarations->names.count; i--;)
         if (strcmp(declarations->names.items[i].name, name) == 0)
@@ -58,7 +58,7 @@ static bool is_one_of(const char *text, const char *words)
     return false;
 }
 
-static void append_token(struct tokens *tokens, char name[NAME_SIZE])
+static void append_token(struct tsdl_tokens *tokens, char name[NAME_SIZE])
 {
     size_t length = strlen(name);
     snprintf(name + length, NAME_SIZE - length, "%s%.*s", length ? " " : "",
@@ -67,7 +67,7 @@ static void append_token(struct tokens *tokens, char name[NAME_SIZE])
 }
 
 /* One word, or several of C's own such as `unsigned long`. */
-static void take_type_name(struct tokens *tokens, char name[NAME_SIZE])
+static void take_type_name(struct tsdl_tokens *tokens, char name[NAME_SIZE])
 {
     name[0] = 0;
     for (bool is_closed = false; tokens->kind == TOKEN_WORD || tokens_at(tokens, "*");) {
@@ -84,7 +84,7 @@ static void take_type_name(struct tokens *tokens, char name[NAME_SIZE])
     }
 }
 
-enum ctf_order declarations_take_order(struct tokens *tokens)
+enum ctf_order declarations_take_order(struct tsdl_tokens *tokens)
 {
     const char *text = tokens_take_text(tokens);
     if (!is_one_of(text, "le be network native"))
@@ -94,7 +94,7 @@ enum ctf_order declarations_take_order(struct tokens *tokens)
                                        : ORDER_BIG;
 }
 
-static uint32_t take_alignment(struct tokens *tokens)
+static uint32_t take_alignment(struct tsdl_tokens *tokens)
 {
     uint64_t bits = tokens_take_number(tokens);
     if (!bits || bits & (bits - 1) || bits > ALIGNMENT_MAX)
@@ -102,7 +102,7 @@ static uint32_t take_alignment(struct tokens *tokens)
     return (uint32_t)bits;
 }
 
-static void take_property(struct tokens *tokens, const char *key, struct ctf_type *type,
+static void take_property(struct tsdl_tokens *tokens, const char *key, struct ctf_type *type,
                           uint64_t *exponent)
 {
     if (!strcmp(key, "align")) {
@@ -132,7 +132,7 @@ static void take_property(struct tokens *tokens, const char *key, struct ctf_typ
         type->clock = keep_items(tokens, text + 6, strcspn(text + 6, "."));
 }
 
-static const struct ctf_type *take_scalar(struct tokens *tokens, enum ctf_kind kind)
+static const struct ctf_type *take_scalar(struct tsdl_tokens *tokens, enum ctf_kind kind)
 {
     struct ctf_type type = {kind};
     uint64_t exponent = 0;
@@ -159,7 +159,7 @@ static const struct ctf_type *take_scalar(struct tokens *tokens, enum ctf_kind k
 }
 
 /* In `a[2][3]` the first length is the outer one. */
-static const struct ctf_type *take_lengths(struct tokens *tokens, const struct ctf_type *type,
+static const struct ctf_type *take_lengths(struct tsdl_tokens *tokens, const struct ctf_type *type,
                                            unsigned depth)
 {
     if (!type || !tokens_accept(tokens, "["))
@@ -176,15 +176,15 @@ static const struct ctf_type *take_lengths(struct tokens *tokens, const struct c
     return keep(tokens, &array);
 }
 
-static struct ctf_member take_declarator(struct tokens *tokens, const struct ctf_type *type)
+static struct ctf_member take_declarator(struct tsdl_tokens *tokens, const struct ctf_type *type)
 {
     const char *name = tokens_take_text(tokens);
     return (struct ctf_member){name, take_lengths(tokens, type, 0)};
 }
 
-bool declarations_take_alias(struct declarations *declarations)
+bool declarations_take_alias(struct tsdl_declarations *declarations)
 {
-    struct tokens *tokens = declarations->tokens;
+    struct tsdl_tokens *tokens = declarations->tokens;
     if (tokens_accept(tokens, "typealias")) {
         const struct ctf_type *type = take_lengths(tokens, declarations_take_type(declarations), 0);
         char name[NAME_SIZE];
@@ -203,9 +203,9 @@ bool declarations_take_alias(struct declarations *declarations)
     return true;
 }
 
-static void take_members(struct declarations *declarations, struct ctf_type *whole)
+static void take_members(struct tsdl_declarations *declarations, struct ctf_type *whole)
 {
-    struct tokens *tokens = declarations->tokens;
+    struct tsdl_tokens *tokens = declarations->tokens;
     member_list members = {0};
     size_t names_outside = declarations->names.count;
     while (!tokens->fault[0] && !tokens_accept(tokens, "}")) {
@@ -227,16 +227,17 @@ static void take_members(struct declarations *declarations, struct ctf_type *who
 }
 
 /* The name is that of a struct, variant or enum after its keyword; or "". */
-static void take_tag(struct tokens *tokens, const char *keyword, char name[NAME_SIZE])
+static void take_tag(struct tsdl_tokens *tokens, const char *keyword, char name[NAME_SIZE])
 {
     snprintf(name, NAME_SIZE, "%s", tokens->kind == TOKEN_WORD ? keyword : "");
     if (name[0])
         append_token(tokens, name);
 }
 
-static const struct ctf_type *take_compound(struct declarations *declarations, enum ctf_kind kind)
+static const struct ctf_type *take_compound(struct tsdl_declarations *declarations,
+                                            enum ctf_kind kind)
 {
-    struct tokens *tokens = declarations->tokens;
+    struct tsdl_tokens *tokens = declarations->tokens;
     struct ctf_type type = {kind, 1};
     char name[NAME_SIZE];
     take_tag(tokens, kind == CTF_STRUCT ? "struct" : "variant", name);
@@ -262,7 +263,7 @@ static const struct ctf_type *take_compound(struct declarations *declarations, e
     return define(declarations, name, keep(tokens, &type));
 }
 
-static void take_ranges(struct tokens *tokens, struct ctf_type *type)
+static void take_ranges(struct tsdl_tokens *tokens, struct ctf_type *type)
 {
     ARRAY(struct ctf_range) ranges = {0};
     for (uint64_t next = 0; !tokens->fault[0] && !tokens_accept(tokens, "}");) {
@@ -282,9 +283,9 @@ static void take_ranges(struct tokens *tokens, struct ctf_type *type)
     free(ranges.items);
 }
 
-static const struct ctf_type *take_enum(struct declarations *declarations)
+static const struct ctf_type *take_enum(struct tsdl_declarations *declarations)
 {
-    struct tokens *tokens = declarations->tokens;
+    struct tsdl_tokens *tokens = declarations->tokens;
     char name[NAME_SIZE];
     take_tag(tokens, "enum", name);
     if (!tokens_at(tokens, ":") && !tokens_at(tokens, "{"))
@@ -301,9 +302,9 @@ static const struct ctf_type *take_enum(struct declarations *declarations)
     return define(declarations, name, keep(tokens, &type));
 }
 
-static const struct ctf_type *take_type(struct declarations *declarations)
+static const struct ctf_type *take_type(struct tsdl_declarations *declarations)
 {
-    struct tokens *tokens = declarations->tokens;
+    struct tsdl_tokens *tokens = declarations->tokens;
     tokens_accept(tokens, "const");
     if (tokens_accept(tokens, "integer"))
         return take_scalar(tokens, CTF_INTEGER);
@@ -322,7 +323,7 @@ static const struct ctf_type *take_type(struct declarations *declarations)
     return name[0] ? look_up(declarations, name) : tokens_fail(tokens, "a type is missing");
 }
 
-const struct ctf_type *declarations_take_type(struct declarations *declarations)
+const struct ctf_type *declarations_take_type(struct tsdl_declarations *declarations)
 {
     if (declarations->depth == NESTING_MAX)
         return tokens_fail(declarations->tokens, "types nest too deeply");

@@ -2,31 +2,31 @@
 
 #include <endian.h>
 
-static bool fail(struct bits *bits, enum decode_fault fault)
+static bool fail(struct ctf_bits *bits, enum decode_fault fault)
 {
     bits->fault = fault;
     return false;
 }
 
-static inline void align(struct bits *bits, const struct node *node)
+static inline void align(struct ctf_bits *bits, const struct ctf_node *node)
 {
     bits->position = (bits->position + node->alignment - 1) & -(uint64_t)node->alignment;
 }
 
-static inline bool has_room(struct bits *bits, uint64_t size)
+static inline bool has_room(struct ctf_bits *bits, uint64_t size)
 {
     if (LIKELY(bits->position + size <= bits->limit))
         return true;
     return fail(bits, bits->position + size <= bits->end ? DECODE_RAN_OUT : DECODE_MALFORMED);
 }
 
-static inline const uint8_t *here(const struct bits *bits)
+static inline const uint8_t *here(const struct ctf_bits *bits)
 {
     return bits->data + (bits->position - bits->base) / 8;
 }
 
 /* Little-endian fields fill a byte from its lowest bit, and big-endian ones from its highest. */
-static inline bool read_number(struct bits *bits, const struct node *node, uint64_t *result)
+static inline bool read_number(struct ctf_bits *bits, const struct ctf_node *node, uint64_t *result)
 {
     unsigned size = node->size, skip = bits->position % 8;
     if (!has_room(bits, size))
@@ -45,7 +45,7 @@ static inline bool read_number(struct bits *bits, const struct node *node, uint6
     return true;
 }
 
-static bool read_float(struct bits *bits, const struct node *node, struct value *value)
+static bool read_float(struct ctf_bits *bits, const struct ctf_node *node, struct value *value)
 {
     *value = (struct value){0};
     if (!read_number(bits, node, &value->u))
@@ -59,7 +59,7 @@ static bool read_float(struct bits *bits, const struct node *node, struct value 
     return true;
 }
 
-static bool read_string(struct bits *bits, struct value *value)
+static bool read_string(struct ctf_bits *bits, struct value *value)
 {
     if (!has_room(bits, 8))
         return false;
@@ -73,7 +73,7 @@ static bool read_string(struct bits *bits, struct value *value)
 }
 
 /* No element is taken to be smaller than a bit, so a length is bounded by the packet. */
-static bool find_length(struct bits *bits, const struct node *node, uint64_t element_size,
+static bool find_length(struct ctf_bits *bits, const struct ctf_node *node, uint64_t element_size,
                         uint64_t *length)
 {
     *length = node->source == NO_SLOT ? node->length : bits->slots[node->source];
@@ -81,7 +81,7 @@ static bool find_length(struct bits *bits, const struct node *node, uint64_t ele
                                 : has_room(bits, *length * element_size);
 }
 
-static bool read_text(struct bits *bits, const struct node *node, struct value *value)
+static bool read_text(struct ctf_bits *bits, const struct ctf_node *node, struct value *value)
 {
     uint64_t length;
     if (!find_length(bits, node, 8, &length))
@@ -91,7 +91,7 @@ static bool read_text(struct bits *bits, const struct node *node, struct value *
     return true;
 }
 
-static struct value *make_items(struct bits *bits, uint64_t count, struct value *whole)
+static struct value *make_items(struct ctf_bits *bits, uint64_t count, struct value *whole)
 {
     bool is_allowed = count < bits->values_left;
     struct value *items =
@@ -103,7 +103,7 @@ static struct value *make_items(struct bits *bits, uint64_t count, struct value 
     return items;
 }
 
-static const struct node *choose_option(struct bits *bits, const struct node *node)
+static const struct ctf_node *choose_option(struct ctf_bits *bits, const struct ctf_node *node)
 {
     uint64_t tag = bits->slots[node->source];
     for (uint32_t i = 0; i < node->choice_count; i++)
@@ -113,9 +113,10 @@ static const struct node *choose_option(struct bits *bits, const struct node *no
     return NULL;
 }
 
-static bool read_other(struct bits *bits, const struct node *node, struct value *value);
+static bool read_other(struct ctf_bits *bits, const struct ctf_node *node, struct value *value);
 
-static inline bool read_value(struct bits *bits, const struct node *node, struct value *value)
+static inline bool read_value(struct ctf_bits *bits, const struct ctf_node *node,
+                              struct value *value)
 {
     align(bits, node);
     if (node->operation > READ_SIGNED)
@@ -124,7 +125,7 @@ static inline bool read_value(struct bits *bits, const struct node *node, struct
     return read_number(bits, node, &value->u);
 }
 
-static bool read_array(struct bits *bits, const struct node *node, struct value *value)
+static bool read_array(struct ctf_bits *bits, const struct ctf_node *node, struct value *value)
 {
     uint64_t length;
     if (!find_length(bits, node, MAX(node->members->size, 1), &length))
@@ -136,16 +137,16 @@ static bool read_array(struct bits *bits, const struct node *node, struct value 
     return items;
 }
 
-static bool read_variant(struct bits *bits, const struct node *node, struct value *value)
+static bool read_variant(struct ctf_bits *bits, const struct ctf_node *node, struct value *value)
 {
-    const struct node *option = choose_option(bits, node);
+    const struct ctf_node *option = choose_option(bits, node);
     struct value *items = option ? make_items(bits, node->count, value) : NULL;
     for (uint32_t i = 0; items && i < node->count; i++)
         items[i] = value_missing(VALUE_ABSENT);
     return items && read_value(bits, option, &items[option - node->members]);
 }
 
-static bool read_other(struct bits *bits, const struct node *node, struct value *value)
+static bool read_other(struct ctf_bits *bits, const struct ctf_node *node, struct value *value)
 {
     switch (node->operation) {
     case READ_FLOAT:
@@ -165,7 +166,7 @@ static bool read_other(struct bits *bits, const struct node *node, struct value 
     }
 }
 
-bool ctf_decode_members(struct bits *bits, const struct node *node, struct value *values)
+bool ctf_decode_members(struct ctf_bits *bits, const struct ctf_node *node, struct value *values)
 {
     align(bits, node);
     for (uint32_t i = 0; i < node->count; i++)
@@ -174,12 +175,12 @@ bool ctf_decode_members(struct bits *bits, const struct node *node, struct value
     return true;
 }
 
-static bool read_header_part(struct bits *bits, const struct node *node)
+static bool read_header_part(struct ctf_bits *bits, const struct ctf_node *node)
 {
     if (node->operation == READ_STRUCT)
         return ctf_decode_header(bits, node);
     if (node->operation == READ_VARIANT) {
-        const struct node *option = choose_option(bits, node);
+        const struct ctf_node *option = choose_option(bits, node);
         return option && read_header_part(bits, option);
     }
     struct value value;
@@ -192,7 +193,7 @@ static bool read_header_part(struct bits *bits, const struct node *node)
     return true;
 }
 
-bool ctf_decode_header(struct bits *bits, const struct node *node)
+bool ctf_decode_header(struct ctf_bits *bits, const struct ctf_node *node)
 {
     align(bits, node);
     for (uint32_t i = 0; i < node->count; i++)

@@ -1,4 +1,10 @@
-/* Reads values from a packet, of which only a part may be in memory. */
+/*
+ * Reads values from a packet, of which only a part may be in memory.
+ *
+ * An event does not state its size, so there is no knowing how much to load before decoding it. The
+ * decoder therefore just tries, and if it runs out of bytes, its caller loads more and starts the
+ * event again. Fields need not begin on a byte, so all positions are in bits.
+ */
 #pragma once
 
 #include "input/ctf/layout.h"
@@ -16,7 +22,7 @@ enum decode_fault {
 };
 
 /* Positions are in bits from the start of the packet. */
-struct bits {
+struct ctf_bits {
     const uint8_t *data; /* holds the byte at `base`, which is a multiple of 8 */
     uint64_t base, position;
     uint64_t limit; /* of what is in memory */
@@ -29,10 +35,10 @@ struct bits {
 };
 
 /* Fills one value for each member of a struct. Strings point into the data. */
-bool ctf_decode_members(struct bits *bits, const struct node *node, struct value *values);
+bool ctf_decode_members(struct ctf_bits *bits, const struct ctf_node *node, struct value *values);
 
 /* Reads a struct only for its slots and roles. */
-bool ctf_decode_header(struct bits *bits, const struct node *node);
+bool ctf_decode_header(struct ctf_bits *bits, const struct ctf_node *node);
 
 /* A reading with fewer bits than the clock has wrapped around if it is less than the one before. */
 static inline uint64_t clock_advance(uint64_t clock, uint64_t reading, unsigned size)

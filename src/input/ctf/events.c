@@ -179,7 +179,7 @@ static struct error *prepare(struct ctf_reader *reader)
     reader->lead_in.type.attributes = &side_band;
     reader->lead_in.type.attribute_count = 1;
     for (size_t i = 0; i < reader->folder.schemas.count; i++) {
-        const struct schema *schema = reader->folder.schemas.items[i];
+        const struct ctf_schema *schema = reader->folder.schemas.items[i];
         reader->row_size = MAX(reader->row_size, schema->value_count);
         for (size_t j = 0; j < schema->events.count; j++)
             TRY(import_choose(reader->consumer, &schema->events.items[j]->known));

@@ -13,7 +13,7 @@ enum {
 
 /* The chunks of a rotated session mostly have the same metadata. */
 static struct error *intern_schema(struct ctf_folder *folder, struct buffer *text, const char *path,
-                                   struct schema **result)
+                                   struct ctf_schema **result)
 {
     uint64_t hash = XXH64(text->data, text->size, 0);
     for (size_t i = 0; i < folder->schemas.count; i++) {
@@ -30,7 +30,7 @@ static struct error *intern_schema(struct ctf_folder *folder, struct buffer *tex
 }
 
 static struct error *load_schema(struct ctf_folder *folder, const struct folder_member *metadata,
-                                 struct schema **result)
+                                 struct ctf_schema **result)
 {
     const char *path = metadata->path;
     if (metadata->size > METADATA_SIZE_MAX)
@@ -111,7 +111,7 @@ static struct error *visit(struct ctf_folder *folder, const struct folder_member
         check_index(folder, member);
         return NULL;
     }
-    struct schema *schema = map_get(schemas, (uintptr_t)metadata);
+    struct ctf_schema *schema = map_get(schemas, (uintptr_t)metadata);
     if (!schema)
         TRY(load_schema(folder, metadata, &schema));
     if (!map_put(schemas, (uintptr_t)metadata, schema))

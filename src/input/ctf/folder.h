@@ -5,7 +5,7 @@
 
 struct ctf_folder {
     struct stream_common *common;
-    ARRAY(struct schema *) schemas;
+    ARRAY(struct ctf_schema *) schemas;
     ARRAY(struct stream_file) files; /* those of a stream are together, in order of time */
     uint64_t bytes;
 };

@@ -18,7 +18,7 @@ static const char *plain_name(const char *name)
     return name + (name[0] == '_');
 }
 
-static struct node *find_member(const struct node *node, const char *name, size_t length)
+static struct ctf_node *find_member(const struct ctf_node *node, const char *name, size_t length)
 {
     for (uint32_t i = 0; node && node->operation == READ_STRUCT && i < node->count; i++) {
         const char *own = node->members[i].field->name;
@@ -28,12 +28,12 @@ static struct node *find_member(const struct node *node, const char *name, size_
     return NULL;
 }
 
-struct node *ctf_layout_member(const struct node *node, const char *name)
+struct ctf_node *ctf_layout_member(const struct ctf_node *node, const char *name)
 {
     return find_member(node, name, strlen(name));
 }
 
-static struct node *follow(struct node *node, const char *path)
+static struct ctf_node *follow(struct ctf_node *node, const char *path)
 {
     while (node && *path) {
         path = plain_name(path);
@@ -45,7 +45,7 @@ static struct node *follow(struct node *node, const char *path)
 }
 
 /* A relative path is sought in the structs around it, and then in the scopes before. */
-static struct node *find_target(const struct layout_maker *maker, const char *path)
+static struct ctf_node *find_target(const struct layout_maker *maker, const char *path)
 {
     static const char *const prefixes[SCOPE_COUNT] = {
         "trace.packet.header.",  "stream.packet.context.", "stream.event.header.",
@@ -54,7 +54,7 @@ static struct node *find_target(const struct layout_maker *maker, const char *pa
     for (unsigned scope = 0; scope <= maker->scope; scope++)
         if (strncmp(path, prefixes[scope], strlen(prefixes[scope])) == 0)
             return follow(maker->scopes[scope], path + strlen(prefixes[scope]));
-    struct node *found = NULL;
+    struct ctf_node *found = NULL;
     for (unsigned depth = maker->depth; depth-- && !found;)
         found = follow(maker->open[depth], path);
     for (unsigned scope = maker->scope; scope-- && !found;)
@@ -62,7 +62,7 @@ static struct node *find_target(const struct layout_maker *maker, const char *pa
     return found;
 }
 
-static bool give_slot(struct layout_maker *maker, struct node *node)
+static bool give_slot(struct layout_maker *maker, struct ctf_node *node)
 {
     if (node->slot == NO_SLOT && maker->slot_count == SLOTS_MAX)
         return fail(maker, "too many fields are referred to, up to", node->field->name);
@@ -71,10 +71,10 @@ static bool give_slot(struct layout_maker *maker, struct node *node)
     return true;
 }
 
-static const struct node *resolve(struct layout_maker *maker, struct node *node)
+static const struct ctf_node *resolve(struct layout_maker *maker, struct ctf_node *node)
 {
     const char *path = node->type->reference ? node->type->reference : "";
-    struct node *target = find_target(maker, path);
+    struct ctf_node *target = find_target(maker, path);
     if (!node_is_integer(target)) {
         fail(maker, "no earlier integer is called", path);
         return NULL;
@@ -106,7 +106,7 @@ static bool make_labels(struct layout_maker *maker, const struct ctf_type *type,
     return labels;
 }
 
-static bool make_integer(struct layout_maker *maker, struct node *node)
+static bool make_integer(struct layout_maker *maker, struct ctf_node *node)
 {
     const struct ctf_type *type = node->type;
     const char *name = node->field->name;
@@ -125,10 +125,10 @@ static bool make_integer(struct layout_maker *maker, struct node *node)
     return true;
 }
 
-static bool make_node(struct layout_maker *maker, struct node *node);
+static bool make_node(struct layout_maker *maker, struct ctf_node *node);
 
 /* `count` grows as they are made, so that a reference finds only those before it. */
-static bool make_members(struct layout_maker *maker, struct node *node,
+static bool make_members(struct layout_maker *maker, struct ctf_node *node,
                          const struct ctf_member *members, uint32_t count)
 {
     if (maker->depth >= maker->depth_limit) {
@@ -143,7 +143,8 @@ static bool make_members(struct layout_maker *maker, struct node *node,
     maker->open[maker->depth++] = node;
     for (uint32_t i = 0; is_sound && i < count; i++) {
         fields[i].name = plain_name(members[i].name);
-        node->members[i] = (struct node){READ_STRUCT, .type = members[i].type, .field = &fields[i]};
+        node->members[i] =
+            (struct ctf_node){READ_STRUCT, .type = members[i].type, .field = &fields[i]};
         /* A path may lead through a struct that is still open. */
         node->count = i + (members[i].type->kind == CTF_STRUCT);
         is_sound = make_node(maker, &node->members[i]);
@@ -153,7 +154,7 @@ static bool make_members(struct layout_maker *maker, struct node *node,
     return is_sound;
 }
 
-static bool make_array(struct layout_maker *maker, struct node *node)
+static bool make_array(struct layout_maker *maker, struct ctf_node *node)
 {
     const struct ctf_type *type = node->type, *element = type->element;
     const char *constant = type->reference && !strncmp(type->reference, "env.", 4)
@@ -180,14 +181,14 @@ static bool names_option(const char *label, const char *option)
 }
 
 /* In the model it is a struct of which one member is present. */
-static bool make_variant(struct layout_maker *maker, struct node *node)
+static bool make_variant(struct layout_maker *maker, struct ctf_node *node)
 {
     const struct ctf_type *type = node->type;
-    const struct node *tag = resolve(maker, node);
+    const struct ctf_node *tag = resolve(maker, node);
     if (!tag || tag->type->kind != CTF_ENUM ||
         (uint64_t)tag->type->count * type->count > CHOICES_WORK_MAX)
         return fail(maker, "there is no enum of a usable size for the variant", node->field->name);
-    struct choice *choices =
+    struct variant_choice *choices =
         tokens_allocate(maker->faults, (tag->type->count + 1) * sizeof *choices);
     node->operation = READ_VARIANT;
     node->field->kind = KIND_STRUCT;
@@ -199,12 +200,12 @@ static bool make_variant(struct layout_maker *maker, struct node *node)
             option++;
         if (option < type->count)
             choices[node->choice_count++] =
-                (struct choice){range->low, range->high - range->low, option};
+                (struct variant_choice){range->low, range->high - range->low, option};
     }
     return choices && make_members(maker, node, type->members, type->count);
 }
 
-static bool make_node(struct layout_maker *maker, struct node *node)
+static bool make_node(struct layout_maker *maker, struct ctf_node *node)
 {
     const struct ctf_type *type = node->type;
     node->alignment = type->alignment;
@@ -237,12 +238,12 @@ static bool make_node(struct layout_maker *maker, struct node *node)
 bool ctf_layout_make(struct layout_maker *maker, enum ctf_scope scope, const struct ctf_type *type)
 {
     static const struct ctf_type empty = {CTF_STRUCT, 1};
-    struct node *node = maker->scopes[scope] = tokens_allocate(maker->faults, sizeof *node);
+    struct ctf_node *node = maker->scopes[scope] = tokens_allocate(maker->faults, sizeof *node);
     struct field *field = tokens_allocate(maker->faults, sizeof *field);
     if (!node || !field)
         return false;
     field->name = "";
-    *node = (struct node){.type = type ? type : &empty, .field = field};
+    *node = (struct ctf_node){.type = type ? type : &empty, .field = field};
     maker->scope = scope;
     /* Contexts end up inside a field. */
     maker->depth_limit = FIELD_DEPTH_MAX - (scope != SCOPE_FIELDS);

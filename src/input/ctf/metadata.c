@@ -18,7 +18,8 @@ enum {
     ENVIRONMENT_MAX = 1024,
 };
 
-static void take_scope(struct declarations *declarations, const char *key, struct ctf_block *block)
+static void take_scope(struct tsdl_declarations *declarations, const char *key,
+                       struct ctf_block *block)
 {
     static const char *const names[SCOPE_COUNT] = {
         "packet.header", "packet.context", "event.header", "event.context", "context", "fields",
@@ -33,8 +34,8 @@ static void take_scope(struct declarations *declarations, const char *key, struc
     }
 }
 
-static void note_environment(struct ctf_metadata *metadata, struct tokens *tokens, const char *key,
-                             const char *text, uint64_t number)
+static void note_environment(struct ctf_metadata *metadata, struct tsdl_tokens *tokens,
+                             const char *key, const char *text, uint64_t number)
 {
     enum {
         DIGITS_SIZE = 24
@@ -47,8 +48,8 @@ static void note_environment(struct ctf_metadata *metadata, struct tokens *token
         tokens_fail(tokens, "there is no memory");
 }
 
-static void take_setting(struct ctf_metadata *metadata, struct tokens *tokens, enum block_kind kind,
-                         const char *key, struct ctf_block *block)
+static void take_setting(struct ctf_metadata *metadata, struct tsdl_tokens *tokens,
+                         enum block_kind kind, const char *key, struct ctf_block *block)
 {
     if (kind == BLOCK_TRACE && !strcmp(key, "byte_order")) {
         metadata->order = declarations_take_order(tokens);
@@ -76,8 +77,8 @@ static void take_setting(struct ctf_metadata *metadata, struct tokens *tokens, e
     block->has_stream_id |= !strcmp(key, "stream_id");
 }
 
-static void keep_block(struct ctf_metadata *metadata, struct tokens *tokens, enum block_kind kind,
-                       const struct ctf_block *block)
+static void keep_block(struct ctf_metadata *metadata, struct tsdl_tokens *tokens,
+                       enum block_kind kind, const struct ctf_block *block)
 {
     __auto_type list = kind == BLOCK_CLOCK    ? &metadata->clocks
                        : kind == BLOCK_STREAM ? &metadata->streams
@@ -95,10 +96,10 @@ static void keep_block(struct ctf_metadata *metadata, struct tokens *tokens, enu
         tokens_fail(tokens, "there are too many declarations");
 }
 
-static void take_block(struct ctf_metadata *metadata, struct declarations *declarations,
+static void take_block(struct ctf_metadata *metadata, struct tsdl_declarations *declarations,
                        enum block_kind kind)
 {
-    struct tokens *tokens = declarations->tokens;
+    struct tsdl_tokens *tokens = declarations->tokens;
     struct ctf_block block = {.frequency = SECOND};
     size_t names_outside = declarations->names.count;
     tokens_expect(tokens, "{");
@@ -124,11 +125,11 @@ static void take_block(struct ctf_metadata *metadata, struct declarations *decla
         metadata->order = ORDER_OF_TRACE;
 }
 
-void ctf_metadata_parse(struct ctf_metadata *metadata, struct tokens *tokens)
+void ctf_metadata_parse(struct ctf_metadata *metadata, struct tsdl_tokens *tokens)
 {
     static const char *const keywords[BLOCK_KIND_COUNT] = {"trace",  "env",   "clock",
                                                            "stream", "event", "callsite"};
-    struct declarations declarations = {tokens};
+    struct tsdl_declarations declarations = {tokens};
     while (tokens->kind != TOKEN_END) {
         enum block_kind kind = 0;
         while (kind < BLOCK_KIND_COUNT && !tokens_accept(tokens, keywords[kind]))

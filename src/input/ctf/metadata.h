@@ -81,7 +81,7 @@ struct ctf_metadata {
 };
 
 /* After a fault, which `tokens` then has, the blocks before it are kept. */
-void ctf_metadata_parse(struct ctf_metadata *metadata, struct tokens *tokens);
+void ctf_metadata_parse(struct ctf_metadata *metadata, struct tsdl_tokens *tokens);
 void ctf_metadata_deinit(struct ctf_metadata *metadata);
 
 /* Or NULL. */

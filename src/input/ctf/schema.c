@@ -4,15 +4,15 @@
 
 #include "base/clock.h"
 
-static void find_parts(const struct node *scope, enum packet_part first, enum packet_part end,
-                       const struct node **parts)
+static void find_parts(const struct ctf_node *scope, enum packet_part first, enum packet_part end,
+                       const struct ctf_node **parts)
 {
     static const char *const names[PACKET_PART_COUNT] = {
         "magic",        "stream_id",   "stream_instance_id", "timestamp_begin",  "timestamp_end",
         "content_size", "packet_size", "packet_seq_num",     "events_discarded", "cpu_id",
     };
     for (enum packet_part part = first; part < end; part++) {
-        const struct node *node = ctf_layout_member(scope, names[part]);
+        const struct ctf_node *node = ctf_layout_member(scope, names[part]);
         parts[part] = node_is_integer(node) ? node : NULL;
     }
 }
@@ -51,7 +51,7 @@ static void set_clock(struct stream_class *class, const struct ctf_metadata *met
     }
 }
 
-static bool add_stream(struct schema *schema, struct layout_maker maker,
+static bool add_stream(struct ctf_schema *schema, struct layout_maker maker,
                        const struct ctf_block *block)
 {
     if (map_get(&schema->streams, block->id))
@@ -115,7 +115,7 @@ static void find_event_parts(struct event_class *class)
 }
 
 /* The contexts that do not name the thread become one more field. */
-static bool add_context_field(struct tokens *faults, struct event_class *class,
+static bool add_context_field(struct tsdl_tokens *faults, struct event_class *class,
                               struct field *fields)
 {
     uint32_t first = class->fields->count + 1, room = class->value_count - first + 1;
@@ -139,14 +139,15 @@ static bool add_context_field(struct tokens *faults, struct event_class *class,
     return true;
 }
 
-static struct stream_class *stream_of(const struct schema *schema, const struct ctf_block *event)
+static struct stream_class *stream_of(const struct ctf_schema *schema,
+                                      const struct ctf_block *event)
 {
     if (!event->has_stream_id && schema->streams.count == 1)
         return map_next(&schema->streams, NULL)->value;
     return map_get(&schema->streams, event->stream_id);
 }
 
-static bool add_event(struct schema *schema, struct layout_maker maker,
+static bool add_event(struct ctf_schema *schema, struct layout_maker maker,
                       const struct ctf_block *block)
 {
     static const struct attribute in_program = {"domain", "ust"};
@@ -181,7 +182,7 @@ static bool add_event(struct schema *schema, struct layout_maker maker,
 }
 
 /* A stream or an event that is unsound is left out, and the rest are kept. */
-static void add_classes(struct schema *schema, struct tokens *faults)
+static void add_classes(struct ctf_schema *schema, struct tsdl_tokens *faults)
 {
     const struct ctf_metadata *metadata = &schema->metadata;
     struct layout_maker maker = {metadata, faults, "the packet header"};
@@ -199,7 +200,7 @@ static void add_classes(struct schema *schema, struct tokens *faults)
         add_event(schema, maker, &metadata->events.items[i]);
 }
 
-static void find_process(struct schema *schema)
+static void find_process(struct ctf_schema *schema)
 {
     const char *pid = ctf_environment(&schema->metadata, "vpid");
     const char *name = ctf_environment(&schema->metadata, "procname");
@@ -208,12 +209,12 @@ static void find_process(struct schema *schema)
 }
 
 struct error *ctf_schema_create(struct buffer *text, const char *path, struct damage *damage,
-                                struct schema **result)
+                                struct ctf_schema **result)
 {
-    struct schema *schema = calloc(1, sizeof *schema);
+    struct ctf_schema *schema = calloc(1, sizeof *schema);
     if (!schema)
         return error_no_memory();
-    struct tokens tokens;
+    struct tsdl_tokens tokens;
     const char *characters = buffer_text(text);
     tokens_init(&tokens, &schema->metadata.arena, characters, text->failed ? 0 : text->size);
     ctf_metadata_parse(&schema->metadata, &tokens);
@@ -230,7 +231,7 @@ struct error *ctf_schema_create(struct buffer *text, const char *path, struct da
     return NULL;
 }
 
-void ctf_schema_destroy(struct schema *schema)
+void ctf_schema_destroy(struct ctf_schema *schema)
 {
     MAP_FOR_EACH (entry, &schema->streams)
         map_deinit(&((struct stream_class *)entry->value)->events);

@@ -38,7 +38,7 @@ enum event_part {
  */
 struct event_class {
     struct known_type known;
-    const struct node *stream_context, *context, *fields;
+    const struct ctf_node *stream_context, *context, *fields;
     uint32_t value_count;
     int parts[EVENT_PART_COUNT]; /* indexes in the row, or -1 */
     uint32_t other_count;
@@ -46,19 +46,19 @@ struct event_class {
 };
 
 struct stream_class {
-    struct node *scopes[SCOPE_EVENT_CONTEXT];
-    const struct node *parts[PACKET_PART_COUNT]; /* NULL where it has none */
+    struct ctf_node *scopes[SCOPE_EVENT_CONTEXT];
+    const struct ctf_node *parts[PACKET_PART_COUNT]; /* NULL where it has none */
     uint32_t slot_count;
     uint64_t frequency;
     int64_t offset;    /* of its clock, in nanoseconds */
     struct map events; /* of struct event_class, by id */
 };
 
-struct schema {
+struct ctf_schema {
     struct ctf_metadata metadata;
     uint64_t hash; /* of its text */
-    struct node *packet_header;
-    const struct node *parts[PACKET_BEGIN];
+    struct ctf_node *packet_header;
+    const struct ctf_node *parts[PACKET_BEGIN];
     uint32_t slot_count, value_count; /* the most that any stream, and any event, needs */
     struct map streams;               /* of struct stream_class, by id */
     ARRAY(struct event_class *) events;
@@ -67,8 +67,8 @@ struct schema {
 
 /* Keeps what precedes a fault, and notes that. Fails if what it describes is not supported. */
 struct error *ctf_schema_create(struct buffer *text, const char *path, struct damage *damage,
-                                struct schema **result);
-void ctf_schema_destroy(struct schema *schema);
+                                struct ctf_schema **result);
+void ctf_schema_destroy(struct ctf_schema *schema);
 
 /* Replaces the contents of a metadata file, which may be in packets, with its text. */
 struct error *ctf_schema_unpack_text(struct buffer *contents, const char *path,

@@ -39,7 +39,7 @@ static struct error *load_window(struct ctf_stream *stream, uint64_t offset, siz
 /* Points the decoder at the part of the open packet that is in the window. */
 static void aim(struct ctf_stream *stream)
 {
-    struct bits *bits = &stream->bits;
+    struct ctf_bits *bits = &stream->bits;
     uint64_t first = MAX(stream->window_offset, stream->packet_offset);
     uint64_t last = stream->window_offset + stream->window.size;
     bool is_inside = first <= last && (first - stream->packet_offset) * 8 <= bits->position;
@@ -54,7 +54,7 @@ typedef bool decode_step(struct ctf_stream *stream, void *context);
 /* Tries the step with more and more of the packet in memory. `fault` tells how it ended. */
 static inline struct error *attempt(struct ctf_stream *stream, decode_step *step, void *context)
 {
-    struct bits *bits = &stream->bits;
+    struct ctf_bits *bits = &stream->bits;
     uint64_t position = bits->position, clock = bits->clock;
     for (size_t size = WINDOW_SIZE;; size *= 2) {
         if (bits->arena->used)
@@ -74,18 +74,19 @@ static inline struct error *attempt(struct ctf_stream *stream, decode_step *step
 
 static uint64_t part_of(const struct ctf_stream *stream, enum packet_part part, uint64_t otherwise)
 {
-    const struct node *node = stream->class->parts[part];
+    const struct ctf_node *node = stream->class->parts[part];
     return node ? stream->bits.slots[node->slot] : otherwise;
 }
 
 static bool step_packet_start(struct ctf_stream *stream, void *context)
 {
     (void)context;
-    struct bits *bits = &stream->bits;
-    const struct schema *schema = stream->file->schema;
+    struct ctf_bits *bits = &stream->bits;
+    const struct ctf_schema *schema = stream->file->schema;
     if (!ctf_decode_header(bits, schema->packet_header))
         return false;
-    const struct node *magic = schema->parts[PACKET_MAGIC], *id = schema->parts[PACKET_STREAM_ID];
+    const struct ctf_node *magic = schema->parts[PACKET_MAGIC],
+                          *id = schema->parts[PACKET_STREAM_ID];
     stream->class = id ? map_get(&schema->streams, bits->slots[id->slot])
                        : map_next(&schema->streams, NULL)->value;
     if (!stream->class || (magic && (uint32_t)bits->slots[magic->slot] != PACKET_MAGIC_NUMBER)) {
@@ -99,14 +100,14 @@ static bool step_packet_start(struct ctf_stream *stream, void *context)
 static struct error *read_packet_start(struct ctf_stream *stream)
 {
     const struct stream_file *file = stream->file;
-    struct bits *bits = &stream->bits;
+    struct ctf_bits *bits = &stream->bits;
     uint64_t left = (file->size - stream->packet_offset) * 8;
     if (!ARRAY_RESERVE(&stream->slots, file->schema->slot_count + 1))
         return error_no_memory();
-    *bits = (struct bits){.end = left,
-                          .slots = stream->slots.items,
-                          .clock = bits->clock,
-                          .arena = &stream->common->values};
+    *bits = (struct ctf_bits){.end = left,
+                              .slots = stream->slots.items,
+                              .clock = bits->clock,
+                              .arena = &stream->common->values};
     if (!stream->window.size)
         TRY(load_window(stream, stream->packet_offset, WINDOW_SIZE));
     aim(stream);
@@ -153,7 +154,7 @@ static void note_damage(struct ctf_stream *stream, const char *what, uint64_t of
 /* Moves to the next place that has a packet's first bytes, or to the end of the file. */
 static struct error *seek_packet(struct ctf_stream *stream)
 {
-    const struct node *magic = stream->file->schema->parts[PACKET_MAGIC];
+    const struct ctf_node *magic = stream->file->schema->parts[PACKET_MAGIC];
     const char *bytes = magic && magic->is_big_endian ? "\xc1\xfc\x1f\xc1" : "\xc1\x1f\xfc\xc1";
     enum {
         SIZE = 4
@@ -196,7 +197,7 @@ static bool is_of_kernel(const struct ctf_stream *stream)
 /* A packet has the number of events that its stream had discarded when it ended. */
 static struct error *count_losses(struct ctf_stream *stream, uint64_t begin)
 {
-    const struct node *counter = stream->class->parts[PACKET_DISCARDED];
+    const struct ctf_node *counter = stream->class->parts[PACKET_DISCARDED];
     uint64_t sequence = part_of(stream, PACKET_SEQUENCE, UINT64_MAX);
     uint64_t discarded = part_of(stream, PACKET_DISCARDED, 0);
     bool is_first = !stream->counted_file;
@@ -222,8 +223,8 @@ static struct error *count_losses(struct ctf_stream *stream, uint64_t begin)
 static struct error *begin_packet(struct ctf_stream *stream)
 {
     const struct stream_class *class = stream->class;
-    struct bits *bits = &stream->bits;
-    const struct node *first = class->parts[PACKET_BEGIN], *last = class->parts[PACKET_END];
+    struct ctf_bits *bits = &stream->bits;
+    const struct ctf_node *first = class->parts[PACKET_BEGIN], *last = class->parts[PACKET_END];
     if (first)
         bits->clock = clock_advance(bits->clock, part_of(stream, PACKET_BEGIN, 0), first->size);
     uint64_t end =
@@ -292,7 +293,7 @@ static bool step_event_header(struct ctf_stream *stream, void *context)
 
 static struct error *read_event_header(struct ctf_stream *stream)
 {
-    struct bits *bits = &stream->bits;
+    struct ctf_bits *bits = &stream->bits;
     TRY(attempt(stream, step_event_header, NULL));
     struct event_class *class = bits->fault ? NULL : map_get(&stream->class->events, bits->id);
     uint64_t ts = stream_class_time(stream->class, bits->clock);
@@ -328,7 +329,7 @@ struct error *ctf_stream_advance(struct ctf_stream *stream)
 static bool step_event(struct ctf_stream *stream, void *context)
 {
     const struct event_class *class = stream->next;
-    struct bits *bits = &stream->bits;
+    struct ctf_bits *bits = &stream->bits;
     struct value *row = context, *contexts = row + class->fields->count + 1;
     return ctf_decode_members(bits, class->stream_context, contexts) &&
            ctf_decode_members(bits, class->context, contexts + class->stream_context->count) &&

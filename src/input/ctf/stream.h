@@ -1,4 +1,11 @@
-/* The events of one stream, which may go on through several files. */
+/*
+ * The events of one stream, which may go on through several files.
+ *
+ * A stream is a row of packets, each with a header that gives its size, its times and a running
+ * count of discarded events. The reader keeps a window of the file in memory and stays one event
+ * header ahead, so that streams can be merged by time before an event's fields are decoded. After
+ * damage it drops the rest of the packet, and searches for the magic number of the next.
+ */
 #pragma once
 
 #include "input/ctf/decode.h"
@@ -8,7 +15,7 @@
 struct stream_file {
     const char *path; /* from the folder that was opened */
     uint64_t size;
-    struct schema *schema;
+    struct ctf_schema *schema;
     const struct folder_member *member;
 
     /* From its first packet. Files with the same identity, other than 0, are of one stream. */
@@ -47,7 +54,7 @@ struct ctf_stream {
     uint64_t packet_end;                 /* in time; or 0 */
     uint64_t event_start;
     bool is_cut;
-    struct bits bits;
+    struct ctf_bits bits;
     struct buffer window;
     uint64_t window_offset;
     ARRAY(uint64_t) slots;

@@ -7,13 +7,13 @@ enum {
     SHOWN_LENGTH_MAX = 32,
 };
 
-void tokens_init(struct tokens *tokens, struct arena *arena, const char *text, size_t size)
+void tokens_init(struct tsdl_tokens *tokens, struct arena *arena, const char *text, size_t size)
 {
-    *tokens = (struct tokens){text, text + size, 1, arena};
+    *tokens = (struct tsdl_tokens){text, text + size, 1, arena};
     tokens_advance(tokens);
 }
 
-void *tokens_fail(struct tokens *tokens, const char *format, ...)
+void *tokens_fail(struct tsdl_tokens *tokens, const char *format, ...)
 {
     if (!tokens->fault[0]) {
         int length = tokens->line
@@ -30,7 +30,7 @@ void *tokens_fail(struct tokens *tokens, const char *format, ...)
     return NULL;
 }
 
-void *tokens_allocate(struct tokens *tokens, size_t size)
+void *tokens_allocate(struct tsdl_tokens *tokens, size_t size)
 {
     void *memory = tokens->arena->total + size < DECLARATIONS_SIZE_MAX
                        ? arena_allocate(tokens->arena, size)
@@ -38,7 +38,7 @@ void *tokens_allocate(struct tokens *tokens, size_t size)
     return memory ? memory : tokens_fail(tokens, "the declarations take too much memory");
 }
 
-static void skip_space(struct tokens *tokens)
+static void skip_space(struct tsdl_tokens *tokens)
 {
     const char *until = NULL; /* what ends the comment that is open */
     for (; tokens->next < tokens->end; tokens->next++) {
@@ -66,7 +66,7 @@ static bool is_word_part(char c)
     return is_digit(c) || c == '_' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
 }
 
-static void scan_string(struct tokens *tokens)
+static void scan_string(struct tsdl_tokens *tokens)
 {
     const char *at = tokens->text = tokens->next + 1;
     while (at < tokens->end && *at != *tokens->next)
@@ -79,7 +79,7 @@ static void scan_string(struct tokens *tokens)
         tokens->next = at + 1;
 }
 
-void tokens_advance(struct tokens *tokens)
+void tokens_advance(struct tsdl_tokens *tokens)
 {
     skip_space(tokens);
     const char *at = tokens->text = tokens->next;
@@ -101,13 +101,13 @@ void tokens_advance(struct tokens *tokens)
     tokens->next = at;
 }
 
-bool tokens_at(const struct tokens *tokens, const char *text)
+bool tokens_at(const struct tsdl_tokens *tokens, const char *text)
 {
     return (tokens->kind == TOKEN_WORD || tokens->kind == TOKEN_MARK) &&
            strncmp(tokens->text, text, tokens->length) == 0 && !text[tokens->length];
 }
 
-bool tokens_accept(struct tokens *tokens, const char *text)
+bool tokens_accept(struct tsdl_tokens *tokens, const char *text)
 {
     bool is_there = tokens_at(tokens, text);
     if (is_there)
@@ -115,7 +115,7 @@ bool tokens_accept(struct tokens *tokens, const char *text)
     return is_there;
 }
 
-static void fail_for_want_of(struct tokens *tokens, const char *what)
+static void fail_for_want_of(struct tsdl_tokens *tokens, const char *what)
 {
     if (tokens->kind == TOKEN_END)
         tokens_fail(tokens, "the text ends where %s should be", what);
@@ -124,13 +124,13 @@ static void fail_for_want_of(struct tokens *tokens, const char *what)
                     (int)MIN(tokens->length, (size_t)SHOWN_LENGTH_MAX), tokens->text);
 }
 
-void tokens_expect(struct tokens *tokens, const char *text)
+void tokens_expect(struct tsdl_tokens *tokens, const char *text)
 {
     if (!tokens_accept(tokens, text))
         fail_for_want_of(tokens, text);
 }
 
-uint64_t tokens_take_number(struct tokens *tokens)
+uint64_t tokens_take_number(struct tsdl_tokens *tokens)
 {
     bool is_negative = tokens_accept(tokens, "-");
     tokens_accept(tokens, "+");
@@ -160,7 +160,7 @@ static char unescape(const char **at, const char *end)
     return (char)code;
 }
 
-static const char *take_quoted(struct tokens *tokens)
+static const char *take_quoted(struct tsdl_tokens *tokens)
 {
     const char *at = tokens->text, *end = at + tokens->length;
     char *text = tokens_allocate(tokens, tokens->length + 1);
@@ -173,7 +173,7 @@ static const char *take_quoted(struct tokens *tokens)
     return text ? text : "";
 }
 
-const char *tokens_take_text(struct tokens *tokens)
+const char *tokens_take_text(struct tsdl_tokens *tokens)
 {
     if (tokens->kind == TOKEN_STRING)
         return take_quoted(tokens);

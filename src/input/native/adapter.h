@@ -10,14 +10,14 @@
 #include "model/task_state.h"
 
 /* A type that the consumer gets. It is asked about it at the first event. */
-struct outlet {
+struct native_outlet {
     const struct event_type *type;
     bool is_chosen;
     struct receiver receiver;
 };
 
 struct derived_outlet {
-    struct outlet outlet;
+    struct native_outlet outlet;
     struct event_type type;
 };
 
@@ -26,20 +26,20 @@ enum {
     NATIVE_CPUS_MAX = 1 << 16,
 };
 
-struct route;
+struct native_route;
 struct native_thread;
 
 /* `event` is the adapter's copy. It has the thread's task already; `thread` is NULL if idle. */
-typedef struct error *translator(struct route *route, struct event *event,
+typedef struct error *translator(struct native_route *route, struct event *event,
                                  struct native_thread *thread);
 
 /* What becomes of one foreign type. */
-struct route {
+struct native_route {
     struct native *native;
     translator *translate;
-    struct outlet unchanged;
-    struct outlet renamed; /* its type is NULL if it has no other name */
-    uint32_t *kept;        /* for each field of `renamed`, its index in the foreign type */
+    struct native_outlet unchanged;
+    struct native_outlet renamed; /* its type is NULL if it has no other name */
+    uint32_t *kept;               /* for each field of `renamed`, its index in the foreign type */
     enum own_type own;
     int fields[ROUTE_FIELDS_MAX]; /* indexes, in an order that the translator knows; or -1 */
     int flags_field;              /* ftrace's common_flags, or -1 */
@@ -48,7 +48,7 @@ struct route {
     bool is_side_band;
     bool is_between_threads;  /* a switch, a wake-up or a migration */
     enum cpu_context context; /* of an interrupt */
-    struct map by_call;       /* of struct outlet, for a type that stands for every call */
+    struct map by_call;       /* of struct native_outlet, for a type that stands for every call */
 };
 
 struct native_thread {
@@ -96,7 +96,7 @@ struct native {
     struct map followed; /* a set of tids, where `is_filtered` */
     struct native_thread *forgotten;
     ARRAY(struct native_cpu) cpus;
-    struct outlet own[OWN_TYPE_COUNT];
+    struct native_outlet own[OWN_TYPE_COUNT];
     /* The same, marked as standing for no event that the format's own reader counts. */
     struct derived_outlet derived[OWN_TYPE_COUNT], derived_loss;
     ARRAY(const struct event_type *) listed;
@@ -126,15 +126,17 @@ struct native {
 
 /* routes.c */
 struct error *route_find(struct native *native, const struct event_type *type,
-                         struct route **result);
+                         struct native_route **result);
 /* Makes `renamed`: the type under another name, without the other tool's book-keeping fields. */
-struct error *route_rename(struct route *route, const char *prefix, const char *name);
-struct error *route_send_renamed(struct route *route, struct outlet *outlet, struct event *event);
-struct error *route_pass(struct route *route, struct event *event, struct native_thread *thread);
-struct error *outlet_send(struct native *native, struct outlet *outlet, struct event *event);
+struct error *route_rename(struct native_route *route, const char *prefix, const char *name);
+struct error *route_send_renamed(struct native_route *route, struct native_outlet *outlet,
+                                 struct event *event);
+struct error *route_pass(struct native_route *route, struct event *event,
+                         struct native_thread *thread);
+struct error *outlet_send(struct native *native, struct native_outlet *outlet, struct event *event);
 
 /* The value of one of the route's fields; VALUE_UNKNOWN where it has none. */
-static inline struct value route_value(const struct route *route, const struct event *event,
+static inline struct value route_value(const struct native_route *route, const struct event *event,
                                        int which)
 {
     int index = route->fields[which];
@@ -143,14 +145,14 @@ static inline struct value route_value(const struct route *route, const struct e
 }
 
 /* Each sets the route's translator if the type is one of its own. `name` has no subsystem. */
-void sched_route(struct route *route, const char *name);
-struct error *syscall_route(struct route *route, const char *name);
-void sample_route(struct route *route);
-struct error *interrupt_route(struct route *route, const char *name);
+void sched_route(struct native_route *route, const char *name);
+struct error *syscall_route(struct native_route *route, const char *name);
+void sample_route(struct native_route *route);
+struct error *interrupt_route(struct native_route *route, const char *name);
 
 /* states.c: a switch's prev_state as an enum task_state. */
-struct value native_state(struct native *native, const struct route *route, struct value state,
-                          struct value tid);
+struct value native_state(struct native *native, const struct native_route *route,
+                          struct value state, struct value tid);
 
 /* The trace shows this thread only where it meets another. */
 static inline bool is_bystander(const struct native *native, int64_t tid)
@@ -175,7 +177,7 @@ struct error *native_thread_attribute(struct native *native, struct event *event
 struct error *native_thread_leave_cpu(struct native_thread *thread, const struct event *event,
                                       struct value state);
 /* ftrace gives a stack as an event of its own, after the switch that it belongs to. */
-struct error *native_thread_take_stack(struct route *route, struct event *event,
+struct error *native_thread_take_stack(struct native_route *route, struct event *event,
                                        struct native_thread *thread);
 /* Sends a `wait` if it has been off the CPU for long. */
 struct error *native_thread_end_wait(struct native *native, struct native_thread *thread,

@@ -3,7 +3,7 @@
 
 #include "input/native/adapter.h"
 
-static struct error *on_interrupt(struct route *route, struct event *event,
+static struct error *on_interrupt(struct native_route *route, struct event *event,
                                   struct native_thread *thread)
 {
     struct native_cpu *cpu = native_cpu(route->native, event);
@@ -14,7 +14,7 @@ static struct error *on_interrupt(struct route *route, struct event *event,
                                : route_pass(route, event, thread);
 }
 
-struct error *interrupt_route(struct route *route, const char *name)
+struct error *interrupt_route(struct native_route *route, const char *name)
 {
     static const struct {
         const char *pattern;

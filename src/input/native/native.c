@@ -51,7 +51,7 @@ void native_destroy(struct native *native)
     if (!native)
         return;
     MAP_FOR_EACH (entry, &native->routes)
-        map_deinit(&((struct route *)entry->value)->by_call);
+        map_deinit(&((struct native_route *)entry->value)->by_call);
     map_deinit(&native->routes);
     map_deinit(&native->followed);
     native_threads_deinit(native);
@@ -71,7 +71,7 @@ struct error *native_list_types(struct native *native, const struct event_type *
         return error_no_memory();
     const struct event_type **listed = native->listed.items;
     for (size_t i = 0; i < *count; i++) {
-        struct route *route;
+        struct native_route *route;
         TRY(route_find(native, (*types)[i], &route));
         *listed++ = route->unchanged.type;
         if (route->renamed.type)
@@ -86,7 +86,7 @@ struct error *native_list_types(struct native *native, const struct event_type *
 
 static struct error *take_event(void *context, const struct event *foreign)
 {
-    struct route *route = context;
+    struct native_route *route = context;
     struct event event = *foreign;
     struct native_thread *thread;
     route->native->is_side_band = route->is_side_band;
@@ -102,7 +102,7 @@ static struct error *take_event(void *context, const struct event *foreign)
 /* A loss is not given to the thread that was on its CPU. */
 static struct error *take_loss(void *context, const struct event *foreign)
 {
-    struct route *route = context;
+    struct native_route *route = context;
     struct event event = *foreign;
     struct loss loss = loss_of(&event);
     if (loss.scope == LOSS_OF_ANY)
@@ -124,7 +124,7 @@ static struct error *take_followed(void *context, const struct event *event)
 
 static struct error *choose(void *context, const struct event_type *type, struct receiver *receiver)
 {
-    struct route *route;
+    struct native_route *route;
     TRY(route_find(context, type, &route));
     *receiver = (struct receiver){strcmp(type->name, EVENT_LOST) ? take_event : take_loss, route};
     if (route->is_side_band && strcmp(type->name, EVENT_FOLLOWED) == 0)

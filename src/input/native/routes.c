@@ -2,7 +2,7 @@
 #include "input/native/adapter.h"
 #include "model/fields.h"
 
-struct error *outlet_send(struct native *native, struct outlet *outlet, struct event *event)
+struct error *outlet_send(struct native *native, struct native_outlet *outlet, struct event *event)
 {
     const struct consumer *consumer = native->consumer;
     if (UNLIKELY(!outlet->is_chosen)) {
@@ -15,19 +15,20 @@ struct error *outlet_send(struct native *native, struct outlet *outlet, struct e
     return outlet->receiver.event(outlet->receiver.context, event);
 }
 
-struct error *route_pass(struct route *route, struct event *event, struct native_thread *thread)
+struct error *route_pass(struct native_route *route, struct event *event,
+                         struct native_thread *thread)
 {
     (void)thread;
     return outlet_send(route->native, &route->unchanged, event);
 }
 
-static bool is_bookkeeping(const struct route *route, const char *name)
+static bool is_bookkeeping(const struct native_route *route, const char *name)
 {
     return route->is_ftrace && (!strncmp(name, "perf_", 5) || !strncmp(name, "common_", 7) ||
                                 !strcmp(name, "__syscall_nr") || !strcmp(name, "_syscall_nr"));
 }
 
-struct error *route_rename(struct route *route, const char *prefix, const char *name)
+struct error *route_rename(struct native_route *route, const char *prefix, const char *name)
 {
     struct native *native = route->native;
     const struct event_type *foreign = route->unchanged.type;
@@ -51,7 +52,8 @@ struct error *route_rename(struct route *route, const char *prefix, const char *
     return NULL;
 }
 
-struct error *route_send_renamed(struct route *route, struct outlet *outlet, struct event *event)
+struct error *route_send_renamed(struct native_route *route, struct native_outlet *outlet,
+                                 struct event *event)
 {
     struct value *values = route->native->values.items;
     for (uint32_t i = 0; i < outlet->type->field_count; i++)
@@ -67,7 +69,7 @@ static const char *bare_name(const struct event_type *type, bool is_ftrace)
     return colon && is_ftrace ? colon + 1 : type->name;
 }
 
-static struct error *plan(struct route *route, const struct event_type *type)
+static struct error *plan(struct native_route *route, const struct event_type *type)
 {
     route->is_ftrace = type_attribute(type, "system") || integer_field(type, "common_type") >= 0;
     route->is_side_band = type_attribute(type, ATTRIBUTE_SIDE_BAND);
@@ -89,14 +91,14 @@ static struct error *plan(struct route *route, const struct event_type *type)
 }
 
 struct error *route_find(struct native *native, const struct event_type *type,
-                         struct route **result)
+                         struct native_route **result)
 {
     *result = map_get(&native->routes, (uintptr_t)type);
     if (*result)
         return NULL;
-    struct route *route = *result = arena_allocate(&native->arena, sizeof *route);
+    struct native_route *route = *result = arena_allocate(&native->arena, sizeof *route);
     if (!route || !map_put(&native->routes, (uintptr_t)type, route))
         return error_no_memory();
-    *route = (struct route){native, .unchanged.type = type};
+    *route = (struct native_route){native, .unchanged.type = type};
     return plan(route, type);
 }

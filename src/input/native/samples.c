@@ -9,7 +9,7 @@ enum {
     PERIOD
 };
 
-static struct error *on_sample(struct route *route, struct event *event,
+static struct error *on_sample(struct native_route *route, struct event *event,
                                struct native_thread *thread)
 {
     static const struct task idle = {.comm = "swapper"};
@@ -56,7 +56,7 @@ const char *native_choose_sample_event(const char *best, const struct event_type
 }
 
 /* Hybrid CPUs have a counter of cycles for each kind of core. */
-void sample_route(struct route *route)
+void sample_route(struct native_route *route)
 {
     const struct event_type *type = route->unchanged.type;
     const char *chosen = route->native->sample_event;

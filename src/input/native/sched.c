@@ -13,7 +13,7 @@ enum {
 static const struct value unknown = {.state = VALUE_UNKNOWN};
 
 /* Old LTTng gave the kernel's own number in wake-ups. */
-static struct value priority(const struct route *route, const struct event *event, int which)
+static struct value priority(const struct native_route *route, const struct event *event, int which)
 {
     struct value value = route_value(route, event, which);
     if (route->is_ftrace || value.i > PRIORITY_LOWEST)
@@ -74,7 +74,8 @@ static struct error *switch_threads(struct native *native, const struct event *e
     return NULL;
 }
 
-static struct error *on_switch(struct route *route, struct event *event, struct native_thread *prev)
+static struct error *on_switch(struct native_route *route, struct event *event,
+                               struct native_thread *prev)
 {
     struct native *native = route->native;
     struct value values[ROUTE_FIELDS_MAX];
@@ -89,7 +90,7 @@ static struct error *on_switch(struct route *route, struct event *event, struct 
 }
 
 /* Each of these tells of one side of a switch, which a tracepoint may have told of already. */
-static struct error *on_switch_record(struct route *route, struct event *event,
+static struct error *on_switch_record(struct native_route *route, struct event *event,
                                       struct native_thread *thread)
 {
     enum {
@@ -118,7 +119,7 @@ enum {
     LAST
 };
 
-static struct value find_context(const struct route *route, const struct event *event)
+static struct value find_context(const struct native_route *route, const struct event *event)
 {
     /* Weft's own export has it. */
     if (route->fields[LAST] >= 0)
@@ -134,7 +135,8 @@ static struct value find_context(const struct route *route, const struct event *
 }
 
 /* Wake-ups and migrations. */
-static struct error *on_move(struct route *route, struct event *event, struct native_thread *thread)
+static struct error *on_move(struct native_route *route, struct event *event,
+                             struct native_thread *thread)
 {
     struct native *native = route->native;
     if (native->lacks_cpus) /* the thread may get a CPU unseen, so no wait for one begins here */
@@ -155,7 +157,7 @@ static struct error *on_move(struct route *route, struct event *event, struct na
     return send_own(native, route->own, event, thread, values);
 }
 
-static struct error *on_waking(struct route *route, struct event *event,
+static struct error *on_waking(struct native_route *route, struct event *event,
                                struct native_thread *thread)
 {
     route->native->has_waking = true;
@@ -163,13 +165,14 @@ static struct error *on_waking(struct route *route, struct event *event,
 }
 
 /* Before Linux 4.3 this was the only word of a wake-up, and many recordings still have no other. */
-static struct error *on_wakeup(struct route *route, struct event *event,
+static struct error *on_wakeup(struct native_route *route, struct event *event,
                                struct native_thread *thread)
 {
     return (route->native->has_waking ? route_pass : on_move)(route, event, thread);
 }
 
-static struct error *on_fork(struct route *route, struct event *event, struct native_thread *parent)
+static struct error *on_fork(struct native_route *route, struct event *event,
+                             struct native_thread *parent)
 {
     enum {
         PARENT_COMM,
@@ -200,7 +203,8 @@ static struct error *on_fork(struct route *route, struct event *event, struct na
     return send_own(native, OWN_FORK, event, parent, values);
 }
 
-static struct error *on_exec(struct route *route, struct event *event, struct native_thread *thread)
+static struct error *on_exec(struct native_route *route, struct event *event,
+                             struct native_thread *thread)
 {
     enum {
         FILENAME,
@@ -230,7 +234,7 @@ static struct error *on_exec(struct route *route, struct event *event, struct na
     return send_own(native, OWN_EXEC, event, thread, values);
 }
 
-static struct error *on_exit_of(struct route *route, struct event *event,
+static struct error *on_exit_of(struct native_route *route, struct event *event,
                                 struct native_thread *thread)
 {
     struct value values[] = {route_value(route, event, COMM), route_value(route, event, TID),
@@ -242,7 +246,7 @@ static struct error *on_exit_of(struct route *route, struct event *event,
 }
 
 /* LTTng lists the threads that exist at the start. */
-static struct error *on_listing(struct route *route, struct event *event,
+static struct error *on_listing(struct native_route *route, struct event *event,
                                 struct native_thread *lister)
 {
     enum {
@@ -292,7 +296,7 @@ static const struct {
     {"perf_switch", on_switch_record, OWN_SWITCH, {"out", "preempted"}},
 };
 
-static int find_field(const struct route *route, const char *names)
+static int find_field(const struct native_route *route, const char *names)
 {
     const struct event_type *type = route->unchanged.type;
     if (!names || names[0] == '$')
@@ -305,7 +309,7 @@ static int find_field(const struct route *route, const char *names)
     return integer_field(type, first);
 }
 
-void sched_route(struct route *route, const char *name)
+void sched_route(struct native_route *route, const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         if (strcmp(name, kinds[i].name) != 0)

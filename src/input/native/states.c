@@ -52,8 +52,8 @@ static void learn_coding(struct native *native, uint64_t bits, bool is_idle_task
         native->state_coding = CODING_BIT;
 }
 
-struct value native_state(struct native *native, const struct route *route, struct value state,
-                          struct value tid)
+struct value native_state(struct native *native, const struct native_route *route,
+                          struct value state, struct value tid)
 {
     static const struct value unknown = {.state = VALUE_UNKNOWN};
     if (!value_exists(&state))

@@ -50,8 +50,8 @@ static struct error *load_names(struct native *native)
     return NULL;
 }
 
-static struct error *add_outlet(struct route *route, uint64_t key, const char *name,
-                                struct outlet **result)
+static struct error *add_outlet(struct native_route *route, uint64_t key, const char *name,
+                                struct native_outlet **result)
 {
     struct arena *arena = &route->native->arena;
     AUTO_BUFFER struct buffer whole = {0};
@@ -66,8 +66,8 @@ static struct error *add_outlet(struct route *route, uint64_t key, const char *n
     return NULL;
 }
 
-static struct error *add_numbered_outlet(struct route *route, int64_t number,
-                                         struct outlet **result)
+static struct error *add_numbered_outlet(struct native_route *route, int64_t number,
+                                         struct native_outlet **result)
 {
     if (!route->native->call_names)
         TRY(load_names(route->native));
@@ -78,7 +78,7 @@ static struct error *add_numbered_outlet(struct route *route, int64_t number,
 }
 
 /* Notes the entry or exit. False if the other family has told of it, or will. */
-static bool is_news(const struct route *route, const struct event *event,
+static bool is_news(const struct native_route *route, const struct event *event,
                     struct native_thread *thread, enum family family)
 {
     if (!thread)
@@ -95,7 +95,7 @@ static bool is_news(const struct route *route, const struct event *event,
     return true;
 }
 
-static struct error *on_named(struct route *route, struct event *event,
+static struct error *on_named(struct native_route *route, struct event *event,
                               struct native_thread *thread)
 {
     if (!is_news(route, event, thread, FAMILY_NAMED))
@@ -107,14 +107,14 @@ static struct error *on_named(struct route *route, struct event *event,
     return route_send_renamed(route, &route->renamed, event);
 }
 
-static struct error *on_numbered(struct route *route, struct event *event,
+static struct error *on_numbered(struct native_route *route, struct event *event,
                                  struct native_thread *thread)
 {
     int64_t number = route_value(route, event, NUMBER).i;
     /* After rt_sigreturn the kernel gives -1 for the number. */
     if (number == -1 && thread && thread->is_in_call && route->variant)
         number = thread->call_number;
-    struct outlet *outlet = map_get(&route->by_call, (uint64_t)number);
+    struct native_outlet *outlet = map_get(&route->by_call, (uint64_t)number);
     if (!is_news(route, event, thread, FAMILY_NUMBERED) ||
         (!outlet && route->by_call.count >= CALL_TYPES_MAX))
         return route_pass(route, event, thread);
@@ -124,20 +124,20 @@ static struct error *on_numbered(struct route *route, struct event *event,
 }
 
 /* Before 2.6, LTTng had one event for the end of every call, with no word of which. */
-static struct error *on_nameless_exit(struct route *route, struct event *event,
+static struct error *on_nameless_exit(struct native_route *route, struct event *event,
                                       struct native_thread *thread)
 {
     if (!thread || !thread->is_in_call || !thread->call_name ||
         thread->call_began < route->native->trusted_from)
         return route_send_renamed(route, &route->renamed, event);
     thread->is_in_call = false;
-    struct outlet *outlet = map_get(&route->by_call, (uintptr_t)thread->call_name);
+    struct native_outlet *outlet = map_get(&route->by_call, (uintptr_t)thread->call_name);
     if (UNLIKELY(!outlet))
         TRY(add_outlet(route, (uintptr_t)thread->call_name, thread->call_name, &outlet));
     return route_send_renamed(route, outlet, event);
 }
 
-struct error *syscall_route(struct route *route, const char *name)
+struct error *syscall_route(struct native_route *route, const char *name)
 {
     static const struct {
         const char *name; /* only the start of it, for on_named */

@@ -131,7 +131,7 @@ struct error *native_thread_leave_cpu(struct native_thread *thread, const struct
     return keep_stack(thread, event->stack);
 }
 
-struct error *native_thread_take_stack(struct route *route, struct event *event,
+struct error *native_thread_take_stack(struct native_route *route, struct event *event,
                                        struct native_thread *thread)
 {
     if (thread && thread->left_at && thread->has_just_left)

@@ -11,7 +11,7 @@ enum {
 };
 
 /* A big-endian compiler lays bit-fields out from the other end of the word. */
-static void take_flags(struct perf_counter *counter, struct words *attr)
+static void take_flags(struct perf_counter *counter, struct perf_words *attr)
 {
     uint64_t word = words_u64(attr);
     if (attr->swapped == (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__)) {
@@ -24,7 +24,7 @@ static void take_flags(struct perf_counter *counter, struct words *attr)
     counter->precision = word >> (62 - PRECISION_SHIFT) & 3;
 }
 
-struct error *perf_counters_add(struct perf_counters *counters, struct words *words,
+struct error *perf_counters_add(struct perf_counters *counters, struct perf_words *words,
                                 struct perf_counter **result)
 {
     *result = NULL;
@@ -34,7 +34,7 @@ struct error *perf_counters_add(struct perf_counters *counters, struct words *wo
     if (size < ATTR_SIZE_FIRST || size > ATTR_SIZE_MAX || counters->all.count >= COUNTERS_MAX)
         return NULL;
     /* What an older writer lacks reads as zero, and what a newer one adds is passed over. */
-    struct words attr = words_take(words, size - 2 * sizeof(uint32_t), 1);
+    struct perf_words attr = words_take(words, size - 2 * sizeof(uint32_t), 1);
     if (attr.in.failed)
         return NULL;
     counter.config = words_u64(&attr);
@@ -54,7 +54,7 @@ struct error *perf_counters_add(struct perf_counters *counters, struct words *wo
 }
 
 struct error *perf_counters_add_ids(struct perf_counters *counters, struct perf_counter *counter,
-                                    struct words ids)
+                                    struct perf_words ids)
 {
     counter->id_count += ids.in.left / sizeof(uint64_t);
     while (ids.in.left >= sizeof(uint64_t) && counters->by_id.count < COUNTER_IDS_MAX)

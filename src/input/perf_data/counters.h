@@ -58,10 +58,10 @@ static inline bool counter_has(const struct perf_counter *counter, enum counter_
 }
 
 /* Takes a perf_event_attr of any size from `words`. *result is NULL if it is none. */
-struct error *perf_counters_add(struct perf_counters *counters, struct words *words,
+struct error *perf_counters_add(struct perf_counters *counters, struct perf_words *words,
                                 struct perf_counter **result);
 struct error *perf_counters_add_ids(struct perf_counters *counters, struct perf_counter *counter,
-                                    struct words ids);
+                                    struct perf_words ids);
 
 /* Gives a counter its type, once all that the file says of it has been read. */
 struct error *perf_counters_describe(struct perf_counters *counters, struct perf_counter *counter);

@@ -69,14 +69,14 @@ static struct error *introduce(struct perf_reader *reader, struct perf_counter *
 }
 
 static const struct value *decode_tracepoint(struct perf_reader *reader,
-                                             const struct sample *sample,
+                                             const struct perf_sample *sample,
                                              const struct perf_counter *counter)
 {
     size_t size = counter == sample->counter ? sample->raw.in.left : 0;
     return ftrace_decode(counter->format, sample->raw.in.next, size, &reader->tracepoint_values);
 }
 
-static struct error *send_sample(struct perf_reader *reader, const struct sample *sample,
+static struct error *send_sample(struct perf_reader *reader, const struct perf_sample *sample,
                                  struct perf_counter *counter)
 {
     TRY(introduce(reader, counter));
@@ -102,10 +102,10 @@ static struct error *send_sample(struct perf_reader *reader, const struct sample
 }
 
 /* Each counter that was read, and has moved since, has a sample with that step as its period. */
-static struct error *send_readings(struct perf_reader *reader, struct sample *sample)
+static struct error *send_readings(struct perf_reader *reader, struct perf_sample *sample)
 {
-    for (struct words readings = sample->readings; readings.in.left;) {
-        struct words reading = words_take(&readings, sample->reading_size, 1);
+    for (struct perf_words readings = sample->readings; readings.in.left;) {
+        struct perf_words reading = words_take(&readings, sample->reading_size, 1);
         uint64_t value = words_u64(&reading);
         words_skip(&reading, sample->times_size);
         uint64_t id = words_u64(&reading);
@@ -137,13 +137,13 @@ static struct error *send_loss(struct perf_reader *reader, enum loss_scope scope
     return send(reader, &reader->loss, &(struct event){.values = values, .cpu = cpu});
 }
 
-static struct error *send_side_band(struct perf_reader *reader, const struct record *record,
-                                    const struct sample *sample)
+static struct error *send_side_band(struct perf_reader *reader, const struct perf_record *record,
+                                    const struct perf_sample *sample)
 {
-    struct machine *machine = &reader->machine;
+    struct perf_machine *machine = &reader->machine;
     bool has_lineage = record->type == RECORD_FORK || record->type == RECORD_EXIT;
-    struct lineage of =
-        has_lineage ? lineage_of(record) : (struct lineage){sample->pid, .tid = sample->tid};
+    struct perf_lineage of =
+        has_lineage ? lineage_of(record) : (struct perf_lineage){sample->pid, .tid = sample->tid};
     const struct perf_thread *thread = perf_machine_thread(machine, of.pid, of.tid);
     const struct perf_thread *parent =
         record->type == RECORD_FORK ? perf_machine_thread(machine, of.parent_pid, of.parent_tid)
@@ -173,8 +173,8 @@ static struct error *send_gap(const struct perf_reader *reader)
     return reader->consumer->gap ? reader->consumer->gap(reader->consumer->context) : NULL;
 }
 
-static struct error *deliver_sample(struct perf_reader *reader, struct record *record,
-                                    struct sample *sample)
+static struct error *deliver_sample(struct perf_reader *reader, struct perf_record *record,
+                                    struct perf_sample *sample)
 {
     if (!sample_parse_rest(&record->body, sample)) {
         damage_note(&reader->damage, "the sample at time %" PRIu64 " is malformed", sample->ts);
@@ -186,9 +186,9 @@ static struct error *deliver_sample(struct perf_reader *reader, struct record *r
     return send_sample(reader, sample, sample->counter);
 }
 
-static struct error *deliver(struct perf_reader *reader, struct record *record, uint64_t ts)
+static struct error *deliver(struct perf_reader *reader, struct perf_record *record, uint64_t ts)
 {
-    struct sample sample;
+    struct perf_sample sample;
     if (record->type == RECORD_GAP || !sample_parse_identity(&reader->counters, record, &sample))
         return send_gap(reader);
     bool is_loss = record->type == RECORD_LOST || record->type == RECORD_LOST_SAMPLES;
@@ -224,7 +224,7 @@ struct error *perf_deliver_all(struct perf_reader *reader)
     for (size_t i = 0; i < reader->counters.all.count; i++)
         TRY(introduce(reader, reader->counters.all.items[i]));
     while (reader->is_streamed || reader->now <= reader->consumer->to) {
-        struct record record;
+        struct perf_record record;
         uint64_t ts;
         bool found;
         TRY(perf_next(reader, &record, &ts, &found));

@@ -36,19 +36,19 @@ struct error *perf_set_fact(struct perf_reader *reader, const char *key, const c
     return NULL;
 }
 
-static struct words take_sized_text(struct words *data)
+static struct perf_words take_sized_text(struct perf_words *data)
 {
     uint32_t size = words_u32(data);
     return words_take(data, size, 1);
 }
 
-static void put_text_of(struct buffer *out, struct words text)
+static void put_text_of(struct buffer *out, struct perf_words text)
 {
     buffer_append(out, text.in.next, MIN(words_text_length(&text), (size_t)TEXT_LENGTH_MAX));
 }
 
 static struct error *name_counter(struct perf_reader *reader, struct perf_counter *counter,
-                                  struct words name)
+                                  struct perf_words name)
 {
     size_t length = MIN(words_text_length(&name), (size_t)TEXT_LENGTH_MAX);
     if (!counter || counter->name || !length)
@@ -57,7 +57,7 @@ static struct error *name_counter(struct perf_reader *reader, struct perf_counte
     return counter->name ? NULL : error_no_memory();
 }
 
-static struct error *take_event_names(struct perf_reader *reader, struct words *data)
+static struct error *take_event_names(struct perf_reader *reader, struct perf_words *data)
 {
     const struct perf_counters *counters = &reader->counters;
     uint32_t count = words_u32(data);
@@ -65,18 +65,19 @@ static struct error *take_event_names(struct perf_reader *reader, struct words *
     for (uint32_t i = 0; i < count && i < counters->all.count && !data->in.failed; i++) {
         words_skip(data, attr_size);
         uint32_t id_count = words_u32(data);
-        struct words name = take_sized_text(data);
-        struct words ids = words_take(data, id_count, sizeof(uint64_t));
+        struct perf_words name = take_sized_text(data);
+        struct perf_words ids = words_take(data, id_count, sizeof(uint64_t));
         struct perf_counter *counter = id_count ? map_get(&counters->by_id, words_u64(&ids)) : NULL;
         TRY(name_counter(reader, counter ? counter : counters->all.items[i], name));
     }
     return NULL;
 }
 
-static struct error *take_build_id(struct perf_reader *reader, uint16_t misc, struct words body)
+static struct error *take_build_id(struct perf_reader *reader, uint16_t misc,
+                                   struct perf_words body)
 {
     words_u32(&body);
-    struct words bytes = words_take(&body, 24, 1);
+    struct perf_words bytes = words_take(&body, 24, 1);
     if (body.in.failed || (misc & PERF_RECORD_MISC_CPUMODE_MASK) > PERF_RECORD_MISC_USER)
         return NULL;
     struct image_id id = {sizeof id.bytes};
@@ -87,7 +88,7 @@ static struct error *take_build_id(struct perf_reader *reader, uint16_t misc, st
                           words_text_length(&body), &id);
 }
 
-static struct error *take_build_ids(struct perf_reader *reader, struct words *data)
+static struct error *take_build_ids(struct perf_reader *reader, struct perf_words *data)
 {
     while (data->in.left) {
         words_u32(data);
@@ -98,7 +99,7 @@ static struct error *take_build_ids(struct perf_reader *reader, struct words *da
     return NULL;
 }
 
-static void take_tracing_data(struct perf_reader *reader, struct words data)
+static void take_tracing_data(struct perf_reader *reader, struct perf_words data)
 {
     if (reader->counters.tracepoints)
         return;
@@ -108,12 +109,12 @@ static void take_tracing_data(struct perf_reader *reader, struct words data)
         damage_note(&reader->damage, "tracepoints have no fields: %s", error->message);
 }
 
-static void put_command(struct buffer *out, struct words *data)
+static void put_command(struct buffer *out, struct perf_words *data)
 {
     AUTO_BUFFER struct buffer words = {0};
     for (uint32_t left = words_u32(data); left && data->in.left && words.size < TEXT_LENGTH_MAX;
          left--) {
-        struct words word = take_sized_text(data);
+        struct perf_words word = take_sized_text(data);
         buffer_append(&words, word.in.next, words_text_length(&word));
         buffer_append(&words, "", 1);
     }
@@ -123,7 +124,7 @@ static void put_command(struct buffer *out, struct words *data)
 }
 
 /* Returns the key of the fact that the feature gives, or NULL. */
-static const char *put_fact(struct buffer *out, uint64_t feature, struct words *data)
+static const char *put_fact(struct buffer *out, uint64_t feature, struct perf_words *data)
 {
     switch (feature) {
     case FEATURE_VERSION:
@@ -155,7 +156,8 @@ static const char *put_fact(struct buffer *out, uint64_t feature, struct words *
     }
 }
 
-struct error *perf_take_feature(struct perf_reader *reader, uint64_t feature, struct words data)
+struct error *perf_take_feature(struct perf_reader *reader, uint64_t feature,
+                                struct perf_words data)
 {
     AUTO_BUFFER struct buffer text = {0};
     const char *key = put_fact(&text, feature, &data);
@@ -181,7 +183,7 @@ struct error *perf_take_feature(struct perf_reader *reader, uint64_t feature, st
     return NULL;
 }
 
-static struct error *take_counter(struct perf_reader *reader, struct words body)
+static struct error *take_counter(struct perf_reader *reader, struct perf_words body)
 {
     struct perf_counter *counter;
     TRY(perf_counters_add(&reader->counters, &body, &counter));
@@ -191,9 +193,9 @@ static struct error *take_counter(struct perf_reader *reader, struct words body)
     return NULL;
 }
 
-struct error *perf_take_description(struct perf_reader *reader, const struct record *record)
+struct error *perf_take_description(struct perf_reader *reader, const struct perf_record *record)
 {
-    struct words body = record->body;
+    struct perf_words body = record->body;
     switch (record->type) {
     case RECORD_ATTR:
         return take_counter(reader, body);

@@ -19,7 +19,7 @@ struct file_section {
     uint64_t offset, size;
 };
 
-static struct file_section take_section(struct words *words)
+static struct file_section take_section(struct perf_words *words)
 {
     uint64_t offset = words_u64(words);
     return (struct file_section){offset, words_u64(words)};
@@ -28,7 +28,7 @@ static struct file_section take_section(struct words *words)
 /* `words` has failed if the section is not all in the file, or is beyond reason. */
 static struct error *read_section(const struct perf_reader *reader, struct input_file *file,
                                   struct file_section section, struct buffer *room,
-                                  struct words *words)
+                                  struct perf_words *words)
 {
     *words = words_over("", 0, reader->records.swapped);
     if (section.offset > file->size || section.size > file->size - section.offset ||
@@ -55,12 +55,12 @@ static struct error *read_counters(struct perf_reader *reader, struct input_file
 {
     AUTO_BUFFER struct buffer room = {0};
     AUTO_BUFFER struct buffer id_room = {0};
-    struct words entries;
+    struct perf_words entries;
     TRY(read_section(reader, file, section, &room, &entries));
     uint64_t id_budget = file->size; /* sections that overlap must not multiply the work */
     do {
-        struct words entry = words_take(&entries, entry_size, 1), ids;
-        struct words attr = words_take(&entry, entry_size - sizeof(struct file_section), 1);
+        struct perf_words entry = words_take(&entries, entry_size, 1), ids;
+        struct perf_words attr = words_take(&entry, entry_size - sizeof(struct file_section), 1);
         struct perf_counter *counter;
         TRY(perf_counters_add(&reader->counters, &attr, &counter));
         struct file_section id_section = take_section(&entry);
@@ -77,7 +77,7 @@ static struct error *read_counters(struct perf_reader *reader, struct input_file
 }
 
 /* The bits are in words of the writer's size. Every file that has any has the host's name. */
-static void take_feature_bits(struct words *header, uint64_t bits[FEATURE_COUNT / 64])
+static void take_feature_bits(struct perf_words *header, uint64_t bits[FEATURE_COUNT / 64])
 {
     for (int i = 0; i < FEATURE_COUNT / 64; i++)
         bits[i] = words_u64(header);
@@ -95,7 +95,7 @@ static struct error *read_features(struct perf_reader *reader, struct input_file
     for (unsigned feature = 0; feature < FEATURE_COUNT; feature++) {
         if (!(bits[feature / 64] >> feature % 64 & 1))
             continue;
-        struct words entry, data;
+        struct perf_words entry, data;
         TRY(read_section(reader, file,
                          (struct file_section){table_offset, sizeof(struct file_section)}, &room,
                          &entry));
@@ -172,7 +172,7 @@ static struct error *read_sections(struct perf_reader *reader, struct input_file
                                    uint64_t size)
 {
     AUTO_BUFFER struct buffer room = {0};
-    struct words header;
+    struct perf_words header;
     TRY(read_section(reader, file, (struct file_section){0, MIN(size, HEADER_SIZE)}, &room,
                      &header));
     words_skip(&header, PIPE_HEADER_SIZE);
@@ -204,7 +204,7 @@ struct error *perf_read_header(struct perf_reader *reader)
     if (!file || file->head_size < PIPE_HEADER_SIZE)
         return unreadable(reader, "header");
     reader->records.swapped = (file->head[0] == '2') != (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
-    struct words head = words_over(file->head + 8, 8, reader->records.swapped);
+    struct perf_words head = words_over(file->head + 8, 8, reader->records.swapped);
     uint64_t size = words_u64(&head);
     if (size != PIPE_HEADER_SIZE && file->is_pipe)
         TRY(input_file_spool(file));

@@ -15,7 +15,7 @@ enum {
     COMPLAINTS_MAX = 3,
 };
 
-struct error *images_init(struct images *images, const struct input_file *file)
+struct error *images_init(struct perf_images *images, const struct input_file *file)
 {
     images->file = file;
     images->kernel.module = (struct module){"[kernel]", MODULE_KERNEL};
@@ -25,7 +25,7 @@ struct error *images_init(struct images *images, const struct input_file *file)
     return NULL;
 }
 
-void images_deinit(struct images *images)
+void images_deinit(struct perf_images *images)
 {
     symbolizer_destroy(images->symbolizer);
     binary_set_destroy_scoped(&images->binaries);
@@ -38,7 +38,7 @@ void images_deinit(struct images *images)
     arena_deinit(&images->arena);
 }
 
-struct error *images_note_id(struct images *images, const char *path, size_t length,
+struct error *images_note_id(struct perf_images *images, const char *path, size_t length,
                              const struct image_id *id)
 {
     uint64_t key = XXH64(path, length, 0);
@@ -48,17 +48,18 @@ struct error *images_note_id(struct images *images, const char *path, size_t len
     return copy && map_put(&images->ids, key, copy) ? NULL : error_no_memory();
 }
 
-static struct image_id listed_id(const struct images *images, const char *path)
+static struct image_id listed_id(const struct perf_images *images, const char *path)
 {
     const struct image_id *id = map_get(&images->ids, XXH64(path, strlen(path), 0));
     return id ? *id : (struct image_id){0};
 }
 
-struct image *images_intern(struct images *images, const struct image *wanted, size_t path_length)
+struct perf_image *images_intern(struct perf_images *images, const struct perf_image *wanted,
+                                 size_t path_length)
 {
     uint64_t key = XXH64(wanted->id.bytes, wanted->id.size, wanted->inode + wanted->module.kind);
     key = XXH64(wanted->module.path, path_length, key);
-    struct image *image = map_get(&images->by_file, key);
+    struct perf_image *image = map_get(&images->by_file, key);
     if (image)
         return image;
     image = arena_copy(&images->arena, wanted, sizeof *image);
@@ -90,7 +91,8 @@ static bool cache_path(char path[PATH_MAX], const struct image_id *id, const cha
 }
 
 /* For want of an ID: the same inode of the same host, which has not been written to since. */
-static bool is_same_file(const struct images *images, const struct image *image, int path_fd)
+static bool is_same_file(const struct perf_images *images, const struct perf_image *image,
+                         int path_fd)
 {
     struct stat status, trace;
     AUTO_CLOSE int fd = open_regular(path_fd, &status);
@@ -107,7 +109,8 @@ static bool is_same_file(const struct images *images, const struct image *image,
                : status.st_mtim.tv_nsec <= trace.st_mtim.tv_nsec;
 }
 
-static struct binary *try_file(struct images *images, const struct image *image, const char *path)
+static struct binary *try_file(struct perf_images *images, const struct perf_image *image,
+                               const char *path)
 {
     AUTO_CLOSE int fd = path_find(-1, path);
     if (fd < 0 || (!image->id.size && !is_same_file(images, image, fd)))
@@ -118,7 +121,7 @@ static struct binary *try_file(struct images *images, const struct image *image,
                : NULL;
 }
 
-static struct binary *try_vdso(struct images *images, const struct image *image)
+static struct binary *try_vdso(struct perf_images *images, const struct perf_image *image)
 {
     struct binary *binary = binary_set_vdso(images->binaries);
     return binary && (image->id.size ? has_id(&binary->module, &image->id) : images->is_this_host)
@@ -126,7 +129,7 @@ static struct binary *try_vdso(struct images *images, const struct image *image)
                : NULL;
 }
 
-static void complain(struct images *images, const char *path)
+static void complain(struct perf_images *images, const char *path)
 {
     if (images->complaints < COMPLAINTS_MAX)
         input_file_warn(
@@ -139,7 +142,7 @@ static void complain(struct images *images, const char *path)
     images->complaints++;
 }
 
-struct binary *images_open(struct images *images, struct image *image)
+struct binary *images_open(struct perf_images *images, struct perf_image *image)
 {
     if (LIKELY(image->was_sought) || image->module.kind != MODULE_ELF)
         return image->binary;
@@ -190,7 +193,7 @@ static bool try_symbols(struct kernel_image *kernel, const char *path, bool is_s
     return true;
 }
 
-void images_open_kernel(struct images *images)
+void images_open_kernel(struct perf_images *images)
 {
     struct kernel_image *kernel = &images->kernel;
     if (LIKELY(kernel->was_sought) || !kernel->anchor || !kernel->anchor_address)

@@ -15,7 +15,7 @@ struct image_id {
     uint8_t bytes[20];
 };
 
-struct image {
+struct perf_image {
     struct module module; /* for frames while there is no `binary`: addresses are file offsets */
     struct image_id id;
     uint64_t inode, generation; /* where the mapping gave them */
@@ -33,14 +33,14 @@ struct kernel_image {
     uint64_t shift; /* from the recording's addresses to theirs */
 };
 
-struct images {
+struct perf_images {
     const struct input_file *file;
     bool is_this_host; /* the names of the host and of the kernel's release are this machine's */
     struct frame_namer namer; /* the consumer's, for what is still unnamed */
     struct arena arena;
     struct map ids;     /* of struct image_id, by the hash of a path */
-    struct map by_file; /* of struct image */
-    struct map names;   /* of struct naming */
+    struct map by_file; /* of struct perf_image */
+    struct map names;   /* of struct frame_naming */
     struct map opened;  /* of struct binary, by its module */
     struct map texts;
     struct kernel_image kernel;
@@ -49,32 +49,34 @@ struct images {
     unsigned complaints;
 };
 
-struct error *images_init(struct images *images, const struct input_file *file);
-void images_deinit(struct images *images);
+struct error *images_init(struct perf_images *images, const struct input_file *file);
+void images_deinit(struct perf_images *images);
 
-struct error *images_note_id(struct images *images, const char *path, size_t length,
+struct error *images_note_id(struct perf_images *images, const char *path, size_t length,
                              const struct image_id *id);
 
 /* The lasting image for `wanted`, of which the path, kind, id and inode count. NULL without memory.
  */
-struct image *images_intern(struct images *images, const struct image *wanted, size_t path_length);
+struct perf_image *images_intern(struct perf_images *images, const struct perf_image *wanted,
+                                 size_t path_length);
 
 /* Looks for the file the first time. NULL if it is not at hand. */
-struct binary *images_open(struct images *images, struct image *image);
-void images_open_kernel(struct images *images);
+struct binary *images_open(struct perf_images *images, struct perf_image *image);
+void images_open_kernel(struct perf_images *images);
 
 /* Whether the module is that of a binary which images_open gave. */
-static inline bool images_has_binary(const struct images *images, const struct module *module)
+static inline bool images_has_binary(const struct perf_images *images, const struct module *module)
 {
     return map_get(&images->opened, (uintptr_t)module);
 }
 
 /* What a frame is called, inlined functions first. It lasts as long as the images. */
-struct naming {
+struct frame_naming {
     struct frame frame;
     size_t count;
     struct frame named[];
 };
 
 /* NULL if there is no memory, or no more is to be spent on names. */
-const struct naming *images_name(struct images *images, const struct frame *frame, bool has_binary);
+const struct frame_naming *images_name(struct perf_images *images, const struct frame *frame,
+                                       bool has_binary);

@@ -10,7 +10,7 @@ enum {
     RANGES_MAX = 1 << 24, /* of all processes together */
 };
 
-struct perf_thread *perf_machine_thread(struct machine *machine, int32_t pid, int32_t tid)
+struct perf_thread *perf_machine_thread(struct perf_machine *machine, int32_t pid, int32_t tid)
 {
     struct perf_thread *thread = map_get(&machine->threads, (uint32_t)tid);
     if (UNLIKELY(!thread)) {
@@ -25,7 +25,7 @@ struct perf_thread *perf_machine_thread(struct machine *machine, int32_t pid, in
     return thread;
 }
 
-static struct error *put_ranges(struct machine *machine, struct space *space,
+static struct error *put_ranges(struct perf_machine *machine, struct space *space,
                                 const struct space *news, bool replaces_all)
 {
     size_t before = space->ranges.count;
@@ -39,17 +39,18 @@ static struct error *put_ranges(struct machine *machine, struct space *space,
     return NULL;
 }
 
-static struct perf_process *process_of(struct machine *machine, int32_t pid)
+static struct perf_process *process_of(struct perf_machine *machine, int32_t pid)
 {
     return map_get_or_allocate(&machine->processes, (uint32_t)pid, sizeof(struct perf_process));
 }
 
 /* Returns whether the mapping holds code. */
-static bool take_identity(const struct record *record, struct words *body, struct image *image)
+static bool take_identity(const struct perf_record *record, struct perf_words *body,
+                          struct perf_image *image)
 {
     if (record->type == RECORD_MMAP)
         return !(record->misc & MISC_VARIANT);
-    struct words identity = words_take(body, 24, 1);
+    struct perf_words identity = words_take(body, 24, 1);
     if (record->misc & MISC_BUILD_ID && !identity.in.failed) {
         image->id.size = MIN(identity.in.next[0], sizeof image->id.bytes);
         memcpy(image->id.bytes, identity.in.next + 4, image->id.size);
@@ -73,8 +74,8 @@ static bool is_anonymous(const char *path, size_t length)
 }
 
 /* Its name ends with that of a symbol, whose address stands in the place of a file offset. */
-static struct error *map_kernel(struct images *images, const struct image *image, size_t length,
-                                const struct code_range *range, uint64_t offset)
+static struct error *map_kernel(struct perf_images *images, const struct perf_image *image,
+                                size_t length, const struct code_range *range, uint64_t offset)
 {
     struct kernel_image *kernel = &images->kernel;
     if (kernel->anchor)
@@ -88,16 +89,16 @@ static struct error *map_kernel(struct images *images, const struct image *image
     return kernel->anchor ? NULL : error_no_memory();
 }
 
-static struct error *replay_mapping(struct machine *machine, const struct record *record)
+static struct error *replay_mapping(struct perf_machine *machine, const struct perf_record *record)
 {
-    struct words body = record->body;
+    struct perf_words body = record->body;
     int32_t pid = (int32_t)words_u32(&body);
     words_u32(&body);
     struct code_range range = {.start = words_u64(&body)};
     if (__builtin_add_overflow(range.start, words_u64(&body), &range.end))
         range.end = UINT64_MAX;
     uint64_t offset = words_u64(&body);
-    struct image wanted = {0};
+    struct perf_image wanted = {0};
     unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
     bool is_kernel = mode == PERF_RECORD_MISC_KERNEL;
     if (!take_identity(record, &body, &wanted) || body.in.failed || range.start >= range.end ||
@@ -111,7 +112,7 @@ static struct error *replay_mapping(struct machine *machine, const struct record
     wanted.module.kind = is_kernel                    ? MODULE_KERNEL
                          : is_anonymous(path, length) ? MODULE_ANONYMOUS
                                                       : MODULE_ELF;
-    struct image *image = images_intern(&machine->images, &wanted, length);
+    struct perf_image *image = images_intern(&machine->images, &wanted, length);
     struct perf_process *process = process_of(machine, pid);
     if (!image || !process)
         return error_no_memory();
@@ -122,9 +123,9 @@ static struct error *replay_mapping(struct machine *machine, const struct record
                       &(struct space){{&range, 1, 1}}, false);
 }
 
-static struct error *replay_name(struct machine *machine, const struct record *record)
+static struct error *replay_name(struct perf_machine *machine, const struct perf_record *record)
 {
-    struct words body = record->body;
+    struct perf_words body = record->body;
     int32_t pid = (int32_t)words_u32(&body);
     struct perf_thread *thread = perf_machine_thread(machine, pid, (int32_t)words_u32(&body));
     if (!thread)
@@ -138,19 +139,19 @@ static struct error *replay_name(struct machine *machine, const struct record *r
     return NULL;
 }
 
-struct lineage lineage_of(const struct record *record)
+struct perf_lineage lineage_of(const struct perf_record *record)
 {
-    struct words body = record->body;
-    struct lineage lineage = {(int32_t)words_u32(&body)};
+    struct perf_words body = record->body;
+    struct perf_lineage lineage = {(int32_t)words_u32(&body)};
     lineage.parent_pid = (int32_t)words_u32(&body);
     lineage.tid = (int32_t)words_u32(&body);
     lineage.parent_tid = (int32_t)words_u32(&body);
     return lineage;
 }
 
-static struct error *replay_fork(struct machine *machine, const struct record *record)
+static struct error *replay_fork(struct perf_machine *machine, const struct perf_record *record)
 {
-    struct lineage lineage = lineage_of(record);
+    struct perf_lineage lineage = lineage_of(record);
     const struct perf_thread *parent = map_get(&machine->threads, (uint32_t)lineage.parent_tid);
     struct perf_thread *child = perf_machine_thread(machine, lineage.pid, lineage.tid);
     struct perf_process *process = process_of(machine, lineage.pid);
@@ -177,7 +178,7 @@ static bool has_ended(const struct perf_process *process)
     return process && process->has_leader_exited && process->other_threads <= 0;
 }
 
-static void forget_process(struct machine *machine, int32_t pid)
+static void forget_process(struct perf_machine *machine, int32_t pid)
 {
     struct perf_process *process = map_get(&machine->processes, (uint32_t)pid);
     if (!has_ended(process)) /* its id has been given out again */
@@ -188,9 +189,9 @@ static void forget_process(struct machine *machine, int32_t pid)
     free(map_remove(&machine->threads, (uint32_t)pid));
 }
 
-static void replay_exit(struct machine *machine, const struct record *record)
+static void replay_exit(struct perf_machine *machine, const struct perf_record *record)
 {
-    struct lineage lineage = lineage_of(record);
+    struct perf_lineage lineage = lineage_of(record);
     struct perf_process *process = map_get(&machine->processes, (uint32_t)lineage.pid);
     if (!process)
         return;
@@ -204,7 +205,7 @@ static void replay_exit(struct machine *machine, const struct record *record)
     *oldest = lineage.pid;
 }
 
-struct error *perf_machine_replay(struct machine *machine, const struct record *record)
+struct error *perf_machine_replay(struct perf_machine *machine, const struct perf_record *record)
 {
     switch (record->type) {
     case RECORD_MMAP:
@@ -222,7 +223,7 @@ struct error *perf_machine_replay(struct machine *machine, const struct record *
     }
 }
 
-void perf_machine_deinit(struct machine *machine)
+void perf_machine_deinit(struct perf_machine *machine)
 {
     MAP_FOR_EACH (entry, &machine->processes)
         space_deinit(&((struct perf_process *)entry->value)->space);

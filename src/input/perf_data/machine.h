@@ -21,27 +21,27 @@ enum {
     ENDED_KEPT = 1024, /* samples of a process still come while it is being torn down */
 };
 
-struct machine {
+struct perf_machine {
     int32_t ended[ENDED_KEPT]; /* pids, in a ring */
     size_t ended_count;
     struct map threads;   /* by tid */
     struct map processes; /* by pid */
     struct space kernel_modules;
     size_t range_count;
-    struct images images;
+    struct perf_images images;
 };
 
 /* NULL without memory. */
-struct perf_thread *perf_machine_thread(struct machine *machine, int32_t pid, int32_t tid);
+struct perf_thread *perf_machine_thread(struct perf_machine *machine, int32_t pid, int32_t tid);
 
 /* The body of a FORK or EXIT record. */
-struct lineage {
+struct perf_lineage {
     int32_t pid, parent_pid, tid, parent_tid;
 };
 
-struct lineage lineage_of(const struct record *record);
+struct perf_lineage lineage_of(const struct perf_record *record);
 
 /* Takes MMAP, MMAP2, COMM, FORK and EXIT records, after sample_parse_identity, and ignores others.
  */
-struct error *perf_machine_replay(struct machine *machine, const struct record *record);
-void perf_machine_deinit(struct machine *machine);
+struct error *perf_machine_replay(struct perf_machine *machine, const struct perf_record *record);
+void perf_machine_deinit(struct perf_machine *machine);

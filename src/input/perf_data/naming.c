@@ -8,7 +8,7 @@ enum {
 };
 
 /* True for a text that is NULL. */
-static bool keep_text(struct images *images, const char **text)
+static bool keep_text(struct perf_images *images, const char **text)
 {
     if (!*text)
         return true;
@@ -23,7 +23,7 @@ static bool keep_text(struct images *images, const char **text)
     return true;
 }
 
-static const char *name_kernel_frame(struct images *images, const struct frame *frame)
+static const char *name_kernel_frame(struct perf_images *images, const struct frame *frame)
 {
     const struct kernel_image *kernel = &images->kernel;
     images_open_kernel(images);
@@ -35,7 +35,7 @@ static const char *name_kernel_frame(struct images *images, const struct frame *
                          address + kernel->shift - !!(frame->flags & FRAME_RETURN_ADDRESS));
 }
 
-static size_t find_names(struct images *images, const struct frame *frame, bool has_binary,
+static size_t find_names(struct perf_images *images, const struct frame *frame, bool has_binary,
                          struct frame *named)
 {
     *named = *frame;
@@ -59,10 +59,11 @@ static bool is_same(const struct frame *frame, const struct frame *other)
            frame->flags == other->flags;
 }
 
-const struct naming *images_name(struct images *images, const struct frame *frame, bool has_binary)
+const struct frame_naming *images_name(struct perf_images *images, const struct frame *frame,
+                                       bool has_binary)
 {
     uint64_t key = (frame->address * 2 + frame->flags) ^ (uintptr_t)frame->module << 20;
-    struct naming *naming;
+    struct frame_naming *naming;
     for (; (naming = map_get(&images->names, key)); key++)
         if (is_same(&naming->frame, frame))
             return naming;
@@ -76,7 +77,7 @@ const struct naming *images_name(struct images *images, const struct frame *fram
     naming = arena_allocate(&images->arena, sizeof *naming + count * sizeof *named);
     if (!naming)
         return NULL;
-    *naming = (struct naming){*frame, count};
+    *naming = (struct frame_naming){*frame, count};
     for (size_t i = 0; i < count; i++) {
         naming->named[i] = named[i];
         if (!keep_text(images, &naming->named[i].function) ||

@@ -25,7 +25,8 @@ static bool is_wanted(uint32_t type)
     return type < 32 && types >> type & 1;
 }
 
-static void compare_ids(struct survey *survey, struct words body, struct sample *sample)
+static void compare_ids(struct perf_survey *survey, struct perf_words body,
+                        struct perf_sample *sample)
 {
     if (sample->counter->kind != PERF_TYPE_TRACEPOINT || sample->tid <= 0 ||
         survey->ids_compared == IDS_COMPARED_MAX || !sample_parse_rest(&body, sample))
@@ -37,8 +38,8 @@ static void compare_ids(struct survey *survey, struct words body, struct sample 
 }
 
 /* A loss is reported when it is over; it began after the CPU's record before. */
-static struct error *place(struct survey *survey, const struct record *record,
-                           const struct sample *sample, uint64_t *ts)
+static struct error *place(struct perf_survey *survey, const struct perf_record *record,
+                           const struct perf_sample *sample, uint64_t *ts)
 {
     *ts = sample->ts;
     if (record->type == RECORD_SAMPLE) {
@@ -66,7 +67,7 @@ static struct error *place(struct survey *survey, const struct record *record,
 
 static void end_round(struct perf_reader *reader)
 {
-    struct ordering *ordering = &reader->ordering;
+    struct perf_ordering *ordering = &reader->ordering;
     if (!reader->is_streamed)
         return;
     ordering->safe_until = ordering->round_latest;
@@ -74,7 +75,7 @@ static void end_round(struct perf_reader *reader)
 }
 
 /* Reads a record, and says whether it is to be delivered, and when. */
-static struct error *read_one(struct perf_reader *reader, struct record *record, uint64_t *ts,
+static struct error *read_one(struct perf_reader *reader, struct perf_record *record, uint64_t *ts,
                               bool *is_kept)
 {
     bool found;
@@ -87,8 +88,8 @@ static struct error *read_one(struct perf_reader *reader, struct record *record,
         end_round(reader);
     if (record->type != RECORD_GAP && !is_wanted(record->type))
         return reader->is_described ? NULL : perf_take_description(reader, record);
-    struct record rest = *record;
-    struct sample sample;
+    struct perf_record rest = *record;
+    struct perf_sample sample;
     *is_kept = true;
     if (record->type != RECORD_GAP && sample_parse_identity(&reader->counters, &rest, &sample)) {
         if (record->type == RECORD_SAMPLE)
@@ -105,15 +106,15 @@ static struct error *read_one(struct perf_reader *reader, struct record *record,
                     "a record of type %" PRIu32
                     " is malformed, or is of no event that the file describes",
                     record->type);
-    *record = (struct record){RECORD_GAP, .body = words_over("", 0, false)};
+    *record = (struct perf_record){RECORD_GAP, .body = words_over("", 0, false)};
     *ts = reader->survey.previous;
     return NULL;
 }
 
 static struct error *queue_one(struct perf_reader *reader)
 {
-    struct ordering *ordering = &reader->ordering;
-    struct record record;
+    struct perf_ordering *ordering = &reader->ordering;
+    struct perf_record record;
     uint64_t ts;
     bool is_kept;
     TRY(read_one(reader, &record, &ts, &is_kept));
@@ -128,7 +129,7 @@ static struct error *queue_one(struct perf_reader *reader)
     return perf_queue_push(&ordering->queue, ts, &record);
 }
 
-static bool is_full(const struct ordering *ordering)
+static bool is_full(const struct perf_ordering *ordering)
 {
     return ordering->queue.bytes + ordering->queue.heap.count * sizeof(struct queue_entry) >
            QUEUE_SIZE_MAX;
@@ -136,9 +137,9 @@ static bool is_full(const struct ordering *ordering)
 
 static struct error *survey_file(struct perf_reader *reader)
 {
-    struct ordering *ordering = &reader->ordering;
+    struct perf_ordering *ordering = &reader->ordering;
     for (uint64_t count = 0; !ordering->is_drained;) {
-        struct record record;
+        struct perf_record record;
         uint64_t ts;
         bool is_kept;
         TRY(read_one(reader, &record, &ts, &is_kept));
@@ -167,8 +168,8 @@ static void start_again(struct perf_reader *reader)
 
 struct error *perf_survey(struct perf_reader *reader)
 {
-    const struct survey *survey = &reader->survey;
-    const struct ordering *ordering = &reader->ordering;
+    const struct perf_survey *survey = &reader->survey;
+    const struct perf_ordering *ordering = &reader->ordering;
     reader->records.damage = &reader->damage;
     if (reader->is_streamed) {
         while (!ordering->is_drained && !is_full(ordering) &&
@@ -184,11 +185,11 @@ struct error *perf_survey(struct perf_reader *reader)
     return NULL;
 }
 
-struct error *perf_next(struct perf_reader *reader, struct record *record, uint64_t *ts,
+struct error *perf_next(struct perf_reader *reader, struct perf_record *record, uint64_t *ts,
                         bool *found)
 {
-    struct ordering *ordering = &reader->ordering;
-    struct queue *queue = &ordering->queue;
+    struct perf_ordering *ordering = &reader->ordering;
+    struct perf_queue *queue = &ordering->queue;
     while (!ordering->is_drained &&
            (!queue->heap.count ||
             (perf_queue_earliest(queue) > ordering->safe_until && !is_full(ordering))))

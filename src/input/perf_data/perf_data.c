@@ -69,7 +69,7 @@ static struct error *damage(void *state)
 
 static struct error *check_contents(struct perf_reader *reader)
 {
-    const struct survey *survey = &reader->survey;
+    const struct perf_survey *survey = &reader->survey;
     const char *name = reader->file->name;
     if (!reader->counters.all.count)
         return error_create(ERROR_DAMAGED, "%s is cut short or damaged: it describes no events",

@@ -13,9 +13,9 @@ struct queue_block {
     _Alignas(uint64_t) uint8_t data[BLOCK_SIZE];
 };
 
-struct queued {
+struct queued_record {
     struct queue_block *block;
-    struct queued *next; /* in its run */
+    struct queued_record *next; /* in its run */
     uint64_t ts;
     uint64_t offset; /* in its part; 0 if the body follows */
     uint32_t part;
@@ -28,7 +28,7 @@ static bool is_before(const struct queue_entry *entry, const struct queue_entry 
     return entry->ts != other->ts ? entry->ts < other->ts : entry->sequence < other->sequence;
 }
 
-static void retire(struct queue *queue, struct queue_block *block)
+static void retire(struct perf_queue *queue, struct queue_block *block)
 {
     if (block->records || block == queue->filling)
         return;
@@ -38,7 +38,7 @@ static void retire(struct queue *queue, struct queue_block *block)
     queue->spare = block;
 }
 
-static struct queued *allocate(struct queue *queue, size_t size)
+static struct queued_record *allocate(struct perf_queue *queue, size_t size)
 {
     size = ALIGN_UP(size, sizeof(uint64_t));
     struct queue_block *block = queue->filling;
@@ -53,20 +53,20 @@ static struct queued *allocate(struct queue *queue, size_t size)
         if (full)
             retire(queue, full);
     }
-    struct queued *queued = (struct queued *)(block->data + block->used);
+    struct queued_record *queued = (struct queued_record *)(block->data + block->used);
     block->used += size;
     block->records++;
     queued->block = block;
     return queued;
 }
 
-static void release(struct queue *queue, struct queued *queued)
+static void release(struct perf_queue *queue, struct queued_record *queued)
 {
     if (queued && !--queued->block->records)
         retire(queue, queued->block);
 }
 
-static void add_run(struct queue *queue, struct queued *first)
+static void add_run(struct perf_queue *queue, struct queued_record *first)
 {
     struct queue_entry entry = {first->ts, queue->sequence++, first}, *heap = queue->heap.items;
     size_t place = queue->heap.count++;
@@ -75,16 +75,17 @@ static void add_run(struct queue *queue, struct queued *first)
     heap[place] = entry;
 }
 
-struct error *perf_queue_push(struct queue *queue, uint64_t ts, const struct record *record)
+struct error *perf_queue_push(struct perf_queue *queue, uint64_t ts,
+                              const struct perf_record *record)
 {
     bool is_copied = !record->offset || queue->bytes < COPIES_SIZE_MAX;
     size_t size = record->body.in.left;
-    struct queued *queued = ARRAY_RESERVE(&queue->heap, queue->heap.count + 1)
-                                ? allocate(queue, sizeof *queued + (is_copied ? size : 0))
-                                : NULL;
+    struct queued_record *queued = ARRAY_RESERVE(&queue->heap, queue->heap.count + 1)
+                                       ? allocate(queue, sizeof *queued + (is_copied ? size : 0))
+                                       : NULL;
     if (!queued)
         return error_no_memory();
-    *queued = (struct queued){
+    *queued = (struct queued_record){
         .block = queued->block,
         .ts = ts,
         .offset = is_copied ? 0 : record->offset,
@@ -103,10 +104,10 @@ struct error *perf_queue_push(struct queue *queue, uint64_t ts, const struct rec
     return NULL;
 }
 
-static struct queued *take_earliest(struct queue *queue)
+static struct queued_record *take_earliest(struct perf_queue *queue)
 {
     struct queue_entry *heap = queue->heap.items;
-    struct queued *earliest = heap[0].record, *next = earliest->next;
+    struct queued_record *earliest = heap[0].record, *next = earliest->next;
     struct queue_entry moving =
         next ? (struct queue_entry){next->ts, heap[0].sequence, next} : heap[--queue->heap.count];
     size_t count = queue->heap.count, place = 0;
@@ -122,13 +123,13 @@ static struct queued *take_earliest(struct queue *queue)
     return earliest;
 }
 
-struct error *perf_queue_pop(struct queue *queue, const struct records *source,
-                             struct record *record)
+struct error *perf_queue_pop(struct perf_queue *queue, const struct perf_records *source,
+                             struct perf_record *record)
 {
     release(queue, queue->lent);
-    const struct queued *queued = queue->lent = take_earliest(queue);
-    *record = (struct record){queued->type, queued->misc,
-                              words_over(queued->body, queued->size, source->swapped)};
+    const struct queued_record *queued = queue->lent = take_earliest(queue);
+    *record = (struct perf_record){queued->type, queued->misc,
+                                   words_over(queued->body, queued->size, source->swapped)};
     if (LIKELY(!queued->offset))
         return NULL;
     const struct input_file *file = source->parts.items[queued->part].file;
@@ -142,7 +143,7 @@ struct error *perf_queue_pop(struct queue *queue, const struct records *source,
     return NULL;
 }
 
-void perf_queue_deinit(struct queue *queue)
+void perf_queue_deinit(struct perf_queue *queue)
 {
     release(queue, queue->lent);
     while (queue->heap.count)

@@ -8,28 +8,29 @@ struct queue_block;
 /* The first of a run of records that came in order. */
 struct queue_entry {
     uint64_t ts, sequence;
-    struct queued *record;
+    struct queued_record *record;
 };
 
 /* Zero is an empty queue. */
-struct queue {
+struct perf_queue {
     ARRAY(struct queue_entry) heap;
     uint64_t sequence;
     size_t bytes; /* of memory held */
     struct queue_block *filling, *spare;
-    struct queued *newest, *lent;
+    struct queued_record *newest, *lent;
     struct buffer read_again;
 };
 
-struct error *perf_queue_push(struct queue *queue, uint64_t ts, const struct record *record);
+struct error *perf_queue_push(struct perf_queue *queue, uint64_t ts,
+                              const struct perf_record *record);
 
 /* The earliest of a queue that is not empty. It lasts until the next call. */
-struct error *perf_queue_pop(struct queue *queue, const struct records *source,
-                             struct record *record);
+struct error *perf_queue_pop(struct perf_queue *queue, const struct perf_records *source,
+                             struct perf_record *record);
 
-void perf_queue_deinit(struct queue *queue);
+void perf_queue_deinit(struct perf_queue *queue);
 
-static inline uint64_t perf_queue_earliest(const struct queue *queue)
+static inline uint64_t perf_queue_earliest(const struct perf_queue *queue)
 {
     return queue->heap.items[0].ts;
 }

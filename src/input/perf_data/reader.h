@@ -21,7 +21,7 @@ enum side_type {
 };
 
 /* What reading the records has shown so far, in the order of the file. */
-struct survey {
+struct perf_survey {
     uint64_t samples, first_sample, last_sample;
     uint64_t first_other;      /* the time of the first record of another kind; or 0 */
     uint64_t latest;           /* of any record */
@@ -35,8 +35,8 @@ struct survey {
 };
 
 /* Decides when a record's turn has come. */
-struct ordering {
-    struct queue queue;
+struct perf_ordering {
+    struct perf_queue queue;
     uint64_t safe_until; /* no record that is still to be read is earlier */
     bool is_drained;
     /* For a file: for each stretch of records, the earliest time in it and in all later ones. */
@@ -54,18 +54,18 @@ struct perf_reader {
     bool is_described;  /* the records that describe the recording have been heeded */
     bool is_unfinished; /* its writer never came back to the header */
     struct damage damage, repeated_damage;
-    struct records records;
+    struct perf_records records;
     struct perf_counters counters;
     struct attribute facts[FACTS_MAX];
     size_t fact_count;
-    struct survey survey;
-    struct ordering ordering;
+    struct perf_survey survey;
+    struct perf_ordering ordering;
     uint64_t start, end;
     ARRAY(const struct event_type *) types;
 
     /* Used by the run. */
     const struct consumer *consumer;
-    struct machine machine;
+    struct perf_machine machine;
     struct perf_stacks stacks;
     struct known_type loss, side[SIDE_TYPE_COUNT];
     struct map readings; /* the last value of each counter that samples read */
@@ -78,14 +78,15 @@ struct perf_reader {
 struct error *perf_read_header(struct perf_reader *reader);
 
 /* features.c: what describes the recording. A pipe has it in records. */
-struct error *perf_take_feature(struct perf_reader *reader, uint64_t feature, struct words data);
-struct error *perf_take_description(struct perf_reader *reader, const struct record *record);
+struct error *perf_take_feature(struct perf_reader *reader, uint64_t feature,
+                                struct perf_words data);
+struct error *perf_take_description(struct perf_reader *reader, const struct perf_record *record);
 struct error *perf_set_fact(struct perf_reader *reader, const char *key, const char *value);
 
 /* ordering.c: reads as far as it takes to know when the trace starts. */
 struct error *perf_survey(struct perf_reader *reader);
 /* The next of the kernel's records in time. `ts` is when it takes effect, or 0. */
-struct error *perf_next(struct perf_reader *reader, struct record *record, uint64_t *ts,
+struct error *perf_next(struct perf_reader *reader, struct perf_record *record, uint64_t *ts,
                         bool *found);
 
 /* events.c */

@@ -8,23 +8,23 @@ enum {
     CHAIN_LENGTH = 4, /* this many likely headers in a row end a damaged stretch */
 };
 
-struct header {
+struct record_header {
     uint32_t type;
     uint16_t misc, size;
 };
 
-static size_t window_left(const struct window *window)
+static size_t window_left(const struct record_window *window)
 {
     return window->bytes.size - window->at;
 }
 
-static struct words window_words(const struct records *records, const struct window *window,
-                                 size_t skip, size_t size)
+static struct perf_words window_words(const struct perf_records *records,
+                                      const struct record_window *window, size_t skip, size_t size)
 {
     return words_over(window->bytes.data + window->at + skip, size, records->swapped);
 }
 
-static uint8_t *window_room(struct window *window, size_t size)
+static uint8_t *window_room(struct record_window *window, size_t size)
 {
     size_t left = window_left(window);
     if (window->at)
@@ -34,17 +34,17 @@ static uint8_t *window_room(struct window *window, size_t size)
     return buffer_room(&window->bytes, size);
 }
 
-static inline struct header header_at(const struct records *records, const struct window *window,
-                                      size_t skip)
+static inline struct record_header header_at(const struct perf_records *records,
+                                             const struct record_window *window, size_t skip)
 {
-    struct words words = window_words(records, window, skip, RECORD_HEADER_SIZE);
-    struct header header = {words_u32(&words)};
+    struct perf_words words = window_words(records, window, skip, RECORD_HEADER_SIZE);
+    struct record_header header = {words_u32(&words)};
     header.misc = words_u16(&words);
     header.size = words_u16(&words);
     return header;
 }
 
-static bool is_likely(struct header header)
+static bool is_likely(struct record_header header)
 {
     if (header.type >= RECORD_ATTR)
         return header.type <= RECORD_TOOL_LAST && header.size >= RECORD_HEADER_SIZE;
@@ -52,12 +52,12 @@ static bool is_likely(struct header header)
            header.size % 4 == 0 && header.size >= RECORD_HEADER_SIZE;
 }
 
-static uint64_t position(const struct records *records)
+static uint64_t position(const struct perf_records *records)
 {
     return records->parts.items[records->part].file->offset - window_left(&records->outer);
 }
 
-static struct error *read_more(struct records *records, size_t size)
+static struct error *read_more(struct perf_records *records, size_t size)
 {
     const struct record_part *part = &records->parts.items[records->part];
     while (window_left(&records->outer) < size) {
@@ -81,12 +81,12 @@ static struct error *read_more(struct records *records, size_t size)
 }
 
 /* Reads until `size` bytes are at hand, or the part ends. Memory grows only with what is there. */
-static inline struct error *fill(struct records *records, size_t size)
+static inline struct error *fill(struct perf_records *records, size_t size)
 {
     return LIKELY(window_left(&records->outer) >= size) ? NULL : read_more(records, size);
 }
 
-static struct error *skip(struct records *records, uint64_t size)
+static struct error *skip(struct perf_records *records, uint64_t size)
 {
     while (size) {
         TRY(fill(records, 1));
@@ -102,7 +102,7 @@ static struct error *skip(struct records *records, uint64_t size)
 }
 
 /* Whether likely records follow one another from `from` on, or fill the rest of the part. */
-static struct error *is_chain(struct records *records, size_t from, int length, bool *result)
+static struct error *is_chain(struct perf_records *records, size_t from, int length, bool *result)
 {
     for (*result = true; length-- && *result;) {
         TRY(fill(records, from + RECORD_HEADER_SIZE));
@@ -110,7 +110,7 @@ static struct error *is_chain(struct records *records, size_t from, int length, 
             *result = window_left(&records->outer) == from;
             break;
         }
-        struct header header = header_at(records, &records->outer, from);
+        struct record_header header = header_at(records, &records->outer, from);
         *result = is_likely(header);
         from += header.size;
     }
@@ -118,7 +118,8 @@ static struct error *is_chain(struct records *records, size_t from, int length, 
 }
 
 /* A record of an unknown type is believed if known ones come soon after it. */
-static struct error *is_believable(struct records *records, struct header header, bool *result)
+static struct error *is_believable(struct perf_records *records, struct record_header header,
+                                   bool *result)
 {
     *result = header.type && header.size >= RECORD_HEADER_SIZE;
     if (*result && header.type > UINT16_MAX)
@@ -126,7 +127,7 @@ static struct error *is_believable(struct records *records, struct header header
     return NULL;
 }
 
-static struct error *skip_damage(struct records *records)
+static struct error *skip_damage(struct perf_records *records)
 {
     uint64_t begin = position(records);
     for (bool is_sound = false; !is_sound;) {
@@ -138,9 +139,9 @@ static struct error *skip_damage(struct records *records)
     return NULL;
 }
 
-static struct error *begin_unpacking(struct records *records, struct record *record)
+static struct error *begin_unpacking(struct perf_records *records, struct perf_record *record)
 {
-    struct words body = record->body;
+    struct perf_words body = record->body;
     if (record->type == RECORD_COMPRESSED2) {
         uint64_t size = words_u64(&body);
         body = words_take(&body, size, 1);
@@ -155,7 +156,7 @@ static struct error *begin_unpacking(struct records *records, struct record *rec
     return NULL;
 }
 
-static void break_zstd(struct records *records, const char *why)
+static void break_zstd(struct perf_records *records, const char *why)
 {
     damage_note(records->damage,
                 "the compressed records from about byte %" PRIu64 " on cannot be read: %s",
@@ -164,11 +165,12 @@ static void break_zstd(struct records *records, const char *why)
 }
 
 /* All compressed records are one zstd frame, and a record inside may span several of them. */
-static struct error *next_unpacked(struct records *records, struct record *record, bool *found)
+static struct error *next_unpacked(struct perf_records *records, struct perf_record *record,
+                                   bool *found)
 {
-    struct window *window = &records->unpacked;
+    struct record_window *window = &records->unpacked;
     while (!records->is_zstd_broken) {
-        struct header header = {.size = RECORD_HEADER_SIZE};
+        struct record_header header = {.size = RECORD_HEADER_SIZE};
         if (window_left(window) >= RECORD_HEADER_SIZE)
             header = header_at(records, window, 0);
         if (window_left(window) >= MAX(header.size, RECORD_HEADER_SIZE)) {
@@ -176,9 +178,9 @@ static struct error *next_unpacked(struct records *records, struct record *recor
                 break_zstd(records, "they do not hold records");
                 break;
             }
-            *record = (struct record){header.type, header.misc,
-                                      window_words(records, window, RECORD_HEADER_SIZE,
-                                                   header.size - RECORD_HEADER_SIZE)};
+            *record = (struct perf_record){header.type, header.misc,
+                                           window_words(records, window, RECORD_HEADER_SIZE,
+                                                        header.size - RECORD_HEADER_SIZE)};
             window->at += header.size;
             *found = true;
             break;
@@ -198,7 +200,7 @@ static struct error *next_unpacked(struct records *records, struct record *recor
 }
 
 /* Two kinds of record are followed by data that their size leaves out. */
-static struct error *take_trailer(struct records *records, struct record *record)
+static struct error *take_trailer(struct perf_records *records, struct perf_record *record)
 {
     if (record->type == RECORD_AUXTRACE) {
         uint64_t size = words_u64(&record->body);
@@ -216,7 +218,7 @@ static struct error *take_trailer(struct records *records, struct record *record
     return skip(records, size);
 }
 
-static void close_part(struct records *records)
+static void close_part(struct perf_records *records)
 {
     const struct record_part *part = &records->parts.items[records->part];
     if (window_left(&records->outer) || (part->end != UINT64_MAX && part->file->offset < part->end))
@@ -227,7 +229,7 @@ static void close_part(struct records *records)
     records->is_part_open = false;
 }
 
-static void open_part(struct records *records)
+static void open_part(struct perf_records *records)
 {
     const struct record_part *part = &records->parts.items[records->part];
     part->file->offset = part->begin;
@@ -240,16 +242,17 @@ static void open_part(struct records *records)
     records->is_part_open = true;
 }
 
-static struct error *next_outer(struct records *records, struct record *record, bool *found)
+static struct error *next_outer(struct perf_records *records, struct perf_record *record,
+                                bool *found)
 {
-    struct window *window = &records->outer;
+    struct record_window *window = &records->outer;
     TRY(fill(records, RECORD_HEADER_SIZE));
     if (window_left(window) < RECORD_HEADER_SIZE)
         return NULL;
-    struct header header = header_at(records, window, 0);
+    struct record_header header = header_at(records, window, 0);
     TRY(is_believable(records, header, found));
     if (UNLIKELY(!*found)) {
-        *record = (struct record){RECORD_GAP, .body = words_over("", 0, false)};
+        *record = (struct perf_record){RECORD_GAP, .body = words_over("", 0, false)};
         *found = true;
         return skip_damage(records);
     }
@@ -257,7 +260,7 @@ static struct error *next_outer(struct records *records, struct record *record, 
     *found = window_left(window) >= header.size;
     if (!*found)
         return NULL;
-    *record = (struct record){
+    *record = (struct perf_record){
         header.type, header.misc,
         window_words(records, window, RECORD_HEADER_SIZE, header.size - RECORD_HEADER_SIZE),
         (uint32_t)records->part, position(records) + RECORD_HEADER_SIZE};
@@ -268,7 +271,8 @@ static struct error *next_outer(struct records *records, struct record *record, 
     return has_trailer ? take_trailer(records, record) : NULL;
 }
 
-struct error *perf_records_next(struct records *records, struct record *record, bool *found)
+struct error *perf_records_next(struct perf_records *records, struct perf_record *record,
+                                bool *found)
 {
     for (*found = false; !*found && records->part < records->parts.count;) {
         if (UNLIKELY(!records->is_part_open))
@@ -288,14 +292,14 @@ struct error *perf_records_next(struct records *records, struct record *record, 
     return NULL;
 }
 
-void perf_records_rewind(struct records *records)
+void perf_records_rewind(struct perf_records *records)
 {
     records->part = 0;
     records->is_part_open = false;
     records->bytes_read = 0;
 }
 
-void perf_records_deinit(struct records *records)
+void perf_records_deinit(struct perf_records *records)
 {
     free(records->parts.items);
     buffer_deinit(&records->outer.bytes);

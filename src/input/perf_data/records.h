@@ -40,10 +40,10 @@ enum {
     SECTION_SIZE_MAX = 256 << 20, /* of tracing data, or of any other part that is read whole */
 };
 
-struct record {
+struct perf_record {
     uint32_t type;
     uint16_t misc;
-    struct words body; /* for RECORD_TRACING_DATA, the data that follows it */
+    struct perf_words body; /* for RECORD_TRACING_DATA, the data that follows it */
     uint32_t part;
     uint64_t offset; /* of the body in its part; 0 if it cannot be read from there again */
 };
@@ -56,12 +56,12 @@ struct record_part {
 };
 
 /* Bytes that have been read, and from `at` on not yet used. */
-struct window {
+struct record_window {
     struct buffer bytes;
     size_t at;
 };
 
-struct records {
+struct perf_records {
     ARRAY(struct record_part) parts;
     bool swapped;
     struct damage *damage;
@@ -71,15 +71,16 @@ struct records {
 
     size_t part;
     bool is_part_open;
-    struct window outer;
+    struct record_window outer;
     ZSTD_DStream *zstd;
     ZSTD_inBuffer packed;
     bool may_hold_more; /* zstd filled all the room that it was given */
     bool is_zstd_broken;
-    struct window unpacked;
+    struct record_window unpacked;
 };
 
 /* Sets `found`, except at the end. The record lasts until the next call. */
-struct error *perf_records_next(struct records *records, struct record *record, bool *found);
-void perf_records_rewind(struct records *records);
-void perf_records_deinit(struct records *records);
+struct error *perf_records_next(struct perf_records *records, struct perf_record *record,
+                                bool *found);
+void perf_records_rewind(struct perf_records *records);
+void perf_records_deinit(struct perf_records *records);

@@ -24,7 +24,7 @@ static size_t size_of(uint64_t parts)
 
 /* perf sees to it that all counters of a file have their id in the same place. */
 static struct perf_counter *find_counter(const struct perf_counters *counters,
-                                         const struct record *record)
+                                         const struct perf_record *record)
 {
     struct perf_counter *first = counters->all.items[0];
     uint64_t parts = first->sample_type;
@@ -32,7 +32,7 @@ static struct perf_counter *find_counter(const struct perf_counters *counters,
     if (counters->all.count == 1 || !(parts & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_ID)) ||
         (!is_sample && !counter_has(first, COUNTER_SAMPLE_ID_ALL)))
         return first;
-    struct words body = record->body;
+    struct perf_words body = record->body;
     if (parts & PERF_SAMPLE_IDENTIFIER)
         parts = 0;
     words_skip(&body, is_sample ? size_of(parts & BEFORE_ID)
@@ -43,19 +43,19 @@ static struct perf_counter *find_counter(const struct perf_counters *counters,
     return counter || (id && is_sample) ? counter : first;
 }
 
-static uint64_t take_if(struct words *words, uint64_t condition)
+static uint64_t take_if(struct perf_words *words, uint64_t condition)
 {
     return condition ? words_u64(words) : 0;
 }
 
-bool sample_parse_identity(const struct perf_counters *counters, struct record *record,
-                           struct sample *sample)
+bool sample_parse_identity(const struct perf_counters *counters, struct perf_record *record,
+                           struct perf_sample *sample)
 {
     struct perf_counter *counter = counters->all.count ? find_counter(counters, record) : NULL;
     if (!counter)
         return false;
     uint64_t parts = counter->sample_type;
-    struct words appended, *words = &record->body;
+    struct perf_words appended, *words = &record->body;
     if (record->type == RECORD_SAMPLE) {
         take_if(words, parts & PERF_SAMPLE_IDENTIFIER);
     } else {
@@ -81,7 +81,7 @@ bool sample_parse_identity(const struct perf_counters *counters, struct record *
     return !words->in.failed;
 }
 
-static void take_readings(struct words *body, struct sample *sample)
+static void take_readings(struct perf_words *body, struct perf_sample *sample)
 {
     uint64_t format = sample->counter->read_format;
     size_t times =
@@ -97,7 +97,7 @@ static void take_readings(struct words *body, struct sample *sample)
     sample->readings = words_take(body, count, sample->reading_size);
 }
 
-static void take_branches(struct words *body, struct sample *sample)
+static void take_branches(struct perf_words *body, struct perf_sample *sample)
 {
     uint64_t kinds = sample->counter->branch_sample_type;
     uint64_t count = words_u64(body);
@@ -106,7 +106,7 @@ static void take_branches(struct words *body, struct sample *sample)
     words_take(body, kinds & BRANCH_HAS_COUNTERS ? count : 0, WORD);
 }
 
-static void take_user_state(struct words *body, struct sample *sample)
+static void take_user_state(struct perf_words *body, struct perf_sample *sample)
 {
     uint64_t parts = sample->counter->sample_type;
     uint64_t abi = take_if(body, parts & PERF_SAMPLE_REGS_USER);
@@ -118,7 +118,7 @@ static void take_user_state(struct words *body, struct sample *sample)
     sample->stack.in.left = MIN(sample->stack.in.left, used);
 }
 
-static void take_numbers(struct words *body, struct sample *sample)
+static void take_numbers(struct perf_words *body, struct perf_sample *sample)
 {
     uint64_t parts = sample->counter->sample_type;
     sample->weight = take_if(body, parts & (PERF_SAMPLE_WEIGHT | PERF_SAMPLE_WEIGHT_STRUCT));
@@ -134,9 +134,9 @@ static void take_numbers(struct words *body, struct sample *sample)
     sample->code_page_size = take_if(body, parts & PERF_SAMPLE_CODE_PAGE_SIZE);
 }
 
-bool sample_parse_rest(struct words *body, struct sample *sample)
+bool sample_parse_rest(struct perf_words *body, struct perf_sample *sample)
 {
-    static const struct words none = {{(const uint8_t *)""}};
+    static const struct perf_words none = {{(const uint8_t *)""}};
     uint64_t parts = sample->counter->sample_type;
     sample->readings = sample->chain = sample->raw = sample->branches = none;
     sample->registers = sample->stack = none;
@@ -162,7 +162,7 @@ static const struct field branch_members[] = {
 static const struct field branch_field = {"branch", KIND_STRUCT, MEMBERS(branch_members)};
 
 #define NUMBER(name, display, member)                                                              \
-    {name, KIND_UNSIGNED, display}, offsetof(struct sample, member)
+    {name, KIND_UNSIGNED, display}, offsetof(struct perf_sample, member)
 
 /* Named as `perf script -F` names them. */
 static const struct {
@@ -194,7 +194,8 @@ uint32_t sample_list_fields(const struct perf_counter *counter, struct field *fi
     return count;
 }
 
-static bool list_branches(struct words branches, struct sample_values *values, struct value *list)
+static bool list_branches(struct perf_words branches, struct sample_values *values,
+                          struct value *list)
 {
     size_t count = branches.in.left / BRANCH_SIZE;
     if (!ARRAY_RESERVE(&values->elements, 3 * count + 1))
@@ -210,8 +211,8 @@ static bool list_branches(struct words branches, struct sample_values *values, s
     return true;
 }
 
-const struct value *sample_values(const struct sample *sample, const struct perf_counter *counter,
-                                  struct sample_values *values)
+const struct value *sample_values(const struct perf_sample *sample,
+                                  const struct perf_counter *counter, struct sample_values *values)
 {
     struct value *value = values->fields;
     for (size_t i = 0; i < COUNT_OF(optional_fields); i++) {

@@ -7,7 +7,7 @@ enum {
     SAMPLE_FIELDS_MAX = 16,
 };
 
-struct sample {
+struct perf_sample {
     struct perf_counter *counter;
     uint64_t ts;           /* 0 if it has none */
     int32_t pid, tid, cpu; /* -1 where it has none */
@@ -17,10 +17,11 @@ struct sample {
     /* Set by sample_parse_rest. */
     uint64_t weight, data_source, transaction, physical_address, cgroup;
     uint64_t data_page_size, code_page_size;
-    struct words readings; /* of each counter of its group: the value, and perhaps more words */
+    struct perf_words
+        readings; /* of each counter of its group: the value, and perhaps more words */
     size_t reading_size;
     size_t times_size; /* of what lies between a reading's value and its id */
-    struct words chain, raw, branches, registers, stack;
+    struct perf_words chain, raw, branches, registers, stack;
     bool has_wide_registers; /* they are those of a 64-bit process */
 };
 
@@ -28,9 +29,9 @@ struct sample {
  * Finds the counter, time, thread and CPU of any of the kernel's records, and leaves in its body
  * what else it holds. False if it is malformed, or of a counter that the file does not describe.
  */
-bool sample_parse_identity(const struct perf_counters *counters, struct record *record,
-                           struct sample *sample);
-bool sample_parse_rest(struct words *body, struct sample *sample);
+bool sample_parse_identity(const struct perf_counters *counters, struct perf_record *record,
+                           struct perf_sample *sample);
+bool sample_parse_rest(struct perf_words *body, struct perf_sample *sample);
 
 /* The fields of a counter that is no tracepoint. Returns how many. */
 uint32_t sample_list_fields(const struct perf_counter *counter, struct field *fields);
@@ -43,5 +44,5 @@ struct sample_values {
 
 /* The values for those fields of `counter`, which may be another of its group. NULL without memory.
  */
-const struct value *sample_values(const struct sample *sample, const struct perf_counter *counter,
-                                  struct sample_values *values);
+const struct value *sample_values(const struct perf_sample *sample,
+                                  const struct perf_counter *counter, struct sample_values *values);

@@ -12,10 +12,10 @@ enum {
 static void add_frame(struct perf_stacks *stacks, const struct frame *frame, bool has_binary)
 {
     struct stack *stack = &stacks->stack;
-    struct images *images = &stacks->machine->images;
-    const struct naming *naming = has_binary || frame->module == &images->kernel.module
-                                      ? images_name(images, frame, has_binary)
-                                      : NULL;
+    struct perf_images *images = &stacks->machine->images;
+    const struct frame_naming *naming = has_binary || frame->module == &images->kernel.module
+                                            ? images_name(images, frame, has_binary)
+                                            : NULL;
     size_t count = naming ? naming->count : 1;
     if (stack->count + count > PERF_FRAMES_MAX) {
         stack->end = STACK_TOO_DEEP;
@@ -37,7 +37,7 @@ static bool find_code(void *context, uint64_t address, struct code_range *range)
     if (!found)
         return false;
     *range = *found;
-    struct image *image = CONTAINER_OF(found->module, struct image, module);
+    struct perf_image *image = CONTAINER_OF(found->module, struct perf_image, module);
     struct binary *binary = images_open(&stacks->machine->images, image);
     /* Where the file is not laid out like memory, its segments tell one from the other. */
     uint64_t offset = (found->start - found->bias) & ~(uint64_t)PAGE_MASK, start;
@@ -51,7 +51,7 @@ static bool find_code(void *context, uint64_t address, struct code_range *range)
 static void add_address(struct perf_stacks *stacks, uint64_t context, uint64_t address,
                         uint32_t flags)
 {
-    struct machine *machine = stacks->machine;
+    struct perf_machine *machine = stacks->machine;
     struct code_range range = {.module = &unknown_module};
     if (context == PERF_CONTEXT_KERNEL) {
         const struct code_range *module = space_find(&machine->kernel_modules, address);
@@ -67,7 +67,7 @@ static void add_address(struct perf_stacks *stacks, uint64_t context, uint64_t a
     add_frame(stacks, &frame, range.binary);
 }
 
-static uint64_t context_of(const struct sample *sample)
+static uint64_t context_of(const struct perf_sample *sample)
 {
     unsigned mode = sample->misc & PERF_RECORD_MISC_CPUMODE_MASK;
     return mode == PERF_RECORD_MISC_KERNEL ? PERF_CONTEXT_KERNEL
@@ -76,12 +76,13 @@ static uint64_t context_of(const struct sample *sample)
 }
 
 /* The kernel does not say why a chain ends; one that ends in known code is taken to be whole. */
-static void add_chain(struct perf_stacks *stacks, const struct sample *sample)
+static void add_chain(struct perf_stacks *stacks, const struct perf_sample *sample)
 {
     struct stack *stack = &stacks->stack;
     uint64_t context = context_of(sample);
     uint32_t flags = 0, depth = 0;
-    for (struct words chain = sample->chain; chain.in.left && context != CONTEXT_USER_DEFERRED;) {
+    for (struct perf_words chain = sample->chain;
+         chain.in.left && context != CONTEXT_USER_DEFERRED;) {
         uint64_t address = words_u64(&chain);
         if (address >= PERF_CONTEXT_MAX) {
             context = address;
@@ -101,10 +102,10 @@ static void add_chain(struct perf_stacks *stacks, const struct sample *sample)
         stack->end = STACK_NO_MAPPING;
 }
 
-static bool read_register(const struct sample *sample, unsigned number, uint64_t *value)
+static bool read_register(const struct perf_sample *sample, unsigned number, uint64_t *value)
 {
     uint64_t mask = sample->counter->user_registers, bit = UINT64_C(1) << number;
-    struct words registers = sample->registers;
+    struct perf_words registers = sample->registers;
     words_take(&registers, (uint64_t)__builtin_popcountll(mask & (bit - 1)), sizeof *value);
     *value = words_u64(&registers);
     return mask & bit && !registers.in.failed;
@@ -121,7 +122,7 @@ static const uint8_t perf_numbers[UNWIND_REGISTER_COUNT] = {0,  3,  2,  1,  4,  
 #define PERF_NUMBER(dwarf_number) (dwarf_number)
 #endif
 
-static bool read_ip(const char *architecture, const struct sample *sample, uint64_t *ip)
+static bool read_ip(const char *architecture, const struct perf_sample *sample, uint64_t *ip)
 {
     static const struct {
         const char *prefix;
@@ -134,7 +135,7 @@ static bool read_ip(const char *architecture, const struct sample *sample, uint6
     return false;
 }
 
-static void add_unwound(struct perf_stacks *stacks, const struct sample *sample)
+static void add_unwound(struct perf_stacks *stacks, const struct perf_sample *sample)
 {
     const char *architecture = stacks->architecture ? stacks->architecture : OWN_ARCHITECTURE;
     struct stack_piece memory = {.size = sample->stack.in.left, .data = sample->stack.in.next};
@@ -171,7 +172,7 @@ static uint64_t find_serial(struct perf_stacks *stacks)
     return slot->serial;
 }
 
-const struct stack *perf_stacks_make(struct perf_stacks *stacks, const struct sample *sample)
+const struct stack *perf_stacks_make(struct perf_stacks *stacks, const struct perf_sample *sample)
 {
     const struct perf_counter *counter = sample->counter;
     struct stack *stack = &stacks->stack;

@@ -9,7 +9,7 @@ enum {
 };
 
 struct perf_stacks {
-    struct machine *machine;
+    struct perf_machine *machine;
     const char *architecture; /* of the recording, as uname has it; or NULL */
     struct unwinder *unwinder;
 
@@ -26,4 +26,4 @@ struct perf_stacks {
 };
 
 /* NULL if the sample has no address. It lasts until the next call, and its strings for good. */
-const struct stack *perf_stacks_make(struct perf_stacks *stacks, const struct sample *sample);
+const struct stack *perf_stacks_make(struct perf_stacks *stacks, const struct perf_sample *sample);

@@ -4,32 +4,32 @@
 #include "base/buffer.h"
 #include "base/cursor.h"
 
-struct words {
+struct perf_words {
     struct cursor in;
     bool swapped;
 };
 
-static inline struct words words_over(const void *data, size_t size, bool swapped)
+static inline struct perf_words words_over(const void *data, size_t size, bool swapped)
 {
-    return (struct words){{data, size}, swapped};
+    return (struct perf_words){{data, size}, swapped};
 }
 
-static inline void words_skip(struct words *words, uint64_t size)
+static inline void words_skip(struct perf_words *words, uint64_t size)
 {
     cursor_take(&words->in, size);
 }
 
 /* The next `count` items of `size` bytes each. */
-static inline struct words words_take(struct words *words, uint64_t count, size_t size)
+static inline struct perf_words words_take(struct perf_words *words, uint64_t count, size_t size)
 {
     uint64_t total;
     if (__builtin_mul_overflow(count, size, &total))
         total = UINT64_MAX;
-    return (struct words){cursor_take(&words->in, total), words->swapped};
+    return (struct perf_words){cursor_take(&words->in, total), words->swapped};
 }
 
 #define DEFINE_WORD(bits)                                                                          \
-    static inline uint##bits##_t words_u##bits(struct words *words)                                \
+    static inline uint##bits##_t words_u##bits(struct perf_words *words)                           \
     {                                                                                              \
         uint##bits##_t word;                                                                       \
         if (UNLIKELY(words->in.left < sizeof word))                                                \
@@ -45,7 +45,7 @@ DEFINE_WORD(32)
 DEFINE_WORD(64)
 
 /* The length of the text that starts here: up to a NUL byte, or all that is left. */
-static inline size_t words_text_length(const struct words *words)
+static inline size_t words_text_length(const struct perf_words *words)
 {
     return strnlen((const char *)words->in.next, words->in.left);
 }

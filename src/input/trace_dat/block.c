@@ -5,13 +5,13 @@
 /* No block expands by more than this: zstd's run-length blocks are four bytes for 128 KiB. */
 #define RATIO_MAX 32768U
 
-void expander_deinit(struct expander *expander)
+void expander_deinit(struct block_expander *expander)
 {
     ZSTD_freeDCtx(expander->zstd);
     buffer_deinit(&expander->packed);
 }
 
-bool expander_make_room(struct expander *expander, struct buffer *out, uint64_t size)
+bool expander_make_room(struct block_expander *expander, struct buffer *out, uint64_t size)
 {
     size_t before = out->capacity;
     out->size = 0;
@@ -23,7 +23,7 @@ bool expander_make_room(struct expander *expander, struct buffer *out, uint64_t 
 }
 
 /* Both fill all of `out` from all of `packed`. */
-static bool expand_zstd(struct expander *expander, struct buffer *out)
+static bool expand_zstd(struct block_expander *expander, struct buffer *out)
 {
     if (!expander->zstd && !(expander->zstd = ZSTD_createDCtx()))
         return false;
@@ -39,7 +39,7 @@ static bool expand_zlib(const struct buffer *packed, struct buffer *out)
            length == out->size;
 }
 
-bool expander_read(struct expander *expander, enum compression compression,
+bool expander_read(struct block_expander *expander, enum compression compression,
                    struct ftrace_stream *stream, struct buffer *out)
 {
     uint64_t packed_size = stream_number(stream, 4);

@@ -31,7 +31,7 @@ struct event_kind {
 
 /* All but `layout` may start as zero. It must not move. */
 struct event_maker {
-    const struct layout *layout;
+    const struct trace_dat_layout *layout;
     bool with_flags; /* see ftrace_catalog_find_with_flags; only before the first kind is made */
     struct arena arena;
     struct map kinds; /* by id */

@@ -17,9 +17,9 @@ struct seen_track {
     int32_t holder, left; /* as the latest switch has them; NOBODY before it and after a loss */
 };
 
-struct survey {
+struct filter_survey {
     struct event_maker *maker;
-    const struct track *first_track;
+    const struct cpu_track *first_track;
     struct seen_track *tracks;
     struct map threads; /* by tid; the idle task is not among them */
     /* Sets of pair_key(). */
@@ -28,7 +28,7 @@ struct survey {
     bool has_switches, has_loss, failed;
 };
 
-static void survey_deinit(struct survey *survey)
+static void survey_deinit(struct filter_survey *survey)
 {
     free(survey->tracks);
     map_deinit_and_free(&survey->threads);
@@ -36,7 +36,7 @@ static void survey_deinit(struct survey *survey)
     map_deinit(&survey->breaks);
 }
 
-static struct seen_thread *meet(struct survey *survey, int32_t tid)
+static struct seen_thread *meet(struct filter_survey *survey, int32_t tid)
 {
     if (tid <= 0 || tid > TID_LIMIT)
         return NULL;
@@ -51,20 +51,22 @@ static uint64_t pair_key(int32_t first, int32_t second)
     return (uint64_t)first << 32 | (uint32_t)second;
 }
 
-static void add_pair(struct survey *survey, struct map *set, int32_t first, int32_t second)
+static void add_pair(struct filter_survey *survey, struct map *set, int32_t first, int32_t second)
 {
     if (set->count < PAIRS_MAX)
         survey->failed |= !map_put(set, pair_key(first, second), survey);
 }
 
-static void split_pair(const struct survey *survey, uint64_t key, struct seen_thread *pair[2])
+static void split_pair(const struct filter_survey *survey, uint64_t key,
+                       struct seen_thread *pair[2])
 {
     pair[0] = map_get(&survey->threads, key >> 32);
     pair[1] = map_get(&survey->threads, (uint32_t)key);
 }
 
 /* No filter is for the idle task, so a switch with it is there for the other's sake. */
-static void see_switch(struct survey *survey, struct seen_track *track, int32_t prev, int32_t next)
+static void see_switch(struct filter_survey *survey, struct seen_track *track, int32_t prev,
+                       int32_t next)
 {
     *track = (struct seen_track){next, prev};
     survey->has_switches = true;
@@ -80,7 +82,7 @@ static void see_switch(struct survey *survey, struct seen_track *track, int32_t 
 }
 
 /* A thread that is woken again has run in between, which only a filter or a loss would hide. */
-static void see_wakeup(struct survey *survey, const struct event_kind *kind, int32_t tid)
+static void see_wakeup(struct filter_survey *survey, const struct event_kind *kind, int32_t tid)
 {
     struct seen_thread *thread = meet(survey, tid);
     if (!thread || thread->has_switched || !survey->has_switches || survey->has_loss)
@@ -90,7 +92,7 @@ static void see_wakeup(struct survey *survey, const struct event_kind *kind, int
     thread->woken_by = thread->woken_by ? thread->woken_by : kind;
 }
 
-static int32_t other_party(struct survey *survey, const struct event_kind *kind,
+static int32_t other_party(struct filter_survey *survey, const struct event_kind *kind,
                            const struct track_cursor *record)
 {
     const struct value *tid =
@@ -99,7 +101,7 @@ static int32_t other_party(struct survey *survey, const struct event_kind *kind,
     return value_exists(tid) ? (int32_t)tid->i : NOBODY;
 }
 
-static void see(struct survey *survey, const struct track_cursor *record)
+static void see(struct filter_survey *survey, const struct track_cursor *record)
 {
     struct seen_track *track = &survey->tracks[record->track - survey->first_track];
     const struct event_kind *kind = event_maker_kind(survey->maker, record);
@@ -123,7 +125,7 @@ static void see(struct survey *survey, const struct track_cursor *record)
 }
 
 /* A filter hides only switches between bystanders. Any other break is a loss without a mark. */
-static size_t count_strays(const struct survey *survey)
+static size_t count_strays(const struct filter_survey *survey)
 {
     size_t count = 0;
     MAP_FOR_EACH (entry, &survey->threads)
@@ -143,7 +145,7 @@ static size_t count_strays(const struct survey *survey)
     return count;
 }
 
-static void follow_partners_of_strays(const struct survey *survey)
+static void follow_partners_of_strays(const struct filter_survey *survey)
 {
     MAP_FOR_EACH (entry, &survey->switches) {
         struct seen_thread *pair[2];
@@ -154,7 +156,7 @@ static void follow_partners_of_strays(const struct survey *survey)
 }
 
 /* Under a filter each switch has a followed party, though not always one that is known. */
-static size_t count_unexplained_pairs(const struct survey *survey)
+static size_t count_unexplained_pairs(const struct filter_survey *survey)
 {
     size_t count = 0;
     MAP_FOR_EACH (entry, &survey->switches) {
@@ -165,20 +167,20 @@ static size_t count_unexplained_pairs(const struct survey *survey)
     return count;
 }
 
-static void see_some(struct survey *survey, struct records *records, uint64_t limit)
+static void see_some(struct filter_survey *survey, struct track_records *records, uint64_t limit)
 {
     for (const struct track_cursor *record; limit-- && (record = records_current(records));
          records_advance(records))
         see(survey, record);
 }
 
-struct error *followed_find(struct followed *followed, struct event_maker *maker,
-                            struct records *records)
+struct error *followed_find(struct followed_threads *followed, struct event_maker *maker,
+                            struct track_records *records)
 {
     size_t count = maker->layout->tracks.count;
     CLEANUP(survey_deinit)
-    struct survey survey = {maker, maker->layout->tracks.items,
-                            calloc(count + 1, sizeof *survey.tracks)};
+    struct filter_survey survey = {maker, maker->layout->tracks.items,
+                                   calloc(count + 1, sizeof *survey.tracks)};
     if (!survey.tracks)
         return error_no_memory();
     for (size_t i = 0; i < count; i++)

@@ -8,11 +8,11 @@
 #include "input/trace_dat/events.h"
 
 /* Zero is a trace that is not filtered. */
-struct followed {
+struct followed_threads {
     bool is_filtered;
     ARRAY(int32_t) tids; /* only if it is */
 };
 
 /* Reads the first records, and all the rest if those show a filter. */
-struct error *followed_find(struct followed *followed, struct event_maker *maker,
-                            struct records *records);
+struct error *followed_find(struct followed_threads *followed, struct event_maker *maker,
+                            struct track_records *records);

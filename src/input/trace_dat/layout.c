@@ -4,7 +4,7 @@
 
 #define OPTION_TEXT_MAX 1024
 
-struct ftrace_stream layout_stream(const struct layout *layout, uint64_t offset)
+struct ftrace_stream layout_stream(const struct trace_dat_layout *layout, uint64_t offset)
 {
     const struct input_file *file = layout->file;
     return (struct ftrace_stream){.fd = file->fd,
@@ -14,7 +14,8 @@ struct ftrace_stream layout_stream(const struct layout *layout, uint64_t offset)
                                   .machine = layout->machine};
 }
 
-bool layout_read_part(struct layout *layout, enum ftrace_part part, struct ftrace_stream *stream)
+bool layout_read_part(struct trace_dat_layout *layout, enum ftrace_part part,
+                      struct ftrace_stream *stream)
 {
     layout->parts_read |= 1U << part;
     AUTO_ERROR struct error *error = ftrace_catalog_read_part(layout->catalog, part, stream);
@@ -23,7 +24,7 @@ bool layout_read_part(struct layout *layout, enum ftrace_part part, struct ftrac
     return !error;
 }
 
-bool layout_add_track(struct layout *layout, struct track track)
+bool layout_add_track(struct trace_dat_layout *layout, struct cpu_track track)
 {
     if (!track.size)
         return true;
@@ -43,7 +44,7 @@ static uint64_t find_statistic(const char *text, const char *key)
     return found ? strtoull(found + strlen(key), NULL, 10) : 0;
 }
 
-static void take_statistics(struct layout *layout, const char *text)
+static void take_statistics(struct trace_dat_layout *layout, const char *text)
 {
     layout->is_past_top_statistics |= strstr(text, "Buffer:") != NULL;
     layout->dropped += find_statistic(text, "\ndropped events:");
@@ -56,13 +57,13 @@ static void take_statistics(struct layout *layout, const char *text)
 }
 
 /* "local [global] counter" */
-static const char *chosen_clock(struct layout *layout, const char *text)
+static const char *chosen_clock(struct trace_dat_layout *layout, const char *text)
 {
     const char *start = strchr(text, '[');
     return start ? arena_copy(&layout->arena, start + 1, strcspn(start + 1, "]")) : NULL;
 }
 
-static void take_text_option(struct layout *layout, uint64_t id, const char *text)
+static void take_text_option(struct trace_dat_layout *layout, uint64_t id, const char *text)
 {
     layout->has_date |= id == OPTION_DATE;
     if (id == OPTION_DATE || id == OPTION_OFFSET)
@@ -77,7 +78,7 @@ static void take_text_option(struct layout *layout, uint64_t id, const char *tex
         layout->recorder = arena_copy(&layout->arena, text, strcspn(text, " "));
 }
 
-void layout_take_option(struct layout *layout, uint64_t id, struct ftrace_stream option)
+void layout_take_option(struct trace_dat_layout *layout, uint64_t id, struct ftrace_stream option)
 {
     if (id == OPTION_CPU_COUNT) {
         layout->cpu_count = (uint32_t)stream_number(&option, 4);
@@ -95,10 +96,10 @@ void layout_take_option(struct layout *layout, uint64_t id, struct ftrace_stream
         damage_note(layout->damage, "its option %" PRIu64 " is damaged", id);
 }
 
-struct error *layout_read(struct layout *layout, const struct input_file *file,
+struct error *layout_read(struct trace_dat_layout *layout, const struct input_file *file,
                           struct damage *damage)
 {
-    *layout = (struct layout){file, damage};
+    *layout = (struct trace_dat_layout){file, damage};
     struct ftrace_stream stream = layout_stream(layout, 0);
     AUTO_ERROR struct error *error = ftrace_read_preamble(&stream, &layout->preamble);
     if (error) {
@@ -127,7 +128,7 @@ struct error *layout_read(struct layout *layout, const struct input_file *file,
     return NULL;
 }
 
-void layout_deinit(struct layout *layout)
+void layout_deinit(struct trace_dat_layout *layout)
 {
     ftrace_catalog_destroy(layout->catalog);
     free(layout->tracks.items);

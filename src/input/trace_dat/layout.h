@@ -17,7 +17,7 @@ enum compression {
 };
 
 /* The pages of one CPU in one instance. */
-struct track {
+struct cpu_track {
     uint64_t offset;
     uint64_t size;
     uint32_t page_size;
@@ -27,7 +27,7 @@ struct track {
 };
 
 /* It must not move once it is read. Any text may be NULL. */
-struct layout {
+struct trace_dat_layout {
     const struct input_file *file;
     struct damage *damage;
     struct arena arena;
@@ -36,8 +36,8 @@ struct layout {
     enum compression compression;
     struct ftrace_catalog *catalog; /* NULL only if there are no tracks */
     unsigned parts_read;            /* a set of enum ftrace_part */
-    ARRAY(struct track) tracks;
-    struct timescale timescale;
+    ARRAY(struct cpu_track) tracks;
+    struct trace_dat_timescale timescale;
 
     uint32_t cpu_count;
     const char *clock;
@@ -52,12 +52,12 @@ struct layout {
 };
 
 /* Damage is noted and read past. It fails for a variant that is not known, and says which. */
-struct error *layout_read(struct layout *layout, const struct input_file *file,
+struct error *layout_read(struct trace_dat_layout *layout, const struct input_file *file,
                           struct damage *damage);
-void layout_deinit(struct layout *layout);
+void layout_deinit(struct trace_dat_layout *layout);
 
 /* The file from `offset` on. */
-struct ftrace_stream layout_stream(const struct layout *layout, uint64_t offset);
+struct ftrace_stream layout_stream(const struct trace_dat_layout *layout, uint64_t offset);
 
 /* The rest is for the readers of each version. */
 
@@ -77,12 +77,13 @@ enum option_id {
     OPTION_LATENCY_TEXT = 22,
 };
 
-void layout_read_version_6(struct layout *layout, struct ftrace_stream *stream);
-struct error *layout_read_version_7(struct layout *layout, struct ftrace_stream *stream);
+void layout_read_version_6(struct trace_dat_layout *layout, struct ftrace_stream *stream);
+struct error *layout_read_version_7(struct trace_dat_layout *layout, struct ftrace_stream *stream);
 
 /* Takes an option that is the same in both versions, and passes over any other. */
-void layout_take_option(struct layout *layout, uint64_t id, struct ftrace_stream option);
+void layout_take_option(struct trace_dat_layout *layout, uint64_t id, struct ftrace_stream option);
 
 /* These are false where they have noted damage. */
-bool layout_read_part(struct layout *layout, enum ftrace_part part, struct ftrace_stream *stream);
-bool layout_add_track(struct layout *layout, struct track track);
+bool layout_read_part(struct trace_dat_layout *layout, enum ftrace_part part,
+                      struct ftrace_stream *stream);
+bool layout_add_track(struct trace_dat_layout *layout, struct cpu_track track);

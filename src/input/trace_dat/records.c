@@ -23,10 +23,10 @@ enum entry_type {
     ENTRY_TIME_STAMP = 31,
 };
 
-static void note(const struct records *records, const struct track_cursor *cursor,
+static void note(const struct track_records *records, const struct track_cursor *cursor,
                  const char *fault)
 {
-    const struct track *track = cursor->track;
+    const struct cpu_track *track = cursor->track;
     char cpu[32] = "a CPU";
     if (track->cpu != CPU_UNKNOWN)
         snprintf(cpu, sizeof cpu, "CPU %d", track->cpu);
@@ -34,7 +34,7 @@ static void note(const struct records *records, const struct track_cursor *curso
                 track->instance ?: "", fault);
 }
 
-static void note_damage(const struct records *records, const struct track_cursor *cursor)
+static void note_damage(const struct track_records *records, const struct track_cursor *cursor)
 {
     char fault[64];
     snprintf(fault, sizeof fault, "are damaged shortly before byte %" PRIu64,
@@ -42,7 +42,7 @@ static void note_damage(const struct records *records, const struct track_cursor
     note(records, cursor, fault);
 }
 
-static bool read_block(struct records *records, struct track_cursor *cursor)
+static bool read_block(struct track_records *records, struct track_cursor *cursor)
 {
     for (; cursor->blocks_left; cursor->blocks_left--) {
         if (expander_read(&records->expander, records->layout->compression, &cursor->stream,
@@ -59,10 +59,10 @@ static bool read_block(struct records *records, struct track_cursor *cursor)
 }
 
 /* A page that the file's end cuts is read as far as it goes. */
-static bool read_plain(struct records *records, struct track_cursor *cursor)
+static bool read_plain(struct track_records *records, struct track_cursor *cursor)
 {
     struct ftrace_stream *stream = &cursor->stream;
-    const struct track *track = cursor->track;
+    const struct cpu_track *track = cursor->track;
     uint64_t left = track->size - (stream->position - track->offset);
     if (!left || !stream_has(stream, 1))
         return false;
@@ -73,7 +73,7 @@ static bool read_plain(struct records *records, struct track_cursor *cursor)
     return cursor->pages.size;
 }
 
-static bool read_pages(struct records *records, struct track_cursor *cursor)
+static bool read_pages(struct track_records *records, struct track_cursor *cursor)
 {
     uint64_t before = cursor->stream.position;
     cursor->next_page = 0;
@@ -98,7 +98,7 @@ static uint64_t find_stamp_limit(struct ftrace_machine machine, const struct tra
 }
 
 /* Sets `lost` from the page's header. A damaged page is left with no entries. */
-static void open_page(const struct records *records, struct track_cursor *cursor)
+static void open_page(const struct track_records *records, struct track_cursor *cursor)
 {
     struct ftrace_machine machine = records->layout->machine;
     const uint8_t *page = cursor->pages.data + cursor->next_page;
@@ -162,7 +162,7 @@ static bool take_entry(struct ftrace_machine machine, struct track_cursor *curso
     return true;
 }
 
-static bool advance(struct records *records, struct track_cursor *cursor)
+static bool advance(struct track_records *records, struct track_cursor *cursor)
 {
     cursor->data = NULL;
     cursor->lost = 0;
@@ -191,7 +191,7 @@ static bool is_earlier(const struct track_cursor *a, const struct track_cursor *
     return a->ts != b->ts ? a->ts < b->ts : a < b;
 }
 
-static void sift_down(struct records *records, size_t place)
+static void sift_down(struct track_records *records, size_t place)
 {
     struct track_cursor **heap = records->heap, *moving = heap[place];
     for (size_t child; (child = 2 * place + 1) < records->count; place = child) {
@@ -203,11 +203,11 @@ static void sift_down(struct records *records, size_t place)
     heap[place] = moving;
 }
 
-struct error *records_init(struct records *records, const struct layout *layout,
+struct error *records_init(struct track_records *records, const struct trace_dat_layout *layout,
                            struct damage *damage)
 {
     size_t count = layout->tracks.count;
-    *records = (struct records){layout, damage};
+    *records = (struct track_records){layout, damage};
     records->cursors = calloc(count + 1, sizeof(struct track_cursor));
     records->heap = calloc(count + 1, sizeof(struct track_cursor *));
     if (!records->cursors || !records->heap)
@@ -233,7 +233,7 @@ struct error *records_init(struct records *records, const struct layout *layout,
     return NULL;
 }
 
-void records_deinit(struct records *records)
+void records_deinit(struct track_records *records)
 {
     for (size_t i = 0; records->cursors && i < records->layout->tracks.count; i++)
         buffer_deinit(&records->cursors[i].pages);
@@ -242,7 +242,7 @@ void records_deinit(struct records *records)
     free(records->heap);
 }
 
-void records_advance(struct records *records)
+void records_advance(struct track_records *records)
 {
     if (!advance(records, records->heap[0]))
         records->heap[0] = records->heap[--records->count];

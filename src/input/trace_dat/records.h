@@ -7,7 +7,7 @@
 
 /* One track, and the record that it has come to. */
 struct track_cursor {
-    const struct track *track;
+    const struct cpu_track *track;
     uint64_t ts;
     const uint8_t *data; /* NULL for a mark of lost events */
     uint32_t size;
@@ -24,10 +24,10 @@ struct track_cursor {
     uint64_t stamp_limit; /* one beyond this can only be damage */
 };
 
-struct records {
-    const struct layout *layout;
+struct track_records {
+    const struct trace_dat_layout *layout;
     struct damage *damage;
-    struct expander expander;
+    struct block_expander expander;
     struct track_cursor *cursors;
     struct track_cursor **heap;
     size_t count;
@@ -35,14 +35,14 @@ struct records {
 };
 
 /* Starts at the first record. Deinit even on failure. */
-struct error *records_init(struct records *records, const struct layout *layout,
+struct error *records_init(struct track_records *records, const struct trace_dat_layout *layout,
                            struct damage *damage);
-void records_deinit(struct records *records);
+void records_deinit(struct track_records *records);
 
 /* The earliest record, or NULL after the last. */
-static inline const struct track_cursor *records_current(const struct records *records)
+static inline const struct track_cursor *records_current(const struct track_records *records)
 {
     return records->count ? records->heap[0] : NULL;
 }
 
-void records_advance(struct records *records);
+void records_advance(struct track_records *records);

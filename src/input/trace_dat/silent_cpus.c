@@ -92,10 +92,10 @@ static void see(struct wakeup_survey *survey, struct event_maker *maker,
         see_wakeup(survey, &event, strcmp(kind->format->name, "sched_waking") == 0);
 }
 
-struct error *silent_cpus_may_have_run(struct event_maker *maker, struct records *records,
+struct error *silent_cpus_may_have_run(struct event_maker *maker, struct track_records *records,
                                        bool *result)
 {
-    const struct layout *layout = maker->layout;
+    const struct trace_dat_layout *layout = maker->layout;
     CLEANUP(survey_deinit) struct wakeup_survey survey = {0};
     *result = false;
     for (size_t i = 0; i < layout->tracks.count; i++)

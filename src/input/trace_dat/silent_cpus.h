@@ -8,5 +8,5 @@
 #include "input/trace_dat/events.h"
 
 /* Whether the trace has switches, and threads may have run on a CPU that has no events. */
-struct error *silent_cpus_may_have_run(struct event_maker *maker, struct records *records,
+struct error *silent_cpus_may_have_run(struct event_maker *maker, struct track_records *records,
                                        bool *result);

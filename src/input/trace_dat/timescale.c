@@ -26,7 +26,7 @@ static struct clock_samples read_cpu(struct ftrace_stream *option, struct arena 
     return (struct clock_samples){items, count};
 }
 
-void timescale_read_samples(struct timescale *scale, struct ftrace_stream *option,
+void timescale_read_samples(struct trace_dat_timescale *scale, struct ftrace_stream *option,
                             struct arena *arena)
 {
     stream_number(option, 8); /* the id of the host's trace */
@@ -62,7 +62,7 @@ static uint64_t to_host(const struct clock_samples *samples, bool interpolates, 
     return (stamp * before->scaling >> before->fraction) + offset;
 }
 
-uint64_t timescale_apply(const struct timescale *scale, int32_t cpu, uint64_t stamp)
+uint64_t timescale_apply(const struct trace_dat_timescale *scale, int32_t cpu, uint64_t stamp)
 {
     if (UNLIKELY((size_t)cpu < scale->cpu_count))
         stamp = to_host(&scale->cpus[cpu], scale->interpolates, stamp);

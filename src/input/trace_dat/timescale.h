@@ -17,7 +17,7 @@ struct clock_samples {
 };
 
 /* Zero leaves stamps as they are. All arithmetic wraps. */
-struct timescale {
+struct trace_dat_timescale {
     uint64_t offset;
     uint32_t multiplier; /* from cycles to nanoseconds, with `shift`; or 0 */
     uint32_t shift;
@@ -27,7 +27,7 @@ struct timescale {
 };
 
 /* Reads a TIME_SHIFT option, or fails the stream. */
-void timescale_read_samples(struct timescale *scale, struct ftrace_stream *option,
+void timescale_read_samples(struct trace_dat_timescale *scale, struct ftrace_stream *option,
                             struct arena *arena);
 
-uint64_t timescale_apply(const struct timescale *scale, int32_t cpu, uint64_t stamp);
+uint64_t timescale_apply(const struct trace_dat_timescale *scale, int32_t cpu, uint64_t stamp);

@@ -10,12 +10,12 @@
 #define ATTRIBUTES_MAX 12
 #define PROGRESS_INTERVAL 4096
 
-struct reader {
+struct trace_dat_reader {
     const struct input_file *file;
     struct damage damage;
-    struct layout layout;
+    struct trace_dat_layout layout;
     struct event_maker maker;
-    struct followed followed;
+    struct followed_threads followed;
     ARRAY(const struct event_type *) types;
     struct attribute attributes[ATTRIBUTES_MAX];
     size_t attribute_count;
@@ -33,7 +33,7 @@ static bool claims(const struct input_file *file)
 
 static void close_reader(void *state)
 {
-    struct reader *reader = state;
+    struct trace_dat_reader *reader = state;
     free(reader->types.items);
     free(reader->followed.tids.items);
     event_maker_deinit(&reader->maker);
@@ -41,10 +41,10 @@ static void close_reader(void *state)
     damage_deinit(&reader->damage);
     free(reader);
 }
-DEFINE_CLEANUP(struct reader, close_reader)
+DEFINE_CLEANUP(struct trace_dat_reader, close_reader)
 
 PRINTF_LIKE(3)
-static void add_attribute(struct reader *reader, const char *key, const char *format, ...)
+static void add_attribute(struct trace_dat_reader *reader, const char *key, const char *format, ...)
 {
     char text[STREAM_NAME_SIZE];
     va_list arguments;
@@ -56,9 +56,9 @@ static void add_attribute(struct reader *reader, const char *key, const char *fo
         reader->attributes[reader->attribute_count++] = (struct attribute){key, value};
 }
 
-static void describe(struct reader *reader)
+static void describe(struct trace_dat_reader *reader)
 {
-    const struct layout *layout = &reader->layout;
+    const struct trace_dat_layout *layout = &reader->layout;
     add_attribute(reader, "format", "trace.dat");
     if (!layout->catalog)
         return;
@@ -83,12 +83,12 @@ static void describe(struct reader *reader)
 }
 
 /* Opening and listing look at the records too, but only the run reports their damage. */
-struct preview {
+struct records_preview {
     struct damage damage;
-    struct records records;
+    struct track_records records;
 };
 
-static void preview_deinit(struct preview *preview)
+static void preview_deinit(struct records_preview *preview)
 {
     records_deinit(&preview->records);
     damage_deinit(&preview->damage);
@@ -96,14 +96,14 @@ static void preview_deinit(struct preview *preview)
 
 static struct error *open_reader(struct input_file *file, void **state)
 {
-    CLEANUP(close_reader_scoped) struct reader *reader = calloc(1, sizeof *reader);
+    CLEANUP(close_reader_scoped) struct trace_dat_reader *reader = calloc(1, sizeof *reader);
     if (!reader)
         return error_no_memory();
     reader->file = file;
     reader->maker.layout = &reader->layout;
     TRY(layout_read(&reader->layout, file, &reader->damage));
     {
-        CLEANUP(preview_deinit) struct preview preview = {0};
+        CLEANUP(preview_deinit) struct records_preview preview = {0};
         TRY(records_init(&preview.records, &reader->layout, &preview.damage));
         const struct track_cursor *first = records_current(&preview.records);
         reader->start = reader->latest = first ? first->ts : 0;
@@ -112,7 +112,7 @@ static struct error *open_reader(struct input_file *file, void **state)
     describe(reader);
     bool lacks_cpus = false;
     if (!reader->followed.is_filtered) {
-        CLEANUP(preview_deinit) struct preview preview = {0};
+        CLEANUP(preview_deinit) struct records_preview preview = {0};
         TRY(records_init(&preview.records, &reader->layout, &preview.damage));
         TRY(silent_cpus_may_have_run(&reader->maker, &preview.records, &lacks_cpus));
     }
@@ -124,7 +124,7 @@ static struct error *open_reader(struct input_file *file, void **state)
 
 static void summarise(const void *state, struct input_summary *summary)
 {
-    const struct reader *reader = state;
+    const struct trace_dat_reader *reader = state;
     *summary = (struct input_summary){
         .start = reader->start,
         .attributes = reader->attributes,
@@ -138,8 +138,8 @@ static void summarise(const void *state, struct input_summary *summary)
 /* A file has the formats of thousands of events that it does not hold, so this reads them all. */
 static struct error *list_types(void *state, const struct event_type *const **types, size_t *count)
 {
-    struct reader *reader = state;
-    CLEANUP(preview_deinit) struct preview preview = {0};
+    struct trace_dat_reader *reader = state;
+    CLEANUP(preview_deinit) struct records_preview preview = {0};
     TRY(records_init(&preview.records, &reader->layout, &preview.damage));
     for (const struct track_cursor *record; (record = records_current(&preview.records));
          records_advance(&preview.records)) {
@@ -155,7 +155,7 @@ static struct error *list_types(void *state, const struct event_type *const **ty
     return NULL;
 }
 
-static struct error *deliver(struct reader *reader, const struct consumer *consumer,
+static struct error *deliver(struct trace_dat_reader *reader, const struct consumer *consumer,
                              const struct track_cursor *record)
 {
     struct event_kind *kind = event_maker_kind(&reader->maker, record);
@@ -180,7 +180,7 @@ static struct error *deliver(struct reader *reader, const struct consumer *consu
     return kind->receiver.event(kind->receiver.context, &event);
 }
 
-static bool counts_nanoseconds(const struct layout *layout)
+static bool counts_nanoseconds(const struct trace_dat_layout *layout)
 {
     static const char *const others[] = {"counter", "uptime", "x86-tsc", "ppc-tb"};
     for (size_t i = 0; layout->clock && i < COUNT_OF(others); i++)
@@ -189,9 +189,9 @@ static bool counts_nanoseconds(const struct layout *layout)
     return true;
 }
 
-static void tell_of_oddities(struct reader *reader, bool is_empty)
+static void tell_of_oddities(struct trace_dat_reader *reader, bool is_empty)
 {
-    const struct layout *layout = &reader->layout;
+    const struct trace_dat_layout *layout = &reader->layout;
     const struct input_file *file = reader->file;
     if (reader->formless)
         damage_note(&reader->damage,
@@ -217,7 +217,8 @@ static void tell_of_oddities(struct reader *reader, bool is_empty)
         input_file_warn(file, "%s holds no events", file->name);
 }
 
-static struct error *tell_of_followed(const struct reader *reader, const struct consumer *consumer)
+static struct error *tell_of_followed(const struct trace_dat_reader *reader,
+                                      const struct consumer *consumer)
 {
     static const struct field fields[] = {{"tid", KIND_SIGNED}};
     static const struct attribute lasting = {ATTRIBUTE_SIDE_BAND, SIDE_BAND_LASTING};
@@ -235,13 +236,13 @@ static struct error *tell_of_followed(const struct reader *reader, const struct 
 
 static struct error *run(void *state, const struct consumer *consumer)
 {
-    struct reader *reader = state;
+    struct trace_dat_reader *reader = state;
     /* The types that were listed stay, for those who hold them, but lack the extra field. */
     if (consumer->wants_side_band)
         map_clear(&reader->maker.kinds);
     reader->maker.with_flags = consumer->wants_side_band;
     TRY(tell_of_followed(reader, consumer));
-    CLEANUP(records_deinit) struct records records;
+    CLEANUP(records_deinit) struct track_records records;
     TRY(records_init(&records, &reader->layout, &reader->damage));
     uint64_t faults = reader->damage.count, count = 0;
     for (const struct track_cursor *record;
@@ -260,7 +261,7 @@ static struct error *run(void *state, const struct consumer *consumer)
 
 static struct error *report_damage(void *state)
 {
-    struct reader *reader = state;
+    struct trace_dat_reader *reader = state;
     return damage_report(&reader->damage, reader->file->name, true, reader->file->size);
 }
 

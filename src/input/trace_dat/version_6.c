@@ -3,12 +3,12 @@
 
 #define TAG_SIZE 10
 
-struct instance {
+struct trace_instance {
     uint64_t offset;
     const char *name;
 };
 
-typedef ARRAY(struct instance) instance_list;
+typedef ARRAY(struct trace_instance) instance_list;
 
 static bool take_tag(struct ftrace_stream *stream, const char tag[TAG_SIZE])
 {
@@ -20,7 +20,7 @@ static bool take_tag(struct ftrace_stream *stream, const char tag[TAG_SIZE])
     return true;
 }
 
-static void read_options(struct layout *layout, struct ftrace_stream *stream,
+static void read_options(struct trace_dat_layout *layout, struct ftrace_stream *stream,
                          instance_list *instances)
 {
     for (uint64_t id; (id = stream_number(stream, 2)) != OPTION_DONE;) {
@@ -34,13 +34,14 @@ static void read_options(struct layout *layout, struct ftrace_stream *stream,
         char name[STREAM_NAME_SIZE];
         uint64_t offset = stream_number(&option, 8);
         stream_name(&option, name);
-        struct instance instance = {offset, arena_copy_text(&layout->arena, name)};
+        struct trace_instance instance = {offset, arena_copy_text(&layout->arena, name)};
         stream->failed |= option.failed || !instance.name ||
                           instances->count == LAYOUT_TRACKS_MAX || !ARRAY_PUSH(instances, instance);
     }
 }
 
-static bool read_table(struct layout *layout, struct ftrace_stream *stream, const char *instance)
+static bool read_table(struct trace_dat_layout *layout, struct ftrace_stream *stream,
+                       const char *instance)
 {
     if (take_tag(stream, "latency  ")) {
         layout->has_latency_text = true;
@@ -50,8 +51,8 @@ static bool read_table(struct layout *layout, struct ftrace_stream *stream, cons
     for (uint32_t cpu = 0; is_whole && cpu < layout->cpu_count; cpu++) {
         uint64_t offset = stream_number(stream, 8);
         uint64_t size = stream_number(stream, 8);
-        if (!layout_add_track(layout, (struct track){offset, size, layout->preamble.page_size,
-                                                     (int32_t)cpu, instance}))
+        if (!layout_add_track(layout, (struct cpu_track){offset, size, layout->preamble.page_size,
+                                                         (int32_t)cpu, instance}))
             return false;
         is_whole = !stream->failed;
     }
@@ -62,14 +63,14 @@ static bool read_table(struct layout *layout, struct ftrace_stream *stream, cons
 }
 
 /* The list of clocks follows the table, where the recorder knew of clocks. */
-static void read_clock(struct layout *layout, struct ftrace_stream *stream)
+static void read_clock(struct trace_dat_layout *layout, struct ftrace_stream *stream)
 {
     struct ftrace_stream text = stream_part(stream, stream_number(stream, 8));
     if (!text.failed)
         layout_take_option(layout, OPTION_CLOCK, text);
 }
 
-void layout_read_version_6(struct layout *layout, struct ftrace_stream *stream)
+void layout_read_version_6(struct trace_dat_layout *layout, struct ftrace_stream *stream)
 {
     for (enum ftrace_part part = 0; part < FTRACE_PARTS; part++)
         if (!layout_read_part(layout, part, stream))

@@ -5,49 +5,49 @@
 #define SECTION_COMPRESSED 1U
 #define SECTIONS_MAX 65536U
 
-struct section {
+struct trace_dat_section {
     uint64_t id;
     bool is_compressed;
     uint64_t size;
     struct ftrace_stream contents; /* to the end of the file */
 };
 
-struct walk {
-    struct layout *layout;
-    struct expander expander;
+struct section_walk {
+    struct trace_dat_layout *layout;
+    struct block_expander expander;
     struct map
         visited; /* the offsets of the sections of options and of pages that have been read */
     size_t buffers_met;
 };
 
-static void walk_deinit(struct walk *walk)
+static void walk_deinit(struct section_walk *walk)
 {
     expander_deinit(&walk->expander);
     map_deinit(&walk->visited);
 }
 
-static bool is_first_visit(struct walk *walk, uint64_t offset)
+static bool is_first_visit(struct section_walk *walk, uint64_t offset)
 {
     return !map_get(&walk->visited, offset) && walk->visited.count < SECTIONS_MAX &&
            map_put(&walk->visited, offset, walk);
 }
 
-static struct section section_at(const struct layout *layout, uint64_t offset)
+static struct trace_dat_section section_at(const struct trace_dat_layout *layout, uint64_t offset)
 {
     struct ftrace_stream stream = layout_stream(layout, offset);
     uint64_t id = stream_number(&stream, 2);
     bool is_compressed = stream_number(&stream, 2) & SECTION_COMPRESSED && layout->compression;
     stream_number(&stream, 4); /* its description */
     uint64_t size = stream_number(&stream, 8);
-    return (struct section){id, is_compressed, size, stream};
+    return (struct trace_dat_section){id, is_compressed, size, stream};
 }
 
 /* The stream may point into `expanded`. */
-static struct ftrace_stream open_section(struct walk *walk, uint64_t offset, uint64_t id,
+static struct ftrace_stream open_section(struct section_walk *walk, uint64_t offset, uint64_t id,
                                          struct buffer *expanded)
 {
-    const struct layout *layout = walk->layout;
-    struct section section = section_at(layout, offset);
+    const struct trace_dat_layout *layout = walk->layout;
+    struct trace_dat_section section = section_at(layout, offset);
     section.contents.failed |= section.id != id;
     if (!section.is_compressed)
         return section.contents;
@@ -58,7 +58,7 @@ static struct ftrace_stream open_section(struct walk *walk, uint64_t offset, uin
     return stream;
 }
 
-static void read_part(struct walk *walk, enum ftrace_part part, uint64_t offset)
+static void read_part(struct section_walk *walk, enum ftrace_part part, uint64_t offset)
 {
     if (walk->layout->parts_read >> part & 1)
         return;
@@ -67,15 +67,15 @@ static void read_part(struct walk *walk, enum ftrace_part part, uint64_t offset)
     layout_read_part(walk->layout, part, &stream);
 }
 
-static bool read_buffer(struct walk *walk, struct ftrace_stream *option)
+static bool read_buffer(struct section_walk *walk, struct ftrace_stream *option)
 {
-    struct layout *layout = walk->layout;
+    struct trace_dat_layout *layout = walk->layout;
     uint64_t offset = stream_number(option, 8);
     char name[STREAM_NAME_SIZE], clock[STREAM_NAME_SIZE];
     stream_name(option, name);
     stream_name(option, clock);
-    struct section section = section_at(layout, offset);
-    struct track track = {
+    struct trace_dat_section section = section_at(layout, offset);
+    struct cpu_track track = {
         .page_size = (uint32_t)stream_number(option, 4),
         .is_compressed = section.contents.failed ? layout->compression : section.is_compressed,
     };
@@ -95,7 +95,7 @@ static bool read_buffer(struct walk *walk, struct ftrace_stream *option)
 }
 
 /* False if the section is damaged. `next` is where the following one is, or 0. */
-static bool read_options(struct walk *walk, uint64_t offset, uint64_t *next)
+static bool read_options(struct section_walk *walk, uint64_t offset, uint64_t *next)
 {
     AUTO_BUFFER struct buffer expanded = {0};
     struct ftrace_stream stream = open_section(walk, offset, OPTION_DONE, &expanded);
@@ -146,9 +146,9 @@ static uint64_t end_of_pages(struct ftrace_stream stream, uint32_t page_size)
 }
 
 /* Finds the tracks of a buffer whose option, which is written last, is missing. */
-static void salvage_buffer(struct walk *walk, struct section section)
+static void salvage_buffer(struct section_walk *walk, struct trace_dat_section section)
 {
-    struct layout *layout = walk->layout;
+    struct trace_dat_layout *layout = walk->layout;
     uint32_t page_size = layout->preamble.page_size;
     struct ftrace_stream stream = section.contents;
     if (section.size && section.size < stream.end - stream.position)
@@ -165,18 +165,19 @@ static void salvage_buffer(struct walk *walk, struct section section)
             section.is_compressed ? end_of_blocks(stream) : end_of_pages(stream, page_size);
         int32_t cpu = index < known ? layout->busy_cpus.items[index] : CPU_UNKNOWN;
         if (end <= start ||
-            !layout_add_track(layout, (struct track){start, end - start, page_size, cpu,
-                                                     is_top ? NULL : "?", section.is_compressed}))
+            !layout_add_track(layout,
+                              (struct cpu_track){start, end - start, page_size, cpu,
+                                                 is_top ? NULL : "?", section.is_compressed}))
             return;
         stream.position = end;
     }
 }
 
 /* Where the chain is broken, the sections can still be found one after another. */
-static void salvage(struct walk *walk, uint64_t offset)
+static void salvage(struct section_walk *walk, uint64_t offset)
 {
     for (size_t count = 0; count < SECTIONS_MAX; count++) {
-        struct section section = section_at(walk->layout, offset);
+        struct trace_dat_section section = section_at(walk->layout, offset);
         uint64_t next;
         if (section.contents.failed)
             return;
@@ -201,7 +202,7 @@ static void salvage(struct walk *walk, uint64_t offset)
     }
 }
 
-struct error *layout_read_version_7(struct layout *layout, struct ftrace_stream *stream)
+struct error *layout_read_version_7(struct trace_dat_layout *layout, struct ftrace_stream *stream)
 {
     char compression[STREAM_NAME_SIZE], compression_version[STREAM_NAME_SIZE];
     stream_name(stream, compression);
@@ -217,7 +218,7 @@ struct error *layout_read_version_7(struct layout *layout, struct ftrace_stream 
             "convert it with: trace-cmd convert --compression none",
             layout->file->name, compression);
 
-    CLEANUP(walk_deinit) struct walk walk = {layout};
+    CLEANUP(walk_deinit) struct section_walk walk = {layout};
     for (uint64_t next; offset && read_options(&walk, offset, &next); offset = next)
         if (!next && (layout->tracks.count || layout->has_latency_text))
             return NULL;

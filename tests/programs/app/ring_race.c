@@ -120,7 +120,7 @@ int main(int argc, char **argv)
     assert(argc == 2);
     listen_to_self(argv[1]);
     weft_app_start();
-    const struct link *link = weft_app_process.recordings[0].link;
+    const struct recorder_link *link = weft_app_process.recordings[0].link;
     struct mapped_region region = {link->base, link->geometry};
     struct follower rings[RINGS] = {0};
     for (uint32_t i = 0; i < RINGS; i++)

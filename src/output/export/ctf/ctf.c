@@ -23,7 +23,7 @@ struct event_class {
 };
 
 struct ctf_type {
-    struct plan plan;
+    struct encoding_plan plan;
     enum domain domain;
     enum space_change space;
     bool is_loss, is_attach, has_site;
@@ -32,20 +32,20 @@ struct ctf_type {
     const struct event_class *latest;
 };
 
-struct ctf {
+struct ctf_writer {
     const struct export_request *request;
     uint8_t clock_uuid[UUID_SIZE];
     struct ctf_trace traces[DOMAIN_COUNT];
     struct map types;
     struct arena arena;
     struct spaces spaces;
-    struct sites sites;
+    struct event_sites sites;
     uint64_t time_limit; /* the first time that a reader cannot take */
     bool has_derived_switches;
     uint64_t unplaced; /* application events without an address */
 };
 
-static struct ctf_type *describe(struct ctf *ctf, const struct event_type *type)
+static struct ctf_type *describe(struct ctf_writer *ctf, const struct event_type *type)
 {
     struct ctf_type *described =
         map_get_or_allocate(&ctf->types, (uintptr_t)type, sizeof *described);
@@ -60,7 +60,7 @@ static struct ctf_type *describe(struct ctf *ctf, const struct event_type *type)
     return described;
 }
 
-static struct error *add_class(struct ctf *ctf, struct ctf_type *type, enum domain domain,
+static struct error *add_class(struct ctf_writer *ctf, struct ctf_type *type, enum domain domain,
                                const struct event_type *event_type, uint64_t key)
 {
     struct ctf_trace *trace = &ctf->traces[domain];
@@ -83,7 +83,7 @@ static uint8_t shape_of_context(const struct event *event, enum domain domain)
 }
 
 /* Leaves it in `type->latest`. */
-static struct error *find_class(struct ctf *ctf, struct ctf_type *type, enum domain domain,
+static struct error *find_class(struct ctf_writer *ctf, struct ctf_type *type, enum domain domain,
                                 const struct event *event, bool keeps_name)
 {
     size_t size = type->plan.shape_size;
@@ -100,8 +100,8 @@ static struct error *find_class(struct ctf *ctf, struct ctf_type *type, enum dom
     return type->latest ? NULL : add_class(ctf, type, domain, event->type, key);
 }
 
-static void encode_header(struct ctf *ctf, const struct ctf_type *type, const struct event *event,
-                          struct ctf_stream *stream)
+static void encode_header(struct ctf_writer *ctf, const struct ctf_type *type,
+                          const struct event *event, struct ctf_stream *stream)
 {
     static const struct task nobody = {-1, -1};
     const struct task *task = event->task ? event->task : &nobody;
@@ -128,7 +128,7 @@ static enum domain domain_of_loss(const struct event *event)
  * Another tool's trace keeps its number of events. The exception is perf's records of switches,
  * from which a viewer draws, and with those the records of forks, execs and exits.
  */
-static bool keeps_derived(struct ctf *ctf, const struct event_type *type)
+static bool keeps_derived(struct ctf_writer *ctf, const struct event_type *type)
 {
     enum own_type own = 0;
     while (own < OWN_ATTACH && strcmp(type->name, own_types[own].name) != 0)
@@ -139,7 +139,7 @@ static bool keeps_derived(struct ctf *ctf, const struct event_type *type)
 
 static struct error *add(void *state, const struct event *event)
 {
-    struct ctf *ctf = state;
+    struct ctf_writer *ctf = state;
     struct ctf_type *type = map_get(&ctf->types, (uintptr_t)event->type);
     if (UNLIKELY(!type) && !(type = describe(ctf, event->type)))
         return error_no_memory();
@@ -186,7 +186,7 @@ static struct error *add(void *state, const struct event *event)
 
 static struct error *finish(void *state)
 {
-    struct ctf *ctf = state;
+    struct ctf_writer *ctf = state;
     if (!ctf->traces[DOMAIN_KERNEL].request && !ctf->traces[DOMAIN_USER].request)
         TRY(ctf_trace_create(ctf->traces, ctf->request, DOMAIN_KERNEL, ctf->clock_uuid));
     for (int domain = 0; domain < DOMAIN_COUNT; domain++)
@@ -202,7 +202,7 @@ static struct error *finish(void *state)
 
 static struct error *create(const struct export_request *request, void **state)
 {
-    struct ctf *ctf = *state = calloc(1, sizeof *ctf);
+    struct ctf_writer *ctf = *state = calloc(1, sizeof *ctf);
     if (!ctf)
         return error_no_memory();
     ctf->request = request;
@@ -216,7 +216,7 @@ static struct error *create(const struct export_request *request, void **state)
 
 static void destroy(void *state)
 {
-    struct ctf *ctf = state;
+    struct ctf_writer *ctf = state;
     for (int domain = 0; domain < DOMAIN_COUNT; domain++)
         ctf_trace_deinit(&ctf->traces[domain]);
     MAP_FOR_EACH (entry, &ctf->types)

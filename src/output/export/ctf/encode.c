@@ -8,7 +8,7 @@ enum {
     OUTPUT_SIZE_MAX = 256 << 20,
 };
 
-struct encoder {
+struct ctf_encoder {
     const uint8_t *shape;
     const uint32_t *rooms;
     struct buffer *out;
@@ -22,10 +22,11 @@ static uint8_t measure_string(const struct value *value, uint8_t before)
     return emptiness | (is_mixed || has_nul ? SEEN_NOT_TEXT : 0);
 }
 
-static void measure(struct plan *plan, const struct node *parent, const struct value *values)
+static void measure(struct encoding_plan *plan, const struct plan_node *parent,
+                    const struct value *values)
 {
-    for (const struct node *node = parent->children; node < parent->children + parent->child_count;
-         node++) {
+    for (const struct plan_node *node = parent->children;
+         node < parent->children + parent->child_count; node++) {
         const struct value *value = &values[node->source];
         uint8_t *seen = &plan->shape[node->place];
         uint8_t before = *seen;
@@ -48,10 +49,10 @@ static void measure(struct plan *plan, const struct node *parent, const struct v
     }
 }
 
-void ctf_plan_measure(struct plan *plan, const struct value *values)
+void ctf_plan_measure(struct encoding_plan *plan, const struct value *values)
 {
     memset(plan->shape, 0, plan->shape_size);
-    for (const struct node *node = plan->first_padded; node; node = node->next_padded)
+    for (const struct plan_node *node = plan->first_padded; node; node = node->next_padded)
         plan->rooms[node->place] = 0;
     measure(plan, &plan->root, values);
 }
@@ -63,10 +64,10 @@ void ctf_encode_string(struct buffer *out, const char *data, size_t size)
     ENCODE(out, uint8_t, 0);
 }
 
-static void encode_members(const struct encoder *encoder, const struct node *parent,
+static void encode_members(const struct ctf_encoder *encoder, const struct plan_node *parent,
                            const struct value *values);
 
-static void encode_elements(const struct encoder *encoder, const struct node *node,
+static void encode_elements(const struct ctf_encoder *encoder, const struct plan_node *node,
                             const struct value *value)
 {
     struct buffer *out = encoder->out;
@@ -86,7 +87,7 @@ static void encode_elements(const struct encoder *encoder, const struct node *no
     }
 }
 
-static void encode_value(const struct encoder *encoder, const struct node *node,
+static void encode_value(const struct ctf_encoder *encoder, const struct plan_node *node,
                          const struct value *value)
 {
     if (node_has_length(node, encoder->shape[node->place]))
@@ -102,11 +103,11 @@ static void encode_value(const struct encoder *encoder, const struct node *node,
 }
 
 /* Without values, it appends fillers. A signed one is -1, since 0 is a descriptor and a result. */
-static void encode_members(const struct encoder *encoder, const struct node *parent,
+static void encode_members(const struct ctf_encoder *encoder, const struct plan_node *parent,
                            const struct value *values)
 {
-    for (const struct node *node = parent->children; node < parent->children + parent->child_count;
-         node++) {
+    for (const struct plan_node *node = parent->children;
+         node < parent->children + parent->child_count; node++) {
         uint8_t seen = encoder->shape[node->place];
         const struct value *value = values ? &values[node->source] : NULL;
         if (seen_needs_note(seen))
@@ -118,13 +119,13 @@ static void encode_members(const struct encoder *encoder, const struct node *par
     }
 }
 
-bool ctf_plan_encode(const struct plan *plan, const struct value *values, const uint8_t *shape,
-                     struct buffer *out)
+bool ctf_plan_encode(const struct encoding_plan *plan, const struct value *values,
+                     const uint8_t *shape, struct buffer *out)
 {
-    for (const struct node *node = plan->first_padded; node; node = node->next_padded)
+    for (const struct plan_node *node = plan->first_padded; node; node = node->next_padded)
         if (node_is_padded(node, shape[node->place]))
             ENCODE(out, uint32_t, plan->rooms[node->place]);
-    encode_members(&(struct encoder){shape, plan->rooms, out}, &plan->root, values);
+    encode_members(&(struct ctf_encoder){shape, plan->rooms, out}, &plan->root, values);
     return out->size <= OUTPUT_SIZE_MAX;
 }
 

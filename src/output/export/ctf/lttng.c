@@ -52,18 +52,18 @@ void lttng_put_name(struct buffer *out, const struct event_type *type)
         buffer_append_text(out, type->name);
 }
 
-static bool is_epoll_event(const struct node *parent)
+static bool is_epoll_event(const struct plan_node *parent)
 {
-    const struct node *members = parent->children;
+    const struct plan_node *members = parent->children;
     return parent->child_count >= 2 && strcmp(members[0].name, "raw_events") == 0 &&
            members[0].kind == KIND_FLAGS && strcmp(members[1].name, "data_union") == 0;
 }
 
-void lttng_reshape(const struct event_type *type, struct node *parent)
+void lttng_reshape(const struct event_type *type, struct plan_node *parent)
 {
-    struct node *members = parent->children;
+    struct plan_node *members = parent->children;
     if (fnmatch("syscall_*_epoll_*", type->name, 0) == 0 && is_epoll_event(parent)) {
-        struct node raw = members[0];
+        struct plan_node raw = members[0];
         memmove(members + 3, members + 2, (parent->child_count++ - 2) * sizeof *members);
         members[0] = members[1];
         members[1] = members[2] = raw;

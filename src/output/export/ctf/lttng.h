@@ -20,7 +20,7 @@ enum domain lttng_domain(const struct event_type *type);
 void lttng_put_name(struct buffer *out, const struct event_type *type);
 
 /* Adjusts a node's children, which have room for LTTNG_NODES_ADDED more. */
-void lttng_reshape(const struct event_type *type, struct node *parent);
+void lttng_reshape(const struct event_type *type, struct plan_node *parent);
 
 /* The state dump's event for a thread, from a sched_process_attach that has a task. */
 struct event lttng_thread_state(const struct event *attach,

@@ -141,7 +141,7 @@ static void put_enum(struct buffer *out, const struct field *field)
     buffer_append_text(out, out->size > start ? " }" : "int64_t");
 }
 
-static const char *scalar_name(const struct node *node)
+static const char *scalar_name(const struct plan_node *node)
 {
     uint8_t display = node->field->display;
     if (node->form == FORM_EPOLL_BITS)
@@ -165,10 +165,10 @@ static const char *scalar_name(const struct node *node)
     }
 }
 
-static void put_members(struct buffer *out, const struct node *parent, const uint8_t *shape,
+static void put_members(struct buffer *out, const struct plan_node *parent, const uint8_t *shape,
                         int depth);
 
-static void put_struct(struct buffer *out, const struct node *parent, const uint8_t *shape,
+static void put_struct(struct buffer *out, const struct plan_node *parent, const uint8_t *shape,
                        int depth)
 {
     buffer_append_text(out, "struct {\n");
@@ -179,7 +179,8 @@ static void put_struct(struct buffer *out, const struct node *parent, const uint
 }
 
 /* For a node without a length. */
-static void put_type(struct buffer *out, const struct node *node, const uint8_t *shape, int depth)
+static void put_type(struct buffer *out, const struct plan_node *node, const uint8_t *shape,
+                     int depth)
 {
     if (node->kind == KIND_STRUCT)
         put_struct(out, node, shape, depth);
@@ -190,10 +191,10 @@ static void put_type(struct buffer *out, const struct node *node, const uint8_t 
 }
 
 /* An element that takes more than one field, or none, is put in a struct. */
-static void put_element_type(struct buffer *out, const struct node *node, const uint8_t *shape,
+static void put_element_type(struct buffer *out, const struct plan_node *node, const uint8_t *shape,
                              int depth)
 {
-    const struct node *element = node->children;
+    const struct plan_node *element = node->children;
     if (node->kind != KIND_SEQUENCE)
         buffer_append_text(out, "byte_t");
     else if (node_has_length(element, shape[element->place]) ||
@@ -203,7 +204,8 @@ static void put_element_type(struct buffer *out, const struct node *node, const 
         put_type(out, element, shape, depth);
 }
 
-static void put_value(struct buffer *out, const struct node *node, const uint8_t *shape, int depth)
+static void put_value(struct buffer *out, const struct plan_node *node, const uint8_t *shape,
+                      int depth)
 {
     uint8_t seen = shape[node->place];
     if (!node_has_length(node, seen)) {
@@ -222,11 +224,11 @@ static void put_value(struct buffer *out, const struct node *node, const uint8_t
                       is_shared ? node->length->name : node->length_name);
 }
 
-static void put_members(struct buffer *out, const struct node *parent, const uint8_t *shape,
+static void put_members(struct buffer *out, const struct plan_node *parent, const uint8_t *shape,
                         int depth)
 {
-    for (const struct node *node = parent->children; node < parent->children + parent->child_count;
-         node++) {
+    for (const struct plan_node *node = parent->children;
+         node < parent->children + parent->child_count; node++) {
         uint8_t seen = shape[node->place];
         if (node_is_left_out(node, seen) && !seen_needs_note(seen))
             continue;
@@ -241,7 +243,7 @@ static void put_members(struct buffer *out, const struct node *parent, const uin
 }
 
 void ctf_metadata_put_class(struct buffer *out, const struct event_type *type,
-                            const struct plan *plan, const uint8_t *shape, uint32_t id)
+                            const struct encoding_plan *plan, const uint8_t *shape, uint32_t id)
 {
     AUTO_BUFFER struct buffer name = {0};
     if (shape[0] & SHAPE_KEEPS_NAME)
@@ -260,7 +262,7 @@ void ctf_metadata_put_class(struct buffer *out, const struct event_type *type,
                       shape[0] & SHAPE_HAS_FILES ? "string _files; " : "",
                       shape[0] & SHAPE_HAS_STACK ? "string _stack; " : "");
     buffer_append_text(out, "\tfields := struct {\n");
-    for (const struct node *node = plan->first_padded; node; node = node->next_padded)
+    for (const struct plan_node *node = plan->first_padded; node; node = node->next_padded)
         if (node_is_padded(node, shape[node->place]))
             buffer_printf(out, "\t\tuint32_t _%s;\n", node->room_name);
     put_members(out, &plan->root, shape, 2);

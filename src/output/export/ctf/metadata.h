@@ -21,4 +21,4 @@ void ctf_metadata_put_preamble(struct buffer *out, const struct export_request *
                                const uint8_t *clock_uuid);
 
 void ctf_metadata_put_class(struct buffer *out, const struct event_type *type,
-                            const struct plan *plan, const uint8_t *shape, uint32_t id);
+                            const struct encoding_plan *plan, const uint8_t *shape, uint32_t id);

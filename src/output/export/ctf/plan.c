@@ -5,19 +5,19 @@
 #include "output/export/ctf/lttng.h"
 #include "output/export/ids.h"
 
-struct planner {
-    struct plan *plan;
+struct ctf_planner {
+    struct encoding_plan *plan;
     const struct event_type *type;
     struct arena *arena;
     struct map names; /* those of the struct in hand */
     struct buffer name;
     size_t sequences; /* that it is within */
-    ARRAY(struct node *) padded;
+    ARRAY(struct plan_node *) padded;
     bool failed;
 };
 
 /* Other characters than C allows become underscores, and a name that is taken gets a number. */
-static const char *make_name(struct planner *planner, const char *prefix, const char *stem,
+static const char *make_name(struct ctf_planner *planner, const char *prefix, const char *stem,
                              const char *suffix)
 {
     struct buffer *name = &planner->name;
@@ -38,11 +38,12 @@ static const char *make_name(struct planner *planner, const char *prefix, const 
 }
 
 /* NAME_length or _NAME_length, as LTTng has them just before a sequence, or nearly so. */
-static const struct node *find_length(const struct node *parent, const struct node *node)
+static const struct plan_node *find_length(const struct plan_node *parent,
+                                           const struct plan_node *node)
 {
     size_t size = strlen(node->name);
-    const struct node *first = node - MIN(node - parent->children, 4);
-    for (const struct node *earlier = first; earlier < node; earlier++) {
+    const struct plan_node *first = node - MIN(node - parent->children, 4);
+    for (const struct plan_node *earlier = first; earlier < node; earlier++) {
         const char *name = earlier->name + (earlier->name[0] == '_');
         if (earlier->kind == KIND_UNSIGNED && strncmp(name, node->name, size) == 0 &&
             strcmp(name + size, "_length") == 0)
@@ -52,13 +53,13 @@ static const struct node *find_length(const struct node *parent, const struct no
 }
 
 /* Fields come first, so that it is never one of them that has to take a number. */
-static void name_children(struct planner *planner, struct node *parent)
+static void name_children(struct ctf_planner *planner, struct plan_node *parent)
 {
-    struct node *end = parent->children + parent->child_count;
+    struct plan_node *end = parent->children + parent->child_count;
     map_clear(&planner->names);
-    for (struct node *node = parent->children; node < end; node++)
+    for (struct plan_node *node = parent->children; node < end; node++)
         node->name = make_name(planner, "", node->name, "");
-    for (struct node *node = parent->children; node < end; node++) {
+    for (struct plan_node *node = parent->children; node < end; node++) {
         node->note_name = make_name(planner, "", node->name, "_note");
         node->length_name = make_name(planner, "_", node->name, "_length");
         node->length =
@@ -66,8 +67,8 @@ static void name_children(struct planner *planner, struct node *parent)
     }
 }
 
-static void plan_children(struct planner *planner, struct node *parent, const struct field *fields,
-                          uint32_t count)
+static void plan_children(struct ctf_planner *planner, struct plan_node *parent,
+                          const struct field *fields, uint32_t count)
 {
     parent->children =
         arena_allocate(planner->arena, (count + LTTNG_NODES_ADDED) * sizeof *parent->children);
@@ -78,12 +79,13 @@ static void plan_children(struct planner *planner, struct node *parent, const st
     parent->child_count = count;
     for (uint32_t i = 0; i < count; i++) {
         const char *name = parent->kind == KIND_STRUCT && fields[i].name ? fields[i].name : "";
-        parent->children[i] = (struct node){&fields[i], name, .source = i, .kind = fields[i].kind};
+        parent->children[i] =
+            (struct plan_node){&fields[i], name, .source = i, .kind = fields[i].kind};
     }
     lttng_reshape(planner->type, parent);
     planner->sequences += parent->kind == KIND_SEQUENCE;
     name_children(planner, parent);
-    for (struct node *node = parent->children; node < parent->children + parent->child_count;
+    for (struct plan_node *node = parent->children; node < parent->children + parent->child_count;
          node++) {
         node->place = planner->plan->shape_size++;
         if (node->kind == KIND_STRUCT || node->kind == KIND_SEQUENCE)
@@ -94,24 +96,24 @@ static void plan_children(struct planner *planner, struct node *parent, const st
     planner->sequences -= parent->kind == KIND_SEQUENCE;
 }
 
-static void name_rooms(struct planner *planner)
+static void name_rooms(struct ctf_planner *planner)
 {
-    struct plan *plan = planner->plan;
+    struct encoding_plan *plan = planner->plan;
     map_clear(&planner->names);
     for (uint32_t i = 0; i < plan->root.child_count; i++)
         make_name(planner, "", plan->root.children[i].name, "");
     for (size_t i = planner->padded.count; i--;) {
-        struct node *node = planner->padded.items[i];
+        struct plan_node *node = planner->padded.items[i];
         node->room_name = make_name(planner, "_", node->name, "_room");
         node->next_padded = plan->first_padded;
         plan->first_padded = node;
     }
 }
 
-bool ctf_plan_init(struct plan *plan, const struct event_type *type, struct arena *arena)
+bool ctf_plan_init(struct encoding_plan *plan, const struct event_type *type, struct arena *arena)
 {
-    *plan = (struct plan){.root.kind = KIND_STRUCT, .shape_size = 1};
-    struct planner planner = {plan, type, arena};
+    *plan = (struct encoding_plan){.root.kind = KIND_STRUCT, .shape_size = 1};
+    struct ctf_planner planner = {plan, type, arena};
     plan_children(&planner, &plan->root, type->fields, type->field_count);
     if (!planner.failed)
         name_rooms(&planner);

@@ -14,7 +14,7 @@ enum node_form {
     FORM_EPOLL_BITS, /* the low byte, as LTTng's struct of one-bit flags */
 };
 
-struct node {
+struct plan_node {
     const struct field *field;
     /* Identifiers, distinct among siblings: its own, and those of the fields that may precede it.
      */
@@ -25,14 +25,15 @@ struct node {
      * and that length comes first in the event, under this name.
      */
     const char *room_name;
-    const struct node *next_padded;
-    struct node *children; /* a struct's members, or a sequence's one element */
+    const struct plan_node *next_padded;
+    struct plan_node *children; /* a struct's members, or a sequence's one element */
     uint32_t child_count;
-    uint32_t source;           /* the index of its value among its siblings' */
-    uint32_t place;            /* the index of its byte in a shape */
-    const struct node *length; /* an earlier sibling that may already hold its length, or NULL */
-    uint8_t kind;              /* enum field_kind */
-    uint8_t form;              /* enum node_form */
+    uint32_t source; /* the index of its value among its siblings' */
+    uint32_t place;  /* the index of its byte in a shape */
+    const struct plan_node
+        *length;  /* an earlier sibling that may already hold its length, or NULL */
+    uint8_t kind; /* enum field_kind */
+    uint8_t form; /* enum node_form */
 };
 
 /* A shape's first byte is of the event as a whole. */
@@ -65,46 +66,46 @@ static inline bool seen_needs_note(uint8_t seen)
     return states > SEEN_PRESENT && states != SEEN_ABSENT;
 }
 
-static inline bool node_has_length(const struct node *node, uint8_t seen)
+static inline bool node_has_length(const struct plan_node *node, uint8_t seen)
 {
     return node->kind == KIND_SEQUENCE || node->kind == KIND_BYTES ||
            (node->kind == KIND_STRING && seen & SEEN_NOT_TEXT);
 }
 
 /* Otherwise a missing value has a filler, beside the note that says so. */
-static inline bool node_is_left_out(const struct node *node, uint8_t seen)
+static inline bool node_is_left_out(const struct plan_node *node, uint8_t seen)
 {
     return !(seen & SEEN_VALUE) && (seen || (node->room_name && node_has_length(node, seen)));
 }
 
-static inline bool node_is_padded(const struct node *node, uint8_t seen)
+static inline bool node_is_padded(const struct plan_node *node, uint8_t seen)
 {
     return node->room_name && seen & SEEN_VALUE && node_has_length(node, seen);
 }
 
-static inline bool node_shares_length(const struct node *node, uint8_t seen)
+static inline bool node_shares_length(const struct plan_node *node, uint8_t seen)
 {
     return node->length && !(seen & (SEEN_OTHER_LENGTH | SEEN_NO_VALUE));
 }
 
-struct plan {
-    struct node root; /* a struct of the type's fields */
+struct encoding_plan {
+    struct plan_node root; /* a struct of the type's fields */
     uint32_t shape_size;
-    const struct node *first_padded;
+    const struct plan_node *first_padded;
     /* Of the event in hand, by place. */
     uint8_t *shape;
     uint32_t *rooms;
 };
 
 /* False without memory. */
-bool ctf_plan_init(struct plan *plan, const struct event_type *type, struct arena *arena);
+bool ctf_plan_init(struct encoding_plan *plan, const struct event_type *type, struct arena *arena);
 
 /* Fills the plan's `shape` and `rooms`, but for the first byte. */
-void ctf_plan_measure(struct plan *plan, const struct value *values);
+void ctf_plan_measure(struct encoding_plan *plan, const struct value *values);
 
 /* Appends the values just measured, in a shape with at least their bits. False if too large. */
-bool ctf_plan_encode(const struct plan *plan, const struct value *values, const uint8_t *shape,
-                     struct buffer *out);
+bool ctf_plan_encode(const struct encoding_plan *plan, const struct value *values,
+                     const uint8_t *shape, struct buffer *out);
 
 /* The event's own context: its files and its stack, if it has them. */
 void ctf_encode_context(const struct event *event, struct buffer *out);

@@ -20,7 +20,7 @@ enum {
     MACRO_LINES_MAX = 20,
 };
 
-struct site {
+struct event_site {
     uint64_t address;  /* or 0 */
     uint32_t distance; /* in lines, from that of the address */
     char file[];
@@ -54,7 +54,7 @@ static void add_site(struct site_binary *binary, const struct definition *defini
     uint64_t key = site_key(definition->file, definition->line);
     if (binary->sites.count >= SITES_MAX || map_get(&binary->sites, key))
         return;
-    struct site *site = map_get_or_allocate(&binary->sites, key, sizeof *site + size);
+    struct event_site *site = map_get_or_allocate(&binary->sites, key, sizeof *site + size);
     if (!site)
         return;
     memcpy(site->file, definition->file, size);
@@ -92,7 +92,8 @@ static void consider_row(struct unit_search *search, const struct line_row *row)
     if (!map_get(&search->binary->files, site_key(name, 0)))
         return;
     for (uint32_t distance = 0; distance <= MACRO_LINES_MAX; distance++) {
-        struct site *site = map_get(&search->binary->sites, site_key(name, row->line + distance));
+        struct event_site *site =
+            map_get(&search->binary->sites, site_key(name, row->line + distance));
         if (!site || (site->address && site->distance <= distance))
             continue;
         const char *path = line_table_path(search->lines, row->file, &search->paths);
@@ -189,7 +190,7 @@ static struct module describe_module(const struct space *space, uint64_t base)
     return module;
 }
 
-static const struct site_binary *find_binary(struct sites *sites, const struct space *space,
+static const struct site_binary *find_binary(struct event_sites *sites, const struct space *space,
                                              const struct kept_event *load)
 {
     struct module module = describe_module(space, load->base);
@@ -201,7 +202,7 @@ static const struct site_binary *find_binary(struct sites *sites, const struct s
     return binary;
 }
 
-static uint64_t search_space(struct sites *sites, const struct space *space, const char *file,
+static uint64_t search_space(struct event_sites *sites, const struct space *space, const char *file,
                              const char *line)
 {
     uint64_t key = site_key(file, strtoul(line, NULL, 10));
@@ -210,14 +211,15 @@ static uint64_t search_space(struct sites *sites, const struct space *space, con
         if (space_change_of(load->event.type) != SPACE_LOAD)
             continue;
         const struct site_binary *binary = find_binary(sites, space, load);
-        const struct site *site = binary ? map_get(&binary->sites, key) : NULL;
+        const struct event_site *site = binary ? map_get(&binary->sites, key) : NULL;
         if (site && strcmp(site->file, file) == 0)
             return site->address ? site->address - binary->first_address + load->base : 0;
     }
     return 0;
 }
 
-uint64_t ctf_sites_find(struct sites *sites, const struct spaces *spaces, const struct event *event)
+uint64_t ctf_sites_find(struct event_sites *sites, const struct spaces *spaces,
+                        const struct event *event)
 {
     const struct space *space = event->task ? spaces_find(spaces, event->task->pid) : NULL;
     uint64_t key = hash_number((uintptr_t)event->type, space ? space->version : 0);
@@ -234,7 +236,7 @@ uint64_t ctf_sites_find(struct sites *sites, const struct spaces *spaces, const 
     return answer ? *answer : 0;
 }
 
-void ctf_sites_deinit(struct sites *sites)
+void ctf_sites_deinit(struct event_sites *sites)
 {
     MAP_FOR_EACH (entry, &sites->binaries) {
         struct site_binary *binary = entry->value;

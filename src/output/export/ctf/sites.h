@@ -7,13 +7,13 @@
 #include "output/export/spaces.h"
 
 /* Zero is empty. */
-struct sites {
+struct event_sites {
     struct map binaries; /* by path and build ID */
     struct map answers;  /* a cache, by type and version of a space */
 };
 
 /* An address in the event's process that its binary's DWARF gives the event's line, or 0. */
-uint64_t ctf_sites_find(struct sites *sites, const struct spaces *spaces,
+uint64_t ctf_sites_find(struct event_sites *sites, const struct spaces *spaces,
                         const struct event *event);
 
-void ctf_sites_deinit(struct sites *sites);
+void ctf_sites_deinit(struct event_sites *sites);
