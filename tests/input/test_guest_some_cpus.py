@@ -11,8 +11,8 @@ from harness import info, weft
 
 SCRIPT = """
 for cpus in 0 0-1; do
-    perf record -qN --no-bpf-event -C $cpus -e sched:sched_switch,sched:sched_waking -o $cpus.data \\
-        -- hopper
+    perf record -qN --no-bpf-event -C $cpus -e sched:sched_switch,sched:sched_waking \\
+        -o $cpus.data -- hopper
 done
 perf record -qN --no-bpf-event -C 0 --switch-events -e dummy -o - -- hopper >records.data
 cd /sys/kernel/tracing

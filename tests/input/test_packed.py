@@ -121,7 +121,8 @@ def test_commands_that_seek_merge_or_read_twice(plain, pack):
 @pytest.mark.parametrize("name", ["weft", "ctf"])
 def test_what_macos_and_windows_add_is_left_out(plain, tmp_path, write, name):
     top = "Café 痕跡/"
-    members = files_of(plain / name, top) if name == "ctf" else {top + "t": FIRST_TRACE.read_bytes()}
+    single = {top + "t": FIRST_TRACE.read_bytes()}
+    members = files_of(plain / name, top) if name == "ctf" else single
     for path in list(members):
         folder, leaf = path.rsplit("/", 1)
         extras = [f"{folder}/._{leaf}", f"__MACOSX/{folder}/._{leaf}", f"{folder}/.DS_Store",

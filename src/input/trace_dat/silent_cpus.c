@@ -78,8 +78,9 @@ static void see(struct wakeup_survey *survey, struct event_maker *maker,
     if (!kind || !kind->format) { /* a wake-up may be among what is missing */
         map_deinit_and_free(&survey->sleepers);
         survey->sleepers = (struct map){0};
+        return;
     }
-    if (!kind || !(kind->names_tasks || kind->is_wakeup))
+    if (!kind->names_tasks && !kind->is_wakeup)
         return;
     struct event event = {
         .type = &kind->format->type,
