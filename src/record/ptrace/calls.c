@@ -1,6 +1,7 @@
 /* The entry and the exit of every system call. */
 #include <linux/audit.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "record/ptrace/tracee.h"
@@ -91,6 +92,18 @@ static void record_side(struct tracer *tracer, struct tracee *tracee, enum side 
 static void outdate(struct tracer *tracer, const struct call *call)
 {
     switch (native_number(call)) {
+    case SYS_rt_sigaction:
+    case -1:
+        if (call->operands[1]) {
+            tracer->signal_era++;
+            tracer->has_new_deadline |= tracer->tracees.count > 1 && native_number(call) >= 0;
+        }
+        break;
+    case SYS_setsockopt:
+        tracer->has_patient_sockets |=
+            (int)call->operands[1] == SOL_SOCKET &&
+            ((int)call->operands[2] == SO_RCVLOWAT || (int)call->operands[2] == SO_LINGER);
+        break;
     case SYS_bind:
     case SYS_connect:
         tracer->socket_era++;
@@ -134,7 +147,8 @@ static void enter(struct tracer *tracer, struct tracee *tracee,
     else if (number >= PLAN_UNKNOWN)
         call->plan = IS_X32(number) ? PLAN_X32 : PLAN_UNKNOWN;
 
-    tracee->is_postponed = tracee->is_interrupted && postpone_call(tracee);
+    bool is_disturbed = shield_raise(tracer, tracee) || tracee->is_interrupted;
+    tracee->is_postponed = is_disturbed && postpone_call(tracee);
     if (tracee->is_postponed)
         return;
     bool is_exec = native_number(call) == SYS_execve || native_number(call) == SYS_execveat;
@@ -147,7 +161,8 @@ static void enter(struct tracer *tracer, struct tracee *tracee,
 
 static void end(struct tracer *tracer, struct tracee *tracee, int64_t result)
 {
-    tracee->is_in_call = false;
+    tracee->is_in_call = tracee->is_postponed = false;
+    shield_lower(tracee);
     tracee->call.operands[OPERAND_RESULT] = (uint64_t)result;
     outdate(tracer, &tracee->call);
     restart_after_call(tracer, tracee);

@@ -9,6 +9,11 @@
 /* Reading a longer list than this may take one part in READING_SHARE of the time. */
 #define SHORT_LIST 1024U
 #define READING_SHARE 10U
+/*
+ * An untraced process, or io_uring, may change a set unseen. So a list of up to this many is read
+ * at every wait, and a longer one as often as its share of the time allows.
+ */
+#define TINY_LIST 64U
 
 static int compare_data(const void *left_pointer, const void *right_pointer)
 {
@@ -26,8 +31,9 @@ static uint64_t number_after(char **text, const char *label, int base)
 static bool read_set(struct tracer *tracer, const struct tracee *tracee, struct known_set *set)
 {
     uint64_t start = clock_now();
+    bool is_long = set->last_count > SHORT_LIST;
     set->registrations.count = 0;
-    if (start < set->next_reading ||
+    if ((is_long && start < set->next_reading) ||
         read_file(&tracer->text, "/proc/%d/fdinfo/%d", tracee->tid, set->fd) != 0)
         return false;
     for (char *text = (char *)buffer_text(&tracer->text); strstr(text, "tfd:");) {
@@ -41,8 +47,8 @@ static bool read_set(struct tracer *tracer, const struct tracee *tracee, struct 
     if (set->registrations.count)
         qsort(set->registrations.items, set->registrations.count, sizeof(struct registration),
               compare_data);
-    if (set->registrations.count > SHORT_LIST)
-        set->next_reading = start + (clock_now() - start) * READING_SHARE;
+    set->last_count = set->registrations.count;
+    set->next_reading = start + (clock_now() - start) * READING_SHARE;
     set->era = tracer->epoll_era + 1;
     return true;
 }
@@ -69,12 +75,10 @@ static const struct registration *find(const struct known_set *set, const struct
 }
 
 /* A copy keeps a registration alive while its number goes to another file. */
-static bool is_still_that_file(const struct tracee *tracee, const struct registration *item)
+static bool is_still_that_file(struct tracee *tracee, const struct registration *item)
 {
-    char path[48];
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", tracee->tid, item->fd);
-    struct stat status;
-    return stat(path, &status) == 0 && status.st_ino == item->inode;
+    struct statx status;
+    return tracee_stat(tracee, item->fd, &status) && status.stx_ino == item->inode;
 }
 
 void epoll_resolve(struct tracer *tracer, struct tracee *tracee, const uint8_t *entries,
@@ -84,14 +88,14 @@ void epoll_resolve(struct tracer *tracer, struct tracee *tracee, const uint8_t *
     struct known_set *set = &tracer->sets[(uint32_t)(tracee->pid * 3 + fd) % EPOLL_SLOTS];
     if (set->pid != tracee->pid || set->fd != fd)
         *set = (struct known_set){tracee->pid, fd, .registrations = set->registrations};
-    bool is_fresh = set->era != tracer->epoll_era + 1;
+    bool is_fresh = set->era != tracer->epoll_era + 1 || set->last_count <= TINY_LIST ||
+                    tracer->now >= set->next_reading;
     if (is_fresh && !read_set(tracer, tracee, set))
         return;
     for (size_t i = 0; i < count; i++) {
         struct epoll_event ready;
         memcpy(&ready, entries + i * sizeof ready, sizeof ready);
         const struct registration *item = find(set, &ready);
-        /* An untraced process, or io_uring, may have changed the set. */
         if (!item && !is_fresh) {
             is_fresh = true;
             set->era = 0;

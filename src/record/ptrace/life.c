@@ -30,6 +30,8 @@ void life_report_signal(struct tracer *tracer, struct tracee *tracee, int signal
     if (proc_read_status(tracee->pid, tracee->tid, &status) &&
         signals_ignored(&status) >> (signal - 1) & 1)
         return;
+    /* The handler may be one that runs only once. */
+    tracer->signal_era++;
     /* A handler ends a call that was to start again. */
     if (status.caught_signals >> (signal - 1) & 1)
         tracee->deadline = tracee->restarts = 0;

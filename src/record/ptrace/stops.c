@@ -13,6 +13,7 @@
     (PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE |      \
      PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT)
 #define CALL_STOP (SIGTRAP | 0x80)
+#define INTERRUPT_STOP (SIGTRAP | PTRACE_EVENT_STOP << 8)
 #define STOPS_BETWEEN_SWEEPS 32U
 #define SPIN_TIME (50 * MICROSECOND)
 #define SPIN_PAUSE_MOST 1024U
@@ -67,7 +68,8 @@ static int signal_of(int stop)
 
 static void resume(const struct tracer *tracer, const struct tracee *tracee, int stop)
 {
-    bool stops_at_calls = !tracer->end_by || tracee->is_awaited;
+    bool stops_at_calls =
+        !tracer->end_by || tracee->is_awaited || tracee->is_in_call || tracee->shield.added;
     /* A stop for job control lasts until SIGCONT, and the real parent hears of it as ever. */
     if (stop >> 8 == PTRACE_EVENT_STOP && (stop & 0xff) != SIGTRAP)
         ptrace(PTRACE_LISTEN, tracee->tid, 0, 0);
@@ -81,7 +83,14 @@ static void send_on(struct tracer *tracer, struct tracee *tracee, int stop)
 {
     if (MAX(tracee->descriptors, tracee->pidfd) >= tracer->descriptors_kept)
         tracee_forget_program(tracee);
-    if (tracee->fate == FATE_STAY || tracee->has_exited || tracee->dry_run)
+    bool is_finished = tracer->end_by && !tracee->is_awaited && !tracee->is_in_call;
+    if (is_finished && tracee->fate == FATE_STAY)
+        tracee->fate = FATE_LET_GO;
+    bool stays = tracee->fate == FATE_STAY || tracee->has_exited || tracee->dry_run;
+    /* A shield stays up while its call is postponed, but no handler may see it. */
+    if (!stays || (stop != CALL_STOP && stop != INTERRUPT_STOP))
+        shield_lower(tracee);
+    if (stays)
         resume(tracer, tracee, stop);
     else
         leave_now(tracer, tracee, signal_of(stop));
@@ -163,6 +172,7 @@ static void serve_exec(struct tracer *tracer, struct tracee *leader)
         tracee_remove(tracer, caller);
     }
     leader->is_armed = false;
+    tracer->signal_era++;
     life_report_exec(tracer, leader, MAX(old_tid, 0));
 }
 

@@ -16,6 +16,8 @@
  */
 #define REST_FACTOR 4U
 
+#define SHIELD_CHECK_PERIOD (20 * MILLISECOND)
+
 static volatile sig_atomic_t has_rung;
 
 static void ring(int signal)
@@ -39,6 +41,12 @@ static void set_alarm(uint64_t time, uint64_t now)
 void timer_keep_ringing(void)
 {
     set_alarm(0, 0);
+}
+
+void timer_ring_slowly(void)
+{
+    struct timeval period = {.tv_usec = SHIELD_CHECK_PERIOD / MICROSECOND};
+    setitimer(ITIMER_REAL, &(struct itimerval){period, period}, NULL);
 }
 
 void timer_interrupt(struct tracee *tracee)
@@ -90,6 +98,10 @@ void timer_serve(struct tracer *tracer)
         struct tracee *tracee = entry->value;
         if (ticks)
             tick(tracee, (uint32_t)ticks);
+        if (tracee->shield.added && tracee->shield.era != tracer->signal_era + 1) {
+            shield_check(tracee);
+            next = MIN(next, now + SHIELD_CHECK_PERIOD);
+        }
         if (!tracee->deadline || tracee->has_exited)
             continue;
         if (now >= tracee->deadline && tracee->is_in_call)

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 #if defined(__x86_64__)
@@ -136,18 +137,33 @@ bool tracee_restart_call(const struct tracee *tracee, int64_t result)
     return tracee_set_result(tracee, result);
 }
 
-size_t tracee_read_link(struct tracee *tracee, int32_t fd, char *text, size_t most)
+static int descriptor_folder(struct tracee *tracee)
 {
-    char name[48];
     if (tracee->descriptors < 0) {
+        char name[48];
         snprintf(name, sizeof name, "/proc/%d/fd", tracee->tid);
         tracee->descriptors = open(name, O_PATH | O_DIRECTORY);
     }
+    return tracee->descriptors;
+}
+
+/* It asks no file server, which may be a thread that is stopped. */
+bool tracee_stat(struct tracee *tracee, int32_t fd, struct statx *status)
+{
+    char name[16];
+    snprintf(name, sizeof name, "%d", fd);
+    return statx(descriptor_folder(tracee), name, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO,
+                 status) == 0;
+}
+
+size_t tracee_read_link(struct tracee *tracee, int32_t fd, char *text, size_t most)
+{
+    char name[16];
     if (fd == AT_FDCWD)
         strcpy(name, "../cwd");
     else
         snprintf(name, sizeof name, "%d", fd);
-    ssize_t length = readlinkat(tracee->descriptors, name, text, most);
+    ssize_t length = readlinkat(descriptor_folder(tracee), name, text, most);
     return length < 0 || (size_t)length == most ? 0 : (size_t)length;
 }
 

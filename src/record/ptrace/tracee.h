@@ -17,6 +17,7 @@
 struct tracer_signs {
     uint64_t current_stop; /* the time of the one being served, or 0 */
     bool is_done;
+    bool lingers; /* it records no more, but cannot exit yet: see ending.c */
 };
 
 struct call {
@@ -33,6 +34,14 @@ enum fate {
     FATE_STAY,
     FATE_LET_GO,
     FATE_HAND_OVER, /* to another tracer; that is reported once its whole process has gone */
+};
+
+struct signal_shield {
+    uint64_t added;    /* the signals that the tracer has blocked, or 0 */
+    uint64_t own_mask; /* to be put back */
+    uint64_t ignored;
+    uint64_t era; /* the tracer's signal_era when `ignored` was read, plus one */
+    bool is_on_terminal;
 };
 
 struct tracee {
@@ -58,6 +67,8 @@ struct tracee {
     unsigned restarts;
     uint64_t deadline; /* or 0 */
     int64_t result_at_deadline;
+
+    struct signal_shield shield;
 
     /* For sampling by a timer. */
     bool is_asleep;
@@ -94,6 +105,7 @@ struct known_set {
     int32_t fd;
     uint64_t era;
     uint64_t next_reading;
+    size_t last_count;
     ARRAY(struct registration) registrations; /* in order of data */
 };
 
@@ -110,12 +122,15 @@ struct tracer {
     uint64_t rest_until; /* ticks until then are saved up */
     bool has_new_deadline;
     bool has_waiters;
+    bool has_patient_sockets; /* SO_RCVLOWAT or SO_LINGER has been set on some socket */
+    int lifeline;
     uint64_t end_by; /* 0 until it is ending */
     struct buffer text;
 
     /* What is known holds until a call begins a new era. */
     uint64_t socket_era;
     uint64_t epoll_era;
+    uint64_t signal_era;
     struct known_socket sockets[SOCKET_SLOTS];
     struct known_set sets[EPOLL_SLOTS];
     uint8_t stack[STACK_COPY_MAX + STACK_RED_ZONE];
@@ -154,6 +169,9 @@ bool tracee_restart_call(const struct tracee *tracee, int64_t result);
 bool tracee_step_back(const struct tracee *tracee);
 /* What /proc shows for a descriptor, or for AT_FDCWD. Returns the length, or 0; adds no NUL. */
 size_t tracee_read_link(struct tracee *tracee, int32_t fd, char *text, size_t most);
+/* The status of the file that a descriptor stands for. False if it cannot be had. */
+struct statx;
+bool tracee_stat(struct tracee *tracee, int32_t fd, struct statx *status);
 void tracee_add_stack(struct tracer *tracer, struct tracee *tracee);
 /* Publishes the draft as an event, with a stack if records of its kind are to have one. */
 void tracee_publish(struct tracer *tracer, struct tracee *tracee, bool is_vital);
@@ -203,6 +221,12 @@ void restart_after_attach(const struct tracee *tracee);
 struct proc_status;
 uint64_t signals_ignored(const struct proc_status *status);
 
+/* shield.c: at a call's entry. True if a signal has come already, so that it must be postponed. */
+bool shield_raise(struct tracer *tracer, struct tracee *tracee);
+void shield_lower(struct tracee *tracee);
+/* Interrupts a thread whose shield holds back a signal that is no longer ignored. */
+void shield_check(struct tracee *tracee);
+
 /* postpone.c: at a call's entry. False if the call is made all the same. */
 bool postpone_call(struct tracee *tracee);
 /* At the exit of a dry run. False if it failed before it came to the operand, as the call would. */
@@ -217,6 +241,7 @@ void timer_begin(struct tracer *tracer);
 void timer_serve(struct tracer *tracer);
 /* Ends each wait for a stop from now on. A signal's handler may call it. */
 void timer_keep_ringing(void);
+void timer_ring_slowly(void);
 /* For a thread that is in no call. If it has just entered one, that is postponed. */
 void timer_interrupt(struct tracee *tracee);
 void timer_take_samples(struct tracer *tracer, struct tracee *tracee);

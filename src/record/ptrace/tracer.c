@@ -118,6 +118,7 @@ static _Noreturn void become_tracer(struct tracer_handle *handle,
         tracer->ring = &handle->ring;
         tracer->draft = handle->ring.draft;
         tracer->signs = handle->signs;
+        tracer->lifeline = lifeline;
         tracer->descriptors_kept = getdtablesize() - DESCRIPTORS_SPARED;
     } else {
         result.code = errno;
@@ -190,7 +191,7 @@ void tracer_stop(struct tracer_handle *handle)
         !has_ended(handle, 2 * ENDING_TIME / MILLISECOND))
         kill(handle->pid, SIGKILL);
     close(take_fd(&handle->lifeline));
-    if (handle->pid > 0)
+    if (handle->pid > 0 && !__atomic_load_n(&handle->signs->lingers, __ATOMIC_ACQUIRE))
         TEMP_FAILURE_RETRY(waitpid(handle->pid, NULL, 0));
 }
 

@@ -127,6 +127,41 @@ def test_ignored_signals_interrupt_nothing(nobody):
     assert taken == {"SIGWINCH", "SIGKILL"}
 
 
+@pytest.mark.parametrize("refused", ["nothing", "getfd"])
+def test_ignored_signals_cut_no_transfer_short(nobody, refused):
+    # Under a seccomp filter, a call is postponed in another way.
+    if refused != "nothing":
+        confine(nobody, refused)
+    command = nobody.program("rootless/showered.c")
+    untraced = nobody.spawn(command, **PIPES).communicate()[0]
+    assert "whole" in untraced and "short" not in untraced
+    assert nobody.run("record", *CALLS_ONLY, "--", command).stdout == untraced
+    check_pairing(events(nobody.trace))
+
+
+def test_a_write_that_outlasts_the_recording_is_whole_and_leaves_no_signal_blocked(nobody):
+    script = """
+import os
+print(flush=True), input()
+count = os.write(1, bytes(1 << 20))
+os.close(1), input()
+os._exit(count != 1 << 20)
+"""
+    target = nobody.spawn("/usr/bin/python3", "-SIc", script, **PIPES)
+    target.stdout.readline()
+    recorder = nobody.start_recording(*CALLS_ONLY, "-p", target.pid)
+    print(file=target.stdin, flush=True)
+    wait_until(lambda: int(status_of(target.pid)["SigBlk"], 16), "the write")
+    recorder.send_signal(signal.SIGINT)
+    assert recorder.wait(30) == 0
+    target.send_signal(signal.SIGWINCH)
+    assert len(target.stdout.read(1 << 20)) == 1 << 20
+    wait_until(lambda: status_of(target.pid)["TracerPid"] == "0", "the tracer to go")
+    assert not int(status_of(target.pid)["SigBlk"], 16)
+    target.communicate("\n")
+    assert target.returncode == 0
+
+
 def test_job_control(nobody):
     # The parent is traced too, and must hear of the stop and of nothing else.
     script = """
