@@ -137,15 +137,21 @@ static void copy_control(struct capture *capture, const struct msghdr *message)
 {
     uint64_t whole = message->msg_control ? message->msg_controllen : 0;
     uint64_t size = MIN(whole, CONTROL_MAX);
-    const struct cmsghdr *first =
+    const uint8_t *bytes =
         copy(capture, PIECE_MEMORY, (uintptr_t)message->msg_control, size, whole);
-    if (!first || size < sizeof *first || first->cmsg_level != SOL_SOCKET ||
-        first->cmsg_type != SCM_RIGHTS)
-        return;
-    const int32_t *passed = (const void *)(first + 1);
-    for (size_t end = sizeof *first + sizeof *passed; end <= MIN(first->cmsg_len, size);
-         end += sizeof *passed)
-        describe_open(capture, *passed++);
+    for (size_t at = 0, length; bytes && at + sizeof(struct cmsghdr) <= size;
+         at += CMSG_ALIGN(length)) {
+        const struct cmsghdr *header = (const void *)(bytes + at);
+        length = MIN(header->cmsg_len, size - at);
+        if (length < sizeof *header)
+            return;
+        if (header->cmsg_level != SOL_SOCKET ||
+            (header->cmsg_type != SCM_RIGHTS && header->cmsg_type != CONTROL_PIDFD))
+            continue;
+        const int32_t *passed = (const void *)(header + 1);
+        for (size_t i = 0; i < (length - sizeof *header) / sizeof *passed; i++)
+            describe_open(capture, passed[i]);
+    }
 }
 
 /* Each message has exactly three pieces: the address, the control messages and the vector. */

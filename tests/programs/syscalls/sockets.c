@@ -156,6 +156,43 @@ static void passing(void)
     free(control);
 }
 
+/* The kernel puts credentials first. A sender may split its descriptors over several messages. */
+static void passing_behind_others(void)
+{
+    enum {
+        MOST = 253
+    };
+    int ends[2], null = open("/dev/null", O_RDONLY), zero = open("/dev/zero", O_RDONLY);
+    MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 &&
+         setsockopt(ends[1], SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) == 0);
+    _Alignas(struct cmsghdr) char control[2048] = {0};
+    struct msghdr message = {
+        NULL, 0,       &(struct iovec){&(char){0}, 1},
+        1,    control, CMSG_SPACE(sizeof(int)) + CMSG_SPACE((MOST - 1) * sizeof(int))};
+    struct cmsghdr *first = (void *)control, *second = (void *)(control + CMSG_SPACE(sizeof(int)));
+    *first = (struct cmsghdr){CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    *second = (struct cmsghdr){CMSG_LEN((MOST - 1) * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+    int fds[MOST] = {null};
+    for (int i = 1; i < MOST; i++)
+        fds[i] = zero;
+    memcpy(CMSG_DATA(first), fds, sizeof(int));
+    memcpy(CMSG_DATA(second), fds + 1, sizeof fds - sizeof(int));
+    unsigned long inodes[] = {inode_of(ends[0]), inode_of(ends[1])};
+    MUST(sendmsg(ends[0], &message, 0) == 1);
+    EXPECT("'sendmsg', {'files': {'%d': 'unix:[%lu]->[%lu]', '%d': '/dev/null', '%d': "
+           "'/dev/zero'}}, {}",
+           ends[0], inodes[0], inodes[1], null, zero);
+
+    message.msg_controllen = sizeof control;
+    MUST(recvmsg(ends[1], &message, 0) == 1);
+    memcpy(fds, CMSG_DATA(CMSG_NXTHDR(&message, first)), sizeof fds);
+    static char names[MOST * 24];
+    char *end = names;
+    for (int i = 0; i < MOST; i++)
+        end += sprintf(end, "'%d': '/dev/%s', ", fds[i], i ? "zero" : "null");
+    EXPECT("'recvmsg', {}, {'msg': {'msg_control': [{'fds': ...}, {}]}, 'files': {%s}}", names);
+}
+
 int main(void)
 {
     expect_begin();
@@ -164,5 +201,6 @@ int main(void)
     ipv6();
     local();
     passing();
+    passing_behind_others();
     return 0;
 }

@@ -3,10 +3,10 @@
 import re
 
 from guest_jobs import Job, guest_job
-from harness import events, named
+from harness import ROOT, events, named
 from syscall_checks import ENTRY, EXIT, check_control, check_expectations, check_pairing
 
-NAMES = ["payloads", "sockets", "descriptors", "epoll", "control"]
+NAMES = ["payloads", "sockets", "descriptors", "epoll", "structures", "control"]
 
 SCRIPT = """
 ip link set lo up
@@ -14,7 +14,7 @@ weft list syscalls >list
 cat /sys/kernel/tracing/events/syscalls/sys_enter_*/format >formats
 weft record --only syscalls --data 8 --stacks syscall_entry_listen,syscall_exit_listen -- sh -ec '
     mkdir /tmp/work && cd /tmp/work
-    payloads; sockets; descriptors; epoll
+    payloads; sockets; descriptors; epoll; structures
     exec control
 ' >said
 """
@@ -31,6 +31,29 @@ KERNEL_NAMES = {
     "arm64_personality": "personality",
 }
 
+# The pointers that the table leaves as numbers whatever the other arguments are.
+BARE_POINTERS = {
+    # The address itself is what the call is about.
+    "clone": {"parent_tidptr", "child_tidptr"}, "futex": {"uaddr", "uaddr2"},
+    "futex_wait": {"uaddr"}, "futex_wake": {"uaddr"}, "rseq": {"rseq"}, "shmat": {"shmaddr"},
+    "shmdt": {"shmaddr"}, "set_robust_list": {"head"}, "set_tid_address": {"tidptr"},
+    # Secrets.
+    "add_key": {"_payload"}, "getrandom": {"ubuf"}, "mount": {"data"},
+    # Bulk, or of a different type for each of many commands.
+    "init_module": {"umod"}, "mincore": {"vec"}, "io_uring_register": {"arg"},
+    # The kernel no longer uses them.
+    "getcpu": {"unused"}, "io_cancel": {"result"}, "lookup_dcookie": {"buf"},
+}
+
+
+def bare_pointers(call, text):
+    """The kernel's pointer parameters to which no row or variant of the call gives a shape."""
+    sources = (ROOT / "src/record/sources/syscalls").glob("calls_*.c")
+    rows = "".join(path.read_text() for path in sources)
+    row = re.search(rf"CALL\({call},.*?(?=CALL\(|\n}};)", rows, re.DOTALL)[0]
+    return {name for name in re.findall(r"(?:\* ?|_t )(\w+);\toffset", text)
+            if f"ARG({name}, pointer)" in row and not re.search(rf"(IN|OUT|BOTH)\({name},", row)}
+
 
 def check_parameters(folder):
     """The table has each of the kernel's calls, with the kernel's names for its parameters."""
@@ -41,11 +64,14 @@ def check_parameters(folder):
     different = {}
     for text in formats:
         name = KERNEL_NAMES.get(text.split()[0], text.split()[0])
-        parameters = re.findall(r"(\w+);\toffset", text.partition("__syscall_nr;")[2])
+        parameters = re.findall(r"field:(?!__data_loc)[^;]*?(\w+);\toffset",
+                                text.partition("__syscall_nr;")[2])
         if name.startswith("epoll_") and "wait" in name:
             parameters[1] = "fds"
-        if table[name] != parameters:
+        # Newer kernels give bpf two more.
+        if table[name][:len(parameters) if name == "bpf" else None] != parameters:
             different[name] = parameters
+        assert bare_pointers(name, text) <= BARE_POINTERS.get(name, set()), name
     assert not different
 
 

@@ -25,7 +25,7 @@ def run(user):
     return record
 
 
-@pytest.mark.parametrize("name", ["payloads", "sockets", "descriptors", "epoll"])
+@pytest.mark.parametrize("name", ["payloads", "sockets", "descriptors", "epoll", "structures"])
 def test_the_trace_says_what_the_program_did(run, user, name):
     all_events, output = run(name, "--data", 8)
     check_expectations(all_events, output, faults_pages_in=not user.is_root)
@@ -61,7 +61,7 @@ def test_registrations_that_threads_race_on_are_right_or_unknown(run):
 def test_contents_are_stored_only_on_request(run):
     all_events, _ = run("sockets")
     assert "hello" not in json.dumps(all_events) and "three" not in json.dumps(all_events)
-    (message,) = [e["fields"]["msg"] for e in named(all_events, ENTRY + "sendmsg")]
+    message = named(all_events, ENTRY + "sendmsg")[0]["fields"]["msg"]
     assert [set(part) for part in message["msg_iov"]] == [{"iov_base", "iov_len"}]
 
 
@@ -93,6 +93,19 @@ def test_registrations_from_before_attaching(user):
     all_events = events(user.trace)
     check_expectations(all_events, output)
     assert not named(all_events, ENTRY + "epoll_ctl")
+
+
+@pytest.mark.parametrize("trigger", ["level", "edge"])
+def test_a_registration_by_an_untraced_process_is_not_taken_for_another(user, trigger):
+    command = user.program("syscalls/shared_epoll.c"), trigger
+    owner = user.spawn(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    waiter = int(owner.stdout.readline())
+    recorder = user.start_recording("--only", "syscalls", "-s", "epoll_pwait", "-p", waiter)
+    own = int(owner.communicate("\n")[0])
+    assert owner.returncode == 0 and recorder.wait() == 0
+    waits = named(events(user.trace), EXIT + "epoll_pwait")
+    found = [item["registered_fd"] for wait in waits for item in wait["fields"]["fds"]]
+    assert found == [own, None]
 
 
 @on_x86

@@ -87,6 +87,37 @@ static const struct shape shape_mark_flags =
     FLAGS(L(FAN_MARK_ADD), L(FAN_MARK_REMOVE), L(FAN_MARK_DONT_FOLLOW), L(FAN_MARK_ONLYDIR),
           L(FAN_MARK_MOUNT), L(FAN_MARK_IGNORED_MASK), L(FAN_MARK_FLUSH), L(FAN_MARK_FILESYSTEM));
 
+static const struct shape shape_ustat =
+    STRUCT(char[16], AT(f_tfree, int, 0, 4), AT(f_tinode, ulong, 8, 8));
+const struct shape shape_file_handle =
+    STRUCT(struct file_handle, M(struct file_handle, handle_bytes, uint),
+           M(struct file_handle, handle_type, int));
+#define HANDLE_HAS_LONG_MOUNT_ID 1
+
+static struct value decode_names(struct decoder *decoder, const struct shape *shape,
+                                 const uint8_t *bytes, size_t size)
+{
+    struct value list = value_items(decoder->values + decoder->value_count, 0);
+    for (size_t at = 0; at < size; list.length++) {
+        struct value *name = decoder_values(decoder, 1);
+        if (!name)
+            return value_missing(VALUE_UNKNOWN);
+        *name = decode_bytes(decoder, shape->members->shape, bytes + at, size - at);
+        at += name->length + 1;
+        name->state = at > size ? VALUE_TRUNCATED : VALUE_PRESENT;
+    }
+    return list;
+}
+
+static const struct shape shape_names = SEQUENCE(string, 1, CHUNK_SIZE, .decode = decode_names);
+
+/* These are newer than Linux 6.1's headers. */
+static const struct shape shape_xattr_args = GROWING_STRUCT(
+    char[16], AT(value, pointer, 0, 8), AT(size, uint, 8, 4), AT(flags, xattr_flags, 12, 4));
+static const struct shape shape_file_attr = GROWING_STRUCT(
+    char[24], AT(fa_xflags, hex, 0, 8), AT(fa_extsize, uint, 8, 4), AT(fa_nextents, uint, 12, 4),
+    AT(fa_projid, uint, 16, 4), AT(fa_cowextsize, uint, 20, 4));
+
 static const struct call_row rows[] = {
     CALL(stat, 4, NA, GROUP_FILE, long, IN(filename, string), OUT(statbuf, stat)),
     CALL(lstat, 6, NA, GROUP_FILE, long, IN(filename, string), OUT(statbuf, stat)),
@@ -97,7 +128,7 @@ static const struct call_row rows[] = {
          ARG(flags, statx_flags), ARG(mask, statx_mask), OUT(buffer, statx)),
     CALL(statfs, 137, 43, GROUP_FILE, long, IN(pathname, string), OUT(buf, statfs)),
     CALL(fstatfs, 138, 44, GROUP_DESC, long, ARG(fd, fd), OUT(buf, statfs)),
-    CALL(ustat, 136, NA, 0, long, ARG(dev, uint), ARG(ubuf, pointer)),
+    CALL(ustat, 136, NA, 0, long, ARG(dev, uint), OUT(ubuf, ustat)),
     CALL(access, 21, NA, GROUP_FILE, long, IN(filename, string), ARG(mode, access)),
     CALL(faccessat, 269, 48, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
          IN(filename, string), ARG(mode, access)),
@@ -111,8 +142,10 @@ static const struct call_row rows[] = {
     CALL(chdir, 80, 49, GROUP_FILE, long, IN(filename, string)),
     CALL(fchdir, 81, 50, GROUP_DESC, long, ARG(fd, fd)),
     CALL(chroot, 161, 51, GROUP_FILE, long, IN(filename, string)),
-    CALL(getdents, 78, NA, GROUP_DESC, long, ARG(fd, fd), ARG(dirent, pointer), ARG(count, uint)),
-    CALL(getdents64, 217, 61, GROUP_DESC, long, ARG(fd, fd), ARG(dirent, pointer),
+    CALL(fchroot, 472, 472, GROUP_DESC, long, ARG(fd, fd), ARG(flags, hex32)),
+    CALL(getdents, 78, NA, GROUP_DESC, long, ARG(fd, fd), OUT(dirent, contents, BY(ret)),
+         ARG(count, uint)),
+    CALL(getdents64, 217, 61, GROUP_DESC, long, ARG(fd, fd), OUT(dirent, contents, BY(ret)),
          ARG(count, uint)),
     CALL(mkdir, 83, NA, GROUP_FILE, long, IN(pathname, string), ARG(mode, mode)),
     CALL(mkdirat, 258, 34, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory), IN(pathname, string),
@@ -151,8 +184,8 @@ static const struct call_row rows[] = {
     CALL(fchown, 93, 55, GROUP_DESC, long, ARG(fd, fd), ARG(user, id), ARG(group, id)),
     CALL(fchownat, 260, 54, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
          IN(filename, string), ARG(user, id), ARG(group, id), ARG(flag, at_flags)),
-    CALL(utime, 132, NA, GROUP_FILE, long, ARG(filename, pointer), IN(times, utimbuf)),
-    CALL(utimes, 235, NA, GROUP_FILE, long, ARG(filename, pointer), IN(utimes, timevals)),
+    CALL(utime, 132, NA, GROUP_FILE, long, IN(filename, string), IN(times, utimbuf)),
+    CALL(utimes, 235, NA, GROUP_FILE, long, IN(filename, string), IN(utimes, timevals)),
     CALL(futimesat, 261, NA, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
          IN(filename, string), IN(utimes, timevals)),
     CALL(utimensat, 280, 88, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
@@ -164,8 +197,8 @@ static const struct call_row rows[] = {
     CALL(fsetxattr, 190, 7, GROUP_DESC, long, ARG(fd, fd), IN(name, string),
          IN(value, contents, BY(size)), ARG(size, ulong), ARG(flags, xattr_flags)),
     CALL(setxattrat, 463, 463, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
-         IN(pathname, string), ARG(at_flags, at_flags), IN(name, string), ARG(uargs, pointer),
-         ARG(usize, ulong)),
+         IN(pathname, string), ARG(at_flags, at_flags), IN(name, string),
+         IN(uargs, xattr_args, BY(usize)), ARG(usize, ulong)),
     CALL(getxattr, 191, 8, GROUP_FILE, long, IN(pathname, string), IN(name, string),
          OUT(value, contents, BY(ret)), ARG(size, ulong)),
     VARIANT(size, ALL_BITS, (0), long, ARG(value, pointer)),
@@ -176,26 +209,35 @@ static const struct call_row rows[] = {
          OUT(value, contents, BY(ret)), ARG(size, ulong)),
     VARIANT(size, ALL_BITS, (0), long, ARG(value, pointer)),
     CALL(getxattrat, 464, 464, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
-         IN(pathname, string), ARG(at_flags, at_flags), IN(name, string), ARG(uargs, pointer),
-         ARG(usize, ulong)),
-    CALL(listxattr, 194, 11, GROUP_FILE, long, IN(pathname, string), ARG(list, pointer),
+         IN(pathname, string), ARG(at_flags, at_flags), IN(name, string),
+         IN(uargs, xattr_args, BY(usize)), ARG(usize, ulong)),
+    CALL(listxattr, 194, 11, GROUP_FILE, long, IN(pathname, string), OUT(list, names, BY(ret)),
          ARG(size, ulong)),
-    CALL(llistxattr, 195, 12, GROUP_FILE, long, IN(pathname, string), ARG(list, pointer),
+    VARIANT(size, ALL_BITS, (0), long, ARG(list, pointer)),
+    CALL(llistxattr, 195, 12, GROUP_FILE, long, IN(pathname, string), OUT(list, names, BY(ret)),
          ARG(size, ulong)),
-    CALL(flistxattr, 196, 13, GROUP_DESC, long, ARG(fd, fd), ARG(list, pointer), ARG(size, ulong)),
+    VARIANT(size, ALL_BITS, (0), long, ARG(list, pointer)),
+    CALL(flistxattr, 196, 13, GROUP_DESC, long, ARG(fd, fd), OUT(list, names, BY(ret)),
+         ARG(size, ulong)),
+    VARIANT(size, ALL_BITS, (0), long, ARG(list, pointer)),
     CALL(listxattrat, 465, 465, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
-         IN(pathname, string), ARG(at_flags, at_flags), ARG(list, pointer), ARG(size, ulong)),
+         IN(pathname, string), ARG(at_flags, at_flags), OUT(list, names, BY(ret)),
+         ARG(size, ulong)),
+    VARIANT(size, ALL_BITS, (0), long, ARG(list, pointer)),
     CALL(removexattr, 197, 14, GROUP_FILE, long, IN(pathname, string), IN(name, string)),
     CALL(lremovexattr, 198, 15, GROUP_FILE, long, IN(pathname, string), IN(name, string)),
     CALL(fremovexattr, 199, 16, GROUP_DESC, long, ARG(fd, fd), IN(name, string)),
     CALL(removexattrat, 466, 466, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
          IN(pathname, string), ARG(at_flags, at_flags), IN(name, string)),
     CALL(file_getattr, 468, 468, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
-         IN(filename, string), ARG(ufattr, pointer), ARG(usize, ulong), ARG(at_flags, at_flags)),
+         IN(filename, string), OUT(ufattr, file_attr, BY(usize)), ARG(usize, ulong),
+         ARG(at_flags, at_flags)),
     CALL(file_setattr, 469, 469, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
-         IN(filename, string), ARG(ufattr, pointer), ARG(usize, ulong), ARG(at_flags, at_flags)),
+         IN(filename, string), IN(ufattr, file_attr, BY(usize)), ARG(usize, ulong),
+         ARG(at_flags, at_flags)),
     CALL(name_to_handle_at, 303, 264, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
-         IN(name, string), ARG(handle, pointer), ARG(mnt_id, pointer), ARG(flag, at_flags)),
+         IN(name, string), OUT(handle, file_handle), OUT(mnt_id, int), ARG(flag, at_flags)),
+    VARIANT(flag, HANDLE_HAS_LONG_MOUNT_ID, (HANDLE_HAS_LONG_MOUNT_ID), long, OUT(mnt_id, ulong)),
     CALL(inotify_init, 253, NA, GROUP_DESC, fd),
     CALL(inotify_init1, 294, 26, GROUP_DESC, fd, ARG(flags, inotify_flags)),
     CALL(inotify_add_watch, 254, 27, GROUP_FILE | GROUP_DESC, long, ARG(fd, fd),

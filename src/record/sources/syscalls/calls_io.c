@@ -1,7 +1,9 @@
 /* Opening, reading, writing and controlling descriptors. */
 #include <fcntl.h>
+#include <linux/aio_abi.h>
 #include <linux/close_range.h>
 #include <linux/falloc.h>
+#include <linux/io_uring.h>
 #include <linux/openat2.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
@@ -88,6 +90,35 @@ static const struct shape shape_ring_flags =
           {"IORING_ENTER_EXT_ARG", 8}, {"IORING_ENTER_REGISTERED_RING", 16});
 #define ENTER_REGISTERED_RING 16
 #define REGISTER_USE_REGISTERED_RING 0x80000000U
+#define ENTER_EXT_ARG 8
+#define ENTER_EXT_ARG_REG 64
+#define ENTER_FORMS (ENTER_REGISTERED_RING | ENTER_EXT_ARG | ENTER_EXT_ARG_REG)
+static const struct shape shape_ring_params = STRUCT(
+    struct io_uring_params, M(struct io_uring_params, sq_entries, uint),
+    M(struct io_uring_params, cq_entries, uint), M(struct io_uring_params, flags, hex32),
+    M(struct io_uring_params, sq_thread_cpu, uint), M(struct io_uring_params, sq_thread_idle, uint),
+    M(struct io_uring_params, features, hex32), M(struct io_uring_params, wq_fd, int));
+static const struct shape shape_ring_wait =
+    STRUCT(struct io_uring_getevents_arg, M(struct io_uring_getevents_arg, sigmask, pointer),
+           M(struct io_uring_getevents_arg, sigmask_sz, uint),
+           M(struct io_uring_getevents_arg, ts, pointer));
+
+static const struct shape shape_iocb =
+    STRUCT(struct iocb, M(struct iocb, aio_data, hex), M(struct iocb, aio_lio_opcode, uint),
+           M(struct iocb, aio_fildes, int), M(struct iocb, aio_buf, pointer),
+           M(struct iocb, aio_nbytes, ulong), M(struct iocb, aio_offset, long));
+static const struct shape shape_io_event =
+    STRUCT(struct io_event, M(struct io_event, data, hex), M(struct io_event, obj, pointer),
+           M(struct io_event, res, long), M(struct io_event, res2, long));
+static const struct shape shape_io_events =
+    SEQUENCE(io_event, sizeof(struct io_event), CHUNK_SIZE / sizeof(struct io_event));
+
+/* These are newer than Linux 6.1's headers. */
+static const struct shape shape_cache_range =
+    STRUCT(char[16], AT(off, ulong, 0, 8), AT(len, ulong, 8, 8));
+static const struct shape shape_cache_status = STRUCT(
+    char[40], AT(nr_cache, ulong, 0, 8), AT(nr_dirty, ulong, 8, 8), AT(nr_writeback, ulong, 16, 8),
+    AT(nr_evicted, ulong, 24, 8), AT(nr_recently_evicted, ulong, 32, 8));
 
 static const struct call_row rows[] = {
     CALL(open, 2, NA, GROUP_FILE | GROUP_DESC, fd, IN(filename, string), ARG(flags, open_flags),
@@ -99,7 +130,7 @@ static const struct call_row rows[] = {
     CALL(openat2, 437, 437, GROUP_FILE | GROUP_DESC, fd, ARG(dfd, directory), IN(filename, string),
          IN(how, open_how, BY(usize)), ARG(usize, ulong)),
     CALL(creat, 85, NA, GROUP_FILE | GROUP_DESC, fd, IN(pathname, string), ARG(mode, mode)),
-    CALL(open_by_handle_at, 304, 265, GROUP_DESC, fd, ARG(mountdirfd, fd), ARG(handle, pointer),
+    CALL(open_by_handle_at, 304, 265, GROUP_DESC, fd, ARG(mountdirfd, fd), IN(handle, file_handle),
          ARG(flags, open_flags)),
     CALL(close, 3, 57, GROUP_DESC, long, ARG(fd, fd)),
     CALL(close_range, 436, 436, 0, long, ARG(fd, uint), ARG(max_fd, uint), ARG(flags, close_flags)),
@@ -136,8 +167,8 @@ static const struct call_row rows[] = {
          ARG(flags, splice_flags)),
     CALL(tee, 276, 77, GROUP_DESC, long, ARG(fdin, fd), ARG(fdout, fd), ARG(len, ulong),
          ARG(flags, splice_flags)),
-    CALL(vmsplice, 278, 75, GROUP_DESC, long, ARG(fd, fd), ARG(uiov, pointer), ARG(nr_segs, ulong),
-         ARG(flags, splice_flags)),
+    CALL(vmsplice, 278, 75, GROUP_DESC, long, ARG(fd, fd), IN(uiov, ranges, BY(nr_segs)),
+         ARG(nr_segs, ulong), ARG(flags, splice_flags)),
     CALL(copy_file_range, 326, 285, GROUP_DESC, long, ARG(fd_in, fd),
          BOTH(off_in, long, AS(new_off_in)), ARG(fd_out, fd), BOTH(off_out, long, AS(new_off_out)),
          ARG(len, ulong), ARG(flags, hex32)),
@@ -152,8 +183,8 @@ static const struct call_row rows[] = {
     CALL(fadvise64, 221, 223, GROUP_DESC, long, ARG(fd, fd), ARG(offset, long), ARG(len, ulong),
          ARG(advice, advice)),
     CALL(readahead, 187, 213, GROUP_DESC, long, ARG(fd, fd), ARG(offset, long), ARG(count, ulong)),
-    CALL(cachestat, 451, 451, GROUP_DESC, long, ARG(fd, fd), ARG(cstat_range, pointer),
-         ARG(cstat, pointer), ARG(flags, hex32)),
+    CALL(cachestat, 451, 451, GROUP_DESC, long, ARG(fd, fd), IN(cstat_range, cache_range),
+         OUT(cstat, cache_status), ARG(flags, hex32)),
     CALL(flock, 73, 32, GROUP_DESC, long, ARG(fd, fd), ARG(cmd, flock_operation)),
     CALL(fcntl, 72, 25, GROUP_DESC, long, ARG(fd, fd), ARG(cmd, fcntl_command), ARG(arg, hex)),
     VARIANT(cmd, ALL_BITS, (F_DUPFD, F_DUPFD_CLOEXEC), fd, ARG(arg, int)),
@@ -175,17 +206,23 @@ static const struct call_row rows[] = {
     VARIANT(cmd, ALL_BITS, (TIOCGPTPEER), fd, ARG(arg, open_flags)),
     CALL(io_setup, 206, 0, GROUP_MEMORY, long, ARG(nr_events, uint), OUT(ctxp, hex)),
     CALL(io_destroy, 207, 1, GROUP_MEMORY, long, ARG(ctx, hex)),
-    CALL(io_submit, 209, 2, 0, long, ARG(ctx_id, hex), ARG(nr, long), ARG(iocbpp, pointer)),
-    CALL(io_cancel, 210, 3, 0, long, ARG(ctx_id, hex), ARG(iocb, pointer), ARG(result, pointer)),
+    CALL(io_submit, 209, 2, 0, long, ARG(ctx_id, hex), ARG(nr, long), IN(iocbpp, pointers, BY(nr))),
+    CALL(io_cancel, 210, 3, 0, long, ARG(ctx_id, hex), IN(iocb, iocb), ARG(result, pointer)),
     CALL(io_getevents, 208, 4, 0, long, ARG(ctx_id, hex), ARG(min_nr, long), ARG(nr, long),
-         ARG(events, pointer), IN(timeout, timespec)),
+         OUT(events, io_events, BY(ret)), IN(timeout, timespec)),
     CALL(io_pgetevents, 333, 292, 0, long, ARG(ctx_id, hex), ARG(min_nr, long), ARG(nr, long),
-         ARG(events, pointer), IN(timeout, timespec), ARG(usig, pointer)),
-    CALL(io_uring_setup, 425, 425, GROUP_DESC, fd, ARG(entries, uint), ARG(params, pointer)),
+         OUT(events, io_events, BY(ret)), IN(timeout, timespec), IN(usig, mask_argument)),
+    CALL(io_uring_setup, 425, 425, GROUP_DESC, fd, ARG(entries, uint),
+         BOTH(params, ring_params, AS(granted))),
     CALL(io_uring_enter, 426, 426, GROUP_SIGNAL | GROUP_DESC, long, ARG(fd, fd),
-         ARG(to_submit, uint), ARG(min_complete, uint), ARG(flags, ring_flags), ARG(argp, pointer),
-         ARG(argsz, ulong)),
-    VARIANT(flags, ENTER_REGISTERED_RING, (ENTER_REGISTERED_RING), long, ARG(fd, uint)),
+         ARG(to_submit, uint), ARG(min_complete, uint), ARG(flags, ring_flags),
+         IN(argp, signal_set), ARG(argsz, ulong)),
+    VARIANT(flags, ENTER_FORMS, (ENTER_REGISTERED_RING), long, ARG(fd, uint)),
+    VARIANT(flags, ENTER_FORMS, (ENTER_EXT_ARG), long, IN(argp, ring_wait)),
+    VARIANT(flags, ENTER_FORMS, (ENTER_EXT_ARG | ENTER_REGISTERED_RING), long, ARG(fd, uint),
+            IN(argp, ring_wait)),
+    VARIANT(flags, ENTER_FORMS, (ENTER_EXT_ARG | ENTER_EXT_ARG_REG), long, ARG(argp, ulong)),
+    VARIANT(flags, ENTER_FORMS, (ENTER_FORMS), long, ARG(fd, uint), ARG(argp, ulong)),
     CALL(io_uring_register, 427, 427, GROUP_MEMORY | GROUP_DESC, long, ARG(fd, fd),
          ARG(opcode, uint), ARG(arg, pointer), ARG(nr_args, uint)),
     VARIANT(opcode, REGISTER_USE_REGISTERED_RING, (REGISTER_USE_REGISTERED_RING), long,

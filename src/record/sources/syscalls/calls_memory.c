@@ -1,10 +1,12 @@
 /* The address space, and System V and POSIX IPC. */
 #include <linux/membarrier.h>
 #include <linux/mempolicy.h>
+#include <mqueue.h>
 #include <sys/mman.h>
 #include <sys/msg.h>
 #include <sys/sem.h>
 #include <sys/shm.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 
 #include "record/sources/syscalls/rows.h"
@@ -58,7 +60,7 @@ static const struct shape shape_move_flags =
 /* Ranges whose contents are not the caller's to show. */
 static const struct shape shape_range =
     STRUCT(struct iovec, M(struct iovec, iov_base, pointer), M(struct iovec, iov_len, ulong));
-static const struct shape shape_ranges =
+const struct shape shape_ranges =
     SEQUENCE(range, sizeof(struct iovec), CHUNK_SIZE / sizeof(struct iovec));
 
 static const struct shape shape_ipc_flags = {KIND_FLAGS, DISPLAY_OCTAL, .size = 4,
@@ -80,6 +82,42 @@ static const struct shape shape_sembuf =
            M(struct sembuf, sem_flg, sem_flags));
 static const struct shape shape_sembufs =
     SEQUENCE(sembuf, sizeof(struct sembuf), CHUNK_SIZE / sizeof(struct sembuf));
+
+static const struct shape shape_permissions =
+    STRUCT(struct ipc_perm, M(struct ipc_perm, uid, id), M(struct ipc_perm, gid, id),
+           M(struct ipc_perm, mode, mode));
+static const struct shape shape_segment =
+    STRUCT(struct shmid_ds, M(struct shmid_ds, shm_perm, permissions),
+           M(struct shmid_ds, shm_segsz, ulong), M(struct shmid_ds, shm_cpid, int),
+           M(struct shmid_ds, shm_lpid, int), M(struct shmid_ds, shm_nattch, ulong));
+static const struct shape shape_semaphores =
+    STRUCT(struct semid_ds, M(struct semid_ds, sem_perm, permissions),
+           M(struct semid_ds, sem_nsems, ulong));
+static const struct shape shape_queue =
+    STRUCT(struct msqid_ds, M(struct msqid_ds, msg_perm, permissions),
+           M(struct msqid_ds, msg_qnum, ulong), M(struct msqid_ds, msg_qbytes, ulong),
+           M(struct msqid_ds, msg_lspid, int), M(struct msqid_ds, msg_lrpid, int));
+static const struct shape shape_queued = STRUCT(long, AT(mtype, long, 0, sizeof(long)));
+static const struct shape shape_queue_attributes = STRUCT(
+    struct mq_attr, M(struct mq_attr, mq_flags, open_flags), M(struct mq_attr, mq_maxmsg, long),
+    M(struct mq_attr, mq_msgsize, long), M(struct mq_attr, mq_curmsgs, long));
+
+/* A mask of nodes is as long as an argument says in bits, plus one. Only its first word is kept. */
+static struct value decode_nodes(struct decoder *decoder, const struct shape *shape,
+                                 const uint8_t *bytes, size_t size)
+{
+    (void)shape;
+    /* migrate_pages has that argument before its two masks, and the others just after theirs. */
+    bool has_two = (decoder->record->header->piece.detail & CALL_PLAN) == SYS_migrate_pages;
+    uint64_t bits = MAX(decoder->arguments[has_two ? 1 : decoder->operand + 1], 1U) - 1;
+    struct value list = decode_bit_list(decoder, bytes, MIN(bits, size * 8));
+    if (value_exists(&list) && bits > size * 8)
+        list.state = VALUE_TRUNCATED;
+    return list;
+}
+
+static const struct shape shape_nodes = SEQUENCE(uint, sizeof(long), 1, .decode = decode_nodes);
+static const struct shape shape_ints = SEQUENCE(int, sizeof(int), CHUNK_SIZE / sizeof(int));
 
 static const struct call_row rows[] = {
     CALL(brk, 12, 214, GROUP_MEMORY, pointer, ARG(brk, pointer)),
@@ -119,17 +157,18 @@ static const struct call_row rows[] = {
     CALL(userfaultfd, 323, 282, GROUP_DESC, fd, ARG(flags, descriptor_flags)),
     CALL(membarrier, 324, 283, 0, long, ARG(cmd, barrier), ARG(flags, hex32), ARG(cpu_id, int)),
     CALL(mbind, 237, 235, GROUP_MEMORY, long, ARG(start, pointer), ARG(len, ulong),
-         ARG(mode, policy), ARG(nmask, pointer), ARG(maxnode, ulong), ARG(flags, move_flags)),
-    CALL(set_mempolicy, 238, 237, GROUP_MEMORY, long, ARG(mode, policy), ARG(nmask, pointer),
+         ARG(mode, policy), IN(nmask, nodes), ARG(maxnode, ulong), ARG(flags, move_flags)),
+    CALL(set_mempolicy, 238, 237, GROUP_MEMORY, long, ARG(mode, policy), IN(nmask, nodes),
          ARG(maxnode, ulong)),
-    CALL(get_mempolicy, 239, 236, GROUP_MEMORY, long, OUT(policy, policy), ARG(nmask, pointer),
+    CALL(get_mempolicy, 239, 236, GROUP_MEMORY, long, OUT(policy, policy), OUT(nmask, nodes),
          ARG(maxnode, ulong), ARG(addr, pointer), ARG(flags, hex)),
     CALL(set_mempolicy_home_node, 450, 450, GROUP_MEMORY, long, ARG(start, pointer),
          ARG(len, ulong), ARG(home_node, ulong), ARG(flags, hex)),
     CALL(migrate_pages, 256, 238, GROUP_MEMORY, long, ARG(pid, int), ARG(maxnode, ulong),
-         ARG(old_nodes, pointer), ARG(new_nodes, pointer)),
+         IN(old_nodes, nodes), IN(new_nodes, nodes)),
     CALL(move_pages, 279, 239, GROUP_MEMORY, long, ARG(pid, int), ARG(nr_pages, ulong),
-         ARG(pages, pointer), ARG(nodes, pointer), ARG(status, pointer), ARG(flags, move_flags)),
+         IN(pages, pointers, BY(nr_pages)), IN(nodes, ints, BY(nr_pages)),
+         OUT(status, ints, BY(nr_pages), WHEN(IF_ZERO)), ARG(flags, move_flags)),
     CALL(process_madvise, 440, 440, GROUP_DESC, long, ARG(pidfd, fd), IN(vec, ranges, BY(vlen)),
          ARG(vlen, ulong), ARG(behavior, advice), ARG(flags, hex32)),
     CALL(process_vm_readv, 310, 270, 0, long, ARG(pid, int), OUT(lvec, vector, BY(liovcnt)),
@@ -143,6 +182,8 @@ static const struct call_row rows[] = {
     CALL(shmdt, 67, 197, GROUP_MEMORY | GROUP_IPC, long, ARG(shmaddr, pointer)),
     CALL(shmctl, 31, 195, GROUP_IPC, long, ARG(shmid, int), ARG(cmd, shm_command),
          ARG(buf, pointer)),
+    VARIANT(cmd, ALL_BITS, (IPC_STAT, SHM_STAT), long, OUT(buf, segment)),
+    VARIANT(cmd, ALL_BITS, (IPC_SET), long, IN(buf, segment)),
     CALL(semget, 64, 190, GROUP_IPC, long, ARG(key, hex32), ARG(nsems, int),
          ARG(semflg, ipc_flags)),
     CALL(semop, 65, 193, GROUP_IPC, long, ARG(semid, int), IN(tsops, sembufs, BY(nsops)),
@@ -151,15 +192,20 @@ static const struct call_row rows[] = {
          ARG(nsops, uint), IN(timeout, timespec)),
     CALL(semctl, 66, 191, GROUP_IPC, long, ARG(semid, int), ARG(semnum, int), ARG(cmd, sem_command),
          ARG(arg, hex)),
+    VARIANT(cmd, ALL_BITS, (IPC_STAT, SEM_STAT), long, OUT(arg, semaphores)),
+    VARIANT(cmd, ALL_BITS, (IPC_SET), long, IN(arg, semaphores)),
     CALL(msgget, 68, 186, GROUP_IPC, long, ARG(key, hex32), ARG(msgflg, ipc_flags)),
-    CALL(msgsnd, 69, 189, GROUP_IPC, long, ARG(msqid, int), ARG(msgp, pointer), ARG(msgsz, ulong),
+    CALL(msgsnd, 69, 189, GROUP_IPC, long, ARG(msqid, int), IN(msgp, queued), ARG(msgsz, ulong),
          ARG(msgflg, queue_flags)),
-    CALL(msgrcv, 70, 188, GROUP_IPC, long, ARG(msqid, int), ARG(msgp, pointer), ARG(msgsz, ulong),
+    CALL(msgrcv, 70, 188, GROUP_IPC, long, ARG(msqid, int), OUT(msgp, queued), ARG(msgsz, ulong),
          ARG(msgtyp, long), ARG(msgflg, queue_flags)),
     CALL(msgctl, 71, 187, GROUP_IPC, long, ARG(msqid, int), ARG(cmd, msg_command),
          ARG(buf, pointer)),
+    VARIANT(cmd, ALL_BITS, (IPC_STAT, MSG_STAT), long, OUT(buf, queue)),
+    VARIANT(cmd, ALL_BITS, (IPC_SET), long, IN(buf, queue)),
     CALL(mq_open, 240, 180, GROUP_DESC, fd, IN(u_name, string), ARG(oflag, open_flags),
-         ARG(mode, mode), ARG(u_attr, pointer)),
+         ARG(mode, mode), IN(u_attr, queue_attributes)),
+    VARIANT(oflag, O_CREAT, (0), fd, UNUSED(mode), UNUSED(u_attr)),
     CALL(mq_unlink, 241, 181, 0, long, IN(u_name, string)),
     CALL(mq_timedsend, 242, 182, GROUP_DESC, long, ARG(mqdes, fd),
          IN(u_msg_ptr, contents, BY(msg_len)), ARG(msg_len, ulong), ARG(msg_prio, uint),
@@ -167,9 +213,9 @@ static const struct call_row rows[] = {
     CALL(mq_timedreceive, 243, 183, GROUP_DESC, long, ARG(mqdes, fd),
          OUT(u_msg_ptr, contents, BY(ret)), ARG(msg_len, ulong), OUT(u_msg_prio, uint),
          IN(u_abs_timeout, timespec)),
-    CALL(mq_notify, 244, 184, GROUP_DESC, long, ARG(mqdes, fd), ARG(u_notification, pointer)),
-    CALL(mq_getsetattr, 245, 185, GROUP_DESC, long, ARG(mqdes, fd), ARG(u_mqstat, pointer),
-         ARG(u_omqstat, pointer)),
+    CALL(mq_notify, 244, 184, GROUP_DESC, long, ARG(mqdes, fd), IN(u_notification, notification)),
+    CALL(mq_getsetattr, 245, 185, GROUP_DESC, long, ARG(mqdes, fd), IN(u_mqstat, queue_attributes),
+         OUT(u_omqstat, queue_attributes)),
 };
 
 FAMILY(memory_calls, rows);

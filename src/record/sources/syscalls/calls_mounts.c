@@ -1,6 +1,7 @@
 /* Mounts, swap and quotas. */
 #include <fcntl.h>
 #include <sys/mount.h>
+#include <sys/quota.h>
 #include <sys/swap.h>
 
 #include "record/sources/syscalls/rows.h"
@@ -38,6 +39,21 @@ static const struct shape shape_mount_attr = GROWING_STRUCT(
     M(struct mount_attr, userns_fd, long));
 static const struct shape shape_swap_flags = FLAGS(L(SWAP_FLAG_PREFER), L(SWAP_FLAG_DISCARD));
 
+static const struct shape shape_quota =
+    STRUCT(struct dqblk, M(struct dqblk, dqb_bhardlimit, ulong),
+           M(struct dqblk, dqb_bsoftlimit, ulong), M(struct dqblk, dqb_curspace, ulong),
+           M(struct dqblk, dqb_ihardlimit, ulong), M(struct dqblk, dqb_isoftlimit, ulong),
+           M(struct dqblk, dqb_curinodes, ulong), M(struct dqblk, dqb_valid, hex32));
+#define QUOTA_COMMAND (~(uint32_t)SUBCMDMASK)
+
+/* These are newer than Linux 6.1's headers. */
+static const struct shape shape_mount_request =
+    STRUCT(char[24], AT(size, uint, 0, 4), AT(mnt_id, ulong, 8, 8), AT(param, hex, 16, 8));
+static const struct shape shape_mount_status = GROWING_STRUCT(
+    char[56], AT(size, uint, 0, 4), AT(mask, hex, 8, 8), AT(sb_dev_major, uint, 16, 4),
+    AT(sb_dev_minor, uint, 20, 4), AT(sb_magic, hex, 24, 8), AT(sb_flags, hex32, 32, 4),
+    AT(mnt_id, ulong, 40, 8), AT(mnt_parent_id, ulong, 48, 8));
+
 /* A mount's options stay pointers: they can hold passwords. */
 static const struct call_row rows[] = {
     CALL(mount, 165, 40, GROUP_FILE, long, IN(dev_name, string), IN(dir_name, string),
@@ -55,6 +71,8 @@ static const struct call_row rows[] = {
     CALL(fsopen, 430, 430, GROUP_DESC, fd, IN(_fs_name, string), ARG(flags, fsopen_flags)),
     CALL(fsconfig, 431, 431, GROUP_FILE | GROUP_DESC, long, ARG(fd, fd), ARG(cmd, fsconfig_command),
          IN(_key, string), ARG(_value, pointer), ARG(aux, int)),
+    VARIANT(cmd, ALL_BITS, (FSCONFIG_SET_PATH, FSCONFIG_SET_PATH_EMPTY), long, IN(_value, string)),
+    VARIANT(cmd, ALL_BITS, (FSCONFIG_SET_FD), long, ARG(aux, fd)),
     CALL(fsmount, 432, 432, GROUP_DESC, fd, ARG(fs_fd, fd), ARG(flags, fsmount_flags),
          ARG(attr_flags, attributes)),
     CALL(fspick, 433, 433, GROUP_FILE | GROUP_DESC, fd, ARG(dfd, directory), IN(path, string),
@@ -62,17 +80,24 @@ static const struct call_row rows[] = {
     CALL(mount_setattr, 442, 442, GROUP_FILE | GROUP_DESC, long, ARG(dfd, directory),
          IN(path, string), ARG(flags, at_flags), IN(uattr, mount_attr, BY(usize)),
          ARG(usize, ulong)),
-    CALL(statmount, 457, 457, 0, long, ARG(req, pointer), ARG(buf, pointer), ARG(bufsize, ulong),
-         ARG(flags, hex32)),
-    CALL(listmount, 458, 458, 0, long, ARG(req, pointer), ARG(mnt_ids, pointer),
+    CALL(statmount, 457, 457, 0, long, IN(req, mount_request), OUT(buf, mount_status, BY(bufsize)),
+         ARG(bufsize, ulong), ARG(flags, hex32)),
+    CALL(listmount, 458, 458, 0, long, IN(req, mount_request), OUT(mnt_ids, ids, BY(ret)),
          ARG(nr_mnt_ids, ulong), ARG(flags, hex32)),
     CALL(swapon, 167, 224, GROUP_FILE, long, IN(specialfile, string), ARG(swap_flags, swap_flags)),
     CALL(swapoff, 168, 225, GROUP_FILE, long, IN(specialfile, string)),
     CALL(quotactl, 179, 60, GROUP_FILE, long, ARG(cmd, hex32), IN(special, string), ARG(id, uint),
          ARG(addr, pointer)),
+    VARIANT(cmd, QUOTA_COMMAND, (QCMD((uint32_t)Q_GETQUOTA, 0)), long, OUT(addr, quota)),
+    VARIANT(cmd, QUOTA_COMMAND, (QCMD((uint32_t)Q_SETQUOTA, 0)), long, IN(addr, quota)),
+    VARIANT(cmd, QUOTA_COMMAND, (QCMD((uint32_t)Q_QUOTAON, 0)), long, IN(addr, string)),
     CALL(quotactl_fd, 443, 443, GROUP_DESC, long, ARG(fd, fd), ARG(cmd, hex32), ARG(id, uint),
          ARG(addr, pointer)),
+    VARIANT(cmd, QUOTA_COMMAND, (QCMD((uint32_t)Q_GETQUOTA, 0)), long, OUT(addr, quota)),
+    VARIANT(cmd, QUOTA_COMMAND, (QCMD((uint32_t)Q_SETQUOTA, 0)), long, IN(addr, quota)),
     CALL(sysfs, 139, NA, 0, long, ARG(option, int), ARG(arg1, ulong), ARG(arg2, ulong)),
+    VARIANT(option, ALL_BITS, (1), long, IN(arg1, string), UNUSED(arg2)),
+    VARIANT(option, ALL_BITS, (2), long, OUT(arg2, string)),
 };
 
 FAMILY(mount_calls, rows);

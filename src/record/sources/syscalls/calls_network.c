@@ -119,7 +119,8 @@ static struct value decode_control(struct decoder *decoder, const struct shape *
         if (length < sizeof header)
             break;
         struct value *members = decode_members(decoder, element, bytes + offset, length);
-        if (members && header.cmsg_level == SOL_SOCKET && header.cmsg_type == SCM_RIGHTS) {
+        if (members && header.cmsg_level == SOL_SOCKET &&
+            (header.cmsg_type == SCM_RIGHTS || header.cmsg_type == CONTROL_PIDFD)) {
             struct value *fds = &members[element->count - 1];
             *fds = decode_bytes(decoder, &shape_fds, bytes + offset + sizeof header,
                                 length - sizeof header);

@@ -14,8 +14,8 @@ static struct value decode_fd_set(struct decoder *decoder, const struct shape *s
 
 static const struct shape shape_fd_set =
     SEQUENCE(fd, 1, 0, .action = ACTION_FD_SET, .decode = decode_fd_set);
-static const struct shape shape_mask_argument = {KIND_FLAGS, .action = ACTION_COPY_INDIRECT,
-                                                 .size = 8, WITH_LABELS(SIGNAL_SET_LABELS)};
+const struct shape shape_mask_argument = {KIND_FLAGS, .action = ACTION_COPY_INDIRECT, .size = 8,
+                                          WITH_LABELS(SIGNAL_SET_LABELS)};
 
 static const struct shape shape_poll_events =
     FLAGS(L(POLLIN), L(POLLPRI), L(POLLOUT), L(POLLERR), L(POLLHUP), L(POLLNVAL), L(POLLRDNORM),

@@ -1,10 +1,13 @@
 /* Processes, threads, their limits, scheduling and credentials. */
+#include <linux/capability.h>
+#include <linux/filter.h>
 #include <linux/futex.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
+#include <sys/times.h>
 #include <sys/wait.h>
 
 #include "record/sources/syscalls/rows.h"
@@ -163,6 +166,40 @@ static const struct shape shape_seccomp_flags = FLAGS(
 #endif
 #define EXECS (PLAN_EXEC | PLAN_RENUMBERED)
 
+static const struct shape shape_times =
+    STRUCT(struct tms, M(struct tms, tms_utime, long), M(struct tms, tms_stime, long),
+           M(struct tms, tms_cutime, long), M(struct tms, tms_cstime, long));
+/* The kernel's header for it clashes with the C library's. This is its first version. */
+static const struct shape shape_scheduling = STRUCT(
+    char[48], AT(size, uint, 0, 4), AT(sched_policy, policy, 4, 4), AT(sched_flags, hex, 8, 8),
+    AT(sched_nice, int, 16, 4), AT(sched_priority, uint, 20, 4), AT(sched_runtime, ulong, 24, 8),
+    AT(sched_deadline, ulong, 32, 8), AT(sched_period, ulong, 40, 8));
+static const struct shape shape_filter = STRUCT(struct sock_fprog, M(struct sock_fprog, len, uint),
+                                                M(struct sock_fprog, filter, pointer));
+static const struct shape shape_capability_header =
+    STRUCT(struct __user_cap_header_struct, M(struct __user_cap_header_struct, version, hex32),
+           M(struct __user_cap_header_struct, pid, int));
+
+/* Each set comes in two halves, unless the header, which is the first argument, has version 1. */
+static struct value decode_capabilities(struct decoder *decoder, const struct shape *shape,
+                                        const uint8_t *bytes, size_t size)
+{
+    struct value header = decode_operand(decoder, 0, &shape_capability_header);
+    struct value *sets = decode_members(decoder, shape, bytes, size);
+    if (!sets || !value_exists(&header))
+        return value_missing(VALUE_UNKNOWN);
+    for (size_t i = 0; header.items[0].u != _LINUX_CAPABILITY_VERSION_1 && i < shape->count; i++)
+        sets[i].u |= load_unsigned(bytes + size / 2 + shape->members[i].offset, sizeof(uint32_t))
+                     << 32;
+    return value_struct(shape, sets);
+}
+
+#define C(name) M(struct __user_cap_data_struct, name, hex)
+static const struct shape shape_capabilities = {
+    KIND_STRUCT, .size = 2 * sizeof(struct __user_cap_data_struct), .decode = decode_capabilities,
+    WITH_MEMBERS(C(effective), C(permitted), C(inheritable))};
+#undef C
+
 static const struct call_row rows[] = {
     SPECIAL_CALL(fork, 57, NA, GROUP_PROCESS, PLAN_FORKS, long),
     SPECIAL_CALL(vfork, 58, NA, GROUP_PROCESS, PLAN_FORKS, long),
@@ -181,7 +218,9 @@ static const struct call_row rows[] = {
          OUT(stat_addr, status, WHEN(IF_POSITIVE)), ARG(options, wait_options),
          OUT(ru, usage, WHEN(IF_POSITIVE))),
     CALL(waitid, 247, 95, GROUP_PROCESS, long, ARG(which, wait_kind), ARG(upid, int),
-         OUT(infop, siginfo), ARG(options, wait_options), ARG(ru, pointer)),
+         OUT(infop, siginfo), ARG(options, wait_options), OUT(ru, usage)),
+    /* It may then succeed with no child, and write nothing. */
+    VARIANT(options, WNOHANG, (WNOHANG), long, ARG(ru, pointer)),
     CALL(pidfd_open, 434, 434, GROUP_DESC, fd, ARG(pid, int), ARG(flags, descriptor_flags)),
     CALL(pidfd_getfd, 438, 438, GROUP_DESC, fd, ARG(pidfd, fd), ARG(fd, int), ARG(flags, hex32)),
     CALL(process_mrelease, 448, 448, GROUP_DESC, long, ARG(pidfd, fd), ARG(flags, hex32)),
@@ -197,8 +236,8 @@ static const struct call_row rows[] = {
     CALL(setsid, 112, 157, 0, long),
     CALL(set_tid_address, 218, 96, 0, long, ARG(tidptr, pointer)),
     CALL(set_robust_list, 273, 99, 0, long, ARG(head, pointer), ARG(len, ulong)),
-    CALL(get_robust_list, 274, 100, 0, long, ARG(pid, int), ARG(head_ptr, pointer),
-         ARG(len_ptr, pointer)),
+    CALL(get_robust_list, 274, 100, 0, long, ARG(pid, int), OUT(head_ptr, pointer),
+         OUT(len_ptr, ulong)),
     CALL(rseq, 334, 293, 0, long, ARG(rseq, pointer), ARG(rseq_len, uint), ARG(flags, hex32),
          ARG(sig, hex32)),
     CALL(rseq_slice_yield, 471, 471, 0, long),
@@ -230,7 +269,7 @@ static const struct call_row rows[] = {
     CALL(prlimit64, 302, 261, 0, long, ARG(pid, int), ARG(resource, resource), IN(new_rlim, limit),
          OUT(old_rlim, limit)),
     CALL(getrusage, 98, 165, 0, long, ARG(who, usage_of), OUT(ru, usage)),
-    CALL(times, 100, 153, 0, long, ARG(tbuf, pointer)),
+    CALL(times, 100, 153, 0, long, OUT(tbuf, times)),
     CALL(sched_yield, 24, 124, 0, long),
     CALL(getpriority, 140, 141, 0, long, ARG(which, priority_of), ARG(who, int)),
     CALL(setpriority, 141, 140, 0, long, ARG(which, priority_of), ARG(who, int), ARG(niceval, int)),
@@ -241,9 +280,9 @@ static const struct call_row rows[] = {
     CALL(sched_getscheduler, 145, 120, 0, long, ARG(pid, int)),
     CALL(sched_setscheduler, 144, 119, 0, long, ARG(pid, int), ARG(policy, policy),
          IN(param, priority)),
-    CALL(sched_getattr, 315, 275, 0, long, ARG(pid, int), ARG(uattr, pointer), ARG(usize, uint),
+    CALL(sched_getattr, 315, 275, 0, long, ARG(pid, int), OUT(uattr, scheduling), ARG(usize, uint),
          ARG(flags, hex32)),
-    CALL(sched_setattr, 314, 274, 0, long, ARG(pid, int), ARG(uattr, pointer), ARG(flags, hex32)),
+    CALL(sched_setattr, 314, 274, 0, long, ARG(pid, int), IN(uattr, scheduling), ARG(flags, hex32)),
     CALL(sched_get_priority_max, 146, 125, 0, long, ARG(policy, policy)),
     CALL(sched_get_priority_min, 147, 126, 0, long, ARG(policy, policy)),
     CALL(sched_rr_get_interval, 148, 127, 0, long, ARG(pid, int), OUT(interval, timespec)),
@@ -271,10 +310,12 @@ static const struct call_row rows[] = {
     CALL(setfsgid, 123, 152, GROUP_CREDS, long, ARG(gid, id)),
     CALL(setgroups, 116, 159, GROUP_CREDS, long, ARG(gidsetsize, int),
          IN(grouplist, groups, BY(gidsetsize))),
-    CALL(capget, 125, 90, GROUP_CREDS, long, ARG(header, pointer), ARG(dataptr, pointer)),
-    CALL(capset, 126, 91, GROUP_CREDS, long, ARG(header, pointer), ARG(data, pointer)),
+    CALL(capget, 125, 90, GROUP_CREDS, long, BOTH(header, capability_header, AS(used)),
+         OUT(dataptr, capabilities)),
+    CALL(capset, 126, 91, GROUP_CREDS, long, IN(header, capability_header), IN(data, capabilities)),
     CALL(prctl, 157, 167, GROUP_CREDS, long, ARG(option, prctl_option), ARG(arg2, hex),
          ARG(arg3, hex), ARG(arg4, hex), ARG(arg5, hex)),
+    VARIANT(option, ALL_BITS, (PR_SET_VMA), long, ARG(arg4, ulong), IN(arg5, string)),
     VARIANT(option, ALL_BITS, (PR_SET_NAME), long, IN(arg2, string), UNUSED(arg3), UNUSED(arg4),
             UNUSED(arg5)),
     VARIANT(option, ALL_BITS, (PR_GET_NAME), long, OUT(arg2, string), UNUSED(arg3), UNUSED(arg4),
@@ -287,6 +328,8 @@ static const struct call_row rows[] = {
          ARG(data, hex)),
     CALL(seccomp, 317, 277, 0, long, ARG(op, seccomp_operation), ARG(flags, seccomp_flags),
          ARG(uargs, pointer)),
+    VARIANT(op, ALL_BITS, (SECCOMP_SET_MODE_FILTER), long, IN(uargs, filter)),
+    VARIANT(op, ALL_BITS, (SECCOMP_GET_ACTION_AVAIL), long, IN(uargs, hex32)),
     CALL(kcmp, 312, 272, 0, long, ARG(pid1, int), ARG(pid2, int), ARG(type, int), ARG(idx1, ulong),
          ARG(idx2, ulong)),
 };

@@ -1,6 +1,8 @@
 /* Clocks, sleeping and timers. */
+#include <signal.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
+#include <sys/timex.h>
 #include <time.h>
 
 #include "record/sources/syscalls/rows.h"
@@ -26,15 +28,29 @@ static const struct shape shape_timerfd_flags = FLAGS(L(TFD_NONBLOCK), L(TFD_CLO
 static const struct shape shape_timerfd_setting =
     FLAGS(L(TFD_TIMER_ABSTIME), L(TFD_TIMER_CANCEL_ON_SET));
 
+static const struct shape shape_timezone = STRUCT(
+    struct timezone, M(struct timezone, tz_minuteswest, int), M(struct timezone, tz_dsttime, int));
+static const struct shape shape_adjustment = STRUCT(
+    struct timex, M(struct timex, modes, hex32), M(struct timex, offset, long),
+    M(struct timex, freq, long), M(struct timex, maxerror, long), M(struct timex, esterror, long),
+    M(struct timex, status, hex32), M(struct timex, constant, long), M(struct timex, time, timeval),
+    M(struct timex, tick, long), M(struct timex, tai, int));
+static const struct shape shape_notify =
+    ENUM(L(SIGEV_SIGNAL), L(SIGEV_NONE), L(SIGEV_THREAD), L(SIGEV_THREAD_ID));
+const struct shape shape_notification =
+    STRUCT(struct sigevent, M(struct sigevent, sigev_value, hex),
+           M(struct sigevent, sigev_signo, signal), M(struct sigevent, sigev_notify, notify));
+
 static const struct call_row rows[] = {
     CALL(time, 201, NA, GROUP_CLOCK, long, OUT(tloc, long)),
-    CALL(gettimeofday, 96, 169, GROUP_CLOCK, long, OUT(tv, timeval), ARG(tz, pointer)),
-    CALL(settimeofday, 164, 170, GROUP_CLOCK, long, IN(tv, timeval), ARG(tz, pointer)),
+    CALL(gettimeofday, 96, 169, GROUP_CLOCK, long, OUT(tv, timeval), OUT(tz, timezone)),
+    CALL(settimeofday, 164, 170, GROUP_CLOCK, long, IN(tv, timeval), IN(tz, timezone)),
     CALL(clock_gettime, 228, 113, GROUP_CLOCK, long, ARG(which_clock, clock), OUT(tp, timespec)),
     CALL(clock_settime, 227, 112, GROUP_CLOCK, long, ARG(which_clock, clock), IN(tp, timespec)),
     CALL(clock_getres, 229, 114, GROUP_CLOCK, long, ARG(which_clock, clock), OUT(tp, timespec)),
-    CALL(adjtimex, 159, 171, GROUP_CLOCK, long, ARG(txc_p, pointer)),
-    CALL(clock_adjtime, 305, 266, GROUP_CLOCK, long, ARG(which_clock, clock), ARG(utx, pointer)),
+    CALL(adjtimex, 159, 171, GROUP_CLOCK, long, BOTH(txc_p, adjustment, AS(now))),
+    CALL(clock_adjtime, 305, 266, GROUP_CLOCK, long, ARG(which_clock, clock),
+         BOTH(utx, adjustment, AS(now))),
     CALL(nanosleep, 35, 101, 0, long, IN(rqtp, timespec),
          OUT(rmtp, timespec, WHEN(IF_INTERRUPTED))),
     CALL(clock_nanosleep, 230, 115, 0, long, ARG(which_clock, clock), ARG(flags, timer_flags),
@@ -44,8 +60,8 @@ static const struct call_row rows[] = {
     CALL(getitimer, 36, 102, 0, long, ARG(which, itimer), OUT(value, itimerval)),
     CALL(setitimer, 38, 103, 0, long, ARG(which, itimer), IN(value, itimerval),
          OUT(ovalue, itimerval)),
-    CALL(timer_create, 222, 107, 0, long, ARG(which_clock, clock), ARG(timer_event_spec, pointer),
-         OUT(created_timer_id, int)),
+    CALL(timer_create, 222, 107, 0, long, ARG(which_clock, clock),
+         IN(timer_event_spec, notification), OUT(created_timer_id, int)),
     CALL(timer_settime, 223, 110, 0, long, ARG(timer_id, int), ARG(flags, timer_flags),
          IN(new_setting, itimerspec), OUT(old_setting, itimerspec)),
     CALL(timer_gettime, 224, 108, 0, long, ARG(timer_id, int), OUT(setting, itimerspec)),

@@ -6,12 +6,20 @@
  * of a set's when it is first waited on. The index holds nothing but addresses. Every answer is
  * read from the registration itself, after checking that it is still in force, so one that close()
  * removed without a word is never believed, and its place is free again.
+ *
+ * An untraced process or io_uring may add a registration unseen, with the same data as one that we
+ * know. Three things guard against that. A small set is walked again at each wait, as far as the
+ * time for scans allows. A set that has more registrations than we know of gives no answers until
+ * it has been walked. And a level-triggered registration is believed only if it is on the ready
+ * list, where the kernel leaves each one that it reports.
  */
 #pragma once
 
 #include "record/sources/syscalls/describe.bpf.h"
 
+#define EPOLL_CTL_ADD 1
 #define EPOLL_CTL_DEL 2
+#define EPOLLET (1U << 31)
 #define EPOLLONESHOT (1U << 30)
 #define EPOLL_BUCKETS 32768U
 #define BUCKET_PLACES 7
@@ -22,6 +30,8 @@
 /* Scans after the first may take one part in this many of the time, and save up for so long. */
 #define SCAN_SHARE 1000
 #define SCAN_SAVINGS 1000000000ULL
+/* A set is small if a scan takes no longer than this. Its routine scans leave half the savings. */
+#define SHORT_SCAN 50000
 
 struct bucket {
     __u64 items[BUCKET_PLACES];
@@ -37,7 +47,9 @@ struct {
 
 struct epoll_set {
     __u64 next_scan;
-    __u64 is_indexed;
+    __u64 known_count; /* what count_of would say if nothing had been added unseen */
+    __u32 is_indexed;
+    __u32 is_small;
 };
 
 struct {
@@ -107,6 +119,21 @@ static __always_inline __u64 epoll_set_of(__u64 task, __u32 epfd)
     return file ? READ(file, file, private_data) : 0;
 }
 
+/* From Linux 6.4 on, each registration holds a reference to its set. Before, this is always 0. */
+static __always_inline __u64 count_of(__u64 set)
+{
+    return OFFSET(eventpoll, refcount) ? READ_AS(__u32, eventpoll, set, refcount) : 0;
+}
+
+/* Takes note of removals, which close() makes unseen. Returns whether any were added unseen. */
+static __always_inline bool has_strangers(struct epoll_set *state, __u64 set)
+{
+    __u64 known = RING_ONCE(state->known_count), count = count_of(set);
+    if (count < known)
+        __sync_val_compare_and_swap(&state->known_count, known, count);
+    return count > known;
+}
+
 /* Indexes the registration if it is the one asked for. Returns the next link, or 0 to stop. */
 __noinline long index_if_same(__u64 link, __u64 set, __u32 fd)
 {
@@ -120,17 +147,21 @@ __noinline long index_if_same(__u64 link, __u64 set, __u32 fd)
 /* After an epoll_ctl that succeeded. */
 __noinline int follow_registration(__u32 epfd, __u32 operation, __u32 fd)
 {
-    if (operation == EPOLL_CTL_DEL)
-        return 0;
     __u64 task = bpf_get_current_task();
-    __u64 set = epoll_set_of(task, epfd), file = descriptor_file(task, fd);
+    __u64 set = epoll_set_of(task, epfd);
+    __u64 file = operation == EPOLL_CTL_DEL ? 0 : descriptor_file(task, fd);
     __u64 watchers = set && file ? READ(file, file, f_ep) : 0;
     __u64 link = watchers ? READ_AT(__u64, watchers) : 0;
     for (__u32 seen = 0; link && seen < WATCHERS_MAX; seen++)
         link = index_if_same(link, set, fd);
-    struct epoll_set *state = link ? bpf_map_lookup_elem(&epoll_sets, &set) : NULL;
-    if (state)
+    struct epoll_set *state = bpf_map_lookup_elem(&epoll_sets, &set);
+    if (!state)
+        return 0;
+    if (link)
         state->is_indexed = false;
+    if (operation == EPOLL_CTL_ADD)
+        __sync_fetch_and_add(&state->known_count, 1);
+    has_strangers(state, set);
     return 0;
 }
 
@@ -165,20 +196,24 @@ __noinline int scan_batch(struct capture *capture)
     return result;
 }
 
-/* Scans the set if it is new or if `again`, time allowing. Returns whether all of it is indexed. */
+/* Scans the set if there is cause, or if `again`, time allowing. Returns whether it is indexed. */
 __noinline int index_set(struct capture *capture, int again)
 {
     if (!capture || !capture->epoll.set)
         return false;
     __u64 set = capture->epoll.set;
-    const struct epoll_set *known = bpf_map_lookup_elem(&epoll_sets, &set);
+    struct epoll_set *known = bpf_map_lookup_elem(&epoll_sets, &set);
     struct epoll_set state = known ? *known : (struct epoll_set){};
-    if (state.is_indexed && !again)
+    if (known && has_strangers(known, set))
+        state.is_indexed = false;
+    bool is_routine = state.is_indexed && !again;
+    if (is_routine && !state.is_small)
         return true;
     __u64 start = bpf_ktime_get_ns();
-    if (start < state.next_scan)
+    if (start < state.next_scan + (is_routine ? SCAN_SAVINGS / 2 : 0))
         return state.is_indexed;
 
+    state.known_count = count_of(set);
     capture->epoll.depth = 0;
     scan_push(capture, READ(eventpoll, set, root));
     int result = WALK_ON;
@@ -186,7 +221,9 @@ __noinline int index_set(struct capture *capture, int again)
         result = scan_batch(capture);
     if (state.next_scan + SCAN_SAVINGS < start)
         state.next_scan = start - SCAN_SAVINGS;
-    state.next_scan += (bpf_ktime_get_ns() - start) * SCAN_SHARE;
+    __u64 cost = bpf_ktime_get_ns() - start;
+    state.next_scan += cost * SCAN_SHARE;
+    state.is_small = cost <= SHORT_SCAN;
     state.is_indexed |= result == WALK_DONE;
     bpf_map_update_elem(&epoll_sets, &set, &state, BPF_ANY);
     return state.is_indexed;
@@ -228,6 +265,12 @@ static __always_inline __u64 find_lone_item(__u64 set, __u64 data)
     return item && is_registration(item, set, data) ? item : find_item(set, data, 0);
 }
 
+static __always_inline bool may_have_reported(__u64 item)
+{
+    return READ(epitem, item, rdllink) != item + OFFSET(epitem, rdllink) ||
+           READ_AS(__u32, epitem, item, events) & (EPOLLET | EPOLLONESHOT);
+}
+
 /* WALK_FAILED asks for a scan, after which the same entry is tried once more. */
 __noinline int resolve_one(struct capture *capture)
 {
@@ -236,6 +279,8 @@ __noinline int resolve_one(struct capture *capture)
     __u64 end = capture->list.at + (capture->list.next + 1) * (__u64)EPOLL_EVENT_SIZE;
     __u64 data = copied_word(capture, end - sizeof data);
     __u64 item = find_lone_item(capture->epoll.set, data);
+    if (item > ITEM_AMBIGUOUS && !may_have_reported(item))
+        item = ITEM_MISSING;
     if (item == ITEM_MISSING && !capture->has_scanned)
         return WALK_FAILED;
     /* The events only break a tie, since another thread may have changed what is asked for. */

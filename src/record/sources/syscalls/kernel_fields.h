@@ -55,6 +55,7 @@
     REQUIRED(sock_common, skc_family, "skc_family")                                                \
     REQUIRED(inet_sock, inet_sport, "inet_sport")                                                  \
     REQUIRED(eventpoll, root, "rbr.rb_root.rb_node")                                               \
+    REQUIRED(epitem, rdllink, "rdllink")                                                           \
     REQUIRED(epitem, rbn, "rbn")                                                                   \
     REQUIRED(epitem, right, "rbn.rb_right")                                                        \
     REQUIRED(epitem, left, "rbn.rb_left")                                                          \
@@ -72,6 +73,7 @@
     REQUIRED(sigqueue, info, "info")                                                               \
     OPTIONAL(sock_common, skc_v6_daddr, "skc_v6_daddr")                                            \
     OPTIONAL(sock_common, skc_v6_rcv_saddr, "skc_v6_rcv_saddr")                                    \
+    OPTIONAL(eventpoll, refcount, "refcount")                                                      \
     OPTIONAL(unix_sock, addr, "addr")                                                              \
     OPTIONAL(unix_sock, peer, "peer")                                                              \
     OPTIONAL(unix_address, len, "len")                                                             \

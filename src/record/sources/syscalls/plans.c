@@ -39,7 +39,7 @@ static struct error *add_call(struct call_plans *plans, struct arena *arena,
 static bool waits_on_epoll(const struct call_row *row)
 {
     for (size_t i = 0; i < call_parameter_count(row); i++)
-        if (row->parameters[i].shape->action == ACTION_EPOLL)
+        if (row->parameters[i].shape && row->parameters[i].shape->action == ACTION_EPOLL)
             return true;
     return false;
 }

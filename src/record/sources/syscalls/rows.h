@@ -91,6 +91,8 @@ SHARED_SHAPE shape_int, shape_uint, shape_long, shape_ulong, shape_bool, shape_h
 SHARED_SHAPE shape_pointer, shape_mode, shape_id, shape_fd, shape_directory;
 SHARED_SHAPE shape_string, shape_text, shape_contents, shape_vector, shape_fd_pair;
 SHARED_SHAPE shape_open_flags, shape_at_flags, shape_cloexec_flags, shape_descriptor_flags;
+SHARED_SHAPE shape_ranges, shape_pointers, shape_ids, shape_file_handle, shape_mask_argument;
+SHARED_SHAPE shape_notification;
 SHARED_SHAPE shape_clock, shape_timespec, shape_timeval;
 SHARED_SHAPE shape_signal, shape_signal_set, shape_siginfo;
 

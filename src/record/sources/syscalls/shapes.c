@@ -50,3 +50,6 @@ static const struct shape shape_iovec = {KIND_STRUCT, .decode = decode_iovec,
                                                       M(struct iovec, iov_len, ulong),
                                                       MADE(data, contents))};
 const struct shape shape_vector = SEQUENCE(iovec, sizeof(struct iovec), 0, .action = ACTION_VECTOR);
+
+const struct shape shape_pointers = SEQUENCE(pointer, sizeof(void *), CHUNK_SIZE / sizeof(void *));
+const struct shape shape_ids = SEQUENCE(ulong, sizeof(uint64_t), CHUNK_SIZE / sizeof(uint64_t));

@@ -68,16 +68,33 @@ static __always_inline int copy_vector(struct capture *capture, __u64 address, _
     return 0;
 }
 
-/* Sets out to name the descriptors in a first control message that passes some. */
-static __always_inline void list_passed(struct capture *capture)
+/*
+ * Control messages are walked as a list of ints. `unread` is the index at which the descriptors of
+ * the message in hand end; what comes then is the next message's header.
+ */
+static __always_inline void list_control(struct capture *capture)
 {
-    const __u64 header = 2 * sizeof(__u64);
-    __u64 at = capture->copied_at;
-    __u64 end = at_most(copied_word(capture, at), capture->copied);
-    if (end > header &&
-        copied_word(capture, at + sizeof(__u64)) == (SOL_SOCKET | (__u64)SCM_RIGHTS << 32))
-        start_list(capture, ACTION_DESCRIPTORS, at + header, sizeof(int),
-                   (end - header) / sizeof(int));
+    start_list(capture, ACTION_CONTROL, capture->copied_at, sizeof(int),
+               capture->copied / sizeof(int));
+    capture->list.unread = 0;
+}
+
+static __always_inline void enter_control_message(struct capture *capture, __u32 index)
+{
+    const __u32 header = 4;
+    index += index & 1;
+    __u64 at = capture->list.at + index * sizeof(int);
+    __u64 length = at_most(copied_word(capture, at), CONTROL_MAX);
+    __u64 kind = copied_word(capture, at + sizeof(__u64));
+    if (index + header > capture->list.count || length < header * sizeof(int)) {
+        capture->list.count = 0;
+    } else if (kind == (SOL_SOCKET | (__u64)SCM_RIGHTS << 32) ||
+               kind == (SOL_SOCKET | (__u64)CONTROL_PIDFD << 32)) {
+        capture->list.next = index + header;
+        capture->list.unread = index + length / sizeof(int);
+    } else {
+        capture->list.next = index + (length + sizeof(int) - 1) / sizeof(int);
+    }
 }
 
 static __always_inline void copy_name_and_control(struct capture *capture, __u32 index, __u64 at)
@@ -91,7 +108,7 @@ static __always_inline void copy_name_and_control(struct capture *capture, __u32
     __u64 control = MESSAGE_WORD(capture, at, control);
     __u64 size = control ? MESSAGE_WORD(capture, at, control_length) : 0;
     if (copy_memory(capture, PIECE_MEMORY, control, at_most(size, CONTROL_MAX), size))
-        list_passed(capture);
+        list_control(capture);
 }
 
 /*
@@ -184,6 +201,12 @@ __noinline int next_in_list(struct capture *capture)
         copy_contents(capture, copied_word(capture, at), length);
         break;
     }
+    case ACTION_CONTROL:
+        if (index >= capture->list.unread) {
+            enter_control_message(capture, index);
+            break;
+        }
+        __attribute__((fallthrough));
     default: {
         __u64 word = copied_word(capture, at);
         if (capture->list.action != ACTION_POLLED || word >> 48)

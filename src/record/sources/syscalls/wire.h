@@ -11,7 +11,8 @@
 #define STRINGS_MAX 1024U
 #define ENVIRONMENT_MAX 4096U
 #define MESSAGES_MAX 8U
-#define CONTROL_MAX 256U
+#define CONTROL_MAX 2048U /* room for the most descriptors that a message can pass */
+#define CONTROL_PIDFD 4   /* SCM_PIDFD, which is newer than the headers */
 #define SELECT_MAX 4096U
 #define SOCKET_ADDRESS_MAX 128U
 
@@ -42,12 +43,14 @@ enum action {
     ACTION_VECTOR,
     ACTION_MESSAGES,
     ACTION_EPOLL,
+    ACTION_CONTROL, /* of a message; never a step by itself */
 };
 
 /* The results for which an exit step runs. */
 enum step_condition {
     IF_SUCCEEDED,
     IF_POSITIVE,
+    IF_ZERO,
     IF_INTERRUPTED,
     IF_ANY,
 };
@@ -69,6 +72,8 @@ static inline int condition_holds(enum step_condition condition, __s64 result)
         return !is_error(result);
     case IF_POSITIVE:
         return result > 0;
+    case IF_ZERO:
+        return result == 0;
     case IF_INTERRUPTED:
         return result == INTERRUPTED || (result <= FIRST_RESTART && result >= LAST_RESTART);
     default:
@@ -132,7 +137,7 @@ enum {
     PLAN_COMPAT, /* i386 or arm */
     PLAN_X32,
     PLAN_FIRST_VARIANT,
-    PLANS = 640,
+    PLANS = 672,
 };
 
 struct syscall_constants {
