@@ -19,12 +19,17 @@ def plain(chunk):
     return min(payload, chunk.payload, key=lambda choice: len(choice) > 20000)
 
 
-def framed(kind, payload):
-    return struct.pack("<BH", min(kind, 255), len(payload)) + payload
+def framed(chunk, payload):
+    """The top bit of the kind stands for format 1."""
+    return struct.pack("<BH", min(chunk.kind, 127) | (chunk.version == 1) << 7, len(payload)) + payload
 
 
 def seeds():
-    chunks = list(weft_format.chunks((ROOT / "tests/traces/format-1.weft").read_bytes()))
-    yield b"".join(framed(chunk.kind, chunk.payload) for chunk in chunks)
+    for path in sorted((ROOT / "tests/traces").glob("*.weft")):
+        yield from seeds_of(list(weft_format.chunks(path.read_bytes())))
+
+
+def seeds_of(chunks):
+    yield b"".join(framed(chunk, chunk.payload) for chunk in chunks)
     for chunk in (chunk for chunk in chunks if chunk.kind <= weft_format.END):
-        yield b"".join(framed(part.kind, plain(part)) for part in (chunks[0], chunk, chunks[-1]))
+        yield b"".join(framed(part, plain(part)) for part in (chunks[0], chunk, chunks[-1]))

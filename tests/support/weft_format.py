@@ -1,5 +1,6 @@
 """A second reader of .weft files, written from docs/format.md to prove that it is complete."""
 
+import ipaddress
 import itertools
 import json
 import math
@@ -16,11 +17,17 @@ START, ATTRIBUTES, SPAN, TYPES, ORDER, VALUES, FILES, STACKS, CHUNK_INDEX, END_M
 SHORTCUT = 11
 UNSIGNED, SIGNED, BOOL, FLOAT, STRING, BYTES, ENUM, FLAGS, STRUCT, SEQUENCE = range(10)
 DISPLAY_HEX = 1
+DESCRIPTOR_KINDS = (
+    "unknown", "file", "pipe", "tcp", "udp", "unix", "other socket", "eventfd", "epoll", "timerfd",
+    "signalfd", "pidfd", "inotify", "io_uring", "other",
+)
 STATE_ABSENT = 2
 ABSENT = object()
 
 Chunk = namedtuple("Chunk", "version kind trace_id sequence payload offset")
 Field = namedtuple("Field", "name kind display labels members")
+Descriptor = namedtuple("Descriptor", "kind identity peer local remote",
+                        defaults=(0, 0, None, None))
 
 
 def mask(payload, key):
@@ -182,6 +189,26 @@ def read_stacks(cursor):
     return [nodes[leaf] for leaf, _ in cursor.table(2)]
 
 
+def read_files(cursor):
+    return cursor.list(lambda: (str(cursor.signed()), cursor.text()))
+
+
+def socket_end(family, port, *halves):
+    address = struct.pack("<QQ", *halves)[:{0: 0, 2: 4, 10: 16}[family]]
+    return (str(ipaddress.ip_address(address)), port) if family else None
+
+
+def descriptors(data):
+    """Each name in the trace's files, with the descriptors that go by it. From format 2 on."""
+    found = {}
+    for cursor in (cursor for chunk in chunks(data) for cursor in sections(chunk)[FILES]):
+        files = read_files(cursor)
+        for (_, name), *row in zip(files, *[cursor.column(len(files)) for _ in range(11)]):
+            found.setdefault(name, set()).add(Descriptor(
+                DESCRIPTOR_KINDS[row[0]], *row[1:3], socket_end(*row[3:7]), socket_end(*row[7:])))
+    return found
+
+
 def read_existing(cursor, field, count):
     if field.kind == STRUCT:
         return read_rows(cursor, field.members, count)
@@ -235,8 +262,7 @@ def read_events(chunk, by_shortcut=False):
         return
     types = read_types(found[TYPES][0])
     stacks = [stack for cursor in found[STACKS] for stack in read_stacks(cursor)]
-    files = [file for cursor in found[FILES]
-             for file in cursor.list(lambda: (str(cursor.signed()), cursor.text()))]
+    files = [file for cursor in found[FILES] for file in read_files(cursor)]
     cursor = found[SHORTCUT if by_shortcut else ORDER][0]
     if by_shortcut:
         cursor.column(len(types))
