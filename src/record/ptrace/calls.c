@@ -20,7 +20,7 @@
 #define SYS_SECCOMP_CODE 1
 #define PENDING_MAX 8
 
-bool call_may_fork(const struct call *call)
+bool call_may_fork(const struct tracee_call *call)
 {
     /* The same on both architectures: fork, clone, vfork and clone3. */
     if (call->plan == PLAN_COMPAT)
@@ -40,7 +40,7 @@ bool call_may_fork(const struct call *call)
 }
 
 /* The index of the plan to record the call by, or -1 if it is not selected. */
-static int choose_plan(const struct plan *plans, const struct call *call)
+static int choose_plan(const struct plan *plans, const struct tracee_call *call)
 {
     if (!plans || !(plans[call->plan].flags & PLAN_SELECTED))
         return -1;
@@ -66,7 +66,7 @@ static bool was_turned_into_signal(const struct tracee *tracee)
 static void record_side(struct tracer *tracer, struct tracee *tracee, enum side side,
                         uint32_t flags)
 {
-    const struct call *call = &tracee->call;
+    const struct tracee_call *call = &tracee->call;
     int index = choose_plan(tracer->wishes->plans, call);
     if (index < 0)
         return;
@@ -89,7 +89,7 @@ static void record_side(struct tracer *tracer, struct tracee *tracee, enum side 
 }
 
 /* At both ends of a call, since other threads look while it runs. */
-static void outdate(struct tracer *tracer, const struct call *call)
+static void outdate(struct tracer *tracer, const struct tracee_call *call)
 {
     switch (native_number(call)) {
     case SYS_rt_sigaction:
@@ -134,13 +134,13 @@ static void begin(struct tracer *tracer, struct tracee *tracee)
 static void enter(struct tracer *tracer, struct tracee *tracee,
                   const struct __ptrace_syscall_info *info)
 {
-    struct call *call = &tracee->call;
+    struct tracee_call *call = &tracee->call;
     if (!tracee->is_postponed)
         tracee->follows_open = native_number(call) == SYS_openat;
     uint32_t number = (uint32_t)info->entry.nr;
     if (number != call->number)
         tracee->deadline = tracee->restarts = 0;
-    *call = (struct call){.entered_at = tracer->now, .number = number, .plan = number};
+    *call = (struct tracee_call){.entered_at = tracer->now, .number = number, .plan = number};
     memcpy(call->operands, info->entry.args, sizeof info->entry.args);
     if (info->arch != NATIVE_ARCHITECTURE)
         call->plan = PLAN_COMPAT;

@@ -11,7 +11,7 @@
 
 #define FIRST_TABLE_SIZE 64U
 
-struct capture {
+struct tracee_capture {
     struct tracer *tracer;
     struct tracee *tracee;
     struct draft *draft;
@@ -22,7 +22,8 @@ struct capture {
     bool is_relative; /* the last string */
 };
 
-static const void *keep_copy(struct capture *capture, unsigned kind, ssize_t size, uint32_t flags)
+static const void *keep_copy(struct tracee_capture *capture, unsigned kind, ssize_t size,
+                             uint32_t flags)
 {
     struct memory_piece *memory = draft_room(capture->draft);
     if (size < 0)
@@ -34,8 +35,8 @@ static const void *keep_copy(struct capture *capture, unsigned kind, ssize_t siz
 }
 
 /* One piece with the first `size` bytes of an object of `whole`. Returns the copy, or NULL. */
-static const void *copy(struct capture *capture, unsigned kind, uint64_t address, uint64_t size,
-                        uint64_t whole)
+static const void *copy(struct tracee_capture *capture, unsigned kind, uint64_t address,
+                        uint64_t size, uint64_t whole)
 {
     struct memory_piece *memory = draft_room(capture->draft);
     size = MIN(size, CHUNK_SIZE);
@@ -43,7 +44,7 @@ static const void *copy(struct capture *capture, unsigned kind, uint64_t address
     return keep_copy(capture, kind, is_read ? (ssize_t)size : -1, size < whole ? MEMORY_CUT : 0);
 }
 
-static void copy_string(struct capture *capture, uint64_t address)
+static void copy_string(struct tracee_capture *capture, uint64_t address)
 {
     struct memory_piece *memory = draft_room(capture->draft);
     ssize_t size =
@@ -53,7 +54,7 @@ static void copy_string(struct capture *capture, uint64_t address)
     keep_copy(capture, PIECE_MEMORY, size - is_cut, is_cut ? MEMORY_CUT : 0);
 }
 
-static void copy_contents(struct capture *capture, uint64_t address, uint64_t length)
+static void copy_contents(struct tracee_capture *capture, uint64_t address, uint64_t length)
 {
     uint32_t most = capture->tracer->wishes->data_bytes;
     uint64_t kept = MIN(length, MIN(most, capture->contents_left));
@@ -65,7 +66,7 @@ static void copy_contents(struct capture *capture, uint64_t address, uint64_t le
 }
 
 /* Copies the strings of a list that ends with NULL, or only counts them. */
-static void walk_strings(struct capture *capture, uint64_t address, bool only_counts)
+static void walk_strings(struct tracee_capture *capture, uint64_t address, bool only_counts)
 {
     uint64_t pointers[64];
     size_t known = 0, next = 0;
@@ -96,7 +97,7 @@ static void walk_strings(struct capture *capture, uint64_t address, bool only_co
                    capture->operand | flags | index << MEMORY_COUNT_SHIFT);
 }
 
-static void note_capacity(struct capture *capture, size_t index, uint64_t address)
+static void note_capacity(struct tracee_capture *capture, size_t index, uint64_t address)
 {
     uint32_t room;
     if (tracee_read(capture->tracee, address, &room, sizeof room) == sizeof room)
@@ -104,8 +105,8 @@ static void note_capacity(struct capture *capture, size_t index, uint64_t addres
 }
 
 /* The kernel reports an object's whole length, but writes no more than there was room for. */
-static void copy_filled(struct capture *capture, size_t index, uint64_t address, uint64_t length,
-                        uint64_t most)
+static void copy_filled(struct tracee_capture *capture, size_t index, uint64_t address,
+                        uint64_t length, uint64_t most)
 {
     uint64_t capacity = capture->tracee->call.capacities[index];
     if (length && !capacity)
@@ -115,8 +116,8 @@ static void copy_filled(struct capture *capture, size_t index, uint64_t address,
 }
 
 /* Only the first `filled` bytes of the buffers hold data. */
-static void copy_vector(struct capture *capture, uint64_t address, uint32_t count, uint64_t filled,
-                        bool has_data)
+static void copy_vector(struct tracee_capture *capture, uint64_t address, uint32_t count,
+                        uint64_t filled, bool has_data)
 {
     uint64_t size = count * sizeof(struct iovec);
     const struct iovec *parts = copy(capture, PIECE_MEMORY, address, size, size);
@@ -127,13 +128,13 @@ static void copy_vector(struct capture *capture, uint64_t address, uint32_t coun
     }
 }
 
-static void describe_open(struct capture *capture, int32_t fd)
+static void describe_open(struct tracee_capture *capture, int32_t fd)
 {
     if (fd >= 0)
         describe(capture->tracer, capture->tracee, fd);
 }
 
-static void copy_control(struct capture *capture, const struct msghdr *message)
+static void copy_control(struct tracee_capture *capture, const struct msghdr *message)
 {
     uint64_t whole = message->msg_control ? message->msg_controllen : 0;
     uint64_t size = MIN(whole, CONTROL_MAX);
@@ -155,7 +156,7 @@ static void copy_control(struct capture *capture, const struct msghdr *message)
 }
 
 /* Each message has exactly three pieces: the address, the control messages and the vector. */
-static void copy_message(struct capture *capture, size_t index, const struct msghdr *message,
+static void copy_message(struct tracee_capture *capture, size_t index, const struct msghdr *message,
                          bool is_one_of_many)
 {
     uint64_t name = (uintptr_t)message->msg_name, length = name ? message->msg_namelen : 0;
@@ -174,7 +175,7 @@ static void copy_message(struct capture *capture, size_t index, const struct msg
                 !is_unwritten);
 }
 
-static void copy_array(struct capture *capture, const struct step *step, uint64_t address,
+static void copy_array(struct tracee_capture *capture, const struct step *step, uint64_t address,
                        uint64_t count)
 {
     uint64_t kept = MIN(count, step->most), size = kept * step->unit;
@@ -189,7 +190,7 @@ static void copy_array(struct capture *capture, const struct step *step, uint64_
 }
 
 /* Like the kernel, looks no further than the descriptor table reaches. It never shrinks. */
-static void copy_fd_set(struct capture *capture, uint64_t address, int32_t count)
+static void copy_fd_set(struct tracee_capture *capture, uint64_t address, int32_t count)
 {
     struct tracee *tracee = capture->tracee;
     struct proc_status status;
@@ -207,8 +208,8 @@ static void copy_fd_set(struct capture *capture, uint64_t address, int32_t count
 }
 
 /* Memory that is only pointed to from inside a structure, or whose length is. */
-static void copy_indirectly(struct capture *capture, const struct step *step, uint64_t address,
-                            uint64_t count)
+static void copy_indirectly(struct tracee_capture *capture, const struct step *step,
+                            uint64_t address, uint64_t count)
 {
     uint64_t word = 0;
     if (step->action == ACTION_FILLED) {
@@ -221,7 +222,7 @@ static void copy_indirectly(struct capture *capture, const struct step *step, ui
     }
 }
 
-static void copy_ready(struct capture *capture, uint64_t address)
+static void copy_ready(struct tracee_capture *capture, uint64_t address)
 {
     uint64_t ready = capture->operands[OPERAND_RESULT];
     uint64_t count = MIN(ready, CHUNK_SIZE / EPOLL_EVENT_SIZE);
@@ -231,7 +232,8 @@ static void copy_ready(struct capture *capture, uint64_t address)
         epoll_resolve(capture->tracer, capture->tracee, entries, count);
 }
 
-static void run_memory_step(struct capture *capture, const struct step *step, uint64_t address)
+static void run_memory_step(struct tracee_capture *capture, const struct step *step,
+                            uint64_t address)
 {
     uint64_t count =
         step->counted_by == OPERAND_FIXED ? step->most : capture->operands[step->counted_by];
@@ -267,7 +269,7 @@ static void run_memory_step(struct capture *capture, const struct step *step, ui
     }
 }
 
-static void run_step(struct capture *capture, const struct step *step)
+static void run_step(struct tracee_capture *capture, const struct step *step)
 {
     uint64_t operand = capture->operands[step->operand];
     if (step->action == ACTION_DIRECTORY && (int32_t)operand == AT_FDCWD && capture->is_relative) {
@@ -285,7 +287,7 @@ static void run_step(struct capture *capture, const struct step *step)
 void capture_steps(struct tracer *tracer, struct tracee *tracee, const struct plan *plan,
                    enum side side)
 {
-    struct capture capture = {
+    struct tracee_capture capture = {
         .tracer = tracer,
         .tracee = tracee,
         .draft = tracer->draft,

@@ -33,7 +33,7 @@ void code_after_exec(struct tracer *tracer, struct tracee *tracee)
 }
 
 /* The 32-bit numbers are the same on both architectures. */
-static long number_of(const struct call *call)
+static long number_of(const struct tracee_call *call)
 {
     if (call->plan != PLAN_COMPAT)
         return native_number(call);

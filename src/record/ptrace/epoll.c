@@ -17,7 +17,7 @@
 
 static int compare_data(const void *left_pointer, const void *right_pointer)
 {
-    const struct registration *left = left_pointer, *right = right_pointer;
+    const struct epoll_registration *left = left_pointer, *right = right_pointer;
     return (left->data > right->data) - (left->data < right->data);
 }
 
@@ -28,7 +28,8 @@ static uint64_t number_after(char **text, const char *label, int base)
 }
 
 /* "tfd: 5 events: 19 data: 7f00 pos:0 ino:61af sdev:7" */
-static bool read_set(struct tracer *tracer, const struct tracee *tracee, struct known_set *set)
+static bool read_set(struct tracer *tracer, const struct tracee *tracee,
+                     struct known_epoll_set *set)
 {
     uint64_t start = clock_now();
     bool is_long = set->last_count > SHORT_LIST;
@@ -37,7 +38,7 @@ static bool read_set(struct tracer *tracer, const struct tracee *tracee, struct 
         read_file(&tracer->text, "/proc/%d/fdinfo/%d", tracee->tid, set->fd) != 0)
         return false;
     for (char *text = (char *)buffer_text(&tracer->text); strstr(text, "tfd:");) {
-        struct registration item = {.fd = (int32_t)number_after(&text, "tfd:", 10)};
+        struct epoll_registration item = {.fd = (int32_t)number_after(&text, "tfd:", 10)};
         item.events = (uint32_t)number_after(&text, "events:", 16);
         item.data = number_after(&text, "data:", 16);
         item.inode = number_after(&text, "ino:", 16);
@@ -45,7 +46,7 @@ static bool read_set(struct tracer *tracer, const struct tracee *tracee, struct 
             return false;
     }
     if (set->registrations.count)
-        qsort(set->registrations.items, set->registrations.count, sizeof(struct registration),
+        qsort(set->registrations.items, set->registrations.count, sizeof(struct epoll_registration),
               compare_data);
     set->last_count = set->registrations.count;
     set->next_reading = start + (clock_now() - start) * READING_SHARE;
@@ -54,9 +55,10 @@ static bool read_set(struct tracer *tracer, const struct tracee *tracee, struct 
 }
 
 /* The one registration that can have reported this, or NULL. The events only break a tie. */
-static const struct registration *find(const struct known_set *set, const struct epoll_event *ready)
+static const struct epoll_registration *find(const struct known_epoll_set *set,
+                                             const struct epoll_event *ready)
 {
-    const struct registration *items = set->registrations.items, *found = NULL;
+    const struct epoll_registration *items = set->registrations.items, *found = NULL;
     size_t first = COUNT_WHILE(set->registrations.count, i, items[i].data < ready->data.u64);
     size_t end = first;
     while (end < set->registrations.count && items[end].data == ready->data.u64)
@@ -75,7 +77,7 @@ static const struct registration *find(const struct known_set *set, const struct
 }
 
 /* A copy keeps a registration alive while its number goes to another file. */
-static bool is_still_that_file(struct tracee *tracee, const struct registration *item)
+static bool is_still_that_file(struct tracee *tracee, const struct epoll_registration *item)
 {
     struct statx status;
     return tracee_stat(tracee, item->fd, &status) && status.stx_ino == item->inode;
@@ -85,9 +87,9 @@ void epoll_resolve(struct tracer *tracer, struct tracee *tracee, const uint8_t *
                    size_t count)
 {
     int32_t fd = (int32_t)tracee->call.operands[0];
-    struct known_set *set = &tracer->sets[(uint32_t)(tracee->pid * 3 + fd) % EPOLL_SLOTS];
+    struct known_epoll_set *set = &tracer->sets[(uint32_t)(tracee->pid * 3 + fd) % EPOLL_SLOTS];
     if (set->pid != tracee->pid || set->fd != fd)
-        *set = (struct known_set){tracee->pid, fd, .registrations = set->registrations};
+        *set = (struct known_epoll_set){tracee->pid, fd, .registrations = set->registrations};
     bool is_fresh = set->era != tracer->epoll_era + 1 || set->last_count <= TINY_LIST ||
                     tracer->now >= set->next_reading;
     if (is_fresh && !read_set(tracer, tracee, set))
@@ -95,7 +97,7 @@ void epoll_resolve(struct tracer *tracer, struct tracee *tracee, const uint8_t *
     for (size_t i = 0; i < count; i++) {
         struct epoll_event ready;
         memcpy(&ready, entries + i * sizeof ready, sizeof ready);
-        const struct registration *item = find(set, &ready);
+        const struct epoll_registration *item = find(set, &ready);
         if (!item && !is_fresh) {
             is_fresh = true;
             set->era = 0;

@@ -102,7 +102,7 @@ static int32_t find_sibling(const struct tracer *tracer, int32_t pid, int32_t id
 
 void life_after_call(struct tracer *tracer, struct tracee *tracee)
 {
-    const struct call *call = &tracee->call;
+    const struct tracee_call *call = &tracee->call;
     int64_t result = (int64_t)call->operands[OPERAND_RESULT];
     struct moment moment = {tracee->pid, 0, tracer->now};
     if (native_number(call) == SYS_prctl && (int)call->operands[0] == PR_SET_NAME && result == 0) {

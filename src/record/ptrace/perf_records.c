@@ -25,7 +25,7 @@ static const uint8_t places[] = {10,         5,  11, 12, 13, 14, 4, SAVED_SP, SA
 #endif
 
 /* It begins a sample, and ends any other record. */
-struct identity {
+struct perf_identity {
     int32_t pid;
     int32_t tid;
     uint64_t time;
@@ -160,7 +160,8 @@ static void translate(struct user_ring *ring, const struct perf_event_header *he
     const struct task_change *task = body;
     switch (header->type) {
     case PERF_RECORD_SAMPLE:
-        return translate_sample(ring, moment, (const void *)((const struct identity *)body + 1));
+        return translate_sample(ring, moment,
+                                (const void *)((const struct perf_identity *)body + 1));
     case PERF_RECORD_SWITCH:
         return translate_switch(ring, moment, header->misc);
     case PERF_RECORD_COMM:
@@ -180,8 +181,8 @@ static void translate(struct user_ring *ring, const struct perf_event_header *he
 uint64_t perf_translate(struct user_ring *ring, const struct perf_event_header *header,
                         int64_t clock_offset)
 {
-    const struct identity *end = (const void *)((const char *)header + header->size);
-    const struct identity *identity =
+    const struct perf_identity *end = (const void *)((const char *)header + header->size);
+    const struct perf_identity *identity =
         header->type == PERF_RECORD_SAMPLE ? (const void *)(header + 1) : end - 1;
     uint64_t ts = identity->time + (uint64_t)clock_offset;
     translate(ring, header, (struct moment){identity->pid, identity->tid, ts});

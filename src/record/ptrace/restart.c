@@ -35,7 +35,7 @@ enum timeout {
 #define SENDING(number) {number, TIMEOUT_SENDING_SOCKET, 0, -EAGAIN}
 // clang-format on
 
-static const struct restartable {
+static const struct restartable_call {
     long number;
     enum timeout timeout;
     unsigned operand;
@@ -69,7 +69,7 @@ uint64_t signals_ignored(const struct proc_status *status)
     return status->ignored_signals | (by_default & ~status->caught_signals);
 }
 
-static const struct restartable *find_restartable(long number)
+static const struct restartable_call *find_restartable(long number)
 {
     for (size_t i = 0; i < COUNT_OF(restartables); i++)
         if (restartables[i].number == number)
@@ -115,7 +115,7 @@ static uint64_t read_socket_timeout(struct tracee *tracee, int32_t fd, int optio
     return timeout ?: TIME_NEVER;
 }
 
-static uint64_t read_timeout(struct tracee *tracee, const struct restartable *call)
+static uint64_t read_timeout(struct tracee *tracee, const struct restartable_call *call)
 {
     uint64_t operand = tracee->call.operands[call->operand];
     switch (call->timeout) {
@@ -134,7 +134,7 @@ static uint64_t read_timeout(struct tracee *tracee, const struct restartable *ca
     }
 }
 
-static void note_deadline(struct tracee *tracee, const struct restartable *call)
+static void note_deadline(struct tracee *tracee, const struct restartable_call *call)
 {
     tracee->result_at_deadline = call->result_at_timeout;
     uint64_t timeout = read_timeout(tracee, call);
@@ -155,7 +155,7 @@ void restart_after_call(struct tracer *tracer, struct tracee *tracee)
     if (number == SYS_connect && tracee->restarts && (int64_t)*result == -EALREADY &&
         tracee_set_result(tracee, -EINPROGRESS))
         *result = (uint64_t)-EINPROGRESS;
-    const struct restartable *call =
+    const struct restartable_call *call =
         was_interrupted(number, (int64_t)*result) ? find_restartable(number) : NULL;
     if (tracer->now - tracee->call.entered_at > 10 * MILLISECOND)
         tracee->restarts = MIN(tracee->restarts, 1U);

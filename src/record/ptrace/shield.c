@@ -45,7 +45,7 @@ static bool uring_sets_mask(const struct tracee *tracee)
 
 static bool may_return_early(const struct tracer *tracer, struct tracee *tracee)
 {
-    const struct call *call = &tracee->call;
+    const struct tracee_call *call = &tracee->call;
     const uint64_t *operands = call->operands;
     switch (native_number(call)) {
     case SYS_write:

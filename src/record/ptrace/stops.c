@@ -19,7 +19,7 @@
 #define SPIN_PAUSE_MOST 1024U
 
 /* After a spin that found nothing, `pause` stops are waited for without one. */
-struct spin {
+struct spin_backoff {
     unsigned pause;
     unsigned left;
 };
@@ -279,7 +279,7 @@ static void sweep(struct tracer *tracer)
  * Waking an idle CPU takes longer than a busy tracee does to reach its next stop. Spinning is in
  * vain if the tracee blocks, computes or waits for this very CPU, and then becomes ever rarer.
  */
-static bool spin_for_stop(struct spin *spin, siginfo_t *stop)
+static bool spin_for_stop(struct spin_backoff *spin, siginfo_t *stop)
 {
     if (spin->left) {
         spin->left--;
@@ -299,7 +299,7 @@ void stops_serve(struct tracer *tracer)
 {
     timer_begin(tracer);
     ending_prepare();
-    struct spin spin = {0};
+    struct spin_backoff spin = {0};
     for (size_t served = 0; !ending_is_due(tracer);) {
         siginfo_t stop;
         if (spin_for_stop(&spin, &stop) || find_stop(0, WNOWAIT, &stop))

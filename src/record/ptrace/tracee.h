@@ -20,7 +20,7 @@ struct tracer_signs {
     bool lingers; /* it records no more, but cannot exit yet: see ending.c */
 };
 
-struct call {
+struct tracee_call {
     uint64_t operands[OPERANDS];
     uint64_t entered_at;
     uint32_t number;
@@ -55,7 +55,7 @@ struct tracee {
     bool is_awaited;   /* the tracer is ending, but not before this thread has stopped */
     enum fate fate;
     int held_stop;
-    struct call call;
+    struct tracee_call call;
 
     /* Opened or read when first needed, and forgotten at an exec. */
     int descriptors; /* its folder in /proc */
@@ -93,20 +93,20 @@ struct known_socket {
     };
 };
 
-struct registration {
+struct epoll_registration {
     uint64_t data;
     uint64_t inode;
     uint32_t events;
     int32_t fd;
 };
 
-struct known_set {
+struct known_epoll_set {
     int32_t pid;
     int32_t fd;
     uint64_t era;
     uint64_t next_reading;
     size_t last_count;
-    ARRAY(struct registration) registrations; /* in order of data */
+    ARRAY(struct epoll_registration) registrations; /* in order of data */
 };
 
 struct tracer {
@@ -132,7 +132,7 @@ struct tracer {
     uint64_t epoll_era;
     uint64_t signal_era;
     struct known_socket sockets[SOCKET_SLOTS];
-    struct known_set sets[EPOLL_SLOTS];
+    struct known_epoll_set sets[EPOLL_SLOTS];
     uint8_t stack[STACK_COPY_MAX + STACK_RED_ZONE];
 };
 
@@ -142,7 +142,7 @@ static inline struct moment moment_of(const struct tracer *tracer, const struct 
 }
 
 /* The native call's number, or -1. */
-static inline long native_number(const struct call *call)
+static inline long native_number(const struct tracee_call *call)
 {
     return call->plan < PLAN_UNKNOWN ? (long)call->number : -1;
 }
@@ -180,7 +180,7 @@ void tracee_publish(struct tracer *tracer, struct tracee *tracee, bool is_vital)
 void calls_serve(struct tracer *tracer, struct tracee *tracee);
 /* A thread that is killed in a call makes no stop at its exit, so the result is unknown. */
 void calls_abandon(struct tracer *tracer, struct tracee *tracee);
-bool call_may_fork(const struct call *call);
+bool call_may_fork(const struct tracee_call *call);
 
 /* capture.c: carries out a plan's steps, as the kernel programs do. */
 void capture_steps(struct tracer *tracer, struct tracee *tracee, const struct plan *plan,

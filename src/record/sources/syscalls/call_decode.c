@@ -3,7 +3,7 @@
 #define X32_NUMBER 0x3fffffffU
 
 /* fds_length, overflow and fds. A call that wrote nothing has an empty list. */
-static struct value *decode_ready(struct decoder *decoder, const struct field_source *source,
+static struct value *decode_ready(struct call_decoder *decoder, const struct field_source *source,
                                   struct value *values)
 {
     struct value list = decode_operand(decoder, source->operand, source->shape);
@@ -16,7 +16,7 @@ static struct value *decode_ready(struct decoder *decoder, const struct field_so
 }
 
 /* id, abi and, at entry, args. */
-static struct value *decode_unknown(struct decoder *decoder, struct value *values)
+static struct value *decode_unknown(struct call_decoder *decoder, struct value *values)
 {
     uint32_t plan = decoder->record->header->piece.detail & CALL_PLAN;
     uint64_t number = decoder->arguments[ARGUMENTS_MAX];
@@ -31,7 +31,7 @@ static struct value *decode_unknown(struct decoder *decoder, struct value *value
     return values;
 }
 
-static struct value *decode_source(struct decoder *decoder, const struct field_source *source,
+static struct value *decode_source(struct call_decoder *decoder, const struct field_source *source,
                                    struct value *values)
 {
     const __u64 *word = &decoder->arguments[source->operand];
@@ -51,7 +51,7 @@ static struct value *decode_source(struct decoder *decoder, const struct field_s
     return values + 1;
 }
 
-void call_decode(struct decoder *decoder, const struct side_layout *layout,
+void call_decode(struct call_decoder *decoder, const struct side_layout *layout,
                  const struct kernel_record *record, enum side side, struct value *values)
 {
     const struct call_record *call = (const void *)record->header;

@@ -22,8 +22,8 @@ enum note_state {
 };
 
 /* What an entry leaves with its thread. Most calls need none, and do not pay for a look-up. */
-struct note {
-    struct memo memo;
+struct call_note {
+    struct entry_memo memo;
     __u64 entered_at;
     __u32 number;
     __u32 plan;
@@ -34,10 +34,10 @@ struct {
     __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
     __uint(map_flags, BPF_F_NO_PREALLOC);
     __type(key, int);
-    __type(value, struct note);
+    __type(value, struct call_note);
 } notes SEC(".maps");
 
-struct call {
+struct call_in_progress {
     __u64 operands[OPERANDS];
     __u64 task;
     __u32 number;
@@ -54,7 +54,7 @@ static __always_inline const struct plan *plan_at(__u32 index)
     return bpf_map_lookup_elem(&plans, &index);
 }
 
-static __always_inline void read_call(struct call *call, struct task_struct *task,
+static __always_inline void read_call(struct call_in_progress *call, struct task_struct *task,
                                       const struct pt_regs *regs, __u32 number, __u32 pid)
 {
     __u32 plan = number;
@@ -73,7 +73,7 @@ static __always_inline void read_call(struct call *call, struct task_struct *tas
     read_arguments(regs, plan == PLAN_COMPAT, call->operands);
 }
 
-__noinline int choose_variant(struct call *call, const struct plan *plan)
+__noinline int choose_variant(struct call_in_progress *call, const struct plan *plan)
 {
     if (!call || !plan)
         return 0;
@@ -89,8 +89,8 @@ __noinline int choose_variant(struct call *call, const struct plan *plan)
 }
 
 /* Takes a ring and writes the record's head. */
-static __always_inline struct ring *begin_record(const struct call *call, enum side side,
-                                                 __u32 words)
+static __always_inline struct ring *begin_record(const struct call_in_progress *call,
+                                                 enum side side, __u32 words)
 {
     struct ring *ring = ring_begin(RING_BULK, 1);
     if (!ring)
@@ -113,7 +113,8 @@ static __always_inline struct ring *begin_record(const struct call *call, enum s
 }
 
 /* With just enough set up for naming a descriptor. */
-static __always_inline struct capture *capture_of(const struct call *call, const struct ring *ring)
+static __always_inline struct capture *capture_of(const struct call_in_progress *call,
+                                                  const struct ring *ring)
 {
     __u32 index = ring->index;
     struct capture *capture = bpf_map_lookup_elem(&captures, &index);
@@ -126,14 +127,14 @@ static __always_inline struct capture *capture_of(const struct call *call, const
     return capture;
 }
 
-static __always_inline struct capture *begin_capture(const struct call *call,
+static __always_inline struct capture *begin_capture(const struct call_in_progress *call,
                                                      const struct ring *ring, enum side side)
 {
     struct capture *capture = capture_of(call, ring);
     if (!capture)
         return NULL;
     __builtin_memcpy(capture->operands, call->operands, sizeof capture->operands);
-    capture->memo = (struct memo){};
+    capture->memo = (struct entry_memo){};
     capture->contents_left = at_most(CONTENTS_MAX, ring->size / 4);
     capture->pid = call->pid;
     capture->is_exit = side == SIDE_EXIT;
@@ -142,21 +143,22 @@ static __always_inline struct capture *begin_capture(const struct call *call,
 }
 
 /* `memo` may be NULL. */
-__noinline int leave_note(const struct call *call, const struct memo *memo, __u64 now)
+__noinline int leave_note(const struct call_in_progress *call, const struct entry_memo *memo,
+                          __u64 now)
 {
-    struct note *note =
+    struct call_note *note =
         bpf_task_storage_get(&notes, current_task(), 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
     if (!call || !note)
         return 0;
-    *note = (struct note){{}, now, call->number, call->plan, NOTE_IN_CALL};
+    *note = (struct call_note){{}, now, call->number, call->plan, NOTE_IN_CALL};
     if (memo)
         note->memo = *memo;
     return 0;
 }
 
 /* These return whether all that was to be copied found room. */
-static __always_inline bool run_entry_steps(const struct call *call, const struct plan *plan,
-                                            const struct ring *ring)
+static __always_inline bool run_entry_steps(const struct call_in_progress *call,
+                                            const struct plan *plan, const struct ring *ring)
 {
     struct capture *capture = begin_capture(call, ring, SIDE_ENTRY);
     if (!capture)
@@ -169,13 +171,15 @@ static __always_inline bool run_entry_steps(const struct call *call, const struc
     return !capture->is_full;
 }
 
-__noinline int capture_entry(const struct call *call, const struct plan *plan, __u32 ring_index)
+__noinline int capture_entry(const struct call_in_progress *call, const struct plan *plan,
+                             __u32 ring_index)
 {
     const struct ring *ring = ring_at(ring_index);
     return call && plan && ring && run_entry_steps(call, plan, ring);
 }
 
-__noinline int capture_exit(const struct call *call, const struct plan *plan, __u32 ring_index)
+__noinline int capture_exit(const struct call_in_progress *call, const struct plan *plan,
+                            __u32 ring_index)
 {
     struct ring *ring = ring_at(ring_index);
     if (!call || !plan || !ring)
@@ -183,7 +187,7 @@ __noinline int capture_exit(const struct call *call, const struct plan *plan, __
     struct capture *capture = begin_capture(call, ring, SIDE_EXIT);
     if (!capture)
         return false;
-    const struct note *note =
+    const struct call_note *note =
         call->has_memo ? bpf_task_storage_get(&notes, current_task(), 0, 0) : NULL;
     if (note) {
         capture->memo = note->memo;
@@ -210,7 +214,8 @@ static __always_inline int end_record(void *ctx, struct ring *ring, bool is_whol
 }
 
 /* The plan to record the call by, or NULL if it is not selected. */
-static __always_inline const struct plan *selected_plan(struct call *call, const struct plan *plan)
+static __always_inline const struct plan *selected_plan(struct call_in_progress *call,
+                                                        const struct plan *plan)
 {
     if (!(plan->flags & PLAN_SELECTED))
         return NULL;
@@ -221,7 +226,8 @@ static __always_inline const struct plan *selected_plan(struct call *call, const
 }
 
 /* Most calls that have steps at all have just this one. */
-static __always_inline bool describe_argument(const struct call *call, struct ring *ring)
+static __always_inline bool describe_argument(const struct call_in_progress *call,
+                                              struct ring *ring)
 {
     struct capture *capture = capture_of(call, ring);
     if (!capture)
@@ -230,7 +236,8 @@ static __always_inline bool describe_argument(const struct call *call, struct ri
     return !capture->is_full;
 }
 
-static __always_inline int record_entry(void *ctx, const struct call *call, const struct plan *plan)
+static __always_inline int record_entry(void *ctx, const struct call_in_progress *call,
+                                        const struct plan *plan)
 {
     struct ring *ring = begin_record(call, SIDE_ENTRY, plan->words[SIDE_ENTRY]);
     if (!ring)
@@ -244,7 +251,7 @@ static __always_inline int record_entry(void *ctx, const struct call *call, cons
 }
 
 /* Stands in for the entry that seccomp skipped. The exit that follows can have the stack. */
-__noinline int record_denied_entry(const struct call *call, const struct plan *plan)
+__noinline int record_denied_entry(const struct call_in_progress *call, const struct plan *plan)
 {
     if (!call || !plan)
         return 0;
@@ -260,7 +267,7 @@ int on_entry(__u64 *ctx)
     enum target_state state = target_state(pid);
     if (state == TARGET_IGNORED)
         return 0;
-    struct call call;
+    struct call_in_progress call;
     read_call(&call, task, (const void *)ctx[0], ctx[1], pid);
     const struct plan *plan = plan_at(call.plan);
     if (!plan || (state == TARGET_ARMED && !(plan->flags & PLAN_EXEC && is_traced_at_exec(pid))))
@@ -275,11 +282,11 @@ int on_entry(__u64 *ctx)
  * Settles which call is returning, from the note if its entry left one. Returns false for an exit
  * that is not to be recorded.
  */
-__noinline int take_note(struct call *call, __u32 plan_flags)
+__noinline int take_note(struct call_in_progress *call, __u32 plan_flags)
 {
     if (!call)
         return false;
-    struct note *note = bpf_task_storage_get(
+    struct call_note *note = bpf_task_storage_get(
         &notes, current_task(), 0, call->is_filtered ? BPF_LOCAL_STORAGE_GET_F_CREATE : 0);
     bool is_renumbered = plan_flags & PLAN_RENUMBERED;
     if (note) {
@@ -313,7 +320,7 @@ int on_exit(__u64 *ctx)
     const struct pt_regs *regs = (const void *)ctx[0];
     __s64 result = ctx[1];
     mappings_after_syscall(number_at_exit(regs), result);
-    struct call call;
+    struct call_in_progress call;
     read_call(&call, task, regs, number_at_exit(regs), pid);
     call.operands[OPERAND_RESULT] = result;
     const struct plan *plan = plan_at(call.plan);

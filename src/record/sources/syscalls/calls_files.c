@@ -94,7 +94,7 @@ const struct shape shape_file_handle =
            M(struct file_handle, handle_type, int));
 #define HANDLE_HAS_LONG_MOUNT_ID 1
 
-static struct value decode_names(struct decoder *decoder, const struct shape *shape,
+static struct value decode_names(struct call_decoder *decoder, const struct shape *shape,
                                  const uint8_t *bytes, size_t size)
 {
     struct value list = value_items(decoder->values + decoder->value_count, 0);

@@ -103,7 +103,7 @@ static const struct shape shape_queue_attributes = STRUCT(
     M(struct mq_attr, mq_msgsize, long), M(struct mq_attr, mq_curmsgs, long));
 
 /* A mask of nodes is as long as an argument says in bits, plus one. Only its first word is kept. */
-static struct value decode_nodes(struct decoder *decoder, const struct shape *shape,
+static struct value decode_nodes(struct call_decoder *decoder, const struct shape *shape,
                                  const uint8_t *bytes, size_t size)
 {
     (void)shape;

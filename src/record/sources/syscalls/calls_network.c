@@ -67,7 +67,7 @@ static void decode_endpoint(const union socket_address *address, size_t size, ch
         members[ADDRESS_SCOPE] = value_unsigned(address->v6.sin6_scope_id);
 }
 
-static struct value decode_address(struct decoder *decoder, const struct shape *shape,
+static struct value decode_address(struct call_decoder *decoder, const struct shape *shape,
                                    const uint8_t *bytes, size_t size)
 {
     union socket_address address = {0};
@@ -106,7 +106,7 @@ static const struct shape shape_control_message = {
     WITH_MEMBERS(M(struct cmsghdr, cmsg_len, ulong), M(struct cmsghdr, cmsg_level, level),
                  M(struct cmsghdr, cmsg_type, int), MADE(fds, fds))};
 
-static struct value decode_control(struct decoder *decoder, const struct shape *shape,
+static struct value decode_control(struct call_decoder *decoder, const struct shape *shape,
                                    const uint8_t *bytes, size_t size)
 {
     const struct shape *element = shape->members->shape;
@@ -144,7 +144,7 @@ enum {
     MESSAGE_TRANSFERRED,
 };
 
-static struct value decode_message(struct decoder *decoder, const struct shape *shape,
+static struct value decode_message(struct call_decoder *decoder, const struct shape *shape,
                                    const uint8_t *bytes, size_t size)
 {
     struct msghdr header = {0};
@@ -208,7 +208,7 @@ enum {
 };
 
 /* An option that is none of these may be a key, so only its address is kept. */
-static struct value decode_option(struct decoder *decoder, const struct shape *shape,
+static struct value decode_option(struct call_decoder *decoder, const struct shape *shape,
                                   const uint8_t *bytes, size_t size)
 {
     struct value *members = decode_members(decoder, shape, bytes, size);

@@ -5,7 +5,7 @@
 
 #include "record/sources/syscalls/rows.h"
 
-static struct value decode_fd_set(struct decoder *decoder, const struct shape *shape,
+static struct value decode_fd_set(struct call_decoder *decoder, const struct shape *shape,
                                   const uint8_t *bytes, size_t size)
 {
     (void)shape;
@@ -26,7 +26,7 @@ static const struct shape shape_polled_fd =
     STRUCT(struct pollfd, M(struct pollfd, fd, fd), M(struct pollfd, revents, poll_events));
 
 /* Keeps the entries that are ready. */
-static struct value decode_polled(struct decoder *decoder, const struct shape *shape,
+static struct value decode_polled(struct call_decoder *decoder, const struct shape *shape,
                                   const uint8_t *bytes, size_t size)
 {
     struct value *items = decoder_values(decoder, size / shape->size);
@@ -63,7 +63,7 @@ static const struct shape shape_epoll_data =
 static const struct shape shape_epoll_event = STRUCT(struct epoll_event, EVENT_MEMBERS);
 
 /* A busy server has one of these for each request, so it is not left to decode_members. */
-static struct value decode_ready_event(struct decoder *decoder, const struct shape *shape,
+static struct value decode_ready_event(struct call_decoder *decoder, const struct shape *shape,
                                        const uint8_t *bytes, size_t size)
 {
     struct epoll_event event;

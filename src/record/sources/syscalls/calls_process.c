@@ -48,7 +48,7 @@ enum {
     STATUS_CONTINUED,
 };
 
-static struct value decode_status(struct decoder *decoder, const struct shape *shape,
+static struct value decode_status(struct call_decoder *decoder, const struct shape *shape,
                                   const uint8_t *bytes, size_t size)
 {
     int status = (int)load_unsigned(bytes, size);
@@ -117,7 +117,7 @@ static const struct shape shape_priority_of = ENUM(L(PRIO_PROCESS), L(PRIO_PGRP)
 static const struct shape shape_io_priority_of =
     ENUM({"IOPRIO_WHO_PROCESS", 1}, {"IOPRIO_WHO_PGRP", 2}, {"IOPRIO_WHO_USER", 3});
 
-static struct value decode_cpus(struct decoder *decoder, const struct shape *shape,
+static struct value decode_cpus(struct call_decoder *decoder, const struct shape *shape,
                                 const uint8_t *bytes, size_t size)
 {
     (void)shape;
@@ -181,7 +181,7 @@ static const struct shape shape_capability_header =
            M(struct __user_cap_header_struct, pid, int));
 
 /* Each set comes in two halves, unless the header, which is the first argument, has version 1. */
-static struct value decode_capabilities(struct decoder *decoder, const struct shape *shape,
+static struct value decode_capabilities(struct call_decoder *decoder, const struct shape *shape,
                                         const uint8_t *bytes, size_t size)
 {
     struct value header = decode_operand(decoder, 0, &shape_capability_header);

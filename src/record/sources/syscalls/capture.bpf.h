@@ -15,7 +15,7 @@
 #define TREE_DEPTH_MAX 64
 
 /* What an entry leaves for its exit. */
-struct memo {
+struct entry_memo {
     __u64 fault_tags;    /* a bit for the hash of each tag that faulted */
     __u64 capacities;    /* a byte for each address to be written: its room plus one */
     __u16 faults;        /* a bit for each operand to copy again */
@@ -25,7 +25,7 @@ struct memo {
 
 struct capture {
     __u64 operands[OPERANDS];
-    struct memo memo;
+    struct entry_memo memo;
     __u64 task;
     __u64 budget_end; /* past this cursor, what is optional is left out */
     __u64 entered_at;

@@ -6,7 +6,7 @@
 
 #define NO_PIECE UINT32_MAX
 
-void decoder_begin(struct decoder *decoder, const struct kernel_record *record,
+void decoder_begin(struct call_decoder *decoder, const struct kernel_record *record,
                    const __u64 *arguments, bool is_exit)
 {
     decoder->record = record;
@@ -34,7 +34,7 @@ void decoder_begin(struct decoder *decoder, const struct kernel_record *record,
     }
 }
 
-struct value *decoder_values(struct decoder *decoder, size_t count)
+struct value *decoder_values(struct call_decoder *decoder, size_t count)
 {
     if (count > DECODER_VALUES - decoder->value_count)
         return NULL;
@@ -42,7 +42,7 @@ struct value *decoder_values(struct decoder *decoder, size_t count)
     return decoder->values + decoder->value_count - count;
 }
 
-char *decoder_text(struct decoder *decoder, size_t size)
+char *decoder_text(struct call_decoder *decoder, size_t size)
 {
     if (size > DECODER_TEXT - decoder->text_size)
         return NULL;
@@ -60,7 +60,7 @@ static size_t piece_length(const struct piece_header *piece)
     return piece->size - sizeof *piece;
 }
 
-static const struct piece_header *take_piece(struct decoder *decoder, enum piece_kind kind)
+static const struct piece_header *take_piece(struct call_decoder *decoder, enum piece_kind kind)
 {
     if (decoder->next_piece >= decoder->piece_count)
         return NULL;
@@ -72,7 +72,7 @@ static const struct piece_header *take_piece(struct decoder *decoder, enum piece
 }
 
 /* The recorder runs behind the program, so the call has usually returned and left a copy. */
-static const struct piece_header *copied_at_exit(struct decoder *decoder,
+static const struct piece_header *copied_at_exit(struct call_decoder *decoder,
                                                  const struct piece_header *fault)
 {
     if (decoder->is_exit || decoder->late_memory < 0)
@@ -88,7 +88,7 @@ static const struct piece_header *copied_at_exit(struct decoder *decoder,
 }
 
 /* Appends the pieces that continue `object`. One that could not be read ends it. */
-static void join_contents(struct decoder *decoder, struct value *object)
+static void join_contents(struct call_decoder *decoder, struct value *object)
 {
     char *joined = NULL;
     for (const struct piece_header *more; (more = take_piece(decoder, PIECE_MORE));) {
@@ -103,7 +103,7 @@ static void join_contents(struct decoder *decoder, struct value *object)
 }
 
 /* The next object as raw bytes. */
-static struct value take_object(struct decoder *decoder, enum piece_kind kind)
+static struct value take_object(struct call_decoder *decoder, enum piece_kind kind)
 {
     const struct piece_header *piece = take_piece(decoder, kind);
     if (!piece)
@@ -122,7 +122,7 @@ static struct value take_object(struct decoder *decoder, enum piece_kind kind)
 }
 
 /* The one list of strings that a call takes is a command's words. */
-static struct value decode_strings(struct decoder *decoder)
+static struct value decode_strings(struct call_decoder *decoder)
 {
     struct value *words = decoder->values + decoder->value_count;
     struct value list = value_items(words, 0);
@@ -146,7 +146,7 @@ static struct value decode_strings(struct decoder *decoder)
     return list;
 }
 
-static struct value decode_string_count(struct decoder *decoder, const struct shape *shape)
+static struct value decode_string_count(struct call_decoder *decoder, const struct shape *shape)
 {
     const struct piece_header *end = take_piece(decoder, PIECE_MORE);
     struct value *count = decoder_values(decoder, 1);
@@ -159,7 +159,7 @@ static struct value decode_string_count(struct decoder *decoder, const struct sh
     return value_struct(shape, count);
 }
 
-struct value decode_next(struct decoder *decoder, const struct shape *shape)
+struct value decode_next(struct call_decoder *decoder, const struct shape *shape)
 {
     if (shape->action == ACTION_STRINGS)
         return decode_strings(decoder);
@@ -175,7 +175,8 @@ struct value decode_next(struct decoder *decoder, const struct shape *shape)
     return value;
 }
 
-struct value decode_operand(struct decoder *decoder, unsigned operand, const struct shape *shape)
+struct value decode_operand(struct call_decoder *decoder, unsigned operand,
+                            const struct shape *shape)
 {
     decoder->operand = operand;
     decoder->next_piece = decoder->first_piece[operand];
@@ -184,12 +185,12 @@ struct value decode_operand(struct decoder *decoder, unsigned operand, const str
     return decode_next(decoder, shape);
 }
 
-struct value *decode_members(struct decoder *decoder, const struct shape *shape,
+struct value *decode_members(struct call_decoder *decoder, const struct shape *shape,
                              const uint8_t *bytes, size_t size)
 {
     struct value *values = decoder_values(decoder, shape->count);
     for (uint32_t i = 0; values && i < shape->count; i++) {
-        const struct member *member = &shape->members[i];
+        const struct shape_member *member = &shape->members[i];
         if (member->size && (size_t)member->offset + member->size <= size)
             values[i] = decode_bytes(decoder, member->shape, bytes + member->offset, member->size);
         else
@@ -198,8 +199,9 @@ struct value *decode_members(struct decoder *decoder, const struct shape *shape,
     return values;
 }
 
-static struct value decode_sequence(struct decoder *decoder, const struct member *element,
-                                    const uint8_t *bytes, size_t size)
+static struct value decode_sequence(struct call_decoder *decoder,
+                                    const struct shape_member *element, const uint8_t *bytes,
+                                    size_t size)
 {
     size_t count = size / element->size;
     struct value *items = decoder_values(decoder, count);
@@ -210,8 +212,8 @@ static struct value decode_sequence(struct decoder *decoder, const struct member
     return value_items(items, count);
 }
 
-struct value decode_bytes(struct decoder *decoder, const struct shape *shape, const uint8_t *bytes,
-                          size_t size)
+struct value decode_bytes(struct call_decoder *decoder, const struct shape *shape,
+                          const uint8_t *bytes, size_t size)
 {
     if (shape->decode)
         return shape->decode(decoder, shape, bytes, size);
@@ -232,7 +234,7 @@ struct value decode_bytes(struct decoder *decoder, const struct shape *shape, co
     }
 }
 
-struct value decode_bit_list(struct decoder *decoder, const uint8_t *bytes, size_t count)
+struct value decode_bit_list(struct call_decoder *decoder, const uint8_t *bytes, size_t count)
 {
     struct value list = value_items(decoder->values + decoder->value_count, 0);
     for (size_t first = 0; first < count; first += 8) {

@@ -11,7 +11,7 @@
 #define DECODER_TEXT (2 * CONTENTS_MAX + 65536U)
 #define READY_MAX (CHUNK_SIZE / EPOLL_EVENT_SIZE)
 
-struct decoder {
+struct call_decoder {
     const struct kernel_record *record;
     const __u64 *arguments; /* at an exit, only if the call has something to write back */
     bool is_written;        /* the parameter in hand is one that the kernel wrote back */
@@ -39,28 +39,29 @@ struct decoder {
 };
 
 /* Sorts the record's pieces, and names its descriptors in decoder->names. */
-void decoder_begin(struct decoder *decoder, const struct kernel_record *record,
+void decoder_begin(struct call_decoder *decoder, const struct kernel_record *record,
                    const __u64 *arguments, bool is_exit);
 
 /* The memory that was copied for an operand; VALUE_ABSENT if none was. */
-struct value decode_operand(struct decoder *decoder, unsigned operand, const struct shape *shape);
+struct value decode_operand(struct call_decoder *decoder, unsigned operand,
+                            const struct shape *shape);
 
 /* Likewise for the next object of the operand in hand. */
-struct value decode_next(struct decoder *decoder, const struct shape *shape);
+struct value decode_next(struct call_decoder *decoder, const struct shape *shape);
 
-struct value decode_bytes(struct decoder *decoder, const struct shape *shape, const uint8_t *bytes,
-                          size_t size);
+struct value decode_bytes(struct call_decoder *decoder, const struct shape *shape,
+                          const uint8_t *bytes, size_t size);
 
 /* Those of a struct's members that are MADE, or lie past `size`, are absent. NULL without room. */
-struct value *decode_members(struct decoder *decoder, const struct shape *shape,
+struct value *decode_members(struct call_decoder *decoder, const struct shape *shape,
                              const uint8_t *bytes, size_t size);
 
 /* The numbers of the bits that are set among the first `count`. */
-struct value decode_bit_list(struct decoder *decoder, const uint8_t *bytes, size_t count);
+struct value decode_bit_list(struct call_decoder *decoder, const uint8_t *bytes, size_t count);
 
 /* Room until the next record, or NULL. */
-struct value *decoder_values(struct decoder *decoder, size_t count);
-char *decoder_text(struct decoder *decoder, size_t size);
+struct value *decoder_values(struct call_decoder *decoder, size_t count);
+char *decoder_text(struct call_decoder *decoder, size_t size);
 
 static inline struct value value_struct(const struct shape *shape, const struct value *members)
 {

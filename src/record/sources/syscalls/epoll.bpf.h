@@ -33,7 +33,7 @@
 /* A set is small if a scan takes no longer than this. Its routine scans leave half the savings. */
 #define SHORT_SCAN 50000
 
-struct bucket {
+struct epoll_bucket {
     __u64 items[BUCKET_PLACES];
     __u64 has_overflowed; /* then no answer from it is certain */
 };
@@ -42,7 +42,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, EPOLL_BUCKETS);
     __uint(key_size, sizeof(__u32));
-    __uint(value_size, sizeof(struct bucket));
+    __uint(value_size, sizeof(struct epoll_bucket));
 } epoll_index SEC(".maps");
 
 struct epoll_set {
@@ -97,7 +97,7 @@ __noinline int item_matches(__u64 item, __u64 set, __u64 data, __u32 events)
 __noinline int index_item(__u64 item)
 {
     int number = item_bucket(item);
-    struct bucket *bucket = bpf_map_lookup_elem(&epoll_index, &number);
+    struct epoll_bucket *bucket = bpf_map_lookup_elem(&epoll_index, &number);
     if (!bucket)
         return 0;
     for (__u32 place = 0; place < BUCKET_PLACES; place++)
@@ -238,7 +238,7 @@ enum {
 __noinline long find_item(__u64 set, __u64 data, __u32 events)
 {
     __u32 number = bucket_number(set, data);
-    const struct bucket *bucket = bpf_map_lookup_elem(&epoll_index, &number);
+    const struct epoll_bucket *bucket = bpf_map_lookup_elem(&epoll_index, &number);
     if (!bucket || bucket->has_overflowed)
         return ITEM_AMBIGUOUS;
     __u64 found = ITEM_MISSING;
@@ -260,7 +260,7 @@ __noinline long find_item(__u64 set, __u64 data, __u32 events)
 static __always_inline __u64 find_lone_item(__u64 set, __u64 data)
 {
     __u32 number = bucket_number(set, data);
-    const struct bucket *bucket = bpf_map_lookup_elem(&epoll_index, &number);
+    const struct epoll_bucket *bucket = bpf_map_lookup_elem(&epoll_index, &number);
     __u64 item = bucket && !bucket->items[1] ? RING_ONCE(bucket->items[0]) : 0;
     return item && is_registration(item, set, data) ? item : find_item(set, data, 0);
 }

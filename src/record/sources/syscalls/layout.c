@@ -4,7 +4,7 @@
 #include "record/sources/syscalls/rows.h"
 #include "record/sources/syscalls/selection.h"
 
-struct builder {
+struct layout_builder {
     struct arena *arena;
     struct call_layout *layout;
     struct call_parameter parameters[ARGUMENTS_MAX];
@@ -27,7 +27,7 @@ bool shape_to_field(struct arena *arena, const struct shape *shape, const char *
     return members;
 }
 
-static unsigned operand_named(const struct builder *builder, const char *name)
+static unsigned operand_named(const struct layout_builder *builder, const char *name)
 {
     for (unsigned i = 0; name && i < builder->count; i++)
         if (strcmp(builder->parameters[i].name, name) == 0)
@@ -35,7 +35,7 @@ static unsigned operand_named(const struct builder *builder, const char *name)
     return name && strcmp(name, "ret") == 0 ? OPERAND_RESULT : OPERAND_FIXED;
 }
 
-static struct field *add_field(struct builder *builder, enum side side, const char *name,
+static struct field *add_field(struct layout_builder *builder, enum side side, const char *name,
                                const struct shape *shape)
 {
     struct field *field = &builder->fields[side][builder->layout->sides[side].type.field_count++];
@@ -43,7 +43,7 @@ static struct field *add_field(struct builder *builder, enum side side, const ch
     return field;
 }
 
-static void add_source(struct builder *builder, enum side side, const char *name,
+static void add_source(struct layout_builder *builder, enum side side, const char *name,
                        const struct shape *shape, enum field_origin origin, unsigned operand)
 {
     struct side_layout *layout = &builder->layout->sides[side];
@@ -52,7 +52,7 @@ static void add_source(struct builder *builder, enum side side, const char *name
     add_field(builder, side, name, shape);
 }
 
-static struct step *add_step(struct builder *builder, enum side side, enum action action,
+static struct step *add_step(struct layout_builder *builder, enum side side, enum action action,
                              unsigned operand)
 {
     struct plan *plan = &builder->layout->plan;
@@ -61,8 +61,8 @@ static struct step *add_step(struct builder *builder, enum side side, enum actio
     return step;
 }
 
-static struct step *add_copy(struct builder *builder, enum side side, const struct shape *shape,
-                             unsigned operand)
+static struct step *add_copy(struct layout_builder *builder, enum side side,
+                             const struct shape *shape, unsigned operand)
 {
     struct step *step =
         add_step(builder, side, shape->action ? shape->action : ACTION_COPY, operand);
@@ -79,7 +79,7 @@ static struct step *add_copy(struct builder *builder, enum side side, const stru
     return step;
 }
 
-static void add_input(struct builder *builder, unsigned operand)
+static void add_input(struct layout_builder *builder, unsigned operand)
 {
     const struct call_parameter *parameter = &builder->parameters[operand];
     add_source(builder, SIDE_ENTRY, parameter->name, parameter->shape, FROM_INPUT, operand);
@@ -91,7 +91,7 @@ static void add_input(struct builder *builder, unsigned operand)
     }
 }
 
-static void add_output(struct builder *builder, unsigned operand)
+static void add_output(struct layout_builder *builder, unsigned operand)
 {
     const struct call_parameter *parameter = &builder->parameters[operand];
     const struct shape *shape = parameter->exit_shape ? parameter->exit_shape : parameter->shape;
@@ -116,7 +116,7 @@ static void add_output(struct builder *builder, unsigned operand)
     }
 }
 
-static void add_parameter(struct builder *builder, unsigned operand)
+static void add_parameter(struct layout_builder *builder, unsigned operand)
 {
     const struct call_parameter *parameter = &builder->parameters[operand];
     switch (parameter->passing) {
@@ -145,7 +145,7 @@ static void add_parameter(struct builder *builder, unsigned operand)
         add_step(builder, SIDE_ENTRY, ACTION_DIRECTORY, operand - 1);
 }
 
-static const char *keep_text(struct builder *builder, struct buffer *text)
+static const char *keep_text(struct layout_builder *builder, struct buffer *text)
 {
     const char *kept = arena_copy_text(builder->arena, buffer_text(text));
     builder->failed |= !kept || text->failed;
@@ -153,7 +153,7 @@ static const char *keep_text(struct builder *builder, struct buffer *text)
     return kept;
 }
 
-static void add_attributes(struct builder *builder, bool returns)
+static void add_attributes(struct layout_builder *builder, bool returns)
 {
     AUTO_BUFFER struct buffer names = {0};
     for (size_t i = 0; i < builder->count; i++) {
@@ -170,7 +170,7 @@ static void add_attributes(struct builder *builder, bool returns)
     builder->failed |= !type->attributes;
 }
 
-static struct call_layout *finish(struct builder *builder, const char *name, bool returns)
+static struct call_layout *finish(struct layout_builder *builder, const char *name, bool returns)
 {
     AUTO_BUFFER struct buffer text = {0};
     for (enum side side = SIDE_ENTRY; side < SIDES; side++) {
@@ -190,7 +190,7 @@ static struct call_layout *finish(struct builder *builder, const char *name, boo
     return builder->failed ? NULL : builder->layout;
 }
 
-static void apply_variant(struct builder *builder, const struct call_row *variant)
+static void apply_variant(struct layout_builder *builder, const struct call_row *variant)
 {
     builder->layout->plan.selector = operand_named(builder, variant->selector);
     builder->layout->plan.mask = variant->mask;
@@ -204,7 +204,7 @@ static void apply_variant(struct builder *builder, const struct call_row *varian
 struct call_layout *call_layout_create(struct arena *arena, const struct call_row *row,
                                        const struct call_row *variant, bool has_contents)
 {
-    struct builder builder = {arena, arena_allocate(arena, sizeof *builder.layout)};
+    struct layout_builder builder = {arena, arena_allocate(arena, sizeof *builder.layout)};
     if (!builder.layout)
         return NULL;
     builder.count = call_parameter_count(row);
@@ -245,7 +245,7 @@ static const struct shape shape_words = SEQUENCE(hex, sizeof(uint64_t), ARGUMENT
 
 struct call_layout *unknown_layout_create(struct arena *arena)
 {
-    struct builder builder = {arena, arena_allocate(arena, sizeof *builder.layout)};
+    struct layout_builder builder = {arena, arena_allocate(arena, sizeof *builder.layout)};
     if (!builder.layout)
         return NULL;
     add_field(&builder, SIDE_EXIT, "ret", &shape_long);

@@ -47,5 +47,5 @@ bool shape_to_field(struct arena *arena, const struct shape *shape, const char *
                     struct field *field);
 
 /* Fills one value for each field of the side's type, and decoder->names. */
-void call_decode(struct decoder *decoder, const struct side_layout *layout,
+void call_decode(struct call_decoder *decoder, const struct side_layout *layout,
                  const struct kernel_record *record, enum side side, struct value *values);

@@ -53,7 +53,7 @@
 #define AT(name, shape, offset, size) {#name, &shape_##shape, offset, size}
 #define MADE(name, shape) {#name, &shape_##shape}
 #define WITH_MEMBERS(...) \
-    .members = ARRAY_OF(struct member, __VA_ARGS__), .count = LENGTH_OF(struct member, __VA_ARGS__)
+    .members = ARRAY_OF(struct shape_member, __VA_ARGS__), .count = LENGTH_OF(struct shape_member, __VA_ARGS__)
 #define STRUCT(type, ...) {KIND_STRUCT, .size = sizeof(type), WITH_MEMBERS(__VA_ARGS__)}
 /* One whose size in bytes is an argument. */
 #define GROWING_STRUCT(type, ...) \

@@ -6,7 +6,7 @@
 
 #define SEE_LIST "see: weft list syscalls"
 
-struct choice {
+struct call_choice {
     const struct call_table *table;
     struct call_selection *selection;
     bool is_wanted;
@@ -22,7 +22,7 @@ static unsigned group_named(const char *name)
     return 0;
 }
 
-static struct error *choose_group(const struct choice *choice, const char *name)
+static struct error *choose_group(const struct call_choice *choice, const char *name)
 {
     unsigned group = group_named(name);
     if (!group) {
@@ -40,7 +40,7 @@ static struct error *choose_group(const struct choice *choice, const char *name)
     return NULL;
 }
 
-static struct error *choose_matching(const struct choice *choice, const char *pattern,
+static struct error *choose_matching(const struct call_choice *choice, const char *pattern,
                                      bool may_be_missing)
 {
     regex_t compiled;
@@ -68,7 +68,7 @@ static void choose_all(struct call_selection *selection, bool is_wanted)
         selection->has[number] = is_wanted;
 }
 
-static struct error *choose_item(const struct choice *choice, const char *item)
+static struct error *choose_item(const struct call_choice *choice, const char *item)
 {
     bool may_be_missing = *item == '?';
     item += may_be_missing;
@@ -107,7 +107,7 @@ struct error *call_selection_parse(const struct call_table *table, const struct 
         /* As in strace, a leading ! negates the whole list. A later one removes one item. */
         char *rest = list;
         for (const char *item; (item = strsep(&rest, ","));) {
-            struct choice choice = {table, selection, *list != '!' && *item != '!'};
+            struct call_choice choice = {table, selection, *list != '!' && *item != '!'};
             TRY(choose_item(&choice, item + (*item == '!')));
         }
     }

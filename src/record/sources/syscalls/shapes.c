@@ -13,7 +13,7 @@ const struct shape shape_pointer = {KIND_UNSIGNED, DISPLAY_POINTER, .size = 8};
 const struct shape shape_mode = {KIND_UNSIGNED, DISPLAY_OCTAL, .size = 2};
 
 /* A user or group id is unsigned, but for the -1 that means "unchanged". */
-static struct value decode_id(struct decoder *decoder, const struct shape *shape,
+static struct value decode_id(struct call_decoder *decoder, const struct shape *shape,
                               const uint8_t *bytes, size_t size)
 {
     (void)decoder, (void)shape;
@@ -36,7 +36,7 @@ enum {
     IOVEC_DATA = 2,
 };
 
-static struct value decode_iovec(struct decoder *decoder, const struct shape *shape,
+static struct value decode_iovec(struct call_decoder *decoder, const struct shape *shape,
                                  const uint8_t *bytes, size_t size)
 {
     struct value *members = decode_members(decoder, shape, bytes, size);

@@ -77,10 +77,10 @@ static struct value value_if(bool applies, struct value value)
 bool signal_types_init(struct signal_types *types, struct arena *arena)
 {
     for (size_t i = 0; i < SIGNAL_TYPES; i++) {
-        const struct member members[SIGNAL_FIELDS] = {MADE(sig, signal),
-                                                      {"code", &families[i].code},
-                                                      MADE(sender_pid, int),
-                                                      MADE(address, pointer)};
+        const struct shape_member members[SIGNAL_FIELDS] = {MADE(sig, signal),
+                                                            {"code", &families[i].code},
+                                                            MADE(sender_pid, int),
+                                                            MADE(address, pointer)};
         for (size_t j = 0; j < SIGNAL_FIELDS; j++)
             if (!shape_to_field(arena, members[j].shape, members[j].name, &types->fields[i][j]))
                 return false;
@@ -114,7 +114,7 @@ enum {
     INFO_ADDRESS,
 };
 
-static struct value decode_siginfo(struct decoder *decoder, const struct shape *shape,
+static struct value decode_siginfo(struct call_decoder *decoder, const struct shape *shape,
                                    const uint8_t *bytes, size_t size)
 {
     siginfo_t info = {0};

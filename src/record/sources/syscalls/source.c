@@ -12,18 +12,18 @@
 #include "record/sources/syscalls/syscalls.bpf.skel.h"
 #include "record/sources/syscalls/syscalls_direct.bpf.skel.h"
 
-struct syscalls {
+struct syscall_source {
     struct session *session;
     struct bpf_object *object;
     struct arena arena;
     struct call_plans plans;
     struct signal_types signal_types;
-    struct decoder decoder;
+    struct call_decoder decoder;
 };
 
 static void on_call(void *state, const struct kernel_record *record)
 {
-    struct syscalls *source = state;
+    struct syscall_source *source = state;
     const struct piece_header *head = &record->header->piece;
     enum side side = head->kind - RECORD_ENTRY;
     const struct side_layout *layout =
@@ -38,14 +38,14 @@ static void on_call(void *state, const struct kernel_record *record)
 
 static void on_signal(void *state, const struct kernel_record *record)
 {
-    struct syscalls *source = state;
+    struct syscall_source *source = state;
     struct value values[SIGNAL_FIELDS];
     const struct event_type *type = signal_decode(&source->signal_types, record->header, values);
     struct event event = kernel_event(source->session, record, type, values);
     session_emit(source->session, &event);
 }
 
-static void ask_for_stacks(struct syscalls *source, struct syscall_constants *constants)
+static void ask_for_stacks(struct syscall_source *source, struct syscall_constants *constants)
 {
     for (size_t i = 0; i < PLANS; i++) {
         const struct call_layout *layout = source->plans.layouts[i];
@@ -75,7 +75,7 @@ static struct error *learn_kernel(const struct btf *types, struct syscall_consta
     return kernel_offsets_find(types, &constants->offsets);
 }
 
-static struct error *load(struct syscalls *source, bool is_direct,
+static struct error *load(struct syscall_source *source, bool is_direct,
                           const struct syscall_constants *constants, uint32_t ring_count)
 {
     size_t size;
@@ -95,7 +95,7 @@ static struct error *load(struct syscalls *source, bool is_direct,
     return kernel_load(source->session, source->object);
 }
 
-static struct error *send_plans(struct syscalls *source)
+static struct error *send_plans(struct syscall_source *source)
 {
     uint32_t indexes[PLANS], count = PLANS;
     for (uint32_t i = 0; i < PLANS; i++)
@@ -106,7 +106,8 @@ static struct error *send_plans(struct syscalls *source)
     return NULL;
 }
 
-static struct error *start_programs(struct syscalls *source, struct syscall_constants *constants)
+static struct error *start_programs(struct syscall_source *source,
+                                    struct syscall_constants *constants)
 {
     TRY(learn_kernel(kernel_types(source->session), constants));
     int cpu_count = libbpf_num_possible_cpus();
@@ -135,18 +136,18 @@ static struct error *note_selection(struct session *session, const struct text_l
 
 static void syscalls_destroy(void *state)
 {
-    struct syscalls *source = state;
+    struct syscall_source *source = state;
     bpf_object__close(source->object);
     file_names_deinit(&source->decoder.names);
     arena_deinit(&source->decoder.masked_words);
     arena_deinit(&source->arena);
     free(source);
 }
-DEFINE_CLEANUP(struct syscalls, syscalls_destroy)
+DEFINE_CLEANUP(struct syscall_source, syscalls_destroy)
 
 static struct error *syscalls_create(struct session *session, void **state)
 {
-    CLEANUP(syscalls_destroy_scoped) struct syscalls *source = calloc(1, sizeof *source);
+    CLEANUP(syscalls_destroy_scoped) struct syscall_source *source = calloc(1, sizeof *source);
     if (!source || !signal_types_init(&source->signal_types, &source->arena))
         return error_no_memory();
     source->session = session;

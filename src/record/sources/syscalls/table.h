@@ -9,11 +9,11 @@
 #include "model/event.h"
 #include "record/sources/syscalls/wire.h"
 
-struct decoder;
+struct call_decoder;
 struct shape;
 
 /* Turns `size` bytes into a value. It may take further pieces from the decoder. */
-typedef struct value shape_decoder(struct decoder *decoder, const struct shape *shape,
+typedef struct value shape_decoder(struct call_decoder *decoder, const struct shape *shape,
                                    const uint8_t *bytes, size_t size);
 
 /* The type of an argument, or of the memory that one points to. */
@@ -26,11 +26,11 @@ struct shape {
     uint16_t most; /* units to copy; 0 means 1 */
     uint32_t count;
     const struct label *labels;
-    const struct member *members; /* a sequence's one member is its element */
-    shape_decoder *decode;        /* NULL if the above says it all */
+    const struct shape_member *members; /* a sequence's one member is its element */
+    shape_decoder *decode;              /* NULL if the above says it all */
 };
 
-struct member {
+struct shape_member {
     const char *name;
     const struct shape *shape;
     uint16_t offset;
