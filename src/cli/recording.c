@@ -45,7 +45,7 @@ const struct cli_option recording_options[] = {
     {OPTION_WITHOUT, "without", "SOURCES", "leave these out"},
     {'s', "syscalls", "LIST",
      "which system calls: names, groups such as %file and\n%net, or all but those after a !"},
-    {OPTION_DATA, "data", "BYTES", "keep this much of each buffer's contents"},
+    {OPTION_DATA, "data", "BYTES", "keep this much of each buffer, and secrets in command lines"},
     {'F', "frequency", "HZ", "samples a second on each CPU (default 999)"},
     {OPTION_WAIT_THRESHOLD, "wait-threshold", "TIME", "the shortest wait to record (default 1ms)"},
     {OPTION_STACKS, "stacks", "NAMES",

@@ -117,7 +117,7 @@ static void outdate(struct tracer *tracer, const struct tracee_call *call)
     case SYS_epoll_ctl:
     case SYS_execve:
     case SYS_execveat:
-        tracer->epoll_era++;
+        tracer->descriptor_era++;
         break;
     default:
         break;

@@ -50,7 +50,7 @@ static bool read_set(struct tracer *tracer, const struct tracee *tracee,
               compare_data);
     set->last_count = set->registrations.count;
     set->next_reading = start + (clock_now() - start) * READING_SHARE;
-    set->era = tracer->epoll_era + 1;
+    set->era = tracer->descriptor_era + 1;
     return true;
 }
 
@@ -90,7 +90,7 @@ void epoll_resolve(struct tracer *tracer, struct tracee *tracee, const uint8_t *
     struct known_epoll_set *set = &tracer->sets[(uint32_t)(tracee->pid * 3 + fd) % EPOLL_SLOTS];
     if (set->pid != tracee->pid || set->fd != fd)
         *set = (struct known_epoll_set){tracee->pid, fd, .registrations = set->registrations};
-    bool is_fresh = set->era != tracer->epoll_era + 1 || set->last_count <= TINY_LIST ||
+    bool is_fresh = set->era != tracer->descriptor_era + 1 || set->last_count <= TINY_LIST ||
                     tracer->now >= set->next_reading;
     if (is_fresh && !read_set(tracer, tracee, set))
         return;

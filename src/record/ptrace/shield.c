@@ -25,10 +25,17 @@
 /* A read takes what there is, but from a device such as /dev/urandom or below a socket's mark. */
 static bool may_read_in_parts(const struct tracer *tracer, struct tracee *tracee)
 {
+    struct signal_shield *shield = &tracee->shield;
+    uint32_t fd = (uint32_t)tracee->call.operands[0];
+    uint64_t bit = fd < 64 ? UINT64_C(1) << fd : 0;
+    if (shield->plain_era != tracer->descriptor_era || tracer->has_patient_sockets)
+        shield->plain_fds = 0;
+    shield->plain_era = tracer->descriptor_era;
     struct statx file;
-    if (!tracee_stat(tracee, (int32_t)tracee->call.operands[0], &file))
+    if (shield->plain_fds & bit || !tracee_stat(tracee, (int32_t)fd, &file))
         return false;
-    tracee->shield.is_on_terminal = S_ISCHR(file.stx_mode) && file.stx_rdev_major != MEM_MAJOR;
+    shield->plain_fds |= S_ISCHR(file.stx_mode) ? 0 : bit;
+    shield->is_on_terminal = S_ISCHR(file.stx_mode) && file.stx_rdev_major != MEM_MAJOR;
     return S_ISCHR(file.stx_mode) || (S_ISSOCK(file.stx_mode) && tracer->has_patient_sockets);
 }
 

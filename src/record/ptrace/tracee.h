@@ -41,6 +41,9 @@ struct signal_shield {
     uint64_t own_mask; /* to be put back */
     uint64_t ignored;
     uint64_t era; /* the tracer's signal_era when `ignored` was read, plus one */
+    uint64_t
+        plain_fds; /* a bit for each low descriptor that is known to need no shield to be read */
+    uint64_t plain_era; /* the tracer's descriptor_era for which that holds */
     bool is_on_terminal;
 };
 
@@ -129,7 +132,7 @@ struct tracer {
 
     /* What is known holds until a call begins a new era. */
     uint64_t socket_era;
-    uint64_t epoll_era;
+    uint64_t descriptor_era;
     uint64_t signal_era;
     struct known_socket sockets[SOCKET_SLOTS];
     struct known_epoll_set sets[EPOLL_SLOTS];
