@@ -256,8 +256,9 @@ def test_an_emulated_arm_pmu(arm_folder):
 def test_energy_is_spread_over_the_time_since_the_sensor_last_moved(fake, trace):
     sensor = "/sys/class/hwmon/hwmon0/energy1_input"
     files = {"/sys/class/hwmon/hwmon0/name": "meter", sensor: 1_000_000}
-    script = f"sleep 0.3; echo 4000000 1<>{sensor}; sleep 0.05"
+    script = f"for total in 5 8; do sleep 0.3; echo ${{total}}000000 1<>{sensor}; done; sleep 0.1"
     options = ("--only", "counters", "--counters", "hwmon")
     fake(files, "record", "-o", trace, *options, "--", "sh", "-c", script)
     first = readings(events(trace), "hwmon.meter.energy1")[0]["fields"]
-    assert first["value"] == 3 and first["period"] > 300e6
+    # Nobody knows since when the first 4 joules had built up.
+    assert first["value"] == 3 and first["period"] > 100e6

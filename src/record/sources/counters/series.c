@@ -17,6 +17,8 @@
 struct series {
     uint64_t ts;     /* of the last reading; 0 before the first */
     double value;    /* as far as it has been told */
+    bool has_moved;  /* since the first reading */
+    bool is_stale;   /* the first reading may have been old when it was taken */
     bool shows_zero; /* the next time: once after activity, so that a plot comes down */
 };
 
@@ -200,8 +202,14 @@ static void advance(struct series_table *table, const struct reading *reading,
         if (counter->kind == COUNTER_DELTA && counter->scope == SCOPE_PROCESS && process)
             series->ts = process->start;
     }
-    if (is_premature(series, reading))
+    if (is_premature(series, reading)) {
+        series->is_stale = counter->never_rests && !series->has_moved;
         return;
+    }
+    series->has_moved |= series->ts != 0;
+    /* Its first change then holds an amount from before the recording, so it begins afresh. */
+    if (series->is_stale && reading->value != series->value)
+        *series = (struct series){.has_moved = true};
     double change = reading->value - series->value, carried = 0;
     uint64_t period = reading->ts - MIN(series->ts, reading->ts);
     if (counter->step && reading->is_last) {
