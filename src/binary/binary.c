@@ -30,6 +30,7 @@ struct binary_set {
     size_t kept_bytes;
 };
 
+const char jit_module_path[] = "[jit]";
 const struct module unknown_module = {.path = "[unknown]", .kind = MODULE_ANONYMOUS};
 
 struct error *binary_set_create(struct binary_set **result)
@@ -271,7 +272,7 @@ const struct module *binary_set_add_jit(struct binary_set *set, int32_t pid)
     struct jit_record *record = arena_allocate(&set->arena, sizeof *record);
     if (!record)
         return NULL;
-    record->module = (struct module){.path = "[jit]", .kind = MODULE_ANONYMOUS};
+    record->module = (struct module){.path = jit_module_path, .kind = MODULE_ANONYMOUS};
     AUTO_CLOSE int root = process_root_open(pid);
     AUTO_CLOSE int directory = root < 0 ? -1 : path_find(root, "/tmp");
     if (directory >= 0 && jit_record_read(record, pid))

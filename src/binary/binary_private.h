@@ -29,6 +29,9 @@ struct jit_record {
     uint64_t started; /* on CLOCK_REALTIME */
 };
 
+/* The very string that the module of every jit_record has. */
+extern const char jit_module_path[];
+
 /* These two may be called on any thread. The first opens an evicted file again by its path. */
 bool binary_open_elf(struct binary_record *record, struct elf_file *elf);
 int binary_set_open_directory(struct binary_set *set, uint64_t key);

@@ -5,6 +5,7 @@
 #include <zstd.h>
 
 #include "base/buffer.h"
+#include "base/stop.h"
 
 enum {
     COMPRESSION_ZSTD = 2, /* ELFCOMPRESS_ZSTD, which older C libraries lack */
@@ -25,7 +26,7 @@ struct blocks {
 static size_t next_block(struct blocks *blocks)
 {
     size_t size = MIN(blocks->left, sizeof blocks->data);
-    if (!file_read(blocks->file, blocks->offset, blocks->data, size))
+    if (stop_is_overdue() || !file_read(blocks->file, blocks->offset, blocks->data, size))
         return 0;
     blocks->offset += size;
     blocks->left -= size;

@@ -1,5 +1,6 @@
 #include "binary/data_names.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "base/buffer.h"
@@ -46,8 +47,10 @@ const char *elf_name_data(const struct elf_file *elf, uint64_t offset, struct ar
         !file_read(elf->file, strings->offset + symbol.st_name, name,
                    MIN(sizeof name - 1, strings->size - symbol.st_name)))
         return NULL;
-    /* gcc numbers a function's static variables, as in "lock.0". */
-    name[strcspn(name, ".@")] = '\0';
+    /* gcc numbers a function's static variables, as in "lock.0". Other dots belong to the name. */
+    char *dot = strchr(name, '.');
+    if (dot && isdigit((unsigned char)dot[1]))
+        *dot = '\0';
     const char *plain = *name ? demangle(name, arena) : NULL;
     if (!plain)
         return NULL;

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include "base/map.h"
+#include "base/stop.h"
 #include "binary/demangle.h"
 #include "binary/line_table.h"
 
@@ -11,6 +12,7 @@ enum {
     REFERENCES_MAX = 8,
     /* Bounds the time that crafted entries, all sharing one long list of ranges, can take. */
     STEPS_MAX = 1 << 23,
+    STEPS_PER_CHECK = 256,
 };
 
 /* A unit that some frame was in. */
@@ -37,10 +39,16 @@ struct range_walk {
     Dwarf_Addr base, start, end;
 };
 
+static bool take_step(struct debug_info *info)
+{
+    if (info->steps_left % STEPS_PER_CHECK == 0 && stop_is_overdue())
+        info->steps_left = 0;
+    return info->steps_left && info->steps_left--;
+}
+
 static bool next_range(struct debug_info *info, Dwarf_Die *die, struct range_walk *walk)
 {
-    while (info->steps_left) {
-        info->steps_left--;
+    while (take_step(info)) {
         walk->position = dwarf_ranges(die, walk->position, &walk->base, &walk->start, &walk->end);
         /* Linkers put discarded code at 0 or 1. */
         if (walk->position <= 0 || walk->start > 1)
@@ -69,9 +77,11 @@ static void index_units(struct debug_info *info)
 {
     Dwarf_Die root;
     info->steps_left = STEPS_MAX;
-    for (uint64_t offset = 0; info->alt && debug_image_next_unit(info->alt, &offset, &root);)
+    for (uint64_t offset = 0;
+         info->alt && take_step(info) && debug_image_next_unit(info->alt, &offset, &root);)
         continue;
-    for (uint64_t offset = 0; debug_image_next_unit(info->image, &offset, &root);) {
+    for (uint64_t offset = 0;
+         take_step(info) && debug_image_next_unit(info->image, &offset, &root);) {
         uint64_t start = dwarf_dieoffset(&root);
         if (!ranges_add(&info->unit_extents, start, offset - start, 0))
             break;
@@ -84,8 +94,9 @@ static void index_units(struct debug_info *info)
 struct debug_info *debug_info_open(const struct elf_file *elf, const struct elf_file *alt,
                                    size_t budget)
 {
-    struct debug_image *image =
-        elf_has(elf, SECTION_DEBUG_INFO) ? debug_image_open(elf, budget) : NULL;
+    struct debug_image *image = elf_has(elf, SECTION_DEBUG_INFO) && !stop_is_overdue()
+                                    ? debug_image_open(elf, budget)
+                                    : NULL;
     struct debug_info *info = image ? calloc(1, sizeof *info) : NULL;
     if (!info) {
         debug_image_close(image);
@@ -150,9 +161,8 @@ static bool read_number(Dwarf_Die *die, unsigned name, Dwarf_Word *number)
  */
 static size_t next_entry(struct debug_info *info, Dwarf_Die *path, size_t depth, bool descend)
 {
-    if (!info->steps_left)
+    if (!take_step(info))
         return 0;
-    info->steps_left--;
     if (descend && depth < NESTING_MAX && dwarf_child(&path[depth - 1], &path[depth]) == 0)
         return depth + 1;
     while (depth && dwarf_siblingof(&path[depth - 1], &path[depth - 1]) != 0)
@@ -275,6 +285,8 @@ size_t debug_info_find(struct debug_info *info, uint64_t address, struct frame *
 {
     debug_image_trim(info->image, info->budget / 3);
     debug_image_trim(info->alt, info->budget / 8);
+    if (stop_is_overdue())
+        return 1;
     info->steps_left = STEPS_MAX;
     const struct range *range = ranges_find(&info->unit_ranges, address);
     const struct unit *unit = range ? get_unit(info, range->value) : NULL;

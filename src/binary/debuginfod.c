@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "base/clock.h"
+#include "base/stop.h"
 #include "binary/hash.h"
 
 /* Events queue up behind a download. After this, only the client's cache is of use. */
@@ -15,7 +16,8 @@ static _Thread_local uint64_t deadline;
 static int is_overdue(struct debuginfod_client *client, long done, long total)
 {
     (void)client, (void)done, (void)total;
-    return clock_now() >= deadline;
+    /* A stalled download asks only once a second, so this cannot wait until the stop is overdue. */
+    return clock_now() >= deadline || stop_requested_at() != TIME_NEVER;
 }
 
 /* The library is never unloaded: what it brings with it does not expect that. */
@@ -51,7 +53,7 @@ bool debuginfod_fetch(struct debuginfod *debuginfod, const struct build_id *id,
     if (!debuginfod->tried)
         connect_client(debuginfod);
     uint64_t key = hash_bytes(id->bytes, id->size, 0);
-    if (!debuginfod->client || !id->size || map_get(&debuginfod->refused, key))
+    if (!debuginfod->client || !id->size || stop_is_overdue() || map_get(&debuginfod->refused, key))
         return false;
     uint64_t start = clock_now();
     deadline =

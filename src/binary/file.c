@@ -10,6 +10,7 @@
 #include <zlib.h>
 
 #include "base/macros.h"
+#include "base/stop.h"
 #include "binary/hash.h"
 
 enum {
@@ -69,10 +70,15 @@ int open_regular(int path_fd, struct stat *status)
     return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
+#define QUICK_READ_MAX ((size_t)4 << 20)
+
 static bool read_exactly(int fd, uint64_t offset, uint8_t *data, size_t size)
 {
     for (size_t done = 0; done < size;) {
-        ssize_t count = pread(fd, data + done, size - done, (off_t)(offset + done));
+        if (size > QUICK_READ_MAX && stop_is_overdue())
+            return false;
+        ssize_t count =
+            pread(fd, data + done, MIN(size - done, QUICK_READ_MAX), (off_t)(offset + done));
         if (count > 0)
             done += (size_t)count;
         else if (count == 0 || errno != EINTR)
@@ -235,7 +241,7 @@ bool file_crc(const struct file *file, uint32_t *crc)
     *crc = 0;
     for (uint64_t offset = 0; offset < file_size(file); offset += CRC_BLOCK) {
         size_t size = MIN(file_size(file) - offset, (uint64_t)CRC_BLOCK);
-        if (!block || !file_read(file, offset, block, size))
+        if (!block || stop_is_overdue() || !file_read(file, offset, block, size))
             return false;
         *crc = (uint32_t)crc32_z(*crc, block, size);
     }

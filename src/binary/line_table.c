@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "base/stop.h"
+
 enum {
     ROWS_PER_CHECKPOINT = 64,
     CHECKPOINTS_MAX = 1 << 18,
@@ -210,7 +212,8 @@ static void index_program(struct line_table *table, struct cursor program)
             discarded = is_discarded(&row);
         if (rows % ROWS_PER_CHECKPOINT == 0 || event == LINE_END_OF_SEQUENCE) {
             uint32_t offset = (uint32_t)(program.next - start);
-            if (rows && !discarded && !add_checkpoint(table, checkpoint, row.address, offset))
+            if (stop_is_overdue() ||
+                (rows && !discarded && !add_checkpoint(table, checkpoint, row.address, offset)))
                 return;
             checkpoint = (struct line_checkpoint){row, offset};
         }

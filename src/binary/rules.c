@@ -1,6 +1,7 @@
 #include "binary/rules.h"
 
 #include "base/memory.h"
+#include "base/stop.h"
 #include "binary/cfi_table.h"
 #include "binary/code.h"
 #include "binary/debug_file.h"
@@ -9,7 +10,6 @@ enum {
     RULE_BYTES_MAX = 4 << 20,
     TABLE_BYTES_MAX = 16 << 20, /* but one binary's tables are held whatever their size */
     CRC_SIZE_MAX = 32 << 20,
-    SCAN_MAX = 2048,         /* how far back the start of a function is sought */
     PROCESS_START_SIZE = 96, /* of the code at an entry point that may lack CFI */
 };
 
@@ -65,7 +65,7 @@ static void evict_tables(struct rules *rules)
             }
         }
         struct tables *tables = map_remove(&rules->tables, oldest);
-        rules->table_bytes -= tables_memory(tables);
+        rules->table_bytes -= tables->last_use ? tables_memory(tables) : 0;
         tables_destroy(tables);
     }
 }
@@ -74,7 +74,7 @@ static struct tables *get_tables(struct rules *rules, const struct query *query)
 {
     struct tables *tables =
         map_get_or_allocate(&rules->tables, query->record->serial, sizeof *tables);
-    if (!tables)
+    if (!tables || (!tables->last_use && stop_is_overdue()))
         return NULL;
     if (!tables->last_use) {
         cfi_table_load_eh_frame(&tables->eh_frame, &query->elf);
@@ -154,7 +154,7 @@ static bool is_process_start(const struct query *query)
 
 static bool sets_frame_pointer_since(const struct elf_file *elf, uint64_t start, uint64_t address)
 {
-    uint8_t bytes[SCAN_MAX];
+    uint8_t bytes[RULES_SCAN_MAX];
     if (address - start > sizeof bytes)
         return true;
     struct code code = read_code(elf, address, address - start, 0, bytes);
@@ -170,7 +170,7 @@ static void adapt_to_go(const struct query *query, bool has_cfi, struct rule_dra
     if (at_edge && !has_cfi)
         code_edge_rule(&query->code, rule);
     else if (!at_edge && !is_frameless)
-        rule->head = (struct rule_head){RULE_GO};
+        rule->head = (struct rule_head){RULE_GO, .has_frame = has_cfi || query->is_return};
 }
 
 /*
@@ -280,6 +280,7 @@ const struct rule *rules_make(struct rules *rules, struct binary_record *record,
     rule->address = address;
     rule->serial = record->serial;
     rule->follows_call = code_follows_call(&query.code, &distance);
+    rule->call_distance = (int32_t)distance;
     map_put(&rules->by_address, rule_key(record->serial, address, is_return), rule);
     return rule;
 }

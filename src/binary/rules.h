@@ -6,10 +6,15 @@
 #include "binary/binary_private.h"
 #include "binary/rule.h"
 
+enum {
+    RULES_SCAN_MAX = 2048 /* how far back the start of a function is sought */
+};
+
 struct rule {
     uint64_t address;
     uint32_t serial; /* of the binary */
     bool follows_call;
+    int32_t call_distance; /* from here to that call's target, or 0 if it is indirect */
     struct rule_head head;
     struct step steps[]; /* the expressions follow */
 };

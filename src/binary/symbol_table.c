@@ -1,11 +1,13 @@
 #include "binary/symbol_table.h"
 
 #include "base/memory.h"
+#include "base/stop.h"
 #include "binary/demangle.h"
 
 enum {
     TABLE_BYTES_MAX = 256 << 20,
     BATCH = 2048,
+    QUICK_SYMBOLS_MAX = 1 << 15,
     ALIASES_MAX = 32,
     USUAL_LENGTH = 256,
 };
@@ -49,7 +51,8 @@ static void load(struct symbol_table *table)
     bool going = symbols && !section->compressed;
     for (size_t first = 0; going && first < total; first += BATCH) {
         size_t count = MIN(total - first, (size_t)BATCH);
-        going = file_read(elf->file, section->offset + first * each, symbols, count * each);
+        going = (total <= QUICK_SYMBOLS_MAX || !stop_is_overdue()) &&
+                file_read(elf->file, section->offset + first * each, symbols, count * each);
         for (size_t i = 0; going && i < count; i++)
             going = add_symbol(table, symbol_at(elf, symbols, i));
     }

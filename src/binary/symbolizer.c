@@ -18,6 +18,7 @@ struct symbolizer {
     struct debuginfod debuginfod;
     struct kallsyms kallsyms;
     struct perf_maps perf_maps;
+    char jit_name[JIT_NAME_SIZE];
 };
 
 static void find_sources(void *context, const struct module *module, struct elf_sources *sources)
@@ -65,19 +66,44 @@ void symbolizer_destroy(struct symbolizer *symbolizer)
     free(symbolizer);
 }
 
+static bool is_jit(const struct module *module)
+{
+    return module->kind == MODULE_ANONYMOUS && module->path == jit_module_path;
+}
+
+static const struct jit_record *jit_record_of(const struct module *module)
+{
+    return CONTAINER_OF(module, struct jit_record, module);
+}
+
+void symbolizer_name_jit(struct symbolizer *symbolizer, struct frame *frames, size_t count,
+                         uint64_t ts, char *room, size_t size)
+{
+    for (struct frame *frame = frames; frame < frames + count && size >= JIT_NAME_SIZE; frame++) {
+        if (!is_jit(frame->module) ||
+            !perf_maps_name_at(&symbolizer->perf_maps, jit_record_of(frame->module),
+                               frame_code_address(frame), ts, room))
+            continue;
+        frame->function = room;
+        size_t used = strlen(room) + 1;
+        room += used;
+        size -= used;
+    }
+}
+
 static size_t name_frame(void *context, const struct frame *frame, struct frame *named)
 {
     struct symbolizer *symbolizer = context;
     const struct module *module = frame->module;
     if (module->kind == MODULE_ELF)
         return elf_names_find(&symbolizer->elf_names, (uintptr_t)module, frame, named);
-    uint64_t address = frame->address - (frame->flags & FRAME_RETURN_ADDRESS ? 1 : 0);
+    uint64_t address = frame_code_address(frame);
     *named = *frame;
     if (module->kind == MODULE_KERNEL)
         named->function = kallsyms_name(&symbolizer->kallsyms, address);
-    else if (module != &unknown_module)
-        named->function = perf_maps_name(&symbolizer->perf_maps,
-                                         CONTAINER_OF(module, struct jit_record, module), address);
+    else if (is_jit(module) && perf_maps_name_late(&symbolizer->perf_maps, jit_record_of(module),
+                                                   address, symbolizer->jit_name))
+        named->function = symbolizer->jit_name;
     return 1;
 }
 

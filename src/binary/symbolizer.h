@@ -17,5 +17,13 @@ DEFINE_CLEANUP(struct symbolizer, symbolizer_destroy)
  */
 struct frame_namer symbolizer_namer(struct symbolizer *symbolizer);
 
+/*
+ * Names the frames of JIT code as of the time of their stack, which the namer could no longer do.
+ * The names go into `room`; frames for which it has none are left to the namer. For the set's
+ * thread.
+ */
+void symbolizer_name_jit(struct symbolizer *symbolizer, struct frame *frames, size_t count,
+                         uint64_t ts, char *room, size_t size);
+
 /* From now on a separate debug file gives only its symbols, which is far quicker than its DWARF. */
 void symbolizer_skip_separate_dwarf(struct symbolizer *symbolizer);

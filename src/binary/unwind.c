@@ -1,7 +1,21 @@
+/*
+ * Each step takes the rule for the current address and gives the caller's registers. A rule from
+ * CFI is exact. Without one there is only the frame pointer, which is right if the function has set
+ * it up. If the function has not, the pointer is still its caller's, and following it skips that
+ * caller without any sign of trouble. So before such a step the walk looks for a return address
+ * that it would pass over. One that is proven to be the function's own is followed instead; one
+ * that may be, marks the stack as STACK_CALLER_UNSURE.
+ */
 #include "binary/unwind.h"
 
 #include "binary/rules.h"
 #include "binary/thread_state.h"
+
+enum {
+    FRAME_WORDS_MAX = 512,      /* looked at for a return address */
+    FRAME_SIZE_USUAL = 1 << 20, /* a saved frame pointer points less far up the stack */
+    LOWEST_CODE = 1 << 16,
+};
 
 struct unwinder {
     struct rules rules;
@@ -14,6 +28,7 @@ struct walk {
     struct code_range range; /* the last that was found */
     bool is_return;          /* the instruction pointer is a return address */
     bool is_guess;           /* it came from a frame pointer, so it has to be checked */
+    bool may_have_skipped;   /* a caller */
     uint64_t floor;          /* the stack pointer, or where that is unknown a bound below it */
     enum stack_end end;
 };
@@ -173,31 +188,88 @@ static bool in_range(const struct code_range *range, uint64_t address)
     return address >= range->start && address < range->end;
 }
 
-static bool is_frameless_call(const struct walk *walk, struct binary_record *record,
-                              uint64_t return_address)
+/* Code in no file, or in a file that is not ELF, is taken for a JIT compiler's. */
+static struct binary_record *elf_record(const struct code_range *range)
 {
-    uint64_t bias = walk->range.bias;
-    return in_range(&walk->range, return_address) &&
-           rules_is_frameless_call(record, return_address - bias,
-                                   walk->state.values[COLUMN_IP] - bias);
+    if (!range->binary)
+        return NULL;
+    struct binary_record *record = CONTAINER_OF(range->binary, struct binary_record, binary);
+    return record->opened && !record->layout->has_magic ? NULL : record;
+}
+
+enum word_meaning {
+    WORD_OTHER,
+    WORD_OWN_RETURN,      /* the current function will return there */
+    WORD_POSSIBLE_RETURN, /* it follows a call that may have led to the current function */
+};
+
+/* `current` is the file of the current function, or NULL for JIT code. */
+static enum word_meaning judge_word(struct walk *walk, struct binary_record *current, uint64_t word)
+{
+    struct code_range range = walk->range;
+    bool is_near = in_range(&range, word);
+    if (!is_near &&
+        (word < LOWEST_CODE || !walk->request->find_code(walk->request->context, word, &range)))
+        return WORD_OTHER;
+    struct binary_record *record = elf_record(&range);
+    if (!record)
+        return WORD_POSSIBLE_RETURN;
+    const struct rule *rule = rules_get(&walk->unwinder->rules, record, word - range.bias, true);
+    if (!rule->follows_call)
+        return WORD_OTHER;
+    if (!rule->call_distance)
+        return WORD_POSSIBLE_RETURN;
+    /* A direct call leaves its file only through the PLT, which leads to no JIT code. */
+    if (!is_near)
+        return current ? WORD_POSSIBLE_RETURN : WORD_OTHER;
+    uint64_t ip = walk->state.values[COLUMN_IP];
+    return ip - word - (uint64_t)(int64_t)rule->call_distance <= RULES_SCAN_MAX &&
+                   rules_is_frameless_call(record, word - range.bias, ip - range.bias)
+               ? WORD_OWN_RETURN
+               : WORD_OTHER;
 }
 
 #if defined(__x86_64__)
-static bool pop_frameless(struct walk *walk, struct binary_record *record, uint64_t *return_address)
+/* What an earlier call left in a slot that is not in use has that call's frame pointer below it. */
+static bool is_left_over(const struct walk *walk, uint64_t slot)
 {
-    if (!state_read(&walk->state, walk->floor, return_address) ||
-        !is_frameless_call(walk, record, *return_address))
-        return false;
-    walk->state.values[UNWIND_SP] = walk->floor += sizeof *return_address;
-    return true;
+    uint64_t below;
+    return slot > walk->floor + 8 && state_read(&walk->state, slot - 8, &below) &&
+           below - slot < FRAME_SIZE_USUAL;
+}
+
+/* Looks at the words from the stack pointer up to the frame pointer, but at most `words`. */
+static bool pop_frameless(struct walk *walk, struct binary_record *record, size_t words,
+                          uint64_t *return_address)
+{
+    struct thread_state *state = &walk->state;
+    uint64_t top = state_has(state, UNWIND_FP) ? state->values[UNWIND_FP] : 0;
+    bool is_unsure = false;
+    for (uint64_t slot = walk->floor;
+         words-- && slot != top && state_read(state, slot, return_address); slot += 8) {
+        enum word_meaning meaning = judge_word(walk, record, *return_address);
+        if (meaning == WORD_OWN_RETURN) {
+            /* Whatever it has saved, it may have changed. */
+            if (slot != walk->floor)
+                state->valid &= COLUMN_BIT(UNWIND_FP);
+            set_column(state, UNWIND_SP, walk->floor = slot + 8);
+            return true;
+        }
+        is_unsure |= meaning == WORD_POSSIBLE_RETURN && !is_left_over(walk, slot);
+    }
+    walk->may_have_skipped |= is_unsure;
+    return false;
 }
 #else
-static bool pop_frameless(struct walk *walk, struct binary_record *record, uint64_t *return_address)
+/* Only the innermost function can have its return address in no frame record. */
+static bool pop_frameless(struct walk *walk, struct binary_record *record, size_t words,
+                          uint64_t *return_address)
 {
+    (void)words;
     struct thread_state *state = &walk->state;
     uint64_t saved;
     *return_address = strip_signature(state->values[UNWIND_LR]);
-    if (!state_has(state, UNWIND_LR) || !state_has(state, UNWIND_FP) ||
+    if (walk->is_return || !state_has(state, UNWIND_LR) || !state_has(state, UNWIND_FP) ||
         (state_read(state, state->values[UNWIND_FP] + 8, &saved) &&
          strip_signature(saved) == *return_address))
         return false;
@@ -206,20 +278,23 @@ static bool pop_frameless(struct walk *walk, struct binary_record *record, uint6
      * a vDSO that was built without CFI is left.
      */
     struct code_range other;
-    bool is_elsewhere = !in_range(&walk->range, *return_address) &&
+    bool is_elsewhere = record && !in_range(&walk->range, *return_address) &&
                         walk->request->find_code(walk->request->context, *return_address, &other);
-    if (!is_elsewhere && !is_frameless_call(walk, record, *return_address))
+    enum word_meaning meaning =
+        is_elsewhere ? WORD_OWN_RETURN : judge_word(walk, record, *return_address);
+    walk->may_have_skipped |= meaning == WORD_POSSIBLE_RETURN;
+    if (meaning != WORD_OWN_RETURN)
         return false;
     state->valid &= ~COLUMN_BIT(UNWIND_SP);
     return true;
 }
 #endif
 
-/* A frame pointer would skip the caller of an interrupted function that has made no frame. */
-static bool follow_frameless(struct walk *walk, struct binary_record *record)
+/* Returns from a function that turns out to have made no frame. Other rules may then be stale. */
+static bool follow_frameless(struct walk *walk, struct binary_record *record, size_t words)
 {
     uint64_t return_address;
-    if (walk->is_return || !record || !pop_frameless(walk, record, &return_address))
+    if (!pop_frameless(walk, record, words, &return_address))
         return false;
     set_column(&walk->state, COLUMN_IP, return_address);
     walk->is_return = walk->is_guess = true;
@@ -240,11 +315,12 @@ static bool follow(struct walk *walk, struct binary_record *record, const struct
         return walk->state.values[RESULT_REGISTER] ? follow_steps(walk, rule)
                                                    : stop(walk, STACK_ROOT);
     case RULE_FRAME_POINTER:
-    case RULE_GO:
-        return follow_frameless(walk, record) ||
-               follow_frame_pointer(walk, rule->head.kind == RULE_GO);
+        return follow_frameless(walk, record, FRAME_WORDS_MAX) || follow_frame_pointer(walk, false);
+    case RULE_GO: /* which moves the stack pointer only to make a frame */
+        return (!rule->head.has_frame && follow_frameless(walk, record, 1)) ||
+               follow_frame_pointer(walk, true);
     case RULE_FRAMELESS:
-        return follow_frameless(walk, record) || stop(walk, STACK_NO_RULE);
+        return follow_frameless(walk, record, FRAME_WORDS_MAX) || stop(walk, STACK_NO_RULE);
     case RULE_NONE:
         break;
     }
@@ -257,15 +333,6 @@ static bool find_range(struct walk *walk, uint64_t address)
         return true;
     walk->range = (struct code_range){0};
     return walk->request->find_code(walk->request->context, address, &walk->range);
-}
-
-/* Code in no file, or in a file that is not ELF, is taken for a JIT compiler's. */
-static struct binary_record *elf_record(const struct code_range *range)
-{
-    if (!range->binary)
-        return NULL;
-    struct binary_record *record = CONTAINER_OF(range->binary, struct binary_record, binary);
-    return record->opened && !record->layout->has_magic ? NULL : record;
 }
 
 static const struct module *range_module(const struct code_range *range)
@@ -327,6 +394,6 @@ size_t unwind(struct unwinder *unwinder, const struct unwind_request *request, s
     memcpy(walk.state.values, registers->values, sizeof registers->values);
     set_column(&walk.state, COLUMN_IP, strip_signature(registers->ip));
     size_t count = walk_frames(&walk, frames, capacity);
-    *end = walk.end;
+    *end = walk.end == STACK_ROOT && walk.may_have_skipped ? STACK_CALLER_UNSURE : walk.end;
     return count;
 }

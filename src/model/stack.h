@@ -35,6 +35,12 @@ struct frame {
     uint32_t flags;       /* enum frame_flags */
 };
 
+/* An address within the instruction that the frame is at. */
+static inline uint64_t frame_code_address(const struct frame *frame)
+{
+    return frame->address - (frame->flags & FRAME_RETURN_ADDRESS ? 1 : 0);
+}
+
 /* Why a stack ends where it does. */
 enum stack_end {
     STACK_ROOT = 0, /* it is complete */
@@ -42,6 +48,8 @@ enum stack_end {
     STACK_NO_MEMORY = 2, /* the next frame lies outside the memory that could be copied */
     STACK_NO_MAPPING = 3,
     STACK_TOO_DEEP = 4,
+    STACK_CALLER_UNSURE =
+        5, /* it reaches its root, but a frame pointer may have skipped a caller */
 };
 
 struct stack {

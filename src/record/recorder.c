@@ -7,6 +7,7 @@
 #include <sys/signalfd.h>
 
 #include "base/clock.h"
+#include "base/stop.h"
 #include "record/facts.h"
 #include "record/flight/flight.h"
 #include "record/kernel.h"
@@ -31,7 +32,7 @@
 #define QUIET_FLUSH_PERIOD (55 * MILLISECOND)
 #define SURVEY_PERIOD SECOND
 /* How long a command that was interrupted is still recorded, to see it shut down. */
-#define SHUTDOWN_GRACE (2 * SECOND)
+#define SHUTDOWN_GRACE SECOND
 
 struct recorder {
     struct session session;
@@ -112,6 +113,7 @@ static struct error *take_over_process(struct recorder *recorder)
     if (sigaction(SIGHUP, NULL, &on_hangup) == 0 && on_hangup.sa_handler != SIG_IGN)
         sigaddset(&wanted, SIGHUP);
     sigprocmask(SIG_BLOCK, &wanted, &before->signal_mask);
+    stop_watch();
     recorder->signals = signalfd(-1, &wanted, SFD_CLOEXEC | SFD_NONBLOCK);
     return recorder->signals < 0 ? error_system(errno, "cannot catch signals") : NULL;
 }
@@ -149,14 +151,10 @@ static struct error *fork_command(struct recorder *recorder)
     return NULL;
 }
 
-/* A signal is still pending if the recording thread is itself waiting for the writer. */
 static bool is_told_to_stop(void *context)
 {
-    const struct recorder *recorder = context;
-    sigset_t pending;
-    sigpending(&pending);
-    return recorder->stop_signal || sigismember(&pending, SIGINT) ||
-           sigismember(&pending, SIGTERM) || sigismember(&pending, SIGHUP);
+    (void)context;
+    return stop_requested_at() != TIME_NEVER;
 }
 
 static struct error *create_writer(struct recorder *recorder)
@@ -262,7 +260,8 @@ static void handle_stop_signal(struct recorder *recorder, const struct signalfd_
     if (command_runs && signal->ssi_code != SI_KERNEL)
         kill(recorder->launch.pid, (int)signal->ssi_signo);
     uint64_t grace = command_runs && !recorder->stop_signal ? SHUTDOWN_GRACE : 0;
-    recorder->deadline = MIN(recorder->deadline, clock_now() + grace);
+    stop_note_signal();
+    recorder->deadline = MIN(recorder->deadline, stop_requested_at() + grace);
     recorder->stop_signal = (int)signal->ssi_signo;
 }
 
@@ -495,6 +494,9 @@ static struct error *finish(struct recorder *recorder)
                                            : writer_finish(session->writer, session->latest);
     if (error)
         session_fail(session, error);
+    if (stop_has_cut_work())
+        session_warn(session, "to stop promptly, some of the last stacks were left without lines, "
+                              "names or callers\n--debug-dir can add lines and names");
     update_progress(recorder, session->latest);
     return TAKE(session->failure);
 }

@@ -25,18 +25,25 @@ struct perf_thread *perf_machine_thread(struct perf_machine *machine, int32_t pi
     return thread;
 }
 
-static struct error *put_ranges(struct perf_machine *machine, struct space *space,
-                                const struct space *news, bool replaces_all)
+/* Counts the change in a space that had `before` ranges. */
+static struct error *count_ranges(struct perf_machine *machine, const struct space *space,
+                                  size_t before)
 {
-    size_t before = space->ranges.count;
-    if (machine->range_count + news->ranges.count > RANGES_MAX)
+    machine->range_count += space_range_count(space) - before;
+    if (machine->range_count > RANGES_MAX)
         return error_failed("%s has more than %d mappings, which is not supported",
                             machine->images.file->name, RANGES_MAX);
-    if (!space_replace(space, replaces_all ? 0 : UINT64_MAX, replaces_all ? UINT64_MAX : 0, news,
-                       NULL))
-        return error_no_memory();
-    machine->range_count += space->ranges.count - before;
     return NULL;
+}
+
+static struct error *put_range(struct perf_machine *machine, struct space *space,
+                               struct code_range range)
+{
+    size_t before = space_range_count(space);
+    if (range.start < range.end &&
+        !space_replace(space, range.start, range.end, &(code_range_list){&range, 1, 1}, NULL))
+        return error_no_memory();
+    return count_ranges(machine, space, before);
 }
 
 static struct perf_process *process_of(struct perf_machine *machine, int32_t pid)
@@ -119,8 +126,7 @@ static struct error *replay_mapping(struct perf_machine *machine, const struct p
     range.module = &image->module;
     if (wanted.module.kind != MODULE_ANONYMOUS)
         range.bias = range.start - (is_kernel ? 0 : offset);
-    return put_ranges(machine, is_kernel ? &machine->kernel_modules : &process->space,
-                      &(struct space){{&range, 1, 1}}, false);
+    return put_range(machine, is_kernel ? &machine->kernel_modules : &process->space, range);
 }
 
 static struct error *replay_name(struct perf_machine *machine, const struct perf_record *record)
@@ -169,8 +175,9 @@ static struct error *replay_fork(struct perf_machine *machine, const struct perf
     const struct perf_process *original =
         map_get(&machine->processes, (uint32_t)lineage.parent_pid);
     bool inherits = original && !(record->misc & MISC_VARIANT);
-    return put_ranges(machine, &process->space, inherits ? &original->space : &(struct space){0},
-                      true);
+    size_t before = space_range_count(&process->space);
+    space_share(&process->space, inherits ? &original->space : &(struct space){0});
+    return count_ranges(machine, &process->space, before);
 }
 
 static bool has_ended(const struct perf_process *process)
@@ -183,7 +190,7 @@ static void forget_process(struct perf_machine *machine, int32_t pid)
     struct perf_process *process = map_get(&machine->processes, (uint32_t)pid);
     if (!has_ended(process)) /* its id has been given out again */
         return;
-    machine->range_count -= process->space.ranges.count;
+    machine->range_count -= space_range_count(&process->space);
     space_deinit(&process->space);
     free(map_remove(&machine->processes, (uint32_t)pid));
     free(map_remove(&machine->threads, (uint32_t)pid));

@@ -25,6 +25,7 @@ const char *stack_end_reason(const struct stack *stack)
         [STACK_NO_MEMORY] = "stack memory not captured",
         [STACK_NO_MAPPING] = "unknown code",
         [STACK_TOO_DEEP] = "too deep",
+        [STACK_CALLER_UNSURE] = "a caller may be missing",
     };
     return stack->end < COUNT_OF(reasons) ? reasons[stack->end] : "unknown";
 }

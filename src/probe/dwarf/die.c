@@ -1,7 +1,10 @@
 #include "probe/dwarf/die.h"
 
+#include "base/stop.h"
+
 enum {
-    REFERENCES_MAX = 8
+    REFERENCES_MAX = 8,
+    STEPS_PER_CHECK = 256,
 };
 
 bool die_step(Dwarf_Die *die)
@@ -164,7 +167,9 @@ bool die_walk(Dwarf_Die *root, die_visitor *visit, void *context)
 {
     struct die_path path;
     path.count = !dwarf_child(root, &path.items[0]);
-    while (path.count) {
+    for (unsigned steps = 0; path.count; steps++) {
+        if (steps % STEPS_PER_CHECK == 0 && stop_is_overdue())
+            break;
         Dwarf_Die *die = &path.items[path.count - 1];
         enum walk_step step = visit(context, die, &path);
         if (step == WALK_STOP)

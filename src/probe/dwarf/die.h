@@ -75,7 +75,7 @@ enum walk_step {
 
 typedef enum walk_step die_visitor(void *context, Dwarf_Die *die, const struct die_path *path);
 
-/* Depth first. False if the visitor stopped it. */
+/* Depth first. False if the visitor stopped it. It ends early once weft is late in stopping. */
 bool die_walk(Dwarf_Die *root, die_visitor *visit, void *context);
 
 /* Whether an entry that is no function may have functions within it. */

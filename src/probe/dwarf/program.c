@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdarg.h>
 
+#include "base/stop.h"
 #include "binary/debug_file.h"
 #include "binary/debuginfod.h"
 #include "probe/dwarf/die.h"
@@ -92,7 +93,7 @@ static bool index_units(struct program *program, struct debug_image *image, bool
     for (Dwarf_Off offset = 0, next;
          !dwarf_next_unit(dwarf, offset, &next, &header, NULL, NULL, NULL, NULL,
                           of_types ? &signature : NULL, NULL) &&
-         next > offset;
+         next > offset && !stop_is_overdue();
          offset = next) {
         Dwarf_Die unit;
         if ((of_types ? dwarf_offdie_types : dwarf_offdie)(dwarf, offset + header, &unit) &&

@@ -1,5 +1,7 @@
 /* From a spec to a plan, for a binary with DWARF or with symbols alone. */
+#include "base/clock.h"
 #include "base/io.h"
+#include "base/stop.h"
 #include "probe/dwarf/variables.h"
 
 static bool names_registers(const struct expression *expression)
@@ -126,7 +128,7 @@ struct error *resolve_in_program(struct probe_plan *plan, struct program *progra
         TRY(check_returns(plan, program, &places));
     if (places.note)
         TRY(probe_plan_note(plan, "%s: %s", spec->place, places.note));
-    for (size_t i = 0; i < places.list.count; i++)
+    for (size_t i = 0; i < places.list.count && !stop_is_overdue(); i++)
         if (!spec->is_return || !places.list.items[i].is_inlined)
             TRY(add_place(plan, program, &places.list.items[i]));
     return program->out_of_memory ? error_no_memory() : probe_plan_finish(plan);
@@ -135,8 +137,13 @@ struct error *resolve_in_program(struct probe_plan *plan, struct program *progra
 struct error *probe_plan_resolve(struct probe_plan *plan, const struct binary_search *search)
 {
     CLEANUP(program_deinit) struct program program;
-    TRY(program_init(&program, plan->spec->binary, search));
-    if (plan->spec->is_kernel)
-        TRY(check_kernel(&program));
-    return resolve_in_program(plan, &program);
+    AUTO_ERROR struct error *error = program_init(&program, plan->spec->binary, search);
+    if (!error && plan->spec->is_kernel)
+        error = check_kernel(&program);
+    if (!error)
+        error = resolve_in_program(plan, &program);
+    /* The search may have been cut short, so neither its places nor its failure can be trusted. */
+    if (stop_requested_at() != TIME_NEVER)
+        return error_failed("stopped by a signal while reading %s", plan->spec->binary);
+    return TAKE(error);
 }

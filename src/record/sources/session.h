@@ -102,8 +102,8 @@ struct stack_service {
     /* From a record's stack pieces. Valid until the next call. */
     const struct stack *(*from_record)(void *context, const struct kernel_record *record);
     /* From a thread's own copy of its registers and of its stack from `sp` upwards. */
-    const struct stack *(*from_memory)(void *context, int32_t pid, uint64_t ip, uint64_t sp,
-                                       uint64_t fp, const void *memory, size_t size);
+    const struct stack *(*from_memory)(void *context, int32_t pid, uint64_t ts, uint64_t ip,
+                                       uint64_t sp, uint64_t fp, const void *memory, size_t size);
     struct frame_namer namer;
     /* Reads the symbols that nearly every stack of this process needs. Before the namer is used. */
     void (*read_ahead)(void *context, int32_t pid);

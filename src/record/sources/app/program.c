@@ -178,14 +178,14 @@ static bool handle_note(struct program_lane *lane, const struct buffer *bytes)
     return true;
 }
 
-static const struct stack *unwind(struct joined_program *program)
+static const struct stack *unwind(struct joined_program *program, uint64_t ts)
 {
     struct app_collector *collector = program->collector;
     const struct stack_service *service = session_stack_service(collector->session);
     const struct app_stack *stack = &collector->payload.stack;
     if (service && service->from_memory)
-        return service->from_memory(service->context, program->pid, stack->ip, stack->sp, stack->fp,
-                                    collector->payload.stack_memory, stack->size);
+        return service->from_memory(service->context, program->pid, ts, stack->ip, stack->sp,
+                                    stack->fp, collector->payload.stack_memory, stack->size);
     if (!collector->told_of_stacks)
         session_warn(collector->session, "--stacks: application events are recorded without "
                                          "stacks, since unwinding needs root\nrun it with sudo");
@@ -236,7 +236,8 @@ COLD bool handle_slowly(struct program_lane *lane, const struct app_type *type,
     bool has_stack = lane->record.size & APP_HAS_STACK;
     if (!type || !payload_decode(payload, type, has_stack, values + 1))
         return false;
-    emit_event(lane, type, values, has_stack && type->wants_stack ? unwind(lane->program) : NULL);
+    emit_event(lane, type, values,
+               has_stack && type->wants_stack ? unwind(lane->program, lane->ts) : NULL);
     return true;
 }
 

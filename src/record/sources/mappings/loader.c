@@ -19,7 +19,13 @@ void loader_deinit(struct loader *loader)
     opener_destroy(loader->opener);
     binary_set_destroy_scoped(&loader->binaries);
     map_deinit(&loader->known);
+    map_deinit(&loader->listed);
     buffer_deinit(&loader->maps);
+}
+
+static bool add_range(code_range_list *list, struct code_range range)
+{
+    return range.start >= range.end || ARRAY_PUSH(list, range);
 }
 
 /* Compilers at run time map such memory twice, once to write and once to run. */
@@ -34,19 +40,20 @@ static struct binary *find_binary(struct loader *loader, const struct mapped_fil
 {
     uint64_t key = XXH3_64bits_withSeed(file->path, strlen(file->path),
                                         XXH3_64bits(&file->identity, sizeof file->identity));
-    struct binary *binary = map_get(&loader->known, key);
+    struct map *known = file->only_inode_known ? &loader->listed : &loader->known;
+    struct binary *binary = map_get(known, key);
     if (binary)
         return binary;
     AUTO_CLOSE int fd = loader->opener ? opener_take(loader->opener, file) : -1;
     if (fd < 0)
         fd = mapped_file_open(file);
     binary = binary_set_open(loader->binaries, fd, mapped_file_shown_path(file), pid);
-    if (binary && fd >= 0 && !file->only_inode_known && !map_put(&loader->known, key, binary))
+    if (binary && fd >= 0 && !map_put(known, key, binary))
         return NULL;
     return binary;
 }
 
-static bool add_file(struct loader *loader, struct space *space, const struct mapped_file *file,
+static bool add_file(struct loader *loader, code_range_list *list, const struct mapped_file *file,
                      int32_t pid, uint64_t offset)
 {
     struct code_range range = {.start = file->start, .end = file->end};
@@ -62,35 +69,34 @@ static bool add_file(struct loader *loader, struct space *space, const struct ma
             range.bias = range.start - address;
         }
     }
-    return space_append(space, range);
+    return add_range(list, range);
 }
 
-static bool add_vdso(struct loader *loader, struct space *space, uint64_t start, uint64_t end)
+static bool add_vdso(struct loader *loader, code_range_list *list, uint64_t start, uint64_t end)
 {
     struct code_range range = {.start = start, .end = end};
     /* A 32-bit process has another image than the recorder's. */
     if (start <= UINT32_MAX) {
         range.module = &foreign_vdso;
-        return space_append(space, range);
+        return add_range(list, range);
     }
     range.binary = binary_set_vdso(loader->binaries);
     if (!range.binary)
         return false;
     range.bias = start - range.binary->first_address;
-    return space_append(space, range);
+    return add_range(list, range);
 }
 
-static bool add_listed(struct loader *loader, struct space *space,
+static bool add_listed(struct loader *loader, code_range_list *list,
                        const struct listed_mapping *mapping, struct file_identity identity,
                        int32_t pid, int32_t tid)
 {
     if (!strcmp(mapping->path, "[vdso]"))
-        return add_vdso(loader, space, mapping->start, mapping->end);
+        return add_vdso(loader, list, mapping->start, mapping->end);
     if (!strcmp(mapping->path, "[vsyscall]"))
         return true;
     if (mapping->path[0] != '/')
-        return space_append(space,
-                            (struct code_range){.start = mapping->start, .end = mapping->end});
+        return add_range(list, (struct code_range){.start = mapping->start, .end = mapping->end});
     struct mapped_file file = {
         .tid = tid,
         .start = mapping->start,
@@ -100,51 +106,53 @@ static bool add_listed(struct loader *loader, struct space *space,
         .path = mapping->path,
         .inner_path = mapping->path,
     };
-    return add_file(loader, space, &file, pid, mapping->offset);
+    return add_file(loader, list, &file, pid, mapping->offset);
 }
 
-static bool add_piece(struct loader *loader, struct space *space, const struct code_piece *code,
+static bool add_piece(struct loader *loader, code_range_list *list, const struct code_piece *code,
                       int32_t pid)
 {
     if (code->piece.kind == CODE_LISTED) {
         struct listed_mapping mapping = {code->start, code->end, code->page_offset,
                                          code->identity.inode, code->names};
-        return add_listed(loader, space, &mapping, code->identity, pid, (int32_t)code->tid);
+        return add_listed(loader, list, &mapping, code->identity, pid, (int32_t)code->tid);
     }
     if (code->piece.kind == CODE_VDSO)
-        return add_vdso(loader, space, code->start, code->end);
+        return add_vdso(loader, list, code->start, code->end);
     if (code->piece.kind == CODE_ANONYMOUS)
-        return space_append(space, (struct code_range){.start = code->start, .end = code->end});
+        return add_range(list, (struct code_range){.start = code->start, .end = code->end});
     struct path_room room;
     struct mapped_file file = mapped_file_from_piece(code, &room);
-    return add_file(loader, space, &file, pid, code->page_offset * loader->page_size);
+    return add_file(loader, list, &file, pid, code->page_offset * loader->page_size);
 }
 
 /* A list that is read while it changes may show an address twice. The later word holds. */
-static void drop_overlapped(struct space *space, uint64_t start)
+static void drop_overlapped(code_range_list *list, uint64_t start)
 {
-    while (space->ranges.count && space->ranges.items[space->ranges.count - 1].end > start)
-        space->ranges.count--;
+    while (list->count && list->items[list->count - 1].end > start)
+        list->count--;
 }
 
 bool loader_read_record(struct loader *loader, const struct kernel_record *record,
-                        struct space *space)
+                        code_range_list *list)
 {
-    space->ranges.count = 0;
+    list->count = 0;
+    map_deinit(&loader->listed);
     uint64_t position = record->pieces_start;
     for (const struct piece_header *piece; (piece = kernel_next_piece(record, &position));) {
         const struct code_piece *code = (const void *)piece;
-        drop_overlapped(space, code->start);
-        if (!add_piece(loader, space, code, (int32_t)record->header->pid))
+        drop_overlapped(list, code->start);
+        if (!add_piece(loader, list, code, (int32_t)record->header->pid))
             return false;
     }
     return true;
 }
 
 enum scan_result loader_read_proc(struct loader *loader, int32_t pid, uint64_t *digest,
-                                  struct space *space)
+                                  code_range_list *list)
 {
-    space->ranges.count = 0;
+    list->count = 0;
+    map_deinit(&loader->listed);
     int32_t tid;
     if (maps_read(&loader->maps, pid, &tid) || !loader->maps.size)
         return SCAN_GONE;
@@ -155,8 +163,8 @@ enum scan_result loader_read_proc(struct loader *loader, int32_t pid, uint64_t *
         return SCAN_UNCHANGED;
     struct listed_mapping mapping;
     for (size_t at = 0; maps_next(&loader->maps, &at, &mapping);) {
-        drop_overlapped(space, mapping.start);
-        if (!add_listed(loader, space, &mapping, (struct file_identity){mapping.inode}, pid, tid))
+        drop_overlapped(list, mapping.start);
+        if (!add_listed(loader, list, &mapping, (struct file_identity){mapping.inode}, pid, tid))
             return SCAN_NO_MEMORY;
     }
     return SCAN_READ;

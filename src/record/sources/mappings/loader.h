@@ -10,6 +10,7 @@ struct loader {
     struct binary_set *binaries;
     struct opener *opener; /* NULL without kernel programs */
     struct map known;      /* binaries, by a hash of identity and path */
+    struct map listed;     /* the same for one reading of /proc, which gives only inodes */
     struct buffer maps;
     uint64_t page_size;
 };
@@ -17,9 +18,9 @@ struct loader {
 struct error *loader_init(struct loader *loader);
 void loader_deinit(struct loader *loader);
 
-/* Replaces the contents of `space` with a RECORD_CODE_RANGE's pieces. False without memory. */
+/* Replaces the contents of `list` with a RECORD_CODE_RANGE's pieces. False without memory. */
 bool loader_read_record(struct loader *loader, const struct kernel_record *record,
-                        struct space *space);
+                        code_range_list *list);
 
 enum scan_result {
     SCAN_READ,
@@ -30,4 +31,4 @@ enum scan_result {
 
 /* The same for all that the process has now. `*digest` is that of the last scan, or 0. */
 enum scan_result loader_read_proc(struct loader *loader, int32_t pid, uint64_t *digest,
-                                  struct space *space);
+                                  code_range_list *list);

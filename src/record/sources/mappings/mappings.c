@@ -80,10 +80,10 @@ static void read_ahead(void *maker, int32_t pid)
     /* The start must not wait for a download. */
     if (*(getenv("DEBUGINFOD_URLS") ?: ""))
         return;
-    CLEANUP(space_deinit) struct space space = {0};
-    loader_read_proc(&mappings->processes.loader, pid, &(uint64_t){0}, &space);
-    for (size_t i = 0; i < space.ranges.count; i++) {
-        const struct code_range *range = &space.ranges.items[i];
+    code_range_list *list = &mappings->processes.news;
+    loader_read_proc(&mappings->processes.loader, pid, &(uint64_t){0}, list);
+    for (size_t i = 0; i < list->count; i++) {
+        const struct code_range *range = &list->items[i];
         if (range->binary && is_c_runtime(&range->binary->module))
             read_symbols(mappings, &range->binary->module,
                          range->start + (range->end - range->start) / 2 - range->bias);
@@ -95,6 +95,7 @@ static struct error *set_up(struct mappings *mappings, struct session *session)
     TRY(processes_init(&mappings->processes, session));
     TRY(stack_maker_init(&mappings->maker, &mappings->processes));
     TRY(symbolizer_create(mappings->processes.loader.binaries, &mappings->symbolizer));
+    mappings->maker.symbolizer = mappings->symbolizer;
     mappings->variables.processes = &mappings->processes;
     session_set_stack_service(session, &(struct stack_service){
                                            .context = &mappings->maker,

@@ -1,10 +1,13 @@
 #include "record/sources/mappings/processes.h"
 
 #include "base/clock.h"
+#include "base/stop.h"
 #include "record/sources/mappings/statedump.h"
 
 /* A process's threads may still be sampled for a moment after its exit is recorded. */
 #define KEPT_AFTER_EXIT SECOND
+/* Once weft is late in stopping, it no longer goes through the mappings of a process with more. */
+#define QUICK_RANGES_MAX 1000
 
 struct error *processes_init(struct processes *processes, struct session *session)
 {
@@ -18,7 +21,7 @@ void processes_deinit(struct processes *processes)
         space_deinit(&((struct process *)entry->value)->space);
     }
     map_deinit_and_free(&processes->by_pid);
-    space_deinit(&processes->news);
+    free(processes->news.items);
     free(processes->exited.items);
     loader_deinit(&processes->loader);
 }
@@ -42,8 +45,8 @@ static struct process *begin(struct processes *processes, int32_t pid)
         map_get_or_allocate(&processes->by_pid, (uint32_t)pid, sizeof *process);
     if (!check_memory(processes, process))
         return NULL;
-    *process = (struct process){.pid = pid, .space = process->space};
-    process->space.ranges.count = 0;
+    space_deinit(&process->space);
+    *process = (struct process){.pid = pid};
     return process;
 }
 
@@ -65,18 +68,28 @@ static void apply_news(struct processes *processes, struct process *process, uin
 {
     struct space_observer observer = statedump_observer(occasion);
     bool tell = occasion && !session_settings(processes->session)->no_statedump;
-    const struct space *news = &processes->news;
+    const code_range_list *news = &processes->news;
     check_memory(processes,
                  space_replace(&process->space, start, end, news, tell ? &observer : NULL));
     /* The way to its file of names is open only while the process lives. */
-    for (size_t index = 0; index < news->ranges.count && !process->jit; index++)
-        if (is_jit(&news->ranges.items[index]))
+    for (size_t index = 0; index < news->count && !process->jit; index++)
+        if (is_jit(&news->items[index]))
             jit_module(processes, process);
+}
+
+static bool is_too_slow(const struct process *process)
+{
+    return space_range_count(&process->space) > QUICK_RANGES_MAX && stop_is_overdue();
 }
 
 static void dump(const struct occasion *occasion, const struct process *process)
 {
-    if (!session_settings(occasion->session)->no_statedump)
+    if (session_settings(occasion->session)->no_statedump)
+        return;
+    if (process->is_abandoned || is_too_slow(process))
+        session_emit_lost(occasion->session, occasion->ts, occasion->cpu, occasion->task,
+                          LOSS_UNPLACED, 1, "a state dump was left out, to stop promptly");
+    else
         statedump_emit(occasion, &process->space);
 }
 
@@ -87,6 +100,12 @@ static enum scan_result scan(struct processes *processes, struct process *proces
     if (session_follows_processes(processes->session))
         process->digest = 0;
     process->scanned_at = clock_now();
+    if (is_too_slow(process)) {
+        space_deinit(&process->space);
+        process->is_abandoned = true;
+    }
+    if (process->is_abandoned)
+        return SCAN_UNCHANGED;
     enum scan_result result =
         loader_read_proc(&processes->loader, process->pid, &process->digest, &processes->news);
     if (check_memory(processes, result != SCAN_NO_MEMORY) && result == SCAN_READ)
@@ -160,9 +179,9 @@ static void continue_loading(struct processes *processes, struct process *proces
                              const struct code_range_record *range, const struct occasion *occasion)
 {
     apply_news(processes, process, range->start, range->end, NULL);
-    const struct space *news = &processes->news;
-    const struct binary *binary = news->ranges.count ? news->ranges.items[0].binary : NULL;
-    if (news->ranges.count && (!binary || binary->module.path[0] == '/'))
+    const code_range_list *news = &processes->news;
+    const struct binary *binary = news->count ? news->items[0].binary : NULL;
+    if (news->count && (!binary || binary->module.path[0] == '/'))
         return;
     process->is_loading = false;
     dump(occasion, process);
@@ -212,9 +231,11 @@ static void inherit(struct processes *processes, const struct process_change *ch
         return;
     }
     struct process *child = begin(processes, change->task->pid);
-    if (!child || !check_memory(processes, space_copy(&child->space, &parent->space)))
+    if (!child)
         return;
+    space_share(&child->space, &parent->space);
     child->trusted_from = parent->trusted_from;
+    child->is_abandoned = parent->is_abandoned;
     dump(&(struct occasion){processes->session, change->ts, CPU_UNKNOWN, change->task}, child);
     if (change->ts < parent->trusted_from)
         processes_rescan(processes, child, change->ts);

@@ -12,6 +12,7 @@ struct process {
     uint64_t scanned_at;
     uint64_t trusted_from; /* before this time, `space` may be that of a later one */
     bool is_loading;       /* its state dump is due once the exec has mapped everything */
+    bool is_abandoned;     /* weft is stopping, and had no time to read its mappings again */
     uint64_t exited_at;    /* or 0 */
 };
 
@@ -19,7 +20,7 @@ struct processes {
     struct session *session;
     struct loader loader;
     struct map by_pid;
-    struct space news;
+    code_range_list news;
     ARRAY(int32_t) exited; /* oldest first */
 };
 

@@ -1,117 +1,283 @@
+/*
+ * A process may have tens of thousands of executable mappings, change them in any order, and fork.
+ * None of that may cost in proportion to their number. So the sorted list is cut into small blocks,
+ * of which a change moves only one; a table counts each object's ranges, which tells at once when
+ * it comes and goes; and a child shares its parent's contents until either changes them.
+ */
 #include "record/sources/mappings/space.h"
+
+#include "base/map.h"
+#include "binary/hash.h"
+
+enum {
+    BLOCK_RANGES = 64,
+    /* An object's entry is the number of its ranges times this, plus 1 while it is being noted. */
+    ONE_RANGE = 2,
+};
+
+/* It is never empty. */
+struct range_block {
+    size_t count;
+    struct code_range ranges[BLOCK_RANGES];
+};
+
+struct space_contents {
+    size_t sharers;
+    size_t range_count;
+    ARRAY(struct range_block *) blocks;
+    struct map objects;
+};
+
+/* `block` is the number of blocks if it lies past the last range. */
+struct range_position {
+    size_t block, index;
+};
 
 void space_deinit(struct space *space)
 {
-    free(space->ranges.items);
-    *space = (struct space){0};
+    struct space_contents *contents = TAKE(space->contents);
+    if (!contents || --contents->sharers)
+        return;
+    for (size_t i = 0; i < contents->blocks.count; i++)
+        free(contents->blocks.items[i]);
+    free(contents->blocks.items);
+    map_deinit(&contents->objects);
+    free(contents);
 }
 
-bool space_append(struct space *space, struct code_range range)
+void space_share(struct space *space, const struct space *original)
 {
-    return ARRAY_PUSH(&space->ranges, range);
+    struct space_contents *contents = original->contents;
+    if (contents)
+        contents->sharers++;
+    space_deinit(space);
+    space->contents = contents;
 }
 
-bool space_copy(struct space *space, const struct space *original)
+size_t space_range_count(const struct space *space)
 {
-    space->ranges.count = 0;
-    return space_replace(space, 0, UINT64_MAX, original, NULL);
+    return space->contents ? space->contents->range_count : 0;
 }
 
-/* The index of the first range that ends after the address. */
-static size_t first_after(const struct space *space, uint64_t address)
+/* Of the first range that ends after the address. */
+static struct range_position seek(const struct space_contents *contents, uint64_t address)
 {
-    return COUNT_WHILE(space->ranges.count, i, space->ranges.items[i].end <= address);
+    struct range_block *const *blocks = contents->blocks.items;
+    size_t block = COUNT_WHILE(contents->blocks.count, i,
+                               blocks[i]->ranges[blocks[i]->count - 1].end <= address);
+    if (block == contents->blocks.count)
+        return (struct range_position){block};
+    return (struct range_position){
+        block, COUNT_WHILE(blocks[block]->count, i, blocks[block]->ranges[i].end <= address)};
+}
+
+static struct code_range *range_at(const struct space_contents *contents, struct range_position at)
+{
+    return at.block < contents->blocks.count ? &contents->blocks.items[at.block]->ranges[at.index]
+                                             : NULL;
+}
+
+static struct code_range *first_overlap(const struct space_contents *contents, uint64_t start,
+                                        uint64_t end)
+{
+    struct code_range *range = contents ? range_at(contents, seek(contents, start)) : NULL;
+    return range && range->start < end ? range : NULL;
 }
 
 const struct code_range *space_find(const struct space *space, uint64_t address)
 {
-    size_t index = first_after(space, address);
-    if (index == space->ranges.count || space->ranges.items[index].start > address)
+    return first_overlap(space->contents, address, address + 1);
+}
+
+const struct code_range *space_find_below(const struct space *space, uint64_t address)
+{
+    const struct space_contents *contents = space->contents;
+    if (!contents)
         return NULL;
-    return &space->ranges.items[index];
+    struct range_position at = seek(contents, address);
+    const struct code_range *range = range_at(contents, at);
+    if (range && range->start < address)
+        return range;
+    if (!at.index && !at.block)
+        return NULL;
+    if (!at.index)
+        at.index = contents->blocks.items[--at.block]->count;
+    at.index--;
+    return range_at(contents, at);
 }
 
-static bool holds_object(const struct space *space, size_t from, size_t to,
-                         const struct code_range *object)
+static uint64_t object_key(const struct code_range *range)
 {
-    for (size_t index = from; index < to; index++) {
-        const struct code_range *range = &space->ranges.items[index];
-        if (range->binary == object->binary && range->bias == object->bias)
-            return true;
-    }
-    return false;
+    return hash_bytes(&range->bias, sizeof range->bias, (uintptr_t)range->binary);
 }
 
-bool space_begins_object(const struct space *space, size_t index)
+static uintptr_t get_entry(const struct space_contents *contents, const struct code_range *range)
 {
-    const struct code_range *range = &space->ranges.items[index];
-    return range->binary && !holds_object(space, 0, index, range);
+    return range->binary ? (uintptr_t)map_get(&contents->objects, object_key(range)) : 0;
 }
 
-/* The ranges from `first` up to `last` overlap the addresses from `start` up to `end`. */
-struct cut {
-    uint64_t start, end;
-    size_t first, last;
-    bool leaves_head, leaves_tail;
-};
-
-static struct cut plan_cut(const struct space *space, uint64_t start, uint64_t end)
+static bool set_entry(struct space_contents *contents, const struct code_range *range,
+                      uintptr_t entry)
 {
-    const struct code_range *ranges = space->ranges.items;
-    struct cut cut = {.start = start, .end = end, .first = first_after(space, start)};
-    cut.last = cut.first;
-    while (cut.last < space->ranges.count && ranges[cut.last].start < end)
-        cut.last++;
-    cut.leaves_head = cut.first < cut.last && ranges[cut.first].start < start;
-    cut.leaves_tail = cut.first < cut.last && ranges[cut.last - 1].end > end;
-    return cut;
+    if (!range->binary)
+        return true;
+    if (!entry)
+        return map_remove(&contents->objects, object_key(range)), true;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the map holds numbers
+    return map_put(&contents->objects, object_key(range), (void *)entry);
 }
 
-static void announce(const struct space *space, const struct cut *cut, const struct space *news,
-                     const struct space_observer *observer)
+void space_visit_objects(const struct space *space,
+                         void (*visit)(void *context, const struct code_range *range),
+                         void *context)
 {
-    size_t count = space->ranges.count;
-    for (size_t index = cut->first + cut->leaves_head; index < cut->last; index++) {
-        const struct code_range *range = &space->ranges.items[index];
-        if (space_begins_object(space, index) &&
-            !holds_object(space, cut->last - cut->leaves_tail, count, range) &&
-            !holds_object(news, 0, news->ranges.count, range))
-            observer->unloaded(observer->context, range);
-    }
-    for (size_t index = 0; index < news->ranges.count; index++) {
-        const struct code_range *range = &news->ranges.items[index];
-        if (space_begins_object(news, index) && !holds_object(space, 0, count, range))
-            observer->loaded(observer->context, range);
+    const struct space_contents *contents = space->contents;
+    CLEANUP(map_deinit) struct map seen = {0};
+    for (size_t i = 0; contents && i < contents->blocks.count; i++) {
+        struct range_block *block = contents->blocks.items[i];
+        for (struct code_range *next = block->ranges; next < block->ranges + block->count; next++) {
+            if (!next->binary || (seen.count && map_get(&seen, object_key(next))))
+                continue;
+            if (get_entry(contents, next) > ONE_RANGE)
+                map_put(&seen, object_key(next), next);
+            visit(context, next);
+        }
     }
 }
 
-bool space_replace(struct space *space, uint64_t start, uint64_t end, const struct space *news,
+static struct range_block *add_block(struct space_contents *contents, size_t index)
+{
+    struct range_block *block =
+        ARRAY_RESERVE(&contents->blocks, contents->blocks.count + 1) ? malloc(sizeof *block) : NULL;
+    if (!block)
+        return NULL;
+    struct range_block **slot = contents->blocks.items + index;
+    memmove(slot + 1, slot, (contents->blocks.count++ - index) * sizeof(void *));
+    block->count = 0;
+    return *slot = block;
+}
+
+/* It overlaps no other. */
+static bool insert(struct space_contents *contents, struct code_range range)
+{
+    struct range_position at = seek(contents, range.start);
+    if (!contents->blocks.count && !add_block(contents, 0))
+        return false;
+    if (at.block == contents->blocks.count)
+        at.index = contents->blocks.items[--at.block]->count;
+    struct range_block *block = contents->blocks.items[at.block];
+    if (block->count == BLOCK_RANGES) {
+        struct range_block *upper = add_block(contents, at.block + 1);
+        if (!upper)
+            return false;
+        block->count = upper->count = BLOCK_RANGES / 2;
+        memcpy(upper->ranges, block->ranges + block->count, upper->count * sizeof range);
+        if (at.index > block->count) {
+            at.index -= block->count;
+            block = upper;
+        }
+    }
+    struct code_range *slot = block->ranges + at.index;
+    memmove(slot + 1, slot, (block->count++ - at.index) * sizeof range);
+    *slot = range;
+    contents->range_count++;
+    return true;
+}
+
+static void erase(struct space_contents *contents, struct range_position at)
+{
+    struct range_block **slot = contents->blocks.items + at.block, *block = *slot;
+    struct code_range *range = block->ranges + at.index;
+    memmove(range, range + 1, (--block->count - at.index) * sizeof *range);
+    contents->range_count--;
+    if (block->count)
+        return;
+    free(block);
+    memmove(slot, slot + 1, (--contents->blocks.count - at.block) * sizeof(void *));
+}
+
+static bool cut_out(struct space_contents *contents, uint64_t start, uint64_t end,
+                    const struct space_observer *observer)
+{
+    for (struct code_range *range; (range = first_overlap(contents, start, end));) {
+        struct code_range old = *range;
+        if (old.start < start) {
+            range->end = start;
+            old.start = end;
+            if (old.end > end)
+                return insert(contents, old) &&
+                       set_entry(contents, &old, get_entry(contents, &old) + ONE_RANGE);
+        } else if (old.end > end) {
+            range->start = end;
+        } else {
+            erase(contents, seek(contents, start));
+            uintptr_t entry = get_entry(contents, &old) - ONE_RANGE;
+            if (!set_entry(contents, &old, entry))
+                return false;
+            if (!entry && observer)
+                observer->unloaded(observer->context, &old);
+        }
+    }
+    return true;
+}
+
+/* Gives the space contents that no other shares. */
+static bool make_private(struct space *space)
+{
+    if (space->contents && space->contents->sharers == 1)
+        return true;
+    CLEANUP(space_deinit) struct space other = {calloc(1, sizeof *other.contents)};
+    struct space_contents *copy = other.contents, *original = space->contents;
+    if (!copy)
+        return false;
+    copy->sharers = 1;
+    for (size_t i = 0; original && i < original->blocks.count; i++) {
+        const struct range_block *from = original->blocks.items[i];
+        struct range_block *block = add_block(copy, i);
+        if (!block)
+            return false;
+        *block = *from;
+        copy->range_count += from->count;
+    }
+    if (original && original->objects.count) {
+        size_t size = original->objects.capacity * sizeof(struct map_entry);
+        void *entries = malloc(size);
+        if (!entries)
+            return false;
+        copy->objects = original->objects;
+        copy->objects.entries = memcpy(entries, original->objects.entries, size);
+    }
+    space->contents = copy;
+    other.contents = original;
+    return true;
+}
+
+bool space_replace(struct space *space, uint64_t start, uint64_t end, const code_range_list *news,
                    const struct space_observer *observer)
 {
-    size_t added = news->ranges.count;
-    if (added) {
-        start = MIN(start, news->ranges.items[0].start);
-        end = MAX(end, news->ranges.items[added - 1].end);
-    }
-    struct cut cut = plan_cut(space, start, end);
-    if (!added && cut.first == cut.last)
+    if (news->count) {
+        start = MIN(start, news->items[0].start);
+        end = MAX(end, news->items[news->count - 1].end);
+    } else if (start >= end || !first_overlap(space->contents, start, end)) {
         return true;
-    if (!ARRAY_RESERVE(&space->ranges, space->ranges.count + added + 1))
+    }
+    if (!make_private(space))
         return false;
-    if (observer)
-        announce(space, &cut, news, observer);
-
-    struct code_range *ranges = space->ranges.items;
-    size_t to = cut.first + cut.leaves_head;
-    size_t kept_from = cut.last - cut.leaves_tail;
-    size_t kept = space->ranges.count - kept_from;
-    memmove(ranges + to + added, ranges + kept_from, kept * sizeof *ranges);
-    if (cut.leaves_head)
-        ranges[cut.first].end = start;
-    if (cut.leaves_tail)
-        ranges[to + added].start = end;
-    if (added)
-        memcpy(ranges + to, news->ranges.items, added * sizeof *ranges);
-    space->ranges.count = to + added + kept;
+    struct space_contents *contents = space->contents;
+    /* The news are counted first, so that an object that stays is never without a range. */
+    for (size_t i = 0; i < news->count; i++)
+        if (!set_entry(contents, &news->items[i],
+                       (get_entry(contents, &news->items[i]) ?: 1) + ONE_RANGE))
+            return false;
+    if (start < end && !cut_out(contents, start, end, observer))
+        return false;
+    for (size_t i = 0; i < news->count; i++) {
+        const struct code_range *range = &news->items[i];
+        uintptr_t entry = get_entry(contents, range);
+        if (!insert(contents, *range) || (entry & 1 && !set_entry(contents, range, entry - 1)))
+            return false;
+        if (entry & 1 && observer)
+            observer->loaded(observer->context, range);
+    }
     return true;
 }

@@ -117,8 +117,12 @@ static void add_user_frames(struct stack_maker *maker, const struct unwind_regis
 {
     struct unwind_request request = {*registers, maker->pieces, piece_count, find_code, maker};
     enum stack_end end;
-    maker->stack.count +=
-        (uint32_t)unwind(maker->unwinder, &request, maker->frames + maker->stack.count, most, &end);
+    struct frame *frames = maker->frames + maker->stack.count;
+    size_t count = unwind(maker->unwinder, &request, frames, most, &end);
+    if (maker->process && maker->process->jit)
+        symbolizer_name_jit(maker->symbolizer, frames, count, maker->ts, maker->jit_names,
+                            sizeof maker->jit_names);
+    maker->stack.count += (uint32_t)count;
     maker->stack.end = end;
 }
 
@@ -131,6 +135,7 @@ static void add_captured_frames(struct stack_maker *maker, const struct record_h
         !space_find(&process->space, saved[SAVED_IP]))
         processes_rescan(maker->processes, process, header->ts);
     maker->process = process && header->ts >= process->trusted_from ? process : NULL;
+    maker->ts = header->ts;
     struct unwind_registers registers = registers_from(saved);
     if (SAVED_MODE_IS_NATIVE(saved[SAVED_MODE])) {
         add_user_frames(maker, &registers, piece_count, UNWIND_FRAMES_MAX);
@@ -169,8 +174,8 @@ const struct stack *stack_from_record(void *context, const struct kernel_record 
     return &maker->stack;
 }
 
-const struct stack *stack_from_memory(void *context, int32_t pid, uint64_t ip, uint64_t sp,
-                                      uint64_t fp, const void *memory, size_t size)
+const struct stack *stack_from_memory(void *context, int32_t pid, uint64_t ts, uint64_t ip,
+                                      uint64_t sp, uint64_t fp, const void *memory, size_t size)
 {
     struct stack_maker *maker = context;
     struct processes *processes = maker->processes;
@@ -187,6 +192,7 @@ const struct stack *stack_from_memory(void *context, int32_t pid, uint64_t ip, u
         .ip_is_after_call = true,
     };
     maker->stack = (struct stack){.frames = maker->frames};
+    maker->ts = ts;
     maker->pieces[0] = (struct stack_piece){sp, size, memory};
     add_user_frames(maker, &registers, 1, UNWIND_FRAMES_MAX);
     return &maker->stack;

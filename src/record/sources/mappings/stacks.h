@@ -1,6 +1,7 @@
 /* Makes stacks from what was captured: kernel frames, and then the unwound user frames. */
 #pragma once
 
+#include "binary/symbolizer.h"
 #include "kernel/stack_wire.h"
 #include "record/sources/mappings/processes.h"
 
@@ -10,6 +11,7 @@
 struct stack_maker {
     struct processes *processes;
     struct unwinder *unwinder;
+    struct symbolizer *symbolizer;
     const struct module *kernel;
     uint64_t kernel_text;
 
@@ -20,6 +22,8 @@ struct stack_maker {
 
     /* Of the stack being made. */
     struct process *process;
+    uint64_t ts;
+    char jit_names[64 << 10];
     struct stack stack;
     struct stack_piece pieces[STACK_PIECES_MAX];
     struct frame frames[STACK_KERNEL_DEPTH + UNWIND_FRAMES_MAX];
@@ -31,5 +35,5 @@ void stack_maker_deinit(struct stack_maker *maker);
 
 /* The functions of struct stack_service, whose context is the maker. */
 const struct stack *stack_from_record(void *context, const struct kernel_record *record);
-const struct stack *stack_from_memory(void *context, int32_t pid, uint64_t ip, uint64_t sp,
-                                      uint64_t fp, const void *memory, size_t size);
+const struct stack *stack_from_memory(void *context, int32_t pid, uint64_t ts, uint64_t ip,
+                                      uint64_t sp, uint64_t fp, const void *memory, size_t size);

@@ -76,7 +76,7 @@ static void emit(const struct occasion *occasion, const struct event_type *type,
                                                     .cpu = occasion->cpu});
 }
 
-static void emit_object(const struct occasion *occasion, const struct code_range *range)
+static void emit_object(void *occasion, const struct code_range *range)
 {
     struct value facts[FACT_COUNT];
     describe(range, facts);
@@ -91,9 +91,7 @@ static void emit_object(const struct occasion *occasion, const struct code_range
 void statedump_emit(const struct occasion *occasion, const struct space *space)
 {
     emit(occasion, &start_type, NULL);
-    for (size_t index = 0; index < space->ranges.count; index++)
-        if (space_begins_object(space, index))
-            emit_object(occasion, &space->ranges.items[index]);
+    space_visit_objects(space, emit_object, (void *)occasion);
     emit(occasion, &end_type, NULL);
 }
 

@@ -6,6 +6,8 @@
 
 /* Each costs a pass over a symbol table, and a static array may hold a great many locks. */
 #define NAMES_MAX 1024
+/* An object's variables lie after its code, and other code is seldom between them. */
+#define RANGES_BETWEEN_MAX 16
 
 const char *variable_names_find(void *context, int32_t pid, uint64_t ts, uint64_t address)
 {
@@ -13,8 +15,9 @@ const char *variable_names_find(void *context, int32_t pid, uint64_t ts, uint64_
     const struct process *process = map_get(&names->processes->by_pid, (uint32_t)pid);
     if (!process || ts < process->trusted_from)
         return NULL;
-    for (size_t i = 0; i < process->space.ranges.count; i++) {
-        const struct code_range *range = &process->space.ranges.items[i];
+    const struct code_range *range = space_find_below(&process->space, address);
+    for (size_t i = 0; range && i < RANGES_BETWEEN_MAX;
+         i++, range = space_find_below(&process->space, range->start)) {
         struct binary *binary = range->binary;
         uint64_t offset = binary ? address - range->bias - binary->first_address : 0;
         if (!binary || !binary->is_elf || offset >= binary->memsz)
