@@ -2,22 +2,28 @@
 
 #include <dwarf.h>
 
+#include "binary/folding.h"
 #include "base/map.h"
 #include "base/stop.h"
+#include "binary/call_site.h"
 #include "binary/demangle.h"
 #include "binary/line_table.h"
 
 enum {
     NESTING_MAX = 128,
     REFERENCES_MAX = 8,
+    UNITS_PER_ADDRESS_MAX =
+        8, /* gold gives an inline function's address to every unit with a copy */
     /* Bounds the time that crafted entries, all sharing one long list of ranges, can take. */
     STEPS_MAX = 1 << 23,
     STEPS_PER_CHECK = 256,
 };
 
 /* A unit that some frame was in. */
-struct unit {
-    struct ranges functions; /* to the offsets of their entries */
+struct indexed_unit {
+    struct ranges functions;  /* to the offsets of their entries */
+    ARRAY(uint64_t) codeless; /* the same, for those that are defined and have no addresses */
+    bool is_linked; /* made by link-time optimisation, so that others hold its definitions */
     struct line_table lines;
     uint64_t end; /* an offset */
 };
@@ -114,8 +120,9 @@ struct debug_info *debug_info_open(const struct elf_file *elf, const struct elf_
 static void forget_units(struct debug_info *info)
 {
     MAP_FOR_EACH (entry, &info->units) {
-        struct unit *unit = entry->value;
+        struct indexed_unit *unit = entry->value;
         ranges_deinit(&unit->functions);
+        free(unit->codeless.items);
         line_table_deinit(&unit->lines);
     }
     map_deinit_and_free(&info->units);
@@ -171,20 +178,25 @@ static size_t next_entry(struct debug_info *info, Dwarf_Die *path, size_t depth,
 }
 
 /* Functions may be anywhere: in namespaces, in types, and in other functions. */
-static void index_functions(struct debug_info *info, Dwarf_Die *root, struct ranges *functions)
+static void index_functions(struct debug_info *info, Dwarf_Die *root, struct indexed_unit *unit)
 {
     Dwarf_Die path[NESTING_MAX];
     size_t depth = dwarf_child(root, path) == 0;
     while (depth) {
         Dwarf_Die *die = &path[depth - 1];
         int tag = dwarf_tag(die);
-        if (tag == DW_TAG_subprogram)
-            add_ranges(info, die, functions);
-        bool is_barren = tag == DW_TAG_inlined_subroutine || tag == DW_TAG_enumeration_type ||
-                         (tag == DW_TAG_subprogram && dwarf_hasattr(die, DW_AT_declaration));
+        bool is_declaration = tag == DW_TAG_subprogram && dwarf_hasattr(die, DW_AT_declaration);
+        if (tag == DW_TAG_subprogram && !is_declaration) {
+            size_t before = unit->functions.count;
+            add_ranges(info, die, &unit->functions);
+            if (unit->functions.count == before)
+                (void)ARRAY_PUSH(&unit->codeless, dwarf_dieoffset(die));
+        }
+        bool is_barren =
+            tag == DW_TAG_inlined_subroutine || tag == DW_TAG_enumeration_type || is_declaration;
         depth = next_entry(info, path, depth, !is_barren);
     }
-    ranges_sort(functions);
+    ranges_sort(&unit->functions);
 }
 
 /* Loads the entry and what follows it in its unit. */
@@ -194,9 +206,9 @@ static bool load_entry(struct debug_info *info, uint64_t offset, uint64_t end, D
            debug_image_load_entry(info->image, die, end - offset);
 }
 
-static const struct unit *get_unit(struct debug_info *info, uint64_t offset)
+static const struct indexed_unit *get_unit(struct debug_info *info, uint64_t offset)
 {
-    struct unit *unit = map_get(&info->units, offset);
+    struct indexed_unit *unit = map_get(&info->units, offset);
     const struct range *extent = ranges_find(&info->unit_extents, offset);
     if (unit || !extent)
         return unit;
@@ -208,12 +220,13 @@ static const struct unit *get_unit(struct debug_info *info, uint64_t offset)
     if (!unit || !load_entry(info, offset, offset, &root))
         return unit;
     unit->end = extent->start + extent->size;
+    unit->is_linked = !strcmp(read_string(info, &root, DW_AT_name) ?: "", "<artificial>");
     if (read_number(&root, DW_AT_stmt_list, &lines))
         line_table_load(&unit->lines, info->image, lines, read_string(info, &root, DW_AT_comp_dir));
     if (load_entry(info, offset, unit->end, &root))
-        index_functions(info, &root, &unit->functions);
-    info->unit_bytes +=
-        sizeof *unit + ranges_memory(&unit->functions) + line_table_memory(&unit->lines);
+        index_functions(info, &root, unit);
+    info->unit_bytes += sizeof *unit + unit->codeless.capacity * sizeof(uint64_t) +
+                        ranges_memory(&unit->functions) + line_table_memory(&unit->lines);
     return unit;
 }
 
@@ -238,8 +251,8 @@ static bool find_inlined_call(struct debug_info *info, Dwarf_Die *scope, uint64_
 }
 
 /* The function, then each call that is inlined in the one before. Returns how many. */
-static size_t find_scopes(struct debug_info *info, const struct unit *unit, uint64_t address,
-                          Dwarf_Die *scopes)
+static size_t find_scopes(struct debug_info *info, const struct indexed_unit *unit,
+                          uint64_t address, Dwarf_Die *scopes)
 {
     const struct range *function = ranges_find(&unit->functions, address);
     if (!function || !load_entry(info, function->value, unit->end, scopes))
@@ -254,14 +267,15 @@ static size_t find_scopes(struct debug_info *info, const struct unit *unit, uint
 /* A linkage name has the namespaces and classes, which a plain name lacks. */
 static const char *function_name(struct debug_info *info, Dwarf_Die die, struct arena *arena)
 {
-    const char *name = NULL;
+    const char *name = NULL, *label = NULL;
     for (size_t i = 0; i < REFERENCES_MAX; i++) {
         const char *linkage = read_string(info, &die, DW_AT_linkage_name);
         linkage = linkage ? linkage : read_string(info, &die, DW_AT_MIPS_linkage_name);
         name = name ? name : read_string(info, &die, DW_AT_name);
         /* In C it is only an assembler label, such as __GI_memcpy. */
-        if (linkage && (!name || !strncmp(linkage, "_Z", 2) || !strncmp(linkage, "_R", 2)))
+        if (linkage && symbol_is_mangled(linkage))
             return demangle(linkage, arena);
+        label = label ?: linkage;
         Dwarf_Attribute link;
         if ((!dwarf_attr(&die, DW_AT_abstract_origin, &link) &&
              !dwarf_attr(&die, DW_AT_specification, &link)) ||
@@ -270,26 +284,35 @@ static const char *function_name(struct debug_info *info, Dwarf_Die die, struct 
               debug_image_load_entry(info->alt, &die, 0)))
             break;
     }
+    if (!name && label)
+        return demangle(label, arena);
     return name ? arena_copy(arena, name, strnlen(name, SYMBOL_LENGTH_MAX)) : NULL;
 }
 
-static void set_place(struct frame *frame, const struct unit *unit, uint64_t file, uint64_t line,
-                      struct arena *arena)
+static void set_place(struct frame *frame, const struct indexed_unit *unit, uint64_t file,
+                      uint64_t line, struct arena *arena)
 {
     frame->file = line_table_path(&unit->lines, file, arena);
     frame->line = frame->file ? (uint32_t)line : 0;
 }
 
-size_t debug_info_find(struct debug_info *info, uint64_t address, struct frame *frames,
-                       struct arena *arena)
+/* Starts a search. NULL if no unit holds the address. */
+static const struct indexed_unit *unit_at(struct debug_info *info, uint64_t address)
 {
     debug_image_trim(info->image, info->budget / 3);
     debug_image_trim(info->alt, info->budget / 8);
-    if (stop_is_overdue())
-        return 1;
     info->steps_left = STEPS_MAX;
     const struct range *range = ranges_find(&info->unit_ranges, address);
-    const struct unit *unit = range ? get_unit(info, range->value) : NULL;
+    const struct indexed_unit *unit =
+        range && !stop_is_overdue() ? get_unit(info, range->value) : NULL;
+    info->steps_left = STEPS_MAX;
+    return unit;
+}
+
+size_t debug_info_find(struct debug_info *info, uint64_t address, struct frame *frames,
+                       struct arena *arena)
+{
+    const struct indexed_unit *unit = unit_at(info, address);
     if (!unit)
         return 1;
     struct line_row row;
@@ -297,14 +320,17 @@ size_t debug_info_find(struct debug_info *info, uint64_t address, struct frame *
         set_place(frames, unit, row.file, row.line, arena);
 
     Dwarf_Die scopes[NESTING_MAX];
-    info->steps_left = STEPS_MAX;
     size_t depth = find_scopes(info, unit, address, scopes);
     /* No compiler's output comes near the bound, and every further frame would take as long. */
     if (!info->steps_left)
         ranges_deinit(&info->unit_ranges);
     size_t count = MIN(depth, (size_t)INLINE_DEPTH_MAX);
     for (size_t i = 0; i < count; i++) {
-        /* Where there are too many, the outermost inlined calls are left out. */
+        /* Where there are too many, one frame stands for the outermost inlined calls. */
+        if (depth > count && i + 2 == count) {
+            frames[i].function = "[more inlined calls]";
+            continue;
+        }
         size_t scope = i + 1 == count ? 0 : depth - 1 - i;
         frames[i].function = function_name(info, scopes[scope], arena);
         Dwarf_Word file, line;
@@ -313,4 +339,74 @@ size_t debug_info_find(struct debug_info *info, uint64_t address, struct frame *
             set_place(&frames[i], unit, file, line, arena);
     }
     return MAX(count, (size_t)1);
+}
+
+bool debug_info_has_function(struct debug_info *info, uint64_t address)
+{
+    const struct indexed_unit *unit = info ? unit_at(info, address) : NULL;
+    return unit && ranges_find(&unit->functions, address);
+}
+
+static const char *name_at_offset(struct debug_info *info, uint64_t offset, struct arena *arena)
+{
+    Dwarf_Die die;
+    return load_entry(info, offset, offset, &die) ? function_name(info, die, arena) : NULL;
+}
+
+void debug_info_list_functions(struct debug_info *info, uint64_t start, function_names *names,
+                               struct arena *arena)
+{
+    const struct ranges *units = &info->unit_ranges;
+    size_t rank = ranges_rank(units, start);
+    for (size_t back = 1; back <= MIN(rank, (size_t)UNITS_PER_ADDRESS_MAX); back++) {
+        const struct range *range = &units->items[rank - back];
+        info->steps_left = STEPS_MAX;
+        const struct indexed_unit *unit =
+            range_holds(range, start) ? get_unit(info, range->value) : NULL;
+        for (size_t i = unit ? ranges_rank(&unit->functions, start) : 0;
+             i-- && unit->functions.items[i].start == start;) {
+            const char *name = name_at_offset(info, unit->functions.items[i].value, arena);
+            if (name)
+                (void)ARRAY_PUSH(names, name);
+        }
+    }
+}
+
+bool debug_info_lacks_code_of(struct debug_info *info, uint64_t address, const char *name,
+                              struct arena *arena)
+{
+    const struct indexed_unit *unit = unit_at(info, address);
+    const struct range *own = unit ? ranges_find(&unit->functions, address) : NULL;
+    /* A function that is also inlined has an entry without code beside the one with it. */
+    const char *own_name = own ? name_at_offset(info, own->value, arena) : NULL;
+    if (!own_name || name_ends_with(name, own_name))
+        return false;
+    for (size_t i = 0; !unit->is_linked && i < unit->codeless.count; i++) {
+        const char *defined = name_at_offset(info, unit->codeless.items[i], arena);
+        if (defined && name_ends_with(name, defined))
+            return true;
+    }
+    return unit->is_linked;
+}
+
+bool debug_info_find_callee(struct debug_info *info, uint64_t return_address, struct callee *callee,
+                            struct arena *arena)
+{
+    const struct indexed_unit *unit = unit_at(info, return_address - 1);
+    const struct range *caller = unit ? ranges_find(&unit->functions, return_address - 1) : NULL;
+    Dwarf_Die function, path[NESTING_MAX];
+    if (!caller || !load_entry(info, caller->value, unit->end, &function))
+        return false;
+    struct call_site site;
+    size_t depth = dwarf_child(&function, path) == 0;
+    while (depth &&
+           !(call_site_read(&path[depth - 1], &site) && site.return_address == return_address))
+        depth = next_entry(info, path, depth, true);
+    if (!depth || !(debug_image_load_entry(info->image, &site.origin, 0) ||
+                    debug_image_load_entry(info->alt, &site.origin, 0)))
+        return false;
+    callee->is_declared = dwarf_hasattr(&site.origin, DW_AT_declaration);
+    callee->name = function_name(info, site.origin, arena);
+    callee->is_qualified = callee->name && strstr(callee->name, "::");
+    return callee->name;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/buffer.h"
 #include "binary/elf_file.h"
 
 struct debug_info;
@@ -18,3 +19,29 @@ size_t debug_info_memory(const struct debug_info *info);
  */
 size_t debug_info_find(struct debug_info *info, uint64_t address, struct frame *frames,
                        struct arena *arena);
+
+/* The rest is for folded code (see folding.h). */
+typedef ARRAY(const char *) function_names;
+
+/* Accepts NULL. */
+bool debug_info_has_function(struct debug_info *info, uint64_t address);
+
+/* Appends the name of each function that starts at the address. */
+void debug_info_list_functions(struct debug_info *info, uint64_t start, function_names *names,
+                               struct arena *arena);
+
+/* Whether the unit that holds the address may define a function of this name, and give it no code.
+ */
+bool debug_info_lacks_code_of(struct debug_info *info, uint64_t address, const char *name,
+                              struct arena *arena);
+
+struct callee {
+    const char *name;
+    bool is_qualified; /* gcc describes a static C++ function without its namespaces */
+    bool is_declared;  /* and not defined, in the caller's unit */
+};
+
+/* The function that the source calls, by the return address of the call. False if DWARF is silent.
+ */
+bool debug_info_find_callee(struct debug_info *info, uint64_t return_address, struct callee *callee,
+                            struct arena *arena);

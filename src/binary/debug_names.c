@@ -164,6 +164,11 @@ static size_t name_frame(void *context, const struct frame *given, struct frame 
         return 1;
     }
     size_t count = elf_names_find(&names->elf_names, module_key(module), &frame, named);
+    /* The recorder may have told by the caller which of the sharers it was. */
+    if (frame.function && named->flags & FRAME_SHARED) {
+        *named = frame;
+        return 1;
+    }
     if (!named[count - 1].function)
         named[count - 1].function = frame.function;
     return count;

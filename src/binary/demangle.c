@@ -83,3 +83,11 @@ bool demangle_with_parameters(const char *symbol, char *text)
     text[output.size] = 0;
     return true;
 }
+
+bool name_ends_with(const char *full, const char *name)
+{
+    size_t full_length = strlen(full), length = strlen(name);
+    if (length > full_length || strcmp(full + full_length - length, name) != 0)
+        return false;
+    return length == full_length || full[full_length - length - 1] == ':';
+}

@@ -32,6 +32,9 @@ const char *const section_names[SECTION_COUNT] = {
     [SECTION_DEBUG_ALT_LINK] = ".gnu_debugaltlink",
     [SECTION_MINI_DEBUG_INFO] = ".gnu_debugdata",
     [SECTION_GO_BUILD_INFO] = ".go.buildinfo",
+    [SECTION_COMMENT] = ".comment",
+    [SECTION_GOLD_VERSION] = ".note.gnu.gold-version",
+    [SECTION_BOLT_INFO] = ".note.bolt_info",
     [SECTION_DEBUG_INFO] = ".debug_info",
     [SECTION_DEBUG_LINE] = ".debug_line",
     [SECTION_DEBUG_STR] = ".debug_str",
@@ -188,7 +191,7 @@ static void read_sections(const struct file *file, const Elf64_Ehdr *elf, struct
         if (header.sh_type == SHT_NOTE)
             read_notes(file, header.sh_offset, header.sh_size, header.sh_addralign,
                        &layout->build_id);
-        else if (header.sh_name < names_size)
+        if (header.sh_name < names_size)
             add_section(file, &header, names + header.sh_name, layout);
     }
 }

@@ -29,6 +29,9 @@ enum section_name {
     SECTION_DEBUG_ALT_LINK,
     SECTION_MINI_DEBUG_INFO,
     SECTION_GO_BUILD_INFO,
+    SECTION_COMMENT,
+    SECTION_GOLD_VERSION,
+    SECTION_BOLT_INFO,
     SECTION_DEBUG_INFO, /* this and the rest make up a struct debug_image */
     SECTION_DEBUG_LINE,
     SECTION_DEBUG_STR,

@@ -3,8 +3,10 @@
 #include "binary/compression.h"
 #include "binary/debug_info.h"
 #include "binary/demangle.h"
+#include "binary/folding.h"
 #include "binary/hash.h"
 #include "binary/plt.h"
+#include "binary/sharers.h"
 #include "binary/symbol_table.h"
 
 enum {
@@ -19,11 +21,12 @@ struct loaded_binary {
     struct elf_file mini;
     struct symbol_table tables[TABLE_COUNT]; /* best first */
     struct debug_info *info;
+    struct sharer_index sharers;
     size_t bytes;
     uint64_t last_use;
 };
 
-struct place {
+struct source_place {
     const char *function;
     const char *file;
     uint32_t line;
@@ -33,13 +36,15 @@ struct answer {
     uint64_t key;
     uint64_t address;
     size_t count;
-    struct place places[];
+    uint32_t flags; /* of the outermost frame */
+    struct source_place places[];
 };
 
 static void unload(struct loaded_binary *binary)
 {
     for (size_t i = 0; i < TABLE_COUNT; i++)
         symbol_table_deinit(&binary->tables[i]);
+    sharer_index_deinit(&binary->sharers);
     debug_info_close(binary->info);
     elf_file_deinit(&binary->sources.code);
     elf_file_deinit(&binary->sources.debug);
@@ -72,13 +77,21 @@ static void load(struct elf_names *names, uint64_t key, const struct module *mod
     binary->tables[1] = (struct symbol_table){&sources->code, SECTION_SYMTAB};
     binary->tables[2] = (struct symbol_table){&sources->code, SECTION_DYNSYM};
     binary->tables[3] = (struct symbol_table){&binary->mini, SECTION_SYMTAB};
+    binary->sharers = (struct sharer_index){
+        &sources->code,
+        .linker_may_fold =
+            folding_linker_may_fold(&sources->code) || folding_linker_may_fold(&sources->debug),
+        .has_gold_linker = elf_has(&sources->code, SECTION_GOLD_VERSION) ||
+                           elf_has(&sources->debug, SECTION_GOLD_VERSION),
+    };
     if (names->skips_separate_dwarf && elf_sources_dwarf(sources) != &sources->code)
         return;
     /* Large binaries that keep evicting each other would stall the recording. */
     const unsigned *crowded_out = map_get(&names->crowded_out, key);
     if (crowded_out && *crowded_out >= CROWDED_OUT_MAX)
         return;
-    binary->info = debug_info_open(elf_sources_dwarf(sources), &sources->alt, names->budget / 2);
+    binary->sharers.info = binary->info =
+        debug_info_open(elf_sources_dwarf(sources), &sources->alt, names->budget / 2);
 }
 
 static size_t file_bytes(const struct elf_file *elf)
@@ -90,7 +103,8 @@ static void account(struct elf_names *names, struct loaded_binary *binary)
 {
     names->binary_bytes -= binary->bytes;
     binary->bytes = sizeof *binary + debug_info_memory(binary->info) + file_bytes(&binary->mini) +
-                    file_bytes(&binary->sources.code);
+                    file_bytes(&binary->sources.code) + binary->sharers.arena.total +
+                    binary->sharers.by_start.capacity * sizeof(struct map_entry);
     for (size_t i = 0; i < TABLE_COUNT; i++)
         binary->bytes += ranges_memory(&binary->tables[i].functions);
     names->binary_bytes += binary->bytes;
@@ -130,6 +144,15 @@ static const char *find_symbol(struct loaded_binary *binary, uint64_t address, s
     return NULL;
 }
 
+static const struct sharers *find_sharers(struct loaded_binary *binary, uint64_t address,
+                                          struct arena *arena)
+{
+    for (size_t i = 0; i < TABLE_COUNT; i++)
+        if (symbol_table_find(&binary->tables[i], address, arena))
+            return sharers_find(&binary->sharers, &binary->tables[i], address, arena);
+    return NULL;
+}
+
 static const char *find_stub(struct loaded_binary *binary, uint64_t address, struct arena *arena)
 {
     struct plt_target target;
@@ -146,29 +169,76 @@ static const char *find_stub(struct loaded_binary *binary, uint64_t address, str
     return stub;
 }
 
-static size_t look_up(struct elf_names *names, uint64_t key, const struct module *module,
-                      uint64_t address, struct frame *frames)
+/* It lasts until the next eviction. */
+static struct loaded_binary *use_binary(struct elf_names *names, uint64_t key,
+                                        const struct module *module)
 {
     struct loaded_binary *binary = map_get_or_allocate(&names->binaries, key, sizeof *binary);
     if (!binary)
-        return 1;
+        return NULL;
     if (!binary->last_use)
         load(names, key, module, binary);
     binary->last_use = ++names->clock;
-    /* A kernel's .text starts at _stext. */
-    if (module->kind == MODULE_KERNEL)
-        address += elf_sources_dwarf(&binary->sources)->layout.sections[SECTION_TEXT].address;
+    return binary;
+}
 
+/* A kernel's .text starts at _stext. */
+static uint64_t address_in_file(const struct loaded_binary *binary, const struct frame *frame)
+{
+    const struct elf_layout *layout = &elf_sources_dwarf(&binary->sources)->layout;
+    return frame_code_address(frame) +
+           (frame->module->kind == MODULE_KERNEL ? layout->sections[SECTION_TEXT].address : 0);
+}
+
+static size_t look_up(struct elf_names *names, uint64_t key, const struct frame *frame,
+                      struct frame *frames)
+{
+    struct loaded_binary *binary = use_binary(names, key, frame->module);
+    if (!binary)
+        return 1;
+    uint64_t address = address_in_file(binary, frame);
     struct arena *arena = &names->scratch;
-    size_t count = binary->info ? debug_info_find(binary->info, address, frames, arena) : 1;
-    /* The symbol comes first, so that a function has one name with and without DWARF. */
-    const char *function = find_symbol(binary, address, arena);
-    function = function ? function : find_stub(binary, address, arena);
-    if (function)
-        frames[count - 1].function = function;
+    size_t count = 1;
+    const struct sharers *sharers = find_sharers(binary, address, arena);
+    if (sharers) {
+        /* Its lines and inlined calls would be those of whichever function DWARF has first. */
+        *frames = (struct frame){
+            .function = sharers->joined ? arena_copy_text(arena, sharers->joined) : NULL,
+            .flags = FRAME_SHARED};
+    } else {
+        count = binary->info ? debug_info_find(binary->info, address, frames, arena) : 1;
+        /* The symbol comes first, so that a function has one name with and without DWARF. */
+        frames[count - 1].function = find_symbol(binary, address, arena) ?: find_stub(binary, address, arena) ?: frames[count - 1].function;
+    }
     account(names, binary);
     evict(names);
     return count;
+}
+
+const char *elf_names_choose(struct elf_names *names, uint64_t key, const struct frame *frame,
+                             uint64_t caller_key, const struct frame *caller)
+{
+    struct arena *arena = &names->scratch;
+    arena_reset(arena);
+    struct loaded_binary *binary = use_binary(names, caller_key, caller->module);
+    if (!binary)
+        return NULL;
+    /* A caller that is folded itself describes the calls of just one of its functions. */
+    uint64_t address = address_in_file(binary, caller);
+    struct callee callee;
+    bool is_known = binary->info && caller->flags & FRAME_RETURN_ADDRESS &&
+                    !find_sharers(binary, address, arena) &&
+                    debug_info_find_callee(binary->info, address + 1, &callee, arena);
+    account(names, binary);
+    binary = is_known ? use_binary(names, key, frame->module) : NULL;
+    const struct sharers *sharers =
+        binary ? find_sharers(binary, address_in_file(binary, frame), arena) : NULL;
+    const char *name = sharers ? sharers_choose(sharers, &callee) : NULL;
+    name = name ? arena_copy_text(arena, name) : NULL;
+    if (binary)
+        account(names, binary);
+    evict(names);
+    return name;
 }
 
 static const char *intern(struct elf_names *names, const char *text)
@@ -185,8 +255,7 @@ static const char *intern(struct elf_names *names, const char *text)
     return copy;
 }
 
-static struct answer *make_answer(struct elf_names *names, uint64_t key,
-                                  const struct module *module, uint64_t address)
+static struct answer *make_answer(struct elf_names *names, uint64_t key, const struct frame *frame)
 {
     if (names->answer_arena.total > ANSWER_BYTES_MAX) {
         map_clear(&names->answers);
@@ -195,26 +264,26 @@ static struct answer *make_answer(struct elf_names *names, uint64_t key,
     }
     arena_reset(&names->scratch);
     struct frame frames[INLINE_DEPTH_MAX] = {0};
-    size_t count = look_up(names, key, module, address, frames);
+    size_t count = look_up(names, key, frame, frames);
     struct answer *answer =
         arena_allocate(&names->answer_arena, sizeof *answer + count * sizeof *answer->places);
     if (!answer)
         return NULL;
-    *answer = (struct answer){key, address, count};
+    *answer = (struct answer){key, frame_code_address(frame), count, frames[count - 1].flags};
     for (size_t i = 0; i < count; i++)
-        answer->places[i] = (struct place){intern(names, frames[i].function),
-                                           intern(names, frames[i].file), frames[i].line};
+        answer->places[i] = (struct source_place){intern(names, frames[i].function),
+                                                  intern(names, frames[i].file), frames[i].line};
     return answer;
 }
 
 size_t elf_names_find(struct elf_names *names, uint64_t key, const struct frame *frame,
                       struct frame *named)
 {
-    uint64_t address = frame->address - (frame->flags & FRAME_RETURN_ADDRESS ? 1 : 0);
+    uint64_t address = frame_code_address(frame);
     uint64_t hash = hash_bytes(&address, sizeof address, key);
     struct answer *answer = map_get(&names->answers, hash);
     if (!answer || answer->key != key || answer->address != address) {
-        answer = make_answer(names, key, frame->module, address);
+        answer = make_answer(names, key, frame);
         if (!answer) {
             *named = *frame;
             return 1;
@@ -223,10 +292,11 @@ size_t elf_names_find(struct elf_names *names, uint64_t key, const struct frame 
     }
     struct frame bare = *frame;
     for (size_t i = 0; i < answer->count; i++) {
-        const struct place *place = &answer->places[i];
+        const struct source_place *place = &answer->places[i];
         named[i] = (struct frame){
-            bare.module, bare.address, place->function,
-            place->file, place->line,  bare.flags | (i + 1 < answer->count ? FRAME_INLINED : 0)};
+            bare.module,     bare.address,
+            place->function, place->file,
+            place->line,     bare.flags | (i + 1 < answer->count ? FRAME_INLINED : answer->flags)};
     }
     return answer->count;
 }

@@ -41,3 +41,7 @@ void elf_names_deinit(struct elf_names *names);
 /* As a frame_namer does. `key` stands for the frame's binary, and any names it has are ignored. */
 size_t elf_names_find(struct elf_names *names, uint64_t key, const struct frame *frame,
                       struct frame *named);
+
+/* As a frame_namer's `choose` does. */
+const char *elf_names_choose(struct elf_names *names, uint64_t key, const struct frame *frame,
+                             uint64_t caller_key, const struct frame *caller);

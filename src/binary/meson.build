@@ -25,6 +25,6 @@ library_sources += files(
 # Naming
 library_sources += files(
   'debug_image.c', 'debug_info.c', 'debug_names.c', 'debuginfod.c', 'demangle.c', 'elf_names.c',
-  'kallsyms.c', 'kernel_extents.c', 'line_table.c', 'perf_map.c', 'plt.c', 'symbol_table.c',
-  'symbolizer.c',
+  'folding.c', 'kallsyms.c', 'kernel_extents.c', 'line_table.c', 'perf_map.c', 'plt.c',
+  'sharers.c', 'symbol_table.c', 'symbolizer.c',
 )

@@ -3,17 +3,20 @@
 #include "base/memory.h"
 #include "base/stop.h"
 #include "binary/demangle.h"
+#include "binary/folding.h"
 
 enum {
     TABLE_BYTES_MAX = 256 << 20,
     BATCH = 2048,
     QUICK_SYMBOLS_MAX = 1 << 15,
     ALIASES_MAX = 32,
+    LISTED_MAX = 4096,
     USUAL_LENGTH = 256,
 };
 
 /* A range's value is the offset of the name, with this bit for a symbol that is not local. */
 #define EXPORTED (UINT64_C(1) << 32)
+#define SIZELESS (UINT64_C(1) << 33)
 
 static size_t symbol_size(const struct elf_file *elf)
 {
@@ -38,7 +41,7 @@ static bool add_symbol(struct symbol_table *table, Elf64_Sym symbol)
         return true;
     /* A function without a size is known to hold its first byte and no more. */
     return ranges_add(&table->functions, symbol.st_value, MAX(symbol.st_size, UINT64_C(1)),
-                      symbol.st_name | (ELF64_ST_BIND(symbol.st_info) == STB_LOCAL ? 0 : EXPORTED));
+                      symbol.st_name | (ELF64_ST_BIND(symbol.st_info) == STB_LOCAL ? 0 : EXPORTED) | (symbol.st_size ? 0 : SIZELESS));
 }
 
 static void load(struct symbol_table *table)
@@ -63,6 +66,7 @@ static void load(struct symbol_table *table)
 void symbol_table_deinit(struct symbol_table *table)
 {
     ranges_deinit(&table->functions);
+    ranges_deinit(&table->jumps);
 }
 
 static const char *read_name(const struct elf_file *elf, enum section_name strings, uint32_t offset,
@@ -80,6 +84,11 @@ static const char *read_name(const struct elf_file *elf, enum section_name strin
             break;
     }
     return NULL;
+}
+
+static enum section_name strings_of(const struct symbol_table *table)
+{
+    return table->section == SECTION_SYMTAB ? SECTION_STRTAB : SECTION_DYNSTR;
 }
 
 /* Lower is better: malloc before __libc_malloc, and free before cfree@GLIBC_2.2.5. */
@@ -100,15 +109,14 @@ const char *symbol_table_find(struct symbol_table *table, uint64_t address, stru
     const struct range *last = ranges_find(&table->functions, address);
     if (!last)
         return NULL;
-    enum section_name strings = table->section == SECTION_SYMTAB ? SECTION_STRTAB : SECTION_DYNSTR;
     const char *best = NULL;
     uint64_t best_rank = 0;
     size_t count = MIN((size_t)(last - table->functions.items) + 1, (size_t)ALIASES_MAX);
     for (size_t back = 0; back < count && (last - back)->start == last->start; back++) {
         const struct range *alias = last - back;
-        const char *name = range_holds(alias, address)
-                               ? read_name(table->elf, strings, (uint32_t)alias->value, arena)
-                               : NULL;
+        const char *name = range_holds(alias, address) ? read_name(table->elf, strings_of(table),
+                                                                   (uint32_t)alias->value, arena)
+                                                       : NULL;
         uint64_t rank = name ? alias_rank(name, alias->value & EXPORTED) : 0;
         if (name && (!best || rank < best_rank || (rank == best_rank && strcmp(name, best) > 0))) {
             best = name;
@@ -116,6 +124,61 @@ const char *symbol_table_find(struct symbol_table *table, uint64_t address, stru
         }
     }
     return best;
+}
+
+uint64_t symbol_table_find_start(const struct symbol_table *table, uint64_t address)
+{
+    return ranges_find(&table->functions, address)->start;
+}
+
+static void list_symbol(const struct symbol_table *table, const struct range *symbol,
+                        symbol_list *list, struct arena *arena)
+{
+    const char *name = read_name(table->elf, strings_of(table), (uint32_t)symbol->value, arena);
+    if (name)
+        (void)ARRAY_PUSH(list,
+                         (struct listed_symbol){name, symbol->start, symbol->value & EXPORTED});
+}
+
+void symbol_table_list(struct symbol_table *table, uint64_t start, symbol_list *list,
+                       struct arena *arena)
+{
+    const struct range *symbols = table->functions.items;
+    uint64_t best_rank = UINT64_MAX, largest = 0;
+    size_t end = ranges_rank(&table->functions, start);
+    for (size_t i = end; i-- && symbols[i].start == start;)
+        largest = MAX(largest, symbols[i].size);
+    for (size_t i = end;
+         i-- && symbols[i].start == start && list->count < LISTED_MAX;)
+        /* A function that cannot be reached has no size, and the address of the next. */
+        if (symbols[i].size == largest && !(symbols[i].value & SIZELESS))
+            list_symbol(table, &symbols[i], list, arena);
+    for (size_t i = 0; i < list->count; i++) {
+        struct listed_symbol symbol = list->items[i];
+        uint64_t rank = alias_rank(symbol.name, symbol.is_exported);
+        if (rank < best_rank) {
+            best_rank = rank;
+            list->items[i] = list->items[0];
+            list->items[0] = symbol;
+        }
+    }
+}
+
+void symbol_table_list_jumps(struct symbol_table *table, const struct elf_file *code,
+                             uint64_t start, symbol_list *list, struct arena *arena)
+{
+    for (size_t i = 0; !table->has_jumps && i < table->functions.count && !stop_is_overdue(); i++) {
+        const struct range *symbol = &table->functions.items[i];
+        uint64_t target = folding_jump_target(code, symbol->start, symbol->size);
+        if (target)
+            ranges_add(&table->jumps, target, 1, i);
+    }
+    if (!table->has_jumps)
+        ranges_sort(&table->jumps);
+    table->has_jumps = true;
+    for (size_t i = ranges_rank(&table->jumps, start);
+         i-- && table->jumps.items[i].start == start && list->count < LISTED_MAX;)
+        list_symbol(table, &table->functions.items[table->jumps.items[i].value], list, arena);
 }
 
 const char *dynamic_symbol_name(const struct elf_file *elf, uint32_t index, struct arena *arena)

@@ -107,9 +107,18 @@ static size_t name_frame(void *context, const struct frame *frame, struct frame 
     return 1;
 }
 
+static const char *choose_name(void *context, const struct frame *frame, const struct frame *caller)
+{
+    struct symbolizer *symbolizer = context;
+    if (caller->module->kind != MODULE_ELF)
+        return NULL;
+    return elf_names_choose(&symbolizer->elf_names, (uintptr_t)frame->module, frame,
+                            (uintptr_t)caller->module, caller);
+}
+
 struct frame_namer symbolizer_namer(struct symbolizer *symbolizer)
 {
-    return (struct frame_namer){name_frame, symbolizer};
+    return (struct frame_namer){name_frame, symbolizer, choose_name};
 }
 
 void symbolizer_skip_separate_dwarf(struct symbolizer *symbolizer)

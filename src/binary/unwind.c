@@ -8,17 +8,22 @@
  */
 #include "binary/unwind.h"
 
+#include "binary/hash.h"
 #include "binary/rules.h"
 #include "binary/thread_state.h"
 
 enum {
     FRAME_WORDS_MAX = 512,      /* looked at for a return address */
     FRAME_SIZE_USUAL = 1 << 20, /* a saved frame pointer points less far up the stack */
+    FRAMED_PLACES = 1 << 12,
+    ENTRY_ALIGNMENT = 32,
     LOWEST_CODE = 1 << 16,
 };
 
 struct unwinder {
     struct rules rules;
+    /* Places, with the sizes of their frames, at which a frame was once seen to hide no caller. */
+    uint64_t framed[FRAMED_PLACES];
 };
 
 struct walk {
@@ -230,12 +235,16 @@ static enum word_meaning judge_word(struct walk *walk, struct binary_record *cur
 }
 
 #if defined(__x86_64__)
-/* What an earlier call left in a slot that is not in use has that call's frame pointer below it. */
-static bool is_left_over(const struct walk *walk, uint64_t slot)
+/*
+ * What an earlier call left in an unused slot has that call's frame pointer below it. And a JIT
+ * compiler's stubs keep the entry point that they call, which is aligned as few return addresses are.
+ */
+static bool is_left_over(const struct walk *walk, uint64_t slot, uint64_t word)
 {
     uint64_t below;
-    return slot > walk->floor + 8 && state_read(&walk->state, slot - 8, &below) &&
-           below - slot < FRAME_SIZE_USUAL;
+    return slot > walk->floor + 8 &&
+           ((state_read(&walk->state, slot - 8, &below) && below - slot < FRAME_SIZE_USUAL) ||
+            (walk->is_return && !walk->range.binary && in_range(&walk->range, word) && word % ENTRY_ALIGNMENT == 0));
 }
 
 /* Looks at the words from the stack pointer up to the frame pointer, but at most `words`. */
@@ -244,8 +253,14 @@ static bool pop_frameless(struct walk *walk, struct binary_record *record, size_
 {
     struct thread_state *state = &walk->state;
     uint64_t top = state_has(state, UNWIND_FP) ? state->values[UNWIND_FP] : 0;
+    /* A return address is always there, but a stale word is not: one clean look is proof. */
+    uint64_t place[] = {state->values[COLUMN_IP], top - walk->floor, (uintptr_t)record, (uintptr_t)walk->range.module};
+    uint64_t key = hash_bytes(place, sizeof place, 0);
+    uint64_t *framed = &walk->unwinder->framed[key % FRAMED_PLACES], slot = walk->floor;
+    if (*framed == key)
+        return false;
     bool is_unsure = false;
-    for (uint64_t slot = walk->floor;
+    for (;
          words-- && slot != top && state_read(state, slot, return_address); slot += 8) {
         enum word_meaning meaning = judge_word(walk, record, *return_address);
         if (meaning == WORD_OWN_RETURN) {
@@ -255,8 +270,10 @@ static bool pop_frameless(struct walk *walk, struct binary_record *record, size_
             set_column(state, UNWIND_SP, walk->floor = slot + 8);
             return true;
         }
-        is_unsure |= meaning == WORD_POSSIBLE_RETURN && !is_left_over(walk, slot);
+        is_unsure |= meaning == WORD_POSSIBLE_RETURN && !is_left_over(walk, slot, *return_address);
     }
+    if (slot == top && !is_unsure)
+        *framed = key;
     walk->may_have_skipped |= is_unsure;
     return false;
 }

@@ -24,6 +24,7 @@ struct module {
 enum frame_flags {
     FRAME_RETURN_ADDRESS = 1, /* the call itself is at address - 1 */
     FRAME_INLINED = 2,        /* inlined into the next frame, which has the same address */
+    FRAME_SHARED = 4,         /* several functions have this code, and its name is "a|b" */
 };
 
 struct frame {
@@ -70,4 +71,7 @@ struct stack {
 struct frame_namer {
     size_t (*name)(void *context, const struct frame *frame, struct frame *named);
     void *context;
+    /* Optional. For a frame that `name` gave FRAME_SHARED: the one that this caller calls, or NULL.
+     */
+    const char *(*choose)(void *context, const struct frame *frame, const struct frame *caller);
 };

@@ -90,7 +90,10 @@ static const struct shape *copy_shapes(struct copier *copier, const struct shape
 static struct site copy_site(struct copier *copier, struct site site, const struct layout *layout)
 {
     struct fetch *fetches = copy(copier, layout->fetches, layout->slot_count * sizeof *fetches);
-    site.needs_entry = false;
+    site.callers.addresses =
+        copy(copier, site.callers.addresses, site.callers.count * sizeof(uint64_t));
+    site.callers.return_address = copy_operations(copier, site.callers.return_address);
+    site.needs_entry = operations_use(site.callers.return_address, OP_ENTRY_REGISTER);
     for (size_t i = 0; fetches && i < layout->slot_count; i++) {
         struct gap *gaps = copy(copier, fetches[i].gaps, fetches[i].gap_count * sizeof *gaps);
         for (size_t j = 0; gaps && j < fetches[i].gap_count; j++)

@@ -15,6 +15,7 @@ library_sources += files(
   'dwarf/convention.c', 'dwarf/die.c', 'dwarf/function.c', 'dwarf/globals.c', 'dwarf/lines.c',
   'dwarf/listing.c', 'dwarf/location.c', 'dwarf/names.c', 'dwarf/place.c', 'dwarf/place_function.c',
   'dwarf/place_line.c', 'dwarf/program.c', 'dwarf/resolve.c', 'dwarf/symbols.c', 'dwarf/translate.c',
+  'dwarf/folded.c', 'dwarf/place_folded.c',
   'dwarf/type_passing.c', 'dwarf/type_search.c', 'dwarf/types.c', 'dwarf/variables.c',
 )
 

@@ -64,6 +64,14 @@ struct fetch {
     size_t gap_count;
 };
 
+/* In folded code, a site fires only if the function's return address is among some, or is not. */
+struct caller_test {
+    const uint64_t *addresses; /* link-time. With none, there is no test. */
+    size_t count;
+    bool is_exclusion;
+    struct operations return_address; /* pushes it; if that fails, it is among none */
+};
+
 struct site {
     uint64_t address;   /* link-time, so that the load bias is the program counter minus this */
     uint64_t offset;    /* in the file, for a uprobe */
@@ -73,6 +81,7 @@ struct site {
     const char *file; /* or NULL */
     uint32_t line;
     bool is_inlined;
+    struct caller_test callers;
     const struct fetch *fetches; /* one for each slot of the event */
 
     /*

@@ -1,5 +1,6 @@
 #include "store/stacks_encode.h"
 
+#include "base/map.h"
 #include "store/schema.h"
 
 enum {
@@ -98,12 +99,14 @@ void stack_table_deinit(struct stack_table *table)
 struct naming {
     ARRAY(struct stored_frame) frames;
     ARRAY(uint64_t) depths; /* how many frames each location has */
+    struct map shared;      /* the numbers of the locations that have FRAME_SHARED */
 };
 
 static void naming_deinit(struct naming *naming)
 {
     free(naming->frames.items);
     free(naming->depths.items);
+    map_deinit(&naming->shared);
 }
 
 static bool name_location(struct stack_table *table, const struct location_key *location,
@@ -114,10 +117,48 @@ static bool name_location(struct stack_table *table, const struct location_key *
     struct frame bare = {location->module, location->address, .flags = location->frame.flags};
     struct frame named[INLINE_DEPTH_MAX];
     size_t depth = namer.name(namer.context, &bare, named);
+    if (named->flags & FRAME_SHARED && !map_put(&naming->shared, naming->depths.count + 1, naming))
+        return false;
     for (size_t i = 0; i < depth; i++)
         if (!ARRAY_PUSH(&naming->frames, store_frame(table, &named[i])))
             return false;
     return ARRAY_PUSH(&naming->depths, depth);
+}
+
+static struct frame bare_frame(const struct stack_table *table, uint32_t number)
+{
+    const struct location_key *location =
+        (const struct location_key *)table->locations.keys.data + number - 1;
+    return (struct frame){location->module, location->address, .flags = location->frame.flags};
+}
+
+/* Moves each node in folded code whose caller tells the function to a location with that name. */
+static bool choose_by_callers(struct stack_table *table, struct frame_namer namer,
+                              const struct naming *naming)
+{
+    struct node_key *nodes = (void *)table->nodes.keys.data;
+    for (size_t i = 0; naming->shared.count && namer.choose && i < interner_count(&table->nodes);
+         i++) {
+        if (!nodes[i].caller || !map_get(&naming->shared, nodes[i].location))
+            continue;
+        struct frame frame = bare_frame(table, nodes[i].location);
+        struct frame caller = bare_frame(table, nodes[nodes[i].caller - 1].location);
+        frame.function = namer.choose(namer.context, &frame, &caller);
+        struct location_key location = {frame.module, frame.address, store_frame(table, &frame)};
+        if (location.frame.function)
+            nodes[i].location = intern(&table->locations, &location, sizeof location);
+    }
+    return !table->locations.failed;
+}
+
+static bool name_new_locations(struct stack_table *table, struct frame_namer namer,
+                               struct naming *naming)
+{
+    const struct location_key *locations = (const void *)table->locations.keys.data;
+    while (naming->depths.count < interner_count(&table->locations))
+        if (!name_location(table, &locations[naming->depths.count], namer, naming))
+            return false;
+    return true;
 }
 
 /* The table of modules, the count of locations, and the column of their modules. */
@@ -145,15 +186,14 @@ static void pack_modules(struct packer *packer, const struct location_key *locat
 static void pack_locations(struct stack_table *table, struct frame_namer namer,
                            struct packer *packer)
 {
+    CLEANUP(naming_deinit) struct naming naming = {0};
+    if (!name_new_locations(table, namer, &naming) || !choose_by_callers(table, namer, &naming) ||
+        !name_new_locations(table, namer, &naming)) {
+        packer->raw.failed = true;
+        return;
+    }
     const struct location_key *locations = (const void *)table->locations.keys.data;
     size_t count = interner_count(&table->locations);
-    CLEANUP(naming_deinit) struct naming naming = {0};
-    for (size_t i = 0; i < count; i++) {
-        if (!name_location(table, &locations[i], namer, &naming)) {
-            packer->raw.failed = true;
-            return;
-        }
-    }
     pack_strings(packer, &table->names);
     pack_modules(packer, locations, count);
     PACK_COLUMN(packer, count, i, locations[i].address);

@@ -100,12 +100,6 @@ def test_a_result_that_the_compiler_dropped_is_null(program, probe, compiler):
     assert fields["$retval"] is None and "may have dropped it" in messages
 
 
-def test_clangs_inlined_arguments_come_with_a_warning(program, probe):
-    binary = build(program, "values.c", "clang", "-O2")
-    hits, messages = probe([f"{binary}:bump amount"], binary)
-    assert len(hits) == 2 and messages.count("may show its new value") == 1
-
-
 @pytest.mark.parametrize("compiler, linker", [("gcc", "bfd"), ("clang", "lld")])
 def test_variables_that_the_linker_discarded_are_not_read(program, compiler, linker):
     flags = ["-fdata-sections", "-Wl,--gc-sections", f"-fuse-ld={linker}"]

@@ -88,13 +88,15 @@ CLASSES = {
 
 
 def given_by(name, expected):
-    """Optimising clang describes neither all of `floats` nor what was passed to `bump`."""
+    """Optimising clang describes neither all of `floats` nor what was passed to `bump`, and
+    describes a constant that is passed to `cloned` just as it would one that is assigned."""
     if expected is CLASSES or not name.startswith("clang") or "-O0" in name:
         return expected
     mix = {"scale": MIX["scale"], "mixed": MIX["mixed"], "floats.c": 4}
     result = {"$retval": expected["mix%return"][0]["$retval"]}
     rest = {place: hits for place, hits in expected.items() if place != "bump"}
-    return rest | {"mix": [mix], "mix%return": [mix | result]}
+    cloned = {"cloned": [{"constant": None}]} if "cloned" in expected else {}
+    return rest | cloned | {"mix": [mix], "mix%return": [mix | result]}
 
 
 def check(expected, observe):

@@ -50,7 +50,8 @@ static uint64_t random_below(uint64_t limit)
 static void change(struct space *space, struct model *model)
 {
     uint64_t start = random_below(PAGES);
-    uint64_t end = start + 1 + random_below(MIN(PAGES - start, random_below(200) ? 6 : PAGES));
+    uint64_t most = random_below(200) ? 6 : PAGES;
+    uint64_t end = start + 1 + random_below(MIN(PAGES - start, most));
     for (uint64_t page = start; page < end; page++)
         model->object_at[page] = NO_CODE;
     code_range_list news = {0};

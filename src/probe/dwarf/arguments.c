@@ -2,7 +2,7 @@
 #include "probe/dwarf/variables.h"
 
 static const char reason_assigned[] =
-    "the compiler describes it only after the function assigns it";
+    "the compiler may describe it only after the function assigns to it";
 
 /* Whether any of these bits of the variable are somewhere, rather than a constant or nowhere. */
 static bool has_place_for(const struct variable *variable, uint64_t start, uint64_t end)
@@ -41,9 +41,10 @@ static bool is_really_passed(const struct point *point, Dwarf_Die *die, const st
 
 /*
  * LLVM describes only the state after the statements that take no instructions, so at the entry
- * `n += 1` shows as a sum, and `n = 1` as a constant, unless every caller passes that.
+ * `n += 1` shows as a sum, and `n = 1` as a constant. So does a constant that every caller
+ * passes, and only a `const` tells the two apart.
  */
-static bool piece_was_assigned(const struct point *point, const struct piece *piece)
+static bool piece_may_be_assigned(const struct piece *piece)
 {
     static const uint8_t arithmetic[] = {
         OP_OFFSET, OP_NEGATE,   OP_NOT,    OP_ADD,    OP_OR,         OP_SUBTRACT,
@@ -52,7 +53,7 @@ static bool piece_was_assigned(const struct point *point, const struct piece *pi
     if (piece->kind != PIECE_VALUE)
         return false;
     if (operations.items->code == OP_CONSTANT || operations.items->code == OP_ADDRESS)
-        return function_keeps_arguments(point->program, point->function);
+        return true;
     /* What comes before the first load only finds the argument on the stack. */
     for (size_t i = 0; i < operations.count; i++)
         if (operations.items[i].code == OP_LOAD) {
@@ -65,13 +66,56 @@ static bool piece_was_assigned(const struct point *point, const struct piece *pi
     return false;
 }
 
-static bool was_assigned(const struct point *point, const struct variable *variable)
+static bool is_constant(Dwarf_Die *parameter)
 {
-    for (size_t i = 0; !point->function->is_gcc && point->is_entry && i < variable->piece_count;
-         i++)
-        if (piece_was_assigned(point, &variable->pieces[i]))
+    Dwarf_Die type;
+    int tag = die_reference(parameter, DW_AT_type, &type) ? dwarf_tag(&type) : 0;
+    return tag == DW_TAG_const_type || tag == DW_TAG_reference_type ||
+           tag == DW_TAG_rvalue_reference_type || die_flag(parameter, DW_AT_artificial);
+}
+
+static bool is_computed(const struct variable *variable)
+{
+    for (size_t i = 0; i < variable->piece_count; i++)
+        if (piece_may_be_assigned(&variable->pieces[i]))
             return true;
     return false;
+}
+
+static bool is_same_place(const struct variable *left, const struct variable *right)
+{
+    if (left->piece_count != 1 || right->piece_count != 1)
+        return false;
+    struct operations one = left->pieces->operations, other = right->pieces->operations;
+    bool is_same = one.count && one.count == other.count;
+    for (size_t i = 0; is_same && i < one.count; i++)
+        is_same = one.items[i].code == other.items[i].code &&
+                  one.items[i].value == other.items[i].value &&
+                  one.items[i].offset == other.items[i].offset;
+    return is_same;
+}
+
+/* After `n = m`, which takes no instruction, both arguments are in the place of `m`. */
+static bool shares_its_place(const struct point *point, Dwarf_Die *function, Dwarf_Die *parameter,
+                             const struct variable *told)
+{
+    Dwarf_Die child;
+    FOR_EACH_CHILD(&child, function)
+    {
+        if (dwarf_tag(&child) != DW_TAG_formal_parameter || child.addr == parameter->addr)
+            continue;
+        const struct variable *other = locate(point, &child);
+        if (other && is_same_place(told, other))
+            return true;
+    }
+    return false;
+}
+
+static bool may_be_assigned(const struct point *point, Dwarf_Die *function, Dwarf_Die *parameter,
+                            const struct variable *told)
+{
+    return point->is_entry && !is_constant(parameter) &&
+           (is_computed(told) || shares_its_place(point, function, parameter, told));
 }
 
 /* The argument's own register still has what was passed, if the new value is made from it. */
@@ -105,33 +149,49 @@ static enum walk_step visit_original(void *context, Dwarf_Die *die, const struct
     return WALK_STOP;
 }
 
+enum assignment {
+    ASSIGNMENT_UNKNOWN,
+    ASSIGNMENT_NONE,
+    ASSIGNMENT_POSSIBLE,
+};
+
 /* In an inlined copy a sum or a constant may be the caller's. The function's own copy can tell. */
-static bool is_assigned_in_original(struct place_scope *scope, struct local *local)
+static enum assignment assignment_in_original(struct place_scope *scope, struct local *local)
 {
     struct program *program = scope->point.program;
     Dwarf_Die origin = die_origin(&scope->place->scopes[0]), unit, child;
     struct original_search search = {origin.addr};
     if (!dwarf_diecu(&origin, &unit, NULL, NULL) || die_walk(&unit, visit_original, &search))
-        return false;
+        return ASSIGNMENT_UNKNOWN;
     const struct function *function = program_function(program, &search.found);
-    if (!function)
-        return false;
+    if (!function || function->is_gcc)
+        return ASSIGNMENT_UNKNOWN;
     struct point entry = {program, function, function->entry, true, .arena = &scope->arena};
     FOR_EACH_CHILD(&child, &search.found)
     {
         if (die_origin(&child).addr != die_origin(&local->die).addr)
             continue;
         const struct variable *variable = locate(&entry, &child);
-        return variable && was_assigned(&entry, variable);
+        bool some;
+        if (!variable || variable_lacks(variable, &some))
+            break;
+        return may_be_assigned(&entry, &search.found, &child, variable) ? ASSIGNMENT_POSSIBLE
+                                                                        : ASSIGNMENT_NONE;
     }
-    return false;
+    return ASSIGNMENT_UNKNOWN;
 }
 
 static struct variable *in_inlined_copy(struct place_scope *scope, struct local *local,
                                         struct variable *told)
 {
-    if (!scope->place->is_entry || scope->place->function->is_gcc ||
-        !is_assigned_in_original(scope, local))
+    const struct function *host = scope->place->function;
+    Dwarf_Die *copy = &scope->place->scopes[0];
+    if (!scope->place->is_entry || !host->is_optimised ||
+        (host->is_gcc && dwarf_hasattr(copy, DW_AT_entry_pc)))
+        return told;
+    enum assignment assignment = assignment_in_original(scope, local);
+    if (assignment == ASSIGNMENT_NONE || (assignment == ASSIGNMENT_UNKNOWN &&
+                                          !may_be_assigned(&scope->point, copy, &local->die, told)))
         return told;
     return variable_missing(&scope->arena, local->name, told->type, reason_assigned);
 }
@@ -145,7 +205,7 @@ struct variable *argument_as_passed(struct place_scope *scope, struct local *loc
         return in_inlined_copy(scope, local, told);
     if (!point_is_first_instruction(point))
         return told;
-    if (was_assigned(point, told))
+    if (!function->is_gcc && may_be_assigned(point, &scope->place->scopes[0], &local->die, told))
         return before_assignment(scope, local, told);
     if (is_passed_as_double(function, told->type))
         return variable_missing(point->arena, local->name, told->type,

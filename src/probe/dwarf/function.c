@@ -175,8 +175,9 @@ static bool is_unchanged(struct program *program, const struct function *functio
     Dwarf_Die die = function->die;
     if (!function->is_optimised)
         return true;
-    if (!symbol || symbol->address != function->entry)
+    if (!symbol || symbol->address != function->entry || function->is_shared)
         return !dwarf_hasattr(&die, DW_AT_abstract_origin) &&
+               !(symbol && symbol_is_clone(symbol)) &&
                (function->is_gcc || die_flag(&die, DW_AT_external));
     return !symbol_is_clone(symbol) && (function->is_gcc || symbol->is_exported);
 }

@@ -9,6 +9,8 @@ struct function {
     uint64_t entry;
     bool is_gcc;
     bool is_optimised;
+    bool is_shared;       /* its code is folded, so a symbol there may be another function's */
+    bool lacks_addresses; /* and the folding has made those in its DWARF meaningless */
     /* A jump may lead back to its first instruction, which then runs more than once in a call. */
     bool may_loop_to_entry;
     uint64_t prologue_end;

@@ -195,6 +195,26 @@ static bool choose_at_entry(const struct point *point, Dwarf_Die *die, struct pa
     return false;
 }
 
+/* LLVM starts an argument's list at the function's entry, so that much needs no addresses. */
+static void add_without_addresses(struct locator *locator, Dwarf_Die *die, struct part part)
+{
+    Dwarf_Addr base, start, end;
+    Dwarf_Op *operations;
+    if (point_is_first_instruction(locator->point) && !locator->point->function->is_gcc &&
+        dwarf_tag(die) == DW_TAG_formal_parameter &&
+        dwarf_getlocations(part.attribute, 0, &base, &start, &end, &operations, &part.count) > 0 &&
+        start <= 1 && part.count) {
+        part.operations = operations;
+        add_description(locator, part);
+    } else {
+        add_piece(
+            locator,
+            (struct piece){
+                PIECE_MISSING,
+                .reason = "the linker folded the function into another, and lost where this is"});
+    }
+}
+
 static void add_location(struct locator *locator, Dwarf_Die *die, Dwarf_Attribute *attribute,
                          uint64_t bits)
 {
@@ -203,7 +223,9 @@ static void add_location(struct locator *locator, Dwarf_Die *die, Dwarf_Attribut
     Dwarf_Op *operations;
     struct part part = {attribute, dwarf_formblock(attribute, &block) != 0, .bits = bits,
                         .is_whole = true};
-    if (part.is_listed && point->is_entry) {
+    if (part.is_listed && point->function && point->function->lacks_addresses) {
+        add_without_addresses(locator, die, part);
+    } else if (part.is_listed && point->is_entry) {
         if (choose_at_entry(point, die, &part) && part.count)
             add_description(locator, part);
     } else if (dwarf_getlocation_addr(attribute, point->address, &operations, &part.count, 1) ==

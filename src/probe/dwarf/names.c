@@ -38,14 +38,6 @@ const char *qualified_name(struct program *program, Dwarf_Die *die)
     return program_remember(program, &program->names, &declaration, (void *)name) ? name : "";
 }
 
-bool name_ends_with(const char *full, const char *name)
-{
-    size_t full_length = strlen(full), length = strlen(name);
-    if (length > full_length || strcmp(full + full_length - length, name) != 0)
-        return false;
-    return length == full_length || full[full_length - length - 1] == ':';
-}
-
 static void remove_spaces(char *text)
 {
     char *to = text;

@@ -1,13 +1,11 @@
 /* The names of functions, variables and types, and the patterns that select them. */
 #pragma once
 
+#include "binary/demangle.h"
 #include "probe/dwarf/program.h"
 
 /* With its namespaces and classes, and without parameters. "" if it has none. */
 const char *qualified_name(struct program *program, Dwarf_Die *die);
-
-/* Whether `name` is `full`, or its end from after some "::". */
-bool name_ends_with(const char *full, const char *name);
 
 struct pattern {
     const char *text;

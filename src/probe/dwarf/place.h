@@ -3,6 +3,7 @@
 
 #include "probe/dwarf/die.h"
 #include "probe/dwarf/function.h"
+#include "probe/plan.h"
 
 struct place {
     uint64_t address;
@@ -16,12 +17,15 @@ struct place {
     bool is_entry; /* of the function that holds it */
     bool is_inlined;
     bool is_line; /* before the first statement of `line` */
+    struct caller_test callers;
 };
 
 struct places {
     ARRAY(struct place) list;
     const char *note;     /* what the user should know about them, or NULL */
     const char *indirect; /* the name of an IFUNC that matched, or NULL */
+    const char
+        *doubtful_name; /* of a place in folded code, for callers that are unknown; or NULL */
 };
 
 static inline void places_deinit(struct places *places)

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/stop.h"
+#include "probe/dwarf/folded.h"
 #include "probe/dwarf/variables.h"
 
 static bool names_registers(const struct expression *expression)
@@ -45,13 +46,29 @@ static struct error *note_doubts_of_entry(struct probe_plan *plan, const struct 
         TRY(probe_plan_note(plan,
                             "%s seems to start with a loop, so its probe may fire on each turn",
                             place->name));
-    if (!place->is_inlined || !function->is_optimised || !plan->spec->expression_count ||
-        (function->is_gcc && dwarf_hasattr(&place->scopes[0], DW_AT_entry_pc)))
-        return NULL;
-    return probe_plan_note(plan,
-                           "%s: the compiler has not marked where an inlined copy begins, so an "
-                           "argument that the function assigns to at once may show its new value",
-                           plan->spec->place);
+    return NULL;
+}
+
+/* Pushes nothing where the return address cannot be found. */
+static void push_return_address(const struct point *point, bool is_first,
+                                struct operation_list *list)
+{
+    enum {
+        LINK_REGISTER = 30,
+        ADDRESS_BITS = 48, /* a signature lies above them */
+    };
+    enum machine machine = point->program->binary.machine;
+    if (!is_first && !push_entry_stack(point, list)) {
+        list->count = 0;
+    } else if (machine == MACHINE_X86_64) {
+        if (is_first)
+            EMIT(list, OP_REGISTER, .value = stack_register(machine));
+        EMIT(list, OP_LOAD, 8);
+    } else {
+        list->count = list->depth = 0;
+        EMIT(list, is_first ? OP_REGISTER : OP_ENTRY_REGISTER, .value = LINK_REGISTER);
+        EMIT(list, OP_ZERO_EXTEND, ADDRESS_BITS);
+    }
 }
 
 static struct error *add_place(struct probe_plan *plan, struct program *program,
@@ -65,7 +82,19 @@ static struct error *add_place(struct probe_plan *plan, struct program *program,
     const struct symbol *symbol = program_function_at(program, place->address);
     struct operation_list entry_stack = {0};
     push_entry_stack(&scope.point, &entry_stack);
+    struct operation_list return_address = {0};
+    if (place->callers.count)
+        push_return_address(&scope.point,
+                            function ? place->address == function->entry
+                                     : symbol && place->address == symbol->address,
+                            &return_address);
+    if (!return_address.count && place->callers.count && !place->callers.is_exclusion)
+        return NULL;
+    if (!return_address.count)
+        place->callers.count = 0;
+    place->callers.return_address = operation_list_view(&return_address);
     struct site site = {
+        .callers = place->callers,
         .address = place->address,
         .offset = offset_of(program, place->address),
         .symbol = symbol ? symbol->name : NULL,
@@ -124,6 +153,13 @@ struct error *resolve_in_program(struct probe_plan *plan, struct program *progra
     CLEANUP(places_deinit) struct places places = {0};
     TRY(probe_plan_set_binary(plan, &program->binary));
     TRY(find_places(program, spec, &places));
+    TRY(places_tell_callers_apart(program, spec, &places));
+    if (places.doubtful_name)
+        TRY(probe_plan_note(
+            plan,
+            "%s has the same code as another function, and one copy serves both\n"
+            "a call that cannot be told apart is shown under all the names, as in probe:%.200s",
+            spec->place, places.doubtful_name));
     if (spec->is_return)
         TRY(check_returns(plan, program, &places));
     if (places.note)

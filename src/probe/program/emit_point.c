@@ -127,6 +127,27 @@ static void emit_record(struct point_emitter *emitter, const struct probe_action
     emit_call(code, "weft_abandon");
 }
 
+/* Goes on only for the callers that the site is for. */
+static void emit_caller_test(struct point_emitter *emitter, jump_label rejected)
+{
+    struct assembler *code = emitter->code;
+    const struct caller_test *test = &emitter->site->site->callers;
+    if (!test->count)
+        return;
+    jump_label accepted = label_create(code);
+    jump_label listed = test->is_exclusion ? rejected : accepted;
+    jump_label unlisted = test->is_exclusion ? accepted : rejected;
+    emit_note(code, "the code is shared, so look at the caller");
+    emit_value(emitter, test->return_address, unlisted);
+    emit_combine(code, BPF_SUB, R0, BIAS);
+    for (size_t i = 0; i < test->count; i++) {
+        emit_set(code, R1, test->addresses[i]);
+        emit_jump_if_registers(code, BPF_JEQ, R0, R1, listed);
+    }
+    emit_jump(code, unlisted);
+    label_place(code, accepted);
+}
+
 static void emit_event(struct point_emitter *emitter, const struct probe_action *action,
                        jump_label done)
 {
@@ -267,9 +288,11 @@ static void emit_action(struct point_emitter *emitter, const struct probe_action
         break;
     case ACTION_REPORT:
         emit_find_registers(emitter, action);
+        emit_caller_test(emitter, done);
         emit_event(emitter, action, done);
         break;
     case ACTION_BEGIN_CALL:
+        emit_caller_test(emitter, done);
         emit_begin_call(emitter, action, done);
         break;
     case ACTION_RETURN:
