@@ -147,6 +147,13 @@ static int call_in(const char *library, int n)
     return result;
 }
 
+__attribute__((noipa)) int prompt(int n)
+{
+    printf("%d\n", n);
+    fflush(stdout);
+    return getchar() == EOF ? -1 : n;
+}
+
 int main(int count, char **words)
 {
     const char *mode = words[1];
@@ -165,6 +172,8 @@ int main(int count, char **words)
         debug(number, *mode == 's');
     else if (!strcmp(mode, "load"))
         printf("%d\n", call_in(words[3], number));
+    for (int n = 0; !strcmp(mode, "prompt") && prompt(n) >= 0;)
+        n++;
     for (int n = 0; !strcmp(mode, "loop") && access(words[2], F_OK) != 0; n = (n + 1) % 1000) {
         check(price(n) == n + BASE, "price");
         usleep(10000);

@@ -237,6 +237,44 @@ def test_gdb_and_a_recording_overlap(is_gdb_first, app, spawn, start_recording, 
     assert gaps(events(trace)) == ["debugger"]
 
 
+def test_a_return_never_gets_the_arguments_of_a_call_before_a_gap(
+    app, spawn, start_recording, trace
+):
+    target = spawn(app, "prompt", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def begin_next_call(number):
+        print(file=target.stdin, flush=True)
+        assert target.stdout.readline() == f"{number}\n"
+
+    assert target.stdout.readline() == "0\n"
+    spec = f"{app}:prompt%return n $retval"
+    recorder = start_recording("--only", "none", "--probe", spec, "-p", target.pid)
+    begin_next_call(1)
+    debugger = spawn("strace", "-o", os.devnull, "-p", target.pid)
+    wait_until(lambda: gaps(events(trace, status=None)), "the gap")
+    begin_next_call(2)
+    debugger.terminate()
+    wait_until(lambda: named(events(trace, status=None), "probe_gap_end"), "the end of the gap")
+    begin_next_call(3)
+    target.stdin.close()
+    assert recorder.wait(60) == 0
+    returns = [event["fields"] for event in named(events(trace), "probe:prompt:return")]
+    assert [(fields["n"], fields["$retval"]) for fields in returns] == [(3, -1)]
+
+
+@pytest.mark.parametrize("mode", ["move", "copy"])
+def test_a_copy_is_mended_before_the_recorder_is_killed(mode, app, spawn, start_recording, trace):
+    options = {"cwd": trace.parent, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    target = spawn("sh", "-c", f"read _; exec {app} {mode} end", **options)
+    recorder = start_recording("--only", "none", "--probe", f"{app}:price n", "-p", target.pid)
+    target.stdin.close()
+    wait_until(lambda: gaps(events(trace, status=None)) == ["moved_code"], "the gap")
+    recorder.kill()
+    recorder.wait()
+    (trace.parent / "end").touch()
+    assert (target.stdout.read(), target.wait()) == (b"102\n", 0)
+
+
 def children_of(pid):
     stats = subprocess.run(["ps", "-o", "pid=", "--ppid", str(pid)], capture_output=True).stdout
     return [int(word) for word in stats.split()]

@@ -1,6 +1,8 @@
 #include "record/sources/probes/attachments.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
+#include <signal.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -68,10 +70,6 @@ static void report_move(struct probe_attachments *all, int32_t pid,
 
 static void mend_process(struct probe_attachments *all, int32_t pid, uint64_t search_until)
 {
-    /* A breakpoint in its copy may be the debugger's. */
-    for (size_t i = 0; !search_until && i < all->debugged.count; i++)
-        if (all->debugged.items[i] == pid)
-            return;
     for (size_t i = 0; i < all->files->builds.count; i++)
         if (moved_code_mend(pid, all->files->builds.items[i], search_until))
             report_move(all, pid, all->files->builds.items[i]);
@@ -93,6 +91,24 @@ bool attachments_mend_trap(struct probe_attachments *all, int32_t pid, uint64_t 
         }
     }
     return false;
+}
+
+/*
+ * Of one process, or with 0 of all. A call may end and another begin while the probes are out, and
+ * the second's return must not be given the arguments of the first.
+ */
+static void forget_calls(const struct probed_files *files, int32_t pid)
+{
+    const struct probe_set *first = files->first_set;
+    struct call_key key, next;
+    for (bool has_next = !bpf_map_get_next_key(files->calls, NULL, &next); has_next;) {
+        key = next;
+        has_next = !bpf_map_get_next_key(files->calls, &key, &next);
+        bool is_user = key.site >= first->sites.count ||
+                       first->sites.items[key.site].layout->probe->hook == HOOK_UPROBE;
+        if (is_user && (!pid || !tgkill(pid, (pid_t)key.tid, 0)))
+            bpf_map_delete_elem(files->calls, &key);
+    }
 }
 
 /* Whether there was anything to take. */
@@ -155,6 +171,7 @@ void attachments_yield(struct probe_attachments *all, int32_t pid, uint64_t sinc
         attachments_mark_gap(all, (struct probe_gap){GAP_DEBUGGER, NULL, pid, since});
     (void)ARRAY_PUSH(&all->debugged, pid);
     attachments_withdraw(all, NULL);
+    forget_calls(all->files, 0);
 }
 
 int32_t attachments_take_undebugged(struct probe_attachments *all)
@@ -257,15 +274,18 @@ struct error *attachments_add(struct probe_attachments *all, int32_t pid, int32_
     process->pid = pid;
     process->anchor = find_anchor(all, pid, ended);
     /* Two attachments to one process would report each hit twice. */
-    if (detach(all, process, NULL) && process->anchor)
+    if (detach(all, process, NULL) && process->anchor) {
         closer_finish(&all->closer);
+        forget_calls(all->files, pid);
+    }
     if (!is_held)
         look_for_debuggers(all, process);
     struct error *error = attach_builds(all, process);
     process->attached_at = clock_now();
     if (!is_held)
         look_for_debuggers(all, process);
-    if (!is_held && pid)
+    /* A breakpoint in a debugged process's copy is the debugger's. */
+    if (!is_held && pid && !all->debugged.count)
         mend_process(all, pid, 0);
     return error;
 }

@@ -43,6 +43,7 @@ struct probed_files {
     struct probe_set *first_set;
     const struct routines *routines;
     uint32_t payload_room, call_room; /* in the maps, which every build's programs share */
+    int calls;                        /* the map of the calls that have begun */
     struct gap_queue *gaps;
 
     ARRAY(struct probed_file) files;

@@ -14,7 +14,9 @@
 
 /* How often the paths, and the debuggers that are attached, are looked at. */
 #define ROUND_PERIOD (50 * MILLISECOND)
+/* Copies of code are also mended all along, since a recorder that is killed gets no last chance. */
 #define MEND_PERIOD (100 * MILLISECOND)
+#define MEND_SEARCH_TIME MILLISECOND
 /* A new process of which the holder has said nothing for so long was missed. */
 #define DOUBT_TIME (2 * SECOND)
 #define FINISH_PATIENCE (500 * MILLISECOND)
@@ -302,9 +304,9 @@ static void do_round(struct probe_follower *follower)
             settle_doubt(follower, entry->value);
     if (now > follower->last_busy + 2 * ROUND_PERIOD)
         closer_begin(&follower->attachments.closer);
-    if (now >= follower->next_mend) {
+    if (now >= follower->next_mend && !follower->attachments.debugged.count) {
         uint64_t before = clock_read(CLOCK_THREAD_CPUTIME_ID);
-        attachments_mend(&follower->attachments, 0);
+        attachments_mend(&follower->attachments, now + MEND_SEARCH_TIME);
         /* It may take a hundredth of a CPU. */
         follower->next_mend =
             now + MAX(100 * (clock_read(CLOCK_THREAD_CPUTIME_ID) - before), MEND_PERIOD);

@@ -313,9 +313,9 @@ static struct error *start_process(struct thread_holder *holder, bool *has_prior
     holder->process = fork();
     struct holder_start start = {holder->process < 0 ? errno : ECHILD};
     holder->channel = ends[!holder->process];
+    close(ends[!!holder->process]);
     if (!holder->process)
         run_holder(holder);
-    close(ends[1]);
     TEMP_FAILURE_RETRY(recv(holder->channel, &start, sizeof start, 0));
     *has_priority = start.has_priority;
     if (start.code == EACCES || start.code == EPERM)

@@ -10,7 +10,7 @@ enum {
     CONTEXT_SIZE = 32, /* compared on each side of a breakpoint */
     LIKENESS_LEAST = 8,
     NEEDLE_SIZE = 8,
-    SEARCH_BLOCK = 1 << 20,
+    SEARCH_BLOCK = 256 << 10,
 };
 
 #define FOR_EACH_POINT(point, build)                                                               \
@@ -205,7 +205,7 @@ bool moved_code_mend(int32_t pid, const struct probed_build *build, uint64_t sea
     if (!mender_init(&mender, pid, build))
         return false;
     bool is_found = mender.has_bias && mend_copy(&mender, mender.bias);
-    for (size_t i = 0; search_until && i < mender.others.count; i++)
+    for (size_t i = 0; clock_now() < search_until && i < mender.others.count; i++)
         is_found |= search(&mender, &mender.others.items[i], search_until);
     return is_found;
 }

@@ -188,6 +188,7 @@ static struct error *create(struct session *session, void **state)
     /* The newest kprobe at a place runs first. So the others see the true return address. */
     TRY(load_kernel_programs(source, true));
     TRY(load_kernel_programs(source, false));
+    source->files.calls = bpf_map__fd(source->object->maps.calls);
     TRY(probed_files_init(&source->files));
     if (source->files.files.count)
         TRY(follower_create(session, &source->files, &source->follower));
