@@ -11,6 +11,7 @@ enum stack_piece_kind {
 
 enum stack_piece_flags {
     STACK_USER_MISSING = 1, /* the task has a user side, and it could not be taken */
+    STACK_LEAF_GIVEN = 2, /* the first address is a probed function's, which the rest may repeat */
 };
 
 /* The `detail` of a sample's head. */

@@ -117,7 +117,9 @@ static void emit_record(struct point_emitter *emitter, const struct probe_action
         /* On x86 a kprobe's own address is one past the instruction, as a return address is. */
         bool is_linked = emitter->hook == HOOK_KPROBE && !HOST_IS_X86;
         emit_set(code, R3, is_linked && !emitter->site->site->symbol_offset);
-        emit_call(code, is_linked ? "weft_stack_linked" : "weft_stack");
+        emit_call(code, is_tracing(emitter->hook) ? "weft_stack_of_function"
+                        : is_linked               ? "weft_stack_linked"
+                                                  : "weft_stack");
     }
     emit_move(code, R1, HELD);
     emit_call(code, "weft_commit");

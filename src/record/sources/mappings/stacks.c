@@ -84,7 +84,16 @@ static void add_kernel_frames(struct stack_maker *maker, const struct stack_kern
     size_t count = (kernel->piece.size - sizeof kernel->piece) / sizeof kernel->addresses[0];
     if (!maker->kernel_text)
         return;
-    for (size_t index = find_leaf(maker, head, kernel->addresses, count); index < count; index++)
+    size_t given = count && kernel->piece.detail & STACK_LEAF_GIVEN;
+    size_t leaf = given + find_leaf(maker, head, kernel->addresses + given, count - given);
+    /* The kernel's own frame for it would be a return into its first few instructions. */
+    if (given && (leaf == count || kernel->addresses[leaf] - kernel->addresses[0] > 16))
+        maker->frames[maker->stack.count++] = (struct frame){
+            .module = maker->kernel,
+            .address = kernel->addresses[0] - maker->kernel_text,
+            .flags = FRAME_RETURN_ADDRESS,
+        };
+    for (size_t index = leaf; index < count; index++)
         maker->frames[maker->stack.count++] = (struct frame){
             .module = maker->kernel,
             .address = kernel->addresses[index] - maker->kernel_text,

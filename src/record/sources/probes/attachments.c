@@ -8,7 +8,6 @@
 #include "base/io.h"
 #include "probe/program/wire.h"
 #include "record/sources/common/tasks.h"
-#include "record/sources/probes/holder_wire.h"
 #include "record/sources/probes/moved_code.h"
 
 /* How long copies of code are searched for, each time that probes are taken out. */
@@ -71,7 +70,7 @@ static void report_move(struct probe_attachments *all, int32_t pid,
 static void mend_process(struct probe_attachments *all, int32_t pid, uint64_t search_until)
 {
     for (size_t i = 0; i < all->files->builds.count; i++)
-        if (moved_code_mend(pid, all->files->builds.items[i], search_until))
+        if (moved_code_mend(all->holder, pid, all->files->builds.items[i], search_until))
             report_move(all, pid, all->files->builds.items[i]);
 }
 
@@ -82,15 +81,20 @@ void attachments_mend(struct probe_attachments *all, uint64_t search_until)
         mend_process(all, pids.items[i], search_until);
 }
 
-bool attachments_mend_trap(struct probe_attachments *all, int32_t pid, uint64_t address)
+void attachments_answer_trap(struct probe_attachments *all, const struct thread_hold *hold)
 {
-    for (size_t i = 0; i < all->files->builds.count; i++) {
-        if (moved_code_mend_trap(pid, all->files->builds.items[i], address)) {
-            report_move(all, pid, all->files->builds.items[i]);
-            return true;
+    int32_t pid = (int32_t)hold->request.pid;
+    struct copied_breakpoint found;
+    for (size_t i = 0; hold->until && i < all->files->builds.count; i++) {
+        if (moved_code_find_breakpoint(pid, all->files->builds.items[i], hold->request.ip,
+                                       &found)) {
+            report_move(all, pid, found.build);
+            holder_release(all->holder, hold, found.instruction);
+            moved_code_mend_around(all->holder, pid, &found);
+            return;
         }
     }
-    return false;
+    holder_release(all->holder, hold, NULL);
 }
 
 /*

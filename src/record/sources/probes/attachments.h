@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "record/sources/probes/builds.h"
 #include "record/sources/probes/closer.h"
+#include "record/sources/probes/holder.h"
 
 struct build_attachment {
     const struct probed_build *build;
@@ -19,10 +20,11 @@ struct probed_process {
     bool is_in_doubt; /* it is new, and the holder has not said that it was caught */
 };
 
-/* The caller sets `files`, and `closer` to LINK_CLOSER_EMPTY. */
+/* The caller sets `files` and `holder`, and `closer` to LINK_CLOSER_EMPTY. */
 struct probe_attachments {
     struct probed_files *files;
     struct link_closer closer;
+    struct thread_holder *holder;
     struct map processes;
     struct map moved;        /* the set of the pids whose moved code has been reported */
     ARRAY(int32_t) debugged; /* while there is one, no process has probes */
@@ -55,6 +57,7 @@ void attachments_yield(struct probe_attachments *all, int32_t pid, uint64_t sinc
 /* A process whose debugger has left, or 0. */
 int32_t attachments_take_undebugged(struct probe_attachments *all);
 
-/* See moved_code.h. The first is for every process. */
+/* In every process: see moved_code.h. */
 void attachments_mend(struct probe_attachments *all, uint64_t search_until);
-bool attachments_mend_trap(struct probe_attachments *all, int32_t pid, uint64_t address);
+/* Releases a thread that trapped, past the trap if that was a copy of a breakpoint. */
+void attachments_answer_trap(struct probe_attachments *all, const struct thread_hold *hold);

@@ -38,7 +38,6 @@ struct follower_job {
 struct probe_follower {
     struct session *session;
     struct probed_files *files;
-    struct thread_holder *holder;
     bool is_system_wide, is_running, has_polled;
     int jobs[2];
     pthread_t thread;
@@ -206,9 +205,8 @@ static void free_untraced_child(struct probe_follower *follower, const struct th
 
 static void answer_holds(struct probe_follower *follower)
 {
-    for (struct thread_hold hold; holder_take(follower->holder, &hold);) {
+    for (struct thread_hold hold; holder_take(follower->attachments.holder, &hold);) {
         int32_t pid = (int32_t)hold.request.pid;
-        bool retries = false;
         switch (hold.request.reason) {
         case HOLD_NEW_PROCESS:
             answer_new_process(follower, &hold);
@@ -223,13 +221,12 @@ static void answer_holds(struct probe_follower *follower)
             answer_exec(follower, &hold);
             break;
         case HOLD_TRAP:
-            retries =
-                hold.until && attachments_mend_trap(&follower->attachments, pid, hold.request.ip);
-            break;
+            attachments_answer_trap(&follower->attachments, &hold);
+            continue;
         default:
             attachments_yield(&follower->attachments, pid, hold.request.ts);
         }
-        holder_release(follower->holder, &hold, retries);
+        holder_release(follower->attachments.holder, &hold, NULL);
         if (clock_now() > follower->next_round && !follower->is_ending)
             return;
     }
@@ -284,7 +281,7 @@ static void return_after_debuggers(struct probe_follower *follower)
 {
     struct probe_attachments *attachments = &follower->attachments;
     for (int32_t pid; (pid = attachments_take_undebugged(attachments));) {
-        holder_forget_debugger(follower->holder, pid);
+        holder_forget_debugger(follower->attachments.holder, pid);
         if (attachments->debugged.count)
             continue;
         attachments_complete(attachments);
@@ -326,7 +323,7 @@ static void *run(void *context)
     for (bool goes_on = true; goes_on;) {
         struct pollfd watched[] = {
             {writers, POLLIN},
-            {holder_descriptor(follower->holder), POLLIN},
+            {holder_descriptor(follower->attachments.holder), POLLIN},
             {follower->jobs[0], POLLIN},
         };
         poll(watched, COUNT_OF(watched), ROUND_PERIOD / MILLISECOND);
@@ -346,7 +343,7 @@ static void *run(void *context)
     answer_holds(follower);
     while (follower->files->builds.count)
         probed_files_drop(follower->files, *follower->files->builds.items);
-    holder_destroy(TAKE(follower->holder));
+    holder_destroy(TAKE(follower->attachments.holder));
     return NULL;
 }
 
@@ -365,7 +362,7 @@ struct error *follower_create(struct session *session, struct probed_files *file
         .attachments = {files, LINK_CLOSER_EMPTY},
     };
     sem_init(&follower->progress, 0, 0);
-    return holder_create(session, &follower->holder);
+    return holder_create(session, &follower->attachments.holder);
 }
 
 static struct error *attach_first(struct probe_follower *follower)
@@ -463,7 +460,7 @@ void follower_destroy(struct probe_follower *follower)
         pthread_join(follower->thread, NULL);
     close_scoped(&follower->jobs[0]);
     attachments_deinit(&follower->attachments);
-    holder_destroy(follower->holder);
+    holder_destroy(follower->attachments.holder);
     sem_destroy(&follower->progress);
     free(follower);
 }

@@ -3,11 +3,13 @@
 #include <bpf/bpf.h>
 #include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
 #include <linux/perf_event.h>
 #include <poll.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -32,6 +34,7 @@
 #define SPIN_MOST (2 * MILLISECOND)
 /* A request that is younger than this is for a thread that cannot have gone to sleep yet. */
 #define FRESH_AGE (200 * MICROSECOND)
+#define WRITE_PATIENCE (200 * MILLISECOND)
 #define THREAD_STACK_SIZE (256 << 10)
 #define ANSWERS_MAX 1024
 
@@ -40,6 +43,14 @@ struct hold_answers {
     _Atomic uint32_t tickets;
     _Atomic bool is_overdue; /* a hold has run out, and the recorder has answered none since */
     _Atomic uint32_t each[ANSWERS_MAX]; /* twice the ticket, and 1 more to retry */
+    uint8_t instructions[ANSWERS_MAX][TRAP_SIZE];
+    sem_t written; /* posted for each struct code_write */
+};
+
+struct code_write {
+    int32_t tid;
+    uint64_t address;
+    uint8_t instruction[TRAP_SIZE];
 };
 
 /* One thread at a time listens for a CPU. It starts the next as soon as it has a thread to hold. */
@@ -160,6 +171,14 @@ static bool ask(struct thread_holder *holder, struct thread_hold *hold)
     return seen & 1;
 }
 
+static bool replace_trap(struct thread_holder *holder, const struct thread_hold *hold)
+{
+    errno = 0;
+    long word = ptrace(PTRACE_PEEKTEXT, hold->request.tid, hold->request.ip, 0);
+    memcpy(&word, holder->answers->instructions[hold->ticket % ANSWERS_MAX], TRAP_SIZE);
+    return !errno && !ptrace(PTRACE_POKETEXT, hold->request.tid, hold->request.ip, word);
+}
+
 static void hold_seized(struct thread_holder *holder, struct thread_hold *hold)
 {
     struct hold_request *request = &hold->request;
@@ -182,7 +201,8 @@ static void hold_seized(struct thread_holder *holder, struct thread_hold *hold)
     }
     if (is_caught)
         hold->until = clock_now() + (is_urgent(request) ? LONG_PATIENCE : PATIENCE);
-    if (ask(holder, hold) && !ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &all))
+    if (ask(holder, hold) && replace_trap(holder, hold) &&
+        !ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &all))
         signal = 0;
     /* If it has been killed meanwhile, the end of this thread hands it back to its parent. */
     ptrace(PTRACE_DETACH, tid, 0, (long)MAX(signal, 0));
@@ -285,6 +305,22 @@ static void close_all_but(const int *kept, size_t count)
     }
 }
 
+/* On a thread of its own, whose end is the one way to stop tracing a thread that runs. */
+static void *write_code(void *context)
+{
+    const struct code_write *wanted = context;
+    /* A hold on it may be just ending. */
+    for (uint64_t end = clock_now() + WRITE_PATIENCE; ptrace(PTRACE_SEIZE, wanted->tid, 0, 0) != 0;
+         usleep(1000))
+        if (errno != EPERM || clock_now() > end)
+            return NULL;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/mem", wanted->tid);
+    AUTO_CLOSE int memory = open(path, O_WRONLY | O_CLOEXEC);
+    (void)!pwrite(memory, wanted->instruction, TRAP_SIZE, (off_t)wanted->address);
+    return NULL;
+}
+
 static _Noreturn void run_holder(struct thread_holder *holder)
 {
     sigset_t all;
@@ -297,8 +333,12 @@ static _Noreturn void run_holder(struct thread_holder *holder)
     close_all_but((int[]){holder->channel, holder->requests, calls}, 3);
     struct holder_start start = start_listeners(holder, calls);
     send(holder->channel, &start, sizeof start, MSG_NOSIGNAL);
-    /* The recorder sends nothing, so this waits for its end. */
-    recv(holder->channel, &(char){0}, 1, 0);
+    for (struct code_write wanted; recv(holder->channel, &wanted, sizeof wanted, 0) > 0;) {
+        pthread_t thread;
+        if (!pthread_create(&thread, NULL, write_code, &wanted))
+            pthread_join(thread, NULL);
+        sem_post(&holder->answers->written);
+    }
     _exit(0);
 }
 
@@ -310,6 +350,7 @@ static struct error *start_process(struct thread_holder *holder, bool *has_prior
     if (holder->answers == MAP_FAILED ||
         socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return error_system(errno, "cannot prepare to set probes");
+    sem_init(&holder->answers->written, true, 0);
     holder->process = fork();
     struct holder_start start = {holder->process < 0 ? errno : ECHILD};
     holder->channel = ends[!holder->process];
@@ -376,12 +417,25 @@ bool holder_take(struct thread_holder *holder, struct thread_hold *hold)
     return size == sizeof *hold;
 }
 
-void holder_release(struct thread_holder *holder, const struct thread_hold *hold, bool retries)
+void holder_release(struct thread_holder *holder, const struct thread_hold *hold,
+                    const uint8_t *instruction)
 {
     _Atomic uint32_t *answer = &holder->answers->each[hold->ticket % ANSWERS_MAX];
-    *answer = hold->ticket * 2 + retries;
+    if (instruction)
+        memcpy(holder->answers->instructions[hold->ticket % ANSWERS_MAX], instruction, TRAP_SIZE);
+    *answer = hold->ticket * 2 + (instruction != NULL);
     holder->answers->is_overdue = false;
     syscall(SYS_futex, answer, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+void holder_write_code(struct thread_holder *holder, int32_t tid, uint64_t address,
+                       const uint8_t *instruction)
+{
+    struct code_write wanted = {tid, address};
+    memcpy(wanted.instruction, instruction, TRAP_SIZE);
+    struct timespec end = timespec_from(clock_now() + PATIENCE);
+    if (send(holder->channel, &wanted, sizeof wanted, MSG_NOSIGNAL) > 0)
+        TEMP_FAILURE_RETRY(sem_clockwait(&holder->answers->written, CLOCK_MONOTONIC, &end));
 }
 
 void holder_forget_debugger(struct thread_holder *holder, int32_t pid)

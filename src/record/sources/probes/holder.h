@@ -30,8 +30,15 @@ void holder_destroy(struct thread_holder *holder);
 /* Readable when there is a hold to take. */
 int holder_descriptor(const struct thread_holder *holder);
 bool holder_take(struct thread_holder *holder, struct thread_hold *hold);
-/* With `retries`, a thread that trapped gets no SIGTRAP, and runs what is now at that address. */
-void holder_release(struct thread_holder *holder, const struct thread_hold *hold, bool retries);
+/* A thread that trapped and is given an `instruction` runs that in the trap's place, and gets no
+ * SIGTRAP. Otherwise pass NULL. An instruction has TRAP_SIZE bytes. */
+void holder_release(struct thread_holder *holder, const struct thread_hold *hold,
+                    const uint8_t *instruction);
+
+/* Tries to write to a thread's code as its tracer, which some kernels insist on. It does not stop.
+ */
+void holder_write_code(struct thread_holder *holder, int32_t tid, uint64_t address,
+                       const uint8_t *instruction);
 
 /* A process's debugger is reported once. After this, the next one is reported again. */
 void holder_forget_debugger(struct thread_holder *holder, int32_t pid);

@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/maps.h"
-#include "probe/code/instruction.h"
 
 enum {
     CONTEXT_SIZE = 32, /* compared on each side of a breakpoint */
@@ -22,6 +21,9 @@ enum {
 struct code_mender {
     const struct probed_build *build;
     int memory;
+    struct thread_holder *holder;
+    int32_t tid; /* through which the memory is reached */
+    bool is_refused;
     ARRAY(struct listed_mapping) others; /* executable, and not of a file that is on a disk */
     bool has_bias;
     uint64_t bias;
@@ -45,14 +47,14 @@ static void find_bias(struct code_mender *mender, const struct listed_mapping *m
 }
 
 /* False if the process has nowhere that a copy could be. */
-static bool mender_init(struct code_mender *mender, int32_t pid, const struct probed_build *build)
+static bool mender_init(struct code_mender *mender, struct thread_holder *holder, int32_t pid,
+                        const struct probed_build *build)
 {
-    *mender = (struct code_mender){build, -1, .has_bias = !build->layout.is_pic};
+    *mender = (struct code_mender){build, -1, holder, .has_bias = !build->layout.is_pic};
     AUTO_BUFFER struct buffer maps = {0};
     AUTO_BUFFER struct buffer code = {0};
     struct listed_mapping mapping;
-    int32_t tid;
-    if (maps_read(&maps, pid, &tid) != 0)
+    if (maps_read(&maps, pid, &mender->tid) != 0)
         return false;
     buffer_append(&code, maps.data, maps.size);
     maps_keep_executable(&code);
@@ -68,7 +70,7 @@ static bool mender_init(struct code_mender *mender, int32_t pid, const struct pr
             (void)ARRAY_PUSH(&mender->others, mapping);
     }
     char path[32];
-    snprintf(path, sizeof path, "/proc/%d/mem", tid);
+    snprintf(path, sizeof path, "/proc/%d/mem", mender->tid);
     return mender->others.count && (mender->memory = open(path, O_RDWR | O_CLOEXEC)) >= 0;
 }
 
@@ -115,20 +117,26 @@ static size_t likeness(const struct code_mender *mender, const struct probe_poin
     return same >= LIKENESS_LEAST ? same : 0;
 }
 
-/* Whether the file's instruction is there afterwards. */
-static bool restore(const struct code_mender *mender, const struct probe_point *point,
-                    uint64_t address)
+static bool is_present(const struct code_mender *mender, uint64_t address, const uint8_t *bytes)
 {
-    uint8_t original[TRAP_SIZE], present[TRAP_SIZE];
-    if (!file_read(mender->build->plan->file, point->actions->offset, original, TRAP_SIZE) ||
-        pread(mender->memory, present, TRAP_SIZE, (off_t)address) != TRAP_SIZE)
-        return false;
-    return !memcmp(present, original, TRAP_SIZE) ||
-           pwrite(mender->memory, original, TRAP_SIZE, (off_t)address) == TRAP_SIZE;
+    uint8_t present[TRAP_SIZE];
+    return pread(mender->memory, present, TRAP_SIZE, (off_t)address) == TRAP_SIZE &&
+           !memcmp(present, bytes, TRAP_SIZE);
+}
+
+static void restore(struct code_mender *mender, const struct probe_point *point, uint64_t address)
+{
+    uint8_t original[TRAP_SIZE];
+    if (mender->is_refused || !is_present(mender, address, (const uint8_t *)TRAP_BYTES) ||
+        !file_read(mender->build->plan->file, point->actions->offset, original, TRAP_SIZE) ||
+        pwrite(mender->memory, original, TRAP_SIZE, (off_t)address) == TRAP_SIZE)
+        return;
+    holder_write_code(mender->holder, mender->tid, address, original);
+    mender->is_refused = !is_present(mender, address, original);
 }
 
 /* Mends the points of a copy in which they lie `bias` past their addresses in the file. */
-static bool mend_copy(const struct code_mender *mender, uint64_t bias)
+static bool mend_copy(struct code_mender *mender, uint64_t bias)
 {
     bool is_found = false;
     FOR_EACH_POINT (point, mender->build) {
@@ -141,10 +149,11 @@ static bool mend_copy(const struct code_mender *mender, uint64_t bias)
     return is_found;
 }
 
-bool moved_code_mend_trap(int32_t pid, const struct probed_build *build, uint64_t address)
+bool moved_code_find_breakpoint(int32_t pid, const struct probed_build *build, uint64_t address,
+                                struct copied_breakpoint *found)
 {
     CLEANUP(mender_deinit) struct code_mender mender;
-    if (!mender_init(&mender, pid, build))
+    if (!mender_init(&mender, NULL, pid, build))
         return false;
     const struct probe_point *best = NULL;
     size_t most = 0;
@@ -153,12 +162,22 @@ bool moved_code_mend_trap(int32_t pid, const struct probed_build *build, uint64_
         best = same > most ? point : best;
         most = MAX(most, same);
     }
-    return best && restore(&mender, best, address) &&
-           mend_copy(&mender, address - best->actions->address);
+    if (!best)
+        return false;
+    *found = (struct copied_breakpoint){build, address - best->actions->address};
+    return file_read(build->plan->file, best->actions->offset, found->instruction, TRAP_SIZE);
+}
+
+void moved_code_mend_around(struct thread_holder *holder, int32_t pid,
+                            const struct copied_breakpoint *found)
+{
+    CLEANUP(mender_deinit) struct code_mender mender;
+    if (mender_init(&mender, holder, pid, found->build))
+        mend_copy(&mender, found->bias);
 }
 
 /* Looks for a trap with what follows the point in the file, or with what precedes it. */
-static bool search_block(const struct code_mender *mender, const struct probe_point *point,
+static bool search_block(struct code_mender *mender, const struct probe_point *point,
                          const uint8_t *block, size_t size, uint64_t address)
 {
     bool is_found = false;
@@ -182,8 +201,7 @@ static bool search_block(const struct code_mender *mender, const struct probe_po
     return is_found;
 }
 
-static bool search(const struct code_mender *mender, const struct listed_mapping *mapping,
-                   uint64_t until)
+static bool search(struct code_mender *mender, const struct listed_mapping *mapping, uint64_t until)
 {
     AUTO_FREE uint8_t *block = malloc(SEARCH_BLOCK + NEEDLE_SIZE);
     bool is_found = false;
@@ -199,10 +217,11 @@ static bool search(const struct code_mender *mender, const struct listed_mapping
     return is_found;
 }
 
-bool moved_code_mend(int32_t pid, const struct probed_build *build, uint64_t search_until)
+bool moved_code_mend(struct thread_holder *holder, int32_t pid, const struct probed_build *build,
+                     uint64_t search_until)
 {
     CLEANUP(mender_deinit) struct code_mender mender;
-    if (!mender_init(&mender, pid, build))
+    if (!mender_init(&mender, holder, pid, build))
         return false;
     bool is_found = mender.has_bias && mend_copy(&mender, mender.bias);
     for (size_t i = 0; clock_now() < search_until && i < mender.others.count; i++)

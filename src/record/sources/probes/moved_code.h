@@ -6,14 +6,28 @@
  */
 #pragma once
 
+#include "probe/code/instruction.h"
 #include "record/sources/probes/builds.h"
+#include "record/sources/probes/holder.h"
 
-/* Whether a thread's trap at `address` was a copied breakpoint, and the code is now mended. */
-bool moved_code_mend_trap(int32_t pid, const struct probed_build *build, uint64_t address);
+struct copied_breakpoint {
+    const struct probed_build *build;
+    uint64_t bias; /* how far the copy lies from its addresses in the file */
+    uint8_t instruction[TRAP_SIZE];
+};
+
+/* Whether a thread's trap at `address` was a copy of one of the build's breakpoints. */
+bool moved_code_find_breakpoint(int32_t pid, const struct probed_build *build, uint64_t address,
+                                struct copied_breakpoint *found);
+
+/* Mends the other breakpoints that were copied with that one. */
+void moved_code_mend_around(struct thread_holder *holder, int32_t pid,
+                            const struct copied_breakpoint *found);
 
 /*
  * Mends the copies that have not been run into, which would kill the process once the recording is
  * over. True if there is a copy of probed code. One that has replaced the original is cheap to
  * find; the rest of the process's anonymous code is searched only until the time `search_until`.
  */
-bool moved_code_mend(int32_t pid, const struct probed_build *build, uint64_t search_until);
+bool moved_code_mend(struct thread_holder *holder, int32_t pid, const struct probed_build *build,
+                     uint64_t search_until);

@@ -154,6 +154,22 @@ ROUTINE int weft_stack_linked(struct ring *ring, __u64 *registers, __u64 is_entr
     return 0;
 }
 
+/* For fentry and fexit. A kernel that jumps to them leaves no trace of the function on the stack.
+ */
+ROUTINE int weft_stack_of_function(struct ring *ring, void *context)
+{
+    struct stack_kernel_piece *kernel = ring_reserve(ring, sizeof *kernel);
+    if (!kernel)
+        return weft_stack(ring, context, 0);
+    kernel->addresses[0] = bpf_get_func_ip(context) + 1;
+    long size =
+        bpf_get_stack(context, kernel->addresses + 1, (STACK_KERNEL_DEPTH - 1) * sizeof(__u64), 0);
+    stack_add_kernel(ring, kernel, sizeof(__u64) + (size > 0 ? size : 0), STACK_LEAF_GIVEN);
+    if (!stack_capture_user(ring))
+        kernel->piece.detail |= STACK_USER_MISSING;
+    return 0;
+}
+
 ROUTINE __u64 weft_thread_pointer(void)
 {
     return THREAD_POINTER((const struct task_struct___stack *)current_task());
@@ -165,5 +181,5 @@ ROUTINES(COMMON_ROUTINES
          NAMED(weft_begin_call) NAMED(weft_find_call) NAMED(weft_end_call)
          NAMED(weft_read_any) NAMED(weft_string_any) NAMED(weft_string_user)
          NAMED(weft_string_paging) NAMED(weft_thread_pointer) NAMED(weft_vectors)
-         NAMED(weft_stack_linked))
+         NAMED(weft_stack_linked) NAMED(weft_stack_of_function))
 // clang-format on
