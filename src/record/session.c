@@ -138,12 +138,17 @@ void session_emit_lost_between(struct session *session, uint64_t from, uint64_t 
               value_unsigned(MAX(from, until) - from));
 }
 
+void session_note_uncounted(struct session *session)
+{
+    session->uncounted_losses++;
+}
+
 void session_emit_uncounted(struct session *session, uint64_t ts, const struct task *task,
                             enum loss_scope scope, const char *reason)
 {
     struct value values[] = {value_missing(VALUE_UNKNOWN), value_text(reason),
                              value_missing(VALUE_ABSENT), value_signed(scope)};
-    session->uncounted_losses++;
+    session_note_uncounted(session);
     session_emit(session,
                  &(struct event){ts, &lost_type, values, .task = task, .cpu = CPU_UNKNOWN});
 }

@@ -53,6 +53,9 @@ void session_emit_lost_between(struct session *session, uint64_t from, uint64_t 
 void session_emit_uncounted(struct session *session, uint64_t ts, const struct task *task,
                             enum loss_scope scope, const char *reason);
 
+/* Has the recording's summary tell of such a loss, which the source marks with its own event. */
+void session_note_uncounted(struct session *session);
+
 /* Ends the recording with this error, which it takes. */
 void session_fail(struct session *session, struct error *error);
 

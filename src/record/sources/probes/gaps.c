@@ -33,6 +33,8 @@ static void emit_gap(struct gap_queue *queue, const struct probe_gap *gap, uint6
     const struct task *task = gap->pid ? session_task(queue->session, gap->pid, gap->pid) : NULL;
     session_emit(queue->session, &(struct event){ts, gap->is_over ? &end_type : &gap_type, values,
                                                  task, .cpu = CPU_UNKNOWN});
+    if (!gap->is_over)
+        session_note_uncounted(queue->session);
     if (!gap->is_over && !queue->counts[gap->reason]++)
         session_warn(queue->session,
                      "the probes in %s may miss hits: %s\nthe event probe_gap marks each place",
