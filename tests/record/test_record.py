@@ -141,6 +141,16 @@ def test_a_pid_that_exits_during_start_up_ends_the_recording(spawn, trace, tmp_p
     assert info(trace)["complete"]
 
 
+def test_a_process_that_joins_the_cgroup_has_waits(cgroup, spawn, start_recording, trace):
+    recorder = start_recording("--only", "waits", "--cgroup", cgroup)
+    visitor = spawn("sh", "-c", f"echo $$ >{cgroup}/cgroup.procs; sleep 0.2; true")
+    visitor.wait()
+    recorder.send_signal(signal.SIGTERM)
+    assert recorder.wait(30) == 0
+    waits = named(events(trace), "wait")
+    assert {e["comm"] for e in waits if e["fields"]["duration"] > 190e6} >= {"sh", "sleep"}
+
+
 def test_a_cgroup_is_followed_as_processes_enter_and_leave(cgroup, spawn, start_recording, trace):
     resident, visitor = spawn("sh", **PIPES), spawn("sh", **PIPES)
 
@@ -160,7 +170,8 @@ def test_a_cgroup_is_followed_as_processes_enter_and_leave(cgroup, spawn, start_
     recorder.send_signal(signal.SIGTERM)
     assert recorder.wait(30) == 0
     recorded = events(trace)
-    assert re.findall(r"/mark/(\w+)", json.dumps(recorded)) == ["resident", "child", "inside"]
+    paths = re.findall(r'"/mark/(\w+)"', json.dumps(recorded))
+    assert paths == ["resident", "child", "inside"]
     assert [e["pid"] for e in named(recorded, "sched_process_attach")] == [
         resident.pid, visitor.pid]
 
