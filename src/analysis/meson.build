@@ -1,3 +1,5 @@
+library_sources += files('triggers.c')
+
 foreach folder : ['flame', 'report', 'profile', 'why']
   subdir(folder)
 endforeach

@@ -1,8 +1,8 @@
 #include "cli/call_summary.h"
 
-#include "analysis/report/report.h"
 #include "base/io.h"
 #include "base/units.h"
+#include "output/report/report.h"
 
 #define ROW "%6s %10s %10s %10s %12s %10s  %s\n"
 
@@ -39,7 +39,7 @@ static void add_table(struct buffer *out, const struct tally_table *calls)
 struct error *call_summary_write(struct input *input, bool json, int fd)
 {
     CLEANUP(report_deinit) struct report report = {0};
-    TRY(report_attach(&report, input));
+    TRY(report_attach(&report, input, NULL));
     TRY(input_run(input));
     AUTO_BUFFER struct buffer out = {0};
     if (json)

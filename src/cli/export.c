@@ -3,7 +3,7 @@
 
 #include "cli/origin.h"
 #include "cli/reading.h"
-#include "output/export/export.h"
+#include "output/export/cut.h"
 #include "output/export/folder.h"
 #include "record/output.h"
 
@@ -103,10 +103,30 @@ static struct error *write_output(const struct command_line *line, struct export
     if (!error && !reading->is_checked) {
         size_t count;
         const struct event_type *const *types = input_types_seen(request->input, &count);
-        TRY(filter_check(reading->filter, types, count));
+        TRY(replay_check_filter(reading->filter, types, count));
     }
     TRY(is_folder ? output_folder_publish(&folder) : output_publish(&file));
     return TAKE(error);
+}
+
+/* Whether the filter can choose a call by its exit alone. */
+static bool needs_survey(const struct command_line *line)
+{
+    CLEANUP(filter_destroy_scoped) struct filter *filter = NULL;
+    AUTO_ERROR struct error *error =
+        line->reading.where ? filter_create(line->reading.where, &filter) : NULL;
+    return filter && line->format != &pprof_export &&
+           (filter_names(filter, "dur") || filter_names(filter, "ret"));
+}
+
+static struct error *survey(const struct command_line *line, struct buffer *chosen_entries)
+{
+    CLEANUP(input_destroy_scoped) struct input *input = NULL;
+    CLEANUP(reading_deinit) struct reading reading = {0};
+    TRY(origin_open(line->origin, &input));
+    TRY(export_prepare(line->format, &(struct export_request){input}));
+    TRY(reading_init(&reading, input, line->reading.where, NULL));
+    return cut_survey(input, reading.filter, chosen_entries);
 }
 
 static struct error *export_trace(int argc, char **argv)
@@ -116,6 +136,9 @@ static struct error *export_trace(int argc, char **argv)
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
     CLEANUP(reading_deinit) struct reading reading = {0};
     TRY(parse_command_line(&line, argc, argv));
+    AUTO_BUFFER struct buffer chosen_entries = {0};
+    if ((origin.reads_again = needs_survey(&line)))
+        TRY(survey(&line, &chosen_entries));
     TRY(origin_open(&origin, &input));
     struct export_request request = {
         .input = input,
@@ -125,6 +148,7 @@ static struct error *export_trace(int argc, char **argv)
         .filter_text = line.reading.where,
         .off_cpu = line.off_cpu,
         .warn = cli_message,
+        .chosen_entries = chosen_entries,
     };
     TRY(export_prepare(line.format, &request));
     TRY(reading_init(&reading, input, line.reading.where, line.reading.debug_dir));
@@ -153,7 +177,7 @@ const struct command export_command = {
         "ctf is for Trace Compass and babeltrace2, perfetto for ui.perfetto.dev, and pprof\n"
         "for pprof. weft converts another tool's trace, or cuts one by time or filter into a\n"
         "smaller one that stands alone. The default FILE is trace.weft.",
-    .options = {export_options, input_options, selection_options, naming_options},
+    .options = {export_options, input_options, filter_options, range_options, naming_options},
     .examples = "weft export --format perfetto -o app.pftrace app.weft\n"
                 "weft export --format pprof --off-cpu -o waits.pb.gz app.weft\n"
                 "# Just the second in which it went wrong\n"

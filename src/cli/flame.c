@@ -5,8 +5,6 @@
 #include "base/units.h"
 #include "cli/origin.h"
 #include "cli/reading.h"
-#include "model/fields.h"
-#include "model/losses.h"
 #include "output/flame/graph.h"
 #include "record/output.h"
 
@@ -104,15 +102,14 @@ static struct error *parse_request(struct request *request, int argc, char **arg
 }
 
 struct collector {
-    struct profile profile;
+    struct stack_profile profile;
     struct filter *threads;
     struct losses lost;
     struct error *damage;
     /* Of the trace in hand. */
-    const struct reading *reading;
+    struct replay *replay;
     enum profile_side side;
     uint64_t from, to;
-    uint64_t candidates;
 };
 
 static void collector_deinit(struct collector *collector)
@@ -122,44 +119,37 @@ static void collector_deinit(struct collector *collector)
     error_destroy(collector->damage);
 }
 
-static struct error *collect(struct collector *collector, const struct event *event,
-                             uint64_t weight)
+static void collect(struct collector *collector, const struct event *event, uint64_t weight)
 {
-    collector->candidates++;
-    if (!weight || !reading_wants(collector->reading, event) ||
-        (collector->threads && !filter_matches(collector->threads, event)))
-        return NULL;
-    return profile_add(&collector->profile, collector->side, event, weight) ? NULL
-                                                                            : error_no_memory();
+    if (weight && (!collector->threads || filter_matches(collector->threads, event)))
+        replay_require(collector->replay,
+                       profile_add(&collector->profile, collector->side, event, weight));
 }
 
-static struct error *collect_sample(void *context, const struct event *event)
+static void collect_sample(void *context, const struct replay_step *sample)
 {
-    return collect(context, event, 1);
+    collect(context, sample->event, 1);
 }
 
 /* A wait is recorded at its end, and counts for as much of it as lies in the range. */
-static struct error *collect_wait(void *context, const struct event *event)
+static void collect_wait(void *context, const struct long_wait *wait)
 {
     struct collector *collector = context;
-    uint64_t duration = event_integer(event, "duration", 0);
-    uint64_t start = MAX(event->ts - MIN(duration, event->ts), collector->from);
-    uint64_t end = MIN(event->ts, collector->to);
-    return collect(collector, event, end > start ? end - start : 0);
+    uint64_t start = MAX(wait->start, collector->from), end = MIN(wait->end, collector->to);
+    collect(collector, wait->event, end > start ? end - start : 0);
 }
 
-static struct error *collect_loss(void *context, const struct event *event)
+static void collect_gap(void *context, const struct replay_gap *gap)
 {
-    losses_add(&((struct collector *)context)->lost, loss_of(event));
-    return NULL;
+    if (gap->event)
+        losses_add(&((struct collector *)context)->lost, gap->loss);
 }
 
-static struct error *explain_emptiness(const struct collector *collector,
-                                       const struct request *request, const char *path)
+static struct error *explain_emptiness(const struct request *request, const char *path)
 {
     const char *things = request->off_cpu ? "waits" : "samples";
     const struct reading_options *reading = &request->reading;
-    if (collector->candidates || reading->from || reading->to != TIME_NEVER)
+    if (request->threads.size || reading->where || reading->from || reading->to != TIME_NEVER)
         return error_failed("none of the %s in %s are in the chosen threads and time\n"
                             "to see its threads and its length: weft report %s",
                             things, path, path);
@@ -181,21 +171,23 @@ static struct error *collect_trace(struct collector *collector, struct request *
     TRY(origin_open(origin, &input));
     TRY(input_use_native_shapes(input));
     TRY(reading_init(&reading, input, options->where, options->debug_dir));
-    collector->reading = &reading;
+    CLEANUP(replay_deinit)
+    struct replay replay = {{.sample = request->off_cpu ? NULL : collect_sample,
+                             .wait = request->off_cpu ? collect_wait : NULL,
+                             .gap = collect_gap},
+                            collector,
+                            .filter = reading.filter};
+    collector->replay = &replay;
     collector->side = side;
     collector->from = options->from ? reading_time(input, options->from) : 0;
     collector->to = reading_time(input, options->to);
-    collector->candidates = 0;
     input_set_range(input, collector->from, request->off_cpu ? TIME_NEVER : collector->to);
-    TRY(input_add_hooks(input, request->off_cpu
-                                   ? &(struct hooks){EVENT_WAIT, collector, collect_wait}
-                                   : &(struct hooks){EVENT_SAMPLE, collector, collect_sample}));
-    TRY(input_add_hooks(input, &(struct hooks){EVENT_LOST, collector, collect_loss}));
+    TRY(replay_attach(&replay, input));
     AUTO_ERROR struct error *error = reading_run(&reading);
     if (error && error->kind != ERROR_DAMAGED)
         return TAKE(error);
     if (!collector->profile.weights[side]) {
-        AUTO_ERROR struct error *empty = explain_emptiness(collector, request, origin_name(origin));
+        AUTO_ERROR struct error *empty = explain_emptiness(request, origin_name(origin));
         return error ? error_hint(TAKE(error), "%s", empty->message) : TAKE(empty);
     }
     if (error)
@@ -219,7 +211,7 @@ static struct error *write_output(void *context, const void *data, size_t size)
 static void describe(struct buffer *title, struct buffer *subtitle,
                      const struct collector *collector, struct request *request)
 {
-    const struct profile *profile = &collector->profile;
+    const struct stack_profile *profile = &collector->profile;
     const struct reading_options *reading = &request->reading;
     uint64_t weight = profile->weights[SIDE_MAIN];
     buffer_append_text(title, request->off_cpu ? "Off the CPU: " : "On the CPU: ");
@@ -290,7 +282,8 @@ static struct error *draw(int argc, char **argv)
     if (compares(&request))
         TRY(collect_trace(&collector, &request, SIDE_BASELINE));
     cli_clear_status();
-    profile_finish(&collector.profile);
+    if (!profile_finish(&collector.profile))
+        return error_no_memory();
     TRY(write_result(&collector, &request));
     return TAKE(collector.damage);
 }
@@ -308,7 +301,7 @@ const struct command flame_command = {
         "Draws the stacks of a trace as one SVG file, with zoom and search in a browser.\n"
         "The default FILE is trace.weft. Kernel frames end in _[k], and stacks that do\n"
         "not reach their root stand on [incomplete].",
-    .options = {flame_options, input_options, selection_options, naming_options},
+    .options = {flame_options, input_options, filter_options, range_options, naming_options},
     .examples = "weft flame -o cpu.svg\n"
                 "# Where the workers waited in the third second\n"
                 "weft flame --off-cpu --comm 'worker*' --from 2s --to 3s -o waits.svg\n"

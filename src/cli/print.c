@@ -43,7 +43,7 @@ const struct command print_command = {
         "Several files are merged by their wall clocks, and labelled by host.\n"
         "A line has the seconds since the start, [CPU], the thread and the event.\n"
         "In text, a system call is shown whole if its entry or its exit matches --where.",
-    .options = {printing_options, input_options, selection_options, naming_options},
+    .options = {printing_options, input_options, filter_options, range_options, naming_options},
     .examples = "weft print | less\n"
                 "# Calls that failed, and files opened under /etc\n"
                 "weft print --where 'ret < 0'\n"

@@ -8,6 +8,7 @@
 #include "libweft/plugin.h"
 #include "model/losses.h"
 #include "output/events/lines.h"
+#include "replay/chooser.h"
 
 enum {
     FLUSH_SIZE = 60 << 10, /* stays in the cache, and fits a pipe */
@@ -54,6 +55,7 @@ void printing_deinit(struct print_options *options)
 
 struct printer {
     struct reading reading;
+    struct event_chooser chooser;
     struct lines lines;
     struct buffer out;
     int fd;
@@ -62,6 +64,7 @@ struct printer {
 
 static void printer_deinit(struct printer *printer)
 {
+    chooser_deinit(&printer->chooser);
     reading_deinit(&printer->reading);
     lines_deinit(&printer->lines);
     buffer_deinit(&printer->out);
@@ -79,15 +82,23 @@ static struct error *flush(struct printer *printer)
 static struct error *print_event(void *context, const struct event *event)
 {
     struct printer *printer = context;
-    lines_add(&printer->lines, &printer->out, event, reading_wants(&printer->reading, event));
+    lines_add(&printer->lines, &printer->out, event, chooser_wants(&printer->chooser, event));
     return UNLIKELY(printer->out.size >= FLUSH_SIZE) ? flush(printer) : NULL;
 }
 
 static struct error *count_hidden_loss(void *context, const struct event *event)
 {
     struct printer *printer = context;
-    if (!reading_wants(&printer->reading, event))
+    if (!filter_matches(printer->reading.filter, event))
         losses_add(&printer->hidden_losses, loss_of(event));
+    return NULL;
+}
+
+static struct error *choose_losses(void *printer, const struct event_type *type,
+                                   struct receiver *receiver)
+{
+    if (type_is_loss(type))
+        *receiver = (struct receiver){count_hidden_loss, printer};
     return NULL;
 }
 
@@ -101,6 +112,7 @@ static struct error *print_all_held(void *context)
 static struct error *print_gap(void *context)
 {
     struct printer *printer = context;
+    chooser_add_damage(&printer->chooser);
     lines_gap(&printer->lines, &printer->out);
     return NULL;
 }
@@ -144,8 +156,9 @@ struct error *print_input(struct input *input, const struct print_options *optio
 {
     CLEANUP(printer_deinit) struct printer printer = {.fd = options->fd};
     TRY(reading_init(&printer.reading, input, options->where, options->debug_dir));
+    printer.chooser.filter = printer.reading.filter;
     if (options->where)
-        TRY(input_add_hooks(input, &(struct hooks){EVENT_LOST, &printer, count_hidden_loss}));
+        TRY(input_add_hooks(input, &(struct hooks){.context = &printer, .choose = choose_losses}));
     struct error *error = options->plugin ? run_plugin(&printer.reading, options)
                                           : run_printer(&printer, options->json);
     if (losses_any(printer.hidden_losses))

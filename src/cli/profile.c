@@ -1,12 +1,12 @@
 #include <getopt.h>
 
-#include "analysis/profile/latency.h"
 #include "base/io.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/origin.h"
 #include "cli/reading.h"
 #include "kernel/ftrace/tracefs.h"
+#include "output/profile/profile.h"
 #include "record/output.h"
 
 enum {
@@ -217,7 +217,7 @@ static struct error *profile(struct request *request, int argc, char **argv)
         TRY(output_open(&output, request->output));
     TRY(origin_open(&request->origin, &input));
     TRY(input_use_native_shapes(input));
-    TRY(reading_init(&reading, input, NULL, request->reading.debug_dir));
+    TRY(reading_init(&reading, input, request->reading.where, request->reading.debug_dir));
     const struct event_type *const *types = NULL;
     size_t count = 0;
     if (latency->pairs.count)
@@ -229,7 +229,7 @@ static struct error *profile(struct request *request, int argc, char **argv)
     latency->table.to = reading_time(input, request->reading.to);
     if (!origin_is_live(&request->origin))
         input_set_range(input, 0, latency->table.to);
-    TRY(latency_attach(latency, input));
+    TRY(latency_attach(latency, input, reading.filter));
     AUTO_ERROR struct error *error = reading_run(&reading);
     if (error && error->kind != ERROR_DAMAGED)
         return TAKE(error);
@@ -263,7 +263,7 @@ const struct command profile_command = {
         "maximum, a histogram and the heaviest stacks of its system calls, times off the CPU,\n"
         "wake-up latencies, interrupts, spans and probed functions. With a target it stores\n"
         "nothing, and shows the profile at the end or on Ctrl-C. The default FILE is trace.weft.",
-    .options = {profile_options, input_options, naming_options, recording_options},
+    .options = {profile_options, input_options, filter_options, naming_options, recording_options},
     .examples = "weft profile -- ./server\n"
                 "weft profile --by-comm -d 10s -p 1234\n"
                 "# From the receipt of each order to its dispatch, on any thread\n"

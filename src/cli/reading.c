@@ -3,8 +3,12 @@
 #include "base/units.h"
 #include "binary/debug_names.h"
 
-const struct cli_option selection_options[] = {
-    {OPTION_WHERE, "where", "EXPR", "only events that match, such as 'tid == 42 && ret < 0'"},
+const struct cli_option filter_options[] = {
+    {OPTION_WHERE, "where", "EXPR", "only what matches, such as 'tid == 42 && dur > 1ms'"},
+    {0},
+};
+
+const struct cli_option range_options[] = {
     {OPTION_FROM, "from", "T", "start at this time from the trace's start, such as 1.5s"},
     {OPTION_TO, "to", "T", "stop at this time from the trace's start"},
     {0},
@@ -57,7 +61,7 @@ struct error *reading_init(struct reading *reading, struct input *input, const c
     TRY(filter_create(where, &reading->filter));
     TRY(input_list_types(input, &types, &count));
     reading->is_checked = count > 0;
-    return count ? filter_check(reading->filter, types, count) : NULL;
+    return count ? replay_check_filter(reading->filter, types, count) : NULL;
 }
 
 void reading_deinit(struct reading *reading)
@@ -75,7 +79,7 @@ struct error *reading_run(struct reading *reading)
         return error;
     size_t count;
     const struct event_type *const *types = input_types_seen(reading->input, &count);
-    AUTO_ERROR struct error *mismatch = filter_check(reading->filter, types, count);
+    AUTO_ERROR struct error *mismatch = replay_check_filter(reading->filter, types, count);
     if (!error)
         return TAKE(mismatch);
     /* The field may be in the part that is missing, so the damage comes first. */

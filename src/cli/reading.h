@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "cli/cli.h"
 #include "input/input.h"
-#include "model/filter.h"
+#include "replay/replay.h"
 
 enum {
     OPTION_WHERE = OPTION_LONG_ONLY + 128, /* clear of recording_options */
@@ -14,8 +14,9 @@ enum {
     OPTION_AFTER_READING, /* the first id that is free for a command's own options */
 };
 
-extern const struct cli_option selection_options[]; /* --where, --from and --to */
-extern const struct cli_option naming_options[];    /* --debug-dir */
+extern const struct cli_option filter_options[]; /* --where */
+extern const struct cli_option range_options[];  /* --from and --to */
+extern const struct cli_option naming_options[]; /* --debug-dir */
 
 struct reading_options {
     const char *where;
@@ -25,7 +26,7 @@ struct reading_options {
 
 #define READING_OPTIONS_DEFAULT ((struct reading_options){.to = TIME_NEVER})
 
-/* Takes one option of the two tables, with its argument in `optarg`. */
+/* Takes one option of those tables, with its argument in `optarg`. */
 struct error *reading_take_option(struct reading_options *options, int id);
 
 /* The time on the input's clock that lies `offset` after its start, or TIME_NEVER. */
@@ -43,11 +44,6 @@ struct reading {
 struct error *reading_init(struct reading *reading, struct input *input, const char *where,
                            const char *debug_dir);
 void reading_deinit(struct reading *reading);
-
-static inline bool reading_wants(const struct reading *reading, const struct event *event)
-{
-    return !reading->filter || filter_matches(reading->filter, event);
-}
 
 /* Runs the input, and then checks the filter if that could not be done before. */
 struct error *reading_run(struct reading *reading);

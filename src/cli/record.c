@@ -2,6 +2,7 @@
 #include <poll.h>
 #include <string.h>
 
+#include "analysis/triggers.h"
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/units.h"
@@ -123,9 +124,25 @@ static struct error *parse_options(int argc, char **argv, struct settings *setti
     return recording_finish_options(settings, argc, argv);
 }
 
+static const char *test_triggers(void *triggers, const struct event *event, bool *is_crash)
+{
+    return triggers_test(triggers, event, is_crash);
+}
+
+static struct error *check_triggers(void *triggers)
+{
+    return triggers_check(triggers);
+}
+
+static const char *next_unmatched_trigger(void *triggers, size_t *position)
+{
+    return triggers_next_unmatched(triggers, position);
+}
+
 static int run(int argc, char **argv)
 {
     CLEANUP(recording_free_settings) struct settings settings = {0};
+    CLEANUP(triggers_deinit) struct triggers triggers = {0};
     struct progress_line line = {0};
     const char *terminal = getenv("TERM");
     bool can_redraw = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
@@ -133,8 +150,11 @@ static int run(int argc, char **argv)
         .settings = &settings,
         .listener = {&line, show_warning, can_redraw ? show_progress : NULL},
         .path = "trace.weft",
+        .triggers = {&triggers, test_triggers, check_triggers, next_unmatched_trigger},
     };
     struct error *error = parse_options(argc, argv, &settings, &options.path);
+    if (!error)
+        error = triggers_init(&triggers, settings.triggers.items, settings.triggers.count);
     if (error)
         return cli_finish(error);
     if (settings.explain)

@@ -1,4 +1,4 @@
-#include "analysis/report/report.h"
+#include "output/report/report.h"
 #include "cli/origin.h"
 #include "cli/reading.h"
 
@@ -32,8 +32,8 @@ static struct error *report_trace(int argc, char **argv)
     TRY(origin_take_operands(&origin, argc, argv));
     TRY(origin_open(&origin, &input));
     TRY(input_use_native_shapes(input));
-    TRY(reading_init(&reading, input, NULL, options.debug_dir));
-    TRY(report_attach(&report, input));
+    TRY(reading_init(&reading, input, options.where, options.debug_dir));
+    TRY(report_attach(&report, input, reading.filter));
     AUTO_ERROR struct error *error = reading_run(&reading);
     if (error && error->kind != ERROR_DAMAGED)
         return TAKE(error);
@@ -59,7 +59,7 @@ const struct command report_command = {
     .description = "Shows how long each thread ran, waited for a CPU and was blocked, the hottest\n"
                    "functions, the longest waits, system calls, spans, counters and losses.\n"
                    "The default FILE is trace.weft.",
-    .options = {report_options, input_options, naming_options},
+    .options = {report_options, input_options, filter_options, naming_options},
     .examples = "weft record -- ./server && weft report\n"
                 "# Every system call, not just the first few\n"
                 "weft report --json app.weft | jq '.syscalls[] | [.name, .count]'",

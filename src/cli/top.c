@@ -36,7 +36,7 @@ static volatile sig_atomic_t stop_signal;
 
 struct top {
     struct origin origin;
-    const char *debug_dir;
+    const char *debug_dir, *where;
     bool is_interactive;
     struct held_output held;
 
@@ -73,6 +73,7 @@ static struct error *parse_options(struct top *top, int argc, char **argv)
     if (top->monitor.period < PERIOD_LEAST || top->monitor.period > PERIOD_MOST)
         return error_usage("--refresh must be from 100ms to 1h");
     top->debug_dir = reading.debug_dir;
+    top->where = reading.where;
     struct settings *settings = &top->origin.settings;
     settings->default_interval = MIN(top->monitor.period / 10, LIVE_COUNTER_INTERVAL);
     /* Nothing here shows waits, and their stacks are not free. */
@@ -84,21 +85,20 @@ static struct error *parse_options(struct top *top, int argc, char **argv)
 static struct error *add_event(void *context, const struct event *event)
 {
     struct top *top = context;
-    if (!monitor_add(&top->monitor, event))
-        return error_no_memory();
+    TRY(monitor_add(&top->monitor, event));
     bool is_due = top->is_interactive && top->monitor.events[SPAN_ALL] % EVENTS_IN_A_STRETCH == 0;
     return is_due ? puller_give_event(&top->puller, event) : NULL;
 }
 
 static struct error *add_gap(void *context)
 {
-    monitor_add_gap(&((struct top *)context)->monitor);
+    replay_add_damage(&((struct top *)context)->monitor.replay);
     return NULL;
 }
 
 static struct error *finish(void *context)
 {
-    return monitor_finish(&((struct top *)context)->monitor) ? NULL : error_no_memory();
+    return monitor_finish(&((struct top *)context)->monitor);
 }
 
 static void note_progress(void *held, const struct recorder_progress *progress)
@@ -134,9 +134,9 @@ static struct error *open_input(struct top *top)
     held_output_undivert(&top->held);
     TRY(error);
     TRY(input_use_native_shapes(top->input));
-    TRY(reading_init(&top->reading, top->input, NULL, top->debug_dir));
+    TRY(reading_init(&top->reading, top->input, top->where, top->debug_dir));
     top->monitor.keeps_history = top->is_interactive;
-    monitor_init(&top->monitor, input_summary(top->input));
+    monitor_init(&top->monitor, input_summary(top->input), top->reading.filter);
     write_title(top);
     return input_add_hooks(top->input,
                            &(struct hooks){NULL, top, add_event, NULL, add_gap, finish});
@@ -350,7 +350,7 @@ const struct command top_command = {
         "counters and losses: each second of a live target or a pipe, or all of a file.\n"
         "Press ? for the keys, and q to quit. A command's own output is shown afterwards.\n"
         "If standard output is not a terminal, prints the totals once, at the end.",
-    .options = {options, input_options, naming_options, recording_options},
+    .options = {options, input_options, filter_options, naming_options, recording_options},
     .examples = "weft top -p 1234\n"
                 "weft top -- make -j8\n"
                 "# another machine, keeping a copy\n"

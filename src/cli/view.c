@@ -74,9 +74,11 @@ static struct error *find_slowest(struct request *request, struct view_options *
 {
     TRY(origin_open(&request->origin, input));
     TRY(input_use_native_shapes(*input));
+    CLEANUP(reading_deinit) struct reading reading = {0};
+    TRY(reading_init(&reading, *input, request->reading.where, NULL));
     options->from = request->reading.from ? reading_time(*input, request->reading.from) : 0;
     options->to = reading_time(*input, request->reading.to);
-    struct span_query query = {request->span, NULL, options->from, options->to};
+    struct span_query query = {request->span, reading.filter, options->from, options->to};
     TRY(span_finder_create(*input, &query, finder));
     AUTO_ERROR struct error *error = input_run(*input);
     if (error && error->kind != ERROR_DAMAGED)
@@ -141,7 +143,8 @@ static struct error *view_trace(int argc, char **argv)
     TRY(output_open(&output, request.output));
     TRY(origin_open(&request.origin, &input));
     TRY(input_use_native_shapes(input));
-    TRY(reading_init(&reading, input, NULL, request.reading.debug_dir));
+    TRY(reading_init(&reading, input, request.reading.where, request.reading.debug_dir));
+    options.filter = reading.filter;
     TRY(view_create(input, &options, &view));
     AUTO_ERROR struct error *error = reading_run(&reading);
     if (!error || error->kind == ERROR_DAMAGED)
@@ -162,7 +165,7 @@ const struct command view_command = {
         "Writes a page that needs only a browser, and no network: a track for each CPU,\n"
         "thread and counter, flame graphs and system calls of any range, and the slowest\n"
         "spans with their critical paths. The default FILE is trace.weft.",
-    .options = {view_options, input_options, naming_options},
+    .options = {view_options, input_options, filter_options, naming_options},
     .examples = "weft record -- ./server && weft view\n"
                 "# Every event of a tenth of a second in a large trace\n"
                 "weft view --from 2.5s --to 2.6s -o part.html big.weft\n"

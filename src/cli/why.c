@@ -1,9 +1,9 @@
 #include <getopt.h>
 
-#include "analysis/why/path.h"
 #include "base/units.h"
 #include "cli/origin.h"
 #include "cli/reading.h"
+#include "output/why/answer.h"
 
 extern const struct command why_command;
 
@@ -186,7 +186,7 @@ const struct command why_command = {
         "Follows each wait to the thread that ended it, across threads and processes, to\n"
         "what really took the time. Without --span or --tid, it explains the worst outlier\n"
         "in the trace. The default FILE is trace.weft.",
-    .options = {options, input_options, selection_options, naming_options},
+    .options = {options, input_options, filter_options, range_options, naming_options},
     .examples = "weft record -- ./server && weft why\n"
                 "# the slowest checkout, and the slowest fsync of one thread\n"
                 "weft why --span checkout app.weft\n"

@@ -398,7 +398,10 @@ static struct error *choose(void *context, const struct event_type *type, struct
     for (size_t i = 0; i < input->sets.count; i++) {
         const struct hooks *hooks = &input->sets.items[i];
         if (hooks->event && (!hooks->pattern || fnmatch(hooks->pattern, type->name, 0) == 0))
-            receivers[count++] = (struct receiver){hooks->event, hooks->context};
+            receivers[count] = (struct receiver){hooks->event, hooks->context};
+        if (hooks->choose)
+            TRY(hooks->choose(hooks->context, type, &receivers[count]));
+        count += receivers[count].event != NULL;
     }
     *chosen = count > 1 ? (struct receiver){give_to_each, receivers} : receivers[0];
     return NULL;

@@ -30,6 +30,9 @@ struct hooks {
     struct error *(*gap)(void *context);
     /* After the last event, also of an input that was cut short. */
     struct error *(*end)(void *context);
+    /* In place of `pattern` and `event`: sets who gets the events of a type, if anyone does. */
+    struct error *(*choose)(void *context, const struct event_type *type,
+                            struct receiver *receiver);
 };
 
 /* What an input has to tell the user. Either function may be NULL. */

@@ -43,8 +43,9 @@ void weft_input_get_hooks(const struct weft_input *input, struct weft_hooks *hoo
 
 void api_choose_path(struct weft_input *input)
 {
-    input->is_plain = input->hooks.event && !input->filter && !input->command_filter &&
-                      !input->skip_until && !input->display.is_active && !input->puller.fiber;
+    input->is_plain = input->hooks.event && !input->chooser.filter &&
+                      !input->command_chooser.filter && !input->skip_until &&
+                      !input->display.is_active && !input->puller.fiber;
 }
 
 static struct error *take_failure(struct weft_input *input, const char *hook, int result)
@@ -94,9 +95,24 @@ static struct error *give_event(void *context, const struct event *event)
     return UNLIKELY(result) ? halt(input, result) : NULL;
 }
 
-static struct error *observe_loss(void *context, const struct event *event)
+static struct error *observe(void *context, const struct event *event)
 {
-    return display_observe(context, event);
+    api_filter_matches(context, event);
+    return type_is_loss(event->type) ? display_observe(context, event) : NULL;
+}
+
+/* The display and the filters join a call's two halves, also from events that the hooks do not
+ * want. */
+static struct error *choose_observed(void *context, const struct event_type *type,
+                                     struct receiver *receiver)
+{
+    struct weft_input *input = context;
+    enum event_role role = meaning_of(type).role;
+    bool is_filtered = input->chooser.filter || input->command_chooser.filter;
+    if (fnmatch(input->hooks.pattern, type->name, 0) != 0 &&
+        (role == ROLE_LOSS || (is_filtered && (role_is_call(role) || role_is_of_life_cycle(role)))))
+        *receiver = (struct receiver){observe, input};
+    return NULL;
 }
 
 static struct error *call(const struct weft_input *input, struct weft_error *(*hook)(void *state))
@@ -114,6 +130,8 @@ static struct error *give_idle(void *context)
 static struct error *give_gap(void *context)
 {
     struct weft_input *input = context;
+    chooser_add_damage(&input->chooser);
+    chooser_add_damage(&input->command_chooser);
     TRY(display_gap(&input->display));
     return call(input, input->hooks.gap);
 }
@@ -133,10 +151,9 @@ static struct error *attach(struct weft_input *input)
     const char *pattern = input->hooks.pattern;
     TRY(input_add_hooks(
         input->input, &(struct hooks){pattern, input, give_event, give_idle, give_gap, give_end}));
-    if (!pattern || fnmatch(pattern, EVENT_LOST, 0) == 0)
-        return NULL;
-    /* The display must not pair an entry and an exit across a loss. */
-    return input_add_hooks(input->input, &(struct hooks){EVENT_LOST, input, observe_loss});
+    return pattern ? input_add_hooks(input->input,
+                                     &(struct hooks){.context = input, .choose = choose_observed})
+                   : NULL;
 }
 
 struct error *api_begin(struct weft_input *input)

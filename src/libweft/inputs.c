@@ -27,7 +27,9 @@ void api_input_destroy(struct weft_input *input)
         recording_destroy(input->recording);
     display_reset(&input->display);
     fields_destroy(input);
-    filter_destroy(input->filter);
+    chooser_deinit(&input->command_chooser);
+    chooser_deinit(&input->chooser);
+    filter_destroy(input->chooser.filter);
     free(input->expression);
     close_scoped(&input->poller);
     close_scoped(&input->ready);
@@ -117,10 +119,11 @@ static struct error *set_filter(struct weft_input *input, const char *expression
     if (expression && !input->is_attached)
         TRY(input_list_types(input->input, &types, &count));
     if (count)
-        TRY(filter_check(filter, types, count));
-    filter_destroy(input->filter);
+        TRY(replay_check_filter(filter, types, count));
+    chooser_deinit(&input->chooser);
+    filter_destroy(input->chooser.filter);
     free(input->expression);
-    input->filter = TAKE(filter);
+    input->chooser.filter = TAKE(filter);
     input->expression = TAKE(copy);
     input->is_filter_checked = count > 0;
     api_choose_path(input);
@@ -135,25 +138,25 @@ struct weft_error *weft_input_set_filter(struct weft_input *input, const char *e
 /* A filter remembers types by their addresses, which a rewind ends. */
 struct error *api_filter_renew(struct weft_input *input)
 {
-    filter_destroy(TAKE(input->filter));
-    return input->expression ? filter_create(input->expression, &input->filter) : NULL;
+    chooser_deinit(&input->chooser);
+    filter_destroy(TAKE(input->chooser.filter));
+    return input->expression ? filter_create(input->expression, &input->chooser.filter) : NULL;
 }
 
 /* For a filter that was set when the types could not be listed. */
 struct error *api_filter_check_late(struct weft_input *input)
 {
-    if (!input->filter || input->is_filter_checked || input_is_stopped(input->input))
+    if (!input->chooser.filter || input->is_filter_checked || input_is_stopped(input->input))
         return NULL;
     size_t count;
     const struct event_type *const *types = input_types_seen(input->input, &count);
-    return count ? filter_check(input->filter, types, count) : NULL;
+    return count ? replay_check_filter(input->chooser.filter, types, count) : NULL;
 }
 
-bool api_filter_matches(const struct weft_input *input, const struct event *event)
+bool api_filter_matches(struct weft_input *input, const struct event *event)
 {
-    return event->ts >= input->skip_until &&
-           (!input->command_filter || filter_matches(input->command_filter, event)) &&
-           (!input->filter || filter_matches(input->filter, event));
+    bool suits_command = chooser_wants(&input->command_chooser, event); /* each must see it */
+    return chooser_wants(&input->chooser, event) && suits_command && event->ts >= input->skip_until;
 }
 
 uint64_t weft_input_start(const struct weft_input *input)

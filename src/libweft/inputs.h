@@ -8,6 +8,7 @@
 #include "input/warnings.h"
 #include "libweft/handles.h"
 #include "output/events/lines.h"
+#include "replay/chooser.h"
 
 struct event_display {
     FILE *stream; /* NULL until it is set or first used */
@@ -39,9 +40,9 @@ struct weft_input {
     struct error *failure; /* that a hook has given the reason for */
 
     char *expression;
-    struct filter *filter;
+    struct event_chooser chooser; /* its filter is ours */
     bool is_filter_checked;
-    struct filter *command_filter; /* --where */
+    struct event_chooser command_chooser; /* --where */
     uint64_t to;
     uint64_t skip_until; /* after a seek in a pipe */
     uint64_t passed;     /* the earliest time that a pipe can still seek to */
@@ -64,7 +65,7 @@ DEFINE_CLEANUP(struct weft_input, api_input_destroy)
 void api_input_warn(void *context, const char *message);
 struct error *api_filter_renew(struct weft_input *input);
 struct error *api_filter_check_late(struct weft_input *input);
-bool api_filter_matches(const struct weft_input *input, const struct event *event);
+bool api_filter_matches(struct weft_input *input, const struct event *event);
 
 /* hooks.c. Beginning does nothing if the input has begun. Finishing returns the error to tell of.
  */

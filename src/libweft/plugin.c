@@ -88,7 +88,7 @@ struct error *plugin_start(struct plugin *plugin, struct input *input,
     handle->is_plugin = true;
     handle->arguments = options->arguments;
     handle->argument_count = options->argument_count;
-    handle->command_filter = options->filter;
+    handle->command_chooser.filter = options->filter;
     handle->display = (struct event_display){options->display, options->is_json,
                                              options->has_colour, .is_default = true};
     struct error *error = error_from_handle(weft_input_set_hooks(handle, &plugin->hooks));

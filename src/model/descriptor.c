@@ -1,6 +1,8 @@
 #include "model/descriptor.h"
 
+#include <arpa/inet.h>
 #include <netinet/in.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/macros.h"
@@ -76,4 +78,14 @@ enum descriptor_kind descriptor_kind_of_class(const char *class_name, size_t len
         if (classes[i].length == length && memcmp(classes[i].name, class_name, length) == 0)
             return classes[i].kind;
     return DESCRIPTOR_OTHER;
+}
+
+struct socket_end_text format_socket_end(const struct socket_end *end)
+{
+    char address[INET6_ADDRSTRLEN] = "";
+    struct socket_end_text result;
+    inet_ntop(end->family, end->address, address, sizeof address);
+    snprintf(result.text, sizeof result.text, end->family == AF_INET6 ? "[%s]:%u" : "%s:%u",
+             address, end->port);
+    return result;
 }

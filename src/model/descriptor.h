@@ -57,6 +57,11 @@ static inline bool descriptor_is_tcp_or_udp(const struct descriptor *descriptor)
 bool socket_end_is_loopback(const struct socket_end *end);
 bool socket_ends_equal(const struct socket_end *a, const struct socket_end *b);
 
+/* "127.0.0.1:80" or "[::1]:80". */
+struct socket_end_text {
+    char text[64];
+} format_socket_end(const struct socket_end *end);
+
 /* Whether the two are known to be the ends of one pipe, or of one connection. */
 bool descriptors_are_joined(const struct descriptor *a, const struct descriptor *b);
 

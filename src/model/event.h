@@ -36,6 +36,13 @@ struct event {
     uint32_t file_count;
     int32_t cpu;             /* or CPU_UNKNOWN */
     const struct host *host; /* NULL unless traces are merged; it lasts as long as the input */
+    uint8_t deduced_scope;   /* of a loss that has no such field, if its reason tells; else 0 */
+};
+
+/* Who gets the events of a type. */
+struct receiver {
+    struct error *(*event)(void *context, const struct event *event); /* NULL for nobody */
+    void *context;
 };
 
 /* `count` events are missing from this time on. It is the first field of the type. */

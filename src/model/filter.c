@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "model/filter_tree.h"
 
 enum {
@@ -292,6 +293,17 @@ const char *filter_next_name(const struct filter *filter, size_t *position)
             return node->constant.text;
     }
     return NULL;
+}
+
+bool filter_names(const struct filter *filter, const char *field)
+{
+    const char *name;
+    for (size_t position = 0; (name = filter_next_name(filter, &position));) {
+        const char *rest = after_prefix(after_prefix(name, "fields.") ?: name, field);
+        if (rest && strchr(".[", *rest))
+            return true;
+    }
+    return false;
 }
 
 bool filter_matches(struct filter *filter, const struct event *event)

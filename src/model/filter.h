@@ -14,6 +14,9 @@ DEFINE_CLEANUP(struct filter, filter_destroy)
 /* The names in it, but for those of the header, and then NULL. `*position` starts as 0. */
 const char *filter_next_name(const struct filter *filter, size_t *position);
 
+/* Whether it names this field, or a part of it. */
+bool filter_names(const struct filter *filter, const char *field);
+
 /* Allocates only when it first meets a type. A comparison with a field that is not there fails. */
 bool filter_matches(struct filter *filter, const struct event *event);
 

@@ -30,7 +30,10 @@ bool type_is_loss(const struct event_type *type)
 /* A scope that is not given, or that a later release has added, may be anything. */
 static enum loss_scope scope_of(const struct event *event)
 {
-    uint64_t scope = event_integer(event, "scope", event->task ? LOSS_OF_THREAD : LOSS_OF_ANY);
+    uint64_t scope = event_integer(event, "scope",
+                                   event->deduced_scope
+                                       ?: event->task ? LOSS_OF_THREAD
+                                                      : LOSS_OF_ANY);
     bool is_known = scope < COUNT_OF(scope_labels) && (scope != LOSS_OF_THREAD || event->task);
     return is_known ? (enum loss_scope)scope : LOSS_OF_ANY;
 }

@@ -61,6 +61,10 @@ struct stack {
     uint64_t serial;
 };
 
+/* For people: the function's name, or else "module+0x1234" with the last part of its path. */
+struct buffer;
+void frame_put_name(struct buffer *out, const struct frame *frame);
+
 #define INLINE_DEPTH_MAX 32
 
 /*

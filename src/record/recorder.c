@@ -203,7 +203,7 @@ static struct error *start(struct recorder *recorder)
     if (is_command)
         TRY(launch_find(&recorder->launch, settings->command[0]));
     TRY(memory_plan_init(&recorder->memory, settings));
-    TRY(flight_create(settings, recorder->options.path, &recorder->flight));
+    TRY(flight_create(&recorder->options, &recorder->flight));
     if (recorder->flight)
         TRY(output_reserve(&recorder->output, recorder->options.path));
     else if (recorder->options.path)

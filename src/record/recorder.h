@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "model/event.h"
 #include "record/sources/settings.h"
 
 struct recorder;
@@ -24,6 +25,14 @@ struct recorder_listener {
     void (*progress)(void *context, const struct recorder_progress *progress); /* or NULL */
 };
 
+/* Says which events call for a snapshot of a ring: see analysis/triggers.h. */
+struct recorder_triggers {
+    void *context;
+    const char *(*test)(void *context, const struct event *event, bool *is_crash);
+    struct error *(*check)(void *context);
+    const char *(*next_unmatched)(void *context, size_t *position);
+};
+
 struct recorder_options {
     const struct settings *settings; /* must outlive the recorder */
     struct recorder_listener listener;
@@ -31,6 +40,7 @@ struct recorder_options {
     int fd;
     bool is_live;     /* someone is watching, so events are sent on without delay */
     bool is_embedded; /* leave the process's signals, limits and other children alone */
+    struct recorder_triggers triggers; /* needed for a ring */
 };
 
 /* NULL when there is no memory. */

@@ -1,115 +1,107 @@
-#include "replay/calls.h"
+/*
+ * Joins the exit of a system call to its entry. Where events may be missing between the two it does
+ * not, since the exit could belong to a later call of the same name.
+ */
+#include "model/call_errors.h"
+#include "replay/engine.h"
 
-#include <xxhash.h>
-
-#include "model/fields.h"
-
-struct call_type call_type_describe(const struct event_type *type)
+static void tell(struct replay *replay, const struct system_call *call)
 {
-    static const struct {
-        const char *name; /* only the start of it, for entries and exits */
-        enum call_role role;
-        const char *field;
-    } roles[] = {
-        {SYSCALL_ENTRY_PREFIX, CALL_ENTRY, ""},
-        {SYSCALL_EXIT_PREFIX, CALL_EXIT, "ret"},
-        {EVENT_LOST, CALL_LOSS, "duration"},
-        {"sched_process_fork", CALL_THREAD_START, "child_tid"},
-        {"sched_process_exec", CALL_THREAD_EXEC, "old_tid"},
-        {"sched_process_exit", CALL_THREAD_END, "tid"},
-    };
-    for (size_t i = 0; i < COUNT_OF(roles); i++) {
-        size_t length = strlen(roles[i].name);
-        if (strncmp(type->name, roles[i].name, length) != 0)
-            continue;
-        const char *rest = type->name + length;
-        if (roles[i].role < CALL_LOSS || !*rest)
-            return (struct call_type){roles[i].role, rest, XXH64(rest, strlen(rest), 0),
-                                      integer_field(type, roles[i].field)};
-    }
-    return (struct call_type){.role = CALL_UNRELATED, .field = -1};
+    if (call->is_chosen || replay->tells_of_unchosen)
+        TELL(replay, call, call);
 }
 
-struct call *calls_enter(struct calls *calls, const struct call_type *type,
-                         const struct event *event)
+void open_call_abandon(struct replay *replay, struct replay_thread *thread, enum extent extent,
+                       uint64_t ts)
 {
-    uint64_t tid = calls_key(event, event->task->tid);
-    struct call *call = map_get(&calls->threads, tid);
-    if (UNLIKELY(!call) && !(call = map_get_or_allocate(&calls->threads, tid, sizeof *call)))
-        return NULL;
-    call->ts = event->ts;
-    call->name_hash = type->name_hash;
-    call->is_open = event->ts >= calls->trusted_from;
-    return call;
+    struct open_call *entry = &thread->call;
+    if (!entry->type)
+        return;
+    thread->totals.calls += entry->is_chosen;
+    tell(replay,
+         &(struct system_call){thread, entry->type, extent, entry->start, MAX(entry->start, ts),
+                               entry, .is_chosen = entry->is_chosen});
+    entry->type = NULL;
 }
 
-struct call *calls_exit(struct calls *calls, const struct call_type *type,
-                        const struct event *event)
+static bool take_path(struct open_call *call, const struct replay_step *step)
 {
-    struct call *call = map_get(&calls->threads, calls_key(event, event->task->tid));
-    if (!call || !call->is_open)
-        return NULL;
-    call->is_open = false;
-    return call->name_hash == type->name_hash && call->ts <= event->ts ? call : NULL;
-}
-
-static void call_destroy(struct call *call)
-{
-    if (call)
-        buffer_deinit(&call->memo);
-    free(call);
-}
-
-/* A thread that calls exec takes over its leader's id, and returns under that. */
-static bool move_thread(struct calls *calls, uint64_t from, uint64_t to)
-{
-    struct call *call = map_remove(&calls->threads, from);
-    call_destroy(map_remove(&calls->threads, to));
-    if (!call || map_put(&calls->threads, to, call))
-        return true;
-    call_destroy(call);
-    return false;
-}
-
-bool calls_observe(struct calls *calls, const struct call_type *type, const struct event *event)
-{
-    bool has_number = type->field >= 0 && value_exists(&event->values[type->field]);
-    uint64_t number = has_number ? event->values[type->field].u : 0;
-    if (type->role == CALL_LOSS && event->task) { /* only that thread's events are missing */
-        call_destroy(map_remove(&calls->threads, calls_key(event, event->task->tid)));
-    } else if (type->role == CALL_LOSS) {
-        calls_forget(calls);
-        calls->trusted_from = MAX(calls->trusted_from, event->ts + number);
-    } else if (type->role == CALL_THREAD_EXEC) {
-        if (has_number && event->task)
-            return move_thread(calls, calls_key(event, (int64_t)number),
-                               calls_key(event, event->task->tid));
-    } else if (has_number) {
-        call_destroy(map_remove(&calls->threads, calls_key(event, (int64_t)number)));
-    }
+    const struct value *path = value_at(step->event, step->type->meaning.path);
+    if (!path || !path->length)
+        return false;
+    call->file.size = 0;
+    buffer_append(&call->file, path->data, path->length);
     return true;
 }
 
-bool calls_may_end(const struct calls *calls, const struct call_type *type,
-                   const struct event *event, const struct call *call)
+/* A path argument says more than the folder that it is relative to. A poll has no one file. */
+static void note_file(struct open_call *call, const struct replay_step *entry)
 {
-    if (type->role == CALL_LOSS || type->field < 0)
-        return type->role == CALL_LOSS;
-    uint64_t tid = calls_key(event, event->values[type->field].i);
-    if (type->role != CALL_THREAD_EXEC)
-        return call == map_get(&calls->threads, tid);
-    return event->task && tid != calls_key(event, event->task->tid);
+    const struct event *event = entry->event;
+    call->file.size = 0;
+    call->descriptor.kind = DESCRIPTOR_UNKNOWN;
+    if (take_path(call, entry) || !event->file_count ||
+        (entry->type->meaning.call_kind == CALL_POLL && event->file_count > 1))
+        return;
+    buffer_append(&call->file, event->files->name, event->files->length);
+    call->descriptor = *event->files->descriptor;
 }
 
-void calls_forget(struct calls *calls)
+void calls_enter(struct replay *replay, struct replay_step *step)
 {
-    MAP_FOR_EACH (entry, &calls->threads)
-        call_destroy(entry->value);
-    map_clear(&calls->threads);
+    struct replay_thread *thread = step->thread;
+    uint64_t ts = step->event->ts;
+    if (UNLIKELY(!thread)) {
+        tell(replay, &(struct system_call){NULL, step->type, EXTENT_NO_END, ts, ts,
+                                           .is_chosen = selection_choose(replay, step)});
+        return;
+    }
+    struct open_call *call = &thread->call;
+    saw_running(replay, step);
+    if (UNLIKELY(call->type))
+        open_call_abandon(replay, thread, EXTENT_NO_END, ts);
+    call->type = step->type;
+    call->start = ts;
+    call->stack = step_stack(replay, step);
+    if (replay->needs & REPLAY_FILES)
+        note_file(call, step);
+    if (UNLIKELY(step->type->keeps_arguments))
+        selection_keep_arguments(replay, step);
+    call->is_chosen = LIKELY(!replay->filter) || selection_choose(replay, step);
+    TELL(replay, call_begin, step, call);
+    if (UNLIKELY(!is_trusted(replay, thread)))
+        open_call_abandon(replay, thread, EXTENT_NO_END, ts);
 }
 
-void calls_deinit(struct calls *calls)
+void calls_leave(struct replay *replay, struct replay_step *step)
 {
-    calls_forget(calls);
-    map_deinit(&calls->threads);
+    struct replay_thread *thread = step->thread;
+    const struct event *exit = step->event;
+    struct system_call call = {thread,   step->type, EXTENT_NO_START,
+                               exit->ts, exit->ts,   NULL,
+                               exit,     step->type, value_at(exit, step->type->meaning.value)};
+    if (call.result && call_failed(call.result->i))
+        call.error = (int)-call.result->i;
+    saw_running(replay, step);
+    struct open_call *entry = thread && thread->call.type ? &thread->call : NULL;
+    if (thread && UNLIKELY(thread->doubtful.waker))
+        wakeups_settle(replay, thread, exit);
+    if (LIKELY(entry && entry->type->meaning.name_hash == step->type->meaning.name_hash &&
+               entry->start <= exit->ts)) {
+        call.type = entry->type;
+        call.extent = EXTENT_WHOLE;
+        call.start = entry->start;
+        call.entry = entry;
+        /* A path that could not be read at the entry comes with the exit. */
+        if (replay->needs & REPLAY_FILES && entry->type->meaning.path >= 0)
+            take_path(entry, step);
+    } else if (entry) {
+        open_call_abandon(replay, thread, EXTENT_NO_END, exit->ts);
+    }
+    call.is_chosen = LIKELY(!replay->filter) || selection_choose_call(replay, step, call.entry);
+    if (call.entry)
+        thread->totals.calls += call.is_chosen;
+    tell(replay, &call);
+    if (call.entry)
+        thread->call.type = NULL;
 }

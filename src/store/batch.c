@@ -316,11 +316,11 @@ static void add_files(struct batch *batch, struct series *series, const struct e
 static void add_stack(struct batch *batch, struct series *series, const struct stack *stack,
                       struct landmark landmark)
 {
-    uint32_t number = stack_table_add(&batch->stacks, stack);
+    uint32_t number = chunk_stacks_add(&batch->stacks, stack);
     if (!number || !ARRAY_PUSH(&batch->landmarks, landmark))
         run_out_of_memory(batch);
     push(batch, &series->stacks, (uint64_t)series->steps.count << SPARSE_SHIFT | number);
-    size_t footprint = stack_table_footprint(&batch->stacks);
+    size_t footprint = chunk_stacks_footprint(&batch->stacks);
     batch->weight += footprint - batch->stacks_weight;
     batch->stacks_weight = footprint;
 }
@@ -377,7 +377,7 @@ void batch_reset(struct batch *batch)
     interner_clear(&batch->route_keys);
     interner_clear(&batch->tasks);
     interner_clear(&batch->files);
-    stack_table_deinit(&batch->stacks);
+    chunk_stacks_deinit(&batch->stacks);
 }
 
 void batch_deinit(struct batch *batch)
@@ -392,5 +392,5 @@ void batch_deinit(struct batch *batch)
     interner_deinit(&batch->tasks);
     interner_deinit(&batch->files);
     buffer_deinit(&batch->file_key);
-    stack_table_deinit(&batch->stacks);
+    chunk_stacks_deinit(&batch->stacks);
 }

@@ -95,7 +95,7 @@ struct batch {
     struct interner files;               /* a struct file_facts and then the name */
     uint32_t recent_files[RECENT_FILES]; /* by descriptor */
     struct buffer file_key;
-    struct stack_table stacks;
+    struct chunk_stacks stacks;
     size_t stacks_weight;
     ARRAY(struct landmark) landmarks;
 };

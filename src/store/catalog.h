@@ -7,12 +7,6 @@
 #include "store/bytes.h"
 #include "store/interner.h"
 
-/* Who gets the events of a type. */
-struct receiver {
-    struct error *(*event)(void *context, const struct event *event); /* NULL for nobody */
-    void *context;
-};
-
 struct known_type {
     struct event_type type;
     bool has_receiver; /* it has been chosen */

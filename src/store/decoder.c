@@ -64,7 +64,7 @@ static struct error *choose_receivers(struct reading *reading, bool *any_wanted)
             TRY(consumer->choose(consumer->context, &known->type, &known->receiver));
         known->has_receiver = true;
         series[i] = (struct series_reading){
-            .receiver = known->receiver,
+            .receiver = upgrade_receiver(known),
             .type = &known->type,
             .field_count = known->type.field_count,
         };

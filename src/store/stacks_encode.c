@@ -40,7 +40,7 @@ struct stack_key {
     uint32_t end;
 };
 
-static uint32_t add_name(struct stack_table *table, const char *name)
+static uint32_t add_name(struct chunk_stacks *table, const char *name)
 {
     if (!name)
         return 0;
@@ -48,13 +48,13 @@ static uint32_t add_name(struct stack_table *table, const char *name)
     return table->names.keys.size + size <= NAMES_SIZE_MAX ? intern(&table->names, name, size) : 0;
 }
 
-static struct stored_frame store_frame(struct stack_table *table, const struct frame *frame)
+static struct stored_frame store_frame(struct chunk_stacks *table, const struct frame *frame)
 {
     uint32_t function = add_name(table, frame->function);
     return (struct stored_frame){function, add_name(table, frame->file), frame->line, frame->flags};
 }
 
-uint32_t stack_table_add(struct stack_table *table, const struct stack *stack)
+uint32_t chunk_stacks_add(struct chunk_stacks *table, const struct stack *stack)
 {
     size_t count = MIN(stack->count, (uint32_t)STACK_LOCATIONS_MAX);
     struct stack_key key = {.end = count < stack->count ? STACK_TOO_DEEP : stack->end};
@@ -78,21 +78,21 @@ uint32_t stack_table_add(struct stack_table *table, const struct stack *stack)
     return intern(&table->stacks, &key, sizeof key);
 }
 
-size_t stack_table_footprint(const struct stack_table *table)
+size_t chunk_stacks_footprint(const struct chunk_stacks *table)
 {
     return interner_footprint(&table->names) + interner_footprint(&table->locations) +
            interner_footprint(&table->nodes) + interner_footprint(&table->stacks) +
            table->previous.capacity * sizeof *table->previous.items;
 }
 
-void stack_table_deinit(struct stack_table *table)
+void chunk_stacks_deinit(struct chunk_stacks *table)
 {
     interner_deinit(&table->names);
     interner_deinit(&table->locations);
     interner_deinit(&table->nodes);
     interner_deinit(&table->stacks);
     free(table->previous.items);
-    *table = (struct stack_table){0};
+    *table = (struct chunk_stacks){0};
 }
 
 /* What naming the locations yields. */
@@ -109,7 +109,7 @@ static void naming_deinit(struct naming *naming)
     map_deinit(&naming->shared);
 }
 
-static bool name_location(struct stack_table *table, const struct location_key *location,
+static bool name_location(struct chunk_stacks *table, const struct location_key *location,
                           struct frame_namer namer, struct naming *naming)
 {
     if (!namer.name || location->frame.function || naming->frames.count >= NAMED_FRAMES_MAX)
@@ -125,7 +125,7 @@ static bool name_location(struct stack_table *table, const struct location_key *
     return ARRAY_PUSH(&naming->depths, depth);
 }
 
-static struct frame bare_frame(const struct stack_table *table, uint32_t number)
+static struct frame bare_frame(const struct chunk_stacks *table, uint32_t number)
 {
     const struct location_key *location =
         (const struct location_key *)table->locations.keys.data + number - 1;
@@ -133,7 +133,7 @@ static struct frame bare_frame(const struct stack_table *table, uint32_t number)
 }
 
 /* Moves each node in folded code whose caller tells the function to a location with that name. */
-static bool choose_by_callers(struct stack_table *table, struct frame_namer namer,
+static bool choose_by_callers(struct chunk_stacks *table, struct frame_namer namer,
                               const struct naming *naming)
 {
     struct node_key *nodes = (void *)table->nodes.keys.data;
@@ -151,7 +151,7 @@ static bool choose_by_callers(struct stack_table *table, struct frame_namer name
     return !table->locations.failed;
 }
 
-static bool name_new_locations(struct stack_table *table, struct frame_namer namer,
+static bool name_new_locations(struct chunk_stacks *table, struct frame_namer namer,
                                struct naming *naming)
 {
     const struct location_key *locations = (const void *)table->locations.keys.data;
@@ -183,7 +183,7 @@ static void pack_modules(struct packer *packer, const struct location_key *locat
     pack_column(packer, column, count);
 }
 
-static void pack_locations(struct stack_table *table, struct frame_namer namer,
+static void pack_locations(struct chunk_stacks *table, struct frame_namer namer,
                            struct packer *packer)
 {
     CLEANUP(naming_deinit) struct naming naming = {0};
@@ -205,8 +205,8 @@ static void pack_locations(struct stack_table *table, struct frame_namer namer,
     PACK_COLUMN(packer, naming.frames.count, i, frames[i].flags);
 }
 
-void stack_table_pack(struct stack_table *table, struct frame_namer namer, struct packer *packer,
-                      struct buffer *payload)
+void chunk_stacks_pack(struct chunk_stacks *table, struct frame_namer namer, struct packer *packer,
+                       struct buffer *payload)
 {
     if (!interner_count(&table->stacks))
         return;

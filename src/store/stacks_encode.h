@@ -5,7 +5,7 @@
 #include "store/packer.h"
 
 /* Zero is an empty table. */
-struct stack_table {
+struct chunk_stacks {
     struct interner names;     /* that frames were added with */
     struct interner locations; /* struct location_key */
     struct interner nodes;     /* struct node_key */
@@ -15,13 +15,13 @@ struct stack_table {
 };
 
 /* The stack's number, from 1; 0 without memory. */
-uint32_t stack_table_add(struct stack_table *table, const struct stack *stack);
+uint32_t chunk_stacks_add(struct chunk_stacks *table, const struct stack *stack);
 
 /* Bytes of memory held. */
-size_t stack_table_footprint(const struct stack_table *table);
+size_t chunk_stacks_footprint(const struct chunk_stacks *table);
 
 /* Names the frames that have no name, if there is a namer, and appends the section. */
-void stack_table_pack(struct stack_table *table, struct frame_namer namer, struct packer *packer,
-                      struct buffer *payload);
+void chunk_stacks_pack(struct chunk_stacks *table, struct frame_namer namer, struct packer *packer,
+                       struct buffer *payload);
 
-void stack_table_deinit(struct stack_table *table);
+void chunk_stacks_deinit(struct chunk_stacks *table);

@@ -9,6 +9,8 @@
 
 #include "base/macros.h"
 #include "base/text.h"
+#include "model/fields.h"
+#include "model/losses.h"
 
 /* ---- Descriptors, from names such as "pipe:[7]" and "tcp:127.0.0.1:80->[::1]:4000" ---- */
 
@@ -84,4 +86,43 @@ void upgrade_descriptor(const char *name, size_t length, struct descriptor *desc
     const char *class_name = after_prefix(text, "anon_inode:");
     descriptor->kind =
         class_name ? descriptor_kind_of_class(class_name, strlen(class_name)) : DESCRIPTOR_OTHER;
+}
+
+/* ---- The scopes of losses, from their reasons ---- */
+
+static enum loss_scope scope_from_reason(const struct event *event)
+{
+    static const struct {
+        const char *words;
+        enum loss_scope scope;
+    } reasons[] = {
+        {"application", LOSS_OF_APPLICATION},
+        {"tracepoint ", LOSS_OF_TRACEPOINTS},
+        {"a kretprobe missed", LOSS_OF_PROBES},
+        {"both ends of a wait", LOSS_OF_WAITS},
+        {"the hardware dropped samples", LOSS_OF_SAMPLES},
+        {"skipped by the kernel", LOSS_UNPLACED},
+        {"perf counted them at its end", LOSS_UNPLACED},
+    };
+    const struct value *reason = value_at(event, string_field(event->type, "reason"));
+    for (size_t i = 0; reason && reason->length && i < COUNT_OF(reasons); i++)
+        if (memmem(reason->data, reason->length, reasons[i].words, strlen(reasons[i].words)))
+            return reasons[i].scope;
+    return LOSS_OF_ANY;
+}
+
+static struct error *add_scope(void *context, const struct event *stored)
+{
+    const struct known_type *known = context;
+    struct event event = *stored;
+    event.deduced_scope = scope_from_reason(stored);
+    return known->receiver.event(known->receiver.context, &event);
+}
+
+struct receiver upgrade_receiver(struct known_type *known)
+{
+    bool lacks_scope =
+        strcmp(known->type.name, EVENT_LOST) == 0 && event_type_field(&known->type, "scope") < 0;
+    return lacks_scope && known->receiver.event ? (struct receiver){add_scope, known}
+                                                : known->receiver;
 }

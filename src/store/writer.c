@@ -25,7 +25,7 @@ struct parcel {
     size_t footprint;
     struct span span;
     struct writer_task *task; /* to run after it, or NULL */
-    struct stack_table stacks;
+    struct chunk_stacks stacks;
     size_t size;
     uint8_t sections[];
 };
@@ -99,14 +99,14 @@ static struct parcel *pack(struct writer *writer, struct batch *batch)
     if (!parcel)
         return NULL;
     *parcel = (struct parcel){
-        .footprint = sizeof *parcel + sections->size + stack_table_footprint(&batch->stacks),
+        .footprint = sizeof *parcel + sections->size + chunk_stacks_footprint(&batch->stacks),
         .span = batch->span,
         .stacks = batch->stacks,
         .size = sections->size,
     };
     if (sections->size)
         memcpy(parcel->sections, sections->data, sections->size);
-    batch->stacks = (struct stack_table){0};
+    batch->stacks = (struct chunk_stacks){0};
     return parcel;
 }
 
@@ -153,7 +153,7 @@ static struct error *deliver(struct writer *writer, struct parcel *parcel)
     struct buffer *payload = &writer->payload;
     payload->size = 0;
     buffer_append(payload, parcel->sections, parcel->size);
-    stack_table_pack(&parcel->stacks, writer->namer, &writer->stack_packer, payload);
+    chunk_stacks_pack(&parcel->stacks, writer->namer, &writer->stack_packer, payload);
     if (payload->failed)
         return error_no_memory();
     if (writer->keeper) {
@@ -184,7 +184,7 @@ static void *run_writing(void *argument)
         if (parcel->task)
             parcel->task->run(parcel->task);
         size_t footprint = parcel->footprint;
-        stack_table_deinit(&parcel->stacks);
+        chunk_stacks_deinit(&parcel->stacks);
         free(parcel);
         pthread_mutex_lock(&writer->lock);
         writer->queue_size -= footprint;

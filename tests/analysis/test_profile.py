@@ -70,13 +70,11 @@ def test_every_row_of_a_recording_equals_a_recount(timed):
             expected[tid, "syscall", name[13:]].append(ts - entries.pop(tid))
         elif name == "timed:nap":
             expected[tid, "span", name].append(fields["dur"])
-        elif name == "sched_process_exit":
-            ours.remove(tid)
         elif name == "sched_wakeup_new" or (
                 name == "sched_waking" and left.get(fields["tid"], ("runnable",))[0] != "runnable"):
             woken.setdefault(fields["tid"], ts)
         elif name == "sched_switch":
-            if tid in ours:
+            if tid in ours and fields["prev_state"] != "dead":
                 left[tid] = (fields["prev_state"], ts)
                 woken.pop(tid, None)
             if (following := fields["next_tid"]) in left:

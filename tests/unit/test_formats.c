@@ -237,7 +237,7 @@ TEST(no_pair_is_made_across_missing_events)
     expect_lines("R10", RESUMED "\n");
     expect_lines("r13 ~l00 R10", UNFINISHED(3) RESUMED "\n");
     expect_lines("r13 ~l10 R10", UNFINISHED(3) RESUMED "\n");
-    expect_lines("r13 ~l20 R10", UNFINISHED(3) RESUMED " <2 ns>\n");
+    expect_lines("r13 ~l20 R10", "read(3, NULL) = 0 <2 ns>\n");
     expect_lines("r13 # R10", UNFINISHED(3) "gap\n" RESUMED "\n");
     expect_lines("~l03 r13 R10 r14 R10", UNFINISHED(3) RESUMED "\nread(4, NULL) = 0 <1 ns>\n");
     expect_lines("r13 W10 R10", UNFINISHED(3) "<... write resumed>) = 0\n" RESUMED "\n");
@@ -246,7 +246,7 @@ TEST(no_pair_is_made_across_missing_events)
 
 TEST(exec_carries_a_call_to_the_leader)
 {
-    expect_lines("r13 r24 ~x12 R10", UNFINISHED(3) UNFINISHED(4) RESUMED " <2 ns>\n");
+    expect_lines("r13 r24 ~x12 R10", UNFINISHED(3) "read(4, NULL) = 0 <2 ns>\n");
     expect_lines("r24 r13 ~x12 R10", UNFINISHED(4) UNFINISHED(3) RESUMED " <3 ns>\n");
 }
 

@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include "analysis/why/path.h"
+#include "model/cpu_context.h"
 #include "model/task_state.h"
-#include "record/sources/common/interrupts.h"
 #include "store/writer.h"
 #include "unit.h"
 
@@ -23,6 +23,7 @@ static const struct field switch_fields[] = {{"prev_state", KIND_SIGNED},
 static const struct field waking_fields[] = {{"tid", KIND_SIGNED}, {"context", KIND_SIGNED}};
 static const struct field futex_fields[] = {
     {"uaddr", KIND_UNSIGNED}, {"op", KIND_UNSIGNED}, {"val", KIND_UNSIGNED}};
+static const struct field attach_fields[] = {{"state", KIND_SIGNED}};
 static const struct field exit_fields[] = {{"ret", KIND_SIGNED}};
 static const struct field lost_fields[] = {{"count", KIND_UNSIGNED}, {"duration", KIND_UNSIGNED}};
 
@@ -34,11 +35,27 @@ static const struct event_type write_type = {"syscall_entry_write", FIELDS(exit_
 static const struct event_type write_exit_type = {"syscall_exit_write", FIELDS(exit_fields)};
 static const struct event_type poll_type = {"syscall_entry_poll", FIELDS(exit_fields)};
 static const struct event_type poll_exit_type = {"syscall_exit_poll", FIELDS(exit_fields)};
-static const struct event_type lost_type = {EVENT_LOST, FIELDS(lost_fields)};
+static const struct event_type loss_type = {EVENT_LOST, FIELDS(lost_fields)};
+
+static const struct event_type attach_type = {"sched_process_attach", FIELDS(attach_fields)};
 
 static struct writer *writer;
 static int trace;
 static const char *next_file; /* behind the descriptor of the next event, or NULL */
+
+/* Each thread has a CPU of its own. */
+static void add(uint64_t ts, int32_t tid, const struct event_type *type, const int64_t numbers[3])
+{
+    struct value values[] = {value_signed(numbers[0]), value_signed(numbers[1]),
+                             value_signed(numbers[2])};
+    struct event_file file = {
+        .fd = 3, .name = next_file, .length = next_file ? (uint32_t)strlen(next_file) : 0};
+    writer_add(writer, &(struct event){ts, type, values, tid ? &(struct task){1, tid, "t"} : NULL,
+                                       .cpu = tid ?: (int32_t)numbers[1], .files = &file,
+                                       .file_count = next_file != NULL});
+    next_file = NULL;
+}
+#define ADD(ts, tid, type, ...) add(ts, tid, &(type), (const int64_t[3]){__VA_ARGS__})
 
 static void begin(void)
 {
@@ -48,19 +65,9 @@ static void begin(void)
     assert_ok(writer_create(
         &(struct writer_options){trace, .attributes = facts, .attribute_count = COUNT_OF(facts)},
         &writer));
+    for (int32_t tid = VICTIM; tid <= PASSER_BY; tid++)
+        ADD(1, tid, attach_type, STATE_RUNNABLE);
 }
-
-static void add(uint64_t ts, int32_t tid, const struct event_type *type, const int64_t numbers[3])
-{
-    struct value values[] = {value_signed(numbers[0]), value_signed(numbers[1]),
-                             value_signed(numbers[2])};
-    struct event_file file = {
-        .fd = 3, .name = next_file, .length = next_file ? (uint32_t)strlen(next_file) : 0};
-    writer_add(writer, &(struct event){ts, type, values, &(struct task){1, tid, "t"}, .cpu = tid,
-                                       .files = &file, .file_count = next_file != NULL});
-    next_file = NULL;
-}
-#define ADD(ts, tid, type, ...) add(ts, tid, &(type), (const int64_t[3]){__VA_ARGS__})
 
 static void block(uint64_t ts, int32_t tid)
 {
@@ -209,9 +216,9 @@ TEST(lost_events_are_not_guessed_across)
     begin();
     ADD(10, 0, switch_type, STATE_RUNNABLE, HOLDER);
     block(110, VICTIM);
-    ADD(120, 0, lost_type, 5, 20);
+    ADD(120, 0, loss_type, 5, 20);
     wake(190, HOLDER, VICTIM, CONTEXT_THREAD);
-    assert_path("1 running 100-110, 1 lost 110-190, 1 running 190-200");
+    assert_path("1 running 100-110, 1 blocked 110-120, 1 lost 120-190, 1 running 190-200");
 }
 
 TEST(a_missing_switch_makes_the_time_unknown)

@@ -2,7 +2,7 @@
 import { hashOf } from "./colours.js";
 import { make } from "./dom.js";
 import { formatCount, formatDuration, formatShare } from "./format.js";
-import { LANE, framesOf, indexesIn, titleOf } from "./model.js";
+import { LANE, framesOf, indexesIn, threadNameOf } from "./model.js";
 
 /** @import { State } from "./state.js" */
 
@@ -62,10 +62,9 @@ function buildTree({ trace, range, thread, whole }, kind) {
         weights.set(key[index], (weights.get(key[index]) ?? 0) + weight);
       }
     }
-    const title = titleOf(lane.track);
     for (const [node, weight] of weights) {
       root.weight += weight;
-      let call = addCall(root, title, "thread", weight);
+      let call = addCall(root, threadNameOf(trace, lane.track, node), "thread", weight);
       for (const { name, isKernel } of framesOf(trace, node).reverse()) {
         call = addCall(call, name, isKernel ? "kernel" : "user", weight);
       }

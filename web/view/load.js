@@ -212,8 +212,8 @@ export async function loadTrace(base64) {
   const names = allOf(reader.texts()).map(parseDescribed);
   const details = reader.texts();
   const frames = allOf(reader.texts()).map((text) => {
-    const [name, place, kernel] = text.split("\t");
-    return { name, place, isKernel: Boolean(kernel) };
+    const [name, place, kind] = text.split("\t");
+    return { name, place, isKernel: kind === "kernel", isThread: kind === "thread" };
   });
   const nodeCount = reader.number();
   const callers = reader.numbers(nodeCount);

@@ -60,7 +60,10 @@ const CPU_STRIDE = 10_000;
 /** @typedef {{ label: string, fields: [string, string][] }} Described */
 /** @typedef {{ lane: Lane, index: number }} Item */
 /** @typedef {{ from: number, to: number }} Period */
-/** @typedef {{ name: string, place: string, isKernel: boolean }} Frame */
+/**
+ * One with `isThread` is no frame, but the name that the thread had at the time.
+ * @typedef {{ name: string, place: string, isKernel: boolean, isThread: boolean }} Frame
+ */
 
 /**
  * @typedef {object} Segment A part of a critical path.
@@ -191,7 +194,18 @@ export function indexesIn(items, lane, period) {
 export function framesOf(trace, node) {
   const frames = [];
   for (; node; node = trace.callers[node]) frames.push(trace.frames[trace.nodeFrames[node]]);
-  return frames;
+  return frames.filter((frame) => !frame.isThread);
+}
+
+/**
+ * What the thread of a sample or a wait was called then, which an exec changes.
+ * @param {Trace} trace
+ * @param {Track} track
+ * @param {number} node
+ */
+export function threadNameOf(trace, track, node) {
+  const frame = trace.frames[trace.nodeFrames[node]];
+  return frame?.isThread ? frame.name : titleOf(track);
 }
 
 /**
@@ -231,7 +245,7 @@ export function labelOf(trace, { lane, index }) {
       return thread.id < 0 ? titleOf(thread) : `${titleOf(thread)} ${localId(thread.id)}`;
     }
     case LANE.samples:
-      return trace.frames[trace.nodeFrames[key]].name;
+      return framesOf(trace, key)[0].name;
     case LANE.levels:
       return titleOf(lane.track);
     case LANE.spans:

@@ -33,7 +33,7 @@ function findItems(trace, matches) {
   const details = new Uint8Array(trace.details.count + 1).map(
     (_, number) => +matches(trace.details.at(number)),
   );
-  const frames = trace.frames.map((frame) => matches(frame.name));
+  const frames = trace.frames.map((frame) => !frame.isThread && matches(frame.name));
   const stacks = new Uint8Array(trace.callers.length);
   for (let node = 1; node < stacks.length; node++) {
     stacks[node] = stacks[trace.callers[node]] || +frames[trace.nodeFrames[node]];

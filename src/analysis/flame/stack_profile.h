@@ -1,10 +1,14 @@
-/* A call tree: weighted stacks, merged by the names of their frames under their thread's name. */
+/*
+ * Weighted stacks, merged by the names of their frames under their thread's name.
+ *
+ * They make a call tree, but no tree is built: with deep and varied stacks it would have a node for
+ * nearly every frame. The stacks are sorted from their roots instead, so that those under any node
+ * lie side by side, and a walk finds the nodes as it goes.
+ */
 #pragma once
 
-#include "base/arena.h"
-#include "base/buffer.h"
-#include "base/map.h"
-#include "model/own_types.h"
+#include "model/event.h"
+#include "replay/stacks.h"
 
 enum symbol_kind {
     SYMBOL_THREAD,
@@ -13,11 +17,11 @@ enum symbol_kind {
     SYMBOL_MISSING, /* stands for the frames that an incomplete stack lacks */
 };
 
-struct symbol {
+struct profile_symbol {
     const char *name;   /* safe for a terminal */
     const char *module; /* the same; NULL unless the profile keeps modules apart */
     enum symbol_kind kind;
-    uint32_t index; /* counts from 0 */
+    uint32_t rank; /* its place, from 0, among the finished profile's symbols */
 };
 
 /* A profile may hold a second set of weights, to compare with. */
@@ -27,43 +31,59 @@ enum profile_side {
     SIDE_COUNT,
 };
 
-struct profile_node {
-    const struct symbol *symbol; /* NULL at the root */
-    struct profile_node *parent, *first_child, *next_sibling;
-    uint64_t self[SIDE_COUNT], total[SIDE_COUNT];
-    uint32_t index, depth;
-};
-
-/* Zero is an empty profile. It must not move once it has a stack. */
-struct profile {
+/* Zero is an empty profile. */
+struct stack_profile {
     bool keeps_modules; /* functions of one name in different modules stay apart */
-    struct profile_node root;
     uint64_t weights[SIDE_COUNT];
-    uint64_t incomplete[SIDE_COUNT];    /* the weight of stacks that do not reach their root */
-    ARRAY(struct profile_node *) nodes; /* all but the root; parents before their children */
-    struct map symbols, children, known_stacks;
+    uint64_t incomplete[SIDE_COUNT]; /* the weight of stacks that do not reach their root */
+
+    struct stack_table stacks;
+    ARRAY(struct profile_path *) paths;
+    ARRAY(struct profile_symbol *) symbols;
+    const struct profile_symbol **frame_symbols, *missing;
+    struct map paths_by_key, symbols_by_key;
     enum profile_side latest_side;
     struct arena arena;
     struct buffer scratch;
 };
 
 /* All events of a side come from one input. False without memory. */
-bool profile_add(struct profile *profile, enum profile_side side, const struct event *event,
+bool profile_add(struct stack_profile *profile, enum profile_side side, const struct event *event,
                  uint64_t weight);
 
-/* Once, after the last stack: works out the totals, and links children in the order of names. */
-void profile_finish(struct profile *profile);
+/* Once, after the last stack. False without memory. */
+bool profile_finish(struct stack_profile *profile);
 
-void profile_deinit(struct profile *profile);
+void profile_deinit(struct stack_profile *profile);
 
-/* Each node comes before its children. Starts at the root, and returns NULL after the last. */
-const struct profile_node *profile_next(const struct profile_node *node);
+struct profile_node {
+    const struct profile_symbol *symbol; /* NULL at the root */
+    uint64_t self[SIDE_COUNT], total[SIDE_COUNT];
+    uint64_t before[SIDE_COUNT]; /* the weight of all that lies to its left */
+    uint32_t depth;
+    size_t next, end; /* the paths that its children have yet to take */
+};
+
+/* Starts as {profile}. */
+struct profile_walk {
+    const struct stack_profile *profile;
+    ARRAY(struct profile_node) trail; /* from the root to the node in hand */
+    bool has_begun, failed;
+};
+
+/*
+ * The root, and then each node before its children, which come in the order of their names. With
+ * `skips_children` it leaves out those of the node in hand. NULL after the last.
+ */
+const struct profile_node *profile_next(struct profile_walk *walk, bool skips_children);
+void profile_walk_deinit(struct profile_walk *walk);
 
 struct function_weight {
-    const struct symbol *symbol;
+    const struct profile_symbol *symbol;
     uint64_t self, total; /* a recursive function counts once a stack */
     bool is_branch;       /* somewhere it has only a part of its caller's weight */
+    size_t counted_until;
 };
 
 /* Of the main side, heaviest by `self` first. The caller frees it. NULL without memory. */
-struct function_weight *profile_functions(const struct profile *profile, size_t *count);
+struct function_weight *profile_functions(const struct stack_profile *profile, size_t *count);

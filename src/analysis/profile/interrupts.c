@@ -16,7 +16,7 @@ struct open_interrupt {
     uint64_t ts; /* or TIME_NEVER */
     int32_t tid;
     const struct activity *activity;
-    const struct stack *stack;
+    uint32_t stack;
 };
 
 bool interrupt_type_describe(const struct event_type *type, struct interrupt_type *described)
@@ -81,11 +81,11 @@ void interrupts_add(struct map *open, struct latency_table *table,
     if (type->is_entry || !interrupt->activity)
         *interrupt = (struct open_interrupt){type->is_entry ? event->ts : TIME_NEVER, tid,
                                              find_activity(table, type, event, number->u),
-                                             stack_store_keep(&table->stacks, event->stack, false)};
+                                             stack_table_add(&table->stacks, event->stack)};
     if (type->is_entry)
         return;
-    latency_table_add_between(table, event->task, interrupt->activity,
-                              interrupt->tid == tid ? interrupt->ts : TIME_NEVER, event->ts,
-                              interrupt->stack);
+    bool is_sure = interrupt->tid == tid && interrupt->ts >= table->interrupts_trusted_from;
+    latency_table_add(table, event->task, interrupt->activity, is_sure ? interrupt->ts : TIME_NEVER,
+                      event->ts, interrupt->stack);
     interrupt->ts = TIME_NEVER;
 }

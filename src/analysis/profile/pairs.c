@@ -21,7 +21,7 @@ enum {
 struct pair_start {
     uint64_t ts;
     struct task owner;
-    const struct stack *stack;
+    uint32_t stack;
     struct pair_start *next; /* an earlier one with the same value, or the next spare */
 };
 
@@ -266,7 +266,7 @@ static void add_start(struct latency_table *table, const struct pair_role *role,
     }
     pair->spare = start->next;
     const struct stack *stack = pair->keeps_stack ? event->stack : NULL;
-    *start = (struct pair_start){event->ts, owner, stack_store_keep(&table->stacks, stack, false),
+    *start = (struct pair_start){event->ts, owner, stack_table_add(&table->stacks, stack),
                                  map_get(&pair->open, key)};
     pair->open_count++;
     table->failed |= !map_put(&pair->open, key, start);
@@ -279,10 +279,12 @@ static void add_end(struct latency_table *table, struct pair *pair, const struct
     const struct pair_start *start = take_start(pair, key, tid_of(event), true);
     if (!start)
         return;
-    const struct stack *stack =
-        pair->keeps_stack ? start->stack : stack_store_keep(&table->stacks, event->stack, false);
+    uint32_t stack =
+        pair->keeps_stack ? start->stack : stack_table_add(&table->stacks, event->stack);
     const struct task *owner = start->owner.tid == tid_of(event) ? event->task : &start->owner;
-    latency_table_add_between(table, owner, pair->activity, start->ts, event->ts, stack);
+    latency_table_add(table, owner, pair->activity,
+                      start->ts < table->pairs_trusted_from ? TIME_NEVER : start->ts, event->ts,
+                      stack);
 }
 
 void pair_add(struct latency_table *table, const struct pair_role *role, const struct event *event)

@@ -1,29 +1,20 @@
-/* Times off the CPU and wake-up latencies, from scheduler events. */
+/* Times off the CPU and wake-up latencies. */
 #pragma once
 
-#include "analysis/profile/coverage.h"
 #include "analysis/profile/table.h"
-#include "analysis/report/thread_times.h"
 
-/* Zero but for `table` is the state at the start of a trace. */
-struct scheduling {
-    struct latency_table *table;
-    enum switch_coverage coverage;
-    struct map threads;
+/* A thread's `data`. It joins a `wait` event's stack to the time off the CPU that it stands for. */
+struct profiled_thread {
+    uint32_t wait_stack; /* of a wait that came before the thread was back */
+    /* Its latest time off the CPU, if that still lacks a stack. */
+    struct latency_row *bare_row;
+    uint64_t bare_end, bare_duration;
 };
 
-void scheduling_add(struct scheduling *scheduling, const struct thread_event_type *type,
-                    const struct event *event);
+void scheduling_add_absence(struct latency_table *table, const struct replay_thread *thread,
+                            const struct absence *absence, uint64_t ts);
+void scheduling_add_wait(struct latency_table *table, const struct long_wait *wait);
 
-/* The thread is traced. A command makes a system call before any life-cycle event says so. */
-void scheduling_follow(struct scheduling *scheduling, const struct task *task);
-
-/* Gives the stack of a `wait` event to the time off the CPU that it stands for. */
-void scheduling_add_wait(struct scheduling *scheduling, const struct event *event,
-                         uint64_t duration);
-
-/* The activity for a thread that left the CPU for the reason in this field. */
+/* The activity for a thread that left the CPU in this enum task_state. */
 const struct activity *state_activity(struct latency_table *table, enum latency_kind kind,
-                                      const struct event *event, int field);
-
-void scheduling_deinit(struct scheduling *scheduling);
+                                      int32_t sleep);

@@ -129,8 +129,9 @@ static struct latency_row *find_row(struct latency_table *table, const struct ta
 }
 
 void latency_table_add_stack(struct latency_table *table, struct latency_row *row,
-                             uint64_t duration, const struct stack *stack)
+                             uint64_t duration, uint32_t number)
 {
+    const struct stack *stack = stack_table_expand(&table->stacks, number);
     if (!stack)
         return;
     uint64_t key = (uint64_t)row->index << 32 | stack->serial;
@@ -155,31 +156,20 @@ static bool is_in_range(const struct latency_table *table, uint64_t start, uint6
 }
 
 struct latency_row *latency_table_add(struct latency_table *table, const struct task *task,
-                                      const struct activity *activity, uint64_t end,
-                                      uint64_t duration, const struct stack *stack)
+                                      const struct activity *activity, uint64_t start, uint64_t end,
+                                      uint32_t stack)
 {
-    if (!is_in_range(table, end - MIN(duration, end), end))
-        return NULL;
-    struct latency_row *row = find_row(table, task, activity);
-    if (!row)
+    struct latency_row *row =
+        is_in_range(table, MIN(start, end), end) ? find_row(table, task, activity) : NULL;
+    if (row && start > end)
+        row->untimed++;
+    if (!row || start > end)
         return NULL;
     size_t capacity = row->durations.buckets.capacity;
-    table->failed |= !distribution_add(&row->durations, duration);
+    table->failed |= !distribution_add(&row->durations, end - start);
     table->bucket_memory += (row->durations.buckets.capacity - capacity) * sizeof(struct bucket);
-    latency_table_add_stack(table, row, duration, stack);
+    latency_table_add_stack(table, row, end - start, stack);
     return row;
-}
-
-struct latency_row *latency_table_add_between(struct latency_table *table, const struct task *task,
-                                              const struct activity *activity, uint64_t start,
-                                              uint64_t end, const struct stack *stack)
-{
-    if (start != TIME_NEVER && start >= table->trusted_from[activity->kind] && start <= end)
-        return latency_table_add(table, task, activity, end, end - start, stack);
-    struct latency_row *row = is_in_range(table, end, end) ? find_row(table, task, activity) : NULL;
-    if (row)
-        row->untimed++;
-    return NULL;
 }
 
 void latency_table_retire(struct latency_table *table, int32_t tid)
@@ -254,6 +244,6 @@ void latency_table_deinit(struct latency_table *table)
     map_deinit(&table->activities);
     map_deinit(&table->rows);
     map_deinit(&table->weights);
-    stack_store_deinit(&table->stacks);
+    stack_table_deinit(&table->stacks);
     arena_deinit(&table->arena);
 }

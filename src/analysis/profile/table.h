@@ -2,8 +2,7 @@
 #pragma once
 
 #include "analysis/profile/distribution.h"
-#include "model/event.h"
-#include "replay/stacks.h"
+#include "replay/replay.h"
 
 /* In the order in which they are shown. */
 enum latency_kind {
@@ -51,13 +50,13 @@ struct latency_owner {
 struct latency_table {
     bool by_comm;
     uint64_t from, to; /* only what lies wholly between them counts; a `to` of 0 is no limit */
-    /* What began before this may have ended among lost events. */
-    uint64_t trusted_from[LATENCY_KIND_COUNT];
+    /* What began before these may have ended among lost events. */
+    uint64_t pairs_trusted_from, interrupts_trusted_from;
 
     ARRAY(struct latency_owner *) owners;
     struct latency_owner *nobody, *others;
     struct map owners_by_key, activities, rows, weights;
-    struct stack_store stacks;
+    struct stack_table stacks;
     struct arena arena;
     size_t bucket_memory;
     bool is_full; /* later tasks or names were merged */
@@ -69,21 +68,16 @@ const struct activity *latency_table_activity(struct latency_table *table, enum 
                                               const char *name, size_t length);
 
 /*
- * Counts a duration that is known for sure. The task may be NULL, and the stack NULL or one from
- * `table->stacks`. Returns the row, or NULL if it was not counted.
+ * Counts a duration, or with a `start` of TIME_NEVER an end that cannot be timed. The task may be
+ * NULL, and the stack is 0 or one of `table->stacks`. Returns the row if the duration was counted.
  */
 struct latency_row *latency_table_add(struct latency_table *table, const struct task *task,
-                                      const struct activity *activity, uint64_t end,
-                                      uint64_t duration, const struct stack *stack);
-
-/* The same for the time between two events. A `start` of TIME_NEVER was not seen. */
-struct latency_row *latency_table_add_between(struct latency_table *table, const struct task *task,
-                                              const struct activity *activity, uint64_t start,
-                                              uint64_t end, const struct stack *stack);
+                                      const struct activity *activity, uint64_t start, uint64_t end,
+                                      uint32_t stack);
 
 /* Gives a stack to a duration that was added without one. */
 void latency_table_add_stack(struct latency_table *table, struct latency_row *row,
-                             uint64_t duration, const struct stack *stack);
+                             uint64_t duration, uint32_t stack);
 
 /* The id now belongs to a new thread. */
 void latency_table_retire(struct latency_table *table, int32_t tid);

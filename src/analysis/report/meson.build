@@ -1,1 +1,1 @@
-library_sources += files('report.c', 'thread_times.c', 'waits.c')
+library_sources += files('report.c', 'waits.c')

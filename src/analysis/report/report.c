@@ -1,45 +1,20 @@
 #include "analysis/report/report.h"
 
-#include <math.h>
 #include <xxhash.h>
 
-#include "input/native/native.h"
-#include "model/call_errors.h"
-#include "model/fields.h"
-
-struct report_type;
-typedef bool handler(struct report *report, const struct report_type *type,
-                     const struct event *event); /* false without memory */
-
-struct report_type {
-    handler *handle; /* or NULL */
-    struct call_type call;
-    struct thread_event_type thread;
-    struct tally *tally;
-    int name, value; /* indexes of fields, or -1 */
-    bool is_counted;
-};
-
 /* `variant` keeps apart things of one name that cannot be summed. */
-static struct tally *find_tally(struct report *report, enum report_table which, const char *name,
-                                size_t length, uint64_t variant)
+static struct tally *find_tally(struct report *report, enum report_table which, struct value name,
+                                uint64_t variant)
 {
     struct tally_table *table = &report->tables[which];
-    name = length ? name : "";
-    uint64_t key = XXH64(name, length, variant);
+    uint64_t key = XXH3_64bits_withSeed(name.data, name.length, variant);
     struct tally *tally = map_get(&table->by_name, key);
     if (tally)
         return tally;
     tally = arena_allocate(&report->arena, sizeof *tally);
-    if (!tally || !(tally->name = arena_copy(&report->arena, name, length)))
-        return NULL;
-    return ARRAY_PUSH(&table->rows, tally) && map_put(&table->by_name, key, tally) ? tally : NULL;
-}
-
-static const char *attribute_text(const struct event_type *type, const char *key)
-{
-    const char *value = type_attribute(type, key);
-    return value ? value : "";
+    bool is_added = tally && (tally->name = arena_copy(&report->arena, name.data, name.length)) &&
+                    ARRAY_PUSH(&table->rows, tally) && map_put(&table->by_name, key, tally);
+    return replay_require(&report->replay, is_added) ? tally : NULL;
 }
 
 static void add_time(struct tally *tally, uint64_t duration)
@@ -65,198 +40,107 @@ static bool add_error(struct tally *tally, int code)
     return true;
 }
 
-static bool add_entry(struct report *report, const struct report_type *type,
-                      const struct event *event)
+static void study(void *report, struct replay_type *type)
 {
-    type->tally->count++;
-    return !event->task || (thread_times_saw_running(&report->threads, event) &&
-                            calls_enter(&report->calls, &type->call, event));
+    enum event_role role = type->meaning.role;
+    bool is_application = role_is_of_application(role);
+    if (role_is_call(role) || role == ROLE_SPAN_END || is_application)
+        *(struct tally **)type->data = find_tally(report,
+                                                  role_is_call(role) ? TABLE_SYSCALLS
+                                                  : is_application   ? TABLE_APP_EVENTS
+                                                                     : TABLE_SPANS,
+                                                  type->meaning.name, 0);
 }
 
-static bool add_exit(struct report *report, const struct report_type *type,
-                     const struct event *event)
+static struct tally *tally_of(const struct replay_type *type)
 {
-    const struct call *call = event->task ? calls_exit(&report->calls, &type->call, event) : NULL;
-    if (call)
-        add_time(type->tally, event->ts - call->ts);
-    const struct value *result = value_at(event, type->call.field);
-    return !result || !call_failed(result->i) || add_error(type->tally, (int)-result->i);
+    return *(struct tally **)type->data;
 }
 
-static bool add_scheduling(struct report *report, const struct report_type *type,
-                           const struct event *event)
+static void add_call(void *context, const struct system_call *call)
 {
-    report->has_times |= type->thread.change == CHANGE_SWITCH;
-    thread_times_add(&report->threads, &type->thread, event);
-    return !report->threads.failed &&
-           (type->call.role == CALL_UNRELATED || calls_observe(&report->calls, &type->call, event));
+    struct report *report = context;
+    struct tally *tally = tally_of(call->type);
+    tally->count += call->extent != EXTENT_NO_START;
+    if (call->extent == EXTENT_WHOLE)
+        add_time(tally, call->end - call->start);
+    if (call->error)
+        replay_require(&report->replay, add_error(tally, call->error));
 }
 
-static bool add_sample(struct report *report, const struct report_type *type,
-                       const struct event *event)
+static void add_span(void *context, const struct replay_span *span)
 {
-    (void)type;
-    if (event->task) {
-        struct thread *thread = thread_times_saw_running(&report->threads, event);
-        if (!thread)
-            return false;
-        thread->samples++;
-    }
-    return profile_add(&report->profile, SIDE_MAIN, event, 1);
+    (void)context;
+    tally_of(span->type)->count++;
+    if (span->extent == EXTENT_WHOLE)
+        add_time(tally_of(span->type), span->end - span->start);
 }
 
-static bool add_wait(struct report *report, const struct report_type *type,
-                     const struct event *event)
+static void add_sample(void *context, const struct replay_step *sample)
 {
-    (void)type;
-    return !event->task || waits_add(&report->waits, event);
+    struct report *report = context;
+    replay_require(&report->replay, profile_add(&report->profile, SIDE_MAIN, sample->event, 1));
 }
 
-static bool add_loss(struct report *report, const struct report_type *type,
-                     const struct event *event)
+static void add_wait(void *context, const struct long_wait *wait)
 {
-    const struct value *reason = value_at(event, type->name);
-    struct tally *tally = find_tally(report, TABLE_LOSSES, reason ? reason->data : "",
-                                     reason ? reason->length : 0, 0);
-    if (!tally)
-        return false;
-    tally->count += event_integer(event, "count", 0);
-    losses_add(&report->lost, loss_of(event));
-    /* A loss that names its thread is of that thread's own ring, which has no scheduler events. */
-    if (!event->task)
-        thread_times_lose(&report->threads, event->ts,
-                          event->ts + event_integer(event, "duration", 0));
-    return calls_observe(&report->calls, &type->call, event);
+    waits_add(&((struct report *)context)->waits, wait);
 }
 
-static bool add_application_event(struct report *report, const struct report_type *type,
-                                  const struct event *event)
+static void add_gap(void *report, const struct replay_gap *gap)
 {
-    (void)report;
-    const struct value *duration = value_at(event, type->value);
-    type->tally->count++;
-    if (duration)
-        add_time(type->tally, duration->u);
-    return true;
-}
-
-static struct tally *find_counter(struct report *report, const struct event_type *type,
-                                  const char *name, size_t length)
-{
-    const char *unit = attribute_text(type, "unit");
-    bool is_delta = strcmp(attribute_text(type, "kind"), "delta") == 0;
-    struct tally *tally =
-        find_tally(report, TABLE_COUNTERS, name, length, XXH64(unit, strlen(unit), is_delta));
+    struct tally *tally = gap->event ? find_tally(report, TABLE_LOSSES, gap->loss.reason, 0) : NULL;
     if (tally) {
-        tally->unit = *unit ? unit : NULL;
-        tally->is_delta = is_delta;
+        tally->count += gap->loss.count;
+        tally->uncounted += !gap->loss.is_counted;
     }
-    return tally;
 }
 
-static bool add_reading(struct report *report, const struct report_type *type,
-                        const struct event *event)
+static void add_reading(void *report, const struct counter_reading *reading)
 {
-    const struct value *name = value_at(event, type->name);
-    const struct value *value = value_at(event, type->value);
-    if (!value || (!name && !type->tally))
-        return true;
-    uint8_t kind = event->type->fields[type->value].kind;
-    double number = kind == KIND_FLOAT      ? value->f
-                    : kind == KIND_UNSIGNED ? (double)value->u
-                                            : (double)value->i;
-    struct tally *tally =
-        type->tally ? type->tally : find_counter(report, event->type, name->data, name->length);
-    if (tally && isfinite(number)) {
-        tally->least = tally->count ? MIN(tally->least, number) : number;
-        tally->most = tally->count ? MAX(tally->most, number) : number;
-        tally->sum += number;
-        tally->count++;
-    }
-    return tally != NULL;
+    const struct event_meaning *meaning = &reading->type->meaning;
+    const char *unit = meaning->unit ?: "";
+    struct tally *tally = find_tally(report, TABLE_COUNTERS, reading->name,
+                                     XXH3_64bits_withSeed(unit, strlen(unit), meaning->is_delta));
+    if (!tally)
+        return;
+    tally->unit = meaning->unit;
+    tally->is_delta = meaning->is_delta;
+    tally->least = tally->count ? MIN(tally->least, reading->amount) : reading->amount;
+    tally->most = tally->count ? MAX(tally->most, reading->amount) : reading->amount;
+    tally->sum += reading->amount;
+    tally->count++;
 }
 
-static int number_field(const struct event_type *type, const char *name)
-{
-    int index = event_type_field(type, name);
-    return index >= 0 && type->fields[index].kind == KIND_FLOAT ? index : integer_field(type, name);
-}
-
-static bool describe_annotation(struct report *report, struct report_type *described,
-                                const struct event_type *type, const char *annotation)
-{
-    bool is_span = strcmp(annotation, "end") == 0;
-    if (strcmp(annotation, "counter") == 0) {
-        described->handle = add_reading;
-        described->value = number_field(type, "value");
-        described->tally = find_counter(report, type, type->name, strlen(type->name));
-    } else {
-        described->handle = add_application_event;
-        described->value = is_span ? integer_field(type, "dur") : -1;
-        described->tally = find_tally(report, is_span ? TABLE_SPANS : TABLE_APP_EVENTS, type->name,
-                                      strlen(type->name), 0);
-    }
-    return described->tally != NULL;
-}
-
-static bool describe(struct report *report, struct report_type *described,
-                     const struct event_type *type)
-{
-    *described = (struct report_type){NULL,
-                                      call_type_describe(type),
-                                      thread_event_type_describe(type),
-                                      NULL,
-                                      -1,
-                                      -1,
-                                      !type_attribute(type, ATTRIBUTE_DERIVED)};
-    const struct call_type *call = &described->call;
-    const char *annotation = attribute_text(type, "annotation");
-    if (call->role == CALL_ENTRY || call->role == CALL_EXIT) {
-        described->handle = call->role == CALL_ENTRY ? add_entry : add_exit;
-        described->tally = find_tally(report, TABLE_SYSCALLS, call->name, strlen(call->name), 0);
-        return described->tally != NULL;
-    }
-    if (strcmp(attribute_text(type, "domain"), "ust") == 0 && !strstr(type->name, "_statedump:"))
-        annotation = "event"; /* an LTTng-UST tracepoint */
-    if (*annotation && strcmp(annotation, "begin") != 0)
-        return describe_annotation(report, described, type, annotation);
-    if (described->thread.change != CHANGE_NONE) {
-        described->handle = add_scheduling;
-    } else if (call->role == CALL_LOSS) {
-        described->handle = add_loss;
-        described->name = string_field(type, "reason");
-    } else if (strcmp(type->name, "counter") == 0) {
-        described->handle = add_reading;
-        described->name = string_field(type, "name");
-        described->value = number_field(type, "value");
-    } else if (strcmp(type->name, EVENT_SAMPLE) == 0) {
-        described->handle = add_sample;
-    } else if (strcmp(type->name, EVENT_WAIT) == 0) {
-        described->handle = add_wait;
-    }
-    return true;
-}
-
-static struct error *add_event(void *context, const struct event *event)
+static void add_thread(void *context, struct replay_thread *thread)
 {
     struct report *report = context;
-    struct report_type *type = map_get(&report->types, (uintptr_t)event->type);
-    if (UNLIKELY(!type)) {
-        type = map_get_or_allocate(&report->types, (uintptr_t)event->type, sizeof *type);
-        if (!type || !describe(report, type, event->type))
-            return error_no_memory();
-    }
-    report->events += type->is_counted;
-    report->latest = event->ts;
-    return !type->handle || type->handle(report, type, event) ? NULL : error_no_memory();
+    if (thread->is_traced)
+        replay_require(
+            &report->replay,
+            ARRAY_PUSH(&report->threads, (struct report_thread){thread->task, thread->totals}));
 }
 
-static struct error *add_gap(void *context)
+static struct error *add_event(void *context, const struct replay_step *step)
 {
     struct report *report = context;
-    calls_forget(&report->calls);
-    thread_times_lose(&report->threads, report->latest, report->latest);
+    enum event_role role = step->type->meaning.role;
+    report->events += !step->type->meaning.is_derived;
+    if (UNLIKELY(role_is_of_application(role)))
+        tally_of(step->type)->count += step->is_chosen;
     return NULL;
+}
+
+static int compare_threads(const void *left_pointer, const void *right_pointer)
+{
+    const struct report_thread *left = left_pointer, *right = right_pointer;
+    uint64_t left_time = left->totals.times[THREAD_RUNNING];
+    uint64_t right_time = right->totals.times[THREAD_RUNNING];
+    if (left_time != right_time)
+        return left_time > right_time ? -1 : 1;
+    if (left->totals.samples != right->totals.samples)
+        return left->totals.samples > right->totals.samples ? -1 : 1;
+    return (left->task.tid > right->task.tid) - (left->task.tid < right->task.tid);
 }
 
 static int compare_tallies(const void *left_pointer, const void *right_pointer, void *table)
@@ -276,7 +160,7 @@ static void finish_table(struct tally_table *table, enum report_table which)
     for (size_t i = 0; i < table->rows.count; i++) {
         struct tally *tally = table->rows.items[i];
         tally->count = MAX(tally->count, tally->errors); /* entries may have been missed */
-        if (tally->count)
+        if (tally->count || tally->uncounted)
             table->rows.items[kept++] = tally;
     }
     table->rows.count = kept;
@@ -287,41 +171,40 @@ static void finish_table(struct tally_table *table, enum report_table which)
 static struct error *finish(void *context)
 {
     struct report *report = context;
-    const struct input_summary *summary = report->summary;
-    if (attribute_find(summary->attributes, summary->attribute_count, "sources"))
-        report->has_times = report_may_have_source(report, "sched");
-    thread_times_finish(&report->threads, summary->end, report->has_times);
+    if (report->threads.count)
+        qsort(report->threads.items, report->threads.count, sizeof *report->threads.items,
+              compare_threads);
     for (int table = 0; table < TABLE_COUNT; table++)
         finish_table(&report->tables[table], table);
-    profile_finish(&report->profile);
-    report->functions = profile_functions(&report->profile, &report->function_count);
-    return report->functions && !report->threads.failed ? NULL : error_no_memory();
+    if (profile_finish(&report->profile))
+        report->functions = profile_functions(&report->profile, &report->function_count);
+    return report->functions && !report->waits.stacks.is_full ? NULL : error_no_memory();
 }
 
-struct error *report_attach(struct report *report, struct input *input)
+struct error *report_attach(struct report *report, struct input *input, struct filter *filter)
 {
     report->summary = input_summary(input);
     report->profile.keeps_modules = true;
-    return input_add_hooks(
-        input,
-        &(struct hooks){.context = report, .event = add_event, .gap = add_gap, .end = finish});
-}
-
-bool report_may_have_source(const struct report *report, const char *name)
-{
-    const struct input_summary *summary = report->summary;
-    const char *list = attribute_find(summary->attributes, summary->attribute_count, "sources");
-    while (list && *list) {
-        size_t length = strcspn(list, ", ");
-        if (length == strlen(name) && strncmp(list, name, length) == 0)
-            return true;
-        list += length + (list[length] != 0);
-    }
-    return !list;
+    report->replay = (struct replay){{.type = study,
+                                      .thread_end = add_thread,
+                                      .call = add_call,
+                                      .span = add_span,
+                                      .sample = add_sample,
+                                      .wait = add_wait,
+                                      .reading = add_reading,
+                                      .gap = add_gap,
+                                      .event = add_event,
+                                      .end = finish},
+                                     report,
+                                     REPLAY_STATES,
+                                     sizeof(struct tally *),
+                                     filter};
+    return replay_attach(&report->replay, input);
 }
 
 void report_deinit(struct report *report)
 {
+    replay_deinit(&report->replay);
     for (struct tally_table *table = report->tables; table < report->tables + TABLE_COUNT;
          table++) {
         for (size_t i = 0; i < table->rows.count; i++)
@@ -329,11 +212,9 @@ void report_deinit(struct report *report)
         free(table->rows.items);
         map_deinit(&table->by_name);
     }
-    thread_times_deinit(&report->threads);
+    free(report->threads.items);
     profile_deinit(&report->profile);
     free(report->functions);
     waits_deinit(&report->waits);
-    calls_deinit(&report->calls);
-    map_deinit_and_free(&report->types);
     arena_deinit(&report->arena);
 }

@@ -2,11 +2,7 @@
 #pragma once
 
 #include "analysis/flame/stack_profile.h"
-#include "analysis/report/thread_times.h"
 #include "analysis/report/waits.h"
-#include "input/input.h"
-#include "model/losses.h"
-#include "replay/calls.h"
 
 struct error_tally {
     int code;
@@ -17,6 +13,7 @@ struct error_tally {
 struct tally {
     const char *name;
     uint64_t count;
+    uint64_t uncounted; /* losses of which that is not known */
 
     /* System calls and spans. Only those whose start and end were both seen are timed. */
     uint64_t timed, time, longest;
@@ -43,39 +40,35 @@ struct tally_table {
     ARRAY(struct tally *) rows;
 };
 
-/* Zero is an empty report. It refers to its input, which must outlive it. */
-struct report {
-    const struct input_summary *summary;
-    uint64_t events;
-    struct losses lost;
-    bool has_times; /* the scheduler was recorded, so the threads' times mean something */
-    struct thread_times threads;
-    struct profile profile;
-    struct function_weight *functions;
-    size_t function_count;
-    struct waits waits;
-    struct tally_table tables[TABLE_COUNT];
-
-    /* Used while reading. */
-    struct calls calls;
-    struct map types;
-    struct arena arena;
-    uint64_t latest;
+struct report_thread {
+    struct task task; /* with its latest name */
+    struct thread_totals totals;
 };
 
-/* The report is whole once the input has run. */
-struct error *report_attach(struct report *report, struct input *input);
+/* Zero is an empty report. It refers to its input, which must outlive it. */
+struct report {
+    struct replay replay;
+    const struct input_summary *summary;
+    uint64_t events;
+    ARRAY(struct report_thread) threads; /* those that ran longest first */
+    struct stack_profile profile;
+    struct function_weight *functions;
+    size_t function_count;
+    struct longest_waits waits;
+    struct tally_table tables[TABLE_COUNT];
+    struct arena arena;
+};
+
+/* The report is whole once the input has run. The filter may be NULL. */
+struct error *report_attach(struct report *report, struct input *input, struct filter *filter);
 void report_deinit(struct report *report);
 
-/* False only if the trace lists its sources and this is not among them. */
-bool report_may_have_source(const struct report *report, const char *name);
+static inline bool report_may_have_source(const struct report *report, const char *name)
+{
+    return coverage_may_have(&report->replay.coverage, name);
+}
 
 static inline uint64_t report_duration(const struct report *report)
 {
     return report->summary->end - MIN(report->summary->start, report->summary->end);
 }
-
-/* `name` is the trace's. */
-void report_write_text(const struct report *report, const char *name, bool colour,
-                       struct buffer *out);
-void report_write_json(const struct report *report, struct buffer *out);

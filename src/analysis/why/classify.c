@@ -2,12 +2,17 @@
 #include "analysis/why/walk.h"
 #include "base/text.h"
 
-const char *step_file(const struct step *step)
+const char *step_file(const struct path_step *step)
 {
-    return !step->call ? NULL : step->call->ready ? step->call->ready : step->call->file;
+    return !step->call ? NULL : step->call->awaited.name;
 }
 
-static enum futex_use futex_use_of(const struct step *step)
+static enum descriptor_kind step_descriptor_kind(const struct path_step *step)
+{
+    return step->call ? step->call->awaited.descriptor->kind : DESCRIPTOR_UNKNOWN;
+}
+
+static enum futex_use futex_use_of(const struct path_step *step)
 {
     enum futex_use use = stack_futex_use(step->slice->stack);
     if (use != FUTEX_NONE || !step->call || !step->call->futex.address)
@@ -16,37 +21,39 @@ static enum futex_use futex_use_of(const struct step *step)
 }
 
 /* glibc lets new readers pass a waiting writer, which then sleeps on the lock's third word. */
-bool step_may_await_readers(const struct step *step)
+bool step_may_await_readers(const struct path_step *step)
 {
     return step->use == FUTEX_IS_LOCK && step->call && step->call->futex.address % 8 == 0 &&
            stack_mentions(step->slice->stack, false, WORDS("wrlock"));
 }
 
-static const struct call *call_during(const struct thread *thread, const struct slice *slice)
+static const struct timeline_call *call_during(const struct timeline_thread *thread,
+                                               const struct timeline_slice *slice)
 {
     size_t index = FIRST_AFTER(thread->calls, slice->time.start);
-    const struct call *call = index < thread->calls.count ? &thread->calls.items[index] : NULL;
+    const struct timeline_call *call =
+        index < thread->calls.count ? &thread->calls.items[index] : NULL;
     return call && call->time.start <= slice->time.start ? call : NULL;
 }
 
-static bool is_timer(const struct step *step)
+static bool is_timer(const struct path_step *step)
 {
-    const struct call *call = step->call;
+    const struct timeline_call *call = step->call;
     if (call)
         return call->ending == ENDED_BY_TIMEOUT || call->kind == CALL_SLEEP ||
-               (starts_with(step_file(step), "anon_inode:[timerfd]") && !step->waker);
+               (step_descriptor_kind(step) == DESCRIPTOR_TIMERFD && !step->waker);
     return !step->waker && stack_mentions(step->slice->stack, true, WORDS("do_nanosleep"));
 }
 
 /* Those that wait for anything at all may well be waiting for a signal. */
-static bool is_cut_short(const struct step *step)
+static bool is_cut_short(const struct path_step *step)
 {
-    const struct call *call = step->call;
+    const struct timeline_call *call = step->call;
     return call && call->ending == ENDED_BY_SIGNAL && step->slice->sleep == STATE_SLEEPING &&
            call->kind != CALL_POLL && (call->kind != CALL_IDLE || call->file);
 }
 
-static bool is_disk(const struct step *step)
+static bool is_disk(const struct path_step *step)
 {
     if (stack_mentions(step->slice->stack, true,
                        WORDS("io_schedule", "jbd2_log_wait", "submit_bio_wait", "fsync",
@@ -55,15 +62,14 @@ static bool is_disk(const struct step *step)
     return step->call && step->call->kind == CALL_SYNC;
 }
 
-static bool is_network(const struct step *step)
+static bool is_network(const struct path_step *step)
 {
-    const char *file = step_file(step);
-    return starts_with(file, "tcp:") || starts_with(file, "udp:") ||
+    return (step->call && descriptor_is_tcp_or_udp(step->call->awaited.descriptor)) ||
            stack_mentions(step->slice->stack, true, WORDS("tcp_", "udp_", "inet_"));
 }
 
 /* An uninterruptible sleep on a file that an interrupt ends is one for the device. */
-static bool is_short_disk_wait(const struct step *step)
+static bool is_short_disk_wait(const struct path_step *step)
 {
     const char *file = step_file(step);
     return step->slice->sleep == STATE_UNINTERRUPTIBLE && starts_with(file, "/") &&
@@ -71,17 +77,17 @@ static bool is_short_disk_wait(const struct step *step)
 }
 
 /* A short wait has no stack. But outside a system call, only a fault sleeps so deeply. */
-static bool is_page_fault(const struct step *step)
+static bool is_page_fault(const struct path_step *step)
 {
-    const struct slice *slice = step->slice;
+    const struct timeline_slice *slice = step->slice;
     if (slice->stack)
         return stack_mentions(slice->stack, true, WORDS("page_fault", "handle_mm_fault"));
     return step->thread->shows_calls && !step->call && slice->sleep == STATE_UNINTERRUPTIBLE;
 }
 
-static void classify_wait(struct step *step)
+static void classify_wait(struct path_step *step)
 {
-    const struct slice *slice = step->slice;
+    const struct timeline_slice *slice = step->slice;
     bool is_fault = is_page_fault(step);
     bool has_traced_waker = step->waker && step->waker->is_traced && !is_cut_short(step);
     if (slice->sleep == STATE_STOPPED || slice->sleep == STATE_TRACED)
@@ -101,17 +107,20 @@ static void classify_wait(struct step *step)
         step->state = PATH_OUTSIDE;
 }
 
-struct step step_of(struct thread *thread, const struct slice *slice, uint64_t horizon)
+struct path_step step_of(struct timeline_thread *thread, const struct timeline_slice *slice,
+                         uint64_t horizon)
 {
     static const enum path_state states[] = {
-        [SLICE_UNKNOWN] = PATH_UNKNOWN,   [SLICE_RUNNING] = PATH_RUNNING,
-        [SLICE_RUNNABLE] = PATH_RUNNABLE, [SLICE_BLOCKED] = PATH_BLOCKED,
-        [SLICE_LOST] = PATH_LOST,         [SLICE_DEAD] = PATH_UNKNOWN,
+        [THREAD_UNKNOWN] = PATH_UNKNOWN,
+        [THREAD_RUNNING] = PATH_RUNNING,
+        [THREAD_RUNNABLE] = PATH_RUNNABLE,
+        [THREAD_BLOCKED] = PATH_BLOCKED,
     };
-    struct step step = {thread, slice, .state = states[slice->state]};
-    if (slice->state != SLICE_BLOCKED)
+    struct path_step step = {thread, slice,
+                             .state = slice->is_lost ? PATH_LOST : states[slice->state]};
+    if (slice->state != THREAD_BLOCKED)
         return step;
-    const struct call *call = step.call = call_during(thread, slice);
+    const struct timeline_call *call = step.call = call_during(thread, slice);
     step.is_retried = call && call->last_try && call->last_try->time.start < horizon &&
                       slice->sleep == STATE_SLEEPING;
     if (step.is_retried)

@@ -16,7 +16,7 @@ struct loaded {
     struct build_id id;
 };
 
-struct process {
+struct lock_process {
     uint64_t image_start; /* the latest exec or fork */
     ARRAY(struct loaded) binaries;
 };
@@ -32,7 +32,7 @@ bool lock_names_want(const struct event_type *type)
     return false;
 }
 
-static struct loaded *find_current(struct process *process, uint64_t base)
+static struct loaded *find_current(struct lock_process *process, uint64_t base)
 {
     for (size_t i = process->binaries.count; i-- > 0;)
         if (process->binaries.items[i].base == base &&
@@ -41,15 +41,15 @@ static struct loaded *find_current(struct process *process, uint64_t base)
     return NULL;
 }
 
-static void end_image(struct process *process, uint64_t ts)
+static void end_image(struct lock_process *process, uint64_t ts)
 {
     process->image_start = ts;
     for (size_t i = 0; i < process->binaries.count; i++)
         process->binaries.items[i].until = MIN(process->binaries.items[i].until, ts);
 }
 
-static bool add_binary(struct lock_names *locks, struct process *process, const struct event *event,
-                       uint64_t base)
+static bool add_binary(struct lock_names *locks, struct lock_process *process,
+                       const struct event *event, uint64_t base)
 {
     const struct value *path = value_at(event, string_field(event->type, "path"));
     bool is_load = event->type->name[0] == 'l';
@@ -66,7 +66,7 @@ bool lock_names_add(struct lock_names *locks, const struct event *event)
     const struct task *task = event->task;
     if (!task)
         return true;
-    struct process *process =
+    struct lock_process *process =
         map_get_or_allocate(&locks->processes, (uint32_t)task->pid, sizeof *process);
     if (!process)
         return false;
@@ -115,7 +115,7 @@ static const char *look_up(struct lock_names *locks, const struct loaded *loaded
 
 const char *lock_names_find(struct lock_names *locks, int32_t pid, uint64_t ts, uint64_t address)
 {
-    const struct process *process = map_get(&locks->processes, (uint32_t)pid);
+    const struct lock_process *process = map_get(&locks->processes, (uint32_t)pid);
     for (size_t i = 0; process && i < process->binaries.count; i++) {
         const struct loaded *loaded = &process->binaries.items[i];
         uint64_t offset = address - loaded->base;
@@ -136,7 +136,7 @@ const char *lock_names_find(struct lock_names *locks, int32_t pid, uint64_t ts, 
 void lock_names_deinit(struct lock_names *locks)
 {
     MAP_FOR_EACH (entry, &locks->processes)
-        free(((struct process *)entry->value)->binaries.items);
+        free(((struct lock_process *)entry->value)->binaries.items);
     map_deinit_and_free(&locks->processes);
     map_deinit(&locks->names);
     arena_deinit(&locks->arena);

@@ -1,4 +1,4 @@
 library_sources += files(
-  'call_kinds.c', 'classify.c', 'frames.c', 'locks.c', 'path.c', 'retries.c', 'shares.c', 'spans.c',
-  'timeline.c', 'timeline_calls.c', 'timeline_sched.c', 'wakers.c',
+  'classify.c', 'frames.c', 'locks.c', 'path.c', 'retries.c', 'sentences.c', 'shares.c', 'spans.c',
+  'timeline.c', 'timeline_calls.c',
 )

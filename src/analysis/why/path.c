@@ -3,7 +3,8 @@
 #include "base/clock.h"
 #include "base/units.h"
 
-static void walk_thread(struct walk *walk, struct thread *thread, uint64_t from, uint64_t to);
+static void walk_thread(struct path_walk *walk, struct timeline_thread *thread, uint64_t from,
+                        uint64_t to);
 
 const char *path_state_name(enum path_state state)
 {
@@ -16,8 +17,8 @@ const char *path_state_name(enum path_state state)
     return names[state];
 }
 
-static void walk_waker(struct walk *walk, struct step step, struct thread *waker, uint64_t from,
-                       uint64_t to)
+static void walk_waker(struct path_walk *walk, struct path_step step, struct timeline_thread *waker,
+                       uint64_t from, uint64_t to)
 {
     if (from >= to)
         return;
@@ -40,18 +41,18 @@ static void walk_waker(struct walk *walk, struct step step, struct thread *waker
  * did before is beside the point. So each stretch between two releases of the lock, whomever they
  * woke, goes to the thread that ended it. The first of those held the lock when this wait began.
  */
-static void walk_lock(struct walk *walk, struct step step, uint64_t from, uint64_t to)
+static void walk_lock(struct path_walk *walk, struct path_step step, uint64_t from, uint64_t to)
 {
-    const struct slice *slice = step.slice;
-    const struct lock *lock =
+    const struct timeline_slice *slice = step.slice;
+    const struct timeline_lock *lock =
         map_get(&walk->timeline->locks, lock_key(step.thread, step.call->futex));
-    struct thread *waker = step.waker;
+    struct timeline_thread *waker = step.waker;
     size_t index = lock ? FIRST_AFTER(lock->releases, to - 1) : 0;
     if (lock && index < lock->releases.count &&
         (step.is_retried || lock->releases.items[index].time.end < slice->time.end))
         waker = lock->releases.items[index].by;
     for (; index && lock->releases.items[index - 1].time.end > from; index--) {
-        const struct release *release = &lock->releases.items[index - 1];
+        const struct lock_release *release = &lock->releases.items[index - 1];
         walk_waker(walk, step, waker, release->time.end, to);
         waker = release->by;
         to = release->time.end;
@@ -61,12 +62,12 @@ static void walk_lock(struct walk *walk, struct step step, uint64_t from, uint64
 }
 
 /* Where the trace has no switches, its system calls still say where the time went. */
-static void walk_unknown(struct walk *walk, struct step step, uint64_t from, uint64_t to)
+static void walk_unknown(struct path_walk *walk, struct path_step step, uint64_t from, uint64_t to)
 {
-    const struct thread *thread = step.thread;
+    const struct timeline_thread *thread = step.thread;
     size_t index = MIN(FIRST_AFTER(thread->calls, to) + 1, thread->calls.count);
     while (index-- > 0 && thread->calls.items[index].time.end > from) {
-        const struct call *call = &thread->calls.items[index];
+        const struct timeline_call *call = &thread->calls.items[index];
         uint64_t start = MAX(call->time.start, from), end = MIN(call->time.end, to);
         if (start >= end)
             continue;
@@ -79,10 +80,10 @@ static void walk_unknown(struct walk *walk, struct step step, uint64_t from, uin
     shares_add(walk, &step, from, to);
 }
 
-static void walk_slice(struct walk *walk, struct thread *thread, const struct slice *slice,
-                       uint64_t from, uint64_t to)
+static void walk_slice(struct path_walk *walk, struct timeline_thread *thread,
+                       const struct timeline_slice *slice, uint64_t from, uint64_t to)
 {
-    struct step step = step_of(thread, slice, walk->path->span.ts + walk->path->span.dur);
+    struct path_step step = step_of(thread, slice, walk->path->span.ts + walk->path->span.dur);
     if (step.follows_waker && step.waking == WOKEN_UNSURE && !walk->depth)
         walk->unsure += to - from;
     if (step.follows_waker && step.call && step.call->futex.address &&
@@ -90,18 +91,20 @@ static void walk_slice(struct walk *walk, struct thread *thread, const struct sl
         walk_lock(walk, step, from, to);
     else if (step.follows_waker)
         walk_waker(walk, step, step.waker, from, to);
-    else if (slice->state == SLICE_UNKNOWN)
+    else if (step.state == PATH_UNKNOWN)
         walk_unknown(walk, step, from, to);
     else
         shares_add(walk, &step, from, to);
 }
 
-static void walk_thread(struct walk *walk, struct thread *thread, uint64_t from, uint64_t to)
+static void walk_thread(struct path_walk *walk, struct timeline_thread *thread, uint64_t from,
+                        uint64_t to)
 {
     while (from < to) {
         size_t index = FIRST_AFTER(thread->slices, to - 1);
-        const struct slice *slice = &thread->slices.items[index];
-        if (slice->time.start < to) {
+        const struct timeline_slice *slice =
+            index < thread->slices.count ? &thread->slices.items[index] : NULL;
+        if (slice && slice->time.start < to) {
             uint64_t start = MAX(from, slice->time.start);
             walk_slice(walk, thread, slice, start, to);
             to = start;
@@ -110,13 +113,15 @@ static void walk_thread(struct walk *walk, struct thread *thread, uint64_t from,
             /* Until a thread is made, whoever waits for it waits for its maker. */
             thread = thread->creator;
         } else {
-            shares_add(walk, &(struct step){thread, .state = PATH_UNKNOWN}, from, to);
-            return;
+            uint64_t known = index ? thread->slices.items[index - 1].time.end : thread->birth;
+            uint64_t start = known < to ? MAX(from, known) : from;
+            walk_unknown(walk, (struct path_step){thread, .state = PATH_UNKNOWN}, start, to);
+            to = start;
         }
     }
 }
 
-static void add_note(struct walk *walk, const char *format, uint64_t time)
+static void add_note(struct path_walk *walk, const char *format, uint64_t time)
 {
     walk->text.size = 0;
     buffer_printf(&walk->text, format, format_duration(time).text);
@@ -130,7 +135,7 @@ static bool is_wait_without_stack(const struct path_share *share)
                              share->state == PATH_NETWORK || share->state == PATH_PAGE_FAULT);
 }
 
-static void add_notes(struct walk *walk, uint64_t unread)
+static void add_notes(struct path_walk *walk, uint64_t unread)
 {
     const struct timeline *timeline = walk->timeline;
     uint64_t totals[PATH_UNKNOWN + 1] = {0};
@@ -150,10 +155,10 @@ static void add_notes(struct walk *walk, uint64_t unread)
                  "The last %s has too many events to follow. Ask about a part of it, with "
                  "--tid, --from and --to.",
                  unread);
-    if (!timeline->has_switches && totals[PATH_UNKNOWN])
+    if (!timeline->replay.has_switches && totals[PATH_UNKNOWN])
         add_note(walk, "The trace has no scheduler events, so %s is unexplained.",
                  totals[PATH_UNKNOWN]);
-    if (timeline->has_resumptions && !timeline->has_wakings && totals[PATH_BLOCKED])
+    if (timeline->has_resumptions && !timeline->replay.has_wakings && totals[PATH_BLOCKED])
         add_note(walk,
                  "The trace has no wake-ups, so %s of waiting cannot be followed. Those are "
                  "sched_waking events, and recording them takes root.",
@@ -181,12 +186,12 @@ struct error *critical_path_find(struct timeline *timeline, const struct span_in
 {
     *path = (struct critical_path){*span};
     uint64_t end = span->ts + span->dur;
-    struct thread *thread = timeline_thread_at(timeline, span->task.tid, end);
+    struct timeline_thread *thread = timeline_thread_at(timeline, span->task.tid, end);
     if (!thread && !(thread = timeline_new_thread(timeline, span->task)))
         return error_no_memory();
-    CLEANUP(shares_deinit) struct walk walk = {timeline, path};
+    CLEANUP(shares_deinit) struct path_walk walk = {timeline, path};
     uint64_t read_until = MAX(span->ts, MIN(end, timeline->full_at));
-    shares_add(&walk, &(struct step){thread, .state = PATH_UNKNOWN}, read_until, end);
+    shares_add(&walk, &(struct path_step){thread, .state = PATH_UNKNOWN}, read_until, end);
     walk_thread(&walk, thread, span->ts, read_until);
     shares_finish(&walk);
     add_notes(&walk, end - read_until);
@@ -195,7 +200,7 @@ struct error *critical_path_find(struct timeline *timeline, const struct span_in
 
 bool timeline_find_thread(const struct timeline *timeline, struct span_instance *span, bool clips)
 {
-    const struct thread *thread =
+    const struct timeline_thread *thread =
         timeline_thread_at(timeline, span->task.tid, span->ts + span->dur);
     /* Of several traces, the first that has such a thread. */
     for (int32_t host = 1;
@@ -205,13 +210,11 @@ bool timeline_find_thread(const struct timeline *timeline, struct span_instance 
                                     span->ts + span->dur);
     if (!thread || !thread->is_traced)
         return false;
-    const struct slice *last = current_slice(thread);
     uint64_t end = span->ts + span->dur;
     span->task = *thread->task;
     if (clips) {
         span->ts = MIN(MAX(span->ts, thread->birth), end);
-        span->dur =
-            MAX(span->ts, last->state == SLICE_DEAD ? MIN(end, last->time.start) : end) - span->ts;
+        span->dur = MAX(span->ts, MIN(end, thread->death)) - span->ts;
     }
     return true;
 }

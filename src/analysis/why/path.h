@@ -85,8 +85,3 @@ bool timeline_find_thread(const struct timeline *timeline, struct span_instance 
 struct error *critical_path_find(struct timeline *timeline, const struct span_instance *span,
                                  struct critical_path *path);
 void critical_path_deinit(struct critical_path *path);
-
-/* The answer for people; times are shown from `start`. With `in_full`, every share and stack. */
-void critical_path_text(const struct critical_path *path, uint64_t start, bool in_full, bool colour,
-                        struct buffer *out);
-void critical_path_json(const struct critical_path *path, struct buffer *out);

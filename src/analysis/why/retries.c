@@ -6,28 +6,30 @@
 #include "analysis/why/frames.h"
 #include "analysis/why/timeline.h"
 
-struct slice *last_wait_in(const struct thread *thread, const struct call *call)
+struct timeline_slice *last_wait_in(const struct timeline_thread *thread,
+                                    const struct timeline_call *call)
 {
     for (size_t i = MIN(FIRST_AFTER(thread->slices, call->time.end - 1) + 1, thread->slices.count);
          i-- > 0;) {
-        struct slice *slice = &thread->slices.items[i];
+        struct timeline_slice *slice = &thread->slices.items[i];
         if (slice->time.end <= call->time.start)
             break;
-        if (slice->state == SLICE_BLOCKED && slice->time.start < call->time.end)
+        if (slice->state == THREAD_BLOCKED && slice->time.start < call->time.end)
             return slice;
     }
     return NULL;
 }
 
 /* Whether a wait that succeeded may yet have been for something else: any child, any news. */
-static bool may_be_false_alarm(const struct call *call, const struct stack *stack)
+static bool may_be_false_alarm(const struct timeline_call *call, const struct stack *stack)
 {
     return call->kind == CALL_CHILD ||
            (call->kind == CALL_FUTEX && stack_futex_use(stack) == FUTEX_IS_CONDITION);
 }
 
-static bool is_retried_by(const struct call *call, const struct slice *wait,
-                          const struct call *later, const struct slice *later_wait)
+static bool is_retried_by(const struct timeline_call *call, const struct timeline_slice *wait,
+                          const struct timeline_call *later,
+                          const struct timeline_slice *later_wait)
 {
     if (call->acts != later->acts || call->name != later->name || call->file != later->file ||
         call->kind == CALL_SLEEP)
@@ -42,13 +44,13 @@ static bool is_retried_by(const struct call *call, const struct slice *wait,
     return call->ending != ENDED_WELL || may_be_false_alarm(call, wait->stack);
 }
 
-void link_retries(struct thread *thread)
+void link_retries(struct timeline_thread *thread)
 {
-    const struct call *later = NULL;
-    const struct slice *later_wait = NULL;
+    const struct timeline_call *later = NULL;
+    const struct timeline_slice *later_wait = NULL;
     for (size_t i = thread->calls.count; thread->shows_calls && i-- > 0;) {
-        struct call *call = &thread->calls.items[i];
-        const struct slice *wait = last_wait_in(thread, call);
+        struct timeline_call *call = &thread->calls.items[i];
+        const struct timeline_slice *wait = last_wait_in(thread, call);
         if (!wait)
             continue;
         if (later && is_retried_by(call, wait, later, later_wait))

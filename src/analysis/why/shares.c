@@ -4,7 +4,7 @@
 #include "analysis/why/walk.h"
 
 /* What has the most of some weight. Zero is empty. */
-struct tally {
+struct weight_tally {
     struct map weights; /* of struct weight */
 };
 
@@ -14,19 +14,19 @@ struct weight {
     size_t order; /* settles ties, which the map's order would settle by chance */
 };
 
-struct share {
+struct share_sum {
     struct path_share shown;
-    struct step step; /* of the longest segment, whose hops are in `route` */
+    struct path_step step; /* of the longest segment, whose hops are in `route` */
     uint64_t longest;
     struct buffer route;
-    struct tally stacks;  /* of samples: its own, or those of the threads that had the CPU */
-    struct tally holders; /* of the CPU; NULL for idle */
-    uint64_t doubtful;    /* time for which that is not certain */
-    bool has_rivals;      /* the holder that is named had only some of the time */
+    struct weight_tally stacks;  /* of samples: its own, or those of the threads that had the CPU */
+    struct weight_tally holders; /* of the CPU; NULL for idle */
+    uint64_t doubtful;           /* time for which that is not certain */
+    bool has_rivals;             /* the holder that is named had only some of the time */
 };
 
-static void tally_add(struct walk *walk, struct tally *tally, uint64_t key, const void *thing,
-                      uint64_t amount)
+static void tally_add(struct path_walk *walk, struct weight_tally *tally, uint64_t key,
+                      const void *thing, uint64_t amount)
 {
     struct weight *weight = map_get_or_allocate(&tally->weights, key, sizeof *weight);
     walk->has_no_memory |= !weight;
@@ -37,7 +37,7 @@ static void tally_add(struct walk *walk, struct tally *tally, uint64_t key, cons
 }
 
 /* Takes out the heaviest; its amount is 0 if there is none. */
-static struct weight tally_take(struct tally *tally)
+static struct weight tally_take(struct weight_tally *tally)
 {
     struct weight *best = NULL;
     MAP_FOR_EACH (entry, &tally->weights) {
@@ -53,14 +53,15 @@ static struct weight tally_take(struct tally *tally)
 }
 
 /* Returns the stack that most of them have, if one has a majority; otherwise any, or NULL. */
-static const struct stack *tally_samples(struct walk *walk, struct share *share,
-                                         const struct thread *thread, uint64_t from, uint64_t to)
+static const struct stack *tally_samples(struct path_walk *walk, struct share_sum *share,
+                                         const struct timeline_thread *thread, uint64_t from,
+                                         uint64_t to)
 {
     const struct stack *leader = NULL;
     uint64_t leading = 0;
     size_t lead = 0;
     for (size_t i = FIRST_AFTER(thread->samples, from); i < thread->samples.count; i++) {
-        const struct sample *sample = &thread->samples.items[i];
+        const struct timeline_sample *sample = &thread->samples.items[i];
         if (sample->time.start >= to)
             break;
         uint64_t functions = stack_functions(sample->stack);
@@ -75,30 +76,30 @@ static const struct stack *tally_samples(struct walk *walk, struct share *share,
     return leader;
 }
 
-static void tally_holders(struct walk *walk, struct share *share, int32_t cpu, uint64_t from,
-                          uint64_t to)
+static void tally_holders(struct path_walk *walk, struct share_sum *share, int32_t cpu,
+                          uint64_t from, uint64_t to)
 {
-    const struct processor *processor = map_get(&walk->timeline->processors, (uint32_t)cpu);
+    const struct timeline_cpu *processor = map_get(&walk->timeline->cpus, (uint32_t)cpu);
     for (size_t i = processor ? FIRST_AFTER(processor->turns, from) : 0;
          processor && i < processor->turns.count && processor->turns.items[i].time.start < to;
          i++) {
-        const struct turn *turn = &processor->turns.items[i];
+        const struct timeline_turn *turn = &processor->turns.items[i];
         uint64_t start = MAX(from, turn->time.start), end = MIN(to, turn->time.end);
         tally_add(walk, &share->holders, (uintptr_t)turn->thread, turn->thread, end - start);
         share->doubtful += turn->is_certain ? 0 : end - start;
     }
 }
 
-static uint64_t futex_of(const struct step *step)
+static uint64_t futex_of(const struct path_step *step)
 {
     struct futex_wait futex = step->call->futex;
     return step->use == FUTEX_IS_CONDITION ? condition_of(futex) : futex.address;
 }
 
-static uint64_t key_of(const struct walk *walk, const struct step *step)
+static uint64_t key_of(const struct path_walk *walk, const struct path_step *step)
 {
-    const struct call *first = walk->depth ? walk->hops[0].call : NULL;
-    const struct call *call = step->call;
+    const struct timeline_call *first = walk->depth ? walk->hops[0].call : NULL;
+    const struct timeline_call *call = step->call;
     bool by_place = step->slice && step->state != PATH_RUNNABLE;
     uint64_t parts[] = {
         (uintptr_t)step->thread,
@@ -113,7 +114,8 @@ static uint64_t key_of(const struct walk *walk, const struct step *step)
     return XXH3_64bits(parts, sizeof parts);
 }
 
-static void adopt_step(struct walk *walk, struct share *share, const struct step *step)
+static void adopt_step(struct path_walk *walk, struct share_sum *share,
+                       const struct path_step *step)
 {
     share->step = *step;
     share->route.size = 0;
@@ -121,7 +123,7 @@ static void adopt_step(struct walk *walk, struct share *share, const struct step
     share->shown.lock = describe_lock(walk, walk->depth ? &walk->hops[0] : step);
 }
 
-static void append_segment(struct walk *walk, struct path_segment segment)
+static void append_segment(struct path_walk *walk, struct path_segment segment)
 {
     struct critical_path *path = walk->path;
     if (path->segments.count) {
@@ -135,13 +137,13 @@ static void append_segment(struct walk *walk, struct path_segment segment)
     walk->has_no_memory |= !ARRAY_PUSH(&path->segments, segment);
 }
 
-void shares_add(struct walk *walk, const struct step *step, uint64_t from, uint64_t to)
+void shares_add(struct path_walk *walk, const struct path_step *step, uint64_t from, uint64_t to)
 {
     struct critical_path *path = walk->path;
     if (from >= to)
         return;
     uint64_t key = key_of(walk, step);
-    struct share *share = map_get(&walk->shares, key);
+    struct share_sum *share = map_get(&walk->shares, key);
     if (!share &&
         !((share = arena_allocate(&path->arena, sizeof *share)) &&
           map_put(&walk->shares, key, share) && ARRAY_PUSH(&path->shares, &share->shown))) {
@@ -171,10 +173,10 @@ void shares_add(struct walk *walk, const struct step *step, uint64_t from, uint6
     append_segment(walk, segment);
 }
 
-static void choose_holder(struct walk *walk, struct share *share)
+static void choose_holder(struct path_walk *walk, struct share_sum *share)
 {
     struct weight holder = tally_take(&share->holders);
-    const struct thread *thread = holder.thing;
+    const struct timeline_thread *thread = holder.thing;
     if (!holder.amount)
         return;
     share->shown.cpu_holder = thread ? *thread->task : (struct task){0};
@@ -189,7 +191,7 @@ static void choose_holder(struct walk *walk, struct share *share)
     share->shown.cpu_holder_stack = tally_take(&share->stacks).thing;
 }
 
-static void finish_share(struct walk *walk, struct share *share, size_t rank)
+static void finish_share(struct path_walk *walk, struct share_sum *share, size_t rank)
 {
     /* Finding a holder's stack goes through every segment, so only the shares that show get one. */
     enum {
@@ -224,7 +226,7 @@ static int compare_shares(const void *left, const void *right)
     return (a->ts > b->ts) - (a->ts < b->ts);
 }
 
-void shares_finish(struct walk *walk)
+void shares_finish(struct path_walk *walk)
 {
     struct critical_path *path = walk->path;
     for (size_t i = 0, count = path->segments.count; i < count / 2; i++) {
@@ -235,13 +237,13 @@ void shares_finish(struct walk *walk)
     if (path->shares.count)
         qsort(path->shares.items, path->shares.count, sizeof(struct path_share *), compare_shares);
     for (size_t i = 0; i < path->shares.count; i++)
-        finish_share(walk, CONTAINER_OF(path->shares.items[i], struct share, shown), i);
+        finish_share(walk, CONTAINER_OF(path->shares.items[i], struct share_sum, shown), i);
 }
 
-void shares_deinit(struct walk *walk)
+void shares_deinit(struct path_walk *walk)
 {
     MAP_FOR_EACH (entry, &walk->shares) {
-        struct share *share = entry->value;
+        struct share_sum *share = entry->value;
         buffer_deinit(&share->route);
         map_deinit_and_free(&share->stacks.weights);
         map_deinit_and_free(&share->holders.weights);

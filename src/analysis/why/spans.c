@@ -2,13 +2,9 @@
 
 #include <fnmatch.h>
 
-#include "analysis/profile/coverage.h"
-#include "analysis/why/call_kinds.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "model/fields.h"
-#include "model/task_state.h"
-#include "replay/stacks.h"
+#include "replay/replay.h"
 
 #define RETURN_SUFFIX ":return"
 /* Less than this over the median is the machine's noise. */
@@ -20,7 +16,7 @@ enum {
     NAMES_LISTED = 12,
 };
 
-struct series {
+struct span_series {
     const char *name;
     bool is_call, is_wanted;
     enum call_kind kind;
@@ -30,24 +26,17 @@ struct series {
     struct span_instance slowest[SLOWEST_KEPT]; /* the longest first */
 };
 
-struct source {
-    struct series *series; /* NULL for an event that neither begins nor ends one */
-    bool is_entry, is_loss, is_wait;
-    int duration;
+struct finder_type {
+    struct span_series *series; /* NULL for an event that is no part of one */
     struct futex_fields futex;
-};
-
-struct open_call {
-    const struct series *series;
-    uint64_t since;
-    bool is_idle;
 };
 
 struct span_finder {
     struct span_query query;
-    struct map sources, series, calls;
-    struct stack_store names;
-    bool is_whole_system, has_losses;
+    struct replay replay;
+    struct map series;
+    struct stack_table names;
+    bool has_losses;
     struct span_instance first_process, longest_stall;
     ARRAY(struct span_instance) results;
 };
@@ -71,46 +60,33 @@ static bool is_called(const char *name, bool is_call, const char *pattern)
     return !strncmp(pattern, name, length) && !strcmp(pattern + length, RETURN_SUFFIX);
 }
 
-static struct series *find_series(struct span_finder *finder, const char *text, size_t length,
-                                  bool is_call)
+static struct span_series *find_series(struct span_finder *finder, const char *text, size_t length,
+                                       bool is_call)
 {
-    const char *name = stack_store_keep_text(&finder->names, text, length);
-    struct series *series =
+    const char *name = stack_table_keep_text(&finder->names, text, length);
+    struct span_series *series =
         name ? map_get_or_allocate(&finder->series, (uintptr_t)name + is_call, sizeof *series)
              : NULL;
     if (series && !series->name)
-        *series = (struct series){name, is_call, is_called(name, is_call, finder->query.name),
-                                  is_call ? call_kind_of(name) : CALL_OTHER, .stride = 1};
+        *series = (struct span_series){name, is_call, is_called(name, is_call, finder->query.name),
+                                       is_call ? call_kind_of(name) : CALL_OTHER, .stride = 1};
     return series;
 }
 
-static const struct source *study(struct span_finder *finder, const struct event_type *type)
+static void study(void *context, struct replay_type *type)
 {
-    struct source *source = map_get_or_allocate(&finder->sources, (uintptr_t)type, sizeof *source);
-    if (!source)
-        return NULL;
-    const char *name = type->name;
-    size_t length = strlen(name), suffix = strlen(RETURN_SUFFIX);
-    const char *annotation = type_attribute(type, "annotation");
-    bool is_return = length > suffix && strcmp(name + length - suffix, RETURN_SUFFIX) == 0;
-    bool is_exit = starts_with(name, SYSCALL_EXIT_PREFIX);
-    source->is_entry = starts_with(name, SYSCALL_ENTRY_PREFIX);
-    source->is_loss = strcmp(name, EVENT_LOST) == 0;
-    source->is_wait = finder->is_whole_system && strcmp(name, "wait") == 0;
-    source->duration = integer_field(type, "dur");
-    source->futex = futex_fields_of(type);
-    if (source->is_entry || is_exit) {
-        size_t prefix = strlen(is_exit ? SYSCALL_EXIT_PREFIX : SYSCALL_ENTRY_PREFIX);
-        source->series = find_series(finder, name + prefix, length - prefix, true);
-    } else if (source->duration >= 0 && (is_return || (annotation && !strcmp(annotation, "end")))) {
-        source->series = find_series(finder, name, length - (is_return ? suffix : 0), false);
-    } else {
-        return source;
-    }
-    return source->series ? source : NULL;
+    struct span_finder *finder = context;
+    struct finder_type *studied = type->data;
+    const struct event_meaning *meaning = &type->meaning;
+    if (!role_is_call(meaning->role) && meaning->role != ROLE_SPAN_END)
+        return;
+    studied->futex = futex_fields_of(type->type);
+    studied->series =
+        find_series(finder, meaning->name.data, meaning->name.length, role_is_call(meaning->role));
+    replay_require(&finder->replay, studied->series);
 }
 
-static bool note_duration(struct series *series, uint64_t duration)
+static bool note_duration(struct span_series *series, uint64_t duration)
 {
     if (series->count++ & (series->stride - 1))
         return true;
@@ -123,101 +99,82 @@ static bool note_duration(struct series *series, uint64_t duration)
     return ARRAY_PUSH(&series->durations, duration);
 }
 
-static bool add_instance(struct span_finder *finder, struct series *series,
-                         const struct event *event, uint64_t duration, bool may_be_chosen)
+static void add_instance(struct span_finder *finder, const struct replay_type *type,
+                         const struct event *end, uint64_t start, bool may_be_chosen)
 {
-    const struct span_query *query = &finder->query;
+    struct span_series *series = ((const struct finder_type *)type->data)->series;
+    uint64_t duration = end->ts - start;
+    if (!end->task)
+        return;
     series->seen++;
-    if (!series->is_wanted || duration > event->ts)
-        return true;
-    uint64_t start = event->ts - duration;
+    if (!series->is_wanted)
+        return;
     size_t place = SLOWEST_KEPT;
     while (place && (!series->slowest[place - 1].name || series->slowest[place - 1].dur < duration))
         place--;
-    if (place < SLOWEST_KEPT && may_be_chosen && event->ts >= query->from && start <= query->to &&
-        (!query->filter || filter_matches(query->filter, event))) {
+    if (place < SLOWEST_KEPT && may_be_chosen && end->ts >= finder->query.from &&
+        start <= finder->query.to) {
         struct span_instance *kept = &series->slowest[place];
         memmove(kept + 1, kept, (SLOWEST_KEPT - 1 - place) * sizeof *kept);
-        *kept = (struct span_instance){series->name, start, duration, *event->task,
+        *kept = (struct span_instance){series->name, start, duration, *end->task,
                                        .is_call = series->is_call};
     }
-    return note_duration(series, duration);
+    replay_require(&finder->replay, note_duration(series, duration));
 }
 
-static bool follow_call(struct span_finder *finder, const struct source *source,
-                        const struct event *event)
+/* The memo says whether the call waits by design. */
+static void begin_call(void *context, const struct replay_step *entry, struct open_call *call)
 {
-    struct series *series = source->series;
-    struct open_call *call =
-        map_get_or_allocate(&finder->calls, (uint32_t)event->task->tid, sizeof *call);
-    if (!call)
-        return false;
-    struct open_call open = *call;
-    *call = (struct open_call){0};
-    if (source->is_entry) {
-        bool is_idle = series->kind == CALL_FUTEX ? !futex_wait_of(event, source->futex).is_lock
-                                                  : series->kind && series->kind != CALL_SYNC;
-        *call = (struct open_call){series, event->ts, is_idle};
-        return true;
-    }
-    return open.series != series || add_instance(finder, series, event, event->ts - open.since,
-                                                 finder->query.name || !open.is_idle);
+    (void)context;
+    const struct finder_type *type = entry->type->data;
+    enum call_kind kind = entry->type->meaning.call_kind;
+    call->memo.number = kind == CALL_FUTEX ? !futex_wait_of(entry->event, type->futex).is_lock
+                                           : kind != CALL_OTHER && kind != CALL_SYNC;
 }
 
-static bool loss_mentions(const struct event *lost, const char *words)
-{
-    const struct value *reason = value_at(lost, string_field(lost->type, "reason"));
-    return reason && memmem(reason->data, reason->length, words, strlen(words));
-}
-
-static struct error *forget_calls(void *context)
+static void add_call(void *context, const struct system_call *call)
 {
     struct span_finder *finder = context;
-    MAP_FOR_EACH (entry, &finder->calls)
-        *(struct open_call *)entry->value = (struct open_call){0};
-    return NULL;
+    if (call->extent == EXTENT_WHOLE)
+        add_instance(finder, call->type, call->exit, call->start,
+                     call->is_chosen && (finder->query.name || !call->entry->memo.number));
 }
 
-static void note_wait(struct span_finder *finder, const struct event *event)
+static void add_span(void *finder, const struct replay_span *span)
 {
-    uint64_t duration = MIN(event_integer(event, "duration", 0), event->ts);
-    uint64_t state = event_integer(event, "state", STATE_SLEEPING);
-    if (duration > finder->longest_stall.dur && !event_integer(event, "open", false) &&
-        (state == STATE_RUNNABLE || state == STATE_UNINTERRUPTIBLE))
+    if (span->extent == EXTENT_WHOLE)
+        add_instance(finder, span->type, span->event, span->start, span->is_chosen);
+}
+
+static void add_wait(void *context, const struct long_wait *wait)
+{
+    struct span_finder *finder = context;
+    uint64_t duration = wait->end - wait->start;
+    if (finder->replay.coverage.is_whole_system && duration > finder->longest_stall.dur &&
+        !wait->is_open && (wait->sleep == STATE_RUNNABLE || wait->sleep == STATE_UNINTERRUPTIBLE))
         finder->longest_stall =
-            (struct span_instance){NULL, event->ts - duration, duration, *event->task};
+            (struct span_instance){NULL, wait->start, duration, *wait->event->task};
 }
 
-static struct error *on_event(void *context, const struct event *event)
+static void add_gap(void *context, const struct replay_gap *gap)
 {
-    struct span_finder *finder = context;
-    const struct source *source = map_get(&finder->sources, (uintptr_t)event->type);
-    if (UNLIKELY(!source) && !(source = study(finder, event->type)))
-        return error_no_memory();
-    if (UNLIKELY(source->is_loss)) {
-        finder->has_losses |= loss_breaks_timeline(event) || loss_mentions(event, "application");
-        return loss_breaks_timeline(event) ? forget_calls(finder) : NULL;
-    }
-    struct span_instance *whole = &finder->first_process;
-    const struct task *task = event->task;
-    if (!task)
-        return NULL;
-    if (UNLIKELY(!whole->task.tid) &&
-        (source->series || !strncmp(event->type->name, "sched_process_", strlen("sched_process_"))))
-        *whole = (struct span_instance){.ts = event->ts, .task = *task};
-    if (task->tid == whole->task.tid) {
+    enum loss_scope scope = gap->loss.scope;
+    ((struct span_finder *)context)->has_losses |=
+        gap->event && (scope == LOSS_OF_ANY || scope == LOSS_OF_THREAD ||
+                       scope == LOSS_OF_APPLICATION || scope == LOSS_OF_PROBES);
+}
+
+static struct error *add_event(void *context, const struct replay_step *step)
+{
+    struct span_instance *whole = &((struct span_finder *)context)->first_process;
+    const struct event *event = step->event;
+    if (UNLIKELY(!whole->task.tid) && step->thread && step->thread->is_traced)
+        *whole = (struct span_instance){.ts = event->ts, .task = *event->task};
+    if (event->task && event->task->tid == whole->task.tid) {
         whole->dur = event->ts - whole->ts;
-        whole->task = *task;
+        whole->task = *event->task;
     }
-    if (UNLIKELY(source->is_wait))
-        note_wait(finder, event);
-    if (!source->series)
-        return NULL;
-    const struct value *duration = value_at(event, source->duration);
-    bool has_room = source->series->is_call ? follow_call(finder, source, event)
-                                            : !duration || add_instance(finder, source->series,
-                                                                        event, duration->u, true);
-    return has_room ? NULL : error_no_memory();
+    return NULL;
 }
 
 /* Hoare's selection; it reorders them. */
@@ -271,14 +228,14 @@ static int compare_outliers(const void *left, const void *right)
 /* The results outlast the input. */
 static bool keep_host(struct span_finder *finder, struct task *task)
 {
-    return !task->host || (task->host = stack_store_keep_host(&finder->names, task->host));
+    return !task->host || (task->host = stack_table_keep_host(&finder->names, task->host));
 }
 
 static struct error *rank(void *context)
 {
     struct span_finder *finder = context;
     MAP_FOR_EACH (entry, &finder->series) {
-        struct series *series = entry->value;
+        struct span_series *series = entry->value;
         size_t count = series->durations.count;
         uint64_t median = count ? median_of(series->durations.items, count) : 0;
         for (size_t i = 0; i < SLOWEST_KEPT && series->slowest[i].name; i++) {
@@ -307,10 +264,19 @@ struct error *span_finder_create(struct input *input, const struct span_query *q
     if (!finder)
         return error_no_memory();
     finder->query = *query;
-    finder->is_whole_system = trace_is_of_whole_system(input_summary(input));
-    TRY(input_add_hooks(
-        input,
-        &(struct hooks){.context = finder, .event = on_event, .gap = forget_calls, .end = rank}));
+    finder->replay = (struct replay){{.type = study,
+                                      .call_begin = begin_call,
+                                      .call = add_call,
+                                      .span = add_span,
+                                      .wait = add_wait,
+                                      .gap = add_gap,
+                                      .event = add_event,
+                                      .end = rank},
+                                     finder,
+                                     .type_size = sizeof(struct finder_type),
+                                     query->filter,
+                                     .tells_of_unchosen = true};
+    TRY(replay_attach(&finder->replay, input));
     *result = TAKE(finder);
     return NULL;
 }
@@ -318,11 +284,10 @@ struct error *span_finder_create(struct input *input, const struct span_query *q
 void span_finder_destroy(struct span_finder *finder)
 {
     MAP_FOR_EACH (entry, &finder->series)
-        free(((struct series *)entry->value)->durations.items);
+        free(((struct span_series *)entry->value)->durations.items);
     map_deinit_and_free(&finder->series);
-    map_deinit_and_free(&finder->sources);
-    map_deinit_and_free(&finder->calls);
-    stack_store_deinit(&finder->names);
+    replay_deinit(&finder->replay);
+    stack_table_deinit(&finder->names);
     free(finder->results.items);
     free(finder);
 }
@@ -341,7 +306,8 @@ bool span_finder_last_resort(const struct span_finder *finder, struct span_insta
 
 static int compare_series(const void *left, const void *right)
 {
-    const struct series *a = *(struct series *const *)left, *b = *(struct series *const *)right;
+    const struct span_series *a = *(struct span_series *const *)left,
+                             *b = *(struct span_series *const *)right;
     if (a->is_call != b->is_call)
         return a->is_call - b->is_call;
     return a->seen != b->seen ? (a->seen < b->seen ? 1 : -1) : strcmp(a->name, b->name);
@@ -349,12 +315,13 @@ static int compare_series(const void *left, const void *right)
 
 struct error *span_finder_explain_nothing(const struct span_finder *finder)
 {
-    AUTO_FREE const struct series **all = calloc(finder->series.count + 1, sizeof(struct series *));
+    AUTO_FREE const struct span_series **all =
+        calloc(finder->series.count + 1, sizeof(struct span_series *));
     if (!all)
         return error_no_memory();
     size_t count = 0;
     MAP_FOR_EACH (entry, &finder->series) {
-        const struct series *series = entry->value;
+        const struct span_series *series = entry->value;
         if (series->is_wanted && finder->query.name)
             return error_failed(
                 series->seen         ? "no instance of '%s' matches --where, --from and --to"
@@ -368,7 +335,7 @@ struct error *span_finder_explain_nothing(const struct span_finder *finder)
     if (!count)
         return error_failed("the trace has no spans, probed returns or whole system calls\n"
                             "ask about a thread instead, with --tid, --from and --to");
-    qsort(all, count, sizeof(struct series *), compare_series);
+    qsort(all, count, sizeof(struct span_series *), compare_series);
     AUTO_BUFFER struct buffer names = {0};
     for (size_t i = 0; i < MIN(count, (size_t)NAMES_LISTED); i++)
         buffer_printf(&names, "%s%s", i ? ", " : "", all[i]->name);
@@ -379,21 +346,4 @@ struct error *span_finder_explain_nothing(const struct span_finder *finder)
     return error_failed("no span, probed function or system call is called '%s'\n"
                         "the trace has: %s%s",
                         finder->query.name, buffer_text(&names), more);
-}
-
-bool loss_breaks_timeline(const struct event *lost)
-{
-    /* These are not scheduler or system call events, or have no place in time. */
-    static const char *const others[] = {"application", "the kernel did not report", "skipped by",
-                                         "tracepoint "};
-    for (size_t i = 0; i < COUNT_OF(others); i++)
-        if (loss_mentions(lost, others[i]))
-            return false;
-    return true;
-}
-
-bool trace_is_of_whole_system(const struct input_summary *summary)
-{
-    const char *target = attribute_find(summary->attributes, summary->attribute_count, "target");
-    return (target && strcmp(target, "-a") == 0) || switch_coverage_of(summary) == SWITCHES_OF_ALL;
 }

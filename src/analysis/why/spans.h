@@ -15,7 +15,7 @@ struct span_instance {
 
 struct span_query {
     const char *name;      /* a name or a glob, with or without its provider; NULL for all */
-    struct filter *filter; /* for the event that ends an instance, or NULL */
+    struct filter *filter; /* for a whole call or the end of a span, or NULL */
     uint64_t from, to;     /* an instance must overlap this; `to` is TIME_NEVER for all */
 };
 
@@ -42,9 +42,3 @@ bool span_finder_last_resort(const struct span_finder *finder, struct span_insta
 
 /* Why there are no results, with the names that the trace does have. */
 struct error *span_finder_explain_nothing(const struct span_finder *finder);
-
-/* Whether a `lost` event may stand for switches or system calls. */
-bool loss_breaks_timeline(const struct event *lost);
-
-/* Whether every thread of the machine was traced. */
-bool trace_is_of_whole_system(const struct input_summary *summary);

@@ -1,204 +1,169 @@
 /*
  * What every thread did during some windows of time. Private to this folder.
  *
- * Slices, calls and turns are kept whole if they overlap a window, however long before it they
- * began or after it they end. Of the others only the latest is held.
+ * A replay tells of slices, calls and turns as they end. They are kept whole if they overlap a
+ * window, however long before it they began or after it they end.
  */
 #pragma once
 
-#include "analysis/why/call_kinds.h"
 #include "analysis/why/locks.h"
 #include "analysis/why/path.h"
-#include "model/cpu_context.h"
-#include "model/task_state.h"
-#include "replay/stacks.h"
+#include "replay/replay.h"
 
 /* Each kind of item starts with one, so that one search serves them all. */
-struct interval {
-    uint64_t start, end; /* TIME_NEVER until it has ended */
+struct time_span {
+    uint64_t start, end;
 };
 
-enum slice_state {
-    SLICE_UNKNOWN,
-    SLICE_RUNNING,
-    SLICE_RUNNABLE,
-    SLICE_BLOCKED,
-    SLICE_LOST,
-    SLICE_DEAD,
-};
-
-enum waking {
-    WOKEN_UNSEEN,
-    WOKEN_BY_THREAD,
-    WOKEN_BY_PACKET, /* in a soft interrupt, within the waker's call on the socket's other end */
-    WOKEN_BY_INTERRUPT,
-    WOKEN_UNSURE, /* the trace does not say whether the waker was only interrupted */
-};
-
-struct slice {
-    struct interval time;
+struct timeline_slice {
+    struct time_span time;
     const struct task *task;
-    const struct stack *stack; /* of a long wait, or NULL */
-    struct thread *waker;      /* or NULL */
-    int32_t cpu;               /* that it runs on or waits for */
-    uint8_t state;             /* enum slice_state */
-    uint8_t sleep;             /* enum task_state */
-    uint8_t waking;            /* enum waking */
+    const struct stack *stack;     /* of a long wait, or NULL */
+    struct timeline_thread *waker; /* or NULL */
+    int16_t sleep;                 /* enum task_state */
+    uint8_t state;                 /* enum thread_state */
+    uint8_t waking : 6;            /* enum wake_cause */
+    bool is_lost : 1, is_open : 1; /* as in struct state_interval */
+    int32_t cpu;                   /* that it runs on or waits for */
 };
 
-enum ending {
+enum call_ending {
     ENDED_UNSEEN,
     ENDED_WELL,
     ENDED_BY_TIMEOUT,
     ENDED_BY_SIGNAL,
 };
 
-struct call {
-    struct interval time;
-    const char *name;   /* NULL where there is no call */
-    const char *file;   /* of its first descriptor, or NULL */
-    const char *ready;  /* for a poll, of the first descriptor that was ready; or NULL */
-    const char *symbol; /* of the futex, if the recording has it */
-    struct futex_wait futex;
-    const struct call *last_try; /* a later one that went on with this wait, and ended well */
-    uint32_t acts;               /* its thread's, when it began */
-    uint8_t kind;                /* enum call_kind */
-    uint8_t ending;              /* enum ending */
+struct timeline_file {
+    const char *name;                    /* NULL where there is none */
+    const struct descriptor *descriptor; /* never NULL */
 };
 
-struct sample {
-    struct interval time;
+struct timeline_call {
+    struct time_span time;
+    const char *name; /* NULL where there is no call */
+    const char *file; /* or NULL */
+    /* That, or for a poll the one descriptor that was ready. */
+    struct timeline_file awaited;
+    const char *symbol; /* of the futex, if the recording has it */
+    struct futex_wait futex;
+    const struct timeline_call
+        *last_try;  /* a later one that went on with this wait, and ended well */
+    uint32_t acts;  /* its thread's, when it began */
+    uint8_t kind;   /* enum call_kind */
+    uint8_t ending; /* enum call_ending */
+};
+
+struct timeline_sample {
+    struct time_span time;
     const struct stack *stack;
 };
 
-struct thread {
+struct timeline_thread {
     const struct task *task;
-    struct thread *earlier; /* that had the same id */
-    struct thread *creator; /* or NULL */
-    uint64_t birth;         /* 0 if it was not seen */
+    struct timeline_thread *earlier; /* that had the same id */
+    struct timeline_thread *creator; /* or NULL */
+    uint64_t birth;                  /* 0 if it was not seen */
+    uint64_t death;                  /* or TIME_NEVER */
+    uint64_t has_id_from;
     bool is_traced;
     bool shows_calls; /* it has made one, and the trace has every kind */
-    bool is_exiting;
-    bool was_woken; /* since it last got a CPU */
-    ARRAY(struct slice) slices;
-    ARRAY(struct call) calls; /* those in which it left the CPU */
-    ARRAY(struct sample) samples;
-    struct call call; /* the open one, whose file is in `file` */
-    struct buffer file;
-    struct buffer sender; /* the socket whose packet ended the latest wait in that call */
-    uint32_t acts;        /* counts what it has done that another thread might answer */
+    ARRAY(struct timeline_slice) slices;
+    ARRAY(struct timeline_call) calls; /* those in which it left the CPU */
+    ARRAY(struct timeline_sample) samples;
+
+    /* While the trace is read. */
+    struct timeline_call call; /* the open one */
+    uint32_t acts;             /* counts what it has done that another thread might answer */
     uint64_t last_call_end;
-    uint64_t last_switch;
+    struct time_span wait; /* its latest long one */
+    const struct stack *wait_stack;
 };
 
 /* One thread's turn on a CPU. */
-struct turn {
-    struct interval time;
-    struct thread *thread; /* NULL while it is idle */
-    bool is_certain;       /* false if other untraced threads had some of the time */
+struct timeline_turn {
+    struct time_span time;
+    struct timeline_thread *thread; /* NULL while it is idle */
+    bool is_certain;                /* false if other untraced threads had some of the time */
 };
 
-struct processor {
-    ARRAY(struct turn) turns;
+struct timeline_cpu {
+    ARRAY(struct timeline_turn) turns;
 };
 
 /* The end of a wait for a lock. */
-struct release {
-    struct interval time;
-    struct thread *by, *woken;
+struct lock_release {
+    struct time_span time;
+    struct timeline_thread *by, *woken;
 };
 
-struct lock {
-    ARRAY(struct release) releases;
-};
-
-/* What is known of a type of event, and where its fields are. */
-struct handler {
-    void (*handle)(struct timeline *timeline, const struct handler *handler,
-                   const struct event *event);
-    const char *call;
-    enum call_kind kind;
-    struct futex_fields futex;
-    int tid, comm, state, cpu, context, result, path;
-    bool names_locks, is_quiet;
+struct timeline_lock {
+    ARRAY(struct lock_release) releases;
 };
 
 struct timeline {
-    ARRAY(struct interval) windows; /* by their starts */
+    struct replay replay;
+    ARRAY(struct time_span) windows; /* by their starts */
     size_t next_window;
     uint64_t keep_until; /* the latest end of a window that has begun; 0 before the first */
-    uint64_t now;
-    const struct host *host; /* of the event in hand: a copy, or NULL */
-    uint64_t lost_until;
-    uint64_t full_at; /* when the memory allowed ran out, or TIME_NEVER */
+    uint64_t full_at;    /* when the memory allowed ran out, or TIME_NEVER */
     size_t footprint;
-    bool has_no_memory;
-    bool traces_all;
-    bool has_all_calls;
-    bool has_switches;
-    bool has_wakings;
-    bool has_waits;       /* with stacks, if they are long */
     bool has_resumptions; /* a blocked thread has got a CPU again */
+    bool has_waits;       /* with stacks, if they are long */
 
-    struct map handlers, threads, processors, locks;
-    struct stack_store pool;
+    ARRAY(struct timeline_thread *) all_threads;
+    struct map threads, cpus, locks;
+    struct stack_table pool;
     struct lock_names lock_names;
     struct arena arena;
 };
 
 /* The index of the first item that ends after `ts`. */
-size_t interval_search(const void *items, size_t count, size_t size, uint64_t ts);
-#define FIRST_AFTER(array, ts)                                                                     \
-    interval_search((array).items, (array).count, sizeof *(array).items, ts)
+size_t time_search(const void *items, size_t count, size_t size, uint64_t ts);
+#define FIRST_AFTER(array, ts) time_search((array).items, (array).count, sizeof *(array).items, ts)
 
 /* The thread that had the id at that time, or NULL. */
-struct thread *timeline_thread_at(const struct timeline *timeline, int32_t tid, uint64_t ts);
+struct timeline_thread *timeline_thread_at(const struct timeline *timeline, int32_t tid,
+                                           uint64_t ts);
 
-static inline uint64_t lock_key(const struct thread *thread, struct futex_wait futex)
+/* One that has done nothing yet. NULL without memory. */
+struct timeline_thread *timeline_new_thread(struct timeline *timeline, struct task task);
+
+static inline uint64_t lock_key(const struct timeline_thread *thread, struct futex_wait futex)
 {
     return futex.address ^ (futex.is_private ? (uint64_t)thread->task->pid << 42 : 0);
 }
 
 /* The last time that the thread blocked within the call, or NULL. */
-struct slice *last_wait_in(const struct thread *thread, const struct call *call);
+struct timeline_slice *last_wait_in(const struct timeline_thread *thread,
+                                    const struct timeline_call *call);
 
 /* The rest is for the hooks. */
 
 /* Sets each call's `last_try`, once there are no more. */
-void link_retries(struct thread *thread);
+void link_retries(struct timeline_thread *thread);
 
-static inline bool timeline_keeps(const struct timeline *timeline, uint64_t start)
-{
-    return start < timeline->keep_until;
-}
+/* Whether something that began then, and ends now, overlaps a window. */
+bool timeline_keeps(struct timeline *timeline, uint64_t start);
 
 #define TIMELINE_PUSH(timeline, array, ...)                                                        \
     ((timeline)->footprint += sizeof *(array)->items,                                              \
-     ARRAY_PUSH(array, __VA_ARGS__) || !((timeline)->has_no_memory = true))
+     replay_require(&(timeline)->replay, ARRAY_PUSH(array, __VA_ARGS__)))
 
-/* Both are NULL for the idle task and without memory. `comm` may be NULL. */
-struct thread *timeline_thread(struct timeline *timeline, int32_t tid, const struct value *comm);
-struct thread *timeline_actor(struct timeline *timeline, const struct event *event);
+/* Both are NULL for NULL, and without memory. */
+struct timeline_thread *timeline_thread_of(struct timeline *timeline, struct replay_thread *thread);
+const char *timeline_keep_text(struct timeline *timeline, const void *text, size_t length);
 
-/* Forgets that the id was another thread's. */
-struct thread *timeline_new_thread(struct timeline *timeline, struct task task);
+/* timeline_calls.c */
+struct timeline_type {
+    const char *call;
+    struct futex_fields futex;
+    bool names_locks, is_quiet;
+};
 
-static inline struct slice *current_slice(const struct thread *thread)
-{
-    return &thread->slices.items[thread->slices.count - 1];
-}
-
-/* Ends the current slice now, and begins another. */
-struct slice *timeline_enter(struct timeline *timeline, struct thread *thread,
-                             enum slice_state state, int32_t cpu);
-
-/* The actor of an event that only a running, traced thread can cause. */
-struct thread *timeline_runner(struct timeline *timeline, const struct event *event);
-
-/* Keeps the open call if it matters, and forgets it. */
-void timeline_end_call(struct timeline *timeline, struct thread *thread, uint64_t end);
-
-/* Each fills in the handler if the type is one of its own. */
-void timeline_study_sched(const struct event_type *type, struct handler *handler);
-void timeline_study_call(struct timeline *timeline, const struct event_type *type,
-                         struct handler *handler);
+void timeline_begin_call(void *context, const struct replay_step *entry, struct open_call *open);
+void timeline_end_call(void *context, const struct system_call *ended);
+void timeline_name_futex(struct timeline *timeline, struct timeline_thread *thread,
+                         const struct long_wait *wait, uint64_t start);
+void timeline_note_release(struct timeline *timeline, struct timeline_thread *thread,
+                           struct timeline_thread *waker, uint64_t ts);

@@ -1,119 +1,131 @@
-/* The system calls in which threads waited. */
+/* The system calls in which threads waited, and the releases of the locks that they waited for. */
 #include <errno.h>
 
 #include "analysis/why/timeline.h"
-#include "analysis/why/wakers.h"
-#include "base/clock.h"
 #include "model/call_errors.h"
 #include "model/fields.h"
 
-static const char *keep_text(struct timeline *timeline, const void *text, size_t length)
+static const struct descriptor no_descriptor;
+
+static struct timeline_file keep_file(struct timeline *timeline, const void *name, size_t length,
+                                      const struct descriptor *descriptor)
 {
-    const char *copy = length ? stack_store_keep_text(&timeline->pool, text, length) : NULL;
-    timeline->has_no_memory |= length && !copy;
-    return copy;
+    const void *copy =
+        descriptor->kind ? timeline_keep_text(timeline, descriptor, sizeof *descriptor) : NULL;
+    return (struct timeline_file){length ? timeline_keep_text(timeline, name, length) : NULL,
+                                  copy ?: &no_descriptor};
 }
 
-static bool matters(const struct timeline *timeline, const struct thread *thread, uint64_t end)
+void timeline_begin_call(void *context, const struct replay_step *entry, struct open_call *open)
 {
-    uint64_t start = thread->call.time.start;
-    return thread->call.name && timeline_keeps(timeline, start) &&
-           (!timeline->has_switches || end == TIME_NEVER || thread->last_switch >= start);
-}
-
-void timeline_end_call(struct timeline *timeline, struct thread *thread, uint64_t end)
-{
-    struct call *call = &thread->call;
-    if (matters(timeline, thread, end)) {
-        call->time.end = end;
-        call->file = keep_text(timeline, thread->file.data, thread->file.size);
-        TIMELINE_PUSH(timeline, &thread->calls, *call);
-    } else if (call->name && thread->last_switch >= call->time.start) {
-        thread->acts++; /* so that the calls before and after do not pass for neighbours */
-    }
-    thread->sender.size = 0;
-    call->name = NULL;
-    thread->last_call_end = end;
-}
-
-/* A path argument says more than the folder that it is relative to. */
-static void note_file(struct thread *thread, const struct handler *handler,
-                      const struct event *event)
-{
-    const struct value *path = value_at(event, handler->path);
-    thread->file.size = 0;
-    if (path)
-        buffer_append(&thread->file, path->data, path->length);
-    else if (event->file_count && (handler->kind != CALL_POLL || event->file_count == 1))
-        buffer_append(&thread->file, event->files[0].name, event->files[0].length);
-}
-
-static void on_entry(struct timeline *timeline, const struct handler *handler,
-                     const struct event *event)
-{
-    struct thread *thread = timeline_runner(timeline, event);
+    struct timeline *timeline = context;
+    const struct timeline_type *type = entry->type->data;
+    struct timeline_thread *thread = timeline_thread_of(timeline, entry->thread);
     if (!thread)
         return;
-    thread->shows_calls = timeline->has_all_calls;
-    if (thread->call.name)
-        timeline_end_call(timeline, thread, timeline->now);
-    thread->call = (struct call){
-        {timeline->now, TIME_NEVER}, handler->call, .acts = thread->acts, .kind = handler->kind};
-    if (handler->kind == CALL_FUTEX)
-        thread->call.futex = futex_wait_of(event, handler->futex);
-    note_file(thread, handler, event);
+    enum call_kind kind = entry->type->meaning.call_kind;
+    thread->shows_calls = timeline->replay.coverage.has_all_calls;
+    thread->call =
+        (struct timeline_call){{open->start}, type->call, .acts = thread->acts, .kind = kind};
+    if (kind == CALL_FUTEX)
+        thread->call.futex = futex_wait_of(entry->event, type->futex);
 }
 
-static enum ending ending_of(enum call_kind kind, int64_t result)
+static enum call_ending ending_of(const struct system_call *call)
 {
-    if (result == -ETIMEDOUT || result == -ETIME ||
-        (!result && (kind == CALL_POLL || kind == CALL_SLEEP)))
+    enum call_kind kind = call->type->meaning.call_kind;
+    if (!call->result)
+        return ENDED_UNSEEN;
+    if (call->error == ETIMEDOUT || call->error == ETIME ||
+        (!call->result->i && (kind == CALL_POLL || kind == CALL_SLEEP)))
         return ENDED_BY_TIMEOUT;
-    bool restarts = call_failed(result) && result <= -CALL_ERROR_INTERNAL &&
-                    call_error_describe((int)-result).restarts;
-    return restarts || result == -EINTR ? ENDED_BY_SIGNAL : ENDED_WELL;
+    bool restarts = call->error >= CALL_ERROR_INTERNAL && call_error_describe(call->error).restarts;
+    return restarts || call->error == EINTR ? ENDED_BY_SIGNAL : ENDED_WELL;
 }
 
-static void on_return(struct timeline *timeline, const struct handler *handler,
-                      const struct event *event)
+void timeline_note_release(struct timeline *timeline, struct timeline_thread *thread,
+                           struct timeline_thread *waker, uint64_t ts)
 {
-    struct thread *thread = timeline_runner(timeline, event);
+    struct timeline_lock *lock =
+        map_get_or_allocate(&timeline->locks, lock_key(thread, thread->call.futex), sizeof *lock);
+    if (replay_require(&timeline->replay, lock))
+        TIMELINE_PUSH(timeline, &lock->releases, (struct lock_release){{ts, ts}, waker, thread});
+}
+
+/* What woke it was a signal, and so no release. */
+static void retract_release(struct timeline *timeline, const struct timeline_thread *thread)
+{
+    struct timeline_lock *lock = map_get(&timeline->locks, lock_key(thread, thread->call.futex));
+    for (size_t i = lock ? lock->releases.count : 0; i-- > 0;) {
+        struct lock_release *release = &lock->releases.items[i];
+        if (release->time.end < thread->call.time.start)
+            return;
+        if (release->woken == thread)
+            memmove(release, release + 1, (--lock->releases.count - i) * sizeof *release);
+    }
+}
+
+static void keep_call(struct timeline *timeline, struct timeline_thread *thread,
+                      const struct system_call *ended)
+{
+    struct timeline_call *call = &thread->call;
+    const struct open_call *entry = ended->entry;
+    const struct event *exit = ended->exit;
+    call->time.end = ended->end;
+    call->awaited =
+        entry ? keep_file(timeline, entry->file.data, entry->file.size, &entry->descriptor)
+              : (struct timeline_file){NULL, &no_descriptor};
+    call->file = call->awaited.name;
+    if (call->kind == CALL_POLL && ended->result && ended->result->i == 1 && exit->file_count == 1)
+        call->awaited =
+            keep_file(timeline, exit->files->name, exit->files->length, exit->files->descriptor);
+    TIMELINE_PUSH(timeline, &thread->calls, *call);
+}
+
+void timeline_end_call(void *context, const struct system_call *ended)
+{
+    struct timeline *timeline = context;
+    const struct timeline_type *type = ended->type->data;
+    struct timeline_thread *thread = timeline_thread_of(timeline, ended->thread);
     if (!thread)
         return;
-    struct call *call = &thread->call;
-    if (call->name != handler->call) {
-        /* It was entered before the trace began, or during a loss. */
-        uint64_t since = call->name ? timeline->now : MAX(thread->last_call_end, thread->birth);
-        *call = (struct call){{MIN(since, timeline->now)}, handler->call, .kind = handler->kind};
-        call->acts = thread->acts++;
-        thread->file.size = 0;
-    }
-    const struct value *result = value_at(event, handler->result);
-    call->ending = result ? ending_of(handler->kind, result->i) : ENDED_UNSEEN;
-    thread->acts +=
-        !handler->is_quiet && (!result || (call->ending == ENDED_WELL && result->i != -EAGAIN));
+    struct timeline_call *call = &thread->call;
+    if (!ended->entry) /* it was entered before the trace began, or during a loss */
+        *call = (struct timeline_call){{MIN(MAX(thread->last_call_end, thread->birth), ended->end)},
+                                       type->call,
+                                       .acts = thread->acts++,
+                                       .kind = ended->type->meaning.call_kind};
+    call->ending = ending_of(ended);
+    thread->acts += ended->exit && !type->is_quiet &&
+                    (!ended->result || (call->ending == ENDED_WELL && ended->error != EAGAIN));
     if (call->ending == ENDED_BY_SIGNAL && call->futex.address)
         retract_release(timeline, thread);
-    if (matters(timeline, thread, timeline->now)) {
-        if (handler->kind == CALL_POLL && result && result->i == 1 && event->file_count == 1)
-            call->ready = keep_text(timeline, event->files[0].name, event->files[0].length);
-        check_sender(thread, event);
-    }
-    timeline_end_call(timeline, thread, timeline->now);
+    bool has_left_cpu = ended->thread->since >= call->time.start;
+    if ((has_left_cpu || !timeline->replay.has_switches) &&
+        timeline_keeps(timeline, call->time.start))
+        keep_call(timeline, thread, ended);
+    else if (has_left_cpu)
+        thread->acts++; /* so that the calls before and after do not pass for neighbours */
+    call->name = NULL;
+    thread->last_call_end = ended->end;
 }
 
-void timeline_study_call(struct timeline *timeline, const struct event_type *type,
-                         struct handler *handler)
+/* Where the call's entry was not recorded, the futex's name is all that is known of it. */
+void timeline_name_futex(struct timeline *timeline, struct timeline_thread *thread,
+                         const struct long_wait *wait, uint64_t start)
 {
-    bool is_entry = !strncmp(type->name, SYSCALL_ENTRY_PREFIX, strlen(SYSCALL_ENTRY_PREFIX));
-    if (!is_entry && strncmp(type->name, SYSCALL_EXIT_PREFIX, strlen(SYSCALL_EXIT_PREFIX)) != 0)
-        return;
-    const char *name = type->name + strlen(is_entry ? SYSCALL_ENTRY_PREFIX : SYSCALL_EXIT_PREFIX);
-    handler->handle = is_entry ? on_entry : on_return;
-    handler->call = keep_text(timeline, name, strlen(name));
-    handler->kind = call_kind_of(name);
-    handler->is_quiet = call_is_quiet(name);
-    handler->futex = futex_fields_of(type);
-    handler->result = integer_field(type, "ret");
-    handler->path = MAX(string_field(type, "filename"), string_field(type, "pathname"));
+    const struct value *name = value_at(wait->event, string_field(wait->event->type, "futex"));
+    const char *symbol = name ? timeline_keep_text(timeline, name->data, name->length) : NULL;
+    if (thread->call.name) {
+        thread->call.symbol = symbol ?: thread->call.symbol;
+    } else if (symbol && start >= thread->last_call_end) {
+        TIMELINE_PUSH(timeline, &thread->calls,
+                      (struct timeline_call){{start, wait->end},
+                                             "futex",
+                                             NULL,
+                                             {NULL, &no_descriptor},
+                                             symbol,
+                                             .kind = CALL_FUTEX});
+        thread->last_call_end = wait->end;
+    }
 }

@@ -25,35 +25,13 @@ struct text_lines {
     uint64_t start;
     bool colour;
     const struct palette *palette;
-    struct map types;
     struct arena arena;
-    struct calls calls;
-    const struct call *held; /* a wanted entry that has no line yet */
+    struct replay replay;
+    struct buffer *out; /* this and the next are for the event in hand */
+    bool wanted;
+    const struct open_call *held; /* a wanted entry that has no line yet */
     struct task_cache tasks;
 };
-
-struct text_lines *text_lines_create(uint64_t start, bool colour)
-{
-    static const struct palette palettes[] = {
-        {"", "", "", "", ""},
-        {"\033[2m", "\033[1m", "\033[36m", "\033[31m", "\033[m"},
-    };
-    struct text_lines *lines = calloc(1, sizeof *lines);
-    if (lines) {
-        lines->start = start;
-        lines->colour = colour;
-        lines->palette = &palettes[colour];
-    }
-    return lines;
-}
-
-void text_lines_destroy(struct text_lines *lines)
-{
-    map_deinit(&lines->types);
-    arena_deinit(&lines->arena);
-    calls_deinit(&lines->calls);
-    free(lines);
-}
 
 static inline void put_colour(const struct text_lines *lines, struct buffer *out, const char *code)
 {
@@ -131,10 +109,12 @@ static inline void put_named_field(struct buffer *out, const struct text_type *t
 }
 
 static void put_plain_event(struct text_lines *lines, struct buffer *out,
-                            const struct text_type *type, const struct event *event)
+                            const struct replay_step *step)
 {
+    const struct text_type *type = step->type->data;
+    const struct event *event = step->event;
     put_line_start(lines, out, event);
-    if (type->call.role == CALL_ENTRY) /* without a thread it cannot be paired */
+    if (step->type->meaning.role == ROLE_CALL_ENTRY) /* without a thread it cannot be paired */
         escape_terminal_text(out, event->type->name);
     else
         put_piece(out, type->name);
@@ -147,15 +127,16 @@ static void put_plain_event(struct text_lines *lines, struct buffer *out,
         text_put_stack(out, event->stack);
 }
 
-static inline struct entry_memo *memo_of(const struct call *call)
+static inline struct entry_memo *memo_of(const struct open_call *call)
 {
-    return (struct entry_memo *)call->memo.data;
+    return (struct entry_memo *)call->memo.text.data;
 }
 
-static inline void put_memo(struct buffer *out, const struct call *call, size_t from, size_t to)
+static inline void put_memo(struct buffer *out, const struct open_call *call, size_t from,
+                            size_t to)
 {
     if (to > from)
-        buffer_append(out, call->memo.data + from, to - from);
+        buffer_append(out, call->memo.text.data + from, to - from);
 }
 
 static void put_parameter(struct buffer *out, const struct text_type *type,
@@ -173,17 +154,16 @@ static void put_parameter(struct buffer *out, const struct text_type *type,
     PUT_LITERAL(out, ", ");
 }
 
-static bool write_memo(struct text_lines *lines, struct call *call, const struct text_type *type,
-                       const struct event *event, bool wanted)
+static bool write_memo(struct text_lines *lines, struct open_call *call,
+                       const struct text_type *type, const struct event *event, bool wanted)
 {
-    struct buffer *memo = &call->memo;
+    struct buffer *memo = &call->memo.text;
     size_t header_size = sizeof(struct entry_memo) + (type->parameter_count + 1) * sizeof(uint32_t);
     memo->size = 0;
     if (!buffer_room(memo, header_size))
         return false;
     memo->size = header_size;
     *memo_of(call) = (struct entry_memo){wanted, (uint32_t)header_size};
-    call->note = type;
     put_line_start(lines, memo, event);
     put_piece(memo, type->name);
     memo_of(call)->ends[0] = (uint32_t)memo->size;
@@ -198,24 +178,24 @@ static bool write_memo(struct text_lines *lines, struct call *call, const struct
 }
 
 /* The entry's line up to its last argument. */
-static inline void put_entry(struct buffer *out, const struct call *call)
+static inline void put_entry(struct buffer *out, const struct open_call *call)
 {
     const struct entry_memo *memo = memo_of(call);
     put_memo(out, call, memo->text, memo->stack - (memo->stack > memo->ends[0] ? 2 : 0));
 }
 
-static inline void put_entry_stack(struct buffer *out, const struct call *call)
+static inline void put_entry_stack(struct buffer *out, const struct open_call *call)
 {
-    put_memo(out, call, memo_of(call)->stack, call->memo.size);
+    put_memo(out, call, memo_of(call)->stack, call->memo.text.size);
 }
 
 void text_lines_release(struct text_lines *lines, struct buffer *out)
 {
-    const struct call *call = TAKE(lines->held);
+    const struct open_call *call = TAKE(lines->held);
     if (!call)
         return;
     put_entry(out, call);
-    if (((const struct text_type *)call->note)->never_returns) {
+    if (((const struct text_type *)call->type->data)->never_returns) {
         PUT_LITERAL(out, ") = ?\n");
     } else {
         put_colour(lines, out, lines->palette->faint);
@@ -226,30 +206,25 @@ void text_lines_release(struct text_lines *lines, struct buffer *out)
     put_entry_stack(out, call);
 }
 
-static inline bool is_held(const struct text_lines *lines, const struct event *event)
+static void add_entry(void *context, const struct replay_step *entry, struct open_call *call)
 {
-    return lines->held &&
-           lines->held == map_get(&lines->calls.threads, calls_key(event, event->task->tid));
-}
-
-static void add_entry(struct text_lines *lines, struct buffer *out, const struct text_type *type,
-                      const struct event *event, bool wanted)
-{
-    if (lines->held && (wanted || is_held(lines, event)))
-        text_lines_release(lines, out);
-    struct call *call = calls_enter(&lines->calls, &type->call, event);
-    if (!call || !write_memo(lines, call, type, event, wanted)) {
-        out->failed = true;
+    struct text_lines *lines = context;
+    const struct text_type *type = entry->type->data;
+    if (lines->held && lines->wanted)
+        text_lines_release(lines, lines->out);
+    if (!write_memo(lines, call, type, entry->event, lines->wanted)) {
+        lines->out->failed = true;
+        call->type = NULL;
         return;
     }
-    if (wanted)
+    if (lines->wanted)
         lines->held = call;
-    if (wanted && type->never_returns)
-        text_lines_release(lines, out);
+    if (lines->wanted && type->never_returns)
+        text_lines_release(lines, lines->out);
 }
 
 /* The entry's line up to its last argument, with the exit's values in their parameters' places. */
-static void put_merged_entry(struct buffer *out, const struct call *call,
+static void put_merged_entry(struct buffer *out, const struct open_call *call,
                              const struct text_type *type, const struct event *event)
 {
     const struct entry_memo *memo = memo_of(call);
@@ -291,7 +266,7 @@ static void put_failure(const struct text_lines *lines, struct buffer *out, int 
 static void put_result(const struct text_lines *lines, struct buffer *out,
                        const struct text_type *type, const struct event *event, bool merged)
 {
-    int result = type->call.field;
+    int result = type->result;
     PUT_LITERAL(out, ") = ");
     if (result < 0 || !value_exists(&event->values[result]))
         put_char(out, '?');
@@ -304,19 +279,20 @@ static void put_result(const struct text_lines *lines, struct buffer *out,
             put_named_field(out, type, event, i);
 }
 
-static void add_exit(struct text_lines *lines, struct buffer *out, struct text_type *type,
-                     const struct event *event, bool wanted)
+static void add_exit(struct text_lines *lines, struct buffer *out, const struct system_call *ended)
 {
-    const struct call *call = calls_exit(&lines->calls, &type->call, event);
-    if (!wanted && !(call && memo_of(call)->wanted))
+    struct text_type *type = ended->exit_type->data;
+    const struct event *event = ended->exit;
+    const struct open_call *call = ended->entry;
+    if (!lines->wanted && !(call && memo_of(call)->wanted))
         return;
     bool is_whole = call && (call == lines->held || !memo_of(call)->wanted);
     if (call == lines->held)
         lines->held = NULL;
     else
         text_lines_release(lines, out);
-    if (is_whole && type->matched_entry != call->note)
-        text_type_match(type, event->type, call->note);
+    if (is_whole && type->matched_entry != call->type->data)
+        text_type_match(type, event->type, call->type->data);
     if (!is_whole) {
         put_line_start(lines, out, event);
         put_piece(out, type->resumed);
@@ -329,49 +305,77 @@ static void add_exit(struct text_lines *lines, struct buffer *out, struct text_t
     if (call) {
         put_colour(lines, out, lines->palette->faint);
         PUT_LITERAL(out, " <");
-        put_duration(out, event->ts - call->ts);
+        put_duration(out, event->ts - call->start);
         put_char(out, '>');
         put_colour(lines, out, lines->palette->plain);
     }
     put_char(out, '\n');
-    if (is_whole && call->memo.size > memo_of(call)->stack)
+    if (is_whole && call->memo.text.size > memo_of(call)->stack)
         put_entry_stack(out, call);
     else if (event->stack)
         text_put_stack(out, event->stack);
 }
 
-static struct text_type *prepare_type(struct text_lines *lines, const struct event_type *type)
+static void add_call(void *context, const struct system_call *call)
 {
-    struct text_type *prepared = text_type_create(&lines->arena, lines->palette, type);
-    return prepared && map_put(&lines->types, (uintptr_t)type, prepared) ? prepared : NULL;
+    struct text_lines *lines = context;
+    if (LIKELY(call->exit && call->thread))
+        add_exit(lines, lines->out, call);
+    else if (lines->held && lines->held == call->entry)
+        text_lines_release(lines, lines->out);
+}
+
+static void study(void *context, struct replay_type *type)
+{
+    struct text_lines *lines = context;
+    replay_require(&lines->replay, text_type_init(type->data, &lines->arena, lines->palette, type));
+}
+
+struct text_lines *text_lines_create(uint64_t start, bool colour)
+{
+    static const struct palette palettes[] = {
+        {"", "", "", "", ""},
+        {"\033[2m", "\033[1m", "\033[36m", "\033[31m", "\033[m"},
+    };
+    struct text_lines *lines = calloc(1, sizeof *lines);
+    if (!lines)
+        return NULL;
+    lines->start = start;
+    lines->colour = colour;
+    lines->palette = &palettes[colour];
+    lines->replay = (struct replay){{.type = study, .call_begin = add_entry, .call = add_call},
+                                    lines,
+                                    .type_size = sizeof(struct text_type)};
+    replay_start(&lines->replay, NULL);
+    return lines;
+}
+
+void text_lines_destroy(struct text_lines *lines)
+{
+    replay_deinit(&lines->replay);
+    arena_deinit(&lines->arena);
+    free(lines);
 }
 
 void text_lines_add(struct text_lines *lines, struct buffer *out, const struct event *event,
                     bool wanted)
 {
-    struct text_type *type = map_get(&lines->types, (uintptr_t)event->type);
-    if (UNLIKELY(!type) && !(type = prepare_type(lines, event->type))) {
+    lines->out = out;
+    lines->wanted = wanted;
+    struct error *error = replay_add(&lines->replay, event);
+    if (UNLIKELY(error)) {
+        error_destroy(error);
         out->failed = true;
-    } else if (type->call.role == CALL_ENTRY && event->task) {
-        add_entry(lines, out, type, event, wanted);
-    } else if (type->call.role == CALL_EXIT && event->task) {
-        add_exit(lines, out, type, event, wanted);
-    } else {
-        bool ends_calls = type->call.role >= CALL_LOSS;
-        if (lines->held && (wanted || (ends_calls && calls_may_end(&lines->calls, &type->call,
-                                                                   event, lines->held))))
-            text_lines_release(lines, out);
-        if (ends_calls && !calls_observe(&lines->calls, &type->call, event))
-            out->failed = true;
-        if (wanted)
-            put_plain_event(lines, out, type, event);
+    } else if (wanted && !(role_is_call(lines->replay.step.type->meaning.role) && event->task)) {
+        text_lines_release(lines, out);
+        put_plain_event(lines, out, &lines->replay.step);
     }
 }
 
 void text_lines_gap(struct text_lines *lines, struct buffer *out)
 {
     text_lines_release(lines, out);
-    calls_forget(&lines->calls);
+    replay_add_damage(&lines->replay);
     buffer_printf(out, "%s--- a damaged part of the trace is missing here ---%s\n",
                   lines->palette->failure, lines->palette->plain);
 }

@@ -64,36 +64,35 @@ static void write_source(struct buffer *out, const struct palette *palette,
     buffer_printf(out, ")%s", palette->plain);
 }
 
-struct text_type *text_type_create(struct arena *arena, const struct palette *palette,
-                                   const struct event_type *type)
+bool text_type_init(struct text_type *text, struct arena *arena, const struct palette *palette,
+                    const struct replay_type *known)
 {
+    const struct event_type *type = known->type;
+    const struct event_meaning *meaning = &known->meaning;
     AUTO_BUFFER struct buffer scratch = {0};
-    struct text_type *text = arena_allocate(arena, sizeof *text);
-    if (!text)
-        return NULL;
-    text->call = call_type_describe(type);
+    text->result = meaning->value;
     text->keys =
         field_keys_create(arena, &scratch, type->fields, type->field_count, text_write_key);
-    if (text->call.role == CALL_ENTRY) {
-        write_coloured(&scratch, palette, palette->call, text->call.name);
+    if (meaning->role == ROLE_CALL_ENTRY) {
+        write_coloured(&scratch, palette, palette->call, meaning->name.data);
         put_char(&scratch, '(');
         scratch.failed |= !find_parameters(arena, text, type);
     } else {
-        bool is_loss = text->call.role == CALL_LOSS;
+        bool is_loss = meaning->role == ROLE_LOSS;
         write_coloured(&scratch, palette, is_loss ? palette->failure : palette->event, type->name);
     }
     text->name = piece_take(arena, &scratch);
     write_source(&scratch, palette, type);
     text->source = piece_take(arena, &scratch);
-    if (text->call.role == CALL_EXIT) {
+    if (meaning->role == ROLE_CALL_EXIT) {
         PUT_LITERAL(&scratch, "<... ");
-        write_coloured(&scratch, palette, palette->call, text->call.name);
+        write_coloured(&scratch, palette, palette->call, meaning->name.data);
         PUT_LITERAL(&scratch, " resumed>");
         text->resumed = piece_take(arena, &scratch);
         text->places = arena_allocate(arena, (type->field_count + 1) * sizeof *text->places);
         scratch.failed |= !text->places;
     }
-    return scratch.failed ? NULL : text;
+    return !scratch.failed;
 }
 
 void text_type_match(struct text_type *exit, const struct event_type *type,
@@ -102,7 +101,7 @@ void text_type_match(struct text_type *exit, const struct event_type *type,
     exit->matched_entry = entry;
     exit->has_places = false;
     for (uint32_t i = 0; i < type->field_count; i++) {
-        int place = (int)i == exit->call.field ? -1 : parameter_index(entry, type->fields[i].name);
+        int place = (int)i == exit->result ? -1 : parameter_index(entry, type->fields[i].name);
         exit->places[i] = place < (int)entry->positional_count ? place : -1;
         exit->has_places |= exit->places[i] >= 0;
     }

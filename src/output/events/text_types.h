@@ -2,7 +2,7 @@
 #pragma once
 
 #include "output/events/pieces.h"
-#include "replay/calls.h"
+#include "replay/replay.h"
 
 /* Terminal sequences; all are empty without colour. */
 struct palette {
@@ -15,7 +15,7 @@ struct parameter {
 };
 
 struct text_type {
-    struct call_type call;
+    int result;           /* of an exit: the index of that field, or -1 */
     struct piece name;    /* "sched_switch", or "read(" for an entry */
     struct piece resumed; /* of an exit: "<... read resumed>" */
     struct piece source;  /* " at shop.c:12" and the like, or nothing */
@@ -33,9 +33,9 @@ struct text_type {
     bool has_places;
 };
 
-/* NULL without memory. */
-struct text_type *text_type_create(struct arena *arena, const struct palette *palette,
-                                   const struct event_type *type);
+/* For one that is zeroed. False without memory. */
+bool text_type_init(struct text_type *text, struct arena *arena, const struct palette *palette,
+                    const struct replay_type *known);
 
 /* Fills in the places of an exit, whose fields `type` gives. */
 void text_type_match(struct text_type *exit, const struct event_type *type,

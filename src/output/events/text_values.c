@@ -175,14 +175,6 @@ static const char *module_path(const struct frame *frame)
     return frame->module->path && *frame->module->path ? frame->module->path : "[unknown]";
 }
 
-void text_put_frame_name(struct buffer *out, const struct frame *frame)
-{
-    if (frame->function)
-        escape_terminal_text(out, frame->function);
-    else
-        put_place(out, basename(module_path(frame)), frame->address);
-}
-
 static void put_frame(struct buffer *out, const struct frame *frame)
 {
     if (frame->function) {

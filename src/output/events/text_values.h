@@ -18,8 +18,5 @@ void text_put_value(struct buffer *out, const struct event *event, const struct 
 /* "comm pid/tid", or "comm pid" for a process's first thread. */
 void text_put_task(struct buffer *out, const struct task *task);
 
-/* The function's name, or else "module+0x1234" with the last part of the module's path. */
-void text_put_frame_name(struct buffer *out, const struct frame *frame);
-
 /* An indented line for each frame, and one more if the stack does not reach its root. */
 void text_put_stack(struct buffer *out, const struct stack *stack);

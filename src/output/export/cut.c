@@ -1,17 +1,48 @@
 #include "output/export/cut.h"
 
-#include "analysis/profile/coverage.h"
 #include "base/clock.h"
 #include "input/import.h"
 #include "model/fields.h"
-#include "replay/calls.h"
 
-struct selected_type {
-    struct carried_type carried;
-    enum call_role role;
+struct cut_type {
+    enum space_change space;
     bool is_context; /* it passes every filter */
     bool is_lasting; /* it is moved to the start of the cut */
 };
+
+struct entry_survey {
+    struct replay replay;
+    uint64_t entries;
+    struct buffer *chosen;
+};
+
+static void number_entry(void *context, const struct replay_step *entry, struct open_call *call)
+{
+    (void)entry;
+    call->memo.number = ((struct entry_survey *)context)->entries++;
+}
+
+static void mark_entry(void *context, const struct system_call *call)
+{
+    struct entry_survey *survey = context;
+    if (!call->entry)
+        return;
+    uint64_t number = call->entry->memo.number;
+    while (survey->chosen->size <= number / 8 && !survey->chosen->failed)
+        buffer_append(survey->chosen, "", 1);
+    if (replay_require(&survey->replay, !survey->chosen->failed))
+        survey->chosen->data[number / 8] |= 1 << number % 8;
+}
+
+struct error *cut_survey(struct input *input, struct filter *filter, struct buffer *chosen_entries)
+{
+    struct entry_survey survey = {
+        {{.call_begin = number_entry, .call = mark_entry}, &survey, .filter = filter},
+        .chosen = chosen_entries};
+    AUTO_ERROR struct error *error = replay_attach(&survey.replay, input) ?: input_run(input);
+    replay_deinit(&survey.replay);
+    return error && error->kind != ERROR_DAMAGED ? TAKE(error) : NULL;
+}
 
 static struct error *add_uncounted_loss(struct cut *cut, uint64_t from, uint64_t until,
                                         const char *reason)
@@ -23,64 +54,85 @@ static struct error *add_uncounted_loss(struct cut *cut, uint64_t from, uint64_t
                          &(struct event){from, &lost_type, values, .cpu = CPU_UNKNOWN});
 }
 
-static const struct selected_type *find_type(struct cut *cut, const struct event_type *type)
+static void study(void *context, struct replay_type *type)
 {
-    struct selected_type *found = map_get(&cut->types, (uintptr_t)type);
-    if (found || !(found = map_get_or_allocate(&cut->types, (uintptr_t)type, sizeof *found)))
-        return found;
-    *found = (struct selected_type){carried_type_describe(type), call_type_describe(type).role};
-    const char *side_band = type_attribute(type, ATTRIBUTE_SIDE_BAND);
-    found->is_lasting = side_band && strcmp(side_band, SIDE_BAND_LASTING) == 0;
-    found->is_context = found->role == CALL_LOSS || found->carried.space != SPACE_UNCHANGED ||
-                        found->carried.thread.change >= CHANGE_ATTACH || side_band;
-    return found;
+    (void)context;
+    const char *side_band = type_attribute(type->type, ATTRIBUTE_SIDE_BAND);
+    enum space_change space = space_change_of(type->type);
+    *(struct cut_type *)type->data =
+        (struct cut_type){space,
+                          type->meaning.role == ROLE_LOSS ||
+                              role_is_of_life_cycle(type->meaning.role) || space || side_band,
+                          side_band && strcmp(side_band, SIDE_BAND_LASTING) == 0};
+}
+
+/* An entry keeps its exit, or else a reader would pair it with that of a later call. */
+static void choose_entry(void *context, const struct replay_step *entry, struct open_call *call)
+{
+    struct cut *cut = context;
+    const struct buffer *chosen = &cut->request->chosen_entries;
+    uint64_t number = cut->entries++;
+    call->memo.number = cut->is_chosen =
+        entry->is_chosen ||
+        (number / 8 < chosen->size && chosen->data[number / 8] >> number % 8 & 1);
+}
+
+static void choose_exit(void *cut, const struct system_call *call)
+{
+    if (call->exit)
+        ((struct cut *)cut)->is_chosen = call->entry && call->entry->memo.number;
+}
+
+static void choose_sample(void *cut, const struct replay_step *sample)
+{
+    (void)sample;
+    ((struct cut *)cut)->is_chosen = true;
+}
+
+static void choose_wait(void *cut, const struct long_wait *wait)
+{
+    (void)wait;
+    ((struct cut *)cut)->is_chosen = true;
+}
+
+static void note_reading(void *context, const struct counter_reading *reading)
+{
+    struct cut *cut = context;
+    if (!cut->has_begun && !cut->request->is_verbatim)
+        carry_add_reading(&cut->carry, reading);
+}
+
+static void note_gap(void *context, const struct replay_gap *gap)
+{
+    struct cut *cut = context;
+    if (gap->event && gap->loss.scope == LOSS_OF_ANY)
+        cut->loss_end = MAX(cut->loss_end, gap->loss.until);
 }
 
 static struct error *skip(struct cut *cut, const struct event *event)
 {
-    const struct selected_type *type = find_type(cut, event->type);
-    if (type && type->is_lasting) {
-        struct event moved = *event;
-        moved.ts = cut->request->from;
-        return cut->sink.add(cut->sink.context, &moved);
-    }
-    if (type && type->role == CALL_LOSS && loss_of(event).scope == LOSS_OF_ANY)
-        cut->loss_end = MAX(cut->loss_end, event->ts + event_integer(event, "duration", 0));
-    if (cut->has_gap || event->ts <= cut->loss_end)
-        carry_lose(&cut->carry);
+    TRY(replay_add(&cut->replay, event));
+    const struct cut_type *type = cut->replay.step.type->data;
     cut->has_gap = false;
-    if (type && (cut->request->is_verbatim || carry_add(&cut->carry, &type->carried, event)))
+    if (type->space && !cut->request->is_verbatim)
+        spaces_add(&cut->carry.spaces, type->space, event);
+    if (!type->is_lasting)
         return NULL;
-    return error_no_memory();
+    struct event moved = *event;
+    moved.ts = cut->request->from;
+    return cut->sink.add(cut->sink.context, &moved);
 }
 
 static struct error *begin(struct cut *cut)
 {
     uint64_t from = cut->request->from;
     cut->has_begun = true;
-    if (cut->has_gap || cut->loss_end > from)
-        carry_lose(&cut->carry);
-    TRY(carry_replay(&cut->carry, from, cut->sink));
+    cut->replay.has_switches &= !cut->has_gap;
+    if (!cut->request->is_verbatim)
+        TRY(carry_restate(&cut->carry, &cut->replay, from, cut->sink));
     if (cut->loss_end > from)
         return add_uncounted_loss(cut, from, cut->loss_end, "begun before the cut");
     return NULL;
-}
-
-/* An entry keeps its exit, or else a reader would pair it with that of a later call. */
-static struct error *filter_event(struct cut *cut, const struct event *event)
-{
-    const struct selected_type *type = find_type(cut, event->type);
-    if (!type)
-        return error_no_memory();
-    bool is_chosen = type->is_context || filter_matches(cut->request->filter, event);
-    if (event->task && type->role != CALL_UNRELATED) {
-        uint32_t tid = (uint32_t)event->task->tid;
-        if (type->role == CALL_ENTRY || type->role == CALL_EXIT || type->role == CALL_THREAD_END)
-            is_chosen |= map_remove(&cut->open_calls, tid) && type->role == CALL_EXIT;
-        if (type->role == CALL_ENTRY && is_chosen && !map_put(&cut->open_calls, tid, cut))
-            return error_no_memory();
-    }
-    return is_chosen ? cut->sink.add(cut->sink.context, event) : NULL;
 }
 
 static struct error *add_event(void *context, const struct event *event)
@@ -96,13 +148,22 @@ static struct error *add_event(void *context, const struct event *event)
         TRY(add_uncounted_loss(cut, cut->latest, event->ts, "damaged input"));
     }
     cut->latest = event->ts;
-    return cut->request->filter ? filter_event(cut, event)
-                                : cut->sink.add(cut->sink.context, event);
+    if (cut->request->filter) {
+        const struct replay_step *step = &cut->replay.step;
+        cut->is_chosen = false;
+        TRY(replay_add(&cut->replay, event));
+        if (!cut->is_chosen && !step->is_chosen &&
+            !((const struct cut_type *)step->type->data)->is_context)
+            return NULL;
+    }
+    return cut->sink.add(cut->sink.context, event);
 }
 
 static struct error *add_gap(void *context)
 {
-    ((struct cut *)context)->has_gap = true;
+    struct cut *cut = context;
+    cut->has_gap = true;
+    replay_add_damage(&cut->replay);
     return NULL;
 }
 
@@ -110,7 +171,19 @@ struct error *cut_attach(struct cut *cut, const struct export_request *request,
                          struct event_sink sink)
 {
     *cut = (struct cut){request, sink};
-    cut->carry.has_switches = switch_coverage_of(input_summary(request->input)) != SWITCHES_NONE;
+    cut->replay = (struct replay){{.type = study,
+                                   .call_begin = choose_entry,
+                                   .call = choose_exit,
+                                   .sample = request->is_profile ? choose_sample : NULL,
+                                   .wait = request->is_profile ? choose_wait : NULL,
+                                   .reading = note_reading,
+                                   .gap = note_gap},
+                                  cut,
+                                  request->from ? REPLAY_STATES : 0,
+                                  sizeof(struct cut_type),
+                                  request->filter,
+                                  true};
+    replay_start(&cut->replay, input_summary(request->input));
     /* What is carried may be anywhere before the cut. A wait is recorded only at its end. */
     input_set_range(request->input, 0, request->off_cpu ? TIME_NEVER : request->to);
     return input_add_hooks(request->input,
@@ -130,7 +203,6 @@ struct error *cut_finish(struct cut *cut, bool was_damaged)
 
 void cut_deinit(struct cut *cut)
 {
-    map_deinit_and_free(&cut->types);
-    map_deinit(&cut->open_calls);
+    replay_deinit(&cut->replay);
     carry_deinit(&cut->carry);
 }

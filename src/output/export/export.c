@@ -59,6 +59,7 @@ struct error *export_write(const struct export_request *request, int fd, struct 
 
 struct error *export_prepare(const struct export_format *format, struct export_request *request)
 {
+    request->is_profile = format == &pprof_export;
     /* Analyses adapt a converted trace as they do its original, so nothing need be given up. */
     request->is_verbatim = format == &weft_export && export_attribute(request, "format") &&
                            !input_summary(request->input)->host_count;

@@ -14,7 +14,11 @@ struct export_request {
     bool off_cpu;
     void (*warn)(const char *format, ...) PRINTF_LIKE(1);
 
-    bool is_verbatim; /* set by export_prepare: another tool's events keep their own shapes */
+    struct buffer chosen_entries; /* see cut_survey */
+
+    /* Set by export_prepare. */
+    bool is_verbatim; /* another tool's events keep their own shapes */
+    bool is_profile;  /* so the filter sees a sample or a wait as a flame graph's does */
 };
 
 /* A new format adds a line to the table in export.c. */

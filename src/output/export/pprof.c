@@ -4,11 +4,11 @@
  */
 #include <zlib.h>
 
-#include "analysis/flame/stack_profile.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "model/fields.h"
 #include "model/losses.h"
+#include "model/own_types.h"
 #include "output/events/text_values.h"
 #include "output/export/export.h"
 #include "output/export/ids.h"
@@ -70,7 +70,7 @@ static uint64_t function_id(struct pprof *pprof, const struct frame *frame)
     const char *name = frame->function;
     if (!name) {
         pprof->name.size = 0;
-        text_put_frame_name(&pprof->name, frame);
+        frame_put_name(&pprof->name, frame);
         name = buffer_text(&pprof->name);
     }
     uint64_t name_id = string_id(pprof, name), file_id = string_id(pprof, frame->file), id;

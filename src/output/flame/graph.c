@@ -31,7 +31,7 @@ static struct error *send(struct buffer *out, const struct flame_options *option
     return options->write(options->context, out->data, size);
 }
 
-static void put_folded_name(struct buffer *out, const struct symbol *symbol)
+static void put_folded_name(struct buffer *out, const struct profile_symbol *symbol)
 {
     size_t start = out->size;
     buffer_append_text(out, symbol->name);
@@ -48,34 +48,30 @@ static void put_folded_count(struct buffer *out, uint64_t weight, bool off_cpu)
     put_unsigned(out, off_cpu ? weight / MICROSECOND + (weight % MICROSECOND >= 500) : weight);
 }
 
-struct error *flame_write_folded(const struct profile *profile, const struct flame_options *options)
+struct error *flame_write_folded(const struct stack_profile *profile,
+                                 const struct flame_options *options)
 {
     AUTO_BUFFER struct buffer out = {0};
-    AUTO_BUFFER struct buffer path = {0};
-    AUTO_FREE size_t *path_sizes = calloc(profile->nodes.count + 1, sizeof *path_sizes);
-    if (!path_sizes)
-        return error_no_memory();
-    for (const struct profile_node *node = &profile->root; (node = profile_next(node));) {
-        path.size = path_sizes[node->parent->index];
-        if (node->depth > 1)
-            put_char(&path, ';');
-        put_folded_name(&path, node->symbol);
-        path_sizes[node->index] = path.size;
+    CLEANUP(profile_walk_deinit) struct profile_walk walk = {profile};
+    for (const struct profile_node *node; (node = profile_next(&walk, false));) {
         if (!node->self[SIDE_MAIN] && !node->self[SIDE_BASELINE])
             continue;
-        buffer_append_text(&out, buffer_text(&path));
+        for (uint32_t depth = 1; depth <= node->depth; depth++) {
+            if (depth > 1)
+                put_char(&out, ';');
+            put_folded_name(&out, walk.trail.items[depth].symbol);
+        }
         if (options->compares)
             put_folded_count(&out, node->self[SIDE_BASELINE], options->off_cpu);
         put_folded_count(&out, node->self[SIDE_MAIN], options->off_cpu);
         put_char(&out, '\n');
-        out.failed |= path.failed;
         TRY(send(&out, options, WRITE_SIZE));
     }
-    return send(&out, options, 1);
+    return walk.failed ? error_no_memory() : send(&out, options, 1);
 }
 
 struct drawing {
-    const struct profile *profile;
+    const struct stack_profile *profile;
     const struct flame_options *options;
     double narrowest;      /* frames below this width are left out */
     double largest_change; /* of a frame's share, in a comparison */
@@ -83,43 +79,58 @@ struct drawing {
     uint32_t height;
 };
 
-static double share(const struct drawing *drawing, const struct profile_node *node, int side)
+static double share(const struct drawing *drawing, const uint64_t *weights, int side)
 {
-    uint64_t whole = drawing->profile->root.total[side];
-    return whole ? (double)node->total[side] / (double)whole : 0;
+    uint64_t whole = drawing->profile->weights[side];
+    return whole ? (double)weights[side] / (double)whole : 0;
 }
 
 /* In a comparison it is the mean of the two shares, so that what has vanished still shows. */
-static double width_of(const struct drawing *drawing, const struct profile_node *node)
+static double width_of(const struct drawing *drawing, const uint64_t *weights)
 {
-    double width = share(drawing, node, SIDE_MAIN);
-    return drawing->options->compares ? (width + share(drawing, node, SIDE_BASELINE)) / 2 : width;
+    double width = share(drawing, weights, SIDE_MAIN);
+    return drawing->options->compares ? (width + share(drawing, weights, SIDE_BASELINE)) / 2
+                                      : width;
 }
 
 static double change_of(const struct drawing *drawing, const struct profile_node *node)
 {
-    return share(drawing, node, SIDE_MAIN) - share(drawing, node, SIDE_BASELINE);
+    return share(drawing, node->total, SIDE_MAIN) - share(drawing, node->total, SIDE_BASELINE);
+}
+
+/* The next node that is wide enough to draw. */
+static const struct profile_node *next_drawn(const struct drawing *drawing,
+                                             struct profile_walk *walk)
+{
+    const struct profile_node *node = profile_next(walk, false);
+    while (node && width_of(drawing, node->total) < drawing->narrowest)
+        node = profile_next(walk, true);
+    return node;
+}
+
+/* How many frames would be drawn, counting no further than `most`. */
+static size_t survey(struct drawing *drawing, size_t most)
+{
+    CLEANUP(profile_walk_deinit) struct profile_walk walk = {drawing->profile};
+    size_t count = 0;
+    uint32_t depth = 0;
+    for (const struct profile_node *node; count <= most && (node = next_drawn(drawing, &walk));) {
+        count += node->depth > 0;
+        depth = MAX(depth, node->depth);
+        drawing->largest_change = MAX(drawing->largest_change, fabs(change_of(drawing, node)));
+    }
+    drawing->height = HEADER_HEIGHT + (depth + 1) * ROW_HEIGHT + FOOTER_HEIGHT;
+    return count;
 }
 
 static void plan_drawing(struct drawing *drawing)
 {
-    const struct profile *profile = drawing->profile;
-    for (;;) {
-        uint32_t depth = 0;
-        drawing->left_out = 0;
-        for (size_t i = 0; i < profile->nodes.count; i++) {
-            const struct profile_node *node = profile->nodes.items[i];
-            if (width_of(drawing, node) < drawing->narrowest)
-                drawing->left_out++;
-            else
-                depth = MAX(depth, node->depth);
-            drawing->largest_change = MAX(drawing->largest_change, fabs(change_of(drawing, node)));
-        }
-        drawing->height = HEADER_HEIGHT + (depth + 1) * ROW_HEIGHT + FOOTER_HEIGHT;
-        if (profile->nodes.count - drawing->left_out <= FRAMES_MAX)
-            return;
+    size_t all = survey(drawing, SIZE_MAX), drawn = all;
+    while (drawn > FRAMES_MAX) {
         drawing->narrowest = MAX(drawing->narrowest * 1.5, 1e-7);
+        drawn = survey(drawing, FRAMES_MAX);
     }
+    drawing->left_out = all - drawn;
 }
 
 static void put_colour(struct buffer *out, const struct drawing *drawing,
@@ -162,10 +173,10 @@ static void put_weight(struct buffer *out, const struct drawing *drawing,
         put_duration(out, weight);
     else
         buffer_printf(out, "%s sample%s", format_count(weight).text, weight == 1 ? "" : "s");
-    buffer_printf(out, ", %.2f%%", 100 * share(drawing, node, side));
+    buffer_printf(out, ", %.2f%%", 100 * share(drawing, node->total, side));
 }
 
-static void put_label(struct buffer *out, const struct symbol *symbol)
+static void put_label(struct buffer *out, const struct profile_symbol *symbol)
 {
     escape_xml(out, symbol ? symbol->name : "all");
     if (symbol && symbol->kind == SYMBOL_KERNEL)
@@ -174,9 +185,9 @@ static void put_label(struct buffer *out, const struct symbol *symbol)
 
 /* Each frame is a viewport of its own, which cuts its label to size at any zoom. */
 static void put_frame(struct buffer *out, const struct drawing *drawing,
-                      const struct profile_node *node, double start)
+                      const struct profile_node *node)
 {
-    double width = width_of(drawing, node);
+    double start = width_of(drawing, node->before), width = width_of(drawing, node->total);
     double span = 100 - 2 * MARGIN_PERCENT;
     buffer_printf(out,
                   "<svg x=\"%.4f%%\" y=\"%u\" width=\"%.4f%%\" height=\"%d\" "
@@ -229,26 +240,18 @@ static void put_header(struct buffer *out, const struct drawing *drawing)
                                     : "Green is the kernel.");
 }
 
-struct error *flame_write_svg(const struct profile *profile, const struct flame_options *options)
+struct error *flame_write_svg(const struct stack_profile *profile,
+                              const struct flame_options *options)
 {
     AUTO_BUFFER struct buffer out = {0};
-    /* Where each node's next child starts. */
-    AUTO_FREE double *starts = calloc(profile->nodes.count + 1, sizeof *starts);
-    if (!starts)
-        return error_no_memory();
+    CLEANUP(profile_walk_deinit) struct profile_walk walk = {profile};
     struct drawing drawing = {profile, options};
     plan_drawing(&drawing);
     put_header(&out, &drawing);
-    for (const struct profile_node *node = &profile->root; node; node = profile_next(node)) {
-        double width = width_of(&drawing, node);
-        if (node->parent) {
-            starts[node->index] = starts[node->parent->index];
-            starts[node->parent->index] += width;
-        }
-        if (width >= drawing.narrowest)
-            put_frame(&out, &drawing, node, starts[node->index]);
+    for (const struct profile_node *node; (node = next_drawn(&drawing, &walk));) {
+        put_frame(&out, &drawing, node);
         TRY(send(&out, options, WRITE_SIZE));
     }
     buffer_printf(&out, "</g>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", FLAME_SCRIPT);
-    return send(&out, options, 1);
+    return walk.failed ? error_no_memory() : send(&out, options, 1);
 }

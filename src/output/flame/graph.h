@@ -15,7 +15,8 @@ struct flame_options {
 };
 
 /* "comm;root;...;leaf COUNT" lines; in a comparison the baseline's count comes before COUNT. */
-struct error *flame_write_folded(const struct profile *profile,
+struct error *flame_write_folded(const struct stack_profile *profile,
                                  const struct flame_options *options);
 
-struct error *flame_write_svg(const struct profile *profile, const struct flame_options *options);
+struct error *flame_write_svg(const struct stack_profile *profile,
+                              const struct flame_options *options);

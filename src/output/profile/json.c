@@ -1,5 +1,5 @@
 #include "output/events/json.h"
-#include "analysis/profile/latency.h"
+#include "output/profile/profile.h"
 
 static void put_histogram(struct json *json, const struct distribution *durations)
 {
@@ -59,8 +59,8 @@ void latency_json_begin(const struct latency *latency, struct json *json)
     json_open_object(json, NULL);
     json_unsigned(json, "start", summary->start);
     json_unsigned(json, "end", summary->end);
-    json_unsigned(json, "lost", latency->lost.events);
-    json_unsigned(json, "uncounted_losses", latency->lost.uncounted);
+    json_unsigned(json, "lost", latency->replay.lost.events);
+    json_unsigned(json, "uncounted_losses", latency->replay.lost.uncounted);
     json_bool(json, "complete", summary->complete);
     json_open_array(json, "tasks");
 }

@@ -1,7 +1,7 @@
-#include "analysis/profile/latency.h"
 #include "base/escape.h"
 #include "base/units.h"
 #include "output/events/text_values.h"
+#include "output/profile/profile.h"
 
 enum {
     NAME_WIDTH = 32,
@@ -75,7 +75,7 @@ static void put_short_stack(struct buffer *out, const struct stack *stack, size_
     for (uint32_t i = first; i < stack->count; i++) {
         size_t before = out->size;
         buffer_append_text(out, i > first ? " < " : "  ");
-        text_put_frame_name(out, &stack->frames[i]);
+        frame_put_name(out, &stack->frames[i]);
         if (i > first && characters_since(out, line_start) > LINE_WIDTH) {
             out->size = before;
             PUT_LITERAL(out, " < ...");
@@ -142,7 +142,7 @@ void latency_text_begin(const struct latency *latency, const char *name, struct 
     uint64_t to = latency->table.to ? MIN(summary->end, latency->table.to) : summary->end;
     escape_terminal_text(out, name);
     buffer_printf(out, ": %s, %s events lost%s\n", format_duration(to - MIN(from, to)).text,
-                  format_losses(latency->lost, "no").text,
+                  format_losses(latency->replay.lost, "no").text,
                   summary->complete ? "" : "; the trace is damaged or cut short");
 }
 

@@ -1,6 +1,6 @@
 #include "output/events/json.h"
-#include "analysis/report/report.h"
 #include "model/call_errors.h"
+#include "output/report/report.h"
 
 static void open_row(struct json *json)
 {
@@ -19,16 +19,16 @@ static void put_ids(struct json *json, const struct task *task)
 
 static void put_threads(struct json *json, const struct report *report)
 {
-    static const char *const keys[] = {"running", "runnable", "blocked", "unknown"};
     json_open_array(json, "threads");
-    for (size_t i = 0; i < report->threads.all.count; i++) {
-        const struct thread *thread = report->threads.all.items[i];
+    for (size_t i = 0; i < report->threads.count; i++) {
+        const struct report_thread *thread = &report->threads.items[i];
         open_row(json);
         put_ids(json, &thread->task);
         for (int state = 0; state < THREAD_STATE_COUNT; state++)
-            json_unsigned_if(json, keys[state], thread->times[state], report->has_times);
-        json_unsigned_if(json, "switches", thread->switches, report->has_times);
-        json_unsigned_if(json, "samples", thread->samples,
+            json_unsigned_if(json, thread_state_names[state], thread->totals.times[state],
+                             report->replay.has_switches);
+        json_unsigned_if(json, "switches", thread->totals.switches, report->replay.has_switches);
+        json_unsigned_if(json, "samples", thread->totals.samples,
                          report_may_have_source(report, "samples"));
         json_close_object(json);
     }
@@ -69,16 +69,16 @@ static void put_waits(struct json *json, const struct report *report)
     if (!open_list(json, report, "waits", "waits", report->waits.kept))
         return;
     for (size_t i = 0; i < report->waits.kept; i++) {
-        const struct wait *wait = &report->waits.longest[i];
+        const struct kept_wait *wait = &report->waits.longest[i];
         open_row(json);
         json_unsigned(json, "ts", wait->end);
         put_ids(json, &wait->task);
         json_unsigned(json, "duration", wait->duration);
         json_text(json, "state", wait->state);
         json_unsigned_if(json, "waker_tid",
-                         (uint64_t)host_local_id(wait->task.host, wait->waker_tid),
-                         wait->waker_tid >= 0);
-        json_text(json, "waker_comm", wait->waker_comm);
+                         (uint64_t)host_local_id(wait->task.host, wait->waker.tid),
+                         wait->waker.tid >= 0);
+        json_text(json, "waker_comm", wait->waker.comm[0] ? wait->waker.comm : NULL);
         json_bool(json, "open", wait->is_open);
         if (wait->stack)
             json_put_stack(json, wait->stack);
@@ -105,7 +105,7 @@ static void put_tally(struct json *json, enum report_table table, const struct t
 {
     open_row(json);
     json_text(json, table == TABLE_LOSSES ? "reason" : "name", tally->name);
-    json_unsigned(json, "count", tally->count);
+    json_unsigned_if(json, "count", tally->count, tally->count || !tally->uncounted);
     if (table == TABLE_SYSCALLS || table == TABLE_SPANS) {
         json_unsigned(json, "timed", tally->timed);
         json_unsigned_if(json, "time", tally->time, tally->timed);
@@ -136,14 +136,14 @@ void report_write_json(const struct report *report, struct buffer *out)
         [TABLE_COUNTERS] = {"counters", "counters"},
     };
     struct json *json = &(struct json){out};
-    const struct profile *profile = &report->profile;
+    const struct stack_profile *profile = &report->profile;
     bool has_samples = profile->weights[SIDE_MAIN] || report_may_have_source(report, "samples");
     json_open_object(json, NULL);
     json_unsigned(json, "start", report->summary->start);
     json_unsigned(json, "end", report->summary->end);
     json_unsigned(json, "events", report->events);
-    json_unsigned(json, "lost", report->lost.events);
-    json_unsigned(json, "uncounted_losses", report->lost.uncounted);
+    json_unsigned(json, "lost", report->replay.lost.events);
+    json_unsigned(json, "uncounted_losses", report->replay.lost.uncounted);
     json_bool(json, "complete", report->summary->complete);
     json_unsigned_if(json, "samples", profile->weights[SIDE_MAIN], has_samples);
     json_unsigned_if(json, "incomplete_stacks", profile->incomplete[SIDE_MAIN], has_samples);

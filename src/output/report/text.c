@@ -1,9 +1,9 @@
-#include "analysis/report/report.h"
 #include "base/escape.h"
 #include "base/units.h"
 #include "model/call_errors.h"
 #include "output/events/amounts.h"
 #include "output/events/text_values.h"
+#include "output/report/report.h"
 
 /* With every section full, the report is some sixty lines of this width. */
 enum {
@@ -98,60 +98,62 @@ static void put_summary(struct page *page, const char *name)
     end_line(page);
     buffer_printf(page->out, "%s, %s events, %s lost%s\n",
                   format_duration(report_duration(report)).text, format_count(report->events).text,
-                  format_losses(report->lost, "none").text,
+                  format_losses(report->replay.lost, "none").text,
                   summary->complete ? "" : "; the trace is damaged or cut short");
 }
 
-static void put_thread_row(struct page *page, const struct thread *thread, bool shows_unknown)
+static void put_thread_row(struct page *page, const struct thread_totals *totals,
+                           bool shows_unknown)
 {
     put_name(page);
     for (int state = 0; state < THREAD_UNKNOWN + shows_unknown; state++)
-        put_time(page, thread->times[state], page->report->has_times);
+        put_time(page, totals->times[state], page->report->replay.has_switches);
     if (page->report->profile.weights[SIDE_MAIN])
-        put_count(page, thread->samples);
+        put_count(page, totals->samples);
     end_line(page);
 }
 
-static struct thread sum_threads(const struct thread_times *threads, size_t first)
+static struct thread_totals sum_threads(const struct report *report, size_t first)
 {
-    struct thread sum = {0};
-    for (size_t i = first; i < threads->all.count; i++) {
+    struct thread_totals sum = {0};
+    for (size_t i = first; i < report->threads.count; i++) {
         for (int state = 0; state < THREAD_STATE_COUNT; state++)
-            sum.times[state] += threads->all.items[i]->times[state];
-        sum.samples += threads->all.items[i]->samples;
+            sum.times[state] += report->threads.items[i].totals.times[state];
+        sum.samples += report->threads.items[i].totals.samples;
     }
     return sum;
 }
 
 static void put_threads(struct page *page)
 {
-    const struct thread_times *threads = &page->report->threads;
+    const struct report *report = page->report;
     bool has_samples = page->report->profile.weights[SIDE_MAIN];
-    if (!threads->all.count || (!page->report->has_times && !has_samples))
+    if (!report->threads.count || (!page->report->replay.has_switches && !has_samples))
         return;
-    bool shows_unknown = sum_threads(threads, 0).times[THREAD_UNKNOWN];
+    bool shows_unknown =
+        report->replay.has_switches && sum_threads(report, 0).times[THREAD_UNKNOWN];
     char columns[PAGE_WIDTH];
     snprintf(columns, sizeof columns, "    running   runnable    blocked%s%s",
              shows_unknown ? "    unknown" : "", has_samples ? "    samples" : "");
     put_heading(page, "Threads", columns);
-    size_t shown = threads->all.count <= THREAD_ROWS + 1 ? threads->all.count : THREAD_ROWS;
+    size_t shown = report->threads.count <= THREAD_ROWS + 1 ? report->threads.count : THREAD_ROWS;
     for (size_t i = 0; i < shown; i++) {
-        text_put_task(&page->cell, &threads->all.items[i]->task);
-        put_thread_row(page, threads->all.items[i], shows_unknown);
+        text_put_task(&page->cell, &report->threads.items[i].task);
+        put_thread_row(page, &report->threads.items[i].totals, shows_unknown);
     }
-    if (shown < threads->all.count) {
-        struct thread rest = sum_threads(threads, shown);
-        buffer_printf(&page->cell, "(%s more)", format_count(threads->all.count - shown).text);
+    if (shown < report->threads.count) {
+        struct thread_totals rest = sum_threads(report, shown);
+        buffer_printf(&page->cell, "(%s more)", format_count(report->threads.count - shown).text);
         put_thread_row(page, &rest, shows_unknown);
     }
 }
 
 /* With its module only where another function has the same name. */
-static void describe_function(struct page *page, const struct symbol *symbol)
+static void describe_function(struct page *page, const struct profile_symbol *symbol)
 {
     buffer_printf(&page->cell, "%s%s", symbol->name, symbol->kind == SYMBOL_KERNEL ? "_[k]" : "");
     for (size_t i = 0; symbol->module && i < page->report->function_count; i++) {
-        const struct symbol *other = page->report->functions[i].symbol;
+        const struct profile_symbol *other = page->report->functions[i].symbol;
         if (other != symbol && other->kind == symbol->kind && !strcmp(other->name, symbol->name)) {
             buffer_printf(&page->cell, " (%s)", basename(symbol->module));
             break;
@@ -223,7 +225,7 @@ static void describe_stack(struct buffer *out, const struct stack *stack)
     for (uint32_t i = first; i < stack->count; i++) {
         if (i > first)
             PUT_LITERAL(out, " < ");
-        text_put_frame_name(out, &stack->frames[i]);
+        frame_put_name(out, &stack->frames[i]);
         if (stack->frames[i].function && strcmp(stack->frames[i].function, "main") == 0)
             return;
     }
@@ -231,7 +233,7 @@ static void describe_stack(struct buffer *out, const struct stack *stack)
         buffer_printf(out, "%s[incomplete]", stack->count ? " < " : "");
 }
 
-static void put_wait(struct page *page, const struct wait *wait)
+static void put_wait(struct page *page, const struct kept_wait *wait)
 {
     text_put_task(&page->cell, &wait->task);
     put_name(page);
@@ -243,10 +245,10 @@ static void put_wait(struct page *page, const struct wait *wait)
                   format_duration(began - MIN(page->report->summary->start, began)).text);
     if (wait->is_open) {
         PUT_LITERAL(&page->cell, " to the end");
-    } else if (wait->waker_tid > 0) {
+    } else if (wait->waker.tid > 0) {
         PUT_LITERAL(&page->cell, ", woken by ");
-        escape_terminal_text(&page->cell, wait->waker_comm ? wait->waker_comm : "?");
-        buffer_printf(&page->cell, " %d", host_local_id(wait->task.host, wait->waker_tid));
+        escape_terminal_text(&page->cell, wait->waker.comm[0] ? wait->waker.comm : "?");
+        buffer_printf(&page->cell, " %d", host_local_id(wait->task.host, wait->waker.tid));
     }
     put_cell(page, PAGE_WIDTH - NAME_WIDTH - 15);
     end_line(page);
@@ -260,7 +262,7 @@ static void put_wait(struct page *page, const struct wait *wait)
 
 static void put_waits(struct page *page)
 {
-    const struct waits *waits = &page->report->waits;
+    const struct longest_waits *waits = &page->report->waits;
     char title[64];
     snprintf(title, sizeof title, "Longest waits, of %s", format_count(waits->count).text);
     if (waits->kept)
@@ -395,7 +397,8 @@ static void put_counted_table(struct page *page, enum report_table which, const 
     for (size_t i = 0; i < table->rows.count; i++) {
         const struct tally *tally = table->rows.items[i];
         escape_terminal_text(&page->cell, *tally->name ? tally->name : "no reason given");
-        buffer_printf(&page->cell, " %s", tally->count ? format_count(tally->count).text : "?");
+        buffer_printf(&page->cell, " %s",
+                      format_losses((struct losses){tally->count, tally->uncounted}, "0").text);
         put_flowing(page, &flow);
     }
     end_flow(page, &flow);

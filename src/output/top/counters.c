@@ -1,17 +1,14 @@
 /* Counters. Those of one name are summed over the CPUs or the processes that own them. */
-#include <math.h>
-
-#include "model/fields.h"
 #include "output/top/monitor.h"
 
-struct reading {
-    struct item *item;
+struct owner_level {
+    struct top_item *item;
     double level;
 };
 
 /* The latest levels of one CPU, one process or the machine. */
 struct levels {
-    ARRAY(struct reading) readings;
+    ARRAY(struct owner_level) readings;
 };
 
 static uint64_t process_key(int32_t pid)
@@ -19,7 +16,7 @@ static uint64_t process_key(int32_t pid)
     return UINT64_C(1) << 32 | (uint32_t)pid;
 }
 
-static bool set_level(struct monitor *monitor, struct item *item, uint64_t owner, double level)
+static bool set_level(struct monitor *monitor, struct top_item *item, uint64_t owner, double level)
 {
     struct levels *levels = map_get_or_allocate(&monitor->levels, owner, sizeof *levels);
     if (!levels)
@@ -28,14 +25,14 @@ static bool set_level(struct monitor *monitor, struct item *item, uint64_t owner
     while (i < levels->readings.count && levels->readings.items[i].item != item)
         i++;
     if (i == levels->readings.count) {
-        if (!ARRAY_PUSH(&levels->readings, (struct reading){item}))
+        if (!ARRAY_PUSH(&levels->readings, (struct owner_level){item}))
             return false;
         item->owners++;
     }
     item->level = item->owners > 1 ? item->level - levels->readings.items[i].level + level : level;
     levels->readings.items[i].level = level;
     double shown = item->is_averaged ? item->level / (double)item->owners : item->level;
-    for (struct sums *sums = item->sums; sums < item->sums + SPAN_COUNT; sums++)
+    for (struct top_sums *sums = item->sums; sums < item->sums + SPAN_COUNT; sums++)
         sums->amount = sums->count++ ? MAX(sums->amount, shown) : shown;
     return true;
 }
@@ -52,7 +49,7 @@ void counters_end_process(struct monitor *monitor, int32_t pid)
     if (!levels)
         return;
     for (size_t i = 0; i < levels->readings.count; i++) {
-        struct item *item = levels->readings.items[i].item;
+        struct top_item *item = levels->readings.items[i].item;
         item->level = --item->owners ? item->level - levels->readings.items[i].level : 0;
     }
     levels_destroy(levels);
@@ -66,16 +63,16 @@ void counters_deinit(struct monitor *monitor)
 }
 
 /* Merged traces name their counters HOST:NAME. */
-static bool is_called(const struct item *item, const char *name)
+static bool is_called(const struct top_item *item, const char *name)
 {
     const char *colon = strrchr(item->name, ':');
     return strcmp(colon ? colon + 1 : item->name, name) == 0;
 }
 
-static bool add_cpu_time(struct monitor *monitor, const struct item *item,
+static bool add_cpu_time(struct monitor *monitor, const struct top_item *item,
                          const struct event *event, double amount)
 {
-    struct cpu *cpu = monitor_find_cpu(monitor, event);
+    struct top_cpu *cpu = monitor_find_cpu(monitor, event->host, event->cpu);
     bool is_user = is_called(item, "cpu.user");
     if (!cpu || !(is_user || is_called(item, "cpu.system")) || amount < 0 || amount >= 0x1p63)
         return cpu != NULL;
@@ -85,44 +82,32 @@ static bool add_cpu_time(struct monitor *monitor, const struct item *item,
     return true;
 }
 
-static double number_at(const struct event *event, int field)
+static bool has_ended(const struct monitor *monitor)
 {
-    const struct value *value = value_at(event, field);
-    uint8_t kind = value ? event->type->fields[field].kind : KIND_STRING;
-    if (kind == KIND_FLOAT)
-        return value->f;
-    return kind == KIND_UNSIGNED ? (double)value->u : kind == KIND_SIGNED ? (double)value->i : NAN;
+    const struct replay_thread *thread = monitor->replay.step.thread;
+    return thread && thread->process && !thread->process->living_threads;
 }
 
-static bool has_ended(const struct monitor *monitor, int32_t pid)
+bool counters_add(struct monitor *monitor, const struct counter_reading *reading)
 {
-    const struct thread *leader = map_get(&monitor->threads.living, (uint32_t)pid);
-    return leader && leader->has_exited;
-}
-
-bool counters_add(struct monitor *monitor, const struct event *event, int name, int value)
-{
-    double amount = number_at(event, value);
-    if (!isfinite(amount))
-        return true;
-    const struct value *given = value_at(event, name);
-    const char *unit = type_attribute(event->type, "unit") ?: "count";
-    struct item *item = monitor_find_item(monitor, TOP_COUNTERS,
-                                          given ? *given : value_text(event->type->name), unit);
+    const struct event *event = reading->event;
+    double amount = reading->amount;
+    const char *unit = reading->type->meaning.unit ?: "count";
+    struct top_item *item = monitor_find_item(monitor, TOP_COUNTERS, reading->name, unit);
     if (!item)
         return false;
     item->host = event->host;
-    item->is_delta = strcmp(type_attribute(event->type, "kind") ?: "", "delta") == 0;
+    item->is_delta = reading->type->meaning.is_delta;
     item->is_averaged = strcmp(unit, "bytes") != 0 && strcmp(unit, "count") != 0;
     bool is_of_cpu = !event->task && event->cpu >= 0;
     if (is_of_cpu && !add_cpu_time(monitor, item, event, amount))
         return false;
     if (!item->is_delta && event->task)
-        return has_ended(monitor, event->task->pid) ||
+        return has_ended(monitor) ||
                set_level(monitor, item, process_key(event->task->pid), amount);
     if (!item->is_delta)
         return set_level(monitor, item, (uint32_t)event->cpu, amount);
-    for (struct sums *sums = item->sums; sums < item->sums + SPAN_COUNT; sums++) {
+    for (struct top_sums *sums = item->sums; sums < item->sums + SPAN_COUNT; sums++) {
         sums->count++;
         sums->amount += amount;
     }

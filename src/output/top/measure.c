@@ -13,7 +13,7 @@
 struct measure {
     struct monitor *monitor;
     struct snapshot *snapshot;
-    enum span span;
+    enum top_span span;
     uint64_t start, end;
 };
 
@@ -42,17 +42,16 @@ static const char *describe_task(struct monitor *monitor, const struct task *tas
 static bool has_cpu_counters(const struct monitor *monitor, const struct host *host)
 {
     MAP_FOR_EACH (entry, &monitor->cpus) {
-        const struct cpu *cpu = entry->value;
+        const struct top_cpu *cpu = entry->value;
         if (cpu->has_counters && cpu->host == host)
             return true;
     }
     return false;
 }
 
-static void measure_cpu(const struct measure *measure, struct cpu *cpu)
+static void measure_cpu(const struct measure *measure, struct top_cpu *cpu)
 {
     struct monitor *monitor = measure->monitor;
-    cpu_count_until(cpu, measure->end);
     if (!length_for(measure, cpu->host))
         return;
     monitor->text.size = 0;
@@ -62,8 +61,11 @@ static void measure_cpu(const struct measure *measure, struct cpu *cpu)
     struct row *row =
         snapshot_add_row(measure->snapshot, TOP_CPUS, buffer_text(&monitor->text), NULL);
     const struct cpu_times *times = &cpu->times[measure->span];
-    if (row && monitor->has_switches)
-        row->values[CPU_TRACED] = share(measure, cpu->host, times->traced);
+    if (row && monitor->replay.has_switches)
+        row->values[CPU_TRACED] =
+            share(measure, cpu->host,
+                  cpu->traced -
+                      (measure->span == SPAN_PERIOD ? MIN(cpu->traced, cpu->traced_at_period) : 0));
     /* A CPU that is wholly idle has no readings, as zeroes are left out. */
     if (row && (cpu->has_counters || has_cpu_counters(monitor, cpu->host))) {
         row->values[CPU_BUSY] = share(measure, cpu->host, times->user + times->system);
@@ -72,54 +74,65 @@ static void measure_cpu(const struct measure *measure, struct cpu *cpu)
     }
 }
 
-static bool has_ended(const struct monitor *monitor, const struct thread *thread)
+static void count_cpus_until(struct monitor *monitor, uint64_t end)
 {
-    return thread->has_exited ||
-           map_get(&monitor->threads.living, (uint32_t)thread->task.tid) != thread;
-}
-
-static uint64_t time_until(const struct monitor *monitor, const struct thread *thread,
-                           enum thread_state state, uint64_t end)
-{
-    if (thread->task.host)
-        end = MIN(end, thread->task.host->end);
-    bool goes_on = thread->state == state && end > thread->since && !has_ended(monitor, thread);
-    return thread->times[state] + (goes_on ? end - thread->since : 0);
-}
-
-static void measure_thread(const struct measure *measure, const struct thread *thread)
-{
-    static const struct thread_extra nothing;
-    struct monitor *monitor = measure->monitor;
-    const struct thread_extra *extra = map_get(&monitor->extras, (uintptr_t)thread) ?: &nothing;
-    const struct thread_extra *before = measure->span == SPAN_PERIOD ? extra : &nothing;
-    uint64_t times[THREAD_STATE_COUNT], any_time = 0;
-    for (int state = 0; state < THREAD_STATE_COUNT; state++) {
-        uint64_t time = time_until(monitor, thread, state, measure->end);
-        any_time += times[state] = time - MIN(time, before->times[state]);
+    MAP_FOR_EACH (entry, &monitor->cpus) {
+        struct top_cpu *cpu = entry->value;
+        cpu->traced = cpu->ended_runs;
     }
-    struct row *row = any_time || measure->span == SPAN_ALL
-                          ? snapshot_add_row(measure->snapshot, TOP_THREADS,
-                                             describe_task(monitor, &thread->task), NULL)
-                          : NULL;
+    for (size_t i = 0; i < monitor->threads.count; i++) {
+        const struct replay_thread *thread = monitor->threads.items[i]->living;
+        struct top_cpu *cpu = thread && thread->state == THREAD_RUNNING && thread->cpu >= 0
+                                  ? monitor_find_cpu(monitor, thread->task.host, thread->cpu)
+                                  : NULL;
+        if (cpu)
+            cpu->traced += replay_time_until(thread, THREAD_RUNNING, end) -
+                           thread->totals.times[THREAD_RUNNING];
+    }
+}
+
+static struct thread_totals totals_until(const struct top_thread *thread, uint64_t end)
+{
+    struct thread_totals totals = thread->living ? thread->living->totals : thread->totals;
+    for (int state = 0; thread->living && state < THREAD_STATE_COUNT; state++)
+        totals.times[state] = replay_time_until(thread->living, state, end);
+    return totals;
+}
+
+static void measure_thread(const struct measure *measure, const struct top_thread *thread)
+{
+    static const struct thread_totals nothing;
+    struct monitor *monitor = measure->monitor;
+    const struct task *task = thread->living ? &thread->living->task : &thread->task;
+    const struct thread_totals *before =
+        measure->span == SPAN_PERIOD ? &thread->at_period : &nothing;
+    struct thread_totals totals = totals_until(thread, measure->end);
+    uint64_t times[THREAD_STATE_COUNT], any_time = 0;
+    for (int state = 0; state < THREAD_STATE_COUNT; state++)
+        any_time += times[state] =
+            totals.times[state] - MIN(totals.times[state], before->times[state]);
+    struct row *row =
+        any_time || measure->span == SPAN_ALL
+            ? snapshot_add_row(measure->snapshot, TOP_THREADS, describe_task(monitor, task), NULL)
+            : NULL;
     if (!row)
         return;
-    if (monitor->has_switches) {
-        row->values[RUNNING_SHARE] = share(measure, thread->task.host, times[THREAD_RUNNING]);
-        row->values[RUNNABLE_SHARE] = share(measure, thread->task.host, times[THREAD_RUNNABLE]);
-        if (share(measure, thread->task.host, times[THREAD_UNKNOWN]) >= 0.001)
-            row->values[UNKNOWN_SHARE] = share(measure, thread->task.host, times[THREAD_UNKNOWN]);
-        row->values[SWITCHES_MADE] = (double)(thread->switches - before->switches);
+    if (monitor->replay.has_switches) {
+        row->values[RUNNING_SHARE] = share(measure, task->host, times[THREAD_RUNNING]);
+        row->values[RUNNABLE_SHARE] = share(measure, task->host, times[THREAD_RUNNABLE]);
+        if (share(measure, task->host, times[THREAD_UNKNOWN]) >= 0.001)
+            row->values[UNKNOWN_SHARE] = share(measure, task->host, times[THREAD_UNKNOWN]);
+        row->values[SWITCHES_MADE] = (double)(totals.switches - before->switches);
     }
     if (monitor->has_calls)
-        row->values[CALLS_MADE] = (double)extra->calls[measure->span];
+        row->values[CALLS_MADE] = (double)(totals.calls - before->calls);
     if (monitor->samples[SPAN_ALL])
-        row->values[SAMPLES_TAKEN] = (double)(thread->samples - before->samples);
+        row->values[SAMPLES_TAKEN] = (double)(totals.samples - before->samples);
 }
 
-static void measure_function(const struct measure *measure, const struct item *item)
+static void measure_function(const struct measure *measure, const struct top_item *item)
 {
-    const struct sums *sums = &item->sums[measure->span];
+    const struct top_sums *sums = &item->sums[measure->span];
     double samples = (double)measure->monitor->samples[measure->span];
     struct row *row =
         sums->within ? snapshot_add_row(measure->snapshot, TOP_FUNCTIONS, item->name, item->note)
@@ -131,15 +144,16 @@ static void measure_function(const struct measure *measure, const struct item *i
     }
 }
 
-static void measure_call(const struct measure *measure, const struct item *item)
+static void measure_call(const struct measure *measure, const struct top_item *item)
 {
-    const struct sums *sums = &item->sums[measure->span];
+    const struct top_sums *sums = &item->sums[measure->span];
     const char *thread = sums->slowest.tid ? describe_task(measure->monitor, &sums->slowest) : NULL;
-    struct row *row =
-        sums->count ? snapshot_add_row(measure->snapshot, TOP_CALLS, item->name, thread) : NULL;
+    struct row *row = sums->count || sums->errors
+                          ? snapshot_add_row(measure->snapshot, TOP_CALLS, item->name, thread)
+                          : NULL;
     if (!row)
         return;
-    row->values[CALL_COUNT] = (double)sums->count;
+    row->values[CALL_COUNT] = (double)MAX(sums->count, sums->errors);
     row->values[CALL_ERRORS] = (double)sums->errors;
     if (sums->timed) {
         row->values[CALL_LONGEST] = (double)sums->longest;
@@ -148,12 +162,12 @@ static void measure_call(const struct measure *measure, const struct item *item)
     }
 }
 
-static void measure_counter(const struct measure *measure, const struct item *item)
+static void measure_counter(const struct measure *measure, const struct top_item *item)
 {
     double length = length_for(measure, item->host);
     if (!length)
         return;
-    const struct sums *sums = &item->sums[measure->span];
+    const struct top_sums *sums = &item->sums[measure->span];
     struct row *row =
         sums->count || item->is_delta
             ? snapshot_add_row(measure->snapshot, TOP_COUNTERS, item->name, item->note)
@@ -172,7 +186,7 @@ static void measure_counter(const struct measure *measure, const struct item *it
     }
 }
 
-static void measure_loss(const struct measure *measure, const struct item *item)
+static void measure_loss(const struct measure *measure, const struct top_item *item)
 {
     uint64_t count = item->sums[measure->span].count;
     struct row *row =
@@ -181,9 +195,9 @@ static void measure_loss(const struct measure *measure, const struct item *item)
         row->values[LOSS_COUNT] = (double)count;
 }
 
-static struct snapshot *take_snapshot(struct monitor *monitor, enum span span, uint64_t end)
+static struct snapshot *take_snapshot(struct monitor *monitor, enum top_span span, uint64_t end)
 {
-    static void (*const measure_item[])(const struct measure *, const struct item *) = {
+    static void (*const measure_item[])(const struct measure *, const struct top_item *) = {
         [TOP_FUNCTIONS] = measure_function,
         [TOP_CALLS] = measure_call,
         [TOP_COUNTERS] = measure_counter,
@@ -197,11 +211,11 @@ static struct snapshot *take_snapshot(struct monitor *monitor, enum span span, u
     *snapshot =
         (struct snapshot){start - origin, end - origin, monitor->events[span], monitor->lost[span]};
     struct measure measure = {monitor, snapshot, span, start, end};
+    count_cpus_until(monitor, end);
     MAP_FOR_EACH (entry, &monitor->cpus)
         measure_cpu(&measure, entry->value);
-    for (size_t i = 0; i < monitor->threads.all.count; i++)
-        if (monitor->threads.all.items[i]->task.tid > 0)
-            measure_thread(&measure, monitor->threads.all.items[i]);
+    for (size_t i = 0; i < monitor->threads.count; i++)
+        measure_thread(&measure, monitor->threads.items[i]);
     for (int table = TOP_FUNCTIONS; table < TOP_TABLE_COUNT; table++)
         MAP_FOR_EACH (entry, &monitor->items[table])
             measure_item[table](&measure, entry->value);
@@ -214,56 +228,38 @@ struct snapshot *monitor_totals(struct monitor *monitor)
 }
 
 /* The living first, and then the busiest. */
-static int compare_threads(const void *left_pointer, const void *right_pointer, void *monitor)
+static int compare_threads(const void *left_pointer, const void *right_pointer)
 {
-    const struct thread *left = *(struct thread *const *)left_pointer;
-    const struct thread *right = *(struct thread *const *)right_pointer;
-    if (has_ended(monitor, left) != has_ended(monitor, right))
-        return has_ended(monitor, left) ? 1 : -1;
-    return (left->times[THREAD_RUNNING] < right->times[THREAD_RUNNING]) -
-           (left->times[THREAD_RUNNING] > right->times[THREAD_RUNNING]);
+    const struct top_thread *left = *(struct top_thread *const *)left_pointer;
+    const struct top_thread *right = *(struct top_thread *const *)right_pointer;
+    if (!left->living != !right->living)
+        return left->living ? -1 : 1;
+    return (left->totals.times[THREAD_RUNNING] < right->totals.times[THREAD_RUNNING]) -
+           (left->totals.times[THREAD_RUNNING] > right->totals.times[THREAD_RUNNING]);
 }
 
-static void forget_ended_threads(struct monitor *monitor, size_t ended)
-{
-    struct thread_times *threads = &monitor->threads;
-    qsort_r(threads->all.items, threads->all.count, sizeof(void *), compare_threads, monitor);
-    for (; ended > ENDED_THREADS_MAX / 2; ended--) {
-        struct thread *thread = threads->all.items[--threads->all.count];
-        if (map_get(&threads->living, (uint32_t)thread->task.tid) == thread)
-            map_remove(&threads->living, (uint32_t)thread->task.tid);
-        free(map_remove(&monitor->extras, (uintptr_t)thread));
-        free(thread);
-    }
-}
-
-static bool restart_threads(struct monitor *monitor, uint64_t time)
+static void restart_threads(struct monitor *monitor, uint64_t time)
 {
     size_t ended = 0;
-    for (size_t i = 0; i < monitor->threads.all.count; i++) {
-        const struct thread *thread = monitor->threads.all.items[i];
-        struct thread_extra *extra =
-            map_get_or_allocate(&monitor->extras, (uintptr_t)thread, sizeof *extra);
-        if (!extra)
-            return false;
-        for (int state = 0; state < THREAD_STATE_COUNT; state++)
-            extra->times[state] = time_until(monitor, thread, state, time);
-        extra->switches = thread->switches;
-        extra->samples = thread->samples;
-        extra->calls[SPAN_PERIOD] = 0;
-        ended += has_ended(monitor, thread);
+    for (size_t i = 0; i < monitor->threads.count; i++) {
+        struct top_thread *thread = monitor->threads.items[i];
+        thread->at_period = totals_until(thread, time);
+        ended += !thread->living;
     }
-    if (ended > ENDED_THREADS_MAX)
-        forget_ended_threads(monitor, ended);
-    return true;
+    if (ended <= ENDED_THREADS_MAX)
+        return;
+    qsort(monitor->threads.items, monitor->threads.count, sizeof(void *), compare_threads);
+    for (; ended > ENDED_THREADS_MAX / 2; ended--)
+        free(monitor->threads.items[--monitor->threads.count]);
 }
 
 /* A level holds until it is read again. */
-static struct sums first_sums(const struct item *item)
+static struct top_sums first_sums(const struct top_item *item)
 {
     if (!item->owners)
-        return (struct sums){0};
-    return (struct sums){1, .amount = item->level / (item->is_averaged ? (double)item->owners : 1)};
+        return (struct top_sums){0};
+    return (struct top_sums){1, .amount =
+                                    item->level / (item->is_averaged ? (double)item->owners : 1)};
 }
 
 static bool close_period(struct monitor *monitor, uint64_t end)
@@ -275,12 +271,17 @@ static bool close_period(struct monitor *monitor, uint64_t end)
     monitor->period_start = end;
     monitor->events[SPAN_PERIOD] = monitor->samples[SPAN_PERIOD] = 0;
     monitor->lost[SPAN_PERIOD] = (struct losses){0};
-    MAP_FOR_EACH (entry, &monitor->cpus)
-        ((struct cpu *)entry->value)->times[SPAN_PERIOD] = (struct cpu_times){0};
+    count_cpus_until(monitor, end);
+    MAP_FOR_EACH (entry, &monitor->cpus) {
+        struct top_cpu *cpu = entry->value;
+        cpu->times[SPAN_PERIOD] = (struct cpu_times){0};
+        cpu->traced_at_period = cpu->traced;
+    }
     for (int table = 0; table < TOP_TABLE_COUNT; table++)
         MAP_FOR_EACH (entry, &monitor->items[table])
-            ((struct item *)entry->value)->sums[SPAN_PERIOD] = first_sums(entry->value);
-    return restart_threads(monitor, end);
+            ((struct top_item *)entry->value)->sums[SPAN_PERIOD] = first_sums(entry->value);
+    restart_threads(monitor, end);
+    return true;
 }
 
 bool monitor_advance(struct monitor *monitor, uint64_t time)
@@ -296,8 +297,12 @@ bool monitor_advance(struct monitor *monitor, uint64_t time)
     return !silence || close_period(monitor, monitor->period_start + silence);
 }
 
-bool monitor_finish(struct monitor *monitor)
+struct error *monitor_finish(struct monitor *monitor)
 {
-    return monitor_advance(monitor, monitor->summary->end) &&
-           (monitor->latest == monitor->period_start || close_period(monitor, monitor->latest));
+    if (!monitor_advance(monitor, monitor->summary->end))
+        return error_no_memory();
+    TRY(replay_finish(&monitor->replay));
+    return monitor->latest == monitor->period_start || close_period(monitor, monitor->latest)
+               ? NULL
+               : error_no_memory();
 }

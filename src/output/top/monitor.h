@@ -1,19 +1,17 @@
 /* Sums up events for `weft top`: in all, and for each period of the trace's own time. */
 #pragma once
 
-#include "analysis/report/thread_times.h"
-#include "input/input.h"
 #include "output/top/snapshot.h"
-#include "replay/calls.h"
+#include "replay/replay.h"
 
 /* Everything is summed twice. */
-enum span {
+enum top_span {
     SPAN_PERIOD,
     SPAN_ALL,
     SPAN_COUNT,
 };
 
-struct sums {
+struct top_sums {
     uint64_t count;
     uint64_t within;                       /* samples that have a function anywhere on the stack */
     uint64_t errors, timed, time, longest; /* of calls */
@@ -22,9 +20,9 @@ struct sums {
 };
 
 /* A function, a call, a counter or a reason for losses. */
-struct item {
+struct top_item {
     const char *name, *note;
-    struct sums sums[SPAN_COUNT];
+    struct top_sums sums[SPAN_COUNT];
     uint64_t last_sample;    /* so that a recursive function counts once */
     const struct host *host; /* this and the rest are of counters */
     bool is_delta;
@@ -33,22 +31,23 @@ struct item {
     uint64_t owners;
 };
 
-struct cpu {
+struct top_cpu {
     int32_t number;
     const struct host *host;
     bool has_counters;
-    bool runs_traced; /* since then, which is also the end of what has been counted */
-    uint64_t since;
+    uint64_t ended_runs;       /* the time of traced threads on it, in intervals that have ended */
+    uint64_t traced;           /* with those that are open, up to the latest snapshot */
+    uint64_t traced_at_period; /* the same at the start of the period */
     struct cpu_times {
-        uint64_t traced, user, system;
+        uint64_t user, system;
     } times[SPAN_COUNT];
 };
 
-/* What a thread had at the start of the period, and what struct thread does not count. */
-struct thread_extra {
-    uint64_t times[THREAD_STATE_COUNT];
-    uint64_t switches, samples;
-    uint64_t calls[SPAN_COUNT];
+struct top_thread {
+    const struct replay_thread *living; /* once it is NULL, the next two are final */
+    struct task task;
+    struct thread_totals totals;
+    struct thread_totals at_period; /* at the start of the period */
 };
 
 /* Zero, with `period` set, is ready. It refers to its input, which must outlive it. */
@@ -61,38 +60,36 @@ struct monitor {
     uint64_t period_start, latest;
     uint64_t events[SPAN_COUNT], samples[SPAN_COUNT];
     struct losses lost[SPAN_COUNT];
-    bool has_switches, has_calls;
+    bool has_calls;
     struct map items[TOP_TABLE_COUNT]; /* by the hash of the name */
-    struct map cpus, extras;
+    struct map cpus;
     struct map levels; /* by owner */
-    struct map types;
-    struct thread_times threads;
-    struct calls calls;
+    ARRAY(struct top_thread *) threads;
+    struct replay replay;
     struct arena arena;
     struct buffer text;
 };
 
-void monitor_init(struct monitor *monitor, const struct input_summary *summary);
+void monitor_init(struct monitor *monitor, const struct input_summary *summary,
+                  struct filter *filter);
 void monitor_deinit(struct monitor *monitor);
 
-/* False without memory, as is each below that returns a bool. */
-bool monitor_add(struct monitor *monitor, const struct event *event);
-void monitor_add_gap(struct monitor *monitor);
+struct error *monitor_add(struct monitor *monitor, const struct event *event);
 
-/* No event will come before this time: closes the periods that end by then. */
+/* No event will come before this time: closes the periods that end by then. False without memory.
+ */
 bool monitor_advance(struct monitor *monitor, uint64_t time);
 
 /* After the last event: closes the last period too. */
-bool monitor_finish(struct monitor *monitor);
+struct error *monitor_finish(struct monitor *monitor);
 
 /* All up to now. The caller destroys it. NULL without memory. */
 struct snapshot *monitor_totals(struct monitor *monitor);
 
 /* For the files of this folder. Neither text need be safe yet. */
-struct item *monitor_find_item(struct monitor *monitor, enum top_table table, struct value name,
-                               const char *note);
-struct cpu *monitor_find_cpu(struct monitor *monitor, const struct event *event);
-void cpu_count_until(struct cpu *cpu, uint64_t time);
-bool counters_add(struct monitor *monitor, const struct event *event, int name, int value);
+struct top_item *monitor_find_item(struct monitor *monitor, enum top_table table, struct value name,
+                                   const char *note);
+struct top_cpu *monitor_find_cpu(struct monitor *monitor, const struct host *host, int32_t number);
+bool counters_add(struct monitor *monitor, const struct counter_reading *reading);
 void counters_end_process(struct monitor *monitor, int32_t pid);
 void counters_deinit(struct monitor *monitor);

@@ -1,16 +1,9 @@
 /* Spans, channels, flows and counters; any other event is a marker. */
-#include <math.h>
-#include <xxhash.h>
-
 #include "base/clock.h"
 #include "base/escape.h"
 #include "base/text.h"
 #include "model/fields.h"
 #include "output/view/collector.h"
-
-enum {
-    OPEN_SPANS_MAX = 1 << 16, /* further begins are shown as markers */
-};
 
 static int32_t pid_of(const struct event *event)
 {
@@ -24,152 +17,110 @@ static void put_string(struct buffer *out, const struct event *event, int field)
         escape_terminal(out, value->data, MIN(value->length, 200));
 }
 
-static void put_name(struct collector *collector, uint32_t name)
+static uint32_t name_of(const struct replay_type *type)
 {
-    size_t size = 0;
-    const void *text = name ? interner_key(&collector->chart.names, name, &size) : "";
-    buffer_append(&collector->text, text, size);
+    return ((const struct view_type *)type->data)->name;
 }
 
 /* An event's own text is its label. */
-static void put_detail(struct buffer *out, const struct view_type *type, const struct event *event)
+static void put_detail(struct buffer *out, const struct replay_step *step)
 {
-    put_string(out, event, type->text);
-    collector_put_fields(out, type, event);
+    put_string(out, step->event, ((const struct view_type *)step->type->data)->label);
+    collector_put_fields(out, step->type, step->event);
 }
 
-static void add_instant(struct collector *collector, const struct view_type *type,
-                        const struct event *event, enum lane_kind lane)
+/* Of the threads that exit, only a process's first gets a marker. */
+void annotations_add_marker(struct collector *collector, const struct replay_step *step)
 {
-    struct item *item = chart_add(&collector->chart, collector_own_track(collector, event), lane,
-                                  type->name, event->ts, event->ts);
-    if (item && type->thread.change == CHANGE_NONE)
-        put_detail(&collector->text, type, event);
-    else if (item)
-        collector_put_fields(&collector->text, type, event);
+    const struct event *event = step->event;
+    enum event_role role = step->type->meaning.role;
+    struct track *track = collector_own_track(collector);
+    if (role == ROLE_EXIT && track && track->kind == TRACK_THREAD)
+        track->ended = chart_time(&collector->chart, event->ts);
+    if (role == ROLE_EXIT && !(event->task && event->task->tid == event->task->pid))
+        return;
+    struct item *item =
+        chart_add(&collector->chart, track, role == ROLE_FLOW ? LANE_FLOWS : LANE_MARKS,
+                  name_of(step->type), event->ts, event->ts);
+    if (item)
+        put_detail(&collector->text, step);
     collector_describe(collector, item, event);
-}
-
-void annotations_add_mark(struct collector *collector, struct view_type *type,
-                          const struct event *event)
-{
-    add_instant(collector, type, event, LANE_MARKS);
-}
-
-static void add_flow(struct collector *collector, struct view_type *type, const struct event *event)
-{
-    add_instant(collector, type, event, LANE_FLOWS);
 }
 
 /* A channel and a kind of job have tracks of their own, as they may change threads. */
-static struct track *span_track(struct collector *collector, const struct view_type *type,
-                                const struct event *event)
+static struct track *span_track(struct collector *collector)
 {
-    if (type->is_channel) {
-        put_string(&collector->text, event, type->more);
+    const struct event *event = collector->replay.step.event;
+    const struct event_meaning *meaning = &collector->replay.step.type->meaning;
+    if (meaning->channel >= 0) {
+        put_string(&collector->text, event, meaning->group);
         PUT_LITERAL(&collector->text, " / ");
-        put_string(&collector->text, event, type->id);
+        put_string(&collector->text, event, meaning->channel);
         return collector_track(collector, TRACK_CHANNEL, pid_of(event), -1);
     }
-    if (type->id < 0)
-        return collector_own_track(collector, event);
-    escape_terminal(&collector->text, event->type->name, type->span_name_length);
+    if (meaning->span_id < 0)
+        return collector_own_track(collector);
+    escape_terminal(&collector->text, meaning->name.data, meaning->name.length);
     return collector_track(collector, TRACK_JOBS, pid_of(event), -1);
 }
 
-/* An end's duration leads back to the very time of its begin. */
-static uint64_t span_key(const struct view_type *type, const struct event *event,
-                         const struct track *track, uint64_t start)
+static void begin_span(void *context, const struct replay_step *begin, struct memo *memo)
 {
-    const struct value *id = type->is_channel ? NULL : value_at(event, type->id);
-    uint64_t parts[] = {start, track ? track->number : 0, id ? id->u : 0};
-    return XXH64(parts, sizeof parts, type->span_hash);
+    struct collector *collector = context;
+    const struct track *track = span_track(collector);
+    memo->number = track ? track->number : 0;
+    put_detail(&memo->text, begin);
+    collector->chart.failed |= memo->text.failed;
 }
 
-static void add_begin(struct collector *collector, struct view_type *type,
-                      const struct event *event)
+/* Whether a missing end was lost or had yet to come is not known, so such a span has no length. */
+static void add_span(void *context, const struct replay_span *span)
 {
-    struct track *track = span_track(collector, type, event);
-    uint64_t key = span_key(type, event, track, event->ts);
-    if (collector->open_spans.count >= OPEN_SPANS_MAX || map_get(&collector->open_spans, key)) {
-        annotations_add_mark(collector, type, event);
+    struct collector *collector = context;
+    struct chart *chart = &collector->chart;
+    if (span->extent == EXTENT_NO_START)
+        return annotations_add_marker(collector, &collector->replay.step);
+    struct track *track = span->event          ? span_track(collector)
+                          : span->memo->number ? chart->tracks.items[span->memo->number - 1]
+                                               : NULL;
+    struct item *item = chart_add(chart, track, span->event ? LANE_SPANS : LANE_MARKS,
+                                  name_of(span->type), span->start, span->end);
+    if (!item)
         return;
-    }
-    struct open_span *span = collector->free_spans;
-    if (span)
-        collector->free_spans = span->next_free;
+    item->stack = stack_tree_leaf(&collector->stacks, span->stack);
+    if (span->memo)
+        buffer_append(&collector->text, span->memo->text.data, span->memo->text.size);
+    if (span->event)
+        collector_put_fields(&collector->text, span->type, span->event);
     else
-        span = arena_allocate(&collector->arena, sizeof *span);
-    if (!span || !map_put(&collector->open_spans, key, span)) {
-        if (span)
-            buffer_deinit(&span->detail);
-        collector->chart.failed = true;
-        return;
-    }
-    *span = (struct open_span){NULL, track, event->ts, type->name, .detail = span->detail};
-    span->stack = event->stack ? stack_tree_add(&collector->stacks, event->stack) : 0;
-    span->detail.size = 0;
-    put_detail(&span->detail, type, event);
-    collector->chart.failed |= span->detail.failed;
+        PUT_LITERAL(&collector->text, "\nunfinished\tthe trace has no end for this span");
+    collector_describe(collector, item, span->event);
 }
 
-static void take_begin(struct collector *collector, struct item *item, const struct open_span *span)
+static void add_reading(void *context, const struct counter_reading *reading)
 {
-    item->stack = span->stack;
-    buffer_append(&collector->text, span->detail.data, span->detail.size);
-}
-
-static void add_end(struct collector *collector, struct view_type *type, const struct event *event)
-{
-    const struct value *duration = value_at(event, type->value);
-    if (!duration) {
-        annotations_add_mark(collector, type, event);
+    struct collector *collector = context;
+    const struct event *event = reading->event;
+    const struct event_meaning *meaning = &reading->type->meaning;
+    if (value_at(event, meaning->duration) && !reading->period)
         return;
-    }
-    struct track *track = span_track(collector, type, event);
-    uint64_t start = event->ts - duration->u;
-    struct open_span *span =
-        map_remove(&collector->open_spans, span_key(type, event, track, start));
-    struct item *item =
-        chart_add(&collector->chart, track, LANE_SPANS, type->name, start, event->ts);
-    if (item && span)
-        take_begin(collector, item, span);
-    if (item)
-        collector_put_fields(&collector->text, type, event);
-    collector_describe(collector, item, event);
-    if (span) {
-        span->next_free = collector->free_spans;
-        collector->free_spans = span;
-    }
-}
-
-static void add_level(struct collector *collector, struct view_type *type,
-                      const struct event *event)
-{
-    const struct value *value = value_at(event, type->value);
-    const struct value *period = value_at(event, type->more);
-    if (!value || (period && !period->u))
-        return;
-    uint8_t kind = event->type->fields[type->value].kind;
-    double level = kind == KIND_FLOAT      ? value->f
-                   : kind == KIND_UNSIGNED ? (double)value->u
-                                           : (double)value->i;
-    if (!isfinite(level))
-        return;
-    bool is_own = type->text < 0; /* a program's counter is named by its type, and has no CPU */
-    put_string(&collector->text, event, type->text);
-    put_name(collector, type->name);
+    size_t size = 0;
+    uint32_t name = name_of(reading->type);
+    const void *facts = name ? interner_key(&collector->chart.names, name, &size) : "";
+    put_string(&collector->text, event, meaning->text);
+    buffer_append(&collector->text, facts, size);
+    bool is_own = meaning->text < 0; /* a program's counter has no CPU */
     struct track *track =
         collector_track(collector, TRACK_COUNTER, pid_of(event), is_own ? -1 : event->cpu);
-    if (period) {
-        level *= (double)SECOND / (double)period->u;
-    } else if (type->is_delta && track) {
+    double level = reading->amount;
+    if (reading->period) {
+        level *= (double)SECOND / (double)reading->period;
+    } else if (meaning->is_delta && track) {
         double *total = map_get_or_allocate(&collector->totals, track->number, sizeof *total);
         collector->chart.failed |= !total;
         level = total ? *total += level : 0;
     }
-    chart_add_level(&collector->chart, track, event->ts - (period ? period->u : 0), event->ts,
-                    level);
+    chart_add_level(&collector->chart, track, event->ts - reading->period, event->ts, level);
 }
 
 static void put_attribute(struct buffer *out, const struct event_type *type, const char *key)
@@ -181,95 +132,42 @@ static void put_attribute(struct buffer *out, const struct event_type *type, con
     }
 }
 
-static void choose_counter(struct buffer *name, struct view_type *described,
-                           const struct event_type *type, bool is_own)
-{
-    const char *kind = type_attribute(type, "kind");
-    int value = event_type_field(type, "value");
-    described->handle = add_level;
-    described->is_delta = kind && strcmp(kind, "delta") == 0;
-    described->value =
-        value >= 0 && type->fields[value].kind == KIND_FLOAT ? value : integer_field(type, "value");
-    described->text = is_own ? -1 : string_field(type, "name");
-    described->more = is_own ? -1 : integer_field(type, "period");
-    if (is_own)
-        escape_terminal_text(name, type->name);
-    put_attribute(name, type, "unit");
-    if (described->is_delta)
-        buffer_printf(name, "\nshows\t%s", described->more >= 0 ? "rate" : "total");
-}
-
-static void choose_span(struct view_type *described, const struct event_type *type, bool is_begin)
-{
-    const char *suffix = strrchr(type->name, ':');
-    bool has_suffix =
-        suffix &&
-        (is_begin || (starts_with(type->name, "probe:") && strcmp(suffix, ":return") == 0));
-    size_t length = has_suffix ? (size_t)(suffix - type->name) : strlen(type->name);
-    described->handle = is_begin ? add_begin : add_end;
-    described->span_name_length = length;
-    described->span_hash = XXH64(type->name, length, 0);
-    described->more = string_field(type, "group");
-    described->is_channel = described->more >= 0 && string_field(type, "channel") >= 0;
-    described->id =
-        described->is_channel ? string_field(type, "channel") : integer_field(type, "span_id");
-}
-
 /* They would bury the markers, and say nothing about where the time went. */
 static bool is_bookkeeping(const char *name)
 {
-    return starts_with(name, "statedump:") || strcmp(name, "sched_migrate_task") == 0 ||
-           strcmp(name, "sched_wakeup_new") == 0 || strcmp(name, "cpu_info") == 0;
+    return starts_with(name, "statedump:") || strcmp(name, "cpu_info") == 0;
 }
 
-void annotations_choose(struct collector *collector, struct view_type *described,
-                        const struct event_type *type)
+void annotations_study(struct collector *collector, struct replay_type *known)
 {
-    const char *annotation = type_attribute(type, "annotation");
-    annotation = annotation ? annotation : "";
+    const struct event_type *type = known->type;
+    const struct event_meaning *meaning = &known->meaning;
+    enum event_role role = meaning->role;
+    struct view_type *studied = known->data;
     struct buffer *name = &collector->text;
-    described->value = integer_field(type, "dur");
-    described->text = string_field(type, "text");
-    if (!*annotation && is_bookkeeping(type->name))
-        return;
-    if (strcmp(annotation, "counter") == 0 || strcmp(type->name, "counter") == 0) {
-        choose_counter(name, described, type, *annotation);
-        described->name = chart_name(&collector->chart, name);
+    studied->label = string_field(type, "text");
+    studied->is_marker = (role == ROLE_OTHER && !is_bookkeeping(type->name)) ||
+                         role_is_of_application(role) || role == ROLE_EXEC || role == ROLE_EXIT;
+    if (role == ROLE_COUNTER) {
+        escape_terminal_text(name, meaning->text < 0 ? type->name : "");
+        put_attribute(name, type, "unit");
+        if (meaning->is_delta)
+            buffer_printf(name, "\nshows\t%s", meaning->duration >= 0 ? "rate" : "total");
+    } else if (studied->is_marker || role == ROLE_SPAN_BEGIN || role == ROLE_SPAN_END) {
+        escape_terminal(name, type->name,
+                        role == ROLE_SPAN_END ? meaning->name.length : strlen(type->name));
+        put_attribute(name, type, "level");
+        put_attribute(name, type, "file");
+        put_attribute(name, type, "line");
+    } else {
         return;
     }
-    bool is_return = starts_with(type->name, "probe:") && described->value >= 0;
-    if (strcmp(annotation, "begin") == 0 || strcmp(annotation, "end") == 0 || is_return)
-        choose_span(described, type, strcmp(annotation, "begin") == 0);
-    else
-        described->handle = strcmp(annotation, "flow") == 0 ? add_flow : annotations_add_mark;
-    escape_terminal(name, type->name, is_return ? described->span_name_length : strlen(type->name));
-    put_attribute(name, type, "level");
-    put_attribute(name, type, "file");
-    put_attribute(name, type, "line");
-    described->name = chart_name(&collector->chart, name);
+    studied->name = chart_name(&collector->chart, name);
 }
 
-/* Whether the end was lost or had yet to come is not known, so such a span is given no length. */
-void annotations_finish(struct collector *collector)
+void annotations_init(struct collector *collector)
 {
-    MAP_FOR_EACH (entry, &collector->open_spans) {
-        const struct open_span *span = entry->value;
-        struct item *item = chart_add(&collector->chart, span->track, LANE_MARKS, span->name,
-                                      span->start, span->start);
-        if (item) {
-            take_begin(collector, item, span);
-            PUT_LITERAL(&collector->text, "\nunfinished\tthe trace has no end for this span");
-        }
-        collector_describe(collector, item, NULL);
-    }
-}
-
-void annotations_deinit(struct collector *collector)
-{
-    MAP_FOR_EACH (entry, &collector->open_spans)
-        buffer_deinit(&((struct open_span *)entry->value)->detail);
-    for (struct open_span *span = collector->free_spans; span; span = span->next_free)
-        buffer_deinit(&span->detail);
-    map_deinit(&collector->open_spans);
-    map_deinit_and_free(&collector->totals);
+    collector->replay.hooks.span_begin = begin_span;
+    collector->replay.hooks.span = add_span;
+    collector->replay.hooks.reading = add_reading;
 }

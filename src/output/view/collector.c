@@ -1,10 +1,8 @@
 #include "output/view/collector.h"
 
-#include "analysis/profile/coverage.h"
 #include <xxhash.h>
 
 #include "base/escape.h"
-#include "model/fields.h"
 #include "output/events/text_values.h"
 
 enum {
@@ -22,9 +20,10 @@ static void cut_value(struct buffer *out, size_t start)
     PUT_LITERAL(out, "…");
 }
 
-void collector_put_fields(struct buffer *out, const struct view_type *type,
+void collector_put_fields(struct buffer *out, const struct replay_type *known,
                           const struct event *event)
 {
+    const struct view_type *type = known->data;
     for (uint32_t i = 0; type->keys && i < event->type->field_count; i++) {
         const struct field *field = &event->type->fields[i];
         if (!text_shows(field, &event->values[i]))
@@ -61,9 +60,9 @@ struct track *collector_track(struct collector *collector, enum track_kind kind,
     struct track *track = map_get(&collector->tracks, key);
     if (!track && chart_has_room_for_track(chart)) {
         track = chart_add_track(chart, kind, pid, id, chart_name(chart, name));
-        const struct view_thread *leader = map_get(&collector->threads_by_id, (uint32_t)pid);
+        const struct replay_thread *leader = replay_find_thread(&collector->replay, NULL, pid);
         if (track && leader && kind == TRACK_COUNTER)
-            track->leader = leader->track;
+            track->leader = leader->data;
         chart->failed |= track && !map_put(&collector->tracks, key, track);
     }
     name->size = 0;
@@ -77,129 +76,107 @@ struct track *collector_cpu_track(struct collector *collector, const struct host
     return collector_track(collector, TRACK_CPU, -1, cpu);
 }
 
-struct track *collector_own_track(struct collector *collector, const struct event *event)
+struct track *collector_thread_track(struct collector *collector, struct replay_thread *thread)
 {
-    if (event->task && event->task->tid > 0) {
-        const struct view_thread *thread = activity_find(collector, event->task);
-        return thread ? thread->track : NULL;
-    }
+    if (!thread || thread->task.tid <= 0)
+        return NULL;
+    if (UNLIKELY(!thread->data))
+        thread->data =
+            chart_add_track(&collector->chart, TRACK_THREAD, thread->task.pid, thread->task.tid, 0);
+    return thread->data;
+}
+
+struct track *collector_own_track(struct collector *collector)
+{
+    const struct replay_step *step = &collector->replay.step;
+    const struct event *event = step->event;
+    if (event->task && event->task->tid > 0)
+        return collector_thread_track(collector, step->thread);
     return event->cpu == CPU_UNKNOWN ? collector_track(collector, TRACK_MACHINE, -1, -1)
                                      : collector_cpu_track(collector, event->host, event->cpu);
 }
 
-static void add_loss(struct collector *collector, struct view_type *type, const struct event *event)
+static void add_gap(void *context, const struct replay_gap *gap)
 {
-    uint64_t until = event->ts + event_integer(event, "duration", 0);
-    if (chart_wants(&collector->chart, event->ts, until))
-        losses_add(&collector->lost, loss_of(event));
-    /* A loss that names its thread is of that thread's own ring, which has no scheduler events. */
-    if (!event->task)
-        thread_times_lose(&collector->times, event->ts, until);
-    collector->chart.failed |= !calls_observe(&collector->calls, &type->call, event);
-    struct track *track = event->task ? collector_own_track(collector, event)
-                                      : collector_track(collector, TRACK_MACHINE, -1, -1);
+    struct collector *collector = context;
+    struct buffer *text = &collector->text;
+    const struct event *event = gap->event;
+    if (event && chart_wants(&collector->chart, gap->loss.from, gap->loss.until))
+        losses_add(&collector->lost, gap->loss);
+    struct track *track = event && event->task ? collector_own_track(collector)
+                                               : collector_track(collector, TRACK_MACHINE, -1, -1);
+    if (event)
+        buffer_append_text(text,
+                           strcmp(event->type->name, EVENT_LOST) ? "probe gap" : "lost events");
+    else
+        buffer_printf(text, "damaged\nreason\t%s", gap->loss.reason.data);
     struct item *item =
-        chart_add(&collector->chart, track, LANE_LOSSES, type->name, event->ts, until);
-    collector_put_fields(&collector->text, type, event);
+        chart_add(&collector->chart, track, LANE_LOSSES, chart_name(&collector->chart, text),
+                  gap->loss.from, gap->loss.until);
+    if (event)
+        collector_put_fields(text, collector->replay.step.type, event);
     collector_describe(collector, item, event);
 }
 
-static struct error *add_gap(void *context)
+static void study(void *context, struct replay_type *type)
 {
     struct collector *collector = context;
-    calls_forget(&collector->calls);
-    thread_times_lose(&collector->times, collector->latest, collector->latest);
-    collector->has_gap = true;
-    return NULL;
-}
-
-/* The damage reaches from the last event before it to the first one after. */
-static void close_gap(struct collector *collector, uint64_t until)
-{
-    struct track *track = collector_track(collector, TRACK_MACHINE, -1, -1);
-    PUT_LITERAL(&collector->text, "damaged\nreason\tthis part of the file could not be read");
-    uint32_t name = chart_name(&collector->chart, &collector->text);
-    chart_add(&collector->chart, track, LANE_LOSSES, name, collector->latest, until);
-    collector->has_gap = false;
-}
-
-static struct view_type *describe(struct collector *collector, const struct event_type *type)
-{
-    struct view_type *described =
-        map_get_or_allocate(&collector->types, (uintptr_t)type, sizeof *described);
-    if (!described)
-        return NULL;
-    described->call = call_type_describe(type);
-    described->thread = thread_event_type_describe(type);
-    described->keys = field_keys_create(&collector->arena, &collector->text, type->fields,
-                                        type->field_count, text_write_key);
+    ((struct view_type *)type->data)->keys =
+        field_keys_create(&collector->arena, &collector->text, type->type->fields,
+                          type->type->field_count, text_write_key);
     collector->text.size = 0;
-    if (described->call.role == CALL_LOSS) {
-        PUT_LITERAL(&collector->text, "lost events");
-        described->name = chart_name(&collector->chart, &collector->text);
-        described->handle = add_loss;
-    } else if (!activity_choose(collector, described, type)) {
-        annotations_choose(collector, described, type);
-    }
-    return described;
+    annotations_study(collector, type);
 }
 
 static struct error *check_memory(const struct collector *collector)
 {
-    bool failed = collector->chart.failed || collector->times.failed || collector->text.failed ||
-                  stack_tree_failed(&collector->stacks);
+    bool failed =
+        collector->chart.failed || collector->text.failed || stack_tree_failed(&collector->stacks);
     return failed ? error_no_memory() : NULL;
 }
 
-static struct error *add_event(void *context, const struct event *event)
+static struct error *add_event(void *context, const struct replay_step *step)
 {
     struct collector *collector = context;
-    struct view_type *type = map_get(&collector->types, (uintptr_t)event->type);
-    if (UNLIKELY(!type) && !(type = describe(collector, event->type)))
-        return error_no_memory();
-    if (UNLIKELY(collector->has_gap))
-        close_gap(collector, event->ts);
-    collector->events += chart_wants(&collector->chart, event->ts, event->ts);
-    collector->latest = event->ts;
-    if (type->handle)
-        type->handle(collector, type, event);
+    collector->events += chart_wants(&collector->chart, step->event->ts, step->event->ts);
+    if (((const struct view_type *)step->type->data)->is_marker &&
+        (step->is_chosen || role_is_of_life_cycle(step->type->meaning.role)))
+        annotations_add_marker(collector, step);
     return check_memory(collector);
 }
 
+/* Without the scheduler's events, all of every thread's time would be drawn as unknown. */
 static struct error *finish(void *context)
 {
     struct collector *collector = context;
-    uint64_t end = MAX(collector->latest, collector->summary->end);
-    if (collector->has_gap)
-        close_gap(collector, end);
-    collector->latest = end;
-    activity_finish(collector);
-    annotations_finish(collector);
+    for (size_t i = 0; !collector->replay.has_switches && i < collector->chart.tracks.count; i++)
+        collector->chart.tracks.items[i]->lanes[LANE_STATES].items.count = 0;
     return check_memory(collector);
 }
 
-struct error *collector_attach(struct collector *collector, struct input *input)
+struct error *collector_attach(struct collector *collector, struct input *input,
+                               struct filter *filter)
 {
     collector->summary = input_summary(input);
-    /* Threads that sleep all through a recording make no switch. */
-    const struct input_summary *summary = collector->summary;
-    collector->has_switches =
-        attribute_find(summary->attributes, summary->attribute_count, "sources") &&
-        switch_coverage_of(summary) != SWITCHES_NONE;
-    collector->latest = collector->chart.origin;
+    collector->replay =
+        (struct replay){{.type = study, .gap = add_gap, .event = add_event, .end = finish},
+                        collector,
+                        .type_size = sizeof(struct view_type),
+                        filter,
+                        .stacks = &collector->stacks.table,
+                        .now = collector->chart.origin};
     activity_init(collector);
-    return input_add_hooks(
-        input,
-        &(struct hooks){.context = collector, .event = add_event, .gap = add_gap, .end = finish});
+    annotations_init(collector);
+    return replay_attach(&collector->replay, input);
 }
 
 void collector_deinit(struct collector *collector)
 {
-    activity_deinit(collector);
-    annotations_deinit(collector);
+    replay_deinit(&collector->replay);
     chart_deinit(&collector->chart);
     stack_tree_deinit(&collector->stacks);
-    map_deinit_and_free(&collector->types);
+    map_deinit_and_free(&collector->call_names);
+    map_deinit_and_free(&collector->totals);
     map_deinit(&collector->tracks);
     arena_deinit(&collector->arena);
     buffer_deinit(&collector->text);

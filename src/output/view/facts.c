@@ -107,7 +107,7 @@ void facts_put(struct buffer *out, const struct collector *collector, const char
     struct json *json = &(struct json){out};
     json_open_object(json, NULL);
     json_signed(json, "from", MAX(chart->from, 0));
-    json_signed(json, "to", MIN(chart->to, chart_time(chart, collector->latest)));
+    json_signed(json, "to", MIN(chart->to, chart_time(chart, collector->replay.now)));
     json_unsigned(json, "events", collector->events);
     json_unsigned(json, "lost", collector->lost.events);
     json_unsigned(json, "uncountedLosses", collector->lost.uncounted);

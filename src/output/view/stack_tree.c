@@ -3,15 +3,17 @@
 #include <xxhash.h>
 
 #include "base/escape.h"
-#include "output/events/text_values.h"
+#include "base/put.h"
 
-enum {
-    SERIALS_MAX = 1 << 15, /* an input's serials grow with the length of its trace */
-};
+void stack_tree_init(struct stack_tree *tree, size_t budget)
+{
+    tree->budget = budget;
+    tree->table = (struct stack_table){FRAMES_BY_LINE, 4 * budget};
+}
 
 static void put_frame(struct buffer *out, const struct frame *frame)
 {
-    text_put_frame_name(out, frame);
+    frame_put_name(out, frame);
     put_char(out, '\t');
     const char *place = frame->file ? frame->file : frame->module->path;
     escape_terminal_text(out, place ? place : "");
@@ -44,13 +46,12 @@ static uint32_t stand_in(struct stack_tree *tree, uint32_t caller, const char *n
     return callee(tree, caller, true);
 }
 
-static uint32_t find_leaf(struct stack_tree *tree, const struct stack *stack)
+static uint32_t find_leaf(struct stack_tree *tree, const struct kept_stack *stack)
 {
-    bool is_whole = stack && stack->count && stack->end == STACK_ROOT;
-    uint32_t node = is_whole ? 0 : stand_in(tree, 0, "[incomplete]");
+    uint32_t node = kept_stack_is_whole(stack) ? 0 : stand_in(tree, 0, "[incomplete]");
     for (uint32_t i = stack ? stack->count : 0; i--;) {
         size_t used = tree->frames.keys.size + tree->nodes.count * sizeof(struct stack_node);
-        put_frame(&tree->scratch, &stack->frames[i]);
+        put_frame(&tree->scratch, &tree->table.frames.items[stack->frames[i]]);
         uint32_t next = callee(tree, node, used < tree->budget);
         if (!next) {
             tree->is_cut = true;
@@ -61,19 +62,36 @@ static uint32_t find_leaf(struct stack_tree *tree, const struct stack *stack)
     return node;
 }
 
+uint32_t stack_tree_leaf(struct stack_tree *tree, uint32_t stack)
+{
+    while (tree->leaves.count < stack && !tree->scratch.failed) {
+        uint32_t leaf = find_leaf(tree, tree->table.stacks.items[tree->leaves.count]);
+        tree->scratch.failed |= !ARRAY_PUSH(&tree->leaves, leaf);
+    }
+    return stack && stack <= tree->leaves.count ? tree->leaves.items[stack - 1] : 0;
+}
+
 uint32_t stack_tree_add(struct stack_tree *tree, const struct stack *stack)
 {
-    if (!stack || !stack->serial)
-        return find_leaf(tree, stack);
-    uintptr_t leaf = (uintptr_t)map_get(&tree->by_serial, stack->serial);
-    if (!leaf) {
-        if (tree->by_serial.count >= SERIALS_MAX)
-            map_clear(&tree->by_serial);
-        leaf = find_leaf(tree, stack);
-        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the map holds a number */
-        tree->scratch.failed |= !leaf || !map_put(&tree->by_serial, stack->serial, (void *)leaf);
+    uint32_t number = stack_table_add(&tree->table, stack);
+    tree->is_cut |= tree->table.is_full;
+    return number  ? stack_tree_leaf(tree, number)
+           : stack ? stand_in(tree, 0, "[more]")
+                   : find_leaf(tree, NULL);
+}
+
+uint32_t stack_tree_add_with_thread(struct stack_tree *tree, const struct event *event)
+{
+    uint32_t leaf = stack_tree_add(tree, event->stack);
+    if (!event->task || !event->task->comm[0])
+        return leaf;
+    if (event->host) {
+        escape_terminal_text(&tree->scratch, event->host->name);
+        put_char(&tree->scratch, ':');
     }
-    return (uint32_t)leaf;
+    escape_terminal_text(&tree->scratch, event->task->comm);
+    PUT_LITERAL(&tree->scratch, "\t\tthread");
+    return callee(tree, leaf, true);
 }
 
 void stack_tree_deinit(struct stack_tree *tree)
@@ -81,6 +99,7 @@ void stack_tree_deinit(struct stack_tree *tree)
     interner_deinit(&tree->frames);
     free(tree->nodes.items);
     map_deinit(&tree->by_call);
-    map_deinit(&tree->by_serial);
+    free(tree->leaves.items);
+    stack_table_deinit(&tree->table);
     buffer_deinit(&tree->scratch);
 }

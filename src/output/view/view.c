@@ -40,14 +40,14 @@ struct error *view_create(struct input *input, const struct view_options *option
     chart->from = options->from > chart->origin ? chart_time(chart, options->from) : INT64_MIN;
     chart->to = options->to == TIME_NEVER ? INT64_MAX : chart_time(chart, options->to);
     chart->budget = options->size_max / 100 * CHART_PERCENT;
-    view->collector.stacks.budget = options->size_max / 100 * STACKS_PERCENT;
+    stack_tree_init(&view->collector.stacks, options->size_max / 100 * STACKS_PERCENT);
     for (size_t i = 0; i < count; i++)
         focus_on(chart, &options->slowest[i]);
     if (count) {
         TRY(timeline_create(input, options->slowest, count, &view->timeline));
         timeline_set_debug_dir(view->timeline, options->debug_dir);
     }
-    TRY(collector_attach(&view->collector, input));
+    TRY(collector_attach(&view->collector, input, options->filter));
     *result = TAKE(view);
     return NULL;
 }

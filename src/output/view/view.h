@@ -12,6 +12,7 @@ struct view_options {
     /* From an earlier pass over the trace, the worst first. They must outlive the view. */
     const struct span_instance *slowest;
     size_t slowest_count;
+    struct filter *filter; /* or NULL */
 };
 
 struct view_outcome {

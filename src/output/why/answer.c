@@ -1,4 +1,5 @@
-/* A critical path as text and as JSON. */
+#include "output/why/answer.h"
+
 #include "analysis/why/walk.h"
 #include "base/clock.h"
 #include "base/escape.h"

@@ -1,1 +1,1 @@
-library_sources += files('answer.c', 'sentences.c')
+library_sources += files('answer.c')

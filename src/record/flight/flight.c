@@ -7,7 +7,6 @@
 #include "base/units.h"
 #include "record/flight/history.h"
 #include "record/flight/rotation.h"
-#include "record/flight/triggers.h"
 
 #define SIZE_LEAST (64 << 10)
 #define DEFAULT_AFTER_TRIGGER (500 * MILLISECOND)
@@ -44,7 +43,7 @@ struct flight {
     struct parts parts;
     struct rotation rotation;
     struct history history;
-    struct triggers triggers;
+    struct recorder_triggers triggers;
     uint64_t after_trigger;
     uint64_t max_snapshots;
 
@@ -79,9 +78,9 @@ static struct error *check_settings(const struct settings *settings)
 
 DEFINE_CLEANUP(struct flight, flight_destroy)
 
-struct error *flight_create(const struct settings *settings, const char *path,
-                            struct flight **result)
+struct error *flight_create(const struct recorder_options *options, struct flight **result)
 {
+    const struct settings *settings = options->settings;
     TRY(check_settings(settings));
     if (!settings->ring_size && !settings->rotate_size)
         return NULL;
@@ -93,8 +92,8 @@ struct error *flight_create(const struct settings *settings, const char *path,
     flight->max_snapshots = settings->max_snapshots ?: DEFAULT_MAX_SNAPSHOTS;
     rotation_init(&flight->rotation, &flight->parts, settings->rotate_size, settings->keep);
     history_init(&flight->history, settings->ring_size);
-    TRY(triggers_init(&flight->triggers, &settings->triggers));
-    TRY(parts_init(&flight->parts, path));
+    flight->triggers = options->triggers;
+    TRY(parts_init(&flight->parts, options->path));
     *result = TAKE(flight);
     return NULL;
 }
@@ -104,7 +103,6 @@ void flight_destroy(struct flight *flight)
     if (!flight)
         return;
     error_destroy(flight->saving.error);
-    triggers_deinit(&flight->triggers);
     history_deinit(&flight->history);
     rotation_deinit(&flight->rotation);
     parts_deinit(&flight->parts);
@@ -128,10 +126,9 @@ static void set_pending(struct flight *flight, uint64_t ts, uint64_t due)
 static void observe(void *context, const struct event *event)
 {
     struct flight *flight = context;
-    const struct trigger *trigger =
-        flight->triggers.list.count ? triggers_test(&flight->triggers, event) : NULL;
-    const char *signal = crash_signal(event);
-    if (LIKELY(!trigger && !signal) || flight->pending.due)
+    bool is_crash;
+    const char *reason = flight->triggers.test(flight->triggers.context, event, &is_crash);
+    if (LIKELY(!reason) || flight->pending.due)
         return;
     if (flight->parts.written.count >= flight->max_snapshots) {
         flight->refused++;
@@ -139,12 +136,8 @@ static void observe(void *context, const struct event *event)
     }
     struct occasion *pending = &flight->pending;
     set_pending(flight, flight->session->latest, flight->session->latest + flight->after_trigger);
-    pending->is_crash = !trigger;
-    if (trigger)
-        snprintf(pending->reason, sizeof pending->reason, "%s", trigger->text);
-    else
-        snprintf(pending->reason, sizeof pending->reason, "%s (%d) died of %s", event->task->comm,
-                 event->task->pid, signal);
+    pending->is_crash = is_crash;
+    snprintf(pending->reason, sizeof pending->reason, "%s", reason);
 }
 
 struct error *flight_create_writer(struct flight *flight, struct session *session,
@@ -262,7 +255,7 @@ static void restate_if_due(struct flight *flight, uint64_t now)
 
 static void check_triggers(struct flight *flight, uint64_t now)
 {
-    AUTO_ERROR struct error *error = triggers_check(&flight->triggers);
+    AUTO_ERROR struct error *error = flight->triggers.check(flight->triggers.context);
     if (error)
         session_warn(flight->session, "so far, %s", error->message);
     flight->next_check = error ? TIME_NEVER : now + SECOND;
@@ -289,10 +282,10 @@ void flight_poll(struct flight *flight, uint64_t now)
 
 static void tell_of_triggers(struct flight *flight)
 {
-    for (size_t i = 0; i < flight->triggers.list.count; i++)
-        if (!flight->triggers.list.items[i].types.count)
-            session_warn(flight->session, "--trigger: no event of this recording was called '%s'",
-                         flight->triggers.list.items[i].pattern);
+    const char *pattern;
+    for (size_t i = 0; (pattern = flight->triggers.next_unmatched(flight->triggers.context, &i));)
+        session_warn(flight->session, "--trigger: no event of this recording was called '%s'",
+                     pattern);
     if (flight->refused)
         session_warn(flight->session, "%s more triggers made no snapshot; see --max-snapshots",
                      format_count(flight->refused).text);
@@ -338,7 +331,7 @@ struct error *flight_finish(struct flight *flight, uint64_t end)
     }
     tell_of_triggers(flight);
     TRY(save_last(flight, end, last.is_crash ? last.reason : "the end"));
-    return triggers_check(&flight->triggers);
+    return flight->triggers.check(flight->triggers.context);
 }
 
 const char *flight_last_file(const struct flight *flight, uint64_t *size)

@@ -4,13 +4,13 @@
  */
 #pragma once
 
+#include "record/recorder.h"
 #include "record/session.h"
 
 struct flight;
 
 /* Checks the settings. The result is NULL for a recording into one file. */
-struct error *flight_create(const struct settings *settings, const char *path,
-                            struct flight **result);
+struct error *flight_create(const struct recorder_options *options, struct flight **result);
 
 /* After the writer is gone. Accepts NULL. */
 void flight_destroy(struct flight *flight);

@@ -1,1 +1,1 @@
-library_sources += files('flight.c', 'history.c', 'parts.c', 'rotation.c', 'timed_calls.c', 'triggers.c')
+library_sources += files('flight.c', 'history.c', 'parts.c', 'rotation.c')

@@ -155,7 +155,7 @@ static void encode_stack(const struct stack *stack, struct buffer *out)
         if (frame->function)
             buffer_append_text(out, frame->function);
         else
-            text_put_frame_name(out, frame);
+            frame_put_name(out, frame);
         if (!frame->file)
             continue;
         PUT_LITERAL(out, " at ");

@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "analysis/profile/coverage.h"
 #include "base/clock.h"
 #include "input/import.h"
+#include "replay/coverage.h"
 
 /* Readers drop a field's first underscore. With one on every field, none can be a keyword. */
 static const char types[] =
@@ -82,7 +82,7 @@ static void put_environment(struct buffer *out, const struct export_request *req
     buffer_append_text(out,
                        "\ttracer_major = 2;\n\ttracer_minor = 12;\n\ttracer_patchlevel = 0;\n");
     put_setting(out, "exporter", "weft " WEFT_VERSION);
-    if (switch_coverage_of(input_summary(request->input)) == SWITCHES_OF_ALL)
+    if (coverage_of(input_summary(request->input)).switches == SWITCHES_OF_ALL)
         put_setting(out, "weft_scope", "system");
     if (export_attribute(request, ATTRIBUTE_MISSING_CPUS))
         put_setting(out, "weft_missing_cpus", export_attribute(request, ATTRIBUTE_MISSING_CPUS));

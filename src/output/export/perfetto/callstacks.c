@@ -1,10 +1,15 @@
-#include "output/events/text_values.h"
 #include "output/export/perfetto/packets.h"
+
+enum {
+    STACKS_SIZE_MAX = 8 << 20,
+    INCOMPLETE_IID = 1, /* of the frame that stands for those that a stack lacks */
+};
 
 static uint64_t intern_mapping(struct packets *packets, const struct module *module)
 {
     uint64_t iid;
-    if (!ids_add(&packets->interned, hash_number((uintptr_t)module, INTERNED_MAPPINGS), &iid))
+    uint64_t key = XXH3_64bits_withSeed(module->build_id, module->build_id_size, INTERNED_MAPPINGS);
+    if (!ids_add(&packets->interned, hash_text(module->path, key), &iid))
         return iid;
     uint64_t path = packets_intern_text(packets, INTERNED_MAPPING_PATHS,
                                         module->path ? module->path : "[unknown]");
@@ -17,17 +22,12 @@ static uint64_t intern_mapping(struct packets *packets, const struct module *mod
     return iid;
 }
 
-static uint64_t intern_frame(struct packets *packets, const struct frame *frame)
+static void put_frame(struct packets *packets, const struct frame *frame, uint64_t iid)
 {
-    uint64_t iid;
-    uint64_t place =
-        hash_number(frame->address, hash_number((uintptr_t)frame->module, frame->line));
-    if (!ids_add(&packets->interned, hash_text(frame->function, place), &iid))
-        return iid;
     const char *name = frame->function;
     if (!name) {
         packets->text.size = 0;
-        text_put_frame_name(&packets->text, frame);
+        frame_put_name(&packets->text, frame);
         name = buffer_text(&packets->text);
     }
     uint64_t function = packets_intern_text(packets, INTERNED_FUNCTION_NAMES, name);
@@ -43,31 +43,40 @@ static uint64_t intern_frame(struct packets *packets, const struct frame *frame)
         proto_unsigned(&packets->out, FRAME_LINE, frame->line);
     }
     interned_close(packets, entry);
-    return iid;
+}
+
+static uint64_t frame_iid(const struct packets *packets, size_t index)
+{
+    return INCOMPLETE_IID + 1 + packets->earlier_frames + index;
 }
 
 uint64_t packets_intern_stack(struct packets *packets, const struct stack *stack)
 {
     static const struct module nowhere = {0};
-    static const struct frame incomplete = {&nowhere, .function = "[incomplete]"};
+    struct stack_table *table = &packets->stacks;
     if (!stack)
         return 0;
-    uint64_t iid = ids_known(&packets->stacks, stack->serial);
-    if (iid)
-        return iid;
-    struct buffer *frames = &packets->frames;
-    frames->size = 0;
-    if (!stack->count || stack->end != STACK_ROOT)
-        proto_unsigned(frames, CALLSTACK_FRAMES, intern_frame(packets, &incomplete));
-    for (uint32_t i = stack->count; i--;)
-        proto_unsigned(frames, CALLSTACK_FRAMES, intern_frame(packets, &stack->frames[i]));
-    packets->out.failed |= frames->failed || packets->text.failed;
-    uint64_t key = XXH3_64bits_withSeed(frames->data, frames->size, INTERNED_CALLSTACKS);
-    if (ids_add(&packets->interned, key, &iid)) {
-        struct interned_entry entry = interned_open(packets, INTERNED_CALLSTACKS, iid);
-        buffer_append(&packets->out, frames->data, frames->size);
+    if (!packets->earlier_stacks && !table->stacks.count)
+        put_frame(packets, &(struct frame){&nowhere, .function = "[incomplete]"}, INCOMPLETE_IID);
+    if (stack_table_size(table) > STACKS_SIZE_MAX) {
+        packets->earlier_stacks += table->stacks.count;
+        packets->earlier_frames += table->frames.count;
+        stack_table_deinit(table);
+    }
+    size_t known_frames = table->frames.count, known_stacks = table->stacks.count;
+    uint32_t number = stack_table_add(table, stack);
+    packets->out.failed |= !number || packets->text.failed;
+    for (size_t i = known_frames; i < table->frames.count; i++)
+        put_frame(packets, &table->frames.items[i], frame_iid(packets, i));
+    if (number > known_stacks) {
+        const struct kept_stack *kept = stack_table_get(table, number);
+        struct interned_entry entry =
+            interned_open(packets, INTERNED_CALLSTACKS, packets->earlier_stacks + number);
+        if (!kept_stack_is_whole(kept))
+            proto_unsigned(&packets->out, CALLSTACK_FRAMES, INCOMPLETE_IID);
+        for (uint32_t i = kept->count; i--;)
+            proto_unsigned(&packets->out, CALLSTACK_FRAMES, frame_iid(packets, kept->frames[i]));
         interned_close(packets, entry);
     }
-    ids_remember(&packets->stacks, stack->serial, iid);
-    return iid;
+    return packets->earlier_stacks + number;
 }

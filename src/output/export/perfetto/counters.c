@@ -3,55 +3,51 @@
 #include "model/fields.h"
 #include "output/export/perfetto/perfetto.h"
 
-static struct track *track_of_counter(struct perfetto *perfetto, const struct perfetto_type *type,
-                                      const struct event *event)
+static struct track *track_of_counter(struct perfetto *perfetto,
+                                      const struct counter_reading *reading)
 {
-    const struct value *given = value_at(event, type->text);
+    const struct event *event = reading->event;
     struct buffer *name = &perfetto->name;
     name->size = 0;
-    if (given)
-        buffer_append(name, given->data, given->length);
-    else
-        buffer_append_text(name, event->type->name);
-    if (given && event->cpu >= 0) {
+    buffer_append(name, reading->name.data, reading->name.length);
+    if (reading->type->meaning.text >= 0 && event->cpu >= 0) {
         PUT_LITERAL(name, " cpu");
         put_signed(name, host_local_cpu(event->host, event->cpu));
     }
     perfetto->packets.out.failed |= name->failed;
     return tracks_named(&perfetto->tracks, tracks_process(&perfetto->tracks, event->task),
-                        (const char *)name->data, name->size, type->unit);
+                        (const char *)name->data, name->size, reading->type->meaning.unit ?: "");
 }
 
-void perfetto_add_counter(struct perfetto *perfetto, const struct perfetto_type *type,
-                          const struct event *event)
+void perfetto_add_reading(void *context, const struct counter_reading *reading)
 {
-    const struct value *value = value_at(event, type->value);
-    struct track *track = value ? track_of_counter(perfetto, type, event) : NULL;
+    struct perfetto *perfetto = context;
+    const struct event_meaning *meaning = &reading->type->meaning;
+    struct track *track = track_of_counter(perfetto, reading);
     if (!track)
-        return perfetto_add_instant(perfetto, type, event);
-    uint8_t kind = event->type->fields[type->value].kind;
-    struct value number = value_float(kind == KIND_FLOAT      ? value->f
-                                      : kind == KIND_UNSIGNED ? (double)value->u
-                                                              : (double)value->i);
+        return;
+    struct value number = value_float(reading->amount);
     /* Perfetto draws a value until the next, so an amount goes at the start of its period. */
-    const struct value *period = value_at(event, type->detail);
-    uint64_t ts = event->ts - (period ? MIN(period->u, event->ts) : 0);
-    if (type->is_delta && type->detail < 0)
+    uint64_t ts = reading->event->ts - MIN(reading->period, reading->event->ts);
+    if (meaning->is_delta && meaning->duration < 0)
         number.f = track->sum += number.f;
+    perfetto->is_written = true;
     struct packet packet = packet_open_event(&perfetto->packets, TYPE_COUNTER, ts, track->uuid);
     proto_fixed(&perfetto->packets.out, EVENT_DOUBLE_COUNTER_VALUE, number.u);
     packet_close(&perfetto->packets, packet);
 }
 
-void perfetto_add_sample(struct perfetto *perfetto, const struct perfetto_type *type,
-                         const struct event *event)
+void perfetto_add_sample(void *context, const struct replay_step *sample)
 {
-    static const struct stack no_stack = {.serial = UINT64_MAX};
+    static const struct stack no_stack = {.serial = UINT64_MAX >> 1};
+    struct perfetto *perfetto = context;
+    const struct event *event = sample->event;
+    perfetto->is_written = true;
     const struct traced_thread *thread = tracks_thread(&perfetto->tracks, event->task);
     const struct stack *stack = event->stack ? event->stack : &no_stack;
     uint64_t callstack = packets_intern_stack(&perfetto->packets, stack);
     struct cpu_state *cpu = perfetto_cpu(perfetto, event->cpu);
-    const struct value *period = value_at(event, type->value);
+    const struct value *period = value_at(event, sample->type->meaning.duration);
     struct buffer *out = &perfetto->packets.out;
     struct packet packet = packet_open_at(&perfetto->packets, PACKET_PERF_SAMPLE, event->ts);
     if (cpu)

@@ -89,8 +89,7 @@ uint64_t packets_intern_location(struct packets *packets, const struct event_typ
 void packets_deinit(struct packets *packets)
 {
     buffer_deinit(&packets->out);
-    buffer_deinit(&packets->frames);
     buffer_deinit(&packets->text);
     ids_deinit(&packets->interned);
-    ids_deinit(&packets->stacks);
+    stack_table_deinit(&packets->stacks);
 }

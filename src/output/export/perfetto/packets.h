@@ -5,6 +5,7 @@
 #include "output/export/ids.h"
 #include "output/export/perfetto/numbers.h"
 #include "output/export/protobuf.h"
+#include "replay/stacks.h"
 
 /*
  * Zero is the start. A function that returns an iid may append a packet, so none may be open. No
@@ -13,8 +14,10 @@
 struct packets {
     struct buffer out;
     struct ids interned;
-    struct ids stacks; /* a cache, by serial */
-    struct buffer frames, text;
+    /* When the table is large it begins again, and its stacks and frames get later iids. */
+    struct stack_table stacks;
+    uint64_t earlier_stacks, earlier_frames;
+    struct buffer text;
 };
 
 /* A packet with one message in it. */

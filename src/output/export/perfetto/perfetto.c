@@ -1,146 +1,58 @@
 /* A trace in Perfetto's own format, perfetto.protos.Trace. */
 #include "output/export/perfetto/perfetto.h"
 
-#include "analysis/flame/stack_profile.h"
-#include "analysis/profile/coverage.h"
+#include "base/text.h"
 #include "model/fields.h"
 
 enum {
     WRITE_SIZE = 256 << 10,
 };
 
-static void describe_counter(struct perfetto_type *described, const struct event_type *type)
+static const char *category_of(const struct replay_type *type)
 {
-    const char *kind = type_attribute(type, "kind");
-    const char *unit = type_attribute(type, "unit");
-    int value = event_type_field(type, "value");
-    described->handle = perfetto_add_counter;
-    described->value =
-        value >= 0 && type->fields[value].kind == KIND_FLOAT ? value : integer_field(type, "value");
-    described->text = string_field(type, "name");
-    described->detail = integer_field(type, "period");
-    described->is_delta = kind && strcmp(kind, "delta") == 0;
-    described->unit = unit ? unit : "";
-}
-
-/* Returns the category. */
-static const char *describe_annotation(struct perfetto_type *described,
-                                       const struct event_type *type, const char *annotation)
-{
-    if (strcmp(annotation, "counter") == 0) {
-        describe_counter(described, type);
-    } else if (strcmp(annotation, "flow") == 0) {
-        described->handle = perfetto_add_flow;
-        described->value = integer_field(type, "from");
-        described->detail = integer_field(type, "to");
-    } else if (strcmp(annotation, "mark") == 0) {
-        described->text = string_field(type, "text");
-    }
-    return "app";
-}
-
-/* Returns the category. */
-static const char *choose_handler(struct perfetto_type *described, const struct event_type *type)
-{
-    const char *annotation = type_attribute(type, "annotation");
-    enum call_role role = described->call.role;
-    if (role == CALL_ENTRY || role == CALL_EXIT) {
-        described->handle = role == CALL_ENTRY ? perfetto_add_entry : perfetto_add_exit;
+    enum event_role role = type->meaning.role;
+    if (role_is_call(role))
         return "syscall";
-    }
-    if (described->span.role != SPAN_NONE) {
-        described->handle =
-            described->span.role == SPAN_BEGIN ? perfetto_add_span_begin : perfetto_add_span_end;
-        described->text = described->span.channel >= 0 ? string_field(type, "text") : -1;
-        return described->span.is_probe ? "probe" : "app";
-    }
-    if (annotation)
-        return describe_annotation(described, type, annotation);
-    if (role == CALL_LOSS) {
-        described->handle = perfetto_add_loss;
-    } else if (strcmp(type->name, "counter") == 0) {
-        describe_counter(described, type);
-    } else if (strcmp(type->name, EVENT_SAMPLE) == 0) {
-        described->handle = perfetto_add_sample;
-        described->value = integer_field(type, "period");
-    } else if (strcmp(type->name, EVENT_WAIT) == 0) {
-        described->handle = perfetto_add_wait;
-        described->value = integer_field(type, "duration");
-    } else if (describe_ftrace(described, type)) {
-        described->handle = perfetto_add_ftrace;
-    }
-    return described->span.is_probe ? "probe" : "system";
+    if (starts_with(type->type->name, PROBE_PREFIX))
+        return "probe";
+    return type_attribute(type->type, "annotation") ? "app" : "system";
 }
 
-static const struct perfetto_type *describe(struct perfetto *perfetto,
-                                            const struct event_type *type)
+static void study(void *context, struct replay_type *known)
 {
+    struct perfetto *perfetto = context;
     struct packets *packets = &perfetto->packets;
-    struct perfetto_type *described =
-        map_get_or_allocate(&perfetto->types, (uintptr_t)type, sizeof *described);
-    if (!described)
-        return NULL;
-    *described = (struct perfetto_type){
-        .handle = perfetto_add_instant,
-        .location = packets_intern_location(packets, type),
-        .field_names = packets_intern_fields(packets, type),
-        .call = call_type_describe(type),
-        .span = span_type_describe(type),
-        .thread = thread_event_type_describe(type),
-        .text = -1,
-        .value = -1,
-        .detail = -1,
-    };
-    const char *category = choose_handler(described, type);
-    const char *name = described->call.role == CALL_ENTRY ? described->call.name : type->name;
-    size_t length = strlen(name);
-    if (described->span.role != SPAN_NONE) {
-        name = described->span.name;
-        length = described->span.name_length;
-    }
-    described->name = packets_intern(packets, INTERNED_EVENT_NAMES, name, length);
-    described->category = packets_intern_text(packets, INTERNED_CATEGORIES, category);
-    return described->field_names ? described : NULL;
+    const struct event_type *type = known->type;
+    struct perfetto_type *studied = known->data;
+    struct value name =
+        known->meaning.role == ROLE_CALL_EXIT ? value_text(type->name) : known->meaning.name;
+    size_t skipped =
+        known->meaning.span_kind == SPAN_OF_PROBE ? MIN(strlen(PROBE_PREFIX), name.length) : 0;
+    studied->location = packets_intern_location(packets, type);
+    studied->field_names = packets_intern_fields(packets, type);
+    studied->name =
+        packets_intern(packets, INTERNED_EVENT_NAMES, name.data + skipped, name.length - skipped);
+    studied->category = packets_intern_text(packets, INTERNED_CATEGORIES, category_of(known));
+    studied->next = perfetto->types;
+    perfetto->types = studied;
+    describe_ftrace(studied, type);
+    replay_require(&perfetto->replay, studied->field_names);
 }
 
-static struct traced_thread *start_child(struct perfetto *perfetto,
-                                         const struct thread_event_type *type,
-                                         const struct event *event)
+/* A new thread gets a new track, also if it has an earlier one's id. */
+static void begin_thread(void *context, struct replay_thread *thread)
 {
-    const struct value *tid = value_at(event, type->tid);
-    const struct value *pid = value_at(event, type->detail);
-    const struct value *comm = value_at(event, type->comm);
-    if (!tid)
-        return NULL;
-    struct task child = {pid ? (int32_t)pid->i : -1, (int32_t)tid->i, .host = event->host};
-    if (comm && comm->length)
-        memcpy(child.comm, comm->data, MIN(comm->length, COMM_SIZE - 1));
-    abandon_entry(perfetto, map_get(&perfetto->tracks.threads, (uint32_t)child.tid), TYPE_INSTANT);
-    tracks_forget_thread(&perfetto->tracks, child.tid);
-    return tracks_thread(&perfetto->tracks, &child);
+    struct tracks *tracks = &((struct perfetto *)context)->tracks;
+    if (thread->birth)
+        tracks_forget_thread(tracks, thread->task.tid);
+    tracks_thread(tracks, &thread->task);
 }
 
-static void follow_life_cycle(struct perfetto *perfetto, const struct perfetto_type *type,
-                              const struct event *event)
+static void end_thread(void *context, struct replay_thread *thread)
 {
-    enum thread_change change = type->thread.change;
-    if (type->call.role != CALL_UNRELATED)
-        perfetto->packets.out.failed |= !calls_observe(&perfetto->calls, &type->call, event);
-    struct traced_thread *thread = change == CHANGE_FORK
-                                       ? start_child(perfetto, &type->thread, event)
-                                       : tracks_thread(&perfetto->tracks, event->task);
-    if (!thread || change == CHANGE_RENAME)
-        return;
-    thread->is_followed = true;
-    thread->has_exited = false;
-    const struct value *old_tid = change == CHANGE_EXEC ? value_at(event, type->thread.tid) : NULL;
-    if (old_tid && old_tid->i != thread->task.tid)
-        abandon_entry(perfetto, map_get(&perfetto->tracks.threads, (uint32_t)old_tid->i),
-                      TYPE_INSTANT);
-    if (change == CHANGE_EXIT) {
-        abandon_entry(perfetto, thread, TYPE_INSTANT);
-        tracks_note_exit(&perfetto->tracks, thread);
-    }
+    struct perfetto *perfetto = context;
+    if (!replay_find_thread(&perfetto->replay, NULL, thread->task.tid))
+        tracks_forget_thread(&perfetto->tracks, thread->task.tid);
 }
 
 static struct error *write_out(struct perfetto *perfetto)
@@ -151,12 +63,15 @@ static struct error *write_out(struct perfetto *perfetto)
 static struct error *add(void *state, const struct event *event)
 {
     struct perfetto *perfetto = state;
-    const struct perfetto_type *type = map_get(&perfetto->types, (uintptr_t)event->type);
-    if (UNLIKELY(!type) && !(type = describe(perfetto, event->type)))
-        return error_no_memory();
-    type->handle(perfetto, type, event);
-    if (UNLIKELY(type->thread.change >= CHANGE_ATTACH))
-        follow_life_cycle(perfetto, type, event);
+    const struct replay_step *step = &perfetto->replay.step;
+    perfetto->is_written = false;
+    TRY(replay_add(&perfetto->replay, event));
+    if (((const struct perfetto_type *)step->type->data)->ftrace)
+        perfetto_add_ftrace(perfetto, step);
+    else if (!perfetto->is_written)
+        perfetto_add_instant(perfetto);
+    if (step->type->meaning.role == ROLE_FLOW)
+        perfetto_add_flow(perfetto, step);
     const struct buffer *out = &perfetto->packets.out;
     return out->size >= WRITE_SIZE || out->failed ? write_out(perfetto) : NULL;
 }
@@ -164,12 +79,8 @@ static struct error *add(void *state, const struct event *event)
 static struct error *finish(void *state)
 {
     struct perfetto *perfetto = state;
-    MAP_FOR_EACH (entry, &perfetto->tracks.threads) {
-        const struct call *call = map_get(&perfetto->calls.threads, entry->key);
-        abandon_entry(perfetto, entry->value,
-                      call && call->is_open ? TYPE_SLICE_BEGIN : TYPE_INSTANT);
-    }
-    abandon_begins(perfetto);
+    perfetto->is_finishing = true;
+    TRY(replay_finish(&perfetto->replay));
     flush_cpus(perfetto);
     return write_out(perfetto);
 }
@@ -241,7 +152,21 @@ static struct error *create(const struct export_request *request, void **state)
         return error_no_memory();
     perfetto->request = request;
     perfetto->tracks.packets = &perfetto->packets;
-    enum switch_coverage coverage = switch_coverage_of(input_summary(request->input));
+    perfetto->replay = (struct replay){{.type = study,
+                                        .thread_begin = begin_thread,
+                                        .thread_end = end_thread,
+                                        .call_begin = perfetto_begin_call,
+                                        .call = perfetto_add_call,
+                                        .span_begin = perfetto_begin_span,
+                                        .span = perfetto_add_span,
+                                        .sample = perfetto_add_sample,
+                                        .wait = perfetto_add_wait,
+                                        .reading = perfetto_add_reading,
+                                        .gap = perfetto_add_gap},
+                                       perfetto,
+                                       .type_size = sizeof(struct perfetto_type)};
+    replay_start(&perfetto->replay, input_summary(request->input));
+    enum switch_coverage coverage = perfetto->replay.coverage.switches;
     perfetto->has_switches = coverage != SWITCHES_NONE && !request->filter;
     perfetto->has_every_switch = coverage == SWITCHES_OF_ALL;
     put_defaults(perfetto);
@@ -253,16 +178,16 @@ static struct error *create(const struct export_request *request, void **state)
 static void destroy(void *state)
 {
     struct perfetto *perfetto = state;
-    MAP_FOR_EACH (entry, &perfetto->types)
-        free(((struct perfetto_type *)entry->value)->field_names);
-    map_deinit_and_free(&perfetto->types);
+    for (const struct perfetto_type *type = perfetto->types; type; type = type->next)
+        free(type->field_names);
+    replay_deinit(&perfetto->replay);
     MAP_FOR_EACH (entry, &perfetto->cpus)
         buffer_deinit(&((struct cpu_state *)entry->value)->events);
     map_deinit_and_free(&perfetto->cpus);
     packets_deinit(&perfetto->packets);
     tracks_deinit(&perfetto->tracks);
-    calls_deinit(&perfetto->calls);
-    open_spans_deinit(&perfetto->spans);
+    map_deinit(&perfetto->jobs.by_id);
+    arena_deinit(&perfetto->jobs.arena);
     buffer_deinit(&perfetto->details);
     buffer_deinit(&perfetto->name);
     free(perfetto);

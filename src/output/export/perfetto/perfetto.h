@@ -1,44 +1,27 @@
 /* What the parts of the Perfetto export share. */
 #pragma once
 
-#include "analysis/profile/spans.h"
-#include "analysis/report/thread_times.h"
-#include "base/arena.h"
 #include "output/export/export.h"
 #include "output/export/perfetto/tracks.h"
-#include "replay/calls.h"
-
-struct perfetto;
-struct perfetto_type;
-typedef void perfetto_handler(struct perfetto *perfetto, const struct perfetto_type *type,
-                              const struct event *event);
+#include "replay/replay.h"
 
 enum {
     FTRACE_FIELDS_MAX = 7,
 };
 
 struct perfetto_type {
-    perfetto_handler *handle;
     uint64_t name, category, location; /* iids; the last may be 0 */
     uint64_t *field_names;
-    struct call_type call;
-    struct span_type span;
-    struct thread_event_type thread;
     const struct ftrace_layout *ftrace; /* or NULL */
     int ftrace_fields[FTRACE_FIELDS_MAX];
-    unsigned priorities;     /* a bit for each of those that is one */
-    int text, value, detail; /* indexes of fields, or -1 */
-    const char *unit;
-    bool is_delta;
+    unsigned priorities; /* a bit for each of those that is one */
+    struct perfetto_type *next;
 };
 
-/* Spans that have begun, and jobs that arrows may yet need. */
-struct open_spans {
-    struct map begins;
-    struct span_begin *spare;
-    size_t size;
-    struct map jobs;
-    struct arena job_arena;
+/* Jobs that arrows may yet need. */
+struct known_jobs {
+    struct map by_id;
+    struct arena arena;
     uint64_t last_flow;
 };
 
@@ -46,23 +29,27 @@ struct perfetto {
     const struct export_request *request;
     struct packets packets;
     struct tracks tracks;
-    struct map types;
-    struct calls calls;
-    struct open_spans spans;
+    struct replay replay;
+    struct perfetto_type *types;
+    struct known_jobs jobs;
     struct map cpus;
     bool has_switches;     /* all those of the threads that are followed */
     bool has_every_switch; /* and all threads are */
+    bool is_written;       /* the event in hand, as a part of something */
+    bool is_finishing;
     struct buffer details; /* fields for the TrackEvent in hand */
     struct buffer name;
 };
 
+/* Those that take a `context` are hooks of the replay. */
+
 /* slices.c */
 
-/* Both fill `details` with the event's arguments and stack; the first with its name too. */
-void details_begin(struct perfetto *perfetto, const struct perfetto_type *type,
-                   const struct event *event);
-void details_set(struct perfetto *perfetto, const struct perfetto_type *type,
-                 const struct event *event);
+/* Fills the buffer with the name, arguments and stack of the event in hand. */
+void details_put(struct perfetto *perfetto, struct buffer *out);
+
+/* Fills `details` with them, but for the name. */
+void details_set(struct perfetto *perfetto);
 
 /* `details` may be NULL. */
 void put_track_event(struct perfetto *perfetto, enum track_event_type type, uint64_t ts,
@@ -74,24 +61,24 @@ uint64_t perfetto_put_slice(struct perfetto *perfetto, struct track *track, stru
 /* The thread's, or else one for the whole machine. NULL without memory. */
 struct track *perfetto_track_of(struct perfetto *perfetto, const struct event *event);
 
-perfetto_handler perfetto_add_instant, perfetto_add_entry, perfetto_add_exit, perfetto_add_wait,
-    perfetto_add_loss;
+/* The event in hand. */
+void perfetto_add_instant(struct perfetto *perfetto);
 
-/* A call that will have no exit is an instant; at the trace's end, a slice that does not end. */
-void abandon_entry(struct perfetto *perfetto, struct traced_thread *thread,
-                   enum track_event_type type);
+void perfetto_begin_call(void *context, const struct replay_step *entry, struct open_call *call);
+void perfetto_add_call(void *context, const struct system_call *call);
+void perfetto_add_wait(void *context, const struct long_wait *wait);
+void perfetto_add_gap(void *context, const struct replay_gap *gap);
 
 /* spans.c */
 
-perfetto_handler perfetto_add_span_begin, perfetto_add_span_end, perfetto_add_flow;
-
-/* Writes the begins that have had no end, as instants. */
-void abandon_begins(struct perfetto *perfetto);
-void open_spans_deinit(struct open_spans *spans);
+void perfetto_begin_span(void *context, const struct replay_step *begin, struct memo *memo);
+void perfetto_add_span(void *context, const struct replay_span *span);
+void perfetto_add_flow(struct perfetto *perfetto, const struct replay_step *step);
 
 /* counters.c */
 
-perfetto_handler perfetto_add_counter, perfetto_add_sample;
+void perfetto_add_reading(void *context, const struct counter_reading *reading);
+void perfetto_add_sample(void *context, const struct replay_step *sample);
 
 /* scheduler.c */
 
@@ -106,8 +93,8 @@ struct cpu_state {
 /* NULL for an unknown CPU. */
 struct cpu_state *perfetto_cpu(struct perfetto *perfetto, int32_t cpu);
 
-/* False if Perfetto has no ftrace event for the type. */
-bool describe_ftrace(struct perfetto_type *described, const struct event_type *type);
-perfetto_handler perfetto_add_ftrace;
+/* Does nothing if Perfetto has no ftrace event for the type. */
+void describe_ftrace(struct perfetto_type *described, const struct event_type *type);
+void perfetto_add_ftrace(struct perfetto *perfetto, const struct replay_step *step);
 void lose_switches(struct perfetto *perfetto, const struct event *loss);
 void flush_cpus(struct perfetto *perfetto);

@@ -1,8 +1,8 @@
 /* Switches, wake-ups and interrupts as ftrace events, from which Perfetto draws CPUs and states. */
 #include <sched.h>
 
+#include "model/cpu_context.h"
 #include "model/fields.h"
-#include "model/task_state.h"
 #include "output/export/perfetto/perfetto.h"
 
 enum {
@@ -42,12 +42,12 @@ static const struct ftrace_layout layouts[] = {
     {"irq:softirq_raise", FTRACE_SOFTIRQ_RAISE, {"vec"}},
 };
 
-bool describe_ftrace(struct perfetto_type *described, const struct event_type *type)
+void describe_ftrace(struct perfetto_type *described, const struct event_type *type)
 {
     const struct ftrace_layout *layout = layouts;
     while (strcmp(layout->name, type->name) != 0)
         if (++layout == layouts + COUNT_OF(layouts))
-            return false;
+            return;
     described->ftrace = layout;
     described->priorities = 0;
     for (int i = 0; i < FTRACE_FIELDS_MAX; i++) {
@@ -57,8 +57,6 @@ bool describe_ftrace(struct perfetto_type *described, const struct event_type *t
             is_text ? string_field(type, name) : integer_field(type, name);
         described->priorities |= (strstr(name, "prio") ? 1U : 0) << i;
     }
-    described->detail = integer_field(type, "context");
-    return true;
 }
 
 struct cpu_state *perfetto_cpu(struct perfetto *perfetto, int32_t cpu)
@@ -110,8 +108,8 @@ static size_t open_event(struct cpu_state *cpu, uint64_t ts, int32_t tid)
  */
 static int64_t shown_tid(const struct perfetto *perfetto, int64_t tid)
 {
-    const struct traced_thread *thread = map_get(&perfetto->tracks.threads, (uint32_t)tid);
-    return tid > 0 && (perfetto->has_every_switch || (thread && thread->is_followed)) ? tid : 0;
+    const struct replay_thread *thread = replay_find_thread(&perfetto->replay, NULL, (int32_t)tid);
+    return tid > 0 && (perfetto->has_every_switch || (thread && thread->is_traced)) ? tid : 0;
 }
 
 static void adjust_switch(const struct perfetto *perfetto, struct cpu_state *cpu,
@@ -121,24 +119,22 @@ static void adjust_switch(const struct perfetto *perfetto, struct cpu_state *cpu
     struct value *state = &values[SWITCH_PREV_STATE - 1];
     *previous = value_signed(value_exists(previous) ? shown_tid(perfetto, previous->i) : 0);
     *next = value_signed(value_exists(next) ? shown_tid(perfetto, next->i) : 0);
-    if (!value_exists(state))
+    /* Without root, it is not known in which way a thread was blocked. */
+    if (!value_exists(state) || state->i == STATE_BLOCKED)
         *state = value_signed(previous->i ? REPORTED_UNKNOWN : STATE_RUNNABLE);
     else if (state->i == STATE_DEAD)
         *state = value_signed(REPORTED_DEAD);
     cpu->running = (int32_t)next->i;
 }
 
-static void put_context(struct buffer *out, const struct perfetto_type *type,
-                        const struct event *event)
+static void put_context(struct buffer *out, const struct replay_step *step)
 {
-    const struct value *context = value_at(event, type->detail);
-    const struct field *field = context ? &event->type->fields[type->detail] : NULL;
-    const char *name = field && field->kind == KIND_ENUM ? field_label(field, context->i) : NULL;
-    if (name)
+    const struct value *context = value_at(step->event, step->type->meaning.context);
+    if (context)
         proto_unsigned(out, FTRACE_COMMON_FLAGS,
-                       strcmp(name, "irq") == 0       ? IN_HARD_INTERRUPT
-                       : strcmp(name, "softirq") == 0 ? IN_SOFT_INTERRUPT
-                                                      : 0);
+                       context->i == CONTEXT_IRQ       ? IN_HARD_INTERRUPT
+                       : context->i == CONTEXT_SOFTIRQ ? IN_SOFT_INTERRUPT
+                                                       : 0);
 }
 
 static void put_fields(struct perfetto *perfetto, struct cpu_state *cpu,
@@ -165,20 +161,22 @@ static void put_fields(struct perfetto *perfetto, struct cpu_state *cpu,
         proto_unsigned(&cpu->events, NEWTASK_CLONE_FLAGS, CLONE_THREAD);
 }
 
-void perfetto_add_ftrace(struct perfetto *perfetto, const struct perfetto_type *type,
-                         const struct event *event)
+void perfetto_add_ftrace(struct perfetto *perfetto, const struct replay_step *step)
 {
+    const struct perfetto_type *type = step->type->data;
+    const struct event *event = step->event;
+    enum event_role role = step->type->meaning.role;
     struct cpu_state *cpu = perfetto_cpu(perfetto, event->cpu);
     /* Without every switch of a thread, the state that any of these puts it in would not end. */
-    bool is_usable = cpu && (perfetto->has_switches || type->thread.change == CHANGE_NONE);
-    if (!is_usable || type->thread.change >= CHANGE_ATTACH)
-        perfetto_add_instant(perfetto, type, event);
+    bool is_usable = cpu && (perfetto->has_switches || role == ROLE_OTHER);
+    if (!is_usable || role_is_of_life_cycle(role))
+        perfetto_add_instant(perfetto);
     if (!is_usable)
         return;
     if (perfetto->has_every_switch)
         tracks_thread(&perfetto->tracks, event->task);
     size_t start = open_event(cpu, event->ts, event->task ? event->task->tid : 0);
-    put_context(&cpu->events, type, event);
+    put_context(&cpu->events, step);
     size_t fields = proto_open(&cpu->events, type->ftrace->number);
     put_fields(perfetto, cpu, type, event);
     proto_close(&cpu->events, fields);

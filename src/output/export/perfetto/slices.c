@@ -2,48 +2,43 @@
  * A slice is written when it ends, since only then is it known to be whole. Perfetto sorts a file's
  * packets by time, so its begin may follow later events.
  */
-#include "analysis/profile/coverage.h"
 #include "model/fields.h"
 #include "output/export/perfetto/perfetto.h"
 
-static void put_names(struct buffer *out, const struct perfetto_type *type)
+static void put_values(struct perfetto *perfetto, struct buffer *out)
 {
-    out->size = 0;
-    proto_unsigned(out, EVENT_NAME_IID, type->name);
-    proto_unsigned(out, EVENT_CATEGORY_IID, type->category);
-}
-
-static void put_values(struct perfetto *perfetto, struct buffer *out,
-                       const struct perfetto_type *type, const struct event *event)
-{
+    const struct perfetto_type *type = perfetto->replay.step.type->data;
+    const struct event *event = perfetto->replay.step.event;
     packets_put_annotations(&perfetto->packets, out, event, type->field_names);
     if (type->location)
         proto_unsigned(out, EVENT_SOURCE_LOCATION_IID, type->location);
     if (event->stack)
         proto_unsigned(out, EVENT_CALLSTACK_IID,
                        packets_intern_stack(&perfetto->packets, event->stack));
+    perfetto->is_written = true;
 }
 
-void details_begin(struct perfetto *perfetto, const struct perfetto_type *type,
-                   const struct event *event)
+void details_put(struct perfetto *perfetto, struct buffer *out)
 {
-    const struct value *text = value_at(event, type->text);
-    struct buffer *out = &perfetto->details;
-    if (text && text->length) {
-        out->size = 0;
+    const struct replay_step *step = &perfetto->replay.step;
+    const struct perfetto_type *type = step->type->data;
+    const struct event_meaning *meaning = &step->type->meaning;
+    const struct value *text = meaning->role == ROLE_MARK || meaning->channel >= 0
+                                   ? value_at(step->event, meaning->text)
+                                   : NULL;
+    out->size = 0;
+    if (text && text->length)
         proto_string(out, EVENT_NAME, text->data, text->length);
-        proto_unsigned(out, EVENT_CATEGORY_IID, type->category);
-    } else {
-        put_names(out, type);
-    }
-    put_values(perfetto, out, type, event);
+    else
+        proto_unsigned(out, EVENT_NAME_IID, type->name);
+    proto_unsigned(out, EVENT_CATEGORY_IID, type->category);
+    put_values(perfetto, out);
 }
 
-void details_set(struct perfetto *perfetto, const struct perfetto_type *type,
-                 const struct event *event)
+void details_set(struct perfetto *perfetto)
 {
     perfetto->details.size = 0;
-    put_values(perfetto, &perfetto->details, type, event);
+    put_values(perfetto, &perfetto->details);
 }
 
 void put_track_event(struct perfetto *perfetto, enum track_event_type type, uint64_t ts,
@@ -79,85 +74,58 @@ struct track *perfetto_track_of(struct perfetto *perfetto, const struct event *e
     return thread ? &thread->track : machine_track(perfetto, "Other events");
 }
 
-void perfetto_add_instant(struct perfetto *perfetto, const struct perfetto_type *type,
-                          const struct event *event)
+void perfetto_add_instant(struct perfetto *perfetto)
 {
+    const struct event *event = perfetto->replay.step.event;
     const struct track *track = perfetto_track_of(perfetto, event);
-    details_begin(perfetto, type, event);
+    details_put(perfetto, &perfetto->details);
     if (track)
         put_track_event(perfetto, TYPE_INSTANT, event->ts, track->uuid, &perfetto->details);
 }
 
-void abandon_entry(struct perfetto *perfetto, struct traced_thread *thread,
-                   enum track_event_type type)
+void perfetto_begin_call(void *perfetto, const struct replay_step *entry, struct open_call *call)
 {
-    if (thread && thread->entry.size) {
-        put_track_event(perfetto, type, thread->entry_ts, thread->track.uuid, &thread->entry);
-        thread->entry.size = 0;
-    }
+    if (entry->thread->task.tid > 0)
+        details_put(perfetto, &call->memo.text);
 }
 
-void perfetto_add_entry(struct perfetto *perfetto, const struct perfetto_type *type,
-                        const struct event *event)
+/* A call that will have no exit is an instant; at the trace's end, a slice that does not end. */
+void perfetto_add_call(void *context, const struct system_call *call)
 {
-    struct traced_thread *thread = tracks_thread(&perfetto->tracks, event->task);
+    struct perfetto *perfetto = context;
+    struct traced_thread *thread =
+        call->entry ? tracks_thread(&perfetto->tracks, &call->thread->task) : NULL;
     if (!thread)
-        return perfetto_add_instant(perfetto, type, event);
-    abandon_entry(perfetto, thread, TYPE_INSTANT);
-    put_names(&thread->entry, type);
-    put_values(perfetto, &thread->entry, type, event);
-    thread->entry_ts = event->ts;
-    thread->is_followed = true;
-    perfetto->packets.out.failed |=
-        !calls_enter(&perfetto->calls, &type->call, event) || thread->entry.failed;
-}
-
-void perfetto_add_exit(struct perfetto *perfetto, const struct perfetto_type *type,
-                       const struct event *event)
-{
-    struct traced_thread *thread = tracks_thread(&perfetto->tracks, event->task);
-    const struct call *call = thread ? calls_exit(&perfetto->calls, &type->call, event) : NULL;
-    if (!call || !thread->entry.size || call->ts != thread->entry_ts) {
-        abandon_entry(perfetto, thread, TYPE_INSTANT);
-        return perfetto_add_instant(perfetto, type, event);
-    }
-    details_set(perfetto, type, event);
+        return;
+    const struct buffer *entry = &call->entry->memo.text;
+    if (!call->exit)
+        return put_track_event(perfetto, perfetto->is_finishing ? TYPE_SLICE_BEGIN : TYPE_INSTANT,
+                               call->start, thread->track.uuid, entry);
+    details_set(perfetto);
     perfetto_put_slice(perfetto, &thread->track,
-                       (struct slice){call->ts, event->ts, &thread->entry, &perfetto->details});
-    thread->entry.size = 0;
+                       (struct slice){call->start, call->end, entry, &perfetto->details});
 }
 
-void perfetto_add_wait(struct perfetto *perfetto, const struct perfetto_type *type,
-                       const struct event *event)
+void perfetto_add_wait(void *context, const struct long_wait *wait)
 {
-    const struct value *duration = value_at(event, type->value);
-    struct traced_thread *thread = tracks_thread(&perfetto->tracks, event->task);
-    if (!duration || !thread)
-        return perfetto_add_instant(perfetto, type, event);
-    details_begin(perfetto, type, event);
-    perfetto_put_slice(
-        perfetto, &thread->track,
-        (struct slice){event->ts - MIN(duration->u, event->ts), event->ts, &perfetto->details});
+    struct perfetto *perfetto = context;
+    struct traced_thread *thread = tracks_thread(&perfetto->tracks, wait->event->task);
+    if (!thread)
+        return;
+    details_put(perfetto, &perfetto->details);
+    perfetto_put_slice(perfetto, &thread->track,
+                       (struct slice){wait->start, wait->end, &perfetto->details});
 }
 
-void perfetto_add_loss(struct perfetto *perfetto, const struct perfetto_type *type,
-                       const struct event *event)
+/* Damage reaches an export as a loss. */
+void perfetto_add_gap(void *context, const struct replay_gap *gap)
 {
-    enum loss_scope scope = loss_of(event).scope;
-    if (scope != LOSS_OF_TRACEPOINTS)
-        perfetto->packets.out.failed |= !calls_observe(&perfetto->calls, &type->call, event);
-    if (event->task) {
-        abandon_entry(perfetto, tracks_thread(&perfetto->tracks, event->task), TYPE_INSTANT);
-    } else if (scope == LOSS_OF_ANY) {
-        MAP_FOR_EACH (entry, &perfetto->tracks.threads)
-            abandon_entry(perfetto, entry->value, TYPE_INSTANT);
-        lose_switches(perfetto, event);
-    }
+    struct perfetto *perfetto = context;
+    if (gap->loss.scope == LOSS_OF_ANY)
+        lose_switches(perfetto, gap->event);
     struct track *track = machine_track(perfetto, "Lost events");
-    details_begin(perfetto, type, event);
+    details_put(perfetto, &perfetto->details);
     if (track)
         perfetto_put_slice(perfetto, track,
-                           (struct slice){event->ts,
-                                          event->ts + event_integer(event, "duration", 0),
-                                          &perfetto->details});
+                           (struct slice){gap->loss.from, gap->loss.until, &perfetto->details});
 }

@@ -119,12 +119,6 @@ static void track_deinit(struct track *track)
     free(track->name);
 }
 
-static void thread_deinit(struct traced_thread *thread)
-{
-    track_deinit(&thread->track);
-    buffer_deinit(&thread->entry);
-}
-
 void tracks_forget_thread(struct tracks *tracks, int32_t tid)
 {
     AUTO_FREE struct traced_thread *thread = map_remove(&tracks->threads, (uint32_t)tid);
@@ -134,18 +128,7 @@ void tracks_forget_thread(struct tracks *tracks, int32_t tid)
     struct traced_process *process = map_get(&tracks->processes, pid);
     if (process && !--process->thread_count)
         free(map_remove(&tracks->processes, pid));
-    thread_deinit(thread);
-}
-
-void tracks_note_exit(struct tracks *tracks, struct traced_thread *thread)
-{
-    int32_t *slot = &tracks->exited[tracks->exit_count++ % EXITS_REMEMBERED];
-    int32_t earlier_tid = *slot;
-    const struct traced_thread *earlier = map_get(&tracks->threads, (uint32_t)earlier_tid);
-    *slot = thread->task.tid;
-    thread->has_exited = true;
-    if (earlier && earlier != thread && earlier->has_exited)
-        tracks_forget_thread(tracks, earlier_tid);
+    track_deinit(&thread->track);
 }
 
 static void put_counter(struct buffer *out, const char *unit)
@@ -258,7 +241,7 @@ void track_expect_slice(struct track *track)
 void tracks_deinit(struct tracks *tracks)
 {
     MAP_FOR_EACH (entry, &tracks->threads)
-        thread_deinit(entry->value);
+        track_deinit(&((struct traced_thread *)entry->value)->track);
     map_deinit_and_free(&tracks->threads);
     map_deinit_and_free(&tracks->processes);
     forget_named(tracks);

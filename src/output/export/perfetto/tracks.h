@@ -33,15 +33,6 @@ struct track {
 struct traced_thread {
     struct task task;
     struct track track;
-    /* A system call's entry, held until its exit shows how long it took. */
-    struct buffer entry;
-    uint64_t entry_ts;
-    bool has_exited;
-    bool is_followed; /* every switch of it is in the trace */
-};
-
-enum {
-    EXITS_REMEMBERED = 1024,
 };
 
 /* Zero but for `packets` is the start. Without memory, its `out.failed` is set. */
@@ -49,8 +40,6 @@ struct tracks {
     struct packets *packets;
     uint64_t last_uuid;
     struct map processes, threads, named;
-    int32_t exited[EXITS_REMEMBERED]; /* a ring: a thread has a few events after its exit */
-    size_t exit_count;
 };
 
 /* NULL if the task is NULL or is no thread. It lasts until the next start or exit of a thread. */
@@ -58,7 +47,6 @@ struct traced_thread *tracks_thread(struct tracks *tracks, const struct task *ta
 
 /* The next thread with this id is a new one. */
 void tracks_forget_thread(struct tracks *tracks, int32_t tid);
-void tracks_note_exit(struct tracks *tracks, struct traced_thread *thread);
 
 /* The uuid of the task's process, or 0. */
 uint64_t tracks_process(struct tracks *tracks, const struct task *task);

@@ -1,4 +1,4 @@
-#include "analysis/why/call_kinds.h"
+#include "replay/call_kinds.h"
 
 #include <fnmatch.h>
 #include <linux/futex.h>

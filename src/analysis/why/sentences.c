@@ -3,7 +3,6 @@
 
 #include "analysis/why/walk.h"
 #include "base/escape.h"
-#include "output/events/text_values.h"
 
 enum {
     HOPS_SHOWN = 4,
@@ -20,7 +19,7 @@ void describe_thread(const struct task *task, struct buffer *out)
     buffer_printf(out, " (%d)", host_local_id(task->host, task->tid));
 }
 
-static const struct task *task_of(const struct step *step)
+static const struct task *task_of(const struct path_step *step)
 {
     return step->slice ? step->slice->task : step->thread->task;
 }
@@ -31,7 +30,7 @@ void describe_function(const struct frame *frame, struct buffer *out)
     const char *open = name ? strchr(name, '<') : NULL, *close = name ? strrchr(name, '>') : NULL;
     if (!open || close < open || close - open < TEMPLATE_SHOWN || open == name ||
         strstr(name, "operator<") || strstr(name, "operator>") || strstr(name, "operator->")) {
-        text_put_frame_name(out, frame);
+        frame_put_name(out, frame);
         return;
     }
     escape_terminal(out, name, (size_t)(open - name));
@@ -60,7 +59,7 @@ static void put_place(struct buffer *out, const char *preposition, const struct 
     describe_frame(frame, out);
 }
 
-static const char *name_futex(struct walk *walk, const struct step *step)
+static const char *name_futex(struct path_walk *walk, const struct path_step *step)
 {
     if (!step->call || (!step->call->symbol && !step->call->futex.address))
         return NULL;
@@ -75,7 +74,7 @@ static const char *name_futex(struct walk *walk, const struct step *step)
     return name;
 }
 
-const char *describe_lock(struct walk *walk, const struct step *step)
+const char *describe_lock(struct path_walk *walk, const struct path_step *step)
 {
     if (!step->call || step->use != FUTEX_IS_LOCK)
         return NULL;
@@ -88,10 +87,10 @@ const char *describe_lock(struct walk *walk, const struct step *step)
 }
 
 /* "in fsync(wal.dat)", "waiting on table_lock", or `otherwise`. */
-static void put_wait(struct walk *walk, const struct step *step, const char *otherwise,
+static void put_wait(struct path_walk *walk, const struct path_step *step, const char *otherwise,
                      struct buffer *out)
 {
-    const struct call *call = step->call;
+    const struct timeline_call *call = step->call;
     enum futex_use use = step->use;
     const char *symbol = name_futex(walk, step);
     if (use == FUTEX_IS_JOIN) {
@@ -125,10 +124,10 @@ static void put_wait(struct walk *walk, const struct step *step, const char *oth
     }
 }
 
-void describe_hops(struct walk *walk, const struct step *step, struct buffer *out)
+void describe_hops(struct path_walk *walk, const struct path_step *step, struct buffer *out)
 {
     for (size_t i = 0; i < walk->depth; i++) {
-        const struct step *hop = &walk->hops[i];
+        const struct path_step *hop = &walk->hops[i];
         if (i + 1 == HOPS_SHOWN && walk->depth > HOPS_SHOWN + 1) {
             i = walk->depth - 1;
             buffer_printf(out, "waiting, through %zu more threads, for ", walk->depth - HOPS_SHOWN);
@@ -197,18 +196,17 @@ static void describe_runnable(const struct path_share *share, enum holding holdi
     put_place(out, "in", share->cpu_holder_stack);
 }
 
-static void put_signal(const struct step *step, struct buffer *out)
+static void put_signal(const struct path_step *step, struct buffer *out)
 {
     buffer_append_text(out, step->waker ? ", until a signal from " : ", until a signal");
     if (step->waker)
         describe_thread(step->waker->task, out);
 }
 
-static void describe_ending(const struct step *step, struct buffer *out)
+static void describe_ending(const struct path_step *step, struct buffer *out)
 {
-    const char *file = step_file(step);
-    const char *peer = file ? strstr(file, "->") : NULL;
-    const struct thread *waker = step->waker;
+    const struct socket_end *peer = step->call ? &step->call->awaited.descriptor->remote : NULL;
+    const struct timeline_thread *waker = step->waker;
     bool is_signalled = step->call && step->call->ending == ENDED_BY_SIGNAL;
     if (step->state == PATH_TIMER) {
         bool is_sleep = !step->call || step->call->kind == CALL_SLEEP;
@@ -216,16 +214,16 @@ static void describe_ending(const struct step *step, struct buffer *out)
     } else if (step->state == PATH_DISK) {
         buffer_append_text(out, ", waiting for the disk");
     } else if (step->state == PATH_NETWORK) {
-        buffer_append_text(out,
-                           peer ? ", waiting for the network peer " : ", waiting for the network");
-        escape_terminal_text(out, peer ? peer + 2 : "");
+        buffer_append_text(out, ", waiting for the network");
+        if (peer && peer->port)
+            buffer_printf(out, " peer %s", format_socket_end(peer).text);
         if (waker && step->waking != WOKEN_UNSURE && !is_signalled)
             buffer_append_text(out, ", which is not traced");
     } else if (step->state == PATH_OUTSIDE) {
         buffer_append_text(out, ", waiting for ");
         describe_thread(waker->task, out);
         buffer_append_text(out, ", which is not traced");
-    } else if (step->slice->time.end == UINT64_MAX) {
+    } else if (step->slice->is_open) {
         buffer_append_text(out, ", until the trace ended");
     } else if (is_signalled) {
         put_signal(step, out);
@@ -234,8 +232,8 @@ static void describe_ending(const struct step *step, struct buffer *out)
     }
 }
 
-void describe_share(struct walk *walk, const struct step *step, const struct path_share *share,
-                    enum holding holding, struct buffer *out)
+void describe_share(struct path_walk *walk, const struct path_step *step,
+                    const struct path_share *share, enum holding holding, struct buffer *out)
 {
     switch (step->state) {
     case PATH_RUNNING:

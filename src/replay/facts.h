@@ -1,0 +1,203 @@
+/* What a replay knows of a trace. A fact, and all that it points to, holds only during its hook. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/buffer.h"
+#include "model/losses.h"
+#include "model/task_state.h"
+#include "replay/meaning.h"
+
+struct replay_type {
+    const struct event_type *type;
+    struct event_meaning meaning;
+    void *data;           /* the consumer's: `type_size` bytes, zero at first */
+    bool keeps_arguments; /* of an entry; the consumer may set it, for replay_matches */
+
+    struct replay *replay;
+    struct joined_type *joined;
+};
+
+/* How much of a call or a span the trace has. Only one that is whole has a duration. */
+enum extent {
+    EXTENT_WHOLE,
+    EXTENT_NO_START,   /* only its end was seen; it is not counted as a call */
+    EXTENT_NO_END,     /* events are missing, and the end may be among them */
+    EXTENT_UNFINISHED, /* its thread or the trace ended first */
+};
+
+/* What a consumer writes down at a start, and gets back at the end. */
+struct memo {
+    struct buffer text;
+    uint64_t number;
+};
+
+enum thread_state {
+    THREAD_RUNNING,
+    THREAD_RUNNABLE,
+    THREAD_BLOCKED,
+    THREAD_UNKNOWN, /* events are missing; the time is never given to another state */
+    THREAD_STATE_COUNT,
+};
+
+extern const char *const thread_state_names[THREAD_STATE_COUNT];
+
+struct replay_process {
+    int32_t pid;
+    int32_t parent_pid; /* 0 if it is not known */
+    const struct host *host;
+    uint64_t start;        /* its fork; 0 if it is older than the trace */
+    uint64_t end;          /* when its last thread exited, or TIME_NEVER */
+    struct buffer command; /* the latest command line, with blanks between the words; or empty */
+    void *data;            /* the consumer's */
+    uint32_t living_threads;
+
+    uint32_t threads;
+    uint64_t key;
+};
+
+struct open_call {
+    const struct replay_type *type; /* of its entry; NULL while the thread is in no call */
+    uint64_t start;
+    uint32_t stack;
+    /* With REPLAY_FILES: its path argument, or else its descriptor's name; and that descriptor. */
+    struct buffer file;
+    struct descriptor descriptor;
+    struct memo memo;
+
+    bool is_chosen;
+    struct value *arguments; /* or NULL */
+    struct arena arena;
+};
+
+enum wake_cause {
+    WOKEN_UNSEEN,
+    WOKEN_BY_THREAD,
+    WOKEN_BY_PACKET, /* in a soft interrupt, within the waker's call on the socket's other end */
+    WOKEN_BY_INTERRUPT,
+    WOKEN_UNSURE, /* the trace does not say whether the waker was only interrupted */
+    WOKEN_AT_BIRTH,
+};
+
+struct wakeup {
+    struct replay_thread *thread;
+    struct replay_thread *waker; /* NULL for an interrupt */
+    uint64_t ts;
+    enum wake_cause cause;
+    uint32_t stack; /* the waker's */
+};
+
+struct thread_totals {
+    uint64_t times[THREAD_STATE_COUNT]; /* up to the thread's `since` */
+    uint64_t switches;                  /* off the CPU */
+    uint64_t samples, calls;
+};
+
+/* A time off the CPU, from leaving it to running again. */
+struct absence {
+    uint64_t start;                     /* TIME_NEVER if it was not seen */
+    uint64_t woken_at;                  /* or TIME_NEVER */
+    bool is_start_sure, is_waking_sure; /* no event since then can be missing */
+    uint32_t stack, waker_stack;
+};
+
+enum {
+    SLEEP_UNKNOWN = -1
+};
+
+/* It keeps its identity through an exec, and a reused id makes a new one. */
+struct replay_thread {
+    struct task task; /* with its latest id and name */
+    void *data;       /* the consumer's */
+    bool is_traced;   /* otherwise it is only seen when it takes turns with one that is */
+    bool has_exited;  /* but it runs on until its last switch */
+    bool is_dead;
+    uint64_t birth;                 /* 0 if it was not seen */
+    struct replay_process *process; /* NULL unless it is traced */
+    struct open_call call;
+
+    /* With REPLAY_STATES, if it is traced. */
+    enum thread_state state;
+    uint64_t since;
+    int32_t cpu;           /* that it runs on or waits for, or CPU_UNKNOWN */
+    int32_t sleep;         /* the enum task_state in which it last left a CPU, or SLEEP_UNKNOWN */
+    struct task preempter; /* who then got the CPU, if it was still runnable; else a tid of 0 */
+    struct thread_totals totals;
+
+    /* The replay's own. */
+    uint64_t key;
+    uint32_t holders;
+    bool is_lost;        /* its state is unknown because of a loss */
+    bool is_undecided;   /* it is runnable or running, and its next event tells which */
+    bool woken_early;    /* while still on its way off the CPU, so no other wake-up will come */
+    uint64_t resumed_at; /* as a `wait` says, in case the switch does not come; or 0 */
+    struct absence absence;
+    struct wakeup doubtful; /* by a soft interrupt, until later events tell whose it was */
+    struct descriptor sender;
+};
+
+struct state_interval {
+    struct replay_thread *thread; /* its `cpu`, `sleep` and `preempter` are the interval's */
+    uint64_t start, end;
+    enum thread_state state;
+    bool is_lost; /* it is unknown because of a loss */
+    bool is_open; /* the trace ended first */
+};
+
+/* One thread's turn on a CPU. */
+struct cpu_turn {
+    struct replay_thread *thread; /* NULL while the CPU is idle */
+    struct replay_thread *last;   /* who gave it up: another, if untraced threads took turns */
+    uint64_t start, end;
+    int32_t cpu;
+    bool is_certain;
+};
+
+struct system_call {
+    struct replay_thread *thread;   /* NULL if the event has none */
+    const struct replay_type *type; /* of the entry, if that was seen; else of the exit */
+    enum extent extent;
+    uint64_t start, end;
+    const struct open_call *entry; /* NULL for EXTENT_NO_START */
+    const struct event *exit;      /* or NULL */
+    const struct replay_type *exit_type;
+    const struct value *result; /* or NULL */
+    int error;                  /* or 0 */
+    bool is_chosen;
+};
+
+/* An application's span, or a call of a function that has a return probe. */
+struct replay_span {
+    struct replay_thread *thread; /* that it ended on; or NULL */
+    const struct replay_type *type;
+    enum extent extent;
+    uint64_t start, end;
+    const struct event *event; /* its end; NULL for EXTENT_UNFINISHED, whose type is its begin's */
+    const struct memo *memo;   /* from its begin, or NULL */
+    uint32_t stack;            /* its begin's */
+    bool is_chosen;
+};
+
+/* A long time off the CPU, with the stack in which it was spent. */
+struct long_wait {
+    struct replay_thread *thread;
+    const struct event *event;
+    uint64_t start, end;
+    int32_t sleep;
+    const char *state; /* the name of that, or NULL */
+    bool is_open;      /* the recording ended first */
+    struct task waker; /* a tid of -1 if there was none */
+};
+
+struct counter_reading {
+    const struct event *event;
+    const struct replay_type *type;
+    struct value name;
+    double amount;   /* finite */
+    uint64_t period; /* in which a delta came about; 0 if the counter has none */
+};
+
+/* A loss, or a damaged part of the file. */
+struct replay_gap {
+    struct loss loss;
+    const struct event *event; /* NULL for damage */
+};
