@@ -13,6 +13,7 @@ static const struct label scope_labels[] = {
     {"waits", LOSS_OF_WAITS},
     {"samples", LOSS_OF_SAMPLES},
     {"unplaced", LOSS_UNPLACED},
+    {"requests", LOSS_OF_REQUESTS},
 };
 static const struct field lost_fields[LOST_FIELD_COUNT] = {
     {"count", KIND_UNSIGNED},

@@ -14,6 +14,7 @@ enum loss_scope {
     LOSS_OF_WAITS = 5,
     LOSS_OF_SAMPLES = 6,
     LOSS_UNPLACED = 7, /* counted afterwards, so its time says nothing about where it fell */
+    LOSS_OF_REQUESTS = 8,
 };
 
 enum lost_field {
