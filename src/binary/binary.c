@@ -1,3 +1,8 @@
+/*
+ * A binary's facts last for the whole recording, but its file cannot stay open so long: there may
+ * be more binaries than descriptors. Files are therefore closed, least used first, and opened again
+ * by path only if they still have the same identity.
+ */
 #include "binary/binary_private.h"
 
 #include <sys/auxv.h>
@@ -21,7 +26,7 @@ struct binary_set {
     struct map records; /* by a hash of identity and path */
     struct binary *vdso;
     struct module kernel;
-    struct directories directories;
+    struct held_directories directories;
     size_t open_limit;
 
     pthread_mutex_t lock;

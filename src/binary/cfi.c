@@ -1,3 +1,7 @@
+/*
+ * CFI is a small program for each function, which builds a table with a row for each address.
+ * This runs it as far as one address, and turns that row into the steps of a rule.
+ */
 #include "binary/cfi.h"
 
 #include <dwarf.h>
@@ -77,74 +81,74 @@ bool fde_parse(struct cfi_record record, const struct cie *cie, struct fde *fde)
     return !record.body.failed;
 }
 
-struct place {
+struct saved_place {
     enum step_kind kind;
     uint64_t source; /* a register, or the size of the expression */
     uint64_t offset;
     const uint8_t *expression;
 };
 
-struct row {
-    struct place cfa;
-    struct place columns[COLUMN_COUNT];
+struct cfi_row {
+    struct saved_place cfa;
+    struct saved_place columns[COLUMN_COUNT];
 };
 
-struct machine {
+struct cfi_machine {
     const struct cie *cie;
     uint64_t location;
-    struct row row;
-    struct row initial;
+    struct cfi_row row;
+    struct cfi_row initial;
     size_t depth;
-    struct row remembered[REMEMBERED_ROWS_MAX];
+    struct cfi_row remembered[REMEMBERED_ROWS_MAX];
 };
 
 /* Columns beyond the general registers are of no use in finding a caller. */
-static void set_column(struct machine *machine, uint64_t column, struct place place)
+static void set_column(struct cfi_machine *machine, uint64_t column, struct saved_place place)
 {
     if (column < COLUMN_COUNT)
         machine->row.columns[column] = place;
 }
 
-static void restore_column(struct machine *machine, uint64_t column)
+static void restore_column(struct cfi_machine *machine, uint64_t column)
 {
     if (column < COLUMN_COUNT)
         machine->row.columns[column] = machine->initial.columns[column];
 }
 
-static struct place read_expression(struct cursor *body, enum step_kind kind)
+static struct saved_place read_expression(struct cursor *body, enum step_kind kind)
 {
     struct cursor bytes = cursor_take(body, cursor_uleb(body));
-    return (struct place){kind, bytes.left, 0, bytes.next};
+    return (struct saved_place){kind, bytes.left, 0, bytes.next};
 }
 
 /* The instructions whose first operand is a column. False for any other. */
-static bool run_column_instruction(struct machine *machine, uint8_t opcode, struct cursor *body)
+static bool run_column_instruction(struct cfi_machine *machine, uint8_t opcode, struct cursor *body)
 {
     uint64_t column = cursor_uleb(body);
     uint64_t factor = machine->cie->data_alignment;
-    struct place place;
+    struct saved_place place;
     switch (opcode) {
     case DW_CFA_offset_extended:
     case DW_CFA_offset_extended_sf:
-        place = (struct place){STEP_SAVED, 0,
-                               cursor_leb(body, opcode == DW_CFA_offset_extended_sf) * factor};
+        place = (struct saved_place){
+            STEP_SAVED, 0, cursor_leb(body, opcode == DW_CFA_offset_extended_sf) * factor};
         break;
     case DW_CFA_GNU_negative_offset_extended:
-        place = (struct place){STEP_SAVED, 0, -cursor_uleb(body) * factor};
+        place = (struct saved_place){STEP_SAVED, 0, -cursor_uleb(body) * factor};
         break;
     case DW_CFA_val_offset:
     case DW_CFA_val_offset_sf:
-        place = (struct place){STEP_VALUE, 0,
-                               cursor_leb(body, opcode == DW_CFA_val_offset_sf) * factor};
+        place = (struct saved_place){STEP_VALUE, 0,
+                                     cursor_leb(body, opcode == DW_CFA_val_offset_sf) * factor};
         break;
     case DW_CFA_undefined:
-        place = (struct place){STEP_UNDEFINED};
+        place = (struct saved_place){STEP_UNDEFINED};
         break;
     case DW_CFA_same_value:
-        place = (struct place){STEP_SAME};
+        place = (struct saved_place){STEP_SAME};
         break;
     case DW_CFA_register:
-        place = (struct place){STEP_REGISTER, cursor_uleb(body)};
+        place = (struct saved_place){STEP_REGISTER, cursor_uleb(body)};
         break;
     case DW_CFA_expression:
         place = read_expression(body, STEP_SAVED_EXPRESSION);
@@ -163,9 +167,9 @@ static bool run_column_instruction(struct machine *machine, uint8_t opcode, stru
 }
 
 /* False if the instruction does not define the CFA. */
-static bool run_cfa_instruction(struct machine *machine, uint8_t opcode, struct cursor *body)
+static bool run_cfa_instruction(struct cfi_machine *machine, uint8_t opcode, struct cursor *body)
 {
-    struct place *cfa = &machine->row.cfa;
+    struct saved_place *cfa = &machine->row.cfa;
     if (opcode == DW_CFA_def_cfa_expression) {
         /* Hand-written code returns from an expression to a register and counts on the offset. */
         uint64_t offset = cfa->offset;
@@ -176,7 +180,7 @@ static bool run_cfa_instruction(struct machine *machine, uint8_t opcode, struct 
     bool sets_register = opcode == DW_CFA_def_cfa || opcode == DW_CFA_def_cfa_sf ||
                          opcode == DW_CFA_def_cfa_register;
     if (sets_register)
-        *cfa = (struct place){STEP_REGISTER, cursor_uleb(body), cfa->offset};
+        *cfa = (struct saved_place){STEP_REGISTER, cursor_uleb(body), cfa->offset};
     if (opcode == DW_CFA_def_cfa || opcode == DW_CFA_def_cfa_offset)
         cfa->offset = cursor_uleb(body);
     else if (opcode == DW_CFA_def_cfa_sf || opcode == DW_CFA_def_cfa_offset_sf)
@@ -186,7 +190,7 @@ static bool run_cfa_instruction(struct machine *machine, uint8_t opcode, struct 
     return true;
 }
 
-static bool run_extended(struct machine *machine, uint8_t opcode, struct cfi_record *program)
+static bool run_extended(struct cfi_machine *machine, uint8_t opcode, struct cfi_record *program)
 {
     struct cursor *body = &program->body;
     switch (opcode) {
@@ -221,7 +225,7 @@ static bool run_extended(struct machine *machine, uint8_t opcode, struct cfi_rec
     }
 }
 
-static bool run(struct machine *machine, struct cfi_record program, uint64_t address)
+static bool run(struct cfi_machine *machine, struct cfi_record program, uint64_t address)
 {
     struct cursor *body = &program.body;
     while (body->left && machine->location <= address) {
@@ -230,9 +234,9 @@ static bool run(struct machine *machine, struct cfi_record program, uint64_t add
         if (opcode >= DW_CFA_restore)
             restore_column(machine, operand);
         else if (opcode >= DW_CFA_offset)
-            set_column(
-                machine, operand,
-                (struct place){STEP_SAVED, 0, cursor_uleb(body) * machine->cie->data_alignment});
+            set_column(machine, operand,
+                       (struct saved_place){STEP_SAVED, 0,
+                                            cursor_uleb(body) * machine->cie->data_alignment});
         else if (opcode >= DW_CFA_advance_loc)
             machine->location += operand * machine->cie->code_alignment;
         else if (!run_extended(machine, opcode, &program))
@@ -241,11 +245,11 @@ static bool run(struct machine *machine, struct cfi_record program, uint64_t add
     return !body->failed;
 }
 
-static bool pack_step(const struct place *place, size_t column, struct rule_draft *rule,
-                      struct step *step)
+static bool pack_step(const struct saved_place *place, size_t column, struct rule_draft *rule,
+                      struct unwind_step *step)
 {
-    *step = (struct step){(uint8_t)column, (uint8_t)place->kind, (uint16_t)place->source,
-                          (int32_t)place->offset};
+    *step = (struct unwind_step){(uint8_t)column, (uint8_t)place->kind, (uint16_t)place->source,
+                                 (int32_t)place->offset};
     if (!place->expression)
         return (uint64_t)(int64_t)step->offset == place->offset && place->source < COLUMN_COUNT;
     if (place->source > sizeof rule->expressions - rule->head.expression_size)
@@ -256,7 +260,7 @@ static bool pack_step(const struct place *place, size_t column, struct rule_draf
     return true;
 }
 
-static enum rule_kind pack_row(const struct row *row, struct rule_draft *rule)
+static enum rule_kind pack_row(const struct cfi_row *row, struct rule_draft *rule)
 {
     if (row->columns[rule->head.return_column].kind == STEP_UNDEFINED)
         return RULE_ROOT;
@@ -265,14 +269,14 @@ static enum rule_kind pack_row(const struct row *row, struct rule_draft *rule)
     for (size_t column = 0; column < COLUMN_COUNT; column++) {
         if (row->columns[column].kind == STEP_SAME)
             continue;
-        struct step *step = &rule->steps[rule->head.step_count++];
+        struct unwind_step *step = &rule->steps[rule->head.step_count++];
         if (!pack_step(&row->columns[column], column, rule, step))
             step->kind = STEP_UNDEFINED;
     }
     return RULE_STEPS;
 }
 
-static bool run_both(struct machine *machine, const struct fde *fde, uint64_t address)
+static bool run_both(struct cfi_machine *machine, const struct fde *fde, uint64_t address)
 {
     if (!run(machine, machine->cie->program, address))
         return false;
@@ -287,7 +291,7 @@ void cfi_compile(const struct cie *cie, const struct fde *fde, uint64_t address,
         .is_signal_frame = cie->is_signal_frame,
         .return_column = (uint8_t)cie->return_column,
     };
-    struct machine machine = {.cie = cie, .location = fde->start};
+    struct cfi_machine machine = {.cie = cie, .location = fde->start};
     if (cie->return_column < COLUMN_COUNT && run_both(&machine, fde, address))
         rule->head.kind = (uint8_t)pack_row(&machine.row, rule);
 }
@@ -295,10 +299,10 @@ void cfi_compile(const struct cie *cie, const struct fde *fde, uint64_t address,
 bool cfi_compile_cfa(const struct cie *cie, const struct fde *fde, uint64_t address,
                      struct cfa *cfa)
 {
-    struct machine machine = {.cie = cie, .location = fde->start};
+    struct cfi_machine machine = {.cie = cie, .location = fde->start};
     if (!run_both(&machine, fde, address))
         return false;
-    const struct place *place = &machine.row.cfa;
+    const struct saved_place *place = &machine.row.cfa;
     *cfa = (struct cfa){place->source, (int64_t)place->offset};
     if (!place->expression)
         return place->kind == STEP_REGISTER;

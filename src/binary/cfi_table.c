@@ -11,7 +11,7 @@ enum {
 };
 
 /* Reads records, remembering the last CIE. */
-struct reader {
+struct cfi_reader {
     const struct cfi_table *table;
     const struct file *file;
     uint64_t cie_offset;
@@ -21,20 +21,20 @@ struct reader {
     struct buffer fde_bytes;
 };
 
-struct entry {
+struct cfi_table_entry {
     struct cfi_record record;
     bool is_cie;
     uint64_t cie_offset;
     uint64_t next_offset;
 };
 
-static void reader_deinit(struct reader *reader)
+static void reader_deinit(struct cfi_reader *reader)
 {
     buffer_deinit(&reader->cie_bytes);
     buffer_deinit(&reader->fde_bytes);
 }
 
-static bool read_bytes(const struct reader *reader, uint64_t offset, size_t size,
+static bool read_bytes(const struct cfi_reader *reader, uint64_t offset, size_t size,
                        struct buffer *bytes)
 {
     const struct cfi_table *table = reader->table;
@@ -44,8 +44,8 @@ static bool read_bytes(const struct reader *reader, uint64_t offset, size_t size
     return room && file_read(reader->file, table->section.offset + offset, room, size);
 }
 
-static bool read_entry(const struct reader *reader, uint64_t offset, struct buffer *bytes,
-                       struct entry *entry)
+static bool read_entry(const struct cfi_reader *reader, uint64_t offset, struct buffer *bytes,
+                       struct cfi_table_entry *entry)
 {
     const struct cfi_table *table = reader->table;
     if (offset >= table->section.size)
@@ -69,12 +69,13 @@ static bool read_entry(const struct reader *reader, uint64_t offset, struct buff
     return true;
 }
 
-static bool parse_fde(struct reader *reader, const struct entry *entry, struct fde *fde)
+static bool parse_fde(struct cfi_reader *reader, const struct cfi_table_entry *entry,
+                      struct fde *fde)
 {
     if (entry->is_cie || entry->record.body.failed)
         return false;
     if (!reader->has_cie || reader->cie_offset != entry->cie_offset) {
-        struct entry cie;
+        struct cfi_table_entry cie;
         reader->cie_offset = entry->cie_offset;
         reader->has_cie = read_entry(reader, entry->cie_offset, &reader->cie_bytes, &cie) &&
                           cie.is_cie && cie_parse(cie.record, &reader->cie);
@@ -93,8 +94,8 @@ static void index_section(struct cfi_table *table, const struct elf_file *elf,
     if (!table->contents)
         return;
     table->section = (struct section){.address = elf->layout.sections[name].address, .size = size};
-    CLEANUP(reader_deinit) struct reader reader = {table};
-    struct entry entry;
+    CLEANUP(reader_deinit) struct cfi_reader reader = {table};
+    struct cfi_table_entry entry;
     struct fde fde;
     /* Damaged records could otherwise have a long CIE copied for every few bytes of the section. */
     uint64_t copied = 0;
@@ -188,9 +189,9 @@ static bool find_offset(const struct cfi_table *table, uint64_t address, uint64_
 bool cfi_table_find(const struct cfi_table *table, const struct file *file, uint64_t address,
                     struct rule_draft *rule, uint64_t *gap_start)
 {
-    CLEANUP(reader_deinit) struct reader reader = {table, file};
+    CLEANUP(reader_deinit) struct cfi_reader reader = {table, file};
     uint64_t offset;
-    struct entry entry;
+    struct cfi_table_entry entry;
     struct fde fde;
     if (!find_offset(table, address, &offset))
         return false;
@@ -208,10 +209,10 @@ bool cfi_table_find(const struct cfi_table *table, const struct file *file, uint
     return true;
 }
 
-static bool read_covering(struct reader *reader, uint64_t address, struct fde *fde)
+static bool read_covering(struct cfi_reader *reader, uint64_t address, struct fde *fde)
 {
     uint64_t offset;
-    struct entry entry;
+    struct cfi_table_entry entry;
     return find_offset(reader->table, address, &offset) &&
            read_entry(reader, offset, &reader->fde_bytes, &entry) &&
            parse_fde(reader, &entry, fde) && address - fde->start < fde->size;
@@ -220,7 +221,7 @@ static bool read_covering(struct reader *reader, uint64_t address, struct fde *f
 bool cfi_table_extent(const struct cfi_table *table, const struct file *file, uint64_t address,
                       uint64_t *start, uint64_t *size)
 {
-    CLEANUP(reader_deinit) struct reader reader = {table, file};
+    CLEANUP(reader_deinit) struct cfi_reader reader = {table, file};
     struct fde fde;
     if (!read_covering(&reader, address, &fde))
         return false;
@@ -232,7 +233,7 @@ bool cfi_table_extent(const struct cfi_table *table, const struct file *file, ui
 bool cfi_table_find_cfa(const struct cfi_table *table, const struct file *file, uint64_t address,
                         struct cfa *cfa)
 {
-    CLEANUP(reader_deinit) struct reader reader = {table, file};
+    CLEANUP(reader_deinit) struct cfi_reader reader = {table, file};
     struct fde fde;
     return read_covering(&reader, address, &fde) &&
            cfi_compile_cfa(&reader.cie, &fde, address, cfa);

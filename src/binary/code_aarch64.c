@@ -18,7 +18,7 @@
 #define MOV_SP_TO_X0 0x910003e0U
 
 /* The instruction at this index from the address; 0, which is none, outside the code. */
-static uint32_t instruction(const struct code *code, ptrdiff_t index)
+static uint32_t instruction(const struct code_window *code, ptrdiff_t index)
 {
     uint32_t word = 0;
     if (4 * index >= -(ptrdiff_t)code->before && 4 * index + 4 <= (ptrdiff_t)code->after)
@@ -26,7 +26,7 @@ static uint32_t instruction(const struct code *code, ptrdiff_t index)
     return word;
 }
 
-static bool is_system_call(const struct code *code, ptrdiff_t index, uint32_t number)
+static bool is_system_call(const struct code_window *code, ptrdiff_t index, uint32_t number)
 {
     return instruction(code, index - 1) == MOV_TO_X8(number) && instruction(code, index) == SVC;
 }
@@ -46,7 +46,7 @@ static void signal_rule(struct rule_draft *rule)
         rule_add_saved(rule, column, 8 * (int32_t)column);
 }
 
-bool code_special_rule(const struct code *code, bool is_return, struct rule_draft *rule)
+bool code_special_rule(const struct code_window *code, bool is_return, struct rule_draft *rule)
 {
     if (is_system_call(code, 1, SYS_rt_sigreturn) || is_system_call(code, 0, SYS_rt_sigreturn)) {
         signal_rule(rule);
@@ -73,7 +73,7 @@ bool code_special_rule(const struct code *code, bool is_return, struct rule_draf
 }
 
 /* Only the first entry moves the stack pointer: stp x16, x30, [sp, #-16]! */
-void code_plt_rule(const struct code *code, uint64_t offset, struct rule_draft *rule)
+void code_plt_rule(const struct code_window *code, uint64_t offset, struct rule_draft *rule)
 {
     entry_rule(rule);
     for (ptrdiff_t back = 1; offset < 32 && back <= (ptrdiff_t)offset / 4; back++)
@@ -82,7 +82,7 @@ void code_plt_rule(const struct code *code, uint64_t offset, struct rule_draft *
 }
 
 /* They keep a frame record. */
-bool code_init_rule(const struct code *code, uint64_t offset, struct rule_draft *rule)
+bool code_init_rule(const struct code_window *code, uint64_t offset, struct rule_draft *rule)
 {
     (void)code, (void)offset, (void)rule;
     return false;
@@ -94,7 +94,7 @@ static bool pushes_frame_record(uint32_t word)
     return (word & 0xffc07fffU) == 0xa9807bfdU;
 }
 
-bool code_edge_rule(const struct code *code, struct rule_draft *rule)
+bool code_edge_rule(const struct code_window *code, struct rule_draft *rule)
 {
     uint32_t word = instruction(code, 0), previous = instruction(code, -1);
     entry_rule(rule);
@@ -106,7 +106,7 @@ bool code_edge_rule(const struct code *code, struct rule_draft *rule)
            word == BTI_C;
 }
 
-bool code_is_process_start(const struct code *code)
+bool code_is_process_start(const struct code_window *code)
 {
     for (ptrdiff_t index = 0; index < 2; index++)
         if (instruction(code, index) == CLEAR_FRAME_POINTER ||
@@ -115,7 +115,7 @@ bool code_is_process_start(const struct code *code)
     return false;
 }
 
-bool code_sets_frame_pointer(const struct code *code)
+bool code_sets_frame_pointer(const struct code_window *code)
 {
     /* add x29, sp, #offset */
     for (ptrdiff_t back = 1; back <= (ptrdiff_t)code->before / 4; back++)
@@ -124,7 +124,7 @@ bool code_sets_frame_pointer(const struct code *code)
     return false;
 }
 
-bool code_follows_call(const struct code *code, int64_t *distance)
+bool code_follows_call(const struct code_window *code, int64_t *distance)
 {
     uint32_t word = instruction(code, -1);
     bool is_direct = word >> 26 == 0x25;

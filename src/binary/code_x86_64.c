@@ -37,7 +37,7 @@ static void signal_rule(struct rule_draft *rule)
 }
 
 /* glibc's clone and clone3 have no CFI in: syscall; test %rax,%rax; jl error; je child; ret */
-static bool clone_rule(const struct code *code, struct rule_draft *rule)
+static bool clone_rule(const struct code_window *code, struct rule_draft *rule)
 {
     static const int boundaries[] = {0, 2, 5, 7, 9};
     for (size_t i = 0; i < COUNT_OF(boundaries); i++) {
@@ -51,7 +51,7 @@ static bool clone_rule(const struct code *code, struct rule_draft *rule)
     return false;
 }
 
-bool code_special_rule(const struct code *code, bool is_return, struct rule_draft *rule)
+bool code_special_rule(const struct code_window *code, bool is_return, struct rule_draft *rule)
 {
     /* A thread that is in the system call has its instruction pointer after it. */
     if (HAS(code, 0, SIGRETURN) || (!is_return && HAS(code, -7, SIGRETURN))) {
@@ -67,7 +67,7 @@ bool code_special_rule(const struct code *code, bool is_return, struct rule_draf
 }
 
 /* An entry pushes its index and jumps to the first entry, which pushes once more. */
-void code_plt_rule(const struct code *code, uint64_t offset, struct rule_draft *rule)
+void code_plt_rule(const struct code_window *code, uint64_t offset, struct rule_draft *rule)
 {
     if (offset < 16 && HAS(code, -(ptrdiff_t)offset, "\xff\x35"))
         pushed_rule(rule, offset < 6 ? 1 : 2);
@@ -76,7 +76,7 @@ void code_plt_rule(const struct code *code, uint64_t offset, struct rule_draft *
                     HAS(code, -5, "\x68") && (HAS(code, 0, "\xe9") || HAS(code, 0, "\xf2\xe9")));
 }
 
-bool code_init_rule(const struct code *code, uint64_t offset, struct rule_draft *rule)
+bool code_init_rule(const struct code_window *code, uint64_t offset, struct rule_draft *rule)
 {
     ptrdiff_t first = -(ptrdiff_t)offset + (HAS(code, -(ptrdiff_t)offset, ENDBR64) ? 4 : 0);
     if (!HAS(code, first, "\x48\x83\xec\x08")) /* sub $8,%rsp */
@@ -85,13 +85,13 @@ bool code_init_rule(const struct code *code, uint64_t offset, struct rule_draft 
     return true;
 }
 
-static bool at_frame_setup(const struct code *code, ptrdiff_t distance)
+static bool at_frame_setup(const struct code_window *code, ptrdiff_t distance)
 {
     return HAS(code, distance, PUSH_RBP MOV_RSP_TO_RBP) ||
            HAS(code, distance, PUSH_RBP MOV_RSP_TO_RBP_OTHER_FORM);
 }
 
-bool code_edge_rule(const struct code *code, struct rule_draft *rule)
+bool code_edge_rule(const struct code_window *code, struct rule_draft *rule)
 {
     bool at_tail_call = HAS(code, -1, "\x5d\xe9") || HAS(code, 0, "\xff\x25");
     if (at_frame_setup(code, -1))
@@ -104,7 +104,7 @@ bool code_edge_rule(const struct code *code, struct rule_draft *rule)
     return true;
 }
 
-bool code_is_process_start(const struct code *code)
+bool code_is_process_start(const struct code_window *code)
 {
     ptrdiff_t first = HAS(code, 0, ENDBR64) ? 4 : 0;
     /* mov %rsp,%rdi, or the clearing of the frame pointer that the ABI asks for */
@@ -112,7 +112,7 @@ bool code_is_process_start(const struct code *code)
            HAS(code, first, "\x48\x31\xed");
 }
 
-bool code_sets_frame_pointer(const struct code *code)
+bool code_sets_frame_pointer(const struct code_window *code)
 {
     const uint8_t *start = code->at - code->before;
     return memmem(start, code->before, MOV_RSP_TO_RBP, 3) ||
@@ -131,7 +131,7 @@ static size_t indirect_call_length(uint8_t modrm, uint8_t sib)
     return length + (mode == 1 ? 1 : 4);
 }
 
-bool code_follows_call(const struct code *code, int64_t *distance)
+bool code_follows_call(const struct code_window *code, int64_t *distance)
 {
     *distance = 0;
     if (HAS(code, -5, "\xe8")) {

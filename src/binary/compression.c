@@ -15,7 +15,7 @@ enum {
 };
 
 /* The rest of a section, a block at a time. */
-struct blocks {
+struct section_blocks {
     const struct file *file;
     uint64_t offset;
     uint64_t left;
@@ -23,7 +23,7 @@ struct blocks {
 };
 
 /* Returns the size of the next block; 0 at the end or on failure. */
-static size_t next_block(struct blocks *blocks)
+static size_t next_block(struct section_blocks *blocks)
 {
     size_t size = MIN(blocks->left, sizeof blocks->data);
     if (stop_is_overdue() || !file_read(blocks->file, blocks->offset, blocks->data, size))
@@ -57,7 +57,7 @@ uint64_t section_expanded_size(const struct elf_file *elf, enum section_name nam
     return read_header(elf, section, &header) ? header.ch_size : 0;
 }
 
-static bool expand_zlib(struct blocks *blocks, void *data, size_t size)
+static bool expand_zlib(struct section_blocks *blocks, void *data, size_t size)
 {
     z_stream stream = {.next_out = data, .avail_out = (uInt)size};
     if (size > UINT_MAX || inflateInit(&stream) != Z_OK)
@@ -74,7 +74,7 @@ static bool expand_zlib(struct blocks *blocks, void *data, size_t size)
     return status == Z_STREAM_END && !stream.avail_out;
 }
 
-static bool expand_zstd(struct blocks *blocks, void *data, size_t size)
+static bool expand_zstd(struct section_blocks *blocks, void *data, size_t size)
 {
     ZSTD_DStream *stream = ZSTD_createDStream();
     ZSTD_outBuffer output = {data, size, 0};
@@ -100,7 +100,7 @@ bool section_read(const struct elf_file *elf, enum section_name name, void *data
     size_t skip = read_header(elf, section, &header);
     if (!skip)
         return false;
-    struct blocks blocks = {elf->file, section->offset + skip, section->size - skip};
+    struct section_blocks blocks = {elf->file, section->offset + skip, section->size - skip};
     if (header.ch_type == ELFCOMPRESS_ZLIB)
         return expand_zlib(&blocks, data, size);
     return header.ch_type == COMPRESSION_ZSTD && expand_zstd(&blocks, data, size);
@@ -122,7 +122,7 @@ struct file *mini_debug_info_open(const struct elf_file *elf)
     if (!elf_has(elf, SECTION_MINI_DEBUG_INFO) || section->size > MINI_DEBUG_INFO_MAX ||
         lzma_stream_decoder(&stream, XZ_MEMORY_MAX, 0) != LZMA_OK)
         return NULL;
-    struct blocks blocks = {elf->file, section->offset, section->size};
+    struct section_blocks blocks = {elf->file, section->offset, section->size};
     AUTO_BUFFER struct buffer image = {0};
     lzma_ret status = LZMA_OK;
     while (status == LZMA_OK && image.size < MINI_DEBUG_INFO_MAX &&

@@ -21,7 +21,7 @@ enum {
     ABBREVIATION_COST = 96,
 };
 
-struct part {
+struct image_section {
     uint8_t *data;
     uint64_t size;
     uint8_t *loaded; /* a bit for each page; NULL if the section is held whole */
@@ -40,7 +40,7 @@ struct debug_image {
     size_t page;
     uint8_t *base;
     size_t size;
-    struct part parts[PART_COUNT];
+    struct image_section parts[PART_COUNT];
     Elf *elf;
     Dwarf *dwarf;
     size_t held_bytes;
@@ -49,7 +49,7 @@ struct debug_image {
     uint64_t abbreviation_bytes_scanned;
 };
 
-static size_t bitmap_size(const struct debug_image *image, const struct part *part)
+static size_t bitmap_size(const struct debug_image *image, const struct image_section *part)
 {
     return part->size / image->page / 8 + 1;
 }
@@ -58,7 +58,7 @@ static bool plan_parts(struct debug_image *image)
 {
     image->size = image->page;
     for (int name = FIRST_PART; name < SECTION_COUNT; name++) {
-        struct part *part = &image->parts[name - FIRST_PART];
+        struct image_section *part = &image->parts[name - FIRST_PART];
         if (image->is_whole || name < SECTION_DEBUG_LOC)
             part->size = section_expanded_size(&image->source, name);
         if (part->size > SECTION_BYTES_MAX)
@@ -79,7 +79,7 @@ static bool fill_image(struct debug_image *image)
     struct image_header *header = (struct image_header *)image->base;
     size_t offset = image->page, name_offset = 1, count = 2;
     for (int name = FIRST_PART; name < SECTION_COUNT; name++) {
-        struct part *part = &image->parts[name - FIRST_PART];
+        struct image_section *part = &image->parts[name - FIRST_PART];
         part->data = image->base + offset;
         if (part->size && !part->loaded &&
             !section_read(&image->source, name, part->data, part->size))
@@ -166,14 +166,14 @@ size_t debug_image_memory(const struct debug_image *image)
     return image ? image->held_bytes + image->loaded_bytes : 0;
 }
 
-static bool is_loaded(const struct part *part, size_t page)
+static bool is_loaded(const struct image_section *part, size_t page)
 {
     return part->loaded[page / 8] >> page % 8 & 1;
 }
 
 static bool load_pages(struct debug_image *image, enum section_name name, size_t page, size_t end)
 {
-    struct part *part = &image->parts[name - FIRST_PART];
+    struct image_section *part = &image->parts[name - FIRST_PART];
     while (page < end) {
         size_t first = page;
         while (page < end && !is_loaded(part, page))
@@ -200,7 +200,7 @@ static bool load_pages(struct debug_image *image, enum section_name name, size_t
 struct cursor debug_image_read(struct debug_image *image, enum section_name name, uint64_t offset,
                                uint64_t size)
 {
-    const struct part *part = &image->parts[name - FIRST_PART];
+    const struct image_section *part = &image->parts[name - FIRST_PART];
     struct cursor failure = {part->data, 0, true};
     if (offset >= part->size)
         return failure;
@@ -214,7 +214,7 @@ struct cursor debug_image_read(struct debug_image *image, enum section_name name
 static struct cursor read_at(struct debug_image *image, const void *pointer, uint64_t size)
 {
     for (int name = FIRST_PART; image && name < SECTION_COUNT; name++) {
-        const struct part *part = &image->parts[name - FIRST_PART];
+        const struct image_section *part = &image->parts[name - FIRST_PART];
         uint64_t offset = (uintptr_t)pointer - (uintptr_t)part->data;
         if (offset < part->size)
             return debug_image_read(image, name, offset, size);
@@ -232,7 +232,7 @@ void debug_image_trim(struct debug_image *image, size_t allowed)
     if (!image || image->loaded_bytes <= allowed)
         return;
     for (size_t i = 0; i < PART_COUNT; i++) {
-        struct part *part = &image->parts[i];
+        struct image_section *part = &image->parts[i];
         if (part->loaded) {
             madvise(part->data, ALIGN_UP(part->size, image->page), MADV_DONTNEED);
             memset(part->loaded, 0, bitmap_size(image, part));

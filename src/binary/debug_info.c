@@ -1,12 +1,18 @@
+/*
+ * DWARF can run to gigabytes, and a recording needs a few of its units. Opening it indexes only
+ * the units' address ranges. The first frame in a unit indexes that unit's functions and lines, and
+ * each frame then walks one function for the calls that are inlined at its address. The file is not
+ * trusted, so every walk has a budget of steps.
+ */
 #include "binary/debug_info.h"
 
 #include <dwarf.h>
 
-#include "binary/folding.h"
 #include "base/map.h"
 #include "base/stop.h"
 #include "binary/call_site.h"
 #include "binary/demangle.h"
+#include "binary/folding.h"
 #include "binary/line_table.h"
 
 enum {

@@ -11,9 +11,9 @@
 #define MEMORY_BUDGET ((size_t)4 << 30)
 
 /* An ELF file in one of the directories. */
-struct candidate {
+struct debug_candidate {
     const char *path;
-    struct candidate *next; /* with the same key */
+    struct debug_candidate *next; /* with the same key */
 };
 
 struct debug_names {
@@ -28,9 +28,9 @@ struct debug_names {
 static void add_candidate(struct debug_names *names, struct map *map, uint64_t key,
                           const char *path)
 {
-    struct candidate *candidate = arena_allocate(&names->arena, sizeof *candidate);
+    struct debug_candidate *candidate = arena_allocate(&names->arena, sizeof *candidate);
     if (candidate && path) {
-        *candidate = (struct candidate){path, map_get(map, key)};
+        *candidate = (struct debug_candidate){path, map_get(map, key)};
         map_put(map, key, candidate);
     }
 }
@@ -84,7 +84,7 @@ static void find_alt(struct debug_names *names, struct elf_sources *sources)
     struct alt_link link;
     if (!elf_has(dwarf, SECTION_DEBUG_ALT_LINK) || !alt_link_read(dwarf, &link))
         return;
-    const struct candidate *candidate = map_get(&names->by_build_id, build_id_key(&link.id));
+    const struct debug_candidate *candidate = map_get(&names->by_build_id, build_id_key(&link.id));
     while (candidate && !elf_file_open_matching(&sources->alt, -1, candidate->path, &link.id))
         candidate = candidate->next;
 }
@@ -96,7 +96,7 @@ static void find_sources(void *context, const struct module *module, struct elf_
         index_directories(names);
     struct build_id id = module_build_id(module);
     struct elf_file elf;
-    const struct candidate *candidate = map_get(&names->by_build_id, build_id_key(&id));
+    const struct debug_candidate *candidate = map_get(&names->by_build_id, build_id_key(&id));
     for (; candidate; candidate = candidate->next)
         if (elf_file_open_matching(&elf, -1, candidate->path, &id))
             offer(sources, &elf);

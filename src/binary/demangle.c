@@ -15,7 +15,7 @@
 
 #include "base/macros.h"
 
-struct output {
+struct demangler_output {
     jmp_buf full;
     size_t size;
     char text[SYMBOL_LENGTH_MAX];
@@ -24,14 +24,14 @@ struct output {
 /* A short symbol can stand for a name of exponential length, and only a jump stops the printer. */
 static void collect(const char *text, size_t size, void *context)
 {
-    struct output *output = context;
+    struct demangler_output *output = context;
     if (size > sizeof output->text - output->size)
         longjmp(output->full, 1);
     memcpy(output->text + output->size, text, size);
     output->size += size;
 }
 
-static bool run_demanglers(const char *symbol, int options, struct output *output)
+static bool run_demanglers(const char *symbol, int options, struct demangler_output *output)
 {
     if (setjmp(output->full))
         return false;
@@ -67,7 +67,7 @@ const char *demangle(const char *symbol, struct arena *arena)
             break;
         }
     }
-    struct output output;
+    struct demangler_output output;
     if (bare && bare[0] == '_' && run_demanglers(bare, 0, &output) && output.size)
         return arena_copy(arena, output.text, output.size);
     return bare;
@@ -76,7 +76,7 @@ const char *demangle(const char *symbol, struct arena *arena)
 bool demangle_with_parameters(const char *symbol, char *text)
 {
     snprintf(text, SYMBOL_LENGTH_MAX, "%.*s", (int)strcspn(symbol, ".@"), symbol);
-    struct output output;
+    struct demangler_output output;
     if (!run_demanglers(text, DMGL_PARAMS, &output))
         return false;
     memcpy(text, output.text, output.size);

@@ -17,12 +17,13 @@ static uint64_t directory_key(int fd, const char *path)
     return hash_bytes(facts, sizeof facts, 0) | 1;
 }
 
-void directories_init(struct directories *directories)
+void directories_init(struct held_directories *directories)
 {
-    *directories = (struct directories){PTHREAD_MUTEX_INITIALIZER, directory_key(AT_FDCWD, "/")};
+    *directories =
+        (struct held_directories){PTHREAD_MUTEX_INITIALIZER, directory_key(AT_FDCWD, "/")};
 }
 
-void directories_deinit(struct directories *directories)
+void directories_deinit(struct held_directories *directories)
 {
     for (size_t i = 0; i < DIRECTORIES_MAX; i++)
         if (directories->held[i].key)
@@ -30,7 +31,7 @@ void directories_deinit(struct directories *directories)
 }
 
 /* The slot with this key, or else the one to give up for it. */
-static struct held_directory *find_slot(struct directories *directories, uint64_t key)
+static struct held_directory *find_slot(struct held_directories *directories, uint64_t key)
 {
     struct held_directory *oldest = directories->held;
     for (size_t i = 0; i < DIRECTORIES_MAX; i++) {
@@ -43,7 +44,7 @@ static struct held_directory *find_slot(struct directories *directories, uint64_
     return oldest;
 }
 
-uint64_t directories_hold(struct directories *directories, int fd)
+uint64_t directories_hold(struct held_directories *directories, int fd)
 {
     uint64_t key = directory_key(fd, "");
     if (!key)
@@ -68,7 +69,7 @@ int process_root_open(int32_t pid)
     return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-uint64_t directories_hold_root(struct directories *directories, int32_t pid)
+uint64_t directories_hold_root(struct held_directories *directories, int32_t pid)
 {
     AUTO_CLOSE int root = pid ? process_root_open(pid) : -1;
     if (root < 0 || directory_key(root, "") == directories->own_root)
@@ -76,7 +77,7 @@ uint64_t directories_hold_root(struct directories *directories, int32_t pid)
     return directories_hold(directories, root);
 }
 
-int directories_open(struct directories *directories, uint64_t key)
+int directories_open(struct held_directories *directories, uint64_t key)
 {
     if (!key)
         return -1;

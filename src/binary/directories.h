@@ -17,22 +17,22 @@ struct held_directory {
     int fd;
 };
 
-struct directories {
+struct held_directories {
     pthread_mutex_t lock;
     uint64_t own_root;
     uint64_t clock;
     struct held_directory held[DIRECTORIES_MAX];
 };
 
-void directories_init(struct directories *directories);
-void directories_deinit(struct directories *directories);
+void directories_init(struct held_directories *directories);
+void directories_deinit(struct held_directories *directories);
 
 /* Each returns a key, or 0 on failure. The second also gives 0 for the recorder's own root. */
-uint64_t directories_hold(struct directories *directories, int fd);
-uint64_t directories_hold_root(struct directories *directories, int32_t pid);
+uint64_t directories_hold(struct held_directories *directories, int fd);
+uint64_t directories_hold_root(struct held_directories *directories, int32_t pid);
 
 /* A descriptor for the caller to close, or -1. */
-int directories_open(struct directories *directories, uint64_t key);
+int directories_open(struct held_directories *directories, uint64_t key);
 
 /* An O_PATH descriptor, or -1. */
 int process_root_open(int32_t pid);

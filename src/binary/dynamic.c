@@ -7,7 +7,7 @@ enum {
     TABLE_BYTES_MAX = 256 << 20
 };
 
-void dynamic_load(struct dynamic *dynamic, const struct elf_file *elf)
+void dynamic_load(struct dynamic_section *dynamic, const struct elf_file *elf)
 {
     size_t size;
     if (!elf->file || !elf->layout.is_64_bit)
@@ -17,18 +17,18 @@ void dynamic_load(struct dynamic *dynamic, const struct elf_file *elf)
     dynamic->entry_count = size / sizeof *dynamic->entries;
 }
 
-void dynamic_deinit(struct dynamic *dynamic)
+void dynamic_deinit(struct dynamic_section *dynamic)
 {
     free(dynamic->entries);
     free(dynamic->strings);
 }
 
-const char *dynamic_string(const struct dynamic *dynamic, uint64_t offset)
+const char *dynamic_string(const struct dynamic_section *dynamic, uint64_t offset)
 {
     return offset < dynamic->string_bytes ? dynamic->strings + offset : "";
 }
 
-const Elf64_Dyn *dynamic_find(const struct dynamic *dynamic, int64_t tag)
+const Elf64_Dyn *dynamic_find(const struct dynamic_section *dynamic, int64_t tag)
 {
     for (size_t i = 0; i < dynamic->entry_count; i++)
         if (dynamic->entries[i].d_tag == tag)
@@ -36,7 +36,7 @@ const Elf64_Dyn *dynamic_find(const struct dynamic *dynamic, int64_t tag)
     return NULL;
 }
 
-const char *dynamic_text(const struct dynamic *dynamic, int64_t tag)
+const char *dynamic_text(const struct dynamic_section *dynamic, int64_t tag)
 {
     const Elf64_Dyn *entry = dynamic_find(dynamic, tag);
     return entry ? dynamic_string(dynamic, entry->d_un.d_val) : NULL;
@@ -46,7 +46,7 @@ bool elf_is_program(const struct elf_file *elf)
 {
     if (!elf->layout.is_pic)
         return true;
-    CLEANUP(dynamic_deinit) struct dynamic dynamic = {0};
+    CLEANUP(dynamic_deinit) struct dynamic_section dynamic = {0};
     dynamic_load(&dynamic, elf);
     const Elf64_Dyn *flags = dynamic_find(&dynamic, DT_FLAGS_1);
     return flags && flags->d_un.d_val & DF_1_PIE;

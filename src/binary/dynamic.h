@@ -4,7 +4,7 @@
 #include "binary/elf_file.h"
 
 /* Zero is that of a static program. */
-struct dynamic {
+struct dynamic_section {
     Elf64_Dyn *entries;
     size_t entry_count;
     char *strings;
@@ -12,15 +12,15 @@ struct dynamic {
 };
 
 /* Damage leaves it empty. */
-void dynamic_load(struct dynamic *dynamic, const struct elf_file *elf);
-void dynamic_deinit(struct dynamic *dynamic);
+void dynamic_load(struct dynamic_section *dynamic, const struct elf_file *elf);
+void dynamic_deinit(struct dynamic_section *dynamic);
 
 /* "" for an offset that is out of bounds. */
-const char *dynamic_string(const struct dynamic *dynamic, uint64_t offset);
+const char *dynamic_string(const struct dynamic_section *dynamic, uint64_t offset);
 
 /* The first entry with the tag, or its text; NULL if there is none. */
-const Elf64_Dyn *dynamic_find(const struct dynamic *dynamic, int64_t tag);
-const char *dynamic_text(const struct dynamic *dynamic, int64_t tag);
+const Elf64_Dyn *dynamic_find(const struct dynamic_section *dynamic, int64_t tag);
+const char *dynamic_text(const struct dynamic_section *dynamic, int64_t tag);
 
 /* Whether it is a program, position-independent or not, rather than a library. */
 bool elf_is_program(const struct elf_file *elf);

@@ -1,3 +1,9 @@
+/*
+ * A binary's names may lie in four symbol tables and in DWARF, in up to three files, and all of
+ * that can be far larger than the recorder may become. So a binary is loaded only when a frame
+ * needs it, the least used ones are dropped when the budget is spent, and each answer is kept,
+ * since the same few addresses come again in every chunk.
+ */
 #include "binary/elf_names.h"
 
 #include "binary/compression.h"
@@ -32,7 +38,7 @@ struct source_place {
     uint32_t line;
 };
 
-struct answer {
+struct named_address {
     uint64_t key;
     uint64_t address;
     size_t count;
@@ -255,7 +261,8 @@ static const char *intern(struct elf_names *names, const char *text)
     return copy;
 }
 
-static struct answer *make_answer(struct elf_names *names, uint64_t key, const struct frame *frame)
+static struct named_address *make_answer(struct elf_names *names, uint64_t key,
+                                         const struct frame *frame)
 {
     if (names->answer_arena.total > ANSWER_BYTES_MAX) {
         map_clear(&names->answers);
@@ -265,11 +272,12 @@ static struct answer *make_answer(struct elf_names *names, uint64_t key, const s
     arena_reset(&names->scratch);
     struct frame frames[INLINE_DEPTH_MAX] = {0};
     size_t count = look_up(names, key, frame, frames);
-    struct answer *answer =
+    struct named_address *answer =
         arena_allocate(&names->answer_arena, sizeof *answer + count * sizeof *answer->places);
     if (!answer)
         return NULL;
-    *answer = (struct answer){key, frame_code_address(frame), count, frames[count - 1].flags};
+    *answer =
+        (struct named_address){key, frame_code_address(frame), count, frames[count - 1].flags};
     for (size_t i = 0; i < count; i++)
         answer->places[i] = (struct source_place){intern(names, frames[i].function),
                                                   intern(names, frames[i].file), frames[i].line};
@@ -281,7 +289,7 @@ size_t elf_names_find(struct elf_names *names, uint64_t key, const struct frame 
 {
     uint64_t address = frame_code_address(frame);
     uint64_t hash = hash_bytes(&address, sizeof address, key);
-    struct answer *answer = map_get(&names->answers, hash);
+    struct named_address *answer = map_get(&names->answers, hash);
     if (!answer || answer->key != key || answer->address != address) {
         answer = make_answer(names, key, frame);
         if (!answer) {

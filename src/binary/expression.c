@@ -7,7 +7,7 @@ enum {
     OPERATIONS_MAX = 256, /* branches can loop */
 };
 
-struct evaluation {
+struct cfi_evaluation {
     const struct thread_state *state;
     const uint8_t *start;
     struct cursor code; /* `failed` stands for every kind of failure */
@@ -16,7 +16,7 @@ struct evaluation {
     uint64_t stack[DEPTH_MAX];
 };
 
-static void push(struct evaluation *evaluation, uint64_t value)
+static void push(struct cfi_evaluation *evaluation, uint64_t value)
 {
     if (evaluation->depth < DEPTH_MAX)
         evaluation->stack[evaluation->depth++] = value;
@@ -24,7 +24,7 @@ static void push(struct evaluation *evaluation, uint64_t value)
         evaluation->code.failed = true;
 }
 
-static uint64_t peek(struct evaluation *evaluation, size_t down)
+static uint64_t peek(struct cfi_evaluation *evaluation, size_t down)
 {
     if (down < evaluation->depth)
         return evaluation->stack[evaluation->depth - 1 - down];
@@ -32,20 +32,20 @@ static uint64_t peek(struct evaluation *evaluation, size_t down)
     return 0;
 }
 
-static uint64_t pop(struct evaluation *evaluation)
+static uint64_t pop(struct cfi_evaluation *evaluation)
 {
     uint64_t value = peek(evaluation, 0);
     evaluation->depth -= evaluation->depth > 0;
     return value;
 }
 
-static void fail(struct evaluation *evaluation, enum stack_end failure)
+static void fail(struct cfi_evaluation *evaluation, enum stack_end failure)
 {
     evaluation->failure = failure;
     evaluation->code.failed = true;
 }
 
-static void push_register(struct evaluation *evaluation, uint64_t column)
+static void push_register(struct cfi_evaluation *evaluation, uint64_t column)
 {
     const struct thread_state *state = evaluation->state;
     if (column >= COLUMN_COUNT)
@@ -56,7 +56,7 @@ static void push_register(struct evaluation *evaluation, uint64_t column)
         push(evaluation, state->values[column] + cursor_sleb(&evaluation->code));
 }
 
-static void dereference(struct evaluation *evaluation, size_t size)
+static void dereference(struct cfi_evaluation *evaluation, size_t size)
 {
     uint64_t word;
     if (state_read(evaluation->state, pop(evaluation), &word))
@@ -65,7 +65,7 @@ static void dereference(struct evaluation *evaluation, size_t size)
         fail(evaluation, STACK_NO_MEMORY);
 }
 
-static void branch(struct evaluation *evaluation, bool taken)
+static void branch(struct cfi_evaluation *evaluation, bool taken)
 {
     struct cursor *code = &evaluation->code;
     int64_t distance = cursor_signed(code, 2);
@@ -108,7 +108,7 @@ static bool combine(uint8_t opcode, uint64_t left, uint64_t right, uint64_t *res
     return false;
 }
 
-static void run_binary(struct evaluation *evaluation, uint8_t opcode)
+static void run_binary(struct cfi_evaluation *evaluation, uint8_t opcode)
 {
     uint64_t right = pop(evaluation), left = pop(evaluation), result = left;
     if (opcode == DW_OP_swap)
@@ -118,7 +118,7 @@ static void run_binary(struct evaluation *evaluation, uint8_t opcode)
     push(evaluation, result);
 }
 
-static void run_operation(struct evaluation *evaluation, uint8_t opcode)
+static void run_operation(struct cfi_evaluation *evaluation, uint8_t opcode)
 {
     struct cursor *code = &evaluation->code;
     switch (opcode) {
@@ -177,7 +177,7 @@ static void run_operation(struct evaluation *evaluation, uint8_t opcode)
 bool expression_evaluate(const struct thread_state *state, struct cursor code,
                          const uint64_t *first, uint64_t *result, enum stack_end *failure)
 {
-    struct evaluation evaluation = {state, code.next, code, STACK_NO_RULE};
+    struct cfi_evaluation evaluation = {state, code.next, code, STACK_NO_RULE};
     if (first)
         push(&evaluation, *first);
     for (int i = 0; i < OPERATIONS_MAX && evaluation.code.left && !evaluation.code.failed; i++)

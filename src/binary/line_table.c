@@ -12,7 +12,7 @@ enum {
 };
 
 /* The header while it is read. */
-struct header {
+struct line_header {
     struct line_table *table;
     struct debug_image *image;
     struct cursor bytes;
@@ -31,7 +31,7 @@ static bool add_name(struct line_table *table, bool is_directory, const char *na
 }
 
 /* Before DWARF 5, both lists count from 1. */
-static bool read_old_lists(struct header *header, const char *unit_directory)
+static bool read_old_lists(struct line_header *header, const char *unit_directory)
 {
     struct line_table *table = header->table;
     bool going = add_name(table, true, unit_directory, 0) && add_name(table, false, NULL, 0);
@@ -45,7 +45,8 @@ static bool read_old_lists(struct header *header, const char *unit_directory)
     return going;
 }
 
-static void read_field(struct header *header, uint64_t form, const char **text, uint64_t *number)
+static void read_field(struct line_header *header, uint64_t form, const char **text,
+                       uint64_t *number)
 {
     static const uint8_t fixed_sizes[] = {[DW_FORM_data1] = 1,
                                           [DW_FORM_data2] = 2,
@@ -71,7 +72,7 @@ static void read_field(struct header *header, uint64_t form, const char **text, 
     }
 }
 
-static bool read_list(struct header *header, bool is_directory)
+static bool read_list(struct line_header *header, bool is_directory)
 {
     uint8_t field_count = cursor_byte(&header->bytes);
     struct cursor formats = header->bytes;
@@ -97,7 +98,7 @@ static bool read_list(struct header *header, bool is_directory)
 }
 
 /* Leaves `unit` at the program. */
-static bool read_header(struct header *header, struct cursor *unit, const char *directory)
+static bool read_header(struct line_header *header, struct cursor *unit, const char *directory)
 {
     struct line_table *table = header->table;
     uint64_t version = cursor_unsigned(unit, 2);
@@ -228,7 +229,7 @@ static void index_program(struct line_table *table, struct cursor program)
 void line_table_load(struct line_table *table, struct debug_image *image, uint64_t offset,
                      const char *directory)
 {
-    struct header header = {table, image};
+    struct line_header header = {table, image};
     struct cursor head = debug_image_read(image, SECTION_DEBUG_LINE, offset, 12);
     uint64_t length = cursor_unit_length(&head, &header.offset_size);
     offset += header.offset_size == 8 ? 12 : 4;

@@ -38,7 +38,7 @@ enum step_kind {
 };
 
 /* Where the caller's value of a register is. An expression is `source` bytes from `offset`. */
-struct step {
+struct unwind_step {
     uint8_t column;
     uint8_t kind; /* enum step_kind */
     uint16_t source;
@@ -52,19 +52,20 @@ struct rule_head {
     uint8_t return_column;
     uint8_t step_count;
     uint16_t expression_size;
-    struct step cfa;
+    struct unwind_step cfa;
 };
 
 /* A rule while it is made. */
 struct rule_draft {
     struct rule_head head;
-    struct step steps[COLUMN_COUNT];
+    struct unwind_step steps[COLUMN_COUNT];
     uint8_t expressions[EXPRESSION_BYTES_MAX];
 };
 
 static inline void rule_add_saved(struct rule_draft *rule, unsigned column, int32_t offset)
 {
-    rule->steps[rule->head.step_count++] = (struct step){(uint8_t)column, STEP_SAVED, 0, offset};
+    rule->steps[rule->head.step_count++] =
+        (struct unwind_step){(uint8_t)column, STEP_SAVED, 0, offset};
 }
 
 /* Starts a rule whose CFA is the stack pointer plus `offset`. */

@@ -1,3 +1,8 @@
+/*
+ * CFI gives the rule for most addresses, but it is missing or wrong in some well-known places:
+ * signal trampolines, PLTs, the starts of threads, Go. Those are recognised by their instructions
+ * first. Where there is no CFI at all, the instructions tell whether a frame pointer can be used.
+ */
 #include "binary/rules.h"
 
 #include "base/memory.h"
@@ -13,7 +18,7 @@ enum {
     PROCESS_START_SIZE = 96, /* of the code at an entry point that may lack CFI */
 };
 
-struct tables {
+struct cfi_tables {
     struct cfi_table eh_frame;
     struct cfi_table debug_frame;
     bool sought_debug_frame;
@@ -21,30 +26,30 @@ struct tables {
 };
 
 /* The question being answered. */
-struct query {
+struct rule_query {
     struct binary_record *record;
     struct elf_file elf;
     uint64_t address;
     bool is_return;
     uint64_t gap_start; /* no CFI lies between here and the address */
     uint8_t bytes[2 * CODE_MARGIN];
-    struct code code;
+    struct code_window code;
 };
 
-static size_t tables_memory(const struct tables *tables)
+static size_t tables_memory(const struct cfi_tables *tables)
 {
     return sizeof *tables + cfi_table_memory(&tables->eh_frame) +
            cfi_table_memory(&tables->debug_frame);
 }
 
-static void tables_destroy(struct tables *tables)
+static void tables_destroy(struct cfi_tables *tables)
 {
     cfi_table_deinit(&tables->eh_frame);
     cfi_table_deinit(&tables->debug_frame);
     free(tables);
 }
 
-void rules_deinit(struct rules *rules)
+void rules_deinit(struct rule_cache *rules)
 {
     MAP_FOR_EACH (entry, &rules->tables)
         tables_destroy(entry->value);
@@ -53,26 +58,26 @@ void rules_deinit(struct rules *rules)
     arena_deinit(&rules->arena);
 }
 
-static void evict_tables(struct rules *rules)
+static void evict_tables(struct rule_cache *rules)
 {
     while (rules->table_bytes > memory_fit(TABLE_BYTES_MAX) && rules->tables.count > 1) {
         uint64_t oldest = 0, oldest_use = UINT64_MAX;
         MAP_FOR_EACH (entry, &rules->tables) {
-            const struct tables *tables = entry->value;
+            const struct cfi_tables *tables = entry->value;
             if (tables->last_use < oldest_use) {
                 oldest = entry->key;
                 oldest_use = tables->last_use;
             }
         }
-        struct tables *tables = map_remove(&rules->tables, oldest);
+        struct cfi_tables *tables = map_remove(&rules->tables, oldest);
         rules->table_bytes -= tables->last_use ? tables_memory(tables) : 0;
         tables_destroy(tables);
     }
 }
 
-static struct tables *get_tables(struct rules *rules, const struct query *query)
+static struct cfi_tables *get_tables(struct rule_cache *rules, const struct rule_query *query)
 {
-    struct tables *tables =
+    struct cfi_tables *tables =
         map_get_or_allocate(&rules->tables, query->record->serial, sizeof *tables);
     if (!tables || (!tables->last_use && stop_is_overdue()))
         return NULL;
@@ -84,7 +89,7 @@ static struct tables *get_tables(struct rules *rules, const struct query *query)
     return tables;
 }
 
-static void load_debug_frame(struct cfi_table *table, const struct query *query)
+static void load_debug_frame(struct cfi_table *table, const struct rule_query *query)
 {
     if (elf_has(&query->elf, SECTION_DEBUG_FRAME)) {
         cfi_table_load_debug_frame(table, &query->elf);
@@ -100,24 +105,24 @@ static void load_debug_frame(struct cfi_table *table, const struct query *query)
 }
 
 /* `bytes` has room for `before` and `after`. The code is empty if it cannot be read. */
-static struct code read_code(const struct elf_file *elf, uint64_t address, size_t before,
-                             size_t after, uint8_t *bytes)
+static struct code_window read_code(const struct elf_file *elf, uint64_t address, size_t before,
+                                    size_t after, uint8_t *bytes)
 {
     /* A call that does not return may be the last instruction of its segment. */
     const struct segment *segment = elf_segment_at(&elf->layout, address);
     if (!segment)
         segment = elf_segment_at(&elf->layout, address - 1);
     if (!segment)
-        return (struct code){bytes};
+        return (struct code_window){bytes};
     uint64_t into = address - segment->address;
     before = MIN(before, into);
     after = MIN(after, segment->size - into);
     if (!file_read(elf->file, segment->offset + into - before, bytes, before + after))
-        return (struct code){bytes};
-    return (struct code){bytes + before, before, after};
+        return (struct code_window){bytes};
+    return (struct code_window){bytes + before, before, after};
 }
 
-static bool plt_rule(const struct query *query, struct rule_draft *rule)
+static bool plt_rule(const struct rule_query *query, struct rule_draft *rule)
 {
     for (int name = SECTION_PLT; name <= SECTION_IPLT && !query->is_return; name++) {
         const struct section *section = &query->elf.layout.sections[name];
@@ -129,7 +134,7 @@ static bool plt_rule(const struct query *query, struct rule_draft *rule)
     return false;
 }
 
-static bool init_rule(const struct query *query, struct rule_draft *rule)
+static bool init_rule(const struct rule_query *query, struct rule_draft *rule)
 {
     for (int name = SECTION_INIT; name <= SECTION_FINI; name++) {
         const struct section *section = &query->elf.layout.sections[name];
@@ -139,17 +144,17 @@ static bool init_rule(const struct query *query, struct rule_draft *rule)
     return false;
 }
 
-static bool is_process_start(const struct query *query)
+static bool is_process_start(const struct rule_query *query)
 {
     uint64_t entry = query->elf.layout.entry;
     if (entry < query->gap_start || query->address - entry >= PROCESS_START_SIZE)
         return false;
     /* A function that follows within that size shows itself by its frame pointer. */
     uint8_t bytes[PROCESS_START_SIZE];
-    struct code start = read_code(&query->elf, entry, 0, sizeof bytes, bytes);
+    struct code_window start = read_code(&query->elf, entry, 0, sizeof bytes, bytes);
     size_t into = MIN(query->address - entry, start.after);
     return code_is_process_start(&start) &&
-           !code_sets_frame_pointer(&(struct code){start.at + into, into, 0});
+           !code_sets_frame_pointer(&(struct code_window){start.at + into, into, 0});
 }
 
 static bool sets_frame_pointer_since(const struct elf_file *elf, uint64_t start, uint64_t address)
@@ -157,12 +162,12 @@ static bool sets_frame_pointer_since(const struct elf_file *elf, uint64_t start,
     uint8_t bytes[RULES_SCAN_MAX];
     if (address - start > sizeof bytes)
         return true;
-    struct code code = read_code(elf, address, address - start, 0, bytes);
+    struct code_window code = read_code(elf, address, address - start, 0, bytes);
     return code.before != address - start || code_sets_frame_pointer(&code);
 }
 
 /* Go's CFI is silent on the frame pointer, which is saved just below the return address. */
-static void adapt_to_go(const struct query *query, bool has_cfi, struct rule_draft *rule)
+static void adapt_to_go(const struct rule_query *query, bool has_cfi, struct rule_draft *rule)
 {
     bool at_edge = !query->is_return && code_edge_rule(&query->code, &(struct rule_draft){0});
     bool is_frameless = has_cfi && !query->is_return && rule->head.kind == RULE_STEPS &&
@@ -195,7 +200,7 @@ static void mend_cfa(struct rule_draft *rule)
             rule->steps[i].offset = (int32_t)((int64_t)rule->steps[i].offset - PUSHED);
 }
 
-static void guess_rule(const struct query *query, struct rule_draft *rule)
+static void guess_rule(const struct rule_query *query, struct rule_draft *rule)
 {
     if (is_process_start(query))
         rule->head = (struct rule_head){RULE_ROOT};
@@ -207,7 +212,7 @@ static void guess_rule(const struct query *query, struct rule_draft *rule)
         rule->head = (struct rule_head){RULE_FRAMELESS};
 }
 
-static void draft_rule(struct rules *rules, struct query *query, struct rule_draft *rule)
+static void draft_rule(struct rule_cache *rules, struct rule_query *query, struct rule_draft *rule)
 {
     if (code_special_rule(&query->code, query->is_return, rule))
         return;
@@ -221,7 +226,7 @@ static void draft_rule(struct rules *rules, struct query *query, struct rule_dra
     }
     uint64_t address = query->address - query->is_return;
     const struct segment *segment = elf_segment_at(&query->elf.layout, address);
-    struct tables *tables = get_tables(rules, query);
+    struct cfi_tables *tables = get_tables(rules, query);
     if (!segment || !tables)
         return;
     query->gap_start = segment->address;
@@ -241,14 +246,14 @@ static void draft_rule(struct rules *rules, struct query *query, struct rule_dra
         guess_rule(query, rule);
 }
 
-static struct rule *store_rule(struct rules *rules, const struct rule_draft *draft)
+static struct unwind_rule *store_rule(struct rule_cache *rules, const struct rule_draft *draft)
 {
     if (rules->arena.total > RULE_BYTES_MAX) {
         map_clear(&rules->by_address);
         arena_reset(&rules->arena);
     }
-    size_t steps_size = draft->head.step_count * sizeof(struct step);
-    struct rule *rule =
+    size_t steps_size = draft->head.step_count * sizeof(struct unwind_step);
+    struct unwind_rule *rule =
         arena_allocate(&rules->arena, sizeof *rule + steps_size + draft->head.expression_size);
     if (!rule)
         return NULL;
@@ -258,11 +263,11 @@ static struct rule *store_rule(struct rules *rules, const struct rule_draft *dra
     return rule;
 }
 
-const struct rule *rules_make(struct rules *rules, struct binary_record *record, uint64_t address,
-                              bool is_return)
+const struct unwind_rule *rules_make(struct rule_cache *rules, struct binary_record *record,
+                                     uint64_t address, bool is_return)
 {
-    static const struct rule no_rule = {.head.kind = RULE_NONE};
-    struct query query = {.record = record, .address = address, .is_return = is_return};
+    static const struct unwind_rule no_rule = {.head.kind = RULE_NONE};
+    struct rule_query query = {.record = record, .address = address, .is_return = is_return};
     /* Not remembered: an evicted file may come back. */
     if (record->layout->machine != HOST_MACHINE || !record->layout->is_64_bit ||
         !binary_open_elf(record, &query.elf))
@@ -273,7 +278,7 @@ const struct rule *rules_make(struct rules *rules, struct binary_record *record,
     elf_file_deinit(&query.elf);
     evict_tables(rules);
 
-    struct rule *rule = store_rule(rules, &draft);
+    struct unwind_rule *rule = store_rule(rules, &draft);
     if (!rule)
         return &no_rule;
     int64_t distance;
@@ -292,7 +297,7 @@ bool rules_is_frameless_call(struct binary_record *record, uint64_t return_addre
     if (!binary_open_elf(record, &elf))
         return false;
     uint8_t bytes[CODE_MARGIN];
-    struct code code = read_code(&elf, return_address, sizeof bytes, 0, bytes);
+    struct code_window code = read_code(&elf, return_address, sizeof bytes, 0, bytes);
     int64_t distance;
     return code_follows_call(&code, &distance) && distance &&
            !sets_frame_pointer_since(&elf, return_address + (uint64_t)distance, address);

@@ -10,17 +10,17 @@ enum {
     RULES_SCAN_MAX = 2048 /* how far back the start of a function is sought */
 };
 
-struct rule {
+struct unwind_rule {
     uint64_t address;
     uint32_t serial; /* of the binary */
     bool follows_call;
     int32_t call_distance; /* from here to that call's target, or 0 if it is indirect */
     struct rule_head head;
-    struct step steps[]; /* the expressions follow */
+    struct unwind_step steps[]; /* the expressions follow */
 };
 
 /* Zero is an empty cache. */
-struct rules {
+struct rule_cache {
     struct map by_address;
     struct arena arena;
     struct map tables; /* by the serial of their binary */
@@ -28,10 +28,10 @@ struct rules {
     uint64_t clock;
 };
 
-void rules_deinit(struct rules *rules);
+void rules_deinit(struct rule_cache *rules);
 
-const struct rule *rules_make(struct rules *rules, struct binary_record *record, uint64_t address,
-                              bool is_return);
+const struct unwind_rule *rules_make(struct rule_cache *rules, struct binary_record *record,
+                                     uint64_t address, bool is_return);
 
 static inline uint64_t rule_key(uint32_t serial, uint64_t address, bool is_return)
 {
@@ -39,10 +39,10 @@ static inline uint64_t rule_key(uint32_t serial, uint64_t address, bool is_retur
 }
 
 /* Never NULL. Valid until the next call. */
-static inline const struct rule *rules_get(struct rules *rules, struct binary_record *record,
-                                           uint64_t address, bool is_return)
+static inline const struct unwind_rule *
+rules_get(struct rule_cache *rules, struct binary_record *record, uint64_t address, bool is_return)
 {
-    const struct rule *rule =
+    const struct unwind_rule *rule =
         map_get(&rules->by_address, rule_key(record->serial, address, is_return));
     if (LIKELY(rule && rule->address == address && rule->serial == record->serial))
         return rule;

@@ -21,12 +21,12 @@ enum {
 };
 
 struct unwinder {
-    struct rules rules;
+    struct rule_cache rules;
     /* Places, with the sizes of their frames, at which a frame was once seen to hide no caller. */
     uint64_t framed[FRAMED_PLACES];
 };
 
-struct walk {
+struct stack_walk {
     struct unwinder *unwinder;
     const struct unwind_request *request;
     struct thread_state state;
@@ -52,7 +52,7 @@ void unwinder_destroy(struct unwinder *unwinder)
     free(unwinder);
 }
 
-static bool stop(struct walk *walk, enum stack_end end)
+static bool stop(struct stack_walk *walk, enum stack_end end)
 {
     walk->end = end;
     return false;
@@ -77,8 +77,8 @@ static void set_column(struct thread_state *state, unsigned column, uint64_t val
 }
 
 /* `cfa` is NULL for the step that finds it. */
-static bool evaluate(const struct thread_state *state, const struct rule *rule,
-                     const struct step *step, const uint64_t *cfa, uint64_t *value,
+static bool evaluate(const struct thread_state *state, const struct unwind_rule *rule,
+                     const struct unwind_step *step, const uint64_t *cfa, uint64_t *value,
                      enum stack_end *failure)
 {
     if (step->kind == STEP_REGISTER) {
@@ -101,7 +101,7 @@ static bool evaluate(const struct thread_state *state, const struct rule *rule,
     return step->kind == STEP_VALUE_EXPRESSION || state_read(state, *value, value);
 }
 
-static bool find_cfa(struct walk *walk, const struct rule *rule, uint64_t *cfa)
+static bool find_cfa(struct stack_walk *walk, const struct unwind_rule *rule, uint64_t *cfa)
 {
     const struct thread_state *state = &walk->state;
     if (LIKELY(evaluate(state, rule, &rule->head.cfa, NULL, cfa, &walk->end)))
@@ -119,12 +119,12 @@ static bool find_cfa(struct walk *walk, const struct rule *rule, uint64_t *cfa)
 }
 
 /* Replaces the registers with those of the caller. */
-static void restore_registers(struct walk *walk, const struct rule *rule, uint64_t cfa)
+static void restore_registers(struct stack_walk *walk, const struct unwind_rule *rule, uint64_t cfa)
 {
     struct thread_state *state = &walk->state;
     uint64_t values[COLUMN_COUNT], found = 0, lost = 0, unreadable = 0;
     for (size_t i = 0; i < rule->head.step_count; i++) {
-        const struct step *step = &rule->steps[i];
+        const struct unwind_step *step = &rule->steps[i];
         uint64_t *value = &values[step->column], bit = COLUMN_BIT(step->column);
         uint64_t slot = cfa + (uint64_t)(int64_t)step->offset;
         enum stack_end failure = STACK_NO_MEMORY;
@@ -144,7 +144,7 @@ static void restore_registers(struct walk *walk, const struct rule *rule, uint64
         state->values[__builtin_ctzll(found)] = values[__builtin_ctzll(found)];
 }
 
-static bool follow_steps(struct walk *walk, const struct rule *rule)
+static bool follow_steps(struct stack_walk *walk, const struct unwind_rule *rule)
 {
     struct thread_state *state = &walk->state;
     uint64_t cfa, old_ip = state->values[COLUMN_IP], old_floor = walk->floor;
@@ -163,7 +163,7 @@ static bool follow_steps(struct walk *walk, const struct rule *rule)
     return true;
 }
 
-static bool follow_frame_pointer(struct walk *walk, bool null_is_root)
+static bool follow_frame_pointer(struct stack_walk *walk, bool null_is_root)
 {
     struct thread_state *state = &walk->state;
     if (!state_has(state, UNWIND_FP))
@@ -209,7 +209,8 @@ enum word_meaning {
 };
 
 /* `current` is the file of the current function, or NULL for JIT code. */
-static enum word_meaning judge_word(struct walk *walk, struct binary_record *current, uint64_t word)
+static enum word_meaning judge_word(struct stack_walk *walk, struct binary_record *current,
+                                    uint64_t word)
 {
     struct code_range range = walk->range;
     bool is_near = in_range(&range, word);
@@ -219,7 +220,8 @@ static enum word_meaning judge_word(struct walk *walk, struct binary_record *cur
     struct binary_record *record = elf_record(&range);
     if (!record)
         return WORD_POSSIBLE_RETURN;
-    const struct rule *rule = rules_get(&walk->unwinder->rules, record, word - range.bias, true);
+    const struct unwind_rule *rule =
+        rules_get(&walk->unwinder->rules, record, word - range.bias, true);
     if (!rule->follows_call)
         return WORD_OTHER;
     if (!rule->call_distance)
@@ -237,31 +239,33 @@ static enum word_meaning judge_word(struct walk *walk, struct binary_record *cur
 #if defined(__x86_64__)
 /*
  * What an earlier call left in an unused slot has that call's frame pointer below it. And a JIT
- * compiler's stubs keep the entry point that they call, which is aligned as few return addresses are.
+ * compiler's stubs keep the entry point that they call, which is aligned as few return addresses
+ * are.
  */
-static bool is_left_over(const struct walk *walk, uint64_t slot, uint64_t word)
+static bool is_left_over(const struct stack_walk *walk, uint64_t slot, uint64_t word)
 {
     uint64_t below;
     return slot > walk->floor + 8 &&
            ((state_read(&walk->state, slot - 8, &below) && below - slot < FRAME_SIZE_USUAL) ||
-            (walk->is_return && !walk->range.binary && in_range(&walk->range, word) && word % ENTRY_ALIGNMENT == 0));
+            (walk->is_return && !walk->range.binary && in_range(&walk->range, word) &&
+             word % ENTRY_ALIGNMENT == 0));
 }
 
 /* Looks at the words from the stack pointer up to the frame pointer, but at most `words`. */
-static bool pop_frameless(struct walk *walk, struct binary_record *record, size_t words,
+static bool pop_frameless(struct stack_walk *walk, struct binary_record *record, size_t words,
                           uint64_t *return_address)
 {
     struct thread_state *state = &walk->state;
     uint64_t top = state_has(state, UNWIND_FP) ? state->values[UNWIND_FP] : 0;
     /* A return address is always there, but a stale word is not: one clean look is proof. */
-    uint64_t place[] = {state->values[COLUMN_IP], top - walk->floor, (uintptr_t)record, (uintptr_t)walk->range.module};
+    uint64_t place[] = {state->values[COLUMN_IP], top - walk->floor, (uintptr_t)record,
+                        (uintptr_t)walk->range.module};
     uint64_t key = hash_bytes(place, sizeof place, 0);
     uint64_t *framed = &walk->unwinder->framed[key % FRAMED_PLACES], slot = walk->floor;
     if (*framed == key)
         return false;
     bool is_unsure = false;
-    for (;
-         words-- && slot != top && state_read(state, slot, return_address); slot += 8) {
+    for (; words-- && slot != top && state_read(state, slot, return_address); slot += 8) {
         enum word_meaning meaning = judge_word(walk, record, *return_address);
         if (meaning == WORD_OWN_RETURN) {
             /* Whatever it has saved, it may have changed. */
@@ -279,7 +283,7 @@ static bool pop_frameless(struct walk *walk, struct binary_record *record, size_
 }
 #else
 /* Only the innermost function can have its return address in no frame record. */
-static bool pop_frameless(struct walk *walk, struct binary_record *record, size_t words,
+static bool pop_frameless(struct stack_walk *walk, struct binary_record *record, size_t words,
                           uint64_t *return_address)
 {
     (void)words;
@@ -308,7 +312,7 @@ static bool pop_frameless(struct walk *walk, struct binary_record *record, size_
 #endif
 
 /* Returns from a function that turns out to have made no frame. Other rules may then be stale. */
-static bool follow_frameless(struct walk *walk, struct binary_record *record, size_t words)
+static bool follow_frameless(struct stack_walk *walk, struct binary_record *record, size_t words)
 {
     uint64_t return_address;
     if (!pop_frameless(walk, record, words, &return_address))
@@ -319,7 +323,8 @@ static bool follow_frameless(struct walk *walk, struct binary_record *record, si
 }
 
 /* Moves to the caller. False, with walk->end set, if there is none or it cannot be found. */
-static bool follow(struct walk *walk, struct binary_record *record, const struct rule *rule)
+static bool follow(struct stack_walk *walk, struct binary_record *record,
+                   const struct unwind_rule *rule)
 {
     switch ((enum rule_kind)rule->head.kind) {
     case RULE_STEPS:
@@ -344,7 +349,7 @@ static bool follow(struct walk *walk, struct binary_record *record, const struct
     return stop(walk, STACK_NO_RULE);
 }
 
-static bool find_range(struct walk *walk, uint64_t address)
+static bool find_range(struct stack_walk *walk, uint64_t address)
 {
     if (in_range(&walk->range, address))
         return true;
@@ -359,9 +364,10 @@ static const struct module *range_module(const struct code_range *range)
     return range->module ? range->module : &unknown_module;
 }
 
-static size_t walk_frames(struct walk *walk, struct frame *frames, size_t capacity)
+static size_t walk_frames(struct stack_walk *walk, struct frame *frames, size_t capacity)
 {
-    static const struct rule jit_rule = {.follows_call = true, .head.kind = RULE_FRAME_POINTER};
+    static const struct unwind_rule jit_rule = {.follows_call = true,
+                                                .head.kind = RULE_FRAME_POINTER};
     for (size_t count = 0;;) {
         uint64_t ip = walk->state.values[COLUMN_IP];
         if (!find_range(walk, ip - walk->is_return)) {
@@ -372,7 +378,7 @@ static size_t walk_frames(struct walk *walk, struct frame *frames, size_t capaci
         }
         struct binary_record *record = elf_record(&walk->range);
         uint64_t address = ip - walk->range.bias;
-        const struct rule *rule =
+        const struct unwind_rule *rule =
             record ? rules_get(&walk->unwinder->rules, record, address, walk->is_return)
                    : &jit_rule;
         /* Nothing calls a signal trampoline: its address is that of its first instruction. */
@@ -399,7 +405,7 @@ size_t unwind(struct unwinder *unwinder, const struct unwind_request *request, s
               size_t capacity, enum stack_end *end)
 {
     const struct unwind_registers *registers = &request->registers;
-    struct walk walk = {
+    struct stack_walk walk = {
         .unwinder = unwinder,
         .request = request,
         .state = {.valid = registers->valid & UNWIND_ALL_REGISTERS,

@@ -14,7 +14,7 @@ enum {
 static const char reason_doubt[] = "the calling convention leaves its place in doubt";
 
 /* What is left to hand out. */
-struct allocator {
+struct abi_allocator {
     struct arena *arena;
     enum machine machine;
     const uint8_t *registers;
@@ -26,16 +26,16 @@ struct allocator {
     bool failed;
 };
 
-static struct allocator allocator_for(struct arena *arena, enum machine machine, bool is_result)
+static struct abi_allocator allocator_for(struct arena *arena, enum machine machine, bool is_result)
 {
     if (machine == MACHINE_ARM64)
-        return (struct allocator){arena, machine, arm64_arguments, COUNT_OF(arm64_arguments)};
+        return (struct abi_allocator){arena, machine, arm64_arguments, COUNT_OF(arm64_arguments)};
     if (is_result)
-        return (struct allocator){arena, machine, x86_64_results, COUNT_OF(x86_64_results)};
-    return (struct allocator){arena, machine, x86_64_arguments, COUNT_OF(x86_64_arguments)};
+        return (struct abi_allocator){arena, machine, x86_64_results, COUNT_OF(x86_64_results)};
+    return (struct abi_allocator){arena, machine, x86_64_arguments, COUNT_OF(x86_64_arguments)};
 }
 
-static struct piece make_piece(struct allocator *allocator, enum piece_kind kind, uint64_t bits,
+static struct piece make_piece(struct abi_allocator *allocator, enum piece_kind kind, uint64_t bits,
                                const struct operation *operations, size_t count)
 {
     struct piece piece = {kind, bits};
@@ -44,20 +44,21 @@ static struct piece make_piece(struct allocator *allocator, enum piece_kind kind
     return piece;
 }
 
-static struct piece take_register(struct allocator *allocator, enum piece_kind kind, uint64_t bits)
+static struct piece take_register(struct abi_allocator *allocator, enum piece_kind kind,
+                                  uint64_t bits)
 {
     struct operation read = {OP_REGISTER,
                              .value = allocator->registers[allocator->next_register++]};
     return make_piece(allocator, kind, bits, &read, 1);
 }
 
-static struct piece vector_half(struct allocator *allocator, uint64_t bits, uint32_t offset)
+static struct piece vector_half(struct abi_allocator *allocator, uint64_t bits, uint32_t offset)
 {
     struct operation read = {OP_VECTOR, .offset = offset, .value = allocator->next_vector - 1};
     return make_piece(allocator, PIECE_VALUE, bits, &read, 1);
 }
 
-static struct piece take_stack(struct allocator *allocator, uint64_t size, uint64_t alignment,
+static struct piece take_stack(struct abi_allocator *allocator, uint64_t size, uint64_t alignment,
                                bool is_indirect)
 {
     allocator->stack = ALIGN_UP(allocator->stack, MAX(alignment, UINT64_C(8)));
@@ -71,7 +72,7 @@ static struct piece take_stack(struct allocator *allocator, uint64_t size, uint6
     return make_piece(allocator, PIECE_MEMORY, 0, steps, is_indirect ? 3 : 2);
 }
 
-static struct piece take_word(struct allocator *allocator, bool is_indirect)
+static struct piece take_word(struct abi_allocator *allocator, bool is_indirect)
 {
     if (allocator->next_register >= allocator->register_count)
         return take_stack(allocator, 8, 8, is_indirect);
@@ -79,7 +80,7 @@ static struct piece take_word(struct allocator *allocator, bool is_indirect)
 }
 
 /* Returns how many pieces it made; 0 if the registers do not hold it all. */
-static size_t take_registers(struct allocator *allocator, const struct abi_class *class,
+static size_t take_registers(struct abi_allocator *allocator, const struct abi_class *class,
                              struct piece *pieces)
 {
     unsigned general = 0, vectors = 0;
@@ -110,8 +111,8 @@ static size_t take_registers(struct allocator *allocator, const struct abi_class
     return class->count;
 }
 
-static void set_pieces(struct allocator *allocator, struct variable *variable, struct ctype *type,
-                       const struct piece *pieces, size_t count)
+static void set_pieces(struct abi_allocator *allocator, struct variable *variable,
+                       struct ctype *type, const struct piece *pieces, size_t count)
 {
     variable->type = type;
     variable->pieces = arena_copy(allocator->arena, pieces, count * sizeof *pieces);
@@ -119,7 +120,7 @@ static void set_pieces(struct allocator *allocator, struct variable *variable, s
     allocator->failed |= !variable->pieces;
 }
 
-static void place_argument(struct allocator *allocator, struct ctype *type,
+static void place_argument(struct abi_allocator *allocator, struct ctype *type,
                            struct variable *variable)
 {
     struct abi_class class = abi_classify(allocator->machine, type);
@@ -141,9 +142,10 @@ static void place_argument(struct allocator *allocator, struct ctype *type,
     set_pieces(allocator, variable, type, pieces, count);
 }
 
-static void place_result(struct allocator *arguments, struct ctype *type, struct variable *variable)
+static void place_result(struct abi_allocator *arguments, struct ctype *type,
+                         struct variable *variable)
 {
-    struct allocator allocator = allocator_for(arguments->arena, arguments->machine, true);
+    struct abi_allocator allocator = allocator_for(arguments->arena, arguments->machine, true);
     struct abi_class class = {ABI_REGISTERS};
     struct piece pieces[PIECES_MAX] = {{.reason = reason_doubt}};
     size_t count = 1;
@@ -170,14 +172,14 @@ struct error *abi_place(struct arena *arena, enum machine machine,
                         const struct signature *signature, struct variable *arguments,
                         struct variable *result)
 {
-    struct allocator allocator = allocator_for(arena, machine, false);
+    struct abi_allocator allocator = allocator_for(arena, machine, false);
     place_result(&allocator, signature->result, result);
     for (size_t i = 0; i < signature->argument_count; i++)
         place_argument(&allocator, signature->arguments[i], &arguments[i]);
     return allocator.failed ? error_no_memory() : NULL;
 }
 
-static struct variable *raw_word(struct allocator allocator, const char *name, unsigned index)
+static struct variable *raw_word(struct abi_allocator allocator, const char *name, unsigned index)
 {
     if (index > allocator.register_count)
         allocator.stack = (uint64_t)(index - allocator.register_count) * 8;

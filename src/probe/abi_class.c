@@ -7,7 +7,7 @@ enum {
 };
 
 /* What a walk over a type's scalars finds. */
-struct survey {
+struct abi_survey {
     uint64_t natural_alignment;
     uint64_t asked_alignment;
     uint8_t words[2];    /* enum abi_part, of x86-64's two eightbytes */
@@ -20,7 +20,7 @@ struct survey {
     size_t steps;
 };
 
-static void mark_words(struct survey *survey, uint64_t bit_offset, uint64_t bits, bool is_float)
+static void mark_words(struct abi_survey *survey, uint64_t bit_offset, uint64_t bits, bool is_float)
 {
     for (uint64_t word = bit_offset / 64; word < 2 && word * 64 < bit_offset + bits; word++) {
         uint8_t part = !is_float ? PART_GENERAL : word * 64 > bit_offset ? PART_UPPER : PART_VECTOR;
@@ -28,7 +28,7 @@ static void mark_words(struct survey *survey, uint64_t bit_offset, uint64_t bits
     }
 }
 
-static void survey_scalar(struct survey *survey, const struct ctype *type, uint64_t bit_offset,
+static void survey_scalar(struct abi_survey *survey, const struct ctype *type, uint64_t bit_offset,
                           uint32_t bit_size)
 {
     bool is_float = type->kind == CTYPE_FLOAT;
@@ -47,7 +47,7 @@ static void survey_scalar(struct survey *survey, const struct ctype *type, uint6
     mark_words(survey, bit_offset, bit_size ? bit_size : type->size * 8, is_float);
 }
 
-static void survey_type(struct survey *survey, struct ctype *type, uint64_t bit_offset,
+static void survey_type(struct abi_survey *survey, struct ctype *type, uint64_t bit_offset,
                         uint32_t bit_size, unsigned depth)
 {
     ctype_complete(type);
@@ -74,7 +74,8 @@ static void survey_type(struct survey *survey, struct ctype *type, uint64_t bit_
 
 /* A gap beside a float that alignment does not explain is a bit field without a name. DWARF omits
  * those, and gcc counts them as integers. */
-static bool may_hide_bit_field(const struct ctype *type, const struct survey *survey, unsigned word)
+static bool may_hide_bit_field(const struct ctype *type, const struct abi_survey *survey,
+                               unsigned word)
 {
     unsigned covered = survey->float_mask >> word * 8 & 0xff;
     bool may_be_half =
@@ -83,7 +84,7 @@ static bool may_hide_bit_field(const struct ctype *type, const struct survey *su
            !(covered == 0x0f && may_be_half);
 }
 
-static struct abi_class classify_x86_64(const struct ctype *type, const struct survey *survey)
+static struct abi_class classify_x86_64(const struct ctype *type, const struct abi_survey *survey)
 {
     struct abi_class class = {ABI_STACK, MAX(survey->natural_alignment, survey->asked_alignment),
                               64};
@@ -106,7 +107,7 @@ static struct abi_class classify_x86_64(const struct ctype *type, const struct s
     return class;
 }
 
-static struct abi_class classify_arm64(const struct ctype *type, const struct survey *survey)
+static struct abi_class classify_arm64(const struct ctype *type, const struct abi_survey *survey)
 {
     struct abi_class class = {ABI_REGISTERS, survey->natural_alignment, 64};
     uint64_t size = type->size, each = survey->float_size;
@@ -131,7 +132,7 @@ struct abi_class abi_classify(enum machine machine, struct ctype *type)
     ctype_complete(type);
     if (type->passing == PASSING_BY_REFERENCE)
         return (struct abi_class){ABI_INDIRECT};
-    struct survey survey = {0};
+    struct abi_survey survey = {0};
     survey_type(&survey, type, 0, 0, 0);
     /* C and C++ differ over empty structs. */
     if (survey.in_doubt || !survey.natural_alignment || !type->size || type->size > UINT32_MAX)

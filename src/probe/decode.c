@@ -4,11 +4,11 @@
 #include "base/cursor.h"
 #include "probe/scope.h"
 
-static const struct gap *find_gap(const struct fetch *fetch, const struct shape *shape)
+static const struct slot_gap *find_gap(const struct fetch *fetch, const struct shape *shape)
 {
     uint64_t start = shape->bit_offset, end = start + MAX(shape->bit_size, 1U);
     for (size_t i = 0; i < fetch->gap_count; i++) {
-        const struct gap *gap = &fetch->gaps[i];
+        const struct slot_gap *gap = &fetch->gaps[i];
         if (start < (uint64_t)gap->bit_offset + gap->bit_size && gap->bit_offset < end)
             return gap;
     }
@@ -17,7 +17,7 @@ static const struct gap *find_gap(const struct fetch *fetch, const struct shape 
 
 const char *site_lacks(const struct site *site, const struct shape *shape)
 {
-    const struct gap *gap = find_gap(&site->fetches[shape->slot], shape);
+    const struct slot_gap *gap = find_gap(&site->fetches[shape->slot], shape);
     if (gap)
         return gap->reason;
     if (shape->kind == SHAPE_NOTHING)
@@ -96,20 +96,21 @@ static struct value read_leaf(const struct shape *shape, const struct slot_data 
     }
 }
 
-struct decoder {
+struct slot_decoder {
     const struct probe_event *event;
     const struct site *site;
     const struct slot_data *slots;
     struct value *unused;
 };
 
-static struct value decode(struct decoder *decoder, const struct shape *shape,
+static struct value decode(struct slot_decoder *decoder, const struct shape *shape,
                            const struct field *field)
 {
     const struct slot_data *slot = &decoder->slots[shape->slot];
     bool has_items = shape->kind == SHAPE_STRUCT || shape->kind == SHAPE_ARRAY;
     const struct fetch *fetch = &decoder->site->fetches[shape->slot];
-    const struct gap *gap = has_items && fetch->operations.count ? NULL : find_gap(fetch, shape);
+    const struct slot_gap *gap =
+        has_items && fetch->operations.count ? NULL : find_gap(fetch, shape);
     if (gap)
         return value_missing(gap->reason == reason_optimised_out ? VALUE_OPTIMISED_OUT
                                                                  : VALUE_UNKNOWN);
@@ -137,7 +138,7 @@ static struct value decode(struct decoder *decoder, const struct shape *shape,
 void probe_event_decode(const struct probe_event *event, const struct site *site,
                         const struct slot_data *slots, struct value *values)
 {
-    struct decoder decoder = {event, site, slots, values + event->all_field_count};
+    struct slot_decoder decoder = {event, site, slots, values + event->all_field_count};
     for (size_t i = 0; i < event->all_field_count; i++)
         values[i] = decode(&decoder, &event->shapes[i], &event->type.fields[i]);
 }

@@ -10,15 +10,15 @@ enum {
     NAMES_SHOWN_MAX = 12,
 };
 
-static const char *type_name(struct lowering *lowering, const struct object *object)
+static const char *type_name(struct lowering *lowering, const struct evaluated_object *object)
 {
     return ctype_name(object->type, &lowering->scratch);
 }
 
 /* Makes the object one piece: what the list pushes, unless there is a reason why it cannot. */
-static struct error *become(struct lowering *lowering, struct object *object, struct ctype *type,
-                            enum piece_kind kind, const struct operation_list *list,
-                            const char *reason)
+static struct error *become(struct lowering *lowering, struct evaluated_object *object,
+                            struct ctype *type, enum piece_kind kind,
+                            const struct operation_list *list, const char *reason)
 {
     if (!reason && list->overflowed)
         reason = reason_too_involved;
@@ -27,13 +27,13 @@ static struct error *become(struct lowering *lowering, struct object *object, st
                : variable_create(&lowering->scratch, "", type, kind, operation_list_view(list));
     if (!variable)
         return error_no_memory();
-    *object =
-        (struct object){type, variable->pieces, 1, .moment = object->moment, .hint = object->hint};
+    *object = (struct evaluated_object){type, variable->pieces, 1, .moment = object->moment,
+                                        .hint = object->hint};
     ctype_complete(type);
     return NULL;
 }
 
-static struct error *become_word(struct lowering *lowering, struct object *object,
+static struct error *become_word(struct lowering *lowering, struct evaluated_object *object,
                                  struct ctype *type, struct operation operation)
 {
     const struct variable *variable = variable_create(&lowering->scratch, "", type, PIECE_VALUE,
@@ -41,7 +41,7 @@ static struct error *become_word(struct lowering *lowering, struct object *objec
     return variable ? object_of_variable(lowering, variable, object) : error_no_memory();
 }
 
-static struct error *follow_reference(struct lowering *lowering, struct object *object)
+static struct error *follow_reference(struct lowering *lowering, struct evaluated_object *object)
 {
     return object->type->kind == CTYPE_REFERENCE ? object_dereference(lowering, object) : NULL;
 }
@@ -96,7 +96,7 @@ static void search_members(struct ctype *type, struct ctype_member within, unsig
 }
 
 static struct error *select_member(struct lowering *lowering, const char *name,
-                                   struct object *object)
+                                   struct evaluated_object *object)
 {
     name_list names = {0};
     struct member_search search = {name, .passed = &names};
@@ -123,7 +123,7 @@ static struct error *select_member(struct lowering *lowering, const char *name,
 
 /* In a C++ method, a bare name may be a member of *this. */
 static struct error *find_in_this(struct lowering *lowering, const char *name,
-                                  struct object *object, bool *found)
+                                  struct evaluated_object *object, bool *found)
 {
     const struct variable *self;
     TRY(lowering->scope->find(lowering->scope, "this", &self));
@@ -157,7 +157,7 @@ static struct error *unknown_variable(struct lowering *lowering, const char *nam
 }
 
 static struct error *evaluate_name(struct lowering *lowering, const char *name,
-                                   struct object *object)
+                                   struct evaluated_object *object)
 {
     struct scope *scope = lowering->scope;
     if (!strcmp(name, "$duration") && lowering->plan->spec->is_return)
@@ -179,7 +179,7 @@ static struct error *evaluate_name(struct lowering *lowering, const char *name,
 }
 
 static struct error *evaluate_register(struct lowering *lowering, const char *name,
-                                       struct object *object)
+                                       struct evaluated_object *object)
 {
     enum machine machine = lowering->plan->machine;
     unsigned bytes = 8;
@@ -198,7 +198,7 @@ static struct error *evaluate_register(struct lowering *lowering, const char *na
 
 /* From a pointer to its target, or from an array to its first element. */
 static struct error *step_in(struct lowering *lowering, const struct expression *operand,
-                             struct object *object)
+                             struct evaluated_object *object)
 {
     if (object->type->kind == CTYPE_ARRAY) {
         object->type = object->type->target;
@@ -213,7 +213,7 @@ static struct error *step_in(struct lowering *lowering, const struct expression 
 }
 
 static struct error *evaluate_member(struct lowering *lowering, const struct expression *node,
-                                     struct object *object)
+                                     struct evaluated_object *object)
 {
     /* As in gdb, either operator serves for both. */
     if (object->type->kind == CTYPE_POINTER || object->type->kind == CTYPE_ARRAY)
@@ -225,9 +225,10 @@ static struct error *evaluate_member(struct lowering *lowering, const struct exp
 }
 
 static struct error *index_by_value(struct lowering *lowering, const struct expression *node,
-                                    const struct object *whole, struct object *object)
+                                    const struct evaluated_object *whole,
+                                    struct evaluated_object *object)
 {
-    struct object index;
+    struct evaluated_object index;
     TRY(object_evaluate(lowering, node->index, &index));
     if (!ctype_is_word(index.type) || index.type->kind == CTYPE_POINTER)
         return error_usage("the index '%s' is not an integer", node->index->text);
@@ -245,9 +246,9 @@ static struct error *index_by_value(struct lowering *lowering, const struct expr
 }
 
 static struct error *evaluate_index(struct lowering *lowering, const struct expression *node,
-                                    struct object *object)
+                                    struct evaluated_object *object)
 {
-    struct object array = *object;
+    struct evaluated_object array = *object;
     bool is_array = array.type->kind == CTYPE_ARRAY;
     TRY(step_in(lowering, node->operand, object));
     if (!object->type->size)
@@ -265,7 +266,7 @@ static struct error *evaluate_index(struct lowering *lowering, const struct expr
 }
 
 static struct error *take_address(struct lowering *lowering, struct ctype *target,
-                                  struct object *object)
+                                  struct evaluated_object *object)
 {
     if (object->bit_size)
         return error_usage("a bit field has no address");
@@ -313,7 +314,7 @@ static bool may_move_pointer(const struct ctype *from, const struct ctype *to)
 }
 
 static struct error *evaluate_cast(struct lowering *lowering, const struct expression *node,
-                                   struct object *object)
+                                   struct evaluated_object *object)
 {
     struct ctype *type;
     TRY(find_cast_type(lowering, node, &type));
@@ -339,7 +340,7 @@ static struct error *evaluate_cast(struct lowering *lowering, const struct expre
 }
 
 static struct error *evaluate_leaf(struct lowering *lowering, const struct expression *expression,
-                                   struct object *object)
+                                   struct evaluated_object *object)
 {
     if (expression->kind == EXPRESSION_NAME)
         return evaluate_name(lowering, expression->name, object);
@@ -352,7 +353,7 @@ static struct error *evaluate_leaf(struct lowering *lowering, const struct expre
 }
 
 struct error *object_evaluate(struct lowering *lowering, const struct expression *expression,
-                              struct object *object)
+                              struct evaluated_object *object)
 {
     if (!expression->operand)
         return evaluate_leaf(lowering, expression, object);

@@ -26,7 +26,7 @@ static bool same_shapes(const struct shape *left, const struct shape *right, siz
     return true;
 }
 
-static bool fits(const struct probe_event *event, const struct layout *layout, uint32_t shown)
+static bool fits(const struct probe_event *event, const struct site_layout *layout, uint32_t shown)
 {
     if (event->type.field_count != shown || event->all_field_count != layout->field_count ||
         event->slot_count != layout->slot_count)
@@ -40,30 +40,30 @@ static bool fits(const struct probe_event *event, const struct layout *layout, u
 }
 
 /* Copies into an arena, and remembers a failure, so that its user checks once. */
-struct copier {
+struct plan_copier {
     struct arena *arena;
     bool failed;
 };
 
-static void *copy(struct copier *copier, const void *data, size_t size)
+static void *copy(struct plan_copier *copier, const void *data, size_t size)
 {
     void *result = data ? arena_copy(copier->arena, data, size) : NULL;
     copier->failed |= data && !result;
     return result;
 }
 
-static const char *copy_text(struct copier *copier, const char *text)
+static const char *copy_text(struct plan_copier *copier, const char *text)
 {
     return copy(copier, text, text ? strlen(text) : 0);
 }
 
-static struct operations copy_operations(struct copier *copier, struct operations operations)
+static struct operations copy_operations(struct plan_copier *copier, struct operations operations)
 {
     copier->failed |= !operations_copy(operations, copier->arena, &operations);
     return operations;
 }
 
-static const struct field *copy_fields(struct copier *copier, const struct field *from,
+static const struct field *copy_fields(struct plan_copier *copier, const struct field *from,
                                        size_t count)
 {
     struct field *fields = copy(copier, from, count * sizeof *from);
@@ -78,7 +78,7 @@ static const struct field *copy_fields(struct copier *copier, const struct field
     return fields;
 }
 
-static const struct shape *copy_shapes(struct copier *copier, const struct shape *from,
+static const struct shape *copy_shapes(struct plan_copier *copier, const struct shape *from,
                                        size_t count)
 {
     struct shape *shapes = copy(copier, from, count * sizeof *from);
@@ -87,7 +87,8 @@ static const struct shape *copy_shapes(struct copier *copier, const struct shape
     return shapes;
 }
 
-static struct site copy_site(struct copier *copier, struct site site, const struct layout *layout)
+static struct site copy_site(struct plan_copier *copier, struct site site,
+                             const struct site_layout *layout)
 {
     struct fetch *fetches = copy(copier, layout->fetches, layout->slot_count * sizeof *fetches);
     site.callers.addresses =
@@ -95,7 +96,7 @@ static struct site copy_site(struct copier *copier, struct site site, const stru
     site.callers.return_address = copy_operations(copier, site.callers.return_address);
     site.needs_entry = operations_use(site.callers.return_address, OP_ENTRY_REGISTER);
     for (size_t i = 0; fetches && i < layout->slot_count; i++) {
-        struct gap *gaps = copy(copier, fetches[i].gaps, fetches[i].gap_count * sizeof *gaps);
+        struct slot_gap *gaps = copy(copier, fetches[i].gaps, fetches[i].gap_count * sizeof *gaps);
         for (size_t j = 0; gaps && j < fetches[i].gap_count; j++)
             if (gaps[j].reason != reason_optimised_out)
                 gaps[j].reason = copy_text(copier, gaps[j].reason);
@@ -111,9 +112,9 @@ static struct site copy_site(struct copier *copier, struct site site, const stru
 }
 
 static struct probe_event *add_event(struct probe_plan *plan, const char *name,
-                                     const struct layout *layout, uint32_t shown)
+                                     const struct site_layout *layout, uint32_t shown)
 {
-    struct copier copier = {&plan->arena};
+    struct plan_copier copier = {&plan->arena};
     struct probe_event event = {
         .type = {copy_text(&copier, name), shown,
                  copy_fields(&copier, layout->fields, layout->field_count)},
@@ -127,7 +128,8 @@ static struct probe_event *add_event(struct probe_plan *plan, const char *name,
 }
 
 struct error *plan_keep_site(struct probe_plan *plan, const char *event_name,
-                             const struct site *site, const struct layout *layout, uint32_t shown)
+                             const struct site *site, const struct site_layout *layout,
+                             uint32_t shown)
 {
     struct probe_event *event = NULL;
     for (size_t i = 0; !event && i < plan->events.count; i++)
@@ -136,7 +138,7 @@ struct error *plan_keep_site(struct probe_plan *plan, const char *event_name,
             event = plan->events.items[i];
     if (!event)
         event = add_event(plan, event_name, layout, shown);
-    struct copier copier = {&plan->arena};
+    struct plan_copier copier = {&plan->arena};
     struct site kept = copy_site(&copier, *site, layout);
     if (!event || copier.failed || !ARRAY_PUSH(&event->sites, kept))
         return error_no_memory();

@@ -10,19 +10,19 @@ enum {
     SHOWN_AROUND = 40
 };
 
-struct error *parser_init(struct parser *parser, const char *text, struct arena *arena)
+struct error *parser_init(struct expression_parser *parser, const char *text, struct arena *arena)
 {
-    *parser = (struct parser){"", "", arena};
+    *parser = (struct expression_parser){"", "", arena};
     if (strnlen(text, SPEC_LENGTH_MAX + 1) > SPEC_LENGTH_MAX)
         return error_usage("the probe is too large: it is longer than %d bytes\n"
                            "split it into several probes",
                            SPEC_LENGTH_MAX);
     const char *copy = arena_copy_text(arena, text);
-    *parser = (struct parser){copy, copy, arena};
+    *parser = (struct expression_parser){copy, copy, arena};
     return copy ? NULL : error_no_memory();
 }
 
-struct error *parser_error(const struct parser *parser, const char *problem)
+struct error *parser_error(const struct expression_parser *parser, const char *problem)
 {
     int before = (int)MIN(parser->next - parser->text, (ptrdiff_t)SHOWN_AROUND);
     return error_usage("cannot read the probe: %s\n%.*s\n%*s^", problem, before + SHOWN_AROUND,
@@ -36,7 +36,7 @@ static const char *after_spaces(const char *text)
     return text;
 }
 
-void parser_skip_spaces(struct parser *parser)
+void parser_skip_spaces(struct expression_parser *parser)
 {
     parser->next = after_spaces(parser->next);
 }
@@ -61,7 +61,7 @@ static size_t name_length(const char *text)
     }
 }
 
-static bool take(struct parser *parser, const char *token)
+static bool take(struct expression_parser *parser, const char *token)
 {
     if (strncmp(parser->next, token, strlen(token)) != 0)
         return false;
@@ -69,12 +69,13 @@ static bool take(struct parser *parser, const char *token)
     return true;
 }
 
-bool parser_take_word(struct parser *parser, const char *word)
+bool parser_take_word(struct expression_parser *parser, const char *word)
 {
     return name_length(parser->next) == strlen(word) && take(parser, word);
 }
 
-static struct error *take_name(struct parser *parser, const char *problem, const char **name)
+static struct error *take_name(struct expression_parser *parser, const char *problem,
+                               const char **name)
 {
     size_t length = name_length(parser->next);
     if (!length)
@@ -85,15 +86,15 @@ static struct error *take_name(struct parser *parser, const char *problem, const
 }
 
 /* Makes a node of the text from `start` to the parser's place. */
-static struct error *finish(struct parser *parser, const char *start, struct expression node,
-                            const struct expression **result)
+static struct error *finish(struct expression_parser *parser, const char *start,
+                            struct expression node, const struct expression **result)
 {
     node.text = arena_copy(parser->arena, start, (size_t)(parser->next - start));
     *result = arena_copy(parser->arena, &node, sizeof node);
     return node.text && *result ? NULL : error_no_memory();
 }
 
-static struct error *descend(struct parser *parser)
+static struct error *descend(struct expression_parser *parser)
 {
     if (++parser->depth <= EXPRESSION_DEPTH_MAX)
         return NULL;
@@ -101,9 +102,9 @@ static struct error *descend(struct parser *parser)
                        EXPRESSION_DEPTH_MAX);
 }
 
-static struct error *take_unary(struct parser *parser, const struct expression **result);
+static struct error *take_unary(struct expression_parser *parser, const struct expression **result);
 
-static struct error *take_bracketed(struct parser *parser, const char *closing,
+static struct error *take_bracketed(struct expression_parser *parser, const char *closing,
                                     const struct expression **result)
 {
     TRY(descend(parser));
@@ -115,7 +116,7 @@ static struct error *take_bracketed(struct parser *parser, const char *closing,
     return parser_error(parser, *closing == ')' ? "expected ')'" : "expected ']'");
 }
 
-static struct error *take_number(struct parser *parser, int64_t *number)
+static struct error *take_number(struct expression_parser *parser, int64_t *number)
 {
     char *end;
     errno = 0;
@@ -127,7 +128,8 @@ static struct error *take_number(struct parser *parser, int64_t *number)
     return NULL;
 }
 
-static struct error *take_primary(struct parser *parser, const struct expression **result)
+static struct error *take_primary(struct expression_parser *parser,
+                                  const struct expression **result)
 {
     const char *start = parser->next;
     struct expression node = {EXPRESSION_NAME};
@@ -145,7 +147,8 @@ static struct error *take_primary(struct parser *parser, const struct expression
     return finish(parser, start, node, result);
 }
 
-static struct error *take_postfix(struct parser *parser, const struct expression **result)
+static struct error *take_postfix(struct expression_parser *parser,
+                                  const struct expression **result)
 {
     const char *start = parser->next;
     TRY(take_primary(parser, result));
@@ -193,7 +196,7 @@ static const char *scan_cast(const char *next, struct buffer *name, int64_t *sta
     return is_name_byte(*next) || (*next && strchr("(*&%", *next)) ? next : NULL;
 }
 
-static struct error *take_unary(struct parser *parser, const struct expression **result)
+static struct error *take_unary(struct expression_parser *parser, const struct expression **result)
 {
     const char *start = parser->next;
     struct expression node = {EXPRESSION_CAST};
@@ -216,7 +219,8 @@ static struct error *take_unary(struct parser *parser, const struct expression *
     return finish(parser, start, node, result);
 }
 
-struct error *parser_take_expression(struct parser *parser, const struct expression **result)
+struct error *parser_take_expression(struct expression_parser *parser,
+                                     const struct expression **result)
 {
     const char *start = parser->next;
     parser->depth = 0;
@@ -228,7 +232,7 @@ struct error *parser_take_expression(struct parser *parser, const struct express
 struct error *expression_parse(const char *text, struct arena *arena,
                                const struct expression **expression)
 {
-    struct parser parser;
+    struct expression_parser parser;
     TRY(parser_init(&parser, text, arena));
     TRY(parser_take_expression(&parser, expression));
     return *parser.next ? parser_error(&parser, "expected '.', '->' or '['") : NULL;

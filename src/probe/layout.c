@@ -8,16 +8,16 @@ enum {
 static const char reason_too_far[] = "it lies beyond the first 1024 bytes: name the member itself";
 
 /* One field in the making. */
-struct builder {
-    struct layout *layout;
+struct layout_builder {
+    struct site_layout *layout;
     struct lowering *lowering;
-    struct object whole;
+    struct evaluated_object whole;
     uint16_t slot;
     uint32_t slot_size;
 };
 
 /* A member or element of the whole. */
-struct part {
+struct layout_part {
     struct ctype *type;
     uint64_t bit_offset;
     uint32_t bit_size;
@@ -34,10 +34,10 @@ static struct error *too_large(const char *what, int limit)
 }
 
 /* With a reason, or a list that overflowed, the slot is one gap. */
-static struct error *add_slot(struct builder *builder, struct slot slot,
+static struct error *add_slot(struct layout_builder *builder, struct slot slot,
                               const struct operation_list *list, gap_list *gaps, const char *reason)
 {
-    struct layout *layout = builder->layout;
+    struct site_layout *layout = builder->layout;
     struct arena *arena = &builder->lowering->scratch;
     if (layout->slot_count == EVENT_SLOTS_MAX)
         return too_large("values", EVENT_SLOTS_MAX);
@@ -47,7 +47,7 @@ static struct error *add_slot(struct builder *builder, struct slot slot,
     layout->slots[layout->slot_count] = slot;
     struct fetch *fetch = &layout->fetches[layout->slot_count++];
     if (reason || list->overflowed) {
-        struct gap all = {0, UINT32_MAX, reason ? reason : reason_too_involved};
+        struct slot_gap all = {0, UINT32_MAX, reason ? reason : reason_too_involved};
         *fetch = (struct fetch){.gaps = arena_copy(arena, &all, sizeof all), .gap_count = 1};
         return fetch->gaps ? NULL : error_no_memory();
     }
@@ -68,8 +68,8 @@ static bool is_string(const struct ctype *type)
 }
 
 /* The object is a pointer to characters, or an array of them without a length. */
-static struct error *add_string(struct builder *builder, struct object object, uint32_t size,
-                                struct field *field, struct shape *shape)
+static struct error *add_string(struct layout_builder *builder, struct evaluated_object object,
+                                uint32_t size, struct field *field, struct shape *shape)
 {
     if (object.type->kind == CTYPE_POINTER)
         TRY(object_dereference(builder->lowering, &object));
@@ -96,32 +96,32 @@ static uint64_t count_strings(struct ctype *type, unsigned depth, size_t *steps)
     return count;
 }
 
-static struct error *build(struct builder *builder, struct part part, struct field *field,
-                           struct shape *shape);
+static struct error *build(struct layout_builder *builder, struct layout_part part,
+                           struct field *field, struct shape *shape);
 
-struct members {
+struct member_list {
     ARRAY(struct field) fields;
     ARRAY(struct shape) shapes;
 };
 
-static void members_deinit(struct members *members)
+static void members_deinit(struct member_list *members)
 {
     free(members->fields.items);
     free(members->shapes.items);
 }
 
 /* The members of an anonymous struct or union are shown as those of the one that holds it. */
-static struct error *collect_members(struct builder *builder, struct part outer, unsigned nesting,
-                                     struct members *members)
+static struct error *collect_members(struct layout_builder *builder, struct layout_part outer,
+                                     unsigned nesting, struct member_list *members)
 {
     for (size_t i = 0; i < outer.type->count && nesting < NESTING_MAX; i++) {
         const struct ctype_member *member = &outer.type->members[i];
-        struct part part = {member->type,
-                            outer.bit_offset + member->bit_offset,
-                            member->bit_size,
-                            outer.depth,
-                            outer.follows_strings && outer.type->kind != CTYPE_UNION,
-                            outer.is_unplaced || member->is_unplaced};
+        struct layout_part part = {member->type,
+                                   outer.bit_offset + member->bit_offset,
+                                   member->bit_size,
+                                   outer.depth,
+                                   outer.follows_strings && outer.type->kind != CTYPE_UNION,
+                                   outer.is_unplaced || member->is_unplaced};
         ctype_complete(part.type);
         if (++builder->layout->value_count > EVENT_VALUES_MAX)
             return too_large("members and elements", EVENT_VALUES_MAX);
@@ -139,10 +139,10 @@ static struct error *collect_members(struct builder *builder, struct part outer,
     return NULL;
 }
 
-static struct error *build_struct(struct builder *builder, struct part part, struct field *field,
-                                  struct shape *shape)
+static struct error *build_struct(struct layout_builder *builder, struct layout_part part,
+                                  struct field *field, struct shape *shape)
 {
-    CLEANUP(members_deinit) struct members members = {0};
+    CLEANUP(members_deinit) struct member_list members = {0};
     struct arena *arena = &builder->lowering->scratch;
     TRY(collect_members(builder, part, 0, &members));
     field->kind = KIND_STRUCT;
@@ -155,8 +155,8 @@ static struct error *build_struct(struct builder *builder, struct part part, str
     return field->members && shape->items ? NULL : error_no_memory();
 }
 
-static struct error *build_array(struct builder *builder, struct part part, struct field *field,
-                                 struct shape *shape)
+static struct error *build_array(struct layout_builder *builder, struct layout_part part,
+                                 struct field *field, struct shape *shape)
 {
     struct ctype *type = part.type;
     ctype_complete(type->target);
@@ -216,8 +216,8 @@ static bool is_number(const struct ctype *type)
            (type->kind == CTYPE_FLOAT && (type->size == 4 || type->size == 8 || type->size == 16));
 }
 
-static struct error *build(struct builder *builder, struct part part, struct field *field,
-                           struct shape *shape)
+static struct error *build(struct layout_builder *builder, struct layout_part part,
+                           struct field *field, struct shape *shape)
 {
     struct ctype *type = part.type;
     *shape = (struct shape){SHAPE_NOTHING, .slot = builder->slot};
@@ -225,7 +225,7 @@ static struct error *build(struct builder *builder, struct part part, struct fie
         return NULL;
     shape->bit_offset = (uint32_t)part.bit_offset;
     if (is_string(type) && part.follows_strings) {
-        struct object pointer = builder->whole;
+        struct evaluated_object pointer = builder->whole;
         pointer.type = type;
         pointer.bit_offset += part.bit_offset;
         return add_string(builder, pointer, INNER_STRING_BYTES, field, shape);
@@ -263,9 +263,9 @@ static uint32_t size_to_fetch(const struct ctype *type)
     return why_unshowable(type) ? 1 : (uint32_t)MAX(size, UINT64_C(1));
 }
 
-static struct error *fetch_whole(struct builder *builder)
+static struct error *fetch_whole(struct layout_builder *builder)
 {
-    const struct object *whole = &builder->whole;
+    const struct evaluated_object *whole = &builder->whole;
     struct operation_list list = {0};
     gap_list gaps = {0};
     const char *reason = why_unshowable(whole->type);
@@ -276,27 +276,27 @@ static struct error *fetch_whole(struct builder *builder)
     } else if (!reason && whole->bit_size) {
         reason = "it is a bit field of more than 64 bits";
     } else if (!reason) {
-        stored =
-            object_store(whole, builder->slot_size, &list, &gaps) &&
-            (whole->type->size <= builder->slot_size ||
-             ARRAY_PUSH(&gaps, (struct gap){builder->slot_size * 8, INT32_MAX, reason_too_far}));
+        stored = object_store(whole, builder->slot_size, &list, &gaps) &&
+                 (whole->type->size <= builder->slot_size ||
+                  ARRAY_PUSH(&gaps,
+                             (struct slot_gap){builder->slot_size * 8, INT32_MAX, reason_too_far}));
     }
-    AUTO_FREE struct gap *items = gaps.items;
+    AUTO_FREE struct slot_gap *items = gaps.items;
     if (!stored)
         return error_no_memory();
     return add_slot(builder, (struct slot){builder->slot_size}, &list, &gaps, reason);
 }
 
-struct error *layout_add(struct layout *layout, struct lowering *lowering, const char *name,
-                         const struct object *object)
+struct error *layout_add(struct site_layout *layout, struct lowering *lowering, const char *name,
+                         const struct evaluated_object *object)
 {
     if (layout->field_count == EVENT_FIELDS_MAX)
         return too_large("values", EVENT_FIELDS_MAX);
     struct ctype *type = object->type;
     if (type->kind == CTYPE_ARRAY)
         ctype_complete(type->target);
-    struct builder builder = {layout, lowering, *object, (uint16_t)layout->slot_count,
-                              size_to_fetch(type)};
+    struct layout_builder builder = {layout, lowering, *object, (uint16_t)layout->slot_count,
+                                     size_to_fetch(type)};
     struct field *field = &layout->fields[layout->field_count];
     struct shape *shape = &layout->shapes[layout->field_count++];
     *field = (struct field){name};
@@ -304,8 +304,8 @@ struct error *layout_add(struct layout *layout, struct lowering *lowering, const
         return add_string(&builder, *object, STRING_BYTES, field, shape);
     TRY(fetch_whole(&builder));
     size_t steps = 0;
-    struct part part = {type,
-                        .follows_strings = count_strings(type, 0, &steps) <= INNER_STRINGS_MAX};
+    struct layout_part part = {type, .follows_strings =
+                                         count_strings(type, 0, &steps) <= INNER_STRINGS_MAX};
     TRY(build(&builder, part, field, shape));
     if (!strcmp(name, "$duration"))
         field->display = DISPLAY_DURATION;
@@ -314,7 +314,8 @@ struct error *layout_add(struct layout *layout, struct lowering *lowering, const
     return NULL;
 }
 
-void shape_cover(const struct shape *shape, const struct site *site, struct coverage *coverage)
+void shape_cover(const struct shape *shape, const struct site *site,
+                 struct shape_coverage *coverage)
 {
     if (shape->kind == SHAPE_STRUCT || shape->kind == SHAPE_ARRAY) {
         for (size_t i = 0; i < shape->count; i++)

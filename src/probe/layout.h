@@ -9,7 +9,7 @@ enum {
 };
 
 /* Zero is empty. All that it points to lies in the lowering's scratch arena, or the scope's. */
-struct layout {
+struct site_layout {
     uint32_t field_count;
     struct field fields[EVENT_FIELDS_MAX];
     struct shape shapes[EVENT_FIELDS_MAX];
@@ -21,14 +21,15 @@ struct layout {
 };
 
 /* The fields and slots depend on the object's type alone, so that sites can share an event. */
-struct error *layout_add(struct layout *layout, struct lowering *lowering, const char *name,
-                         const struct object *object);
+struct error *layout_add(struct site_layout *layout, struct lowering *lowering, const char *name,
+                         const struct evaluated_object *object);
 
 /* How much of a shape the fetches leave unknown, and the first reason. */
-struct coverage {
+struct shape_coverage {
     size_t known;
     size_t unknown;
     const char *reason;
 };
 
-void shape_cover(const struct shape *shape, const struct site *site, struct coverage *coverage);
+void shape_cover(const struct shape *shape, const struct site *site,
+                 struct shape_coverage *coverage);

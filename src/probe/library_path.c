@@ -100,7 +100,7 @@ static bool search_cache(const char *name, char *path)
 bool library_find(const char *name, const struct elf_file *program, const char *program_path,
                   char *path)
 {
-    CLEANUP(dynamic_deinit) struct dynamic dynamic = {0};
+    CLEANUP(dynamic_deinit) struct dynamic_section dynamic = {0};
     dynamic_load(&dynamic, program);
     for (size_t i = 0; i < dynamic.entry_count; i++) {
         const char *needed = dynamic_string(&dynamic, dynamic.entries[i].d_un.d_val);

@@ -7,14 +7,15 @@ static const char reason_no_pointer[] =
     "the compiler kept what it points at, but not the pointer itself";
 
 /* The part of a piece at which some bits of an object begin. */
-struct stretch {
+struct object_stretch {
     const struct piece *piece;
     uint64_t skipped; /* bits of the piece before it */
     uint64_t size;
     const char *reason; /* if it cannot be read */
 };
 
-static struct stretch stretch_at(const struct object *object, uint64_t offset, uint64_t size)
+static struct object_stretch stretch_at(const struct evaluated_object *object, uint64_t offset,
+                                        uint64_t size)
 {
     offset += object->bit_offset;
     for (size_t i = 0; i < object->piece_count; i++) {
@@ -24,8 +25,8 @@ static struct stretch stretch_at(const struct object *object, uint64_t offset, u
             offset -= extent;
             continue;
         }
-        struct stretch stretch = {piece, offset,
-                                  piece->bit_size ? MIN(size, extent - offset) : size};
+        struct object_stretch stretch = {piece, offset,
+                                         piece->bit_size ? MIN(size, extent - offset) : size};
         if (piece->kind == PIECE_MISSING)
             stretch.reason = piece->reason ? piece->reason : reason_optimised_out;
         else if (piece->kind == PIECE_POINTER)
@@ -36,7 +37,7 @@ static struct stretch stretch_at(const struct object *object, uint64_t offset, u
             stretch.size = MIN(stretch.size, 64 - offset);
         return stretch;
     }
-    return (struct stretch){.size = size, .reason = reason_optimised_out};
+    return (struct object_stretch){.size = size, .reason = reason_optimised_out};
 }
 
 static void shift(struct operation_list *list, enum operation_code code, uint64_t bits)
@@ -48,7 +49,7 @@ static void shift(struct operation_list *list, enum operation_code code, uint64_
 }
 
 /* Pushes the stretch, zero-extended. It may shorten it to what one load can hold. */
-static void push_stretch(struct stretch *stretch, struct operation_list *list)
+static void push_stretch(struct object_stretch *stretch, struct operation_list *list)
 {
     uint64_t skipped = stretch->skipped;
     operation_list_append(list, stretch->piece->operations);
@@ -64,12 +65,12 @@ static void push_stretch(struct stretch *stretch, struct operation_list *list)
 }
 
 /* Pushes those of up to 64 bits that can be read, in their places. False if there are none. */
-static bool push_bits(const struct object *object, uint64_t offset, uint64_t size,
+static bool push_bits(const struct evaluated_object *object, uint64_t offset, uint64_t size,
                       struct operation_list *list)
 {
     bool pushed = false;
     for (uint64_t done = 0; done < size;) {
-        struct stretch stretch = stretch_at(object, offset + done, size - done);
+        struct object_stretch stretch = stretch_at(object, offset + done, size - done);
         if (!stretch.reason) {
             push_stretch(&stretch, list);
             shift(list, OP_SHIFT_LEFT, done);
@@ -82,13 +83,13 @@ static bool push_bits(const struct object *object, uint64_t offset, uint64_t siz
     return pushed;
 }
 
-const char *object_push_value(const struct object *object, struct operation_list *list)
+const char *object_push_value(const struct evaluated_object *object, struct operation_list *list)
 {
     uint64_t size = object->bit_size ? object->bit_size : object->type->size * 8;
     if (!size || size > 64)
         return "its size is not that of a number";
     for (uint64_t done = 0; done < size;) {
-        struct stretch stretch = stretch_at(object, done, size - done);
+        struct object_stretch stretch = stretch_at(object, done, size - done);
         if (stretch.reason)
             return stretch.reason;
         done += stretch.size;
@@ -99,10 +100,10 @@ const char *object_push_value(const struct object *object, struct operation_list
     return list->overflowed ? reason_too_involved : NULL;
 }
 
-const char *object_push_address(const struct object *object, struct operation_list *list)
+const char *object_push_address(const struct evaluated_object *object, struct operation_list *list)
 {
     uint64_t size = MAX(object->type->size * 8, UINT64_C(1));
-    struct stretch stretch = stretch_at(object, 0, size);
+    struct object_stretch stretch = stretch_at(object, 0, size);
     if (stretch.reason && stretch.size == size)
         return stretch.reason;
     if (stretch.size != size || stretch.piece->kind != PIECE_MEMORY || stretch.skipped % 8)
@@ -112,19 +113,20 @@ const char *object_push_address(const struct object *object, struct operation_li
     return list->overflowed ? reason_too_involved : NULL;
 }
 
-bool object_store(const struct object *object, uint32_t size, struct operation_list *list,
+bool object_store(const struct evaluated_object *object, uint32_t size, struct operation_list *list,
                   gap_list *gaps)
 {
     uint64_t bits = (uint64_t)size * 8;
     for (uint64_t done = 0; done < bits;) {
-        struct stretch stretch = stretch_at(object, done, bits - done);
+        struct object_stretch stretch = stretch_at(object, done, bits - done);
         if (stretch.reason &&
-            !ARRAY_PUSH(gaps, (struct gap){(uint32_t)done, (uint32_t)stretch.size, stretch.reason}))
+            !ARRAY_PUSH(gaps,
+                        (struct slot_gap){(uint32_t)done, (uint32_t)stretch.size, stretch.reason}))
             return false;
         done += stretch.size;
     }
     for (uint32_t done = 0, step; done < size; done += step) {
-        struct stretch stretch = stretch_at(object, done * 8, bits - done * 8);
+        struct object_stretch stretch = stretch_at(object, done * 8, bits - done * 8);
         step = MIN(size - done, 8U);
         if (!stretch.reason && stretch.piece->kind == PIECE_MEMORY && stretch.skipped % 8 == 0 &&
             stretch.size >= step * 8) {
@@ -151,7 +153,7 @@ static const char *beyond_emitter(const struct probe_plan *plan, struct operatio
 }
 
 struct error *object_of_variable(struct lowering *lowering, const struct variable *variable,
-                                 struct object *object)
+                                 struct evaluated_object *object)
 {
     struct piece *pieces =
         arena_allocate(&lowering->scratch, (variable->piece_count + 1) * sizeof *pieces);
@@ -163,17 +165,17 @@ struct error *object_of_variable(struct lowering *lowering, const struct variabl
         if (reason)
             pieces[i] = (struct piece){PIECE_MISSING, pieces[i].bit_size, .reason = reason};
     }
-    *object = (struct object){variable->type, pieces, variable->piece_count,
-                              .moment = variable->at_entry ? MOMENT_ENTRY : MOMENT_SITE,
-                              .hint = variable->hint};
+    *object = (struct evaluated_object){variable->type, pieces, variable->piece_count,
+                                        .moment = variable->at_entry ? MOMENT_ENTRY : MOMENT_SITE,
+                                        .hint = variable->hint};
     ctype_complete(object->type);
     return NULL;
 }
 
-struct error *object_dereference(struct lowering *lowering, struct object *object)
+struct error *object_dereference(struct lowering *lowering, struct evaluated_object *object)
 {
-    struct object pointer = *object;
-    struct stretch stretch = stretch_at(&pointer, 0, 64);
+    struct evaluated_object pointer = *object;
+    struct object_stretch stretch = stretch_at(&pointer, 0, 64);
     if (stretch.reason == reason_no_pointer && !stretch.skipped) {
         TRY(object_of_variable(lowering, stretch.piece->target, object));
         object->bit_offset = (uint64_t)stretch.piece->target_offset * 8;
@@ -188,9 +190,10 @@ struct error *object_dereference(struct lowering *lowering, struct object *objec
             if (!operations_copy(operation_list_view(&list), &lowering->scratch, &piece.operations))
                 return error_no_memory();
         }
-        *object = (struct object){.pieces = arena_copy(&lowering->scratch, &piece, sizeof piece),
-                                  .piece_count = 1,
-                                  .hint = pointer.hint};
+        *object = (struct evaluated_object){
+            .pieces = arena_copy(&lowering->scratch, &piece, sizeof piece),
+            .piece_count = 1,
+            .hint = pointer.hint};
     }
     object->type = pointer.type->target;
     object->moment = pointer.moment;

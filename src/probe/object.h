@@ -10,7 +10,7 @@ enum moment {
     MOMENT_SITE,
 };
 
-struct object {
+struct evaluated_object {
     struct ctype *type;
     const struct piece *pieces;
     size_t piece_count;
@@ -28,23 +28,23 @@ struct lowering {
     struct arena scratch;
 };
 
-typedef ARRAY(struct gap) gap_list;
+typedef ARRAY(struct slot_gap) gap_list;
 
 extern const char reason_too_involved[];
 
 /* ERROR_USAGE for an expression that makes no sense in the scope. */
 struct error *object_evaluate(struct lowering *lowering, const struct expression *expression,
-                              struct object *object);
+                              struct evaluated_object *object);
 struct error *object_of_variable(struct lowering *lowering, const struct variable *variable,
-                                 struct object *object);
+                                 struct evaluated_object *object);
 
 /* What a pointer points at. */
-struct error *object_dereference(struct lowering *lowering, struct object *object);
+struct error *object_dereference(struct lowering *lowering, struct evaluated_object *object);
 
 /* Each appends operations that push one number, or else returns why it cannot. */
-const char *object_push_value(const struct object *object, struct operation_list *list);
-const char *object_push_address(const struct object *object, struct operation_list *list);
+const char *object_push_value(const struct evaluated_object *object, struct operation_list *list);
+const char *object_push_address(const struct evaluated_object *object, struct operation_list *list);
 
 /* Appends operations that fill a slot with its first `size` bytes. False without memory. */
-bool object_store(const struct object *object, uint32_t size, struct operation_list *list,
+bool object_store(const struct evaluated_object *object, uint32_t size, struct operation_list *list,
                   gap_list *gaps);

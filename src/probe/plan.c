@@ -35,36 +35,36 @@ struct error *probe_plan_note(struct probe_plan *plan, const char *format, ...)
     return kept && ARRAY_PUSH(&plan->notes, kept) ? NULL : error_no_memory();
 }
 
-static struct outcome *outcome_of(struct probe_plan *plan, const char *name)
+static struct field_outcome *outcome_of(struct probe_plan *plan, const char *name)
 {
     for (size_t i = 0; i < plan->outcomes.count; i++)
         if (!strcmp(plan->outcomes.items[i].name, name))
             return &plan->outcomes.items[i];
-    struct outcome outcome = {arena_copy_text(&plan->arena, name)};
+    struct field_outcome outcome = {arena_copy_text(&plan->arena, name)};
     if (!outcome.name || !ARRAY_PUSH(&plan->outcomes, outcome))
         return NULL;
     return &plan->outcomes.items[plan->outcomes.count - 1];
 }
 
 /* One site in the making. */
-struct draft {
+struct site_draft {
     struct probe_plan *plan;
     struct lowering lowering;
-    struct layout layout;
+    struct site_layout layout;
 };
 
-static void draft_destroy(struct draft *draft)
+static void draft_destroy(struct site_draft *draft)
 {
     arena_deinit(&draft->lowering.scratch);
     free(draft);
 }
-DEFINE_CLEANUP(struct draft, draft_destroy)
+DEFINE_CLEANUP(struct site_draft, draft_destroy)
 
-static void judge_last_field(struct draft *draft, const char *hint, bool is_mistake,
-                             struct outcome *outcome)
+static void judge_last_field(struct site_draft *draft, const char *hint, bool is_mistake,
+                             struct field_outcome *outcome)
 {
-    const struct layout *layout = &draft->layout;
-    struct coverage coverage = {0};
+    const struct site_layout *layout = &draft->layout;
+    struct shape_coverage coverage = {0};
     shape_cover(&layout->shapes[layout->field_count - 1],
                 &(struct site){.fetches = layout->fetches}, &coverage);
     outcome->sites++;
@@ -80,25 +80,25 @@ static void judge_last_field(struct draft *draft, const char *hint, bool is_mist
 }
 
 /* An expression that makes no sense at this site may at another, so here it is only null. */
-static struct error *add_field(struct draft *draft, const struct expression *expression,
+static struct error *add_field(struct site_draft *draft, const struct expression *expression,
                                bool was_named)
 {
     static struct ctype no_type = {CTYPE_OPAQUE};
     if (field_index(draft->layout.fields, draft->layout.field_count, expression->text) >= 0)
         return NULL;
-    struct outcome *outcome = outcome_of(draft->plan, expression->text);
+    struct field_outcome *outcome = outcome_of(draft->plan, expression->text);
     if (!outcome)
         return error_no_memory();
     outcome->was_named |= was_named;
-    struct object object;
+    struct evaluated_object object;
     AUTO_ERROR struct error *error = object_evaluate(&draft->lowering, expression, &object);
     if (error && error->kind != ERROR_USAGE)
         return TAKE(error);
     if (error)
-        object = (struct object){&no_type};
+        object = (struct evaluated_object){&no_type};
     TRY(layout_add(&draft->layout, &draft->lowering, expression->text, &object));
     if (error) {
-        static const struct gap gap = {0, UINT32_MAX, "it does not exist there"};
+        static const struct slot_gap gap = {0, UINT32_MAX, "it does not exist there"};
         draft->layout.fetches[draft->layout.slot_count - 1].gaps = &gap;
     }
     judge_last_field(draft, object.hint, error != NULL, outcome);
@@ -107,7 +107,8 @@ static struct error *add_field(struct draft *draft, const struct expression *exp
     return NULL;
 }
 
-static struct error *add_class(struct draft *draft, enum variable_class class, const char *text)
+static struct error *add_class(struct site_draft *draft, enum variable_class class,
+                               const char *text)
 {
     struct scope *scope = draft->lowering.scope;
     name_list names = {0};
@@ -122,7 +123,7 @@ static struct error *add_class(struct draft *draft, enum variable_class class, c
     return error;
 }
 
-static struct error *add_expression(struct draft *draft, const struct expression *expression)
+static struct error *add_expression(struct site_draft *draft, const struct expression *expression)
 {
     if (!strcmp(expression->text, "$args"))
         return add_class(draft, VARIABLES_ARGUMENTS, expression->text);
@@ -132,13 +133,13 @@ static struct error *add_expression(struct draft *draft, const struct expression
 }
 
 /* A name that starts with no variable may be an enum's label. The filter's own check judges it. */
-static struct error *add_filter_name(struct draft *draft, const char *name)
+static struct error *add_filter_name(struct site_draft *draft, const char *name)
 {
     const struct expression *expression, *root;
     TRY(expression_parse(name, &draft->lowering.scratch, &expression));
     for (root = expression; root->operand;)
         root = root->operand;
-    struct object object;
+    struct evaluated_object object;
     AUTO_ERROR struct error *error = object_evaluate(&draft->lowering, root, &object);
     if (error && root->kind == EXPRESSION_NAME && *root->name != '$')
         return error->kind == ERROR_USAGE ? NULL : TAKE(error);
@@ -152,7 +153,7 @@ struct error *probe_plan_add_site(struct probe_plan *plan, const char *event_nam
         return error_usage("the probe is too large: '%s' is at more than %d places\n"
                            "give a narrower name",
                            plan->spec->place, PLAN_SITES_MAX);
-    CLEANUP(draft_destroy_scoped) struct draft *draft = calloc(1, sizeof *draft);
+    CLEANUP(draft_destroy_scoped) struct site_draft *draft = calloc(1, sizeof *draft);
     if (!draft)
         return error_no_memory();
     draft->plan = plan;
@@ -166,7 +167,7 @@ struct error *probe_plan_add_site(struct probe_plan *plan, const char *event_nam
     return plan_keep_site(plan, event_name, site, &draft->layout, shown);
 }
 
-static struct error *report_mistake(const struct probe_plan *plan, struct outcome *outcome)
+static struct error *report_mistake(const struct probe_plan *plan, struct field_outcome *outcome)
 {
     const char *place = plan->spec->place;
     if (outcome->error)
@@ -176,7 +177,7 @@ static struct error *report_mistake(const struct probe_plan *plan, struct outcom
     return outcome->hint ? error_hint(error, "%s", outcome->hint) : error;
 }
 
-static struct error *note_outcome(struct probe_plan *plan, const struct outcome *outcome)
+static struct error *note_outcome(struct probe_plan *plan, const struct field_outcome *outcome)
 {
     size_t lacking = outcome->missing + outcome->partial;
     char share[64] = "";
@@ -190,7 +191,7 @@ static struct error *note_outcome(struct probe_plan *plan, const struct outcome 
 struct error *probe_plan_finish(struct probe_plan *plan)
 {
     for (size_t i = 0; i < plan->outcomes.count; i++) {
-        struct outcome *outcome = &plan->outcomes.items[i];
+        struct field_outcome *outcome = &plan->outcomes.items[i];
         if (!outcome->missing && !outcome->partial)
             continue;
         if (!outcome->reason)

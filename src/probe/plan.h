@@ -51,7 +51,7 @@ struct shape {
 };
 
 /* Bits of a slot that a site cannot know. */
-struct gap {
+struct slot_gap {
     uint32_t bit_offset;
     uint32_t bit_size;
     const char *reason; /* "the compiler optimised it out there" */
@@ -60,7 +60,7 @@ struct gap {
 /* With no operations, the whole slot is one gap. The list leaves the stack empty. */
 struct fetch {
     struct operations operations;
-    const struct gap *gaps;
+    const struct slot_gap *gaps;
     size_t gap_count;
 };
 
@@ -106,7 +106,7 @@ struct probe_event {
 };
 
 /* How a field fared over the sites. */
-struct outcome {
+struct field_outcome {
     const char *name;
     size_t sites;
     size_t missing;  /* sites that know none of it */
@@ -135,7 +135,7 @@ struct probe_plan {
     ARRAY(struct probe_event *) events;
     ARRAY(const char *) notes; /* to say once, up front: which fields will be null, and why */
     size_t site_count;
-    ARRAY(struct outcome) outcomes; /* of each field so far, for probe_plan_finish */
+    ARRAY(struct field_outcome) outcomes; /* of each field so far, for probe_plan_finish */
     struct arena arena;
     struct file *file;
     int root; /* of the target in which `path` was found; 0 if it was found here */

@@ -70,7 +70,7 @@ static struct error *parse_place(char *place, struct probe_spec *spec)
     return NULL;
 }
 
-static struct error *parse_head(struct parser *parser, struct probe_spec *spec)
+static struct error *parse_head(struct expression_parser *parser, struct probe_spec *spec)
 {
     const char *start = parser->next, *colon = start + strcspn(start, ":");
     if (!*colon || colon == start || colon[1] == ':')
@@ -86,7 +86,7 @@ static struct error *parse_head(struct parser *parser, struct probe_spec *spec)
     return strcmp(spec->binary, "usdt") ? parse_place(place, spec) : parse_usdt(place, spec);
 }
 
-static struct error *parse_tail(struct parser *parser, struct probe_spec *spec)
+static struct error *parse_tail(struct expression_parser *parser, struct probe_spec *spec)
 {
     const struct expression **list =
         arena_allocate(parser->arena, SPEC_EXPRESSIONS_MAX * sizeof(void *));
@@ -114,7 +114,7 @@ static struct error *parse_tail(struct parser *parser, struct probe_spec *spec)
 
 struct error *probe_spec_parse(const char *text, struct arena *arena, struct probe_spec *spec)
 {
-    struct parser parser;
+    struct expression_parser parser;
     TRY(parser_init(&parser, text, arena));
     *spec = (struct probe_spec){.text = parser.text};
     parser_skip_spaces(&parser);

@@ -124,7 +124,7 @@ static bool has_frame(const struct code_reader *reader, uint64_t address)
     if (!cfi_table_find(&reader->cfi, reader->elf.file, address, &rule, &gap) ||
         rule.head.kind != RULE_STEPS)
         return false;
-    const struct step *cfa = &rule.head.cfa;
+    const struct unwind_step *cfa = &rule.head.cfa;
     return cfa->kind != STEP_REGISTER || cfa->source != UNWIND_SP ||
            cfa->offset != (reader->elf.layout.machine == EM_X86_64 ? 8 : 0);
 }

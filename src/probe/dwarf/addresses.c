@@ -8,7 +8,7 @@ const char reason_no_frame[] = "the function has no frame there to hold it";
 
 static const char reason_no_cfa[] = "the binary does not say where the function's frame is";
 
-static enum machine machine_of(const struct point *point)
+static enum machine machine_of(const struct code_point *point)
 {
     return point->program->binary.machine;
 }
@@ -22,7 +22,7 @@ static void push_cfa(const struct cfa *cfa, int64_t offset, struct operation_lis
     EMIT(list, OP_OFFSET, .value = offset);
 }
 
-bool push_entry_stack(const struct point *point, struct operation_list *list)
+bool push_entry_stack(const struct code_point *point, struct operation_list *list)
 {
     struct cfa cfa;
     if (!point->function || point->function->may_loop_to_entry ||
@@ -32,7 +32,7 @@ bool push_entry_stack(const struct point *point, struct operation_list *list)
     return true;
 }
 
-const char *translate_cfa(struct translation *translation)
+const char *translate_cfa(struct dwarf_translation *translation)
 {
     struct cfa cfa;
     if (!program_find_cfa(translation->point->program, translation->point->address, &cfa))
@@ -49,7 +49,7 @@ static bool passes_arguments(enum machine machine, uint64_t number)
 }
 
 /* Whether the frame is as the function's body has it, or that cannot be told. */
-static bool has_usual_frame(const struct point *point)
+static bool has_usual_frame(const struct code_point *point)
 {
     struct cfa cfa;
     return !point->function->has_frame || !program_find_cfa(point->program, point->address, &cfa) ||
@@ -57,16 +57,17 @@ static bool has_usual_frame(const struct point *point)
 }
 
 /* A location that is given for a whole function does not yet hold in its prologue. */
-static bool is_too_early(const struct translation *translation)
+static bool is_too_early(const struct dwarf_translation *translation)
 {
-    const struct point *point = translation->point;
+    const struct code_point *point = translation->point;
     return !translation->is_listed && point->function && point->address >= point->function->entry &&
            point->address < MAX(point->function->body, point->function->entry + 1);
 }
 
-const char *translate_register(struct translation *translation, uint64_t number, uint32_t offset)
+const char *translate_register(struct dwarf_translation *translation, uint64_t number,
+                               uint32_t offset)
 {
-    const struct point *point = translation->point;
+    const struct code_point *point = translation->point;
     enum machine machine = machine_of(point);
     uint64_t vector = number - (machine == MACHINE_X86_64 ? 17 : 64);
     if (vector < (machine == MACHINE_X86_64 ? 16 : 32)) {
@@ -85,9 +86,9 @@ const char *translate_register(struct translation *translation, uint64_t number,
 }
 
 /* gcc's way. What lies above the CFA is the caller's, and is there from the start. */
-static const char *offset_from_cfa(struct translation *translation, int64_t offset)
+static const char *offset_from_cfa(struct dwarf_translation *translation, int64_t offset)
 {
-    const struct point *point = translation->point;
+    const struct code_point *point = translation->point;
     struct cfa cfa;
     if (!program_find_cfa(point->program, point->address, &cfa))
         return reason_no_cfa;
@@ -103,11 +104,11 @@ static const char *offset_from_cfa(struct translation *translation, int64_t offs
 }
 
 /* LLVM's way: the register has the value that the offset assumes only in the function's body. */
-static const char *offset_from_register(struct translation *translation, uint64_t number,
+static const char *offset_from_register(struct dwarf_translation *translation, uint64_t number,
                                         int64_t offset)
 {
-    const struct point *point = translation->point;
-    const struct function *function = point->function;
+    const struct code_point *point = translation->point;
+    const struct dwarf_function *function = point->function;
     int64_t from_cfa = (int64_t)((uint64_t)offset - (uint64_t)function->frame.offset);
     if (function->has_frame && function->frame_is_certain && function->frame.base == number &&
         !function->frame.is_saved && from_cfa >= 0)
@@ -119,9 +120,9 @@ static const char *offset_from_register(struct translation *translation, uint64_
     return reason;
 }
 
-const char *translate_frame_offset(struct translation *translation, int64_t offset)
+const char *translate_frame_offset(struct dwarf_translation *translation, int64_t offset)
 {
-    const struct point *point = translation->point;
+    const struct code_point *point = translation->point;
     if (!point->function)
         return reason_no_cfa;
     Dwarf_Die die = point->function->die;
@@ -143,9 +144,9 @@ const char *translate_frame_offset(struct translation *translation, int64_t offs
     return reason;
 }
 
-const char *translate_entry_value(struct translation *translation, const Dwarf_Op *operation)
+const char *translate_entry_value(struct dwarf_translation *translation, const Dwarf_Op *operation)
 {
-    const struct point *point = translation->point;
+    const struct code_point *point = translation->point;
     Dwarf_Attribute attribute;
     Dwarf_Op *inner;
     size_t count;
@@ -164,7 +165,8 @@ const char *translate_entry_value(struct translation *translation, const Dwarf_O
     return NULL;
 }
 
-void push_global_address(struct program *program, uint64_t address, struct operation_list *list)
+void push_global_address(struct probed_program *program, uint64_t address,
+                         struct operation_list *list)
 {
     const struct elf_file *elf = &program->binary.elf;
     uint64_t start;
@@ -179,13 +181,13 @@ void push_global_address(struct program *program, uint64_t address, struct opera
 }
 
 /* A linker gives a thread-local variable that it discards the offset 0, which may be another's. */
-static bool was_discarded(const struct program *program, const char *name, uint64_t offset)
+static bool was_discarded(const struct probed_program *program, const char *name, uint64_t offset)
 {
     if (offset || !program->binary.elf.layout.tls_size)
         return offset >= program->binary.elf.layout.tls_size;
     bool is_anothers = false;
     for (size_t i = 0; i < program->symbols.count && !program->symbols.items[i].address; i++) {
-        const struct symbol *symbol = &program->symbols.items[i];
+        const struct program_symbol *symbol = &program->symbols.items[i];
         if (symbol->type == STT_TLS && name && strstr(symbol->name, name))
             return false;
         is_anothers |= symbol->type == STT_TLS;
@@ -194,7 +196,7 @@ static bool was_discarded(const struct program *program, const char *name, uint6
 }
 
 /* A program's own block lies next to the thread pointer. A library's is where the loader put it. */
-const char *translate_thread_local(struct translation *translation)
+const char *translate_thread_local(struct dwarf_translation *translation)
 {
     struct operation_list *list = &translation->list;
     const struct elf_file *elf = &translation->point->program->binary.elf;

@@ -23,13 +23,13 @@ static bool has_place_for(const struct variable *variable, uint64_t start, uint6
  * LLVM lets callers leave anything in a register that the function never uses. One that holds a
  * variable by the end of the prologue is used.
  */
-static bool is_really_passed(const struct point *point, Dwarf_Die *die, const struct variable *told,
-                             const struct variable *passed)
+static bool is_really_passed(const struct code_point *point, Dwarf_Die *die,
+                             const struct variable *told, const struct variable *passed)
 {
     if (point->function->is_gcc || !point->function->is_optimised)
         return true;
-    struct point later = {point->program, point->function, point->function->prologue_end,
-                          .arena = point->arena};
+    struct code_point later = {point->program, point->function, point->function->prologue_end,
+                               .arena = point->arena};
     const struct variable *told_later = locate(&later, die);
     for (uint64_t i = 0, start = 0, end; i < passed->piece_count; i++, start = end) {
         end = passed->pieces[i].bit_size ? start + passed->pieces[i].bit_size : UINT64_MAX;
@@ -96,8 +96,8 @@ static bool is_same_place(const struct variable *left, const struct variable *ri
 }
 
 /* After `n = m`, which takes no instruction, both arguments are in the place of `m`. */
-static bool shares_its_place(const struct point *point, Dwarf_Die *function, Dwarf_Die *parameter,
-                             const struct variable *told)
+static bool shares_its_place(const struct code_point *point, Dwarf_Die *function,
+                             Dwarf_Die *parameter, const struct variable *told)
 {
     Dwarf_Die child;
     FOR_EACH_CHILD(&child, function)
@@ -111,15 +111,15 @@ static bool shares_its_place(const struct point *point, Dwarf_Die *function, Dwa
     return false;
 }
 
-static bool may_be_assigned(const struct point *point, Dwarf_Die *function, Dwarf_Die *parameter,
-                            const struct variable *told)
+static bool may_be_assigned(const struct code_point *point, Dwarf_Die *function,
+                            Dwarf_Die *parameter, const struct variable *told)
 {
     return point->is_entry && !is_constant(parameter) &&
            (is_computed(told) || shares_its_place(point, function, parameter, told));
 }
 
 /* The argument's own register still has what was passed, if the new value is made from it. */
-static struct variable *before_assignment(struct place_scope *scope, struct local *local,
+static struct variable *before_assignment(struct place_scope *scope, struct local_variable *local,
                                           const struct variable *told)
 {
     struct variable *passed = NULL;
@@ -156,17 +156,18 @@ enum assignment {
 };
 
 /* In an inlined copy a sum or a constant may be the caller's. The function's own copy can tell. */
-static enum assignment assignment_in_original(struct place_scope *scope, struct local *local)
+static enum assignment assignment_in_original(struct place_scope *scope,
+                                              struct local_variable *local)
 {
-    struct program *program = scope->point.program;
+    struct probed_program *program = scope->point.program;
     Dwarf_Die origin = die_origin(&scope->place->scopes[0]), unit, child;
     struct original_search search = {origin.addr};
     if (!dwarf_diecu(&origin, &unit, NULL, NULL) || die_walk(&unit, visit_original, &search))
         return ASSIGNMENT_UNKNOWN;
-    const struct function *function = program_function(program, &search.found);
+    const struct dwarf_function *function = program_function(program, &search.found);
     if (!function || function->is_gcc)
         return ASSIGNMENT_UNKNOWN;
-    struct point entry = {program, function, function->entry, true, .arena = &scope->arena};
+    struct code_point entry = {program, function, function->entry, true, .arena = &scope->arena};
     FOR_EACH_CHILD(&child, &search.found)
     {
         if (die_origin(&child).addr != die_origin(&local->die).addr)
@@ -181,10 +182,10 @@ static enum assignment assignment_in_original(struct place_scope *scope, struct 
     return ASSIGNMENT_UNKNOWN;
 }
 
-static struct variable *in_inlined_copy(struct place_scope *scope, struct local *local,
+static struct variable *in_inlined_copy(struct place_scope *scope, struct local_variable *local,
                                         struct variable *told)
 {
-    const struct function *host = scope->place->function;
+    const struct dwarf_function *host = scope->place->function;
     Dwarf_Die *copy = &scope->place->scopes[0];
     if (!scope->place->is_entry || !host->is_optimised ||
         (host->is_gcc && dwarf_hasattr(copy, DW_AT_entry_pc)))
@@ -196,11 +197,11 @@ static struct variable *in_inlined_copy(struct place_scope *scope, struct local 
     return variable_missing(&scope->arena, local->name, told->type, reason_assigned);
 }
 
-struct variable *argument_as_passed(struct place_scope *scope, struct local *local,
+struct variable *argument_as_passed(struct place_scope *scope, struct local_variable *local,
                                     struct variable *told)
 {
-    const struct point *point = &scope->point;
-    const struct function *function = point->function;
+    const struct code_point *point = &scope->point;
+    const struct dwarf_function *function = point->function;
     if (scope->place->is_inlined)
         return in_inlined_copy(scope, local, told);
     if (!point_is_first_instruction(point))

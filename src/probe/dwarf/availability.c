@@ -17,7 +17,7 @@ static int compare_lines(const void *left_pointer, const void *right_pointer)
 /* Rows of other files, or from before the function's start, are those of what it inlined. */
 static bool collect_rows(struct place_scope *scope, row_list *rows)
 {
-    struct program *program = scope->point.program;
+    struct probed_program *program = scope->point.program;
     Dwarf_Die *holder = &scope->place->scopes[0], function = scope->place->function->die;
     const struct unit_lines *lines = program_lines(program, &function);
     const char *file = program_file_of(program, holder, DW_AT_decl_file);
@@ -36,12 +36,13 @@ static bool collect_rows(struct place_scope *scope, row_list *rows)
     return true;
 }
 
-static bool is_readable_at(struct place_scope *scope, struct local *local, uint64_t address)
+static bool is_readable_at(struct place_scope *scope, struct local_variable *local,
+                           uint64_t address)
 {
-    const struct function *function = scope->place->function;
+    const struct dwarf_function *function = scope->place->function;
     if (address == function->entry)
         address = function->body;
-    struct point point = {scope->point.program, function, address, .arena = &scope->arena};
+    struct code_point point = {scope->point.program, function, address, .arena = &scope->arena};
     if (!die_holds(&local->block, address))
         return false;
     bool some = false;
@@ -62,7 +63,7 @@ static void write_range(struct buffer *text, size_t *count, uint32_t first, uint
         buffer_printf(text, first == last ? "%u" : "%u-%u", first, last);
 }
 
-const char *lines_with_variable(struct place_scope *scope, struct local *local)
+const char *lines_with_variable(struct place_scope *scope, struct local_variable *local)
 {
     row_list rows = {0};
     scope->point.program->out_of_memory |= !collect_rows(scope, &rows);

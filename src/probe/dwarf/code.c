@@ -11,7 +11,7 @@ enum {
 typedef bool code_test(struct cursor bytes, uint64_t address, uint64_t target);
 
 /* Tries every byte of x86-64 code, as its instructions may start at any. */
-static bool any_instruction(struct program *program, Dwarf_Die *die, code_test *test,
+static bool any_instruction(struct probed_program *program, Dwarf_Die *die, code_test *test,
                             uint64_t target)
 {
     size_t step = program->binary.machine == MACHINE_ARM64 ? 4 : 1;
@@ -61,7 +61,7 @@ static bool starts_frame_x86_64(const uint8_t *code)
            !memcmp(code, "\x48\x83\xec", 3) || !memcmp(code, "\x48\x81\xec", 3);
 }
 
-bool code_may_jump_to(struct program *program, Dwarf_Die *function, uint64_t target)
+bool code_may_jump_to(struct probed_program *program, Dwarf_Die *function, uint64_t target)
 {
     uint8_t first[4];
     if (program->binary.machine == MACHINE_ARM64)
@@ -154,7 +154,8 @@ static bool calls_and_reads_arm64(struct cursor bytes, uint64_t address, uint64_
            reads_result(bytes, use_arm64);
 }
 
-bool code_has_call_that_reads_result(struct program *program, Dwarf_Die *unit, uint64_t callee)
+bool code_has_call_that_reads_result(struct probed_program *program, Dwarf_Die *unit,
+                                     uint64_t callee)
 {
     bool is_arm64 = program->binary.machine == MACHINE_ARM64;
     return any_instruction(program, unit, is_arm64 ? calls_and_reads_arm64 : calls_and_reads_x86_64,

@@ -10,12 +10,12 @@ enum {
 static const char reason_changed[] =
     "the compiler may have changed how this copy of the function is called";
 
-struct parameters {
+struct parameter_list {
     size_t count;
     Dwarf_Die items[PARAMETERS_MAX];
 };
 
-static bool collect(Dwarf_Die *parent, struct parameters *parameters)
+static bool collect(Dwarf_Die *parent, struct parameter_list *parameters)
 {
     Dwarf_Die child;
     FOR_EACH_CHILD(&child, parent)
@@ -34,10 +34,10 @@ static bool collect(Dwarf_Die *parent, struct parameters *parameters)
 }
 
 /* A copy must have all of its origin's parameters in order, but for a constructor's hidden ones. */
-static bool is_complete(Dwarf_Die *function, struct parameters *own)
+static bool is_complete(Dwarf_Die *function, struct parameter_list *own)
 {
     Dwarf_Die origin = die_origin(function);
-    struct parameters declared = {0};
+    struct parameter_list declared = {0};
     size_t next = 0;
     if (!collect(&origin, &declared))
         return false;
@@ -80,16 +80,17 @@ static bool contradicts(struct place_scope *scope, Dwarf_Die *parameter,
             right.items->value != left.items->value);
 }
 
-struct placement {
-    struct parameters parameters;
+struct argument_placement {
+    struct parameter_list parameters;
     struct variable *placed; /* for each of them; NULL if the convention may not hold */
     bool is_contradicted;
 };
 
-static struct error *place_arguments(struct place_scope *scope, struct placement *placement)
+static struct error *place_arguments(struct place_scope *scope,
+                                     struct argument_placement *placement)
 {
-    struct program *program = scope->point.program;
-    struct parameters *parameters = &placement->parameters;
+    struct probed_program *program = scope->point.program;
+    struct parameter_list *parameters = &placement->parameters;
     Dwarf_Die function = scope->place->function->die;
     if (!function_keeps_arguments(program, scope->place->function) ||
         !collect(&function, parameters) || !is_complete(&function, parameters))
@@ -116,7 +117,7 @@ static struct error *place_arguments(struct place_scope *scope, struct placement
 struct error *argument_by_convention(struct place_scope *scope, Dwarf_Die *parameter,
                                      struct variable **variable)
 {
-    struct placement placement = {0};
+    struct argument_placement placement = {0};
     TRY(place_arguments(scope, &placement));
     for (size_t i = 0; placement.placed && i < placement.parameters.count; i++)
         if (placement.parameters.items[i].addr == parameter->addr)
@@ -125,7 +126,7 @@ struct error *argument_by_convention(struct place_scope *scope, Dwarf_Die *param
 }
 
 /* A compiler drops a result only if no caller uses it, so one caller that does is proof enough. */
-static bool has_usual_result(struct program *program, const struct function *function,
+static bool has_usual_result(struct probed_program *program, const struct dwarf_function *function,
                              const struct ctype *type)
 {
     Dwarf_Die die = function->die, unit;
@@ -136,14 +137,15 @@ static bool has_usual_result(struct program *program, const struct function *fun
 
 static bool is_clone(struct place_scope *scope)
 {
-    const struct symbol *symbol = program_function_at(scope->point.program, scope->place->address);
+    const struct program_symbol *symbol =
+        program_function_at(scope->point.program, scope->place->address);
     return symbol && symbol_is_clone(symbol);
 }
 
 struct error *result_by_convention(struct place_scope *scope, struct variable **variable)
 {
-    struct program *program = scope->point.program;
-    const struct function *function = scope->place->function;
+    struct probed_program *program = scope->point.program;
+    const struct dwarf_function *function = scope->place->function;
     if (!function) {
         *variable = abi_raw_result(&scope->arena, program->binary.machine);
         if (*variable && is_clone(scope))
@@ -155,7 +157,7 @@ struct error *result_by_convention(struct place_scope *scope, struct variable **
     struct signature signature = {type_of(program, &die)};
     if (signature.result->kind == CTYPE_VOID)
         return error_usage("%s returns nothing", scope->place->name);
-    struct placement placement = {0};
+    struct argument_placement placement = {0};
     TRY(place_arguments(scope, &placement));
     /* All conventions return a word alike. */
     bool is_foreign = (placement.is_contradicted || !function_follows_c_convention(function)) &&
@@ -174,8 +176,8 @@ struct error *result_by_convention(struct place_scope *scope, struct variable **
 /* Why the registers of the function's entry do not give its arguments here, or NULL. */
 static const char *why_no_raw_arguments(struct place_scope *scope)
 {
-    const struct place *place = scope->place;
-    struct program *program = scope->point.program;
+    const struct probe_place *place = scope->place;
+    struct probed_program *program = scope->point.program;
     if (place->is_inlined)
         return "an inlined copy is passed no arguments: name the parameter";
     if (program_is_go(program))
@@ -187,12 +189,12 @@ static const char *why_no_raw_arguments(struct place_scope *scope)
 
 struct error *raw_argument(struct place_scope *scope, unsigned index, struct variable **variable)
 {
-    const struct place *place = scope->place;
+    const struct probe_place *place = scope->place;
     struct variable *raw =
         abi_raw_argument(&scope->arena, scope->point.program->binary.machine, index);
     if (!raw)
         return error_no_memory();
-    const struct symbol *symbol = program_function_at(scope->point.program, place->address);
+    const struct program_symbol *symbol = program_function_at(scope->point.program, place->address);
     const char *reason = why_no_raw_arguments(scope);
     bool is_first = place->function ? place->address == place->function->entry
                                     : symbol && symbol->address == place->address;

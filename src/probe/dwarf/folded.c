@@ -18,9 +18,9 @@
 #include "binary/hash.h"
 #include "probe/dwarf/names.h"
 
-struct definition {
+struct indexed_definition {
     Dwarf_Die die;
-    struct definition *next;
+    struct indexed_definition *next;
 };
 
 void fold_index_deinit(struct fold_index *index)
@@ -38,7 +38,7 @@ void fold_index_deinit(struct fold_index *index)
     map_deinit(&index->shared_by_start);
 }
 
-static const char *symbol_key(struct program *program, const char *symbol)
+static const char *symbol_key(struct probed_program *program, const char *symbol)
 {
     char full[SYMBOL_LENGTH_MAX + 1];
     if (symbol_is_mangled(symbol) && demangle_with_parameters(symbol, full))
@@ -46,7 +46,7 @@ static const char *symbol_key(struct program *program, const char *symbol)
     return demangle(symbol, &program->arena) ?: symbol;
 }
 
-const char *function_key(struct program *program, Dwarf_Die *die)
+const char *function_key(struct probed_program *program, Dwarf_Die *die)
 {
     const char *linkage = die_linkage_name(die);
     return linkage && symbol_is_mangled(linkage) ? symbol_key(program, linkage)
@@ -72,9 +72,9 @@ static enum walk_step visit_definition(void *context, Dwarf_Die *die, const stru
     if (!has_code)
         key = stem_hash(die_linkage_name(die) ?: dwarf_diename(die) ?: "");
     struct map *map = has_code ? &index->with_code : &index->without_code;
-    struct definition *definition = program_allocate(index->program, sizeof *definition);
+    struct indexed_definition *definition = program_allocate(index->program, sizeof *definition);
     if (definition)
-        *definition = (struct definition){*die, map_get(map, key)};
+        *definition = (struct indexed_definition){*die, map_get(map, key)};
     index->program->out_of_memory |= !definition || !map_put(map, key, definition);
     return WALK_PAST;
 }
@@ -89,7 +89,7 @@ static void index_unit(struct fold_index *index, Dwarf_Die *unit)
 /* A compiler folds within a unit, unless it optimises at link time. */
 static void index_units_for(struct fold_index *index, uint64_t address)
 {
-    struct program *program = index->program;
+    struct probed_program *program = index->program;
     Dwarf_Die unit;
     bool has_unit = program_find_unit(program, address, &unit);
     if (has_unit)
@@ -102,12 +102,12 @@ static void index_units_for(struct fold_index *index, uint64_t address)
 
 static void prepare(struct fold_index *index)
 {
-    struct program *program = index->program;
+    struct probed_program *program = index->program;
     index->is_ready = true;
     index->linker_may_fold =
         folding_linker_may_fold(&program->binary.elf) || folding_linker_may_fold(&program->debug);
     for (size_t i = 0; program->units.count && i < program->symbols.count; i++) {
-        const struct symbol *symbol = &program->symbols.items[i];
+        const struct program_symbol *symbol = &program->symbols.items[i];
         uint64_t target =
             symbol->type == STT_FUNC
                 ? folding_jump_target(&program->binary.elf, symbol->address, symbol->size)
@@ -117,7 +117,7 @@ static void prepare(struct fold_index *index)
     ranges_sort(&index->jumps);
 }
 
-static bool describes(struct program *program, Dwarf_Die *die, const char *symbol)
+static bool describes(struct probed_program *program, Dwarf_Die *die, const char *symbol)
 {
     const char *linkage = die_linkage_name(die),
                *name = demangle(symbol, &program->arena) ?: symbol;
@@ -135,7 +135,7 @@ static bool describes(struct program *program, Dwarf_Die *die, const char *symbo
 static bool find_without_code(struct fold_index *index, uint64_t start, const char *symbol,
                               Dwarf_Die *found)
 {
-    struct program *program = index->program;
+    struct probed_program *program = index->program;
     const char *name = demangle(symbol, &program->arena) ?: symbol;
     const char *colon = memrchr(name, ':', strcspn(name, "<"));
     const uint64_t keys[] = {stem_hash(symbol), stem_hash(colon ? colon + 1 : name)};
@@ -143,7 +143,7 @@ static bool find_without_code(struct fold_index *index, uint64_t start, const ch
     program_find_unit(program, start, &unit);
     int best = 0;
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        for (struct definition *next = map_get(&index->without_code, keys[i]); next;
+        for (struct indexed_definition *next = map_get(&index->without_code, keys[i]); next;
              next = next->next) {
             bool is_abstract = dwarf_hasattr(&next->die, DW_AT_inline);
             bool is_near = next->die.cu == unit.cu;
@@ -158,7 +158,7 @@ static bool find_without_code(struct fold_index *index, uint64_t start, const ch
     return best;
 }
 
-static struct code_sharer *add_sharer(struct program *program, struct shared_code *code,
+static struct code_sharer *add_sharer(struct probed_program *program, struct shared_code *code,
                                       struct code_sharer sharer)
 {
     sharer.code = code;
@@ -173,7 +173,8 @@ static struct code_sharer *add_sharer(struct program *program, struct shared_cod
     return program->out_of_memory ? NULL : &code->sharers.items[code->sharers.count - 1];
 }
 
-static bool is_accounted_for(struct program *program, struct shared_code *code, const char *symbol)
+static bool is_accounted_for(struct probed_program *program, struct shared_code *code,
+                             const char *symbol)
 {
     for (size_t i = 0; i < code->sharers.count; i++) {
         struct code_sharer *sharer = &code->sharers.items[i];
@@ -188,9 +189,9 @@ static bool is_accounted_for(struct program *program, struct shared_code *code, 
 }
 
 static void add_symbol(struct fold_index *index, struct shared_code *code,
-                       const struct symbol *symbol)
+                       const struct program_symbol *symbol)
 {
-    struct program *program = index->program;
+    struct probed_program *program = index->program;
     struct code_sharer sharer = {.symbol = symbol->name, .is_jump = symbol->address != code->start};
     if (symbol->type != STT_FUNC || !symbol->size || is_accounted_for(program, code, symbol->name))
         return;
@@ -222,8 +223,8 @@ static bool is_assembly(Dwarf_Die *die)
 
 static void find_sharers(struct fold_index *index, struct shared_code *code)
 {
-    struct program *program = index->program;
-    const struct symbol *symbols = program->symbols.items;
+    struct probed_program *program = index->program;
+    const struct program_symbol *symbols = program->symbols.items;
     size_t first = COUNT_WHILE(program->symbols.count, i, symbols[i].address < code->start);
     size_t end = COUNT_WHILE(program->symbols.count, i, symbols[i].address <= code->start);
     size_t first_jump = ranges_rank(&index->jumps, code->start - 1);
@@ -234,7 +235,8 @@ static void find_sharers(struct fold_index *index, struct shared_code *code)
     if (!is_suspect)
         return;
     index_units_for(index, code->start);
-    for (struct definition *next = map_get(&index->with_code, code->start); next; next = next->next)
+    for (struct indexed_definition *next = map_get(&index->with_code, code->start); next;
+         next = next->next)
         if (!code->sharers.count || !is_assembly(&next->die))
             add_sharer(program, code,
                        (struct code_sharer){.die = next->die, .has_addresses = true});
@@ -274,7 +276,7 @@ struct caller_search {
 
 static struct code_sharer *sharer_called(struct caller_search *search, Dwarf_Die *origin)
 {
-    struct program *program = search->index->program;
+    struct probed_program *program = search->index->program;
     struct code_sharer *sharer = map_get(&search->by_origin, (uintptr_t)origin->addr);
     if (!sharer) {
         sharer = map_get(&search->by_key, hash_text(function_key(program, origin), 0))
@@ -299,7 +301,7 @@ static bool is_in_shared_code(struct fold_index *index, const struct die_path *p
 static enum walk_step visit_call(void *context, Dwarf_Die *die, const struct die_path *path)
 {
     struct caller_search *search = context;
-    struct program *program = search->index->program;
+    struct probed_program *program = search->index->program;
     struct call_site site;
     if (!call_site_read(die, &site))
         return die_is_function(die) || die_may_hold_code(die, false) ? WALK_INTO : WALK_PAST;
@@ -318,7 +320,7 @@ static enum walk_step visit_call(void *context, Dwarf_Die *die, const struct die
 
 void fold_index_find_callers(struct fold_index *index)
 {
-    struct program *program = index->program;
+    struct probed_program *program = index->program;
     struct caller_search search = {index};
     MAP_FOR_EACH (entry, &index->shared_by_start) {
         struct shared_code *code = entry->value;

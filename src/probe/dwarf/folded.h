@@ -24,7 +24,7 @@ struct shared_code {
 
 /* What is known of one program's folded code. The owner sets `program` and zeroes the rest. */
 struct fold_index {
-    struct program *program;
+    struct probed_program *program;
     bool is_ready;
     bool linker_may_fold;
     struct ranges jumps;      /* from their targets to the indexes of their symbols */
@@ -43,11 +43,11 @@ struct shared_code *fold_index_find(struct fold_index *index, uint64_t start);
 void fold_index_find_callers(struct fold_index *index);
 
 /* What a sharer's `key` would be, for a definition or a declaration. */
-const char *function_key(struct program *program, Dwarf_Die *die);
+const char *function_key(struct probed_program *program, Dwarf_Die *die);
 
 /*
  * place_folded.c: replaces each place in shared code with one for the calls that are known to be to
  * the wanted function, and one, named for all that share the code, for calls that may be.
  */
-struct error *places_tell_callers_apart(struct program *program, const struct probe_spec *spec,
-                                        struct places *places);
+struct error *places_tell_callers_apart(struct probed_program *program,
+                                        const struct probe_spec *spec, struct probe_places *places);

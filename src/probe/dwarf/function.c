@@ -8,7 +8,7 @@ enum {
     SAMPLES_MAX = 256,
 };
 
-bool symbol_is_clone(const struct symbol *symbol)
+bool symbol_is_clone(const struct program_symbol *symbol)
 {
     static const char *const marks[] = {".isra",    ".constprop", ".part.", ".specialized",
                                         ".argprom", ".argelim",   ".cold"};
@@ -18,7 +18,7 @@ bool symbol_is_clone(const struct symbol *symbol)
     return false;
 }
 
-bool symbol_is_fragment(const struct symbol *symbol)
+bool symbol_is_fragment(const struct program_symbol *symbol)
 {
     const char *cold = strstr(symbol->name, ".cold");
     return strstr(symbol->name, ".part.") || (cold && (!cold[5] || cold[5] == '.'));
@@ -76,7 +76,7 @@ static bool is_optimised(Dwarf_Die *die, bool is_gcc, const char *producer)
 }
 
 /* LLVM marks the end of the prologue. With gcc it is where the second statement starts. */
-static uint64_t find_prologue_end(const struct unit_lines *lines, struct function *function)
+static uint64_t find_prologue_end(const struct unit_lines *lines, struct dwarf_function *function)
 {
     for (size_t i = lines_first_from(lines, function->entry); i < lines->rows.count; i++) {
         const struct line_row *row = &lines->rows.items[i];
@@ -90,8 +90,8 @@ static uint64_t find_prologue_end(const struct unit_lines *lines, struct functio
 }
 
 /* A frame may be set up late, and grows while arguments are pushed: take the commonest form. */
-static void find_usual_frame(struct program *program, const struct unit_lines *lines,
-                             struct function *function)
+static void find_usual_frame(struct probed_program *program, const struct unit_lines *lines,
+                             struct dwarf_function *function)
 {
     const struct cfa at_entry = function->frame;
     struct cfa frames[FRAMES_MAX], cfa;
@@ -117,8 +117,8 @@ static void find_usual_frame(struct program *program, const struct unit_lines *l
     function->frame_is_certain = kinds <= 1 || function->frame.base != at_entry.base;
 }
 
-static void find_frame(struct program *program, const struct unit_lines *lines,
-                       uint64_t prologue_end, struct function *function)
+static void find_frame(struct probed_program *program, const struct unit_lines *lines,
+                       uint64_t prologue_end, struct dwarf_function *function)
 {
     struct cfa cfa;
     function->has_frame = program_find_cfa(program, function->entry, &function->frame);
@@ -133,9 +133,9 @@ static void find_frame(struct program *program, const struct unit_lines *lines,
         find_usual_frame(program, lines, function);
 }
 
-const struct function *program_function(struct program *program, Dwarf_Die *die)
+const struct dwarf_function *program_function(struct probed_program *program, Dwarf_Die *die)
 {
-    struct function *function = map_get(&program->functions, (uintptr_t)die->addr);
+    struct dwarf_function *function = map_get(&program->functions, (uintptr_t)die->addr);
     if (function)
         return function;
     function = program_allocate(program, sizeof *function);
@@ -161,7 +161,7 @@ const struct function *program_function(struct program *program, Dwarf_Die *die)
     return function;
 }
 
-bool function_follows_c_convention(const struct function *function)
+bool function_follows_c_convention(const struct dwarf_function *function)
 {
     Dwarf_Die die = function->die;
     uint64_t convention = die_number_or_zero(&die, DW_AT_calling_convention);
@@ -169,9 +169,9 @@ bool function_follows_c_convention(const struct function *function)
 }
 
 /* gcc renames a function whose convention it changes. LLVM changes a local one's in silence. */
-static bool is_unchanged(struct program *program, const struct function *function)
+static bool is_unchanged(struct probed_program *program, const struct dwarf_function *function)
 {
-    const struct symbol *symbol = program_function_at(program, function->entry);
+    const struct program_symbol *symbol = program_function_at(program, function->entry);
     Dwarf_Die die = function->die;
     if (!function->is_optimised)
         return true;
@@ -182,21 +182,21 @@ static bool is_unchanged(struct program *program, const struct function *functio
     return !symbol_is_clone(symbol) && (function->is_gcc || symbol->is_exported);
 }
 
-bool is_passed_as_double(const struct function *function, const struct ctype *type)
+bool is_passed_as_double(const struct dwarf_function *function, const struct ctype *type)
 {
     Dwarf_Die die = function->die;
     return type->kind == CTYPE_FLOAT && type->size < sizeof(double) && die_is_c(&die) &&
            !die_flag(&die, DW_AT_prototyped);
 }
 
-bool function_keeps_arguments(struct program *program, const struct function *function)
+bool function_keeps_arguments(struct probed_program *program, const struct dwarf_function *function)
 {
     return function_follows_c_convention(function) && is_unchanged(program, function);
 }
 
-bool function_keeps_result(struct program *program, const struct function *function)
+bool function_keeps_result(struct probed_program *program, const struct dwarf_function *function)
 {
-    const struct symbol *symbol = program_function_at(program, function->entry);
+    const struct program_symbol *symbol = program_function_at(program, function->entry);
     bool only_has_constants = function->is_gcc && symbol && strstr(symbol->name, ".constprop") &&
                               !strstr(symbol->name, ".isra");
     return function_follows_c_convention(function) &&

@@ -4,7 +4,7 @@
 #include "probe/ctype.h"
 #include "probe/dwarf/program.h"
 
-struct function {
+struct dwarf_function {
     Dwarf_Die die;
     uint64_t entry;
     bool is_gcc;
@@ -25,23 +25,24 @@ struct function {
 };
 
 /* For a DW_TAG_subprogram with code. NULL when there is no memory. */
-const struct function *program_function(struct program *program, Dwarf_Die *die);
+const struct dwarf_function *program_function(struct probed_program *program, Dwarf_Die *die);
 
 /* As far as its language and attributes say. */
-bool function_follows_c_convention(const struct function *function);
+bool function_follows_c_convention(const struct dwarf_function *function);
 
 /* Whether the compiler must have kept the calling convention for its arguments, or its result. */
-bool function_keeps_arguments(struct program *program, const struct function *function);
-bool function_keeps_result(struct program *program, const struct function *function);
+bool function_keeps_arguments(struct probed_program *program,
+                              const struct dwarf_function *function);
+bool function_keeps_result(struct probed_program *program, const struct dwarf_function *function);
 
 /* Without a prototype, a float is. */
-bool is_passed_as_double(const struct function *function, const struct ctype *type);
+bool is_passed_as_double(const struct dwarf_function *function, const struct ctype *type);
 
 /* A copy that the compiler made with other parameters, such as "f.isra.0". */
-bool symbol_is_clone(const struct symbol *symbol);
+bool symbol_is_clone(const struct program_symbol *symbol);
 
 /* A piece of a function that no call enters as such: "f.cold" or "f.part.0". */
-bool symbol_is_fragment(const struct symbol *symbol);
+bool symbol_is_fragment(const struct program_symbol *symbol);
 
 static inline bool cfa_equal(const struct cfa *left, const struct cfa *right)
 {
@@ -50,5 +51,6 @@ static inline bool cfa_equal(const struct cfa *left, const struct cfa *right)
 }
 
 /* code.c: what the instructions tell, without decoding them all. Each errs on the safe side. */
-bool code_may_jump_to(struct program *program, Dwarf_Die *function, uint64_t target);
-bool code_has_call_that_reads_result(struct program *program, Dwarf_Die *unit, uint64_t callee);
+bool code_may_jump_to(struct probed_program *program, Dwarf_Die *function, uint64_t target);
+bool code_has_call_that_reads_result(struct probed_program *program, Dwarf_Die *unit,
+                                     uint64_t callee);

@@ -14,7 +14,7 @@ enum rank {
 };
 
 struct global_search {
-    struct program *program;
+    struct probed_program *program;
     const char *name;
     const char *function; /* whose namespaces and classes are searched first */
     const Dwarf_CU *own;
@@ -81,7 +81,7 @@ static bool search_units(struct global_search *search, Dwarf_Die *units, size_t 
 }
 
 /* Without a type, a symbol is an array of bytes, which can be cast. */
-static struct variable *from_symbol(struct place_scope *scope, const struct symbol *symbol,
+static struct variable *from_symbol(struct place_scope *scope, const struct program_symbol *symbol,
                                     struct ctype *type)
 {
     struct ctype bytes = {CTYPE_ARRAY, .size = (uint32_t)symbol->size,
@@ -97,11 +97,11 @@ static struct variable *from_symbol(struct place_scope *scope, const struct symb
 
 static struct variable *from_entry(struct place_scope *scope, Dwarf_Die *die, enum rank rank)
 {
-    struct program *program = scope->point.program;
+    struct probed_program *program = scope->point.program;
     if (rank != RANK_OWN_DECLARATION && rank != RANK_OTHER_DECLARATION)
-        return locate(&(struct point){program, .arena = &scope->arena}, die);
+        return locate(&(struct code_point){program, .arena = &scope->arena}, die);
     const char *linkage = die_linkage_name(die);
-    const struct symbol *symbol =
+    const struct program_symbol *symbol =
         program_find_object(program, linkage ? linkage : dwarf_diename(die));
     if (symbol && die_flag(die, DW_AT_external))
         return from_symbol(scope, symbol, type_of(program, die));
@@ -110,9 +110,9 @@ static struct variable *from_entry(struct place_scope *scope, Dwarf_Die *die, en
                                                                   : reason_optimised_out);
 }
 
-static void search_all(struct global_search *search, const struct place *place)
+static void search_all(struct global_search *search, const struct probe_place *place)
 {
-    struct program *program = search->program;
+    struct probed_program *program = search->program;
     Dwarf_Die unit;
     if (place->scope_count) {
         Dwarf_Die function = place->function->die;
@@ -135,10 +135,10 @@ static void search_all(struct global_search *search, const struct place *place)
 
 struct error *find_global(struct place_scope *scope, const char *name, struct variable **variable)
 {
-    struct program *program = scope->point.program;
+    struct probed_program *program = scope->point.program;
     struct global_search search = {program, strncmp(name, "::", 2) ? name : name + 2, ""};
     search_all(&search, scope->place);
-    const struct symbol *symbol = search.best ? NULL : program_find_object(program, name);
+    const struct program_symbol *symbol = search.best ? NULL : program_find_object(program, name);
     if (!search.best && !symbol)
         return NULL;
     if (search.is_ambiguous)

@@ -2,7 +2,7 @@
 #include "probe/dwarf/die.h"
 #include "probe/dwarf/program.h"
 
-struct unit_lines *program_line_table(struct program *program, Dwarf_Die *die)
+struct unit_lines *program_line_table(struct probed_program *program, Dwarf_Die *die)
 {
     static struct unit_lines none = {.has_rows = true};
     Dwarf_Die unit;
@@ -29,7 +29,7 @@ static int compare_rows(const void *left_pointer, const void *right_pointer)
     return (left->order > right->order) - (left->order < right->order);
 }
 
-const struct unit_lines *program_lines(struct program *program, Dwarf_Die *die)
+const struct unit_lines *program_lines(struct probed_program *program, Dwarf_Die *die)
 {
     struct unit_lines *lines = program_line_table(program, die);
     if (lines->has_rows)
@@ -46,7 +46,7 @@ size_t lines_first_from(const struct unit_lines *lines, uint64_t address)
     return COUNT_WHILE(lines->rows.count, i, lines->rows.items[i].address < address);
 }
 
-const char *program_file_of(struct program *program, Dwarf_Die *die, unsigned attribute)
+const char *program_file_of(struct probed_program *program, Dwarf_Die *die, unsigned attribute)
 {
     Dwarf_Attribute found;
     Dwarf_Word index;

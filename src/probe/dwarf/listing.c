@@ -12,7 +12,7 @@ enum {
 };
 
 /* Names come from the binary, which must not get to drive the terminal. */
-static struct error *finish(struct program *program, struct buffer *text)
+static struct error *finish(struct probed_program *program, struct buffer *text)
 {
     for (size_t i = 0; i < text->size; i++) {
         uint8_t *byte = &text->data[i];
@@ -27,7 +27,7 @@ static struct error *finish(struct program *program, struct buffer *text)
 
 static int compare_functions(const void *left_pointer, const void *right_pointer)
 {
-    const struct place *left = left_pointer, *right = right_pointer;
+    const struct probe_place *left = left_pointer, *right = right_pointer;
     int order = strcmp(left->name, right->name);
     if (!order && left->line != right->line)
         return left->line < right->line ? -1 : 1;
@@ -36,7 +36,7 @@ static int compare_functions(const void *left_pointer, const void *right_pointer
                           right->file ? basename(right->file) : "");
 }
 
-static void write_function(const struct place *place, size_t copies, size_t inlined,
+static void write_function(const struct probe_place *place, size_t copies, size_t inlined,
                            struct buffer *text)
 {
     if (!place->file) {
@@ -56,11 +56,11 @@ static void write_function(const struct place *place, size_t copies, size_t inli
 struct error *list_functions(const char *binary, const char *pattern,
                              const struct binary_search *search, struct buffer *text)
 {
-    CLEANUP(program_deinit) struct program program;
-    CLEANUP(places_deinit) struct places places = {0};
+    CLEANUP(program_deinit) struct probed_program program;
+    CLEANUP(places_deinit) struct probe_places places = {0};
     TRY(program_init(&program, binary, search));
     TRY(find_places(&program, &(struct probe_spec){SPEC_FUNCTION, .function = pattern}, &places));
-    struct place *items = places.list.items;
+    struct probe_place *items = places.list.items;
     qsort(items, places.list.count, sizeof *items, compare_functions);
     for (size_t first = 0, next = 0; first < places.list.count; first = next) {
         size_t inlined = 0;
@@ -90,7 +90,7 @@ static void write_head(struct place_scope *scope, const char *name, const struct
                   ctype_name(type, &scope->arena), kind);
 }
 
-static struct error *write_local(struct place_scope *scope, struct local *local,
+static struct error *write_local(struct place_scope *scope, struct local_variable *local,
                                  struct buffer *text)
 {
     const struct variable *variable = place_scope_locate(scope, local);
@@ -115,8 +115,8 @@ static struct error *write_local(struct place_scope *scope, struct local *local,
     return NULL;
 }
 
-static struct error *write_place(struct program *program, struct place *place, bool is_return,
-                                 struct buffer *text)
+static struct error *write_place(struct probed_program *program, struct probe_place *place,
+                                 bool is_return, struct buffer *text)
 {
     if (!is_return)
         place_skip_prologue(program, place);
@@ -146,13 +146,13 @@ static struct error *write_place(struct program *program, struct place *place, b
 struct error *list_variables(const struct probe_spec *spec, const struct binary_search *search,
                              struct buffer *text)
 {
-    CLEANUP(program_deinit) struct program program;
-    CLEANUP(places_deinit) struct places places = {0};
+    CLEANUP(program_deinit) struct probed_program program;
+    CLEANUP(places_deinit) struct probe_places places = {0};
     TRY(program_init(&program, spec->binary, search));
     TRY(find_places(&program, spec, &places));
     bool has_variables = false;
     for (size_t i = 0; i < places.list.count; i++) {
-        struct place *place = &places.list.items[i];
+        struct probe_place *place = &places.list.items[i];
         has_variables |= place->scope_count > 0;
         if (!spec->is_return || !place->is_inlined)
             TRY(write_place(&program, place, spec->is_return, text));

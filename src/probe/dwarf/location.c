@@ -1,3 +1,8 @@
+/*
+ * DWARF says where a variable is with an expression, or with a list of them for ranges of
+ * addresses, and may cut the variable into pieces that lie in different places. This picks the
+ * expression that holds at a point, and translates each piece into operations that a probe can run.
+ */
 #include "probe/dwarf/location.h"
 
 #include "probe/dwarf/die.h"
@@ -9,17 +14,18 @@ enum {
     PIECES_MAX = 256,
 };
 
-struct locator {
-    const struct point *point;
+struct variable_locator {
+    const struct code_point *point;
     unsigned depth;
     const char *name;
     bool failed; /* for want of memory */
     ARRAY(struct piece) pieces;
 };
 
-static struct variable *locate_within(const struct point *point, Dwarf_Die *die, unsigned depth);
+static struct variable *locate_within(const struct code_point *point, Dwarf_Die *die,
+                                      unsigned depth);
 
-static void add_piece(struct locator *locator, struct piece piece)
+static void add_piece(struct variable_locator *locator, struct piece piece)
 {
     if (locator->pieces.count < PIECES_MAX)
         locator->failed |=
@@ -27,13 +33,14 @@ static void add_piece(struct locator *locator, struct piece piece)
             !ARRAY_PUSH(&locator->pieces, piece);
 }
 
-static void add_constant(struct locator *locator, uint64_t value, uint64_t bits)
+static void add_constant(struct variable_locator *locator, uint64_t value, uint64_t bits)
 {
     struct operation constant = {OP_CONSTANT, .value = (int64_t)value};
     add_piece(locator, (struct piece){PIECE_VALUE, bits, {&constant, 1}});
 }
 
-static void add_bytes(struct locator *locator, const uint8_t *bytes, uint64_t size, uint64_t bits)
+static void add_bytes(struct variable_locator *locator, const uint8_t *bytes, uint64_t size,
+                      uint64_t bits)
 {
     uint64_t done = 0;
     while (done < MIN(bits, size * 8)) {
@@ -46,7 +53,7 @@ static void add_bytes(struct locator *locator, const uint8_t *bytes, uint64_t si
         add_piece(locator, (struct piece){PIECE_MISSING, bits - done});
 }
 
-static void add_pointer(struct locator *locator, Dwarf_Attribute *attribute,
+static void add_pointer(struct variable_locator *locator, Dwarf_Attribute *attribute,
                         const Dwarf_Op *operation, uint64_t bits)
 {
     struct piece piece = {PIECE_MISSING, bits, .target_offset = (int64_t)operation->number2};
@@ -60,7 +67,7 @@ static void add_pointer(struct locator *locator, Dwarf_Attribute *attribute,
 }
 
 /* One piece of a description: its operations, its size, and how many bits in it begins. */
-struct part {
+struct location_part {
     Dwarf_Attribute *attribute;
     bool is_listed;
     const Dwarf_Op *operations;
@@ -70,8 +77,8 @@ struct part {
     bool is_whole;
 };
 
-static void add_translated(struct locator *locator, struct translation *translation,
-                           enum piece_kind kind, struct part part, const char *reason)
+static void add_translated(struct variable_locator *locator, struct dwarf_translation *translation,
+                           enum piece_kind kind, struct location_part part, const char *reason)
 {
     struct operation_list *list = &translation->list;
     if (!reason && (!list->depth || (part.skipped && (kind == PIECE_MEMORY || part.skipped >= 64))))
@@ -91,12 +98,13 @@ static void add_translated(struct locator *locator, struct translation *translat
                               : (struct piece){kind, bits, operation_list_view(list)});
 }
 
-static void add_register(struct locator *locator, struct part part, uint64_t number)
+static void add_register(struct variable_locator *locator, struct location_part part,
+                         uint64_t number)
 {
     part.is_whole = false;
     for (uint64_t done = 0, bits = part.bits; done < bits; done += part.bits) {
-        struct translation translation = {locator->point, part.attribute, part.is_listed,
-                                          locator->name};
+        struct dwarf_translation translation = {locator->point, part.attribute, part.is_listed,
+                                                locator->name};
         part.bits = done < 128 ? MIN(bits - done, UINT64_C(64)) : bits - done;
         const char *reason = done >= 128 || part.skipped + part.bits > 64
                                  ? reason_optimised_out
@@ -105,7 +113,7 @@ static void add_register(struct locator *locator, struct part part, uint64_t num
     }
 }
 
-static void add_part(struct locator *locator, struct part part)
+static void add_part(struct variable_locator *locator, struct location_part part)
 {
     const Dwarf_Op *first = part.operations;
     uint64_t number;
@@ -120,8 +128,8 @@ static void add_part(struct locator *locator, struct part part)
                              first->atom == DW_OP_GNU_implicit_pointer)) {
         add_pointer(locator, part.attribute, first, part.bits);
     } else {
-        struct translation translation = {locator->point, part.attribute, part.is_listed,
-                                          locator->name};
+        struct dwarf_translation translation = {locator->point, part.attribute, part.is_listed,
+                                                locator->name};
         bool is_value = part.count && first[part.count - 1].atom == DW_OP_stack_value;
         const char *reason = NULL;
         for (size_t i = 0; !reason && i < part.count - is_value; i++)
@@ -130,9 +138,9 @@ static void add_part(struct locator *locator, struct part part)
     }
 }
 
-static void add_description(struct locator *locator, struct part whole)
+static void add_description(struct variable_locator *locator, struct location_part whole)
 {
-    struct part part = whole;
+    struct location_part part = whole;
     const Dwarf_Op *end = whole.operations + whole.count;
     for (const Dwarf_Op *next = whole.operations; next < end; next++) {
         if (next->atom != DW_OP_piece && next->atom != DW_OP_bit_piece)
@@ -150,7 +158,7 @@ static void add_description(struct locator *locator, struct part whole)
 }
 
 /* gcc numbers the statements that share an address, and gives two numbers for each list entry. */
-static struct cursor read_views(const struct point *point, Dwarf_Die *die)
+static struct cursor read_views(const struct code_point *point, Dwarf_Die *die)
 {
     Dwarf_Attribute attribute;
     Dwarf_Half version;
@@ -172,7 +180,8 @@ static struct cursor read_views(const struct point *point, Dwarf_Die *die)
  * A function may change an argument before its first instruction, and the entry that covers the
  * address then has the new value. The one that was passed has an empty range before it, or none.
  */
-static bool choose_at_entry(const struct point *point, Dwarf_Die *die, struct part *part)
+static bool choose_at_entry(const struct code_point *point, Dwarf_Die *die,
+                            struct location_part *part)
 {
     struct cursor views = read_views(point, die);
     Dwarf_Addr base, start, end, address = point->address;
@@ -196,7 +205,8 @@ static bool choose_at_entry(const struct point *point, Dwarf_Die *die, struct pa
 }
 
 /* LLVM starts an argument's list at the function's entry, so that much needs no addresses. */
-static void add_without_addresses(struct locator *locator, Dwarf_Die *die, struct part part)
+static void add_without_addresses(struct variable_locator *locator, Dwarf_Die *die,
+                                  struct location_part part)
 {
     Dwarf_Addr base, start, end;
     Dwarf_Op *operations;
@@ -215,14 +225,14 @@ static void add_without_addresses(struct locator *locator, Dwarf_Die *die, struc
     }
 }
 
-static void add_location(struct locator *locator, Dwarf_Die *die, Dwarf_Attribute *attribute,
-                         uint64_t bits)
+static void add_location(struct variable_locator *locator, Dwarf_Die *die,
+                         Dwarf_Attribute *attribute, uint64_t bits)
 {
-    const struct point *point = locator->point;
+    const struct code_point *point = locator->point;
     Dwarf_Block block;
     Dwarf_Op *operations;
-    struct part part = {attribute, dwarf_formblock(attribute, &block) != 0, .bits = bits,
-                        .is_whole = true};
+    struct location_part part = {attribute, dwarf_formblock(attribute, &block) != 0, .bits = bits,
+                                 .is_whole = true};
     if (part.is_listed && point->function && point->function->lacks_addresses) {
         add_without_addresses(locator, die, part);
     } else if (part.is_listed && point->is_entry) {
@@ -236,7 +246,8 @@ static void add_location(struct locator *locator, Dwarf_Die *die, Dwarf_Attribut
     }
 }
 
-static void add_constant_value(struct locator *locator, Dwarf_Attribute *attribute, uint64_t bits)
+static void add_constant_value(struct variable_locator *locator, Dwarf_Attribute *attribute,
+                               uint64_t bits)
 {
     Dwarf_Block block;
     uint64_t number;
@@ -268,10 +279,11 @@ bool is_static_variable(Dwarf_Die *die)
            last == DW_OP_GNU_push_tls_address;
 }
 
-static struct variable *locate_within(const struct point *point, Dwarf_Die *die, unsigned depth)
+static struct variable *locate_within(const struct code_point *point, Dwarf_Die *die,
+                                      unsigned depth)
 {
     struct variable variable = {dwarf_diename(die), type_of(point->program, die)};
-    struct locator locator = {point, depth, variable.name};
+    struct variable_locator locator = {point, depth, variable.name};
     Dwarf_Attribute attribute;
     ctype_complete(variable.type);
     /* The target of an implicit pointer may have no type. */
@@ -290,7 +302,7 @@ static struct variable *locate_within(const struct point *point, Dwarf_Die *die,
     return arena_copy(point->arena, &variable, sizeof variable);
 }
 
-struct variable *locate(const struct point *point, Dwarf_Die *die)
+struct variable *locate(const struct code_point *point, Dwarf_Die *die)
 {
     return locate_within(point, die, 0);
 }

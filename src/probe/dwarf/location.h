@@ -5,9 +5,9 @@
 #include "probe/scope.h"
 
 /* A moment in a program. */
-struct point {
-    struct program *program;
-    const struct function *function; /* NULL where only globals are asked for */
+struct code_point {
+    struct probed_program *program;
+    const struct dwarf_function *function; /* NULL where only globals are asked for */
     uint64_t address;
     /* Several statements may share an address. At an entry, the state wanted is that of `view`. */
     bool is_entry;
@@ -18,22 +18,23 @@ struct point {
 
 extern const char reason_no_frame[];
 
-static inline bool point_is_first_instruction(const struct point *point)
+static inline bool point_is_first_instruction(const struct code_point *point)
 {
     return point->function && point->address == point->function->entry;
 }
 
 /* For the entry of a variable or a parameter. NULL when there is no memory. */
-struct variable *locate(const struct point *point, Dwarf_Die *die);
+struct variable *locate(const struct code_point *point, Dwarf_Die *die);
 
 /* Whether it is at one address for as long as the program, or a thread, runs. */
 bool is_static_variable(Dwarf_Die *die);
 
 /* Pushes the address of a global, which may have been copied into the program from a library. */
-void push_global_address(struct program *program, uint64_t address, struct operation_list *list);
+void push_global_address(struct probed_program *program, uint64_t address,
+                         struct operation_list *list);
 
 /* Pushes the stack pointer as it was at the function's entry. False if that cannot be known. */
-bool push_entry_stack(const struct point *point, struct operation_list *list);
+bool push_entry_stack(const struct code_point *point, struct operation_list *list);
 
 /* translate.c: one expression in the making, up to its next DW_OP_piece. */
 struct number_type {
@@ -42,8 +43,8 @@ struct number_type {
     bool is_float;
 };
 
-struct translation {
-    const struct point *point;
+struct dwarf_translation {
+    const struct code_point *point;
     Dwarf_Attribute *attribute;
     bool is_listed;   /* from a location list, and so meant for this very address */
     const char *name; /* of the variable, or NULL */
@@ -52,14 +53,15 @@ struct translation {
 };
 
 /* Each returns why it cannot be done, or NULL. The first is for operations on DWARF's stack. */
-const char *translate(struct translation *translation, const Dwarf_Op *operation);
-const char *translate_register(struct translation *translation, uint64_t number, uint32_t offset);
+const char *translate(struct dwarf_translation *translation, const Dwarf_Op *operation);
+const char *translate_register(struct dwarf_translation *translation, uint64_t number,
+                               uint32_t offset);
 
 /* The register that DW_OP_regN or DW_OP_regx names. False for any other operation. */
 bool operation_names_register(const Dwarf_Op *operation, uint64_t *number);
 
 /* addresses.c */
-const char *translate_frame_offset(struct translation *translation, int64_t offset);
-const char *translate_cfa(struct translation *translation);
-const char *translate_entry_value(struct translation *translation, const Dwarf_Op *operation);
-const char *translate_thread_local(struct translation *translation);
+const char *translate_frame_offset(struct dwarf_translation *translation, int64_t offset);
+const char *translate_cfa(struct dwarf_translation *translation);
+const char *translate_entry_value(struct dwarf_translation *translation, const Dwarf_Op *operation);
+const char *translate_thread_local(struct dwarf_translation *translation);

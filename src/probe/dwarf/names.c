@@ -9,7 +9,7 @@ enum {
     SCOPES_MAX = 32
 };
 
-static const char *name_by_parents(struct program *program, Dwarf_Die die, const char *name)
+static const char *name_by_parents(struct probed_program *program, Dwarf_Die die, const char *name)
 {
     Dwarf_Die parent;
     for (int depth = 0; depth < SCOPES_MAX && die_parent(&die, &parent); depth++) {
@@ -22,7 +22,7 @@ static const char *name_by_parents(struct program *program, Dwarf_Die die, const
     return name;
 }
 
-const char *qualified_name(struct program *program, Dwarf_Die *die)
+const char *qualified_name(struct probed_program *program, Dwarf_Die *die)
 {
     const char *name = dwarf_diename(die), *linkage = die_linkage_name(die);
     if (name && die_is_c(die))
@@ -64,9 +64,9 @@ static const char *find_parameters(const char *text)
     return next > text && !names_operator ? next : NULL;
 }
 
-void pattern_init(struct pattern *pattern, struct program *program, const char *text)
+void pattern_init(struct name_pattern *pattern, struct probed_program *program, const char *text)
 {
-    *pattern = (struct pattern){text, text};
+    *pattern = (struct name_pattern){text, text};
     const char *bracket = find_parameters(text);
     char *parameters = bracket ? program_allocate(program, strlen(bracket) + 1) : NULL;
     if (parameters) {
@@ -95,7 +95,7 @@ static void simplify(const char *name, char *plain, size_t size)
     plain[length] = 0;
 }
 
-static bool matches_some_end(const struct pattern *pattern, const char *name)
+static bool matches_some_end(const struct name_pattern *pattern, const char *name)
 {
     size_t depth = 0;
     for (const char *next = name; *next; next++) {
@@ -122,7 +122,7 @@ static bool has_parameters(const char *symbol, const char *parameters)
     return bracket && !strncmp(bracket, parameters, strlen(parameters));
 }
 
-bool pattern_matches(const struct pattern *pattern, const char *name, const char *symbol)
+bool pattern_matches(const struct name_pattern *pattern, const char *name, const char *symbol)
 {
     if (symbol && !strcmp(pattern->text, symbol))
         return true;
@@ -135,7 +135,7 @@ bool pattern_matches(const struct pattern *pattern, const char *name, const char
     return matches && (!pattern->parameters || has_parameters(symbol, pattern->parameters));
 }
 
-bool pattern_may_match(const struct pattern *pattern, const char *bare_name)
+bool pattern_may_match(const struct name_pattern *pattern, const char *bare_name)
 {
     return pattern->is_glob || !bare_name || *pattern->name == '_' ||
            memmem(pattern->name, strlen(pattern->name), bare_name, strcspn(bare_name, "<"));

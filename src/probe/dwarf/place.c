@@ -56,7 +56,7 @@ static void descend(struct die_path *path, uint64_t address, bool blocks_only)
         path->count++;
 }
 
-void find_scopes(struct program *program, uint64_t address, struct die_path *path)
+void find_scopes(struct probed_program *program, uint64_t address, struct die_path *path)
 {
     Dwarf_Die unit;
     path->count = 0;
@@ -66,8 +66,8 @@ void find_scopes(struct program *program, uint64_t address, struct die_path *pat
     descend(path, address, false);
 }
 
-void place_set_scopes(struct program *program, struct place *place, const struct die_path *path,
-                      size_t holder)
+void place_set_scopes(struct probed_program *program, struct probe_place *place,
+                      const struct die_path *path, size_t holder)
 {
     struct die_path inner;
     inner.count = 1;
@@ -86,7 +86,7 @@ void place_set_scopes(struct program *program, struct place *place, const struct
     place->scope_count = inner.count;
 }
 
-void place_skip_prologue(struct program *program, struct place *place)
+void place_skip_prologue(struct probed_program *program, struct probe_place *place)
 {
     if (!place->is_entry || place->is_inlined || !place->scope_count ||
         place->function->body == place->address)
@@ -98,10 +98,11 @@ void place_skip_prologue(struct program *program, struct place *place)
 }
 
 /* A probe within an instruction would corrupt it, so only a known start of one will do. */
-struct error *find_address(struct program *program, uint64_t address, struct places *places)
+struct error *find_address(struct probed_program *program, uint64_t address,
+                           struct probe_places *places)
 {
-    const struct symbol *symbol = program_function_at(program, address);
-    struct place place = {address};
+    const struct program_symbol *symbol = program_function_at(program, address);
+    struct probe_place place = {address};
     bool is_start = (symbol && symbol->address == address) ||
                     (program->binary.machine == MACHINE_ARM64 && symbol && address % 4 == 0);
     struct die_path path;
@@ -129,9 +130,9 @@ struct error *find_address(struct program *program, uint64_t address, struct pla
     return place.name && ARRAY_PUSH(&places->list, place) ? NULL : error_no_memory();
 }
 
-static struct error *unknown_function(struct program *program, const char *name)
+static struct error *unknown_function(struct probed_program *program, const char *name)
 {
-    CLEANUP(places_deinit) struct places all = {0};
+    CLEANUP(places_deinit) struct probe_places all = {0};
     TRY(find_functions(program, "*", &all));
     struct suggestion suggestion = {name};
     for (size_t i = 0; i < all.list.count; i++) {
@@ -141,7 +142,7 @@ static struct error *unknown_function(struct program *program, const char *name)
             suggestion_consider(&suggestion, last + 1);
     }
     for (size_t i = 0; i < program->symbols.count; i++) {
-        const struct symbol *symbol = &program->symbols.items[i];
+        const struct program_symbol *symbol = &program->symbols.items[i];
         if (symbol_is_function(symbol) && symbol->is_exported &&
             strncmp(symbol->name, "_Z", 2) != 0)
             suggestion_consider(&suggestion, symbol->name);
@@ -153,8 +154,8 @@ static struct error *unknown_function(struct program *program, const char *name)
     return error_hint(error, "see: weft list functions %s", program->name);
 }
 
-struct error *find_places(struct program *program, const struct probe_spec *spec,
-                          struct places *places)
+struct error *find_places(struct probed_program *program, const struct probe_spec *spec,
+                          struct probe_places *places)
 {
     if (spec->kind == SPEC_LINE)
         return find_line(program, spec, places);

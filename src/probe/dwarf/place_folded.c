@@ -20,12 +20,12 @@ enum ownership {
 };
 
 struct place_splitter {
-    struct program *program;
+    struct probed_program *program;
     const struct probe_spec *spec;
     struct fold_index index;
-    struct pattern pattern;
+    struct name_pattern pattern;
     struct map done; /* the places in shared code so far */
-    struct places result;
+    struct probe_places result;
 };
 
 static void splitter_deinit(struct place_splitter *splitter)
@@ -35,12 +35,12 @@ static void splitter_deinit(struct place_splitter *splitter)
     places_deinit(&splitter->result);
 }
 
-static struct shared_code *code_of(struct place_splitter *splitter, const struct place *place)
+static struct shared_code *code_of(struct place_splitter *splitter, const struct probe_place *place)
 {
-    struct program *program = splitter->program;
+    struct probed_program *program = splitter->program;
     if (place->function)
         return fold_index_find(&splitter->index, place->function->entry);
-    const struct symbol *symbol = program_function_at(program, place->address);
+    const struct program_symbol *symbol = program_function_at(program, place->address);
     if (!symbol)
         return NULL;
     uint64_t target = folding_jump_target(&program->binary.elf, symbol->address, symbol->size);
@@ -55,7 +55,7 @@ static struct shared_code *code_of(struct place_splitter *splitter, const struct
 }
 
 static struct code_sharer *sharer_holding(struct place_splitter *splitter, struct shared_code *code,
-                                          const struct place *place)
+                                          const struct probe_place *place)
 {
     const char *key = place->scope_count ? function_key(splitter->program, place->scopes) : "";
     for (size_t i = 0; i < code->sharers.count; i++)
@@ -65,7 +65,7 @@ static struct code_sharer *sharer_holding(struct place_splitter *splitter, struc
 }
 
 /* As the instances of a template are, or functions that one macro defines. */
-static bool are_declared_together(struct program *program, Dwarf_Die *left, Dwarf_Die *right)
+static bool are_declared_together(struct probed_program *program, Dwarf_Die *left, Dwarf_Die *right)
 {
     return die_number_or_zero(left, DW_AT_decl_line) ==
                die_number_or_zero(right, DW_AT_decl_line) &&
@@ -73,7 +73,7 @@ static bool are_declared_together(struct program *program, Dwarf_Die *left, Dwar
                    basename(program_file_of(program, right, DW_AT_decl_file) ?: ""));
 }
 
-static bool is_wanted(struct place_splitter *splitter, const struct place *place,
+static bool is_wanted(struct place_splitter *splitter, const struct probe_place *place,
                       struct code_sharer *sharer)
 {
     if (splitter->spec->kind == SPEC_FUNCTION)
@@ -85,22 +85,23 @@ static bool is_wanted(struct place_splitter *splitter, const struct place *place
 }
 
 /* The same place, with the sharer's name and variables. */
-static struct place as_seen_by(struct place_splitter *splitter, const struct shared_code *code,
-                               struct code_sharer *sharer, const struct place *given)
+static struct probe_place as_seen_by(struct place_splitter *splitter,
+                                     const struct shared_code *code, struct code_sharer *sharer,
+                                     const struct probe_place *given)
 {
-    struct program *program = splitter->program;
+    struct probed_program *program = splitter->program;
     bool is_entry = splitter->spec->kind == SPEC_FUNCTION;
-    struct place place = {is_entry ? code->start : given->address,
-                          sharer->name,
-                          given->file,
-                          given->line,
-                          .is_entry = given->is_entry,
-                          .is_line = given->is_line};
+    struct probe_place place = {is_entry ? code->start : given->address,
+                                sharer->name,
+                                given->file,
+                                given->line,
+                                .is_entry = given->is_entry,
+                                .is_line = given->is_line};
     struct code_sharer *keeper = sharer->has_addresses ? sharer : code->sharers.items;
     if (!sharer->die.addr || !keeper->has_addresses)
         return place;
-    const struct function *original = program_function(program, &keeper->die);
-    struct function *function = original ? program_allocate(program, sizeof *function) : NULL;
+    const struct dwarf_function *original = program_function(program, &keeper->die);
+    struct dwarf_function *function = original ? program_allocate(program, sizeof *function) : NULL;
     if (!function)
         return place;
     *function = *original;
@@ -137,7 +138,7 @@ static struct caller_test test_for(struct place_splitter *splitter, const struct
     return (struct caller_test){kept, kept ? count : 0};
 }
 
-static void add(struct place_splitter *splitter, struct place place)
+static void add(struct place_splitter *splitter, struct probe_place place)
 {
     uint64_t key = hash_bytes(place.callers.addresses, place.callers.count * sizeof(uint64_t),
                               hash_text(place.name, place.address));
@@ -147,7 +148,7 @@ static void add(struct place_splitter *splitter, struct place place)
 }
 
 static void add_certain(struct place_splitter *splitter, const struct shared_code *code,
-                        struct place place, const enum ownership *ownerships)
+                        struct probe_place place, const enum ownership *ownerships)
 {
     place.callers = test_for(splitter, code, ownerships, 1U << OWNS);
     if (place.callers.count)
@@ -156,9 +157,9 @@ static void add_certain(struct place_splitter *splitter, const struct shared_cod
 
 /* An inlined function's name stands for the sharers that have a copy of it. */
 static void add_doubtful(struct place_splitter *splitter, const struct shared_code *code,
-                         struct place place, const enum ownership *ownerships)
+                         struct probe_place place, const enum ownership *ownerships)
 {
-    struct program *program = splitter->program;
+    struct probed_program *program = splitter->program;
     const char **names = program_allocate(program, code->sharers.count * sizeof *names);
     if (!names)
         return;
@@ -175,17 +176,17 @@ static void add_doubtful(struct place_splitter *splitter, const struct shared_co
 }
 
 static void split_own(struct place_splitter *splitter, struct shared_code *code,
-                      const struct place *place, enum ownership *ownerships)
+                      const struct probe_place *place, enum ownership *ownerships)
 {
     /* If none is wanted by name, it was named by an alias, which may be any one's. */
-    struct place first = *place;
+    struct probe_place first = *place;
     bool has_first = false;
     for (size_t i = 0; i < code->sharers.count; i++)
         ownerships[i] = OWNS_NOT;
     for (size_t i = 0; i < code->sharers.count; i++) {
         if (!is_wanted(splitter, place, &code->sharers.items[i]))
             continue;
-        struct place own = as_seen_by(splitter, code, &code->sharers.items[i], place);
+        struct probe_place own = as_seen_by(splitter, code, &code->sharers.items[i], place);
         ownerships[i] = OWNS;
         add_certain(splitter, code, own, ownerships);
         ownerships[i] = OWNS_NOT;
@@ -198,7 +199,7 @@ static void split_own(struct place_splitter *splitter, struct shared_code *code,
 }
 
 struct copy_finder {
-    struct program *program;
+    struct probed_program *program;
     const char *name;
 };
 
@@ -213,7 +214,7 @@ static enum walk_step visit_copy(void *context, Dwarf_Die *die, const struct die
 }
 
 static void split_inlined(struct place_splitter *splitter, struct shared_code *code,
-                          const struct place *place, enum ownership *ownerships)
+                          const struct probe_place *place, enum ownership *ownerships)
 {
     bool all_own = true;
     for (size_t i = 0; i < code->sharers.count; i++) {
@@ -236,8 +237,8 @@ static void split_inlined(struct place_splitter *splitter, struct shared_code *c
     add_doubtful(splitter, code, *place, ownerships);
 }
 
-struct error *places_tell_callers_apart(struct program *program, const struct probe_spec *spec,
-                                        struct places *places)
+struct error *places_tell_callers_apart(struct probed_program *program,
+                                        const struct probe_spec *spec, struct probe_places *places)
 {
     CLEANUP(splitter_deinit) struct place_splitter splitter = {program, spec, {program}};
     bool has_any = false;
@@ -249,7 +250,7 @@ struct error *places_tell_callers_apart(struct program *program, const struct pr
     if (spec->kind == SPEC_FUNCTION)
         pattern_init(&splitter.pattern, program, spec->function);
     for (size_t i = 0; i < places->list.count; i++) {
-        const struct place *place = &places->list.items[i];
+        const struct probe_place *place = &places->list.items[i];
         struct shared_code *code = code_of(&splitter, place);
         AUTO_FREE enum ownership *ownerships =
             code ? calloc(code->sharers.count, sizeof *ownerships) : NULL;

@@ -4,9 +4,9 @@
 #include "probe/dwarf/place.h"
 
 struct function_search {
-    struct program *program;
-    struct pattern pattern;
-    struct places *places;
+    struct probed_program *program;
+    struct name_pattern pattern;
+    struct probe_places *places;
     struct map symbols;  /* the names that match, by address */
     struct map indirect; /* the addresses of IFUNC resolvers */
     struct map aliases;  /* for a function that matched only by a symbol: its name, by its origin */
@@ -36,10 +36,10 @@ static bool is_thunk(const char *linkage_name)
 
 static void match_symbols(struct function_search *search)
 {
-    struct program *program = search->program;
+    struct probed_program *program = search->program;
     struct arena scratch = {0};
     for (size_t i = 0; i < program->symbols.count; i++) {
-        const struct symbol *symbol = &program->symbols.items[i];
+        const struct program_symbol *symbol = &program->symbols.items[i];
         if (!symbol_is_function(symbol) || symbol_is_fragment(symbol) || is_thunk(symbol->name) ||
             !program_has_code_at(program, symbol->address))
             continue;
@@ -62,7 +62,7 @@ static void match_symbols(struct function_search *search)
 /* The name under which the function matches, or NULL. */
 static const char *match_entry(struct function_search *search, Dwarf_Die *die, uint64_t entry)
 {
-    struct program *program = search->program;
+    struct probed_program *program = search->program;
     bool is_inlined = dwarf_tag(die) == DW_TAG_inlined_subroutine;
     if (pattern_may_match(&search->pattern, dwarf_diename(die)) &&
         !is_thunk(die_linkage_name(die))) {
@@ -93,7 +93,7 @@ static bool is_entered_by_calls(struct function_search *search, const struct die
 {
     Dwarf_Die die = path->items[path->count - 1];
     if (dwarf_tag(&die) == DW_TAG_subprogram) {
-        const struct symbol *symbol = program_function_at(search->program, entry);
+        const struct program_symbol *symbol = program_function_at(search->program, entry);
         return !(symbol && symbol_is_fragment(symbol)) && !map_get(&search->indirect, entry);
     }
     for (size_t i = path->count - 1; i--;) {
@@ -120,8 +120,9 @@ static void add_entry(struct function_search *search, const struct die_path *pat
     if (map_get(&search->taken, key) || !is_entered_by_calls(search, path, entry))
         return;
     put(search, &search->taken, key, name);
-    struct place place = {entry, name, program_file_of(search->program, &die, DW_AT_decl_file),
-                          (uint32_t)die_number_or_zero(&die, DW_AT_decl_line), .is_entry = true};
+    struct probe_place place = {
+        entry, name, program_file_of(search->program, &die, DW_AT_decl_file),
+        (uint32_t)die_number_or_zero(&die, DW_AT_decl_line), .is_entry = true};
     place_set_scopes(search->program, &place, path, path->count - 1);
     search->failed |= !ARRAY_PUSH(&search->places->list, place);
 }
@@ -153,14 +154,15 @@ static void search_unit(struct function_search *search, Dwarf_Die *unit)
 
 static int compare_places(const void *left_pointer, const void *right_pointer)
 {
-    const struct place *left = left_pointer, *right = right_pointer;
+    const struct probe_place *left = left_pointer, *right = right_pointer;
     if (left->address != right->address)
         return left->address < right->address ? -1 : 1;
     return left->is_inlined != right->is_inlined ? left->is_inlined - right->is_inlined
                                                  : strcmp(left->name, right->name);
 }
 
-struct error *find_functions(struct program *program, const char *pattern, struct places *places)
+struct error *find_functions(struct probed_program *program, const char *pattern,
+                             struct probe_places *places)
 {
     CLEANUP(search_deinit) struct function_search search = {program, .places = places};
     pattern_init(&search.pattern, program, pattern);
@@ -168,11 +170,11 @@ struct error *find_functions(struct program *program, const char *pattern, struc
     for (size_t i = 0; i < program->units.count; i++)
         search_unit(&search, &program->units.items[i]);
     MAP_FOR_EACH (symbol, &search.symbols) {
-        struct place place = {symbol->key, symbol->value, .is_entry = true};
+        struct probe_place place = {symbol->key, symbol->value, .is_entry = true};
         if (!map_get(&search.taken, symbol->key) && !map_get(&search.indirect, symbol->key))
             search.failed |= !ARRAY_PUSH(&places->list, place);
     }
     if (places->list.count)
-        qsort(places->list.items, places->list.count, sizeof(struct place), compare_places);
+        qsort(places->list.items, places->list.count, sizeof(struct probe_place), compare_places);
     return search.failed ? error_no_memory() : NULL;
 }

@@ -3,8 +3,8 @@
 #include "probe/dwarf/place.h"
 #include "probe/suggest.h"
 
-struct candidate {
-    struct place place;
+struct line_candidate {
+    struct probe_place place;
     const struct line_row *row;
     const void *copy;    /* the entry of the function, or of the inlined copy, that it is in */
     bool follows_itself; /* the statement before it has the same line and column */
@@ -12,10 +12,10 @@ struct candidate {
 };
 
 struct line_search {
-    struct program *program;
+    struct probed_program *program;
     const char *file;
     uint32_t line;
-    ARRAY(struct candidate) candidates;
+    ARRAY(struct line_candidate) candidates;
     struct suggestion nearest_file;
     bool has_file;
     uint32_t before, after; /* the nearest lines that have code, or 0 */
@@ -138,8 +138,9 @@ static int choose_holder(struct line_search *search, uint64_t address, struct di
 static void add_candidate(struct line_search *search, const struct line_row *row, const char *file,
                           bool follows_itself)
 {
-    struct program *program = search->program;
-    struct candidate candidate = {{row->address, NULL, file, row->line}, row, NULL, follows_itself};
+    struct probed_program *program = search->program;
+    struct line_candidate candidate = {
+        {row->address, NULL, file, row->line}, row, NULL, follows_itself};
     struct die_path path;
     find_scopes(program, row->address, &path);
     if (!path.count || !program_has_code_at(program, row->address))
@@ -208,12 +209,12 @@ static void search_unit(struct line_search *search, Dwarf_Die *unit)
 }
 
 /* Only gcc's optimised code marks statements, rather than every return to a line. */
-static bool marks_statements(const struct function *function)
+static bool marks_statements(const struct dwarf_function *function)
 {
     return function->is_gcc && function->is_optimised;
 }
 
-bool row_starts_earlier(const struct function *function, const struct line_row *row,
+bool row_starts_earlier(const struct dwarf_function *function, const struct line_row *row,
                         const struct line_row *other)
 {
     if (marks_statements(function) && row->column != other->column)
@@ -228,13 +229,13 @@ enum verdict {
 };
 
 /* A statement that gcc copied is taken each time. A macro's many, at one column, are not. */
-static enum verdict judge(const struct line_search *search, const struct candidate *candidate)
+static enum verdict judge(const struct line_search *search, const struct line_candidate *candidate)
 {
-    const struct function *function = candidate->place.function;
-    const struct candidate *first = candidate;
+    const struct dwarf_function *function = candidate->place.function;
+    const struct line_candidate *first = candidate;
     bool is_macro = false;
     for (size_t i = 0; i < search->candidates.count; i++) {
-        const struct candidate *other = &search->candidates.items[i];
+        const struct line_candidate *other = &search->candidates.items[i];
         bool is_same_copy = other->copy == candidate->copy;
         if (other < candidate && other->row->address == candidate->row->address &&
             (!is_same_copy || other->row->column == candidate->row->column))
@@ -257,7 +258,7 @@ static enum verdict judge(const struct line_search *search, const struct candida
 }
 
 /* The line of a function's opening, which stands for its entry. */
-static uint32_t first_line_of(struct program *program, const struct function *function)
+static uint32_t first_line_of(struct probed_program *program, const struct dwarf_function *function)
 {
     Dwarf_Die die = function->die;
     const struct unit_lines *lines = program_lines(program, &die);
@@ -267,7 +268,7 @@ static uint32_t first_line_of(struct program *program, const struct function *fu
 
 static struct error *no_code(struct line_search *search)
 {
-    struct program *program = search->program;
+    struct probed_program *program = search->program;
     if (!program->units.count)
         return error_usage("cannot find %s:%u\n%s", search->file, search->line,
                            program_debug_hint(program));
@@ -284,19 +285,19 @@ static struct error *no_code(struct line_search *search)
     return error;
 }
 
-struct error *find_line(struct program *program, const struct probe_spec *spec,
-                        struct places *places)
+struct error *find_line(struct probed_program *program, const struct probe_spec *spec,
+                        struct probe_places *places)
 {
     struct line_search search = {program, spec->file, spec->line,
                                  .nearest_file = {basename(spec->file)}};
     for (size_t i = 0; i < program->units.count; i++)
         search_unit(&search, &program->units.items[i]);
-    AUTO_FREE struct candidate *candidates = search.candidates.items;
+    AUTO_FREE struct line_candidate *candidates = search.candidates.items;
     if (search.candidates.count > 4 * PLAN_SITES_MAX)
         return error_usage("the probe is too large: '%s' is at more than %d places", spec->place,
                            PLAN_SITES_MAX);
     for (size_t i = 0; i < search.candidates.count; i++) {
-        struct place *place = &candidates[i].place;
+        struct probe_place *place = &candidates[i].place;
         enum verdict verdict = judge(&search, &candidates[i]);
         place->is_line = true;
         place->is_entry = !place->is_inlined && place->address == place->function->entry &&

@@ -10,12 +10,13 @@
 
 #define DWARF_BYTES_MAX (UINT64_C(8) << 30)
 
-static const struct elf_file *dwarf_file(const struct program *program)
+static const struct elf_file *dwarf_file(const struct probed_program *program)
 {
     return elf_has(&program->debug, SECTION_DEBUG_INFO) ? &program->debug : &program->binary.elf;
 }
 
-static void find_debug_file(struct program *program, struct debuginfod *debuginfod, char *path)
+static void find_debug_file(struct probed_program *program, struct debuginfod *debuginfod,
+                            char *path)
 {
     const struct elf_file *code = &program->binary.elf;
     const struct build_id *id = &code->layout.build_id;
@@ -33,7 +34,8 @@ static void find_debug_file(struct program *program, struct debuginfod *debuginf
 }
 
 /* Without the file into which dwz moved a part of the DWARF, the rest would mislead. */
-static bool open_alt(struct program *program, struct debuginfod *debuginfod, const char *path)
+static bool open_alt(struct probed_program *program, struct debuginfod *debuginfod,
+                     const char *path)
 {
     struct alt_link link;
     CLEANUP(elf_file_deinit) struct elf_file alt = {0};
@@ -48,7 +50,7 @@ static bool open_alt(struct program *program, struct debuginfod *debuginfod, con
     return program->alt_image;
 }
 
-static void open_dwarf(struct program *program)
+static void open_dwarf(struct probed_program *program)
 {
     CLEANUP(debuginfod_deinit) struct debuginfod debuginfod = {0};
     char path[PATH_MAX] = "";
@@ -68,7 +70,7 @@ static void open_dwarf(struct program *program)
         dwarf_setalt(debug_image_dwarf(program->image), debug_image_dwarf(program->alt_image));
 }
 
-static bool add_unit(struct program *program, Dwarf_Die *unit)
+static bool add_unit(struct probed_program *program, Dwarf_Die *unit)
 {
     if (dwarf_tag(unit) == DW_TAG_skeleton_unit || dwarf_hasattr(unit, DW_AT_GNU_dwo_name)) {
         program->dwarf_problem =
@@ -85,7 +87,7 @@ static bool add_unit(struct program *program, Dwarf_Die *unit)
 }
 
 /* Not dwarf_get_units, which would open the files that skeleton units name. */
-static bool index_units(struct program *program, struct debug_image *image, bool of_types)
+static bool index_units(struct probed_program *program, struct debug_image *image, bool of_types)
 {
     Dwarf *dwarf = debug_image_dwarf(image);
     uint64_t signature;
@@ -103,10 +105,10 @@ static bool index_units(struct program *program, struct debug_image *image, bool
     return true;
 }
 
-struct error *program_init(struct program *program, const char *name,
+struct error *program_init(struct probed_program *program, const char *name,
                            const struct binary_search *search)
 {
-    *program = (struct program){.name = name};
+    *program = (struct probed_program){.name = name};
     bool is_kernel = !strcmp(name, "kernel");
     if (is_kernel && !search->vmlinux)
         return error_usage("the kernel's lines and local variables need its debug information\n"
@@ -128,7 +130,7 @@ struct error *program_init(struct program *program, const char *name,
     return NULL;
 }
 
-void program_deinit(struct program *program)
+void program_deinit(struct probed_program *program)
 {
     MAP_FOR_EACH (entry, &program->lines) {
         struct unit_lines *lines = entry->value;
@@ -155,7 +157,7 @@ void program_deinit(struct program *program)
     arena_deinit(&program->arena);
 }
 
-const char *program_debug_hint(struct program *program)
+const char *program_debug_hint(struct probed_program *program)
 {
     const char *path = program->binary.path;
     if (program->dwarf_problem)
@@ -168,21 +170,22 @@ const char *program_debug_hint(struct program *program)
                           program->image ? " for that code" : "", remedy);
 }
 
-void *program_allocate(struct program *program, size_t size)
+void *program_allocate(struct probed_program *program, size_t size)
 {
     void *memory = arena_allocate(&program->arena, size ? size : 1);
     program->out_of_memory |= !memory;
     return memory;
 }
 
-bool program_remember(struct program *program, struct map *map, const Dwarf_Die *die, void *value)
+bool program_remember(struct probed_program *program, struct map *map, const Dwarf_Die *die,
+                      void *value)
 {
     bool kept = value && map_put(map, (uintptr_t)die->addr, value);
     program->out_of_memory |= !kept;
     return kept;
 }
 
-const char *program_format(struct program *program, const char *format, ...)
+const char *program_format(struct probed_program *program, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -196,13 +199,13 @@ const char *program_format(struct program *program, const char *format, ...)
 }
 
 /* Linkers put discarded code at 0 or 1. */
-bool program_has_code_at(const struct program *program, uint64_t address)
+bool program_has_code_at(const struct probed_program *program, uint64_t address)
 {
     const struct segment *segment = elf_segment_at(&program->binary.elf.layout, address);
     return address > 1 && segment && segment->executable;
 }
 
-bool program_read(const struct program *program, uint64_t address, void *data, size_t size)
+bool program_read(const struct probed_program *program, uint64_t address, void *data, size_t size)
 {
     const struct segment *segment = elf_segment_at(&program->binary.elf.layout, address);
     return segment && size <= segment->size - (address - segment->address) &&
@@ -210,7 +213,7 @@ bool program_read(const struct program *program, uint64_t address, void *data, s
                      size);
 }
 
-bool program_find_cfa(struct program *program, uint64_t address, struct cfa *cfa)
+bool program_find_cfa(struct probed_program *program, uint64_t address, struct cfa *cfa)
 {
     const struct elf_file *file = dwarf_file(program);
     if (!cfi_table_find_cfa(&program->eh_frame, program->binary.elf.file, address, cfa)) {
@@ -222,7 +225,7 @@ bool program_find_cfa(struct program *program, uint64_t address, struct cfa *cfa
     return cfa->base <= UINT8_MAX && register_name(program->binary.machine, (unsigned)cfa->base);
 }
 
-bool program_find_unit(struct program *program, uint64_t address, Dwarf_Die *unit)
+bool program_find_unit(struct probed_program *program, uint64_t address, Dwarf_Die *unit)
 {
     const struct range *range = ranges_find(&program->unit_ranges, address);
     if (range)

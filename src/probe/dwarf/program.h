@@ -7,7 +7,7 @@
 #include "binary/line_table.h"
 #include "probe/binary_path.h"
 
-struct symbol {
+struct program_symbol {
     const char *name; /* without its version */
     uint64_t address;
     uint64_t size;
@@ -21,7 +21,7 @@ struct unit_lines {
     bool has_rows;
 };
 
-struct program {
+struct probed_program {
     struct found_binary binary;
     const char *name; /* as the spec has it */
     struct elf_file debug;
@@ -30,8 +30,8 @@ struct program {
     const char *dwarf_problem; /* why DWARF that is there cannot be used, or NULL */
     ARRAY(Dwarf_Die) units;    /* those that can hold code */
     ARRAY(Dwarf_Die) type_units;
-    struct ranges unit_ranges;    /* to indexes of `units` */
-    ARRAY(struct symbol) symbols; /* in order of address */
+    struct ranges unit_ranges;            /* to indexes of `units` */
+    ARRAY(struct program_symbol) symbols; /* in order of address */
     ARRAY(char *) string_tables;
     struct cfi_table eh_frame;
     struct cfi_table debug_frame;
@@ -46,49 +46,52 @@ struct program {
 };
 
 /* Deinit even after a failure. */
-struct error *program_init(struct program *program, const char *name,
+struct error *program_init(struct probed_program *program, const char *name,
                            const struct binary_search *search);
-void program_deinit(struct program *program);
+void program_deinit(struct probed_program *program);
 
 /* What to do about code that has no debug information. */
-const char *program_debug_hint(struct program *program);
+const char *program_debug_hint(struct probed_program *program);
 
 /* Both note a failure in `out_of_memory`, and then return NULL and false. */
-void *program_allocate(struct program *program, size_t size);
-bool program_remember(struct program *program, struct map *map, const Dwarf_Die *die, void *value);
+void *program_allocate(struct probed_program *program, size_t size);
+bool program_remember(struct probed_program *program, struct map *map, const Dwarf_Die *die,
+                      void *value);
 
 /* "" when there is no memory. */
-const char *program_format(struct program *program, const char *format, ...) PRINTF_LIKE(2);
+const char *program_format(struct probed_program *program, const char *format, ...) PRINTF_LIKE(2);
 
-static inline bool program_is_go(const struct program *program)
+static inline bool program_is_go(const struct probed_program *program)
 {
     return elf_has(&program->binary.elf, SECTION_GO_BUILD_INFO);
 }
 
-bool program_has_code_at(const struct program *program, uint64_t address);
-bool program_read(const struct program *program, uint64_t address, void *data, size_t size);
-bool program_find_cfa(struct program *program, uint64_t address, struct cfa *cfa);
-bool program_find_unit(struct program *program, uint64_t address, Dwarf_Die *unit);
+bool program_has_code_at(const struct probed_program *program, uint64_t address);
+bool program_read(const struct probed_program *program, uint64_t address, void *data, size_t size);
+bool program_find_cfa(struct probed_program *program, uint64_t address, struct cfa *cfa);
+bool program_find_unit(struct probed_program *program, uint64_t address, Dwarf_Die *unit);
 
 /* resolve.c: probe_plan_resolve, for a program that is open already. */
-struct error *resolve_in_program(struct probe_plan *plan, struct program *program);
+struct error *resolve_in_program(struct probe_plan *plan, struct probed_program *program);
 
 /* symbols.c */
-bool program_load_symbols(struct program *program);
-const struct symbol *program_function_at(const struct program *program, uint64_t address);
-const struct symbol *program_find_object(const struct program *program, const char *name);
+bool program_load_symbols(struct probed_program *program);
+const struct program_symbol *program_function_at(const struct probed_program *program,
+                                                 uint64_t address);
+const struct program_symbol *program_find_object(const struct probed_program *program,
+                                                 const char *name);
 
-static inline bool symbol_is_function(const struct symbol *symbol)
+static inline bool symbol_is_function(const struct program_symbol *symbol)
 {
     return symbol->type == STT_FUNC || symbol->type == STT_GNU_IFUNC;
 }
 
 /* lines.c: those of the unit that holds the entry. Never NULL, but perhaps empty. */
-struct unit_lines *program_line_table(struct program *program, Dwarf_Die *die);
-const struct unit_lines *program_lines(struct program *program, Dwarf_Die *die);
+struct unit_lines *program_line_table(struct probed_program *program, Dwarf_Die *die);
+const struct unit_lines *program_lines(struct probed_program *program, Dwarf_Die *die);
 
 /* The index of the first row at or after the address. */
 size_t lines_first_from(const struct unit_lines *lines, uint64_t address);
 
 /* The path that DW_AT_decl_file or DW_AT_call_file names, or NULL. */
-const char *program_file_of(struct program *program, Dwarf_Die *die, unsigned attribute);
+const char *program_file_of(struct probed_program *program, Dwarf_Die *die, unsigned attribute);

@@ -25,7 +25,7 @@ static bool needs_first_instruction(const struct probe_plan *plan)
     return needs;
 }
 
-static uint64_t offset_of(const struct program *program, uint64_t address)
+static uint64_t offset_of(const struct probed_program *program, uint64_t address)
 {
     const struct segment *segment = elf_segment_at(&program->binary.elf.layout, address);
     return segment ? segment->offset + (address - segment->address) : 0;
@@ -33,8 +33,8 @@ static uint64_t offset_of(const struct program *program, uint64_t address)
 
 static struct error *note_doubts_of_entry(struct probe_plan *plan, const struct place_scope *scope)
 {
-    const struct place *place = scope->place;
-    const struct function *function = place->function;
+    const struct probe_place *place = scope->place;
+    const struct dwarf_function *function = place->function;
     if (!function && program_is_go(scope->point.program))
         return probe_plan_note(
             plan, "%s has no debug information, so a call that grows its Go stack is seen twice",
@@ -50,7 +50,7 @@ static struct error *note_doubts_of_entry(struct probe_plan *plan, const struct 
 }
 
 /* Pushes nothing where the return address cannot be found. */
-static void push_return_address(const struct point *point, bool is_first,
+static void push_return_address(const struct code_point *point, bool is_first,
                                 struct operation_list *list)
 {
     enum {
@@ -71,15 +71,15 @@ static void push_return_address(const struct point *point, bool is_first,
     }
 }
 
-static struct error *add_place(struct probe_plan *plan, struct program *program,
-                               struct place *place)
+static struct error *add_place(struct probe_plan *plan, struct probed_program *program,
+                               struct probe_place *place)
 {
-    const struct function *function = place->function;
+    const struct dwarf_function *function = place->function;
     if (program_is_go(program) || !needs_first_instruction(plan))
         place_skip_prologue(program, place);
     CLEANUP(place_scope_deinit) struct place_scope scope = {0};
     TRY(place_scope_init(&scope, program, place, plan->spec->is_return));
-    const struct symbol *symbol = program_function_at(program, place->address);
+    const struct program_symbol *symbol = program_function_at(program, place->address);
     struct operation_list entry_stack = {0};
     push_entry_stack(&scope.point, &entry_stack);
     struct operation_list return_address = {0};
@@ -112,8 +112,8 @@ static struct error *add_place(struct probe_plan *plan, struct program *program,
     return probe_plan_add_site(plan, name, &site, &scope.scope);
 }
 
-static struct error *check_returns(struct probe_plan *plan, const struct program *program,
-                                   const struct places *places)
+static struct error *check_returns(struct probe_plan *plan, const struct probed_program *program,
+                                   const struct probe_places *places)
 {
     const struct probe_spec *spec = plan->spec;
     if (program_is_go(program))
@@ -134,7 +134,7 @@ static struct error *check_returns(struct probe_plan *plan, const struct program
 }
 
 /* Another kernel's addresses would put probes within this one's instructions. */
-static struct error *check_kernel(const struct program *program)
+static struct error *check_kernel(const struct probed_program *program)
 {
     AUTO_BUFFER struct buffer notes = {0};
     struct build_id running;
@@ -147,10 +147,10 @@ static struct error *check_kernel(const struct program *program)
                        program->binary.path);
 }
 
-struct error *resolve_in_program(struct probe_plan *plan, struct program *program)
+struct error *resolve_in_program(struct probe_plan *plan, struct probed_program *program)
 {
     const struct probe_spec *spec = plan->spec;
-    CLEANUP(places_deinit) struct places places = {0};
+    CLEANUP(places_deinit) struct probe_places places = {0};
     TRY(probe_plan_set_binary(plan, &program->binary));
     TRY(find_places(program, spec, &places));
     TRY(places_tell_callers_apart(program, spec, &places));
@@ -172,7 +172,7 @@ struct error *resolve_in_program(struct probe_plan *plan, struct program *progra
 
 struct error *probe_plan_resolve(struct probe_plan *plan, const struct binary_search *search)
 {
-    CLEANUP(program_deinit) struct program program;
+    CLEANUP(program_deinit) struct probed_program program;
     AUTO_ERROR struct error *error = program_init(&program, plan->spec->binary, search);
     if (!error && plan->spec->is_kernel)
         error = check_kernel(&program);

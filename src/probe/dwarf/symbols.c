@@ -7,7 +7,8 @@ enum {
     ALIASES_MAX = 64,
 };
 
-static bool add_table(struct program *program, const struct elf_file *elf, enum section_name table)
+static bool add_table(struct probed_program *program, const struct elf_file *elf,
+                      enum section_name table)
 {
     size_t size, string_bytes;
     AUTO_FREE Elf64_Sym *symbols = section_load(elf, table, TABLE_BYTES_MAX, &size);
@@ -25,8 +26,9 @@ static bool add_table(struct program *program, const struct elf_file *elf, enum 
             continue;
         char *name = strings + next->st_name;
         name[strcspn(name, "@")] = 0;
-        struct symbol symbol = {name, next->st_value, next->st_size, ELF64_ST_TYPE(next->st_info),
-                                ELF64_ST_BIND(next->st_info) != STB_LOCAL};
+        struct program_symbol symbol = {name, next->st_value, next->st_size,
+                                        ELF64_ST_TYPE(next->st_info),
+                                        ELF64_ST_BIND(next->st_info) != STB_LOCAL};
         if (!strncmp(name, "__per_cpu_", strlen("__per_cpu_")))
             symbol.type = STT_OBJECT; /* the bounds of the kernel's section have no type */
         if (*name &&
@@ -40,7 +42,7 @@ static bool add_table(struct program *program, const struct elf_file *elf, enum 
 /* Of aliases, the one that callers would use comes first: malloc before __libc_malloc. */
 static int compare_symbols(const void *left_pointer, const void *right_pointer)
 {
-    const struct symbol *left = left_pointer, *right = right_pointer;
+    const struct program_symbol *left = left_pointer, *right = right_pointer;
     if (left->address != right->address)
         return left->address < right->address ? -1 : 1;
     if (left->is_exported != right->is_exported)
@@ -50,7 +52,7 @@ static int compare_symbols(const void *left_pointer, const void *right_pointer)
     return order ? order : strcmp(left->name, right->name);
 }
 
-bool program_load_symbols(struct program *program)
+bool program_load_symbols(struct probed_program *program)
 {
     const struct elf_file *code = &program->binary.elf;
     const struct elf_file *full = elf_has(code, SECTION_SYMTAB) ? code : &program->debug;
@@ -60,17 +62,18 @@ bool program_load_symbols(struct program *program)
     if (!add_table(program, full, SECTION_SYMTAB) || !add_table(program, code, SECTION_DYNSYM))
         return false;
     if (program->symbols.count)
-        qsort(program->symbols.items, program->symbols.count, sizeof(struct symbol),
+        qsort(program->symbols.items, program->symbols.count, sizeof(struct program_symbol),
               compare_symbols);
     return true;
 }
 
-const struct symbol *program_function_at(const struct program *program, uint64_t address)
+const struct program_symbol *program_function_at(const struct probed_program *program,
+                                                 uint64_t address)
 {
-    const struct symbol *symbols = program->symbols.items, *best = NULL;
+    const struct program_symbol *symbols = program->symbols.items, *best = NULL;
     size_t low = COUNT_WHILE(program->symbols.count, i, symbols[i].address <= address);
     for (size_t back = 1; back <= MIN(low, (size_t)ALIASES_MAX); back++) {
-        const struct symbol *symbol = &symbols[low - back];
+        const struct program_symbol *symbol = &symbols[low - back];
         if (best && symbol->address != best->address)
             break;
         if (symbol_is_function(symbol) &&
@@ -81,12 +84,13 @@ const struct symbol *program_function_at(const struct program *program, uint64_t
 }
 
 /* Of several static variables of one name, none is the answer. */
-const struct symbol *program_find_object(const struct program *program, const char *name)
+const struct program_symbol *program_find_object(const struct probed_program *program,
+                                                 const char *name)
 {
-    const struct symbol *found = NULL;
+    const struct program_symbol *found = NULL;
     bool is_ambiguous = false;
     for (size_t i = 0; i < program->symbols.count; i++) {
-        const struct symbol *symbol = &program->symbols.items[i];
+        const struct program_symbol *symbol = &program->symbols.items[i];
         if (symbol->type != STT_OBJECT || strcmp(symbol->name, name) != 0)
             continue;
         if (symbol->is_exported)

@@ -12,12 +12,12 @@ bool operation_names_register(const Dwarf_Op *operation, uint64_t *number)
     return operation->atom == DW_OP_regx || *number < 32;
 }
 
-static struct number_type *top(struct translation *translation, int below)
+static struct number_type *top(struct dwarf_translation *translation, int below)
 {
     return &translation->types[translation->list.depth - below];
 }
 
-static void normalise(struct translation *translation, struct number_type type)
+static void normalise(struct dwarf_translation *translation, struct number_type type)
 {
     *top(translation, 0) = type;
     if (type.bytes && type.bytes < 8 && !type.is_float)
@@ -25,7 +25,7 @@ static void normalise(struct translation *translation, struct number_type type)
              (uint16_t)(type.bytes * 8));
 }
 
-static bool read_type(struct translation *translation, const Dwarf_Op *operation,
+static bool read_type(struct dwarf_translation *translation, const Dwarf_Op *operation,
                       struct number_type *type)
 {
     Dwarf_Die die;
@@ -39,7 +39,7 @@ static bool read_type(struct translation *translation, const Dwarf_Op *operation
     return size >= 1 && size <= 8;
 }
 
-static const char *convert(struct translation *translation, const Dwarf_Op *operation,
+static const char *convert(struct dwarf_translation *translation, const Dwarf_Op *operation,
                            bool keeps_bits)
 {
     struct number_type type = {0};
@@ -52,7 +52,7 @@ static const char *convert(struct translation *translation, const Dwarf_Op *oper
     return NULL;
 }
 
-static const char *push_typed(struct translation *translation, const Dwarf_Op *operation)
+static const char *push_typed(struct dwarf_translation *translation, const Dwarf_Op *operation)
 {
     struct number_type type;
     Dwarf_Attribute attribute;
@@ -94,7 +94,7 @@ static bool suits(uint8_t code, struct number_type type)
     return code != OP_SHIFT_RIGHT_SIGNED || !type.bytes || type.is_signed || type.bytes == 8;
 }
 
-static const char *compute(struct translation *translation, uint8_t code)
+static const char *compute(struct dwarf_translation *translation, uint8_t code)
 {
     struct operation operation = {code};
     int operands = 1 - operation_effect(&operation);
@@ -108,7 +108,7 @@ static const char *compute(struct translation *translation, uint8_t code)
     return NULL;
 }
 
-static const char *rearrange(struct translation *translation, uint8_t code, uint64_t below)
+static const char *rearrange(struct dwarf_translation *translation, uint8_t code, uint64_t below)
 {
     if (below >= (uint64_t)translation->list.depth)
         return reason_computed;
@@ -122,16 +122,16 @@ static const char *rearrange(struct translation *translation, uint8_t code, uint
 }
 
 /* The kernel's address for such a variable is only that of a template. */
-static bool is_per_cpu(const struct program *program, uint64_t address)
+static bool is_per_cpu(const struct probed_program *program, uint64_t address)
 {
     if (strcmp(program->name, "kernel") != 0)
         return false;
-    const struct symbol *start = program_find_object(program, "__per_cpu_start");
-    const struct symbol *end = program_find_object(program, "__per_cpu_end");
+    const struct program_symbol *start = program_find_object(program, "__per_cpu_start");
+    const struct program_symbol *end = program_find_object(program, "__per_cpu_end");
     return start && end && address >= start->address && address < end->address;
 }
 
-static const char *push_indexed(struct translation *translation, const Dwarf_Op *operation,
+static const char *push_indexed(struct dwarf_translation *translation, const Dwarf_Op *operation,
                                 bool is_address)
 {
     Dwarf_Attribute attribute;
@@ -151,7 +151,8 @@ static const char *push_indexed(struct translation *translation, const Dwarf_Op 
     return NULL;
 }
 
-static const char *push_register(struct translation *translation, uint64_t number, uint64_t offset)
+static const char *push_register(struct dwarf_translation *translation, uint64_t number,
+                                 uint64_t offset)
 {
     const char *reason = translate_register(translation, number, 0);
     EMIT(&translation->list, OP_OFFSET, .value = (int64_t)offset);
@@ -159,7 +160,7 @@ static const char *push_register(struct translation *translation, uint64_t numbe
 }
 
 /* The operations that leave a number of the generic type on top. */
-static const char *push_generic(struct translation *translation, const Dwarf_Op *operation)
+static const char *push_generic(struct dwarf_translation *translation, const Dwarf_Op *operation)
 {
     struct operation_list *list = &translation->list;
     uint64_t number = operation->number;
@@ -205,7 +206,7 @@ static const char *push_generic(struct translation *translation, const Dwarf_Op 
     }
 }
 
-static const char *translate_any(struct translation *translation, const Dwarf_Op *operation)
+static const char *translate_any(struct dwarf_translation *translation, const Dwarf_Op *operation)
 {
     static const uint8_t arithmetic[] = {
         [DW_OP_abs] = OP_ABSOLUTE,   [DW_OP_and] = OP_AND,
@@ -261,7 +262,7 @@ static const char *translate_any(struct translation *translation, const Dwarf_Op
     return reason;
 }
 
-const char *translate(struct translation *translation, const Dwarf_Op *operation)
+const char *translate(struct dwarf_translation *translation, const Dwarf_Op *operation)
 {
     const char *reason = translate_any(translation, operation);
     return !reason && translation->list.overflowed ? reason_too_involved : reason;

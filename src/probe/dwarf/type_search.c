@@ -4,7 +4,7 @@
 #include "probe/dwarf/types.h"
 
 struct type_search {
-    struct program *program;
+    struct probed_program *program;
     int tag;
     const char *name;
     bool is_c;
@@ -65,7 +65,7 @@ static void search_units(struct type_search *search, Dwarf_Die *units, size_t co
     }
 }
 
-bool find_type_entry(struct program *program, Dwarf_Die *unit, int tag, const char *name,
+bool find_type_entry(struct probed_program *program, Dwarf_Die *unit, int tag, const char *name,
                      Dwarf_Die *found)
 {
     struct type_search search = {program, tag, name};

@@ -16,20 +16,20 @@ static struct ctype void_type = {CTYPE_VOID, "void"};
 static struct ctype opaque_type = {CTYPE_OPAQUE, "?"};
 
 /* What `owner` points at in a struct or a union. */
-struct pending {
-    struct program *program;
+struct pending_type {
+    struct probed_program *program;
     Dwarf_Die die;
 };
 
-static struct ctype *convert(struct program *program, Dwarf_Die die, unsigned depth);
+static struct ctype *convert(struct probed_program *program, Dwarf_Die die, unsigned depth);
 
-static struct ctype *keep(struct program *program, struct ctype type)
+static struct ctype *keep(struct probed_program *program, struct ctype type)
 {
     struct ctype *kept = type.size < TYPE_BYTES_MAX ? program_allocate(program, sizeof type) : NULL;
     return kept ? memcpy(kept, &type, sizeof type) : &opaque_type;
 }
 
-static struct ctype *target_of(struct program *program, Dwarf_Die *die, unsigned depth)
+static struct ctype *target_of(struct probed_program *program, Dwarf_Die *die, unsigned depth)
 {
     Dwarf_Die target;
     if (die_reference(die, DW_AT_type, &target))
@@ -38,8 +38,8 @@ static struct ctype *target_of(struct program *program, Dwarf_Die *die, unsigned
 }
 
 /* A complex number, or an integer too wide for a field. */
-static struct ctype *make_pair(struct program *program, const char *name, struct ctype_member first,
-                               struct ctype_member second)
+static struct ctype *make_pair(struct probed_program *program, const char *name,
+                               struct ctype_member first, struct ctype_member second)
 {
     struct ctype_member *members = program_allocate(program, 2 * sizeof *members);
     if (!members)
@@ -53,13 +53,13 @@ static struct ctype *make_pair(struct program *program, const char *name, struct
                                .alignment = first.type->kind == CTYPE_FLOAT ? 0 : 2 * half});
 }
 
-static struct ctype *make_float(struct program *program, const char *name, uint64_t size)
+static struct ctype *make_float(struct probed_program *program, const char *name, uint64_t size)
 {
     bool is_x87 = program->binary.machine == MACHINE_X86_64 && size == 16 && !strstr(name, "128");
     return keep(program, (struct ctype){CTYPE_FLOAT, name, size, .is_x87 = is_x87});
 }
 
-static struct ctype *convert_base(struct program *program, Dwarf_Die *die, struct ctype type)
+static struct ctype *convert_base(struct probed_program *program, Dwarf_Die *die, struct ctype type)
 {
     uint64_t encoding = die_number_or_zero(die, DW_AT_encoding);
     type.name = type.name ? type.name : "?";
@@ -97,7 +97,7 @@ static size_t count_children(Dwarf_Die *die)
     return count;
 }
 
-static struct ctype *convert_enum(struct program *program, Dwarf_Die *die, struct ctype type,
+static struct ctype *convert_enum(struct probed_program *program, Dwarf_Die *die, struct ctype type,
                                   unsigned depth)
 {
     struct ctype *underlying = target_of(program, die, depth);
@@ -136,7 +136,7 @@ static uint64_t count_of(Dwarf_Die *subrange)
     return 0;
 }
 
-static struct ctype *convert_array(struct program *program, Dwarf_Die *die, unsigned depth)
+static struct ctype *convert_array(struct probed_program *program, Dwarf_Die *die, unsigned depth)
 {
     uint64_t counts[DIMENSIONS_MAX];
     size_t dimensions = 0;
@@ -194,7 +194,7 @@ static bool overlaps_bit_field(const struct ctype_member *member, const struct c
            member->bit_offset < before->bit_offset + width;
 }
 
-static const char *base_name(Dwarf_Die *inheritance, struct program *program)
+static const char *base_name(Dwarf_Die *inheritance, struct probed_program *program)
 {
     Dwarf_Die base;
     const char *name = die_reference(inheritance, DW_AT_type, &base) ? dwarf_diename(&base) : NULL;
@@ -203,8 +203,8 @@ static const char *base_name(Dwarf_Die *inheritance, struct program *program)
 
 static void complete_members(struct ctype *type)
 {
-    struct pending pending = *(struct pending *)type->owner;
-    struct program *program = pending.program;
+    struct pending_type pending = *(struct pending_type *)type->owner;
+    struct probed_program *program = pending.program;
     Dwarf_Die die = pending.die, child;
     if (type->is_declaration && !find_type_entry(program, NULL, dwarf_tag(&die),
                                                  qualified_name(program, &pending.die), &die))
@@ -235,12 +235,13 @@ static void complete_members(struct ctype *type)
     }
 }
 
-static struct ctype *convert_struct(struct program *program, Dwarf_Die *die, struct ctype type)
+static struct ctype *convert_struct(struct probed_program *program, Dwarf_Die *die,
+                                    struct ctype type)
 {
-    struct pending *pending = program_allocate(program, sizeof *pending);
+    struct pending_type *pending = program_allocate(program, sizeof *pending);
     if (!pending)
         return &opaque_type;
-    *pending = (struct pending){program, *die};
+    *pending = (struct pending_type){program, *die};
     type.kind = dwarf_tag(die) == DW_TAG_union_type ? CTYPE_UNION : CTYPE_STRUCT;
     type.is_declaration = dwarf_hasattr(die, DW_AT_declaration);
     type.complete = complete_members;
@@ -249,16 +250,17 @@ static struct ctype *convert_struct(struct program *program, Dwarf_Die *die, str
 }
 
 /* A struct may be half read when one of its members leads here, so the copy reads it afresh. */
-static struct ctype *rename_type(struct program *program, struct ctype type, const char *name)
+static struct ctype *rename_type(struct probed_program *program, struct ctype type,
+                                 const char *name)
 {
-    struct pending *pending = type.owner;
+    struct pending_type *pending = type.owner;
     type.name = name;
     if (!pending)
         return keep(program, type);
     return convert_struct(program, &pending->die, (struct ctype){.name = name, .size = type.size});
 }
 
-static const char *tagged_name(struct program *program, Dwarf_Die *die, const char *keyword)
+static const char *tagged_name(struct probed_program *program, Dwarf_Die *die, const char *keyword)
 {
     const char *name = dwarf_diename(die);
     return name && die_is_cpp(die)
@@ -266,7 +268,7 @@ static const char *tagged_name(struct program *program, Dwarf_Die *die, const ch
                : program_format(program, "%s %s", keyword, name ? name : "{...}");
 }
 
-static struct ctype *convert_anew(struct program *program, Dwarf_Die *die, unsigned depth)
+static struct ctype *convert_anew(struct probed_program *program, Dwarf_Die *die, unsigned depth)
 {
     struct ctype type = {CTYPE_OPAQUE, dwarf_diename(die),
                          die_number_or_zero(die, DW_AT_byte_size)};
@@ -304,7 +306,7 @@ static struct ctype *convert_anew(struct program *program, Dwarf_Die *die, unsig
     }
 }
 
-static struct ctype *convert(struct program *program, Dwarf_Die die, unsigned depth)
+static struct ctype *convert(struct probed_program *program, Dwarf_Die die, unsigned depth)
 {
     Dwarf_Die definition;
     if (die_reference(&die, DW_AT_signature, &definition))
@@ -317,12 +319,12 @@ static struct ctype *convert(struct program *program, Dwarf_Die die, unsigned de
     return type;
 }
 
-struct ctype *type_of(struct program *program, Dwarf_Die *die)
+struct ctype *type_of(struct probed_program *program, Dwarf_Die *die)
 {
     return target_of(program, die, 0);
 }
 
-struct ctype *type_named(struct program *program, Dwarf_Die *unit, const char *name)
+struct ctype *type_named(struct probed_program *program, Dwarf_Die *unit, const char *name)
 {
     static const struct {
         const char *keyword;

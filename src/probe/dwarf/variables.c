@@ -7,7 +7,7 @@ enum {
     RAW_ARGUMENTS_MAX = 32,
 };
 
-static struct local *find_local(struct place_scope *scope, const char *name, size_t from)
+static struct local_variable *find_local(struct place_scope *scope, const char *name, size_t from)
 {
     for (size_t i = from; i < scope->locals.count; i++)
         if (!strcmp(scope->locals.items[i].name, name))
@@ -16,7 +16,7 @@ static struct local *find_local(struct place_scope *scope, const char *name, siz
 }
 
 /* One that is there already, from the abstract function, gives way to the copy's own. */
-static bool add_children(struct place_scope *scope, Dwarf_Die *parent, struct local local,
+static bool add_children(struct place_scope *scope, Dwarf_Die *parent, struct local_variable local,
                          size_t block_start)
 {
     FOR_EACH_CHILD(&local.die, parent)
@@ -35,7 +35,7 @@ static bool add_children(struct place_scope *scope, Dwarf_Die *parent, struct lo
             dwarf_hasattr(&local.die, DW_AT_declaration) || scope->locals.count == LOCALS_MAX ||
             (!local.is_argument && *local.name == '_' && die_flag(&local.die, DW_AT_artificial)))
             continue;
-        struct local *same = find_local(scope, local.name, block_start);
+        struct local_variable *same = find_local(scope, local.name, block_start);
         if (!same && !ARRAY_PUSH(&scope->locals, local))
             return false;
         if (same && die_origin(&same->die).addr == die_origin(&local.die).addr)
@@ -46,7 +46,7 @@ static bool add_children(struct place_scope *scope, Dwarf_Die *parent, struct lo
 
 static bool add_block(struct place_scope *scope, Dwarf_Die *block, bool is_in_scope)
 {
-    struct local local = {.block = *block, .is_in_scope = is_in_scope};
+    struct local_variable local = {.block = *block, .is_in_scope = is_in_scope};
     Dwarf_Die origin = die_origin(block);
     size_t start = scope->locals.count;
     return (origin.addr == block->addr || add_children(scope, &origin, local, start)) &&
@@ -92,7 +92,7 @@ static bool has_plain_slot(Dwarf_Die *die)
             (operations->atom >= DW_OP_breg0 && operations->atom <= DW_OP_breg31));
 }
 
-bool is_unassigned_at(struct place_scope *scope, struct local *local, uint32_t line)
+bool is_unassigned_at(struct place_scope *scope, struct local_variable *local, uint32_t line)
 {
     if (local->is_argument || die_flag(&local->die, DW_AT_artificial) ||
         !has_plain_slot(&local->die))
@@ -104,14 +104,14 @@ bool is_unassigned_at(struct place_scope *scope, struct local *local, uint32_t l
            !strcmp(basename(file), basename(scope->place->file));
 }
 
-static bool is_unassigned(struct place_scope *scope, struct local *local)
+static bool is_unassigned(struct place_scope *scope, struct local_variable *local)
 {
-    const struct place *place = scope->place;
+    const struct probe_place *place = scope->place;
     return (place->is_entry || place->is_line) &&
            is_unassigned_at(scope, local, place->is_entry ? 0 : place->line);
 }
 
-struct variable *place_scope_locate(struct place_scope *scope, struct local *local)
+struct variable *place_scope_locate(struct place_scope *scope, struct local_variable *local)
 {
     struct variable *variable = locate(&scope->point, &local->die);
     if (variable && is_unassigned(scope, local))
@@ -121,17 +121,17 @@ struct variable *place_scope_locate(struct place_scope *scope, struct local *loc
 }
 
 /* A declaration hides an outer variable only from its own line on. */
-static struct local *find_visible(struct place_scope *scope, const char *name)
+static struct local_variable *find_visible(struct place_scope *scope, const char *name)
 {
-    struct local *first = find_local(scope, name, 0), *local = first;
+    struct local_variable *first = find_local(scope, name, 0), *local = first;
     while (local && local->is_in_scope && is_unassigned(scope, local))
         local = find_local(scope, name, (size_t)(local - scope->locals.items) + 1);
     return local && local->is_in_scope ? local : first;
 }
 
-static const char *hint_for(struct place_scope *scope, struct local *local)
+static const char *hint_for(struct place_scope *scope, struct local_variable *local)
 {
-    struct program *program = scope->point.program;
+    struct probed_program *program = scope->point.program;
     const char *lines = lines_with_variable(scope, local);
     return program_format(program, "%s%s; see: weft list variables %s:%s",
                           lines ? "it is available at " : "it is available at no line",
@@ -155,7 +155,7 @@ static struct error *find_special(struct place_scope *scope, const char *name,
 static struct error *find_named(struct place_scope *scope, const char *name,
                                 struct variable **variable)
 {
-    struct local *local = find_visible(scope, name);
+    struct local_variable *local = find_visible(scope, name);
     bool some;
     if (!local || !local->is_in_scope) {
         if (strcmp(name, "this") != 0)
@@ -192,7 +192,7 @@ static struct error *list(struct scope *base, enum variable_class class, name_li
     if (class == VARIABLES_GLOBALS)
         return list_globals(scope, names);
     for (size_t i = 0; i < scope->locals.count; i++) {
-        struct local *local = &scope->locals.items[i];
+        struct local_variable *local = &scope->locals.items[i];
         if (local->is_in_scope && local->is_argument == (class == VARIABLES_ARGUMENTS) &&
             find_local(scope, local->name, 0) == local && !ARRAY_PUSH(names, local->name))
             return error_no_memory();
@@ -211,8 +211,8 @@ static struct ctype *find_type(struct scope *base, const char *name)
                       name);
 }
 
-struct error *place_scope_init(struct place_scope *scope, struct program *program,
-                               const struct place *place, bool is_return)
+struct error *place_scope_init(struct place_scope *scope, struct probed_program *program,
+                               const struct probe_place *place, bool is_return)
 {
     *scope = (struct place_scope){
         .scope = {find, list, find_type, .has_registers = true, .is_untyped = !place->scope_count},

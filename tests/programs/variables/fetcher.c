@@ -204,7 +204,7 @@ static void serve_hit(char *arguments, bool at_entry)
         print_event(known, call);
 }
 
-static struct error *make_plan(struct program *program, const char *text, struct probe_plan *plan)
+static struct error *make_plan(struct probed_program *program, const char *text, struct probe_plan *plan)
 {
     struct probe_spec *spec = arena_allocate(&plan->arena, sizeof *spec);
     plan->spec = spec;
@@ -214,7 +214,7 @@ static struct error *make_plan(struct program *program, const char *text, struct
 }
 
 /* A plan that names a variable which is optimised out fails, but has its sites all the same. */
-static void serve_plan(struct program *program, const char *text)
+static void serve_plan(struct probed_program *program, const char *text)
 {
     struct probe_plan *plan = calloc(1, sizeof *plan);
     if (!plan || !ARRAY_PUSH(&plans, plan))
@@ -236,7 +236,7 @@ static void serve_plan(struct program *program, const char *text)
 
 int main(int argc, char **argv)
 {
-    CLEANUP(program_deinit) struct program program;
+    CLEANUP(program_deinit) struct probed_program program;
     AUTO_ERROR struct error *error =
         program_init(&program, argv[argc - 1], &(struct binary_search){0});
     char line[SPEC_LENGTH_MAX];

@@ -8,13 +8,13 @@
 
 static const struct module foreign_vdso = {.path = "[vdso]", .kind = MODULE_ANONYMOUS};
 
-struct error *loader_init(struct loader *loader)
+struct error *loader_init(struct mapping_loader *loader)
 {
-    *loader = (struct loader){.page_size = (uint64_t)sysconf(_SC_PAGESIZE)};
+    *loader = (struct mapping_loader){.page_size = (uint64_t)sysconf(_SC_PAGESIZE)};
     return binary_set_create(&loader->binaries);
 }
 
-void loader_deinit(struct loader *loader)
+void loader_deinit(struct mapping_loader *loader)
 {
     opener_destroy(loader->opener);
     binary_set_destroy_scoped(&loader->binaries);
@@ -35,7 +35,7 @@ static bool is_shared_memory(const char *path)
            starts_with(path, "/SYSV") || starts_with(path, "/anon_hugepage");
 }
 
-static struct binary *find_binary(struct loader *loader, const struct mapped_file *file,
+static struct binary *find_binary(struct mapping_loader *loader, const struct mapped_file *file,
                                   int32_t pid)
 {
     uint64_t key = XXH3_64bits_withSeed(file->path, strlen(file->path),
@@ -53,8 +53,8 @@ static struct binary *find_binary(struct loader *loader, const struct mapped_fil
     return binary;
 }
 
-static bool add_file(struct loader *loader, code_range_list *list, const struct mapped_file *file,
-                     int32_t pid, uint64_t offset)
+static bool add_file(struct mapping_loader *loader, code_range_list *list,
+                     const struct mapped_file *file, int32_t pid, uint64_t offset)
 {
     struct code_range range = {.start = file->start, .end = file->end};
     struct binary *binary = find_binary(loader, file, pid);
@@ -72,7 +72,8 @@ static bool add_file(struct loader *loader, code_range_list *list, const struct 
     return add_range(list, range);
 }
 
-static bool add_vdso(struct loader *loader, code_range_list *list, uint64_t start, uint64_t end)
+static bool add_vdso(struct mapping_loader *loader, code_range_list *list, uint64_t start,
+                     uint64_t end)
 {
     struct code_range range = {.start = start, .end = end};
     /* A 32-bit process has another image than the recorder's. */
@@ -87,7 +88,7 @@ static bool add_vdso(struct loader *loader, code_range_list *list, uint64_t star
     return add_range(list, range);
 }
 
-static bool add_listed(struct loader *loader, code_range_list *list,
+static bool add_listed(struct mapping_loader *loader, code_range_list *list,
                        const struct listed_mapping *mapping, struct file_identity identity,
                        int32_t pid, int32_t tid)
 {
@@ -109,8 +110,8 @@ static bool add_listed(struct loader *loader, code_range_list *list,
     return add_file(loader, list, &file, pid, mapping->offset);
 }
 
-static bool add_piece(struct loader *loader, code_range_list *list, const struct code_piece *code,
-                      int32_t pid)
+static bool add_piece(struct mapping_loader *loader, code_range_list *list,
+                      const struct code_piece *code, int32_t pid)
 {
     if (code->piece.kind == CODE_LISTED) {
         struct listed_mapping mapping = {code->start, code->end, code->page_offset,
@@ -133,7 +134,7 @@ static void drop_overlapped(code_range_list *list, uint64_t start)
         list->count--;
 }
 
-bool loader_read_record(struct loader *loader, const struct kernel_record *record,
+bool loader_read_record(struct mapping_loader *loader, const struct kernel_record *record,
                         code_range_list *list)
 {
     list->count = 0;
@@ -148,7 +149,7 @@ bool loader_read_record(struct loader *loader, const struct kernel_record *recor
     return true;
 }
 
-enum scan_result loader_read_proc(struct loader *loader, int32_t pid, uint64_t *digest,
+enum scan_result loader_read_proc(struct mapping_loader *loader, int32_t pid, uint64_t *digest,
                                   code_range_list *list)
 {
     list->count = 0;

@@ -13,7 +13,7 @@
 
 struct mappings {
     struct mappings_bpf *skeleton;
-    struct processes processes;
+    struct mapped_processes processes;
     struct stack_maker maker;
     struct symbolizer *symbolizer;
     struct variable_names variables;

@@ -29,7 +29,7 @@ struct held_file {
     int copy_fd; /* or -1 */
 };
 
-struct opener {
+struct file_opener {
     struct ring_buffer *ring;
     int stop_fd;
     pthread_t thread;
@@ -46,7 +46,7 @@ static void close_held(struct held_file *held)
     close_scoped(&held->copy_fd);
 }
 
-static struct held_file remove_held(struct opener *opener, size_t index)
+static struct held_file remove_held(struct file_opener *opener, size_t index)
 {
     struct held_file held = opener->held[index];
     opener->held[index] = opener->held[--opener->held_count];
@@ -72,7 +72,7 @@ static int copy_if_exposed(const struct mapped_file *file, int fd)
 static int open_announced(void *context, void *data, size_t size)
 {
     (void)size;
-    struct opener *opener = context;
+    struct file_opener *opener = context;
     struct path_room room;
     struct mapped_file file = mapped_file_from_piece(data, &room);
     AUTO_CLOSE int fd = mapped_file_open(&file);
@@ -92,7 +92,7 @@ static int open_announced(void *context, void *data, size_t size)
     return 0;
 }
 
-static void close_older(struct opener *opener, uint64_t age)
+static void close_older(struct file_opener *opener, uint64_t age)
 {
     pthread_mutex_lock(&opener->lock);
     uint64_t now = clock_now();
@@ -107,7 +107,7 @@ static void close_older(struct opener *opener, uint64_t age)
 
 static void *run(void *context)
 {
-    struct opener *opener = context;
+    struct file_opener *opener = context;
     /* It has little to do, and races the target to do it. On Linux this is for one thread. */
     setpriority(PRIO_PROCESS, (id_t)gettid(), URGENT_NICENESS);
     struct pollfd watched[] = {
@@ -122,9 +122,9 @@ static void *run(void *context)
     return NULL;
 }
 
-struct error *opener_create(int ring_fd, struct opener **result)
+struct error *opener_create(int ring_fd, struct file_opener **result)
 {
-    struct opener *opener = calloc(1, sizeof *opener);
+    struct file_opener *opener = calloc(1, sizeof *opener);
     if (!opener)
         return error_no_memory();
     pthread_mutex_init(&opener->lock, NULL);
@@ -141,7 +141,7 @@ struct error *opener_create(int ring_fd, struct opener **result)
     return NULL;
 }
 
-void opener_destroy(struct opener *opener)
+void opener_destroy(struct file_opener *opener)
 {
     if (!opener)
         return;
@@ -156,7 +156,7 @@ void opener_destroy(struct opener *opener)
     free(opener);
 }
 
-int opener_take(struct opener *opener, const struct mapped_file *file)
+int opener_take(struct file_opener *opener, const struct mapped_file *file)
 {
     CLEANUP(close_held) struct held_file held = {.fd = -1, .copy_fd = -1};
     pthread_mutex_lock(&opener->lock);

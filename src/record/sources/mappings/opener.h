@@ -7,13 +7,13 @@
 #include "base/error.h"
 #include "record/sources/mappings/mapped_file.h"
 
-struct opener;
+struct file_opener;
 
 /* `ring_fd` is the BPF ring buffer through which the kernel announces files. */
-struct error *opener_create(int ring_fd, struct opener **result);
+struct error *opener_create(int ring_fd, struct file_opener **result);
 
 /* Accepts NULL. */
-void opener_destroy(struct opener *opener);
+void opener_destroy(struct file_opener *opener);
 
 /* A descriptor with the contents that the file had when mapped, which the caller closes; or -1. */
-int opener_take(struct opener *opener, const struct mapped_file *file);
+int opener_take(struct file_opener *opener, const struct mapped_file *file);

@@ -1,3 +1,9 @@
+/*
+ * A stack must be unwound against the code that its process had when it was taken, and the
+ * process may since have changed or ended. So the kernel's records of mappings are applied in the
+ * order of the events. /proc, which shows only the present, is read when a process is first met or
+ * records were lost; stacks from before such a reading are then not trusted to it.
+ */
 #include "record/sources/mappings/processes.h"
 
 #include "base/clock.h"
@@ -9,16 +15,16 @@
 /* Once weft is late in stopping, it no longer goes through the mappings of a process with more. */
 #define QUICK_RANGES_MAX 1000
 
-struct error *processes_init(struct processes *processes, struct session *session)
+struct error *processes_init(struct mapped_processes *processes, struct session *session)
 {
-    *processes = (struct processes){.session = session};
+    *processes = (struct mapped_processes){.session = session};
     return loader_init(&processes->loader);
 }
 
-void processes_deinit(struct processes *processes)
+void processes_deinit(struct mapped_processes *processes)
 {
     MAP_FOR_EACH (entry, &processes->by_pid) {
-        space_deinit(&((struct process *)entry->value)->space);
+        space_deinit(&((struct mapped_process *)entry->value)->space);
     }
     map_deinit_and_free(&processes->by_pid);
     free(processes->news.items);
@@ -26,27 +32,27 @@ void processes_deinit(struct processes *processes)
     loader_deinit(&processes->loader);
 }
 
-static bool check_memory(struct processes *processes, bool enough)
+static bool check_memory(struct mapped_processes *processes, bool enough)
 {
     if (!enough)
         session_fail(processes->session, error_no_memory());
     return enough;
 }
 
-static struct process *find(const struct processes *processes, int32_t pid)
+static struct mapped_process *find(const struct mapped_processes *processes, int32_t pid)
 {
     return map_get(&processes->by_pid, (uint32_t)pid);
 }
 
 /* A process without code, in the place of any that had the id. */
-static struct process *begin(struct processes *processes, int32_t pid)
+static struct mapped_process *begin(struct mapped_processes *processes, int32_t pid)
 {
-    struct process *process =
+    struct mapped_process *process =
         map_get_or_allocate(&processes->by_pid, (uint32_t)pid, sizeof *process);
     if (!check_memory(processes, process))
         return NULL;
     space_deinit(&process->space);
-    *process = (struct process){.pid = pid};
+    *process = (struct mapped_process){.pid = pid};
     return process;
 }
 
@@ -55,7 +61,8 @@ static bool is_jit(const struct code_range *range)
     return !range->binary && !range->module;
 }
 
-static const struct module *jit_module(struct processes *processes, struct process *process)
+static const struct module *jit_module(struct mapped_processes *processes,
+                                       struct mapped_process *process)
 {
     if (!process->jit)
         process->jit = binary_set_add_jit(processes->loader.binaries, process->pid);
@@ -63,8 +70,8 @@ static const struct module *jit_module(struct processes *processes, struct proce
 }
 
 /* Puts the news in the place of a range. With an occasion, events tell what came and went. */
-static void apply_news(struct processes *processes, struct process *process, uint64_t start,
-                       uint64_t end, struct occasion *occasion)
+static void apply_news(struct mapped_processes *processes, struct mapped_process *process,
+                       uint64_t start, uint64_t end, struct statedump_occasion *occasion)
 {
     struct space_observer observer = statedump_observer(occasion);
     bool tell = occasion && !session_settings(processes->session)->no_statedump;
@@ -77,12 +84,12 @@ static void apply_news(struct processes *processes, struct process *process, uin
             jit_module(processes, process);
 }
 
-static bool is_too_slow(const struct process *process)
+static bool is_too_slow(const struct mapped_process *process)
 {
     return space_range_count(&process->space) > QUICK_RANGES_MAX && stop_is_overdue();
 }
 
-static void dump(const struct occasion *occasion, const struct process *process)
+static void dump(const struct statedump_occasion *occasion, const struct mapped_process *process)
 {
     if (session_settings(occasion->session)->no_statedump)
         return;
@@ -93,8 +100,8 @@ static void dump(const struct occasion *occasion, const struct process *process)
         statedump_emit(occasion, &process->space);
 }
 
-static enum scan_result scan(struct processes *processes, struct process *process,
-                             struct occasion *occasion)
+static enum scan_result scan(struct mapped_processes *processes, struct mapped_process *process,
+                             struct statedump_occasion *occasion)
 {
     /* Records may have changed the mappings since the last scan, which is then no measure. */
     if (session_follows_processes(processes->session))
@@ -113,21 +120,24 @@ static enum scan_result scan(struct processes *processes, struct process *proces
     return result;
 }
 
-static struct occasion occasion_of(const struct processes *processes, int32_t pid, uint64_t ts)
+static struct statedump_occasion occasion_of(const struct mapped_processes *processes, int32_t pid,
+                                             uint64_t ts)
 {
     struct session *session = processes->session;
-    return (struct occasion){session, ts, CPU_UNKNOWN, session_task(session, pid, pid)};
+    return (struct statedump_occasion){session, ts, CPU_UNKNOWN, session_task(session, pid, pid)};
 }
 
-static void note_exit(struct processes *processes, struct process *process, uint64_t ts)
+static void note_exit(struct mapped_processes *processes, struct mapped_process *process,
+                      uint64_t ts)
 {
     process->exited_at = ts;
     check_memory(processes, ARRAY_PUSH(&processes->exited, process->pid));
 }
 
-void processes_rescan(struct processes *processes, struct process *process, uint64_t ts)
+void processes_rescan(struct mapped_processes *processes, struct mapped_process *process,
+                      uint64_t ts)
 {
-    struct occasion occasion = occasion_of(processes, process->pid, ts);
+    struct statedump_occasion occasion = occasion_of(processes, process->pid, ts);
     if (scan(processes, process, &occasion) == SCAN_GONE && !process->exited_at)
         note_exit(processes, process, process->scanned_at);
     /* Until then, /proc's account is of the future, and the records' is not whole. */
@@ -135,32 +145,32 @@ void processes_rescan(struct processes *processes, struct process *process, uint
         process->trusted_from = process->scanned_at;
 }
 
-void processes_dump_all(struct processes *processes, uint64_t ts)
+void processes_dump_all(struct mapped_processes *processes, uint64_t ts)
 {
     MAP_FOR_EACH (entry, &processes->by_pid) {
-        const struct process *process = entry->value;
+        const struct mapped_process *process = entry->value;
         if (process->exited_at)
             continue;
-        struct occasion occasion = occasion_of(processes, process->pid, ts);
+        struct statedump_occasion occasion = occasion_of(processes, process->pid, ts);
         dump(&occasion, process);
     }
 }
 
-void processes_rescan_all(struct processes *processes, uint64_t ts)
+void processes_rescan_all(struct mapped_processes *processes, uint64_t ts)
 {
     MAP_FOR_EACH (entry, &processes->by_pid) {
-        struct process *process = entry->value;
+        struct mapped_process *process = entry->value;
         if (!process->exited_at)
             processes_rescan(processes, process, ts);
     }
 }
 
-static struct process *attach(struct processes *processes, int32_t pid, uint64_t ts)
+static struct mapped_process *attach(struct mapped_processes *processes, int32_t pid, uint64_t ts)
 {
-    struct process *process = begin(processes, pid);
+    struct mapped_process *process = begin(processes, pid);
     if (!process)
         return NULL;
-    struct occasion occasion = occasion_of(processes, pid, ts);
+    struct statedump_occasion occasion = occasion_of(processes, pid, ts);
     if (scan(processes, process, NULL) == SCAN_READ)
         dump(&occasion, process);
     else
@@ -168,15 +178,16 @@ static struct process *attach(struct processes *processes, int32_t pid, uint64_t
     return process;
 }
 
-struct process *processes_get(struct processes *processes, int32_t pid, uint64_t ts)
+struct mapped_process *processes_get(struct mapped_processes *processes, int32_t pid, uint64_t ts)
 {
-    struct process *process = find(processes, pid);
+    struct mapped_process *process = find(processes, pid);
     return process ? process : attach(processes, pid, ts);
 }
 
 /* The kernel maps the program, its interpreter and then the vDSO, unless it is set to have none. */
-static void continue_loading(struct processes *processes, struct process *process,
-                             const struct code_range_record *range, const struct occasion *occasion)
+static void continue_loading(struct mapped_processes *processes, struct mapped_process *process,
+                             const struct code_range_record *range,
+                             const struct statedump_occasion *occasion)
 {
     apply_news(processes, process, range->start, range->end, NULL);
     const code_range_list *news = &processes->news;
@@ -189,19 +200,20 @@ static void continue_loading(struct processes *processes, struct process *proces
 
 void processes_on_record(void *context, const struct kernel_record *record)
 {
-    struct processes *processes = context;
+    struct mapped_processes *processes = context;
     const struct code_range_record *range = (const void *)record->header;
     const struct record_header *header = record->header;
     int32_t pid = (int32_t)header->pid;
     bool is_new = header->piece.detail & RANGE_NEW_PROGRAM;
-    struct process *process =
+    struct mapped_process *process =
         is_new ? begin(processes, pid) : processes_get(processes, pid, header->ts);
     if (!process ||
         !check_memory(processes, loader_read_record(&processes->loader, record, &processes->news)))
         return;
 
-    struct occasion occasion = {processes->session, header->ts, record->cpu,
-                                session_task(processes->session, pid, (int32_t)header->tid)};
+    struct statedump_occasion occasion = {
+        processes->session, header->ts, record->cpu,
+        session_task(processes->session, pid, (int32_t)header->tid)};
     if (header->piece.detail & RANGE_UNSURE) {
         if (is_new && scan(processes, process, NULL) == SCAN_READ)
             dump(&occasion, process);
@@ -223,29 +235,30 @@ void processes_on_record(void *context, const struct kernel_record *record)
     }
 }
 
-static void inherit(struct processes *processes, const struct process_change *change)
+static void inherit(struct mapped_processes *processes, const struct process_change *change)
 {
-    const struct process *parent = find(processes, change->parent->pid);
+    const struct mapped_process *parent = find(processes, change->parent->pid);
     if (!parent) {
         attach(processes, change->task->pid, change->ts);
         return;
     }
-    struct process *child = begin(processes, change->task->pid);
+    struct mapped_process *child = begin(processes, change->task->pid);
     if (!child)
         return;
     space_share(&child->space, &parent->space);
     child->trusted_from = parent->trusted_from;
     child->is_abandoned = parent->is_abandoned;
-    dump(&(struct occasion){processes->session, change->ts, CPU_UNKNOWN, change->task}, child);
+    dump(&(struct statedump_occasion){processes->session, change->ts, CPU_UNKNOWN, change->task},
+         child);
     if (change->ts < parent->trusted_from)
         processes_rescan(processes, child, change->ts);
 }
 
-static void forget_exited(struct processes *processes, uint64_t now)
+static void forget_exited(struct mapped_processes *processes, uint64_t now)
 {
     size_t done = 0;
     for (; done < processes->exited.count; done++) {
-        struct process *process = find(processes, processes->exited.items[done]);
+        struct mapped_process *process = find(processes, processes->exited.items[done]);
         if (!process || !process->exited_at)
             continue;
         if (process->exited_at + KEPT_AFTER_EXIT > now)
@@ -261,7 +274,7 @@ static void forget_exited(struct processes *processes, uint64_t now)
             processes->exited.count * sizeof *processes->exited.items);
 }
 
-void processes_on_change(struct processes *processes, const struct process_change *change)
+void processes_on_change(struct mapped_processes *processes, const struct process_change *change)
 {
     if (change->kind == PROCESS_ATTACHED) {
         attach(processes, change->task->pid, change->ts);
@@ -269,14 +282,14 @@ void processes_on_change(struct processes *processes, const struct process_chang
         inherit(processes, change);
     } else if (change->kind == PROCESS_EXITED) {
         forget_exited(processes, change->ts);
-        struct process *process = find(processes, change->task->pid);
+        struct mapped_process *process = find(processes, change->task->pid);
         if (process)
             note_exit(processes, process, change->ts);
     }
 }
 
-bool processes_find_code(struct processes *processes, struct process *process, uint64_t address,
-                         struct code_range *range)
+bool processes_find_code(struct mapped_processes *processes, struct mapped_process *process,
+                         uint64_t address, struct code_range *range)
 {
     const struct code_range *found = space_find(&process->space, address);
     if (!found)

@@ -4,7 +4,7 @@
 #include "record/sources/mappings/loader.h"
 #include "record/sources/source.h"
 
-struct process {
+struct mapped_process {
     int32_t pid;
     struct space space;
     const struct module *jit; /* made when first needed */
@@ -16,30 +16,31 @@ struct process {
     uint64_t exited_at;    /* or 0 */
 };
 
-struct processes {
+struct mapped_processes {
     struct session *session;
-    struct loader loader;
+    struct mapping_loader loader;
     struct map by_pid;
     code_range_list news;
     ARRAY(int32_t) exited; /* oldest first */
 };
 
-struct error *processes_init(struct processes *processes, struct session *session);
-void processes_deinit(struct processes *processes);
+struct error *processes_init(struct mapped_processes *processes, struct session *session);
+void processes_deinit(struct mapped_processes *processes);
 
 /* These emit the state dump and the lib events, and fail the session when there is no memory. */
 void processes_on_record(void *context, const struct kernel_record *record);
-void processes_on_change(struct processes *processes, const struct process_change *change);
+void processes_on_change(struct mapped_processes *processes, const struct process_change *change);
 
 /* Reads /proc again, for one process or all: records were lost, or there are none. */
-void processes_rescan(struct processes *processes, struct process *process, uint64_t ts);
-void processes_rescan_all(struct processes *processes, uint64_t ts);
+void processes_rescan(struct mapped_processes *processes, struct mapped_process *process,
+                      uint64_t ts);
+void processes_rescan_all(struct mapped_processes *processes, uint64_t ts);
 
 /* Emits the state dump of every live process. */
-void processes_dump_all(struct processes *processes, uint64_t ts);
+void processes_dump_all(struct mapped_processes *processes, uint64_t ts);
 
 /* One that is not known yet is read from /proc. NULL when there is no memory. */
-struct process *processes_get(struct processes *processes, int32_t pid, uint64_t ts);
+struct mapped_process *processes_get(struct mapped_processes *processes, int32_t pid, uint64_t ts);
 
-bool processes_find_code(struct processes *processes, struct process *process, uint64_t address,
-                         struct code_range *range);
+bool processes_find_code(struct mapped_processes *processes, struct mapped_process *process,
+                         uint64_t address, struct code_range *range);

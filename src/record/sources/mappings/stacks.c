@@ -10,7 +10,7 @@
 /* With them, it is read at most this often for code that is in no known mapping. */
 #define SEARCH_INTERVAL SECOND
 
-struct error *stack_maker_init(struct stack_maker *maker, struct processes *processes)
+struct error *stack_maker_init(struct stack_maker *maker, struct mapped_processes *processes)
 {
     maker->processes = processes;
     if (session_has_kernel(processes->session)) {
@@ -138,7 +138,8 @@ static void add_user_frames(struct stack_maker *maker, const struct unwind_regis
 static void add_captured_frames(struct stack_maker *maker, const struct record_header *header,
                                 const __u64 saved[SAVED_COUNT], size_t piece_count)
 {
-    struct process *process = processes_get(maker->processes, (int32_t)header->pid, header->ts);
+    struct mapped_process *process =
+        processes_get(maker->processes, (int32_t)header->pid, header->ts);
     /* The code came in a way that no record told of, such as shmat. */
     if (process && !process->exited_at && header->ts > process->scanned_at + SEARCH_INTERVAL &&
         !space_find(&process->space, saved[SAVED_IP]))
@@ -187,9 +188,9 @@ const struct stack *stack_from_memory(void *context, int32_t pid, uint64_t ts, u
                                       uint64_t sp, uint64_t fp, const void *memory, size_t size)
 {
     struct stack_maker *maker = context;
-    struct processes *processes = maker->processes;
+    struct mapped_processes *processes = maker->processes;
     /* What these two emit takes the time of the last event, and so comes before the caller's. */
-    struct process *process = maker->process = processes_get(processes, pid, 0);
+    struct mapped_process *process = maker->process = processes_get(processes, pid, 0);
     if (process && !process->exited_at && !session_follows_processes(processes->session) &&
         (clock_now() - process->scanned_at > SCAN_LIFETIME || !space_find(&process->space, ip)))
         processes_rescan(processes, process, 0);

@@ -9,7 +9,7 @@
 #define STACK_PIECES_MAX (2 * (STACK_COPY_MAX / STACK_PAGE_SIZE + 2))
 
 struct stack_maker {
-    struct processes *processes;
+    struct mapped_processes *processes;
     struct unwinder *unwinder;
     struct symbolizer *symbolizer;
     const struct module *kernel;
@@ -21,7 +21,7 @@ struct stack_maker {
     struct map tracer_addresses;
 
     /* Of the stack being made. */
-    struct process *process;
+    struct mapped_process *process;
     uint64_t ts;
     char jit_names[64 << 10];
     struct stack stack;
@@ -30,7 +30,7 @@ struct stack_maker {
 };
 
 /* The maker starts zeroed. */
-struct error *stack_maker_init(struct stack_maker *maker, struct processes *processes);
+struct error *stack_maker_init(struct stack_maker *maker, struct mapped_processes *processes);
 void stack_maker_deinit(struct stack_maker *maker);
 
 /* The functions of struct stack_service, whose context is the maker. */

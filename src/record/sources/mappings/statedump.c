@@ -66,7 +66,7 @@ static void describe(const struct code_range *range, struct value facts[FACT_COU
     }
 }
 
-static void emit(const struct occasion *occasion, const struct event_type *type,
+static void emit(const struct statedump_occasion *occasion, const struct event_type *type,
                  const struct value *values)
 {
     session_emit(occasion->session, &(struct event){.ts = occasion->ts,
@@ -88,7 +88,7 @@ static void emit_object(void *occasion, const struct code_range *range)
              (struct value[]){facts[FACT_BASE], facts[FACT_CRC], facts[FACT_FILENAME]});
 }
 
-void statedump_emit(const struct occasion *occasion, const struct space *space)
+void statedump_emit(const struct statedump_occasion *occasion, const struct space *space)
 {
     emit(occasion, &start_type, NULL);
     space_visit_objects(space, emit_object, (void *)occasion);
@@ -109,7 +109,7 @@ static void emit_unload(void *occasion, const struct code_range *range)
     emit(occasion, &unload_type, (struct value[]){facts[FACT_BASE], facts[FACT_PATH]});
 }
 
-struct space_observer statedump_observer(struct occasion *occasion)
+struct space_observer statedump_observer(struct statedump_occasion *occasion)
 {
     return (struct space_observer){emit_unload, emit_load, occasion};
 }

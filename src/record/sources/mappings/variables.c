@@ -12,7 +12,7 @@
 const char *variable_names_find(void *context, int32_t pid, uint64_t ts, uint64_t address)
 {
     struct variable_names *names = context;
-    const struct process *process = map_get(&names->processes->by_pid, (uint32_t)pid);
+    const struct mapped_process *process = map_get(&names->processes->by_pid, (uint32_t)pid);
     if (!process || ts < process->trusted_from)
         return NULL;
     const struct code_range *range = space_find_below(&process->space, address);

@@ -6,7 +6,7 @@
 
 /* Zero but for `processes` is empty. */
 struct variable_names {
-    struct processes *processes;
+    struct mapped_processes *processes;
     struct map known; /* by binary and offset; "" for no name */
     struct arena arena;
 };
