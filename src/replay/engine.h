@@ -91,7 +91,7 @@ void open_call_abandon(struct replay *replay, struct replay_thread *thread, enum
                        uint64_t ts);
 
 /* spans.c */
-step_handler spans_begin, spans_end;
+step_handler spans_begin, spans_end, spans_add_request;
 void spans_abandon(struct replay *replay);
 void open_spans_deinit(struct replay *replay);
 

@@ -4,6 +4,7 @@
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "model/losses.h"
+#include "model/request.h"
 #include "model/task_state.h"
 #include "replay/meaning.h"
 
@@ -174,6 +175,22 @@ struct replay_span {
     const struct event *event; /* its end; NULL for EXTENT_UNFINISHED, whose type is its begin's */
     const struct memo *memo;   /* from its begin, or NULL */
     uint32_t stack;            /* its begin's */
+    bool is_chosen;
+};
+
+/* One that a traced process served or made. See model/request.h for its ends. */
+struct replay_request {
+    struct replay_thread *thread; /* that sent or read the end of the reply; or NULL */
+    int32_t first_tid;            /* that read or sent its first byte; 0 if none has */
+    const struct event *event;
+    enum extent extent; /* EXTENT_WHOLE, or EXTENT_UNFINISHED if it had no reply */
+    uint64_t start, end;
+    uint64_t queued; /* at most its length; 0 also if that is not known */
+    enum request_protocol protocol;
+    enum request_role role;
+    struct value name; /* for one that has none, such as "tcp exchange" */
+    bool has_name, has_failed;
+    const struct descriptor *connection; /* never NULL */
     bool is_chosen;
 };
 

@@ -6,6 +6,7 @@
 #include "input/native/native.h"
 #include "model/fields.h"
 #include "model/own_types.h"
+#include "model/request.h"
 
 static bool attribute_is(const struct event_type *type, const char *key, const char *value)
 {
@@ -94,6 +95,28 @@ static bool recognise_application(struct event_meaning *meaning, const struct ev
     return true;
 }
 
+/* Its fields are read by their places, so they must begin as Weft's own do. */
+static bool is_like(const struct event_type *type, const struct event_type *own)
+{
+    bool is_same = strcmp(type->name, own->name) == 0 && type->field_count >= own->field_count;
+    for (uint32_t i = 0; is_same && i < own->field_count; i++)
+        is_same = type->fields[i].kind == own->fields[i].kind &&
+                  strcmp(type->fields[i].name, own->fields[i].name) == 0;
+    return is_same;
+}
+
+static bool recognise_request(struct event_meaning *meaning, const struct event_type *type)
+{
+    if (is_like(type, &request_type) || is_like(type, &unanswered_request_type))
+        meaning->role = ROLE_REQUEST;
+    else if (is_like(type, &throttled_type))
+        meaning->role = ROLE_THROTTLED;
+    else if (is_like(type, &retransmission_type))
+        meaning->role = ROLE_RETRANSMISSION;
+    meaning->is_unanswered = is_like(type, &unanswered_request_type);
+    return meaning->role != ROLE_OTHER;
+}
+
 static void recognise_own(struct event_meaning *meaning, const struct event_type *type)
 {
     static const struct {
@@ -140,7 +163,7 @@ struct event_meaning meaning_of(const struct event_type *type)
     meaning.span_id = meaning.group = meaning.channel = -1;
     if (meaning.role == ROLE_OTHER && !recognise_call(&meaning, type) &&
         !recognise_span(&meaning, type) && !recognise_counter(&meaning, type) &&
-        !recognise_application(&meaning, type))
+        !recognise_application(&meaning, type) && !recognise_request(&meaning, type))
         recognise_own(&meaning, type);
     meaning.name_hash = XXH3_64bits(meaning.name.data, meaning.name.length);
     return meaning;

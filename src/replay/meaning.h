@@ -11,9 +11,12 @@ enum event_role {
     ROLE_FLOW,
     ROLE_SPAN_BEGIN,
     ROLE_SPAN_END,
+    ROLE_REQUEST,
     ROLE_COUNTER,
     ROLE_SAMPLE,
     ROLE_WAIT,
+    ROLE_THROTTLED,
+    ROLE_RETRANSMISSION,
     ROLE_LOSS,
     ROLE_CALL_ENTRY,
     ROLE_CALL_EXIT,
@@ -60,6 +63,7 @@ struct event_meaning {
 
     enum span_kind span_kind;
     int span_id, group, channel;
+    bool is_unanswered; /* of a request */
 
     const char *unit; /* of a counter, or NULL */
     bool is_delta;

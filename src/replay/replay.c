@@ -124,6 +124,7 @@ static struct error *add_event(void *context, const struct event *event)
     } roles[ROLE_COUNT] = {
         [ROLE_SPAN_BEGIN] = {spans_begin},
         [ROLE_SPAN_END] = {spans_end},
+        [ROLE_REQUEST] = {spans_add_request},
         [ROLE_COUNTER] = {add_reading, 0, true},
         [ROLE_SAMPLE] = {add_sample, 0, true},
         [ROLE_WAIT] = {add_wait, 0, true},
@@ -192,8 +193,9 @@ static bool is_needed(const struct replay *replay, enum event_role role)
            (role_is_call(role) && replay->needs & REPLAY_CALLS) ||
            (role_is_of_life_cycle(role) && replay->needs & REPLAY_THREADS) ||
            (role == ROLE_SPAN_BEGIN && hooks->span_begin) ||
-           (role == ROLE_SPAN_END && hooks->span) || (role == ROLE_SAMPLE && hooks->sample) ||
-           (role == ROLE_WAIT && hooks->wait) || (role == ROLE_COUNTER && hooks->reading);
+           (role == ROLE_SPAN_END && hooks->span) || (role == ROLE_REQUEST && hooks->request) ||
+           (role == ROLE_SAMPLE && hooks->sample) || (role == ROLE_WAIT && hooks->wait) ||
+           (role == ROLE_COUNTER && hooks->reading);
 }
 
 static struct error *choose(void *context, const struct event_type *type, struct receiver *receiver)
@@ -219,7 +221,7 @@ void replay_start(struct replay *replay, const struct input_summary *summary)
     if (hooks->call || hooks->call_begin || replay->needs & (REPLAY_FILES | REPLAY_STATES))
         replay->needs |= REPLAY_CALLS;
     if (hooks->thread_begin || hooks->thread_end || hooks->process_end || hooks->wait ||
-        replay->needs)
+        hooks->request || replay->needs)
         replay->needs |= REPLAY_THREADS;
     replay->summary = summary;
     if (summary) {

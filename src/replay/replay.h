@@ -33,8 +33,8 @@ struct replay_step {
 
 /*
  * Any member may be NULL. Hooks for facts return nothing: a consumer that runs out of memory in one
- * calls replay_fail. With a filter, they get only the calls, spans, samples, waits and readings
- * that match it.
+ * calls replay_fail. With a filter, they get only the calls, spans, requests, samples, waits and
+ * readings that match it.
  */
 struct replay_hooks {
     void (*type)(void *context, struct replay_type *type); /* before the first event of it */
@@ -53,6 +53,7 @@ struct replay_hooks {
     void (*call)(void *context, const struct system_call *call);
     void (*span_begin)(void *context, const struct replay_step *begin, struct memo *memo);
     void (*span)(void *context, const struct replay_span *span);
+    void (*request)(void *context, const struct replay_request *request);
     void (*sample)(void *context, const struct replay_step *sample);
     void (*wait)(void *context, const struct long_wait *wait);
     void (*reading)(void *context, const struct counter_reading *reading);
@@ -70,8 +71,8 @@ struct replay {
     void *context;
     unsigned needs; /* enum replay_needs */
     size_t type_size;
-    struct filter *filter;      /* or NULL */
-    bool tells_of_unchosen;     /* calls, spans and readings come whatever the filter says */
+    struct filter *filter;  /* or NULL */
+    bool tells_of_unchosen; /* calls, spans, requests and readings come whatever the filter says */
     struct stack_table *stacks; /* for the stacks of facts, which are otherwise 0 */
 
     struct coverage coverage;

@@ -1,7 +1,7 @@
 /*
- * Spans. The source of a span has paired its two ends already, and has left `dur` out of the end if
- * it could not be sure. So an end leads back to the very time of its begin, by which that is found.
- * Begins are kept only for a consumer that asks for them.
+ * Spans and requests. The source of a span has paired its two ends already, and has left `dur` out
+ * of the end if it could not be sure. So an end leads back to the very time of its begin, by which
+ * that is found. Begins are kept only for a consumer that asks for them.
  */
 #include <xxhash.h>
 
@@ -120,4 +120,45 @@ void spans_end(struct replay *replay, struct replay_step *step)
         set_aside(replay, open);
     }
     tell(replay, &span);
+}
+
+static uint64_t number_of(const struct replay_step *step, enum request_field field, uint64_t most)
+{
+    uint64_t number = (uint64_t)step_number(step, field, 0);
+    return MIN(number, most);
+}
+
+void spans_add_request(struct replay *replay, struct replay_step *step)
+{
+    static const struct descriptor unknown;
+    const struct event *event = step->event;
+    const struct value *name = value_at(event, REQUEST_NAME);
+    uint64_t end = event->ts - number_of(step, REQUEST_LATE, event->ts);
+    uint64_t duration = number_of(step, REQUEST_DURATION, end);
+    struct replay_request request = {
+        .thread = step->thread,
+        .first_tid = (int32_t)number_of(step, REQUEST_FIRST_TID, INT32_MAX),
+        .event = event,
+        .extent = step->type->meaning.is_unanswered ? EXTENT_UNFINISHED : EXTENT_WHOLE,
+        .start = end - duration,
+        .end = end,
+        .queued = number_of(step, REQUEST_QUEUED, duration),
+        .protocol = (enum request_protocol)number_of(step, REQUEST_PROTOCOL, UINT8_MAX),
+        .role = (enum request_role)number_of(step, REQUEST_ROLE, REQUEST_MADE),
+        .has_name = name && name->length,
+        .has_failed = number_of(step, REQUEST_FAILED, 1),
+        .connection = event->file_count ? event->files->descriptor : &unknown,
+        .is_chosen = step->is_chosen,
+    };
+    char nameless[32];
+    if (!request.has_name)
+        snprintf(nameless, sizeof nameless, "%s exchange",
+                 field_label(&request_type.fields[REQUEST_PROTOCOL], request.protocol)
+                     ?: "unknown");
+    request.name = request.has_name ? *name : value_text(nameless);
+    /* The ids in a merged trace's fields are its own machine's. */
+    if (request.first_tid && event->task)
+        request.first_tid += event->task->tid - host_local_id(event->host, event->task->tid);
+    if (value_at(event, REQUEST_DURATION) && (request.is_chosen || replay->tells_of_unchosen))
+        TELL(replay, request, &request);
 }

@@ -147,7 +147,8 @@ void annotations_study(struct collector *collector, struct replay_type *known)
     struct buffer *name = &collector->text;
     studied->label = string_field(type, "text");
     studied->is_marker = (role == ROLE_OTHER && !is_bookkeeping(type->name)) ||
-                         role_is_of_application(role) || role == ROLE_EXEC || role == ROLE_EXIT;
+                         role_is_of_application(role) || role == ROLE_RETRANSMISSION ||
+                         role == ROLE_EXEC || role == ROLE_EXIT;
     if (role == ROLE_COUNTER) {
         escape_terminal_text(name, meaning->text < 0 ? type->name : "");
         put_attribute(name, type, "unit");
