@@ -21,7 +21,8 @@ def plain(chunk):
 
 def framed(chunk, payload):
     """The top bit of the kind stands for format 1."""
-    return struct.pack("<BH", min(chunk.kind, 127) | (chunk.version == 1) << 7, len(payload)) + payload
+    kind = min(chunk.kind, 127) | (chunk.version == 1) << 7
+    return struct.pack("<BH", kind, len(payload)) + payload
 
 
 def seeds():

@@ -6,13 +6,16 @@ from guest_jobs import Job, guest_job
 from harness import ROOT, events, named
 from syscall_checks import ENTRY, EXIT, check_control, check_expectations, check_pairing
 
-NAMES = ["payloads", "sockets", "descriptors", "epoll", "structures", "control"]
+NAMES = ["payloads", "sockets", "descriptors", "epoll", "structures", "control", "unpreempted"]
 
+# A preemptible 7.x skips Weft's program on a CPU while another thread is preempted in it, and those
+# calls are lost. Threads of one real-time priority do not preempt each other.
 SCRIPT = """
 ip link set lo up
 weft list syscalls >list
 cat /sys/kernel/tracing/events/syscalls/sys_enter_*/format >formats
-weft record --only syscalls --data 8 --stacks syscall_entry_listen,syscall_exit_listen -- sh -ec '
+unpreempted weft record --only syscalls --data 8 \
+    --stacks syscall_entry_listen,syscall_exit_listen -- sh -ec '
     mkdir /tmp/work && cd /tmp/work
     payloads; sockets; descriptors; epoll; structures
     exec control

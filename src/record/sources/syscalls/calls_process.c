@@ -174,8 +174,9 @@ static const struct shape shape_scheduling = STRUCT(
     char[48], AT(size, uint, 0, 4), AT(sched_policy, policy, 4, 4), AT(sched_flags, hex, 8, 8),
     AT(sched_nice, int, 16, 4), AT(sched_priority, uint, 20, 4), AT(sched_runtime, ulong, 24, 8),
     AT(sched_deadline, ulong, 32, 8), AT(sched_period, ulong, 40, 8));
-static const struct shape shape_filter = STRUCT(struct sock_fprog, M(struct sock_fprog, len, uint),
-                                                M(struct sock_fprog, filter, pointer));
+static const struct shape shape_filter =
+    STRUCT(struct sock_fprog, M(struct sock_fprog, len, uint),
+           AT(filter, pointer, offsetof(struct sock_fprog, filter), sizeof(void *)));
 static const struct shape shape_capability_header =
     STRUCT(struct __user_cap_header_struct, M(struct __user_cap_header_struct, version, hex32),
            M(struct __user_cap_header_struct, pid, int));
