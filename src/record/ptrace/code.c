@@ -1,5 +1,7 @@
 /* Reports where a tracee has code, after each call that may have changed that. */
+#include <limits.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "base/maps.h"
@@ -27,6 +29,27 @@ static void report(struct tracer *tracer, const struct tracee *tracee, uint64_t 
     user_ring_put(tracer->ring, true, 0);
 }
 
+/* From the call's arguments, since /proc would list all the mappings again for each new one. */
+static bool report_mapped(struct tracer *tracer, const struct tracee *tracee)
+{
+    const uint64_t *operands = tracee->call.operands;
+    uint64_t start = operands[OPERAND_RESULT];
+    char link[64], path[PATH_MAX] = "";
+    struct stat status = {0};
+    snprintf(link, sizeof link, "/proc/%d/fd/%d", tracee->tid, (int)operands[4]);
+    if (tracee->call.plan == PLAN_COMPAT || operands[3] & MAP_HUGETLB ||
+        (!(operands[3] & MAP_ANONYMOUS) && (readlink(link, path, sizeof path - 1) <= 0 ||
+                                            stat(link, &status) || !S_ISREG(status.st_mode))))
+        return false;
+    maps_restore_path(path);
+    struct listed_mapping mapping = {start, start + ALIGN_UP(operands[1], (uint64_t)getpagesize()),
+                                     operands[5], status.st_ino, path};
+    draft_code_range(tracer->draft, moment_of(tracer, tracee), mapping.start, mapping.end, 0);
+    draft_add_mapping(tracer->draft, tracee->tid, &mapping);
+    user_ring_put(tracer->ring, true, 0);
+    return true;
+}
+
 void code_after_exec(struct tracer *tracer, struct tracee *tracee)
 {
     report(tracer, tracee, 0, UINT64_MAX, RANGE_NEW_PROGRAM);
@@ -49,9 +72,9 @@ void code_after_call(struct tracer *tracer, struct tracee *tracee)
     uint64_t result = operands[OPERAND_RESULT], address = operands[0], size = operands[1];
     switch (call_failed((int64_t)result) ? -1 : number_of(&tracee->call)) {
     case SYS_mmap:
-        if (operands[2] & PROT_EXEC)
+        if (operands[2] & PROT_EXEC && !report_mapped(tracer, tracee))
             report(tracer, tracee, result, result + size, 0);
-        else if (operands[3] & MAP_FIXED)
+        else if (!(operands[2] & PROT_EXEC) && operands[3] & MAP_FIXED)
             report_empty(tracer, tracee, result, size);
         break;
     case SYS_mprotect:
