@@ -7,9 +7,11 @@
 /*
  * Where a program has the value of a field. Places form the same tree as the fields do.
  *
- *     numbers, enums   `size` is 1, 2, 4 or 8 bytes (4 or 8 for a float); bit fields set
- * `bit_width` strings          end at a NUL byte or after `size` bytes, all of which the program
- * may read bytes            exactly `size` structs          `members` has a place for each
+ *     numbers, enums   `size` is 1, 2, 4 or 8 bytes (4 or 8 for a float).
+ *                      A bit field also sets `bit_width`
+ *     strings          end at a NUL byte or after `size` bytes, all of which may be read
+ *     bytes            exactly `size`
+ *     structs          `members` has a place for each
  *     sequences        `count` elements, `size` bytes apart; `members` is the place of the first.
  *                      With a `size` of 0 it has a place for each
  */

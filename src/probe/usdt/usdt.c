@@ -1,3 +1,8 @@
+/*
+ * A USDT probe is a nop in the code, and a note that gives its address, its semaphore and where its
+ * arguments are. Each note that matches the spec becomes a site whose variables are those
+ * arguments.
+ */
 #include "probe/usdt/usdt.h"
 
 #include <fcntl.h>

@@ -125,6 +125,28 @@ def a_debugger_has_the_process_to_itself(found, printed):
     assert named(found, "probe:price")[-1]["ts"] > named(found, "probe_gap_end")[-1]["ts"]
 
 
+# What follows records the whole system, and so runs in guests only.
+LOCAL_STORIES = list(STORIES)
+
+
+@story("""
+./app loop end &
+target=$!
+background -a
+./app attach $target
+await '[ $(count probe_gap_end) = 1 ]'
+touch end
+wait $target
+./app move
+cp $BUILDS/third app
+await './app quiet 2000; weft print trace.weft 2>/dev/null | grep -q n=2000'
+kill $!
+wait $! || true
+""")
+def the_whole_system_is_spared_too(found, printed):
+    assert (printed, gaps(found)) == (["102"], ["debugger", "moved_code", "changed_file"])
+
+
 def check_story(name, folder):
     STORIES[name][1](events(folder / "trace.weft"), (folder / "printed").read_text().split())
 
@@ -142,7 +164,7 @@ def app(builds, tmp_path):
     return shutil.copy(builds / "first", tmp_path / "app")
 
 
-@pytest.mark.parametrize("name", STORIES)
+@pytest.mark.parametrize("name", LOCAL_STORIES)
 def test_here(name, builds, tmp_path):
     settings = os.environ | {"BUILDS": str(builds), "PATH": f"{WEFT.parent}:{os.environ['PATH']}"}
     with open(tmp_path / "printed", "w") as printed:

@@ -31,10 +31,12 @@
 /* Past these a thread is let go. The second is for the holds that save a program from harm. */
 #define PATIENCE (2 * SECOND)
 #define LONG_PATIENCE (10 * SECOND)
-#define SPIN_MOST (2 * MILLISECOND)
+/* Another listener needs microseconds, but its CPU may be a virtual one that is not running. */
+#define SPIN_MOST (200 * MILLISECOND)
 /* A request that is younger than this is for a thread that cannot have gone to sleep yet. */
 #define FRESH_AGE (200 * MICROSECOND)
 #define WRITE_PATIENCE (200 * MILLISECOND)
+#define SEARCH_PAUSE (2 * MILLISECOND)
 #define THREAD_STACK_SIZE (256 << 10)
 #define ANSWERS_MAX 1024
 
@@ -68,13 +70,14 @@ struct thread_holder {
 
     /* The holder process's own. */
     int requests;
+    bool is_searching; /* nothing wakes its listener */
     struct cpu_listener *listeners;
     pthread_mutex_t claim;
 };
 
 struct holder_start {
     int code;
-    bool has_priority;
+    bool is_prompt;
 };
 
 static enum bpf_perf_event_ret on_call(void *context, int cpu, struct perf_event_header *record)
@@ -98,7 +101,7 @@ static bool is_worth_holding(const struct thread_holder *holder, const struct ho
     struct proc_stat stat;
     if (request->reason == HOLD_DEBUGGER)
         return true;
-    if (holder->answers->is_overdue && !is_urgent(request))
+    if ((holder->answers->is_overdue || holder->is_searching) && !is_urgent(request))
         return false;
     return clock_now() < request->ts + FRESH_AGE ||
            (proc_read_stat((int32_t)request->pid, (int32_t)request->tid, &stat) &&
@@ -110,7 +113,8 @@ static bool claim(struct thread_holder *holder, uint32_t key, struct hold_reques
                   bool *is_seized)
 {
     /* To sleep here would give this CPU to the very thread that another listener is seizing. */
-    for (uint64_t end = clock_now() + SPIN_MOST; pthread_mutex_trylock(&holder->claim) != 0;)
+    for (uint64_t end = clock_now() + SPIN_MOST; pthread_mutex_trylock(&holder->claim) != 0;
+         sched_yield())
         if (clock_now() > end && !pthread_mutex_lock(&holder->claim))
             break;
     bool is_ours = !bpf_map_lookup_elem(holder->requests, &key, request);
@@ -223,6 +227,23 @@ static int start_listener(struct cpu_listener *listener)
     return code;
 }
 
+/* Where perf events are refused, one listener looks for requests by itself. That is soon enough for
+ * most debuggers, but not for a new process. */
+static void wait_for_key(struct cpu_listener *listener)
+{
+    while (!listener->keys.count) {
+        uint32_t key;
+        if (listener->calls) {
+            perf_buffer__consume(listener->calls);
+            if (!listener->keys.count)
+                poll(&(struct pollfd){perf_buffer__buffer_fd(listener->calls, 0), POLLIN}, 1, -1);
+        } else if (bpf_map_get_next_key(listener->holder->requests, NULL, &key) != 0 ||
+                   !ARRAY_PUSH(&listener->keys, key)) {
+            usleep(SEARCH_PAUSE / MICROSECOND);
+        }
+    }
+}
+
 static void *listen_on_cpu(void *context)
 {
     struct cpu_listener *listener = context;
@@ -230,11 +251,7 @@ static void *listen_on_cpu(void *context)
     for (;;) {
         struct thread_hold hold = {0};
         bool is_seized;
-        perf_buffer__consume(listener->calls);
-        if (!listener->keys.count) {
-            poll(&(struct pollfd){perf_buffer__buffer_fd(listener->calls, 0), POLLIN}, 1, -1);
-            continue;
-        }
+        wait_for_key(listener);
         if (!claim(holder, listener->keys.items[--listener->keys.count], &hold.request, &is_seized))
             continue;
         if (!is_seized) {
@@ -280,12 +297,16 @@ static struct holder_start start_listeners(struct thread_holder *holder, int cal
     setrlimit(RLIMIT_RTTIME, &(struct rlimit){SECOND / MICROSECOND, SECOND / MICROSECOND});
     struct sched_param highest = {sched_get_priority_max(SCHED_FIFO)};
     struct holder_start start = {0, !sched_setscheduler(0, SCHED_FIFO, &highest)};
-    if (!start.has_priority)
+    if (!start.is_prompt)
         setpriority(PRIO_PROCESS, 0, PRIO_MIN);
     cpu_set_t usable;
     sched_getaffinity(0, sizeof usable, &usable);
     for (int cpu = 0; !start.code && cpu < cpus; cpu++)
         start.code = start_on_cpu(holder, calls, cpu, &usable);
+    holder->is_searching =
+        (start.code == EACCES || start.code == EPERM) && !holder->listeners->calls;
+    if (holder->is_searching)
+        return (struct holder_start){start_listener(holder->listeners)};
     return start;
 }
 
@@ -342,7 +363,7 @@ static _Noreturn void run_holder(struct thread_holder *holder)
     _exit(0);
 }
 
-static struct error *start_process(struct thread_holder *holder, bool *has_priority)
+static struct error *start_process(struct thread_holder *holder, bool *is_prompt)
 {
     int ends[2];
     holder->answers = mmap(NULL, sizeof *holder->answers, PROT_READ | PROT_WRITE,
@@ -358,10 +379,7 @@ static struct error *start_process(struct thread_holder *holder, bool *has_prior
     if (!holder->process)
         run_holder(holder);
     TEMP_FAILURE_RETRY(recv(holder->channel, &start, sizeof start, 0));
-    *has_priority = start.has_priority;
-    if (start.code == EACCES || start.code == EPERM)
-        return error_hint(error_system(start.code, "cannot set probes"),
-                          "that takes root, or CAP_SYS_ADMIN");
+    *is_prompt = start.is_prompt;
     return start.code ? error_system(start.code, "cannot start the process " HOLDER_NAME) : NULL;
 }
 
@@ -379,11 +397,13 @@ struct error *holder_create(struct session *session, struct thread_holder **resu
     bpf_program__set_autoload(holder->object->progs.weft_hold_fork, follows_processes);
     bpf_program__set_autoload(holder->object->progs.weft_hold_exec, follows_processes);
     TRY(kernel_load(session, holder->object->obj));
-    bool has_priority = false;
-    TRY(start_process(holder, &has_priority));
-    if (!has_priority)
-        session_warn(session, "real-time priority is refused here, so a new process may start "
-                              "before it has its probes; the event probe_gap marks each");
+    bool is_prompt = false;
+    TRY(start_process(holder, &is_prompt));
+    if (!is_prompt)
+        session_warn(
+            session,
+            "real-time priority or perf events are refused here, so a new process may start "
+            "before it has its probes; the event probe_gap marks each");
     /* The session's links end with the recording, and these must outlast the breakpoints. */
     int result_code = holder_bpf__attach(holder->object);
     return result_code ? error_system(-result_code, "cannot attach the kernel programs") : NULL;
