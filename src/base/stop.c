@@ -41,10 +41,11 @@ bool stop_is_overdue(void)
     uint64_t since = stop_requested_at();
     if (since == TIME_NEVER || clock_now() - since < PATIENCE)
         return false;
-    return has_cut_work = true;
+    has_cut_work = true;
+    return true;
 }
 
 bool stop_has_cut_work(void)
 {
-    return has_cut_work;
+    return atomic_load(&has_cut_work);
 }

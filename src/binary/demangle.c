@@ -84,10 +84,10 @@ bool demangle_with_parameters(const char *symbol, char *text)
     return true;
 }
 
-bool name_ends_with(const char *full, const char *name)
+bool name_ends_with(const char *full, const char *end)
 {
-    size_t full_length = strlen(full), length = strlen(name);
-    if (length > full_length || strcmp(full + full_length - length, name) != 0)
+    size_t full_length = strlen(full), length = strlen(end);
+    if (length > full_length || strcmp(full + full_length - length, end) != 0)
         return false;
     return length == full_length || full[full_length - length - 1] == ':';
 }

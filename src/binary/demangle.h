@@ -18,5 +18,5 @@ const char *demangle(const char *symbol, struct arena *arena);
 /* A C++ symbol with its parameters, into SYMBOL_LENGTH_MAX + 1 bytes. False for any other. */
 bool demangle_with_parameters(const char *symbol, char *text);
 
-/* Whether `name` is `full`, or its end from after some "::". */
-bool name_ends_with(const char *full, const char *name);
+/* Whether `end` is `full`, or the part of it after some "::". */
+bool name_ends_with(const char *full, const char *end);

@@ -41,7 +41,8 @@ static void add_symbols(struct sharer_search *search, const symbol_list *symbols
     bool has_dwarf = symbols->count > 1 && debug_info_has_function(index->info, search->start);
     bool may_fold = index->linker_may_fold;
     for (size_t i = 0; has_dwarf && !may_fold && i < symbols->count; i++)
-        may_fold = !symbols->items[i].is_exported && is_folded_by_gcc(search, symbols->items[i].name);
+        may_fold =
+            !symbols->items[i].is_exported && is_folded_by_gcc(search, symbols->items[i].name);
     for (size_t i = 0; i < symbols->count; i++) {
         const struct listed_symbol *symbol = &symbols->items[i];
         if (!i || folding_symbol_is_own(symbol->name, symbol->is_exported || has_dwarf, may_fold))

@@ -41,7 +41,8 @@ static bool add_symbol(struct symbol_table *table, Elf64_Sym symbol)
         return true;
     /* A function without a size is known to hold its first byte and no more. */
     return ranges_add(&table->functions, symbol.st_value, MAX(symbol.st_size, UINT64_C(1)),
-                      symbol.st_name | (ELF64_ST_BIND(symbol.st_info) == STB_LOCAL ? 0 : EXPORTED) | (symbol.st_size ? 0 : SIZELESS));
+                      symbol.st_name | (ELF64_ST_BIND(symbol.st_info) == STB_LOCAL ? 0 : EXPORTED) |
+                          (symbol.st_size ? 0 : SIZELESS));
 }
 
 static void load(struct symbol_table *table)
@@ -148,8 +149,7 @@ void symbol_table_list(struct symbol_table *table, uint64_t start, symbol_list *
     size_t end = ranges_rank(&table->functions, start);
     for (size_t i = end; i-- && symbols[i].start == start;)
         largest = MAX(largest, symbols[i].size);
-    for (size_t i = end;
-         i-- && symbols[i].start == start && list->count < LISTED_MAX;)
+    for (size_t i = end; i-- && symbols[i].start == start && list->count < LISTED_MAX;)
         /* A function that cannot be reached has no size, and the address of the next. */
         if (symbols[i].size == largest && !(symbols[i].value & SIZELESS))
             list_symbol(table, &symbols[i], list, arena);

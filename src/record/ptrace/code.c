@@ -34,16 +34,16 @@ static bool report_mapped(struct tracer *tracer, const struct tracee *tracee)
 {
     const uint64_t *operands = tracee->call.operands;
     uint64_t start = operands[OPERAND_RESULT];
-    char link[64], path[PATH_MAX] = "";
+    char link[64], name[PATH_MAX] = "";
     struct stat status = {0};
     snprintf(link, sizeof link, "/proc/%d/fd/%d", tracee->tid, (int)operands[4]);
     if (tracee->call.plan == PLAN_COMPAT || operands[3] & MAP_HUGETLB ||
-        (!(operands[3] & MAP_ANONYMOUS) && (readlink(link, path, sizeof path - 1) <= 0 ||
+        (!(operands[3] & MAP_ANONYMOUS) && (readlink(link, name, sizeof name - 1) <= 0 ||
                                             stat(link, &status) || !S_ISREG(status.st_mode))))
         return false;
-    maps_restore_path(path);
+    maps_restore_path(name);
     struct listed_mapping mapping = {start, start + ALIGN_UP(operands[1], (uint64_t)getpagesize()),
-                                     operands[5], status.st_ino, path};
+                                     operands[5], status.st_ino, name};
     draft_code_range(tracer->draft, moment_of(tracer, tracee), mapping.start, mapping.end, 0);
     draft_add_mapping(tracer->draft, tracee->tid, &mapping);
     user_ring_put(tracer->ring, true, 0);

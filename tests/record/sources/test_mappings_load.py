@@ -60,5 +60,5 @@ def test_a_signal_ends_the_search_for_a_probe(program, spawn, trace, tmp_path):
 def test_a_go_variable_keeps_its_whole_name(record, tmp_path):
     run("go", "build", "-o", tmp_path / "locks", PROGRAMS / "stacks" / "locks.go")
     waits = named(record("--only", "waits", "--", tmp_path / "locks"), "wait")
-    variables = {wait["fields"]["futex"].split("+")[0] for wait in waits if wait["fields"].get("futex")}
+    variables = {wait["fields"].get("futex", "").split("+")[0] for wait in waits}
     assert "runtime.m0" in variables and "runtime" not in variables
