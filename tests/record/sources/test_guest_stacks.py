@@ -25,6 +25,7 @@ taskset 2 split
 kill -TERM $recorder
 wait $recorder
 
+uname -r >release
 mount -t tmpfs none /sys/bus/event_source/devices
 weft record -o unprobed.weft --only waits -- waiter pipe 2>warning
 
@@ -80,9 +81,10 @@ def test_a_rate_above_the_limit(results):
     assert "at most 100 times a second" in (results / "refusal").read_text()
 
 
-def test_without_kprobes_waits_have_kernel_frames_only(results):
+def test_without_kprobes_waits_have_user_frames_on_new_kernels_only(results):
     waits = named(events(results / "unprobed.weft"), "wait")
     reading = [event for event in waits if "vfs_read" in kernel_functions(event)]
     assert "writer" in {event["fields"].get("waker_comm") for event in reading}
-    assert not any(map(functions, waits)) and not any(map(is_complete, reading))
-    assert "no user stacks" in (results / "warning").read_text()
+    has_tracepoint = not (results / "release").read_text().startswith(("6.1.", "6.12."))
+    assert any(map(functions, waits)) == any(map(is_complete, reading)) == has_tracepoint
+    assert ("no user stacks" in (results / "warning").read_text()) != has_tracepoint
