@@ -160,6 +160,9 @@ def test_tracepoints_equal_perf_script_and_its_ctf(perf_record, worker):
         (event["ts"], event["fields"]["id"], event["fields"]["ret"])
         for event in named(ours, "raw_syscalls:sys_exit")
     ]
+    # Where libtraceevent's plugins are installed, perf prints a switch in their shorter form.
+    short = r"sched_switch: (\S+):(\d+) \[-?\d+\] \S+ ==> .*?:(\d+) \[-?\d+\]$"
+    text = re.sub(short, r"prev_comm=\1 prev_pid=\2 ==> next_pid=\3", text, flags=re.M | re.S)
     # A neighbour may have any name.
     switches = re.findall(r"prev_comm=(\S+) prev_pid=(\d+) .*? next_pid=(\d+)", text, re.DOTALL)
     assert switches and switches == [

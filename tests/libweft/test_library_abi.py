@@ -72,7 +72,7 @@ def test_the_header_leaves_its_includers_warnings_alone(members, warning):
     source = f'#include "{HEADER}"\nstruct weft_hooks hooks = {members};'
     command = ["gcc", *STRICT, "-fsyntax-only", "-xc", "-"]
     result = subprocess.run(command, input=source, text=True, capture_output=True)
-    assert f"-Werror={warning}" in result.stderr
+    assert result.returncode == 1 and f"{warning}]" in result.stderr
 
 
 if __name__ == "__main__":

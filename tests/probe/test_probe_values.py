@@ -3,6 +3,7 @@
 import pytest
 from harness import events, weft
 from probe_tools import build, line_of, under_gdb
+from symbol_tools import run
 
 CART = {
     "next": 0,
@@ -96,6 +97,9 @@ def given_by(name, expected):
     result = {"$retval": expected["mix%return"][0]["$retval"]}
     rest = {place: hits for place, hits in expected.items() if place != "bump"}
     cloned = {"cloned": [{"constant": None}]} if "cloned" in expected else {}
+    if int(run("clang", "-dumpversion").split(".")[0]) >= 19:  # which gives `by` no location
+        for place in {"enlarge", "enlarge%return"} & set(rest):
+            rest[place] = [{key: value for key, value in rest[place][0].items() if key != "by"}]
     return rest | cloned | {"mix": [mix], "mix%return": [mix | result]}
 
 

@@ -7,7 +7,8 @@ from ipaddress import ip_address
 from harness import events
 
 LINE = re.compile(
-    r"^(?:(?P<instance>\w+): )? *(?P<comm>.*?)-(?P<tid>\d+) +\[(?P<cpu>\d+)\] +"
+    r"^(?:(?P<instance>\w+): )? *(?P<comm>.*?)-(?P<tid>\d+) +\[(?P<cpu>\d+)\]"
+    r"(?:-0x\w+| [\w.]{4,6})? +"  # trace-cmd 3.3 shows the event's flags here
     r"(?P<seconds>\d+)\.(?P<nanoseconds>\d{9}): (?P<name>\w+): +",
     re.MULTILINE,
 )
