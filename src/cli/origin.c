@@ -163,7 +163,11 @@ struct error *origin_open(struct origin *origin, struct input **input)
         struct recorder_options options = {&origin->settings, origin->listener};
         if (!options.listener.warn)
             options.listener.warn = show_warning;
-        return live_start(&origin->live, options, input);
+        TRY(live_start(&origin->live, options, input));
+        /* A command that has a listener of its own has the screen too. */
+        if (!origin->listener.warn)
+            recording_announce(origin->live.recorder, &origin->settings);
+        return NULL;
     }
     size_t count = origin->traces.count;
     TRY(count == 1 ? open_trace(origin, 0, input)

@@ -164,6 +164,7 @@ static int run(int argc, char **argv)
     CLEANUP(recorder_destroy_scoped) struct recorder *recorder = recorder_create(&options);
     error = recorder ? recorder_start(recorder) : error_no_memory();
     if (!error) {
+        recording_announce(recorder, &settings);
         error = recorder_run(recorder);
         erase_progress(&line);
         if (!error)

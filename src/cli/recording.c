@@ -17,6 +17,7 @@ enum {
 
 enum {
     OPTION_CGROUP = OPTION_LONG_ONLY,
+    OPTION_TREE,
     OPTION_ONLY,
     OPTION_WITHOUT,
     OPTION_BUFFER,
@@ -36,6 +37,7 @@ enum {
 
 const struct cli_option recording_options[] = {
     {'p', "pid", "PIDS", "running processes, and the children they start"},
+    {OPTION_TREE, "tree", NULL, "with -p, also the descendants that they have already"},
     {OPTION_CGROUP, "cgroup", "PATH", "every process in this cgroup (v2) or below it"},
     {'a', "all", NULL, "every process but weft itself"},
     {'f', "follow-forks", NULL, "as in strace; children are always followed"},
@@ -98,6 +100,9 @@ static struct error *apply(struct settings *settings, int id, const char *argume
                 argument);
         TRY(set_target(settings, TARGET_PIDS));
         return append(&settings->pids, argument);
+    case OPTION_TREE:
+        settings->tree = true;
+        return NULL;
     case OPTION_CGROUP:
         settings->cgroup = argument;
         return set_target(settings, TARGET_CGROUP);
@@ -195,6 +200,19 @@ struct error *recording_finish_options(struct settings *settings, int argc, char
         return error_usage("nothing to record\n"
                            "give a command after --, or -p PID, --cgroup PATH or -a");
     return NULL;
+}
+
+void recording_announce(const struct recorder *recorder, const struct settings *settings)
+{
+    if (settings->target == TARGET_COMMAND || !isatty(STDERR_FILENO))
+        return;
+    size_t count = recorder_process_count(recorder);
+    const char *noun = count == 1 ? "process" : "processes";
+    if (settings->duration)
+        cli_message("recording %zu %s for %s", count, noun,
+                    format_duration(settings->duration).text);
+    else
+        cli_message("recording %zu %s; press Ctrl-C to stop", count, noun);
 }
 
 int recording_explain(const struct settings *settings)

@@ -13,6 +13,9 @@ enum {
 
 extern const struct cli_option recording_options[];
 
+/* Tells a terminal that the recording of processes that already ran has begun. */
+void recording_announce(const struct recorder *recorder, const struct settings *settings);
+
 /* Applies one of recording_options. */
 struct error *recording_apply_option(struct settings *settings, int id, const char *argument);
 

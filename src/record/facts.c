@@ -25,6 +25,8 @@ static const char *describe_target(const struct settings *settings, struct buffe
 {
     if (settings->target == TARGET_COMMAND)
         describe_command(settings, text);
+    if (settings->tree && settings->pids.count)
+        buffer_append_text(text, "--tree ");
     for (size_t i = 0; i < settings->pids.count; i++)
         buffer_printf(text, "%s%s", i ? "," : "-p ", settings->pids.items[i]);
     if (settings->target == TARGET_CGROUP)

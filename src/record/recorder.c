@@ -528,6 +528,11 @@ struct recorder_progress recorder_progress(const struct recorder *recorder)
     return recorder->progress;
 }
 
+size_t recorder_process_count(const struct recorder *recorder)
+{
+    return recorder->targets.pids.count;
+}
+
 struct command_state recorder_wait_for_command(struct recorder *recorder, uint64_t patience)
 {
     const struct launch *launch = &recorder->launch;

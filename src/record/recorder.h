@@ -66,6 +66,9 @@ const char *recorder_last_file(const struct recorder *recorder, uint64_t *size);
 
 struct recorder_progress recorder_progress(const struct recorder *recorder);
 
+/* How many processes that already ran it began with. */
+size_t recorder_process_count(const struct recorder *recorder);
+
 /* The launched command, as far as is known. */
 struct command_state {
     int32_t pid;

@@ -42,7 +42,7 @@ struct session {
 
     const struct settings *settings;
     struct recorder_listener listener;
-    const struct targets *targets;
+    struct targets *targets;
     const struct memory_plan *memory;
     int32_t command_pid;
     struct error *failure;
@@ -60,7 +60,7 @@ struct session {
 
 /* Chooses the sources and creates them. On failure, session_deinit is still due. */
 struct error *session_init(struct session *session, const struct settings *settings,
-                           struct recorder_listener listener, const struct targets *targets,
+                           struct recorder_listener listener, struct targets *targets,
                            const struct memory_plan *memory);
 void session_deinit(struct session *session);
 

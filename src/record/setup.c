@@ -137,7 +137,7 @@ static void setup_deinit(struct session_setup *setup)
 }
 
 struct error *session_init(struct session *session, const struct settings *settings,
-                           struct recorder_listener listener, const struct targets *targets,
+                           struct recorder_listener listener, struct targets *targets,
                            const struct memory_plan *memory)
 {
     CLEANUP(setup_deinit) struct session_setup setup = {rootless_reason()};

@@ -8,12 +8,15 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "base/proc.h"
 #include "base/units.h"
 #include "record/kernel.h"
 #include "record/session.h"
 #include "record/sources/common/tasks.h"
+
+#define FORK_PATIENCE (20 * MILLISECOND)
 
 /* Every source looks processes up in /proc by the ids that this process knows. */
 static struct error *check_proc(void)
@@ -25,12 +28,17 @@ static struct error *check_proc(void)
                         "mount it with: mount -t proc proc /proc");
 }
 
-static bool is_target(const struct targets *targets, int32_t pid)
+static bool is_among(const int32_t *pids, size_t count, int32_t pid)
 {
-    for (size_t i = 0; i < targets->pids.count; i++)
-        if (targets->pids.items[i] == pid)
+    for (size_t i = 0; i < count; i++)
+        if (pids[i] == pid)
             return true;
     return false;
+}
+
+static bool is_target(const struct targets *targets, int32_t pid)
+{
+    return is_among(targets->pids.items, targets->pids.count, pid);
 }
 
 static struct error *add_pid(struct targets *targets, const char *text)
@@ -64,6 +72,62 @@ static struct error *find_pids(struct targets *targets, const struct text_list *
         error = add_pid(targets, words.items[i]);
     free(words.items);
     return error;
+}
+
+/* A child that the kernel has as a target was born so. Not every kernel has lists of children. */
+static struct error *add_children(struct targets *targets, size_t first,
+                                  const struct kernel *kernel)
+{
+    size_t count = targets->pids.count - first;
+    AUTO_CLOSEDIR DIR *processes = opendir("/proc");
+    for (int32_t pid; (pid = proc_next_id(processes));) {
+        struct proc_stat stat;
+        if (pid == targets->recorder || !proc_read_stat(pid, pid, &stat) ||
+            !is_among(targets->pids.items + first, count, stat.parent) || is_target(targets, pid) ||
+            (kernel && kernel_is_traced(kernel, pid)) || !process_is_alive(pid))
+            continue;
+        AUTO_ERROR struct error *refusal =
+            kill(pid, 0) != 0 && errno == EPERM ? kernel_check() : NULL;
+        if (refusal)
+            return error_failed("cannot attach to %d (%s), a child of %d: it belongs to another "
+                                "user\nrun it with sudo, or name the others without --tree",
+                                pid, stat.name, stat.parent);
+        if (!ARRAY_PUSH(&targets->pids, pid))
+            return error_no_memory();
+    }
+    return NULL;
+}
+
+static bool may_be_forking(int32_t pid)
+{
+    AUTO_CLOSEDIR DIR *threads = proc_open_threads(pid);
+    struct proc_stat stat;
+    for (int32_t tid; (tid = proc_next_id(threads));)
+        if (proc_read_stat(pid, tid, &stat) && (stat.state == 'R' || stat.state == 'D'))
+            return true;
+    return false;
+}
+
+struct error *targets_add_late_children(struct targets *targets, size_t first)
+{
+    if (!targets->is_tree)
+        return NULL;
+    /* A fork that began before its process was followed gives a child that is not. */
+    uint64_t deadline = clock_now() + FORK_PATIENCE;
+    for (size_t i = first; i < targets->pids.count; i++)
+        while (clock_now() < deadline && may_be_forking(targets->pids.items[i]))
+            usleep(MILLISECOND / MICROSECOND);
+    return add_children(targets, first, NULL);
+}
+
+static struct error *find_trees(struct targets *targets, const struct settings *settings)
+{
+    TRY(find_pids(targets, &settings->pids));
+    targets->is_tree = settings->tree;
+    targets->recorder = getpid();
+    for (size_t first = 0, end; settings->tree && first < (end = targets->pids.count); first = end)
+        TRY(add_children(targets, first, NULL));
+    return NULL;
 }
 
 static bool is_cgroup(const char *path)
@@ -100,7 +164,7 @@ struct error *targets_find(struct targets *targets, const struct settings *setti
 {
     TRY(check_proc());
     if (settings->target == TARGET_PIDS)
-        return find_pids(targets, &settings->pids);
+        return find_trees(targets, settings);
     if (settings->target == TARGET_CGROUP)
         return find_cgroup(targets, settings->cgroup);
     return NULL;
@@ -156,9 +220,20 @@ static void mention_children(const struct targets *targets, struct session *sess
     if (count)
         session_warn(session,
                      "process %d already has %zu %s, which -p does not record\n"
-                     "to record %s too, add: -p $(pgrep -d, -P %d)",
-                     pid, count, count == 1 ? "child" : "children", count == 1 ? "it" : "them",
-                     pid);
+                     "to record %s too, add: --tree",
+                     pid, count, count == 1 ? "child" : "children", count == 1 ? "it" : "them");
+}
+
+/* Once a process is marked, its children are born traced. So those that it has are sought after. */
+static struct error *mark_pids(struct targets *targets, struct kernel *kernel)
+{
+    for (size_t first = 0, end; first < (end = targets->pids.count); first = end) {
+        for (size_t i = first; i < end; i++)
+            kernel_mark_target(kernel, targets->pids.items[i], TARGET_TRACED);
+        if (targets->is_tree)
+            TRY(add_children(targets, first, kernel));
+    }
+    return NULL;
 }
 
 struct error *targets_mark(struct targets *targets, struct session *session)
@@ -167,11 +242,9 @@ struct error *targets_mark(struct targets *targets, struct session *session)
         return mark_system(targets, session->kernel);
     if (session->settings->target == TARGET_CGROUP)
         return mark_cgroup(targets, session->kernel, targets->cgroup_path);
-    for (size_t i = 0; i < targets->pids.count; i++)
+    for (size_t i = 0; !targets->is_tree && i < targets->pids.count; i++)
         mention_children(targets, session, targets->pids.items[i]);
-    for (size_t i = 0; session->kernel && i < targets->pids.count; i++)
-        kernel_mark_target(session->kernel, targets->pids.items[i], TARGET_TRACED);
-    return NULL;
+    return session->kernel ? mark_pids(targets, session->kernel) : NULL;
 }
 
 void targets_deinit(struct targets *targets)

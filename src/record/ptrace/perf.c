@@ -36,6 +36,7 @@ struct perf_cpu {
     struct perf_event_mmap_page *page;
     uint64_t lost;   /* as the buffer's own records have it */
     uint64_t latest; /* when the buffer was last found with room */
+    struct perf_witnesses witnesses;
     struct user_ring ring;
 };
 
@@ -49,6 +50,8 @@ struct perf {
     struct perf_cpu *cpus;
     size_t cpu_count;
     ARRAY(struct target_event) events;
+    struct perf_event_attr attributes;
+    _Atomic bool has_twins; /* some threads may have two sets of events */
     uint64_t buffer_size;
     int64_t clock_offset;
     pthread_mutex_t lock; /* of emptying a buffer */
@@ -142,7 +145,7 @@ static void empty_buffer(struct perf_cpu *cpu)
         }
         if (header->type == PERF_RECORD_LOST)
             note_loss(cpu, ((const uint64_t *)(header + 1))[1]);
-        else
+        else if (!perf->has_twins || !perf_is_twin(&cpu->witnesses, header))
             cpu->latest = perf_translate(&cpu->ring, header, perf->clock_offset);
         tail += header->size;
         __atomic_store_n(&cpu->page->data_tail, tail, __ATOMIC_RELEASE);
@@ -326,12 +329,18 @@ struct error *perf_start(struct session *session, const struct perf_orders *orde
     pthread_mutex_init(&perf->lock, NULL);
     TRY(add_rings(perf, orders));
     TRY(fit_buffers(perf, orders));
-    struct perf_event_attr attributes = attributes_for(perf, orders);
+    perf->attributes = attributes_for(perf, orders);
     for (size_t i = 0; i < orders->pid_count; i++)
-        TRY(watch_process(perf, &attributes, orders->pids[i]));
+        TRY(watch_process(perf, &perf->attributes, orders->pids[i]));
     for (size_t i = 0; i < perf->cpu_count; i++)
         TRY(session_add_stream(session, &perf->cpus[i].stream));
     return start_thread(perf);
+}
+
+struct error *perf_add_process(struct perf *perf, int32_t pid)
+{
+    perf->has_twins = true;
+    return watch_process(perf, &perf->attributes, pid);
 }
 
 /* The kernel tells of a loss only with the next record that it finds room for. */

@@ -27,6 +27,9 @@ struct error *perf_check(int32_t pid);
 struct error *perf_start(struct session *session, const struct perf_orders *orders,
                          struct perf **result);
 
+/* Follows a process that may have inherited the events already. Nothing is recorded twice. */
+struct error *perf_add_process(struct perf *perf, int32_t pid);
+
 /* What was recorded up to now is still delivered. Both accept NULL. */
 void perf_stop(struct perf *perf);
 void perf_destroy(struct perf *perf);

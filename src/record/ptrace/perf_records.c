@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/clock.h"
 #include "base/proc.h"
 #include "model/task_state.h"
 #include "record/ptrace/records.h"
@@ -29,6 +30,7 @@ struct perf_identity {
     int32_t pid;
     int32_t tid;
     uint64_t time;
+    uint64_t event; /* the one that was opened, also in a thread that inherited it */
 };
 
 struct task_change {
@@ -61,7 +63,7 @@ struct new_mapping {
 void perf_choose_layout(struct perf_event_attr *attributes, uint32_t stack_size)
 {
     attributes->sample_id_all = 1;
-    attributes->sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+    attributes->sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID;
     if (!stack_size)
         return;
     attributes->sample_type |= PERF_SAMPLE_PERIOD | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
@@ -178,12 +180,29 @@ static void translate(struct user_ring *ring, const struct perf_event_header *he
     }
 }
 
+static const struct perf_identity *identity_of(const struct perf_event_header *header)
+{
+    const struct perf_identity *end = (const void *)((const char *)header + header->size);
+    return header->type == PERF_RECORD_SAMPLE ? (const void *)(header + 1) : end - 1;
+}
+
+bool perf_is_twin(struct perf_witnesses *witnesses, const struct perf_event_header *header)
+{
+    const struct perf_identity *identity = identity_of(header);
+    struct perf_witness *witness =
+        &witnesses->by_tid[(uint32_t)identity->tid % COUNT_OF(witnesses->by_tid)];
+    /* After a long silence, the id may be that of a new thread. */
+    if (witness->tid == identity->tid && witness->event != identity->event &&
+        identity->time < witness->time + 2 * SECOND)
+        return true;
+    *witness = (struct perf_witness){identity->tid, identity->event, identity->time};
+    return false;
+}
+
 uint64_t perf_translate(struct user_ring *ring, const struct perf_event_header *header,
                         int64_t clock_offset)
 {
-    const struct perf_identity *end = (const void *)((const char *)header + header->size);
-    const struct perf_identity *identity =
-        header->type == PERF_RECORD_SAMPLE ? (const void *)(header + 1) : end - 1;
+    const struct perf_identity *identity = identity_of(header);
     uint64_t ts = identity->time + (uint64_t)clock_offset;
     translate(ring, header, (struct moment){identity->pid, identity->tid, ts});
     return ts;

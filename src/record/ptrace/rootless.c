@@ -80,18 +80,12 @@ static void report_harmless_gap(void *session, int32_t cpu, uint64_t from, uint6
     session_emit_lost_between(session, from, until, LOSS_OF_ANY, count, "ring full");
 }
 
-static struct error *start(void *state)
+static struct error *follow_targets(struct means *means)
 {
-    struct means *means = state;
     struct session *session = means->session;
     const struct rootless *rootless = &session->rootless;
     bool is_command = session->command_pid;
-    struct tracer_orders orders = {
-        .wishes = rootless->wishes,
-        .pids = is_command ? &session->command_pid : session->targets->pids.items,
-        .pid_count = is_command ? 1 : session->targets->pids.count,
-        .is_command = is_command,
-    };
+    struct tracer_orders orders = {rootless->wishes, session->targets, session->command_pid};
     if (rootless->means & MEANS_PERF) {
         orders.wishes.sample_period = 0;
         means->perf_consumer = rootless->consumer;
@@ -102,8 +96,8 @@ static struct error *start(void *state)
             .switches = rootless->wishes.switches,
             .follows_processes = !(rootless->means & MEANS_PTRACE),
             .ring_size = wanted_ring_size(session),
-            .pids = orders.pids,
-            .pid_count = orders.pid_count,
+            .pids = is_command ? &session->command_pid : session->targets->pids.items,
+            .pid_count = is_command ? 1 : session->targets->pids.count,
             .is_command = is_command,
             .consumer = &means->perf_consumer,
         };
@@ -116,6 +110,19 @@ static struct error *start(void *state)
     TRY(add_ring(session, &means->tracer.ring,
                  wanted_ring_size(session) ?: MAX(memory_fit(TRACER_RING_SIZE), SCAN_RING_SIZE)));
     return tracer_start(&means->tracer, &orders);
+}
+
+static struct error *start(void *state)
+{
+    struct means *means = state;
+    struct targets *targets = means->session->targets;
+    TRY(follow_targets(means));
+    for (size_t first = 0, end; first < (end = targets->pids.count); first = end) {
+        TRY(targets_add_late_children(targets, first));
+        for (size_t i = end; means->perf && i < targets->pids.count; i++)
+            TRY(perf_add_process(means->perf, targets->pids.items[i]));
+    }
+    return NULL;
 }
 
 /* Perf events tell of code that comes, but not of code that goes. */

@@ -108,10 +108,27 @@ static bool stand_apart(int lifeline)
     return fcntl(lifeline, F_SETOWN, getpid()) == 0 && fcntl(lifeline, F_SETFL, O_ASYNC) == 0;
 }
 
+static struct attach_result attach(struct tracer *tracer, const struct tracer_orders *orders)
+{
+    if (orders->command)
+        return (struct attach_result){orders->command, stops_attach(tracer, orders->command, true)};
+    struct targets *targets = orders->targets;
+    for (size_t first = 0, end; first < (end = targets->pids.count); first = end) {
+        for (size_t i = first; i < end; i++) {
+            int code = stops_attach(tracer, targets->pids.items[i], false);
+            if (code)
+                return (struct attach_result){targets->pids.items[i], code};
+        }
+        /* The recorder looks for them too, and reports what goes wrong. */
+        error_destroy(targets_add_late_children(targets, first));
+    }
+    return (struct attach_result){0};
+}
+
 static _Noreturn void become_tracer(struct tracer_handle *handle,
                                     const struct tracer_orders *orders, int lifeline)
 {
-    struct attach_result result = {orders->pids[0]};
+    struct attach_result result = {orders->command ?: orders->targets->pids.items[0]};
     struct tracer *tracer = stand_apart(lifeline) ? calloc(1, sizeof *tracer) : NULL;
     if (tracer) {
         tracer->wishes = &orders->wishes;
@@ -120,12 +137,10 @@ static _Noreturn void become_tracer(struct tracer_handle *handle,
         tracer->signs = handle->signs;
         tracer->lifeline = lifeline;
         tracer->descriptors_kept = getdtablesize() - DESCRIPTORS_SPARED;
+        result = attach(tracer, orders);
     } else {
         result.code = errno;
     }
-    for (size_t i = 0; tracer && !result.code && i < orders->pid_count; i++)
-        result = (struct attach_result){orders->pids[i],
-                                        stops_attach(tracer, orders->pids[i], orders->is_command)};
     if (send(lifeline, &result, sizeof result, MSG_NOSIGNAL) > 0 && tracer && !result.code)
         stops_serve(tracer);
     _exit(0);

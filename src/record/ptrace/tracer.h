@@ -10,12 +10,12 @@
 
 #include "record/ptrace/user_ring.h"
 #include "record/sources/common/rootless.h"
+#include "record/targets.h"
 
 struct tracer_orders {
     struct rootless_wishes wishes; /* with a sample period only if a timer is to do the sampling */
-    const int32_t *pids;
-    size_t pid_count;
-    bool is_command; /* the one pid has yet to call exec, and counts from there */
+    struct targets *targets;
+    int32_t command; /* or 0; it has yet to call exec, and counts from there */
 };
 
 struct tracer_handle {

@@ -24,6 +24,7 @@ struct settings {
     enum target_kind target;
     char *const *command;
     struct text_list pids; /* each may be a comma-separated list, as may `only` and `without` */
+    bool tree;             /* with the descendants that those have already */
     const char *cgroup;
     uint64_t duration;
 
