@@ -6,6 +6,8 @@ import signal
 import socket
 import subprocess
 from collections import Counter
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from harness import PROGRAMS, WEFT, events, named, wait_until, weft
@@ -44,13 +46,21 @@ def test_a_signal_ends_a_download_and_the_trace_is_whole(program, spawn, trace, 
     assert named(events(trace), "sample")
 
 
+def has_open(pid, path):
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):  # It was closed meanwhile.
+            if link.readlink() == path:
+                return True
+    return False
+
+
 def test_a_signal_ends_the_search_for_a_probe(program, spawn, trace, tmp_path):
     stripped, debug = tmp_path / "stripped", tmp_path / "huge.debug"
     split(program("symbols/inlined.c"), stripped, debug, link=True)
     os.truncate(debug, 8 << 30)
     recorder = spawn(WEFT, "record", "-o", trace, "--probe", f"{stripped}:main", "--", stripped,
                      stderr=subprocess.PIPE, text=True)
-    wait_until(lambda: "huge.debug" in run("ls", "-l", f"/proc/{recorder.pid}/fd"), "the search")
+    wait_until(lambda: has_open(recorder.pid, debug), "the search")
     recorder.terminate()
     assert "stopped by a signal while reading" in recorder.communicate(timeout=60)[1]
     debug.unlink()
