@@ -1,5 +1,10 @@
 // Spins in a trait's method, through an inlined function.
-use std::hint::black_box;
+
+// Debian 12's rustc has none in its library.
+#[inline(always)]
+fn black_box(value: u64) -> u64 {
+    unsafe { std::ptr::read_volatile(&value) }
+}
 
 mod shop {
     pub struct Cart;
