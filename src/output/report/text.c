@@ -214,6 +214,12 @@ static void put_functions(struct page *page)
     }
 }
 
+/* From version 2.41, glibc makes every call that can block through these, which fill the line. */
+static bool is_cancellation_point(const struct frame *frame)
+{
+    return frame->function && strstr(frame->function, "_syscall_cancel");
+}
+
 /* The program's frames say where it waited; the kernel's stand in only where there are no others.
  */
 static void describe_stack(struct buffer *out, const struct stack *stack)
@@ -222,6 +228,8 @@ static void describe_stack(struct buffer *out, const struct stack *stack)
     while (first < stack->count && stack->frames[first].module->kind == MODULE_KERNEL)
         first++;
     first = first < stack->count ? first : 0;
+    while (first + 1 < stack->count && is_cancellation_point(&stack->frames[first]))
+        first++;
     for (uint32_t i = first; i < stack->count; i++) {
         if (i > first)
             PUT_LITERAL(out, " < ");
