@@ -50,7 +50,7 @@ struct {
  * of which an older verifier has learnt nothing. Here the tested register becomes the value.
  */
 #ifdef __bpf__
-#define CLAMP(variable, most) \
+#define CLAMP(variable, most)                                                                      \
     __asm__ volatile("if %0 <= %1 goto +1; %0 = %1" : "+r"(variable) : "ri"((__u64)(most)))
 #else
 #define CLAMP(variable, most) ((variable) = (variable) < (most) ? (variable) : (most))
