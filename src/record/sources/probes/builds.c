@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 
 #include "base/clock.h"
-#include "base/maps.h"
 #include "record/sources/probes/specs.h"
 
 static bool is_same_file(const struct stat *left, const struct stat *right)
@@ -279,7 +279,19 @@ struct probed_build *probed_files_renew(struct probed_files *files, struct probe
     return build;
 }
 
-/* Some file systems show another device here than stat does, so only inodes are compared. */
+/* One file has several devices under overlayfs, so its size tells it from others of that inode. */
+bool mapping_is_of_build(int32_t pid, const struct listed_mapping *mapping,
+                         const struct probed_build *build)
+{
+    if (mapping->inode != build->inode)
+        return false;
+    char path[80];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
+             mapping->end);
+    return stat(path, &status) != 0 || (uint64_t)status.st_size == file_size(build->plan->file);
+}
+
 bool process_maps_build(int32_t pid, const struct probed_build *build)
 {
     AUTO_BUFFER struct buffer maps = {0};
@@ -287,7 +299,7 @@ bool process_maps_build(int32_t pid, const struct probed_build *build)
     if (maps_read(&maps, pid, NULL) != 0)
         return false;
     for (size_t at = 0; maps_next(&maps, &at, &mapping);)
-        if (mapping.inode == build->inode)
+        if (mapping_is_of_build(pid, &mapping, build))
             return true;
     return false;
 }

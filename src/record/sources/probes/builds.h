@@ -10,6 +10,7 @@
 
 #include <sys/stat.h>
 
+#include "base/maps.h"
 #include "binary/elf_file.h"
 #include "record/sources/probes/gaps.h"
 #include "record/sources/probes/hooks.h"
@@ -76,4 +77,6 @@ bool probed_file_is_new(struct probed_file *file);
 struct probed_build *probed_files_renew(struct probed_files *files, struct probed_file *file,
                                         pid_t thread);
 
+bool mapping_is_of_build(int32_t pid, const struct listed_mapping *mapping,
+                         const struct probed_build *build);
 bool process_maps_build(int32_t pid, const struct probed_build *build);

@@ -368,7 +368,7 @@ struct error *follower_create(struct session *session, struct probed_files *file
 static struct error *attach_first(struct probe_follower *follower)
 {
     struct probed_files *files = follower->files;
-    follower->files_checked_at = clock_now();
+    follower->files_checked_at = follower->last_busy = clock_now();
     for (size_t i = files->builds.count; i-- > 0;) {
         struct probed_build *build = files->builds.items[i];
         if (build_take_lease(build, follower->thread_id)) {
@@ -442,6 +442,8 @@ void follower_process_changed(struct probe_follower *follower, const struct proc
 
 void follower_stop(struct probe_follower *follower)
 {
+    if (follower->is_running && !follower->is_ending)
+        holder_stop(follower->attachments.holder);
     follower->is_ending = true;
     close_scoped(&follower->jobs[1]);
     follower->jobs[1] = -1;

@@ -409,6 +409,15 @@ struct error *holder_create(struct session *session, struct thread_holder **resu
     return result_code ? error_system(-result_code, "cannot attach the kernel programs") : NULL;
 }
 
+/* Before the other sources' links: to remove the first of a tracepoint's two takes a grace period.
+ */
+void holder_stop(struct thread_holder *holder)
+{
+    bpf_link__destroy(TAKE(holder->object->links.weft_hold_fork));
+    bpf_link__destroy(TAKE(holder->object->links.weft_hold_exec));
+    bpf_link__destroy(TAKE(holder->object->links.weft_hold_switch));
+}
+
 void holder_destroy(struct thread_holder *holder)
 {
     if (!holder)

@@ -27,6 +27,9 @@ struct thread_hold {
 struct error *holder_create(struct session *session, struct thread_holder **result);
 void holder_destroy(struct thread_holder *holder);
 
+/* From here on, only threads that trap and debuggers are held. */
+void holder_stop(struct thread_holder *holder);
+
 /* Readable when there is a hold to take. */
 int holder_descriptor(const struct thread_holder *holder);
 bool holder_take(struct thread_holder *holder, struct thread_hold *hold);

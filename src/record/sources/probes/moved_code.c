@@ -60,9 +60,10 @@ static bool mender_init(struct code_mender *mender, struct thread_holder *holder
     maps_keep_executable(&code);
     bool has_file = false;
     for (size_t at = 0; maps_next(&maps, &at, &mapping);) {
-        has_file |= mapping.inode == build->inode;
-        if (mapping.inode == build->inode)
-            find_bias(mender, &mapping);
+        if (!mapping_is_of_build(pid, &mapping, build))
+            continue;
+        has_file = true;
+        find_bias(mender, &mapping);
     }
     for (size_t at = 0; has_file && maps_next(&code, &at, &mapping);) {
         bool is_kernels = *mapping.path == '[' && strchr("vu", mapping.path[1]);
