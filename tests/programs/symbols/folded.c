@@ -3,6 +3,10 @@
 #define KEPT __attribute__((noinline))
 #endif
 
+#ifndef ROUNDS
+#define ROUNDS 20000000
+#endif
+
 volatile long sink;
 
 static inline __attribute__((always_inline)) void burn(long rounds)
@@ -13,32 +17,32 @@ static inline __attribute__((always_inline)) void burn(long rounds)
 
 KEPT int idle(int number)
 {
-    burn(20000000);
+    burn(ROUNDS);
     return number + 1; /* idle's line */
 }
 
 KEPT int busy(int count)
 {
-    burn(20000000);
+    burn(ROUNDS);
     return count + 1; /* busy's line */
 }
 
 KEPT static int idle_static(int number)
 {
-    burn(20000001);
+    burn(ROUNDS + 1);
     return number + 2;
 }
 
 KEPT static int busy_static(int count)
 {
-    burn(20000001);
+    burn(ROUNDS + 1);
     return count + 2;
 }
 
 /* A programmer's second name for a function is no second function. */
 KEPT int original(int count)
 {
-    burn(20000002);
+    burn(ROUNDS + 2);
     return count + 3;
 }
 int __original(int count) __attribute__((alias("original")));
