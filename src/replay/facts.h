@@ -203,6 +203,17 @@ struct long_wait {
     const char *state; /* the name of that, or NULL */
     bool is_open;      /* the recording ended first */
     struct task waker; /* a tid of -1 if there was none */
+    /* Each is 0 or empty unless it waited for a lock, and the recording could tell. */
+    uint64_t lock;
+    struct value lock_name, lock_file;
+    int32_t owner_tid;
+};
+
+/* A time for which a cgroup's CPU quota kept a thread waiting. It lies within its runnable time. */
+struct throttling {
+    struct replay_thread *thread;
+    uint64_t start, end;
+    struct value cgroup; /* empty if it is not known */
 };
 
 struct counter_reading {

@@ -22,6 +22,22 @@ static void add_sample(struct replay *replay, struct replay_step *step)
     TELL(replay, sample, step);
 }
 
+static struct value text_of(const struct event *event, const char *field)
+{
+    const struct value *text = value_at(event, string_field(event->type, field));
+    return text && text->length ? *text : value_text("");
+}
+
+static void add_throttling(struct replay *replay, struct replay_step *step)
+{
+    const struct event *event = step->event;
+    uint64_t duration = MIN(event_integer(event, "duration", 0), event->ts);
+    if (step->thread)
+        TELL(replay, throttling,
+             &(struct throttling){step->thread, event->ts - duration, event->ts,
+                                  text_of(event, "cgroup")});
+}
+
 static void add_wait(struct replay *replay, struct replay_step *step)
 {
     const struct event_meaning *meaning = &step->type->meaning;
@@ -39,6 +55,10 @@ static void add_wait(struct replay *replay, struct replay_step *step)
                              .waker = threads_object_task(step)};
     if (wait.sleep != SLEEP_UNKNOWN && event->type->fields[meaning->state].kind == KIND_ENUM)
         wait.state = field_label(&event->type->fields[meaning->state], wait.sleep);
+    wait.lock = event_integer(event, "lock", 0);
+    wait.lock_name = text_of(event, "futex");
+    wait.lock_file = text_of(event, "lock_file");
+    wait.owner_tid = (int32_t)event_integer(event, "owner_tid", 0);
     threads_trace(replay, step->thread);
     if (replay->needs & REPLAY_STATES) {
         states_wait(replay, &wait);
@@ -128,6 +148,7 @@ static struct error *add_event(void *context, const struct event *event)
         [ROLE_COUNTER] = {add_reading, 0, true},
         [ROLE_SAMPLE] = {add_sample, 0, true},
         [ROLE_WAIT] = {add_wait, 0, true},
+        [ROLE_THROTTLED] = {add_throttling, REPLAY_THREADS},
         [ROLE_LOSS] = {add_loss},
         [ROLE_CALL_ENTRY] = {calls_enter, REPLAY_CALLS, true},
         [ROLE_CALL_EXIT] = {calls_leave, REPLAY_CALLS, true},
@@ -193,9 +214,10 @@ static bool is_needed(const struct replay *replay, enum event_role role)
            (role_is_call(role) && replay->needs & REPLAY_CALLS) ||
            (role_is_of_life_cycle(role) && replay->needs & REPLAY_THREADS) ||
            (role == ROLE_SPAN_BEGIN && hooks->span_begin) ||
-           (role == ROLE_SPAN_END && hooks->span) || (role == ROLE_REQUEST && hooks->request) ||
-           (role == ROLE_SAMPLE && hooks->sample) || (role == ROLE_WAIT && hooks->wait) ||
-           (role == ROLE_COUNTER && hooks->reading);
+           (role == ROLE_SPAN_END && hooks->span) ||
+           (role == ROLE_THROTTLED && hooks->throttling) ||
+           (role == ROLE_REQUEST && hooks->request) || (role == ROLE_SAMPLE && hooks->sample) ||
+           (role == ROLE_WAIT && hooks->wait) || (role == ROLE_COUNTER && hooks->reading);
 }
 
 static struct error *choose(void *context, const struct event_type *type, struct receiver *receiver)

@@ -56,6 +56,7 @@ struct replay_hooks {
     void (*request)(void *context, const struct replay_request *request);
     void (*sample)(void *context, const struct replay_step *sample);
     void (*wait)(void *context, const struct long_wait *wait);
+    void (*throttling)(void *context, const struct throttling *throttling);
     void (*reading)(void *context, const struct counter_reading *reading);
     /* After the calls and intervals that it cuts short. */
     void (*gap)(void *context, const struct replay_gap *gap);
