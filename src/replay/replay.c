@@ -243,7 +243,7 @@ void replay_start(struct replay *replay, const struct input_summary *summary)
     if (hooks->call || hooks->call_begin || replay->needs & (REPLAY_FILES | REPLAY_STATES))
         replay->needs |= REPLAY_CALLS;
     if (hooks->thread_begin || hooks->thread_end || hooks->process_end || hooks->wait ||
-        hooks->request || replay->needs)
+        hooks->request || hooks->throttling || replay->needs)
         replay->needs |= REPLAY_THREADS;
     replay->summary = summary;
     if (summary) {
