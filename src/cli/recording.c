@@ -43,7 +43,7 @@ const struct cli_option recording_options[] = {
     {'f', "follow-forks", NULL, "as in strace; children are always followed"},
     {'d', "duration", "TIME", "stop recording after this long, such as 10s"},
     {OPTION_ONLY, "only", "SOURCES",
-     "record just these: syscalls, sched, samples, waits,\ncounters, app; or none"},
+     "record just these: syscalls, sched, samples, waits,\ncounters, app, requests; or none"},
     {OPTION_WITHOUT, "without", "SOURCES", "leave these out"},
     {'s', "syscalls", "LIST",
      "which system calls: names, groups such as %file and\n%net, or all but those after a !"},

@@ -1,6 +1,6 @@
 foreach folder : [
   'common', 'process', 'sched', 'syscalls', 'mappings', 'samples', 'waits', 'counters', 'app',
-  'tracepoints', 'probes',
+  'tracepoints', 'probes', 'requests',
 ]
   subdir(folder)
 endforeach

@@ -1,11 +1,13 @@
 #include "record/sources/syscalls/kernel_fields.h"
 
 #include <bpf/btf.h>
+#include <errno.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
 #include "base/error.h"
+#include "record/sources/syscalls/wire.h"
 
 #define FIELD(structure, member, path, is_required)                                                \
     {#structure, sizeof #structure, path, offsetof(struct kernel_offsets, structure##_##member),   \
@@ -42,7 +44,7 @@ static long member_offset(const struct btf *types, const struct btf_type *type, 
     return -1;
 }
 
-struct error *kernel_offsets_find(const struct btf *types, struct kernel_offsets *offsets)
+static struct error *find_offsets(const struct btf *types, struct kernel_offsets *offsets)
 {
     bool is_found[COUNT_OF(fields)] = {0};
     for (uint32_t id = 1, count = btf__type_cnt(types); id < count; id++) {
@@ -67,4 +69,15 @@ struct error *kernel_offsets_find(const struct btf *types, struct kernel_offsets
                 "it may be newer than this weft; --without syscalls records the rest",
                 fields[i].structure, fields[i].path);
     return NULL;
+}
+
+struct error *kernel_fields_learn(const struct btf *types, struct syscall_constants *constants)
+{
+    if (!types)
+        return error_system(errno, "cannot read the kernel's types");
+    if (btf__find_by_name_kind(types, "bpf_rdonly_cast", BTF_KIND_FUNC) > 0) {
+        int word_type = btf__find_by_name_kind(types, "timespec64", BTF_KIND_STRUCT);
+        constants->word_type = MAX(word_type, 0);
+    }
+    return find_offsets(types, &constants->offsets);
 }

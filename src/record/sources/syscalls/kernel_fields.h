@@ -54,6 +54,20 @@
     REQUIRED(sock_common, skc_dport, "skc_dport")                                                  \
     REQUIRED(sock_common, skc_family, "skc_family")                                                \
     REQUIRED(inet_sock, inet_sport, "inet_sport")                                                  \
+    REQUIRED(inode, i_mode, "i_mode")                                                              \
+    REQUIRED(sock, sk_max_ack_backlog, "sk_max_ack_backlog")                                       \
+    REQUIRED(sock, queue, "sk_receive_queue")                                                      \
+    REQUIRED(sock, queue_last, "sk_receive_queue.prev")                                            \
+    REQUIRED(sock, queue_length, "sk_receive_queue.qlen")                                          \
+    REQUIRED(sk_buff, cb, "cb")                                                                    \
+    REQUIRED(sk_buff, len, "len")                                                                  \
+    REQUIRED(inet_connection_sock, icsk_ulp_ops, "icsk_ulp_ops")                                   \
+    REQUIRED(tcp_sock, rcv_nxt, "rcv_nxt")                                                         \
+    REQUIRED(tcp_sock, copied_seq, "copied_seq")                                                   \
+    REQUIRED(tcp_sock, write_seq, "write_seq")                                                     \
+    REQUIRED(tcp_skb_cb, seq, "seq")                                                               \
+    REQUIRED(tcp_skb_cb, end_seq, "end_seq")                                                       \
+    REQUIRED(tcp_skb_cb, tcp_flags, "tcp_flags")                                                   \
     REQUIRED(eventpoll, root, "rbr.rb_root.rb_node")                                               \
     REQUIRED(epitem, rdllink, "rdllink")                                                           \
     REQUIRED(epitem, rbn, "rbn")                                                                   \
@@ -73,6 +87,8 @@
     REQUIRED(sigqueue, info, "info")                                                               \
     OPTIONAL(sock_common, skc_v6_daddr, "skc_v6_daddr")                                            \
     OPTIONAL(sock_common, skc_v6_rcv_saddr, "skc_v6_rcv_saddr")                                    \
+    OPTIONAL(file, f_count, "f_count")                                                             \
+    OPTIONAL(file, f_ref, "f_ref")                                                                 \
     OPTIONAL(eventpoll, refcount, "refcount")                                                      \
     OPTIONAL(unix_sock, addr, "addr")                                                              \
     OPTIONAL(unix_sock, peer, "peer")                                                              \
@@ -87,5 +103,7 @@ struct kernel_offsets {
 
 #ifndef __bpf__
 struct btf;
-struct error *kernel_offsets_find(const struct btf *types, struct kernel_offsets *offsets);
+struct syscall_constants;
+/* Fills in the offsets and `word_type`. */
+struct error *kernel_fields_learn(const struct btf *types, struct syscall_constants *constants);
 #endif

@@ -1,6 +1,5 @@
 /* The syscalls source: gives its plans to the kernel programs or the tracer, and emits events. */
 #include <bpf/bpf.h>
-#include <bpf/btf.h>
 #include <errno.h>
 
 #include "base/buffer.h"
@@ -64,17 +63,6 @@ static void ask_for_stacks(struct syscall_source *source, struct syscall_constan
     constants->signal_stack = session_wants_stack(source->session, EVENT_SIGNAL);
 }
 
-static struct error *learn_kernel(const struct btf *types, struct syscall_constants *constants)
-{
-    if (!types)
-        return error_system(errno, "cannot read the kernel's types");
-    if (btf__find_by_name_kind(types, "bpf_rdonly_cast", BTF_KIND_FUNC) > 0) {
-        int word_type = btf__find_by_name_kind(types, "timespec64", BTF_KIND_STRUCT);
-        constants->word_type = MAX(word_type, 0);
-    }
-    return kernel_offsets_find(types, &constants->offsets);
-}
-
 static struct error *load(struct syscall_source *source, bool is_direct,
                           const struct syscall_constants *constants, uint32_t ring_count)
 {
@@ -109,7 +97,7 @@ static struct error *send_plans(struct syscall_source *source)
 static struct error *start_programs(struct syscall_source *source,
                                     struct syscall_constants *constants)
 {
-    TRY(learn_kernel(kernel_types(source->session), constants));
+    TRY(kernel_fields_learn(kernel_types(source->session), constants));
     int cpu_count = libbpf_num_possible_cpus();
     if (cpu_count < 0)
         return error_system(-cpu_count, "cannot count the processors");

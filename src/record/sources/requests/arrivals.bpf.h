@@ -1,0 +1,115 @@
+/*
+ * When bytes reached a socket.
+ *
+ * Bytes arrive in an interrupt or in the sender's thread, often on a connection that nobody has
+ * accepted yet, so there is no telling then whether a traced process will read them. The time of
+ * each arrival is therefore noted for every stream socket, with the positions of its bytes and
+ * nothing of their contents. A traced read takes the notes along, and the recorder matches them by
+ * position. A note that is stale, or was never made, matches nothing, and the time is then unknown.
+ */
+#pragma once
+
+#include "record/sources/requests/records.h"
+#include "record/sources/syscalls/sockets.bpf.h"
+
+#define SOCK_STREAM 1
+#define IPPROTO_TCP 6
+#define IPPROTO_MPTCP 262
+
+const volatile struct request_constants request_settings SEC(".rodata.requests");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, WATCHED_SOCKETS_MOST);
+    __uint(key_size, sizeof(__u64));
+    __uint(value_size, sizeof(struct watched_socket));
+} watched SEC(".maps");
+
+static const struct watched_socket unwatched;
+
+static __always_inline struct watched_socket *watch(__u64 sock)
+{
+    struct watched_socket *known = bpf_map_lookup_elem(&watched, &sock);
+    if (known)
+        return known;
+    bpf_map_update_elem(&watched, &sock, &unwatched, BPF_NOEXIST);
+    return bpf_map_lookup_elem(&watched, &sock);
+}
+
+/* While all slots hold unread bytes, the newer arrival is the one to go without. */
+static __always_inline void note_arrival(struct watched_socket *socket, __u32 start, __u32 end,
+                                         __u32 read_position)
+{
+    __u64 slot = socket->next_slot;
+    CLAMP(slot, ARRIVALS_KEPT - 1);
+    struct arrival *arrival = &socket->arrivals[slot];
+    if (arrival->end - read_position - 1 < start - read_position)
+        return;
+    *arrival = (struct arrival){start, end, bpf_ktime_get_ns()};
+    socket->next_slot = slot == ARRIVALS_KEPT - 1 ? 0 : slot + 1;
+}
+
+/* Before TCP takes a segment in. Only one that continues the stream makes bytes readable. */
+SEC("tp_btf/tcp_probe")
+int weft_segment(__u64 *context)
+{
+    __u64 sock = address_of(context[0]), control = address_of(context[1]) + OFFSET(sk_buff, cb);
+    __u32 start = READ_AS(__u32, tcp_skb_cb, control, seq);
+    __u32 end = READ_AS(__u32, tcp_skb_cb, control, end_seq);
+    if (start == end)
+        return 0;
+    __u32 expected = READ_AS(__u32, tcp_sock, sock, rcv_nxt);
+    bool is_only_fin = end - start == 1 && READ_AS(__u8, tcp_skb_cb, control, tcp_flags) & 1;
+    if (is_only_fin || position_is_before(expected, start) || !position_is_before(expected, end))
+        return 0;
+    struct watched_socket *socket = watch(sock);
+    if (socket)
+        note_arrival(socket, expected, end, READ_AS(__u32, tcp_sock, sock, copied_seq));
+    return 0;
+}
+
+static __always_inline __u32 queued_buffers(__u64 sock)
+{
+    return READ_AS(__u32, sock, sock, queue_length);
+}
+
+/* The count of positions starts afresh whenever the new bytes are the only unread ones. */
+static __always_inline void note_unix_arrival(__u64 sock, __u32 size, bool is_alone)
+{
+    struct watched_socket *socket = watch(sock);
+    if (!socket)
+        return;
+    __u32 start = socket->arrived_position;
+    if (is_alone) {
+        socket->read_position = start;
+        socket->is_in_step = true;
+    }
+    note_arrival(socket, start, start + size, socket->read_position);
+    socket->arrived_position = start + size;
+}
+
+/* After a buffer has been queued. */
+SEC("tp_btf/sk_data_ready")
+int weft_data_ready(__u64 *context)
+{
+    __u64 sock = address_of(context[0]);
+    if (READ_AS(__u16, sock_common, sock, skc_family) != AF_UNIX ||
+        READ_AS(__u16, sock, sock, sk_type) != SOCK_STREAM)
+        return 0;
+    __u64 last = READ(sock, sock, queue_last);
+    __u32 count = queued_buffers(sock);
+    if (count && last != sock + OFFSET(sock, queue))
+        note_unix_arrival(sock, READ_AS(__u32, sk_buff, last, len), count == 1);
+    return 0;
+}
+
+/* Counts a read of a Unix socket. False if the count disagrees with what the socket still holds. */
+static __always_inline bool count_unix_read(struct watched_socket *socket, __u64 sock, __u32 size)
+{
+    __u32 position = socket->read_position += size;
+    bool agrees = queued_buffers(sock) ? position_is_before(position, socket->arrived_position)
+                                       : position == socket->arrived_position;
+    if (!agrees)
+        socket->is_in_step = false;
+    return socket->is_in_step;
+}

@@ -1,0 +1,22 @@
+/* The traced processes' connections. Records of sockets go in, and events of requests come out. */
+#pragma once
+
+#include "record/sources/common/kernel.h"
+
+struct connection_table;
+
+/* NULL without memory. */
+struct connection_table *connection_table_create(struct session *session);
+void connection_table_destroy(struct connection_table *table);
+
+/* The kernel_handler for RECORD_SOCKET. */
+void connections_on_record(void *table, const struct kernel_record *record);
+
+void connections_end_process(struct connection_table *table, int32_t pid, uint64_t ts);
+void connections_lose_records(struct connection_table *table, uint64_t from, uint64_t until);
+
+/* Emits what has waited long enough, and the count of what was missed. */
+void connections_tick(struct connection_table *table, uint64_t now);
+bool connections_need_tick(const struct connection_table *table);
+
+void connections_finish(struct connection_table *table, uint64_t end);

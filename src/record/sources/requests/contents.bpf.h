@@ -1,0 +1,83 @@
+/* Copies the first and last bytes of a transfer out of the program's buffers, into the ring. */
+#pragma once
+
+#include "record/sources/common/ring.bpf.h"
+#include "record/sources/requests/records.h"
+
+#define VECTOR_MOST 64U
+
+struct contents_copy {
+    __u64 vector;
+    __u64 offset; /* in the transfer, of the next buffer */
+    __u64 size;
+    __u64 head_end;
+    __u64 tail_start;
+    __u32 ring;
+    __u32 index; /* in the vector */
+};
+
+/* A piece's detail is its offset in the transfer, so the recorder sees if one is missing. */
+__noinline int copy_chunk(__u32 ring_index, __u32 kind, __u64 address, __u64 size, __u32 offset)
+{
+    struct ring *ring = ring_at(ring_index);
+    struct memory_piece *chunk = ring ? ring_reserve(ring, sizeof *chunk) : NULL;
+    CLAMP(size, CHUNK_SIZE);
+    if (!chunk || bpf_probe_read_user(chunk->bytes, size, (const void *)address))
+        return 0;
+    chunk->piece.detail = offset;
+    ring_add_piece(ring, &chunk->piece, PART_PIECE, kind, sizeof chunk->piece + size);
+    return 0;
+}
+
+/* Returns whether the transfer goes on past this buffer. */
+__noinline int copy_buffer(struct contents_copy *copy, __u64 address, __u64 size)
+{
+    if (!copy)
+        return false;
+    __u64 start = copy->offset;
+    __u64 end = size < copy->size - start ? start + size : copy->size;
+    __u64 head_end = end < copy->head_end ? end : copy->head_end;
+    for (__u64 done = 0; done < HEAD_MOST && start + done < head_end; done += CHUNK_SIZE)
+        copy_chunk(copy->ring, PIECE_HEAD, address + done, head_end - start - done, start + done);
+    __u64 from = start > copy->tail_start ? start : copy->tail_start;
+    if (from < end)
+        copy_chunk(copy->ring, PIECE_TAIL, address + from - start, end - from, from);
+    copy->offset = end;
+    return end < copy->size;
+}
+
+__noinline int copy_next_buffer(struct contents_copy *copy)
+{
+    __u64 buffer[2];
+    if (!copy || bpf_probe_read_user(buffer, sizeof buffer,
+                                     (const void *)copy->vector + copy->index++ * sizeof buffer))
+        return false;
+    return copy_buffer(copy, buffer[0], buffer[1]);
+}
+
+/* A bulk transfer must not crowd other events out, so less is taken as the ring fills. */
+static __always_inline __u64 head_allowance(const struct ring *ring)
+{
+    __u64 used = ring->cursor - RING_ONCE(ring->tail);
+    return used < ring->size / 4 ? HEAD_MOST : used < ring->size / 2 ? CHUNK_SIZE : 512;
+}
+
+__noinline int copy_contents(__u32 ring_index, __u64 address, __u64 size, int is_vector)
+{
+    const struct ring *ring = ring_at(ring_index);
+    if (!ring)
+        return 0;
+    __u64 allowance = head_allowance(ring);
+    struct contents_copy copy = {
+        .vector = address,
+        .size = size,
+        .head_end = allowance,
+        .tail_start = size > allowance ? size - TAIL_MOST : size,
+        .ring = ring_index,
+    };
+    if (!is_vector)
+        return copy_buffer(&copy, address, size);
+    for (__u32 i = 0; i < VECTOR_MOST && copy_next_buffer(&copy); i++)
+        ;
+    return 0;
+}

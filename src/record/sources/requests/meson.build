@@ -1,0 +1,5 @@
+foreach program : ['requests.bpf.c', 'requests_direct.bpf.c']
+  library_sources += custom_target(input: program, kwargs: bpf_skeleton)
+endforeach
+
+library_sources += files('connections.c', 'shapes.c', 'source.c', 'transfers.c')

@@ -1,0 +1,283 @@
+/*
+ * The programs that report what traced processes do with stream sockets.
+ *
+ * They sit on the system call tracepoints, which every kernel has. A descriptor is looked up in the
+ * task's own table at each use, and a record names the socket itself. So dup, fork, passing a
+ * descriptor and a connection that is older than the recording need no code of their own.
+ */
+#pragma once
+
+#include "record/sources/common/ring.bpf.h"
+#include "record/sources/common/target.bpf.h"
+#include "record/sources/requests/arrivals.bpf.h"
+#include "record/sources/requests/contents.bpf.h"
+#include "record/sources/syscalls/registers.bpf.h"
+
+#define S_IFMT 0170000
+#define S_IFSOCK 0140000
+#define SHUT_RD 0
+#define MESSAGES_MOST 16U
+/* In struct msghdr and struct mmsghdr. */
+#define MESSAGE_VECTOR_OFFSET 16
+#define MESSAGE_LENGTH_OFFSET 56
+#define MESSAGE_SIZE 64
+
+struct socket_use {
+    __u64 file;
+    __u64 sock;
+    __u64 inode;
+    __u64 contents; /* the address of a buffer or of a vector; 0 if the bytes cannot be seen */
+    __u32 is_vector;
+    __u32 size;
+    __u32 flags; /* enum socket_flags */
+    __s32 fd;
+    __u32 pid;
+    __u32 tid;
+    __u32 is_unix;
+};
+
+/* False unless the descriptor is a TCP or Unix stream socket. */
+__noinline int find_socket(struct socket_use *use, __u64 task, __u32 fd)
+{
+    __u64 file = descriptor_file(task, fd);
+    if (!use || !file)
+        return false;
+    __u64 inode = READ(file, file, f_inode);
+    if ((READ_AS(__u16, inode, inode, i_mode) & S_IFMT) != S_IFSOCK)
+        return false;
+    __u64 sock = READ(socket, READ(file, file, private_data), sk);
+    if (READ_AS(__u16, sock, sock, sk_type) != SOCK_STREAM)
+        return false;
+    __u16 family = READ_AS(__u16, sock_common, sock, skc_family);
+    use->is_unix = family == AF_UNIX;
+    use->flags = 0;
+    if (family == AF_INET || family == AF_INET6) {
+        __u16 protocol = READ_AS(__u16, sock, sock, sk_protocol);
+        if (protocol != IPPROTO_TCP && protocol != IPPROTO_MPTCP)
+            return false;
+        /* An accepted socket inherits its listener's backlog. */
+        use->flags =
+            READ_AS(__u32, sock, sock, sk_max_ack_backlog) ? SOCKET_IS_PASSIVE : SOCKET_IS_ACTIVE;
+        /* Under the kernel's own TLS, positions count other bytes than the program's. */
+        if (protocol == IPPROTO_TCP && !READ(inet_connection_sock, sock, icsk_ulp_ops))
+            use->flags |= SOCKET_HAS_POSITIONS;
+    } else if (family != AF_UNIX || !OFFSET(unix_sock, peer)) {
+        return false;
+    }
+    use->file = file;
+    use->sock = sock;
+    use->inode = READ(inode, inode, i_ino);
+    use->fd = fd;
+    return true;
+}
+
+static __always_inline void add_arrivals(struct ring *ring, const struct socket_use *use,
+                                         struct watched_socket *socket, __u32 read_position)
+{
+    if (use->is_unix ? !count_unix_read(socket, use->sock, use->size)
+                     : !(use->flags & SOCKET_HAS_POSITIONS))
+        return;
+    struct arrivals_piece *piece = ring_reserve(ring, sizeof *piece);
+    if (!piece)
+        return;
+    __builtin_memcpy(piece->arrivals, socket->arrivals, sizeof piece->arrivals);
+    piece->piece.detail = (use->is_unix ? socket->read_position : read_position) - use->size;
+    ring_add_piece(ring, &piece->piece, PART_PIECE, PIECE_ARRIVALS, sizeof *piece);
+}
+
+__noinline int add_description(__u32 ring_index, __u64 file)
+{
+    struct ring *ring = ring_at(ring_index);
+    union description *out = ring ? ring_reserve(ring, sizeof *out) : NULL;
+    if (!out)
+        return false;
+    int size = describe_socket(out, file);
+    if (size > 0)
+        ring_add_piece(ring, &out->piece, PART_PIECE, out->piece.kind, size);
+    return true;
+}
+
+/* These records are not events, so their loss adds nothing to the count of lost events. */
+__noinline int report(const struct socket_use *use, __u32 happening)
+{
+    if (!use)
+        return 0;
+    struct ring *ring = ring_begin(RING_BULK, 0);
+    if (!ring)
+        return 0;
+    struct socket_record *record = ring_reserve(ring, sizeof *record);
+    if (!record)
+        return ring_abandon(ring, 0);
+    record->header.piece.detail = happening | use->flags;
+    record->key = use->sock;
+    record->inode = use->inode;
+    record->fd = use->fd;
+    record->size = use->size;
+    __u32 read_position = 0;
+    if (use->flags & SOCKET_HAS_POSITIONS) {
+        record->send_position = READ_AS(__u32, tcp_sock, use->sock, write_seq);
+        record->read_position = read_position = READ_AS(__u32, tcp_sock, use->sock, copied_seq);
+    }
+    ring_add_head(ring, &record->header, RECORD_SOCKET, sizeof *record, use->pid, use->tid);
+    if (happening == SOCKET_CLOSED)
+        return ring_commit(ring);
+    if (!add_description(ring->index, use->file))
+        return ring_abandon(ring, 0);
+    struct watched_socket *socket = happening == SOCKET_SENT ? NULL : watch(use->sock);
+    if (socket) {
+        socket->traced_inode = use->inode;
+        if (happening == SOCKET_RECEIVED)
+            add_arrivals(ring, use, socket, read_position);
+    }
+    if (use->contents && use->size)
+        copy_contents(ring->index, use->contents, use->size, use->is_vector);
+    return ring_commit(ring);
+}
+
+static __always_inline __u64 user_word(__u64 address)
+{
+    __u64 word;
+    bpf_probe_read_user(&word, sizeof word, (const void *)address);
+    return word;
+}
+
+/* Each message of sendmmsg or recvmmsg is a transfer of its own. */
+__noinline int report_message(struct socket_use *use, __u32 happening, __u64 message, __u64 left)
+{
+    if (!use)
+        return 0;
+    use->flags = left ? use->flags | SOCKET_HAS_MORE : use->flags & ~SOCKET_HAS_MORE;
+    use->contents = user_word(message + MESSAGE_VECTOR_OFFSET);
+    use->size = user_word(message + MESSAGE_LENGTH_OFFSET);
+    return report(use, happening);
+}
+
+static __always_inline int report_result(struct socket_use *use, bool sends, __s64 result)
+{
+    use->size = result > 0 ? result : 0;
+    if (sends || result > 0)
+        report(use, sends ? SOCKET_SENT : SOCKET_RECEIVED);
+    if (is_broken_connection(result) || (!sends && !result))
+        report(use, SOCKET_PEER_CLOSED);
+    return 0;
+}
+
+static __always_inline bool is_last_reference(__u64 file)
+{
+    /* From Linux 6.13 the count is kept one lower, under another name. */
+    return request_settings.has_file_count ? READ(file, file, f_count) == 1
+                                           : !READ(file, file, f_ref);
+}
+
+/* False if the call is of no concern. That is settled from its number first, as that is cheapest.
+ */
+static __always_inline bool begin_call(struct socket_use *use, struct socket_call_shape *shape,
+                                       __u64 *arguments, const struct pt_regs *regs, __u64 number)
+{
+    if (number >= SOCKET_CALLS)
+        return false;
+    CLAMP(number, SOCKET_CALLS - 1);
+    *(__u32 *)shape = *(const volatile __u32 *)&request_settings.shapes[number];
+    if (shape->call == CALL_UNRELATED)
+        return false;
+    struct task_struct *task = current_task();
+    __u32 pid = task_pid(task);
+    if (!is_traced(pid) || is_compat((const void *)task, regs))
+        return false;
+    __builtin_memset(use, 0, sizeof *use);
+    use->pid = pid;
+    use->tid = task_tid(task);
+    read_arguments(regs, false, arguments);
+    return true;
+}
+
+SEC("tp_btf/sys_enter")
+int weft_socket_entry(__u64 *context)
+{
+    struct socket_use use;
+    struct socket_call_shape shape __attribute__((aligned(4)));
+    __u64 arguments[ARGUMENTS_MAX];
+    if (!begin_call(&use, &shape, arguments, (const void *)context[0], context[1]))
+        return 0;
+    __u32 fd = arguments[0], happening = SOCKET_SENDING;
+    if (shape.call == CALL_SPLICE) {
+        fd = arguments[2];
+    } else if (shape.call == CALL_CONNECT) {
+        happening = SOCKET_CONNECTING;
+    } else if (shape.call == CALL_CLOSE) {
+        happening = SOCKET_CLOSED;
+    } else if (shape.call == CALL_REPLACE && fd != (__u32)arguments[1]) {
+        happening = SOCKET_CLOSED;
+        fd = arguments[1];
+    } else if (shape.call == CALL_SHUTDOWN && (__u32)arguments[1] != SHUT_RD) {
+        happening = SOCKET_SHUT_DOWN;
+    } else if (!shape.sends) {
+        return 0;
+    }
+    if (!find_socket(&use, bpf_get_current_task(), fd) ||
+        (happening == SOCKET_CLOSED && !is_last_reference(use.file)))
+        return 0;
+    return report(&use, happening);
+}
+
+SEC("tp_btf/sys_exit")
+int weft_socket_exit(__u64 *context)
+{
+    struct socket_use use;
+    struct socket_call_shape shape __attribute__((aligned(4)));
+    __u64 arguments[ARGUMENTS_MAX];
+    const struct pt_regs *regs = (const void *)context[0];
+    __s64 result = context[1];
+    if (!begin_call(&use, &shape, arguments, regs, number_at_exit(regs)))
+        return 0;
+    __u64 task = bpf_get_current_task();
+    if (shape.call == CALL_ACCEPT)
+        return result >= 0 && find_socket(&use, task, result) ? report(&use, SOCKET_ACCEPTED) : 0;
+    if (shape.call < CALL_SPLICE)
+        return 0;
+    if (shape.call == CALL_SPLICE && find_socket(&use, task, arguments[2]))
+        return report_result(&use, true, result);
+    __u64 flags = shape.flags_argument == 2 ? arguments[2] : 0;
+    OPAQUE(flags);
+    if (shape.flags_argument == 3)
+        flags = arguments[3];
+    if (!shape.sends) {
+        bool is_empty = shape.call == CALL_BUFFER && !arguments[2];
+        if (flags & RECEIVES_NOTHING || is_empty || (result < 0 && !is_broken_connection(result)))
+            return 0;
+    }
+    if (!find_socket(&use, task, arguments[0]))
+        return 0;
+    use.is_vector = shape.call != CALL_BUFFER;
+    if (shape.call == CALL_MESSAGES && result > 0) {
+        if (result > MESSAGES_MOST) {
+            use.flags |= SOCKET_SKIPPED_SOME;
+            return report(&use, shape.sends ? SOCKET_SENT : SOCKET_RECEIVED);
+        }
+        for (__u64 i = 0; i < MESSAGES_MOST && i < result; i++)
+            report_message(&use, shape.sends ? SOCKET_SENT : SOCKET_RECEIVED,
+                           arguments[1] + i * MESSAGE_SIZE, result - 1 - i);
+        return 0;
+    }
+    if (shape.call == CALL_BUFFER || shape.call == CALL_VECTOR)
+        use.contents = arguments[1];
+    else if (shape.call == CALL_MESSAGE)
+        use.contents = user_word(arguments[1] + MESSAGE_VECTOR_OFFSET);
+    if (!shape.sends && !use.is_unix && flags & RECEIVES_UNSEEN)
+        use.contents = 0;
+    return report_result(&use, shape.sends, result);
+}
+
+SEC("tp_btf/tcp_retransmit_skb")
+int weft_retransmit(__u64 *context)
+{
+    struct socket_use use;
+    __builtin_memset(&use, 0, sizeof use);
+    __u64 sock = use.sock = address_of(context[0]);
+    const struct watched_socket *socket = bpf_map_lookup_elem(&watched, &sock);
+    if (!socket || !socket->traced_inode)
+        return 0;
+    use.file = READ(socket, READ(sock, sock, sk_socket), file);
+    use.inode = file_inode_number(use.file);
+    return use.inode == socket->traced_inode ? report(&use, SOCKET_RETRANSMITTED) : 0;
+}

@@ -1,0 +1,124 @@
+/* What the kernel programs, or the tracer in their place, say about stream sockets. */
+#pragma once
+
+#include "record/sources/syscalls/wire.h"
+
+enum {
+    RECORD_SOCKET = RECORD_BASE_REQUESTS,
+};
+
+/* A record's detail is one of these, with enum socket_flags. */
+enum socket_happening {
+    SOCKET_ACCEPTED,
+    SOCKET_CONNECTING,
+    SOCKET_SENDING, /* a call that sends has begun */
+    SOCKET_SENT,    /* and has returned, with a size of 0 if it failed */
+    SOCKET_RECEIVED,
+    SOCKET_PEER_CLOSED,
+    SOCKET_SHUT_DOWN, /* for sending */
+    SOCKET_CLOSED,    /* by the last descriptor that stood for it */
+    SOCKET_RETRANSMITTED,
+};
+
+enum socket_flags {
+    SOCKET_HAPPENING = 0xff,
+    SOCKET_HAS_POSITIONS = 1 << 8,
+    SOCKET_IS_PASSIVE = 1 << 9, /* it came from a listening socket */
+    SOCKET_IS_ACTIVE = 1 << 10,
+    SOCKET_SKIPPED_SOME = 1 << 11, /* the call moved more bytes than its records tell of */
+    SOCKET_HAS_MORE = 1 << 12,     /* another record of the same call follows */
+};
+
+/* A PIECE_INET or PIECE_UNIX follows, except with SOCKET_CLOSED. */
+struct socket_record {
+    struct record_header header;
+    __u64 key;   /* no two sockets have the same at one time */
+    __u64 inode; /* tells a socket from an earlier one with its key */
+    __s32 fd;
+    __u32 size;
+    /* TCP's numbers for the next byte to be sent and to be read, after the call. */
+    __u32 send_position;
+    __u32 read_position;
+};
+
+enum {
+    PIECE_HEAD = 32, /* a part of a transfer's first bytes */
+    PIECE_TAIL,      /* a part of its last bytes */
+    PIECE_ARRIVALS,  /* the detail is the position of the transfer's first byte */
+};
+
+#define HEAD_MOST (4 * CHUNK_SIZE)
+#define TAIL_MOST 64U
+#define ARRIVALS_KEPT 6U
+#define WATCHED_SOCKETS_MOST 16384U
+
+/* The bytes from position `start` up to `end` reached the socket at this time. */
+struct arrival {
+    __u32 start;
+    __u32 end;
+    __u64 ts;
+};
+
+struct arrivals_piece {
+    struct piece_header piece;
+    struct arrival arrivals[ARRIVALS_KEPT];
+};
+
+/* What the kernel programs remember of a socket, by its key. */
+struct watched_socket {
+    struct arrival arrivals[ARRIVALS_KEPT];
+    __u64 traced_inode; /* set once a traced process has used it */
+    __u32 next_slot;
+    /* A Unix socket has no positions, so they are counted here. */
+    __u32 arrived_position;
+    __u32 read_position;
+    __u32 is_in_step;
+};
+
+/* How a system call uses a socket. */
+enum socket_call {
+    CALL_UNRELATED,
+    CALL_ACCEPT,
+    CALL_CONNECT,
+    CALL_SHUTDOWN,
+    CALL_CLOSE,
+    CALL_REPLACE, /* closes its second argument */
+    CALL_SPLICE,
+    /* The rest are transfers on the first argument. */
+    CALL_BUFFER,
+    CALL_VECTOR,
+    CALL_MESSAGE,
+    CALL_MESSAGES,
+    CALL_FILE,
+};
+
+struct socket_call_shape {
+    __u8 call; /* enum socket_call */
+    __u8 sends;
+    __u8 flags_argument; /* or 0 */
+    __u8 padding;
+};
+
+#define SOCKET_CALLS 512U
+
+/* Linux's MSG_OOB, MSG_PEEK and MSG_ERRQUEUE: these take nothing out of the stream. */
+#define RECEIVES_NOTHING 0x2003U
+#define RECEIVES_UNSEEN 0x20U /* MSG_TRUNC */
+
+struct request_constants {
+    __u32 hears_unix_arrivals; /* from Linux 6.4 */
+    __u32 has_file_count;      /* until Linux 6.12 */
+    struct socket_call_shape shapes[SOCKET_CALLS];
+};
+
+/* Whether position `a` comes before `b`. Positions wrap around. */
+static inline int position_is_before(__u32 a, __u32 b)
+{
+    return (__s32)(a - b) < 0;
+}
+
+/* Whether the error says that the other end has gone: EPIPE, ECONNRESET or ETIMEDOUT. */
+static inline int is_broken_connection(__s64 result)
+{
+    return result == -32 || result == -104 || result == -110;
+}

@@ -1,0 +1,136 @@
+/* The requests source: finds requests in what traced processes send and receive. */
+#include <bpf/btf.h>
+#include <errno.h>
+
+#include "base/clock.h"
+#include "record/sources/common/rootless.h"
+#include "record/sources/requests/connections.h"
+#include "record/sources/requests/shapes.h"
+#include "record/sources/source.h"
+
+#include "record/sources/requests/requests.bpf.skel.h"
+#include "record/sources/requests/requests_direct.bpf.skel.h"
+
+#define TICK_PERIOD (50 * MILLISECOND)
+
+struct request_source {
+    struct session *session;
+    struct bpf_object *object;
+    struct connection_table *connections;
+    /* A stream without events of its own, to be called at a time when all before is delivered. */
+    struct stream ticks;
+    uint64_t next_tick;
+};
+
+static uint64_t refresh_ticks(struct stream *stream, unsigned *pressure)
+{
+    (void)pressure;
+    struct request_source *source = CONTAINER_OF(stream, struct request_source, ticks);
+    if (source->next_tick == TIME_NEVER && connections_need_tick(source->connections))
+        source->next_tick = clock_now() + TICK_PERIOD;
+    return source->next_tick;
+}
+
+static uint64_t deliver_tick(struct stream *stream, uint64_t until)
+{
+    (void)until;
+    struct request_source *source = CONTAINER_OF(stream, struct request_source, ticks);
+    connections_tick(source->connections, source->next_tick);
+    return source->next_tick = TIME_NEVER;
+}
+
+static struct error *load(struct request_source *source, bool is_direct,
+                          const struct syscall_constants *kernel)
+{
+    struct session *session = source->session;
+    struct request_constants constants = {
+        .hears_unix_arrivals = kernel_has_tracepoint(session, "sk_data_ready"),
+        .has_file_count = kernel->offsets.file_f_count || !kernel->offsets.file_f_ref,
+    };
+    memcpy(constants.shapes, socket_call_shapes, sizeof constants.shapes);
+    size_t size;
+    const void *image =
+        is_direct ? requests_direct_bpf__elf_bytes(&size) : requests_bpf__elf_bytes(&size);
+    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "weft_requests",
+                .btf_custom_path = kernel_open_options(session)->btf_custom_path);
+    bpf_object__close(source->object);
+    struct bpf_object *object = source->object = bpf_object__open_mem(image, size, &options);
+    if (!object ||
+        bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.calls"), kernel,
+                                   sizeof *kernel) ||
+        bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.requests"),
+                                   &constants, sizeof constants))
+        return error_system(errno, "cannot open the programs for requests");
+    bpf_program__set_autoload(bpf_object__find_program_by_name(object, "weft_data_ready"),
+                              constants.hears_unix_arrivals);
+    return kernel_load(session, object);
+}
+
+static struct error *start_programs(struct request_source *source)
+{
+    struct syscall_constants kernel = {0};
+    TRY(kernel_fields_learn(kernel_types(source->session), &kernel));
+    /* A kernel that is new enough may still lack the means, as when its JIT is turned off. */
+    AUTO_ERROR struct error *refusal = kernel.word_type ? load(source, true, &kernel) : NULL;
+    if (!kernel.word_type || refusal)
+        TRY(load(source, false, &kernel));
+    return kernel_attach(source->session, source->object);
+}
+
+static void process_changed(void *state, const struct process_change *change)
+{
+    struct request_source *source = state;
+    if (change->kind == PROCESS_EXITED)
+        connections_end_process(source->connections, change->task->pid, change->ts);
+}
+
+static void records_lost(void *state, uint64_t from, uint64_t until)
+{
+    connections_lose_records(((struct request_source *)state)->connections, from, until);
+}
+
+static void finish(void *state, uint64_t end)
+{
+    connections_finish(((struct request_source *)state)->connections, end);
+}
+
+static void destroy(void *state)
+{
+    struct request_source *source = state;
+    session_remove_stream(source->session, &source->ticks);
+    bpf_object__close(source->object);
+    if (source->connections)
+        connection_table_destroy(source->connections);
+    free(source);
+}
+DEFINE_CLEANUP(struct request_source, destroy)
+
+static struct error *create(struct session *session, void **state)
+{
+    CLEANUP(destroy_scoped) struct request_source *source = calloc(1, sizeof *source);
+    if (!source)
+        return error_no_memory();
+    *source = (struct request_source){
+        .session = session,
+        .connections = connection_table_create(session),
+        .ticks = {refresh_ticks, deliver_tick},
+        .next_tick = TIME_NEVER,
+    };
+    if (!source->connections)
+        return error_no_memory();
+    session_on_record(session, RECORD_SOCKET, connections_on_record, source->connections);
+    TRY(start_programs(source));
+    TRY(session_add_stream(session, &source->ticks));
+    *state = TAKE(source);
+    return NULL;
+}
+
+const struct source_class requests_source = {
+    .name = "requests",
+    .needs_kernel = true,
+    .create = create,
+    .process_changed = process_changed,
+    .records_lost = records_lost,
+    .finish = finish,
+    .destroy = destroy,
+};
