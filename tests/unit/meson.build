@@ -9,7 +9,7 @@ unit_tests = files(
   'test_descriptor.c', 'test_secrets.c',
   'test_symbols.c', 'test_syscall_table.c', 'test_why.c',
 )
-foreach folder : ['probes', 'bpf', 'ftrace']
+foreach folder : ['protocols', 'probes', 'bpf', 'ftrace']
   subdir(folder)
 endforeach
 

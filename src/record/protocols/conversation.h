@@ -54,6 +54,7 @@ struct request_listener {
     void (*found)(void *connection, const struct found_request *request);
     /* Goes up whenever one or more requests could not be followed. The source reports it. */
     uint64_t missed;
+    size_t memory; /* taken by open requests and prepared statements; zero at first */
 };
 
 enum connection_origin {
