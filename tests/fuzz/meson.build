@@ -4,8 +4,8 @@ endif
 
 fuzzers = []
 foreach name : [
-  'app_ring', 'ctf', 'filter', 'perf_data', 'probe_code', 'probe_spec', 'trace', 'trace_dat',
-  'unwind',
+  'app_ring', 'ctf', 'filter', 'perf_data', 'probe_code', 'probe_spec', 'protocols',
+  'trace', 'trace_dat', 'unwind',
 ]
   fuzzers += executable(
     'fuzz_' + name, 'fuzz_' + name + '.c', 'fuzz.c',

@@ -30,9 +30,7 @@
 #define WRONG_GUESS_LIMIT 4
 
 static const struct protocol *const protocols[] = {
-    &http_protocol,
-    &postgres_protocol,
-    &redis_protocol,
+    &http_protocol, &postgres_protocol, &redis_protocol, &http2_protocol, &mysql_protocol,
 };
 
 const struct protocol no_more_requests, unknown_protocol;
@@ -139,6 +137,10 @@ static void finish(struct conversation *conversation, struct open_request *reque
 static void give_up_on(struct conversation *conversation, struct open_request *request,
                        uint64_t now)
 {
+    if (request->may_have_ended_unseen) {
+        dialogue_miss(&conversation->dialogue, request);
+        return;
+    }
     take_out(conversation, request);
     request->found.protocol = conversation->protocol->id;
     request->found.end = MAX(now, request->found.start);
@@ -358,10 +360,11 @@ static void go_adrift(struct conversation *conversation, enum wire_side side)
     struct direction *direction = direction_of(conversation, side);
     direction->adrift_owner = conversation->protocol->go_adrift(dialogue, side);
     direction->is_adrift = true;
-    if (side == FROM_CLIENT)
+    if (side == FROM_CLIENT) {
         become_unsure(conversation);
-    else
-        conversation->last_size = 0;
+        return;
+    }
+    conversation->last_size = 0;
 }
 
 static struct wire_unit read_unit(struct conversation *conversation, struct direction *direction,

@@ -110,7 +110,7 @@ static bool reply_has_body(struct dialogue *dialogue, const struct http_message 
     if (request)
         request->kind &= ~AWAITS_CONTINUE;
     if (reply->status == 101)
-        dialogue->sequel = &no_more_requests;
+        dialogue->sequel = reply->upgrades_to_http2 ? &http2_protocol : &no_more_requests;
     else if ((kind & IS_CONNECT) && reply->status / 100 == 2)
         dialogue->sequel = &unknown_protocol;
     if ((kind & AWAITS_CONTINUE) && reply->status >= 200 && !request->next) {

@@ -14,7 +14,8 @@ struct open_request {
     bool is_silent;         /* it takes its turn, but is no request: a log-in, say */
     bool is_unsure;         /* earlier requests that we did not see may take its reply */
     bool is_ended_by_close; /* its reply lasts until the server closes */
-    uint32_t kind;          /* this and the next are the protocol's own */
+    bool may_have_ended_unseen;
+    uint32_t kind; /* this and the next are the protocol's own */
     uint64_t detail;
     char status[24];
     char name[REQUEST_NAME_SIZE];

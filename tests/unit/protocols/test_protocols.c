@@ -266,6 +266,112 @@ TEST(postgres_with_hidden_rows)
     player_finish(&player, "SELECT ?=OK|SELECT ?=ERROR!|", false);
 }
 
+#define MY_QUERY "\x09\0\0\0\3SELECT 1"
+#define MY_OK "\7\0\0\1\0\0\0\2\0\0\0"
+#define MY_OK_AND_MORE "\7\0\0\1\0\0\0\x0a\0\0\0"
+#define MY_COLUMN "\x08\0\0\2\3def\0\0\0\0"
+#define MY_COLUMNS "\1\0\0\1\1" MY_COLUMN
+#define MY_ROW "\1\0\0\4\0"
+#define MY_OLD_EOF "\5\0\0\3\xfe\0\0\2\0"
+#define MY_NEW_EOF "\7\0\0\5\xfe\0\0\2\0\0\0"
+#define MY_ERROR "\x0b\0\0\1\xff\x7a\x04#42S02no"
+#define MY_EXECUTE(id) "\x0a\0\0\0\x17" id "\0\0\0\0\1\0\0\0"
+
+TEST(mysql_log_in_and_results)
+{
+    EXPECT("SELECT ?=OK|SELECT ?=1146!|PING=OK|",
+           SERVER("\x2a\0\0\0\x0a"
+                  "8.0.1\0"
+                  "some thirty-five bytes of scramble."),
+           CLIENT("\x08\0\0\1\0\2\0\0user"), SERVER("\5\0\0\2\xfeplug"), CLIENT("\2\0\0\3pw"),
+           SERVER(MY_OK), CLIENT(MY_QUERY),
+           SERVER(MY_OK_AND_MORE MY_COLUMNS MY_OLD_EOF MY_ROW MY_OLD_EOF), CLIENT(MY_QUERY),
+           SERVER(MY_COLUMNS MY_OLD_EOF MY_ROW MY_ERROR), CLIENT("\1\0\0\0\x0e"), SERVER(MY_OK),
+           CLIENT("\1\0\0\0\1"));
+    EXPECT("SELECT ?=OK|SELECT ?=OK|LOAD DATA=OK|", CLIENT("\x0b\0\0\0\3\0\1SELECT 1"),
+           SERVER(MY_COLUMNS MY_NEW_EOF), CLIENT(MY_QUERY), SERVER(MY_COLUMNS MY_ROW MY_NEW_EOF),
+           CLIENT("\x0a\0\0\0\3LOAD DATA"), SERVER("\2\0\0\1\xfbx"), CLIENT(MY_QUERY "\0\0\0\1"),
+           SERVER(MY_OK));
+}
+
+TEST(mysql_prepared_statements)
+{
+#define MY_PREPARE CLIENT("\x09\0\0\0\x16SELECT ?")
+#define MY_PREPARED "\x0c\0\0\1\0\7\0\0\0\1\0\0\0\0\0\0" MY_COLUMN
+    EXPECT("PREPARE SELECT ?=OK|SELECT ?=OK|EXECUTE=OK|", MY_PREPARE,
+           SERVER(MY_PREPARED MY_OLD_EOF), CLIENT(MY_EXECUTE("\7")),
+           SERVER("\2\0\0\1\1\0" MY_OLD_EOF MY_ROW MY_OLD_EOF),
+           CLIENT("\5\0\0\0\x19\7\0\0\0" MY_EXECUTE("\6")), SERVER(MY_OK));
+    EXPECT("PREPARE SELECT ?=OK|SELECT ?=OK|", MY_PREPARE, SERVER(MY_PREPARED),
+           CLIENT(MY_EXECUTE("\7")), SERVER(MY_COLUMNS MY_ROW MY_NEW_EOF));
+}
+
+TEST(mysql_with_hidden_rows)
+{
+    struct wire_player player;
+    player_start(&player, true, true, false);
+    player_feed(&player, CLIENT(MY_QUERY));
+    player_feed_long(&player, SERVER(MY_COLUMNS), SERVER(MY_ROW), 90000, SERVER(""));
+    player_wait(&player, 3 * SECOND);
+    player_feed_long(&player, SERVER(""), SERVER(MY_ROW), 90000, SERVER(MY_NEW_EOF));
+    assert_int_equal(player.last.end, player.now);
+    player_finish(&player, "SELECT ?=OK|", false);
+}
+
+/* A frame's size, type, flags and stream are each one byte here. */
+#define FRAME(size, type, flags, stream) "\0\0" size type flags "\0\0\0" stream
+#define PREFACE "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" SETTINGS
+#define SETTINGS FRAME("\0", "\4", "\0", "\0")
+#define POST_NEW_PATH(stream) FRAME("\7", "\1", "\5", stream) "\x83\x44\4/a/1"
+#define POST_SAME_PATH(stream) FRAME("\2", "\1", "\5", stream) "\x83\xbe"
+#define STATUS_200(stream) FRAME("\1", "\1", "\4", stream) "\x88"
+#define LAST_DATA(stream) FRAME("\2", "\0", "\1", stream) "hi"
+#define GRPC_NOT_FOUND(stream)                                                                     \
+    FRAME("\x0f", "\1", "\5", stream)                                                              \
+    "\0\x0bgrpc-status\1"                                                                          \
+    "5"
+
+TEST(http2_streams_end_in_any_order)
+{
+    EXPECT("POST /a/*=NOT_FOUND!|POST /a/*=200|GET /=RESET!|POST /a/*=?|", CLIENT(PREFACE),
+           SERVER(SETTINGS), CLIENT(POST_NEW_PATH("\1") POST_SAME_PATH("\3")),
+           SERVER(STATUS_200("\1") STATUS_200("\3") GRPC_NOT_FOUND("\3") LAST_DATA("\1")),
+           CLIENT(FRAME("\x09", "\1", "\x29", "\5") "\2\0\0\0\0\0\x82\0\0" FRAME("\1", "\x09", "\4",
+                                                                                 "\5") "\x84"),
+           SERVER(FRAME("\4", "\3", "\0", "\5") "\0\0\0\2"),
+           CLIENT(POST_SAME_PATH("\7") FRAME("\4", "\3", "\0", "\7") "\0\0\0\x08"));
+}
+
+TEST(http2_joined_late_names_only_what_it_saw)
+{
+    EXPECT("-=200|POST /a/*=200|POST /a/*=200|", CLIENT(POST_SAME_PATH("\x21")),
+           SERVER(STATUS_200("\x21") LAST_DATA("\x21") LAST_DATA("\x1f")),
+           CLIENT(POST_NEW_PATH("\x23") POST_SAME_PATH("\x25")),
+           SERVER(STATUS_200("\x23") LAST_DATA("\x23") STATUS_200("\x25") LAST_DATA("\x25")));
+}
+
+TEST(http2_by_upgrade)
+{
+    EXPECT("GET /b=200|POST /a/*=200|", CLIENT(GET("/b")),
+           SERVER("HTTP/1.1 101 Switch\r\nUpgrade: h2c\r\n\r\n" SETTINGS STATUS_200("\1")),
+           CLIENT(PREFACE POST_NEW_PATH("\3")),
+           SERVER(LAST_DATA("\1") STATUS_200("\3") LAST_DATA("\3")));
+}
+
+TEST(http2_with_hidden_frames)
+{
+    struct wire_player player;
+    player_start(&player, true, true, true);
+    struct wire_step data = SERVER(FRAME("\7", "\0", "\0", "\1") "1234567");
+    player_feed(&player, CLIENT(PREFACE POST_NEW_PATH("\1")));
+    player_feed_long(&player, SERVER(SETTINGS STATUS_200("\1")), data, 90000,
+                     SERVER(GRPC_NOT_FOUND("\1")));
+    player_feed(&player, CLIENT(POST_SAME_PATH("\3") POST_SAME_PATH("\5")));
+    player_feed_long(&player, SERVER(STATUS_200("\3")), data, 90000, SERVER(""));
+    player_feed(&player, SERVER(STATUS_200("\5") LAST_DATA("\5")));
+    player_finish(&player, "POST /a/*=NOT_FOUND!|POST /a/*=200|", true);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -289,6 +395,13 @@ int main(void)
         cmocka_unit_test(postgres_extended_queries),
         cmocka_unit_test(postgres_copy_ignores_the_first_sync),
         cmocka_unit_test(postgres_with_hidden_rows),
+        cmocka_unit_test(mysql_log_in_and_results),
+        cmocka_unit_test(mysql_prepared_statements),
+        cmocka_unit_test(mysql_with_hidden_rows),
+        cmocka_unit_test(http2_streams_end_in_any_order),
+        cmocka_unit_test(http2_joined_late_names_only_what_it_saw),
+        cmocka_unit_test(http2_by_upgrade),
+        cmocka_unit_test(http2_with_hidden_frames),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
