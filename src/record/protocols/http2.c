@@ -359,6 +359,7 @@ static void begin(struct dialogue *dialogue, bool has_preface)
         state->newest_stream = dialogue->requests.oldest->kind = 1;
         dialogue->requests.oldest->status[0] = '\0';
         dialogue->requests.oldest->is_unsure = false;
+        state->directions[FROM_SERVER].is_in_step = true;
     } else if (!has_preface) {
         header_decoder_forget(&state->directions[FROM_CLIENT].decoder);
         header_decoder_forget(&state->directions[FROM_SERVER].decoder);
