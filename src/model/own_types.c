@@ -59,6 +59,9 @@ static const struct field wait_fields[] = {
     {"waker_comm", KIND_STRING},
     {"open", KIND_BOOL},
     {"futex", KIND_STRING},
+    {"lock", KIND_UNSIGNED, DISPLAY_HEX},
+    {"owner_tid", KIND_SIGNED},
+    {"lock_file", KIND_STRING},
 };
 
 const struct event_type own_types[OWN_TYPE_COUNT] = {

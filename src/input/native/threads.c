@@ -162,6 +162,9 @@ struct error *native_thread_end_wait(struct native *native, struct native_thread
         has_waker ? value_text(thread->waker.comm) : value_missing(VALUE_ABSENT),
         value_unsigned(is_open),
         value_missing(VALUE_ABSENT),
+        value_missing(VALUE_ABSENT),
+        value_missing(VALUE_ABSENT),
+        value_missing(VALUE_ABSENT),
     };
     struct event end = {cause->ts, .stack = thread->stack.count ? &thread->stack : NULL,
                         .cpu = cause->cpu};

@@ -48,7 +48,8 @@ struct flight {
     uint64_t max_snapshots;
 
     struct freezing freezings[2]; /* the second is for the end, when the first may be under way */
-    uint64_t requested_at;        /* or 0 */
+    struct freezing passing;
+    uint64_t requested_at; /* or 0 */
     struct occasion pending;
     struct snapshot saving; /* one at a time; it has a path while it is under way */
     uint64_t refused;       /* triggers that came after the last snapshot allowed */
@@ -189,6 +190,7 @@ static void save(struct writer_task *task)
     struct snapshot *snapshot = &flight->saving;
     snapshot->error = history_save(&flight->history, &flight->parts, snapshot->path, snapshot->end,
                                    snapshot->occasion.reason);
+    history_drop_passing(&flight->history);
     flight->history.is_frozen = false;
     snapshot->is_done = true;
 }
@@ -205,6 +207,24 @@ static void restate_for_snapshot(struct flight *flight, struct freezing *freezin
     *freezing = (struct freezing){{freeze}, &flight->history};
     writer_post(session->writer, session->latest, &freezing->task);
     SESSION_CALL_SOURCES(session, restate, session->latest);
+}
+
+static void begin_passing(struct writer_task *task)
+{
+    history_begin_passing(CONTAINER_OF(task, struct freezing, task)->history);
+}
+
+/* A later snapshot has these waits again, whole. They are no events for triggers or for counts. */
+static void add_what_is_open(struct flight *flight)
+{
+    struct session *session = flight->session;
+    flight->passing = (struct freezing){{begin_passing}, &flight->history};
+    writer_post(session->writer, session->latest, &flight->passing.task);
+    uint64_t events = session->events;
+    __auto_type see = TAKE(session->observer.see);
+    SESSION_CALL_SOURCES(session, snapshot, session->latest);
+    session->observer.see = see;
+    session->events = events;
 }
 
 static void begin_saving(struct flight *flight, uint64_t end)
@@ -277,6 +297,7 @@ void flight_poll(struct flight *flight, uint64_t now)
     if (session->latest < pending->due && since < flight->settings->ring_size / 2)
         return;
     restate_for_snapshot(flight, &flight->freezings[0]);
+    add_what_is_open(flight);
     begin_saving(flight, session->latest);
 }
 

@@ -56,6 +56,25 @@ void history_deinit(struct history *history)
         drop_oldest(history);
 }
 
+void history_begin_passing(struct history *history)
+{
+    history->last_lasting = history->oldest ? history->newest : NULL;
+}
+
+void history_drop_passing(struct history *history)
+{
+    struct kept_chunk *last = TAKE(history->last_lasting);
+    if (!last)
+        return;
+    while (last->next) {
+        struct kept_chunk *chunk = last->next;
+        last->next = chunk->next;
+        history->size -= sizeof *chunk + chunk->size;
+        free(chunk);
+    }
+    history->newest = last;
+}
+
 bool history_halve(struct history *history)
 {
     uint64_t size = history->size;

@@ -15,11 +15,16 @@ struct history {
     uint64_t dropped_until; /* the time up to which events were overwritten, or 0 */
     /* Any thread may set it. Events from this time on stay, even beyond the capacity. */
     _Atomic uint64_t hold;
-    bool is_frozen; /* nothing is dropped */
+    bool is_frozen;                  /* nothing is dropped */
+    struct kept_chunk *last_lasting; /* or NULL; the later ones are for one snapshot only */
 };
 
 void history_init(struct history *history, uint64_t capacity);
 void history_deinit(struct history *history);
+
+/* The chunks that come between these two calls are dropped by the second. It must be frozen. */
+void history_begin_passing(struct history *history);
+void history_drop_passing(struct history *history);
 
 /* Writes it all as one trace, or leaves no file. */
 struct error *history_save(const struct history *history, const struct parts *parts,

@@ -49,6 +49,8 @@ struct source_class {
     void (*records_lost)(void *state, uint64_t from, uint64_t until);
     /* What came before may not be kept. Emit again, at `ts`, what a reader needs of it. */
     void (*restate)(void *state, uint64_t ts);
+    /* A snapshot ends at `ts`. Emit what is still open, which no other file will have. */
+    void (*snapshot)(void *state, uint64_t ts);
     /* The end has come. Kernel records are delivered up to the moment when this returns. */
     void (*stopping)(void *state);
     /* Produce nothing new, and be quick. What the source's own streams hold is still drained. */

@@ -59,4 +59,13 @@ struct task_struct {
     struct pid *thread_pid;
 } KERNEL_TYPE;
 
+struct bpf_iter_meta {
+    struct seq_file *seq;
+} KERNEL_TYPE;
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
+} KERNEL_TYPE;
+
 char LICENSE[] SEC("license") = "Dual MIT/GPL";

@@ -18,6 +18,23 @@ enum {
     RECORD_SWITCH_IN,
 };
 
+enum {
+    RECORD_THROTTLED = RECORD_SWITCH_IN + 1
+};
+
+/* If `detail` is set, its pieces are the names of the cgroup and of its parents, in that order. */
+struct throttled_record {
+    struct record_header header;
+    __u64 duration;
+};
+
+#define GROUP_DEPTH_MAX 12
+
+struct group_name_piece {
+    struct piece_header piece;
+    char name[256];
+};
+
 /* The header and `comm` are of the thread on the CPU, and the rest of the thread acted on. */
 struct sched_record {
     /* `detail` is the state that a switch leaves its thread in, or a waking's enum cpu_context. */

@@ -4,9 +4,7 @@
 #include "record/sources/common/stack.bpf.h"
 #include "record/sources/common/target.bpf.h"
 #include "record/sources/sched/records.h"
-
-/* Events give a priority as LTTng does: 20 for nice 0, and below 0 for real time. */
-#define REAL_TIME_PRIORITIES 100
+#include "record/sources/sched/throttling.bpf.h"
 
 struct thread_info___sched {
     __u32 cpu;
@@ -15,11 +13,15 @@ struct thread_info___sched {
 struct task_struct___sched {
     struct thread_info___sched thread_info;
     unsigned int __state;
+    int on_cpu;
     unsigned int cpu; /* until Linux 5.16 */
 } KERNEL_TYPE;
 
 const volatile bool switch_gives_state; /* from Linux 5.18 */
 const volatile bool wants_stack[SCHED_EVENTS];
+
+/* Set when the recording ends. */
+bool is_ending;
 
 static __always_inline __u32 task_cpu(const struct task_struct *task)
 {
@@ -69,14 +71,29 @@ int weft_switch(__u64 *context)
 {
     const struct task_struct *previous = (void *)context[1];
     const struct task_struct *next = (void *)context[2];
-    if (!is_traced(task_pid(previous)) && !is_traced(task_pid(next)))
+    bool leaves = is_traced(task_pid(previous)), arrives = is_traced(task_pid(next));
+    if (!leaves && !arrives)
         return 0;
     __u32 state = ((const struct task_struct___sched *)previous)->__state;
     if (switch_gives_state)
         state = *(volatile __u64 *)&context[3];
     bool preempted = context[0] & 1;
-    return report(context, SCHED_SWITCH, previous, next,
-                  preempted ? STATE_RUNNABLE : task_state_from_kernel(state));
+    enum task_state reason = preempted ? STATE_RUNNABLE : task_state_from_kernel(state);
+    if (leaves && reason == STATE_RUNNABLE)
+        quota_wait_begin(previous, 0);
+    if (arrives)
+        quota_wait_end(next, 0);
+    return report(context, SCHED_SWITCH, previous, next, reason);
+}
+
+/* Unlike at sched_waking, the thread is in its queue. */
+SEC("tp_btf/sched_wakeup")
+int weft_woken(__u64 *context)
+{
+    const struct task_struct *task = (void *)context[0];
+    if (is_traced(task_pid(task)))
+        quota_wait_begin(task, 0);
+    return 0;
 }
 
 SEC("tp_btf/sched_waking")
@@ -88,11 +105,36 @@ int weft_waking(__u64 *context)
 SEC("tp_btf/sched_wakeup_new")
 int weft_wakeup_new(__u64 *context)
 {
+    const struct task_struct *task = (void *)context[0];
+    if (is_traced(task_pid(task)))
+        quota_wait_begin(task, 0);
     return report_if_traced(context, SCHED_WAKEUP_NEW, 0);
 }
 
 SEC("tp_btf/sched_migrate_task")
 int weft_migrate(__u64 *context)
 {
+    const struct task_struct *task = (void *)context[0];
+    if (is_traced(task_pid(task)))
+        quota_wait_migrate(task, context[1]);
     return report_if_traced(context, SCHED_MIGRATE, context[1]);
+}
+
+/* For the threads that are throttled as the recording begins or ends. */
+SEC("iter/task")
+int weft_quota_edge(struct bpf_iter__task *context)
+{
+    const struct task_struct *task = context->task;
+    const struct task_struct___sched *scheduled = (const void *)task;
+    if (!task || !is_traced(task_pid(task)) || !has_quota(task) ||
+        BPF_CORE_READ_BITFIELD_PROBED(scheduled, on_cpu))
+        return 0;
+    /* An idle CPU's clock stands still. This one's is at most a tick old. */
+    const struct task_struct___quota *recorder = (const void *)current_task();
+    __u64 now = BPF_CORE_READ(recorder, se.cfs_rq, rq, clock);
+    if (is_ending)
+        quota_wait_end(task, now);
+    else if (!scheduled->__state)
+        quota_wait_begin(task, now);
+    return 0;
 }

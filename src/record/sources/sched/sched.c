@@ -1,5 +1,10 @@
-/* The scheduler source: switches, wake-ups and migrations of the traced threads. */
+/* The scheduler source: switches, wake-ups, migrations and throttling of the traced threads. */
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <errno.h>
+
 #include "model/own_types.h"
+#include "model/request.h"
 #include "model/task_state.h"
 #include "record/sources/common/interrupts.h"
 #include "record/sources/common/rootless.h"
@@ -52,6 +57,28 @@ static void on_record(void *state, const struct kernel_record *record)
     session_emit(source->session, &event);
 }
 
+static void on_throttled(void *state, const struct kernel_record *record)
+{
+    struct sched_source *source = state;
+    const struct throttled_record *throttled = (const void *)record->header;
+    char room[(GROUP_DEPTH_MAX + 1) * sizeof(struct group_name_piece)], *end = room + sizeof room,
+                                                                        *path = end;
+    uint64_t position = record->pieces_start;
+    for (const struct piece_header *piece; (piece = kernel_next_piece(record, &position));) {
+        size_t length = piece->size - sizeof *piece - 1;
+        path -= length + 1;
+        *path = '/';
+        memcpy(path + 1, piece + 1, length);
+    }
+    struct value values[] = {
+        value_unsigned(throttled->duration),
+        throttled->header.piece.detail ? value_bytes(path, (size_t)(end - path))
+                                       : value_missing(VALUE_ABSENT),
+    };
+    struct event event = kernel_event(source->session, record, &throttled_type, values);
+    session_emit(source->session, &event);
+}
+
 static void on_half_switch(void *state, const struct kernel_record *record)
 {
     static const struct task stranger;
@@ -86,6 +113,17 @@ static struct error *follow_by_perf(struct sched_source *source, struct rootless
     return NULL;
 }
 
+static bool marks_throttled_threads(struct session *session)
+{
+    const struct btf *btf = kernel_types(session);
+    int id = btf ? btf__find_by_name_kind(btf, "task_struct", BTF_KIND_STRUCT) : -1;
+    const struct btf_type *task = id > 0 ? btf__type_by_id(btf, (uint32_t)id) : NULL;
+    for (uint16_t i = 0; task && i < btf_vlen(task); i++)
+        if (strcmp(btf__name_by_offset(btf, btf_members(task)[i].name_off), "throttled") == 0)
+            return true;
+    return false;
+}
+
 static struct error *follow_in_kernel(struct sched_source *source, struct session *session)
 {
     struct sched_bpf *programs = source->programs =
@@ -98,8 +136,41 @@ static struct error *follow_in_kernel(struct sched_source *source, struct sessio
         programs->rodata->wants_stack[kind] = session_wants_stack(session, types[kind]->name);
         kernel_on_record(session, RECORD_BASE_SCHED + kind, on_record, source);
     }
+    kernel_on_record(session, RECORD_THROTTLED, on_throttled, source);
+    /* Where the kernel marks each thread that it holds, none is woken in that state. */
+    bpf_program__set_autoload(programs->progs.weft_woken, !marks_throttled_threads(session));
     TRY(kernel_load(session, programs->obj));
+    programs->links.weft_quota_edge =
+        bpf_program__attach_iter(programs->progs.weft_quota_edge, NULL);
+    if (!programs->links.weft_quota_edge)
+        return error_system(errno, "cannot make an iterator over the threads");
     return kernel_attach(session, programs->obj);
+}
+
+static struct error *visit_threads(const struct sched_source *source)
+{
+    AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(source->programs->links.weft_quota_edge));
+    while (fd < 0 || read(fd, (char[1]){0}, 1) < 0)
+        if (fd < 0 || (errno != EAGAIN && errno != EINTR))
+            return error_system(errno, "cannot look for throttled threads");
+    return NULL;
+}
+
+static struct error *start(void *state)
+{
+    const struct sched_source *source = state;
+    return source->programs && !session_command_pid(source->session) ? visit_threads(source) : NULL;
+}
+
+static void stopping(void *state)
+{
+    const struct sched_source *source = state;
+    if (!source->programs)
+        return;
+    source->programs->bss->is_ending = true;
+    struct error *error = visit_threads(source);
+    if (error)
+        session_fail(source->session, error);
 }
 
 static void destroy(void *state)
@@ -127,5 +198,7 @@ const struct source_class sched_source = {
     .needs_kernel = true,
     .stand_ins = MEANS_PERF,
     .create = create,
+    .start = start,
+    .stopping = stopping,
     .destroy = destroy,
 };

@@ -7,7 +7,8 @@
 
 #include "base/map.h"
 #include "base/memory.h"
-#include "record/sources/waits/records.h"
+#include "record/sources/common/stack_mappings_wire.h"
+#include "record/sources/waits/locks.h"
 
 /* Beyond this, stacks get their first user frame only. */
 #define MEMORY_MAX ((size_t)64 << 20)
@@ -28,10 +29,25 @@ static struct error *read_reports(const struct bpf_link *iterator, struct buffer
     return NULL;
 }
 
-struct error *open_waits_note(const struct bpf_link *iterator)
+struct error *open_waits_note(const struct bpf_link *iterator, struct buffer *lock_waits)
 {
-    AUTO_BUFFER struct buffer nothing = {0};
-    return read_reports(iterator, &nothing);
+    /* The first pass learns the ids of all the processes that may hold a file lock. */
+    AUTO_BUFFER struct buffer reports = {0};
+    TRY(read_reports(iterator, &reports));
+    bool names_files = false;
+    for (size_t at = 0; at < reports.size; at += sizeof(struct thread_report))
+        names_files |=
+            is_file_lock(&((struct thread_report *)(reports.data + at))->record.wait.lock);
+    if (names_files) {
+        reports.size = 0;
+        TRY(read_reports(iterator, &reports));
+    }
+    for (size_t at = 0; at < reports.size; at += sizeof(struct thread_report)) {
+        struct wait_record *record = &((struct thread_report *)(reports.data + at))->record;
+        lock_read_memory(&record->wait.lock, (int32_t)record->header.tid);
+        buffer_append(lock_waits, record, sizeof *record);
+    }
+    return lock_waits->failed ? error_no_memory() : NULL;
 }
 
 /* Every size here is a multiple of 8, as in a ring. */
@@ -64,14 +80,34 @@ static void add_memory(struct buffer *records, const struct thread_report *repor
     }
 }
 
+static void add_lock_file(struct buffer *records, const struct wait_record *record)
+{
+    char link[64];
+    snprintf(link, sizeof link, "/proc/%u/fd/%u", record->header.tid, record->wait.lock.fd);
+    struct code_piece path = {0};
+    ssize_t length = readlink(link, path.names, CODE_NAMES_MAX);
+    if (length <= 0 || path.names[0] != '/')
+        return;
+    /* It counts as one component, without its first slash. */
+    memmove(path.names, path.names + 1, (size_t)length);
+    path.names_size = (__u16)length;
+    path.path_is_whole = true;
+    add_piece(records, (struct piece_header){.kind = CODE_FILE, .part = PART_PIECE}, &path.start,
+              offsetof(struct code_piece, names) - sizeof path.piece +
+                  ALIGN_UP((size_t)length, 8U));
+}
+
 static void add_record(struct buffer *records, const struct thread_report *report, uint64_t ts)
 {
     struct wait_record record = report->record;
     record.header.piece = (struct piece_header){sizeof record, RECORD_WAIT, PART_HEAD};
     record.header.ts = ts;
+    lock_read_memory(&record.wait.lock, (int32_t)record.header.tid);
     buffer_append(records, &record, sizeof record);
     struct piece_header piece = {.kind = STACK_PIECE_KERNEL, .part = PART_STACK};
     add_piece(records, piece, report->kernel, report->kernel_size);
+    if (is_file_lock(&record.wait.lock))
+        add_lock_file(records, &record);
     if (!report->saved[SAVED_IP])
         return;
     piece.kind = STACK_PIECE_REGISTERS;
@@ -88,6 +124,7 @@ static struct wait_record *record_of(const struct open_waits *open, const struct
 static void drop_stack(struct open_waits *open, struct open_wait *wait)
 {
     struct piece_header *kernel = (void *)(record_of(open, wait) + 1);
+    record_of(open, wait)->wait.lock.kind = LOCK_NONE;
     kernel->size = sizeof *kernel;
     kernel->detail = STACK_USER_MISSING;
     wait->end = wait->start + sizeof(struct wait_record) + sizeof *kernel;

@@ -15,8 +15,11 @@ struct open_waits {
     ARRAY(struct open_wait) waits;
 };
 
-/* Has the iterator note the waits that are under way as the recording starts. */
-struct error *open_waits_note(const struct bpf_link *iterator);
+/*
+ * Has the iterator note the waits that are under way as the recording starts. Appends a struct
+ * wait_record for each that may be for a lock.
+ */
+struct error *open_waits_note(const struct bpf_link *iterator, struct buffer *lock_waits);
 
 /* Gives each record the time `ts`. The threads are neither stopped nor signalled. */
 struct error *open_waits_collect(struct open_waits *open, const struct bpf_link *iterator,

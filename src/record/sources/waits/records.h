@@ -1,10 +1,14 @@
 /* The record of a wait, and the account of one that is still open. */
 #pragma once
 
+#include <linux/futex.h>
+#include <stdbool.h>
+
 #include "kernel/stack_wire.h"
 
 enum {
-    RECORD_WAIT = RECORD_BASE_WAITS
+    RECORD_WAIT = RECORD_BASE_WAITS,
+    RECORD_FILE_LOCK_WAIT, /* a wait_record at the start of such a wait, with no pieces */
 };
 
 /* Values of `since` that are no time. */
@@ -13,21 +17,61 @@ enum {
     WAIT_BEFORE_TRACING = 1
 };
 
+enum lock_kind {
+    LOCK_NONE,
+    LOCK_FUTEX, /* which may yet prove to be no lock */
+    LOCK_FLOCK,
+    LOCK_RECORD, /* of fcntl, whether a process or an open file holds it */
+};
+
+/* What was seen, at one moment, of the lock that a thread waits for. */
+struct lock_sight {
+    __u32 kind;
+    /* Of a file lock. */
+    __u32 fd;
+    __u32 locker; /* the process that took it, or 0 */
+    /* Of a futex: the call's arguments, and the memory before and from its address. */
+    __u32 operation;
+    __u64 address;
+    __u32 expected;
+    __u32 before[3];
+    __u32 words[10];
+};
+
+static inline bool futex_inherits_priority(__u32 operation)
+{
+    operation &= FUTEX_CMD_MASK;
+    return operation == FUTEX_LOCK_PI || operation == FUTEX_LOCK_PI2;
+}
+
+static inline bool futex_may_be_lock(__u32 operation, __u32 expected)
+{
+    __u32 command = operation & FUTEX_CMD_MASK;
+    return futex_inherits_priority(operation) ||
+           (expected && (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET));
+}
+
+static inline bool is_file_lock(const struct lock_sight *sight)
+{
+    return sight->kind == LOCK_FLOCK || sight->kind == LOCK_RECORD;
+}
+
 struct wait {
     __u64 since;
     __u32 state;     /* enum task_state */
     __u32 waker_tid; /* or 0 */
     char waker_comm[16];
+    struct lock_sight lock;
 };
 
-/* Its stack follows. */
+/* The path of a locked file follows, as a struct code_piece; and the stack. */
 struct wait_record {
     struct record_header header;
     struct wait wait;
     __u64 futex; /* the address that it waited on, or 0 */
 };
 
-/* What the iterator writes for each traced thread that was waiting at the end. */
+/* What the iterator writes for a traced thread that is waiting. */
 struct thread_report {
     struct wait_record record;
     __u64 stack_top;        /* or 0 */

@@ -10,49 +10,19 @@
 #include "record/sources/common/interrupts.bpf.h"
 #include "record/sources/common/stack.bpf.h"
 #include "record/sources/common/target.bpf.h"
+#include "record/sources/waits/locks.bpf.h"
 #include "record/sources/waits/records.h"
 
-#define FUTEX_CALL_X86 202
-#define FUTEX_CALL_ARM64 98
-#define CLOSE_CALL_X86 3
-#define CLOSE_CALL_ARM64 57
 #define TASK_EXITING 0x4
 #define FILE_TYPE_MASK 0170000
 #define FILE_TYPE_SOCKET 0140000
 
-struct inode___waits {
-    unsigned short i_mode;
-} KERNEL_TYPE;
-
-struct file___waits {
-    struct inode___waits *f_inode;
-} KERNEL_TYPE;
-
-struct fdtable___waits {
-    unsigned int max_fds;
-    struct file___waits **fd;
-} KERNEL_TYPE;
-
-struct files_struct___waits {
-    struct fdtable___waits *fdt;
-} KERNEL_TYPE;
-
 struct task_struct___waits {
-    struct files_struct___waits *files;
     unsigned int __state;
     int on_cpu;
     int exit_state;
     unsigned long nvcsw, nivcsw;
     __u64 start_time;
-} KERNEL_TYPE;
-
-struct bpf_iter_meta {
-    struct seq_file *seq;
-} KERNEL_TYPE;
-
-struct bpf_iter__task {
-    struct bpf_iter_meta *meta;
-    struct task_struct *task;
 } KERNEL_TYPE;
 
 struct wait_state {
@@ -84,6 +54,8 @@ const volatile bool has_resume_tracepoint;
 bool ends_at_switch;
 /* Once this is set, every traced thread that starts later was born traced. */
 __u64 adoptions_end;
+/* Set once the iterator is to list every wait, and not only those for a lock. */
+bool lists_all;
 /* Set when the recording ends, so that the open waits stay as they are. */
 bool frozen;
 /* Waits that may have been long, and whose start or end was not seen. */
@@ -146,6 +118,7 @@ SEC("tp_btf/task_newtask")
 int weft_wait_birth(__u64 *context)
 {
     struct task_struct *child = (void *)context[0];
+    remember_pid(child);
     if (is_traced(task_pid(child)))
         bpf_task_storage_get(&born_threads, child, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
     return 0;
@@ -163,12 +136,8 @@ static __always_inline struct wait_state *state_of(struct task_struct *task, con
 
 static __always_inline __u64 futex_of(struct task_struct *task)
 {
-    const struct pt_regs *regs = (const void *)bpf_task_pt_regs(task);
-#if defined(__TARGET_ARCH_x86)
-    return regs->orig_ax == FUTEX_CALL_X86 ? regs->di : 0;
-#else
-    return regs->syscallno == FUTEX_CALL_ARM64 ? regs->orig_x0 : 0;
-#endif
+    struct current_call call = call_of(task);
+    return call.number == CALL_FUTEX ? call.arguments[0] : 0;
 }
 
 static __always_inline void write_wait(void *context, struct task_struct *task,
@@ -187,6 +156,9 @@ static __always_inline void write_wait(void *context, struct task_struct *task,
     ring_add_head(ring, &record->header, RECORD_WAIT, sizeof *record, task_pid(task),
                   task_tid(task));
     if (hook != AT_SWITCH) {
+        struct current_call call = call_of(task);
+        if (wait->state == STATE_SLEEPING && locks_file(&call))
+            weft_add_lock_file(ring->index, call.arguments[0]);
         stack_capture_skipping(context, ring, hook == AT_PROBE);
     } else {
         struct stack_kernel_piece *kernel = ring_reserve(ring, sizeof *kernel);
@@ -215,6 +187,21 @@ static __always_inline int end_wait(void *context, struct task_struct *task, con
     return 0;
 }
 
+/* The recorder has to look for some holders itself, while they still hold the lock. */
+static __always_inline void announce_file_lock(struct task_struct *task, const struct wait *wait)
+{
+    struct ring *ring = ring_begin(RING_BULK, 0);
+    struct wait_record *record = ring ? ring_reserve(ring, sizeof *record) : NULL;
+    if (record) {
+        record->wait = *wait;
+        ring_add_head(ring, &record->header, RECORD_FILE_LOCK_WAIT, sizeof *record, task_pid(task),
+                      task_tid(task));
+        ring_commit(ring);
+    } else if (ring) {
+        ring_abandon(ring, 0);
+    }
+}
+
 static __always_inline void begin_wait(struct task_struct *task, enum task_state reason)
 {
     struct wait_state *state = find_state(task) ?: adopt(task, WAIT_NONE);
@@ -232,6 +219,11 @@ static __always_inline void begin_wait(struct task_struct *task, enum task_state
     /* Its waker may come just before the switch. One that came sooner ended some other wait. */
     if (task_state_from_kernel(kernel_state_of(task)) != STATE_RUNNABLE)
         state->wait.waker_tid = 0;
+    state->wait.lock.kind = LOCK_NONE;
+    if (reason == STATE_SLEEPING && task->mm)
+        sight_lock(task, &state->wait.lock, true);
+    if (is_file_lock(&state->wait.lock) && state->wait.lock.locker)
+        announce_file_lock(task, &state->wait);
 }
 
 SEC("tp_btf/sched_switch")
@@ -271,28 +263,18 @@ int weft_wait_probe(void *context)
 
 static __always_inline bool is_socket(struct task_struct *task, __u64 fd)
 {
-    const struct task_struct___waits *owner = (const void *)task;
-    const struct fdtable___waits *table = BPF_CORE_READ(owner, files, fdt);
-    const struct file___waits *file = NULL;
-    if (fd < BPF_CORE_READ(table, max_fds))
-        bpf_probe_read_kernel(&file, sizeof(void *), BPF_CORE_READ(table, fd) + fd);
+    const struct file___locks *file = file_of(task, fd);
     return file && (BPF_CORE_READ(file, f_inode, i_mode) & FILE_TYPE_MASK) == FILE_TYPE_SOCKET;
 }
 
 /* A socket that is being closed has already left the table. */
 static __always_inline bool may_be_sending(struct task_struct *task)
 {
-    const struct pt_regs *regs = (const void *)bpf_task_pt_regs(task);
-#if defined(__TARGET_ARCH_x86)
-    long call = (long)regs->orig_ax, closing = CLOSE_CALL_X86;
-    __u32 fd = regs->di;
-#else
-    long call = regs->syscallno, closing = CLOSE_CALL_ARM64;
-    __u32 fd = regs->orig_x0;
-#endif
+    struct current_call call = call_of(task);
     if (task->flags & TASK_KERNEL_THREAD)
         return false;
-    return task->flags & TASK_EXITING || call == closing || (call != -1 && is_socket(task, fd));
+    return task->flags & TASK_EXITING || call.number == CALL_CLOSE ||
+           (call.number != -1 && is_socket(task, (__u32)call.arguments[0]));
 }
 
 /*
@@ -338,16 +320,18 @@ static __always_inline void report_stack(struct task_struct *task)
                            : stack_top(owner, sp);
 }
 
-/* At the start, it only notes how each thread is waiting. */
+/* At the start, it notes how each thread is waiting, and lists the waits for a lock. */
 SEC("iter/task")
 int weft_wait_open(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
     const struct task_struct___waits *waiter = (const void *)task;
+    if (task)
+        remember_pid(task);
     if (!task || !is_traced(task_pid(task)) || waiter->exit_state)
         return 0;
     const struct wait_state *state = state_of(task, false);
-    if (!frozen || !state || state->wait.since == WAIT_NONE)
+    if (!state || state->wait.since == WAIT_NONE)
         return 0;
     report.record.header.pid = task_pid(task);
     report.record.header.tid = task_tid(task);
@@ -355,6 +339,13 @@ int weft_wait_open(struct bpf_iter__task *context)
     report.is_still_waiting = !is_on_cpu(task) && switches_of(task) == state->switches;
     report.record.futex = report.is_still_waiting ? futex_of(task) : 0;
     if (!report.is_still_waiting && !state->ended_while_frozen)
+        return 0;
+    struct lock_sight *lock = &report.record.wait.lock;
+    lock->kind = LOCK_NONE;
+    if (report.is_still_waiting && task->mm &&
+        task_state_from_kernel(kernel_state_of(task)) == STATE_SLEEPING)
+        sight_lock(task, lock, false);
+    if (!lists_all && lock->kind == LOCK_NONE)
         return 0;
     report_stack(task);
     bpf_seq_write(context->meta->seq, &report, sizeof report);

@@ -7,7 +7,9 @@
 #include "model/own_types.h"
 #include "model/task_state.h"
 #include "record/sources/common/interrupts.h"
+#include "record/sources/mappings/mapped_file.h"
 #include "record/sources/source.h"
+#include "record/sources/waits/locks.h"
 #include "record/sources/waits/open_waits.h"
 #include "record/sources/waits/records.h"
 
@@ -17,11 +19,21 @@
 #define SPARE_THREADS 1024
 #define SPARE_THREADS_OF_CGROUP 16384
 
+/* What was learnt of a wait's lock before the wait's own record came. */
+struct lock_note {
+    struct wait_record record;
+    int32_t file_owner;
+};
+
 struct waits {
     struct session *session;
     struct waits_bpf *programs;
     uint64_t threshold;
     struct map traced_since; /* by pid, for the processes that ran before they were traced */
+    struct owner_table owners;
+    struct map lock_notes;          /* by tid, of its latest such wait */
+    struct buffer first_lock_waits; /* struct wait_record, until the targets are known */
+    struct heir_search heir_search;
     struct open_waits open;
     struct stream open_stream;
     uint64_t end; /* of the open waits; TIME_NEVER unless they are still to be emitted */
@@ -37,6 +49,60 @@ static struct value name_futex(const struct waits *waits, const struct wait_reco
     return name ? value_text(name) : value_missing(VALUE_ABSENT);
 }
 
+static void note_lock(struct waits *waits, const struct wait_record *record)
+{
+    struct lock_note *note =
+        map_get_or_allocate(&waits->lock_notes, record->header.tid, sizeof *note);
+    if (!note)
+        return;
+    *note = (struct lock_note){*record};
+    if (is_file_lock(&record->wait.lock))
+        note->file_owner = file_lock_owner(record, waits->session, &waits->heir_search);
+}
+
+static void on_file_lock_wait(void *waits, const struct kernel_record *record)
+{
+    note_lock(waits, (const void *)record->header);
+}
+
+/* A wait that began before we came has nothing but a note of what its lock was like then. */
+static const struct lock_note *find_note(const struct waits *waits,
+                                         const struct wait_record *record)
+{
+    const struct lock_note *note = map_get(&waits->lock_notes, record->header.tid);
+    return note && note->record.wait.since == record->wait.since ? note : NULL;
+}
+
+static struct value name_lock_file(const struct kernel_record *record, struct path_room *room)
+{
+    uint64_t position = record->pieces_start;
+    for (const struct piece_header *piece; (piece = kernel_next_piece(record, &position));)
+        if (piece->part == PART_PIECE)
+            return value_text(mapped_file_from_piece((const void *)piece, room).path);
+    return value_missing(VALUE_ABSENT);
+}
+
+/* Sets the values of `lock` and `owner_tid`, if they are known. */
+static void describe_lock(struct waits *waits, const struct wait_record *record, uint64_t since,
+                          bool is_open, struct value values[2])
+{
+    const struct lock_note *note = is_open ? NULL : find_note(waits, record);
+    if (note)
+        record = &note->record;
+    int32_t owner = 0;
+    if (record->wait.lock.kind == LOCK_FUTEX) {
+        owner = futex_owner(record, &waits->owners, is_open ? record->header.ts : since);
+        if (owner)
+            values[0] = value_unsigned(record->wait.lock.address);
+    } else if (is_open && is_file_lock(&record->wait.lock)) {
+        owner = file_lock_owner(record, waits->session, &waits->heir_search);
+    } else if (note) {
+        owner = note->file_owner;
+    }
+    if (owner)
+        values[1] = value_signed(owner);
+}
+
 static void emit_wait(struct waits *waits, const struct kernel_record *record, bool is_open)
 {
     const struct record_header *header = record->header;
@@ -48,6 +114,7 @@ static void emit_wait(struct waits *waits, const struct kernel_record *record, b
         return;
     bool has_waker = wait->waker_tid && wait->state != STATE_RUNNABLE;
     struct value absent = value_missing(VALUE_ABSENT);
+    struct path_room room;
     struct value values[] = {
         value_unsigned(header->ts - since),
         value_signed(wait->state),
@@ -56,7 +123,11 @@ static void emit_wait(struct waits *waits, const struct kernel_record *record, b
                   : absent,
         value_unsigned(is_open),
         name_futex(waits, (const void *)header),
+        absent,
+        absent,
+        name_lock_file(record, &room),
     };
+    describe_lock(waits, (const void *)header, since, is_open, values + COUNT_OF(values) - 3);
     struct event event = kernel_event(waits->session, record, &own_types[OWN_WAIT], values);
     session_emit(waits->session, &event);
 }
@@ -64,6 +135,14 @@ static void emit_wait(struct waits *waits, const struct kernel_record *record, b
 static void on_wait(void *waits, const struct kernel_record *record)
 {
     emit_wait(waits, record, false);
+}
+
+static void emit_open_waits(struct waits *waits, const struct open_waits *open)
+{
+    for (size_t index = 0; index < open->waits.count; index++) {
+        struct kernel_record record = open_waits_record(open, index);
+        emit_wait(waits, &record, true);
+    }
 }
 
 static uint64_t refresh_open(struct stream *stream, unsigned *pressure)
@@ -77,10 +156,7 @@ static uint64_t deliver_open(struct stream *stream, uint64_t until)
     struct waits *waits = CONTAINER_OF(stream, struct waits, open_stream);
     if (waits->end > until)
         return waits->end;
-    for (size_t index = 0; index < waits->open.waits.count; index++) {
-        struct kernel_record record = open_waits_record(&waits->open, index);
-        emit_wait(waits, &record, true);
-    }
+    emit_open_waits(waits, &waits->open);
     waits->end = TIME_NEVER;
     return TIME_NEVER;
 }
@@ -89,7 +165,10 @@ static void process_changed(void *state, const struct process_change *change)
 {
     struct waits *waits = state;
     uint32_t pid = (uint32_t)change->task->pid;
-    if (change->kind == PROCESS_EXITED) {
+    owner_table_follow(&waits->owners, change);
+    if (change->kind == THREAD_EXITED) {
+        free(map_remove(&waits->lock_notes, (uint32_t)change->task->tid));
+    } else if (change->kind == PROCESS_EXITED) {
         free(map_remove(&waits->traced_since, pid));
     } else if (change->kind == PROCESS_ATTACHED) {
         uint64_t *since = map_get_or_allocate(&waits->traced_since, pid, sizeof *since);
@@ -162,6 +241,9 @@ static void destroy(void *state)
     struct waits *waits = state;
     waits_bpf__destroy(waits->programs);
     map_deinit_and_free(&waits->traced_since);
+    map_deinit_and_free(&waits->lock_notes);
+    owner_table_deinit(&waits->owners);
+    buffer_deinit(&waits->first_lock_waits);
     open_waits_deinit(&waits->open);
     free(waits);
 }
@@ -181,6 +263,7 @@ static struct error *create(struct session *session, void **state)
     };
     TRY(load(waits));
     kernel_on_record(session, RECORD_WAIT, on_wait, waits);
+    kernel_on_record(session, RECORD_FILE_LOCK_WAIT, on_file_lock_wait, waits);
     /* Waits always have stacks, and --stacks may say so too. */
     session_wants_stack(session, own_types[OWN_WAIT].name);
     char text[24];
@@ -193,13 +276,41 @@ static struct error *create(struct session *session, void **state)
 
 static struct error *start(void *state)
 {
-    const struct waits *waits = state;
+    struct waits *waits = state;
     enum target_kind target = session_settings(waits->session)->target;
     if (target != TARGET_CGROUP)
         waits->programs->bss->adoptions_end = clock_now();
     if (target == TARGET_COMMAND)
-        return NULL;
-    return open_waits_note(waits->programs->links.weft_wait_open);
+        owner_table_add_process(&waits->owners, session_command_pid(waits->session));
+    else
+        TRY(open_waits_note(waits->programs->links.weft_wait_open, &waits->first_lock_waits));
+    waits->programs->bss->lists_all = true;
+    return NULL;
+}
+
+static void note_first_locks(void *state, uint64_t now)
+{
+    (void)now;
+    struct waits *waits = state;
+    const struct buffer *records = &waits->first_lock_waits;
+    for (size_t at = 0; at < records->size; at += sizeof(struct wait_record)) {
+        const struct wait_record *record = (const void *)(records->data + at);
+        if (record->wait.since == WAIT_BEFORE_TRACING)
+            note_lock(waits, record);
+    }
+    buffer_deinit(&waits->first_lock_waits);
+}
+
+static void snapshot(void *state, uint64_t ts)
+{
+    struct waits *waits = state;
+    CLEANUP(open_waits_deinit) struct open_waits open = {0};
+    AUTO_ERROR struct error *error =
+        open_waits_collect(&open, waits->programs->links.weft_wait_open, ts);
+    if (error)
+        session_emit_uncounted(waits->session, ts, NULL, LOSS_OF_WAITS, error->message);
+    else
+        emit_open_waits(waits, &open);
 }
 
 static void stopping(void *state)
@@ -228,7 +339,9 @@ const struct source_class waits_source = {
     .needs_kernel = true,
     .create = create,
     .start = start,
+    .poll = note_first_locks,
     .process_changed = process_changed,
+    .snapshot = snapshot,
     .stopping = stopping,
     .finish = finish,
     .destroy = destroy,

@@ -1,0 +1,118 @@
+"""The `throttled` event, against the kernel's own account in cpu.stat."""
+
+import re
+
+import pytest
+from guest_jobs import Job, guest_job
+from harness import events, named
+
+SCRIPT = """
+mkdir /tmp/groups
+if [ VERSION = 1 ]; then
+    mount -t cgroup -o cpu none /tmp/groups
+else
+    mount -t cgroup2 none /tmp/groups
+    echo +cpu >/tmp/groups/cgroup.subtree_control
+fi
+outer=/tmp/groups/outer
+mkdir -p $outer/inner
+[ VERSION = 1 ] || echo +cpu >$outer/cgroup.subtree_control
+limit() {
+    if [ VERSION = 1 ]; then echo $2 >$1/cpu.cfs_quota_us; else echo ${2/-1/max} >$1/cpu.max; fi
+}
+# The spinner is in the group only between two readings of the totals, and all of that is recorded.
+record() {
+    name=$1
+    shift
+    weft record --only sched -o $name.weft -- sh -ec "
+        cat $outer/cpu.stat* $outer/inner/cpu.stat* >$name.before
+        taskset 2 spinner $* >ready &
+        read line <ready
+        echo \\$! >$outer/inner/cgroup.procs
+        sleep 1.5
+        kill \\$!
+        wait \\$! || true
+        sleep 0.1
+        cat $outer/cpu.stat* $outer/inner/cpu.stat* >$name.after"
+}
+mkfifo ready
+limit $outer/inner 20000
+record own 1
+record crowd 2 nap
+taskset 2 sh -c "echo \\$\\$ >$outer/inner/cgroup.procs; exec spinner 1" &
+weft record --only sched -o attached.weft -d 1s -p $!
+kill $!
+wait $! || true
+limit $outer/inner -1
+limit $outer 20000
+record parent 1
+limit $outer 150000
+record competing 3
+rm ready
+rmdir $outer/inner $outer
+[ VERSION = 1 ] || echo -cpu >/tmp/groups/cgroup.subtree_control
+"""
+SECOND = 1e9
+
+
+@guest_job()
+def quotas(guest, scratch):
+    # A controller that has served one version is not free for the other at once.
+    version = "1" if guest.version == "6.1" and guest.architecture.debian_name == "amd64" else "2"
+    return Job(SCRIPT.replace("VERSION", version), [guest.compile("stacks/spinner.c", scratch)])
+
+
+def kernel_account(folder, name):
+    """Which of the files has the time depends on the kernel, so it is the largest growth."""
+    def totals(file):
+        found = re.findall(r"throttled_(time|usec) (\d+)", (folder / file).read_text())
+        return [int(number) * (1000 if unit == "usec" else 1) for unit, number in found]
+
+    return max(b - a for a, b in zip(totals(f"{name}.before"), totals(f"{name}.after")))
+
+
+def by_thread(recorded):
+    totals = {}
+    for event in named(recorded, "throttled"):
+        totals[event["tid"]] = totals.get(event["tid"], 0) + event["fields"]["duration"]
+    return totals
+
+
+@pytest.mark.parametrize(("name", "group"), [("own", "/outer/inner"), ("parent", "/outer")])
+def test_the_time_and_the_group_are_the_kernels(quotas, name, group):
+    recorded = events(quotas / f"{name}.weft")
+    expected = kernel_account(quotas, name)
+    assert expected > 0.3 * SECOND
+    # As the program ends, its first thread may be held at the same time.
+    held, until = 0, 0
+    for event in named(recorded, "throttled"):
+        held += min(event["fields"]["duration"], event["ts"] - until)
+        until = event["ts"]
+    assert held == pytest.approx(expected, rel=0.1)
+    groups = {event["fields"].get("cgroup") for event in named(recorded, "throttled")}
+    assert groups - {None} == {group}
+
+
+def test_threads_that_were_waiting_or_asleep_are_held_too(quotas):
+    totals = sorted(by_thread(events(quotas / "crowd.weft")).values())
+    expected = kernel_account(quotas, "crowd")
+    assert len(totals) == 3
+    assert totals[0] > 0.5 * expected and totals[-1] < 1.05 * expected
+
+
+def test_throttling_lies_within_a_time_off_the_cpu(quotas):
+    left = {}
+    recorded = events(quotas / "attached.weft")
+    assert named(recorded, "throttled")
+    for event in recorded:
+        if event["event"] == "sched_switch":
+            left[event["fields"]["prev_tid"]] = event["ts"]
+        elif event["event"] == "throttled" and event["tid"] in left:
+            assert event["fields"]["duration"] <= event["ts"] - left[event["tid"]] + SECOND / 1000
+
+
+def test_competition_under_a_quota_that_is_not_reached_is_no_throttling(quotas):
+    recorded = events(quotas / "competing.weft")
+    assert kernel_account(quotas, "competing") == 0
+    assert len(named(recorded, "sched_switch")) > 20
+    assert not named(recorded, "throttled")
