@@ -1,5 +1,6 @@
 """What the benchmark suites share: running peers in turn, and judging the results."""
 
+import argparse
 import json
 import os
 import shutil
@@ -218,6 +219,7 @@ class Bench:
     folder: Path
     rounds: int
     missed: list[str] = field(default_factory=list)
+    options: argparse.Namespace = field(default_factory=argparse.Namespace)
 
     def in_turn(
         self, contenders: Mapping[str, Callable[[], float]], rounds: int | None = None

@@ -16,6 +16,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of: {', '.join(suites)}")
     parser.add_argument("--rounds", type=int, default=5, help="runs of each contender")
+    causes = parser.add_argument_group("the causes suite")
+    causes.add_argument("--case", action="append", metavar="GLOB", help="only these; may repeat")
+    kept = causes.add_mutually_exclusive_group()
+    kept.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the traces and truths")
+    kept.add_argument("--judge", type=Path, metavar="FOLDER", help="judge kept traces again")
     arguments = parser.parse_args()
     for name in arguments.suites:
         if name not in suites:
@@ -29,7 +34,7 @@ def main() -> int:
     missed: list[str] = []
     for name in arguments.suites or suites:
         with tempfile.TemporaryDirectory(prefix="weft-bench-") as folder:
-            bench = Bench(Path(folder), arguments.rounds, missed)
+            bench = Bench(Path(folder), arguments.rounds, missed, arguments)
             try:
                 importlib.import_module(f"suite_{name}").measure(bench)
             except Invalid as cause:
