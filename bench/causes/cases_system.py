@@ -14,13 +14,13 @@ from causes.truth import Answer
 
 
 def case_fsync(stage: Stage) -> list[Answer]:
-    """A checkout syncs a journal to which much has been written."""
+    """A checkout syncs a journal to which 1.5 GB has just been written."""
     if run("stat", "-f", "-c", "%T", stage.folder).output.strip() == "tmpfs":
         raise Unavailable(f"{stage.shared.parent} is in memory; set TMPDIR to a folder on a disk")
     server = application(stage, "python")
     with (stage.folder / "journal").open("wb") as journal:
         block = os.urandom(MEBIBYTE)
-        for _ in range(400):
+        for _ in range(1500):
             journal.write(block)
     client = browse(stage, server)
     with stage.recording():
