@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "real_servers")
 
 from harness import IS_SANITIZED, PROGRAMS, WEFT, events, wait_until, weft  # noqa: E402
 
