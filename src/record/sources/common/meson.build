@@ -1,1 +1,1 @@
-library_sources += files('interrupts.c', 'routines.c', 'tasks.c')
+library_sources += files('file_names.c', 'interrupts.c', 'kernel_fields.c', 'routines.c', 'tasks.c')

@@ -9,8 +9,8 @@
  */
 #pragma once
 
+#include "record/sources/common/sockets.bpf.h"
 #include "record/sources/requests/records.h"
-#include "record/sources/syscalls/sockets.bpf.h"
 
 #define SOCK_STREAM 1
 #define IPPROTO_TCP 6

@@ -19,8 +19,8 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/map.h"
+#include "record/sources/common/file_names.h"
 #include "record/sources/requests/transfers.h"
-#include "record/sources/syscalls/file_names.h"
 
 #define CONNECTIONS_MOST 32768
 #define PUT_ASIDE_MOST (4 << 20) /* bytes, for all connections together */

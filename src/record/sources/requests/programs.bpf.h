@@ -7,11 +7,11 @@
  */
 #pragma once
 
+#include "record/sources/common/registers.bpf.h"
 #include "record/sources/common/ring.bpf.h"
 #include "record/sources/common/target.bpf.h"
 #include "record/sources/requests/arrivals.bpf.h"
 #include "record/sources/requests/contents.bpf.h"
-#include "record/sources/syscalls/registers.bpf.h"
 
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000

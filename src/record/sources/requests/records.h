@@ -1,7 +1,7 @@
 /* What the kernel programs, or the tracer in their place, say about stream sockets. */
 #pragma once
 
-#include "record/sources/syscalls/wire.h"
+#include "record/sources/common/call_pieces.h"
 
 enum {
     RECORD_SOCKET = RECORD_BASE_REQUESTS,

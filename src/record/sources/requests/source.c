@@ -1,8 +1,8 @@
 /* The requests source: finds requests in what traced processes send and receive. */
-#include <bpf/btf.h>
 #include <errno.h>
 
 #include "base/clock.h"
+#include "record/sources/common/kernel_fields.h"
 #include "record/sources/common/rootless.h"
 #include "record/sources/requests/connections.h"
 #include "record/sources/requests/shapes.h"
@@ -40,7 +40,7 @@ static uint64_t deliver_tick(struct stream *stream, uint64_t until)
 }
 
 static struct error *load(struct request_source *source, bool is_direct,
-                          const struct syscall_constants *kernel)
+                          const struct kernel_layout *kernel)
 {
     struct session *session = source->session;
     struct request_constants constants = {
@@ -56,7 +56,7 @@ static struct error *load(struct request_source *source, bool is_direct,
     bpf_object__close(source->object);
     struct bpf_object *object = source->object = bpf_object__open_mem(image, size, &options);
     if (!object ||
-        bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.calls"), kernel,
+        bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.layout"), kernel,
                                    sizeof *kernel) ||
         bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.requests"),
                                    &constants, sizeof constants))
@@ -68,7 +68,7 @@ static struct error *load(struct request_source *source, bool is_direct,
 
 static struct error *start_programs(struct request_source *source)
 {
-    struct syscall_constants kernel = {0};
+    struct kernel_layout kernel = {0};
     TRY(kernel_fields_learn(kernel_types(source->session), &kernel));
     /* A kernel that is new enough may still lack the means, as when its JIT is turned off. */
     AUTO_ERROR struct error *refusal = kernel.word_type ? load(source, true, &kernel) : NULL;

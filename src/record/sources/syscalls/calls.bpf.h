@@ -1,10 +1,10 @@
 /* The programs for the entry and the exit of every system call. */
 #pragma once
 
+#include "record/sources/common/registers.bpf.h"
 #include "record/sources/common/stack.bpf.h"
 #include "record/sources/common/stack_mappings.bpf.h"
 #include "record/sources/common/target.bpf.h"
-#include "record/sources/syscalls/registers.bpf.h"
 #include "record/sources/syscalls/signals.bpf.h"
 #include "record/sources/syscalls/steps.bpf.h"
 

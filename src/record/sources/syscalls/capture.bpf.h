@@ -8,8 +8,11 @@
  */
 #pragma once
 
+#include "record/sources/common/kernel_memory.bpf.h"
 #include "record/sources/common/ring.bpf.h"
-#include "record/sources/syscalls/kernel_memory.bpf.h"
+#include "record/sources/syscalls/wire.h"
+
+const volatile struct syscall_constants settings SEC(".rodata.calls");
 #include "record/sources/syscalls/wire.h"
 
 #define TREE_DEPTH_MAX 64

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/arena.h"
+#include "record/sources/common/file_names.h"
 #include "record/sources/common/kernel.h"
-#include "record/sources/syscalls/file_names.h"
 #include "record/sources/syscalls/table.h"
 
 #define DECODER_VALUES 32768U

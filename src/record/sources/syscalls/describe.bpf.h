@@ -6,8 +6,8 @@
 
 #include <linux/magic.h>
 
+#include "record/sources/common/sockets.bpf.h"
 #include "record/sources/syscalls/capture.bpf.h"
-#include "record/sources/syscalls/sockets.bpf.h"
 
 #ifndef PID_FS_MAGIC
 #define PID_FS_MAGIC 0x50494446

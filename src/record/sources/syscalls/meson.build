@@ -15,8 +15,6 @@ library_sources += files(
   'calls_system.c',
   'calls_time.c',
   'decode.c',
-  'file_names.c',
-  'kernel_fields.c',
   'layout.c',
   'plans.c',
   'selection.c',

@@ -4,6 +4,7 @@
 
 #include "base/buffer.h"
 #include "base/units.h"
+#include "record/sources/common/kernel_fields.h"
 #include "record/sources/common/rootless.h"
 #include "record/sources/source.h"
 #include "record/sources/syscalls/plans.h"
@@ -14,6 +15,7 @@
 struct syscall_source {
     struct session *session;
     struct bpf_object *object;
+    struct kernel_layout kernel;
     struct arena arena;
     struct call_plans plans;
     struct signal_types signal_types;
@@ -76,8 +78,10 @@ static struct error *load(struct syscall_source *source, bool is_direct,
     if (!source->object)
         return error_system(errno, "cannot open the system call programs");
     struct bpf_map *settings = bpf_object__find_map_by_name(source->object, ".rodata.calls");
+    struct bpf_map *layout = bpf_object__find_map_by_name(source->object, ".rodata.layout");
     struct bpf_map *captures = bpf_object__find_map_by_name(source->object, "captures");
     if (bpf_map__set_initial_value(settings, constants, sizeof *constants) ||
+        bpf_map__set_initial_value(layout, &source->kernel, sizeof source->kernel) ||
         bpf_map__set_max_entries(captures, ring_count))
         return error_system(errno, "cannot set up the system call programs");
     return kernel_load(source->session, source->object);
@@ -97,7 +101,7 @@ static struct error *send_plans(struct syscall_source *source)
 static struct error *start_programs(struct syscall_source *source,
                                     struct syscall_constants *constants)
 {
-    TRY(kernel_fields_learn(kernel_types(source->session), constants));
+    TRY(kernel_fields_learn(kernel_types(source->session), &source->kernel));
     int cpu_count = libbpf_num_possible_cpus();
     if (cpu_count < 0)
         return error_system(-cpu_count, "cannot count the processors");
@@ -105,7 +109,7 @@ static struct error *start_programs(struct syscall_source *source,
     if (!file_names_init(&source->decoder.names, ring_count))
         return error_no_memory();
     /* A kernel that is new enough may still lack the means, as when its JIT is turned off. */
-    bool is_direct = constants->word_type;
+    bool is_direct = source->kernel.word_type;
     AUTO_ERROR struct error *refusal = is_direct ? load(source, true, constants, ring_count) : NULL;
     if (!is_direct || refusal)
         TRY(load(source, false, constants, ring_count));

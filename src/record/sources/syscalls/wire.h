@@ -1,19 +1,15 @@
 /* What the system call programs and the recorder share: plans one way, records the other. */
 #pragma once
 
-#include "kernel/ring_wire.h"
-#include "record/sources/syscalls/kernel_fields.h"
+#include "record/sources/common/call_pieces.h"
 
-#define ARGUMENTS_MAX 6
 #define VARIANTS_MAX 32
-#define CHUNK_SIZE 4096U /* the most that one piece holds */
 #define CONTENTS_MAX (16 * CHUNK_SIZE)
 #define STRINGS_MAX 1024U
 #define ENVIRONMENT_MAX 4096U
 #define MESSAGES_MAX 8U
 #define CONTROL_MAX 2048U /* room for the most descriptors that a message can pass */
 #define CONTROL_PIDFD 4   /* SCM_PIDFD, which is newer than the headers */
-#define SELECT_MAX 4096U
 #define SOCKET_ADDRESS_MAX 128U
 
 /* x86-64 packs struct epoll_event. */
@@ -145,8 +141,6 @@ struct syscall_constants {
     __u32 entry_stack; /* on some plan */
     __u32 exit_stack;
     __u32 signal_stack;
-    __u32 word_type; /* in the kernel's BTF: a struct that begins with a 64-bit integer */
-    struct kernel_offsets offsets;
 };
 
 enum {
@@ -173,24 +167,6 @@ struct signal_record {
     __u8 info[32];               /* the start of the siginfo_t, unless the record ends before it */
 };
 
-enum piece_kind {
-    /* Memory. The detail is the operand, with enum memory_flags. */
-    PIECE_MEMORY,
-    PIECE_CONTENTS,
-    PIECE_MORE, /* continues the contents before it, or ends a list of strings */
-    /* For each ready epoll entry. The detail is the registered descriptor, or -1. */
-    PIECE_REGISTERED,
-    /* A name within the path that follows, leaf first. */
-    PIECE_COMPONENT,
-    /* What a descriptor stands for. The detail is the descriptor. */
-    PIECE_PATH,
-    PIECE_NAMED,
-    PIECE_INET,
-    PIECE_UNIX,
-    PIECE_LINK,    /* a path, as its link in /proc gives it */
-    PIECE_RETRACT, /* it was closed while it was being named */
-};
-
 enum memory_flags {
     MEMORY_OPERAND = 7,
     MEMORY_CUT = 1 << 3,
@@ -199,70 +175,10 @@ enum memory_flags {
     MEMORY_COUNT_SHIFT = 8,
 };
 
-struct memory_piece {
-    struct piece_header piece;
-    __u8 bytes[CHUNK_SIZE + 8];
-};
-
 /* Finds the memory_piece that was unreadable at an entry and was copied at its exit. */
 struct late_key {
     __u64 entered_at;
     __u64 tag;
     __u32 pid;
     __u32 operand;
-};
-
-/* Each ring remembers the short paths that it has carried, and so does the recorder. */
-#define PATH_SLOTS 256U
-#define PATH_SLOT_LENGTH 256U
-
-enum path_flags {
-    PATH_REMEMBER = 1 << 0,
-    PATH_RECALL = 1 << 1,
-    PATH_DELETED = 1 << 2,
-};
-
-struct path_piece {
-    struct piece_header piece;
-    __u64 fingerprint;
-    __u32 slot; /* counted over all rings */
-    __u32 flags;
-};
-
-enum file_class {
-    FILE_PIPE,
-    FILE_SOCKET,
-    FILE_NETLINK,
-    FILE_PACKET,
-    FILE_ANONYMOUS,
-    FILE_PIDFD,
-    FILE_NAMESPACE,
-    FILE_MEMORY,
-};
-
-struct named_piece {
-    struct piece_header piece;
-    __u64 inode;
-    __u64 file_class;
-    char name[264]; /* to the end of the piece, without a terminator */
-};
-
-/* Local first, then the peer. In network order, with an IPv4 address at the start of its room. */
-struct inet_piece {
-    struct piece_header piece;
-    __u64 inode;
-    __u8 is_v6;
-    __u8 type;
-    __u16 protocol;
-    __u16 ports[2];
-    __u64 addresses[2][2];
-};
-
-#define UNIX_NAME_MAX 108U
-
-struct unix_piece {
-    struct piece_header piece;
-    __u64 inodes[2];
-    __u32 lengths[2];
-    char names[2 * UNIX_NAME_MAX]; /* one after the other */
 };

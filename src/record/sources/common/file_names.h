@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/event.h"
-#include "record/sources/syscalls/wire.h"
+#include "record/sources/common/call_pieces.h"
 
 #define FILES_MAX (3 * SELECT_MAX)
 #define FILE_TEXT_SIZE (1U << 20)

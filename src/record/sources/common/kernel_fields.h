@@ -101,9 +101,14 @@ struct kernel_offsets {
     KERNEL_FIELDS(KERNEL_FIELD, KERNEL_FIELD)
 };
 
+/* The contents of a program's section .rodata.layout. */
+struct kernel_layout {
+    /* In the kernel's BTF: a struct that begins with a 64-bit integer. 0 before Linux 6.2. */
+    __u32 word_type;
+    struct kernel_offsets offsets;
+};
+
 #ifndef __bpf__
 struct btf;
-struct syscall_constants;
-/* Fills in the offsets and `word_type`. */
-struct error *kernel_fields_learn(const struct btf *types, struct syscall_constants *constants);
+struct error *kernel_fields_learn(const struct btf *types, struct kernel_layout *layout);
 #endif

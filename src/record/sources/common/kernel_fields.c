@@ -1,4 +1,4 @@
-#include "record/sources/syscalls/kernel_fields.h"
+#include "record/sources/common/kernel_fields.h"
 
 #include <bpf/btf.h>
 #include <errno.h>
@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "record/sources/syscalls/wire.h"
 
 #define FIELD(structure, member, path, is_required)                                                \
     {#structure, sizeof #structure, path, offsetof(struct kernel_offsets, structure##_##member),   \
@@ -66,18 +65,18 @@ static struct error *find_offsets(const struct btf *types, struct kernel_offsets
         if (fields[i].is_required && !is_found[i])
             return error_failed(
                 "this kernel's struct %s has no member %s\n"
-                "it may be newer than this weft; --without syscalls records the rest",
+                "it may be newer than this weft; --without syscalls,requests records the rest",
                 fields[i].structure, fields[i].path);
     return NULL;
 }
 
-struct error *kernel_fields_learn(const struct btf *types, struct syscall_constants *constants)
+struct error *kernel_fields_learn(const struct btf *types, struct kernel_layout *layout)
 {
     if (!types)
         return error_system(errno, "cannot read the kernel's types");
     if (btf__find_by_name_kind(types, "bpf_rdonly_cast", BTF_KIND_FUNC) > 0) {
         int word_type = btf__find_by_name_kind(types, "timespec64", BTF_KIND_STRUCT);
-        constants->word_type = MAX(word_type, 0);
+        layout->word_type = MAX(word_type, 0);
     }
-    return find_offsets(types, &constants->offsets);
+    return find_offsets(types, &layout->offsets);
 }

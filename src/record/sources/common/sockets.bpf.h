@@ -1,8 +1,9 @@
 /* Finds a descriptor's file, and describes the files that have no path, sockets above all. */
 #pragma once
 
+#include "record/sources/common/call_pieces.h"
+#include "record/sources/common/kernel_memory.bpf.h"
 #include "record/sources/common/ring.bpf.h"
-#include "record/sources/syscalls/kernel_memory.bpf.h"
 
 enum {
     AF_UNIX = 1,

@@ -4,17 +4,17 @@
  */
 #pragma once
 
+#include "record/sources/common/kernel_fields.h"
 #include "record/sources/common/kernel_types.bpf.h"
-#include "record/sources/syscalls/wire.h"
 
-const volatile struct syscall_constants settings SEC(".rodata.calls");
+const volatile struct kernel_layout kernel_layout SEC(".rodata.layout");
 
 #ifdef DIRECT_READS
 /* The verifier turns this into a move, and guards the load that follows. */
 extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym;
 
 #define READ_AT(type, address)                                                                     \
-    (*(const type *)bpf_rdonly_cast((const void *)(address), settings.word_type))
+    (*(const type *)bpf_rdonly_cast((const void *)(address), kernel_layout.word_type))
 #else
 #define READ_AT(type, address)                                                                     \
     ({                                                                                             \
@@ -24,7 +24,7 @@ extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym;
     })
 #endif
 
-#define OFFSET(structure, member) ((__u64)settings.offsets.structure##_##member)
+#define OFFSET(structure, member) ((__u64)kernel_layout.offsets.structure##_##member)
 #define READ_AS(type, structure, address, member)                                                  \
     READ_AT(type, (address) + OFFSET(structure, member))
 /* For pointers and 64-bit numbers. */

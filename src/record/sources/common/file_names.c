@@ -1,4 +1,4 @@
-#include "record/sources/syscalls/file_names.h"
+#include "record/sources/common/file_names.h"
 
 #include <arpa/inet.h>
 #include <stdlib.h>
