@@ -22,7 +22,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from harness import WEFT, Command, Invalid, Word, background, wait_until
+from harness import WEFT, Invalid, Word, background, wait_until
 
 from causes.clients import Client
 
@@ -72,7 +72,6 @@ class Stage(ExitStack):
         self.shared, self.trace = shared, trace
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir=shared)))
         self.folder.chmod(0o755)
-        self.weft: Command = [WEFT]
         self.traced: list[int] = []
         self.stall_seconds = 0.0
         self.timings: list[Timing] = []
@@ -120,7 +119,7 @@ class Stage(ExitStack):
         while self.loops:
             self.loops.pop().result()
 
-    def record_command(self) -> list[Word]:
+    def record_arguments(self) -> list[Word]:
         return ["record", "-o", self.trace, "--tree", "-p", ",".join(map(str, self.traced))]
 
     @contextmanager
@@ -129,7 +128,7 @@ class Stage(ExitStack):
         self.trace.unlink(missing_ok=True)
         ours, theirs = pty.openpty()
         with (open(ours, "rb", buffering=0) as terminal,
-              background(*self.weft, *self.record_command(), stderr=theirs) as process):
+              background(WEFT, *self.record_arguments(), stderr=theirs) as process):
             os.close(theirs)
             said = b""
             try:
