@@ -52,6 +52,7 @@ def dialogues():
     request = frame(1, 4, 3, b"\x83\x44\2/a") + frame(0, 1, 3, b"hi")
     reply = frame(1, 4, 3, b"\x88\x5c\x012") + frame(1, 5, 3, b"\x40\x0bgrpc-status\x015")
     yield [request, reply, frame(1, 5, 5, b"\x83\xbe"), frame(3, 0, 5, bytes(4))]
+    yield [request, frame(1, 8, 3, b"")]  # padded, but with no room for the padding's length
     yield [
         b"GET / HTTP/1.1\r\n\r\n", b"HTTP/1.1 101 Go\r\nUpgrade: h2c\r\n\r\n" + frame(4, 0, 0, b""),
         b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + request, reply + frame(0, 1, 1, b""),

@@ -55,13 +55,15 @@ struct conversation {
 
     const struct transfer *transfer; /* being fed */
     const struct transfer *unit_since;
-    bool is_over_limit;
+    bool must_lose_track;
 
     enum reply_ending ending; /* of a reply that is adrift */
     uint8_t last_bytes[TRANSFER_TAIL_LIMIT];
     size_t last_size;
 
-    bool is_unsure, has_pipelined, has_come_out_even;
+    bool is_unsure, has_come_out_even;
+    bool has_pipelined;  /* several requests have been open at once */
+    bool has_overlapped; /* and they were not sent together */
     struct open_request *held_back, *last_held_back;
 
     struct turns turns;
@@ -123,7 +125,7 @@ static void finish(struct conversation *conversation, struct open_request *reque
 {
     take_out(conversation, request);
     request->found.protocol = conversation->protocol->id;
-    request->found.is_answered = true;
+    request->found.is_answered = conversation->dialogue.is_confirmed = true;
     conversation->has_come_out_even = !conversation->dialogue.requests.count;
     if (!request->is_unsure) {
         report(conversation, request);
@@ -188,7 +190,7 @@ struct open_request *dialogue_open(struct dialogue *dialogue)
     struct direction *replies = direction_of(conversation, FROM_SERVER);
     if (UNLIKELY(replies->is_adrift)) {
         end_adrift_reply(conversation, conversation->ending == REPLY_MAY_HAVE_ENDED &&
-                                           !conversation->has_pipelined);
+                                           !conversation->has_overlapped);
         replies->is_adrift = false;
         replies->held.size = 0;
         if (conversation->has_pipelined)
@@ -198,23 +200,33 @@ struct open_request *dialogue_open(struct dialogue *dialogue)
         settle_held_back(conversation, true);
         conversation->is_unsure = conversation->has_come_out_even = false;
     }
-    conversation->has_pipelined |= dialogue->requests.count > 0;
+
     struct open_request *request = open_requests_add(&dialogue->requests);
     if (UNLIKELY(!request)) {
         static __thread struct open_request stand_in;
-        conversation->is_over_limit = true;
+        conversation->must_lose_track = true;
         return &stand_in;
     }
     request->is_unsure = conversation->is_unsure;
     found_request_begin(&request->found, conversation->unit_since);
+    if (request->previous) {
+        conversation->has_pipelined = true;
+        conversation->has_overlapped |= request->previous->found.start != request->found.start;
+    }
     return request;
 }
 
 struct open_request *dialogue_answered(struct dialogue *dialogue)
 {
-    if (LIKELY(dialogue->requests.oldest))
-        return dialogue->requests.oldest;
     struct conversation *conversation = conversation_of(dialogue);
+    struct open_request *oldest = dialogue->requests.oldest;
+    uint64_t arrived = conversation->unit_since->arrived;
+    /* A reply that was there before the request was sent answers an earlier one. */
+    if (oldest && oldest->is_unsure && conversation->is_client && !oldest->found.reply_bytes &&
+        arrived && arrived < oldest->found.start)
+        conversation->must_lose_track = conversation->has_pipelined = true;
+    if (LIKELY(oldest))
+        return oldest;
     count_miss(conversation);
     settle_held_back(conversation, false);
     conversation->has_pipelined = true;
@@ -265,7 +277,8 @@ static void forget_protocol(struct conversation *conversation)
 {
     miss_all(conversation);
     drop_state(conversation);
-    conversation->dialogue.is_confirmed = conversation->has_pipelined = false;
+    conversation->dialogue.is_confirmed = false;
+    conversation->has_pipelined = conversation->has_overlapped = false;
     for (size_t i = 0; i < 2; i++)
         set_adrift(&conversation->directions[i], true);
 }
@@ -360,11 +373,10 @@ static void go_adrift(struct conversation *conversation, enum wire_side side)
     struct direction *direction = direction_of(conversation, side);
     direction->adrift_owner = conversation->protocol->go_adrift(dialogue, side);
     direction->is_adrift = true;
-    if (side == FROM_CLIENT) {
+    if (side == FROM_CLIENT)
         become_unsure(conversation);
-        return;
-    }
-    conversation->last_size = 0;
+    else
+        conversation->last_size = 0;
 }
 
 static struct wire_unit read_unit(struct conversation *conversation, struct direction *direction,
@@ -396,8 +408,8 @@ static struct wire_unit read_unit(struct conversation *conversation, struct dire
     } else if (side == FROM_SERVER && unit.owner) {
         conversation->dialogue.is_confirmed = true;
     }
-    if (UNLIKELY(unit.kind == UNIT_INVALID || conversation->is_over_limit)) {
-        conversation->is_over_limit = conversation->has_come_out_even = false;
+    if (UNLIKELY(unit.kind == UNIT_INVALID || conversation->must_lose_track)) {
+        conversation->must_lose_track = conversation->has_come_out_even = false;
         if (!conversation->dialogue.requests.count)
             count_miss(conversation);
         lose_track(conversation);
@@ -513,7 +525,6 @@ static void judge_adrift_reply(struct conversation *conversation, struct directi
     struct wire_view last = {conversation->last_bytes, conversation->last_size};
     conversation->ending = conversation->protocol->judge_ending(&conversation->dialogue, last);
     if (conversation->ending == REPLY_HAS_ENDED) {
-        conversation->dialogue.is_confirmed = true;
         finish(conversation, replies->adrift_owner);
         replies->is_adrift = false;
     }

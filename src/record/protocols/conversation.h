@@ -12,7 +12,7 @@
 
 #include "model/request.h"
 
-/* How many of a transfer's first and last bytes a source captures. More of the first do no harm. */
+/* How many of a transfer's first and last bytes a source should capture. More of the first help. */
 #define TRANSFER_HEAD_LIMIT 4096
 #define TRANSFER_TAIL_LIMIT 64
 

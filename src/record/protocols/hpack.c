@@ -39,17 +39,12 @@ static bool start(struct header_decoder *decoder)
     if (nghttp2_hd_inflate_new(&decoder->inflater) != 0 ||
         nghttp2_hd_inflate_change_table_size(decoder->inflater, TABLE_LIMIT) != 0)
         return false;
-    if (!decoder->has_unknown_past)
-        return true;
-    /* The sender may have enlarged its table. If ours is larger still, it only keeps more. */
-    static const uint8_t largest_table[] = {0x3f, 0xe1, 0xff, 0x03};
     static const uint8_t empty_header[] = {0x40, 0, 0};
-    bool is_ready =
-        inflate(decoder->inflater, largest_table, sizeof largest_table, false, NULL, NULL);
-    for (size_t i = 1; is_ready && i <= PLACEHOLDERS; i++)
-        is_ready = inflate(decoder->inflater, empty_header, sizeof empty_header, i == PLACEHOLDERS,
-                           NULL, NULL);
-    return is_ready;
+    for (size_t i = 1; decoder->has_unknown_past && i <= PLACEHOLDERS; i++)
+        if (!inflate(decoder->inflater, empty_header, sizeof empty_header, i == PLACEHOLDERS, NULL,
+                     NULL))
+            return false;
+    return true;
 }
 
 bool header_decoder_feed(struct header_decoder *decoder, const uint8_t *bytes, size_t size,

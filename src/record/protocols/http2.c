@@ -259,14 +259,24 @@ static void miss_doubtful(struct dialogue *dialogue, uint32_t keep)
     }
 }
 
-static void open_stream(struct dialogue *dialogue, uint32_t stream)
+/* The client opened every stream up to this one. Any that we did not see lay in hidden bytes. */
+static void note_streams_up_to(struct dialogue *dialogue, uint32_t stream)
 {
     struct http2_state *state = dialogue->state;
     struct http2_direction *requests = &state->directions[FROM_CLIENT];
-    if (requests->has_hidden_bytes && stream != state->newest_stream + 2) {
-        header_decoder_forget(&requests->decoder);
-        dialogue->requests.listener->missed++;
-    }
+    if (!requests->has_hidden_bytes || stream <= state->newest_stream)
+        return;
+    header_decoder_forget(&requests->decoder);
+    if (state->newest_stream)
+        dialogue->requests.listener->missed +=
+            MIN((stream - state->newest_stream) / 2, OPEN_REQUEST_LIMIT);
+    state->newest_stream = stream;
+}
+
+static void open_stream(struct dialogue *dialogue, uint32_t stream)
+{
+    struct http2_state *state = dialogue->state;
+    note_streams_up_to(dialogue, MAX(stream, 2) - 2);
     miss_doubtful(dialogue, OPEN_REQUEST_LIMIT / 8);
     state->newest_stream = dialogue_open(dialogue)->kind = stream;
     state->method[0] = '\0';
@@ -280,12 +290,14 @@ static struct wire_unit begin_headers(struct dialogue *dialogue, enum wire_side 
     struct header_block *block = &direction->block;
     uint32_t offset = headers_offset(frame);
     bool is_padded = frame.type != FRAME_CONTINUATION && (frame.flags & FLAG_PADDED);
-    uint32_t padding = is_padded ? view.bytes[FRAME_HEADER_SIZE] : 0;
+    uint32_t padding = is_padded && frame.size ? view.bytes[FRAME_HEADER_SIZE] : 0;
     if (offset + padding > frame.size)
         return INVALID_UNIT;
     if (frame.type != FRAME_CONTINUATION) {
         if (side == FROM_CLIENT && frame.stream > state->newest_stream)
             open_stream(dialogue, frame.stream);
+        else if (side == FROM_SERVER && frame.stream % 2)
+            note_streams_up_to(dialogue, frame.stream);
         direction->has_hidden_bytes = false;
         *block = (struct header_block){
             .stream = frame.type == FRAME_HEADERS ? frame.stream : 0,
@@ -311,7 +323,8 @@ static bool are_frames(struct dialogue *dialogue, enum wire_side side, struct wi
     while (offset + FRAME_HEADER_SIZE <= view.size) {
         struct http2_frame frame = frame_at(view.bytes + offset);
         const struct http2_state *state = dialogue->state;
-        uint64_t slack = side == FROM_CLIENT && state->newest_stream ? 1 << 16 : 0;
+        bool may_be_new = side == FROM_CLIENT || state->directions[FROM_CLIENT].has_hidden_bytes;
+        uint64_t slack = may_be_new ? 1 << 16 : 0;
         if (!is_plausible(frame) ||
             (state->newest_stream && frame.stream > state->newest_stream + slack))
             return false;

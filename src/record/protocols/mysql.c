@@ -82,7 +82,7 @@ struct mysql_state {
     struct prepared_statements statements;
     enum mysql_reply_phase phase;
     uint64_t definitions_left;
-    bool has_old_eof;
+    bool has_old_eof, is_adrift_in_rows;
     bool is_continued[2];
     bool is_uploading, is_compressed, is_greeted;
 };
@@ -384,6 +384,7 @@ static struct open_request *go_adrift(struct dialogue *dialogue, enum wire_side 
     struct mysql_state *state = dialogue->state;
     state->is_continued[side] = state->is_greeted = false;
     if (side == FROM_SERVER) {
+        state->is_adrift_in_rows = state->phase == IN_ROWS;
         state->phase = AT_RESULT;
         return dialogue->requests.oldest;
     }
@@ -394,6 +395,7 @@ static struct open_request *go_adrift(struct dialogue *dialogue, enum wire_side 
 /* Looks for an EOF or error packet that ends exactly where the bytes do. */
 static enum reply_ending judge_ending(struct dialogue *dialogue, struct wire_view last)
 {
+    const struct mysql_state *state = dialogue->state;
     struct open_request *request = dialogue->requests.oldest;
     for (size_t size = HEADER_SIZE + OLD_EOF_SIZE; size <= last.size; size++) {
         struct mysql_packet packet = packet_at(view_part(last, last.size - size, size));
@@ -409,8 +411,9 @@ static enum reply_ending judge_ending(struct dialogue *dialogue, struct wire_vie
             !(status_of(packet) & STATUS_MORE_RESULTS)) {
             REQUEST_SET_OK(request);
             /* An old EOF packet ends the columns too, and a row may look like an OK packet. */
-            return marker == PACKET_EOF && packet.size != OLD_EOF_SIZE ? REPLY_HAS_ENDED
-                                                                       : REPLY_MAY_HAVE_ENDED;
+            bool is_sure =
+                marker == PACKET_EOF && (packet.size != OLD_EOF_SIZE || state->is_adrift_in_rows);
+            return is_sure ? REPLY_HAS_ENDED : REPLY_MAY_HAVE_ENDED;
         }
     }
     request->status[0] = '\0';

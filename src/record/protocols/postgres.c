@@ -180,6 +180,7 @@ static struct wire_unit read_request(struct dialogue *dialogue, struct wire_view
         else
             strcpy(request->name, "FUNCTION CALL");
     } else if (type == 'S') {
+        dialogue->is_confirmed = true;
         request = note_sync(dialogue);
     } else if (type == 'H' && is_growing) {
         /* The client now waits for the answers so far, and may be idle for long after them. */

@@ -10,6 +10,9 @@
  *   than the next question does.
  * - Where we also missed the start, there are no exchanges.
  *
+ * A server may also lead, as with heartbeats: the client answers each at once, and the next comes
+ * much later. Such a wait is not reported.
+ *
  * If both ends speak at once, they are not taking turns, and nothing is reported until they do.
  */
 #include "record/protocols/turns.h"
@@ -54,7 +57,8 @@ static bool is_role_trusted(struct turns *turns, uint64_t now)
 
 static const struct found_request *close_exchange(struct turns *turns, uint64_t now)
 {
-    bool is_clear = is_role_trusted(turns, now) && !turns->doubts;
+    turns->is_server_led &= turns->wait > REPLY_SILENCE;
+    bool is_clear = is_role_trusted(turns, now) && !turns->doubts && !turns->is_server_led;
     turns->is_open = turns->is_first = false;
     turns->doubts -= turns->doubts > 0;
     if (!is_clear)
@@ -89,6 +93,7 @@ static const struct found_request *add_to_request(struct turns *turns,
         turns->exchange = (struct found_request){turns->tls.is_tls ? PROTOCOL_TLS : plain};
         found_request_begin(&turns->exchange, transfer);
         turns->is_open = true;
+        turns->is_server_led &= spoken <= turns->last_reply_ended + PROMPT_ANSWER;
     }
     turns->exchange.request_bytes += transfer->size;
     turns->last_request_ended = transfer->ended;
@@ -99,14 +104,29 @@ static const struct found_request *add_to_reply(struct turns *turns,
                                                 const struct transfer *transfer, uint64_t spoken)
 {
     const struct found_request *ended = turns_tick(turns, spoken);
-    if (!turns->is_open)
+    turns->last_reply_ended = transfer->ended;
+    if (!turns->is_open) {
+        turns->is_server_led = !turns->is_first;
         return ended;
+    }
     if (!turns->exchange.is_answered)
         turns->wait = spoken - MIN(spoken, turns->last_request_ended);
     turns->exchange.is_answered = true;
     turns->exchange.reply_bytes += transfer->size;
     found_request_extend(&turns->exchange, transfer);
     return NULL;
+}
+
+/* A whole, masked frame from a client. A WebSocket that we join late has no requests either. */
+static bool is_websocket_frame(const struct transfer *transfer)
+{
+    if (transfer->head_size < 6)
+        return false;
+    const uint8_t *head = transfer->head;
+    uint8_t kind = head[0] & ~0x40; /* without the bit for compression */
+    bool is_message = kind == 0x81 || kind == 0x82 || kind == 0x89 || kind == 0x8a;
+    uint64_t size = head[1] == 0xfe ? 8u + (head[2] << 8 | head[3]) : 6u + (head[1] & 0x7f);
+    return is_message && (head[1] & 0x80) && size == transfer->size;
 }
 
 const struct found_request *turns_feed(struct turns *turns, const struct transfer *transfer)
@@ -118,7 +138,9 @@ const struct found_request *turns_feed(struct turns *turns, const struct transfe
         turns->is_client = transfer->is_sent;
     }
     bool is_from_client = transfer->is_sent == turns->is_client;
-    if (!tls_records_feed(&turns->tls, transfer, is_from_client))
+    turns->is_websocket |= is_from_client && !turns->facts.is_seen_from_start && turns->is_first &&
+                           !turns->is_open && is_websocket_frame(transfer);
+    if (turns->is_websocket || !tls_records_feed(&turns->tls, transfer, is_from_client))
         return NULL;
     uint64_t spoken = transfer->is_sent ? transfer->began : transfer->arrived ?: transfer->ended;
     if (!transfer->is_sent && spoken < turns->last_sent_began && turns->is_open &&
@@ -137,8 +159,8 @@ const struct found_request *turns_end(struct turns *turns, enum conversation_end
     if (has_reply(turns))
         return close_exchange(turns, now);
     /* Last words before a close are a goodbye, and words that are never answered are a stream. */
-    bool is_awaited =
-        turns->is_open && turns->has_reported && !turns->doubts && ending == CONVERSATION_ABANDONED;
+    bool is_awaited = turns->is_open && turns->has_reported && !turns->doubts &&
+                      !turns->is_server_led && ending == CONVERSATION_ABANDONED;
     turns->is_open = false;
     turns->exchange.end = MAX(now, turns->exchange.start);
     return is_awaited ? &turns->exchange : NULL;

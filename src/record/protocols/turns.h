@@ -15,7 +15,10 @@ struct turns {
     int8_t votes;   /* for the guess that the first to speak is the client */
     uint8_t doubts; /* how many clean turns must pass before one is reported */
     bool has_reported;
-    uint64_t last_sent_began, last_request_ended, wait;
+    bool is_websocket;
+    bool is_server_led; /* the server spoke unasked, and the client has only answered since */
+    uint64_t last_sent_began, last_request_ended, last_reply_ended;
+    uint64_t wait; /* from the end of the request to the start of the reply */
     struct found_request exchange, finished;
     struct tls_records tls;
 };

@@ -174,6 +174,16 @@ TEST(joining_a_pipeline_gives_no_reply_to_the_wrong_request)
     player_finish(&player, "PING=OK|INCR=OK|", true);
 }
 
+TEST(a_reply_from_before_the_request_is_not_its_reply)
+{
+    struct wire_player player;
+    player_start(&player, true, true, false);
+    player_feed(&player, CLIENT(REDIS_GET));
+    player_feed_queued(&player, SERVER("-ERR of an earlier one\r\n"), MILLISECOND);
+    player_feed(&player, SERVER(":1\r\n"));
+    player_finish(&player, "", true);
+}
+
 TEST(redis_with_hidden_values)
 {
     struct wire_player player;
@@ -372,6 +382,17 @@ TEST(http2_with_hidden_frames)
     player_finish(&player, "POST /a/*=NOT_FOUND!|POST /a/*=200|", true);
 }
 
+TEST(http2_counts_a_stream_that_it_never_saw)
+{
+    struct wire_player player;
+    player_start(&player, false, true, true);
+    player_feed_long(&player, CLIENT(PREFACE POST_NEW_PATH("\1")),
+                     CLIENT(FRAME("\7", "\0", "\0", "\1") "1234567"), 90000, CLIENT(""));
+    player_feed(&player, SERVER(SETTINGS STATUS_200("\1") LAST_DATA("\1") STATUS_200("\3")));
+    player_feed(&player, CLIENT(POST_SAME_PATH("\5")));
+    player_finish(&player, "POST /a/*=200|-=?|", true);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -388,6 +409,7 @@ int main(void)
         cmocka_unit_test(redis_version_3),
         cmocka_unit_test(redis_messages_are_not_replies),
         cmocka_unit_test(joining_a_pipeline_gives_no_reply_to_the_wrong_request),
+        cmocka_unit_test(a_reply_from_before_the_request_is_not_its_reply),
         cmocka_unit_test(redis_with_hidden_values),
         cmocka_unit_test(open_requests_are_bounded),
         cmocka_unit_test(a_wrong_guess_becomes_a_nameless_exchange),
@@ -402,6 +424,7 @@ int main(void)
         cmocka_unit_test(http2_joined_late_names_only_what_it_saw),
         cmocka_unit_test(http2_by_upgrade),
         cmocka_unit_test(http2_with_hidden_frames),
+        cmocka_unit_test(http2_counts_a_stream_that_it_never_saw),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -31,6 +31,7 @@ TEST(the_end_that_connected_asks)
         assert_int_equal(milliseconds_of_last(&player), 20);
         assert_int_equal(player.last.protocol, PROTOCOL_TCP);
         assert_int_equal(player.last.reply_bytes, 2 * ANSWER.size);
+        player_wait(&player, SECOND);
         player_feed(&player, QUESTION);
         player_finish(&player, "-=-|-=-|-=?|", false);
     }
@@ -82,6 +83,27 @@ TEST(streams_and_wake_ups_are_no_exchanges)
     player_finish(&both_ways, "", false);
 }
 
+TEST(heartbeats_and_websockets_are_no_exchanges)
+{
+    struct wire_player player;
+    player_start(&player, false, true, true);
+    exchange(&player, MILLISECOND, 20 * SECOND);
+    for (size_t i = 0; i < 4; i++) {
+        player_feed(&player, SERVER("\x98ping"));
+        player_feed(&player, CLIENT("\x99pong"));
+        player_wait(&player, 20 * SECOND);
+    }
+    exchange(&player, 2 * SECOND, SECOND);
+    assert_int_equal(milliseconds_of_last(&player), 2000);
+    player_finish(&player, "-=-|-=-|", false);
+
+    player_start(&player, false, true, false);
+    player_feed(&player, CLIENT("\x81\x82maskhi"));
+    player_wait(&player, 9 * SECOND);
+    player_feed(&player, SERVER("\x81\2hi"));
+    player_finish(&player, "", false);
+}
+
 #define HANDSHAKE "\x16\3\3\0\4abcd"
 #define CHANGE_CIPHER "\x14\3\3\0\1\1"
 #define DATA "\x17\3\3\0\4abcd"
@@ -118,6 +140,7 @@ int main(void)
         cmocka_unit_test(a_message_that_needed_no_answer_starts_nothing),
         cmocka_unit_test(a_socketpair_has_exchanges_only_if_its_roles_are_clear),
         cmocka_unit_test(streams_and_wake_ups_are_no_exchanges),
+        cmocka_unit_test(heartbeats_and_websockets_are_no_exchanges),
         cmocka_unit_test(tls_handshakes_tickets_and_alerts_are_no_exchanges),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
