@@ -12,6 +12,7 @@ enum {
     OPTION_SPAN,
     OPTION_TID,
     OPTION_ALL,
+    OPTION_TAIL,
 };
 
 struct question {
@@ -19,6 +20,7 @@ struct question {
     struct reading_options reading;
     const char *span;
     uint64_t tid;
+    double tail_percent;
     bool json, in_full;
 };
 
@@ -26,6 +28,7 @@ struct answer {
     struct span_finder *finder;
     struct timeline *timeline;
     struct span_instance span;
+    struct span_tail tail;
     uint64_t start;
     struct error *damage;
 };
@@ -35,6 +38,16 @@ static void answer_deinit(struct answer *answer)
     span_finder_destroy_scoped(&answer->finder);
     timeline_destroy_scoped(&answer->timeline);
     error_destroy(answer->damage);
+}
+
+static struct error *parse_percent(const char *text, double *percent)
+{
+    char *end;
+    *percent = strtod(text, &end);
+    if (end == text || end[*end == '%'] || !(*percent > 0 && *percent <= 100))
+        return error_usage("--tail: '%s' is not a percentage above 0 and up to 100, such as 1%%",
+                           text);
+    return NULL;
 }
 
 static struct error *parse_options(struct question *question, int argc, char **argv)
@@ -47,6 +60,8 @@ static struct error *parse_options(struct question *question, int argc, char **a
             question->in_full = true;
         else if (id == OPTION_SPAN)
             question->span = optarg;
+        else if (id == OPTION_TAIL)
+            TRY(parse_percent(optarg, &question->tail_percent));
         else if (id == OPTION_TID && (error = parse_count(optarg, 1, INT32_MAX, &question->tid)))
             return error_wrap(error, "--tid");
         else if (origin_has_option(&question->origin, id))
@@ -59,6 +74,8 @@ static struct error *parse_options(struct question *question, int argc, char **a
             "--tid asks about a thread's time, so it goes without --span and --where\n"
             "for a span on one thread, give: --span NAME --where 'tid == %d'",
             (int)question->tid);
+    if (question->tid && question->tail_percent > 0)
+        return error_usage("--tid asks about a thread's time, so it goes without --tail");
     question->origin.reads_again = !question->tid;
     return origin_take_operands(&question->origin, argc, argv);
 }
@@ -89,18 +106,20 @@ static struct error *choose_span(struct question *question, struct answer *answe
     CLEANUP(reading_deinit) struct reading reading = {0};
     TRY(open_pass(question, options->where, &input, &reading));
     struct span_query query = {question->span, reading.filter, reading_time(input, options->from),
-                               reading_time(input, options->to)};
+                               reading_time(input, options->to), question->tail_percent};
     TRY(span_finder_create(input, &query, &answer->finder));
     TRY(run_pass(&reading, answer));
     size_t count;
     const struct span_instance *spans = span_finder_results(answer->finder, &count);
     bool is_open_question =
         !query.name && !query.filter && !options->from && query.to == TIME_NEVER;
+    if (query.tail_percent > 0)
+        return count ? span_finder_tail(answer->finder, &answer->tail)
+                     : span_finder_explain_nothing(answer->finder);
     if (count)
         answer->span = spans[0];
-    else if (!is_open_question || !span_finder_last_resort(answer->finder, &answer->span))
-        return span_finder_explain_nothing(answer->finder);
-    return NULL;
+    bool is_found = is_open_question ? span_finder_choose(answer->finder, &answer->span) : count;
+    return is_found ? NULL : span_finder_explain_nothing(answer->finder);
 }
 
 static struct error *settle_thread(struct question *question, const struct input *input,
@@ -132,7 +151,9 @@ static struct error *gather(struct question *question, struct answer *answer)
                                    .dur = reading_time(input, question->reading.to) - from,
                                    .task.tid = (int32_t)question->tid};
     }
-    TRY(timeline_create(input, &answer->span, 1, &answer->timeline));
+    const struct span_tail *tail = &answer->tail;
+    TRY(timeline_create(input, tail->instances ?: &answer->span,
+                        tail->instances ? tail->slow + tail->typical : 1, &answer->timeline));
     timeline_set_debug_dir(answer->timeline, question->reading.debug_dir);
     TRY(run_pass(&reading, answer));
     return question->tid ? settle_thread(question, input, answer) : NULL;
@@ -144,7 +165,8 @@ static struct error *explain(struct question *question, struct answer *answer)
         TRY(choose_span(question, answer));
     TRY(gather(question, answer));
     CLEANUP(critical_path_deinit) struct critical_path path = {0};
-    TRY(critical_path_find(answer->timeline, &answer->span, &path));
+    TRY(answer->tail.instances ? critical_path_of_tail(answer->timeline, &answer->tail, &path)
+                               : critical_path_find(answer->timeline, &answer->span, &path));
     AUTO_BUFFER struct buffer out = {0};
     if (question->json)
         critical_path_json(&path, &out);
@@ -171,7 +193,9 @@ static int run(int argc, char **argv)
 
 static const struct cli_option options[] = {
     {OPTION_SPAN, "span", "NAME",
-     "the slowest instance of this application span, probed\nfunction or system call"},
+     "the slowest instance of this request, application span,\nprobed function or system call"},
+    {OPTION_TAIL, "tail", "PERCENT",
+     "the slowest part together, such as 1%, set against\ntypical ones"},
     {OPTION_TID, "tid", "TID", "this thread, between --from and --to"},
     {OPTION_ALL, "all", NULL, "every share of the time, with its stack"},
     {OPTION_JSON, "json", NULL, "one JSON object with the whole path; times are in\nnanoseconds"},
@@ -180,14 +204,17 @@ static const struct cli_option options[] = {
 
 const struct command why_command = {
     .name = "why",
-    .summary = "say what made a span or a thread slow",
+    .summary = "say what made a request, a span or a thread slow",
     .usage = "[OPTIONS] " TRACES_USAGE,
     .description =
-        "Follows each wait to the thread that ended it, across threads and processes, to\n"
-        "what really took the time. Without --span or --tid, it explains the worst outlier\n"
-        "in the trace. The default FILE is trace.weft.",
+        "Follows each wait to the request or the thread that ended it, across threads and\n"
+        "processes, to what really took the time. Without --span or --tid, it explains the\n"
+        "request or span that is furthest above its kind, or a command's whole run. The\n"
+        "default FILE is trace.weft.",
     .options = {options, input_options, filter_options, range_options, naming_options},
     .examples = "weft record -- ./server && weft why\n"
+                "# what the slowest 1% of requests have in common\n"
+                "weft why --tail 1%\n"
                 "# the slowest checkout, and the slowest fsync of one thread\n"
                 "weft why --span checkout app.weft\n"
                 "weft why --span fsync --where 'tid == 4242' app.weft\n"

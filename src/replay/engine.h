@@ -102,3 +102,11 @@ void selection_keep_arguments(struct replay *replay, const struct replay_step *e
 bool selection_choose_call(struct replay *replay, struct replay_step *exit,
                            const struct open_call *entry);
 bool selection_choose(struct replay *replay, struct replay_step *step);
+
+/* A merged trace renumbers the threads of events, but not those that are named in fields. */
+static inline int32_t step_thread_id(const struct replay_step *step, uint64_t in_field)
+{
+    const struct task *task = step->event->task;
+    uint32_t shift = task ? (uint32_t)(task->tid - host_local_id(step->event->host, task->tid)) : 0;
+    return in_field ? (int32_t)((uint32_t)in_field + shift) : 0;
+}

@@ -189,7 +189,7 @@ struct replay_request {
     enum request_protocol protocol;
     enum request_role role;
     struct value name; /* for one that has none, such as "tcp exchange" */
-    bool has_name, has_failed;
+    bool has_name, has_queued, has_failed;
     const struct descriptor *connection; /* never NULL */
     bool is_chosen;
 };

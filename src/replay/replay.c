@@ -58,7 +58,7 @@ static void add_wait(struct replay *replay, struct replay_step *step)
     wait.lock = event_integer(event, "lock", 0);
     wait.lock_name = text_of(event, "futex");
     wait.lock_file = text_of(event, "lock_file");
-    wait.owner_tid = (int32_t)event_integer(event, "owner_tid", 0);
+    wait.owner_tid = step_thread_id(step, event_integer(event, "owner_tid", 0));
     threads_trace(replay, step->thread);
     if (replay->needs & REPLAY_STATES) {
         states_wait(replay, &wait);

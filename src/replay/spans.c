@@ -137,7 +137,7 @@ void spans_add_request(struct replay *replay, struct replay_step *step)
     uint64_t duration = number_of(step, REQUEST_DURATION, end);
     struct replay_request request = {
         .thread = step->thread,
-        .first_tid = (int32_t)number_of(step, REQUEST_FIRST_TID, INT32_MAX),
+        .first_tid = step_thread_id(step, number_of(step, REQUEST_FIRST_TID, INT32_MAX)),
         .event = event,
         .extent = step->type->meaning.is_unanswered ? EXTENT_UNFINISHED : EXTENT_WHOLE,
         .start = end - duration,
@@ -146,6 +146,7 @@ void spans_add_request(struct replay *replay, struct replay_step *step)
         .protocol = (enum request_protocol)number_of(step, REQUEST_PROTOCOL, UINT8_MAX),
         .role = (enum request_role)number_of(step, REQUEST_ROLE, REQUEST_MADE),
         .has_name = name && name->length,
+        .has_queued = value_at(event, REQUEST_QUEUED),
         .has_failed = number_of(step, REQUEST_FAILED, 1),
         .connection = event->file_count ? event->files->descriptor : &unknown,
         .is_chosen = step->is_chosen,
@@ -156,9 +157,6 @@ void spans_add_request(struct replay *replay, struct replay_step *step)
                  field_label(&request_type.fields[REQUEST_PROTOCOL], request.protocol)
                      ?: "unknown");
     request.name = request.has_name ? *name : value_text(nameless);
-    /* The ids in a merged trace's fields are its own machine's. */
-    if (request.first_tid && event->task)
-        request.first_tid += event->task->tid - host_local_id(event->host, event->task->tid);
     if (value_at(event, REQUEST_DURATION) && (request.is_chosen || replay->tells_of_unchosen))
         TELL(replay, request, &request);
 }

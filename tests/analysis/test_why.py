@@ -59,7 +59,7 @@ def functions(owner):
     ("false-alarms", "culprit", "timer", "planted_sleep", "waiting on queue_filled, waiting for"),
     ("pipe", "culprit", "timer", "planted_sleep", "in read(pipe:["),
     ("unix", "culprit", "timer", "planted_sleep", "in read(unix:"),
-    ("server", "culprit", "timer", "planted_sleep", "in read(tcp:127.0.0.1:"),
+    ("server", "culprit", "timer", "planted_sleep", "waiting for a reply from culprit"),
     ("server epoll", "culprit", "timer", "planted_sleep", "in epoll_wait(tcp:127.0.0.1:"),
     ("server exit", "culprit", "timer", "planted_sleep", "in read(tcp:127.0.0.1:"),
     ("child", "culprit", "running", "planted_computation", "in wait4(), waiting for culprit"),
@@ -74,7 +74,7 @@ def test_the_cause_is_the_planted_one(plant, trace, kind, comm, state, function,
     assert function in functions(cause)
     assert cause["dur"] > STALL / 2 > answer["median"]
     assert not [s for s in answer["shares"] if (s["comm"], s["state"]) == ("bystander", "timer")]
-    assert words in cause["text"] and cause["text"] in weft("why", trace).stdout
+    assert words in cause["text"] and cause["text"] in " ".join(weft("why", trace).stdout.split())
 
 
 def test_every_victim_of_a_convoy_is_led_to_the_holder(plant, trace):
@@ -170,8 +170,9 @@ def test_a_process_that_hangs_all_through_the_recording(faults, trace, spawn):
     weft("record", "-o", trace, "--without", "counters", "-d", "20ms", "-p", process.pid)
     answer = why(trace)
     cause = answer["cause"]
-    assert (cause["state"], cause["lock"], answer["notes"]) == ("blocked", "table_lock", [])
-    assert "from use_table() at faults.c:" in cause["text"]
+    assert (cause["state"], cause["lock"], answer["notes"]) == ("deadlock", "table_lock", [])
+    assert [member["owner_tid"] for member in cause["cycle"]] == [process.pid]
+    assert "in use_table() at faults.c:" in cause["text"]
 
 
 def test_without_scheduler_events_it_does_not_guess(plant):

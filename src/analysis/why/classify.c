@@ -7,14 +7,17 @@ const char *step_file(const struct path_step *step)
     return !step->call ? NULL : step->call->awaited.name;
 }
 
-static enum descriptor_kind step_descriptor_kind(const struct path_step *step)
+const struct descriptor *step_descriptor(const struct path_step *step)
 {
-    return step->call ? step->call->awaited.descriptor->kind : DESCRIPTOR_UNKNOWN;
+    static const struct descriptor none;
+    return step->call ? step->call->awaited.descriptor : &none;
 }
 
 static enum futex_use futex_use_of(const struct path_step *step)
 {
-    enum futex_use use = stack_futex_use(step->slice->stack);
+    enum futex_use use = stack_futex_use(slice_stack(step->slice));
+    if (step->slice->wait && step->slice->wait->lock_file)
+        return FUTEX_IS_LOCK;
     if (use != FUTEX_NONE || !step->call || !step->call->futex.address)
         return use;
     return step->call->futex.is_lock ? FUTEX_IS_LOCK : FUTEX_IS_OTHER;
@@ -24,16 +27,7 @@ static enum futex_use futex_use_of(const struct path_step *step)
 bool step_may_await_readers(const struct path_step *step)
 {
     return step->use == FUTEX_IS_LOCK && step->call && step->call->futex.address % 8 == 0 &&
-           stack_mentions(step->slice->stack, false, WORDS("wrlock"));
-}
-
-static const struct timeline_call *call_during(const struct timeline_thread *thread,
-                                               const struct timeline_slice *slice)
-{
-    size_t index = FIRST_AFTER(thread->calls, slice->time.start);
-    const struct timeline_call *call =
-        index < thread->calls.count ? &thread->calls.items[index] : NULL;
-    return call && call->time.start <= slice->time.start ? call : NULL;
+           stack_mentions(slice_stack(step->slice), false, WORDS("wrlock"));
 }
 
 static bool is_timer(const struct path_step *step)
@@ -41,8 +35,8 @@ static bool is_timer(const struct path_step *step)
     const struct timeline_call *call = step->call;
     if (call)
         return call->ending == ENDED_BY_TIMEOUT || call->kind == CALL_SLEEP ||
-               (step_descriptor_kind(step) == DESCRIPTOR_TIMERFD && !step->waker);
-    return !step->waker && stack_mentions(step->slice->stack, true, WORDS("do_nanosleep"));
+               (step_descriptor(step)->kind == DESCRIPTOR_TIMERFD && !step->waker);
+    return !step->waker && stack_mentions(slice_stack(step->slice), true, WORDS("do_nanosleep"));
 }
 
 /* Those that wait for anything at all may well be waiting for a signal. */
@@ -55,7 +49,7 @@ static bool is_cut_short(const struct path_step *step)
 
 static bool is_disk(const struct path_step *step)
 {
-    if (stack_mentions(step->slice->stack, true,
+    if (stack_mentions(slice_stack(step->slice), true,
                        WORDS("io_schedule", "jbd2_log_wait", "submit_bio_wait", "fsync",
                              "balance_dirty_pages", "wait_on_buffer")))
         return true;
@@ -64,8 +58,8 @@ static bool is_disk(const struct path_step *step)
 
 static bool is_network(const struct path_step *step)
 {
-    return (step->call && descriptor_is_tcp_or_udp(step->call->awaited.descriptor)) ||
-           stack_mentions(step->slice->stack, true, WORDS("tcp_", "udp_", "inet_"));
+    return descriptor_is_tcp_or_udp(step_descriptor(step)) ||
+           stack_mentions(slice_stack(step->slice), true, WORDS("tcp_", "udp_", "inet_"));
 }
 
 /* An uninterruptible sleep on a file that an interrupt ends is one for the device. */
@@ -80,8 +74,8 @@ static bool is_short_disk_wait(const struct path_step *step)
 static bool is_page_fault(const struct path_step *step)
 {
     const struct timeline_slice *slice = step->slice;
-    if (slice->stack)
-        return stack_mentions(slice->stack, true, WORDS("page_fault", "handle_mm_fault"));
+    if (slice_stack(slice))
+        return stack_mentions(slice_stack(slice), true, WORDS("page_fault", "handle_mm_fault"));
     return step->thread->shows_calls && !step->call && slice->sleep == STATE_UNINTERRUPTIBLE;
 }
 
@@ -95,7 +89,7 @@ static void classify_wait(struct path_step *step)
     else if (is_timer(step))
         step->state = PATH_TIMER;
     else if (is_fault &&
-             !(has_traced_waker && stack_mentions(slice->stack, true, WORDS("userfault"))))
+             !(has_traced_waker && stack_mentions(slice_stack(slice), true, WORDS("userfault"))))
         step->state = PATH_PAGE_FAULT;
     else if (!is_fault && (is_disk(step) || is_short_disk_wait(step)))
         step->state = PATH_DISK;
@@ -107,9 +101,10 @@ static void classify_wait(struct path_step *step)
         step->state = PATH_OUTSIDE;
 }
 
-struct path_step step_of(struct timeline_thread *thread, const struct timeline_slice *slice,
-                         uint64_t horizon)
+struct path_step step_of(const struct path_walk *walk, struct timeline_thread *thread,
+                         const struct timeline_slice *slice)
 {
+    uint64_t horizon = walk->span->ts + walk->span->dur;
     static const enum path_state states[] = {
         [THREAD_UNKNOWN] = PATH_UNKNOWN,
         [THREAD_RUNNING] = PATH_RUNNING,
@@ -128,6 +123,16 @@ struct path_step step_of(struct timeline_thread *thread, const struct timeline_s
     step.waker = slice->waker;
     step.waking = slice->waking;
     step.use = futex_use_of(&step);
+    const struct timeline_wait *wait = step.slice->wait;
+    step.names_holder = wait && wait->owner && step.waker &&
+                        (wait->lock_file ? step.waker->task->pid == wait->owner->task->pid
+                                         : step.waker == wait->owner);
+    struct timeline_thread *owner = slice_owner(step.slice);
     classify_wait(&step);
+    /* Where no release was seen, the lock's owner is who it waited for. */
+    if (owner && !step.follows_waker && step.state != PATH_STOPPED) {
+        step.waker = owner;
+        step.follows_waker = step.names_holder = true;
+    }
     return step;
 }

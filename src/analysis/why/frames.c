@@ -78,6 +78,29 @@ const struct frame *stack_own_frame(const struct stack *stack)
     return NULL;
 }
 
+const struct frame *stack_named_frame(const struct stack *stack)
+{
+    for (uint32_t i = 0; stack && i < stack->count; i++)
+        if (stack->frames[i].function && !frame_is_foreign(&stack->frames[i]))
+            return &stack->frames[i];
+    return NULL;
+}
+
+bool stack_has_function(const struct stack *stack, const char *function)
+{
+    for (uint32_t i = 0; i < stack->count; i++)
+        if (stack->frames[i].function == function)
+            return true;
+    return false;
+}
+
+bool stack_reclaims_memory(const struct stack *stack)
+{
+    return stack_mentions(stack, true,
+                          WORDS("try_to_free_pages", "try_to_free_mem_cgroup", "over_high",
+                                "reclaim_throttle", "direct_compact", "shrink_node"));
+}
+
 const struct frame *stack_user_frame(const struct stack *stack)
 {
     for (uint32_t i = 0; stack && i < stack->count; i++)
@@ -89,12 +112,15 @@ const struct frame *stack_user_frame(const struct stack *stack)
 static uint64_t hash_program_frames(const struct stack *stack, bool by_function)
 {
     const struct frame *frame = stack_user_frame(stack);
-    uint64_t hash = frame != stack->frames;
+    uint64_t hash = frame != stack->frames, previous = 0;
     for (frame = frame ?: stack->frames; frame < stack->frames + stack->count; frame++) {
         uint64_t key = !by_function      ? frame->address
                        : frame->function ? (uintptr_t)frame->function
                                          : (uintptr_t)frame->module;
-        hash = XXH3_64bits_withSeed(&key, sizeof key, hash);
+        /* A run of frames without names counts as one, since no reader could tell two apart. */
+        if (!by_function || frame->function || key != previous)
+            hash = XXH3_64bits_withSeed(&key, sizeof key, hash);
+        previous = key;
     }
     return hash;
 }

@@ -28,6 +28,15 @@ bool frame_is_foreign(const struct frame *frame);
 /* The innermost frame that is not foreign, or NULL. */
 const struct frame *stack_own_frame(const struct stack *stack);
 
+/* The innermost of those that has a name, or NULL. */
+const struct frame *stack_named_frame(const struct stack *stack);
+
+/* For names of one stack table, which keeps each only once. */
+bool stack_has_function(const struct stack *stack, const char *function);
+
+/* Whether the kernel is making room, for lack of memory or because of a cgroup's limit. */
+bool stack_reclaims_memory(const struct stack *stack);
+
 /* The innermost frame outside the kernel, or NULL. */
 const struct frame *stack_user_frame(const struct stack *stack);
 

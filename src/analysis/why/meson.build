@@ -1,4 +1,5 @@
 library_sources += files(
-  'classify.c', 'frames.c', 'locks.c', 'path.c', 'retries.c', 'sentences.c', 'shares.c', 'spans.c',
-  'timeline.c', 'timeline_calls.c',
+  'classify.c', 'deadlock.c', 'frames.c', 'idle.c', 'locks.c', 'loops.c', 'matching.c', 'notes.c',
+  'path.c', 'ranking.c', 'requests.c', 'retries.c', 'sentences.c', 'shares.c', 'spans.c', 'tail.c',
+  'tally.c', 'threads.c', 'timeline.c', 'timeline_calls.c', 'upstream.c',
 )

@@ -31,17 +31,21 @@ static bool is_retried_by(const struct timeline_call *call, const struct timelin
                           const struct timeline_call *later,
                           const struct timeline_slice *later_wait)
 {
-    if (call->acts != later->acts || call->name != later->name || call->file != later->file ||
-        call->kind == CALL_SLEEP)
+    const struct stack *stack = slice_stack(wait), *later_stack = slice_stack(later_wait);
+    if (call->name != later->name || call->file != later->file || call->kind == CALL_SLEEP)
         return false;
-    if (wait->stack && later_wait->stack &&
-        stack_place(wait->stack) != stack_place(later_wait->stack))
+    if (stack && later_stack && stack_place(stack) != stack_place(later_stack))
         return false;
-    if (stack_futex_use(wait->stack) == FUTEX_IS_CONDITION
+    /* PostgreSQL's deadlock timer is such a signal: its handler does some chores, and no more. */
+    bool is_back_after_signal = call->ending == ENDED_BY_SIGNAL && call->kind == CALL_POLL &&
+                                stack && later_stack && call->is_epoll;
+    if (is_back_after_signal ? call->sends != later->sends : call->acts != later->acts)
+        return false;
+    if (stack_futex_use(stack) == FUTEX_IS_CONDITION
             ? condition_of(call->futex) != condition_of(later->futex)
             : call->futex.address != later->futex.address)
         return false;
-    return call->ending != ENDED_WELL || may_be_false_alarm(call, wait->stack);
+    return call->ending != ENDED_WELL || may_be_false_alarm(call, stack);
 }
 
 void link_retries(struct timeline_thread *thread)

@@ -1,27 +1,28 @@
-/* Puts a step of a critical path into words. */
+#include "analysis/why/sentences.h"
+
 #include <inttypes.h>
 
-#include "analysis/why/walk.h"
 #include "base/escape.h"
+#include "base/text.h"
 
 enum {
     HOPS_SHOWN = 4,
     TEMPLATE_SHOWN = 24, /* the most characters between its brackets */
 };
 
-void describe_thread(const struct task *task, struct buffer *out)
+void describe_thread(const struct task *task, const char *name, struct buffer *out)
 {
     if (task->host) {
         escape_terminal_text(out, task->host->name);
         buffer_append_text(out, ":");
     }
-    escape_terminal_text(out, task->comm[0] ? task->comm : "thread");
+    escape_terminal_text(out, name && *name ? name : task->comm[0] ? task->comm : "thread");
     buffer_printf(out, " (%d)", host_local_id(task->host, task->tid));
 }
 
-static const struct task *task_of(const struct path_step *step)
+static void put_thread(const struct timeline_name *name, struct buffer *out)
 {
-    return step->slice ? step->slice->task : step->thread->task;
+    describe_thread(&name->task, name->text, out);
 }
 
 void describe_function(const struct frame *frame, struct buffer *out)
@@ -50,12 +51,13 @@ static void describe_frame(const struct frame *frame, struct buffer *out)
     buffer_printf(out, ":%u", frame->line);
 }
 
+/* A named caller says more than the address of the frame that it called. */
 static void put_place(struct buffer *out, const char *preposition, const struct stack *stack)
 {
-    const struct frame *frame = stack_own_frame(stack);
+    const struct frame *own = stack_own_frame(stack), *frame = stack_named_frame(stack) ?: own;
     if (!frame)
         return;
-    buffer_printf(out, " %s ", preposition);
+    buffer_printf(out, " %s ", frame == own ? preposition : "under");
     describe_frame(frame, out);
 }
 
@@ -69,13 +71,15 @@ static const char *name_futex(struct path_walk *walk, const struct path_step *st
     /* A read-write lock is waited on by its third or fourth word. */
     const char *offset = name ? strrchr(name, '+') : NULL;
     if (offset && (!strcmp(offset, "+0x8") || !strcmp(offset, "+0xc")) &&
-        stack_mentions(step->slice->stack, false, WORDS("pthread_rwlock")))
+        stack_mentions(slice_stack(step->slice), false, WORDS("pthread_rwlock")))
         return arena_copy(&walk->path->arena, name, (size_t)(offset - name));
     return name;
 }
 
 const char *describe_lock(struct path_walk *walk, const struct path_step *step)
 {
+    if (step->slice && step->slice->wait && step->slice->wait->lock_file)
+        return step->slice->wait->lock_file;
     if (!step->call || step->use != FUTEX_IS_LOCK)
         return NULL;
     const char *name = name_futex(walk, step);
@@ -93,7 +97,10 @@ static void put_wait(struct path_walk *walk, const struct path_step *step, const
     const struct timeline_call *call = step->call;
     enum futex_use use = step->use;
     const char *symbol = name_futex(walk, step);
-    if (use == FUTEX_IS_JOIN) {
+    if (step->slice && step->slice->wait && step->slice->wait->lock_file) {
+        buffer_append_text(out, "waiting on the lock on ");
+        escape_terminal_text(out, step->slice->wait->lock_file);
+    } else if (use == FUTEX_IS_JOIN) {
         buffer_append_text(out, "in pthread_join()");
     } else if (symbol) {
         /* A condition variable is waited on by a word within it. */
@@ -107,14 +114,17 @@ static void put_wait(struct path_walk *walk, const struct path_step *step, const
         buffer_append_text(out, use == FUTEX_IS_CONDITION ? "waiting on a condition variable"
                                                           : "waiting on a semaphore");
     } else if (call) {
-        const char *file = step_file(step) ? step_file(step) : "";
+        /* An epoll instance's name says nothing that the call's does not. */
+        enum descriptor_kind kind = step_descriptor(step)->kind;
+        bool is_plain = kind == DESCRIPTOR_EPOLL || (kind == DESCRIPTOR_SIGNALFD && call->is_epoll);
+        const char *file = step_file(step) && !is_plain ? step_file(step) : "";
         buffer_append_text(out, "in ");
         escape_terminal_text(out, call->name);
         buffer_append_text(out, "(");
         escape_terminal_text(out, file[0] == '/' && *basename(file) ? basename(file) : file);
         buffer_append_text(out, ")");
     } else {
-        const struct stack *stack = step->slice ? step->slice->stack : NULL;
+        const struct stack *stack = slice_stack(step->slice);
         const struct frame *user = stack_user_frame(stack);
         buffer_append_text(out, otherwise);
         if (user && user->function && frame_is_foreign(user)) {
@@ -124,23 +134,80 @@ static void put_wait(struct path_walk *walk, const struct path_step *step, const
     }
 }
 
-void describe_hops(struct path_walk *walk, const struct path_step *step, struct buffer *out)
+/* The thread of the hop after that one, or else the step's own, which may stand for several. */
+static void put_next_thread(const struct share_story *story, size_t index, struct buffer *out)
 {
-    for (size_t i = 0; i < walk->depth; i++) {
-        const struct path_step *hop = &walk->hops[i];
-        if (i + 1 == HOPS_SHOWN && walk->depth > HOPS_SHOWN + 1) {
-            i = walk->depth - 1;
-            buffer_printf(out, "waiting, through %zu more threads, for ", walk->depth - HOPS_SHOWN);
-        } else {
-            put_wait(walk, hop, "blocked", out);
-            /* Where it waited is all that tells one nameless futex from another. */
-            if (hop->use != FUTEX_NONE && hop->use != FUTEX_IS_JOIN && !name_futex(walk, hop))
-                put_place(out, "from", hop->slice->stack);
-            buffer_append_text(out, hop->use != FUTEX_IS_LOCK ? ", waiting for "
-                                    : hop->names_holder       ? ", held by "
-                                                              : ", behind ");
+    const struct path_share *share = story->share;
+    const struct path_step *next = index < story->depth ? &story->hops[index] : story->step;
+    if (share->threads < 2 || next->thread != story->step->thread) {
+        if (share->threads > 1 && index &&
+            next->thread->task->pid != story->hops[0].thread->task->pid)
+            escape_terminal_text(out, name_of_step(next)->program);
+        else
+            put_thread(name_of_step(next), out);
+        return;
+    }
+    buffer_printf(out, story->is_one_process ? "%u threads of " : "%u x ", share->threads);
+    escape_terminal_text(out, share->process);
+}
+
+static void put_request(const struct timeline_request *request, struct buffer *out)
+{
+    escape_terminal_text(out, request->has_name ? request->name : "a reply");
+}
+
+static void put_hop(struct path_walk *walk, const struct share_story *story, size_t index,
+                    struct buffer *out)
+{
+    const struct path_step *hop = &story->hops[index];
+    const struct path_step *next = index + 1 < story->depth ? hop + 1 : story->step;
+    bool is_named = index && hop[-1].hop != HOP_QUEUE && next->thread == hop->thread;
+    if (hop->hop == HOP_QUEUE) {
+        buffer_append_text(out, hop->request ? "queued behind " : "queued");
+        if (hop->request)
+            escape_terminal_text(out,
+                                 hop->request->has_name ? hop->request->name : "another request");
+        buffer_append_text(out, is_named ? ", while that thread" : ", while ");
+        if (!is_named)
+            put_next_thread(story, index + 1, out);
+        buffer_append_text(out, " was ");
+        return;
+    }
+    if (hop->hop == HOP_REQUEST) {
+        buffer_append_text(out, "waiting for ");
+        put_request(hop->request, out);
+        buffer_append_text(out, hop->request->has_name ? " in " : " from ");
+        put_next_thread(story, index + 1, out);
+        buffer_append_text(out, ", ");
+        return;
+    }
+    put_wait(walk, hop, "blocked", out);
+    /* Where it waited is all that tells one nameless futex from another. */
+    if (hop->use != FUTEX_NONE && hop->use != FUTEX_IS_JOIN && !name_futex(walk, hop))
+        put_place(out, "from", slice_stack(hop->slice));
+    buffer_append_text(out, hop->use != FUTEX_IS_LOCK ? ", waiting for "
+                            : hop->names_holder       ? ", held by "
+                                                      : ", behind ");
+    put_next_thread(story, index + 1, out);
+    buffer_append_text(out, ", which was ");
+}
+
+static void put_hops(struct path_walk *walk, const struct share_story *story, struct buffer *out)
+{
+    if (!story->depth && (!story->is_own_thread || story->share->threads > 1) &&
+        !story->step->text) {
+        buffer_append_text(out, "in ");
+        put_next_thread(story, 0, out);
+        buffer_append_text(out, ", ");
+    }
+    for (size_t i = 0; i < story->depth; i++) {
+        size_t last = story->depth - 1;
+        if (i + 1 < HOPS_SHOWN || story->depth <= HOPS_SHOWN + 1) {
+            put_hop(walk, story, i, out);
+            continue;
         }
-        describe_thread(task_of(i + 1 < walk->depth ? &walk->hops[i + 1] : step), out);
+        buffer_printf(out, "waiting, through %zu more threads, for ", last - i);
+        put_next_thread(story, (i = last) + 1, out);
         buffer_append_text(out, ", which was ");
     }
 }
@@ -148,12 +215,22 @@ void describe_hops(struct path_walk *walk, const struct path_step *step, struct 
 static void describe_running(const struct path_share *share, struct buffer *out)
 {
     const struct stack *stack = share->stack;
-    buffer_append_text(out, "running");
+    buffer_append_text(out, share->is_reclaiming ? "reclaiming memory" : "running");
     if (!stack || !stack->count)
         return;
+    if (share->is_reclaiming) {
+        put_place(out, "for", stack);
+        return;
+    }
+    if (share->hottest[0].samples * 2 < share->samples && share->common_frame) {
+        buffer_append_text(out,
+                           share->common_frame == stack_user_frame(stack) ? " in " : " under ");
+        describe_frame(share->common_frame, out);
+        return;
+    }
     if (share->hottest[0].samples * 2 < share->samples)
         buffer_append_text(out, ", most often");
-    const struct frame *own = stack_own_frame(stack), *user = stack_user_frame(stack);
+    const struct frame *user = stack_user_frame(stack);
     if (!user) {
         buffer_append_text(out, " in ");
         describe_function(&stack->frames[0], out);
@@ -164,66 +241,90 @@ static void describe_running(const struct path_share *share, struct buffer *out)
                     !stack_mentions(stack, true, WORDS("syscall"));
     if (in_kernel)
         buffer_append_text(out, is_fault ? " in page faults" : " in the kernel");
-    buffer_append_text(out, in_kernel ? " for " : " in ");
-    if (user == own) {
-        describe_frame(own, out);
+    if (user == stack_own_frame(stack) || (!user->function && stack_named_frame(stack))) {
+        put_place(out, user != stack_own_frame(stack) ? "under" : in_kernel ? "for" : "in", stack);
     } else {
+        buffer_append_text(out, in_kernel ? " for " : " in ");
         describe_function(user, out);
         put_place(out, "from", stack);
     }
 }
 
-static void describe_runnable(const struct path_share *share, enum holding holding,
-                              struct buffer *out)
+static void describe_runnable(const struct share_story *story, struct buffer *out)
 {
-    const struct task *holder = &share->cpu_holder;
-    if (!holder->tid && holding != HELD_BY_UNTRACED) {
-        buffer_append_text(out, "being woken on an idle CPU");
+    static const char *const phrases[] = {
+        [HELD_UNSEEN] = "waiting for a CPU",
+        [HELD_BY_NONE] = "being woken on an idle CPU",
+        [HELD_BY_ONE] = "waiting for a CPU that ",
+        [HELD_MOSTLY_BY_ONE] = "waiting for a CPU that several threads had, most of all ",
+        [HELD_BY_NAMESAKES] = "waiting for a CPU that several threads had, mostly ones like ",
+        [HELD_BY_MANY] = "waiting for a CPU that many threads shared",
+    };
+    buffer_append_text(out, phrases[story->holding]);
+    if (story->share->cpu_holder.tid <= 0)
         return;
-    }
-    buffer_append_text(out, "waiting for a CPU");
-    if (holder->tid <= 0)
-        return;
-    buffer_append_text(out, holding == HELD_BY_ONE ? " that "
-                            : holding == HELD_BY_SEVERAL
-                                ? " that several threads had, most of all "
-                                : " that untraced threads had, among them ");
-    describe_thread(holder, out);
-    if (holding == HELD_BY_ONE)
+    put_thread(name_of_task(story->step->waker->task), out);
+    if (story->holding == HELD_BY_ONE)
         buffer_append_text(out, " had");
-    if (stack_own_frame(share->cpu_holder_stack))
+    if (stack_own_frame(story->share->cpu_holder_stack))
         buffer_append_text(out, ",");
-    put_place(out, "in", share->cpu_holder_stack);
+    put_place(out, "in", story->share->cpu_holder_stack);
+}
+
+static void describe_deadlock(const struct path_share *share, struct buffer *out)
+{
+    buffer_append_text(out, "in a deadlock: ");
+    for (size_t i = 0; i <= share->cycle_length && share->cycle; i++) {
+        const struct deadlock_member *member = &share->cycle[i % share->cycle_length];
+        describe_thread(&member->task, member->process, out);
+        if (i == share->cycle_length)
+            break;
+        buffer_append_text(out, i ? ", which waits on " : " waits on ");
+        buffer_append_text(out, starts_with(member->lock, "0x") ? "the lock at " : "");
+        escape_terminal_text(out, member->lock ?: "a lock");
+        put_place(out, "in", member->stack);
+        buffer_append_text(out, ", held by ");
+    }
 }
 
 static void put_signal(const struct path_step *step, struct buffer *out)
 {
     buffer_append_text(out, step->waker ? ", until a signal from " : ", until a signal");
     if (step->waker)
-        describe_thread(step->waker->task, out);
+        put_thread(name_of_task(step->waker->task), out);
 }
 
-static void describe_ending(const struct path_step *step, struct buffer *out)
+static void put_retransmissions(const struct path_share *share, struct buffer *out)
 {
-    const struct socket_end *peer = step->call ? &step->call->awaited.descriptor->remote : NULL;
+    if (share->retransmissions)
+        buffer_printf(out, ", with %u TCP retransmission%s", share->retransmissions,
+                      share->retransmissions == 1 ? "" : "s");
+}
+
+static void describe_ending(const struct path_step *step, const struct path_share *share,
+                            struct buffer *out)
+{
+    const struct socket_end *peer = &step_descriptor(step)->remote;
     const struct timeline_thread *waker = step->waker;
     bool is_signalled = step->call && step->call->ending == ENDED_BY_SIGNAL;
-    if (step->state == PATH_TIMER) {
-        bool is_sleep = !step->call || step->call->kind == CALL_SLEEP;
-        buffer_append_text(out, is_sleep ? ", asleep on a timer" : ", until a timer ran out");
+    if (share->is_reclaiming) {
+        buffer_append_text(out, ", waiting for memory to be reclaimed");
+    } else if (step->state == PATH_TIMER) {
+        buffer_append_text(out, ", until a timer ran out");
     } else if (step->state == PATH_DISK) {
         buffer_append_text(out, ", waiting for the disk");
     } else if (step->state == PATH_NETWORK) {
         buffer_append_text(out, ", waiting for the network");
-        if (peer && peer->port)
+        if (peer->port)
             buffer_printf(out, " peer %s", format_socket_end(peer).text);
         if (waker && step->waking != WOKEN_UNSURE && !is_signalled)
             buffer_append_text(out, ", which is not traced");
+        put_retransmissions(share, out);
     } else if (step->state == PATH_OUTSIDE) {
-        buffer_append_text(out, ", waiting for ");
-        describe_thread(waker->task, out);
+        buffer_append_text(out, step->names_holder ? ", held by " : ", waiting for ");
+        put_thread(name_of_task(waker->task), out);
         buffer_append_text(out, ", which is not traced");
-    } else if (step->slice->is_open) {
+    } else if (step->slice && step->slice->is_open) {
         buffer_append_text(out, ", until the trace ended");
     } else if (is_signalled) {
         put_signal(step, out);
@@ -232,15 +333,79 @@ static void describe_ending(const struct path_step *step, struct buffer *out)
     }
 }
 
-void describe_share(struct path_walk *walk, const struct path_step *step,
-                    const struct path_share *share, enum holding holding, struct buffer *out)
+/* The request that a server's thread was given by the end of its wait, or NULL. */
+static const struct timeline_request *request_that_came(const struct path_step *step)
 {
+    const struct timeline_thread *thread = step->thread;
+    size_t next = step->slice ? FIRST_AFTER(thread->dealings, step->slice->time.start) : SIZE_MAX;
+    const struct dealing *dealing =
+        next < thread->dealings.count ? &thread->dealings.items[next] : NULL;
+    return dealing && dealing->kind == DEALING_READS && dealing->request->has_name &&
+                   is_same_connection(dealing->request->connection, step_descriptor(step))
+               ? dealing->request
+               : NULL;
+}
+
+static void describe_wait(struct path_walk *walk, const struct path_step *step,
+                          const struct path_share *share, struct buffer *out)
+{
+    const struct timeline_request *next = request_that_came(step);
+    if (next) {
+        buffer_append_text(out, "idle until its client sent ");
+        put_request(next, out);
+    } else if (step->state == PATH_TIMER && (!step->call || step->call->kind == CALL_SLEEP)) {
+        buffer_append_text(out, step->call ? "asleep " : "");
+        put_wait(walk, step, "asleep", out);
+        put_place(out, "from", share->stack);
+        return;
+    } else {
+        put_wait(walk, step, "blocked", out);
+        put_place(out, "from", share->stack);
+    }
+    describe_ending(step, share, out);
+}
+
+/* For a step that is no one slice of a thread's time. */
+static void describe_text(const struct share_story *story, struct buffer *out)
+{
+    const struct path_step *step = story->step;
+    const struct timeline_request *request = step->request;
+    if (request) {
+        buffer_append_text(out, "waiting for ");
+        put_request(request, out);
+        buffer_append_text(out, ", ");
+    }
+    buffer_append_text(out, step->text);
+    if (request && request->connection->remote.port)
+        buffer_printf(out, " %s", format_socket_end(&request->connection->remote).text);
+    else if (request)
+        buffer_append_text(out, " the other end of a Unix socket");
+    put_retransmissions(story->share, out);
+}
+
+void describe_share(struct path_walk *walk, const struct share_story *story, struct buffer *out)
+{
+    const struct path_step *step = story->step;
+    const struct path_share *share = story->share;
+    put_hops(walk, story, out);
+    if (step->text) {
+        describe_text(story, out);
+        return;
+    }
     switch (step->state) {
     case PATH_RUNNING:
         describe_running(share, out);
         return;
     case PATH_RUNNABLE:
-        describe_runnable(share, holding, out);
+        describe_runnable(story, out);
+        return;
+    case PATH_THROTTLED:
+        buffer_append_text(out, step->cgroup ? "throttled by the CPU quota of the cgroup "
+                                             : "throttled by its cgroup's CPU quota");
+        escape_terminal_text(out, step->cgroup ?: "");
+        return;
+    case PATH_DEADLOCK:
+        describe_deadlock(share, out);
         return;
     case PATH_LOST:
         buffer_append_text(out, "out of sight: events were lost");
@@ -254,6 +419,7 @@ void describe_share(struct path_walk *walk, const struct path_step *step,
     case PATH_PAGE_FAULT:
         buffer_append_text(out, "waiting on a page fault");
         put_place(out, "in", share->stack);
+        buffer_append_text(out, share->is_reclaiming ? ", while memory was reclaimed" : "");
         return;
     case PATH_STOPPED:
         buffer_append_text(out, step->slice->sleep == STATE_TRACED ? "stopped by a tracer"
@@ -262,8 +428,6 @@ void describe_share(struct path_walk *walk, const struct path_step *step,
             put_signal(step, out);
         return;
     default:
-        put_wait(walk, step, "blocked", out);
-        put_place(out, "from", share->stack);
-        describe_ending(step, out);
+        describe_wait(walk, step, share, out);
     }
 }

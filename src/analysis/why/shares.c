@@ -1,56 +1,26 @@
 /* Makes segments of the steps, and sums those that are alike. */
 #include <xxhash.h>
 
-#include "analysis/why/walk.h"
+#include "analysis/why/sentences.h"
+#include "analysis/why/tally.h"
+#include "base/clock.h"
 
-/* What has the most of some weight. Zero is empty. */
-struct weight_tally {
-    struct map weights; /* of struct weight */
-};
-
-struct weight {
-    const void *thing;
-    uint64_t amount;
-    size_t order; /* settles ties, which the map's order would settle by chance */
+enum {
+    SHORT_IS_ONE_IN = 20, /* of the span */
 };
 
 struct share_sum {
     struct path_share shown;
-    struct path_step step; /* of the longest segment, whose hops are in `route` */
+    struct path_step step; /* of the longest segment, as are the hops */
+    ARRAY(struct path_step) hops;
     uint64_t longest;
-    struct buffer route;
-    struct weight_tally stacks;  /* of samples: its own, or those of the threads that had the CPU */
-    struct weight_tally holders; /* of the CPU; NULL for idle */
-    uint64_t doubtful;           /* time for which that is not certain */
-    bool has_rivals;             /* the holder that is named had only some of the time */
+    bool is_own_thread; /* the span's */
+    struct weight_tally threads, stacks;
+    /* Who had the CPU, by thread and by name. The thread is NULL for idle. */
+    struct weight_tally holders, namesakes;
+    uint64_t doubtful;
+    const struct path_share *twin; /* that it has become part of */
 };
-
-static void tally_add(struct path_walk *walk, struct weight_tally *tally, uint64_t key,
-                      const void *thing, uint64_t amount)
-{
-    struct weight *weight = map_get_or_allocate(&tally->weights, key, sizeof *weight);
-    walk->has_no_memory |= !weight;
-    if (weight && !weight->order)
-        *weight = (struct weight){thing, 0, tally->weights.count};
-    if (weight)
-        weight->amount += amount;
-}
-
-/* Takes out the heaviest; its amount is 0 if there is none. */
-static struct weight tally_take(struct weight_tally *tally)
-{
-    struct weight *best = NULL;
-    MAP_FOR_EACH (entry, &tally->weights) {
-        struct weight *weight = entry->value;
-        if (!best || weight->amount > best->amount ||
-            (weight->amount == best->amount && weight->order < best->order))
-            best = weight;
-    }
-    struct weight taken = best ? *best : (struct weight){0};
-    if (best)
-        best->amount = 0;
-    return taken;
-}
 
 /* Returns the stack that most of them have, if one has a majority; otherwise any, or NULL. */
 static const struct stack *tally_samples(struct path_walk *walk, struct share_sum *share,
@@ -64,8 +34,9 @@ static const struct stack *tally_samples(struct path_walk *walk, struct share_su
         const struct timeline_sample *sample = &thread->samples.items[i];
         if (sample->time.start >= to)
             break;
-        uint64_t functions = stack_functions(sample->stack);
-        tally_add(walk, &share->stacks, functions, sample->stack, 1);
+        /* Reclaim is told apart, though the rest of the kernel is not. */
+        uint64_t functions = stack_functions(sample->stack) + (sample->is_reclaiming ? 1 : 0);
+        walk->has_no_memory |= !tally_add(&share->stacks, functions, sample->stack, 1);
         share->shown.samples++;
         if (!lead) {
             leader = sample->stack;
@@ -84,9 +55,13 @@ static void tally_holders(struct path_walk *walk, struct share_sum *share, int32
          processor && i < processor->turns.count && processor->turns.items[i].time.start < to;
          i++) {
         const struct timeline_turn *turn = &processor->turns.items[i];
-        uint64_t start = MAX(from, turn->time.start), end = MIN(to, turn->time.end);
-        tally_add(walk, &share->holders, (uintptr_t)turn->thread, turn->thread, end - start);
-        share->doubtful += turn->is_certain ? 0 : end - start;
+        const struct timeline_thread *thread = turn->thread;
+        uint64_t time = MIN(to, turn->time.end) - MAX(from, turn->time.start);
+        if (turn->is_certain)
+            walk->has_no_memory |= !tally_add(&share->holders, (uintptr_t)thread, thread, time);
+        if (thread && (turn->is_certain || turn->is_by_namesakes))
+            walk->has_no_memory |= !tally_add(
+                &share->namesakes, (uintptr_t)name_of_task(thread->task)->program, thread, time);
     }
 }
 
@@ -96,134 +71,324 @@ static uint64_t futex_of(const struct path_step *step)
     return step->use == FUTEX_IS_CONDITION ? condition_of(futex) : futex.address;
 }
 
+/* Many short processes count as one, and in a tail so do all threads of one name. */
+static bool is_summed(const struct path_walk *walk, const struct timeline_thread *thread)
+{
+    return walk->path->tail || (thread->task->tid == thread->task->pid &&
+                                thread->birth > walk->span->ts && thread->death != TIME_NEVER &&
+                                thread->death - thread->birth < walk->span->dur / SHORT_IS_ONE_IN);
+}
+
+static const struct path_step *last_hop(const struct path_step *hops, size_t count,
+                                        enum hop_kind kind)
+{
+    while (count-- > 0)
+        if (hops[count].hop == kind)
+            return &hops[count];
+    return NULL;
+}
+
+static const char *request_name(const struct path_step *step)
+{
+    return step && step->request ? step->request->name : NULL;
+}
+
+/* What holds a thread up from outside its process, or hides it, is the cause even of a queue. */
+static enum path_state shown_state(const struct path_walk *walk, const struct path_step *step)
+{
+    const struct path_step *queue = last_hop(walk->hops, walk->depth, HOP_QUEUE);
+    if (!queue || queue->thread->task->pid != step->thread->task->pid)
+        return step->state;
+    switch (step->state) {
+    case PATH_RUNNABLE:
+    case PATH_THROTTLED:
+    case PATH_DEADLOCK:
+    case PATH_STOPPED:
+    case PATH_LOST:
+    case PATH_UNKNOWN:
+        return step->state;
+    default:
+        return PATH_QUEUED;
+    }
+}
+
 static uint64_t key_of(const struct path_walk *walk, const struct path_step *step)
 {
     const struct timeline_call *first = walk->depth ? walk->hops[0].call : NULL;
     const struct timeline_call *call = step->call;
-    bool by_place = step->slice && step->state != PATH_RUNNABLE;
+    enum path_state state = shown_state(walk, step);
+    bool is_summed_up = is_summed(walk, step->thread);
+    /* A thread that cannot run is held up alike wherever it is, and whatever it works for. */
+    bool is_anywhere = state == PATH_RUNNABLE || state == PATH_THROTTLED;
+    const char *file =
+        step_descriptor(step)->kind == DESCRIPTOR_FILE || !is_summed_up ? step_file(step) : NULL;
     uint64_t parts[] = {
-        (uintptr_t)step->thread,
-        step->state,
-        by_place ? stack_place(step->slice->stack) : 0,
-        step->state == PATH_OUTSIDE ? (uintptr_t)step->waker : 0,
+        is_summed_up ? (uintptr_t)name_of_task(step->thread->task)->program
+                     : (uintptr_t)step->thread,
+        state << 8 | step->state,
+        is_anywhere || is_summed_up ? 0 : stack_place(slice_stack(step->slice)),
+        is_summed_up && !is_anywhere ? stack_functions(slice_stack(step->slice)) : 0,
+        step->state == PATH_OUTSIDE && !is_summed_up ? (uintptr_t)step->waker : 0,
         call ? (uintptr_t)call->name : 0,
-        call ? (uintptr_t)step_file(step) ^ futex_of(step) : 0,
-        first ? (uintptr_t)first->name : 0,
-        first ? (uintptr_t)first->file ^ futex_of(&walk->hops[0]) : 0,
+        call ? (uintptr_t)file ^ futex_of(step) : 0,
+        first && !is_anywhere ? (uintptr_t)first->name : 0,
+        first && !is_anywhere && !is_summed_up ? (uintptr_t)first->file ^ futex_of(&walk->hops[0])
+                                               : 0,
+        (uintptr_t)step->text ^ (uintptr_t)step->cgroup ^ (uintptr_t)request_name(step),
+        is_anywhere ? 0 : (uintptr_t)request_name(last_hop(walk->hops, walk->depth, HOP_REQUEST)),
+        is_anywhere ? 0 : (uintptr_t)request_name(last_hop(walk->hops, walk->depth, HOP_QUEUE)),
     };
     return XXH3_64bits(parts, sizeof parts);
 }
 
 static void adopt_step(struct path_walk *walk, struct share_sum *share,
-                       const struct path_step *step)
+                       const struct path_step *step, const struct path_segment *segment)
 {
+    share->longest = segment->dur;
+    share->shown.task = segment->task;
+    share->shown.state = segment->state;
+    share->shown.stack = segment->stack;
     share->step = *step;
-    share->route.size = 0;
-    describe_hops(walk, step, &share->route);
-    share->shown.lock = describe_lock(walk, walk->depth ? &walk->hops[0] : step);
+    share->is_own_thread = step->thread == walk->thread;
+    share->hops.count = 0;
+    for (size_t i = 0; i < walk->depth; i++)
+        walk->has_no_memory |= !ARRAY_PUSH(&share->hops, walk->hops[i]);
 }
 
-static void append_segment(struct path_walk *walk, struct path_segment segment)
+static struct share_sum *find_share(struct path_walk *walk, const struct path_step *step)
 {
     struct critical_path *path = walk->path;
-    if (path->segments.count) {
-        struct path_segment *later = &path->segments.items[path->segments.count - 1];
-        if (later->share == segment.share && later->stack == segment.stack) {
-            later->ts = segment.ts;
-            later->dur += segment.dur;
-            return;
-        }
-    }
-    walk->has_no_memory |= !ARRAY_PUSH(&path->segments, segment);
+    uint64_t key = key_of(walk, step);
+    struct share_sum *share = map_get(&walk->shares, key);
+    if (share || walk->is_of_typical)
+        return share;
+    if ((share = arena_allocate(&path->arena, sizeof *share)) &&
+        map_put(&walk->shares, key, share) && ARRAY_PUSH(&path->shares, &share->shown))
+        return share;
+    walk->has_no_memory = true;
+    return NULL;
+}
+
+static void add_details(struct path_walk *walk, struct share_sum *share,
+                        const struct path_step *step, struct path_segment *segment)
+{
+    uint64_t from = segment->ts, to = from + segment->dur;
+    const struct descriptor *connection =
+        step->request ? step->request->connection : step_descriptor(step);
+    if (step->state == PATH_RUNNING || (step->state == PATH_UNKNOWN && !step->text))
+        segment->stack = tally_samples(walk, share, step->thread, from, to);
+    if (step->state == PATH_RUNNABLE)
+        tally_holders(walk, share, step->slice->cpu, from, to);
+    if (step->state == PATH_NETWORK)
+        share->shown.retransmissions +=
+            count_retransmissions(&walk->timeline->requests, connection, from, to);
+    for (size_t i = 0; walk->doubts && i < DOUBT_COUNT; i++)
+        walk->doubtful[i] += walk->doubts >> i & 1 ? segment->dur : 0;
+    share->doubtful += walk->doubts ? segment->dur : 0;
+    walk->has_no_memory |= !tally_add(&share->threads, (uintptr_t)step->thread, step->thread, 1);
 }
 
 void shares_add(struct path_walk *walk, const struct path_step *step, uint64_t from, uint64_t to)
 {
     struct critical_path *path = walk->path;
-    if (from >= to)
+    struct share_sum *share = from < to ? find_share(walk, step) : NULL;
+    if (!share)
         return;
-    uint64_t key = key_of(walk, step);
-    struct share_sum *share = map_get(&walk->shares, key);
-    if (!share &&
-        !((share = arena_allocate(&path->arena, sizeof *share)) &&
-          map_put(&walk->shares, key, share) && ARRAY_PUSH(&path->shares, &share->shown))) {
-        walk->has_no_memory = true;
+    if (walk->is_of_typical) {
+        share->shown.usual += to - from;
         return;
     }
     struct path_segment segment = {from,
                                    to - from,
                                    *(step->slice ? step->slice->task : step->thread->task),
-                                   step->state,
-                                   step->slice ? step->slice->stack : NULL,
+                                   shown_state(walk, step),
+                                   slice_stack(step->slice),
                                    &share->shown};
     segment.task.pid = step->thread->task->pid;
-    if (step->state == PATH_RUNNING || step->state == PATH_UNKNOWN)
-        segment.stack = tally_samples(walk, share, step->thread, from, to);
-    if (step->state == PATH_RUNNABLE)
-        tally_holders(walk, share, step->slice->cpu, from, to);
-    share->shown.ts = from;
+    add_details(walk, share, step, &segment);
+    share->shown.ts = share->shown.dur ? MIN(share->shown.ts, from) : from;
     share->shown.dur += segment.dur;
-    if (segment.dur > share->longest) {
-        share->longest = segment.dur;
-        share->shown.task = segment.task;
-        share->shown.state = segment.state;
-        share->shown.stack = segment.stack;
-        adopt_step(walk, share, step);
+    if (segment.dur > share->longest)
+        adopt_step(walk, share, step, &segment);
+    struct path_segment *later =
+        path->segments.count ? &path->segments.items[path->segments.count - 1] : NULL;
+    if (later && later->share == segment.share && later->stack == segment.stack &&
+        later->task.tid == segment.task.tid) {
+        later->ts = segment.ts;
+        later->dur += segment.dur;
+    } else if (!path->tail) {
+        walk->has_no_memory |= !ARRAY_PUSH(&path->segments, segment);
     }
-    append_segment(walk, segment);
 }
 
-static void choose_holder(struct path_walk *walk, struct share_sum *share)
+/* Only a thread, or threads of one name, that had at least half of the time is named. */
+static enum holding choose_holder(struct path_walk *walk, struct share_sum *share)
 {
-    struct weight holder = tally_take(&share->holders);
+    struct weight holder = tally_take(&share->holders), name = tally_take(&share->namesakes);
+    uint64_t half = (share->shown.dur + 1) / 2;
+    if (holder.amount < half && name.amount < half)
+        return holder.amount || name.amount ? HELD_BY_MANY : HELD_UNSEEN;
     const struct timeline_thread *thread = holder.thing;
-    if (!holder.amount)
-        return;
-    share->shown.cpu_holder = thread ? *thread->task : (struct task){0};
-    share->has_rivals = holder.amount < share->shown.dur / 4 * 3;
+    if (holder.amount >= half && !thread)
+        return HELD_BY_NONE;
+    if (holder.amount < half &&
+        (!thread || name_of_task(thread->task)->program !=
+                        name_of_task(((const struct timeline_thread *)name.thing)->task)->program))
+        thread = name.thing;
+    share->shown.cpu_holder = *thread->task;
+    share->step.waker = (struct timeline_thread *)thread;
     const struct critical_path *path = walk->path;
-    for (size_t i = 0; thread && thread->samples.count && i < path->segments.count; i++) {
+    for (size_t i = 0; thread->samples.count && i < path->segments.count; i++) {
         const struct path_segment *segment = &path->segments.items[i];
         if (segment->share == &share->shown)
             tally_samples(walk, share, thread, segment->ts, segment->ts + segment->dur);
     }
     share->shown.samples = 0;
     share->shown.cpu_holder_stack = tally_take(&share->stacks).thing;
+    return holder.amount < half                       ? HELD_BY_NAMESAKES
+           : holder.amount < share->shown.dur / 4 * 3 ? HELD_MOSTLY_BY_ONE
+                                                      : HELD_BY_ONE;
 }
 
-static void finish_share(struct path_walk *walk, struct share_sum *share, size_t rank)
+/* Once the hottest have been taken out of the tally. */
+static uint64_t samples_in(const struct share_sum *share, const char *function)
 {
-    /* Finding a holder's stack goes through every segment, so only the shares that show get one. */
-    enum {
-        RANK_WITH_HOLDER_MAX = 64
-    };
+    uint64_t count = 0;
+    MAP_FOR_EACH (entry, &share->stacks.weights) {
+        const struct weight *weight = entry->value;
+        count += stack_has_function(weight->thing, function) ? weight->amount : 0;
+    }
+    for (size_t i = 0; i < COUNT_OF(share->shown.hottest); i++) {
+        const struct hot_stack *hot = &share->shown.hottest[i];
+        count += hot->stack && stack_has_function(hot->stack, function) ? hot->samples : 0;
+    }
+    return count;
+}
+
+static const struct frame *find_common_frame(const struct share_sum *share)
+{
+    const struct stack *stack = share->shown.stack;
+    for (uint32_t i = 0; i < stack->count; i++) {
+        const struct frame *frame = &stack->frames[i];
+        if (frame->function && !frame_is_foreign(frame) &&
+            samples_in(share, frame->function) * 2 >= share->shown.samples)
+            return frame;
+    }
+    return NULL;
+}
+
+static void choose_stacks(struct share_sum *share)
+{
     struct path_share *shown = &share->shown;
-    shown->cpu_holder.tid = -1;
-    if (shown->state == PATH_RUNNABLE && rank < RANK_WITH_HOLDER_MAX)
-        choose_holder(walk, share);
+    uint64_t reclaiming = 0;
+    MAP_FOR_EACH (entry, &share->stacks.weights) {
+        const struct weight *weight = entry->value;
+        reclaiming += stack_reclaims_memory(weight->thing) ? weight->amount : 0;
+    }
     for (size_t i = 0; shown->samples && i < COUNT_OF(shown->hottest); i++) {
         struct weight hot = tally_take(&share->stacks);
         shown->hottest[i] = (struct hot_stack){hot.amount ? hot.thing : NULL, (uint32_t)hot.amount};
     }
     if (shown->samples)
         shown->stack = shown->hottest[0].stack;
-    shown->call = share->step.call ? share->step.call->name : NULL;
-    shown->file = step_file(&share->step);
-    enum holding holding = share->doubtful >= shown->dur / 2 ? HELD_BY_UNTRACED
-                           : share->has_rivals               ? HELD_BY_SEVERAL
-                                                             : HELD_BY_ONE;
-    describe_share(walk, &share->step, shown, holding, &share->route);
-    shown->sentence = arena_copy_text(&walk->path->arena, buffer_text(&share->route));
-    walk->has_no_memory |= !shown->sentence || share->route.failed;
+    shown->is_reclaiming =
+        shown->samples ? reclaiming * 3 >= shown->samples : stack_reclaims_memory(shown->stack);
+}
+
+static bool is_one_process(const struct share_sum *share)
+{
+    MAP_FOR_EACH (entry, &share->threads.weights) {
+        const struct timeline_thread *thread = ((const struct weight *)entry->value)->thing;
+        if (thread->task->pid != share->shown.task.pid)
+            return false;
+    }
+    return true;
+}
+
+static void finish_share(struct path_walk *walk, struct share_sum *share, size_t rank)
+{
+    /* Some details take a search of all segments or stacks, so only the shares that show get them.
+     */
+    enum {
+        RANK_IN_DETAIL_MAX = 64
+    };
+    struct path_share *shown = &share->shown;
+    const struct path_step *step = &share->step, *hops = share->hops.items;
+    struct share_story story = {shown,
+                                step,
+                                hops,
+                                share->hops.count,
+                                .is_own_thread = share->is_own_thread,
+                                .is_one_process = is_one_process(share)};
+    shown->cpu_holder.tid = -1;
+    if (step->state == PATH_RUNNABLE && rank < RANK_IN_DETAIL_MAX)
+        story.holding = choose_holder(walk, share);
+    if (step->state == PATH_DEADLOCK)
+        deadlock_list_members(walk, step, shown);
+    choose_stacks(share);
+    if (shown->samples && rank < RANK_IN_DETAIL_MAX)
+        shown->common_frame = find_common_frame(share);
+    shown->threads = (uint32_t)share->threads.weights.count;
+    shown->process =
+        shown->threads > 1 ? name_of_task(step->thread->task)->program : name_of_step(step)->text;
+    shown->instead = step->state;
+    shown->call = step->call ? step->call->name : NULL;
+    shown->file = step_file(step);
+    shown->cgroup = step->cgroup;
+    shown->lock =
+        describe_lock(walk, last_hop(hops, MIN(story.depth, (size_t)1), HOP_WAIT) ?: step);
+    for (size_t i = 0; i < story.depth && hops[0].hop != HOP_WAIT && !shown->lock; i++)
+        shown->lock = describe_lock(walk, &hops[i]);
+    shown->request = request_name(step) ?: request_name(last_hop(hops, story.depth, HOP_REQUEST));
+    shown->behind = request_name(last_hop(hops, story.depth, HOP_QUEUE));
+    shown->is_unsure = share->doubtful * 2 >= shown->dur;
+    walk->text.size = 0;
+    describe_share(walk, &story, &walk->text);
+    shown->sentence = arena_copy_text(&walk->path->arena, buffer_text(&walk->text));
+    walk->has_no_memory |= !shown->sentence;
 }
 
 static int compare_shares(const void *left, const void *right)
 {
     const struct path_share *a = *(struct path_share *const *)left;
     const struct path_share *b = *(struct path_share *const *)right;
-    if (a->dur != b->dur)
-        return a->dur < b->dur ? 1 : -1;
+    if (share_cost(a) != share_cost(b))
+        return share_cost(a) < share_cost(b) ? 1 : -1;
     return (a->ts > b->ts) - (a->ts < b->ts);
+}
+
+static void sort_shares(struct critical_path *path)
+{
+    if (path->shares.count)
+        qsort(path->shares.items, path->shares.count, sizeof(struct path_share *), compare_shares);
+}
+
+/* Shares that differ only in what a sentence leaves out, such as an outer frame, become one. */
+static void merge_twins(struct path_walk *walk)
+{
+    struct critical_path *path = walk->path;
+    CLEANUP(map_deinit) struct map by_sentence = {0};
+    size_t kept = 0;
+    for (size_t i = 0; i < path->shares.count && !walk->has_no_memory; i++) {
+        struct path_share *share = path->shares.items[i];
+        uint64_t key = XXH3_64bits_withSeed(share->sentence, strlen(share->sentence), share->state);
+        struct path_share *twin = map_get(&by_sentence, key);
+        CONTAINER_OF(share, struct share_sum, shown)->twin = twin;
+        if (twin) {
+            twin->ts = MIN(twin->ts, share->ts);
+            twin->dur += share->dur;
+            twin->usual += share->usual;
+        } else {
+            walk->has_no_memory |= !map_put(&by_sentence, key, share);
+            path->shares.items[kept++] = share;
+        }
+    }
+    path->shares.count = kept;
+    for (size_t i = 0; i < path->segments.count; i++) {
+        struct path_segment *segment = &path->segments.items[i];
+        segment->share =
+            CONTAINER_OF(segment->share, struct share_sum, shown)->twin ?: segment->share;
+    }
 }
 
 void shares_finish(struct path_walk *walk)
@@ -234,19 +399,27 @@ void shares_finish(struct path_walk *walk)
         path->segments.items[i] = path->segments.items[count - 1 - i];
         path->segments.items[count - 1 - i] = swapped;
     }
-    if (path->shares.count)
-        qsort(path->shares.items, path->shares.count, sizeof(struct path_share *), compare_shares);
+    for (size_t i = 0; path->tail && path->tail->typical && i < path->shares.count; i++) {
+        uint64_t *usual = &path->shares.items[i]->usual;
+        *usual =
+            (uint64_t)((double)*usual * (double)path->tail->slow / (double)path->tail->typical);
+    }
+    sort_shares(path);
     for (size_t i = 0; i < path->shares.count; i++)
         finish_share(walk, CONTAINER_OF(path->shares.items[i], struct share_sum, shown), i);
+    merge_twins(walk);
+    sort_shares(path);
 }
 
 void shares_deinit(struct path_walk *walk)
 {
     MAP_FOR_EACH (entry, &walk->shares) {
         struct share_sum *share = entry->value;
-        buffer_deinit(&share->route);
-        map_deinit_and_free(&share->stacks.weights);
-        map_deinit_and_free(&share->holders.weights);
+        free(share->hops.items);
+        tally_deinit(&share->threads);
+        tally_deinit(&share->stacks);
+        tally_deinit(&share->holders);
+        tally_deinit(&share->namesakes);
     }
     map_deinit(&walk->shares);
     buffer_deinit(&walk->text);

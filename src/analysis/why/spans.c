@@ -1,51 +1,38 @@
-#include "analysis/why/spans.h"
-
+/* Gathers the durations of everything that has a name, and the slowest instances of each. */
 #include <fnmatch.h>
+#include <xxhash.h>
 
+#include "analysis/why/finder.h"
+#include "analysis/why/idle.h"
 #include "base/clock.h"
+#include "base/escape.h"
 #include "base/text.h"
-#include "replay/replay.h"
+#include "model/fields.h"
+#include "replay/names.h"
 
 #define RETURN_SUFFIX ":return"
-/* Less than this over the median is the machine's noise. */
-#define OUTLIER_EXCESS_LEAST MILLISECOND
+#define OTHER_REQUESTS "(other requests)"
 
 enum {
-    SLOWEST_KEPT = 5,
     DURATIONS_MAX = 1 << 20,
+    SERIES_MAX = 20000,
+    TAIL_SIZE_MAX = 6000000,
     NAMES_LISTED = 12,
-};
-
-struct span_series {
-    const char *name;
-    bool is_call, is_wanted;
-    enum call_kind kind;
-    uint64_t count, seen;
-    uint64_t stride; /* `durations` has every so many-th */
-    ARRAY(uint64_t) durations;
-    struct span_instance slowest[SLOWEST_KEPT]; /* the longest first */
 };
 
 struct finder_type {
     struct span_series *series; /* NULL for an event that is no part of one */
     struct futex_fields futex;
+    bool takes_input;
 };
 
-struct span_finder {
-    struct span_query query;
-    struct replay replay;
-    struct map series;
-    struct stack_table names;
-    bool has_losses;
-    struct span_instance first_process, longest_stall;
-    ARRAY(struct span_instance) results;
-};
-
-static bool is_called(const char *name, bool is_call, const char *pattern)
+static bool is_called(const char *name, enum instance_kind kind, const char *pattern)
 {
-    if (!pattern || fnmatch(pattern, name, 0) == 0)
+    if (!pattern || !strcmp(pattern, name) || fnmatch(pattern, name, 0) == 0)
         return true;
-    if (is_call) {
+    if (kind == SPAN_IS_SERVED || kind == SPAN_IS_MADE)
+        return false;
+    if (kind == SPAN_IS_CALL) {
         const char *prefixes[] = {SYSCALL_ENTRY_PREFIX, SYSCALL_EXIT_PREFIX};
         for (size_t i = 0; i < COUNT_OF(prefixes); i++)
             if (starts_with(pattern, prefixes[i]))
@@ -60,66 +47,99 @@ static bool is_called(const char *name, bool is_call, const char *pattern)
     return !strncmp(pattern, name, length) && !strcmp(pattern + length, RETURN_SUFFIX);
 }
 
-static struct span_series *find_series(struct span_finder *finder, const char *text, size_t length,
-                                       bool is_call)
+/* Past a limit, requests with new names are counted together. */
+static struct span_series *find_series(struct span_finder *finder, struct value name,
+                                       const char *program, enum instance_kind kind)
 {
-    const char *name = stack_table_keep_text(&finder->names, text, length);
-    struct span_series *series =
-        name ? map_get_or_allocate(&finder->series, (uintptr_t)name + is_call, sizeof *series)
-             : NULL;
-    if (series && !series->name)
-        *series = (struct span_series){name, is_call, is_called(name, is_call, finder->query.name),
-                                       is_call ? call_kind_of(name) : CALL_OTHER, .stride = 1};
-    return series;
+    uint64_t family = (uintptr_t)program + kind;
+    uint64_t key = XXH3_64bits_withSeed(name.data, name.length, family);
+    struct span_series *series = map_get(&finder->series, key);
+    if (LIKELY(series))
+        return series;
+    if (program && finder->series.count >= SERIES_MAX && !finder->query.name)
+        key = family;
+    series = map_get_or_allocate(&finder->series, key, sizeof *series);
+    if (!replay_require(&finder->replay, series) || series->name)
+        return series;
+    name = key == family ? value_text(OTHER_REQUESTS) : name;
+    const char *kept = stack_table_keep_text(&finder->names, name.data, name.length);
+    *series = (struct span_series){kept ?: "", program, kind};
+    series->is_wanted = is_called(series->name, kind, finder->query.name);
+    series->whole = program ? map_get_or_allocate(&finder->wholes, family, sizeof *series) : NULL;
+    return replay_require(&finder->replay, kept && (series->whole || !program)) ? series : NULL;
 }
 
 static void study(void *context, struct replay_type *type)
 {
-    struct span_finder *finder = context;
     struct finder_type *studied = type->data;
     const struct event_meaning *meaning = &type->meaning;
-    if (!role_is_call(meaning->role) && meaning->role != ROLE_SPAN_END)
+    bool is_call = role_is_call(meaning->role);
+    if (!is_call && meaning->role != ROLE_SPAN_END)
         return;
     studied->futex = futex_fields_of(type->type);
+    studied->takes_input = is_call && call_takes_input(meaning->name.data);
     studied->series =
-        find_series(finder, meaning->name.data, meaning->name.length, role_is_call(meaning->role));
-    replay_require(&finder->replay, studied->series);
+        find_series(context, meaning->name, NULL, is_call ? SPAN_IS_CALL : SPAN_IS_PLAIN);
 }
 
-static bool note_duration(struct span_series *series, uint64_t duration)
+static bool note_duration(struct duration_sample *sample, uint64_t duration)
 {
-    if (series->count++ & (series->stride - 1))
+    if (sample->count++ & ((1ULL << sample->halvings) - 1))
         return true;
-    if (series->durations.count == DURATIONS_MAX) {
+    if (sample->kept.count == DURATIONS_MAX) {
         for (size_t i = 0; i < DURATIONS_MAX / 2; i++)
-            series->durations.items[i] = series->durations.items[2 * i];
-        series->durations.count /= 2;
-        series->stride *= 2;
+            sample->kept.items[i] = sample->kept.items[2 * i];
+        sample->kept.count /= 2;
+        sample->halvings++;
     }
-    return ARRAY_PUSH(&series->durations, duration);
+    return ARRAY_PUSH(&sample->kept, duration);
 }
 
-static void add_instance(struct span_finder *finder, const struct replay_type *type,
-                         const struct event *end, uint64_t start, bool may_be_chosen)
+static void keep_for_tail(struct span_finder *finder, struct span_series *series,
+                          struct brief_instance instance)
+{
+    if (finder->tail_size++ == TAIL_SIZE_MAX)
+        replay_fail(&finder->replay,
+                    error_failed("--tail takes at most %d instances\n"
+                                 "choose some with --span, --where, --from or --to",
+                                 TAIL_SIZE_MAX));
+    replay_require(&finder->replay, ARRAY_PUSH(&series->all, instance));
+}
+
+/* Returns where it is kept, if it is among the slowest. */
+static struct span_instance *add_instance(struct span_finder *finder, struct span_series *series,
+                                          const struct task *task, uint64_t start, uint64_t end,
+                                          bool may_be_chosen)
+{
+    uint64_t duration = end - start;
+    series->seen++;
+    if (!series->is_wanted || !may_be_chosen || end < finder->query.from ||
+        start > finder->query.to)
+        return NULL;
+    if (finder->query.tail_percent > 0 && (finder->query.name || series->kind != SPAN_IS_CALL))
+        keep_for_tail(finder, series,
+                      (struct brief_instance){start, duration, task->pid, task->tid});
+    size_t place = series->slowest_count;
+    while (place && series->slowest[place - 1].dur < duration)
+        place--;
+    if (place == SLOWEST_KEPT)
+        return NULL;
+    struct span_instance *kept = &series->slowest[place];
+    memmove(kept + 1, kept, (SLOWEST_KEPT - 1 - place) * sizeof *kept);
+    series->slowest_count = MIN(series->slowest_count + 1, (size_t)SLOWEST_KEPT);
+    *kept = (struct span_instance){series->name, start, duration, *task, .kind = series->kind};
+    return kept;
+}
+
+static void add_named(struct span_finder *finder, const struct replay_type *type,
+                      const struct event *end, uint64_t start, bool may_be_chosen)
 {
     struct span_series *series = ((const struct finder_type *)type->data)->series;
-    uint64_t duration = end->ts - start;
-    if (!end->task)
+    if (!end->task || !series)
         return;
-    series->seen++;
-    if (!series->is_wanted)
-        return;
-    size_t place = SLOWEST_KEPT;
-    while (place && (!series->slowest[place - 1].name || series->slowest[place - 1].dur < duration))
-        place--;
-    if (place < SLOWEST_KEPT && may_be_chosen && end->ts >= finder->query.from &&
-        start <= finder->query.to) {
-        struct span_instance *kept = &series->slowest[place];
-        memmove(kept + 1, kept, (SLOWEST_KEPT - 1 - place) * sizeof *kept);
-        *kept = (struct span_instance){series->name, start, duration, *end->task,
-                                       .is_call = series->is_call};
-    }
-    replay_require(&finder->replay, note_duration(series, duration));
+    add_instance(finder, series, end->task, start, end->ts, may_be_chosen);
+    if (series->is_wanted)
+        replay_require(&finder->replay, note_duration(&series->durations, end->ts - start));
 }
 
 /* The memo says whether the call waits by design. */
@@ -128,132 +148,136 @@ static void begin_call(void *context, const struct replay_step *entry, struct op
     (void)context;
     const struct finder_type *type = entry->type->data;
     enum call_kind kind = entry->type->meaning.call_kind;
-    call->memo.number = kind == CALL_FUTEX ? !futex_wait_of(entry->event, type->futex).is_lock
-                                           : kind != CALL_OTHER && kind != CALL_SYNC;
+    call->memo.number = type->takes_input    ? call_awaits_others(entry->event, type->series->name)
+                        : kind == CALL_FUTEX ? !futex_wait_of(entry->event, type->futex).is_lock
+                                             : kind != CALL_OTHER && kind != CALL_SYNC;
 }
 
 static void add_call(void *context, const struct system_call *call)
 {
     struct span_finder *finder = context;
     if (call->extent == EXTENT_WHOLE)
-        add_instance(finder, call->type, call->exit, call->start,
-                     call->is_chosen && (finder->query.name || !call->entry->memo.number));
+        add_named(finder, call->type, call->exit, call->start,
+                  call->is_chosen && (finder->query.name || !call->entry->memo.number));
 }
 
 static void add_span(void *finder, const struct replay_span *span)
 {
     if (span->extent == EXTENT_WHOLE)
-        add_instance(finder, span->type, span->event, span->start, span->is_chosen);
+        add_named(finder, span->type, span->event, span->start, span->is_chosen);
+}
+
+/* A process keeps its name from its first request on; a server may change its title at each. */
+static const char *program_of(struct span_finder *finder, const struct replay_thread *thread)
+{
+    struct replay_process *process = thread->process;
+    if (process && process->data)
+        return process->data;
+    struct process_name name = process_name_of(process);
+    const char *text = *name.program ? name.program : thread->task.comm;
+    const char *program = stack_table_keep_text(&finder->names, text, strlen(text));
+    if (process)
+        process->data = (void *)program;
+    return replay_require(&finder->replay, program) ? program : "";
+}
+
+static void add_request(void *context, const struct replay_request *request)
+{
+    struct span_finder *finder = context;
+    struct span_series *series =
+        request->thread ? find_series(finder, request->name, program_of(finder, request->thread),
+                                      request->role == REQUEST_MADE ? SPAN_IS_MADE : SPAN_IS_SERVED)
+                        : NULL;
+    if (!series)
+        return;
+    if (!series->seen) {
+        series->is_nameless = !request->has_name;
+        series->is_idle = request_waits_by_design(request->protocol, series->name);
+    }
+    bool is_whole = request->extent == EXTENT_WHOLE;
+    /* One that has no name may need no reply, and one whose reply has begun may be a stream. */
+    bool may_be_idle =
+        series->is_idle ||
+        (!is_whole && (!request->has_name || event_integer(request->event, "reply_bytes", 0)));
+    struct span_instance *kept =
+        add_instance(finder, series, &request->thread->task, request->start, request->end,
+                     request->is_chosen && (finder->query.name || !may_be_idle));
+    if (kept) {
+        kept->is_unanswered = !is_whole;
+        kept->name =
+            stack_table_keep_text(&finder->names, request->name.data, request->name.length);
+        replay_require(&finder->replay, kept->name);
+    }
+    uint64_t duration = request->end - request->start;
+    if (is_whole && series->is_wanted)
+        replay_require(&finder->replay,
+                       note_duration(&series->durations, duration) &&
+                           (may_be_idle || note_duration(&series->whole->durations, duration)));
+}
+
+static void add_effort(struct span_finder *finder, const struct replay_thread *thread,
+                       uint64_t amount)
+{
+    if (!thread || finder->replay.coverage.is_whole_system)
+        return;
+    struct thread_effort *effort =
+        map_get_or_allocate(&finder->efforts, (uint32_t)thread->task.tid, sizeof *effort);
+    if (!replay_require(&finder->replay, effort))
+        return;
+    uint64_t start = MAX(thread->birth, finder->first_process.ts);
+    effort->life = (struct span_instance){NULL, start, finder->replay.now - start, thread->task};
+    effort->amount += amount;
+}
+
+static void add_sample(void *finder, const struct replay_step *sample)
+{
+    add_effort(finder, sample->thread, MILLISECOND);
 }
 
 static void add_wait(void *context, const struct long_wait *wait)
 {
     struct span_finder *finder = context;
-    uint64_t duration = wait->end - wait->start;
-    if (finder->replay.coverage.is_whole_system && duration > finder->longest_stall.dur &&
-        !wait->is_open && (wait->sleep == STATE_RUNNABLE || wait->sleep == STATE_UNINTERRUPTIBLE))
-        finder->longest_stall =
-            (struct span_instance){NULL, wait->start, duration, *wait->event->task};
+    struct span_instance span = {NULL, wait->start, wait->end - wait->start, *wait->event->task};
+    if (wait->is_open && wait->owner_tid) {
+        struct stuck_thread *stuck =
+            map_get_or_allocate(&finder->stuck, (uint32_t)span.task.tid, sizeof *stuck);
+        if (replay_require(&finder->replay, stuck))
+            *stuck = (struct stuck_thread){span, wait->owner_tid};
+    }
+    if (wait->sleep != STATE_RUNNABLE && wait->sleep != STATE_UNINTERRUPTIBLE && !wait->owner_tid)
+        return;
+    add_effort(finder, wait->thread, span.dur);
+    if (finder->replay.coverage.is_whole_system && span.dur > finder->longest_stall.dur &&
+        !wait->is_open)
+        finder->longest_stall = span;
 }
 
 static void add_gap(void *context, const struct replay_gap *gap)
 {
     enum loss_scope scope = gap->loss.scope;
     ((struct span_finder *)context)->has_losses |=
-        gap->event && (scope == LOSS_OF_ANY || scope == LOSS_OF_THREAD ||
-                       scope == LOSS_OF_APPLICATION || scope == LOSS_OF_PROBES);
+        gap->event &&
+        (scope == LOSS_OF_ANY || scope == LOSS_OF_THREAD || scope == LOSS_OF_APPLICATION ||
+         scope == LOSS_OF_PROBES || scope == LOSS_OF_REQUESTS);
 }
 
 static struct error *add_event(void *context, const struct replay_step *step)
 {
-    struct span_instance *whole = &((struct span_finder *)context)->first_process;
+    struct span_finder *finder = context;
+    struct span_instance *whole = &finder->first_process;
     const struct event *event = step->event;
-    if (UNLIKELY(!whole->task.tid) && step->thread && step->thread->is_traced)
+    enum event_role role = step->type->meaning.role;
+    if (UNLIKELY(!whole->task.tid) && step->thread && step->thread->is_traced) {
         *whole = (struct span_instance){.ts = event->ts, .task = *event->task};
+        finder->is_command = finder->replay.coverage.sources && role != ROLE_ATTACH &&
+                             !finder->replay.coverage.is_whole_system;
+    }
     if (event->task && event->task->tid == whole->task.tid) {
         whole->dur = event->ts - whole->ts;
         whole->task = *event->task;
+        if (UNLIKELY(role == ROLE_EXIT))
+            finder->has_run_to_end = finder->is_command && !event_integer(event, "signal", 0);
     }
-    return NULL;
-}
-
-/* Hoare's selection; it reorders them. */
-static uint64_t median_of(uint64_t *items, size_t count)
-{
-    ptrdiff_t middle = (ptrdiff_t)(count - 1) / 2;
-    for (ptrdiff_t low = 0, high = (ptrdiff_t)count - 1; low < high;) {
-        uint64_t pivot = items[middle];
-        ptrdiff_t left = low, right = high;
-        while (left <= right) {
-            while (items[left] < pivot)
-                left++;
-            while (items[right] > pivot)
-                right--;
-            if (left > right)
-                break;
-            uint64_t swapped = items[left];
-            items[left++] = items[right];
-            items[right--] = swapped;
-        }
-        low = right < middle ? left : low;
-        high = middle < left ? right : high;
-    }
-    return items[middle];
-}
-
-static uint64_t excess(const struct span_instance *span)
-{
-    uint64_t over = span->dur - MIN(span->dur, span->median);
-    return over >= span->median && over >= OUTLIER_EXCESS_LEAST ? over : 0;
-}
-
-static int compare_lengths(const void *left, const void *right)
-{
-    const struct span_instance *a = left, *b = right;
-    if (a->dur != b->dur)
-        return a->dur < b->dur ? 1 : -1;
-    return a->ts != b->ts ? (a->ts < b->ts ? -1 : 1) : strcmp(a->name, b->name);
-}
-
-static int compare_outliers(const void *left, const void *right)
-{
-    const struct span_instance *a = left, *b = right;
-    if (a->is_call != b->is_call)
-        return a->is_call - b->is_call;
-    if (excess(a) != excess(b))
-        return excess(a) < excess(b) ? 1 : -1;
-    return compare_lengths(a, b);
-}
-
-/* The results outlast the input. */
-static bool keep_host(struct span_finder *finder, struct task *task)
-{
-    return !task->host || (task->host = stack_table_keep_host(&finder->names, task->host));
-}
-
-static struct error *rank(void *context)
-{
-    struct span_finder *finder = context;
-    MAP_FOR_EACH (entry, &finder->series) {
-        struct span_series *series = entry->value;
-        size_t count = series->durations.count;
-        uint64_t median = count ? median_of(series->durations.items, count) : 0;
-        for (size_t i = 0; i < SLOWEST_KEPT && series->slowest[i].name; i++) {
-            struct span_instance span = series->slowest[i];
-            span.count = series->count;
-            span.median = median;
-            span.may_be_outdone = finder->has_losses;
-            if ((finder->query.name || !span.is_call || excess(&span)) &&
-                !(keep_host(finder, &span.task) && ARRAY_PUSH(&finder->results, span)))
-                return error_no_memory();
-        }
-    }
-    if (!keep_host(finder, &finder->first_process.task) ||
-        !keep_host(finder, &finder->longest_stall.task))
-        return error_no_memory();
-    if (finder->results.count)
-        qsort(finder->results.items, finder->results.count, sizeof(struct span_instance),
-              finder->query.name ? compare_lengths : compare_outliers);
     return NULL;
 }
 
@@ -268,10 +292,12 @@ struct error *span_finder_create(struct input *input, const struct span_query *q
                                       .call_begin = begin_call,
                                       .call = add_call,
                                       .span = add_span,
+                                      .request = add_request,
+                                      .sample = add_sample,
                                       .wait = add_wait,
                                       .gap = add_gap,
                                       .event = add_event,
-                                      .end = rank},
+                                      .end = span_finder_rank},
                                      finder,
                                      .type_size = sizeof(struct finder_type),
                                      query->filter,
@@ -281,35 +307,36 @@ struct error *span_finder_create(struct input *input, const struct span_query *q
     return NULL;
 }
 
+static void destroy_series(struct map *all)
+{
+    MAP_FOR_EACH (entry, all) {
+        struct span_series *series = entry->value;
+        free(series->durations.kept.items);
+        free(series->all.items);
+    }
+    map_deinit_and_free(all);
+}
+
 void span_finder_destroy(struct span_finder *finder)
 {
-    MAP_FOR_EACH (entry, &finder->series)
-        free(((struct span_series *)entry->value)->durations.items);
-    map_deinit_and_free(&finder->series);
+    destroy_series(&finder->series);
+    destroy_series(&finder->wholes);
+    map_deinit_and_free(&finder->stuck);
+    map_deinit_and_free(&finder->efforts);
     replay_deinit(&finder->replay);
     stack_table_deinit(&finder->names);
+    free(finder->ranked.items);
     free(finder->results.items);
+    free(finder->tail.items);
     free(finder);
-}
-
-const struct span_instance *span_finder_results(const struct span_finder *finder, size_t *count)
-{
-    *count = finder->results.count;
-    return finder->results.items;
-}
-
-bool span_finder_last_resort(const struct span_finder *finder, struct span_instance *whole)
-{
-    *whole = finder->longest_stall.dur ? finder->longest_stall : finder->first_process;
-    return whole->dur != 0;
 }
 
 static int compare_series(const void *left, const void *right)
 {
     const struct span_series *a = *(struct span_series *const *)left,
                              *b = *(struct span_series *const *)right;
-    if (a->is_call != b->is_call)
-        return a->is_call - b->is_call;
+    if (a->kind != b->kind)
+        return a->kind < b->kind ? -1 : 1;
     return a->seen != b->seen ? (a->seen < b->seen ? 1 : -1) : strcmp(a->name, b->name);
 }
 
@@ -333,17 +360,20 @@ struct error *span_finder_explain_nothing(const struct span_finder *finder)
             all[count++] = series;
     }
     if (!count)
-        return error_failed("the trace has no spans, probed returns or whole system calls\n"
-                            "ask about a thread instead, with --tid, --from and --to");
+        return error_failed(
+            "the trace has no requests, spans, probed returns or whole system calls\n"
+            "ask about a thread instead, with --tid, --from and --to");
     qsort(all, count, sizeof(struct span_series *), compare_series);
     AUTO_BUFFER struct buffer names = {0};
-    for (size_t i = 0; i < MIN(count, (size_t)NAMES_LISTED); i++)
-        buffer_printf(&names, "%s%s", i ? ", " : "", all[i]->name);
+    for (size_t i = 0; i < MIN(count, (size_t)NAMES_LISTED); i++) {
+        buffer_append_text(&names, i ? ", " : "");
+        escape_terminal_text(&names, all[i]->name);
+    }
     const char *more = count > NAMES_LISTED ? ", ..." : "";
     if (!finder->query.name)
         return error_failed("nothing stands out there\nname one with --span: %s%s",
                             buffer_text(&names), more);
-    return error_failed("no span, probed function or system call is called '%s'\n"
+    return error_failed("no request, span, probed function or system call is called '%s'\n"
                         "the trace has: %s%s",
                         finder->query.name, buffer_text(&names), more);
 }

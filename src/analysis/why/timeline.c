@@ -1,16 +1,14 @@
 /* The threads and their slices, and the hooks that feed them. */
 #include "analysis/why/timeline.h"
 
+#include "analysis/why/frames.h"
 #include "base/clock.h"
+#include "base/text.h"
+#include "model/fields.h"
+#include "replay/names.h"
 
 /* With the slack of growing arrays, this stays within 512 MB. */
 #define FOOTPRINT_MAX ((size_t)256 << 20)
-
-size_t time_search(const void *items, size_t count, size_t size, uint64_t ts)
-{
-    return COUNT_WHILE(count, i,
-                       ((const struct time_span *)((const char *)items + i * size))->end <= ts);
-}
 
 struct timeline_thread *timeline_thread_at(const struct timeline *timeline, int32_t tid,
                                            uint64_t ts)
@@ -19,6 +17,29 @@ struct timeline_thread *timeline_thread_at(const struct timeline *timeline, int3
     while (thread && thread->earlier && thread->has_id_from > ts)
         thread = thread->earlier;
     return thread;
+}
+
+const struct timeline_slice *slice_at(const struct timeline_thread *thread, uint64_t ts)
+{
+    size_t index = FIRST_AFTER(thread->slices, ts);
+    const struct timeline_slice *slice =
+        index < thread->slices.count ? &thread->slices.items[index] : NULL;
+    return slice && slice->time.start <= ts ? slice : NULL;
+}
+
+struct timeline_thread *slice_owner(const struct timeline_slice *slice)
+{
+    struct timeline_thread *owner = slice->wait ? slice->wait->owner : NULL;
+    return owner && (!slice->wait->lock_file || owner->sibling == owner) ? owner : NULL;
+}
+
+const struct timeline_call *call_during(const struct timeline_thread *thread,
+                                        const struct timeline_slice *slice)
+{
+    size_t index = FIRST_AFTER(thread->calls, slice->time.start);
+    const struct timeline_call *call =
+        index < thread->calls.count ? &thread->calls.items[index] : NULL;
+    return call && call->time.start <= slice->time.start ? call : NULL;
 }
 
 bool timeline_keeps(struct timeline *timeline, uint64_t start)
@@ -41,7 +62,7 @@ const char *timeline_keep_text(struct timeline *timeline, const void *text, size
 
 /* Earlier slices keep the name and the id that the thread had then. */
 static bool rename_thread(struct timeline *timeline, struct timeline_thread *thread,
-                          struct task task)
+                          struct task task, const struct process_name *name)
 {
     if (task.host && !(task.host = stack_table_keep_host(&timeline->pool, task.host)))
         return false;
@@ -52,9 +73,12 @@ static bool rename_thread(struct timeline *timeline, struct timeline_thread *thr
         thread->earlier = earlier != thread ? earlier : thread->earlier;
         thread->has_id_from = timeline->replay.now;
     }
-    const struct task *copy = arena_copy(&timeline->arena, &task, sizeof task);
-    thread->task = copy ?: thread->task;
-    return copy;
+    struct timeline_name named = {
+        task, timeline_keep_text(timeline, name->program, strlen(name->program)),
+        timeline_keep_text(timeline, name->text, strlen(name->text))};
+    const struct timeline_name *copy = arena_copy(&timeline->arena, &named, sizeof named);
+    thread->task = copy ? &copy->task : thread->task;
+    return copy && named.program && named.text;
 }
 
 struct timeline_thread *timeline_new_thread(struct timeline *timeline, struct task task)
@@ -63,7 +87,15 @@ struct timeline_thread *timeline_new_thread(struct timeline *timeline, struct ta
     if (!thread || !ARRAY_PUSH(&timeline->all_threads, thread))
         return NULL;
     thread->death = TIME_NEVER;
-    return rename_thread(timeline, thread, task) ? thread : NULL;
+    thread->sibling = thread;
+    struct process_name name = thread_name_of(&(struct replay_thread){.task = task});
+    return rename_thread(timeline, thread, task, &name) ? thread : NULL;
+}
+
+static void refresh_name(struct timeline *timeline, const struct replay_thread *seen)
+{
+    struct process_name name = thread_name_of(seen);
+    replay_require(&timeline->replay, rename_thread(timeline, seen->data, seen->task, &name));
 }
 
 struct timeline_thread *timeline_thread_of(struct timeline *timeline, struct replay_thread *seen)
@@ -71,12 +103,19 @@ struct timeline_thread *timeline_thread_of(struct timeline *timeline, struct rep
     if (!seen)
         return NULL;
     struct timeline_thread *thread = seen->data;
-    if (UNLIKELY(!thread))
-        replay_require(&timeline->replay,
-                       (thread = seen->data = timeline_new_thread(timeline, seen->task)));
-    else if (UNLIKELY(memcmp(thread->task, &seen->task, offsetof(struct task, host)) != 0))
-        replay_require(&timeline->replay, rename_thread(timeline, thread, seen->task));
-    return thread;
+    if (LIKELY(thread && !memcmp(thread->task, &seen->task, offsetof(struct task, host))))
+        return thread;
+    if (replay_require(&timeline->replay,
+                       (seen->data = thread ?: timeline_new_thread(timeline, seen->task))))
+        refresh_name(timeline, seen);
+    return seen->data;
+}
+
+struct timeline_thread *timeline_thread_by_id(struct timeline *timeline, int32_t tid)
+{
+    const struct host *host = timeline->replay.step.event->host;
+    struct replay_thread *seen = tid > 0 ? replay_find_thread(&timeline->replay, host, tid) : NULL;
+    return seen ? timeline_thread_of(timeline, seen) : map_get(&timeline->threads, (uint32_t)tid);
 }
 
 static void begin_thread(void *timeline, struct replay_thread *seen)
@@ -117,8 +156,8 @@ static void add_slice(void *context, const struct state_interval *interval)
                                    .is_lost = interval->is_lost,
                                    .is_open = interval->is_open,
                                    .cpu = interval->thread->cpu};
-    if (is_off_cpu(&slice) && interval->start < thread->wait.end)
-        slice.stack = thread->wait_stack;
+    if (is_off_cpu(&slice) && interval->start < thread->wait_end)
+        slice.wait = thread->wait;
     TIMELINE_PUSH(timeline, &thread->slices, slice);
 }
 
@@ -131,6 +170,8 @@ static void add_turn(void *context, const struct cpu_turn *turn)
         map_get_or_allocate(&timeline->cpus, (uint32_t)turn->cpu, sizeof *cpu);
     struct timeline_turn kept = {
         {turn->start, turn->end}, timeline_thread_of(timeline, turn->thread), turn->is_certain};
+    kept.is_by_namesakes =
+        turn->thread && turn->last && !strcmp(turn->thread->task.comm, turn->last->task.comm);
     if (replay_require(&timeline->replay, cpu))
         TIMELINE_PUSH(timeline, &cpu->turns, kept);
 }
@@ -177,6 +218,16 @@ static const struct stack *keep_stack(struct timeline *timeline, const struct st
     return kept;
 }
 
+/* One that is not traced may have had no turn on a CPU since the trace began. */
+static struct timeline_thread *find_owner(struct timeline *timeline, int32_t tid)
+{
+    struct task task = {.tid = tid, .host = timeline->replay.step.event->host};
+    struct timeline_thread *owner = timeline_thread_by_id(timeline, tid);
+    if (!owner && tid > 0)
+        replay_require(&timeline->replay, (owner = timeline_new_thread(timeline, task)));
+    return owner;
+}
+
 /* Gives its stack to the slices of the wait that have ended; the others get it as they end. */
 static void add_wait(void *context, const struct long_wait *wait)
 {
@@ -184,14 +235,18 @@ static void add_wait(void *context, const struct long_wait *wait)
     struct timeline_thread *thread = timeline_thread_of(timeline, wait->thread);
     if (!thread || !timeline_keeps(timeline, wait->start))
         return;
-    thread->wait = (struct time_span){wait->start, wait->end};
-    thread->wait_stack = keep_stack(timeline, wait->event->stack);
+    struct timeline_wait kept = {keep_stack(timeline, wait->event->stack),
+                                 find_owner(timeline, wait->owner_tid)};
+    if (wait->lock_file.length)
+        kept.lock_file = timeline_keep_text(timeline, wait->lock_file.data, wait->lock_file.length);
+    thread->wait = (const void *)timeline_keep_text(timeline, &kept, sizeof kept);
+    thread->wait_end = wait->end;
     uint64_t start = wait->thread->since;
     for (size_t i = thread->slices.count; i-- > 0;) {
         struct timeline_slice *slice = &thread->slices.items[i];
         if (slice->time.end <= wait->start || !is_off_cpu(slice))
             break;
-        slice->stack = thread->wait_stack;
+        slice->wait = thread->wait;
         start = slice->time.start;
     }
     timeline_name_futex(timeline, thread, wait, start);
@@ -205,8 +260,22 @@ static void add_sample(void *context, const struct replay_step *step)
         return;
     struct timeline_thread *thread = timeline_thread_of(timeline, step->thread);
     struct timeline_sample sample = {{ts, ts + 1}, keep_stack(timeline, step->event->stack)};
+    sample.is_reclaiming = stack_reclaims_memory(sample.stack);
     if (thread && sample.stack)
         TIMELINE_PUSH(timeline, &thread->samples, sample);
+}
+
+static void add_throttling(void *context, const struct throttling *throttling)
+{
+    struct timeline *timeline = context;
+    struct timeline_thread *thread = timeline_thread_of(timeline, throttling->thread);
+    if (!thread || !timeline_keeps(timeline, throttling->start))
+        return;
+    struct timeline_throttling kept = {{throttling->start, throttling->end}};
+    if (throttling->cgroup.length)
+        kept.cgroup =
+            timeline_keep_text(timeline, throttling->cgroup.data, throttling->cgroup.length);
+    TIMELINE_PUSH(timeline, &thread->throttlings, kept);
 }
 
 /* A thread may have done anything meanwhile. */
@@ -220,6 +289,7 @@ static void add_gap(void *context, const struct replay_gap *gap)
         if (thread) {
             thread->last_call_end = gap->loss.until;
             thread->acts++;
+            thread->sends++;
         }
     }
 }
@@ -229,10 +299,15 @@ static void study(void *timeline, struct replay_type *type)
     struct timeline_type *studied = type->data;
     const struct value *name = &type->meaning.name;
     studied->names_locks = lock_names_want(type->type);
-    if (role_is_call(type->meaning.role))
-        *studied = (struct timeline_type){timeline_keep_text(timeline, name->data, name->length),
-                                          futex_fields_of(type->type),
-                                          .is_quiet = call_is_quiet(name->data)};
+    if (!role_is_call(type->meaning.role))
+        return;
+    studied->call = timeline_keep_text(timeline, name->data, name->length);
+    studied->futex = futex_fields_of(type->type);
+    studied->is_quiet = call_is_quiet(name->data);
+    studied->is_epoll = starts_with(name->data, "epoll");
+    studied->timeout = integer_field(type->type, "timeout_msecs");
+    if (studied->is_epoll && !strstr(name->data, "pwait2"))
+        studied->timeout = integer_field(type->type, "timeout");
 }
 
 static struct error *add_event(void *context, const struct replay_step *step)
@@ -240,6 +315,13 @@ static struct error *add_event(void *context, const struct replay_step *step)
     struct timeline *timeline = context;
     if (UNLIKELY(timeline->footprint + timeline->pool.arena.total > FOOTPRINT_MAX))
         timeline->full_at = MIN(timeline->full_at, timeline->replay.now);
+    enum event_role role = step->type->meaning.role;
+    if (UNLIKELY(role == ROLE_RETRANSMISSION))
+        timeline_add_retransmission(timeline, step->event);
+    /* These bring a command line. */
+    if (UNLIKELY(role == ROLE_EXEC || role == ROLE_ATTACH) &&
+        timeline_thread_of(timeline, step->thread))
+        refresh_name(timeline, step->thread);
     bool names_locks = ((const struct timeline_type *)step->type->data)->names_locks;
     return names_locks && !lock_names_add(&timeline->lock_names, step->event) ? error_no_memory()
                                                                               : NULL;
@@ -248,9 +330,20 @@ static struct error *add_event(void *context, const struct replay_step *step)
 static struct error *finish(void *context)
 {
     struct timeline *timeline = context;
-    for (size_t i = 0; i < timeline->all_threads.count; i++)
-        link_retries(timeline->all_threads.items[i]);
-    return NULL;
+    CLEANUP(map_deinit) struct map firsts = {0};
+    for (size_t i = 0; i < timeline->all_threads.count; i++) {
+        struct timeline_thread *thread = timeline->all_threads.items[i];
+        link_retries(thread);
+        if (!thread->is_traced || !thread->slices.count)
+            continue;
+        struct timeline_thread *first = map_get(&firsts, (uint32_t)thread->task->pid) ?: thread;
+        if (!map_put(&firsts, (uint32_t)thread->task->pid, first))
+            return error_no_memory();
+        thread->sibling = first->sibling;
+        first->sibling = thread;
+    }
+    timeline_index_requests(timeline);
+    return TAKE(timeline->replay.failure);
 }
 
 static int compare_windows(const void *left, const void *right)
@@ -282,7 +375,9 @@ struct error *timeline_create(struct input *input, const struct span_instance *s
                                         .call_begin = timeline_begin_call,
                                         .call = timeline_end_call,
                                         .sample = add_sample,
+                                        .request = timeline_add_request,
                                         .wait = add_wait,
+                                        .throttling = add_throttling,
                                         .gap = add_gap,
                                         .event = add_event,
                                         .end = finish},
@@ -307,12 +402,15 @@ void timeline_destroy(struct timeline *timeline)
         free(thread->slices.items);
         free(thread->calls.items);
         free(thread->samples.items);
+        free(thread->throttlings.items);
+        free(thread->dealings.items);
     }
     free(timeline->all_threads.items);
     MAP_FOR_EACH (entry, &timeline->cpus)
         free(((struct timeline_cpu *)entry->value)->turns.items);
     MAP_FOR_EACH (entry, &timeline->locks)
         free(((struct timeline_lock *)entry->value)->releases.items);
+    request_table_deinit(&timeline->requests);
     map_deinit(&timeline->threads);
     map_deinit_and_free(&timeline->cpus);
     map_deinit_and_free(&timeline->locks);

@@ -8,24 +8,46 @@
 
 #include "analysis/why/locks.h"
 #include "analysis/why/path.h"
+#include "analysis/why/requests.h"
 #include "replay/replay.h"
 
-/* Each kind of item starts with one, so that one search serves them all. */
-struct time_span {
-    uint64_t start, end;
+/* A thread's ids and names, for as long as they stayed the same. */
+struct timeline_name {
+    struct task task;
+    const char *program, *text; /* as in struct process_name */
+};
+
+static inline const struct timeline_name *name_of_task(const struct task *task)
+{
+    return (const struct timeline_name *)task;
+}
+
+/* What a `wait` event tells. */
+struct timeline_wait {
+    const struct stack *stack;
+    struct timeline_thread *owner; /* of the lock, or NULL */
+    const char *lock_file;         /* or NULL */
 };
 
 struct timeline_slice {
     struct time_span time;
-    const struct task *task;
-    const struct stack *stack;     /* of a long wait, or NULL */
-    struct timeline_thread *waker; /* or NULL */
-    int16_t sleep;                 /* enum task_state */
-    uint8_t state;                 /* enum thread_state */
-    uint8_t waking : 6;            /* enum wake_cause */
-    bool is_lost : 1, is_open : 1; /* as in struct state_interval */
-    int32_t cpu;                   /* that it runs on or waits for */
+    const struct task *task;          /* within a struct timeline_name */
+    const struct timeline_wait *wait; /* NULL unless it is part of a long one */
+    struct timeline_thread *waker;    /* or NULL */
+    int16_t sleep;                    /* enum task_state */
+    uint8_t state;                    /* enum thread_state */
+    uint8_t waking : 6;               /* enum wake_cause */
+    bool is_lost : 1, is_open : 1;    /* as in struct state_interval */
+    int32_t cpu;                      /* that it runs on or waits for */
 };
+
+static inline const struct stack *slice_stack(const struct timeline_slice *slice)
+{
+    return slice && slice->wait ? slice->wait->stack : NULL;
+}
+
+/* Of a file lock only the process is known, which tells the thread if it has no other. */
+struct timeline_thread *slice_owner(const struct timeline_slice *slice);
 
 enum call_ending {
     ENDED_UNSEEN,
@@ -47,9 +69,11 @@ struct timeline_call {
     struct timeline_file awaited;
     const char *symbol; /* of the futex, if the recording has it */
     struct futex_wait futex;
-    const struct timeline_call
-        *last_try;  /* a later one that went on with this wait, and ended well */
-    uint32_t acts;  /* its thread's, when it began */
+    /* A later call that went on with this wait, and ended well. */
+    const struct timeline_call *last_try;
+    uint64_t deadline;    /* when a poll's time would be up: 0 if not known, TIME_NEVER for never */
+    uint32_t acts, sends; /* its thread's, when it began */
+    bool is_epoll;
     uint8_t kind;   /* enum call_kind */
     uint8_t ending; /* enum call_ending */
 };
@@ -57,10 +81,17 @@ struct timeline_call {
 struct timeline_sample {
     struct time_span time;
     const struct stack *stack;
+    bool is_reclaiming;
+};
+
+struct timeline_throttling {
+    struct time_span time;
+    const char *cgroup; /* or NULL */
 };
 
 struct timeline_thread {
-    const struct task *task;
+    const struct task *task;         /* within a struct timeline_name */
+    struct timeline_thread *sibling; /* the next of its process, in a ring */
     struct timeline_thread *earlier; /* that had the same id */
     struct timeline_thread *creator; /* or NULL */
     uint64_t birth;                  /* 0 if it was not seen */
@@ -71,13 +102,17 @@ struct timeline_thread {
     ARRAY(struct timeline_slice) slices;
     ARRAY(struct timeline_call) calls; /* those in which it left the CPU */
     ARRAY(struct timeline_sample) samples;
+    ARRAY(struct timeline_throttling) throttlings;
+    ARRAY(struct dealing) dealings;
+    bool is_shared; /* it serves more than one client */
 
     /* While the trace is read. */
     struct timeline_call call; /* the open one */
     uint32_t acts;             /* counts what it has done that another thread might answer */
+    uint32_t sends;            /* counts its calls on sockets */
     uint64_t last_call_end;
-    struct time_span wait; /* its latest long one */
-    const struct stack *wait_stack;
+    const struct timeline_wait *wait; /* its latest long one */
+    uint64_t wait_end;
 };
 
 /* One thread's turn on a CPU. */
@@ -85,6 +120,7 @@ struct timeline_turn {
     struct time_span time;
     struct timeline_thread *thread; /* NULL while it is idle */
     bool is_certain;                /* false if other untraced threads had some of the time */
+    bool is_by_namesakes;           /* the last of them had the same name as the first */
 };
 
 struct timeline_cpu {
@@ -113,14 +149,11 @@ struct timeline {
 
     ARRAY(struct timeline_thread *) all_threads;
     struct map threads, cpus, locks;
+    struct request_table requests;
     struct stack_table pool;
     struct lock_names lock_names;
     struct arena arena;
 };
-
-/* The index of the first item that ends after `ts`. */
-size_t time_search(const void *items, size_t count, size_t size, uint64_t ts);
-#define FIRST_AFTER(array, ts) time_search((array).items, (array).count, sizeof *(array).items, ts)
 
 /* The thread that had the id at that time, or NULL. */
 struct timeline_thread *timeline_thread_at(const struct timeline *timeline, int32_t tid,
@@ -133,6 +166,13 @@ static inline uint64_t lock_key(const struct timeline_thread *thread, struct fut
 {
     return futex.address ^ (futex.is_private ? (uint64_t)thread->task->pid << 42 : 0);
 }
+
+/* What the thread did at that moment, or NULL. */
+const struct timeline_slice *slice_at(const struct timeline_thread *thread, uint64_t ts);
+
+/* The call that the slice is part of, or NULL. */
+const struct timeline_call *call_during(const struct timeline_thread *thread,
+                                        const struct timeline_slice *slice);
 
 /* The last time that the thread blocked within the call, or NULL. */
 struct timeline_slice *last_wait_in(const struct timeline_thread *thread,
@@ -154,11 +194,20 @@ bool timeline_keeps(struct timeline *timeline, uint64_t start);
 struct timeline_thread *timeline_thread_of(struct timeline *timeline, struct replay_thread *thread);
 const char *timeline_keep_text(struct timeline *timeline, const void *text, size_t length);
 
+/* The thread that a field of the event in hand names, or NULL if it has not been seen. */
+struct timeline_thread *timeline_thread_by_id(struct timeline *timeline, int32_t tid);
+
+/* requests.c */
+void timeline_add_request(void *context, const struct replay_request *request);
+void timeline_add_retransmission(struct timeline *timeline, const struct event *event);
+void timeline_index_requests(struct timeline *timeline);
+
 /* timeline_calls.c */
 struct timeline_type {
     const char *call;
     struct futex_fields futex;
-    bool names_locks, is_quiet;
+    int timeout; /* the field that has it in milliseconds, or -1 */
+    bool names_locks, is_quiet, is_epoll;
 };
 
 void timeline_begin_call(void *context, const struct replay_step *entry, struct open_call *open);

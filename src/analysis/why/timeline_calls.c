@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "analysis/why/timeline.h"
+#include "base/clock.h"
 #include "model/call_errors.h"
 #include "model/fields.h"
 
@@ -25,8 +26,16 @@ void timeline_begin_call(void *context, const struct replay_step *entry, struct 
         return;
     enum call_kind kind = entry->type->meaning.call_kind;
     thread->shows_calls = timeline->replay.coverage.has_all_calls;
-    thread->call =
-        (struct timeline_call){{open->start}, type->call, .acts = thread->acts, .kind = kind};
+    thread->call = (struct timeline_call){{open->start},
+                                          type->call,
+                                          .acts = thread->acts,
+                                          .sends = thread->sends,
+                                          .is_epoll = type->is_epoll,
+                                          .kind = kind};
+    const struct value *timeout = kind == CALL_POLL ? value_at(entry->event, type->timeout) : NULL;
+    if (timeout)
+        thread->call.deadline =
+            (int32_t)timeout->i < 0 ? TIME_NEVER : open->start + (uint32_t)timeout->i * MILLISECOND;
     if (kind == CALL_FUTEX)
         thread->call.futex = futex_wait_of(entry->event, type->futex);
 }
@@ -79,6 +88,9 @@ static void keep_call(struct timeline *timeline, struct timeline_thread *thread,
     if (call->kind == CALL_POLL && ended->result && ended->result->i == 1 && exit->file_count == 1)
         call->awaited =
             keep_file(timeline, exit->files->name, exit->files->length, exit->files->descriptor);
+    if (call->kind == CALL_POLL && !call->deadline &&
+        (call->ending == ENDED_BY_TIMEOUT || call->awaited.descriptor->kind == DESCRIPTOR_TIMERFD))
+        call->deadline = ended->end;
     TIMELINE_PUSH(timeline, &thread->calls, *call);
 }
 
@@ -94,10 +106,13 @@ void timeline_end_call(void *context, const struct system_call *ended)
         *call = (struct timeline_call){{MIN(MAX(thread->last_call_end, thread->birth), ended->end)},
                                        type->call,
                                        .acts = thread->acts++,
+                                       .sends = thread->sends,
+                                       .is_epoll = type->is_epoll,
                                        .kind = ended->type->meaning.call_kind};
     call->ending = ending_of(ended);
     thread->acts += ended->exit && !type->is_quiet &&
                     (!ended->result || (call->ending == ENDED_WELL && ended->error != EAGAIN));
+    thread->sends += ended->entry && descriptor_is_socket(&ended->entry->descriptor);
     if (call->ending == ENDED_BY_SIGNAL && call->futex.address)
         retract_release(timeline, thread);
     bool has_left_cpu = ended->thread->since >= call->time.start;
@@ -114,17 +129,19 @@ void timeline_end_call(void *context, const struct system_call *ended)
 void timeline_name_futex(struct timeline *timeline, struct timeline_thread *thread,
                          const struct long_wait *wait, uint64_t start)
 {
-    const struct value *name = value_at(wait->event, string_field(wait->event->type, "futex"));
-    const char *symbol = name ? timeline_keep_text(timeline, name->data, name->length) : NULL;
+    const struct value *name = &wait->lock_name;
+    const char *symbol =
+        name->length ? timeline_keep_text(timeline, name->data, name->length) : NULL;
     if (thread->call.name) {
         thread->call.symbol = symbol ?: thread->call.symbol;
-    } else if (symbol && start >= thread->last_call_end) {
+    } else if ((symbol || wait->lock) && start >= thread->last_call_end) {
         TIMELINE_PUSH(timeline, &thread->calls,
                       (struct timeline_call){{start, wait->end},
                                              "futex",
                                              NULL,
                                              {NULL, &no_descriptor},
                                              symbol,
+                                             {wait->lock, .is_lock = wait->lock != 0},
                                              .kind = CALL_FUTEX});
         thread->last_call_end = wait->end;
     }

@@ -1,10 +1,9 @@
 #include "output/why/answer.h"
 
-#include "analysis/why/walk.h"
+#include "analysis/why/sentences.h"
 #include "base/clock.h"
 #include "base/escape.h"
 #include "base/units.h"
-#include "output/events/json.h"
 #include "output/events/text_values.h"
 
 #define BOLD "\033[1m"
@@ -14,210 +13,189 @@
 enum {
     SHARES_SHOWN = 5,
     PERCENT_SHOWN_LEAST = 2,
-    FRAMES_SHOWN = 8,
     INDENT = 18,
     WIDTH = 100,
 };
 
-struct page {
+struct answer_page {
     const struct critical_path *path;
     struct buffer *out;
     bool in_full, colour;
 };
 
-static void set_style(const struct page *page, const char *style)
+static void set_style(const struct answer_page *page, const char *style)
 {
     buffer_append_text(page->out, page->colour ? style : "");
 }
 
-static double percent(const struct page *page, uint64_t time)
+/* The width on a terminal, where the bytes that continue a character of UTF-8 take none. */
+static size_t width_of(const char *text, size_t length)
 {
-    return 100.0 * (double)time / (double)page->path->span.dur;
+    size_t width = 0;
+    for (size_t i = 0; i < length; i++)
+        width += (text[i] & 0xc0) != 0x80;
+    return width;
 }
 
-static void put_heading(const struct page *page, uint64_t start)
+/* Breaks it after commas, or between words where a clause is too long for a line of its own. */
+static void put_wrapped(struct buffer *out, const char *text, size_t indent)
+{
+    const char *long_clause_end = text;
+    for (size_t column = indent; *text;) {
+        const char *comma = strstr(text, ", ");
+        size_t length = comma ? (size_t)(comma - text) + 2 : strlen(text);
+        if (indent + width_of(text, length) > WIDTH)
+            long_clause_end = text + length;
+        if (text < long_clause_end)
+            length = strcspn(text, " ") + (strchr(text, ' ') ? 1 : 0);
+        if (column > indent && column + width_of(text, length) > WIDTH) {
+            out->size -= !out->failed;
+            buffer_printf(out, "\n%*s", (int)indent, "");
+            column = indent;
+        }
+        buffer_append(out, text, length);
+        column += width_of(text, length);
+        text += length;
+    }
+}
+
+static void put_heading(const struct answer_page *page, uint64_t start)
 {
     const struct span_instance *span = &page->path->span;
-    struct buffer *out = page->out;
-    set_style(page, BOLD);
+    AUTO_BUFFER struct buffer line = {0};
     if (span->name)
-        escape_terminal_text(out, span->name);
+        escape_terminal_text(&line, span->name);
     else
-        describe_thread(&span->task, out);
-    buffer_printf(out, " took %s", format_duration(span->dur).text);
-    set_style(page, PLAIN);
-    if (span->count > 1)
-        buffer_printf(out, " (median %s of %s)", format_duration(span->median).text,
+        describe_thread(&span->task, page->path->process, &line);
+    buffer_printf(&line, span->is_unanswered ? " had no reply after %s" : " took %s",
+                  format_duration(span->dur).text);
+    if (span->count > (span->is_unanswered ? 0 : 1))
+        buffer_printf(&line, " (median %s of %s)", format_duration(span->median).text,
                       format_count(span->count).text);
     if (span->name) {
-        buffer_append_text(out, " in ");
-        describe_thread(&span->task, out);
+        buffer_append_text(&line, span->kind == SPAN_IS_MADE ? " for " : " in ");
+        describe_thread(&span->task, page->path->process, &line);
     }
-    buffer_printf(out, ", from %.6f s.\n\n", (double)(span->ts - MIN(start, span->ts)) / SECOND);
+    buffer_printf(&line, ", from %.6f s.", (double)(span->ts - MIN(start, span->ts)) / SECOND);
+    put_wrapped(page->out, buffer_text(&line), 0);
+    page->out->failed |= line.failed;
 }
 
-/* On a terminal, breaks it after commas. Elsewhere it stays one line, for grep. */
-static void put_sentence(const struct page *page, const char *sentence)
+static void put_tail_heading(const struct answer_page *page)
 {
-    for (size_t column = INDENT; *sentence;) {
-        const char *comma = strstr(sentence, ", ");
-        size_t length = comma ? (size_t)(comma - sentence) + 2 : strlen(sentence);
-        if (page->colour && column > INDENT && column + length > WIDTH) {
-            page->out->size--;
-            buffer_printf(page->out, "\n%*s", INDENT, "");
-            column = INDENT;
-        }
-        buffer_append(page->out, sentence, length);
-        column += length;
-        sentence += length;
-    }
+    const struct span_tail *tail = page->path->tail;
+    AUTO_BUFFER struct buffer line = {0};
+    buffer_printf(&line, "The slowest %g%%, %s of %s ", tail->percent,
+                  format_count(tail->slow).text, format_count(tail->count).text);
+    escape_terminal_text(&line, tail->name ?: tail->program ? "requests" : "spans");
+    buffer_append_text(&line, !tail->program                          ? ""
+                              : page->path->span.kind == SPAN_IS_MADE ? " by "
+                                                                      : " in ");
+    escape_terminal_text(&line, tail->program ?: "");
+    buffer_printf(&line,
+                  ", took %s on average (median of all %s). That is longer than typical ones by:",
+                  format_duration(page->path->span.dur / tail->slow).text,
+                  format_duration(tail->median).text);
+    put_wrapped(page->out, buffer_text(&line), 0);
+    page->out->failed |= line.failed;
 }
 
-/* Innermost first, on one line: the function that ran, and the program's own that led to it. */
-static void put_callers(const struct page *page, const struct stack *stack)
+/* Innermost first, as far as the line has room: the function that ran, and its own callers. */
+static void put_callers(struct buffer *line, const struct stack *stack)
 {
     const struct frame *first = stack_user_frame(stack), *own = stack_own_frame(stack);
+    bool has_names = stack_named_frame(stack);
     if (first && first != stack->frames)
-        buffer_append_text(page->out, "the kernel < ");
+        buffer_append_text(line, "the kernel < ");
     first = first ?: stack->frames;
     size_t shown = 0;
     for (const struct frame *frame = first; frame < stack->frames + stack->count; frame++) {
-        if (own && frame != first && frame_is_foreign(frame))
+        if ((own && frame != first && frame_is_foreign(frame)) || (has_names && !frame->function))
             continue;
-        buffer_append_text(page->out, shown++ ? " < " : "");
-        if (shown > FRAMES_SHOWN) {
-            buffer_append_text(page->out, "...");
+        size_t size = line->size;
+        buffer_append_text(line, shown++ ? " < " : frame == first ? "" : "... < ");
+        describe_function(frame, line);
+        if (shown > 1 && INDENT + line->size + strlen(" < ...") > WIDTH) {
+            line->size = size;
+            buffer_append_text(line, " < ...");
             break;
         }
-        describe_function(frame, page->out);
         if (frame->function && strcmp(frame->function, "main") == 0)
             break;
     }
-    buffer_append_text(page->out, "\n");
 }
 
-static void put_stacks(const struct page *page, const struct path_share *share)
+static void put_stacks(const struct answer_page *page, const struct path_share *share)
 {
     set_style(page, DIM);
     for (size_t i = 0; i < COUNT_OF(share->hottest) && share->hottest[i].stack; i++) {
-        buffer_printf(page->out, "%*s%u of %u samples: ", INDENT, "", share->hottest[i].samples,
-                      share->samples);
-        put_callers(page, share->hottest[i].stack);
+        if (i && !page->in_full && share->hottest[i].samples * 20 < share->samples)
+            break;
+        AUTO_BUFFER struct buffer line = {0};
+        buffer_printf(&line, "%u of %u samples: ", share->hottest[i].samples, share->samples);
+        put_callers(&line, share->hottest[i].stack);
+        buffer_printf(page->out, "%*s", INDENT, "");
+        put_wrapped(page->out, buffer_text(&line), INDENT);
+        buffer_append_text(page->out, "\n");
+        page->out->failed |= line.failed;
     }
     if (page->in_full && share->stack)
         text_put_stack(page->out, share->stack);
     set_style(page, PLAIN);
 }
 
-void critical_path_text(const struct critical_path *path, uint64_t start, bool in_full, bool colour,
-                        struct buffer *out)
+/* In a tail, times are for each instance and beyond what a typical one takes. */
+static void put_amount(const struct answer_page *page, uint64_t time, uint64_t total)
 {
-    struct page page = {path, out, in_full, colour};
-    put_heading(&page, start);
-    uint64_t rest = path->span.dur;
+    const struct span_tail *tail = page->path->tail;
+    buffer_printf(page->out, "%10s %4.0f%%  ", format_duration(time / (tail ? tail->slow : 1)).text,
+                  total ? 100.0 * (double)time / (double)total : 0);
+}
+
+static void put_shares(const struct answer_page *page)
+{
+    const struct critical_path *path = page->path;
+    uint64_t total = 0;
+    for (size_t i = 0; i < path->shares.count; i++)
+        total += share_cost(path->shares.items[i]);
+    uint64_t rest = total;
     size_t shown = 0;
     for (; shown < path->shares.count; shown++) {
         const struct path_share *share = path->shares.items[shown];
-        if (!in_full && shown &&
-            (shown == SHARES_SHOWN || percent(&page, share->dur) < PERCENT_SHOWN_LEAST))
+        if (!page->in_full && shown &&
+            (shown == SHARES_SHOWN || share_cost(share) < total / 100 * PERCENT_SHOWN_LEAST))
             break;
-        set_style(&page, shown ? "" : BOLD);
-        buffer_printf(out, "%10s %4.0f%%  ", format_duration(share->dur).text,
-                      percent(&page, share->dur));
-        put_sentence(&page, share->sentence);
-        set_style(&page, shown ? "" : PLAIN);
-        buffer_append_text(out, "\n");
-        if (in_full || !shown)
-            put_stacks(&page, share);
-        rest -= share->dur;
+        set_style(page, shown ? "" : BOLD);
+        put_amount(page, share_cost(share), total);
+        put_wrapped(page->out, share->sentence, INDENT);
+        set_style(page, shown ? "" : PLAIN);
+        buffer_append_text(page->out, "\n");
+        if (page->in_full || !shown)
+            put_stacks(page, share);
+        rest -= share_cost(share);
     }
-    if (shown < path->shares.count)
-        buffer_printf(out, "%10s %4.0f%%  in %zu smaller %s; see --all\n",
-                      format_duration(rest).text, percent(&page, rest), path->shares.count - shown,
-                      path->shares.count - shown == 1 ? "share" : "shares");
-    for (size_t i = 0; i < path->notes.count; i++)
-        buffer_printf(out, "%s%s\n", i ? "" : "\n", path->notes.items[i]);
+    if (shown == path->shares.count)
+        return;
+    put_amount(page, rest, total);
+    buffer_printf(page->out, "in %zu smaller %s; see --all\n", path->shares.count - shown,
+                  path->shares.count - shown == 1 ? "share" : "shares");
 }
 
-static void put_text_member(struct json *json, const char *key, const char *text)
+void critical_path_text(const struct critical_path *path, uint64_t start, bool in_full, bool colour,
+                        struct buffer *out)
 {
-    if (text)
-        json_text(json, key, text);
-}
-
-static void put_task_members(struct json *json, const struct task *task)
-{
-    json_unsigned_if(json, "pid", (uint64_t)host_local_id(task->host, task->pid), task->pid > 0);
-    json_signed(json, "tid", host_local_id(task->host, task->tid));
-    json_text(json, "comm", task->comm[0] ? task->comm : NULL);
-    put_text_member(json, "host", task->host ? task->host->name : NULL);
-}
-
-static void put_stack_member(struct json *json, const struct stack *stack)
-{
-    json_put_stack(json, stack ? stack : &(struct stack){0});
-}
-
-static void put_segment_members(struct json *json, const struct path_segment *segment)
-{
-    const struct path_share *share = segment->share;
-    json_unsigned(json, "ts", segment->ts);
-    json_unsigned(json, "dur", segment->dur);
-    put_task_members(json, &segment->task);
-    put_text_member(json, "state", path_state_name(segment->state));
-    put_text_member(json, "syscall", share->call);
-    put_text_member(json, "file", share->file);
-    put_text_member(json, "lock", share->lock);
-    put_stack_member(json, segment->stack);
-}
-
-static void put_share(struct json *json, const char *key, const struct path_share *share)
-{
-    json_open_object(json, key);
-    put_segment_members(json, &(struct path_segment){share->ts, share->dur, share->task,
-                                                     share->state, share->stack, share});
-    put_text_member(json, "text", share->sentence);
-    if (share->cpu_holder.tid > 0) {
-        json_open_object(json, "cpu_holder");
-        put_task_members(json, &share->cpu_holder);
-        put_stack_member(json, share->cpu_holder_stack);
-        json_close_object(json);
-    }
-    json_close_object(json);
-}
-
-void critical_path_json(const struct critical_path *path, struct buffer *out)
-{
-    const struct span_instance *span = &path->span;
-    struct json *json = &(struct json){out};
-    json_open_object(json, NULL);
-    json_text(json, "span", span->name);
-    json_unsigned(json, "ts", span->ts);
-    json_unsigned(json, "dur", span->dur);
-    put_task_members(json, &span->task);
-    if (span->name) {
-        json_unsigned(json, "count", span->count);
-        json_unsigned(json, "median", span->median);
-    }
-    if (path->shares.count)
-        put_share(json, "cause", path->shares.items[0]);
+    struct answer_page page = {path, out, in_full, colour};
+    set_style(&page, BOLD);
+    if (path->tail)
+        put_tail_heading(&page);
     else
-        json_null(json, "cause");
-    json_open_array(json, "shares");
-    for (size_t i = 0; i < path->shares.count; i++)
-        put_share(json, NULL, path->shares.items[i]);
-    json_close_array(json);
-    json_open_array(json, "notes");
-    for (size_t i = 0; i < path->notes.count; i++)
-        json_text(json, NULL, path->notes.items[i]);
-    json_close_array(json);
-    json_open_array(json, "segments");
-    for (size_t i = 0; i < path->segments.count; i++) {
-        json_open_object(json, NULL);
-        put_segment_members(json, &path->segments.items[i]);
-        json_close_object(json);
+        put_heading(&page, start);
+    set_style(&page, PLAIN);
+    buffer_append_text(out, "\n\n");
+    put_shares(&page);
+    buffer_append_text(out, path->notes.count ? "\n" : "");
+    for (size_t i = 0; i < path->notes.count; i++) {
+        put_wrapped(out, path->notes.items[i], 0);
+        buffer_append_text(out, "\n");
     }
-    json_close_array(json);
-    json_close_object(json);
-    json_end_line(json);
 }

@@ -1,1 +1,1 @@
-library_sources += files('answer.c')
+library_sources += files('answer.c', 'answer_json.c')

@@ -1,0 +1,237 @@
+/*
+ * The time of a request in a thread that serves other clients meanwhile: an event loop, a worker
+ * with a backlog, or one of the threads among which Go moves its goroutines.
+ *
+ * Such a thread is busy or idle. Busy time is the request's own, or it is queued behind another's.
+ * An idle wait is for any work at all, and most are ended by other clients. Only the last one
+ * before the request goes on says what it had been waiting for, and that for the whole time: a
+ * timer, a worker thread, a child, or its own client. Where nothing says, no one is blamed.
+ */
+#include "analysis/why/walk.h"
+#include "base/clock.h"
+
+/* Polls count in milliseconds, and runtimes round either way. */
+#define TIMER_SLACK (2 * MILLISECOND)
+
+enum {
+    HAND_OFFS_MAX = 256,
+    LONG_IS_ONE_IN = 4,
+};
+
+struct loop_walk {
+    struct timeline_thread *thread;
+    uint64_t from, to;   /* what is left to explain */
+    uint64_t resumed_by; /* the request had gone on by then */
+};
+
+void add_untold(struct path_walk *walk, struct timeline_thread *thread, uint64_t from, uint64_t to)
+{
+    struct path_step step = {thread, .state = PATH_UNKNOWN,
+                             .text = "serving others, and the trace does not show what this "
+                                     "one was waiting for"};
+    WITH_DOUBT (walk, DOUBT_LOOP, true)
+        shares_add(walk, &step, from, to);
+}
+
+void walk_busy(struct path_walk *walk, struct timeline_thread *thread, uint64_t from, uint64_t to,
+               bool is_all_queued)
+{
+    const struct timeline_request *own = walk->served;
+    for (size_t index = FIRST_AFTER(thread->dealings, to - 1); from < to; index--) {
+        uint64_t start = index ? MAX(from, thread->dealings.items[index - 1].time.start) : from;
+        if (start == to)
+            continue;
+        const struct timeline_request *other =
+            request_worked_for(&walk->timeline->requests, thread, start, to, own);
+        bool is_queued = (is_all_queued || (own && other && other != own)) &&
+                         push_hop(walk, (struct path_step){thread, .hop = HOP_QUEUE,
+                                                           .request = other == own ? NULL : other});
+        walk_slices(walk, thread, start, to);
+        walk->depth -= is_queued;
+        to = start;
+    }
+}
+
+/* Whether the thread was then in the middle of a request that had it to itself. */
+static bool is_taken(const struct timeline_thread *thread, uint64_t ts)
+{
+    for (size_t i = FIRST_AFTER(thread->dealings, ts); i-- > 0;) {
+        const struct dealing *dealing = &thread->dealings.items[i];
+        if (!dealing->request->is_made)
+            return dealing->kind == DEALING_READS && dealing->request->is_alone;
+    }
+    return false;
+}
+
+/* A worker that stops for a moment in the middle of a job, as for Python's global lock. */
+static bool is_brief_pause(const struct timeline_thread *thread, const struct timeline_slice *slice)
+{
+    uint64_t length = slice->time.end - slice->time.start, work = 0;
+    for (size_t i = (size_t)(slice - thread->slices.items);
+         i-- > 0 && thread->slices.items[i].state != THREAD_BLOCKED;)
+        work += thread->slices.items[i].time.end - thread->slices.items[i].time.start;
+    return work > MAX(length, MILLISECOND);
+}
+
+static bool is_idle(const struct timeline_thread *thread, const struct timeline_slice *slice)
+{
+    const struct timeline_call *call =
+        slice->state == THREAD_BLOCKED && slice->sleep == STATE_SLEEPING
+            ? call_during(thread, slice)
+            : NULL;
+    if (!call || call->is_epoll)
+        return call;
+    enum futex_use use = stack_futex_use(slice_stack(slice));
+    bool is_for_work = call->kind == CALL_POLL || call->kind == CALL_IDLE ||
+                       (call->kind == CALL_FUTEX && use != FUTEX_IS_LOCK && !call->futex.is_lock &&
+                        (thread->is_shared ||
+                         (call->ending != ENDED_BY_TIMEOUT && !is_brief_pause(thread, slice))));
+    return is_for_work && !is_taken(thread, slice->time.start);
+}
+
+/* The last idle wait that overlaps that time, or NULL. */
+static const struct timeline_slice *last_idle(const struct timeline_thread *thread, uint64_t from,
+                                              uint64_t to)
+{
+    for (size_t i = MIN(FIRST_AFTER(thread->slices, to - 1) + 1, thread->slices.count); i-- > 0;) {
+        const struct timeline_slice *slice = &thread->slices.items[i];
+        if (slice->time.end <= from)
+            break;
+        if (slice->time.start < to && is_idle(thread, slice))
+            return slice;
+    }
+    return NULL;
+}
+
+/* The end of the last stretch of at least that length in which it was not idle, or else `from`. */
+static uint64_t last_long_work(const struct timeline_thread *thread, uint64_t from, uint64_t to,
+                               uint64_t length)
+{
+    while (to > from && to - from >= length) {
+        const struct timeline_slice *idle = last_idle(thread, from, to);
+        if (!idle || idle->time.end + MAX(length, (uint64_t)1) <= to)
+            return slice_at(thread, to - 1) ? to : from;
+        to = idle->time.start;
+    }
+    return from;
+}
+
+/*
+ * A loop tells its poll when its next timer is due. Returns since when some poll has known of one
+ * that was due as the request went on, or TIME_NEVER.
+ */
+static uint64_t timer_known_from(const struct loop_walk *loop)
+{
+    uint64_t known_from = TIME_NEVER;
+    const struct timeline_thread *thread = loop->thread;
+    do {
+        for (size_t i = FIRST_AFTER(thread->calls, loop->from);
+             i < thread->calls.count && thread->calls.items[i].time.start < loop->to; i++) {
+            const struct timeline_call *call = &thread->calls.items[i];
+            if (call->deadline && call->deadline <= loop->resumed_by + TIMER_SLACK &&
+                call->deadline + TIMER_SLACK >= loop->to)
+                known_from = MIN(known_from, MAX(call->time.start, loop->from));
+        }
+    } while ((thread = thread->sibling) != loop->thread);
+    return known_from;
+}
+
+/* A poll that would have slept through that timer shows that it was not set yet. */
+static uint64_t timer_set_after(const struct loop_walk *loop, uint64_t known_from)
+{
+    uint64_t set_after = loop->from;
+    const struct timeline_thread *thread = loop->thread;
+    for (size_t i = FIRST_AFTER(thread->calls, loop->from);
+         i < thread->calls.count && thread->calls.items[i].time.start < MIN(known_from, loop->to);
+         i++)
+        if (thread->calls.items[i].deadline > loop->resumed_by + TIMER_SLACK)
+            set_after = MIN(thread->calls.items[i].time.end, known_from);
+    return set_after;
+}
+
+/* Another thread of the process that ran out of work just then, after a long stretch of it. */
+static struct timeline_thread *find_finisher(const struct loop_walk *loop, uint64_t *finished_at)
+{
+    uint64_t half = (loop->to - loop->from) / 2;
+    for (struct timeline_thread *thread = loop->thread->sibling; thread != loop->thread;
+         thread = thread->sibling) {
+        uint64_t end = last_long_work(thread, loop->from, loop->resumed_by + TIMER_SLACK, half);
+        if (end > loop->from && end + TIMER_SLACK >= loop->to &&
+            end < loop->resumed_by + TIMER_SLACK) {
+            *finished_at = end;
+            return thread;
+        }
+    }
+    return NULL;
+}
+
+static bool is_for_own_client(const struct path_walk *walk, const struct path_step *step)
+{
+    return walk->served && is_same_connection(walk->served->connection, step_descriptor(step));
+}
+
+static bool is_by_socket(const struct path_step *step)
+{
+    return step->waking == WOKEN_BY_PACKET || descriptor_is_socket(step_descriptor(step)) ||
+           (step->call->kind == CALL_POLL && !step_descriptor(step)->kind);
+}
+
+/* Explains time up to the end of an idle wait, or finds the thread that can. */
+static void explain_idle(struct path_walk *walk, struct loop_walk *loop,
+                         const struct timeline_slice *idle, struct timeline_thread *home)
+{
+    struct path_step step = step_of(walk, loop->thread, idle);
+    struct timeline_thread *waker =
+        step.is_retried || idle->time.end > loop->to ? NULL : step.waker;
+    uint64_t known_from = timer_known_from(loop), to = loop->to;
+    uint64_t set_after = known_from == TIME_NEVER ? to : timer_set_after(loop, known_from);
+    uint64_t work_length = (to - loop->from) / LONG_IS_ONE_IN;
+    bool has_timer = known_from != TIME_NEVER;
+    bool is_timer_sure = has_timer && known_from <= set_after + (to - set_after) / 2;
+    if (!is_timer_sure && waker && waker->task->pid == loop->thread->task->pid &&
+        step.waking != WOKEN_BY_PACKET) {
+        loop->thread = waker;
+        return;
+    }
+    struct timeline_request *awaited = walk->served ? NULL : step_awaited_request(walk, &step);
+    struct timeline_thread *finisher;
+    if (is_for_own_client(walk, &step) || (!is_timer_sure && waker && !is_by_socket(&step))) {
+        loop->to = last_long_work(loop->thread, loop->from, idle->time.start, work_length);
+        WITH_DOUBT (walk, DOUBT_LOOP, !is_for_own_client(walk, &step) && waker->birth < loop->from)
+            walk_wait(walk, step, loop->to, to);
+    } else if (awaited) {
+        walk_upstream(walk, awaited, (loop->to = MAX(loop->from, awaited->time.start)), to);
+    } else if (has_timer) {
+        loop->to = last_long_work(loop->thread, set_after, MAX(set_after, known_from), work_length);
+        WITH_DOUBT (walk, DOUBT_LOOP, known_from > loop->to + (to - loop->to) / 2)
+            shares_add(walk,
+                       &(struct path_step){home, .state = PATH_TIMER,
+                                           .text = "asleep on a timer of the event loop"},
+                       loop->to, to);
+    } else if ((finisher = find_finisher(loop, &loop->resumed_by))) {
+        walk->doubts |= 1U << DOUBT_LOOP;
+        loop->thread = finisher;
+        add_untold(walk, home, (loop->to = MIN(to, loop->resumed_by)), to);
+    } else {
+        loop->to = last_long_work(loop->thread, loop->from, idle->time.start, work_length);
+        add_untold(walk, home, loop->to, to);
+        walk->doubts |= (to - loop->to > TIMER_SLACK) << DOUBT_LOOP;
+    }
+    loop->resumed_by = loop->to;
+}
+
+void walk_loop(struct path_walk *walk, struct timeline_thread *thread, uint64_t from, uint64_t to)
+{
+    struct loop_walk loop = {thread, from, to, to};
+    unsigned doubts = walk->doubts;
+    for (size_t i = 0; i < HAND_OFFS_MAX && from < loop.to; i++) {
+        const struct timeline_slice *idle = last_idle(loop.thread, from, loop.to);
+        uint64_t woken = idle ? MIN(idle->time.end, loop.to) : from;
+        walk_busy(walk, loop.thread, woken, loop.to, false);
+        loop.to = woken;
+        if (idle)
+            explain_idle(walk, &loop, idle, thread);
+    }
+    add_untold(walk, thread, from, loop.to);
+    walk->doubts = doubts;
+}

@@ -1,0 +1,182 @@
+/* Walks back through a thread's time, and from each wait into the thread that ended it. */
+#include "analysis/why/walk.h"
+#include "base/clock.h"
+
+static void walk_waker(struct path_walk *walk, struct path_step step, struct timeline_thread *waker,
+                       uint64_t from, uint64_t to)
+{
+    if (from >= to)
+        return;
+    bool is_shared = step_may_await_readers(&step);
+    step.names_holder &= waker->birth <= step.slice->time.start && !is_shared;
+    if (!waker->is_traced || waker == step.thread || !push_hop(walk, step)) {
+        step.waker = waker;
+        step.state = waker->is_traced ? PATH_BLOCKED : PATH_OUTSIDE;
+        shares_add(walk, &step, from, to);
+        return;
+    }
+    const struct timeline_request *served = TAKE(walk->served);
+    WITH_DOUBT (walk, DOUBT_READERS, is_shared)
+        walk_thread(walk, waker, from, to);
+    walk->served = served;
+    walk->depth--;
+}
+
+/*
+ * The thread that hands over a lock or a semaphore may have come by only a moment ago, and what it
+ * did before is beside the point. So each stretch between two releases of the lock, whomever they
+ * woke, goes to the thread that ended it. The first of those held the lock when this wait began.
+ */
+static void walk_lock(struct path_walk *walk, struct path_step step, uint64_t from, uint64_t to)
+{
+    const struct timeline_slice *slice = step.slice;
+    const struct timeline_lock *lock =
+        map_get(&walk->timeline->locks, lock_key(step.thread, step.call->futex));
+    struct timeline_thread *waker = step.waker;
+    size_t index = lock ? FIRST_AFTER(lock->releases, to - 1) : 0;
+    if (lock && index < lock->releases.count &&
+        (step.is_retried || lock->releases.items[index].time.end < slice->time.end))
+        waker = lock->releases.items[index].by;
+    for (; index && lock->releases.items[index - 1].time.end > from; index--) {
+        const struct lock_release *release = &lock->releases.items[index - 1];
+        walk_waker(walk, step, waker, release->time.end, to);
+        waker = release->by;
+        to = release->time.end;
+    }
+    step.names_holder = !index || lock->releases.items[index - 1].time.end <= slice->time.start;
+    walk_waker(walk, step, waker, from, to);
+}
+
+/* Where the trace has no switches, its system calls still say where the time went. */
+static void walk_unknown(struct path_walk *walk, struct path_step step, uint64_t from, uint64_t to)
+{
+    const struct timeline_thread *thread = step.thread;
+    size_t index = MIN(FIRST_AFTER(thread->calls, to) + 1, thread->calls.count);
+    while (index-- > 0 && thread->calls.items[index].time.end > from) {
+        const struct timeline_call *call = &thread->calls.items[index];
+        uint64_t start = MAX(call->time.start, from), end = MIN(call->time.end, to);
+        if (start >= end)
+            continue;
+        shares_add(walk, &step, end, to);
+        step.call = call;
+        shares_add(walk, &step, start, end);
+        step.call = NULL;
+        to = start;
+    }
+    shares_add(walk, &step, from, to);
+}
+
+static void walk_runnable(struct path_walk *walk, struct path_step step, uint64_t from, uint64_t to)
+{
+    const struct timeline_thread *thread = step.thread;
+    struct path_step throttled = {step.thread, step.slice, .state = PATH_THROTTLED};
+    size_t index = MIN(FIRST_AFTER(thread->throttlings, to) + 1, thread->throttlings.count);
+    while (index-- > 0 && thread->throttlings.items[index].time.end > from) {
+        const struct timeline_throttling *throttling = &thread->throttlings.items[index];
+        uint64_t start = MAX(throttling->time.start, from), end = MIN(throttling->time.end, to);
+        if (start >= end)
+            continue;
+        throttled.cgroup = throttling->cgroup;
+        shares_add(walk, &step, end, to);
+        shares_add(walk, &throttled, start, end);
+        to = start;
+    }
+    shares_add(walk, &step, from, to);
+}
+
+/* A server that is idle while a request lies unread is not waiting for anything on its behalf. */
+static bool is_idle_in_queue(const struct path_walk *walk, const struct path_step *step)
+{
+    const struct path_step *hop = walk->depth ? &walk->hops[walk->depth - 1] : NULL;
+    return hop && hop->hop == HOP_QUEUE && !hop->request && step->thread->is_shared && step->call &&
+           step->call->is_epoll;
+}
+
+void walk_wait(struct path_walk *walk, struct path_step step, uint64_t from, uint64_t to)
+{
+    struct timeline_request *awaited = step_awaited_request(walk, &step);
+    uint64_t deadlock =
+        slice_owner(step.slice) ? MAX(from, deadlocked_since(step.thread, to - 1)) : TIME_NEVER;
+    if (deadlock < to) {
+        shares_add(walk,
+                   &(struct path_step){step.thread, step.slice, step.call, .use = step.use,
+                                       .state = PATH_DEADLOCK, .deadlocked_at = to - 1},
+                   deadlock, to);
+        to = deadlock;
+    }
+    if (awaited) {
+        walk_upstream(walk, awaited, from, to);
+    } else if (!step.follows_waker || is_idle_in_queue(walk, &step)) {
+        shares_add(walk, &step, from, to);
+    } else if (step.call && step.call->futex.address &&
+               (step.use == FUTEX_IS_LOCK || step.use == FUTEX_IS_SEMAPHORE)) {
+        walk_lock(walk, step, from, to);
+    } else {
+        WITH_DOUBT (walk, DOUBT_WAKER, step.waking == WOKEN_UNSURE)
+            walk_waker(walk, step, step.waker, from, to);
+    }
+}
+
+/*
+ * A thread that the span waits for may be an event loop whose requests the trace does not have.
+ * That shows when it is woken through one connection and, earlier, through another. Only the last
+ * of those waits is known to matter to the span.
+ */
+static bool may_be_for_bystander(const struct path_walk *walk, const struct path_step *step,
+                                 const struct descriptor **latest)
+{
+    const struct descriptor *awaited = step_descriptor(step);
+    if (!walk->depth || walk->hops[walk->depth - 1].hop != HOP_WAIT || !step->call ||
+        step->call->kind != CALL_POLL || !descriptor_is_socket(awaited) ||
+        walk->timeline->requests.served.count || walk->timeline->requests.made.count)
+        return false;
+    *latest = *latest ?: awaited;
+    return !is_same_connection(*latest, awaited);
+}
+
+static void walk_slice(struct path_walk *walk, struct path_step step, uint64_t from, uint64_t to)
+{
+    if (step.state == PATH_UNKNOWN)
+        walk_unknown(walk, step, from, to);
+    else if (step.state == PATH_RUNNABLE)
+        walk_runnable(walk, step, from, to);
+    else if (step.slice->state == THREAD_BLOCKED)
+        walk_wait(walk, step, from, to);
+    else
+        shares_add(walk, &step, from, to);
+}
+
+void walk_slices(struct path_walk *walk, struct timeline_thread *thread, uint64_t from, uint64_t to)
+{
+    const struct descriptor *latest = NULL;
+    while (from < to) {
+        const struct timeline_slice *slice = slice_at(thread, to - 1);
+        uint64_t start = slice ? MAX(from, slice->time.start) : from;
+        if (slice) {
+            struct path_step step = step_of(walk, thread, slice);
+            if (may_be_for_bystander(walk, &step, &latest))
+                add_untold(walk, thread, start, to);
+            else
+                walk_slice(walk, step, start, to);
+        } else if (to <= thread->birth && thread->creator && thread->creator->is_traced &&
+                   (walk->depth || walk->span->name)) {
+            /* Until a thread is made, whoever waits for it waits for its maker. */
+            thread = thread->creator;
+            continue;
+        } else {
+            size_t index = FIRST_AFTER(thread->slices, to - 1);
+            uint64_t known = index ? thread->slices.items[index - 1].time.end : thread->birth;
+            start = known < to ? MAX(from, known) : from;
+            walk_unknown(walk, (struct path_step){thread, .state = PATH_UNKNOWN}, start, to);
+        }
+        to = start;
+    }
+}
+
+void walk_thread(struct path_walk *walk, struct timeline_thread *thread, uint64_t from, uint64_t to)
+{
+    if (thread_serves_others(thread, walk->served, from, to))
+        walk_loop(walk, thread, from, to);
+    else
+        walk_slices(walk, thread, from, to);
+}
