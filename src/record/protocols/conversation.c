@@ -28,6 +28,8 @@
 #define HELD_LIMIT 8192
 /* After this many wrong guesses at its protocol, a connection stays nameless. */
 #define WRONG_GUESS_LIMIT 4
+/* After this many requests one at a time, a connection no longer counts as one that pipelines. */
+#define PIPELINE_MEMORY 64
 
 static const struct protocol *const protocols[] = {
     &http_protocol, &postgres_protocol, &redis_protocol, &http2_protocol, &mysql_protocol,
@@ -62,8 +64,9 @@ struct conversation {
     size_t last_size;
 
     bool is_unsure, has_come_out_even;
-    bool has_pipelined;  /* several requests have been open at once */
-    bool has_overlapped; /* and they were not sent together */
+    bool has_pipelined;    /* several requests have been open at once */
+    bool has_overlapped;   /* and they were not sent together */
+    uint8_t lone_requests; /* since then */
     struct open_request *held_back, *last_held_back;
 
     struct turns turns;
@@ -193,7 +196,7 @@ struct open_request *dialogue_open(struct dialogue *dialogue)
                                            !conversation->has_overlapped);
         replies->is_adrift = false;
         replies->held.size = 0;
-        if (conversation->has_pipelined)
+        if (conversation->has_overlapped)
             become_unsure(conversation);
     }
     if (conversation->has_come_out_even) {
@@ -212,6 +215,9 @@ struct open_request *dialogue_open(struct dialogue *dialogue)
     if (request->previous) {
         conversation->has_pipelined = true;
         conversation->has_overlapped |= request->previous->found.start != request->found.start;
+        conversation->lone_requests = 0;
+    } else if (++conversation->lone_requests == PIPELINE_MEMORY) {
+        conversation->has_pipelined = conversation->has_overlapped = false;
     }
     return request;
 }
@@ -230,6 +236,7 @@ struct open_request *dialogue_answered(struct dialogue *dialogue)
     count_miss(conversation);
     settle_held_back(conversation, false);
     conversation->has_pipelined = true;
+    conversation->lone_requests = 0;
     become_unsure(conversation);
     return NULL;
 }
@@ -365,8 +372,13 @@ static enum recognition find_footing(struct conversation *conversation, struct w
 static void go_adrift(struct conversation *conversation, enum wire_side side)
 {
     struct dialogue *dialogue = &conversation->dialogue;
-    if (side == FROM_SERVER && dialogue->requests.count > 1) {
+    /* The hidden bytes may hold the end of one reply among several, or a reply too many. */
+    if (side == FROM_SERVER && (dialogue->requests.count > 1 ||
+                                (conversation->is_unsure && conversation->has_pipelined))) {
         dialogue->is_confirmed = true;
+        conversation->has_come_out_even = false;
+        if (!dialogue->requests.count)
+            count_miss(conversation);
         lose_track(conversation);
         return;
     }

@@ -358,7 +358,8 @@ static struct wire_unit read_reply(struct dialogue *dialogue, struct wire_view v
         return wire_unit(size, NULL, false);
     }
     if (!request) {
-        if (marker != PACKET_ERROR) /* such as an idle connection's time limit */
+        /* A reply begins with number 1. Another error may be an idle connection's time limit. */
+        if (marker != PACKET_ERROR || packet.number == 1)
             dialogue_answered(dialogue);
         return marker == PACKET_ERROR ? wire_unit(size, NULL, false) : INVALID_UNIT;
     }

@@ -183,9 +183,9 @@ void name_http_request(char name[REQUEST_NAME_SIZE], struct wire_text method,
             if (path.bytes[end] == ';')
                 length = MIN(length, end - slash - 1);
         length = MIN(length, end - slash - 1);
+        length = path.is_cut && end == path.size ? 0 : length;
         bool is_kept =
-            length <= SEGMENT_LIMIT && !(path.is_cut && end == path.size) &&
-            reads_as_words(segment, length) &&
+            length <= SEGMENT_LIMIT && reads_as_words(segment, length) &&
             !(length >= SECRET_SIZE && is_among(previous.bytes, previous.size, words_before_secrets,
                                                 COUNT_OF(words_before_secrets)));
         previous = (struct wire_text){segment, length};

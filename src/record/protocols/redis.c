@@ -69,6 +69,9 @@ static enum unit_kind read_word(struct wire_view view, uint64_t *offset, struct 
 
 static enum unit_kind read_inline_command(struct wire_view view, struct redis_command *command)
 {
+    /* The name in an array looks like such a command, but its arguments do not. */
+    if (view.bytes[0] == '$')
+        return UNIT_INVALID;
     const uint8_t *end = memchr(view.bytes, '\n', view.size);
     if (!end)
         return UNIT_INCOMPLETE;

@@ -117,7 +117,7 @@ static enum sql_token_kind skip_dollar(struct sql_reader *reader)
     size_t size = 1;
     while (is_ascii_digit(peek(reader, size)))
         size++;
-    if (size > 1) {
+    if (size > 1 || reader->next + 1 == reader->end) {
         reader->next += size;
         return TOKEN_PARAMETER;
     }
