@@ -32,6 +32,7 @@ enum {
     OPTION_PROBE,
     OPTION_EXPLAIN,
     OPTION_VMLINUX,
+    OPTION_TLS,
     OPTION_USER,
 };
 
@@ -56,6 +57,7 @@ const struct cli_option recording_options[] = {
     {OPTION_NO_STATEDUMP, "no-statedump", NULL, "leave out the events that list loaded binaries"},
     {OPTION_COUNTERS, "counters", "LIST", "which counters; see: weft list counters"},
     {OPTION_INTERVAL, "interval", "TIME", "how often to read counters (default 10ms)"},
+    {OPTION_TLS, "tls", NULL, "name encrypted requests too, by probing OpenSSL"},
     {OPTION_APP, "app", "SELECTION", "which of the program's own events, such as 'shop:*'"},
     {OPTION_BLOCK, "block", NULL, "make the program's own events wait for room, rather\nthan drop"},
     {'e', "event", "TRACEPOINT",
@@ -100,6 +102,9 @@ static struct error *apply(struct settings *settings, int id, const char *argume
                 argument);
         TRY(set_target(settings, TARGET_PIDS));
         return append(&settings->pids, argument);
+    case OPTION_TLS:
+        settings->tls = true;
+        return NULL;
     case OPTION_TREE:
         settings->tree = true;
         return NULL;

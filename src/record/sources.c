@@ -95,6 +95,7 @@ static struct error *check_options(const struct settings *settings, unsigned cho
         {settings->interval, "--interval", "counters"},
         {settings->app.count, "--app", "app"},
         {settings->block, "--block", "app"},
+        {settings->tls, "--tls", "requests"},
     };
     for (size_t i = 0; i < COUNT_OF(uses); i++) {
         unsigned needed = 0;

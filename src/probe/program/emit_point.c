@@ -90,6 +90,12 @@ static void emit_record(struct point_emitter *emitter, const struct probe_action
 {
     struct assembler *code = emitter->code;
     const struct payload_layout *layout = emitter->site->layout;
+    if (layout->probe->plain_text_use) {
+        emit_move(code, R1, WORKSPACE);
+        emit_set(code, R2, layout->probe->plain_text_use);
+        emit_call(code, "weft_plain_text");
+        return;
+    }
     uint32_t size = sizeof(struct record_header) + layout->size;
     /* Under the operations' stack: a pointer never shares a word with what a target supplies. */
     int32_t record = -FILTER_FRAME_SIZE - 8 * (OPERATION_DEPTH_MAX + 2);

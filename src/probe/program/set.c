@@ -106,6 +106,7 @@ static struct error *add_probe(struct probe_set *set, const char *text,
     if (!probe || !ARRAY_PUSH(&set->probes, probe))
         return error_no_memory();
     TRY(probe_spec_parse(text, &set->arena, &probe->spec));
+    probe->plain_text_use = set->plain_text_use ? set->plain_text_use(text) : 0;
     TRY(resolve(set, probe, search));
     size_t first_site = set->sites.count;
     TRY(add_sites(set, probe));

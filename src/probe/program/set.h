@@ -23,8 +23,9 @@ enum probe_hook {
 struct probe {
     struct probe_spec spec;
     struct probe_plan plan;
-    struct filter *filter; /* or NULL */
-    enum probe_hook hook;  /* at the entry */
+    struct filter *filter;   /* or NULL */
+    enum probe_hook hook;    /* at the entry */
+    unsigned plain_text_use; /* unless 0, a hit makes no event but calls weft_plain_text with it */
 };
 
 /* One of a plan's events, and where its slots lie in a payload. */
@@ -87,7 +88,7 @@ struct probe_program {
     struct assembler code;
 };
 
-/* The caller sets the members down to `wants_stack`, and zeroes the rest. */
+/* The caller sets the members down to `plain_text_use`, and zeroes the rest. */
 struct probe_set {
     const char *const *specs;
     size_t spec_count;
@@ -99,6 +100,7 @@ struct probe_set {
     uint32_t first_site_number; /* records and calls number the sites of all sets together */
     void *context;
     bool (*wants_stack)(void *context, const char *event_name);
+    unsigned (*plain_text_use)(const char *spec); /* may be NULL */
 
     ARRAY(struct probe *) probes;
     ARRAY(struct probe_site) sites;

@@ -128,6 +128,7 @@ static void begin(struct tracer *tracer, struct tracee *tracee)
 {
     tracee->is_in_call = true;
     record_side(tracer, tracee, SIDE_ENTRY, 0);
+    sockets_before_call(tracer, tracee);
     outdate(tracer, &tracee->call);
 }
 
@@ -169,6 +170,7 @@ static void end(struct tracer *tracer, struct tracee *tracee, int64_t result)
     code_after_call(tracer, tracee);
     life_after_call(tracer, tracee);
     record_side(tracer, tracee, SIDE_EXIT, 0);
+    sockets_after_call(tracer, tracee, (int64_t)tracee->call.operands[OPERAND_RESULT]);
 }
 
 void calls_abandon(struct tracer *tracer, struct tracee *tracee)

@@ -129,12 +129,12 @@ uint64_t describe_timeout(struct tracee *tracee, int32_t fd, int option, int *fa
     return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec * MICROSECOND;
 }
 
-static const struct piece_header *look_at_socket(struct tracer *tracer, struct tracee *tracee,
-                                                 int32_t fd, uint64_t inode)
+const struct known_socket *describe_socket(struct tracer *tracer, struct tracee *tracee, int32_t fd,
+                                           uint64_t inode)
 {
     struct known_socket *known = &tracer->sockets[inode % SOCKET_SLOTS];
     if (known->inode == inode && known->era == tracer->socket_era)
-        return &known->piece;
+        return known;
     AUTO_CLOSE int copy = copy_socket(tracee, fd, inode);
     int family = copy < 0 ? AF_UNSPEC : option_of(copy, SO_DOMAIN);
     bool is_settled = true;
@@ -150,9 +150,12 @@ static const struct piece_header *look_at_socket(struct tracer *tracer, struct t
                           : family == AF_PACKET ? FILE_PACKET
                                                 : FILE_SOCKET,
         };
+    known->is_stream = known->piece.kind == PIECE_INET
+                           ? known->inet.type == SOCK_STREAM && known->inet.protocol != IPPROTO_SCTP
+                           : family == AF_UNIX && option_of(copy, SO_TYPE) == SOCK_STREAM;
     known->inode = is_settled ? inode : 0;
     known->era = tracer->socket_era;
-    return &known->piece;
+    return known;
 }
 
 /* For a link that is no path and no socket: "pipe:[7]", "anon_inode:[eventfd]" or "net:[7]". */
@@ -189,7 +192,7 @@ void describe(struct tracer *tracer, struct tracee *tracee, int32_t fd)
         if (!inode)
             describe_pathless(&named, link);
         const struct piece_header *piece =
-            inode ? look_at_socket(tracer, tracee, fd, inode) : &named.piece;
+            inode ? &describe_socket(tracer, tracee, fd, inode)->piece : &named.piece;
         memcpy(room, piece, piece->size);
         draft_keep(draft, PART_PIECE, piece->kind, (uint32_t)fd, piece->size);
     }

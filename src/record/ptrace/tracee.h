@@ -88,6 +88,7 @@ struct tracee {
 struct known_socket {
     uint64_t inode;
     uint64_t era;
+    bool is_stream; /* of TCP or Unix */
     union {
         struct piece_header piece;
         struct named_piece named;
@@ -135,6 +136,7 @@ struct tracer {
     uint64_t descriptor_era;
     uint64_t signal_era;
     struct known_socket sockets[SOCKET_SLOTS];
+    uint64_t introduced_sockets[SOCKET_SLOTS]; /* inodes that records of requests have named */
     struct known_epoll_set sets[EPOLL_SLOTS];
     uint8_t stack[STACK_COPY_MAX + STACK_RED_ZONE];
 };
@@ -192,8 +194,16 @@ void capture_steps(struct tracer *tracer, struct tracee *tracee, const struct pl
 /* describe.c: names a descriptor, or the working directory for AT_FDCWD. */
 void describe(struct tracer *tracer, struct tracee *tracee, int32_t fd);
 
+/* Valid until the next call. */
+const struct known_socket *describe_socket(struct tracer *tracer, struct tracee *tracee, int32_t fd,
+                                           uint64_t inode);
+
 /* A socket's SO_RCVTIMEO or SO_SNDTIMEO; 0 if it has none, or that cannot be found out. */
 uint64_t describe_timeout(struct tracee *tracee, int32_t fd, int option, int *family);
+
+/* sockets.c: what a call does with a stream socket. */
+void sockets_before_call(struct tracer *tracer, struct tracee *tracee);
+void sockets_after_call(struct tracer *tracer, struct tracee *tracee, int64_t result);
 
 /* epoll.c: finds the registrations of the ready entries. */
 void epoll_resolve(struct tracer *tracer, struct tracee *tracee, const uint8_t *entries,

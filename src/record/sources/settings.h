@@ -48,6 +48,7 @@ struct settings {
     bool block;                   /* --block */
     struct text_list tracepoints; /* -e */
     struct text_list probes;      /* --probe */
+    bool tls;                     /* --tls */
     const char *vmlinux;          /* --vmlinux */
     bool explain;                 /* --explain */
     const char *user;             /* --user */

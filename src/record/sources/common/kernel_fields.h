@@ -59,6 +59,12 @@
     REQUIRED(sock, queue, "sk_receive_queue")                                                      \
     REQUIRED(sock, queue_last, "sk_receive_queue.prev")                                            \
     REQUIRED(sock, queue_length, "sk_receive_queue.qlen")                                          \
+    REQUIRED(sock_common, skc_state, "skc_state")                                                  \
+    REQUIRED(inet_connection_sock, first_unaccepted, "icsk_accept_queue.rskq_accept_head")         \
+    REQUIRED(request_sock, dl_next, "dl_next")                                                     \
+    REQUIRED(request_sock, sk, "sk")                                                               \
+    REQUIRED(sk_buff, next, "next")                                                                \
+    REQUIRED(sk_buff, sk, "sk")                                                                    \
     REQUIRED(sk_buff, cb, "cb")                                                                    \
     REQUIRED(sk_buff, len, "len")                                                                  \
     REQUIRED(inet_connection_sock, icsk_ulp_ops, "icsk_ulp_ops")                                   \
@@ -89,6 +95,8 @@
     OPTIONAL(sock_common, skc_v6_rcv_saddr, "skc_v6_rcv_saddr")                                    \
     OPTIONAL(file, f_count, "f_count")                                                             \
     OPTIONAL(file, f_ref, "f_ref")                                                                 \
+    OPTIONAL(io_kiocb, opcode, "opcode")                                                           \
+    OPTIONAL(io_kiocb, cqe, "cqe")                                                                 \
     OPTIONAL(eventpoll, refcount, "refcount")                                                      \
     OPTIONAL(unix_sock, addr, "addr")                                                              \
     OPTIONAL(unix_sock, peer, "peer")                                                              \

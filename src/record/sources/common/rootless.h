@@ -16,6 +16,7 @@ struct rootless_wishes {
     uint32_t data_bytes;
     uint64_t sample_period; /* nanoseconds, or 0 for no samples */
     bool switches;
+    bool requests;
     bool stack_on[RECORD_KINDS]; /* for signals and the life cycle */
 };
 

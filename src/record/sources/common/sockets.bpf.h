@@ -121,10 +121,9 @@ __noinline int describe_unix(union description *out, __u64 file, __u64 sock)
     return __builtin_offsetof(struct unix_piece, names) + length;
 }
 
-static __always_inline int describe_socket(union description *out, __u64 file)
+/* `file` is 0 for a connection that has not been accepted. */
+static __always_inline int describe_sock(union description *out, __u64 file, __u64 sock)
 {
-    __u64 socket = READ(file, file, private_data);
-    __u64 sock = socket ? READ(socket, socket, sk) : 0;
     __u16 family = sock ? READ_AS(__u16, sock_common, sock, skc_family) : 0;
     if (family == AF_INET || family == AF_INET6)
         return describe_inet(out, file, sock, family == AF_INET6);
@@ -136,4 +135,10 @@ static __always_inline int describe_socket(union description *out, __u64 file)
                           : family == AF_PACKET ? FILE_PACKET
                                                 : FILE_SOCKET,
                           0);
+}
+
+static __always_inline int describe_socket(union description *out, __u64 file)
+{
+    __u64 socket = READ(file, file, private_data);
+    return describe_sock(out, file, socket ? READ(socket, socket, sk) : 0);
 }

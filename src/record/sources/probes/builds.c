@@ -200,6 +200,7 @@ static struct error *resolve(struct probed_files *files, const struct probed_fil
         .first_site_number = files->site_count,
         .context = (void *)files->settings,
         .wants_stack = settings_want_stack,
+        .plain_text_use = first->plain_text_use,
     };
     TRY(probe_set_build(set));
     if (set->payload_size > files->payload_room || set->call_size > files->call_room)

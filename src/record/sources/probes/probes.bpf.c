@@ -1,5 +1,6 @@
 /* The routines that a probe's emitted program calls, beside the common ones. */
 #include "probe/program/wire.h"
+#include "record/sources/common/contents.bpf.h"
 #include "record/sources/common/routines.bpf.h"
 #include "record/sources/probes/vectors.bpf.h"
 
@@ -175,11 +176,40 @@ ROUTINE __u64 weft_thread_pointer(void)
     return THREAD_POINTER((const struct task_struct___stack *)current_task());
 }
 
+/*
+ * In place of an event, for the probes of --tls. The payload has a state for each of four values,
+ * and then those: the stream, the buffer, where a size may be written, and the result.
+ */
+ROUTINE int weft_plain_text(const struct workspace *workspace, __u64 use)
+{
+    const __u64 *values = (const __u64 *)workspace->payload + 1;
+    __u64 size = 0;
+    if (!(use & PLAIN_TEXT_ENDS) && !workspace->payload[3]) {
+        if ((__s32)values[3] <= 0)
+            return 0;
+        size = (__u32)values[3];
+        if (use & PLAIN_TEXT_COUNTS_APART)
+            bpf_probe_read_user(&size, sizeof size, (const void *)values[2]);
+    }
+    struct ring *ring = ring_begin(RING_BULK, 0);
+    if (!ring)
+        return 0;
+    struct plain_text_record *record = ring_reserve(ring, sizeof *record);
+    if (!record)
+        return ring_abandon(ring, 0);
+    record->stream = values[0];
+    record->began = workspace->entry_time;
+    record->size = size;
+    weft_head(ring, &record->header, RECORD_PLAIN_TEXT, sizeof *record, use);
+    copy_contents(ring->index, values[1], size, false);
+    return ring_commit(ring);
+}
+
 // clang-format off
 ROUTINES(COMMON_ROUTINES
          NAMED(weft_user_point) NAMED(weft_lose) NAMED(weft_take) NAMED(weft_release)
          NAMED(weft_begin_call) NAMED(weft_find_call) NAMED(weft_end_call)
          NAMED(weft_read_any) NAMED(weft_string_any) NAMED(weft_string_user)
          NAMED(weft_string_paging) NAMED(weft_thread_pointer) NAMED(weft_vectors)
-         NAMED(weft_stack_linked) NAMED(weft_stack_of_function))
+         NAMED(weft_stack_linked) NAMED(weft_stack_of_function) NAMED(weft_plain_text))
 // clang-format on

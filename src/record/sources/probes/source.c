@@ -37,7 +37,7 @@ struct probes_source {
 
 static bool is_asked_for(const struct settings *settings)
 {
-    return settings->probes.count > 0;
+    return settings->probes.count > 0 || settings->tls;
 }
 
 static struct error *add_sites(struct probes_source *source, const struct probe_set *set)

@@ -9,8 +9,8 @@
  */
 #pragma once
 
+#include "record/sources/common/socket_records.h"
 #include "record/sources/common/sockets.bpf.h"
-#include "record/sources/requests/records.h"
 
 #define SOCK_STREAM 1
 #define IPPROTO_TCP 6
@@ -103,13 +103,44 @@ int weft_data_ready(__u64 *context)
     return 0;
 }
 
+static __always_inline __u64 inode_of_sock(__u64 sock)
+{
+    __u64 socket = READ(sock, sock, sk_socket);
+    return socket ? file_inode_number(READ(socket, socket, file)) : 0;
+}
+
+/*
+ * Before Linux 6.4 nothing tells of arrivals on Unix sockets, but a traced sender does. Its size is
+ * not known yet, so the note holds for one read, and only if nothing else is unread.
+ */
+static __always_inline void note_unix_sending(__u64 sock, __u64 inode)
+{
+    __u64 peer = READ(unix_sock, sock, peer);
+    struct watched_socket *socket = peer && !queued_buffers(peer) ? watch(peer) : NULL;
+    if (!socket)
+        return;
+    socket->arrivals[0] = (struct arrival){0, 1U << 30, bpf_ktime_get_ns()};
+    socket->read_position = 0;
+    socket->sender_inode = inode;
+    socket->is_in_step = true;
+}
+
+/* Whether the notes are of the bytes that come next. */
+static __always_inline bool is_unix_in_step(const struct watched_socket *socket, __u64 sock)
+{
+    return socket->is_in_step &&
+           (request_settings.hears_unix_arrivals ||
+            socket->sender_inode == inode_of_sock(READ(unix_sock, sock, peer)));
+}
+
 /* Counts a read of a Unix socket. False if the count disagrees with what the socket still holds. */
 static __always_inline bool count_unix_read(struct watched_socket *socket, __u64 sock, __u32 size)
 {
     __u32 position = socket->read_position += size;
-    bool agrees = queued_buffers(sock) ? position_is_before(position, socket->arrived_position)
-                                       : position == socket->arrived_position;
-    if (!agrees)
-        socket->is_in_step = false;
-    return socket->is_in_step;
+    bool is_in_step = is_unix_in_step(socket, sock);
+    if (request_settings.hears_unix_arrivals)
+        is_in_step &= queued_buffers(sock) ? position_is_before(position, socket->arrived_position)
+                                           : position == socket->arrived_position;
+    socket->is_in_step = is_in_step && request_settings.hears_unix_arrivals;
+    return is_in_step;
 }

@@ -9,11 +9,13 @@ struct connection_table;
 struct connection_table *connection_table_create(struct session *session);
 void connection_table_destroy(struct connection_table *table);
 
-/* The kernel_handler for RECORD_SOCKET. */
+/* The kernel_handlers for RECORD_SOCKET and RECORD_PLAIN_TEXT. */
 void connections_on_record(void *table, const struct kernel_record *record);
+void connections_on_plain_text(void *table, const struct kernel_record *record);
 
+void connections_end_thread(struct connection_table *table, int32_t tid);
 void connections_end_process(struct connection_table *table, int32_t pid, uint64_t ts);
-void connections_lose_records(struct connection_table *table, uint64_t from, uint64_t until);
+void connections_lose_records(struct connection_table *table, uint64_t until);
 
 /* Emits what has waited long enough, and the count of what was missed. */
 void connections_tick(struct connection_table *table, uint64_t now);

@@ -7,15 +7,17 @@
  */
 #pragma once
 
+#include "record/sources/common/contents.bpf.h"
 #include "record/sources/common/registers.bpf.h"
 #include "record/sources/common/ring.bpf.h"
 #include "record/sources/common/target.bpf.h"
 #include "record/sources/requests/arrivals.bpf.h"
-#include "record/sources/requests/contents.bpf.h"
 
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000
-#define SHUT_RD 0
+#define TCP_LISTEN 10
+#define IORING_OP_POLL_ADD 6
+#define UNACCEPTED_MOST 256
 #define MESSAGES_MOST 16U
 /* In struct msghdr and struct mmsghdr. */
 #define MESSAGE_VECTOR_OFFSET 16
@@ -26,7 +28,8 @@ struct socket_use {
     __u64 file;
     __u64 sock;
     __u64 inode;
-    __u64 contents; /* the address of a buffer or of a vector; 0 if the bytes cannot be seen */
+    __u64 contents;   /* the address of a buffer or of a vector; 0 if the bytes cannot be seen */
+    __u64 unaccepted; /* an entry of a listener's queue */
     __u32 is_vector;
     __u32 size;
     __u32 flags; /* enum socket_flags */
@@ -36,10 +39,9 @@ struct socket_use {
     __u32 is_unix;
 };
 
-/* False unless the descriptor is a TCP or Unix stream socket. */
-__noinline int find_socket(struct socket_use *use, __u64 task, __u32 fd)
+/* False unless the file is a TCP or Unix stream socket. */
+__noinline int take_socket(struct socket_use *use, __u64 file, __u32 fd)
 {
-    __u64 file = descriptor_file(task, fd);
     if (!use || !file)
         return false;
     __u64 inode = READ(file, file, f_inode);
@@ -71,27 +73,29 @@ __noinline int find_socket(struct socket_use *use, __u64 task, __u32 fd)
     return true;
 }
 
-static __always_inline void add_arrivals(struct ring *ring, const struct socket_use *use,
-                                         struct watched_socket *socket, __u32 read_position)
+static __always_inline bool find_socket(struct socket_use *use, __u64 task, __u32 fd)
 {
-    if (use->is_unix ? !count_unix_read(socket, use->sock, use->size)
-                     : !(use->flags & SOCKET_HAS_POSITIONS))
-        return;
+    return take_socket(use, descriptor_file(task, fd), fd);
+}
+
+static __always_inline void add_arrivals(struct ring *ring, const struct watched_socket *socket,
+                                         __u32 position)
+{
     struct arrivals_piece *piece = ring_reserve(ring, sizeof *piece);
     if (!piece)
         return;
     __builtin_memcpy(piece->arrivals, socket->arrivals, sizeof piece->arrivals);
-    piece->piece.detail = (use->is_unix ? socket->read_position : read_position) - use->size;
+    piece->piece.detail = position;
     ring_add_piece(ring, &piece->piece, PART_PIECE, PIECE_ARRIVALS, sizeof *piece);
 }
 
-__noinline int add_description(__u32 ring_index, __u64 file)
+__noinline int add_description(__u32 ring_index, __u64 file, __u64 sock)
 {
     struct ring *ring = ring_at(ring_index);
     union description *out = ring ? ring_reserve(ring, sizeof *out) : NULL;
     if (!out)
         return false;
-    int size = describe_socket(out, file);
+    int size = describe_sock(out, file, sock);
     if (size > 0)
         ring_add_piece(ring, &out->piece, PART_PIECE, out->piece.kind, size);
     return true;
@@ -102,6 +106,13 @@ __noinline int report(const struct socket_use *use, __u32 happening)
 {
     if (!use)
         return 0;
+    /* Before the clock is read, so that no position tells of a call that begins after the record.
+     */
+    __u32 send_position = 0, read_position = 0;
+    if (use->flags & SOCKET_HAS_POSITIONS) {
+        send_position = READ_AS(__u32, tcp_sock, use->sock, write_seq);
+        read_position = READ_AS(__u32, tcp_sock, use->sock, copied_seq);
+    }
     struct ring *ring = ring_begin(RING_BULK, 0);
     if (!ring)
         return 0;
@@ -113,21 +124,26 @@ __noinline int report(const struct socket_use *use, __u32 happening)
     record->inode = use->inode;
     record->fd = use->fd;
     record->size = use->size;
-    __u32 read_position = 0;
-    if (use->flags & SOCKET_HAS_POSITIONS) {
-        record->send_position = READ_AS(__u32, tcp_sock, use->sock, write_seq);
-        record->read_position = read_position = READ_AS(__u32, tcp_sock, use->sock, copied_seq);
-    }
+    record->send_position = send_position;
+    record->read_position = read_position;
     ring_add_head(ring, &record->header, RECORD_SOCKET, sizeof *record, use->pid, use->tid);
     if (happening == SOCKET_CLOSED)
         return ring_commit(ring);
-    if (!add_description(ring->index, use->file))
+    if (!add_description(ring->index, use->file, use->sock))
         return ring_abandon(ring, 0);
     struct watched_socket *socket = happening == SOCKET_SENT ? NULL : watch(use->sock);
     if (socket) {
         socket->traced_inode = use->inode;
-        if (happening == SOCKET_RECEIVED)
-            add_arrivals(ring, use, socket, read_position);
+        bool is_known = use->flags & SOCKET_HAS_POSITIONS;
+        if (use->is_unix) {
+            is_known = happening == SOCKET_RECEIVED ? count_unix_read(socket, use->sock, use->size)
+                                                    : is_unix_in_step(socket, use->sock);
+            read_position = socket->read_position;
+        }
+        if (is_known && happening == SOCKET_RECEIVED)
+            add_arrivals(ring, socket, read_position - use->size);
+        else if (is_known && happening == SOCKET_UNREAD)
+            add_arrivals(ring, socket, read_position);
     }
     if (use->contents && use->size)
         copy_contents(ring->index, use->contents, use->size, use->is_vector);
@@ -199,24 +215,13 @@ int weft_socket_entry(__u64 *context)
     __u64 arguments[ARGUMENTS_MAX];
     if (!begin_call(&use, &shape, arguments, (const void *)context[0], context[1]))
         return 0;
-    __u32 fd = arguments[0], happening = SOCKET_SENDING;
-    if (shape.call == CALL_SPLICE) {
-        fd = arguments[2];
-    } else if (shape.call == CALL_CONNECT) {
-        happening = SOCKET_CONNECTING;
-    } else if (shape.call == CALL_CLOSE) {
-        happening = SOCKET_CLOSED;
-    } else if (shape.call == CALL_REPLACE && fd != (__u32)arguments[1]) {
-        happening = SOCKET_CLOSED;
-        fd = arguments[1];
-    } else if (shape.call == CALL_SHUTDOWN && (__u32)arguments[1] != SHUT_RD) {
-        happening = SOCKET_SHUT_DOWN;
-    } else if (!shape.sends) {
-        return 0;
-    }
-    if (!find_socket(&use, bpf_get_current_task(), fd) ||
+    __u32 fd = arguments[0];
+    __u32 happening = socket_call_beginning(shape, arguments[1], arguments[2], &fd);
+    if (happening == SOCKET_NOTHING || !find_socket(&use, bpf_get_current_task(), fd) ||
         (happening == SOCKET_CLOSED && !is_last_reference(use.file)))
         return 0;
+    if (!request_settings.hears_unix_arrivals && use.is_unix && happening == SOCKET_SENDING)
+        note_unix_sending(use.sock, use.inode);
     return report(&use, happening);
 }
 
@@ -241,12 +246,8 @@ int weft_socket_exit(__u64 *context)
     OPAQUE(flags);
     if (shape.flags_argument == 3)
         flags = arguments[3];
-    if (!shape.sends) {
-        bool is_empty = shape.call == CALL_BUFFER && !arguments[2];
-        if (flags & RECEIVES_NOTHING || is_empty || (result < 0 && !is_broken_connection(result)))
-            return 0;
-    }
-    if (!find_socket(&use, task, arguments[0]))
+    if ((!shape.sends && receives_nothing(shape, flags, arguments[2], result)) ||
+        !find_socket(&use, task, arguments[0]))
         return 0;
     use.is_vector = shape.call != CALL_BUFFER;
     if (shape.call == CALL_MESSAGES && result > 0) {
@@ -280,4 +281,78 @@ int weft_retransmit(__u64 *context)
     use.file = READ(socket, READ(sock, sock, sk_socket), file);
     use.inode = file_inode_number(use.file);
     return use.inode == socket->traced_inode ? report(&use, SOCKET_RETRANSMITTED) : 0;
+}
+
+/* What io_uring sends and receives passes no hook, so all that can be done is to say so. */
+SEC("tp_btf/io_uring_file_get")
+int weft_io_uring(__u64 *context)
+{
+    struct task_struct *task = current_task();
+    struct socket_use use;
+    __builtin_memset(&use, 0, sizeof use);
+    use.pid = task_pid(task);
+    use.tid = task_tid(task);
+    if (!is_traced(use.pid) ||
+        READ_AS(__u8, io_kiocb, address_of(context[0]), opcode) == IORING_OP_POLL_ADD ||
+        !find_socket(&use, bpf_get_current_task(), context[1]))
+        return 0;
+    return report(&use, SOCKET_BYPASSED);
+}
+
+static __always_inline int report_if_unread(struct socket_use *use)
+{
+    if (use->is_unix)
+        use->size = queued_buffers(use->sock)
+                        ? READ_AS(__u32, sk_buff, READ(sock, use->sock, queue), len)
+                        : 0;
+    else
+        use->size = READ_AS(__u32, tcp_sock, use->sock, rcv_nxt) -
+                    READ_AS(__u32, tcp_sock, use->sock, copied_seq);
+    return use->size ? report(use, SOCKET_UNREAD) : 0;
+}
+
+/* Takes the next of a listener's queue of connections. False after the last. */
+__noinline int report_unaccepted(struct socket_use *use, __u64 queue_end)
+{
+    if (!use || !use->unaccepted || use->unaccepted == queue_end)
+        return false;
+    __u64 entry = use->unaccepted;
+    use->sock = use->is_unix ? READ(sk_buff, entry, sk) : READ(request_sock, entry, sk);
+    report_if_unread(use);
+    use->unaccepted =
+        use->is_unix ? READ(sk_buff, entry, next) : READ(request_sock, entry, dl_next);
+    return true;
+}
+
+struct bpf_iter__task_file {
+    struct task_struct *task;
+    __u32 fd;
+    struct file *file;
+} KERNEL_TYPE;
+
+/* Run once, as the recording ends. A server that is stuck has said nothing of what waits for it. */
+SEC("iter/task_file")
+int weft_unread(struct bpf_iter__task_file *context)
+{
+    struct task_struct *task = context->task;
+    if (!task)
+        return 0;
+    struct socket_use use;
+    __builtin_memset(&use, 0, sizeof use);
+    use.pid = use.tid = task_pid(task);
+    if (!is_traced(use.pid) || !take_socket(&use, address_of((__u64)context->file), context->fd) ||
+        !(use.is_unix || use.flags & SOCKET_HAS_POSITIONS))
+        return 0;
+    __u64 sock = use.sock;
+    if (READ_AS(__u8, sock_common, sock, skc_state) != TCP_LISTEN) {
+        report_if_unread(&use);
+        return 0;
+    }
+    use.file = use.inode = 0;
+    use.unaccepted =
+        use.is_unix ? READ(sock, sock, queue) : READ(inet_connection_sock, sock, first_unaccepted);
+    for (__u32 i = 0; i < UNACCEPTED_MOST && report_unaccepted(&use, sock + OFFSET(sock, queue));
+         i++)
+        ;
+    return 0;
 }

@@ -1,11 +1,13 @@
 /* The requests source: finds requests in what traced processes send and receive. */
+#include <bpf/bpf.h>
 #include <errno.h>
 
 #include "base/clock.h"
 #include "record/sources/common/kernel_fields.h"
 #include "record/sources/common/rootless.h"
+#include "record/sources/common/socket_calls.h"
+#include "record/sources/common/tasks.h"
 #include "record/sources/requests/connections.h"
-#include "record/sources/requests/shapes.h"
 #include "record/sources/source.h"
 
 #include "record/sources/requests/requests.bpf.skel.h"
@@ -63,6 +65,10 @@ static struct error *load(struct request_source *source, bool is_direct,
         return error_system(errno, "cannot open the programs for requests");
     bpf_program__set_autoload(bpf_object__find_program_by_name(object, "weft_data_ready"),
                               constants.hears_unix_arrivals);
+    /* Before Linux 6.0 it has other arguments. */
+    bpf_program__set_autoload(bpf_object__find_program_by_name(object, "weft_io_uring"),
+                              kernel_tracepoint_arguments(session, "io_uring_file_get") == 2 &&
+                                  kernel->offsets.io_kiocb_cqe);
     return kernel_load(session, object);
 }
 
@@ -82,11 +88,32 @@ static void process_changed(void *state, const struct process_change *change)
     struct request_source *source = state;
     if (change->kind == PROCESS_EXITED)
         connections_end_process(source->connections, change->task->pid, change->ts);
+    else if (change->kind == THREAD_EXITED)
+        connections_end_thread(source->connections, change->task->tid);
 }
 
 static void records_lost(void *state, uint64_t from, uint64_t until)
 {
-    connections_lose_records(((struct request_source *)state)->connections, from, until);
+    (void)from;
+    connections_lose_records(((struct request_source *)state)->connections, until);
+}
+
+/* Has the kernel report the sockets that hold unread bytes. */
+static void stopping(void *state)
+{
+    struct request_source *source = state;
+    if (!source->object || !session_tasks(source->session)->processes.count)
+        return;
+    struct bpf_link *link = bpf_program__attach_iter(
+        bpf_object__find_program_by_name(source->object, "weft_unread"), NULL);
+    AUTO_CLOSE int fd = link ? bpf_iter_create(bpf_link__fd(link)) : -1;
+    ssize_t result;
+    /* The kernel pauses after a million files. */
+    while ((result = read(fd, &(char){0}, 1)) < 0 && errno == EAGAIN)
+        ;
+    if (result < 0)
+        session_warn(source->session, "cannot look for requests that are still unread: %m");
+    bpf_link__destroy(link);
 }
 
 static void finish(void *state, uint64_t end)
@@ -119,7 +146,12 @@ static struct error *create(struct session *session, void **state)
     if (!source->connections)
         return error_no_memory();
     session_on_record(session, RECORD_SOCKET, connections_on_record, source->connections);
-    TRY(start_programs(source));
+    session_on_record(session, RECORD_PLAIN_TEXT, connections_on_plain_text, source->connections);
+    struct rootless_wishes *wishes = session_wishes(session);
+    if (wishes)
+        wishes->requests = true;
+    else
+        TRY(start_programs(source));
     TRY(session_add_stream(session, &source->ticks));
     *state = TAKE(source);
     return NULL;
@@ -128,9 +160,11 @@ static struct error *create(struct session *session, void **state)
 const struct source_class requests_source = {
     .name = "requests",
     .needs_kernel = true,
+    .stand_ins = MEANS_PTRACE,
     .create = create,
     .process_changed = process_changed,
     .records_lost = records_lost,
+    .stopping = stopping,
     .finish = finish,
     .destroy = destroy,
 };

@@ -41,13 +41,15 @@ void socket_pieces_read(struct socket_pieces *pieces, const struct kernel_record
 }
 
 struct transfer transfer_take_arrival(struct transfer *rest, uint32_t *position,
-                                      const struct arrival arrivals[ARRIVALS_KEPT])
+                                      const struct arrivals_piece *piece)
 {
     const struct arrival *found = NULL;
-    for (const struct arrival *arrival = arrivals; arrival < arrivals + ARRIVALS_KEPT; arrival++)
+    for (size_t i = 0; piece && i < ARRIVALS_KEPT; i++) {
+        const struct arrival *arrival = &piece->arrivals[i];
         if (*position - arrival->start < arrival->end - arrival->start &&
             (!found || arrival->ts > found->ts))
             found = arrival;
+    }
     struct transfer part = *rest;
     part.arrived = found ? MIN(found->ts, part.ended) : 0;
     uint32_t size = found ? found->end - *position : 0;

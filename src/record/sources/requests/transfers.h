@@ -3,7 +3,7 @@
 
 #include "record/protocols/conversation.h"
 #include "record/sources/common/kernel.h"
-#include "record/sources/requests/records.h"
+#include "record/sources/common/socket_records.h"
 
 /* All of it points into the record, or into the struct transfer_room. */
 struct socket_pieces {
@@ -24,7 +24,7 @@ void socket_pieces_read(struct socket_pieces *pieces, const struct kernel_record
 /*
  * One read may return bytes that arrived at different times, such as two clients' requests on one
  * HTTP/2 connection. This takes those that arrived together off the front of `rest`, whose first
- * byte is at `*position`.
+ * byte is at `*position`. Without a piece, it takes all.
  */
 struct transfer transfer_take_arrival(struct transfer *rest, uint32_t *position,
-                                      const struct arrival arrivals[ARRIVALS_KEPT]);
+                                      const struct arrivals_piece *piece);

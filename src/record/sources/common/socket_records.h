@@ -5,6 +5,7 @@
 
 enum {
     RECORD_SOCKET = RECORD_BASE_REQUESTS,
+    RECORD_PLAIN_TEXT,
 };
 
 /* A record's detail is one of these, with enum socket_flags. */
@@ -14,10 +15,15 @@ enum socket_happening {
     SOCKET_SENDING, /* a call that sends has begun */
     SOCKET_SENT,    /* and has returned, with a size of 0 if it failed */
     SOCKET_RECEIVED,
+    SOCKET_UNREAD, /* bytes lie in it as the recording ends; without an inode if it is unaccepted */
+    /* The rest say nothing of a connection that has not been heard of. */
     SOCKET_PEER_CLOSED,
-    SOCKET_SHUT_DOWN, /* for sending */
-    SOCKET_CLOSED,    /* by the last descriptor that stood for it */
+    SOCKET_SHUT_DOWN,         /* for sending */
+    SOCKET_CLOSED,            /* by the last descriptor that stood for it */
+    SOCKET_DESCRIPTOR_CLOSED, /* which may or may not have been the last */
     SOCKET_RETRANSMITTED,
+    SOCKET_BYPASSED, /* it was given to io_uring */
+    SOCKET_NOTHING,
 };
 
 enum socket_flags {
@@ -39,6 +45,22 @@ struct socket_record {
     /* TCP's numbers for the next byte to be sent and to be read, after the call. */
     __u32 send_position;
     __u32 read_position;
+};
+
+enum plain_text_use {
+    PLAIN_TEXT_READS = 1 << 0,
+    PLAIN_TEXT_SENDS = 1 << 1,
+    PLAIN_TEXT_ENDS = 1 << 2,
+    PLAIN_TEXT_COUNTS_APART = 1 << 3, /* the size is written through the fourth argument */
+};
+
+/* A call of OpenSSL's has returned. The detail is its enum plain_text_use. */
+struct plain_text_record {
+    struct record_header header;
+    __u64 stream;
+    __u64 began;
+    __u32 size; /* 0 if the result could not be seen */
+    __u32 padding;
 };
 
 enum {
@@ -68,6 +90,7 @@ struct arrivals_piece {
 struct watched_socket {
     struct arrival arrivals[ARRIVALS_KEPT];
     __u64 traced_inode; /* set once a traced process has used it */
+    __u64 sender_inode; /* see note_unix_sending */
     __u32 next_slot;
     /* A Unix socket has no positions, so they are counted here. */
     __u32 arrived_position;
@@ -121,4 +144,36 @@ static inline int position_is_before(__u32 a, __u32 b)
 static inline int is_broken_connection(__s64 result)
 {
     return result == -32 || result == -104 || result == -110;
+}
+
+/* What the start of a call means, and for which descriptor. `*fd` begins as the first argument. */
+static inline enum socket_happening socket_call_beginning(struct socket_call_shape shape,
+                                                          __u32 second, __u32 third, __u32 *fd)
+{
+    switch (shape.call) {
+    case CALL_CONNECT:
+        return SOCKET_CONNECTING;
+    case CALL_SHUTDOWN:
+        return second ? SOCKET_SHUT_DOWN : SOCKET_NOTHING; /* 0 is SHUT_RD */
+    case CALL_CLOSE:
+        return SOCKET_CLOSED;
+    case CALL_REPLACE:
+        if (*fd == second)
+            return SOCKET_NOTHING;
+        *fd = second;
+        return SOCKET_CLOSED;
+    case CALL_SPLICE:
+        *fd = third;
+        return SOCKET_SENDING;
+    default:
+        return shape.sends ? SOCKET_SENDING : SOCKET_NOTHING;
+    }
+}
+
+/* Whether a call that receives has left the stream as it was. */
+static inline int receives_nothing(struct socket_call_shape shape, __u64 flags, __u64 third,
+                                   __s64 result)
+{
+    return flags & RECEIVES_NOTHING || (shape.call == CALL_BUFFER && !third) ||
+           (result < 0 && !is_broken_connection(result));
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "record/sources/common/ring.bpf.h"
-#include "record/sources/requests/records.h"
+#include "record/sources/common/socket_records.h"
 
 #define VECTOR_MOST 64U
 

@@ -1,4 +1,4 @@
-#include "record/sources/requests/shapes.h"
+#include "record/sources/common/socket_calls.h"
 
 #include <stdbool.h>
 #include <sys/syscall.h>
