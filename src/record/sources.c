@@ -168,6 +168,8 @@ static struct error *do_without_kernel(struct session *session, const struct err
         unsigned stand_ins = classes[i]->stand_ins;
         if (classes[i]->always || !(*chosen >> i & 1) || !classes[i]->needs_kernel)
             continue;
+        if (classes[i]->shares_ptrace && !(asked >> i & 1) && !(*means & MEANS_PTRACE))
+            stand_ins &= ~(unsigned)MEANS_PTRACE;
         if (stand_ins & MEANS_PERF && !no_perf) {
             *means |= MEANS_PERF;
             continue;

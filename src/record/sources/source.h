@@ -32,6 +32,7 @@ struct source_class {
     bool always;        /* part of every recording, and not a name for --only */
     bool needs_kernel;  /* otherwise it must cope with session_has_kernel being false */
     unsigned stand_ins; /* the enum rootless_means, any one of which will do in its place */
+    bool shares_ptrace; /* unless it is asked for, it uses ptrace only if an earlier source does */
     /* For a source that is off unless its own option turns it on, whatever --only says. */
     bool (*is_asked_for)(const struct settings *settings);
     /* Whether that option asks only for what may be left out, so that its want is no failure. */

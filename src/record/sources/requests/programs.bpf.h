@@ -32,7 +32,8 @@ struct socket_use {
     __u64 unaccepted; /* an entry of a listener's queue */
     __u32 is_vector;
     __u32 size;
-    __u32 flags; /* enum socket_flags */
+    __u32 size_before, size_after; /* of the same call's other messages */
+    __u32 flags;                   /* enum socket_flags */
     __s32 fd;
     __u32 pid;
     __u32 tid;
@@ -136,12 +137,14 @@ __noinline int report(const struct socket_use *use, __u32 happening)
         socket->traced_inode = use->inode;
         bool is_known = use->flags & SOCKET_HAS_POSITIONS;
         if (use->is_unix) {
-            is_known = happening == SOCKET_RECEIVED ? count_unix_read(socket, use->sock, use->size)
-                                                    : is_unix_in_step(socket, use->sock);
+            is_known = happening == SOCKET_RECEIVED
+                           ? count_unix_read(socket, use->sock,
+                                             use->size_before ? 0 : use->size + use->size_after)
+                           : is_unix_in_step(socket, use->sock);
             read_position = socket->read_position;
         }
         if (is_known && happening == SOCKET_RECEIVED)
-            add_arrivals(ring, socket, read_position - use->size);
+            add_arrivals(ring, socket, read_position - use->size_after - use->size);
         else if (is_known && happening == SOCKET_UNREAD)
             add_arrivals(ring, socket, read_position);
     }
@@ -158,14 +161,31 @@ static __always_inline __u64 user_word(__u64 address)
 }
 
 /* Each message of sendmmsg or recvmmsg is a transfer of its own. */
-__noinline int report_message(struct socket_use *use, __u32 happening, __u64 message, __u64 left)
+__noinline int report_message(struct socket_use *use, __u32 happening, __u64 message)
 {
     if (!use)
         return 0;
-    use->flags = left ? use->flags | SOCKET_HAS_MORE : use->flags & ~SOCKET_HAS_MORE;
+    use->size_before += use->size;
     use->contents = user_word(message + MESSAGE_VECTOR_OFFSET);
     use->size = user_word(message + MESSAGE_LENGTH_OFFSET);
+    use->size_after -= use->size;
+    use->flags = use->size_after ? use->flags | SOCKET_HAS_MORE : use->flags & ~SOCKET_HAS_MORE;
     return report(use, happening);
+}
+
+__noinline int report_messages(struct socket_use *use, __u32 happening, __u64 messages, __u64 count)
+{
+    if (!use)
+        return 0;
+    if (count > MESSAGES_MOST) {
+        use->flags |= SOCKET_SKIPPED_SOME;
+        return report(use, happening);
+    }
+    for (__u64 i = 0; i < MESSAGES_MOST && i < count; i++)
+        use->size_after += user_word(messages + i * MESSAGE_SIZE + MESSAGE_LENGTH_OFFSET);
+    for (__u64 i = 0; i < MESSAGES_MOST && use->size_after; i++)
+        report_message(use, happening, messages + i * MESSAGE_SIZE);
+    return 0;
 }
 
 static __always_inline int report_result(struct socket_use *use, bool sends, __s64 result)
@@ -250,16 +270,9 @@ int weft_socket_exit(__u64 *context)
         !find_socket(&use, task, arguments[0]))
         return 0;
     use.is_vector = shape.call != CALL_BUFFER;
-    if (shape.call == CALL_MESSAGES && result > 0) {
-        if (result > MESSAGES_MOST) {
-            use.flags |= SOCKET_SKIPPED_SOME;
-            return report(&use, shape.sends ? SOCKET_SENT : SOCKET_RECEIVED);
-        }
-        for (__u64 i = 0; i < MESSAGES_MOST && i < result; i++)
-            report_message(&use, shape.sends ? SOCKET_SENT : SOCKET_RECEIVED,
-                           arguments[1] + i * MESSAGE_SIZE, result - 1 - i);
-        return 0;
-    }
+    if (shape.call == CALL_MESSAGES && result > 0)
+        return report_messages(&use, shape.sends ? SOCKET_SENT : SOCKET_RECEIVED, arguments[1],
+                               result);
     if (shape.call == CALL_BUFFER || shape.call == CALL_VECTOR)
         use.contents = arguments[1];
     else if (shape.call == CALL_MESSAGE)

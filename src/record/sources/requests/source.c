@@ -161,6 +161,7 @@ const struct source_class requests_source = {
     .name = "requests",
     .needs_kernel = true,
     .stand_ins = MEANS_PTRACE,
+    .shares_ptrace = true,
     .create = create,
     .process_changed = process_changed,
     .records_lost = records_lost,
