@@ -56,8 +56,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         AUTO_FREE uint8_t *head = copy_of(bytes.next, head_size);
         AUTO_FREE uint8_t *tail = copy_of(bytes.next + head_size, tail_size);
         struct transfer transfer = {
-            flags & STEP_IS_SENT, 1,         now - 10, now,       now - 5, bytes.left + hidden * hidden,
-            head,                 head_size, tail,     tail_size,
+            .is_sent = flags & STEP_IS_SENT,
+            .began = now - 10,
+            .ended = now,
+            .arrived = now - 5,
+            .size = bytes.left + hidden * hidden,
+            .head = head,
+            .head_size = head_size,
+            .tail = tail,
+            .tail_size = tail_size,
         };
         conversation_feed(conversation, &transfer);
     }

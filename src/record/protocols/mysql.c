@@ -165,10 +165,10 @@ static void name_request(struct dialogue *dialogue, struct open_request *request
             statements_remember(&state->statements, dialogue->requests.listener, LAST_STATEMENT,
                                 request->name);
     } else if (command < COUNT_OF(command_names) && command_names[command]) {
-        strcpy(request->name, command_names[command]);
+        request_set_name(request, command_names[command]);
     } else if (body.size < 5 ||
                !statements_recall(&state->statements, little_endian(body, 1, 4), request->name)) {
-        strcpy(request->name, command == COMMAND_FETCH ? "" : "EXECUTE");
+        request_set_name(request, command == COMMAND_FETCH ? "" : "EXECUTE");
     }
     if (command == COMMAND_PREPARE || command == COMMAND_FETCH)
         name_prepend(request->name, command == COMMAND_FETCH ? "FETCH" : "PREPARE");

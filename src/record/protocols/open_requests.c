@@ -78,6 +78,11 @@ void open_requests_deinit(struct open_requests *requests)
     }
 }
 
+void request_set_name(struct open_request *request, const char *name)
+{
+    memcpy(request->name, name, strlen(name) + 1);
+}
+
 void request_set_status(struct open_request *request, const void *text, size_t size, bool failed)
 {
     size = MIN(size, sizeof request->status - 1);

@@ -39,6 +39,8 @@ void open_requests_recycle(struct open_requests *requests, struct open_request *
 /* All must have been recycled. */
 void open_requests_deinit(struct open_requests *requests);
 
+/* For a fixed word, not for captured text. */
+void request_set_name(struct open_request *request, const char *name);
 void request_set_status(struct open_request *request, const void *text, size_t size, bool failed);
 #define REQUEST_SET_OK(request) request_set_status(request, "OK", 2, false)
 

@@ -106,7 +106,7 @@ static void recall(struct postgres_state *state, struct open_request *request,
                    struct wire_text name, uint8_t what)
 {
     if (name.is_cut || !statements_recall(&state->statements, key_of(name, what), request->name))
-        strcpy(request->name, "EXECUTE");
+        request_set_name(request, "EXECUTE");
 }
 
 static void note_extended(struct dialogue *dialogue, struct open_request *request, uint8_t type,
@@ -178,7 +178,7 @@ static struct wire_unit read_request(struct dialogue *dialogue, struct wire_view
         if (type == 'Q')
             name_sql_statement(request->name, take_string(&body), SQL_POSTGRES);
         else
-            strcpy(request->name, "FUNCTION CALL");
+            request_set_name(request, "FUNCTION CALL");
     } else if (type == 'S') {
         dialogue->is_confirmed = true;
         request = note_sync(dialogue);

@@ -203,6 +203,13 @@ static bool ends_with_word(struct wire_text word, const char *ending, size_t lon
            view_ends_with((struct wire_view){word.bytes, word.size}, ending);
 }
 
+/* "+1700000000.000001 [0 ..." */
+static bool is_monitor_line(struct wire_view view)
+{
+    return view.size > 20 && view.bytes[0] == '+' && view.bytes[11] == '.' &&
+           view_starts_with(view_part(view, 18, 2), " [");
+}
+
 /* Decides whether the value that begins the view answers the oldest request. */
 static enum unit_kind begin_reply(struct dialogue *dialogue, struct wire_view view)
 {
@@ -225,12 +232,8 @@ static enum unit_kind begin_reply(struct dialogue *dialogue, struct wire_view vi
         if (!oldest || oldest->kind != SUBSCRIPTION || strlen(oldest->name) != first.size)
             return UNIT_PART;
         state->reply_is_last = --oldest->detail == 0;
-    } else if (type == '>' || ends_with_word(first, "message", 1)) {
-        return UNIT_PART;
-    } else if (type == '+' && view.size > 20 && view.bytes[11] == '.' &&
-               view_starts_with(view_part(view, 18, 2), " [")) {
-        return UNIT_PART; /* MONITOR's "+1700000000.000001 [0 ..." */
-    } else if (!dialogue_answered(dialogue)) {
+    } else if (type == '>' || ends_with_word(first, "message", 1) || is_monitor_line(view) ||
+               !dialogue_answered(dialogue)) {
         return UNIT_PART;
     }
     state->reply_has_owner = true;
@@ -242,6 +245,13 @@ static enum unit_kind begin_reply(struct dialogue *dialogue, struct wire_view vi
     else
         REQUEST_SET_OK(oldest);
     return UNIT_PART;
+}
+
+static uint64_t items_in(uint8_t type, uint64_t count)
+{
+    if (type == '|') /* attributes, which come before the value that they describe */
+        return 2 * count + 1;
+    return type == '%' ? 2 * count : count;
 }
 
 static struct wire_unit read_reply(struct dialogue *dialogue, struct wire_view view)
@@ -260,8 +270,8 @@ static struct wire_unit read_reply(struct dialogue *dialogue, struct wire_view v
             return INCOMPLETE_UNIT;
         if (type == '$' || type == '=' || type == '!')
             size += is_null ? 0 : count + 2;
-        else /* Attributes come before the value that they describe. */
-            items = type == '%' ? 2 * count : type == '|' ? 2 * count + 1 : count;
+        else
+            items = items_in(type, count);
     } else if (type && strchr("+-:_,#(", type)) {
         const uint8_t *end = memchr(view.bytes, '\n', view.size);
         if (!end)

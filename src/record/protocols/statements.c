@@ -31,7 +31,7 @@ static struct prepared_statement *find_room(struct prepared_statements *statemen
         return stalest;
     }
     listener->memory += STATEMENT_MEMORY;
-    return &statements->known.items[count];
+    return statements->known.items + statements->known.count - 1;
 }
 
 void statements_remember(struct prepared_statements *statements, struct request_listener *listener,

@@ -32,7 +32,8 @@ def test_a_connection_that_was_open(redis, spawn, trace, version):
     recording.expect("redis", {
         ("LPOP", "WRONGTYPE"): 1, (None, "ERR"): 1,
         **{(name, "OK"): 1 for name in (
-            "SET", "GET", "MULTI", "HSET", "HGETALL", "EXEC", "CONFIG GET", "COMMAND DOCS", "PING")},
+            "SET", "GET", "MULTI", "HSET", "HGETALL", "EXEC", "CONFIG GET", "COMMAND DOCS",
+            "PING")},
     })
 
 

@@ -104,7 +104,7 @@ TEST(long_names_are_cut)
 {
     char text[2000] = "", name[REQUEST_NAME_SIZE];
     for (size_t i = 0; i < 300; i++)
-        strcat(text, "/item");
+        memcpy(text + 5 * i, "/item", sizeof "/item");
     name_http_request(name, text_of("GET", false), text_of(text, false));
     assert_string_equal(name + strlen(name) - 3, "...");
     name_sql_statement(name, text_of(text, false), SQL_MYSQL);
