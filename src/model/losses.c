@@ -47,7 +47,8 @@ struct loss loss_of(const struct event *event)
     uint64_t duration = event_integer(event, "duration", 0);
     return (struct loss){
         .scope = is_probe_gap ? LOSS_OF_PROBES : scope_of(event),
-        .from = event->ts,
+        .from = event->ts -
+                (is_probe_gap ? MIN((uint64_t)event_integer(event, "earlier", 0), event->ts) : 0),
         .until = event->ts + MIN(duration, UINT64_MAX - event->ts),
         .is_counted = count != NULL,
         .count = count ? count->u : 0,

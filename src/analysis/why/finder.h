@@ -64,6 +64,7 @@ struct span_finder {
     bool is_command, has_run_to_end; /* the first process */
     ARRAY(struct ranked_instance) ranked;
     ARRAY(struct span_instance) results, tail;
+    const struct ranked_instance *tail_kind; /* the tail is of instances like this */
 };
 
 /* The item that would be at that place if they were sorted, or 0 if there are none. It reorders

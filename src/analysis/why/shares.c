@@ -14,8 +14,9 @@ struct share_sum {
     struct path_step step; /* of the longest segment, as are the hops */
     ARRAY(struct path_step) hops;
     uint64_t longest;
-    bool is_own_thread; /* the span's */
-    struct weight_tally threads, stacks;
+    bool is_own_thread;           /* the span's */
+    struct weight_tally *threads; /* its own, or for short processes all of that name */
+    struct weight_tally own_threads, stacks;
     /* Who had the CPU, by thread and by name. The thread is NULL for idle. */
     struct weight_tally holders, namesakes;
     uint64_t doubtful;
@@ -162,11 +163,18 @@ static struct share_sum *find_share(struct path_walk *walk, const struct path_st
     struct share_sum *share = map_get(&walk->shares, key);
     if (share || walk->is_of_typical)
         return share;
-    if ((share = arena_allocate(&path->arena, sizeof *share)) &&
-        map_put(&walk->shares, key, share) && ARRAY_PUSH(&path->shares, &share->shown))
-        return share;
-    walk->has_no_memory = true;
-    return NULL;
+    if (!(share = arena_allocate(&path->arena, sizeof *share)) ||
+        !map_put(&walk->shares, key, share) || !ARRAY_PUSH(&path->shares, &share->shown)) {
+        walk->has_no_memory = true;
+        return NULL;
+    }
+    share->threads = &share->own_threads;
+    if (!path->tail && is_summed(walk, step->thread)) {
+        uint64_t program = (uintptr_t)name_of_task(step->thread->task)->program;
+        share->threads = map_get(&walk->short_processes, program) ?: share->threads;
+        walk->has_no_memory |= !map_put(&walk->short_processes, program, share->threads);
+    }
+    return share;
 }
 
 static void add_details(struct path_walk *walk, struct share_sum *share,
@@ -185,7 +193,7 @@ static void add_details(struct path_walk *walk, struct share_sum *share,
     for (size_t i = 0; walk->doubts && i < DOUBT_COUNT; i++)
         walk->doubtful[i] += walk->doubts >> i & 1 ? segment->dur : 0;
     share->doubtful += walk->doubts ? segment->dur : 0;
-    walk->has_no_memory |= !tally_add(&share->threads, (uintptr_t)step->thread, step->thread, 1);
+    walk->has_no_memory |= !tally_add(share->threads, (uintptr_t)step->thread, step->thread, 1);
 }
 
 void shares_add(struct path_walk *walk, const struct path_step *step, uint64_t from, uint64_t to)
@@ -297,7 +305,7 @@ static void choose_stacks(struct share_sum *share)
 
 static bool is_one_process(const struct share_sum *share)
 {
-    MAP_FOR_EACH (entry, &share->threads.weights) {
+    MAP_FOR_EACH (entry, &share->threads->weights) {
         const struct timeline_thread *thread = ((const struct weight *)entry->value)->thing;
         if (thread->task->pid != share->shown.task.pid)
             return false;
@@ -328,7 +336,7 @@ static void finish_share(struct path_walk *walk, struct share_sum *share, size_t
     choose_stacks(share);
     if (shown->samples && rank < RANK_IN_DETAIL_MAX)
         shown->common_frame = find_common_frame(share);
-    shown->threads = (uint32_t)share->threads.weights.count;
+    shown->threads = (uint32_t)share->threads->weights.count;
     shown->process =
         shown->threads > 1 ? name_of_task(step->thread->task)->program : name_of_step(step)->text;
     shown->instead = step->state;
@@ -416,11 +424,12 @@ void shares_deinit(struct path_walk *walk)
     MAP_FOR_EACH (entry, &walk->shares) {
         struct share_sum *share = entry->value;
         free(share->hops.items);
-        tally_deinit(&share->threads);
+        tally_deinit(&share->own_threads);
         tally_deinit(&share->stacks);
         tally_deinit(&share->holders);
         tally_deinit(&share->namesakes);
     }
     map_deinit(&walk->shares);
+    map_deinit(&walk->short_processes);
     buffer_deinit(&walk->text);
 }

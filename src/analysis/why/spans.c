@@ -173,9 +173,9 @@ static const char *program_of(struct span_finder *finder, const struct replay_th
     struct replay_process *process = thread->process;
     if (process && process->data)
         return process->data;
-    struct process_name name = process_name_of(process);
-    const char *text = *name.program ? name.program : thread->task.comm;
-    const char *program = stack_table_keep_text(&finder->names, text, strlen(text));
+    struct process_name name = thread_name_of(
+        replay_find_thread(&finder->replay, thread->task.host, thread->task.pid) ?: thread);
+    const char *program = stack_table_keep_text(&finder->names, name.program, strlen(name.program));
     if (process)
         process->data = (void *)program;
     return replay_require(&finder->replay, program) ? program : "";

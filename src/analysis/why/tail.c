@@ -12,7 +12,7 @@ enum {
 /* For requests, all that one program has in one role; a glob may also take in several spans. */
 static bool is_member(const struct span_finder *finder, const struct span_series *series)
 {
-    const struct span_series *first = finder->ranked.items[0].series;
+    const struct span_series *first = finder->tail_kind->series;
     return series == first || (series->kind == first->kind && series->program == first->program &&
                                (first->program || finder->query.name));
 }
@@ -34,7 +34,7 @@ static bool add_between(struct span_finder *finder, uint64_t least, uint64_t mos
             const struct brief_instance *brief = &series->all.items[i];
             if (brief->dur < least || brief->dur > most)
                 continue;
-            struct span_instance span = finder->results.items[0];
+            struct span_instance span = finder->tail_kind->span;
             span.name = series->name;
             span.ts = brief->ts;
             span.dur = brief->dur;
@@ -48,9 +48,21 @@ static bool add_between(struct span_finder *finder, uint64_t least, uint64_t mos
     return true;
 }
 
+/* Of the servers that felt the worst stall, the one in front takes longest as a rule. */
+static const struct ranked_instance *choose_kind(const struct span_finder *finder)
+{
+    const struct ranked_instance *ranked = finder->ranked.items, *best = ranked;
+    for (size_t i = 1; i < finder->ranked.count && ranked[i].score >= ranked->score / 4 * 3; i++)
+        if (best->span.kind == SPAN_IS_SERVED && ranked[i].span.kind == SPAN_IS_SERVED &&
+            ranked[i].series->whole->median > best->series->whole->median)
+            best = &ranked[i];
+    return best;
+}
+
 struct error *span_finder_tail(struct span_finder *finder, struct span_tail *tail)
 {
-    const struct span_series *first = finder->ranked.items[0].series;
+    finder->tail_kind = choose_kind(finder);
+    const struct span_series *first = finder->tail_kind->series;
     AUTO_FREE uint64_t *durations = calloc(finder->tail_size + 1, sizeof *durations);
     if (!durations)
         return error_no_memory();

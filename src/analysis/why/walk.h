@@ -57,7 +57,7 @@ struct path_walk {
     unsigned doubts;                       /* a bit for each that holds for the step in hand */
     uint64_t doubtful[DOUBT_COUNT];
     bool is_of_typical; /* the span is only there for comparison */
-    struct map shares;
+    struct map shares, short_processes;
     struct buffer text;
     bool has_no_memory;
 };
