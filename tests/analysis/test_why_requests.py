@@ -99,10 +99,16 @@ def test_the_tail_ranks_causes_by_what_they_cost_beyond_the_typical(tell):
     answer = json.loads(weft("why", "--json", "--tail", "5%", trace).stdout)
     assert (answer["span"], answer["count"], answer["tail"]["count"]) == ("GET /item/*", 200, 10)
     assert sum(share["dur"] for share in answer["shares"]) == answer["dur"]
-    first, second, usual = [share for share in answer["shares"] if share["state"] == "timer"]
-    assert (first["comm"], second["comm"], second["request"]) == ("front", "backend", "GET /stock")
-    assert first["cost"] >= 6 * STALL / 2 * 0.99 > second["cost"] >= 4 * STALL / 4 * 0.99
-    assert usual["dur"] >= 10 * 2_000_000 * 0.9 and usual["cost"] < usual["dur"] / 2
+
+    def total(key, comm, call):
+        return sum(share[key] for share in answer["shares"]
+                   if (share["comm"], share.get("syscall")) == (comm, call))
+
+    assert (answer["cause"]["comm"], answer["cause"]["syscall"]) == ("front", "pselect6")
+    assert total("cost", "front", "pselect6") >= 6 * STALL / 2 * 0.99
+    assert 4 * STALL / 2 > total("cost", "backend", "clock_nanosleep") >= 4 * STALL / 4 * 0.99
+    usual = total("dur", "front", "clock_nanosleep")
+    assert usual >= 10 * 2_000_000 * 0.9 and total("cost", "front", "clock_nanosleep") < usual * 0.6
     assert weft("why", "--tail", "5", trace).stdout.startswith("The slowest 5%, 10 of 200 GET")
 
 

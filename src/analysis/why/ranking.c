@@ -190,6 +190,8 @@ static struct span_instance find_busiest(const struct span_finder *finder)
         const struct thread_effort *effort = entry->value;
         best = effort->amount > best.amount ? *effort : best;
     }
+    if (!best.life.dur)
+        best.life.dur = finder->replay.now - MIN(best.life.ts, finder->replay.now);
     best.life.is_last_resort = best.amount < best.life.dur / 2;
     return best.life;
 }

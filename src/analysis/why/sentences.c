@@ -5,6 +5,8 @@
 #include "base/escape.h"
 #include "base/text.h"
 
+#define RECLAIM_SHOWN_LEAST 0.05
+
 enum {
     HOPS_SHOWN = 4,
     TEMPLATE_SHOWN = 24, /* the most characters between its brackets */
@@ -134,12 +136,17 @@ static void put_wait(struct path_walk *walk, const struct path_step *step, const
     }
 }
 
+static bool stands_for_several(const struct share_story *story, const struct path_step *step)
+{
+    return story->share->threads > 1 && step->thread == story->step->thread;
+}
+
 /* The thread of the hop after that one, or else the step's own, which may stand for several. */
 static void put_next_thread(const struct share_story *story, size_t index, struct buffer *out)
 {
     const struct path_share *share = story->share;
     const struct path_step *next = index < story->depth ? &story->hops[index] : story->step;
-    if (share->threads < 2 || next->thread != story->step->thread) {
+    if (!stands_for_several(story, next)) {
         if (share->threads > 1 && index &&
             next->thread->task->pid != story->hops[0].thread->task->pid)
             escape_terminal_text(out, name_of_step(next)->program);
@@ -170,7 +177,7 @@ static void put_hop(struct path_walk *walk, const struct share_story *story, siz
         buffer_append_text(out, is_named ? ", while that thread" : ", while ");
         if (!is_named)
             put_next_thread(story, index + 1, out);
-        buffer_append_text(out, " was ");
+        buffer_append_text(out, !is_named && stands_for_several(story, next) ? " were " : " was ");
         return;
     }
     if (hop->hop == HOP_REQUEST) {
@@ -189,7 +196,7 @@ static void put_hop(struct path_walk *walk, const struct share_story *story, siz
                             : hop->names_holder       ? ", held by "
                                                       : ", behind ");
     put_next_thread(story, index + 1, out);
-    buffer_append_text(out, ", which was ");
+    buffer_append_text(out, stands_for_several(story, next) ? ", which were " : ", which was ");
 }
 
 static void put_hops(struct path_walk *walk, const struct share_story *story, struct buffer *out)
@@ -215,13 +222,9 @@ static void put_hops(struct path_walk *walk, const struct share_story *story, st
 static void describe_running(const struct path_share *share, struct buffer *out)
 {
     const struct stack *stack = share->stack;
-    buffer_append_text(out, share->is_reclaiming ? "reclaiming memory" : "running");
+    buffer_append_text(out, "running");
     if (!stack || !stack->count)
         return;
-    if (share->is_reclaiming) {
-        put_place(out, "for", stack);
-        return;
-    }
     if (share->hottest[0].samples * 2 < share->samples && share->common_frame) {
         buffer_append_text(out,
                            share->common_frame == stack_user_frame(stack) ? " in " : " under ");
@@ -307,7 +310,7 @@ static void describe_ending(const struct path_step *step, const struct path_shar
     const struct socket_end *peer = &step_descriptor(step)->remote;
     const struct timeline_thread *waker = step->waker;
     bool is_signalled = step->call && step->call->ending == ENDED_BY_SIGNAL;
-    if (share->is_reclaiming) {
+    if (share->reclaim > 0) {
         buffer_append_text(out, ", waiting for memory to be reclaimed");
     } else if (step->state == PATH_TIMER) {
         buffer_append_text(out, ", until a timer ran out");
@@ -395,6 +398,8 @@ void describe_share(struct path_walk *walk, const struct share_story *story, str
     switch (step->state) {
     case PATH_RUNNING:
         describe_running(share, out);
+        if (share->reclaim >= RECLAIM_SHOWN_LEAST)
+            buffer_printf(out, ", %.0f%% of it to reclaim memory", share->reclaim * 100);
         return;
     case PATH_RUNNABLE:
         describe_runnable(story, out);
@@ -419,7 +424,7 @@ void describe_share(struct path_walk *walk, const struct share_story *story, str
     case PATH_PAGE_FAULT:
         buffer_append_text(out, "waiting on a page fault");
         put_place(out, "in", share->stack);
-        buffer_append_text(out, share->is_reclaiming ? ", while memory was reclaimed" : "");
+        buffer_append_text(out, share->reclaim > 0 ? ", while memory was reclaimed" : "");
         return;
     case PATH_STOPPED:
         buffer_append_text(out, step->slice->sleep == STATE_TRACED ? "stopped by a tracer"

@@ -299,8 +299,8 @@ static void choose_stacks(struct share_sum *share)
     }
     if (shown->samples)
         shown->stack = shown->hottest[0].stack;
-    shown->is_reclaiming =
-        shown->samples ? reclaiming * 3 >= shown->samples : stack_reclaims_memory(shown->stack);
+    shown->reclaim =
+        shown->samples ? (double)reclaiming / shown->samples : stack_reclaims_memory(shown->stack);
 }
 
 static bool is_one_process(const struct share_sum *share)

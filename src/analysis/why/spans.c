@@ -231,7 +231,12 @@ static void add_effort(struct span_finder *finder, const struct replay_thread *t
 
 static void add_sample(void *finder, const struct replay_step *sample)
 {
-    add_effort(finder, sample->thread, MILLISECOND);
+    add_effort(finder, sample->thread, event_integer(sample->event, "period", MILLISECOND));
+}
+
+static void add_throttling(void *finder, const struct throttling *throttling)
+{
+    add_effort(finder, throttling->thread, throttling->end - throttling->start);
 }
 
 static void add_wait(void *context, const struct long_wait *wait)
@@ -295,6 +300,7 @@ struct error *span_finder_create(struct input *input, const struct span_query *q
                                       .request = add_request,
                                       .sample = add_sample,
                                       .wait = add_wait,
+                                      .throttling = add_throttling,
                                       .gap = add_gap,
                                       .event = add_event,
                                       .end = span_finder_rank},

@@ -70,8 +70,8 @@ static void put_share(struct json *json, const char *key, const struct path_shar
                     share->state == PATH_QUEUED ? path_state_name(share->instead) : NULL);
     put_text_member(json, "cgroup", share->cgroup);
     put_count_member(json, "retransmissions", share->retransmissions);
-    if (share->is_reclaiming)
-        json_bool(json, "reclaim", true);
+    if (share->reclaim > 0)
+        json_real(json, "reclaim", share->reclaim);
     if (share->is_unsure)
         json_bool(json, "unsure", true);
     if (is_of_tail) {
