@@ -31,7 +31,7 @@ def check_owners(recorded, printed, is_open):
         if wait["comm"] in OWNERS:
             found.setdefault(wait["comm"], wait["fields"])
             assert "wait_for_it" in functions(wait)
-    owners = {name: names[f["owner_tid"]] if "owner_tid" in f else None for name, f in found.items()}
+    owners = {name: f.get("owner_tid") and names[f["owner_tid"]] for name, f in found.items()}
     assert owners == OWNERS
     assert {fields["open"] for fields in found.values()} == {is_open}
     paths = {name: f["lock_file"] for name, f in found.items() if "lock_file" in f}

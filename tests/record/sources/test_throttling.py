@@ -39,10 +39,22 @@ mkfifo ready
 limit $outer/inner 20000
 record own 1
 record crowd 2 nap
-taskset 2 sh -c "echo \\$\\$ >$outer/inner/cgroup.procs; exec spinner 1" &
-weft record --only sched -o attached.weft -d 1s -p $!
-kill $!
-wait $! || true
+spinner 3 >ready &
+read line <ready
+echo $! >$outer/inner/cgroup.procs
+spinner=$!
+weft record --only sched -o attached.weft -d 2s -p $spinner &
+mask=1
+while kill -0 $! 2>/dev/null; do
+    for thread in $(ls /proc/$spinner/task); do
+        mask=$((3 - mask))
+        taskset -p $mask $thread >/dev/null
+    done
+    mask=$((3 - mask))
+done
+wait $!
+kill $spinner
+wait $spinner || true
 limit $outer/inner -1
 limit $outer 20000
 record parent 1
@@ -83,12 +95,7 @@ def test_the_time_and_the_group_are_the_kernels(quotas, name, group):
     recorded = events(quotas / f"{name}.weft")
     expected = kernel_account(quotas, name)
     assert expected > 0.3 * SECOND
-    # As the program ends, its first thread may be held at the same time.
-    held, until = 0, 0
-    for event in named(recorded, "throttled"):
-        held += min(event["fields"]["duration"], event["ts"] - until)
-        until = event["ts"]
-    assert held == pytest.approx(expected, rel=0.1)
+    assert max(by_thread(recorded).values()) == pytest.approx(expected, rel=0.1)
     groups = {event["fields"].get("cgroup") for event in named(recorded, "throttled")}
     assert groups - {None} == {group}
 
@@ -100,15 +107,20 @@ def test_threads_that_were_waiting_or_asleep_are_held_too(quotas):
     assert totals[0] > 0.5 * expected and totals[-1] < 1.05 * expected
 
 
-def test_throttling_lies_within_a_time_off_the_cpu(quotas):
-    left = {}
+def test_threads_that_move_between_cpus_are_held_for_most_of_their_time_off_them(quotas):
+    left, held, off = {}, 0, 0
     recorded = events(quotas / "attached.weft")
-    assert named(recorded, "throttled")
+    assert named(recorded, "sched_migrate_task")
     for event in recorded:
+        fields = event["fields"]
         if event["event"] == "sched_switch":
-            left[event["fields"]["prev_tid"]] = event["ts"]
+            if fields["prev_comm"] == "spin":
+                left[fields["prev_tid"]] = event["ts"]
+            off += event["ts"] - left.pop(fields["next_tid"], event["ts"])
         elif event["event"] == "throttled" and event["tid"] in left:
-            assert event["fields"]["duration"] <= event["ts"] - left[event["tid"]] + SECOND / 1000
+            assert fields["duration"] <= event["ts"] - left[event["tid"]]
+            held += fields["duration"]
+    assert held > 0.6 * off > 0
 
 
 def test_competition_under_a_quota_that_is_not_reached_is_no_throttling(quotas):

@@ -1,1 +1,1 @@
-library_sources += files('file_names.c', 'interrupts.c', 'kernel_fields.c', 'routines.c', 'socket_calls.c', 'tasks.c')
+library_sources += files('code_path.c', 'file_names.c', 'interrupts.c', 'kernel_fields.c', 'routines.c', 'socket_calls.c', 'tasks.c')

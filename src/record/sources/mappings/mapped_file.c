@@ -18,30 +18,14 @@
 
 struct mapped_file mapped_file_from_piece(const struct code_piece *code, struct path_room *room)
 {
-    char *path = room->text + sizeof room->text - 1;
-    *path = '\0';
-    const char *inner_path = NULL;
-    size_t size = MIN(code->names_size, sizeof code->names);
-    for (size_t at = 0; at < size;) {
-        size_t length = strnlen(code->names + at, size - at - 1);
-        path -= length + 1;
-        path[0] = '/';
-        memcpy(path + 1, code->names + at, length);
-        at += length + 1;
-        if (at == code->inner_size)
-            inner_path = path;
-    }
-    if (!code->path_is_whole) {
-        path -= 3;
-        memset(path, '.', 3);
-    }
+    const char *inner_path, *path = code_piece_path(code, room, &inner_path);
     return (struct mapped_file){
         .tid = (int32_t)code->tid,
         .start = code->start,
         .end = code->end,
         .identity = code->identity,
         .path = path,
-        .inner_path = inner_path ? inner_path : path,
+        .inner_path = inner_path,
     };
 }
 

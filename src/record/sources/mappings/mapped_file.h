@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "record/sources/common/stack_mappings_wire.h"
+#include "record/sources/common/code_path.h"
 
 struct mapped_file {
     int32_t tid;
@@ -14,10 +14,6 @@ struct mapped_file {
     bool only_inode_known;  /* enough while the file is mapped, as its number cannot be reused */
     const char *path;       /* from the root of the process's mount namespace */
     const char *inner_path; /* from the process's own root */
-};
-
-struct path_room {
-    char text[CODE_NAMES_MAX + CODE_NAME_MAX + sizeof "..."];
 };
 
 /* The paths point into `room`. */

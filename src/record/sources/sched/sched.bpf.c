@@ -79,11 +79,13 @@ int weft_switch(__u64 *context)
         state = *(volatile __u64 *)&context[3];
     bool preempted = context[0] & 1;
     enum task_state reason = preempted ? STATE_RUNNABLE : task_state_from_kernel(state);
-    if (leaves && reason == STATE_RUNNABLE)
-        quota_wait_begin(previous, 0);
+    /* In this order, a thread's throttling lies between its two switches. */
     if (arrives)
         quota_wait_end(next, 0);
-    return report(context, SCHED_SWITCH, previous, next, reason);
+    report(context, SCHED_SWITCH, previous, next, reason);
+    if (leaves && reason == STATE_RUNNABLE)
+        quota_wait_begin(previous, 0);
+    return 0;
 }
 
 /* Unlike at sched_waking, the thread is in its queue. */

@@ -6,8 +6,8 @@
 #include "base/map.h"
 #include "model/own_types.h"
 #include "model/task_state.h"
+#include "record/sources/common/code_path.h"
 #include "record/sources/common/interrupts.h"
-#include "record/sources/mappings/mapped_file.h"
 #include "record/sources/source.h"
 #include "record/sources/waits/locks.h"
 #include "record/sources/waits/open_waits.h"
@@ -78,7 +78,7 @@ static struct value name_lock_file(const struct kernel_record *record, struct pa
     uint64_t position = record->pieces_start;
     for (const struct piece_header *piece; (piece = kernel_next_piece(record, &position));)
         if (piece->part == PART_PIECE)
-            return value_text(mapped_file_from_piece((const void *)piece, room).path);
+            return value_text(code_piece_path((const void *)piece, room, &(const char *){0}));
     return value_missing(VALUE_ABSENT);
 }
 
