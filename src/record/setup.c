@@ -56,6 +56,14 @@ static struct error *check_stack_requests(const struct session *session)
     return NULL;
 }
 
+static size_t count_matched_stack_requests(const struct session *session)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < session->stack_requests.count; i++)
+        count += session->stack_requests.items[i].matched;
+    return count;
+}
+
 static void hold_warning(void *setup, const char *message)
 {
     buffer_append(&((struct session_setup *)setup)->warnings, message, strlen(message) + 1);
@@ -73,7 +81,10 @@ static struct error *create_sources(struct session *session, struct session_setu
     session_watch_for_gaps(session);
     for (size_t i = 0; i < session->sources.count; i++) {
         struct active_source *source = &session->sources.items[i];
+        size_t matched = count_matched_stack_requests(session);
         struct error *error = source->class->create(session, &source->state);
+        /* To ask for the stacks of its events is to ask for the source. */
+        source->is_asked_for |= count_matched_stack_requests(session) > matched;
         if (error) {
             setup->failed = error->kind == ERROR_USAGE ? NULL : source;
             return error;
