@@ -47,6 +47,7 @@ static struct error *parse_options(int argc, char **argv, struct trace_options *
                            "choose the calls with -s");
     TRY(recording_finish_options(&options->origin.settings, argc, argv));
     options->origin.settings.no_statedump |= hides_state_dump(options);
+    options->origin.settings.shows_earlier_calls = !options->is_summary;
     return printing_prepare(&options->printing);
 }
 

@@ -76,6 +76,8 @@ struct event_type {
 
 #define SYSCALL_ENTRY_PREFIX "syscall_entry_"
 #define SYSCALL_EXIT_PREFIX "syscall_exit_"
+/* On the type of an entry that was written after its call had begun. */
+#define ATTRIBUTE_IN_PROGRESS "in_progress"
 
 /* The index of the named field, or -1. */
 int field_index(const struct field *fields, size_t count, const char *name);

@@ -57,7 +57,9 @@ void calls_enter(struct replay *replay, struct replay_step *step)
         return;
     }
     struct open_call *call = &thread->call;
-    saw_running(replay, step);
+    bool is_in_progress = step->type->meaning.is_in_progress;
+    if (LIKELY(!is_in_progress))
+        saw_running(replay, step);
     if (UNLIKELY(call->type))
         open_call_abandon(replay, thread, EXTENT_NO_END, ts);
     call->type = step->type;
@@ -69,7 +71,7 @@ void calls_enter(struct replay *replay, struct replay_step *step)
         selection_keep_arguments(replay, step);
     call->is_chosen = LIKELY(!replay->filter) || selection_choose(replay, step);
     TELL(replay, call_begin, step, call);
-    if (UNLIKELY(!is_trusted(replay, thread)))
+    if (UNLIKELY(is_in_progress || !is_trusted(replay, thread)))
         open_call_abandon(replay, thread, EXTENT_NO_END, ts);
 }
 

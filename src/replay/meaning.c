@@ -31,6 +31,7 @@ static bool recognise_call(struct event_meaning *meaning, const struct event_typ
         return false;
     meaning->role = entered ? ROLE_CALL_ENTRY : ROLE_CALL_EXIT;
     meaning->name = value_text(name);
+    meaning->is_in_progress = type_attribute(type, ATTRIBUTE_IN_PROGRESS);
     meaning->call_kind = call_kind_of(name);
     meaning->value = entered ? -1 : integer_field(type, "ret");
     for (size_t i = 0; i < COUNT_OF(paths) && meaning->path < 0; i++)

@@ -60,6 +60,7 @@ struct event_meaning {
 
     enum call_kind call_kind;
     int path;
+    bool is_in_progress; /* of an entry: the call began at some time before it */
 
     enum span_kind span_kind;
     int span_id, group, channel;

@@ -63,13 +63,13 @@ static bool was_turned_into_signal(const struct tracee *tracee)
     return false;
 }
 
-static void record_side(struct tracer *tracer, struct tracee *tracee, enum side side,
-                        uint32_t flags)
+const struct plan *calls_draft(struct tracer *tracer, struct tracee *tracee, enum side side,
+                               uint32_t flags)
 {
     const struct tracee_call *call = &tracee->call;
     int index = choose_plan(tracer->wishes->plans, call);
     if (index < 0)
-        return;
+        return NULL;
     const struct plan *plan = &tracer->wishes->plans[index];
     struct call_record *record =
         draft_begin(tracer->draft, RECORD_ENTRY + side,
@@ -83,6 +83,15 @@ static void record_side(struct tracer *tracer, struct tracee *tracee, enum side 
     record->header.piece.detail = (uint32_t)index | flags;
     if (!flags && plan->step_count[side])
         capture_steps(tracer, tracee, plan, side);
+    return plan;
+}
+
+static void record_side(struct tracer *tracer, struct tracee *tracee, enum side side,
+                        uint32_t flags)
+{
+    const struct plan *plan = calls_draft(tracer, tracee, side, flags);
+    if (!plan)
+        return;
     if (plan->flags & (side == SIDE_ENTRY ? PLAN_ENTRY_STACK : PLAN_EXIT_STACK))
         tracee_add_stack(tracer, tracee);
     user_ring_put(tracer->ring, false, 1);

@@ -135,7 +135,7 @@ const struct known_socket *describe_socket(struct tracer *tracer, struct tracee 
     struct known_socket *known = &tracer->sockets[inode % SOCKET_SLOTS];
     if (known->inode == inode && known->era == tracer->socket_era)
         return known;
-    AUTO_CLOSE int copy = copy_socket(tracee, fd, inode);
+    AUTO_CLOSE int copy = tracer->leaves_sockets_alone ? -1 : copy_socket(tracee, fd, inode);
     int family = copy < 0 ? AF_UNSPEC : option_of(copy, SO_DOMAIN);
     bool is_settled = true;
     if (family == AF_INET || family == AF_INET6)

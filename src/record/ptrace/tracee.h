@@ -126,7 +126,8 @@ struct tracer {
     uint64_t rest_until; /* ticks until then are saved up */
     bool has_new_deadline;
     bool has_waiters;
-    bool has_patient_sockets; /* SO_RCVLOWAT or SO_LINGER has been set on some socket */
+    bool has_patient_sockets;  /* SO_RCVLOWAT or SO_LINGER has been set on some socket */
+    bool leaves_sockets_alone; /* a copy would move a socket to the copier's network class */
     int lifeline;
     uint64_t end_by; /* 0 until it is ending */
     struct buffer text;
@@ -185,6 +186,9 @@ void tracee_publish(struct tracer *tracer, struct tracee *tracee, bool is_vital)
 void calls_serve(struct tracer *tracer, struct tracee *tracee);
 /* A thread that is killed in a call makes no stop at its exit, so the result is unknown. */
 void calls_abandon(struct tracer *tracer, struct tracee *tracee);
+/* Makes the draft of an entry or an exit, without a stack. NULL if the call is not selected. */
+const struct plan *calls_draft(struct tracer *tracer, struct tracee *tracee, enum side side,
+                               uint32_t flags);
 bool call_may_fork(const struct tracee_call *call);
 
 /* capture.c: carries out a plan's steps, as the kernel programs do. */

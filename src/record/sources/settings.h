@@ -36,6 +36,7 @@ struct settings {
     struct text_list syscalls;    /* -s */
     uint64_t data_bytes;          /* --data */
     bool keeps_secrets;           /* in command lines; only --data itself asks for that */
+    bool shows_earlier_calls;     /* those that are in progress when -p attaches */
     uint64_t frequency;           /* -F */
     uint64_t wait_threshold;      /* --wait-threshold */
     struct text_list stacks;      /* --stacks; ask session_wants_stack */

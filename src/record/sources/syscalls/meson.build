@@ -15,6 +15,7 @@ library_sources += files(
   'calls_system.c',
   'calls_time.c',
   'decode.c',
+  'earlier_calls.c',
   'layout.c',
   'plans.c',
   'selection.c',

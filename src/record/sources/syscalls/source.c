@@ -7,6 +7,7 @@
 #include "record/sources/common/kernel_fields.h"
 #include "record/sources/common/rootless.h"
 #include "record/sources/source.h"
+#include "record/sources/syscalls/earlier_calls.h"
 #include "record/sources/syscalls/plans.h"
 #include "record/sources/syscalls/signals.h"
 #include "record/sources/syscalls/syscalls.bpf.skel.h"
@@ -19,22 +20,67 @@ struct syscall_source {
     struct arena arena;
     struct call_plans plans;
     struct signal_types signal_types;
+    struct earlier_calls earlier_calls;
+    struct event_type *earlier_types[PLANS];
     struct call_decoder decoder;
 };
 
-static void on_call(void *state, const struct kernel_record *record)
+/* `type` is NULL for the usual one. */
+static inline void emit_call(struct syscall_source *source, const struct kernel_record *record,
+                             const struct event_type *type)
 {
-    struct syscall_source *source = state;
     const struct piece_header *head = &record->header->piece;
     enum side side = head->kind - RECORD_ENTRY;
     const struct side_layout *layout =
         &source->plans.layouts[head->detail & CALL_PLAN]->sides[side];
     struct value values[CALL_FIELDS_MAX];
     call_decode(&source->decoder, layout, record, side, values);
-    struct event event = kernel_event(source->session, record, &layout->type, values);
+    struct event event = kernel_event(source->session, record, type ?: &layout->type, values);
     event.files = source->decoder.names.files;
     event.file_count = source->decoder.names.count;
     session_emit(source->session, &event);
+}
+
+static void on_call(void *state, const struct kernel_record *record)
+{
+    struct syscall_source *source = state;
+    earlier_calls_notice(&source->earlier_calls, record->header->tid);
+    emit_call(source, record, NULL);
+}
+
+/* Its type has one more attribute, by which a reader knows that the time is not the call's start.
+ */
+static void on_earlier_call(void *state, const struct kernel_record *record)
+{
+    struct syscall_source *source = state;
+    uint32_t plan = record->header->piece.detail & CALL_PLAN;
+    if (!source->earlier_types[plan]) {
+        struct event_type type = source->plans.layouts[plan]->sides[SIDE_ENTRY].type;
+        struct attribute *attributes =
+            arena_allocate(&source->arena, (type.attribute_count + 1) * sizeof *attributes);
+        if (!attributes)
+            return session_fail(source->session, error_no_memory());
+        for (uint32_t i = 0; i < type.attribute_count; i++)
+            attributes[i] = type.attributes[i];
+        attributes[type.attribute_count++] = (struct attribute){ATTRIBUTE_IN_PROGRESS, "true"};
+        type.attributes = attributes;
+        if (!(source->earlier_types[plan] = arena_copy(&source->arena, &type, sizeof type)))
+            return session_fail(source->session, error_no_memory());
+    }
+    emit_call(source, record, source->earlier_types[plan]);
+}
+
+/* Under ptrace, attaching makes each blocked call start again, and so it is seen anyway. */
+static void process_changed(void *state, const struct process_change *change)
+{
+    struct syscall_source *source = state;
+    const struct settings *settings = session_settings(source->session);
+    struct error *error = change->kind == PROCESS_ATTACHED && settings->shows_earlier_calls &&
+                                  settings->target == TARGET_PIDS && source->object
+                              ? earlier_calls_read(&source->earlier_calls, change->task->pid)
+                              : NULL;
+    if (error)
+        session_fail(source->session, error);
 }
 
 static void on_signal(void *state, const struct kernel_record *record)
@@ -130,6 +176,7 @@ static void syscalls_destroy(void *state)
 {
     struct syscall_source *source = state;
     bpf_object__close(source->object);
+    earlier_calls_deinit(&source->earlier_calls);
     file_names_deinit(&source->decoder.names);
     arena_deinit(&source->decoder.masked_words);
     arena_deinit(&source->arena);
@@ -152,6 +199,8 @@ static struct error *syscalls_create(struct session *session, void **state)
                      format_size(CONTENTS_MAX).text);
     struct syscall_constants constants = {.data_bytes = MIN(settings->data_bytes, CONTENTS_MAX)};
     ask_for_stacks(source, &constants);
+    source->earlier_calls = (struct earlier_calls){
+        session, {source->plans.plans, constants.data_bytes}, on_earlier_call, source};
     session_on_record(session, RECORD_ENTRY, on_call, source);
     session_on_record(session, RECORD_EXIT, on_call, source);
     session_on_record(session, RECORD_SIGNAL, on_signal, source);
@@ -173,5 +222,6 @@ const struct source_class syscalls_source = {
     .needs_kernel = true,
     .stand_ins = MEANS_PTRACE,
     .create = syscalls_create,
+    .process_changed = process_changed,
     .destroy = syscalls_destroy,
 };
