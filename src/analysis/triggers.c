@@ -1,3 +1,8 @@
+/*
+ * A trigger names events, and may have a filter for them. Which triggers want a type of event is
+ * worked out once, so most events cost one look-up. A request's name differs from event to event,
+ * so those are matched as they come.
+ */
 #include "analysis/triggers.h"
 
 #include <fnmatch.h>
@@ -7,24 +12,49 @@
 #include "model/fields.h"
 
 #define BLANKS " \t\n"
-#define EXAMPLES "examples: 'shop:checkout if dur > 50ms', 'fsync if dur > 1s', 'shop:timeout'"
+#define EXAMPLES                                                                                   \
+    "examples: 'shop:checkout if dur > 50ms', 'fsync if dur > 1s', 'GET /cart if failed'"
 
 enum {
     TRIGGERS_MAX = 64,
 };
 
+static bool is_at_if(const char *text)
+{
+    return strncmp(text, "if", 2) == 0 && text[2] && strchr(BLANKS "(", text[2]);
+}
+
+/* A request's name has blanks. It is known by its first word, which is in capitals: GET, SELECT. */
+static size_t measure_request_name(const char *start)
+{
+    size_t length = strcspn(start, BLANKS);
+    if (strspn(start, "ABCDEFGHIJKLMNOPQRSTUVWXYZ*") != length || *start == '*')
+        return 0;
+    for (const char *word;
+         *(word = start + length + strspn(start + length, BLANKS)) && !is_at_if(word);)
+        length = (size_t)(word - start) + strcspn(word, BLANKS);
+    return length;
+}
+
 static struct error *parse(struct triggers *triggers, struct trigger *trigger)
 {
     const char *start = trigger->text + strspn(trigger->text, BLANKS);
-    size_t length = strcspn(start, BLANKS);
-    const char *rest = start + length + strspn(start + length, BLANKS);
+    bool is_quoted = *start == '"';
+    start += is_quoted;
+    size_t length = is_quoted ? strcspn(start, "\"") : measure_request_name(start);
+    if (is_quoted && !start[length])
+        return error_usage("the name in '%s' has no closing quote", trigger->text);
+    trigger->may_name_request = length;
+    length = length || is_quoted ? length : strcspn(start, BLANKS);
+    const char *rest = start + length + is_quoted;
+    rest += strspn(rest, BLANKS);
     if (!length)
         return error_usage("it names no event\n" EXAMPLES);
     if (!(trigger->pattern = arena_copy(&triggers->arena, start, length)))
         return error_no_memory();
     if (!*rest)
         return NULL;
-    if (strncmp(rest, "if", 2) != 0 || !rest[2] || !strchr(BLANKS "(", rest[2]))
+    if (!is_at_if(rest))
         return error_usage("expected 'if' and a filter, not '%s'\n" EXAMPLES, rest);
     return filter_create(rest + 2 + strspn(rest + 2, BLANKS), &trigger->filter);
 }
@@ -72,7 +102,8 @@ static void study(void *context, struct replay_type *type)
         *(uint64_t *)type->data |= (uint64_t)is_wanted << i;
         type->keeps_arguments |= adds_arguments;
         trigger->has_matched |= is_wanted;
-        if (is_wanted || adds_arguments)
+        if (is_wanted || adds_arguments ||
+            (trigger->may_name_request && type->meaning.role == ROLE_REQUEST))
             replay_require(&triggers->replay, ARRAY_PUSH(&trigger->types, type->type));
     }
 }
@@ -94,6 +125,21 @@ static void test_call(void *triggers, const struct system_call *call)
         test_step(triggers);
 }
 
+static void test_request(void *context, const struct replay_request *request)
+{
+    struct triggers *triggers = context;
+    char name[1024];
+    snprintf(name, sizeof name, "%.*s", (int)request->name.length, request->name.data);
+    for (size_t i = 0; i < triggers->list.count && !triggers->fired; i++) {
+        struct trigger *trigger = &triggers->list.items[i];
+        if (!trigger->may_name_request || fnmatch(trigger->pattern, name, 0) != 0)
+            continue;
+        trigger->has_matched = true;
+        if (!trigger->filter || replay_matches(&triggers->replay, trigger->filter))
+            triggers->fired = trigger;
+    }
+}
+
 struct error *triggers_init(struct triggers *triggers, const char *const *texts, size_t count)
 {
     if (count > TRIGGERS_MAX)
@@ -106,6 +152,8 @@ struct error *triggers_init(struct triggers *triggers, const char *const *texts,
         struct error *error = parse(triggers, trigger);
         if (error)
             return error_wrap(error, "--trigger");
+        if (trigger->may_name_request)
+            triggers->replay.hooks.request = test_request;
         if (trigger->filter)
             triggers->replay.hooks.call = test_call;
         if (trigger->filter && filter_names(trigger->filter, "file"))

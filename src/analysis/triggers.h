@@ -6,8 +6,9 @@
 struct trigger {
     const char *text;
     const char *pattern;
+    bool may_name_request;
     struct filter *filter;                  /* or NULL */
-    bool has_matched;                       /* its pattern, an event's name */
+    bool has_matched;                       /* its pattern, an event's or a request's name */
     ARRAY(const struct event_type *) types; /* those, and the entries of the calls among them */
 };
 

@@ -56,9 +56,11 @@ const struct command report_command = {
     .name = "report",
     .summary = "say on one screen where the time of a trace went",
     .usage = "[OPTIONS] " TRACES_USAGE,
-    .description = "Shows how long each thread ran, waited for a CPU and was blocked, the hottest\n"
-                   "functions, the longest waits, system calls, spans, counters and losses.\n"
-                   "The default FILE is trace.weft.",
+    .description =
+        "Shows the requests, how long each command and thread ran, waited for a CPU and\n"
+        "was blocked, the hottest functions, the longest waits, system calls, spans,\n"
+        "counters and losses.\n"
+        "The default FILE is trace.weft.",
     .options = {report_options, input_options, filter_options, naming_options},
     .examples = "weft record -- ./server && weft report\n"
                 "# Every system call, not just the first few\n"

@@ -9,12 +9,14 @@ from pathlib import Path
 import pytest
 from app_support import STATIC, freeze
 from browser import Browser
+from export_support import planted_fixture  # noqa: F401
 from harness import events, info, named, wait_until, weft
 from view_page import Page
 
 HOSTILE = "</script><img onerror=alert(1) src=x>"
-RUNNING, PATH, LOSS, ACCENT = (
-    list(bytes.fromhex(colour)) for colour in ["53b97f", "d6249f", "d92d33", "2f6fe0"]
+RUNNING, PATH, LOSS, ACCENT, QUEUED, THROTTLED = (
+    list(bytes.fromhex(colour))
+    for colour in ["53b97f", "d6249f", "d92d33", "2f6fe0", "e3d27a", "d9772f"]
 )
 
 
@@ -241,6 +243,27 @@ def test_a_probed_function_is_a_span(program, trace, show):
     assert page.find("probe:doze") == "1 of 1"
     duration = named(events(trace), "probe:doze:return")[0]["fields"]["dur"]
     assert f"({duration:,} ns)" in page.details()["duration"]
+
+
+def test_requests_overlap_and_show_their_queued_part(planted, show):
+    ms = 1_000_000
+    planted.attach(1)
+    for number in range(40):
+        planted.request(1, "GET /quick", number * ms, (number + 20) * ms, failed=number < 3)
+    planted.add(70 * ms, 1, "throttled", duration=9 * ms, cgroup="/shop")
+    planted.request(1, HOSTILE, 30 * ms, 90 * ms, queued=40 * ms)
+    planted.request(1, "INCR", 80 * ms, 100 * ms, role="client", answered=False)
+    page = show(planted.write())
+    assert page.table("requests") == [
+        ["GET /quick", "served", "task1", "40", "3", "0", *["20.0 ms"] * 4, "0 ns"],
+        [HOSTILE, "served", "task1", "1", "0", "0", *["60.0 ms"] * 4, "40.0 ms"],
+        ["INCR", "made", "task1", "0", "0", "1", *["–"] * 5]]
+    assert has_colour(page, QUEUED) and has_colour(page, THROTTLED)
+    # The slow one has a row to itself, under the ten that the others fill.
+    page.browser.click(page.x(50 * ms), page.box(".track", "requests served")["y"] + 2 + 10.5 * 14)
+    assert page.text("#content h2") == HOSTILE and page.details()["queued"] == "40.0 ms"
+    assert page.find("status=500") == "1 of 3" and page.find("unanswered") == "1 of 1"
+    assert page.find("throttled") == "1 of 1" and page.details()["by the CPU quota of"] == "/shop"
 
 
 def test_light_and_dark(story, show):

@@ -9,7 +9,7 @@ from export_support import export, planted_fixture  # noqa: F401
 from harness import events, info, named, weft
 from page_data import THREAD_TRACK, PageData
 from perfetto_reader import decode_fixture  # noqa: F401
-from simulated_machine import CALLS, Machine
+from simulated_machine import CALLS, Machine, Request
 
 STATES = ("running", "runnable", "blocked", "unknown")
 SLOW_DATABASE = 'dur > 1ms && file ~ "*.db"'
@@ -81,7 +81,8 @@ def test_calls_and_spans(machine, decode, tmp_path):
     slices = decode(export("perfetto", trace, tmp_path)).slices
     assert sorted(page) == sorted(
         ("probe:f" if item.name == "f" else item.name, item.ts, item.dur) for item in slices
-        if item.dur is not None and item.name not in ("lost", "probe_gap"))
+        if item.dur is not None and item.name not in ("lost", "probe_gap")
+        and not item.track.name.startswith("requests"))
 
     text = weft("print", trace).stdout
     printed = Counter(re.findall(r"(\w+)(?:\(| resumed>).* <[\d.]+ \ws>$", text, re.M))
@@ -95,6 +96,67 @@ def test_calls_and_spans(machine, decode, tmp_path):
 
     rows = machine.report["syscalls"] + machine.report["spans"]
     assert counts_in_top(trace) == {row["name"]: row["count"] for row in rows}
+
+
+def requests_in_page(page):
+    for _, item in page.items("requests"):
+        name, *fields = page.names[item.key].split("\n")
+        yield Request(name, "server" if "request\tserved" in fields else "client", item.start,
+                      item.duration, item.queued, "error\tfailed" in fields,
+                      not fields[-1].startswith("unanswered"))
+
+
+def requests_in_perfetto(slices):
+    for item in (item for item in slices if item.track.name.startswith("requests")):
+        assert item.parent is None and item.track.parent_uuid
+        yield Request(item.name, "server" if "served" in item.track.name else "client", item.ts,
+                      item.dur, item.arguments["queued"], item.arguments["failed"],
+                      "unanswered" not in item.track.name)
+
+
+def sums_of(rows, *keys):
+    sums = {}
+    for row in rows:
+        before = sums.get((row["name"], row["role"]), [0] * len(keys))
+        sums[row["name"], row["role"]] = [sum + (row[key] or 0) for sum, key in zip(before, keys)]
+    return sums
+
+
+def true_sums(requests, *keys):
+    return sums_of(({"name": each.name, "role": each.role, "count": each.answered,
+                     "errors": each.failed, "unanswered": not each.answered,
+                     "time": each.answered * each.duration, "queued": each.answered * each.queued}
+                    for each in requests), *keys)
+
+
+def test_requests(machine, decode, tmp_path):
+    trace, truth = machine.trace, sorted(machine.requests)
+    assert len(truth) > 100
+    assert truth == sorted(requests_in_page(page_of(trace)))
+    assert truth == sorted(requests_in_perfetto(decode(export("perfetto", trace, tmp_path)).slices))
+    keys = ("count", "errors", "unanswered", "time", "queued")
+    assert true_sums(truth, *keys) == sums_of(machine.report["requests"], *keys)
+    assert true_sums(truth, "count", "unanswered", "time") == sums_of(
+        (row for task in ask("profile", trace)["tasks"] for row in task["rows"]
+         if row["kind"] == "request"), "count", "untimed", "total")
+
+    verbs = {"served": "server", "made": "client"}
+    shown = re.findall(r"^ (\S.*?) +(served|made) +\S+ +(\d+) +(\d+) ", weft("top", trace).stdout,
+                       re.M)
+    assert shown and {(name, verbs[verb], int(count), int(errors))
+                      for name, verb, count, errors in shown} <= {
+        (row["name"], row["role"], row["count"], row["errors"])
+        for row in machine.report["requests"]}
+    printed = re.findall(r" (\w*request) (served|made) (?:http \"(.*?)\"|tcp)",
+                         weft("print", trace).stdout)
+    assert Counter((name or "tcp exchange", verbs[verb], event == "request")
+                   for event, verb, name in printed) == Counter(
+        (each.name, each.role, each.answered) for each in truth)
+
+    where = ("--where", "role == server && dur > 10ms")
+    slow = [each for each in truth if each.role == "server" and each.duration > 10_000_000]
+    assert slow == sorted(requests_in_page(page_of(trace, *where)))
+    assert true_sums(slow, *keys) == sums_of(ask("report", *where, trace)["requests"], *keys)
 
 
 def test_a_filter_sees_the_whole_call_in_every_command(machine, tmp_path):
@@ -173,6 +235,8 @@ def test_samples_wakers_and_losses(machine):
         assert (told["lost"], told["uncounted_losses"]) == (machine.lost, machine.gaps)
     assert (page.facts["lost"], page.facts["uncountedLosses"]) == (machine.lost, machine.gaps)
     assert f"{machine.lost} or more lost" in weft("top", trace).stdout
+    for command in (["report"], ["profile"], ["flame"]):
+        assert f"{machine.lost} or more" in weft(*command, trace).stdout
     assert "Events were lost" in weft("why", "--span", "probe:f", trace).stdout
 
 

@@ -13,6 +13,7 @@ from symbol_tools import library_flags
 RUNNABLE, SLEEPING, UNINTERRUPTIBLE, DEAD = 0, 1, 2, 64
 SIGNED, STRING, ENUM = 1, 4, 6
 UNSIGNED_FIELDS = {"dur", "duration", "count", "baddr", "memsz", "is_pic", "period"}
+HTTP, ABSENT = 3, "Absent"
 NAP, ROUNDS, WORKERS = 3_000_000, 5, 2
 
 
@@ -31,6 +32,8 @@ class Planted:
         for key, value in fields.items():
             kind = ENUM if key.endswith("state") else STRING if isinstance(value, str) else SIGNED
             words += [key, 0 if key in UNSIGNED_FIELDS else kind]
+        if name.endswith("request"):  # the planter knows these fields
+            words[3::2] = [0] * len(fields)
         declaration = (*words, *sum(attributes.items(), ()))
         if declaration not in self.types:
             self.types[declaration] = len(self.types)
@@ -64,6 +67,15 @@ class Planted:
 
     def annotate(self, ts, tid, name, annotation, **fields):
         self.add(ts, tid, name, attributes={"annotation": annotation}, **fields)
+
+    def request(self, tid, name, start, end, role="server", failed=False, queued=0, answered=True,
+                late=0):
+        """A name of ABSENT makes it a nameless exchange."""
+        self.add(end + late, tid, "request" if answered else "unanswered_request",
+                 protocol=0 if name == ABSENT else HTTP, role=int(role == "client"), name=name,
+                 status=("500" if failed else "200") if answered else ABSENT, dur=end - start,
+                 queued=queued, peer="127.0.0.1:80", request_bytes=70, reply_bytes=40,
+                 failed=int(failed), fd=5, first_tid=tid, late=late or ABSENT)
 
     def write(self):
         lines = [("A", *sum(self.attributes.items(), ())), *self.lines]

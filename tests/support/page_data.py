@@ -7,7 +7,7 @@ import zlib
 from types import SimpleNamespace
 
 LANES = ("states", "calls", "spans", "marks", "samples", "waits", "wakes", "runs", "losses",
-         "flows", "levels")
+         "flows", "levels", "requests", "throttling")
 THREAD_TRACK = 2
 
 
@@ -62,6 +62,7 @@ class PageData:
             for item in lane:
                 assert self.number() == 1, "the items are summarised"
                 self.take(8 if name == "levels" else 0)
+                item.queued = self.number() if name == "requests" else None
 
     def items(self, lane):
         return [(track, item) for track in self.tracks for item in track.lanes[lane]]

@@ -1,13 +1,14 @@
 """A made-up machine that acts by chance. It plants a trace, and knows what really happened."""
 
 import random
-from collections import Counter
+from collections import Counter, namedtuple
 from dataclasses import dataclass, field
 
-from export_support import DEAD, RUNNABLE, SLEEPING, UNINTERRUPTIBLE
+from export_support import ABSENT, DEAD, RUNNABLE, SLEEPING, UNINTERRUPTIBLE
 
 CPUS, IDS, STRANGER = 2, range(10, 18), 99
 CALLS, FILES = ("read", "fsync", "openat"), ("a.db", "b.db", "c.log")
+REQUESTS = ("GET /cart/*", "SELECT ? FROM t", ABSENT)
 THREAD, SOFTIRQ, IRQ = range(3)
 # A loss of each scope, as release 0.2.0 worded it. The second value is the number of its scope.
 HARMLESS_LOSSES = {
@@ -18,6 +19,9 @@ HARMLESS_LOSSES = {
     "the hardware dropped samples": 6,
     "skipped by the kernel, perhaps for untraced threads": 7,
 }
+
+
+Request = namedtuple("Request", "name role start duration queued failed answered")
 
 
 @dataclass(eq=False)
@@ -40,9 +44,10 @@ class Machine:
         self.now, self.dropping_until = 0, 0
         self.threads, self.living, self.cpus = [], {}, [None] * CPUS
         self.calls, self.spans = [], []  # each a name, start, duration and file
+        self.requests, self.chance = [], random.Random(-seed)
         self.samples, self.wakers = Counter(), {}
         self.lost, self.gaps, self.reuses, self.takeovers = 0, 0, 0, 0
-        planted.attributes |= {"sources": "syscalls, sched, samples, app", "syscalls": "all"}
+        planted.attributes |= {"sources": "syscalls, sched, samples, app, requests", "syscalls": "all"}
         for tid in IDS[:3]:
             self.emit(self.create(tid, tid, "first"), "sched_process_attach", state=RUNNABLE)
         for _ in range(steps):
@@ -98,6 +103,8 @@ class Machine:
         self.tick()
         cpu = self.random.randrange(CPUS)
         if thread := self.cpus[cpu]:
+            if self.chance.random() < 0.2:
+                self.end_request(thread)
             acts = {self.make_call: 12, self.sample: 4, self.end_span: 2, self.leave: 5,
                     self.wake: 6, self.fork: 1.2, self.exec: 0.6, self.exit: 0.6, self.lose: 0.5}
             self.random.choices(list(acts), list(acts.values()))[0](thread, cpu)
@@ -119,6 +126,21 @@ class Machine:
         stack = (self.random.choice(("parse", "hash")), "main")
         if self.emit(thread, "sample", stack=stack, period=1000):
             self.samples[thread.comm, *reversed(stack)] += 1
+
+    def end_request(self, thread):
+        """They overlap, and the end of some shows only later."""
+        chance = self.chance
+        late = chance.choice((0, 0, chance.randrange(1, 900)))
+        duration = chance.randrange(1, min(self.now - late, 20_000_000))
+        name, answered = chance.choice(REQUESTS), chance.random() < 0.9
+        request = Request("tcp exchange" if name == ABSENT else name,
+                          chance.choice(("server", "client")), self.now - late - duration, duration,
+                          chance.randrange(duration), answered and chance.random() < 0.2, answered)
+        if self.now >= self.dropping_until:
+            self.planted.names[thread.tid], self.planted.pids[thread.tid] = thread.comm, thread.pid
+            self.planted.request(thread.tid, name, request.start, self.now - late, request.role,
+                                 request.failed, request.queued, answered, late)
+            self.requests.append(request)
 
     def end_span(self, thread, _):
         duration = self.random.randrange(1, min(self.now, 900))

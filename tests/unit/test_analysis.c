@@ -48,13 +48,13 @@ TEST(only_the_longest_waits_are_kept)
         struct long_wait wait = {.event = &(struct event){.task = &(struct task){0}},
                                  .end = i * 7 % 1000};
         snprintf(wait.waker.comm, sizeof wait.waker.comm, "%u", i * 7 % 1000);
-        waits_add(&waits, &wait);
+        assert_true(waits_add(&waits, &wait, false));
     }
-    assert_int_equal(waits.kept, WAITS_KEPT);
+    assert_int_equal(waits.held_up.kept, WAITS_KEPT);
     for (unsigned i = 0; i < WAITS_KEPT; i++) {
         snprintf(name, sizeof name, "%u", 999 - i);
-        assert_int_equal(waits.longest[i].duration, 999 - i);
-        assert_string_equal(waits.longest[i].waker.comm, name);
+        assert_int_equal(waits.held_up.longest[i].duration, 999 - i);
+        assert_string_equal(waits.held_up.longest[i].waker.comm, name);
     }
 }
 

@@ -8,6 +8,8 @@ const CALLS = [0xecd596, 0xc3d69b, 0xdfc9a8, 0xa9d3c7, 0xd9d4a0, 0xbcc7de, 0xb5d
 const THREADS = [0x6aa5f0, 0x4fc2b0, 0xb694ee, 0xf0a860, 0xee8fb8, 0x9cc65c, 0x62bfe4, 0xd9bc52];
 const RUNNING = 0x53b97fff;
 const RUNNABLE = 0xf2b13dff;
+const THROTTLED = 0xd9772fff;
+const UNANSWERED = 0xb9bfcbff;
 const FAILED = 0xf08d86ff;
 const SAMPLE = 0xe8894aff;
 const MARK = 0x7d8aa5ff;
@@ -29,6 +31,9 @@ const PATH_STATES = new Map([
   ["disk", 0xf0a078ff],
   ["network", 0x72cfd6ff],
   ["page_fault", 0xf2a3c8ff],
+  ["throttled", THROTTLED],
+  ["queued", 0xe3d27aff],
+  ["deadlock", FAILED],
   ["lost", FAILED],
 ]);
 
@@ -76,7 +81,10 @@ function hasFailed(call) {
  */
 function colourOfName(kind, name) {
   if (kind === LANE.states) return FIXED.get(name.label) ?? MARK;
-  if (kind === LANE.spans) return pick(SPANS, hashOf(name.label));
+  if (kind === LANE.throttling) return THROTTLED;
+  if (kind === LANE.requests && fieldOf(name, "unanswered")) return UNANSWERED;
+  if (kind === LANE.requests && hasFailed(name)) return FAILED;
+  if (kind === LANE.spans || kind === LANE.requests) return pick(SPANS, hashOf(name.label));
   if (kind === LANE.calls) return hasFailed(name) ? FAILED : pick(CALLS, hashOf(name.label));
   return FIXED.get(fieldOf(name, "level")) ?? MARK;
 }
@@ -107,7 +115,7 @@ export function colourItems(trace) {
       colours.fill(SAMPLE, first, end);
     } else if (kind === LANE.runs) {
       for (let index = first; index < end; index++) colours[index] = pick(THREADS, key[index]);
-    } else if (kind <= LANE.marks || kind === LANE.flows) {
+    } else if (kind <= LANE.marks || kind === LANE.flows || kind >= LANE.requests) {
       for (let index = first; index < end; index++) {
         colours[index] = known[kind][key[index]] ??= colourOfName(kind, trace.names[key[index]]);
       }

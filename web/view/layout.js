@@ -24,6 +24,8 @@ const OPEN_GROUPS_MAX = 200;
 const BANDS = [
   [LANE.runs, 17],
   [LANE.states, 8],
+  [LANE.throttling, 13],
+  [LANE.requests, 14],
   [LANE.spans, 15],
   [LANE.calls, 14],
   [LANE.samples, 5],
@@ -37,6 +39,10 @@ const BANDS = [
  * @param {Track} right
  */
 function compareTracks(left, right) {
+  const [isLeft, isRight] = [left, right].map((track) => track.kind === TRACK.requests);
+  // Requests come first in their process, and "served" before "made".
+  if (isLeft || isRight)
+    return +isRight - +isLeft || right.name.label.localeCompare(left.name.label);
   const byName = left.kind === TRACK.counter ? left.name.label.localeCompare(right.name.label) : 0;
   return left.kind - right.kind || byName || left.id - right.id;
 }

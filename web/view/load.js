@@ -4,6 +4,8 @@ import { LANE, TRACK, parseDescribed } from "./model.js";
 /** @import { Items, Lane, Texts, Trace, Track } from "./model.js" */
 
 const SPAN_ROWS_MAX = 24;
+const USUAL_REQUEST_ROWS = 10;
+const SLOW_SHARE = 0.05;
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
 class Reader {
@@ -154,6 +156,7 @@ function readAmounts(reader, { start, end, count, amount, most, least }, lane) {
     } else {
       amount[index] = isSummary ? reader.number() : end[index] - start[index];
       most[index] = isSummary ? reader.number() : amount[index];
+      if (lane.kind === LANE.requests) least[index] = reader.number();
     }
   }
 }
@@ -169,6 +172,29 @@ function nestSpans({ start, end, row }, lane) {
   for (let index = lane.first; index < lane.end; index++) {
     let free = 0;
     while (free < SPAN_ROWS_MAX - 1 && freeFrom[free] > start[index]) free++;
+    freeFrom[free] = Math.max(freeFrom[free] ?? -Infinity, end[index]);
+    row[index] = free;
+  }
+  lane.rows = freeFrom.length;
+}
+
+/**
+ * A busy server has more requests at once than there is room for rows. The usual ones then share the
+ * last of theirs, and the slowest get further rows, so that those are not painted over.
+ * @param {Items} items
+ * @param {Lane} lane
+ */
+function stackRequests({ start, end, most, count, row }, lane) {
+  const durations = most.slice(lane.first, lane.end).sort();
+  const slow = durations[Math.floor((durations.length - 1) * (1 - SLOW_SHARE))];
+  const shared = USUAL_REQUEST_ROWS - 1;
+  /** @type {number[]} */
+  const freeFrom = [];
+  for (let index = lane.first; index < lane.end; index++) {
+    const isSlow = most[index] > slow && count[index] === 1;
+    const last = isSlow ? SPAN_ROWS_MAX - 1 : shared;
+    let free = 0;
+    while (free < last && (free === shared || freeFrom[free] > start[index])) free++;
     freeFrom[free] = Math.max(freeFrom[free] ?? -Infinity, end[index]);
     row[index] = free;
   }
@@ -199,6 +225,7 @@ function readItems(reader, lanes) {
   for (const lane of lanes) readTimes(reader, items, lane);
   for (const lane of lanes) readAmounts(reader, items, lane);
   for (const lane of lanes) if (lane.kind === LANE.spans) nestSpans(items, lane);
+  for (const lane of lanes) if (lane.kind === LANE.requests) stackRequests(items, lane);
   return items;
 }
 

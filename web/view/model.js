@@ -1,7 +1,7 @@
 // The trace as the page holds it. An item is an index into the columns of `Items`.
 
-/** As `enum track_kind` and `enum lane_kind` in src/output/view/timeline.h. */
-export const TRACK = { machine: 0, cpu: 1, thread: 2, jobs: 3, channel: 4, counter: 5, others: 6 };
+/** As `enum track_kind` and `enum lane_kind` in src/output/view/chart.h. */
+export const TRACK = { machine: 0, cpu: 1, thread: 2, jobs: 3, channel: 4, counter: 5, others: 6, requests: 7 };
 export const LANE = {
   states: 0,
   calls: 1,
@@ -14,6 +14,8 @@ export const LANE = {
   losses: 8,
   flows: 9,
   levels: 10,
+  requests: 11,
+  throttling: 12,
 };
 
 /** The ids of merged traces are set apart by these: see src/model/host.h. */
@@ -29,11 +31,11 @@ const CPU_STRIDE = 10_000;
  * @property {Float64Array} count
  * @property {Float64Array} amount The sum of the durations, or a counter's last value.
  * @property {Float64Array} most The longest duration, or a counter's greatest value.
- * @property {Float64Array} least A counter's least value.
+ * @property {Float64Array} least A counter's least value, or the time that requests were queued.
  * @property {Uint32Array} key
  * @property {Uint32Array} detail
  * @property {Uint32Array} stack
- * @property {Uint8Array} row How deep a span is nested.
+ * @property {Uint8Array} row How deep a span is nested, or which row a request is in.
  */
 
 /**
@@ -249,6 +251,7 @@ export function labelOf(trace, { lane, index }) {
     case LANE.levels:
       return titleOf(lane.track);
     case LANE.spans:
+    case LANE.requests:
     case LANE.marks:
       return detailOf(trace, index).label || trace.names[key].label;
     default:

@@ -1,8 +1,8 @@
 // Draws the items of the tracks in view.
 import { Blender } from "./blend.js";
-import { css } from "./colours.js";
+import { css, stateColour } from "./colours.js";
 import { formatLevel } from "./format.js";
-import { LANE, indexesIn, isRate, labelOf } from "./model.js";
+import { LANE, fieldOf, indexesIn, isRate, labelOf } from "./model.js";
 
 /** @import { Band, Row } from "./layout.js" */
 /** @import { Lane } from "./model.js" */
@@ -53,6 +53,17 @@ function hatchSummaries(scene, { top, rowHeight }, wide) {
 }
 
 /**
+ * Bytes lie unread at the start of a request that is served, and at the end of one that is made.
+ * @param {Scene} scene
+ * @param {number} index
+ */
+function queuedPart({ items, state }, index) {
+  const [from, to, queued] = [items.start[index], items.end[index], items.least[index]];
+  const isServed = fieldOf(state.trace.names[items.key[index]], "request") === "served";
+  return isServed ? { from, to: from + queued } : { from: to - queued, to };
+}
+
+/**
  * @param {Scene} scene
  * @param {Band} band
  * @param {number[]} wide
@@ -66,6 +77,10 @@ function paintBoxes(scene, { lane, top, rowHeight }, wide) {
     const isDimmed = state.matches && !state.matches[index];
     const gap = lane.kind === LANE.states ? 0 : 0.5;
     scene.fill(css(colour), left, y, width - gap, rowHeight - 1, isDimmed ? 0.15 : 1);
+    if (lane.kind === LANE.requests && items.least[index]) {
+      const [from, length] = scene.extent(queuedPart(scene, index), 0);
+      scene.fill(stateColour("queued"), from, y, length, rowHeight - 1, isDimmed ? 0.15 : 1);
+    }
     if (width < LABEL_WIDTH || lane.kind === LANE.states) continue;
     const x = Math.max(left, 0) + 3;
     const label = labelOf(state.trace, { lane, index });

@@ -6,6 +6,7 @@ import { makeFlameGraph } from "./flames.js";
 import { formatDuration, formatTime } from "./format.js";
 import { onDrag } from "./gestures.js";
 import { LANE, localId, titleOf } from "./model.js";
+import { makeRequestTable } from "./requests.js";
 import { makeSlowest } from "./slowest.js";
 
 /** @import { State } from "./state.js" */
@@ -41,6 +42,8 @@ export function showPanel(state) {
     { id: "calls", title: "System calls", isOfRange: true, make: () => makeCallTable(state) },
   ];
   const [slowestTab, detailsTab, onCpuTab, , callsTab] = tabs;
+  if (state.trace.lanes.some((lane) => lane.kind === LANE.requests))
+    tabs.push({ id: "requests", title: "Requests", isOfRange: true, make: () => makeRequestTable(state) });
   const hasSamples = state.trace.lanes.some((lane) => lane.kind === LANE.samples);
   let rangeTab = hasSamples ? onCpuTab : callsTab;
   let current = state.trace.facts.slowest.length ? slowestTab : rangeTab;

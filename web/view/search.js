@@ -7,7 +7,7 @@ import { LANE, localId, titleOf } from "./model.js";
 /** @import { State } from "./state.js" */
 
 const TYPING_PAUSE = 120;
-const SEARCHED = [LANE.calls, LANE.spans, LANE.marks, LANE.samples, LANE.flows];
+const SEARCHED = [LANE.calls, LANE.spans, LANE.requests, LANE.throttling, LANE.marks, LANE.samples, LANE.flows];
 
 /**
  * Case matters only if the query has a capital. A field matches as `name=value`.
@@ -28,7 +28,7 @@ function findItems(trace, matches) {
   const { key, detail, stack, start } = trace.items;
   const names = trace.names.map(
     ({ label, fields }) =>
-      matches(label) || fields.some((field) => field[0] === "error" && matches(field[1])),
+      matches(label) || fields.some(([key, value]) => (key === "error" && matches(value)) || (key === "unanswered" && matches(key))),
   );
   const details = new Uint8Array(trace.details.count + 1).map(
     (_, number) => +matches(trace.details.at(number)),

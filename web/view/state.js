@@ -113,7 +113,7 @@ export class State {
   edge(time, outwards) {
     const { items, lanes, facts } = this.trace;
     const cutsSummary = (/** @type {Trace["lanes"][0]} */ lane) => {
-      if (![LANE.calls, LANE.samples, LANE.waits].includes(lane.kind)) return false;
+      if (![LANE.calls, LANE.requests, LANE.samples, LANE.waits].includes(lane.kind)) return false;
       const [first, end] = indexesIn(items, lane, { from: time, to: time });
       return items.count.subarray(first, end).some((count) => count > 1);
     };

@@ -90,6 +90,17 @@ static void add_span(void *context, const struct replay_span *span)
                       stack_table_add(&latency->table.stacks, event->stack));
 }
 
+/* One that got no answer has no length, and so counts as untimed. */
+static void add_request(void *context, const struct replay_request *request)
+{
+    struct latency_table *table = &((struct latency *)context)->table;
+    enum latency_kind kind = request->role == REQUEST_SERVED ? LATENCY_SERVED : LATENCY_MADE;
+    latency_table_add(table, request->event->task,
+                      latency_table_activity(table, kind, request->name.data, request->name.length),
+                      request->extent == EXTENT_WHOLE ? request->start : TIME_NEVER, request->end,
+                      stack_table_add(&table->stacks, request->event->stack));
+}
+
 /* Where there are no switches, `wait` events are all that is known of times off the CPU. */
 static void add_wait(void *context, const struct long_wait *wait)
 {
@@ -178,6 +189,7 @@ struct error *latency_attach(struct latency *latency, struct input *input, struc
                          .resume = add_absence,
                          .call = add_call,
                          .span = add_span,
+                         .request = add_request,
                          .wait = add_wait,
                          .gap = add_gap,
                          .event = add_event,

@@ -7,21 +7,22 @@
 enum {
     TABLE_SIZE_MAX = 48 << 20,
     ACTIVITIES_MAX = 1 << 14,
-    NAME_SIZE_MAX = 256,
+    NAME_SIZE_MAX = 1024,
     WEIGHTS_MAX = 1 << 17,
     ROW_OVERHEAD = 256, /* its share of the maps and arrays */
 };
 
 const char *const latency_kind_names[LATENCY_KIND_COUNT] = {
-    "pair", "span", "probe", "syscall", "off_cpu", "wait", "wakeup", "irq", "softirq",
+    "pair",    "request", "request", "span", "probe",   "syscall",
+    "off_cpu", "wait",    "wakeup",  "irq",  "softirq",
 };
 
 /* Each stands for the names of its kind that there was no room for. */
 #define OTHERS(kind) [kind] = {kind, "[others]", kind}
 static const struct activity other_activities[LATENCY_KIND_COUNT] = {
-    OTHERS(LATENCY_PAIR),    OTHERS(LATENCY_SPAN),    OTHERS(LATENCY_PROBE),
-    OTHERS(LATENCY_SYSCALL), OTHERS(LATENCY_OFF_CPU), OTHERS(LATENCY_WAIT),
-    OTHERS(LATENCY_WAKEUP),  OTHERS(LATENCY_IRQ),     OTHERS(LATENCY_SOFTIRQ),
+    OTHERS(LATENCY_PAIR),   OTHERS(LATENCY_SERVED),  OTHERS(LATENCY_MADE),    OTHERS(LATENCY_SPAN),
+    OTHERS(LATENCY_PROBE),  OTHERS(LATENCY_SYSCALL), OTHERS(LATENCY_OFF_CPU), OTHERS(LATENCY_WAIT),
+    OTHERS(LATENCY_WAKEUP), OTHERS(LATENCY_IRQ),     OTHERS(LATENCY_SOFTIRQ),
 };
 
 static void *allocate(struct latency_table *table, struct map *map, uint64_t key, size_t size)

@@ -7,6 +7,8 @@
 /* In the order in which they are shown. */
 enum latency_kind {
     LATENCY_PAIR,
+    LATENCY_SERVED, /* these two are requests */
+    LATENCY_MADE,
     LATENCY_SPAN,
     LATENCY_PROBE,
     LATENCY_SYSCALL,

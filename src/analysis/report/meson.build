@@ -1,1 +1,1 @@
-library_sources += files('report.c', 'waits.c')
+library_sources += files('commands.c', 'report.c', 'requests.c', 'waits.c')

@@ -1,6 +1,12 @@
+/* Gives each fact of a replay to the table that sums its kind. */
 #include "analysis/report/report.h"
 
 #include <xxhash.h>
+
+struct report_type {
+    struct tally *tally;
+    struct futex_fields futex;
+};
 
 /* `variant` keeps apart things of one name that cannot be summed. */
 static struct tally *find_tally(struct report *report, enum report_table which, struct value name,
@@ -44,17 +50,28 @@ static void study(void *report, struct replay_type *type)
 {
     enum event_role role = type->meaning.role;
     bool is_application = role_is_of_application(role);
+    struct report_type *studied = type->data;
+    studied->futex = futex_fields_of(type->type);
     if (role_is_call(role) || role == ROLE_SPAN_END || is_application)
-        *(struct tally **)type->data = find_tally(report,
-                                                  role_is_call(role) ? TABLE_SYSCALLS
-                                                  : is_application   ? TABLE_APP_EVENTS
-                                                                     : TABLE_SPANS,
-                                                  type->meaning.name, 0);
+        studied->tally = find_tally(report,
+                                    role_is_call(role) ? TABLE_SYSCALLS
+                                    : is_application   ? TABLE_APP_EVENTS
+                                                       : TABLE_SPANS,
+                                    type->meaning.name, 0);
 }
 
 static struct tally *tally_of(const struct replay_type *type)
 {
-    return *(struct tally **)type->data;
+    return ((const struct report_type *)type->data)->tally;
+}
+
+/* The memo says whether the call waits for a mutex. */
+static void begin_call(void *context, const struct replay_step *entry, struct open_call *call)
+{
+    (void)context;
+    const struct report_type *type = entry->type->data;
+    call->memo.number = entry->type->meaning.call_kind == CALL_FUTEX &&
+                        futex_wait_of(entry->event, type->futex).is_lock;
 }
 
 static void add_call(void *context, const struct system_call *call)
@@ -70,10 +87,22 @@ static void add_call(void *context, const struct system_call *call)
 
 static void add_span(void *context, const struct replay_span *span)
 {
-    (void)context;
+    struct report *report = context;
     tally_of(span->type)->count++;
-    if (span->extent == EXTENT_WHOLE)
-        add_time(tally_of(span->type), span->end - span->start);
+    if (span->extent != EXTENT_WHOLE)
+        return;
+    add_time(tally_of(span->type), span->end - span->start);
+    replay_require(&report->replay,
+                   waits_add_work(&report->waits, span->thread, span->start, span->end, false));
+}
+
+static void add_request(void *context, const struct replay_request *request)
+{
+    struct report *report = context;
+    replay_require(&report->replay,
+                   request_table_add(&report->requests, request) &&
+                       waits_add_work(&report->waits, request->thread, request->start, request->end,
+                                      request->role == REQUEST_SERVED));
 }
 
 static void add_sample(void *context, const struct replay_step *sample)
@@ -84,7 +113,10 @@ static void add_sample(void *context, const struct replay_step *sample)
 
 static void add_wait(void *context, const struct long_wait *wait)
 {
-    waits_add(&((struct report *)context)->waits, wait);
+    struct report *report = context;
+    const struct open_call *call = &wait->thread->call;
+    replay_require(&report->replay,
+                   waits_add(&report->waits, wait, call->type && call->memo.number));
 }
 
 static void add_gap(void *report, const struct replay_gap *gap)
@@ -115,10 +147,21 @@ static void add_reading(void *report, const struct counter_reading *reading)
 static void add_thread(void *context, struct replay_thread *thread)
 {
     struct report *report = context;
-    if (thread->is_traced)
-        replay_require(
-            &report->replay,
-            ARRAY_PUSH(&report->threads, (struct report_thread){thread->task, thread->totals}));
+    waits_end_thread(&report->waits, thread);
+    if (!thread->is_traced)
+        return;
+    struct report_thread added = {thread->task, thread->totals,
+                                  arena_copy_text(&report->arena, thread_name_of(thread).text)};
+    replay_require(&report->replay, added.name && ARRAY_PUSH(&report->threads, added) &&
+                                        command_table_add_thread(thread));
+}
+
+static void add_process(void *context, struct replay_process *process)
+{
+    struct report *report = context;
+    replay_require(&report->replay,
+                   command_table_add_process(&report->commands, process, report->summary->start,
+                                             report->replay.now));
 }
 
 static struct error *add_event(void *context, const struct replay_step *step)
@@ -176,7 +219,8 @@ static struct error *finish(void *context)
               compare_threads);
     for (int table = 0; table < TABLE_COUNT; table++)
         finish_table(&report->tables[table], table);
-    if (profile_finish(&report->profile))
+    request_table_sort(&report->requests);
+    if (command_table_finish(&report->commands) && profile_finish(&report->profile))
         report->functions = profile_functions(&report->profile, &report->function_count);
     return report->functions && !report->waits.stacks.is_full ? NULL : error_no_memory();
 }
@@ -187,8 +231,11 @@ struct error *report_attach(struct report *report, struct input *input, struct f
     report->profile.keeps_modules = true;
     report->replay = (struct replay){{.type = study,
                                       .thread_end = add_thread,
+                                      .process_end = add_process,
+                                      .call_begin = begin_call,
                                       .call = add_call,
                                       .span = add_span,
+                                      .request = add_request,
                                       .sample = add_sample,
                                       .wait = add_wait,
                                       .reading = add_reading,
@@ -197,7 +244,7 @@ struct error *report_attach(struct report *report, struct input *input, struct f
                                       .end = finish},
                                      report,
                                      REPLAY_STATES,
-                                     sizeof(struct tally *),
+                                     sizeof(struct report_type),
                                      filter};
     return replay_attach(&report->replay, input);
 }
@@ -216,5 +263,7 @@ void report_deinit(struct report *report)
     profile_deinit(&report->profile);
     free(report->functions);
     waits_deinit(&report->waits);
+    request_table_deinit(&report->requests);
+    command_table_deinit(&report->commands);
     arena_deinit(&report->arena);
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "analysis/flame/stack_profile.h"
+#include "analysis/report/commands.h"
+#include "analysis/report/requests.h"
 #include "analysis/report/waits.h"
 
 struct error_tally {
@@ -43,6 +45,7 @@ struct tally_table {
 struct report_thread {
     struct task task; /* with its latest name */
     struct thread_totals totals;
+    const char *name; /* by its command line, unless it has named itself */
 };
 
 /* Zero is an empty report. It refers to its input, which must outlive it. */
@@ -55,6 +58,8 @@ struct report {
     struct function_weight *functions;
     size_t function_count;
     struct longest_waits waits;
+    struct request_table requests;
+    struct command_table commands;
     struct tally_table tables[TABLE_COUNT];
     struct arena arena;
 };

@@ -2,6 +2,7 @@
 
 #include "base/escape.h"
 #include "model/call_errors.h"
+#include "model/fields.h"
 #include "output/events/text_types.h"
 #include "output/events/text_values.h"
 
@@ -108,6 +109,44 @@ static inline void put_named_field(struct buffer *out, const struct text_type *t
     put_field(out, type, event, index);
 }
 
+/* As a call is written: `request served http "GET /cart" = 200 <1.20 ms> queued=...`. */
+static void put_request(struct text_lines *lines, struct buffer *out,
+                        const struct replay_step *step)
+{
+    const struct text_type *type = step->type->data;
+    const struct event *event = step->event;
+    const struct value *failed = value_at(event, REQUEST_FAILED);
+    const struct value *status = value_at(event, REQUEST_STATUS);
+    const struct value *role = value_at(event, REQUEST_ROLE);
+    bool has_failed = failed && failed->u;
+    if (role)
+        buffer_append_text(out, role->i == REQUEST_SERVED ? " served" : " made");
+    for (uint32_t i = REQUEST_PROTOCOL; i <= REQUEST_NAME; i++) {
+        if (i != REQUEST_ROLE && shows_field(event, i)) {
+            put_char(out, ' ');
+            put_field(out, type, event, i);
+        }
+    }
+    if (has_failed)
+        put_colour(lines, out, lines->palette->failure);
+    if (status) {
+        PUT_LITERAL(out, " = ");
+        escape_terminal(out, status->data, status->length);
+    }
+    if (has_failed) {
+        PUT_LITERAL(out, " (failed)");
+        put_colour(lines, out, lines->palette->plain);
+    }
+    if (value_at(event, REQUEST_DURATION)) {
+        PUT_LITERAL(out, " <");
+        put_duration(out, event->values[REQUEST_DURATION].u);
+        put_char(out, '>');
+    }
+    for (uint32_t i = REQUEST_QUEUED; i < event->type->field_count; i++)
+        if (i != REQUEST_FAILED && shows_field(event, i))
+            put_named_field(out, type, event, i);
+}
+
 static void put_plain_event(struct text_lines *lines, struct buffer *out,
                             const struct replay_step *step)
 {
@@ -118,9 +157,12 @@ static void put_plain_event(struct text_lines *lines, struct buffer *out,
         escape_terminal_text(out, event->type->name);
     else
         put_piece(out, type->name);
-    for (uint32_t i = 0; i < event->type->field_count; i++)
-        if (shows_field(event, i))
-            put_named_field(out, type, event, i);
+    if (step->type->meaning.role == ROLE_REQUEST)
+        put_request(lines, out, step);
+    else
+        for (uint32_t i = 0; i < event->type->field_count; i++)
+            if (shows_field(event, i))
+                put_named_field(out, type, event, i);
     put_piece(out, type->source);
     put_char(out, '\n');
     if (event->stack)

@@ -40,6 +40,8 @@ static void put_row(struct json *json, const struct latency_row *row)
     json_open_object(json, NULL);
     json_text(json, "kind", latency_kind_names[row->activity->kind]);
     json_text(json, "name", row->activity->name);
+    if (row->activity->kind == LATENCY_SERVED || row->activity->kind == LATENCY_MADE)
+        json_text(json, "role", row->activity->kind == LATENCY_SERVED ? "server" : "client");
     json_unsigned(json, "count", count);
     json_unsigned(json, "untimed", row->untimed);
     json_unsigned(json, "total", durations->total);

@@ -109,6 +109,8 @@ static void put_row(struct buffer *out, const struct latency_row *row, bool deta
     const struct distribution *durations = &row->durations;
     size_t start = out->size;
     buffer_printf(out, "  %-7s ", latency_kind_names[row->activity->kind]);
+    if (row->activity->kind == LATENCY_SERVED || row->activity->kind == LATENCY_MADE)
+        buffer_append_text(out, row->activity->kind == LATENCY_SERVED ? "served " : "made ");
     escape_terminal_text(out, row->activity->name);
     end_name(out, start);
     buffer_printf(out, " %10s", format_count(durations->count).text);

@@ -17,6 +17,16 @@ static void put_ids(struct json *json, const struct task *task)
     json_text(json, "comm", task->comm[0] ? task->comm : NULL);
 }
 
+static void put_totals(struct json *json, const struct report *report,
+                       const struct thread_totals *totals)
+{
+    for (int state = 0; state < THREAD_STATE_COUNT; state++)
+        json_unsigned_if(json, thread_state_names[state], totals->times[state],
+                         report->replay.has_switches);
+    json_unsigned_if(json, "switches", totals->switches, report->replay.has_switches);
+    json_unsigned_if(json, "samples", totals->samples, report_may_have_source(report, "samples"));
+}
+
 static void put_threads(struct json *json, const struct report *report)
 {
     json_open_array(json, "threads");
@@ -24,12 +34,27 @@ static void put_threads(struct json *json, const struct report *report)
         const struct report_thread *thread = &report->threads.items[i];
         open_row(json);
         put_ids(json, &thread->task);
-        for (int state = 0; state < THREAD_STATE_COUNT; state++)
-            json_unsigned_if(json, thread_state_names[state], thread->totals.times[state],
-                             report->replay.has_switches);
-        json_unsigned_if(json, "switches", thread->totals.switches, report->replay.has_switches);
-        json_unsigned_if(json, "samples", thread->totals.samples,
-                         report_may_have_source(report, "samples"));
+        json_text(json, "name", *thread->name ? thread->name : NULL);
+        put_totals(json, report, &thread->totals);
+        json_close_object(json);
+    }
+    json_close_array(json);
+}
+
+static void put_commands(struct json *json, const struct report *report)
+{
+    json_open_array(json, "commands");
+    for (size_t i = 0; i < report->commands.rows.count; i++) {
+        const struct command_row *row = report->commands.rows.items[i];
+        open_row(json);
+        if (row->host)
+            json_text(json, "host", row->host->name);
+        json_text(json, "command", *row->name.text ? row->name.text : NULL);
+        json_text(json, "program", *row->name.program ? row->name.program : NULL);
+        json_unsigned(json, "processes", row->processes);
+        json_unsigned(json, "elapsed", row->elapsed);
+        json_unsigned(json, "longest", row->longest);
+        put_totals(json, report, &row->totals);
         json_close_object(json);
     }
     json_close_array(json);
@@ -45,6 +70,34 @@ static bool open_list(struct json *json, const struct report *report, const char
     else
         json_null(json, key);
     return exists;
+}
+
+static void put_requests(struct json *json, const struct report *report)
+{
+    if (!open_list(json, report, "requests", "requests", report->requests.rows.count))
+        return;
+    for (size_t i = 0; i < report->requests.rows.count; i++) {
+        const struct request_row *row = report->requests.rows.items[i];
+        const struct distribution *durations = &row->durations;
+        open_row(json);
+        if (row->host)
+            json_text(json, "host", row->host->name);
+        json_text(json, "name", row->name.data);
+        json_text(json, "role", field_label(&request_type.fields[REQUEST_ROLE], row->role));
+        json_text(json, "protocol", row->protocol);
+        json_text(json, "program", *row->program ? row->program : NULL);
+        json_unsigned(json, "count", durations->count);
+        json_unsigned(json, "errors", row->errors);
+        json_unsigned_if(json, "time", durations->total, durations->count);
+        json_unsigned_if(json, "queued", row->queued, row->has_queued);
+        json_unsigned_if(json, "p50", distribution_percentile(durations, 50), durations->count);
+        json_unsigned_if(json, "p99", distribution_percentile(durations, 99), durations->count);
+        json_unsigned_if(json, "longest", durations->longest, durations->count);
+        json_unsigned(json, "unanswered", row->unanswered);
+        json_unsigned_if(json, "longest_unanswered", row->longest_unanswered, row->unanswered);
+        json_close_object(json);
+    }
+    json_close_array(json);
 }
 
 static void put_functions(struct json *json, const struct report *report)
@@ -64,12 +117,13 @@ static void put_functions(struct json *json, const struct report *report)
     json_close_array(json);
 }
 
-static void put_waits(struct json *json, const struct report *report)
+static void put_waits(struct json *json, const struct report *report, const char *key,
+                      const struct wait_list *waits)
 {
-    if (!open_list(json, report, "waits", "waits", report->waits.kept))
+    if (!open_list(json, report, key, "waits", waits->kept))
         return;
-    for (size_t i = 0; i < report->waits.kept; i++) {
-        const struct kept_wait *wait = &report->waits.longest[i];
+    for (size_t i = 0; i < waits->kept; i++) {
+        const struct kept_wait *wait = &waits->longest[i];
         open_row(json);
         json_unsigned(json, "ts", wait->end);
         put_ids(json, &wait->task);
@@ -147,9 +201,12 @@ void report_write_json(const struct report *report, struct buffer *out)
     json_bool(json, "complete", report->summary->complete);
     json_unsigned_if(json, "samples", profile->weights[SIDE_MAIN], has_samples);
     json_unsigned_if(json, "incomplete_stacks", profile->incomplete[SIDE_MAIN], has_samples);
+    put_requests(json, report);
+    put_commands(json, report);
     put_threads(json, report);
     put_functions(json, report);
-    put_waits(json, report);
+    put_waits(json, report, "waits", &report->waits.held_up);
+    put_waits(json, report, "idle_waits", &report->waits.idle);
     for (int table = 0; table < TABLE_COUNT; table++) {
         size_t count = report->tables[table].rows.count;
         if (!open_list(json, report, tables[table].key, tables[table].source, count))

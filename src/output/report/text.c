@@ -1,3 +1,5 @@
+/* The report as one screen. Each section shows its first few rows, and sums up the rest. */
+#include "base/text.h"
 #include "base/escape.h"
 #include "base/units.h"
 #include "model/call_errors.h"
@@ -5,11 +7,15 @@
 #include "output/events/text_values.h"
 #include "output/report/report.h"
 
-/* With every section full, the report is some sixty lines of this width. */
+/* With every section full, the report is some eighty lines of this width. */
 enum {
     PAGE_WIDTH = 100,
     NAME_WIDTH = 32,
     SELF_WIDTH = 44,
+    REQUEST_WIDTH = 40,
+    PROGRAM_WIDTH = 13,
+    REQUEST_ROWS = 5,
+    UNANSWERED_ROWS = 3,
     THREAD_ROWS = 5,
     FUNCTION_ROWS = 8,
     WAIT_ROWS = 3,
@@ -116,12 +122,166 @@ static void put_thread_row(struct page *page, const struct thread_totals *totals
 static struct thread_totals sum_threads(const struct report *report, size_t first)
 {
     struct thread_totals sum = {0};
-    for (size_t i = first; i < report->threads.count; i++) {
-        for (int state = 0; state < THREAD_STATE_COUNT; state++)
-            sum.times[state] += report->threads.items[i].totals.times[state];
-        sum.samples += report->threads.items[i].totals.samples;
-    }
+    for (size_t i = first; i < report->threads.count; i++)
+        thread_totals_add(&sum, &report->threads.items[i].totals);
     return sum;
+}
+
+static void describe_host(struct page *page, const struct host *host)
+{
+    if (host) {
+        escape_terminal_text(&page->cell, host->name);
+        put_char(&page->cell, ':');
+    }
+}
+
+static void describe_thread(struct page *page, const struct report_thread *thread)
+{
+    const struct task *task = &thread->task;
+    if (task->pid <= 0 || strcmp(thread->name, task->comm) == 0)
+        return text_put_task(&page->cell, task);
+    describe_host(page, task->host);
+    escape_terminal(
+        &page->cell, thread->name,
+        strnlen(thread->name, task->tid == task->pid ? NAME_WIDTH - 8 : NAME_WIDTH / 2 + 2));
+    buffer_printf(&page->cell, " %d", host_local_id(task->host, task->pid));
+    if (task->tid != task->pid)
+        buffer_printf(&page->cell, "/%d", host_local_id(task->host, task->tid));
+}
+
+static void put_command_row(struct page *page, const struct command_row *row)
+{
+    put_name(page);
+    put_time(page, row->totals.times[THREAD_RUNNING], page->report->replay.has_switches);
+    put_time(page, row->totals.times[THREAD_RUNNABLE], page->report->replay.has_switches);
+    put_time(page, row->elapsed, true);
+    put_time(page, row->longest, true);
+    if (page->report->profile.weights[SIDE_MAIN])
+        put_count(page, row->totals.samples);
+    end_line(page);
+}
+
+/* One process would only repeat its threads. */
+static void put_commands(struct page *page)
+{
+    const struct command_table *table = &page->report->commands;
+    if (!table->rows.count || (table->rows.count == 1 && table->rows.items[0]->processes == 1))
+        return;
+    put_heading(page, "Commands",
+                page->report->profile.weights[SIDE_MAIN]
+                    ? "    running   runnable    elapsed    longest    samples"
+                    : "    running   runnable    elapsed    longest");
+    struct command_row rest = {0};
+    for (size_t i = 0; i < table->rows.count; i++) {
+        const struct command_row *row = table->rows.items[i];
+        if (i >= THREAD_ROWS && table->rows.count > THREAD_ROWS + 1) {
+            command_row_add(&rest, row);
+            continue;
+        }
+        if (row->processes > 1)
+            buffer_printf(&page->cell, "%s x ", format_count(row->processes).text);
+        describe_host(page, row->host);
+        escape_terminal_text(&page->cell, *row->name.text ? row->name.text : "?");
+        put_command_row(page, row);
+    }
+    if (rest.processes) {
+        buffer_printf(&page->cell, "(%s more)", format_count(rest.processes).text);
+        put_command_row(page, &rest);
+    }
+}
+
+static void put_request_name(struct page *page, const struct request_row *row)
+{
+    PUT_LITERAL(page->out, "  ");
+    escape_terminal(&page->cell, row->name.data, row->name.length);
+    put_cell(page, REQUEST_WIDTH);
+    put_char(page->out, ' ');
+    describe_host(page, row->host);
+    escape_terminal_text(&page->cell, row->program);
+    put_cell(page, PROGRAM_WIDTH);
+}
+
+static void put_request_heading(struct page *page, const char *title, const char *columns)
+{
+    char rest[PAGE_WIDTH];
+    snprintf(rest, sizeof rest, "%*s%-*s%s", REQUEST_WIDTH - NAME_WIDTH + 1, "", PROGRAM_WIDTH,
+             "by", columns);
+    put_heading(page, title, rest);
+}
+
+/* The rows with the most time, and wherever they rank, those with the slowest and most failures. */
+static void put_requests(struct page *page, enum request_role role)
+{
+    const struct request_table *table = &page->report->requests;
+    const struct request_row *slowest = NULL, *most_failed = NULL;
+    size_t rows = 0;
+    for (size_t i = 0; i < table->rows.count; i++) {
+        const struct request_row *row = table->rows.items[i];
+        if (row->role != role || !row->durations.count)
+            continue;
+        rows++;
+        slowest = !slowest || row->durations.longest > slowest->durations.longest ? row : slowest;
+        most_failed = !most_failed || row->errors > most_failed->errors ? row : most_failed;
+    }
+    if (slowest)
+        put_request_heading(page, role == REQUEST_SERVED ? "Requests served" : "Requests made",
+                            "     count errors      p50      p99  longest");
+    uint64_t shown = 0, hidden = 0, count = 0, errors = 0;
+    for (size_t i = 0; i < table->rows.count; i++) {
+        const struct request_row *row = table->rows.items[i];
+        const struct distribution *durations = &row->durations;
+        if (row->role != role || !durations->count)
+            continue;
+        if (shown++ >= REQUEST_ROWS && rows > REQUEST_ROWS + 1 && row != slowest &&
+            row != most_failed) {
+            hidden++;
+            count += durations->count;
+            errors += row->errors;
+            continue;
+        }
+        put_request_name(page, row);
+        buffer_printf(page->out, " %9s %6s %8s %8s %8s\n", format_count(durations->count).text,
+                      format_count(row->errors).text,
+                      format_duration(distribution_percentile(durations, 50)).text,
+                      format_duration(distribution_percentile(durations, 99)).text,
+                      format_duration(durations->longest).text);
+    }
+    if (!hidden)
+        return;
+    buffer_printf(&page->cell, "  (%s more)", format_count(hidden).text);
+    put_cell(page, REQUEST_WIDTH + PROGRAM_WIDTH + 3);
+    buffer_printf(page->out, " %9s %6s\n", format_count(count).text, format_count(errors).text);
+}
+
+/* Those that had waited longest. */
+static void put_unanswered(struct page *page)
+{
+    const struct request_table *table = &page->report->requests;
+    const struct request_row *longest[UNANSWERED_ROWS + 1];
+    size_t kept = 0;
+    uint64_t left = 0;
+    for (size_t i = 0; i < table->rows.count; i++) {
+        const struct request_row *row = table->rows.items[i];
+        if (!row->unanswered)
+            continue;
+        left += row->unanswered;
+        size_t place = kept;
+        for (; place && longest[place - 1]->longest_unanswered < row->longest_unanswered; place--)
+            longest[place] = longest[place - 1];
+        longest[place] = row;
+        kept += kept < UNANSWERED_ROWS;
+    }
+    if (kept)
+        put_request_heading(page, "Requests left unanswered", "     count   role  longest");
+    for (size_t i = 0; i < kept; i++) {
+        put_request_name(page, longest[i]);
+        buffer_printf(page->out, " %9s %6s %8s\n", format_count(longest[i]->unanswered).text,
+                      field_label(&request_type.fields[REQUEST_ROLE], longest[i]->role),
+                      format_duration(longest[i]->longest_unanswered).text);
+        left -= longest[i]->unanswered;
+    }
+    if (left)
+        buffer_printf(page->out, "  (%s more)\n", format_count(left).text);
 }
 
 static void put_threads(struct page *page)
@@ -138,7 +298,7 @@ static void put_threads(struct page *page)
     put_heading(page, "Threads", columns);
     size_t shown = report->threads.count <= THREAD_ROWS + 1 ? report->threads.count : THREAD_ROWS;
     for (size_t i = 0; i < shown; i++) {
-        text_put_task(&page->cell, &report->threads.items[i].task);
+        describe_thread(page, &report->threads.items[i]);
         put_thread_row(page, &report->threads.items[i].totals, shows_unknown);
     }
     if (shown < report->threads.count) {
@@ -214,10 +374,18 @@ static void put_functions(struct page *page)
     }
 }
 
-/* From version 2.41, glibc makes every call that can block through these, which fill the line. */
+/* From version 2.41, glibc makes every call that can block through these, also if it is static. */
 static bool is_cancellation_point(const struct frame *frame)
 {
     return frame->function && strstr(frame->function, "_syscall_cancel");
+}
+
+/* The frames under the function of libc that the program called would fill the line. */
+static bool is_inside_libc(const struct frame *frame, const struct frame *caller)
+{
+    return frame->module == caller->module && frame->module->path &&
+           starts_with(basename(frame->module->path), "libc.so") && frame->function &&
+           starts_with(frame->function, "_");
 }
 
 /* The program's frames say where it waited; the kernel's stand in only where there are no others.
@@ -228,7 +396,9 @@ static void describe_stack(struct buffer *out, const struct stack *stack)
     while (first < stack->count && stack->frames[first].module->kind == MODULE_KERNEL)
         first++;
     first = first < stack->count ? first : 0;
-    while (first + 1 < stack->count && is_cancellation_point(&stack->frames[first]))
+    while (first + 1 < stack->count &&
+           (is_inside_libc(&stack->frames[first], &stack->frames[first + 1]) ||
+            is_cancellation_point(&stack->frames[first])))
         first++;
     for (uint32_t i = first; i < stack->count; i++) {
         if (i > first)
@@ -243,7 +413,13 @@ static void describe_stack(struct buffer *out, const struct stack *stack)
 
 static void put_wait(struct page *page, const struct kept_wait *wait)
 {
-    text_put_task(&page->cell, &wait->task);
+    struct report_thread waiter = {wait->task, .name = wait->task.comm};
+    for (size_t i = 0; i < page->report->threads.count; i++) {
+        const struct report_thread *thread = &page->report->threads.items[i];
+        if (thread->task.tid == wait->task.tid && !strcmp(thread->task.comm, wait->task.comm))
+            waiter.name = thread->name;
+    }
+    describe_thread(page, &waiter);
     put_name(page);
     put_time(page, wait->duration, true);
     uint64_t began = wait->end - MIN(wait->duration, wait->end);
@@ -268,13 +444,22 @@ static void put_wait(struct page *page, const struct kept_wait *wait)
     }
 }
 
+/* Where all waits are idle, where the threads sit may be the very question. */
 static void put_waits(struct page *page)
 {
-    const struct longest_waits *waits = &page->report->waits;
-    char title[64];
+    const struct wait_list *idle = &page->report->waits.idle;
+    const struct wait_list *waits = &page->report->waits.held_up;
+    char title[64], remark[64] = "";
+    if (!waits->count) {
+        waits = idle;
+        snprintf(remark, sizeof remark, "all of them look idle");
+    } else if (idle->count) {
+        snprintf(remark, sizeof remark, "without %s of idle threads",
+                 format_count(idle->count).text);
+    }
     snprintf(title, sizeof title, "Longest waits, of %s", format_count(waits->count).text);
     if (waits->kept)
-        put_heading(page, title, "");
+        put_heading(page, title, remark);
     for (size_t i = 0, shown = 0; i < waits->kept && shown < WAIT_ROWS; i++) {
         size_t earlier = 0;
         while (earlier < i && !wait_repeats(&waits->longest[i], &waits->longest[earlier]))
@@ -430,6 +615,10 @@ void report_write_text(const struct report *report, const char *name, bool colou
 {
     struct page page = {report, out, colour};
     put_summary(&page, name);
+    put_requests(&page, REQUEST_SERVED);
+    put_requests(&page, REQUEST_MADE);
+    put_unanswered(&page);
+    put_commands(&page);
     put_threads(&page);
     put_functions(&page);
     put_waits(&page);

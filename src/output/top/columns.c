@@ -8,6 +8,7 @@
 enum form {
     FORM_SHARE,
     FORM_COUNT,
+    FORM_SMALL_COUNT,
     FORM_DURATION,
     FORM_AMOUNT
 };
@@ -18,8 +19,11 @@ enum {
     NOTE_WIDTH_MOST = 28,
 };
 
-static const int form_widths[] = {
-    [FORM_SHARE] = 9, [FORM_COUNT] = 11, [FORM_DURATION] = 9, [FORM_AMOUNT] = 13};
+static const int form_widths[] = {[FORM_SHARE] = 9,
+                                  [FORM_COUNT] = 11,
+                                  [FORM_SMALL_COUNT] = 9,
+                                  [FORM_DURATION] = 9,
+                                  [FORM_AMOUNT] = 13};
 
 /* Where there is no room for all the columns, the last go first. */
 static const struct description {
@@ -28,8 +32,18 @@ static const struct description {
         const char *heading;
         enum form form;
     } columns[ROW_VALUES_MAX];
+    bool needs_note;
 } descriptions[] = {
     [TOP_CPUS] = {"CPUs", NULL, {{"busy"}, {"user"}, {"system"}, {"traced"}}},
+    [TOP_REQUESTS] = {"Requests",
+                      "role   program",
+                      {{"count", FORM_COUNT},
+                       {"errors", FORM_SMALL_COUNT},
+                       {"p50", FORM_DURATION},
+                       {"p99", FORM_DURATION},
+                       {"longest", FORM_DURATION},
+                       {"no reply", FORM_SMALL_COUNT}},
+                      true},
     [TOP_THREADS] = {"Threads",
                      NULL,
                      {{"running"},
@@ -52,7 +66,7 @@ static const struct description {
                        {"peak", FORM_AMOUNT},
                        {"per second", FORM_AMOUNT},
                        {"sum", FORM_AMOUNT}}},
-    [TOP_LOSSES] = {"Losses", NULL, {{"events", FORM_COUNT}}},
+    [TOP_LOSSES] = {"Losses", NULL, {{"events", FORM_COUNT}, {"uncounted", FORM_COUNT}}},
 };
 
 struct table_state table_first_state(enum top_table table)
@@ -84,7 +98,11 @@ struct widths {
 static struct widths choose_widths(const struct description *description,
                                    const struct row_table *table, int width, int sorted)
 {
-    struct widths widths = {width};
+    /* Requests of one name are told apart by their notes alone. */
+    int reserved = description->needs_note && width >= 2 * NAME_WIDTH_LEAST + NOTE_WIDTH_LEAST
+                       ? NOTE_WIDTH_LEAST
+                       : 0;
+    struct widths widths = {width - reserved};
     for (int column = 0; column < ROW_VALUES_MAX; column++)
         if (has_values(table, column))
             widths.name -= widths.values[column] = form_widths[description->columns[column].form];
@@ -94,6 +112,7 @@ static struct widths choose_widths(const struct description *description,
             widths.values[column] = 0;
         }
     }
+    widths.name += reserved;
     int names = NAME_WIDTH_LEAST, notes = 0;
     for (size_t i = 0; description->note && i < table->rows.count; i++) {
         const struct row *row = &table->rows.items[i];
@@ -101,6 +120,7 @@ static struct widths choose_widths(const struct description *description,
         notes = MAX(notes, row->note ? (int)strlen(row->note) + 1 : 0);
     }
     int room = widths.name - MIN(names, MAX(widths.name * 3 / 5, NAME_WIDTH_LEAST));
+    room = MAX(room, reserved);
     if (notes && room >= NOTE_WIDTH_LEAST)
         widths.name -= widths.note = MIN(room, NOTE_WIDTH_MOST);
     widths.name = MAX(widths.name, 1);
@@ -121,7 +141,7 @@ static void put_value(struct buffer *out, enum form form, double value, const ch
         return;
     if (form == FORM_SHARE)
         buffer_printf(out, "%.1f%%", 100 * value);
-    else if (form == FORM_COUNT)
+    else if (form == FORM_COUNT || form == FORM_SMALL_COUNT)
         put_count(out, value);
     else if (form == FORM_DURATION)
         text_put_amount(out, round(value), "nanoseconds");

@@ -46,7 +46,7 @@ static void move_focus(struct screen_state *state, int step, const struct snapsh
 {
     do
         state->focus = (state->focus + TOP_TABLE_COUNT + step) % TOP_TABLE_COUNT;
-    while (state->focus == TOP_LOSSES && !shown->tables[TOP_LOSSES].rows.count);
+    while (!snapshot_shows(shown, state->focus));
 }
 
 void screen_act(struct screen_state *state, enum action action, const struct periods *history,

@@ -25,6 +25,7 @@ static const char *const help[] = {
     "q                quit; a command that weft started is interrupted",
     "",
     "CPUs       | in programs, # in the kernel; traced: by the recorded threads",
+    "Requests   those that ended in the period; no reply: the connection ended first",
     "Threads    running on a CPU; runnable but waiting for one; unknown after a loss",
     "Functions  shares of the samples: in its own code, and with what it called",
     "Calls      system calls and spans that ended in the period",
@@ -141,7 +142,7 @@ static void draw_stacked(struct canvas *canvas, struct area area, struct screen_
         before = left;
         for (size_t i = 0; i < count && left; i++) {
             size_t rows = snapshot->tables[tables[i]].rows.count;
-            if ((size_t)heights[i] <= rows && (rows || tables[i] != TOP_LOSSES)) {
+            if ((size_t)heights[i] <= rows && snapshot_shows(snapshot, tables[i])) {
                 heights[i]++;
                 left--;
             }
@@ -156,8 +157,8 @@ static void draw_stacked(struct canvas *canvas, struct area area, struct screen_
 static void draw_overview(struct canvas *canvas, struct area area, struct screen_state *state,
                           struct snapshot *snapshot)
 {
-    static const enum top_table all[] = {TOP_THREADS, TOP_FUNCTIONS, TOP_CALLS, TOP_COUNTERS,
-                                         TOP_LOSSES};
+    static const enum top_table all[] = {TOP_REQUESTS, TOP_THREADS,  TOP_FUNCTIONS,
+                                         TOP_CALLS,    TOP_COUNTERS, TOP_LOSSES};
     int used =
         draw_gauges(canvas, (struct area){0, area.y, area.width, area.height / 4}, state, snapshot);
     area.y += used;
@@ -167,9 +168,9 @@ static void draw_overview(struct canvas *canvas, struct area area, struct screen
         return;
     }
     area.width = (area.width - COLUMN_GAP) / 2;
-    draw_stacked(canvas, area, state, snapshot, all, 2);
+    draw_stacked(canvas, area, state, snapshot, all, 3);
     area.x = area.width + COLUMN_GAP;
-    draw_stacked(canvas, area, state, snapshot, all + 2, COUNT_OF(all) - 2);
+    draw_stacked(canvas, area, state, snapshot, all + 3, COUNT_OF(all) - 3);
 }
 
 void screen_draw(struct canvas *canvas, struct screen_state *state, struct snapshot *snapshot,

@@ -130,6 +130,36 @@ static void measure_thread(const struct measure *measure, const struct top_threa
         row->values[SAMPLES_TAKEN] = (double)(totals.samples - before->samples);
 }
 
+static void measure_requests(const struct measure *measure, const struct request_row *sums)
+{
+    struct buffer *text = &measure->monitor->text;
+    text->size = 0;
+    escape_terminal(text, sums->name.data, sums->name.length);
+    size_t note = text->size + 1;
+    buffer_append(text, "", 1);
+    buffer_printf(text, "%-6s ", request_role_verb(sums->role));
+    if (sums->host) {
+        escape_terminal_text(text, sums->host->name);
+        buffer_append_text(text, ":");
+    }
+    escape_terminal_text(text, sums->program);
+    const char *name = buffer_text(text);
+    struct row *row =
+        text->failed ? NULL : snapshot_add_row(measure->snapshot, TOP_REQUESTS, name, name + note);
+    if (!row)
+        return;
+    row->rank = sums->role;
+    row->values[REQUESTS_ANSWERED] = (double)sums->durations.count;
+    row->values[REQUESTS_FAILED] = (double)sums->errors;
+    if (sums->unanswered)
+        row->values[REQUESTS_UNANSWERED] = (double)sums->unanswered;
+    if (sums->durations.count) {
+        row->values[REQUESTS_P50] = (double)distribution_percentile(&sums->durations, 50);
+        row->values[REQUESTS_P99] = (double)distribution_percentile(&sums->durations, 99);
+        row->values[REQUESTS_LONGEST] = (double)sums->durations.longest;
+    }
+}
+
 static void measure_function(const struct measure *measure, const struct top_item *item)
 {
     const struct top_sums *sums = &item->sums[measure->span];
@@ -188,11 +218,14 @@ static void measure_counter(const struct measure *measure, const struct top_item
 
 static void measure_loss(const struct measure *measure, const struct top_item *item)
 {
-    uint64_t count = item->sums[measure->span].count;
-    struct row *row =
-        count ? snapshot_add_row(measure->snapshot, TOP_LOSSES, item->name, NULL) : NULL;
-    if (row)
-        row->values[LOSS_COUNT] = (double)count;
+    const struct top_sums *sums = &item->sums[measure->span];
+    struct row *row = sums->count || sums->uncounted
+                          ? snapshot_add_row(measure->snapshot, TOP_LOSSES, item->name, NULL)
+                          : NULL;
+    if (row && sums->count)
+        row->values[LOSS_COUNT] = (double)sums->count;
+    if (row && sums->uncounted)
+        row->values[LOSS_GAPS] = (double)sums->uncounted;
 }
 
 static struct snapshot *take_snapshot(struct monitor *monitor, enum top_span span, uint64_t end)
@@ -216,6 +249,8 @@ static struct snapshot *take_snapshot(struct monitor *monitor, enum top_span spa
         measure_cpu(&measure, entry->value);
     for (size_t i = 0; i < monitor->threads.count; i++)
         measure_thread(&measure, monitor->threads.items[i]);
+    for (size_t i = 0; i < monitor->requests[span].rows.count; i++)
+        measure_requests(&measure, monitor->requests[span].rows.items[i]);
     for (int table = TOP_FUNCTIONS; table < TOP_TABLE_COUNT; table++)
         MAP_FOR_EACH (entry, &monitor->items[table])
             measure_item[table](&measure, entry->value);
@@ -280,6 +315,7 @@ static bool close_period(struct monitor *monitor, uint64_t end)
     for (int table = 0; table < TOP_TABLE_COUNT; table++)
         MAP_FOR_EACH (entry, &monitor->items[table])
             ((struct top_item *)entry->value)->sums[SPAN_PERIOD] = first_sums(entry->value);
+    request_table_deinit(&monitor->requests[SPAN_PERIOD]);
     restart_threads(monitor, end);
     return true;
 }

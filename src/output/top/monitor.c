@@ -14,6 +14,8 @@ void monitor_deinit(struct monitor *monitor)
     periods_deinit(&monitor->history);
     for (int table = 0; table < TOP_TABLE_COUNT; table++)
         map_deinit(&monitor->items[table]);
+    for (int span = 0; span < SPAN_COUNT; span++)
+        request_table_deinit(&monitor->requests[span]);
     map_deinit_and_free(&monitor->cpus);
     counters_deinit(monitor);
     for (size_t i = 0; i < monitor->threads.count; i++)
@@ -122,6 +124,13 @@ static void add_span(void *monitor, const struct replay_span *span)
                  span->extent == EXTENT_WHOLE ? &(uint64_t){span->end - span->start} : NULL, false);
 }
 
+static void add_request(void *context, const struct replay_request *request)
+{
+    struct monitor *monitor = context;
+    for (int span = 0; span < SPAN_COUNT; span++)
+        replay_require(&monitor->replay, request_table_add(&monitor->requests[span], request));
+}
+
 static struct top_item *find_function(struct monitor *monitor, const struct frame *frame)
 {
     const char *module = frame->module->path ? basename(frame->module->path) : "";
@@ -164,6 +173,7 @@ static void add_gap(void *context, const struct replay_gap *gap)
     replay_require(&monitor->replay, item || !gap->event);
     for (int span = 0; item && span < SPAN_COUNT; span++) {
         item->sums[span].count += gap->loss.count;
+        item->sums[span].uncounted += !gap->loss.is_counted;
         losses_add(&monitor->lost[span], gap->loss);
     }
 }
@@ -195,6 +205,7 @@ void monitor_init(struct monitor *monitor, const struct input_summary *summary,
                                        .state = add_state,
                                        .call = add_call,
                                        .span = add_span,
+                                       .request = add_request,
                                        .sample = add_sample,
                                        .reading = add_reading,
                                        .gap = add_gap},

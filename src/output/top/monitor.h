@@ -1,6 +1,7 @@
 /* Sums up events for `weft top`: in all, and for each period of the trace's own time. */
 #pragma once
 
+#include "analysis/report/requests.h"
 #include "output/top/snapshot.h"
 #include "replay/replay.h"
 
@@ -13,6 +14,7 @@ enum top_span {
 
 struct top_sums {
     uint64_t count;
+    uint64_t uncounted;                    /* losses of which that is not known */
     uint64_t within;                       /* samples that have a function anywhere on the stack */
     uint64_t errors, timed, time, longest; /* of calls */
     struct task slowest;
@@ -62,6 +64,7 @@ struct monitor {
     struct losses lost[SPAN_COUNT];
     bool has_calls;
     struct map items[TOP_TABLE_COUNT]; /* by the hash of the name */
+    struct request_table requests[SPAN_COUNT];
     struct map cpus;
     struct map levels; /* by owner */
     ARRAY(struct top_thread *) threads;

@@ -7,6 +7,7 @@
 
 enum top_table {
     TOP_CPUS,
+    TOP_REQUESTS,
     TOP_THREADS,
     TOP_FUNCTIONS,
     TOP_CALLS,
@@ -21,6 +22,14 @@ enum {
     CPU_USER,
     CPU_SYSTEM,
     CPU_TRACED
+};
+enum {
+    REQUESTS_ANSWERED,
+    REQUESTS_FAILED,
+    REQUESTS_P50,
+    REQUESTS_P99,
+    REQUESTS_LONGEST,
+    REQUESTS_UNANSWERED
 };
 enum {
     RUNNING_SHARE,
@@ -49,16 +58,17 @@ enum {
     COUNTER_SUM
 };
 enum {
-    LOSS_COUNT
+    LOSS_COUNT,
+    LOSS_GAPS /* in which an unknown number of events was lost */
 };
 
 #define ROW_VALUES_MAX 6
 
 struct row {
     const char *name; /* this and the note are safe for a terminal */
-    const char
-        *note;     /* a function's module, a counter's unit or a longest call's thread; or NULL */
-    uint32_t rank; /* orders rows before their names do */
+    /* A function's module, a counter's unit, a longest call's thread or a request's program. */
+    const char *note;              /* or NULL */
+    uint32_t rank;                 /* orders rows before their names do */
     double values[ROW_VALUES_MAX]; /* NaN where not known */
 };
 
@@ -74,6 +84,12 @@ struct snapshot {
     struct arena arena;
     bool failed; /* memory ran out */
 };
+
+/* Many traces have no requests, and most have no losses, so those tables take no room if empty. */
+static inline bool snapshot_shows(const struct snapshot *snapshot, enum top_table table)
+{
+    return snapshot->tables[table].rows.count || (table != TOP_LOSSES && table != TOP_REQUESTS);
+}
 
 void snapshot_destroy(struct snapshot *snapshot);
 DEFINE_CLEANUP(struct snapshot, snapshot_destroy)

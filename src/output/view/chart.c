@@ -64,6 +64,7 @@ static void merge(struct item *summary, const struct item *item, enum lane_kind 
         summary->most = MAX(summary->most, item->most);
     } else {
         summary->busy += item->busy;
+        summary->queued += item->queued;
         summary->longest = MAX(summary->longest, item->longest);
     }
 }
@@ -244,7 +245,7 @@ static struct item item_between(const struct chart *chart, uint64_t start, uint6
 {
     int64_t first = chart_time(chart, start);
     int64_t last = chart_time(chart, end);
-    return (struct item){first, (uint64_t)MAX(last - first, 0), .count = 1};
+    return (struct item){first, (uint64_t)MAX(last - first, 0), .count = 1, .queued = 0};
 }
 
 struct item *chart_add(struct chart *chart, struct track *track, enum lane_kind lane, uint32_t key,
@@ -254,6 +255,16 @@ struct item *chart_add(struct chart *chart, struct track *track, enum lane_kind 
     item.key = key;
     item.busy = item.longest = item.duration;
     return add(chart, track, lane, &item);
+}
+
+struct item *chart_add_request(struct chart *chart, struct track *track, uint32_t key,
+                               uint64_t start, uint64_t end, uint64_t queued)
+{
+    struct item item = item_between(chart, start, end);
+    item.key = key;
+    item.busy = item.longest = item.duration;
+    item.queued = MIN(queued, item.duration);
+    return add(chart, track, LANE_REQUESTS, &item);
 }
 
 void chart_add_level(struct chart *chart, struct track *track, uint64_t start, uint64_t end,

@@ -25,6 +25,8 @@ enum track_kind {
     TRACK_CHANNEL,
     TRACK_COUNTER,
     TRACK_OTHERS, /* the threads that were folded */
+    TRACK_REQUESTS,
+    TRACK_KIND_COUNT,
 };
 
 enum lane_kind {
@@ -39,6 +41,8 @@ enum lane_kind {
     LANE_LOSSES,
     LANE_FLOWS,
     LANE_LEVELS,
+    LANE_REQUESTS,
+    LANE_THROTTLING,
     LANE_KIND_COUNT,
 };
 
@@ -49,6 +53,7 @@ struct item {
     union {
         struct {
             uint64_t busy, longest; /* the sum and the greatest of the durations */
+            uint64_t queued;        /* in LANE_REQUESTS: the part of that sum */
         };
         struct {
             double last, least, most; /* in LANE_LEVELS */
@@ -71,7 +76,7 @@ struct track {
     uint32_t name;
     int64_t born, ended; /* of a thread; `ended` is 0 while it lives */
     bool is_folded;
-    const struct track *leader; /* of a counter's process, with which it is folded; or NULL */
+    const struct track *leader; /* of a process's track: the thread it is folded with */
     struct lane lanes[LANE_KIND_COUNT];
 };
 
@@ -140,6 +145,8 @@ struct track *chart_add_track(struct chart *chart, enum track_kind kind, int32_t
  */
 struct item *chart_add(struct chart *chart, struct track *track, enum lane_kind lane, uint32_t key,
                        uint64_t start, uint64_t end);
+struct item *chart_add_request(struct chart *chart, struct track *track, uint32_t key,
+                               uint64_t start, uint64_t end, uint64_t queued);
 void chart_add_level(struct chart *chart, struct track *track, uint64_t start, uint64_t end,
                      double value);
 void chart_set_detail(struct chart *chart, struct item *item, const struct buffer *text);

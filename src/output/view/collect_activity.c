@@ -3,6 +3,7 @@
 #include "model/call_errors.h"
 #include "output/events/text_values.h"
 #include "output/view/collector.h"
+#include "replay/names.h"
 
 static void begin_thread(void *collector, struct replay_thread *thread)
 {
@@ -19,7 +20,7 @@ static void end_thread(void *context, struct replay_thread *thread)
         escape_terminal_text(&collector->text, thread->task.host->name);
         put_char(&collector->text, ':');
     }
-    escape_terminal_text(&collector->text, thread->task.comm);
+    escape_terminal_text(&collector->text, thread_name_of(thread).text);
     track->name = chart_name(&collector->chart, &collector->text);
     track->pid = thread->task.pid;
     track->id = thread->task.tid;

@@ -55,13 +55,13 @@ struct track *collector_track(struct collector *collector, enum track_kind kind,
 {
     struct chart *chart = &collector->chart;
     struct buffer *name = &collector->text;
-    uint64_t seed = ((uint64_t)(uint32_t)pid << 32 | (uint32_t)id) * TRACK_OTHERS + kind;
+    uint64_t seed = ((uint64_t)(uint32_t)pid << 32 | (uint32_t)id) * TRACK_KIND_COUNT + kind;
     uint64_t key = XXH64(buffer_text(name), name->size, seed);
     struct track *track = map_get(&collector->tracks, key);
     if (!track && chart_has_room_for_track(chart)) {
         track = chart_add_track(chart, kind, pid, id, chart_name(chart, name));
         const struct replay_thread *leader = replay_find_thread(&collector->replay, NULL, pid);
-        if (track && leader && kind == TRACK_COUNTER)
+        if (track && leader && (kind == TRACK_COUNTER || kind == TRACK_REQUESTS))
             track->leader = leader->data;
         chart->failed |= track && !map_put(&collector->tracks, key, track);
     }
@@ -167,6 +167,7 @@ struct error *collector_attach(struct collector *collector, struct input *input,
                         .now = collector->chart.origin};
     activity_init(collector);
     annotations_init(collector);
+    requests_init(collector);
     return replay_attach(&collector->replay, input);
 }
 
@@ -176,6 +177,7 @@ void collector_deinit(struct collector *collector)
     chart_deinit(&collector->chart);
     stack_tree_deinit(&collector->stacks);
     map_deinit_and_free(&collector->call_names);
+    map_deinit_and_free(&collector->request_names);
     map_deinit_and_free(&collector->totals);
     map_deinit(&collector->tracks);
     arena_deinit(&collector->arena);

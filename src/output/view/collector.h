@@ -23,7 +23,8 @@ struct collector {
     struct losses lost; /* within the chart's time */
 
     uint32_t state_names[THREAD_STATE_COUNT];
-    struct map call_names, tracks, totals;
+    struct map call_names, request_names, tracks, totals;
+    size_t request_names_size;
     struct arena arena;
     struct buffer text;
 };
@@ -53,8 +54,9 @@ struct track *collector_thread_track(struct collector *collector, struct replay_
 /* The track of the thread of the event in hand, or else of its CPU or the machine. */
 struct track *collector_own_track(struct collector *collector);
 
-/* collect_activity.c and collect_annotations.c set the hooks for their kinds of facts. */
+/* The collect_*.c files set the hooks for their kinds of facts. */
 void activity_init(struct collector *collector);
+void requests_init(struct collector *collector);
 void annotations_init(struct collector *collector);
 void annotations_study(struct collector *collector, struct replay_type *type);
 void annotations_add_marker(struct collector *collector, const struct replay_step *step);

@@ -69,6 +69,8 @@ static void put_amounts(struct buffer *out, const struct item *item, enum lane_k
         put_number(out, item->busy);
         put_number(out, item->longest);
     }
+    if (kind == LANE_REQUESTS)
+        put_number(out, item->queued);
 }
 
 static void put_column(struct buffer *out, const struct lane *lane, enum lane_kind kind,

@@ -3,6 +3,7 @@
 
 #include "base/arena.h"
 #include "base/buffer.h"
+#include "model/request.h"
 #include "model/task_state.h"
 #include "store/writer.h"
 
@@ -57,6 +58,9 @@ static void read_type(void)
         if (field->kind == KIND_ENUM)
             *field = (struct field){field->name, KIND_ENUM, LABELS(task_state_labels)};
     }
+    if (strcmp(type->name, request_type.name) == 0 ||
+        strcmp(type->name, unanswered_request_type.name) == 0)
+        type->fields = request_type.fields;
     type->attributes = read_attributes(&type->attribute_count);
     if (!ARRAY_PUSH(&types, type))
         check(error_no_memory());
@@ -80,6 +84,8 @@ static void read_event(struct writer *writer, uint64_t *end)
         const char *text = strsep(&rest, "\t");
         if (strcmp(text, "None") == 0)
             values[i] = value_missing(VALUE_UNKNOWN);
+        else if (strcmp(text, "Absent") == 0)
+            values[i] = value_missing(VALUE_ABSENT);
         else if (event.type->fields[i].kind == KIND_STRING)
             values[i] = value_text(text);
         else

@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -9,6 +10,21 @@ from app_support import STATIC
 from harness import WEFT, events, info, named, wait_until, weft
 
 KIB = 1024
+SERVE_AND_ASK = """
+import http.client, http.server, threading, time
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        time.sleep(0.2 * ("slow" in self.path))
+        self.send_response(200 if "slow" in self.path else 500)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
+server = http.server.HTTPServer(("127.0.0.1", 0), Handler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+for path in ("/slow/7", "/broken"):
+    connection = http.client.HTTPConnection(*server.server_address)
+    connection.request("GET", path)
+    connection.getresponse().read()
+"""
 
 
 class Flight:
@@ -103,6 +119,17 @@ def test_a_trigger_keeps_what_came_before_and_after(fly, trigger):
     flight.finish()
     assert len(named(events(flight.part(2)), "test:slow")) == 2
     assert flight.files() == ["trace-001.weft", "trace-002.weft", "trace.weft"]
+
+
+@pytest.mark.parametrize("trigger, fires", [
+    ("GET /slow/* if dur > 150ms", True), ("GET /slow/* if failed", False),
+    ('"* /broken" if failed && role == server', True), ('request if status == "404"', False),
+])
+def test_a_request_is_a_trigger_by_its_name(trace, trigger, fires):
+    messages = weft("record", "-o", trace, "--ring", "1M", "--only", "requests", "--trigger",
+                    trigger, "--", sys.executable, "-c", SERVE_AND_ASK).stderr
+    assert len(named(events(trace), "request")) == 4
+    assert trace.with_name("trace-001.weft").exists() == fires, messages
 
 
 def test_a_trigger_has_a_call_s_arguments_and_a_function_s_return(program, tmp_path):

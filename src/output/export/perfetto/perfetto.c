@@ -13,6 +13,8 @@ static const char *category_of(const struct replay_type *type)
     enum event_role role = type->meaning.role;
     if (role_is_call(role))
         return "syscall";
+    if (role == ROLE_REQUEST)
+        return "request";
     if (starts_with(type->type->name, PROBE_PREFIX))
         return "probe";
     return type_attribute(type->type, "annotation") ? "app" : "system";
@@ -159,6 +161,8 @@ static struct error *create(const struct export_request *request, void **state)
                                         .call = perfetto_add_call,
                                         .span_begin = perfetto_begin_span,
                                         .span = perfetto_add_span,
+                                        .request = perfetto_add_request,
+                                        .throttling = perfetto_add_throttling,
                                         .sample = perfetto_add_sample,
                                         .wait = perfetto_add_wait,
                                         .reading = perfetto_add_reading,

@@ -67,12 +67,14 @@ void perfetto_add_instant(struct perfetto *perfetto);
 void perfetto_begin_call(void *context, const struct replay_step *entry, struct open_call *call);
 void perfetto_add_call(void *context, const struct system_call *call);
 void perfetto_add_wait(void *context, const struct long_wait *wait);
+void perfetto_add_throttling(void *context, const struct throttling *throttling);
 void perfetto_add_gap(void *context, const struct replay_gap *gap);
 
 /* spans.c */
 
 void perfetto_begin_span(void *context, const struct replay_step *begin, struct memo *memo);
 void perfetto_add_span(void *context, const struct replay_span *span);
+void perfetto_add_request(void *context, const struct replay_request *request);
 void perfetto_add_flow(struct perfetto *perfetto, const struct replay_step *step);
 
 /* counters.c */

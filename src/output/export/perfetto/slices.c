@@ -117,6 +117,17 @@ void perfetto_add_wait(void *context, const struct long_wait *wait)
                        (struct slice){wait->start, wait->end, &perfetto->details});
 }
 
+void perfetto_add_throttling(void *context, const struct throttling *throttling)
+{
+    struct perfetto *perfetto = context;
+    struct traced_thread *thread = tracks_thread(&perfetto->tracks, &throttling->thread->task);
+    if (!thread)
+        return;
+    details_put(perfetto, &perfetto->details);
+    perfetto_put_slice(perfetto, &thread->track,
+                       (struct slice){throttling->start, throttling->end, &perfetto->details});
+}
+
 /* Damage reaches an export as a loss. */
 void perfetto_add_gap(void *context, const struct replay_gap *gap)
 {

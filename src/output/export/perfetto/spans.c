@@ -1,4 +1,4 @@
-/* An application's spans, jobs and channels, the arrows between jobs, and probed calls. */
+/* An application's spans, jobs and channels, the arrows between jobs, probed calls and requests. */
 #include "model/fields.h"
 #include "output/export/perfetto/perfetto.h"
 
@@ -154,4 +154,26 @@ void perfetto_add_span(void *context, const struct replay_span *span)
     const struct value *id = value_at(span->event, span->type->meaning.span_id);
     if (id && lane)
         end_job(perfetto, span->event, id->u, (struct job){lane, slice.begin, slice.end});
+}
+
+/* Requests overlap, so they lie beside their process's threads, in as many lanes as that takes. */
+void perfetto_add_request(void *context, const struct replay_request *request)
+{
+    static const char *const names[][2] = {
+        [REQUEST_SERVED] = {"requests served", "requests served, unanswered"},
+        [REQUEST_MADE] = {"requests made", "requests made, unanswered"},
+    };
+    struct perfetto *perfetto = context;
+    struct tracks *tracks = &perfetto->tracks;
+    const struct perfetto_type *type = perfetto->replay.step.type->data;
+    const char *name = names[request->role][request->extent != EXTENT_WHOLE];
+    struct track *track = tracks_named(tracks, tracks_process(tracks, request->event->task), name,
+                                       strlen(name), NULL);
+    if (!track)
+        return;
+    details_set(perfetto);
+    proto_string(&perfetto->details, EVENT_NAME, request->name.data, request->name.length);
+    proto_unsigned(&perfetto->details, EVENT_CATEGORY_IID, type->category);
+    perfetto_put_slice(perfetto, track,
+                       (struct slice){request->start, request->end, &perfetto->details});
 }
