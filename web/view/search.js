@@ -15,7 +15,7 @@ const SEARCHED = [LANE.calls, LANE.spans, LANE.requests, LANE.throttling, LANE.m
  * @returns {(text: string) => boolean}
  */
 function matcher(query) {
-  const literal = query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replaceAll("=", "[=\t]");
+  const literal = query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replaceAll("=", '[=\t]"?');
   const pattern = new RegExp(literal, query === query.toLowerCase() ? "i" : "");
   return (text) => pattern.test(text);
 }
