@@ -100,7 +100,7 @@ static void add_request(void *context, const struct replay_request *request)
 {
     struct report *report = context;
     replay_require(&report->replay,
-                   request_table_add(&report->requests, request) &&
+                   request_totals_add(&report->requests, request) &&
                        waits_add_work(&report->waits, request->thread, request->start, request->end,
                                       request->role == REQUEST_SERVED));
 }
@@ -219,7 +219,7 @@ static struct error *finish(void *context)
               compare_threads);
     for (int table = 0; table < TABLE_COUNT; table++)
         finish_table(&report->tables[table], table);
-    request_table_sort(&report->requests);
+    request_totals_sort(&report->requests);
     if (command_table_finish(&report->commands) && profile_finish(&report->profile))
         report->functions = profile_functions(&report->profile, &report->function_count);
     return report->functions && !report->waits.stacks.is_full ? NULL : error_no_memory();
@@ -263,7 +263,7 @@ void report_deinit(struct report *report)
     profile_deinit(&report->profile);
     free(report->functions);
     waits_deinit(&report->waits);
-    request_table_deinit(&report->requests);
+    request_totals_deinit(&report->requests);
     command_table_deinit(&report->commands);
     arena_deinit(&report->arena);
 }

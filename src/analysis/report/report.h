@@ -58,7 +58,7 @@ struct report {
     struct function_weight *functions;
     size_t function_count;
     struct longest_waits waits;
-    struct request_table requests;
+    struct request_totals requests;
     struct command_table commands;
     struct tally_table tables[TABLE_COUNT];
     struct arena arena;

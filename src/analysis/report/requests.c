@@ -7,7 +7,7 @@ enum {
     NAME_SIZE_MAX = 1024,
 };
 
-static const struct recent_program *find_program(struct request_table *table,
+static const struct recent_program *find_program(struct request_totals *table,
                                                  const struct replay_thread *thread)
 {
     const struct replay_process *process = thread ? thread->process : NULL;
@@ -25,7 +25,7 @@ static const struct recent_program *find_program(struct request_table *table,
     return recent;
 }
 
-static struct request_row *add_row(struct request_table *table, uint64_t key,
+static struct request_row *add_row(struct request_totals *table, uint64_t key,
                                    struct request_row initial)
 {
     struct arena *arena = &table->arena;
@@ -39,7 +39,7 @@ static struct request_row *add_row(struct request_table *table, uint64_t key,
                : NULL;
 }
 
-static struct request_row *find_row(struct request_table *table,
+static struct request_row *find_row(struct request_totals *table,
                                     const struct replay_request *request)
 {
     const struct recent_program *program = find_program(table, request->thread);
@@ -61,7 +61,7 @@ static struct request_row *find_row(struct request_table *table,
         (struct request_row){request->name, program->name.program, host, request->role, protocol});
 }
 
-bool request_table_add(struct request_table *table, const struct replay_request *request)
+bool request_totals_add(struct request_totals *table, const struct replay_request *request)
 {
     struct request_row *row = find_row(table, request);
     if (!row)
@@ -88,18 +88,18 @@ static int compare_rows(const void *left_pointer, const void *right_pointer)
     return strcmp(left->name.data, right->name.data) ?: strcmp(left->program, right->program);
 }
 
-void request_table_sort(struct request_table *table)
+void request_totals_sort(struct request_totals *table)
 {
     if (table->rows.count)
         qsort(table->rows.items, table->rows.count, sizeof(void *), compare_rows);
 }
 
-void request_table_deinit(struct request_table *table)
+void request_totals_deinit(struct request_totals *table)
 {
     for (size_t i = 0; i < table->rows.count; i++)
         free(table->rows.items[i]->durations.buckets.items);
     free(table->rows.items);
     map_deinit(&table->by_key);
     arena_deinit(&table->arena);
-    *table = (struct request_table){0};
+    *table = (struct request_totals){0};
 }

@@ -30,7 +30,7 @@ struct request_row {
 };
 
 /* Zero is empty. */
-struct request_table {
+struct request_totals {
     ARRAY(struct request_row *) rows;
     struct map by_key;
     struct arena arena;
@@ -42,13 +42,13 @@ struct request_table {
 };
 
 /* False without memory. */
-bool request_table_add(struct request_table *table, const struct replay_request *request);
+bool request_totals_add(struct request_totals *table, const struct replay_request *request);
 
 /* The served ones first, and within a role those that took the most time in all. */
-void request_table_sort(struct request_table *table);
+void request_totals_sort(struct request_totals *table);
 
 /* Leaves it empty. */
-void request_table_deinit(struct request_table *table);
+void request_totals_deinit(struct request_totals *table);
 
 static inline const char *request_role_verb(enum request_role role)
 {

@@ -212,7 +212,7 @@ static void put_request_heading(struct page *page, const char *title, const char
 /* The rows with the most time, and wherever they rank, those with the slowest and most failures. */
 static void put_requests(struct page *page, enum request_role role)
 {
-    const struct request_table *table = &page->report->requests;
+    const struct request_totals *table = &page->report->requests;
     const struct request_row *slowest = NULL, *most_failed = NULL;
     size_t rows = 0;
     for (size_t i = 0; i < table->rows.count; i++) {
@@ -256,7 +256,7 @@ static void put_requests(struct page *page, enum request_role role)
 /* Those that had waited longest. */
 static void put_unanswered(struct page *page)
 {
-    const struct request_table *table = &page->report->requests;
+    const struct request_totals *table = &page->report->requests;
     const struct request_row *longest[UNANSWERED_ROWS + 1];
     size_t kept = 0;
     uint64_t left = 0;

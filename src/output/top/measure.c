@@ -315,7 +315,7 @@ static bool close_period(struct monitor *monitor, uint64_t end)
     for (int table = 0; table < TOP_TABLE_COUNT; table++)
         MAP_FOR_EACH (entry, &monitor->items[table])
             ((struct top_item *)entry->value)->sums[SPAN_PERIOD] = first_sums(entry->value);
-    request_table_deinit(&monitor->requests[SPAN_PERIOD]);
+    request_totals_deinit(&monitor->requests[SPAN_PERIOD]);
     restart_threads(monitor, end);
     return true;
 }

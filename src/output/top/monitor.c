@@ -15,7 +15,7 @@ void monitor_deinit(struct monitor *monitor)
     for (int table = 0; table < TOP_TABLE_COUNT; table++)
         map_deinit(&monitor->items[table]);
     for (int span = 0; span < SPAN_COUNT; span++)
-        request_table_deinit(&monitor->requests[span]);
+        request_totals_deinit(&monitor->requests[span]);
     map_deinit_and_free(&monitor->cpus);
     counters_deinit(monitor);
     for (size_t i = 0; i < monitor->threads.count; i++)
@@ -128,7 +128,7 @@ static void add_request(void *context, const struct replay_request *request)
 {
     struct monitor *monitor = context;
     for (int span = 0; span < SPAN_COUNT; span++)
-        replay_require(&monitor->replay, request_table_add(&monitor->requests[span], request));
+        replay_require(&monitor->replay, request_totals_add(&monitor->requests[span], request));
 }
 
 static struct top_item *find_function(struct monitor *monitor, const struct frame *frame)

@@ -64,7 +64,7 @@ struct monitor {
     struct losses lost[SPAN_COUNT];
     bool has_calls;
     struct map items[TOP_TABLE_COUNT]; /* by the hash of the name */
-    struct request_table requests[SPAN_COUNT];
+    struct request_totals requests[SPAN_COUNT];
     struct map cpus;
     struct map levels; /* by owner */
     ARRAY(struct top_thread *) threads;
