@@ -44,8 +44,8 @@ cli_dependencies = []
 
 # In the order of the layers: see docs/architecture.md.
 foreach layer : [
-  'base', 'model', 'store', 'binary', 'kernel', 'probe', 'record', 'input', 'replay', 'analysis',
-  'output',
+  'base', 'model', 'store', 'binary', 'runtimes', 'kernel', 'probe', 'record', 'input', 'replay',
+  'analysis', 'output',
 ]
   subdir('src' / layer)
 endforeach

@@ -12,6 +12,7 @@ enum {
     NAME_SIZE_MAX = 512,
     PAGE_SIZE_LEAST = 4096,
     QUICK_TABLE_SIZE_MAX = 8 << 20, /* a few milliseconds of reading */
+    STRINGS_SIZE_MAX = 32 << 20,
 };
 
 static bool find_object(const struct elf_file *elf, enum section_name table, uint64_t address,
@@ -69,4 +70,49 @@ const char *binary_name_data(struct binary *binary, uint64_t offset, struct aren
         elf.layout.sections[SECTION_DYNSYM].size > QUICK_TABLE_SIZE_MAX)
         return NULL;
     return elf_name_data(&elf, offset, arena);
+}
+
+/* Returns how many of the names it was the first to find. */
+static size_t find_in_table(const struct elf_file *elf, enum section_name table,
+                            enum section_name string_table, const char *const *names, size_t count,
+                            uint64_t *addresses)
+{
+    const struct section *section = &elf->layout.sections[table];
+    const struct section *strings = &elf->layout.sections[string_table];
+    if (!section->size || strings->size > STRINGS_SIZE_MAX)
+        return 0;
+    AUTO_FREE char *text = calloc(1, strings->size + 1);
+    if (!text || !file_read(elf->file, strings->offset, text, strings->size))
+        return 0;
+    size_t found = 0;
+    Elf64_Sym symbols[SYMBOLS_AT_ONCE];
+    for (uint64_t done = 0, size; section->size - done >= sizeof *symbols; done += size) {
+        size = MIN(section->size - done, sizeof symbols) / sizeof *symbols * sizeof *symbols;
+        if (!file_read(elf->file, section->offset + done, symbols, size))
+            break;
+        for (const Elf64_Sym *symbol = symbols; symbol < symbols + size / sizeof *symbols;
+             symbol++) {
+            if (symbol->st_shndx == SHN_UNDEF || !symbol->st_value ||
+                symbol->st_name >= strings->size)
+                continue;
+            for (size_t i = 0; i < count; i++) {
+                if (!addresses[i] && !strcmp(text + symbol->st_name, names[i])) {
+                    addresses[i] = symbol->st_value;
+                    found++;
+                }
+            }
+        }
+    }
+    return found;
+}
+
+void binary_find_symbols(struct binary *binary, const char *const *names, size_t count,
+                         uint64_t *addresses)
+{
+    memset(addresses, 0, count * sizeof *addresses);
+    CLEANUP(elf_file_deinit) struct elf_file elf = {0};
+    if (binary_open_elf(CONTAINER_OF(binary, struct binary_record, binary), &elf) &&
+        elf.layout.is_64_bit &&
+        find_in_table(&elf, SECTION_DYNSYM, SECTION_DYNSTR, names, count, addresses) < count)
+        find_in_table(&elf, SECTION_SYMTAB, SECTION_STRTAB, names, count, addresses);
 }

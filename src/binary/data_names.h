@@ -13,3 +13,10 @@ const char *elf_name_data(const struct elf_file *elf, uint64_t offset, struct ar
 
 /* The same from the binary's own file, unless its table is too large to read while recording. */
 const char *binary_name_data(struct binary *binary, uint64_t offset, struct arena *arena);
+
+/*
+ * Sets each of `addresses` to the address in the file of the symbol with that name, or to 0. It
+ * reads the dynamic symbols, and the full table too if they leave a name unfound.
+ */
+void binary_find_symbols(struct binary *binary, const char *const *names, size_t count,
+                         uint64_t *addresses);

@@ -80,7 +80,7 @@ void symbolizer_name_jit(struct symbolizer *symbolizer, struct frame *frames, si
                          uint64_t ts, char *room, size_t size)
 {
     for (struct frame *frame = frames; frame < frames + count && size >= JIT_NAME_SIZE; frame++) {
-        if (!is_jit(frame->module) ||
+        if (!is_jit(frame->module) || frame->function ||
             !perf_maps_name_at(&symbolizer->perf_maps, jit_record_of(frame->module),
                                frame_code_address(frame), ts, room))
             continue;

@@ -38,6 +38,17 @@ static inline bool state_read(const struct thread_state *state, uint64_t address
     return false;
 }
 
+/* Moves to a caller of which only these three registers are known. */
+static inline void state_return_to(struct thread_state *state, uint64_t ip, uint64_t sp,
+                                   uint64_t fp)
+{
+    state->values[COLUMN_IP] = ip;
+    state->values[UNWIND_SP] = sp;
+    state->values[UNWIND_FP] = fp;
+    state->valid = COLUMN_BIT(COLUMN_IP) | COLUMN_BIT(UNWIND_SP) | COLUMN_BIT(UNWIND_FP);
+    state->unreadable = 0;
+}
+
 /* Evaluates a DWARF expression, with *first on its stack unless that is NULL. */
 bool expression_evaluate(const struct thread_state *state, struct cursor code,
                          const uint64_t *first, uint64_t *result, enum stack_end *failure);

@@ -364,6 +364,43 @@ static const struct module *range_module(const struct code_range *range)
     return range->module ? range->module : &unknown_module;
 }
 
+/* Lets a runtime name the frame at `*count`, and perhaps step over it. */
+static enum foreign_result offer_frame(struct stack_walk *walk, struct frame *frames, size_t *count,
+                                       size_t capacity)
+{
+    struct thread_state *state = &walk->state;
+    struct foreign_step step = {
+        .state = state,
+        .range = &walk->range,
+        .is_return = walk->is_return,
+        .native = frames[*count],
+        .request = walk->request,
+        .frames = frames + *count,
+        .capacity = capacity - *count,
+        .depth = *count,
+        .end = STACK_NO_RULE,
+    };
+    enum foreign_result result = walk->request->step(walk->request->step_context, &step);
+    if (result == FOREIGN_DECLINED) {
+        frames[(*count)++] = step.native;
+        return result;
+    }
+    *count += step.count;
+    walk->end = step.end;
+    if (result != FOREIGN_STEPPED)
+        return result;
+    bool has_sp = state_has(state, UNWIND_SP);
+    /* A step that gives no frame must climb the stack, or the walk might never end. */
+    if (!step.count && !(has_sp && state->values[UNWIND_SP] > walk->floor))
+        return FOREIGN_ENDED;
+    if (has_sp)
+        walk->floor = state->values[UNWIND_SP];
+    set_column(state, COLUMN_IP, strip_signature(state->values[COLUMN_IP]));
+    walk->is_return = true;
+    walk->is_guess = false;
+    return result;
+}
+
 static size_t walk_frames(struct stack_walk *walk, struct frame *frames, size_t capacity)
 {
     static const struct unwind_rule jit_rule = {.follows_call = true,
@@ -391,12 +428,17 @@ static size_t walk_frames(struct stack_walk *walk, struct frame *frames, size_t 
             walk->end = STACK_TOO_DEEP;
             return count;
         }
-        frames[count++] = (struct frame){
+        frames[count] = (struct frame){
             .module = range_module(&walk->range),
             .address = address,
             .flags = walk->is_return && is_called ? FRAME_RETURN_ADDRESS : 0,
         };
-        if (!follow(walk, record, rule))
+        enum foreign_result result = FOREIGN_DECLINED;
+        if (walk->request->step)
+            result = offer_frame(walk, frames, &count, capacity);
+        else
+            count++;
+        if (result == FOREIGN_ENDED || (result != FOREIGN_STEPPED && !follow(walk, record, rule)))
             return count;
     }
 }

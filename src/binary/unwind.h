@@ -54,6 +54,28 @@ struct code_range {
     const struct module *module; /* read only where `binary` is NULL; NULL means unknown_module */
 };
 
+/* A frame that is offered to a language runtime, which may know code that has no unwind rules. */
+struct foreign_step {
+    struct thread_state *state; /* the frame's registers, and the copy of the stack */
+    const struct code_range *range;
+    bool is_return;      /* the instruction pointer is a return address; else it was interrupted */
+    struct frame native; /* what the unwinder would write: start each frame as a copy of it */
+    const struct unwind_request *request;
+    /* For the runtime to fill, innermost first; all but the last have FRAME_INLINED. */
+    struct frame *frames;
+    size_t capacity; /* at least 1; the frames so far lie just before `frames` */
+    size_t depth;    /* how many those are */
+    size_t count;
+    enum stack_end end;
+};
+
+enum foreign_result {
+    FOREIGN_DECLINED, /* nothing was changed */
+    FOREIGN_NAMED,    /* `frames` are filled, and the unwinder finds the caller by its own rules */
+    FOREIGN_STEPPED,  /* `frames` are filled, and `state` is the caller's: see state_return_to */
+    FOREIGN_ENDED,    /* `frames` are filled, and the stack ends here for the reason in `end` */
+};
+
 struct unwind_request {
     struct unwind_registers registers;
     const struct stack_piece *pieces; /* in any order; no word is split between two */
@@ -61,6 +83,9 @@ struct unwind_request {
     /* False if no executable mapping holds the address. Not asked again within the last range. */
     bool (*find_code)(void *context, uint64_t address, struct code_range *range);
     void *context;
+    /* Optional. */
+    enum foreign_result (*step)(void *step_context, struct foreign_step *step);
+    void *step_context;
 };
 
 struct unwinder;

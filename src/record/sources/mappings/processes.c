@@ -15,17 +15,29 @@
 /* Once weft is late in stopping, it no longer goes through the mappings of a process with more. */
 #define QUICK_RANGES_MAX 1000
 
+static void warn(void *session, const char *message)
+{
+    session_warn(session, "%s", message);
+}
+
+static void process_deinit(struct mapped_process *process)
+{
+    space_deinit(&process->space);
+    runtimes_destroy(process->runtimes);
+}
+
 struct error *processes_init(struct mapped_processes *processes, struct session *session)
 {
-    *processes = (struct mapped_processes){.session = session};
+    *processes = (struct mapped_processes){.session = session, .runtime_finder = {warn, session}};
     return loader_init(&processes->loader);
 }
 
 void processes_deinit(struct mapped_processes *processes)
 {
     MAP_FOR_EACH (entry, &processes->by_pid) {
-        space_deinit(&((struct mapped_process *)entry->value)->space);
+        process_deinit(entry->value);
     }
+    runtime_finder_deinit(&processes->runtime_finder);
     map_deinit_and_free(&processes->by_pid);
     free(processes->news.items);
     free(processes->exited.items);
@@ -51,7 +63,7 @@ static struct mapped_process *begin(struct mapped_processes *processes, int32_t 
         map_get_or_allocate(&processes->by_pid, (uint32_t)pid, sizeof *process);
     if (!check_memory(processes, process))
         return NULL;
-    space_deinit(&process->space);
+    process_deinit(process);
     *process = (struct mapped_process){.pid = pid};
     return process;
 }
@@ -78,6 +90,7 @@ static void apply_news(struct mapped_processes *processes, struct mapped_process
     const code_range_list *news = &processes->news;
     check_memory(processes,
                  space_replace(&process->space, start, end, news, tell ? &observer : NULL));
+    process->has_sought_runtimes = false;
     /* The way to its file of names is open only while the process lives. */
     for (size_t index = 0; index < news->count && !process->jit; index++)
         if (is_jit(&news->items[index]))
@@ -264,7 +277,7 @@ static void forget_exited(struct mapped_processes *processes, uint64_t now)
         if (process->exited_at + KEPT_AFTER_EXIT > now)
             break;
         map_remove(&processes->by_pid, (uint32_t)process->pid);
-        space_deinit(&process->space);
+        process_deinit(process);
         free(process);
     }
     if (!done)
@@ -298,4 +311,25 @@ bool processes_find_code(struct mapped_processes *processes, struct mapped_proce
     if (is_jit(range))
         range->module = jit_module(processes, process);
     return true;
+}
+
+struct runtime_search {
+    struct runtime_finder *finder;
+    struct mapped_process *process;
+};
+
+static void offer_object(void *context, const struct code_range *object)
+{
+    struct runtime_search *search = context;
+    runtimes_offer(search->finder, &search->process->runtimes, search->process->pid, object);
+}
+
+struct process_runtimes *processes_find_runtimes(struct mapped_processes *processes,
+                                                 struct mapped_process *process)
+{
+    if (!process->has_sought_runtimes)
+        space_visit_objects(&process->space, offer_object,
+                            &(struct runtime_search){&processes->runtime_finder, process});
+    process->has_sought_runtimes = true;
+    return process->runtimes;
 }

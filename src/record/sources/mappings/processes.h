@@ -3,6 +3,7 @@
 
 #include "record/sources/mappings/loader.h"
 #include "record/sources/source.h"
+#include "runtimes/runtimes.h"
 
 struct mapped_process {
     int32_t pid;
@@ -14,11 +15,14 @@ struct mapped_process {
     bool is_loading;       /* its state dump is due once the exec has mapped everything */
     bool is_abandoned;     /* weft is stopping, and had no time to read its mappings again */
     uint64_t exited_at;    /* or 0 */
+    struct process_runtimes *runtimes;
+    bool has_sought_runtimes; /* since `space` last changed */
 };
 
 struct mapped_processes {
     struct session *session;
     struct mapping_loader loader;
+    struct runtime_finder runtime_finder;
     struct map by_pid;
     code_range_list news;
     ARRAY(int32_t) exited; /* oldest first */
@@ -44,3 +48,7 @@ struct mapped_process *processes_get(struct mapped_processes *processes, int32_t
 
 bool processes_find_code(struct mapped_processes *processes, struct mapped_process *process,
                          uint64_t address, struct code_range *range);
+
+/* The language runtimes that the process has loaded, or NULL. */
+struct process_runtimes *processes_find_runtimes(struct mapped_processes *processes,
+                                                 struct mapped_process *process);

@@ -125,6 +125,13 @@ static void add_user_frames(struct stack_maker *maker, const struct unwind_regis
                             size_t piece_count, size_t most)
 {
     struct unwind_request request = {*registers, maker->pieces, piece_count, find_code, maker};
+    struct process_runtimes *runtimes =
+        maker->process ? processes_find_runtimes(maker->processes, maker->process) : NULL;
+    if (runtimes) {
+        runtimes_begin_stack(runtimes, maker->tid, maker->ts);
+        request.step = runtimes_step;
+        request.step_context = runtimes;
+    }
     enum stack_end end;
     struct frame *frames = maker->frames + maker->stack.count;
     size_t count = unwind(maker->unwinder, &request, frames, most, &end);
@@ -145,6 +152,7 @@ static void add_captured_frames(struct stack_maker *maker, const struct record_h
         !space_find(&process->space, saved[SAVED_IP]))
         processes_rescan(maker->processes, process, header->ts);
     maker->process = process && header->ts >= process->trusted_from ? process : NULL;
+    maker->tid = (int32_t)header->tid;
     maker->ts = header->ts;
     struct unwind_registers registers = registers_from(saved);
     if (SAVED_MODE_IS_NATIVE(saved[SAVED_MODE])) {
@@ -202,6 +210,7 @@ const struct stack *stack_from_memory(void *context, int32_t pid, uint64_t ts, u
         .ip_is_after_call = true,
     };
     maker->stack = (struct stack){.frames = maker->frames};
+    maker->tid = 0;
     maker->ts = ts;
     maker->pieces[0] = (struct stack_piece){sp, size, memory};
     add_user_frames(maker, &registers, 1, UNWIND_FRAMES_MAX);

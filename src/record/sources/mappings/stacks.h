@@ -22,6 +22,7 @@ struct stack_maker {
 
     /* Of the stack being made. */
     struct mapped_process *process;
+    int32_t tid; /* or 0 */
     uint64_t ts;
     char jit_names[64 << 10];
     struct stack stack;

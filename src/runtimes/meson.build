@@ -1,0 +1,1 @@
+library_sources += files('runtime.c', 'runtimes.c', 'table.c')

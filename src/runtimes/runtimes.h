@@ -1,0 +1,29 @@
+/* Finds the runtimes in each process, and lets them take part in unwinding its stacks. */
+#pragma once
+
+#include "base/map.h"
+#include "runtimes/runtime.h"
+
+/* What all the processes of a recording share. Starts zeroed, but for `warn` and its context. */
+struct runtime_finder {
+    void (*warn)(void *context, const char *message);
+    void *context;
+    struct map class_of_binary;
+    struct map said; /* hashes of the warnings */
+};
+
+void runtime_finder_deinit(struct runtime_finder *finder);
+
+/* The runtimes of one process. NULL stands for none. */
+struct process_runtimes;
+
+/* Offers an object that the process has loaded. The same one may be offered again. */
+void runtimes_offer(struct runtime_finder *finder, struct process_runtimes **runtimes, int32_t pid,
+                    const struct code_range *object);
+void runtimes_destroy(struct process_runtimes *runtimes);
+
+/* Before each stack. The names in a stack last until the process's next one. */
+void runtimes_begin_stack(struct process_runtimes *runtimes, int32_t tid, uint64_t ts);
+
+/* The `step` of a struct unwind_request, whose context is a struct process_runtimes. */
+enum foreign_result runtimes_step(void *context, struct foreign_step *step);

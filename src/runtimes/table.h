@@ -1,0 +1,6 @@
+#pragma once
+
+#include "runtimes/runtime.h"
+
+/* Ends with NULL. */
+extern const struct runtime_class *const runtime_classes[];
