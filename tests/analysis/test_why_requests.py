@@ -88,6 +88,13 @@ def test_the_choice_is_what_is_furthest_above_its_kind(tell):
     assert (answer["span"], answer["count"]) == ("GET /item/*", 20)
 
 
+def test_a_lost_packet_is_the_networks_fault_and_not_the_servers(tell):
+    cause = own_cause(why(tell("lost_packet")))
+    assert (cause["comm"], cause["state"], cause["request"]) == ("front", "network", "GET /stock")
+    assert cause["retransmissions"] >= 1 and "TCP retransmission" in cause["text"]
+    assert cause["dur"] >= STALL / 2
+
+
 def test_the_holder_of_a_file_lock(tell, tmp_path):
     cause = own_cause(why(tell("file_lock")))
     assert (cause["comm"], cause["state"]) == ("holder", "timer")

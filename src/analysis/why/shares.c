@@ -299,8 +299,10 @@ static void choose_stacks(struct share_sum *share)
     }
     if (shown->samples)
         shown->stack = shown->hottest[0].stack;
-    shown->reclaim =
-        shown->samples ? (double)reclaiming / shown->samples : stack_reclaims_memory(shown->stack);
+    if (shown->samples)
+        shown->reclaim = (double)reclaiming / shown->samples;
+    else if (share->step.slice && share->step.slice->state == THREAD_BLOCKED)
+        shown->reclaim = stack_reclaims_memory(shown->stack);
 }
 
 static bool is_one_process(const struct share_sum *share)

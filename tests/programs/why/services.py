@@ -6,12 +6,14 @@ same process tree, and a bystander asks for /fast all through every story.
 
 import asyncio
 import contextlib
+import ctypes
 import fcntl
 import http.client
 import os
 import select
 import signal
 import socket
+import struct
 import sys
 import threading
 import time
@@ -217,6 +219,35 @@ def story_tail():
             ask(backend, "/stock")
 
     ask(start("front", serve_in_threads, handle), *[f"/item/{i}" for i in range(200)])
+
+
+def story_lost_packet():
+    """For a while, a socket filter of the backend's drops all that arrives."""
+    attach_filter, detach_filter, return_zero = 26, 27, struct.pack("HBBI", 6, 0, 0, 0)
+
+    def backend(listener):
+        connection = listener.accept()[0]
+        code = ctypes.create_string_buffer(return_zero)
+        program = struct.pack("HP", 1, ctypes.addressof(code))
+        connection.setsockopt(socket.SOL_SOCKET, attach_filter, program)
+        os.write(telling, b"x")
+        os.read(sent, 1)
+        time.sleep(STALL / 2)
+        connection.setsockopt(socket.SOL_SOCKET, detach_filter, 0)
+        connection.recv(4096)
+        connection.sendall(REPLY)
+
+    def handle(path):
+        if path == "/slow":
+            upstream = socket.create_connection(("127.0.0.1", port))
+            os.read(waiting, 1)
+            upstream.sendall(request_for("/stock"))
+            os.write(sending, b"x")
+            upstream.recv(4096)
+
+    (waiting, telling), (sent, sending) = os.pipe(), os.pipe()
+    port = start("backend", backend)
+    ask_among_others(start("front", serve_in_threads, handle), ["/slow"])
 
 
 def story_file_lock():

@@ -5,6 +5,7 @@ import re
 import pytest
 from guest_jobs import Job, guest_job
 from harness import events, named
+from why_answers import why
 
 SCRIPT = """
 mkdir /tmp/groups
@@ -98,6 +99,14 @@ def test_the_time_and_the_group_are_the_kernels(quotas, name, group):
     assert max(by_thread(recorded).values()) == pytest.approx(expected, rel=0.1)
     groups = {event["fields"].get("cgroup") for event in named(recorded, "throttled")}
     assert groups - {None} == {group}
+
+
+def test_why_blames_the_quota_and_no_bystander(quotas):
+    answer = why(quotas / "attached.weft")
+    throttled = [share for share in answer["shares"] if share["state"] == "throttled"]
+    assert {share.get("cgroup") for share in throttled} - {None} == {"/outer/inner"}
+    recorded = by_thread(events(quotas / "attached.weft"))[answer["tid"]]
+    assert sum(share["dur"] for share in throttled) == pytest.approx(recorded, rel=0.1)
 
 
 def test_threads_that_were_waiting_or_asleep_are_held_too(quotas):
