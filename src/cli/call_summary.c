@@ -6,7 +6,7 @@
 
 #define ROW "%6s %10s %10s %10s %12s %10s  %s\n"
 
-static void add_row(struct buffer *out, const struct tally *row, uint64_t total_time)
+static void add_row(struct buffer *out, const struct report_tally *row, uint64_t total_time)
 {
     char share[16];
     snprintf(share, sizeof share, "%.2f",
@@ -21,9 +21,9 @@ static void add_row(struct buffer *out, const struct tally *row, uint64_t total_
 
 static void add_table(struct buffer *out, const struct tally_table *calls)
 {
-    struct tally total = {"total"};
+    struct report_tally total = {"total"};
     for (size_t i = 0; i < calls->rows.count; i++) {
-        const struct tally *row = calls->rows.items[i];
+        const struct report_tally *row = calls->rows.items[i];
         total.count += row->count;
         total.timed += row->timed;
         total.time += row->time;

@@ -21,7 +21,7 @@ static const struct cli_option export_options[] = {
 
 extern const struct command export_command;
 
-struct command_line {
+struct export_options {
     struct origin *origin;
     struct reading_options reading;
     const struct export_format *format;
@@ -29,7 +29,7 @@ struct command_line {
     bool off_cpu;
 };
 
-static struct error *check_output(const struct command_line *line)
+static struct error *check_output(const struct export_options *line)
 {
     if (!line->output)
         return error_usage("-o is missing\nname the %s to write",
@@ -42,7 +42,7 @@ static struct error *check_output(const struct command_line *line)
     return NULL;
 }
 
-static struct error *parse_command_line(struct command_line *line, int argc, char **argv)
+static struct error *parse_command_line(struct export_options *line, int argc, char **argv)
 {
     const char *format = NULL;
     for (int id; (id = cli_next_option(&export_command, argc, argv)) != OPTION_END;) {
@@ -86,7 +86,7 @@ static void handle_signals(void (*handler)(int))
             sigaction(numbers[i], &action, NULL);
 }
 
-static struct error *write_output(const struct command_line *line, struct export_request *request,
+static struct error *write_output(const struct export_options *line, struct export_request *request,
                                   struct reading *reading)
 {
     CLEANUP(output_deinit) struct output file = OUTPUT_NONE;
@@ -110,7 +110,7 @@ static struct error *write_output(const struct command_line *line, struct export
 }
 
 /* Whether the filter can choose a call by its exit alone. */
-static bool needs_survey(const struct command_line *line)
+static bool needs_survey(const struct export_options *line)
 {
     CLEANUP(filter_destroy_scoped) struct filter *filter = NULL;
     AUTO_ERROR struct error *error =
@@ -119,7 +119,7 @@ static bool needs_survey(const struct command_line *line)
            (filter_names(filter, "dur") || filter_names(filter, "ret"));
 }
 
-static struct error *survey(const struct command_line *line, struct buffer *chosen_entries)
+static struct error *survey(const struct export_options *line, struct buffer *chosen_entries)
 {
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
     CLEANUP(reading_deinit) struct reading reading = {0};
@@ -132,7 +132,7 @@ static struct error *survey(const struct command_line *line, struct buffer *chos
 static struct error *export_trace(int argc, char **argv)
 {
     CLEANUP(origin_deinit) struct origin origin = {.shows_progress = true};
-    struct command_line line = {&origin, READING_OPTIONS_DEFAULT};
+    struct export_options line = {&origin, READING_OPTIONS_DEFAULT};
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
     CLEANUP(reading_deinit) struct reading reading = {0};
     TRY(parse_command_line(&line, argc, argv));

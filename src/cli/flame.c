@@ -33,7 +33,7 @@ static const struct cli_option flame_options[] = {
 
 extern const struct command flame_command;
 
-struct request {
+struct flame_job {
     struct reading_options reading;
     bool folded, off_cpu;
     const char *output;
@@ -41,16 +41,16 @@ struct request {
     struct buffer threads; /* a filter that any one of --pid, --tid and --comm satisfies */
 };
 
-static void request_deinit(struct request *request)
+static void request_deinit(struct flame_job *job)
 {
     for (int side = 0; side < SIDE_COUNT; side++)
-        origin_deinit(&request->origins[side]);
-    buffer_deinit(&request->threads);
+        origin_deinit(&job->origins[side]);
+    buffer_deinit(&job->threads);
 }
 
-static bool compares(const struct request *request)
+static bool compares(const struct flame_job *job)
 {
-    return request->origins[SIDE_BASELINE].traces.count > 0;
+    return job->origins[SIDE_BASELINE].traces.count > 0;
 }
 
 static struct error *choose_ids(struct buffer *threads, const char *field, const char *list)
@@ -76,32 +76,32 @@ static void choose_comm(struct buffer *threads, const char *glob)
     buffer_append_text(threads, "\"");
 }
 
-static struct error *parse_request(struct request *request, int argc, char **argv)
+static struct error *parse_job(struct flame_job *job, int argc, char **argv)
 {
     for (int id; (id = cli_next_option(&flame_command, argc, argv)) != OPTION_END;) {
         if (id == 'o')
-            request->output = optarg;
+            job->output = optarg;
         else if (id == OPTION_FOLDED)
-            request->folded = true;
+            job->folded = true;
         else if (id == OPTION_OFF_CPU)
-            request->off_cpu = true;
+            job->off_cpu = true;
         else if (id == OPTION_DIFF)
-            TRY(origin_add_trace(&request->origins[SIDE_BASELINE], optarg));
-        else if (origin_has_option(&request->origins[SIDE_MAIN], id))
-            TRY(origin_take_option(&request->origins[SIDE_MAIN], id));
+            TRY(origin_add_trace(&job->origins[SIDE_BASELINE], optarg));
+        else if (origin_has_option(&job->origins[SIDE_MAIN], id))
+            TRY(origin_take_option(&job->origins[SIDE_MAIN], id));
         else if (id == OPTION_PID || id == OPTION_TID)
-            TRY(choose_ids(&request->threads, id == OPTION_PID ? "pid" : "tid", optarg));
+            TRY(choose_ids(&job->threads, id == OPTION_PID ? "pid" : "tid", optarg));
         else if (id == OPTION_COMM)
-            choose_comm(&request->threads, optarg);
+            choose_comm(&job->threads, optarg);
         else
-            TRY(reading_take_option(&request->reading, id));
+            TRY(reading_take_option(&job->reading, id));
     }
-    if (request->threads.failed)
+    if (job->threads.failed)
         return error_no_memory();
-    return origin_take_operands(&request->origins[SIDE_MAIN], argc, argv);
+    return origin_take_operands(&job->origins[SIDE_MAIN], argc, argv);
 }
 
-struct collector {
+struct stack_collector {
     struct stack_profile profile;
     struct filter *threads;
     struct losses lost;
@@ -112,14 +112,14 @@ struct collector {
     uint64_t from, to;
 };
 
-static void collector_deinit(struct collector *collector)
+static void collector_deinit(struct stack_collector *collector)
 {
     profile_deinit(&collector->profile);
     filter_destroy(collector->threads);
     error_destroy(collector->damage);
 }
 
-static void collect(struct collector *collector, const struct event *event, uint64_t weight)
+static void collect(struct stack_collector *collector, const struct event *event, uint64_t weight)
 {
     if (weight && (!collector->threads || filter_matches(collector->threads, event)))
         replay_require(collector->replay,
@@ -134,7 +134,7 @@ static void collect_sample(void *context, const struct replay_step *sample)
 /* A wait is recorded at its end, and counts for as much of it as lies in the range. */
 static void collect_wait(void *context, const struct long_wait *wait)
 {
-    struct collector *collector = context;
+    struct stack_collector *collector = context;
     uint64_t start = MAX(wait->start, collector->from), end = MIN(wait->end, collector->to);
     collect(collector, wait->event, end > start ? end - start : 0);
 }
@@ -142,38 +142,38 @@ static void collect_wait(void *context, const struct long_wait *wait)
 static void collect_gap(void *context, const struct replay_gap *gap)
 {
     if (gap->event)
-        losses_add(&((struct collector *)context)->lost, gap->loss);
+        losses_add(&((struct stack_collector *)context)->lost, gap->loss);
 }
 
-static struct error *explain_emptiness(const struct request *request, const char *path)
+static struct error *explain_emptiness(const struct flame_job *job, const char *path)
 {
-    const char *things = request->off_cpu ? "waits" : "samples";
-    const struct reading_options *reading = &request->reading;
-    if (request->threads.size || reading->where || reading->from || reading->to != TIME_NEVER)
+    const char *things = job->off_cpu ? "waits" : "samples";
+    const struct reading_options *reading = &job->reading;
+    if (job->threads.size || reading->where || reading->from || reading->to != TIME_NEVER)
         return error_failed("none of the %s in %s are in the chosen threads and time\n"
                             "to see its threads and its length: weft report %s",
                             things, path, path);
     return error_failed("%s has no %s\n%s", path, things,
-                        request->off_cpu
+                        job->off_cpu
                             ? "either the waits source was off, or no thread waited for long"
                             : "either the samples source was off, or the program hardly ran: "
                               "raise -F, or try --off-cpu");
 }
 
-static struct error *collect_trace(struct collector *collector, struct request *request,
+static struct error *collect_trace(struct stack_collector *collector, struct flame_job *job,
                                    enum profile_side side)
 {
-    const struct reading_options *options = &request->reading;
+    const struct reading_options *options = &job->reading;
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
     CLEANUP(reading_deinit) struct reading reading = {0};
-    struct origin *origin = &request->origins[side];
+    struct origin *origin = &job->origins[side];
     origin->shows_progress = true;
     TRY(origin_open(origin, &input));
     TRY(input_use_native_shapes(input));
     TRY(reading_init(&reading, input, options->where, options->debug_dir));
     CLEANUP(replay_deinit)
-    struct replay replay = {{.sample = request->off_cpu ? NULL : collect_sample,
-                             .wait = request->off_cpu ? collect_wait : NULL,
+    struct replay replay = {{.sample = job->off_cpu ? NULL : collect_sample,
+                             .wait = job->off_cpu ? collect_wait : NULL,
                              .gap = collect_gap},
                             collector,
                             .filter = reading.filter};
@@ -181,13 +181,13 @@ static struct error *collect_trace(struct collector *collector, struct request *
     collector->side = side;
     collector->from = options->from ? reading_time(input, options->from) : 0;
     collector->to = reading_time(input, options->to);
-    input_set_range(input, collector->from, request->off_cpu ? TIME_NEVER : collector->to);
+    input_set_range(input, collector->from, job->off_cpu ? TIME_NEVER : collector->to);
     TRY(replay_attach(&replay, input));
     AUTO_ERROR struct error *error = reading_run(&reading);
     if (error && error->kind != ERROR_DAMAGED)
         return TAKE(error);
     if (!collector->profile.weights[side]) {
-        AUTO_ERROR struct error *empty = explain_emptiness(request, origin_name(origin));
+        AUTO_ERROR struct error *empty = explain_emptiness(job, origin_name(origin));
         return error ? error_hint(TAKE(error), "%s", empty->message) : TAKE(empty);
     }
     if (error)
@@ -196,29 +196,29 @@ static struct error *collect_trace(struct collector *collector, struct request *
     return NULL;
 }
 
-struct destination {
+struct flame_destination {
     int fd;
     const char *name;
 };
 
 static struct error *write_output(void *context, const void *data, size_t size)
 {
-    const struct destination *output = context;
+    const struct flame_destination *output = context;
     int code = write_all(output->fd, data, size);
     return code ? error_system(code, "cannot write to %s", output->name) : NULL;
 }
 
 static void describe(struct buffer *title, struct buffer *subtitle,
-                     const struct collector *collector, struct request *request)
+                     const struct stack_collector *collector, struct flame_job *job)
 {
     const struct stack_profile *profile = &collector->profile;
-    const struct reading_options *reading = &request->reading;
+    const struct reading_options *reading = &job->reading;
     uint64_t weight = profile->weights[SIDE_MAIN];
-    buffer_append_text(title, request->off_cpu ? "Off the CPU: " : "On the CPU: ");
-    origin_put_short_names(&request->origins[SIDE_MAIN], title);
-    buffer_append_text(title, compares(request) ? " against " : "");
-    origin_put_short_names(&request->origins[SIDE_BASELINE], title);
-    if (request->off_cpu)
+    buffer_append_text(title, job->off_cpu ? "Off the CPU: " : "On the CPU: ");
+    origin_put_short_names(&job->origins[SIDE_MAIN], title);
+    buffer_append_text(title, compares(job) ? " against " : "");
+    origin_put_short_names(&job->origins[SIDE_BASELINE], title);
+    if (job->off_cpu)
         buffer_printf(subtitle, "%s of waits", format_duration(weight).text);
     else
         buffer_printf(subtitle, "%s samples", format_count(weight).text);
@@ -228,8 +228,8 @@ static void describe(struct buffer *title, struct buffer *subtitle,
         buffer_printf(subtitle, "; from %s", format_duration(reading->from).text);
     if (reading->to != TIME_NEVER)
         buffer_printf(subtitle, "; to %s", format_duration(reading->to).text);
-    if (request->threads.size)
-        buffer_printf(subtitle, "; %s", buffer_text(&request->threads));
+    if (job->threads.size)
+        buffer_printf(subtitle, "; %s", buffer_text(&job->threads));
     if (reading->where)
         buffer_printf(subtitle, "; where %s", reading->where);
     if (losses_any(collector->lost))
@@ -238,32 +238,32 @@ static void describe(struct buffer *title, struct buffer *subtitle,
         buffer_append_text(subtitle, "; the trace is damaged or cut short");
 }
 
-static struct error *write_result(const struct collector *collector, struct request *request)
+static struct error *write_result(const struct stack_collector *collector, struct flame_job *job)
 {
-    const char *path = request->output;
+    const char *path = job->output;
     if (!path)
-        path = !request->folded && isatty(STDOUT_FILENO) ? "flame.svg" : "-";
-    struct destination output = {STDOUT_FILENO, "standard output"};
+        path = !job->folded && isatty(STDOUT_FILENO) ? "flame.svg" : "-";
+    struct flame_destination output = {STDOUT_FILENO, "standard output"};
     CLEANUP(output_deinit) struct output file = OUTPUT_NONE;
     if (strcmp(path, "-") != 0) {
         for (int side = 0; side < SIDE_COUNT; side++)
-            if (origin_holds(&request->origins[side], path))
+            if (origin_holds(&job->origins[side], path))
                 return error_usage("-o %s would overwrite the trace; choose another name", path);
         TRY(output_open(&file, path));
-        output = (struct destination){file.fd, path};
+        output = (struct flame_destination){file.fd, path};
     }
     AUTO_BUFFER struct buffer title = {0};
     AUTO_BUFFER struct buffer subtitle = {0};
-    describe(&title, &subtitle, collector, request);
-    struct flame_options options = {.off_cpu = request->off_cpu,
-                                    .compares = compares(request),
+    describe(&title, &subtitle, collector, job);
+    struct flame_options options = {.off_cpu = job->off_cpu,
+                                    .compares = compares(job),
                                     .title = buffer_text(&title),
                                     .subtitle = buffer_text(&subtitle),
                                     .write = write_output,
                                     .context = &output};
-    TRY((request->folded ? flame_write_folded : flame_write_svg)(&collector->profile, &options));
+    TRY((job->folded ? flame_write_folded : flame_write_svg)(&collector->profile, &options));
     TRY(output_publish(&file));
-    if (file.fd >= 0 && !request->folded && (!request->output || isatty(STDERR_FILENO)))
+    if (file.fd >= 0 && !job->folded && (!job->output || isatty(STDERR_FILENO)))
         cli_message("wrote %s (%s); open it in a browser", path, options.subtitle);
     else if (losses_any(collector->lost))
         cli_message("%s events were lost in the recording, so the weights may be skewed",
@@ -273,18 +273,18 @@ static struct error *write_result(const struct collector *collector, struct requ
 
 static struct error *draw(int argc, char **argv)
 {
-    CLEANUP(request_deinit) struct request request = {READING_OPTIONS_DEFAULT};
-    CLEANUP(collector_deinit) struct collector collector = {0};
-    TRY(parse_request(&request, argc, argv));
-    if (request.threads.size)
-        TRY(filter_create(buffer_text(&request.threads), &collector.threads));
-    TRY(collect_trace(&collector, &request, SIDE_MAIN));
-    if (compares(&request))
-        TRY(collect_trace(&collector, &request, SIDE_BASELINE));
+    CLEANUP(request_deinit) struct flame_job job = {READING_OPTIONS_DEFAULT};
+    CLEANUP(collector_deinit) struct stack_collector collector = {0};
+    TRY(parse_job(&job, argc, argv));
+    if (job.threads.size)
+        TRY(filter_create(buffer_text(&job.threads), &collector.threads));
+    TRY(collect_trace(&collector, &job, SIDE_MAIN));
+    if (compares(&job))
+        TRY(collect_trace(&collector, &job, SIDE_BASELINE));
     cli_clear_status();
     if (!profile_finish(&collector.profile))
         return error_no_memory();
-    TRY(write_result(&collector, &request));
+    TRY(write_result(&collector, &job));
     return TAKE(collector.damage);
 }
 

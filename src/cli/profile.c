@@ -32,46 +32,46 @@ static const struct cli_option profile_options[] = {
 
 extern const struct command profile_command;
 
-struct request {
+struct profile_job {
     struct origin origin;
     struct reading_options reading;
-    struct latency latency;
+    struct latency_profile latency;
     const char *output;
     bool json, detail;
     struct arena texts; /* of the settings that are made here */
 };
 
-static struct error *parse_request(struct request *request, int argc, char **argv)
+static struct error *parse_job(struct profile_job *job, int argc, char **argv)
 {
     for (int id; (id = cli_next_option(&profile_command, argc, argv)) != OPTION_END;) {
         if (id == 'o')
-            request->output = strcmp(optarg, "-") != 0 ? optarg : NULL;
+            job->output = strcmp(optarg, "-") != 0 ? optarg : NULL;
         else if (id == OPTION_JSON)
-            request->json = true;
+            job->json = true;
         else if (id == OPTION_DETAIL)
-            request->detail = true;
+            job->detail = true;
         else if (id == OPTION_BY_COMM)
-            request->latency.table.by_comm = true;
+            job->latency.table.by_comm = true;
         else if (id == OPTION_PAIR)
-            TRY(latency_add_pair(&request->latency, optarg));
-        else if (origin_has_option(&request->origin, id))
-            TRY(origin_take_option(&request->origin, id));
+            TRY(latency_add_pair(&job->latency, optarg));
+        else if (origin_has_option(&job->origin, id))
+            TRY(origin_take_option(&job->origin, id));
         else
-            TRY(reading_take_option(&request->reading, id));
+            TRY(reading_take_option(&job->reading, id));
     }
-    TRY(origin_take_operands(&request->origin, argc, argv));
-    if (request->output && origin_holds(&request->origin, request->output))
-        return error_usage("'%s' is the trace itself\ngive -o another name", request->output);
+    TRY(origin_take_operands(&job->origin, argc, argv));
+    if (job->output && origin_holds(&job->origin, job->output))
+        return error_usage("'%s' is the trace itself\ngive -o another name", job->output);
     return NULL;
 }
 
 /* The "?" makes it no error if this kernel lacks the tracepoint. */
-static struct error *wish_for_tracepoint(struct request *request, const char *name)
+static struct error *wish_for_tracepoint(struct profile_job *job, const char *name)
 {
     AUTO_BUFFER struct buffer wish = {0};
     buffer_printf(&wish, "?%s", name);
-    const char *kept = arena_copy_text(&request->texts, buffer_text(&wish));
-    return !wish.failed && kept && ARRAY_PUSH(&request->origin.settings.tracepoints, kept)
+    const char *kept = arena_copy_text(&job->texts, buffer_text(&wish));
+    return !wish.failed && kept && ARRAY_PUSH(&job->origin.settings.tracepoints, kept)
                ? NULL
                : error_no_memory();
 }
@@ -95,10 +95,10 @@ static bool names_tracepoint(const char *name, struct tracefs_event event)
 }
 
 /* A mistake in a field must show before the recording, and not after it. */
-static struct error *record_side(struct request *request, struct tracefs *tracefs,
-                                 struct pair *pair, enum pair_side side)
+static struct error *record_side(struct profile_job *job, struct tracefs *tracefs,
+                                 struct event_pair *pair, enum pair_side side)
 {
-    struct settings *settings = &request->origin.settings;
+    struct settings *settings = &job->origin.settings;
     const char *name = pair->events[side].name;
     for (size_t i = 0; needs_tracepoint(name) && i < tracefs->events.count; i++) {
         if (!names_tracepoint(name, tracefs->events.items[i]))
@@ -106,7 +106,7 @@ static struct error *record_side(struct request *request, struct tracefs *tracef
         struct ftrace_format *format;
         TRY(tracefs_read_format(tracefs, tracefs->events.items[i], &format));
         TRY(pair_check(pair, &(const struct event_type *){&format->type}, 1));
-        TRY(wish_for_tracepoint(request, format->type.name));
+        TRY(wish_for_tracepoint(job, format->type.name));
         bool wants_stack =
             pair->keeps_stack ? side == PAIR_START : side == PAIR_END && settings->call_graphs;
         if (wants_stack && !ARRAY_PUSH(&settings->stacks, name))
@@ -116,25 +116,25 @@ static struct error *record_side(struct request *request, struct tracefs *tracef
 }
 
 /* Without tracefs, a pair may still be of other events. */
-static struct error *record_pairs(struct request *request)
+static struct error *record_pairs(struct profile_job *job)
 {
     CLEANUP(tracefs_deinit) struct tracefs tracefs;
     AUTO_ERROR struct error *refusal = tracefs_init(&tracefs);
-    for (size_t i = 0; !refusal && i < request->latency.pairs.count; i++)
+    for (size_t i = 0; !refusal && i < job->latency.pairs.count; i++)
         for (int side = 0; side < PAIR_SIDES; side++)
-            TRY(record_side(request, &tracefs, &request->latency.pairs.items[i], side));
+            TRY(record_side(job, &tracefs, &job->latency.pairs.items[i], side));
     return NULL;
 }
 
 /* Asks for what a profile can use, and for no more, unless the user has chosen. */
-static struct error *choose_sources(struct request *request)
+static struct error *choose_sources(struct profile_job *job)
 {
     static const char *const interrupts[] = {
         "irq:irq_handler_*",           "irq:softirq_e*",
         "irq_vectors:local_timer_*",   "irq_vectors:reschedule_*",
         "irq_vectors:call_function_*",
     };
-    struct settings *settings = &request->origin.settings;
+    struct settings *settings = &job->origin.settings;
     settings->no_statedump = true;
     if (!settings->only.count &&
         ((!settings->frequency && !ARRAY_PUSH(&settings->without, "samples")) ||
@@ -142,49 +142,48 @@ static struct error *choose_sources(struct request *request)
           !ARRAY_PUSH(&settings->without, "counters"))))
         return error_no_memory();
     for (size_t i = 0; !settings->only.count && i < COUNT_OF(interrupts); i++)
-        TRY(wish_for_tracepoint(request, interrupts[i]));
-    return request->latency.pairs.count ? record_pairs(request) : NULL;
+        TRY(wish_for_tracepoint(job, interrupts[i]));
+    return job->latency.pairs.count ? record_pairs(job) : NULL;
 }
 
-static struct error *flush(const struct request *request, int fd, struct buffer *out)
+static struct error *flush(const struct profile_job *job, int fd, struct buffer *out)
 {
     size_t size = out->size;
     out->size = 0;
     if (out->failed)
         return error_no_memory();
-    if (!request->output)
+    if (!job->output)
         return cli_write(out->data, size);
     int code = write_all(fd, out->data, size);
-    return code ? error_system(code, "cannot write to '%s'", request->output) : NULL;
+    return code ? error_system(code, "cannot write to '%s'", job->output) : NULL;
 }
 
-static struct error *write_profile(struct request *request, int fd)
+static struct error *write_profile(struct profile_job *job, int fd)
 {
-    const struct latency *latency = &request->latency;
-    struct latency_style style = {!request->output && cli_use_colour(STDOUT_FILENO),
-                                  request->detail};
+    const struct latency_profile *latency = &job->latency;
+    struct latency_style style = {!job->output && cli_use_colour(STDOUT_FILENO), job->detail};
     AUTO_BUFFER struct buffer out = {0};
     struct json json = {&out};
-    if (request->json)
+    if (job->json)
         latency_json_begin(latency, &json);
     else
-        latency_text_begin(latency, origin_name(&request->origin), &out);
+        latency_text_begin(latency, origin_name(&job->origin), &out);
     for (size_t i = 0; i < latency->table.owners.count; i++) {
-        if (request->json)
+        if (job->json)
             latency_json_owner(latency->table.owners.items[i], &json);
         else
             latency_text_owner(latency->table.owners.items[i], style, &out);
-        TRY(flush(request, fd, &out));
+        TRY(flush(job, fd, &out));
     }
-    if (request->json)
+    if (job->json)
         latency_json_end(&json);
-    return flush(request, fd, &out);
+    return flush(job, fd, &out);
 }
 
-static void show_omissions(const struct latency *latency)
+static void show_omissions(const struct latency_profile *latency)
 {
     for (size_t i = 0; i < latency->pairs.count; i++) {
-        const struct pair *pair = &latency->pairs.items[i];
+        const struct event_pair *pair = &latency->pairs.items[i];
         for (int side = 0; side < PAIR_SIDES; side++)
             if (!pair->events[side].has_type)
                 cli_message("--pair '%s': there is no event %s\nweft info lists a trace's events, "
@@ -204,20 +203,20 @@ static void show_omissions(const struct latency *latency)
         cli_message("there were too many different stacks, so later ones are left out");
 }
 
-static struct error *profile(struct request *request, int argc, char **argv)
+static struct error *profile(struct profile_job *job, int argc, char **argv)
 {
-    struct latency *latency = &request->latency;
+    struct latency_profile *latency = &job->latency;
     CLEANUP(output_deinit) struct output output = OUTPUT_NONE;
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
     CLEANUP(reading_deinit) struct reading reading = {0};
-    TRY(parse_request(request, argc, argv));
-    if (origin_is_live(&request->origin))
-        TRY(choose_sources(request));
-    if (request->output)
-        TRY(output_open(&output, request->output));
-    TRY(origin_open(&request->origin, &input));
+    TRY(parse_job(job, argc, argv));
+    if (origin_is_live(&job->origin))
+        TRY(choose_sources(job));
+    if (job->output)
+        TRY(output_open(&output, job->output));
+    TRY(origin_open(&job->origin, &input));
     TRY(input_use_native_shapes(input));
-    TRY(reading_init(&reading, input, request->reading.where, request->reading.debug_dir));
+    TRY(reading_init(&reading, input, job->reading.where, job->reading.debug_dir));
     const struct event_type *const *types = NULL;
     size_t count = 0;
     if (latency->pairs.count)
@@ -225,16 +224,16 @@ static struct error *profile(struct request *request, int argc, char **argv)
     TRY(latency_check_pairs(latency, types, count));
 
     /* There is no seeking to --from, since the start of a trace says which threads are traced. */
-    latency->table.from = request->reading.from ? reading_time(input, request->reading.from) : 0;
-    latency->table.to = reading_time(input, request->reading.to);
-    if (!origin_is_live(&request->origin))
+    latency->table.from = job->reading.from ? reading_time(input, job->reading.from) : 0;
+    latency->table.to = reading_time(input, job->reading.to);
+    if (!origin_is_live(&job->origin))
         input_set_range(input, 0, latency->table.to);
     TRY(latency_attach(latency, input, reading.filter));
     AUTO_ERROR struct error *error = reading_run(&reading);
     if (error && error->kind != ERROR_DAMAGED)
         return TAKE(error);
 
-    TRY(write_profile(request, output.fd));
+    TRY(write_profile(job, output.fd));
     TRY(output_publish(&output));
     types = input_types_seen(input, &count);
     TRY(latency_check_pairs(latency, types, count));
@@ -244,13 +243,13 @@ static struct error *profile(struct request *request, int argc, char **argv)
 
 static int run(int argc, char **argv)
 {
-    struct request request = {
+    struct profile_job job = {
         .origin = {.may_record = true, .shows_progress = true},
         .reading = READING_OPTIONS_DEFAULT,
     };
-    int status = origin_conclude(&request.origin, profile(&request, argc, argv));
-    latency_deinit(&request.latency);
-    arena_deinit(&request.texts);
+    int status = origin_conclude(&job.origin, profile(&job, argc, argv));
+    latency_deinit(&job.latency);
+    arena_deinit(&job.texts);
     return status;
 }
 

@@ -34,7 +34,7 @@ extern const struct command top_command;
 
 static volatile sig_atomic_t stop_signal;
 
-struct top {
+struct top_screen {
     struct origin origin;
     const char *debug_dir, *where;
     bool is_interactive;
@@ -43,7 +43,7 @@ struct top {
     struct input *input;
     struct reading reading;
     struct puller puller;
-    struct monitor monitor;
+    struct top_monitor monitor;
     uint64_t last_data; /* when it came */
     bool is_leaving;
     _Atomic uint64_t events_sent,
@@ -52,13 +52,13 @@ struct top {
     struct terminal terminal;
     struct screen_state state;
     struct canvas canvas;
-    struct snapshot *totals;
+    struct top_snapshot *totals;
     struct buffer title;
     uint64_t next_draw;
     uint64_t periods_drawn;
 };
 
-static struct error *parse_options(struct top *top, int argc, char **argv)
+static struct error *parse_options(struct top_screen *top, int argc, char **argv)
 {
     struct reading_options reading = READING_OPTIONS_DEFAULT;
     for (int id; (id = cli_next_option(&top_command, argc, argv)) != OPTION_END;) {
@@ -84,7 +84,7 @@ static struct error *parse_options(struct top *top, int argc, char **argv)
 
 static struct error *add_event(void *context, const struct event *event)
 {
-    struct top *top = context;
+    struct top_screen *top = context;
     TRY(monitor_add(&top->monitor, event));
     bool is_due = top->is_interactive && top->monitor.events[SPAN_ALL] % EVENTS_IN_A_STRETCH == 0;
     return is_due ? puller_give_event(&top->puller, event) : NULL;
@@ -92,23 +92,23 @@ static struct error *add_event(void *context, const struct event *event)
 
 static struct error *add_gap(void *context)
 {
-    replay_add_damage(&((struct top *)context)->monitor.replay);
+    replay_add_damage(&((struct top_screen *)context)->monitor.replay);
     return NULL;
 }
 
 static struct error *finish(void *context)
 {
-    return monitor_finish(&((struct top *)context)->monitor);
+    return monitor_finish(&((struct top_screen *)context)->monitor);
 }
 
 static void note_progress(void *held, const struct recorder_progress *progress)
 {
-    struct top *top = CONTAINER_OF(held, struct top, held);
+    struct top_screen *top = CONTAINER_OF(held, struct top_screen, held);
     top->events_sent = progress->events;
     top->time_sent = progress->elapsed;
 }
 
-static void write_title(struct top *top)
+static void write_title(struct top_screen *top)
 {
     const struct input_summary *summary = input_summary(top->input);
     const char *host = attribute_find(summary->attributes, summary->attribute_count, "host");
@@ -120,7 +120,7 @@ static void write_title(struct top *top)
     escape_terminal(&top->title, title.data, title.size);
 }
 
-static struct error *open_input(struct top *top)
+static struct error *open_input(struct top_screen *top)
 {
     if (top->is_interactive) {
         TRY(terminal_check());
@@ -142,7 +142,7 @@ static struct error *open_input(struct top *top)
                            &(struct hooks){NULL, top, add_event, NULL, add_gap, finish});
 }
 
-static const char *describe_status(const struct top *top, struct short_text *text)
+static const char *describe_status(const struct top_screen *top, struct short_text *text)
 {
     const struct input_summary *summary = input_summary(top->input);
     if (!top->is_interactive || top->puller.result == PULL_END)
@@ -158,9 +158,9 @@ static const char *describe_status(const struct top *top, struct short_text *tex
     return text->text;
 }
 
-static struct error *compose(struct top *top)
+static struct error *compose(struct top_screen *top)
 {
-    struct snapshot *snapshot = screen_period(&top->state, &top->monitor.history);
+    struct top_snapshot *snapshot = screen_period(&top->state, &top->monitor.history);
     if (!snapshot) {
         snapshot_destroy_scoped(&top->totals);
         if (!(snapshot = top->totals = monitor_totals(&top->monitor)))
@@ -176,12 +176,12 @@ static struct error *compose(struct top *top)
     return NULL;
 }
 
-static uint64_t count_periods(const struct top *top)
+static uint64_t count_periods(const struct top_screen *top)
 {
     return top->monitor.history.forgotten + top->monitor.history.kept.count;
 }
 
-static struct error *draw(struct top *top)
+static struct error *draw(struct top_screen *top)
 {
     if (!terminal_fit(&top->canvas))
         return error_no_memory();
@@ -196,7 +196,7 @@ static struct error *draw(struct top *top)
     return NULL;
 }
 
-static struct error *print_totals(struct top *top)
+static struct error *print_totals(struct top_screen *top)
 {
     top->is_interactive = false;
     top->state = screen_first_state(false);
@@ -210,7 +210,7 @@ static struct error *print_totals(struct top *top)
 }
 
 /* A recording is ended as by Ctrl-C, and is read to its end. */
-static void leave(struct top *top)
+static void leave(struct top_screen *top)
 {
     if (origin_is_live(&top->origin))
         kill(getpid(), SIGINT);
@@ -218,10 +218,10 @@ static void leave(struct top *top)
     top->next_draw = 0;
 }
 
-static struct error *take_keys(struct top *top)
+static struct error *take_keys(struct top_screen *top)
 {
-    for (enum action action; terminal_take_key(&action);) {
-        const struct periods *history = &top->monitor.history;
+    for (enum key_action action; terminal_take_key(&action);) {
+        const struct top_history *history = &top->monitor.history;
         if (action == ACTION_QUIT)
             leave(top);
         screen_act(&top->state, action, history,
@@ -231,7 +231,7 @@ static struct error *take_keys(struct top *top)
     return NULL;
 }
 
-static struct error *read_a_stretch(struct top *top)
+static struct error *read_a_stretch(struct top_screen *top)
 {
     uint64_t events = top->monitor.events[SPAN_ALL];
     enum pull_result result = puller_next(&top->puller);
@@ -251,7 +251,7 @@ static struct error *read_a_stretch(struct top *top)
 }
 
 /* False if the terminal has gone. */
-static bool await_work(const struct top *top)
+static bool await_work(const struct top_screen *top)
 {
     enum pull_result result = top->puller.result;
     struct pollfd watched[] = {{top->is_leaving ? -1 : fileno(top->terminal.keyboard), POLLIN},
@@ -265,12 +265,12 @@ static void note_signal(int number)
     stop_signal = number;
 }
 
-static bool is_over(const struct top *top)
+static bool is_over(const struct top_screen *top)
 {
     return origin_is_live(&top->origin) ? top->puller.result == PULL_END : top->is_leaving;
 }
 
-static struct error *interact(struct top *top)
+static struct error *interact(struct top_screen *top)
 {
     bool is_file = input_summary(top->input)->can_rewind;
     const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT};
@@ -298,7 +298,7 @@ static struct error *interact(struct top *top)
     return TAKE(top->puller.error);
 }
 
-static struct error *show(struct top *top, int argc, char **argv)
+static struct error *show(struct top_screen *top, int argc, char **argv)
 {
     TRY(parse_options(top, argc, argv));
     TRY(open_input(top));
@@ -316,7 +316,7 @@ static struct error *show(struct top *top, int argc, char **argv)
 static int run(int argc, char **argv)
 {
     setlocale(LC_CTYPE, "");
-    struct top top = {
+    struct top_screen top = {
         .origin.may_record = true,
         .is_interactive = isatty(STDOUT_FILENO),
         .held = HELD_OUTPUT_NONE,

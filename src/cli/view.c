@@ -28,87 +28,86 @@ static const struct cli_option view_options[] = {
 
 extern const struct command view_command;
 
-struct request {
+struct view_job {
     struct origin origin;
     struct reading_options reading;
     const char *output, *span;
     uint64_t size_max;
 };
 
-static void request_deinit(struct request *request)
+static void request_deinit(struct view_job *job)
 {
-    origin_deinit(&request->origin);
+    origin_deinit(&job->origin);
 }
 
-static struct error *take_size(struct request *request)
+static struct error *take_size(struct view_job *job)
 {
-    struct error *error = parse_size(optarg, &request->size_max);
-    if (!error && (request->size_max < SIZE_LEAST || request->size_max > SIZE_MOST))
+    struct error *error = parse_size(optarg, &job->size_max);
+    if (!error && (job->size_max < SIZE_LEAST || job->size_max > SIZE_MOST))
         error = error_usage("%s is not between 256K and 256M", optarg);
     return error ? error_wrap(error, "--max-size") : NULL;
 }
 
-static struct error *parse_request(struct request *request, int argc, char **argv)
+static struct error *parse_job(struct view_job *job, int argc, char **argv)
 {
     for (int id; (id = cli_next_option(&view_command, argc, argv)) != OPTION_END;) {
         if (id == 'o')
-            request->output = optarg;
+            job->output = optarg;
         else if (id == OPTION_SPAN)
-            request->span = optarg;
+            job->span = optarg;
         else if (id == OPTION_MAX_SIZE)
-            TRY(take_size(request));
-        else if (origin_has_option(&request->origin, id))
-            TRY(origin_take_option(&request->origin, id));
+            TRY(take_size(job));
+        else if (origin_has_option(&job->origin, id))
+            TRY(origin_take_option(&job->origin, id));
         else
-            TRY(reading_take_option(&request->reading, id));
+            TRY(reading_take_option(&job->reading, id));
     }
-    TRY(origin_take_operands(&request->origin, argc, argv));
-    if (strcmp(request->output, "-") != 0 && origin_holds(&request->origin, request->output))
-        return error_usage("-o %s would overwrite the trace; choose another name", request->output);
+    TRY(origin_take_operands(&job->origin, argc, argv));
+    if (strcmp(job->output, "-") != 0 && origin_holds(&job->origin, job->output))
+        return error_usage("-o %s would overwrite the trace; choose another name", job->output);
     return NULL;
 }
 
 /* Damage is not an error here: the second pass meets it again. */
-static struct error *find_slowest(struct request *request, struct view_options *options,
+static struct error *find_slowest(struct view_job *job, struct view_options *options,
                                   struct input **input, struct span_finder **finder)
 {
-    TRY(origin_open(&request->origin, input));
+    TRY(origin_open(&job->origin, input));
     TRY(input_use_native_shapes(*input));
     CLEANUP(reading_deinit) struct reading reading = {0};
-    TRY(reading_init(&reading, *input, request->reading.where, NULL));
-    options->from = request->reading.from ? reading_time(*input, request->reading.from) : 0;
-    options->to = reading_time(*input, request->reading.to);
-    struct span_query query = {request->span, reading.filter, options->from, options->to};
+    TRY(reading_init(&reading, *input, job->reading.where, NULL));
+    options->from = job->reading.from ? reading_time(*input, job->reading.from) : 0;
+    options->to = reading_time(*input, job->reading.to);
+    struct span_query query = {job->span, reading.filter, options->from, options->to};
     TRY(span_finder_create(*input, &query, finder));
     AUTO_ERROR struct error *error = input_run(*input);
     if (error && error->kind != ERROR_DAMAGED)
         return TAKE(error);
     const struct input_summary *summary = input_summary(*input);
-    if (request->reading.from && options->from >= summary->end)
+    if (job->reading.from && options->from >= summary->end)
         return error_failed("--from %s is past the end of %s, which lasts %s",
-                            format_duration(request->reading.from).text,
-                            origin_name(&request->origin),
+                            format_duration(job->reading.from).text, origin_name(&job->origin),
                             format_duration(summary->end - summary->start).text);
     options->slowest = span_finder_results(*finder, &options->slowest_count);
-    return request->span && !options->slowest_count ? span_finder_explain_nothing(*finder) : NULL;
+    return job->span && !options->slowest_count ? span_finder_explain_nothing(*finder) : NULL;
 }
 
-static void tell_outcome(const struct request *request, const struct view_outcome *outcome)
+static void tell_outcome(const struct view_job *job, const struct view_outcome *outcome)
 {
-    if (strcmp(request->output, "-") != 0)
-        cli_message("wrote %s (%s events, %s); open it in a browser", request->output,
+    if (strcmp(job->output, "-") != 0)
+        cli_message("wrote %s (%s events, %s); open it in a browser", job->output,
                     format_count(outcome->events).text, format_size(outcome->size).text);
     if (outcome->grain)
         cli_message("items shorter than %s are summarised to fit\n"
                     "for every event of a part, use --from and --to",
                     format_duration(outcome->grain).text);
-    if (outcome->left_out || outcome->size > request->size_max)
+    if (outcome->left_out || outcome->size > job->size_max)
         cli_message("the trace has too many different things for a page of %s: %s are left out\n"
                     "raise --max-size, or use --from and --to",
-                    format_size(request->size_max).text, format_count(outcome->left_out).text);
+                    format_size(job->size_max).text, format_count(outcome->left_out).text);
 }
 
-static struct error *write_page(const struct request *request, struct view *view,
+static struct error *write_page(const struct view_job *job, struct view *view,
                                 struct output *output)
 {
     AUTO_BUFFER struct buffer page = {0};
@@ -117,38 +116,38 @@ static struct error *write_page(const struct request *request, struct view *view
     cli_clear_status();
     int code = write_all(output->fd, page.data, page.size);
     if (code)
-        return error_system(code, "cannot write to %s", request->output);
+        return error_system(code, "cannot write to %s", job->output);
     TRY(output_publish(output));
-    tell_outcome(request, &outcome);
+    tell_outcome(job, &outcome);
     return NULL;
 }
 
 static struct error *view_trace(int argc, char **argv)
 {
     CLEANUP(request_deinit)
-    struct request request = {{.reads_again = true, .shows_progress = true},
-                              READING_OPTIONS_DEFAULT,
-                              .output = "trace.html",
-                              .size_max = SIZE_DEFAULT};
+    struct view_job job = {{.reads_again = true, .shows_progress = true},
+                           READING_OPTIONS_DEFAULT,
+                           .output = "trace.html",
+                           .size_max = SIZE_DEFAULT};
     CLEANUP(output_deinit) struct output output = OUTPUT_NONE;
     CLEANUP(input_destroy_scoped) struct input *first_pass = NULL;
     CLEANUP(span_finder_destroy_scoped) struct span_finder *finder = NULL;
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
     CLEANUP(reading_deinit) struct reading reading = {0};
     CLEANUP(view_destroy_scoped) struct view *view = NULL;
-    TRY(parse_request(&request, argc, argv));
-    struct view_options options = {origin_name(&request.origin), request.reading.debug_dir,
-                                   .size_max = request.size_max};
-    TRY(find_slowest(&request, &options, &first_pass, &finder));
-    TRY(output_open(&output, request.output));
-    TRY(origin_open(&request.origin, &input));
+    TRY(parse_job(&job, argc, argv));
+    struct view_options options = {origin_name(&job.origin), job.reading.debug_dir,
+                                   .size_max = job.size_max};
+    TRY(find_slowest(&job, &options, &first_pass, &finder));
+    TRY(output_open(&output, job.output));
+    TRY(origin_open(&job.origin, &input));
     TRY(input_use_native_shapes(input));
-    TRY(reading_init(&reading, input, request.reading.where, request.reading.debug_dir));
+    TRY(reading_init(&reading, input, job.reading.where, job.reading.debug_dir));
     options.filter = reading.filter;
     TRY(view_create(input, &options, &view));
     AUTO_ERROR struct error *error = reading_run(&reading);
     if (!error || error->kind == ERROR_DAMAGED)
-        TRY(write_page(&request, view, &output));
+        TRY(write_page(&job, view, &output));
     return TAKE(error);
 }
 

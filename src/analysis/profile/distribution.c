@@ -9,7 +9,7 @@ static unsigned bit_length(uint64_t number)
     return number ? 64 - (unsigned)__builtin_clzll(number) : 0;
 }
 
-static struct bucket *find_bucket(struct distribution *distribution, uint64_t duration)
+static struct duration_bucket *find_bucket(struct distribution *distribution, uint64_t duration)
 {
     unsigned length = bit_length(duration);
     uint64_t ignored = length > LEADING_BITS ? (UINT64_C(1) << (length - LEADING_BITS)) - 1 : 0;
@@ -20,16 +20,16 @@ static struct bucket *find_bucket(struct distribution *distribution, uint64_t du
         return &distribution->buckets.items[place];
     if (!ARRAY_RESERVE(&distribution->buckets, count + 1))
         return NULL;
-    struct bucket *bucket = &distribution->buckets.items[place];
+    struct duration_bucket *bucket = &distribution->buckets.items[place];
     memmove(bucket + 1, bucket, (count - place) * sizeof *bucket);
     distribution->buckets.count++;
-    *bucket = (struct bucket){0};
+    *bucket = (struct duration_bucket){0};
     return bucket;
 }
 
 bool distribution_add(struct distribution *distribution, uint64_t duration)
 {
-    struct bucket *bucket = find_bucket(distribution, duration);
+    struct duration_bucket *bucket = find_bucket(distribution, duration);
     if (!bucket)
         return false;
     bucket->longest = MAX(bucket->longest, duration);
@@ -57,7 +57,7 @@ void distribution_bins(const struct distribution *distribution, uint64_t bins[BI
 {
     memset(bins, 0, BIN_COUNT * sizeof *bins);
     for (size_t i = 0; i < distribution->buckets.count; i++) {
-        const struct bucket *bucket = &distribution->buckets.items[i];
+        const struct duration_bucket *bucket = &distribution->buckets.items[i];
         bins[bit_length(bucket->longest)] += bucket->count;
     }
 }

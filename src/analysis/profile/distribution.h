@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 
 /* The durations that agree in their seven leading bits. */
-struct bucket {
+struct duration_bucket {
     uint64_t longest;
     uint64_t count;
 };
@@ -12,7 +12,7 @@ struct bucket {
 /* Zero is empty. */
 struct distribution {
     uint64_t count, total, shortest, longest;
-    ARRAY(struct bucket) buckets; /* those in use, in order; there can be 3,776 */
+    ARRAY(struct duration_bucket) buckets; /* those in use, in order; there can be 3,776 */
 };
 
 /* Bin N has the durations of N bits: from 2^(N-1) to 2^N - 1, and bin 0 has only 0. */

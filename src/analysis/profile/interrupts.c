@@ -15,7 +15,7 @@ enum {
 struct open_interrupt {
     uint64_t ts; /* or TIME_NEVER */
     int32_t tid;
-    const struct activity *activity;
+    const struct latency_activity *activity;
     uint32_t stack;
 };
 
@@ -43,9 +43,9 @@ bool interrupt_type_describe(const struct event_type *type, struct interrupt_typ
     return described->number >= 0;
 }
 
-static const struct activity *find_activity(struct latency_table *table,
-                                            const struct interrupt_type *type,
-                                            const struct event *event, uint64_t number)
+static const struct latency_activity *find_activity(struct latency_table *table,
+                                                    const struct interrupt_type *type,
+                                                    const struct event *event, uint64_t number)
 {
     static const char *const actions[] = {"HI",       "TIMER",   "NET_TX", "NET_RX",  "BLOCK",
                                           "IRQ_POLL", "TASKLET", "SCHED",  "HRTIMER", "RCU"};

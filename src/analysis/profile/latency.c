@@ -1,3 +1,7 @@
+/*
+ * Gives each fact of a replay that has a duration to the table, under a kind and a name. Interrupts
+ * and pairs are not the replay's, so their events are passed on here.
+ */
 #include "analysis/profile/latency.h"
 
 #include "analysis/profile/interrupts.h"
@@ -10,7 +14,7 @@ enum {
 };
 
 struct latency_type {
-    const struct activity *activity;
+    const struct latency_activity *activity;
     bool is_interrupt;
     struct interrupt_type interrupt;
     size_t role_count;
@@ -19,7 +23,7 @@ struct latency_type {
 
 static void study(void *context, struct replay_type *type)
 {
-    struct latency *latency = context;
+    struct latency_profile *latency = context;
     struct latency_type *studied = type->data;
     const struct event_meaning *meaning = &type->meaning;
     bool is_probe = meaning->role == ROLE_SPAN_END && meaning->span_kind == SPAN_OF_PROBE;
@@ -39,14 +43,14 @@ static void study(void *context, struct replay_type *type)
                                                   &studied->roles[studied->role_count]);
 }
 
-static const struct activity *activity_of(const struct replay_type *type)
+static const struct latency_activity *activity_of(const struct replay_type *type)
 {
     return ((const struct latency_type *)type->data)->activity;
 }
 
 static void begin_thread(void *context, struct replay_thread *thread)
 {
-    struct latency *latency = context;
+    struct latency_profile *latency = context;
     if (thread->birth)
         latency_table_retire(&latency->table, thread->task.tid);
     replay_require(&latency->replay, (thread->data = calloc(1, sizeof(struct profiled_thread))));
@@ -60,7 +64,7 @@ static void end_thread(void *context, struct replay_thread *thread)
 
 static void add_call(void *context, const struct system_call *call)
 {
-    struct latency_table *table = &((struct latency *)context)->table;
+    struct latency_table *table = &((struct latency_profile *)context)->table;
     if (!call->exit)
         return;
     uint32_t stack = call->entry ? call->entry->stack : 0;
@@ -71,9 +75,9 @@ static void add_call(void *context, const struct system_call *call)
 
 static void add_span(void *context, const struct replay_span *span)
 {
-    struct latency *latency = context;
+    struct latency_profile *latency = context;
     const struct event *event = span->event;
-    const struct activity *activity = activity_of(span->type);
+    const struct latency_activity *activity = activity_of(span->type);
     const struct value *group = value_at(event, span->type->meaning.group);
     const struct value *channel = value_at(event, span->type->meaning.channel);
     if (group && channel) {
@@ -93,7 +97,7 @@ static void add_span(void *context, const struct replay_span *span)
 /* One that got no answer has no length, and so counts as untimed. */
 static void add_request(void *context, const struct replay_request *request)
 {
-    struct latency_table *table = &((struct latency *)context)->table;
+    struct latency_table *table = &((struct latency_profile *)context)->table;
     enum latency_kind kind = request->role == REQUEST_SERVED ? LATENCY_SERVED : LATENCY_MADE;
     latency_table_add(table, request->event->task,
                       latency_table_activity(table, kind, request->name.data, request->name.length),
@@ -104,7 +108,7 @@ static void add_request(void *context, const struct replay_request *request)
 /* Where there are no switches, `wait` events are all that is known of times off the CPU. */
 static void add_wait(void *context, const struct long_wait *wait)
 {
-    struct latency *latency = context;
+    struct latency_profile *latency = context;
     struct latency_table *table = &latency->table;
     if (wait->is_open || !wait->thread->data)
         return;
@@ -124,13 +128,13 @@ static void add_absence(void *context, struct replay_thread *thread, const struc
                         uint64_t ts)
 {
     if (thread->data)
-        scheduling_add_absence(&((struct latency *)context)->table, thread, absence, ts);
+        scheduling_add_absence(&((struct latency_profile *)context)->table, thread, absence, ts);
 }
 
 /* A pair may be of any two events. */
 static void add_gap(void *context, const struct replay_gap *gap)
 {
-    struct latency_table *table = &((struct latency *)context)->table;
+    struct latency_table *table = &((struct latency_profile *)context)->table;
     uint64_t until = add_saturating(gap->loss.until, gap->event != NULL);
     table->pairs_trusted_from = MAX(table->pairs_trusted_from, until);
     if (gap->loss.scope == LOSS_OF_ANY || gap->loss.scope == LOSS_OF_TRACEPOINTS)
@@ -139,7 +143,7 @@ static void add_gap(void *context, const struct replay_gap *gap)
 
 static struct error *add_event(void *context, const struct replay_step *step)
 {
-    struct latency *latency = context;
+    struct latency_profile *latency = context;
     const struct latency_type *type = step->type->data;
     const struct event *event = step->event;
     if (type->is_interrupt)
@@ -153,16 +157,16 @@ static struct error *add_event(void *context, const struct replay_step *step)
 
 static struct error *finish(void *context)
 {
-    latency_table_sort(&((struct latency *)context)->table);
+    latency_table_sort(&((struct latency_profile *)context)->table);
     return NULL;
 }
 
-struct error *latency_add_pair(struct latency *latency, const char *text)
+struct error *latency_add_pair(struct latency_profile *latency, const char *text)
 {
-    if (!ARRAY_PUSH(&latency->pairs, (struct pair){0}))
+    if (!ARRAY_PUSH(&latency->pairs, (struct event_pair){0}))
         return error_no_memory();
-    struct pair *pair = &latency->pairs.items[latency->pairs.count - 1];
-    for (const struct pair *earlier = latency->pairs.items; earlier < pair; earlier++)
+    struct event_pair *pair = &latency->pairs.items[latency->pairs.count - 1];
+    for (const struct event_pair *earlier = latency->pairs.items; earlier < pair; earlier++)
         if (strcmp(earlier->text, text) == 0)
             return error_usage("--pair '%s' is given twice, so it would count twice", text);
     TRY(pair_init(pair, text));
@@ -170,15 +174,16 @@ struct error *latency_add_pair(struct latency *latency, const char *text)
     return NULL;
 }
 
-struct error *latency_check_pairs(struct latency *latency, const struct event_type *const *types,
-                                  size_t count)
+struct error *latency_check_pairs(struct latency_profile *latency,
+                                  const struct event_type *const *types, size_t count)
 {
     for (size_t i = 0; i < latency->pairs.count; i++)
         TRY(pair_check(&latency->pairs.items[i], types, count));
     return NULL;
 }
 
-struct error *latency_attach(struct latency *latency, struct input *input, struct filter *filter)
+struct error *latency_attach(struct latency_profile *latency, struct input *input,
+                             struct filter *filter)
 {
     latency->summary = input_summary(input);
     latency->table.stacks.size_max = STACKS_SIZE_MAX;
@@ -202,7 +207,7 @@ struct error *latency_attach(struct latency *latency, struct input *input, struc
     return replay_attach(&latency->replay, input);
 }
 
-void latency_deinit(struct latency *latency)
+void latency_deinit(struct latency_profile *latency)
 {
     replay_deinit(&latency->replay);
     for (size_t i = 0; i < latency->pairs.count; i++)

@@ -4,9 +4,9 @@
 #include "analysis/profile/pairs.h"
 
 /* Zero is an empty profile. Set the table's options, add pairs, and then attach it. */
-struct latency {
+struct latency_profile {
     struct latency_table table;
-    ARRAY(struct pair) pairs;
+    ARRAY(struct event_pair) pairs;
     const struct input_summary *summary;
     struct replay replay;
     struct map interrupts;
@@ -14,13 +14,14 @@ struct latency {
 };
 
 /* The text must outlive the profile. */
-struct error *latency_add_pair(struct latency *latency, const char *text);
+struct error *latency_add_pair(struct latency_profile *latency, const char *text);
 
 /* The input must outlive the use of the results, which are ready when it has run. */
-struct error *latency_attach(struct latency *latency, struct input *input, struct filter *filter);
+struct error *latency_attach(struct latency_profile *latency, struct input *input,
+                             struct filter *filter);
 
 /* ERROR_USAGE if a pair names a field that its event lacks. */
-struct error *latency_check_pairs(struct latency *latency, const struct event_type *const *types,
-                                  size_t count);
+struct error *latency_check_pairs(struct latency_profile *latency,
+                                  const struct event_type *const *types, size_t count);
 
-void latency_deinit(struct latency *latency);
+void latency_deinit(struct latency_profile *latency);

@@ -1,3 +1,8 @@
+/*
+ * A pair is written as trace-cmd's are, so its text is parsed first, and its fields are looked for
+ * in each type of event as that appears. Open starts are kept by a hash of their value, and of the
+ * thread or CPU that must end them.
+ */
 #include "analysis/profile/pairs.h"
 
 #include <xxhash.h>
@@ -41,9 +46,9 @@ static bool parse_side(char *words, struct pair_event *event, const char **last)
     return *event->name && event->field && *event->field && (!*last || **last) && !words;
 }
 
-struct error *pair_init(struct pair *pair, const char *text)
+struct error *pair_init(struct event_pair *pair, const char *text)
 {
-    *pair = (struct pair){text, strdup(text)};
+    *pair = (struct event_pair){text, strdup(text)};
     char *end = pair->words;
     if (!end)
         return error_no_memory();
@@ -63,7 +68,7 @@ struct error *pair_init(struct pair *pair, const char *text)
     return NULL;
 }
 
-void pair_deinit(struct pair *pair)
+void pair_deinit(struct event_pair *pair)
 {
     free(pair->words);
     map_deinit(&pair->open);
@@ -112,7 +117,7 @@ static int find_field(const struct event_type *type, const char *name, bool take
 /* The name of a field that the type lacks, or NULL. */
 static const char *find_fields(struct pair_role *role, const struct event_type *type)
 {
-    const struct pair *pair = role->pair;
+    const struct event_pair *pair = role->pair;
     role->field = find_field(type, pair->events[role->side].field, true);
     role->owner_field = FIELD_NONE;
     if (role->field == FIELD_NONE)
@@ -123,7 +128,7 @@ static const char *find_fields(struct pair_role *role, const struct event_type *
     return role->owner_field == FIELD_NONE ? pair->owner_field : NULL;
 }
 
-bool pair_find_role(struct pair *pair, enum pair_side side, const struct event_type *type,
+bool pair_find_role(struct event_pair *pair, enum pair_side side, const struct event_type *type,
                     struct pair_role *role)
 {
     struct pair_event *wanted = &pair->events[side];
@@ -145,7 +150,8 @@ static struct error *lacks_field(struct pair_role *role, const struct event_type
                        role->pair->text, type->name, find_fields(role, type), buffer_text(&known));
 }
 
-struct error *pair_check(struct pair *pair, const struct event_type *const *types, size_t count)
+struct error *pair_check(struct event_pair *pair, const struct event_type *const *types,
+                         size_t count)
 {
     for (int side = 0; side < PAIR_SIDES; side++) {
         struct pair_role role;
@@ -187,7 +193,7 @@ static int32_t tid_of(const struct event *event)
 
 static bool find_key(const struct pair_role *role, const struct event *event, uint64_t *key)
 {
-    const struct pair *pair = role->pair;
+    const struct event_pair *pair = role->pair;
     uint64_t parts[] = {
         0,
         pair->is_per_cpu ? (uint64_t)event->cpu : 0,
@@ -200,7 +206,8 @@ static bool find_key(const struct pair_role *role, const struct event *event, ui
 }
 
 /* Unlinks the start that this thread owns; or else, with `or_latest`, the first of the chain. */
-static struct pair_start *take_start(struct pair *pair, uint64_t key, int32_t tid, bool or_latest)
+static struct pair_start *take_start(struct event_pair *pair, uint64_t key, int32_t tid,
+                                     bool or_latest)
 {
     struct pair_start *first = map_get(&pair->open, key);
     struct pair_start **link = &first;
@@ -235,7 +242,7 @@ static struct task find_owner(const struct pair_role *role, const struct event *
     return known ? *known : (struct task){-1, (int32_t)tid, .host = event->host};
 }
 
-void pair_observe(struct pair *pair, const struct task *task)
+void pair_observe(struct event_pair *pair, const struct task *task)
 {
     if (!pair->owner_field)
         return;
@@ -249,7 +256,7 @@ void pair_observe(struct pair *pair, const struct task *task)
 static void add_start(struct latency_table *table, const struct pair_role *role,
                       const struct event *event, uint64_t key)
 {
-    struct pair *pair = role->pair;
+    struct event_pair *pair = role->pair;
     struct task owner = find_owner(role, event);
     take_start(pair, key, owner.tid, false);
     if (pair->open_count >= OPEN_MAX) {
@@ -272,7 +279,7 @@ static void add_start(struct latency_table *table, const struct pair_role *role,
     table->failed |= !map_put(&pair->open, key, start);
 }
 
-static void add_end(struct latency_table *table, struct pair *pair, const struct event *event,
+static void add_end(struct latency_table *table, struct event_pair *pair, const struct event *event,
                     uint64_t key)
 {
     /* An end without a start is no news: most switches, for one, follow no wake-up. */

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 
-const struct activity *state_activity(struct latency_table *table, enum latency_kind kind,
-                                      int32_t sleep)
+const struct latency_activity *state_activity(struct latency_table *table, enum latency_kind kind,
+                                              int32_t sleep)
 {
     static const struct field states = {"state", KIND_ENUM, LABELS(task_state_labels)};
     const char *name = field_label(&states, sleep) ?: "unknown";

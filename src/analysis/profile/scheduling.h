@@ -16,5 +16,5 @@ void scheduling_add_absence(struct latency_table *table, const struct replay_thr
 void scheduling_add_wait(struct latency_table *table, const struct long_wait *wait);
 
 /* The activity for a thread that left the CPU in this enum task_state. */
-const struct activity *state_activity(struct latency_table *table, enum latency_kind kind,
-                                      int32_t sleep);
+const struct latency_activity *state_activity(struct latency_table *table, enum latency_kind kind,
+                                              int32_t sleep);

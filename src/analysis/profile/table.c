@@ -1,3 +1,8 @@
+/*
+ * A live profile may run for days, while tasks, names and stacks keep coming. So each of the three
+ * has a limit. Beyond it, later tasks and names are merged and later stacks are left out, but every
+ * duration is still counted.
+ */
 #include "analysis/profile/table.h"
 
 #include <xxhash.h>
@@ -19,7 +24,7 @@ const char *const latency_kind_names[LATENCY_KIND_COUNT] = {
 
 /* Each stands for the names of its kind that there was no room for. */
 #define OTHERS(kind) [kind] = {kind, "[others]", kind}
-static const struct activity other_activities[LATENCY_KIND_COUNT] = {
+static const struct latency_activity other_activities[LATENCY_KIND_COUNT] = {
     OTHERS(LATENCY_PAIR),   OTHERS(LATENCY_SERVED),  OTHERS(LATENCY_MADE),    OTHERS(LATENCY_SPAN),
     OTHERS(LATENCY_PROBE),  OTHERS(LATENCY_SYSCALL), OTHERS(LATENCY_OFF_CPU), OTHERS(LATENCY_WAIT),
     OTHERS(LATENCY_WAKEUP), OTHERS(LATENCY_IRQ),     OTHERS(LATENCY_SOFTIRQ),
@@ -34,11 +39,12 @@ static void *allocate(struct latency_table *table, struct map *map, uint64_t key
     return NULL;
 }
 
-const struct activity *latency_table_activity(struct latency_table *table, enum latency_kind kind,
-                                              const char *name, size_t length)
+const struct latency_activity *latency_table_activity(struct latency_table *table,
+                                                      enum latency_kind kind, const char *name,
+                                                      size_t length)
 {
     uint64_t key = XXH3_64bits_withSeed(name, length, kind);
-    struct activity *activity = map_get(&table->activities, key);
+    struct latency_activity *activity = map_get(&table->activities, key);
     if (activity)
         return activity;
     if (table->activities.count >= ACTIVITIES_MAX) {
@@ -50,7 +56,7 @@ const struct activity *latency_table_activity(struct latency_table *table, enum 
         table->failed = true;
         return &other_activities[kind];
     }
-    *activity = (struct activity){kind, copy, LATENCY_KIND_COUNT + table->activities.count};
+    *activity = (struct latency_activity){kind, copy, LATENCY_KIND_COUNT + table->activities.count};
     return activity;
 }
 
@@ -104,13 +110,13 @@ static struct latency_owner *find_owner(struct latency_table *table, const struc
     return owner;
 }
 
-static uint64_t row_key(const struct latency_owner *owner, const struct activity *activity)
+static uint64_t row_key(const struct latency_owner *owner, const struct latency_activity *activity)
 {
     return (uint64_t)owner->index << 32 | activity->index;
 }
 
 static struct latency_row *find_row(struct latency_table *table, const struct task *task,
-                                    const struct activity *activity)
+                                    const struct latency_activity *activity)
 {
     struct latency_owner *owner = find_owner(table, task);
     if (!owner)
@@ -157,8 +163,8 @@ static bool is_in_range(const struct latency_table *table, uint64_t start, uint6
 }
 
 struct latency_row *latency_table_add(struct latency_table *table, const struct task *task,
-                                      const struct activity *activity, uint64_t start, uint64_t end,
-                                      uint32_t stack)
+                                      const struct latency_activity *activity, uint64_t start,
+                                      uint64_t end, uint32_t stack)
 {
     struct latency_row *row =
         is_in_range(table, MIN(start, end), end) ? find_row(table, task, activity) : NULL;
@@ -168,7 +174,8 @@ struct latency_row *latency_table_add(struct latency_table *table, const struct 
         return NULL;
     size_t capacity = row->durations.buckets.capacity;
     table->failed |= !distribution_add(&row->durations, end - start);
-    table->bucket_memory += (row->durations.buckets.capacity - capacity) * sizeof(struct bucket);
+    table->bucket_memory +=
+        (row->durations.buckets.capacity - capacity) * sizeof(struct duration_bucket);
     latency_table_add_stack(table, row, end - start, stack);
     return row;
 }

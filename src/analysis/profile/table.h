@@ -22,7 +22,7 @@ enum latency_kind {
 
 extern const char *const latency_kind_names[LATENCY_KIND_COUNT];
 
-struct activity {
+struct latency_activity {
     enum latency_kind kind;
     const char *name;
     uint32_t index;
@@ -34,7 +34,7 @@ struct weighted_stack {
 };
 
 struct latency_row {
-    const struct activity *activity;
+    const struct latency_activity *activity;
     struct distribution durations;
     uint64_t untimed; /* ends whose start is not known for sure */
     ARRAY(struct weighted_stack *) stacks;
@@ -66,16 +66,17 @@ struct latency_table {
 };
 
 /* Never NULL. */
-const struct activity *latency_table_activity(struct latency_table *table, enum latency_kind kind,
-                                              const char *name, size_t length);
+const struct latency_activity *latency_table_activity(struct latency_table *table,
+                                                      enum latency_kind kind, const char *name,
+                                                      size_t length);
 
 /*
  * Counts a duration, or with a `start` of TIME_NEVER an end that cannot be timed. The task may be
  * NULL, and the stack is 0 or one of `table->stacks`. Returns the row if the duration was counted.
  */
 struct latency_row *latency_table_add(struct latency_table *table, const struct task *task,
-                                      const struct activity *activity, uint64_t start, uint64_t end,
-                                      uint32_t stack);
+                                      const struct latency_activity *activity, uint64_t start,
+                                      uint64_t end, uint32_t stack);
 
 /* Gives a stack to a duration that was added without one. */
 void latency_table_add_stack(struct latency_table *table, struct latency_row *row,

@@ -4,17 +4,17 @@
 #include <xxhash.h>
 
 struct report_type {
-    struct tally *tally;
+    struct report_tally *tally;
     struct futex_fields futex;
 };
 
 /* `variant` keeps apart things of one name that cannot be summed. */
-static struct tally *find_tally(struct report *report, enum report_table which, struct value name,
-                                uint64_t variant)
+static struct report_tally *find_tally(struct report *report, enum report_table which,
+                                       struct value name, uint64_t variant)
 {
     struct tally_table *table = &report->tables[which];
     uint64_t key = XXH3_64bits_withSeed(name.data, name.length, variant);
-    struct tally *tally = map_get(&table->by_name, key);
+    struct report_tally *tally = map_get(&table->by_name, key);
     if (tally)
         return tally;
     tally = arena_allocate(&report->arena, sizeof *tally);
@@ -23,14 +23,14 @@ static struct tally *find_tally(struct report *report, enum report_table which, 
     return replay_require(&report->replay, is_added) ? tally : NULL;
 }
 
-static void add_time(struct tally *tally, uint64_t duration)
+static void add_time(struct report_tally *tally, uint64_t duration)
 {
     tally->timed++;
     tally->time += duration;
     tally->longest = MAX(tally->longest, duration);
 }
 
-static bool add_error(struct tally *tally, int code)
+static bool add_error(struct report_tally *tally, int code)
 {
     tally->errors++;
     size_t i = 0;
@@ -60,7 +60,7 @@ static void study(void *report, struct replay_type *type)
                                     type->meaning.name, 0);
 }
 
-static struct tally *tally_of(const struct replay_type *type)
+static struct report_tally *tally_of(const struct replay_type *type)
 {
     return ((const struct report_type *)type->data)->tally;
 }
@@ -77,7 +77,7 @@ static void begin_call(void *context, const struct replay_step *entry, struct op
 static void add_call(void *context, const struct system_call *call)
 {
     struct report *report = context;
-    struct tally *tally = tally_of(call->type);
+    struct report_tally *tally = tally_of(call->type);
     tally->count += call->extent != EXTENT_NO_START;
     if (call->extent == EXTENT_WHOLE)
         add_time(tally, call->end - call->start);
@@ -121,7 +121,8 @@ static void add_wait(void *context, const struct long_wait *wait)
 
 static void add_gap(void *report, const struct replay_gap *gap)
 {
-    struct tally *tally = gap->event ? find_tally(report, TABLE_LOSSES, gap->loss.reason, 0) : NULL;
+    struct report_tally *tally =
+        gap->event ? find_tally(report, TABLE_LOSSES, gap->loss.reason, 0) : NULL;
     if (tally) {
         tally->count += gap->loss.count;
         tally->uncounted += !gap->loss.is_counted;
@@ -132,8 +133,9 @@ static void add_reading(void *report, const struct counter_reading *reading)
 {
     const struct event_meaning *meaning = &reading->type->meaning;
     const char *unit = meaning->unit ?: "";
-    struct tally *tally = find_tally(report, TABLE_COUNTERS, reading->name,
-                                     XXH3_64bits_withSeed(unit, strlen(unit), meaning->is_delta));
+    struct report_tally *tally =
+        find_tally(report, TABLE_COUNTERS, reading->name,
+                   XXH3_64bits_withSeed(unit, strlen(unit), meaning->is_delta));
     if (!tally)
         return;
     tally->unit = meaning->unit;
@@ -188,8 +190,8 @@ static int compare_threads(const void *left_pointer, const void *right_pointer)
 
 static int compare_tallies(const void *left_pointer, const void *right_pointer, void *table)
 {
-    const struct tally *left = *(struct tally *const *)left_pointer;
-    const struct tally *right = *(struct tally *const *)right_pointer;
+    const struct report_tally *left = *(struct report_tally *const *)left_pointer;
+    const struct report_tally *right = *(struct report_tally *const *)right_pointer;
     if (left->time != right->time)
         return left->time > right->time ? -1 : 1;
     if (*(enum report_table *)table != TABLE_COUNTERS && left->count != right->count)
@@ -201,7 +203,7 @@ static void finish_table(struct tally_table *table, enum report_table which)
 {
     size_t kept = 0;
     for (size_t i = 0; i < table->rows.count; i++) {
-        struct tally *tally = table->rows.items[i];
+        struct report_tally *tally = table->rows.items[i];
         tally->count = MAX(tally->count, tally->errors); /* entries may have been missed */
         if (tally->count || tally->uncounted)
             table->rows.items[kept++] = tally;

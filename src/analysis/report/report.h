@@ -12,7 +12,7 @@ struct error_tally {
 };
 
 /* The sums for one name: of a system call, a span, a counter, an event or a reason for losses. */
-struct tally {
+struct report_tally {
     const char *name;
     uint64_t count;
     uint64_t uncounted; /* losses of which that is not known */
@@ -39,7 +39,7 @@ enum report_table {
 
 struct tally_table {
     struct map by_name;
-    ARRAY(struct tally *) rows;
+    ARRAY(struct report_tally *) rows;
 };
 
 struct report_thread {

@@ -1,3 +1,8 @@
+/*
+ * A system call is two events but reads best as one line. So the text of an entry is held back. If
+ * its exit comes next, they share the line; if anything else does, the entry is printed as
+ * unfinished and its exit later as resumed, as strace does.
+ */
 #include "output/events/text.h"
 
 #include "base/escape.h"
@@ -25,7 +30,7 @@ struct entry_memo {
 struct text_lines {
     uint64_t start;
     bool colour;
-    const struct palette *palette;
+    const struct text_palette *palette;
     struct arena arena;
     struct replay replay;
     struct buffer *out; /* this and the next are for the event in hand */
@@ -375,7 +380,7 @@ static void study(void *context, struct replay_type *type)
 
 struct text_lines *text_lines_create(uint64_t start, bool colour)
 {
-    static const struct palette palettes[] = {
+    static const struct text_palette palettes[] = {
         {"", "", "", "", ""},
         {"\033[2m", "\033[1m", "\033[36m", "\033[31m", "\033[m"},
     };

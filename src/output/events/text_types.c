@@ -24,26 +24,26 @@ static bool find_parameters(struct arena *arena, struct text_type *entry,
     for (const char *name; (name = strsep(&rest, ","));)
         if (*name)
             entry->parameters[entry->parameter_count++] =
-                (struct parameter){name, event_type_field(type, name)};
+                (struct printed_parameter){name, event_type_field(type, name)};
     entry->positional_count = arguments ? entry->parameter_count : type->field_count;
     for (uint32_t i = 0; i < type->field_count; i++)
         if (parameter_index(entry, type->fields[i].name) < 0)
             entry->parameters[entry->parameter_count++] =
-                (struct parameter){type->fields[i].name, (int)i};
+                (struct printed_parameter){type->fields[i].name, (int)i};
     const char *returns = type_attribute(type, "returns");
     entry->never_returns = returns && strcmp(returns, "never") == 0;
     return true;
 }
 
-static void write_coloured(struct buffer *out, const struct palette *palette, const char *colour,
-                           const char *text)
+static void write_coloured(struct buffer *out, const struct text_palette *palette,
+                           const char *colour, const char *text)
 {
     buffer_append_text(out, colour);
     escape_terminal_text(out, text);
     buffer_append_text(out, palette->plain);
 }
 
-static void write_source(struct buffer *out, const struct palette *palette,
+static void write_source(struct buffer *out, const struct text_palette *palette,
                          const struct event_type *type)
 {
     const char *unit = type_attribute(type, "unit");
@@ -64,7 +64,7 @@ static void write_source(struct buffer *out, const struct palette *palette,
     buffer_printf(out, ")%s", palette->plain);
 }
 
-bool text_type_init(struct text_type *text, struct arena *arena, const struct palette *palette,
+bool text_type_init(struct text_type *text, struct arena *arena, const struct text_palette *palette,
                     const struct replay_type *known)
 {
     const struct event_type *type = known->type;

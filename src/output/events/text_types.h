@@ -5,11 +5,11 @@
 #include "replay/replay.h"
 
 /* Terminal sequences; all are empty without colour. */
-struct palette {
+struct text_palette {
     const char *faint, *call, *event, *failure, *plain;
 };
 
-struct parameter {
+struct printed_parameter {
     const char *name;
     int field; /* of the entry, or -1 */
 };
@@ -22,7 +22,7 @@ struct text_type {
     const struct field_key *keys;
 
     /* Of an entry. Those from `positional_count` on are fields that are not the call's own. */
-    struct parameter *parameters;
+    struct printed_parameter *parameters;
     uint32_t parameter_count;
     uint32_t positional_count;
     bool never_returns;
@@ -34,7 +34,7 @@ struct text_type {
 };
 
 /* For one that is zeroed. False without memory. */
-bool text_type_init(struct text_type *text, struct arena *arena, const struct palette *palette,
+bool text_type_init(struct text_type *text, struct arena *arena, const struct text_palette *palette,
                     const struct replay_type *known);
 
 /* Fills in the places of an exit, whose fields `type` gives. */

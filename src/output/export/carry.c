@@ -8,7 +8,7 @@ enum {
     LEVELS_MAX = 1 << 16,
 };
 
-void carry_add_reading(struct carry *carry, const struct counter_reading *reading)
+void carry_add_reading(struct carried_state *carry, const struct counter_reading *reading)
 {
     const struct event *event = reading->event;
     if (reading->type->meaning.is_delta || reading->type->meaning.text < 0)
@@ -34,7 +34,8 @@ static struct error *restate(struct event event, uint64_t ts, struct event_sink 
     return event.type ? sink.add(sink.context, &event) : NULL;
 }
 
-static struct error *restate_space(const struct space *space, uint64_t ts, struct event_sink sink)
+static struct error *restate_space(const struct address_space *space, uint64_t ts,
+                                   struct event_sink sink)
 {
     struct event mark = {.type = space->start_type, .task = &space->task, .cpu = CPU_UNKNOWN};
     TRY(restate(mark, ts, sink));
@@ -47,7 +48,7 @@ static struct error *restate_space(const struct space *space, uint64_t ts, struc
     return restate(mark, ts, sink);
 }
 
-static struct error *restate_living(const struct carry *carry, const struct replay *replay,
+static struct error *restate_living(const struct carried_state *carry, const struct replay *replay,
                                     struct map *living, uint64_t ts, struct event_sink sink)
 {
     MAP_FOR_EACH (entry, &replay->threads) {
@@ -66,7 +67,7 @@ static struct error *restate_living(const struct carry *carry, const struct repl
             return error_no_memory();
     }
     MAP_FOR_EACH (entry, &carry->spaces.by_pid)
-        if (!((struct space *)entry->value)->exit || map_get(living, entry->key))
+        if (!((struct address_space *)entry->value)->exit || map_get(living, entry->key))
             TRY(restate_space(entry->value, ts, sink));
     MAP_FOR_EACH (entry, &carry->levels) {
         const struct event *level = &((struct kept_event *)entry->value)->event;
@@ -76,14 +77,14 @@ static struct error *restate_living(const struct carry *carry, const struct repl
     return NULL;
 }
 
-struct error *carry_restate(const struct carry *carry, const struct replay *replay, uint64_t ts,
-                            struct event_sink sink)
+struct error *carry_restate(const struct carried_state *carry, const struct replay *replay,
+                            uint64_t ts, struct event_sink sink)
 {
     CLEANUP(map_deinit) struct map living = {0};
     return restate_living(carry, replay, &living, ts, sink);
 }
 
-void carry_deinit(struct carry *carry)
+void carry_deinit(struct carried_state *carry)
 {
     map_deinit_and_free(&carry->levels);
     spaces_deinit(&carry->spaces);

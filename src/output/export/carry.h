@@ -10,15 +10,15 @@ struct event_sink {
 };
 
 /* Zero is the state at the start of a trace. */
-struct carry {
+struct carried_state {
     struct map levels; /* absolute counters, which are silent while they do not change */
-    struct spaces spaces;
+    struct address_spaces spaces;
 };
 
-void carry_add_reading(struct carry *carry, const struct counter_reading *reading);
+void carry_add_reading(struct carried_state *carry, const struct counter_reading *reading);
 
 /* Says it all again at `ts`, with the replay's threads, as a recording that attached then would. */
-struct error *carry_restate(const struct carry *carry, const struct replay *replay, uint64_t ts,
-                            struct event_sink sink);
+struct error *carry_restate(const struct carried_state *carry, const struct replay *replay,
+                            uint64_t ts, struct event_sink sink);
 
-void carry_deinit(struct carry *carry);
+void carry_deinit(struct carried_state *carry);

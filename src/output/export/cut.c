@@ -1,3 +1,9 @@
+/*
+ * A part of a trace must read as the whole did. So what came before --from is replayed and said
+ * again at the start of the cut, and a filter passes the events without which the chosen ones would
+ * be misread. A filter on a result or a duration must also keep the entry, which comes before
+ * either is known. The input is then read twice: the first pass notes which entries to keep.
+ */
 #include "output/export/cut.h"
 
 #include "base/clock.h"
@@ -44,7 +50,7 @@ struct error *cut_survey(struct input *input, struct filter *filter, struct buff
     return error && error->kind != ERROR_DAMAGED ? TAKE(error) : NULL;
 }
 
-static struct error *add_uncounted_loss(struct cut *cut, uint64_t from, uint64_t until,
+static struct error *add_uncounted_loss(struct trace_cut *cut, uint64_t from, uint64_t until,
                                         const char *reason)
 {
     from = MAX(from, export_start(cut->request));
@@ -69,7 +75,7 @@ static void study(void *context, struct replay_type *type)
 /* An entry keeps its exit, or else a reader would pair it with that of a later call. */
 static void choose_entry(void *context, const struct replay_step *entry, struct open_call *call)
 {
-    struct cut *cut = context;
+    struct trace_cut *cut = context;
     const struct buffer *chosen = &cut->request->chosen_entries;
     uint64_t number = cut->entries++;
     call->memo.number = cut->is_chosen =
@@ -80,36 +86,36 @@ static void choose_entry(void *context, const struct replay_step *entry, struct 
 static void choose_exit(void *cut, const struct system_call *call)
 {
     if (call->exit)
-        ((struct cut *)cut)->is_chosen = call->entry && call->entry->memo.number;
+        ((struct trace_cut *)cut)->is_chosen = call->entry && call->entry->memo.number;
 }
 
 static void choose_sample(void *cut, const struct replay_step *sample)
 {
     (void)sample;
-    ((struct cut *)cut)->is_chosen = true;
+    ((struct trace_cut *)cut)->is_chosen = true;
 }
 
 static void choose_wait(void *cut, const struct long_wait *wait)
 {
     (void)wait;
-    ((struct cut *)cut)->is_chosen = true;
+    ((struct trace_cut *)cut)->is_chosen = true;
 }
 
 static void note_reading(void *context, const struct counter_reading *reading)
 {
-    struct cut *cut = context;
+    struct trace_cut *cut = context;
     if (!cut->has_begun && !cut->request->is_verbatim)
         carry_add_reading(&cut->carry, reading);
 }
 
 static void note_gap(void *context, const struct replay_gap *gap)
 {
-    struct cut *cut = context;
+    struct trace_cut *cut = context;
     if (gap->event && gap->loss.scope == LOSS_OF_ANY)
         cut->loss_end = MAX(cut->loss_end, gap->loss.until);
 }
 
-static struct error *skip(struct cut *cut, const struct event *event)
+static struct error *skip(struct trace_cut *cut, const struct event *event)
 {
     TRY(replay_add(&cut->replay, event));
     const struct cut_type *type = cut->replay.step.type->data;
@@ -123,7 +129,7 @@ static struct error *skip(struct cut *cut, const struct event *event)
     return cut->sink.add(cut->sink.context, &moved);
 }
 
-static struct error *begin(struct cut *cut)
+static struct error *begin(struct trace_cut *cut)
 {
     uint64_t from = cut->request->from;
     cut->has_begun = true;
@@ -137,7 +143,7 @@ static struct error *begin(struct cut *cut)
 
 static struct error *add_event(void *context, const struct event *event)
 {
-    struct cut *cut = context;
+    struct trace_cut *cut = context;
     if (UNLIKELY(!cut->has_begun)) {
         if (event->ts < cut->request->from)
             return skip(cut, event);
@@ -161,16 +167,16 @@ static struct error *add_event(void *context, const struct event *event)
 
 static struct error *add_gap(void *context)
 {
-    struct cut *cut = context;
+    struct trace_cut *cut = context;
     cut->has_gap = true;
     replay_add_damage(&cut->replay);
     return NULL;
 }
 
-struct error *cut_attach(struct cut *cut, const struct export_request *request,
+struct error *cut_attach(struct trace_cut *cut, const struct export_request *request,
                          struct event_sink sink)
 {
-    *cut = (struct cut){request, sink};
+    *cut = (struct trace_cut){request, sink};
     cut->replay = (struct replay){{.type = study,
                                    .call_begin = choose_entry,
                                    .call = choose_exit,
@@ -190,7 +196,7 @@ struct error *cut_attach(struct cut *cut, const struct export_request *request,
                            &(struct hooks){.context = cut, .event = add_event, .gap = add_gap});
 }
 
-struct error *cut_finish(struct cut *cut, bool was_damaged)
+struct error *cut_finish(struct trace_cut *cut, bool was_damaged)
 {
     if (!cut->has_begun)
         TRY(begin(cut));
@@ -201,7 +207,7 @@ struct error *cut_finish(struct cut *cut, bool was_damaged)
     return add_uncounted_loss(cut, cut->latest, export_end(request), "damaged input");
 }
 
-void cut_deinit(struct cut *cut)
+void cut_deinit(struct trace_cut *cut)
 {
     replay_deinit(&cut->replay);
     carry_deinit(&cut->carry);

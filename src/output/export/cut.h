@@ -5,11 +5,11 @@
 #include "output/export/export.h"
 
 /* Zero is safe to deinit. */
-struct cut {
+struct trace_cut {
     const struct export_request *request;
     struct event_sink sink;
     struct replay replay;
-    struct carry carry;
+    struct carried_state carry;
     uint64_t entries;
     bool is_chosen; /* the event in hand, for its call, sample or wait */
     bool has_begun, has_gap;
@@ -24,9 +24,9 @@ struct cut {
  */
 struct error *cut_survey(struct input *input, struct filter *filter, struct buffer *chosen_entries);
 
-struct error *cut_attach(struct cut *cut, const struct export_request *request,
+struct error *cut_attach(struct trace_cut *cut, const struct export_request *request,
                          struct event_sink sink);
 
 /* After the run. */
-struct error *cut_finish(struct cut *cut, bool was_damaged);
-void cut_deinit(struct cut *cut);
+struct error *cut_finish(struct trace_cut *cut, bool was_damaged);
+void cut_deinit(struct trace_cut *cut);

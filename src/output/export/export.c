@@ -72,7 +72,7 @@ struct error *export_prepare(const struct export_format *format, struct export_r
 static struct error *run(const struct export_format *format, const struct export_request *request,
                          void *state)
 {
-    CLEANUP(cut_deinit) struct cut cut = {0};
+    CLEANUP(cut_deinit) struct trace_cut cut = {0};
     TRY(cut_attach(&cut, request, (struct event_sink){format->add, state}));
     AUTO_ERROR struct error *damage = input_run(request->input);
     if (damage && damage->kind != ERROR_DAMAGED)

@@ -7,7 +7,7 @@
 #include "base/map.h"
 
 /* Zero is empty. Things are told apart by a hash of 64 bits. */
-struct ids {
+struct id_table {
     struct map known;
     uint64_t last;
 };
@@ -17,12 +17,12 @@ enum {
     IDS_KNOWN_MAX = 1 << 17,
 };
 
-static inline uint64_t ids_known(const struct ids *ids, uint64_t key)
+static inline uint64_t ids_known(const struct id_table *ids, uint64_t key)
 {
     return (uintptr_t)map_get(&ids->known, key);
 }
 
-static inline void ids_remember(struct ids *ids, uint64_t key, uint64_t id)
+static inline void ids_remember(struct id_table *ids, uint64_t key, uint64_t id)
 {
     if (ids->known.count >= IDS_KNOWN_MAX)
         map_clear(&ids->known);
@@ -30,7 +30,7 @@ static inline void ids_remember(struct ids *ids, uint64_t key, uint64_t id)
 }
 
 /* Gives the thing's number, which is never 0. True if that is new, so that it must be listed. */
-static inline bool ids_add(struct ids *ids, uint64_t key, uint64_t *id)
+static inline bool ids_add(struct id_table *ids, uint64_t key, uint64_t *id)
 {
     if ((*id = ids_known(ids, key)))
         return false;
@@ -38,7 +38,7 @@ static inline bool ids_add(struct ids *ids, uint64_t key, uint64_t *id)
     return true;
 }
 
-static inline void ids_deinit(struct ids *ids)
+static inline void ids_deinit(struct id_table *ids)
 {
     map_deinit(&ids->known);
 }

@@ -35,12 +35,12 @@ enum {
     GZIP_WINDOW_BITS = 15 + 16,
 };
 
-struct mapping {
+struct pprof_mapping {
     const struct module *module;
     uint64_t id, limit, locations;
 };
 
-struct weights {
+struct sample_weights {
     uint64_t count, total;
 };
 
@@ -48,12 +48,12 @@ struct pprof {
     const struct export_request *request;
     z_stream gzip;
     struct buffer out, packed, sample, name;
-    struct ids strings, functions, locations;
+    struct id_table strings, functions, locations;
     struct map mappings;
     /* Samples that differ only in their values, which are summed until they take too much room. */
     struct interner pending;
-    ARRAY(struct weights) weights;
-    struct weights sum;
+    ARRAY(struct sample_weights) weights;
+    struct sample_weights sum;
     struct losses lost;
 };
 
@@ -84,14 +84,14 @@ static uint64_t function_id(struct pprof *pprof, const struct frame *frame)
     return id;
 }
 
-static struct mapping *find_mapping(struct pprof *pprof, const struct module *module)
+static struct pprof_mapping *find_mapping(struct pprof *pprof, const struct module *module)
 {
     uint64_t key = hash_text(module->path, XXH3_64bits(module->build_id, module->build_id_size));
-    struct mapping *mapping = map_get_or_allocate(&pprof->mappings, key, sizeof *mapping);
+    struct pprof_mapping *mapping = map_get_or_allocate(&pprof->mappings, key, sizeof *mapping);
     if (!mapping)
         pprof->out.failed = true;
     else if (!mapping->id)
-        *mapping = (struct mapping){module, pprof->mappings.count};
+        *mapping = (struct pprof_mapping){module, pprof->mappings.count};
     return mapping;
 }
 
@@ -107,7 +107,8 @@ static uint64_t location_id(struct pprof *pprof, const struct frame *frames, siz
     for (size_t i = 0; i < count; i++)
         functions[i] = function_id(pprof, &frames[i]);
     struct buffer *out = &pprof->out;
-    struct mapping *mapping = frames->module->path ? find_mapping(pprof, frames->module) : NULL;
+    struct pprof_mapping *mapping =
+        frames->module->path ? find_mapping(pprof, frames->module) : NULL;
     uint64_t address = frames->address - (frames->address && frames->flags & FRAME_RETURN_ADDRESS);
     size_t location = proto_open(out, PROFILE_LOCATION);
     proto_unsigned(out, LOCATION_ID, id);
@@ -217,11 +218,11 @@ static struct error *add_sample(struct pprof *pprof, const struct event *event, 
     put_labels(pprof, event);
     uint32_t number = intern(&pprof->pending, pprof->sample.data, pprof->sample.size);
     if (pprof->sample.failed || !number ||
-        (number > pprof->weights.count && !ARRAY_PUSH(&pprof->weights, (struct weights){0})))
+        (number > pprof->weights.count && !ARRAY_PUSH(&pprof->weights, (struct sample_weights){0})))
         return error_no_memory();
-    struct weights *weights = &pprof->weights.items[number - 1];
-    *weights = (struct weights){weights->count + 1, weights->total + weight};
-    pprof->sum = (struct weights){pprof->sum.count + 1, pprof->sum.total + weight};
+    struct sample_weights *weights = &pprof->weights.items[number - 1];
+    *weights = (struct sample_weights){weights->count + 1, weights->total + weight};
+    pprof->sum = (struct sample_weights){pprof->sum.count + 1, pprof->sum.total + weight};
     if (pprof->pending.keys.size > PENDING_SIZE_MAX)
         TRY(write_samples(pprof));
     return pprof->out.size >= WRITE_SIZE ? write_out(pprof, Z_NO_FLUSH) : NULL;
@@ -255,7 +256,7 @@ static void put_value_type(struct pprof *pprof, uint32_t field, const char *type
     proto_close(&pprof->out, start);
 }
 
-static void put_mapping(struct pprof *pprof, const struct mapping *mapping)
+static void put_mapping(struct pprof *pprof, const struct pprof_mapping *mapping)
 {
     struct buffer *out = &pprof->out;
     pprof->name.size = 0;
@@ -273,7 +274,7 @@ static void put_mapping(struct pprof *pprof, const struct mapping *mapping)
     proto_close(out, start);
 }
 
-static uint64_t rank(const struct mapping *mapping)
+static uint64_t rank(const struct pprof_mapping *mapping)
 {
     const struct module *module = mapping->module;
     bool is_program =
@@ -284,7 +285,7 @@ static uint64_t rank(const struct mapping *mapping)
 /* pprof takes the first for the main binary. */
 static void put_mappings(struct pprof *pprof)
 {
-    const struct mapping *first = NULL;
+    const struct pprof_mapping *first = NULL;
     MAP_FOR_EACH (entry, &pprof->mappings)
         if (!first || rank(entry->value) > rank(first))
             first = entry->value;

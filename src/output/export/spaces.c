@@ -64,7 +64,7 @@ struct kept_event *keep_event(const struct event *event)
 }
 
 /* Forgets the binary at the base, or with NULL them all. */
-static void unload(struct spaces *spaces, struct space *space, const uint64_t *base)
+static void unload(struct address_spaces *spaces, struct address_space *space, const uint64_t *base)
 {
     size_t left = 0;
     for (size_t i = 0; i < space->events.count; i++) {
@@ -79,7 +79,7 @@ static void unload(struct spaces *spaces, struct space *space, const uint64_t *b
     space->events.count = left;
 }
 
-static void destroy_space(struct spaces *spaces, struct space *space)
+static void destroy_space(struct address_spaces *spaces, struct address_space *space)
 {
     unload(spaces, space, NULL);
     spaces->size -= sizeof *space;
@@ -87,12 +87,12 @@ static void destroy_space(struct spaces *spaces, struct space *space)
     free(space);
 }
 
-static void forget_the_long_gone(struct spaces *spaces)
+static void forget_the_long_gone(struct address_spaces *spaces)
 {
     int32_t gone[2 * EXITS_REMEMBERED];
     size_t count = 0;
     MAP_FOR_EACH (entry, &spaces->by_pid) {
-        const struct space *space = entry->value;
+        const struct address_space *space = entry->value;
         if (space->exit && space->exit + EXITS_REMEMBERED <= spaces->exits &&
             count < COUNT_OF(gone))
             gone[count++] = space->task.pid;
@@ -101,7 +101,7 @@ static void forget_the_long_gone(struct spaces *spaces)
         destroy_space(spaces, map_remove(&spaces->by_pid, (uint32_t)gone[--count]));
 }
 
-static bool is_loaded(const struct space *space, uint64_t base)
+static bool is_loaded(const struct address_space *space, uint64_t base)
 {
     for (size_t i = 0; i < space->events.count; i++)
         if (space->events.items[i]->base == base)
@@ -109,8 +109,8 @@ static bool is_loaded(const struct space *space, uint64_t base)
     return false;
 }
 
-static bool change_binary(struct spaces *spaces, struct space *space, enum space_change change,
-                          const struct event *event)
+static bool change_binary(struct address_spaces *spaces, struct address_space *space,
+                          enum space_change change, const struct event *event)
 {
     const struct value *base = value_at(event, integer_field(event->type, "baddr"));
     if (!base || (change != SPACE_LOAD && !is_loaded(space, base->u)))
@@ -130,11 +130,11 @@ static bool change_binary(struct spaces *spaces, struct space *space, enum space
     return true;
 }
 
-bool spaces_add(struct spaces *spaces, enum space_change change, const struct event *event)
+bool spaces_add(struct address_spaces *spaces, enum space_change change, const struct event *event)
 {
     if (!event->task)
         return false;
-    struct space *space = map_get(&spaces->by_pid, (uint32_t)event->task->pid);
+    struct address_space *space = map_get(&spaces->by_pid, (uint32_t)event->task->pid);
     if (change == SPACE_EXIT) {
         if (!space || event->task->pid != event->task->tid)
             return true;
@@ -163,7 +163,7 @@ bool spaces_add(struct spaces *spaces, enum space_change change, const struct ev
     return true;
 }
 
-void spaces_deinit(struct spaces *spaces)
+void spaces_deinit(struct address_spaces *spaces)
 {
     MAP_FOR_EACH (entry, &spaces->by_pid)
         destroy_space(spaces, entry->value);

@@ -29,7 +29,7 @@ struct kept_event {
 /* NULL without memory, and for an event with a struct or a sequence. */
 struct kept_event *keep_event(const struct event *event);
 
-struct space {
+struct address_space {
     ARRAY(struct kept_event *) events; /* of what is still loaded, in their order */
     const struct event_type *start_type, *end_type;
     struct task task;
@@ -38,7 +38,7 @@ struct space {
 };
 
 /* Zero is the state at the start of a trace. */
-struct spaces {
+struct address_spaces {
     struct map by_pid;
     uint64_t versions, exits;
     size_t size;
@@ -48,11 +48,12 @@ struct spaces {
  * False if the event does not fit what is known, as the unloading of what was never loaded does,
  * or if there is no room to keep it.
  */
-bool spaces_add(struct spaces *spaces, enum space_change change, const struct event *event);
+bool spaces_add(struct address_spaces *spaces, enum space_change change, const struct event *event);
 
-static inline const struct space *spaces_find(const struct spaces *spaces, int32_t pid)
+static inline const struct address_space *spaces_find(const struct address_spaces *spaces,
+                                                      int32_t pid)
 {
     return map_get(&spaces->by_pid, (uint32_t)pid);
 }
 
-void spaces_deinit(struct spaces *spaces);
+void spaces_deinit(struct address_spaces *spaces);

@@ -1,3 +1,8 @@
+/*
+ * A flame graph as SVG, or as folded lines. Both are written during a walk of the profile, so no
+ * tree is kept. For the SVG, earlier walks find its height, and the least width that keeps the
+ * frames few enough for a browser.
+ */
 #include "output/flame/graph.h"
 
 #include <math.h>
@@ -70,7 +75,7 @@ struct error *flame_write_folded(const struct stack_profile *profile,
     return walk.failed ? error_no_memory() : send(&out, options, 1);
 }
 
-struct drawing {
+struct flame_drawing {
     const struct stack_profile *profile;
     const struct flame_options *options;
     double narrowest;      /* frames below this width are left out */
@@ -79,27 +84,27 @@ struct drawing {
     uint32_t height;
 };
 
-static double share(const struct drawing *drawing, const uint64_t *weights, int side)
+static double share(const struct flame_drawing *drawing, const uint64_t *weights, int side)
 {
     uint64_t whole = drawing->profile->weights[side];
     return whole ? (double)weights[side] / (double)whole : 0;
 }
 
 /* In a comparison it is the mean of the two shares, so that what has vanished still shows. */
-static double width_of(const struct drawing *drawing, const uint64_t *weights)
+static double width_of(const struct flame_drawing *drawing, const uint64_t *weights)
 {
     double width = share(drawing, weights, SIDE_MAIN);
     return drawing->options->compares ? (width + share(drawing, weights, SIDE_BASELINE)) / 2
                                       : width;
 }
 
-static double change_of(const struct drawing *drawing, const struct profile_node *node)
+static double change_of(const struct flame_drawing *drawing, const struct profile_node *node)
 {
     return share(drawing, node->total, SIDE_MAIN) - share(drawing, node->total, SIDE_BASELINE);
 }
 
 /* The next node that is wide enough to draw. */
-static const struct profile_node *next_drawn(const struct drawing *drawing,
+static const struct profile_node *next_drawn(const struct flame_drawing *drawing,
                                              struct profile_walk *walk)
 {
     const struct profile_node *node = profile_next(walk, false);
@@ -109,7 +114,7 @@ static const struct profile_node *next_drawn(const struct drawing *drawing,
 }
 
 /* How many frames would be drawn, counting no further than `most`. */
-static size_t survey(struct drawing *drawing, size_t most)
+static size_t survey(struct flame_drawing *drawing, size_t most)
 {
     CLEANUP(profile_walk_deinit) struct profile_walk walk = {drawing->profile};
     size_t count = 0;
@@ -123,7 +128,7 @@ static size_t survey(struct drawing *drawing, size_t most)
     return count;
 }
 
-static void plan_drawing(struct drawing *drawing)
+static void plan_drawing(struct flame_drawing *drawing)
 {
     size_t all = survey(drawing, SIZE_MAX), drawn = all;
     while (drawn > FRAMES_MAX) {
@@ -133,7 +138,7 @@ static void plan_drawing(struct drawing *drawing)
     drawing->left_out = all - drawn;
 }
 
-static void put_colour(struct buffer *out, const struct drawing *drawing,
+static void put_colour(struct buffer *out, const struct flame_drawing *drawing,
                        const struct profile_node *node)
 {
     /* A name picks its place between two colours, and so keeps its colour from graph to graph. */
@@ -165,7 +170,7 @@ static void put_colour(struct buffer *out, const struct drawing *drawing,
     put_hex_bytes(out, colour, sizeof colour);
 }
 
-static void put_weight(struct buffer *out, const struct drawing *drawing,
+static void put_weight(struct buffer *out, const struct flame_drawing *drawing,
                        const struct profile_node *node, int side)
 {
     uint64_t weight = node->total[side];
@@ -184,7 +189,7 @@ static void put_label(struct buffer *out, const struct profile_symbol *symbol)
 }
 
 /* Each frame is a viewport of its own, which cuts its label to size at any zoom. */
-static void put_frame(struct buffer *out, const struct drawing *drawing,
+static void put_frame(struct buffer *out, const struct flame_drawing *drawing,
                       const struct profile_node *node)
 {
     double start = width_of(drawing, node->before), width = width_of(drawing, node->total);
@@ -218,7 +223,7 @@ static void put_unsafe_text(struct buffer *out, const char *text)
     out->failed |= safe.failed;
 }
 
-static void put_header(struct buffer *out, const struct drawing *drawing)
+static void put_header(struct buffer *out, const struct flame_drawing *drawing)
 {
     const struct flame_options *options = drawing->options;
     buffer_printf(out,
@@ -245,7 +250,7 @@ struct error *flame_write_svg(const struct stack_profile *profile,
 {
     AUTO_BUFFER struct buffer out = {0};
     CLEANUP(profile_walk_deinit) struct profile_walk walk = {profile};
-    struct drawing drawing = {profile, options};
+    struct flame_drawing drawing = {profile, options};
     plan_drawing(&drawing);
     put_header(&out, &drawing);
     for (const struct profile_node *node; (node = next_drawn(&drawing, &walk));) {

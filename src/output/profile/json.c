@@ -55,7 +55,7 @@ static void put_row(struct json *json, const struct latency_row *row)
     json_close_object(json);
 }
 
-void latency_json_begin(const struct latency *latency, struct json *json)
+void latency_json_begin(const struct latency_profile *latency, struct json *json)
 {
     const struct input_summary *summary = latency->summary;
     json_open_object(json, NULL);

@@ -10,9 +10,10 @@ struct latency_style {
 };
 
 /* Each appends one part, so that the caller need not hold all of the output. */
-void latency_text_begin(const struct latency *latency, const char *name, struct buffer *out);
+void latency_text_begin(const struct latency_profile *latency, const char *name,
+                        struct buffer *out);
 void latency_text_owner(const struct latency_owner *owner, struct latency_style style,
                         struct buffer *out);
-void latency_json_begin(const struct latency *latency, struct json *json);
+void latency_json_begin(const struct latency_profile *latency, struct json *json);
 void latency_json_owner(const struct latency_owner *owner, struct json *json);
 void latency_json_end(struct json *json);

@@ -137,7 +137,7 @@ static void put_row(struct buffer *out, const struct latency_row *row, bool deta
     put_stacks(out, row, detail);
 }
 
-void latency_text_begin(const struct latency *latency, const char *name, struct buffer *out)
+void latency_text_begin(const struct latency_profile *latency, const char *name, struct buffer *out)
 {
     const struct input_summary *summary = latency->summary;
     uint64_t from = MAX(summary->start, latency->table.from);

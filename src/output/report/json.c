@@ -141,7 +141,7 @@ static void put_waits(struct json *json, const struct report *report, const char
     json_close_array(json);
 }
 
-static void put_errors(struct json *json, const struct tally *tally)
+static void put_errors(struct json *json, const struct report_tally *tally)
 {
     json_unsigned(json, "errors", tally->errors);
     json_open_object(json, "error_counts");
@@ -155,7 +155,7 @@ static void put_errors(struct json *json, const struct tally *tally)
     json_close_object(json);
 }
 
-static void put_tally(struct json *json, enum report_table table, const struct tally *tally)
+static void put_tally(struct json *json, enum report_table table, const struct report_tally *tally)
 {
     open_row(json);
     json_text(json, table == TABLE_LOSSES ? "reason" : "name", tally->name);

@@ -5,17 +5,11 @@
 #include "model/call_errors.h"
 #include "output/events/amounts.h"
 #include "output/events/text_values.h"
+#include "output/report/page.h"
 #include "output/report/report.h"
 
-/* With every section full, the report is some eighty lines of this width. */
 enum {
-    PAGE_WIDTH = 100,
-    NAME_WIDTH = 32,
     SELF_WIDTH = 44,
-    REQUEST_WIDTH = 40,
-    PROGRAM_WIDTH = 13,
-    REQUEST_ROWS = 5,
-    UNANSWERED_ROWS = 3,
     THREAD_ROWS = 5,
     FUNCTION_ROWS = 8,
     WAIT_ROWS = 3,
@@ -23,64 +17,18 @@ enum {
     COUNTER_ROWS = 4,
 };
 
-struct page {
-    const struct report *report;
-    struct buffer *out;
-    bool colour;
-    struct buffer cell; /* text on its way to put_cell */
-};
-
-/* How many bytes make up the first `width` characters; `*count` says how many those are. */
-static size_t measure(const struct buffer *text, size_t width, size_t *count)
-{
-    size_t size = 0;
-    for (*count = 0; size < text->size; size++)
-        if ((text->data[size] & 0xc0) != 0x80 && ++*count > width)
-            break;
-    *count = MIN(*count, width);
-    return size;
-}
-
-/* Writes the cell, cut or padded to the width, and empties it. */
-static void put_cell(struct page *page, size_t width)
-{
-    size_t count;
-    bool is_cut = measure(&page->cell, width, &count) < page->cell.size;
-    buffer_append(page->out, page->cell.data,
-                  is_cut ? measure(&page->cell, width - 2, &count) : page->cell.size);
-    if (is_cut)
-        PUT_LITERAL(page->out, "..");
-    else
-        buffer_printf(page->out, "%*s", (int)(width - count), "");
-    page->cell.size = 0;
-}
-
-static void end_line(struct page *page)
-{
-    while (page->out->size && page->out->data[page->out->size - 1] == ' ')
-        page->out->size--;
-    put_char(page->out, '\n');
-}
-
-static void put_heading(struct page *page, const char *title, const char *rest)
-{
-    buffer_printf(page->out, "\n%s%-*s%s%s", page->colour ? "\033[1m" : "", NAME_WIDTH + 2, title,
-                  rest, page->colour ? "\033[m" : "");
-    end_line(page);
-}
-
-static void put_name(struct page *page)
+static void put_name(struct report_page *page)
 {
     PUT_LITERAL(page->out, "  ");
-    put_cell(page, NAME_WIDTH);
+    page_put_cell(page, NAME_WIDTH);
 }
 
-static void put_time(struct page *page, uint64_t time, bool is_known)
+static void put_time(struct report_page *page, uint64_t time, bool is_known)
 {
     buffer_printf(page->out, " %10s", is_known ? format_duration(time).text : "-");
 }
 
-static void put_count(struct page *page, uint64_t count)
+static void put_count(struct report_page *page, uint64_t count)
 {
     buffer_printf(page->out, " %10s", format_count(count).text);
 }
@@ -90,7 +38,7 @@ static double percent(uint64_t part, uint64_t whole)
     return whole ? 100.0 * (double)part / (double)whole : 0;
 }
 
-static void put_summary(struct page *page, const char *name)
+static void put_summary(struct report_page *page, const char *name)
 {
     const struct report *report = page->report;
     const struct input_summary *summary = report->summary;
@@ -100,15 +48,15 @@ static void put_summary(struct page *page, const char *name)
         PUT_LITERAL(&page->cell, ": ");
         escape_terminal_text(&page->cell, target);
     }
-    put_cell(page, PAGE_WIDTH);
-    end_line(page);
+    page_put_cell(page, PAGE_WIDTH);
+    page_end_line(page);
     buffer_printf(page->out, "%s, %s events, %s lost%s\n",
                   format_duration(report_duration(report)).text, format_count(report->events).text,
                   format_losses(report->replay.lost, "none").text,
                   summary->complete ? "" : "; the trace is damaged or cut short");
 }
 
-static void put_thread_row(struct page *page, const struct thread_totals *totals,
+static void put_thread_row(struct report_page *page, const struct thread_totals *totals,
                            bool shows_unknown)
 {
     put_name(page);
@@ -116,7 +64,7 @@ static void put_thread_row(struct page *page, const struct thread_totals *totals
         put_time(page, totals->times[state], page->report->replay.has_switches);
     if (page->report->profile.weights[SIDE_MAIN])
         put_count(page, totals->samples);
-    end_line(page);
+    page_end_line(page);
 }
 
 static struct thread_totals sum_threads(const struct report *report, size_t first)
@@ -127,20 +75,12 @@ static struct thread_totals sum_threads(const struct report *report, size_t firs
     return sum;
 }
 
-static void describe_host(struct page *page, const struct host *host)
-{
-    if (host) {
-        escape_terminal_text(&page->cell, host->name);
-        put_char(&page->cell, ':');
-    }
-}
-
-static void describe_thread(struct page *page, const struct report_thread *thread)
+static void describe_thread(struct report_page *page, const struct report_thread *thread)
 {
     const struct task *task = &thread->task;
     if (task->pid <= 0 || strcmp(thread->name, task->comm) == 0)
         return text_put_task(&page->cell, task);
-    describe_host(page, task->host);
+    page_describe_host(page, task->host);
     escape_terminal(
         &page->cell, thread->name,
         strnlen(thread->name, task->tid == task->pid ? NAME_WIDTH - 8 : NAME_WIDTH / 2 + 2));
@@ -149,7 +89,7 @@ static void describe_thread(struct page *page, const struct report_thread *threa
         buffer_printf(&page->cell, "/%d", host_local_id(task->host, task->tid));
 }
 
-static void put_command_row(struct page *page, const struct command_row *row)
+static void put_command_row(struct report_page *page, const struct command_row *row)
 {
     put_name(page);
     put_time(page, row->totals.times[THREAD_RUNNING], page->report->replay.has_switches);
@@ -158,19 +98,19 @@ static void put_command_row(struct page *page, const struct command_row *row)
     put_time(page, row->longest, true);
     if (page->report->profile.weights[SIDE_MAIN])
         put_count(page, row->totals.samples);
-    end_line(page);
+    page_end_line(page);
 }
 
 /* One process would only repeat its threads. */
-static void put_commands(struct page *page)
+static void put_commands(struct report_page *page)
 {
     const struct command_table *table = &page->report->commands;
     if (!table->rows.count || (table->rows.count == 1 && table->rows.items[0]->processes == 1))
         return;
-    put_heading(page, "Commands",
-                page->report->profile.weights[SIDE_MAIN]
-                    ? "    running   runnable    elapsed    longest    samples"
-                    : "    running   runnable    elapsed    longest");
+    page_put_heading(page, "Commands",
+                     page->report->profile.weights[SIDE_MAIN]
+                         ? "    running   runnable    elapsed    longest    samples"
+                         : "    running   runnable    elapsed    longest");
     struct command_row rest = {0};
     for (size_t i = 0; i < table->rows.count; i++) {
         const struct command_row *row = table->rows.items[i];
@@ -180,7 +120,7 @@ static void put_commands(struct page *page)
         }
         if (row->processes > 1)
             buffer_printf(&page->cell, "%s x ", format_count(row->processes).text);
-        describe_host(page, row->host);
+        page_describe_host(page, row->host);
         escape_terminal_text(&page->cell, *row->name.text ? row->name.text : "?");
         put_command_row(page, row);
     }
@@ -190,101 +130,7 @@ static void put_commands(struct page *page)
     }
 }
 
-static void put_request_name(struct page *page, const struct request_row *row)
-{
-    PUT_LITERAL(page->out, "  ");
-    escape_terminal(&page->cell, row->name.data, row->name.length);
-    put_cell(page, REQUEST_WIDTH);
-    put_char(page->out, ' ');
-    describe_host(page, row->host);
-    escape_terminal_text(&page->cell, row->program);
-    put_cell(page, PROGRAM_WIDTH);
-}
-
-static void put_request_heading(struct page *page, const char *title, const char *columns)
-{
-    char rest[PAGE_WIDTH];
-    snprintf(rest, sizeof rest, "%*s%-*s%s", REQUEST_WIDTH - NAME_WIDTH + 1, "", PROGRAM_WIDTH,
-             "by", columns);
-    put_heading(page, title, rest);
-}
-
-/* The rows with the most time, and wherever they rank, those with the slowest and most failures. */
-static void put_requests(struct page *page, enum request_role role)
-{
-    const struct request_totals *table = &page->report->requests;
-    const struct request_row *slowest = NULL, *most_failed = NULL;
-    size_t rows = 0;
-    for (size_t i = 0; i < table->rows.count; i++) {
-        const struct request_row *row = table->rows.items[i];
-        if (row->role != role || !row->durations.count)
-            continue;
-        rows++;
-        slowest = !slowest || row->durations.longest > slowest->durations.longest ? row : slowest;
-        most_failed = !most_failed || row->errors > most_failed->errors ? row : most_failed;
-    }
-    if (slowest)
-        put_request_heading(page, role == REQUEST_SERVED ? "Requests served" : "Requests made",
-                            "     count errors      p50      p99  longest");
-    uint64_t shown = 0, hidden = 0, count = 0, errors = 0;
-    for (size_t i = 0; i < table->rows.count; i++) {
-        const struct request_row *row = table->rows.items[i];
-        const struct distribution *durations = &row->durations;
-        if (row->role != role || !durations->count)
-            continue;
-        if (shown++ >= REQUEST_ROWS && rows > REQUEST_ROWS + 1 && row != slowest &&
-            row != most_failed) {
-            hidden++;
-            count += durations->count;
-            errors += row->errors;
-            continue;
-        }
-        put_request_name(page, row);
-        buffer_printf(page->out, " %9s %6s %8s %8s %8s\n", format_count(durations->count).text,
-                      format_count(row->errors).text,
-                      format_duration(distribution_percentile(durations, 50)).text,
-                      format_duration(distribution_percentile(durations, 99)).text,
-                      format_duration(durations->longest).text);
-    }
-    if (!hidden)
-        return;
-    buffer_printf(&page->cell, "  (%s more)", format_count(hidden).text);
-    put_cell(page, REQUEST_WIDTH + PROGRAM_WIDTH + 3);
-    buffer_printf(page->out, " %9s %6s\n", format_count(count).text, format_count(errors).text);
-}
-
-/* Those that had waited longest. */
-static void put_unanswered(struct page *page)
-{
-    const struct request_totals *table = &page->report->requests;
-    const struct request_row *longest[UNANSWERED_ROWS + 1];
-    size_t kept = 0;
-    uint64_t left = 0;
-    for (size_t i = 0; i < table->rows.count; i++) {
-        const struct request_row *row = table->rows.items[i];
-        if (!row->unanswered)
-            continue;
-        left += row->unanswered;
-        size_t place = kept;
-        for (; place && longest[place - 1]->longest_unanswered < row->longest_unanswered; place--)
-            longest[place] = longest[place - 1];
-        longest[place] = row;
-        kept += kept < UNANSWERED_ROWS;
-    }
-    if (kept)
-        put_request_heading(page, "Requests left unanswered", "     count   role  longest");
-    for (size_t i = 0; i < kept; i++) {
-        put_request_name(page, longest[i]);
-        buffer_printf(page->out, " %9s %6s %8s\n", format_count(longest[i]->unanswered).text,
-                      field_label(&request_type.fields[REQUEST_ROLE], longest[i]->role),
-                      format_duration(longest[i]->longest_unanswered).text);
-        left -= longest[i]->unanswered;
-    }
-    if (left)
-        buffer_printf(page->out, "  (%s more)\n", format_count(left).text);
-}
-
-static void put_threads(struct page *page)
+static void put_threads(struct report_page *page)
 {
     const struct report *report = page->report;
     bool has_samples = page->report->profile.weights[SIDE_MAIN];
@@ -295,7 +141,7 @@ static void put_threads(struct page *page)
     char columns[PAGE_WIDTH];
     snprintf(columns, sizeof columns, "    running   runnable    blocked%s%s",
              shows_unknown ? "    unknown" : "", has_samples ? "    samples" : "");
-    put_heading(page, "Threads", columns);
+    page_put_heading(page, "Threads", columns);
     size_t shown = report->threads.count <= THREAD_ROWS + 1 ? report->threads.count : THREAD_ROWS;
     for (size_t i = 0; i < shown; i++) {
         describe_thread(page, &report->threads.items[i]);
@@ -309,7 +155,7 @@ static void put_threads(struct page *page)
 }
 
 /* With its module only where another function has the same name. */
-static void describe_function(struct page *page, const struct profile_symbol *symbol)
+static void describe_function(struct report_page *page, const struct profile_symbol *symbol)
 {
     buffer_printf(&page->cell, "%s%s", symbol->name, symbol->kind == SYMBOL_KERNEL ? "_[k]" : "");
     for (size_t i = 0; symbol->module && i < page->report->function_count; i++) {
@@ -339,7 +185,7 @@ static const struct function_weight *next_by_total(const struct report *report,
     return best;
 }
 
-static void put_functions(struct page *page)
+static void put_functions(struct report_page *page)
 {
     const struct report *report = page->report;
     uint64_t samples = report->profile.weights[SIDE_MAIN];
@@ -348,11 +194,11 @@ static void put_functions(struct page *page)
     char facts[PAGE_WIDTH];
     snprintf(facts, sizeof facts, "%s samples, %.1f%% with incomplete stacks",
              format_count(samples).text, percent(report->profile.incomplete[SIDE_MAIN], samples));
-    put_heading(page, "Hottest functions", facts);
+    page_put_heading(page, "Hottest functions", facts);
     const struct function_weight *caller = next_by_total(report, NULL);
     buffer_printf(page->out, "    self  total  %-*s%s", SELF_WIDTH, "by own time",
                   caller ? " total  with callees" : "");
-    end_line(page);
+    page_end_line(page);
     for (size_t i = 0; i < FUNCTION_ROWS; i++) {
         const struct function_weight *function = &report->functions[i];
         bool has_self = i < report->function_count && function->self;
@@ -363,14 +209,14 @@ static void put_functions(struct page *page)
                           percent(function->total, samples));
             describe_function(page, function->symbol);
         }
-        put_cell(page, has_self ? SELF_WIDTH : SELF_WIDTH + 17);
+        page_put_cell(page, has_self ? SELF_WIDTH : SELF_WIDTH + 17);
         if (caller) {
             buffer_printf(page->out, "%5.1f%%  ", percent(caller->total, samples));
             describe_function(page, caller->symbol);
-            put_cell(page, PAGE_WIDTH - SELF_WIDTH - 25);
+            page_put_cell(page, PAGE_WIDTH - SELF_WIDTH - 25);
             caller = next_by_total(report, caller);
         }
-        end_line(page);
+        page_end_line(page);
     }
 }
 
@@ -411,7 +257,7 @@ static void describe_stack(struct buffer *out, const struct stack *stack)
         buffer_printf(out, "%s[incomplete]", stack->count ? " < " : "");
 }
 
-static void put_wait(struct page *page, const struct kept_wait *wait)
+static void put_wait(struct report_page *page, const struct kept_wait *wait)
 {
     struct report_thread waiter = {wait->task, .name = wait->task.comm};
     for (size_t i = 0; i < page->report->threads.count; i++) {
@@ -434,18 +280,18 @@ static void put_wait(struct page *page, const struct kept_wait *wait)
         escape_terminal_text(&page->cell, wait->waker.comm[0] ? wait->waker.comm : "?");
         buffer_printf(&page->cell, " %d", host_local_id(wait->task.host, wait->waker.tid));
     }
-    put_cell(page, PAGE_WIDTH - NAME_WIDTH - 15);
-    end_line(page);
+    page_put_cell(page, PAGE_WIDTH - NAME_WIDTH - 15);
+    page_end_line(page);
     if (wait->stack) {
         PUT_LITERAL(&page->cell, "    ");
         describe_stack(&page->cell, wait->stack);
-        put_cell(page, PAGE_WIDTH);
-        end_line(page);
+        page_put_cell(page, PAGE_WIDTH);
+        page_end_line(page);
     }
 }
 
 /* Where all waits are idle, where the threads sit may be the very question. */
-static void put_waits(struct page *page)
+static void put_waits(struct report_page *page)
 {
     const struct wait_list *idle = &page->report->waits.idle;
     const struct wait_list *waits = &page->report->waits.held_up;
@@ -459,7 +305,7 @@ static void put_waits(struct page *page)
     }
     snprintf(title, sizeof title, "Longest waits, of %s", format_count(waits->count).text);
     if (waits->kept)
-        put_heading(page, title, remark);
+        page_put_heading(page, title, remark);
     for (size_t i = 0, shown = 0; i < waits->kept && shown < WAIT_ROWS; i++) {
         size_t earlier = 0;
         while (earlier < i && !wait_repeats(&waits->longest[i], &waits->longest[earlier]))
@@ -471,7 +317,7 @@ static void put_waits(struct page *page)
     }
 }
 
-static void put_tally_row(struct page *page, const struct tally *tally)
+static void put_tally_row(struct report_page *page, const struct report_tally *tally)
 {
     put_name(page);
     put_count(page, tally->count);
@@ -484,29 +330,30 @@ static void put_tally_row(struct page *page, const struct tally *tally)
         tally->codes.count ? call_error_describe(tally->codes.items[0].code).name : NULL;
     if (name)
         buffer_printf(page->out, " %s%s", name, tally->codes.count > 1 ? ", .." : "");
-    end_line(page);
+    page_end_line(page);
 }
 
 /* The rows with the most time, and wherever they rank, those with the most calls and errors. */
-static void put_timed_table(struct page *page, enum report_table which, const char *title)
+static void put_timed_table(struct report_page *page, enum report_table which, const char *title)
 {
     const struct tally_table *table = &page->report->tables[which];
     if (!table->rows.count)
         return;
-    put_heading(page, title,
-                which == TABLE_SYSCALLS ? "      calls       time       mean    longest  errors"
-                                        : "      count       time       mean    longest");
-    const struct tally *commonest = table->rows.items[0];
-    const struct tally *most_failed = commonest;
+    page_put_heading(page, title,
+                     which == TABLE_SYSCALLS
+                         ? "      calls       time       mean    longest  errors"
+                         : "      count       time       mean    longest");
+    const struct report_tally *commonest = table->rows.items[0];
+    const struct report_tally *most_failed = commonest;
     for (size_t i = 0; i < table->rows.count; i++) {
-        const struct tally *tally = table->rows.items[i];
+        const struct report_tally *tally = table->rows.items[i];
         commonest = tally->count > commonest->count ? tally : commonest;
         most_failed = tally->errors > most_failed->errors ? tally : most_failed;
     }
-    struct tally rest = {0};
+    struct report_tally rest = {0};
     size_t hidden = 0;
     for (size_t i = 0; i < table->rows.count; i++) {
-        const struct tally *tally = table->rows.items[i];
+        const struct report_tally *tally = table->rows.items[i];
         if (i < TALLY_ROWS || table->rows.count == TALLY_ROWS + 1 || tally == commonest ||
             tally == most_failed) {
             escape_terminal_text(&page->cell, tally->name);
@@ -527,16 +374,16 @@ static void put_timed_table(struct page *page, enum report_table which, const ch
 }
 
 /* Items flow along lines, for as long as there are lines. */
-struct flow {
+struct flowing_items {
     size_t column, lines_left, left_out;
 };
 
-static void put_flowing(struct page *page, struct flow *flow)
+static void put_flowing(struct report_page *page, struct flowing_items *flow)
 {
     size_t width;
-    measure(&page->cell, PAGE_WIDTH - 2, &width);
+    page_measure(&page->cell, PAGE_WIDTH - 2, &width);
     if (flow->column + width + 3 > PAGE_WIDTH && flow->column && flow->lines_left) {
-        end_line(page);
+        page_end_line(page);
         flow->column = 0;
         flow->lines_left--;
     }
@@ -546,27 +393,27 @@ static void put_flowing(struct page *page, struct flow *flow)
         return;
     }
     buffer_append_text(page->out, flow->column ? "   " : "  ");
-    put_cell(page, width);
+    page_put_cell(page, width);
     flow->column += width + 3;
 }
 
-static void end_flow(struct page *page, const struct flow *flow)
+static void end_flow(struct report_page *page, const struct flowing_items *flow)
 {
     if (flow->left_out)
         buffer_printf(page->out, "  (%zu more in --json)", flow->left_out);
-    end_line(page);
+    page_end_line(page);
 }
 
-static void put_counters(struct page *page)
+static void put_counters(struct report_page *page)
 {
     const struct tally_table *table = &page->report->tables[TABLE_COUNTERS];
     if (!table->rows.count)
         return;
-    put_heading(page, "Counters", "totals, and peaks of levels");
-    struct flow flow = {.lines_left = COUNTER_ROWS};
+    page_put_heading(page, "Counters", "totals, and peaks of levels");
+    struct flowing_items flow = {.lines_left = COUNTER_ROWS};
     for (size_t rank = 0, done = 0; done < table->rows.count; rank++) {
         for (size_t i = 0; i < table->rows.count; i++) {
-            const struct tally *tally = table->rows.items[i];
+            const struct report_tally *tally = table->rows.items[i];
             if (text_counter_rank(tally->name) != rank)
                 continue;
             escape_terminal_text(&page->cell, tally->name);
@@ -579,16 +426,16 @@ static void put_counters(struct page *page)
     end_flow(page, &flow);
 }
 
-static void put_counted_table(struct page *page, enum report_table which, const char *title,
+static void put_counted_table(struct report_page *page, enum report_table which, const char *title,
                               const char *remark)
 {
     const struct tally_table *table = &page->report->tables[which];
     if (!table->rows.count)
         return;
-    put_heading(page, title, remark);
-    struct flow flow = {.lines_left = 2};
+    page_put_heading(page, title, remark);
+    struct flowing_items flow = {.lines_left = 2};
     for (size_t i = 0; i < table->rows.count; i++) {
-        const struct tally *tally = table->rows.items[i];
+        const struct report_tally *tally = table->rows.items[i];
         escape_terminal_text(&page->cell, *tally->name ? tally->name : "no reason given");
         buffer_printf(&page->cell, " %s",
                       format_losses((struct losses){tally->count, tally->uncounted}, "0").text);
@@ -597,7 +444,7 @@ static void put_counted_table(struct page *page, enum report_table which, const 
     end_flow(page, &flow);
 }
 
-static void put_absences(struct page *page)
+static void put_absences(struct report_page *page)
 {
     static const char *const sources[] = {"syscalls", "sched", "samples", "waits", "counters"};
     const struct report *report = page->report;
@@ -613,11 +460,9 @@ static void put_absences(struct page *page)
 void report_write_text(const struct report *report, const char *name, bool colour,
                        struct buffer *out)
 {
-    struct page page = {report, out, colour};
+    struct report_page page = {report, out, colour};
     put_summary(&page, name);
-    put_requests(&page, REQUEST_SERVED);
-    put_requests(&page, REQUEST_MADE);
-    put_unanswered(&page);
+    page_put_requests(&page);
     put_commands(&page);
     put_threads(&page);
     put_functions(&page);

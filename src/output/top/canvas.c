@@ -10,7 +10,7 @@ bool canvas_reset(struct canvas *canvas, int width, int height)
     canvas->width = width;
     canvas->height = height;
     for (size_t i = 0; i < count; i++)
-        canvas->cells.items[i] = (struct cell){L' '};
+        canvas->cells.items[i] = (struct canvas_cell){L' '};
     return true;
 }
 
@@ -19,7 +19,7 @@ void canvas_deinit(struct canvas *canvas)
     free(canvas->cells.items);
 }
 
-static void set_cell(struct canvas *canvas, int x, int y, struct cell cell)
+static void set_cell(struct canvas *canvas, int x, int y, struct canvas_cell cell)
 {
     if (x >= 0 && x < canvas->width && y >= 0 && y < canvas->height)
         canvas->cells.items[y * canvas->width + x] = cell;
@@ -45,13 +45,15 @@ int canvas_measure(const char *text)
     return width;
 }
 
-void canvas_fill(struct canvas *canvas, int x, int y, int width, enum style style, char character)
+void canvas_fill(struct canvas *canvas, int x, int y, int width, enum cell_style style,
+                 char character)
 {
     for (int i = 0; i < width; i++)
-        set_cell(canvas, x + i, y, (struct cell){(wchar_t)character, style});
+        set_cell(canvas, x + i, y, (struct canvas_cell){(wchar_t)character, style});
 }
 
-int canvas_put(struct canvas *canvas, int x, int y, int width, enum style style, const char *text)
+int canvas_put(struct canvas *canvas, int x, int y, int width, enum cell_style style,
+               const char *text)
 {
     int length = canvas_measure(text);
     if (width < 0)
@@ -64,9 +66,9 @@ int canvas_put(struct canvas *canvas, int x, int y, int width, enum style style,
         int columns = take_character(&text, &character);
         if (used + columns > room)
             break;
-        set_cell(canvas, x + used++, y, (struct cell){character, style});
+        set_cell(canvas, x + used++, y, (struct canvas_cell){character, style});
         if (columns > 1)
-            set_cell(canvas, x + used++, y, (struct cell){0, style});
+            set_cell(canvas, x + used++, y, (struct canvas_cell){0, style});
     }
     if (length <= width)
         return used;
@@ -78,7 +80,7 @@ void canvas_write(const struct canvas *canvas, struct buffer *out)
 {
     size_t text_end = out->size;
     for (int y = 0; y < canvas->height; y++) {
-        const struct cell *line = &canvas->cells.items[(size_t)y * (size_t)canvas->width];
+        const struct canvas_cell *line = &canvas->cells.items[(size_t)y * (size_t)canvas->width];
         int length = canvas->width;
         while (length && line[length - 1].character == L' ')
             length--;

@@ -5,7 +5,7 @@
 
 #include "base/buffer.h"
 
-enum style {
+enum cell_style {
     STYLE_PLAIN,
     STYLE_STRONG,
     STYLE_FAINT,
@@ -19,19 +19,19 @@ enum style {
     STYLE_COUNT,
 };
 
-struct cell {
+struct canvas_cell {
     wchar_t character; /* 0 for the right half of a wide one */
-    enum style style;
+    enum cell_style style;
 };
 
-struct area {
+struct screen_area {
     int x, y, width, height;
 };
 
 /* Zero is an empty canvas. */
 struct canvas {
     int width, height;
-    ARRAY(struct cell) cells;
+    ARRAY(struct canvas_cell) cells;
 };
 
 /* Makes it blank, and of this size. False without memory. */
@@ -43,8 +43,10 @@ void canvas_deinit(struct canvas *canvas);
  * that wide. Longer text ends in "..". Returns the columns used. What the locale lacks shows as
  * '?'.
  */
-int canvas_put(struct canvas *canvas, int x, int y, int width, enum style style, const char *text);
-void canvas_fill(struct canvas *canvas, int x, int y, int width, enum style style, char character);
+int canvas_put(struct canvas *canvas, int x, int y, int width, enum cell_style style,
+               const char *text);
+void canvas_fill(struct canvas *canvas, int x, int y, int width, enum cell_style style,
+                 char character);
 
 /* The columns that the text would take. */
 int canvas_measure(const char *text);

@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "output/events/amounts.h"
 
-enum form {
+enum column_form {
     FORM_SHARE,
     FORM_COUNT,
     FORM_SMALL_COUNT,
@@ -26,11 +26,11 @@ static const int form_widths[] = {[FORM_SHARE] = 9,
                                   [FORM_AMOUNT] = 13};
 
 /* Where there is no room for all the columns, the last go first. */
-static const struct description {
+static const struct table_description {
     const char *title, *note;
-    struct column {
+    struct table_column {
         const char *heading;
-        enum form form;
+        enum column_form form;
     } columns[ROW_VALUES_MAX];
     bool needs_note;
 } descriptions[] = {
@@ -74,7 +74,7 @@ struct table_state table_first_state(enum top_table table)
     return (struct table_state){table == TOP_CPUS || table == TOP_COUNTERS ? SORT_BY_NAME : 0};
 }
 
-static bool has_values(const struct row_table *table, int column)
+static bool has_values(const struct top_rows *table, int column)
 {
     for (size_t i = 0; i < table->rows.count; i++)
         if (!isnan(table->rows.items[i].values[column]))
@@ -82,7 +82,8 @@ static bool has_values(const struct row_table *table, int column)
     return false;
 }
 
-int table_next_column(const struct snapshot *snapshot, enum top_table table, int column, int step)
+int table_next_column(const struct top_snapshot *snapshot, enum top_table table, int column,
+                      int step)
 {
     do
         column = (column + 1 + step + ROW_VALUES_MAX + 1) % (ROW_VALUES_MAX + 1) - 1;
@@ -90,19 +91,19 @@ int table_next_column(const struct snapshot *snapshot, enum top_table table, int
     return column;
 }
 
-struct widths {
+struct column_widths {
     int name, note;
     int values[ROW_VALUES_MAX]; /* 0 for one that is left out */
 };
 
-static struct widths choose_widths(const struct description *description,
-                                   const struct row_table *table, int width, int sorted)
+static struct column_widths choose_widths(const struct table_description *description,
+                                          const struct top_rows *table, int width, int sorted)
 {
     /* Requests of one name are told apart by their notes alone. */
     int reserved = description->needs_note && width >= 2 * NAME_WIDTH_LEAST + NOTE_WIDTH_LEAST
                        ? NOTE_WIDTH_LEAST
                        : 0;
-    struct widths widths = {width - reserved};
+    struct column_widths widths = {width - reserved};
     for (int column = 0; column < ROW_VALUES_MAX; column++)
         if (has_values(table, column))
             widths.name -= widths.values[column] = form_widths[description->columns[column].form];
@@ -115,7 +116,7 @@ static struct widths choose_widths(const struct description *description,
     widths.name += reserved;
     int names = NAME_WIDTH_LEAST, notes = 0;
     for (size_t i = 0; description->note && i < table->rows.count; i++) {
-        const struct row *row = &table->rows.items[i];
+        const struct top_row *row = &table->rows.items[i];
         names = MAX(names, (int)strlen(row->name) + 2);
         notes = MAX(notes, row->note ? (int)strlen(row->note) + 1 : 0);
     }
@@ -135,7 +136,7 @@ static void put_count(struct buffer *out, double count)
         buffer_printf(out, count < 1e12 ? "%.0f M" : "%.3g M", count / 1e6);
 }
 
-static void put_value(struct buffer *out, enum form form, double value, const char *unit)
+static void put_value(struct buffer *out, enum column_form form, double value, const char *unit)
 {
     if (isnan(value))
         return;
@@ -151,8 +152,9 @@ static void put_value(struct buffer *out, enum form form, double value, const ch
         text_put_amount(out, fabs(value) < 100 ? round(value * 100) / 100 : round(value), unit);
 }
 
-static void draw_row(struct canvas *canvas, int x, int y, const struct description *description,
-                     const struct widths *widths, const struct row *row)
+static void draw_row(struct canvas *canvas, int x, int y,
+                     const struct table_description *description,
+                     const struct column_widths *widths, const struct top_row *row)
 {
     canvas_put(canvas, x + 1, y, MAX(widths->name - 2, 0), STYLE_PLAIN, row->name);
     x += widths->name;
@@ -170,12 +172,13 @@ static void draw_row(struct canvas *canvas, int x, int y, const struct descripti
     }
 }
 
-static void draw_headings(struct canvas *canvas, struct area area,
-                          const struct description *description, const struct widths *widths,
-                          const struct table_state *state, const char *title, bool has_focus)
+static void draw_headings(struct canvas *canvas, struct screen_area area,
+                          const struct table_description *description,
+                          const struct column_widths *widths, const struct table_state *state,
+                          const char *title, bool has_focus)
 {
-    enum style plain = has_focus ? STYLE_FOCUSED : STYLE_HEADING;
-    enum style sorted = has_focus ? STYLE_FOCUSED_SORTED : STYLE_SORTED;
+    enum cell_style plain = has_focus ? STYLE_FOCUSED : STYLE_HEADING;
+    enum cell_style sorted = has_focus ? STYLE_FOCUSED_SORTED : STYLE_SORTED;
     canvas_fill(canvas, area.x, area.y, area.width, plain, ' ');
     canvas_put(canvas, area.x, area.y, widths->name - 1,
                state->column == SORT_BY_NAME ? sorted : plain, title);
@@ -197,13 +200,13 @@ static void draw_headings(struct canvas *canvas, struct area area,
     }
 }
 
-void table_draw(struct canvas *canvas, struct area area, struct snapshot *snapshot,
+void table_draw(struct canvas *canvas, struct screen_area area, struct top_snapshot *snapshot,
                 enum top_table table, struct table_state *state, bool has_focus)
 {
     if (area.height < 1)
         return;
-    const struct description *description = &descriptions[table];
-    const struct row_table *rows = &snapshot->tables[table];
+    const struct table_description *description = &descriptions[table];
+    const struct top_rows *rows = &snapshot->tables[table];
     int count = (int)rows->rows.count;
     snapshot_sort(snapshot, table, state->column, state->is_reversed);
     state->page = area.height - 1;
@@ -216,7 +219,7 @@ void table_draw(struct canvas *canvas, struct area area, struct snapshot *snapsh
                  state->first_row + shown, count);
     else
         snprintf(title, sizeof title, "%s%s", description->title, count ? "" : ": none");
-    struct widths widths = choose_widths(description, rows, area.width, state->column);
+    struct column_widths widths = choose_widths(description, rows, area.width, state->column);
     draw_headings(canvas, area, description, &widths, state, title, has_focus);
     for (int i = 0; i < shown; i++)
         draw_row(canvas, area.x, area.y + 1 + i, description, &widths,

@@ -14,8 +14,9 @@ struct table_state {
 struct table_state table_first_state(enum top_table table);
 
 /* The column `step` places along from the present one, among those that have values. */
-int table_next_column(const struct snapshot *snapshot, enum top_table table, int column, int step);
+int table_next_column(const struct top_snapshot *snapshot, enum top_table table, int column,
+                      int step);
 
 /* A line of headings, and as many rows as fit. */
-void table_draw(struct canvas *canvas, struct area area, struct snapshot *snapshot,
+void table_draw(struct canvas *canvas, struct screen_area area, struct top_snapshot *snapshot,
                 enum top_table table, struct table_state *state, bool has_focus);

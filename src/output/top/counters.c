@@ -7,7 +7,7 @@ struct owner_level {
 };
 
 /* The latest levels of one CPU, one process or the machine. */
-struct levels {
+struct counter_levels {
     ARRAY(struct owner_level) readings;
 };
 
@@ -16,9 +16,10 @@ static uint64_t process_key(int32_t pid)
     return UINT64_C(1) << 32 | (uint32_t)pid;
 }
 
-static bool set_level(struct monitor *monitor, struct top_item *item, uint64_t owner, double level)
+static bool set_level(struct top_monitor *monitor, struct top_item *item, uint64_t owner,
+                      double level)
 {
-    struct levels *levels = map_get_or_allocate(&monitor->levels, owner, sizeof *levels);
+    struct counter_levels *levels = map_get_or_allocate(&monitor->levels, owner, sizeof *levels);
     if (!levels)
         return false;
     size_t i = 0;
@@ -37,15 +38,15 @@ static bool set_level(struct monitor *monitor, struct top_item *item, uint64_t o
     return true;
 }
 
-static void levels_destroy(struct levels *levels)
+static void levels_destroy(struct counter_levels *levels)
 {
     free(levels->readings.items);
     free(levels);
 }
 
-void counters_end_process(struct monitor *monitor, int32_t pid)
+void counters_end_process(struct top_monitor *monitor, int32_t pid)
 {
-    struct levels *levels = map_remove(&monitor->levels, process_key(pid));
+    struct counter_levels *levels = map_remove(&monitor->levels, process_key(pid));
     if (!levels)
         return;
     for (size_t i = 0; i < levels->readings.count; i++) {
@@ -55,7 +56,7 @@ void counters_end_process(struct monitor *monitor, int32_t pid)
     levels_destroy(levels);
 }
 
-void counters_deinit(struct monitor *monitor)
+void counters_deinit(struct top_monitor *monitor)
 {
     MAP_FOR_EACH (entry, &monitor->levels)
         levels_destroy(entry->value);
@@ -69,7 +70,7 @@ static bool is_called(const struct top_item *item, const char *name)
     return strcmp(colon ? colon + 1 : item->name, name) == 0;
 }
 
-static bool add_cpu_time(struct monitor *monitor, const struct top_item *item,
+static bool add_cpu_time(struct top_monitor *monitor, const struct top_item *item,
                          const struct event *event, double amount)
 {
     struct top_cpu *cpu = monitor_find_cpu(monitor, event->host, event->cpu);
@@ -82,13 +83,13 @@ static bool add_cpu_time(struct monitor *monitor, const struct top_item *item,
     return true;
 }
 
-static bool has_ended(const struct monitor *monitor)
+static bool has_ended(const struct top_monitor *monitor)
 {
     const struct replay_thread *thread = monitor->replay.step.thread;
     return thread && thread->process && !thread->process->living_threads;
 }
 
-bool counters_add(struct monitor *monitor, const struct counter_reading *reading)
+bool counters_add(struct top_monitor *monitor, const struct counter_reading *reading)
 {
     const struct event *event = reading->event;
     double amount = reading->amount;

@@ -10,7 +10,7 @@ struct screen_state screen_first_state(bool is_interactive)
 }
 
 /* Where in what is kept; the history must not be empty. */
-static size_t place_in(const struct screen_state *state, const struct periods *history)
+static size_t place_in(const struct screen_state *state, const struct top_history *history)
 {
     size_t last = history->kept.count - 1;
     if (state->showing != SHOW_CHOSEN)
@@ -18,15 +18,16 @@ static size_t place_in(const struct screen_state *state, const struct periods *h
     return MIN(state->chosen - MIN(state->chosen, history->forgotten), last);
 }
 
-struct snapshot *screen_period(const struct screen_state *state, const struct periods *history)
+struct top_snapshot *screen_period(const struct screen_state *state,
+                                   const struct top_history *history)
 {
     if (state->showing == SHOW_TOTALS || !history->kept.count)
         return NULL;
     return history->kept.items[place_in(state, history)];
 }
 
-static void move_in_time(struct screen_state *state, enum action action,
-                         const struct periods *history)
+static void move_in_time(struct screen_state *state, enum key_action action,
+                         const struct top_history *history)
 {
     if (!history->kept.count)
         return;
@@ -42,15 +43,15 @@ static void move_in_time(struct screen_state *state, enum action action,
     state->showing = resumes ? SHOW_LATEST : SHOW_CHOSEN;
 }
 
-static void move_focus(struct screen_state *state, int step, const struct snapshot *shown)
+static void move_focus(struct screen_state *state, int step, const struct top_snapshot *shown)
 {
     do
         state->focus = (state->focus + TOP_TABLE_COUNT + step) % TOP_TABLE_COUNT;
     while (!snapshot_shows(shown, state->focus));
 }
 
-void screen_act(struct screen_state *state, enum action action, const struct periods *history,
-                const struct snapshot *shown)
+void screen_act(struct screen_state *state, enum key_action action,
+                const struct top_history *history, const struct top_snapshot *shown)
 {
     struct table_state *table = &state->tables[state->focus];
     if (state->shows_help && action != ACTION_NONE) {

@@ -33,7 +33,7 @@ static const char *const help[] = {
 };
 
 static void draw_header(struct canvas *canvas, const struct screen_state *state,
-                        const struct snapshot *snapshot, const struct screen_facts *facts)
+                        const struct top_snapshot *snapshot, const struct screen_facts *facts)
 {
     int width = canvas->width;
     int status = canvas_put(canvas, 0, 0, -width, STYLE_STRONG, facts->status);
@@ -74,8 +74,8 @@ static int columns_of(double share, int width)
     return isnan(share) ? 0 : (int)lround(share * width);
 }
 
-static void draw_gauge(struct canvas *canvas, struct area area, int name_width, enum style style,
-                       const struct row *row)
+static void draw_gauge(struct canvas *canvas, struct screen_area area, int name_width,
+                       enum cell_style style, const struct top_row *row)
 {
     const double *values = row->values;
     bool has_counters = !isnan(values[CPU_BUSY]), has_traced = !isnan(values[CPU_TRACED]);
@@ -96,12 +96,12 @@ static void draw_gauge(struct canvas *canvas, struct area area, int name_width, 
 }
 
 /* Returns the lines used. If there is no room for all the CPUs, it shows the busiest. */
-static int draw_gauges(struct canvas *canvas, struct area area, const struct screen_state *state,
-                       struct snapshot *snapshot)
+static int draw_gauges(struct canvas *canvas, struct screen_area area,
+                       const struct screen_state *state, struct top_snapshot *snapshot)
 {
-    const struct row_table *cpus = &snapshot->tables[TOP_CPUS];
+    const struct top_rows *cpus = &snapshot->tables[TOP_CPUS];
     int count = (int)cpus->rows.count, name_width = 0;
-    const struct row *rows = cpus->rows.items;
+    const struct top_row *rows = cpus->rows.items;
     if (!count || area.height < 1 ||
         (isnan(rows->values[CPU_BUSY]) && isnan(rows->values[CPU_TRACED])))
         return 0;
@@ -116,7 +116,8 @@ static int draw_gauges(struct canvas *canvas, struct area area, const struct scr
     int step = (area.width + COLUMN_GAP) / across;
     bool has_focus = state->is_interactive && state->focus == TOP_CPUS;
     for (int i = 0; i < shown; i++)
-        draw_gauge(canvas, (struct area){i % across * step, area.y + i / across, step - COLUMN_GAP},
+        draw_gauge(canvas,
+                   (struct screen_area){i % across * step, area.y + i / across, step - COLUMN_GAP},
                    name_width, has_focus ? STYLE_FOCUSED : STYLE_PLAIN, &rows[i]);
     if (shown == count)
         return (count + across - 1) / across;
@@ -126,16 +127,16 @@ static int draw_gauges(struct canvas *canvas, struct area area, const struct scr
     return area.height;
 }
 
-static void draw_table(struct canvas *canvas, struct area area, struct screen_state *state,
-                       struct snapshot *snapshot, enum top_table table)
+static void draw_table(struct canvas *canvas, struct screen_area area, struct screen_state *state,
+                       struct top_snapshot *snapshot, enum top_table table)
 {
     table_draw(canvas, area, snapshot, table, &state->tables[table],
                state->is_interactive && state->focus == table);
 }
 
 /* Shares out the lines a turn at a time, so that a short table leaves more for the others. */
-static void draw_stacked(struct canvas *canvas, struct area area, struct screen_state *state,
-                         struct snapshot *snapshot, const enum top_table *tables, size_t count)
+static void draw_stacked(struct canvas *canvas, struct screen_area area, struct screen_state *state,
+                         struct top_snapshot *snapshot, const enum top_table *tables, size_t count)
 {
     int heights[TOP_TABLE_COUNT] = {0};
     for (int left = area.height, before = -1; left > 0 && left != before;) {
@@ -154,13 +155,13 @@ static void draw_stacked(struct canvas *canvas, struct area area, struct screen_
     }
 }
 
-static void draw_overview(struct canvas *canvas, struct area area, struct screen_state *state,
-                          struct snapshot *snapshot)
+static void draw_overview(struct canvas *canvas, struct screen_area area,
+                          struct screen_state *state, struct top_snapshot *snapshot)
 {
     static const enum top_table all[] = {TOP_REQUESTS, TOP_THREADS,  TOP_FUNCTIONS,
                                          TOP_CALLS,    TOP_COUNTERS, TOP_LOSSES};
-    int used =
-        draw_gauges(canvas, (struct area){0, area.y, area.width, area.height / 4}, state, snapshot);
+    int used = draw_gauges(canvas, (struct screen_area){0, area.y, area.width, area.height / 4},
+                           state, snapshot);
     area.y += used;
     area.height -= used;
     if (area.width < TWO_COLUMNS_WIDTH) {
@@ -173,11 +174,11 @@ static void draw_overview(struct canvas *canvas, struct area area, struct screen
     draw_stacked(canvas, area, state, snapshot, all + 3, COUNT_OF(all) - 3);
 }
 
-void screen_draw(struct canvas *canvas, struct screen_state *state, struct snapshot *snapshot,
+void screen_draw(struct canvas *canvas, struct screen_state *state, struct top_snapshot *snapshot,
                  const struct screen_facts *facts)
 {
-    struct area body = {0, HEADER_HEIGHT, canvas->width,
-                        canvas->height - HEADER_HEIGHT - state->is_interactive};
+    struct screen_area body = {0, HEADER_HEIGHT, canvas->width,
+                               canvas->height - HEADER_HEIGHT - state->is_interactive};
     draw_header(canvas, state, snapshot, facts);
     if (facts->warning && body.height-- > 0)
         canvas_put(canvas, 0, body.y++, body.width, STYLE_ALARM, facts->warning);

@@ -3,14 +3,14 @@
 
 #include "output/top/columns.h"
 
-enum showing {
+enum shown_period {
     SHOW_LATEST,
     SHOW_CHOSEN, /* one period, which stays */
     SHOW_TOTALS,
 };
 
 struct screen_state {
-    enum showing showing;
+    enum shown_period showing;
     uint64_t chosen; /* its number in the history */
     enum top_table focus;
     bool is_zoomed; /* the table in focus fills the screen */
@@ -22,7 +22,8 @@ struct screen_state {
 struct screen_state screen_first_state(bool is_interactive);
 
 /* The period to show, or NULL if the totals are due. */
-struct snapshot *screen_period(const struct screen_state *state, const struct periods *history);
+struct top_snapshot *screen_period(const struct screen_state *state,
+                                   const struct top_history *history);
 
 /* All the texts are safe for a terminal. */
 struct screen_facts {
@@ -33,10 +34,10 @@ struct screen_facts {
     bool is_total;
 };
 
-void screen_draw(struct canvas *canvas, struct screen_state *state, struct snapshot *snapshot,
+void screen_draw(struct canvas *canvas, struct screen_state *state, struct top_snapshot *snapshot,
                  const struct screen_facts *facts);
 
-enum action {
+enum key_action {
     ACTION_NONE, /* but draw again */
     ACTION_QUIT,
     ACTION_HELP,
@@ -58,5 +59,5 @@ enum action {
 };
 
 /* `shown` is the snapshot that was last drawn. */
-void screen_act(struct screen_state *state, enum action action, const struct periods *history,
-                const struct snapshot *shown);
+void screen_act(struct screen_state *state, enum key_action action,
+                const struct top_history *history, const struct top_snapshot *shown);

@@ -10,15 +10,15 @@
 /* Beyond this many threads that have ended, the less busy half is left out of the totals. */
 #define ENDED_THREADS_MAX 4096
 
-struct measure {
-    struct monitor *monitor;
-    struct snapshot *snapshot;
+struct snapshot_maker {
+    struct top_monitor *monitor;
+    struct top_snapshot *snapshot;
     enum top_span span;
     uint64_t start, end;
 };
 
 /* Of the stretch, or of as much of it as a merged trace covers. */
-static double length_for(const struct measure *measure, const struct host *host)
+static double length_for(const struct snapshot_maker *measure, const struct host *host)
 {
     uint64_t start = host ? MAX(measure->start, host->start) : measure->start;
     uint64_t end = host ? MIN(measure->end, host->end) : measure->end;
@@ -26,20 +26,20 @@ static double length_for(const struct measure *measure, const struct host *host)
 }
 
 /* Counters come in steps, so that a share can seem to pass 1. */
-static double share(const struct measure *measure, const struct host *host, uint64_t time)
+static double share(const struct snapshot_maker *measure, const struct host *host, uint64_t time)
 {
     double length = length_for(measure, host);
     return length ? MIN((double)time / length, 1.0) : 0;
 }
 
-static const char *describe_task(struct monitor *monitor, const struct task *task)
+static const char *describe_task(struct top_monitor *monitor, const struct task *task)
 {
     monitor->text.size = 0;
     text_put_task(&monitor->text, task);
     return buffer_text(&monitor->text);
 }
 
-static bool has_cpu_counters(const struct monitor *monitor, const struct host *host)
+static bool has_cpu_counters(const struct top_monitor *monitor, const struct host *host)
 {
     MAP_FOR_EACH (entry, &monitor->cpus) {
         const struct top_cpu *cpu = entry->value;
@@ -49,16 +49,16 @@ static bool has_cpu_counters(const struct monitor *monitor, const struct host *h
     return false;
 }
 
-static void measure_cpu(const struct measure *measure, struct top_cpu *cpu)
+static void measure_cpu(const struct snapshot_maker *measure, struct top_cpu *cpu)
 {
-    struct monitor *monitor = measure->monitor;
+    struct top_monitor *monitor = measure->monitor;
     if (!length_for(measure, cpu->host))
         return;
     monitor->text.size = 0;
     if (cpu->host)
         escape_terminal_text(&monitor->text, cpu->host->name);
     buffer_printf(&monitor->text, "%scpu%d", cpu->host ? ":" : "", cpu->number);
-    struct row *row =
+    struct top_row *row =
         snapshot_add_row(measure->snapshot, TOP_CPUS, buffer_text(&monitor->text), NULL);
     const struct cpu_times *times = &cpu->times[measure->span];
     if (row && monitor->replay.has_switches)
@@ -74,7 +74,7 @@ static void measure_cpu(const struct measure *measure, struct top_cpu *cpu)
     }
 }
 
-static void count_cpus_until(struct monitor *monitor, uint64_t end)
+static void count_cpus_until(struct top_monitor *monitor, uint64_t end)
 {
     MAP_FOR_EACH (entry, &monitor->cpus) {
         struct top_cpu *cpu = entry->value;
@@ -99,10 +99,10 @@ static struct thread_totals totals_until(const struct top_thread *thread, uint64
     return totals;
 }
 
-static void measure_thread(const struct measure *measure, const struct top_thread *thread)
+static void measure_thread(const struct snapshot_maker *measure, const struct top_thread *thread)
 {
     static const struct thread_totals nothing;
-    struct monitor *monitor = measure->monitor;
+    struct top_monitor *monitor = measure->monitor;
     const struct task *task = thread->living ? &thread->living->task : &thread->task;
     const struct thread_totals *before =
         measure->span == SPAN_PERIOD ? &thread->at_period : &nothing;
@@ -111,7 +111,7 @@ static void measure_thread(const struct measure *measure, const struct top_threa
     for (int state = 0; state < THREAD_STATE_COUNT; state++)
         any_time += times[state] =
             totals.times[state] - MIN(totals.times[state], before->times[state]);
-    struct row *row =
+    struct top_row *row =
         any_time || measure->span == SPAN_ALL
             ? snapshot_add_row(measure->snapshot, TOP_THREADS, describe_task(monitor, task), NULL)
             : NULL;
@@ -130,7 +130,7 @@ static void measure_thread(const struct measure *measure, const struct top_threa
         row->values[SAMPLES_TAKEN] = (double)(totals.samples - before->samples);
 }
 
-static void measure_requests(const struct measure *measure, const struct request_row *sums)
+static void measure_requests(const struct snapshot_maker *measure, const struct request_row *sums)
 {
     struct buffer *text = &measure->monitor->text;
     text->size = 0;
@@ -144,7 +144,7 @@ static void measure_requests(const struct measure *measure, const struct request
     }
     escape_terminal_text(text, sums->program);
     const char *name = buffer_text(text);
-    struct row *row =
+    struct top_row *row =
         text->failed ? NULL : snapshot_add_row(measure->snapshot, TOP_REQUESTS, name, name + note);
     if (!row)
         return;
@@ -160,11 +160,11 @@ static void measure_requests(const struct measure *measure, const struct request
     }
 }
 
-static void measure_function(const struct measure *measure, const struct top_item *item)
+static void measure_function(const struct snapshot_maker *measure, const struct top_item *item)
 {
     const struct top_sums *sums = &item->sums[measure->span];
     double samples = (double)measure->monitor->samples[measure->span];
-    struct row *row =
+    struct top_row *row =
         sums->within ? snapshot_add_row(measure->snapshot, TOP_FUNCTIONS, item->name, item->note)
                      : NULL;
     if (row) {
@@ -174,13 +174,13 @@ static void measure_function(const struct measure *measure, const struct top_ite
     }
 }
 
-static void measure_call(const struct measure *measure, const struct top_item *item)
+static void measure_call(const struct snapshot_maker *measure, const struct top_item *item)
 {
     const struct top_sums *sums = &item->sums[measure->span];
     const char *thread = sums->slowest.tid ? describe_task(measure->monitor, &sums->slowest) : NULL;
-    struct row *row = sums->count || sums->errors
-                          ? snapshot_add_row(measure->snapshot, TOP_CALLS, item->name, thread)
-                          : NULL;
+    struct top_row *row = sums->count || sums->errors
+                              ? snapshot_add_row(measure->snapshot, TOP_CALLS, item->name, thread)
+                              : NULL;
     if (!row)
         return;
     row->values[CALL_COUNT] = (double)MAX(sums->count, sums->errors);
@@ -192,13 +192,13 @@ static void measure_call(const struct measure *measure, const struct top_item *i
     }
 }
 
-static void measure_counter(const struct measure *measure, const struct top_item *item)
+static void measure_counter(const struct snapshot_maker *measure, const struct top_item *item)
 {
     double length = length_for(measure, item->host);
     if (!length)
         return;
     const struct top_sums *sums = &item->sums[measure->span];
-    struct row *row =
+    struct top_row *row =
         sums->count || item->is_delta
             ? snapshot_add_row(measure->snapshot, TOP_COUNTERS, item->name, item->note)
             : NULL;
@@ -216,34 +216,35 @@ static void measure_counter(const struct measure *measure, const struct top_item
     }
 }
 
-static void measure_loss(const struct measure *measure, const struct top_item *item)
+static void measure_loss(const struct snapshot_maker *measure, const struct top_item *item)
 {
     const struct top_sums *sums = &item->sums[measure->span];
-    struct row *row = sums->count || sums->uncounted
-                          ? snapshot_add_row(measure->snapshot, TOP_LOSSES, item->name, NULL)
-                          : NULL;
+    struct top_row *row = sums->count || sums->uncounted
+                              ? snapshot_add_row(measure->snapshot, TOP_LOSSES, item->name, NULL)
+                              : NULL;
     if (row && sums->count)
         row->values[LOSS_COUNT] = (double)sums->count;
     if (row && sums->uncounted)
         row->values[LOSS_GAPS] = (double)sums->uncounted;
 }
 
-static struct snapshot *take_snapshot(struct monitor *monitor, enum top_span span, uint64_t end)
+static struct top_snapshot *take_snapshot(struct top_monitor *monitor, enum top_span span,
+                                          uint64_t end)
 {
-    static void (*const measure_item[])(const struct measure *, const struct top_item *) = {
+    static void (*const measure_item[])(const struct snapshot_maker *, const struct top_item *) = {
         [TOP_FUNCTIONS] = measure_function,
         [TOP_CALLS] = measure_call,
         [TOP_COUNTERS] = measure_counter,
         [TOP_LOSSES] = measure_loss,
     };
-    CLEANUP(snapshot_destroy_scoped) struct snapshot *snapshot = calloc(1, sizeof *snapshot);
+    CLEANUP(snapshot_destroy_scoped) struct top_snapshot *snapshot = calloc(1, sizeof *snapshot);
     if (!snapshot)
         return NULL;
     uint64_t origin = monitor->summary->start;
     uint64_t start = span == SPAN_ALL ? origin : monitor->period_start;
-    *snapshot =
-        (struct snapshot){start - origin, end - origin, monitor->events[span], monitor->lost[span]};
-    struct measure measure = {monitor, snapshot, span, start, end};
+    *snapshot = (struct top_snapshot){start - origin, end - origin, monitor->events[span],
+                                      monitor->lost[span]};
+    struct snapshot_maker measure = {monitor, snapshot, span, start, end};
     count_cpus_until(monitor, end);
     MAP_FOR_EACH (entry, &monitor->cpus)
         measure_cpu(&measure, entry->value);
@@ -257,7 +258,7 @@ static struct snapshot *take_snapshot(struct monitor *monitor, enum top_span spa
     return snapshot->failed || monitor->text.failed ? NULL : TAKE(snapshot);
 }
 
-struct snapshot *monitor_totals(struct monitor *monitor)
+struct top_snapshot *monitor_totals(struct top_monitor *monitor)
 {
     return take_snapshot(monitor, SPAN_ALL, monitor->latest);
 }
@@ -273,7 +274,7 @@ static int compare_threads(const void *left_pointer, const void *right_pointer)
            (left->totals.times[THREAD_RUNNING] > right->totals.times[THREAD_RUNNING]);
 }
 
-static void restart_threads(struct monitor *monitor, uint64_t time)
+static void restart_threads(struct top_monitor *monitor, uint64_t time)
 {
     size_t ended = 0;
     for (size_t i = 0; i < monitor->threads.count; i++) {
@@ -297,9 +298,9 @@ static struct top_sums first_sums(const struct top_item *item)
                                     item->level / (item->is_averaged ? (double)item->owners : 1)};
 }
 
-static bool close_period(struct monitor *monitor, uint64_t end)
+static bool close_period(struct top_monitor *monitor, uint64_t end)
 {
-    struct snapshot *snapshot =
+    struct top_snapshot *snapshot =
         monitor->keeps_history ? take_snapshot(monitor, SPAN_PERIOD, end) : NULL;
     if (monitor->keeps_history && !(snapshot && periods_add(&monitor->history, snapshot)))
         return false;
@@ -320,7 +321,7 @@ static bool close_period(struct monitor *monitor, uint64_t end)
     return true;
 }
 
-bool monitor_advance(struct monitor *monitor, uint64_t time)
+bool monitor_advance(struct top_monitor *monitor, uint64_t time)
 {
     monitor->latest = MAX(monitor->latest, time);
     if (LIKELY(monitor->latest - monitor->period_start < monitor->period))
@@ -333,7 +334,7 @@ bool monitor_advance(struct monitor *monitor, uint64_t time)
     return !silence || close_period(monitor, monitor->period_start + silence);
 }
 
-struct error *monitor_finish(struct monitor *monitor)
+struct error *monitor_finish(struct top_monitor *monitor)
 {
     if (!monitor_advance(monitor, monitor->summary->end))
         return error_no_memory();

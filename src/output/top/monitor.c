@@ -1,3 +1,7 @@
+/*
+ * Each fact of a replay is added to two sums: that of the period in hand, and that of the whole
+ * trace. Nothing is formatted here. measure.c turns the sums into rows, once for each period.
+ */
 #include "output/top/monitor.h"
 
 #include <xxhash.h>
@@ -8,7 +12,7 @@
 #define ITEMS_MAX 50000
 #define NAME_LENGTH_MAX 400
 
-void monitor_deinit(struct monitor *monitor)
+void monitor_deinit(struct top_monitor *monitor)
 {
     replay_deinit(&monitor->replay);
     periods_deinit(&monitor->history);
@@ -25,7 +29,7 @@ void monitor_deinit(struct monitor *monitor)
     buffer_deinit(&monitor->text);
 }
 
-static struct top_item *create_item(struct monitor *monitor, struct map *items, uint64_t key,
+static struct top_item *create_item(struct top_monitor *monitor, struct map *items, uint64_t key,
                                     struct value name, const char *note)
 {
     AUTO_BUFFER struct buffer safe = {0};
@@ -40,8 +44,8 @@ static struct top_item *create_item(struct monitor *monitor, struct map *items, 
     return map_put(items, key, item) ? item : NULL;
 }
 
-struct top_item *monitor_find_item(struct monitor *monitor, enum top_table table, struct value name,
-                                   const char *note)
+struct top_item *monitor_find_item(struct top_monitor *monitor, enum top_table table,
+                                   struct value name, const char *note)
 {
     struct map *items = &monitor->items[table];
     uint64_t key = XXH3_64bits_withSeed(name.data, name.length, XXH3_64bits(note, strlen(note)));
@@ -51,7 +55,8 @@ struct top_item *monitor_find_item(struct monitor *monitor, enum top_table table
     return item ? item : create_item(monitor, items, key, name, note);
 }
 
-struct top_cpu *monitor_find_cpu(struct monitor *monitor, const struct host *host, int32_t number)
+struct top_cpu *monitor_find_cpu(struct top_monitor *monitor, const struct host *host,
+                                 int32_t number)
 {
     struct top_cpu *cpu = map_get_or_allocate(&monitor->cpus, (uint32_t)number, sizeof *cpu);
     if (replay_require(&monitor->replay, cpu)) {
@@ -63,7 +68,7 @@ struct top_cpu *monitor_find_cpu(struct monitor *monitor, const struct host *hos
 
 static void begin_thread(void *context, struct replay_thread *thread)
 {
-    struct monitor *monitor = context;
+    struct top_monitor *monitor = context;
     AUTO_FREE struct top_thread *added = calloc(1, sizeof *added);
     if (thread->task.tid > 0 &&
         replay_require(&monitor->replay, added && ARRAY_PUSH(&monitor->threads, added))) {
@@ -111,7 +116,7 @@ static void count_ending(const struct replay_type *type, const struct replay_thr
 
 static void add_call(void *monitor, const struct system_call *call)
 {
-    ((struct monitor *)monitor)->has_calls = true;
+    ((struct top_monitor *)monitor)->has_calls = true;
     count_ending(call->type, call->thread, call->extent != EXTENT_NO_START,
                  call->extent == EXTENT_WHOLE ? &(uint64_t){call->end - call->start} : NULL,
                  call->error);
@@ -126,12 +131,12 @@ static void add_span(void *monitor, const struct replay_span *span)
 
 static void add_request(void *context, const struct replay_request *request)
 {
-    struct monitor *monitor = context;
+    struct top_monitor *monitor = context;
     for (int span = 0; span < SPAN_COUNT; span++)
         replay_require(&monitor->replay, request_totals_add(&monitor->requests[span], request));
 }
 
-static struct top_item *find_function(struct monitor *monitor, const struct frame *frame)
+static struct top_item *find_function(struct top_monitor *monitor, const struct frame *frame)
 {
     const char *module = frame->module->path ? basename(frame->module->path) : "";
     /* By address, the time of a stripped binary would be spread over thousands of rows. */
@@ -145,7 +150,7 @@ static struct top_item *find_function(struct monitor *monitor, const struct fram
 
 static void add_sample(void *context, const struct replay_step *sample)
 {
-    struct monitor *monitor = context;
+    struct top_monitor *monitor = context;
     const struct event *event = sample->event;
     monitor->samples[SPAN_PERIOD]++;
     uint64_t serial = ++monitor->samples[SPAN_ALL];
@@ -166,7 +171,7 @@ static void add_sample(void *context, const struct replay_step *sample)
 
 static void add_gap(void *context, const struct replay_gap *gap)
 {
-    struct monitor *monitor = context;
+    struct top_monitor *monitor = context;
     struct value reason =
         gap->loss.reason.length ? gap->loss.reason : value_text("no reason given");
     struct top_item *item = gap->event ? monitor_find_item(monitor, TOP_LOSSES, reason, "") : NULL;
@@ -180,13 +185,13 @@ static void add_gap(void *context, const struct replay_gap *gap)
 
 static void add_reading(void *context, const struct counter_reading *reading)
 {
-    struct monitor *monitor = context;
+    struct top_monitor *monitor = context;
     replay_require(&monitor->replay, counters_add(monitor, reading));
 }
 
 static void study(void *context, struct replay_type *type)
 {
-    struct monitor *monitor = context;
+    struct top_monitor *monitor = context;
     struct top_item **item = type->data;
     if (!role_is_call(type->meaning.role) && type->meaning.role != ROLE_SPAN_END)
         return;
@@ -194,7 +199,7 @@ static void study(void *context, struct replay_type *type)
     replay_require(&monitor->replay, *item);
 }
 
-void monitor_init(struct monitor *monitor, const struct input_summary *summary,
+void monitor_init(struct top_monitor *monitor, const struct input_summary *summary,
                   struct filter *filter)
 {
     monitor->summary = summary;
@@ -215,7 +220,7 @@ void monitor_init(struct monitor *monitor, const struct input_summary *summary,
     replay_start(&monitor->replay, summary);
 }
 
-struct error *monitor_add(struct monitor *monitor, const struct event *event)
+struct error *monitor_add(struct top_monitor *monitor, const struct event *event)
 {
     if (!monitor_advance(monitor, event->ts))
         return error_no_memory();

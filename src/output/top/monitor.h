@@ -53,10 +53,10 @@ struct top_thread {
 };
 
 /* Zero, with `period` set, is ready. It refers to its input, which must outlive it. */
-struct monitor {
+struct top_monitor {
     uint64_t period;
     bool keeps_history;
-    struct periods history;
+    struct top_history history;
 
     const struct input_summary *summary;
     uint64_t period_start, latest;
@@ -73,26 +73,27 @@ struct monitor {
     struct buffer text;
 };
 
-void monitor_init(struct monitor *monitor, const struct input_summary *summary,
+void monitor_init(struct top_monitor *monitor, const struct input_summary *summary,
                   struct filter *filter);
-void monitor_deinit(struct monitor *monitor);
+void monitor_deinit(struct top_monitor *monitor);
 
-struct error *monitor_add(struct monitor *monitor, const struct event *event);
+struct error *monitor_add(struct top_monitor *monitor, const struct event *event);
 
 /* No event will come before this time: closes the periods that end by then. False without memory.
  */
-bool monitor_advance(struct monitor *monitor, uint64_t time);
+bool monitor_advance(struct top_monitor *monitor, uint64_t time);
 
 /* After the last event: closes the last period too. */
-struct error *monitor_finish(struct monitor *monitor);
+struct error *monitor_finish(struct top_monitor *monitor);
 
 /* All up to now. The caller destroys it. NULL without memory. */
-struct snapshot *monitor_totals(struct monitor *monitor);
+struct top_snapshot *monitor_totals(struct top_monitor *monitor);
 
 /* For the files of this folder. Neither text need be safe yet. */
-struct top_item *monitor_find_item(struct monitor *monitor, enum top_table table, struct value name,
-                                   const char *note);
-struct top_cpu *monitor_find_cpu(struct monitor *monitor, const struct host *host, int32_t number);
-bool counters_add(struct monitor *monitor, const struct counter_reading *reading);
-void counters_end_process(struct monitor *monitor, int32_t pid);
-void counters_deinit(struct monitor *monitor);
+struct top_item *monitor_find_item(struct top_monitor *monitor, enum top_table table,
+                                   struct value name, const char *note);
+struct top_cpu *monitor_find_cpu(struct top_monitor *monitor, const struct host *host,
+                                 int32_t number);
+bool counters_add(struct top_monitor *monitor, const struct counter_reading *reading);
+void counters_end_process(struct top_monitor *monitor, int32_t pid);
+void counters_deinit(struct top_monitor *monitor);

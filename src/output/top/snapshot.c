@@ -4,7 +4,7 @@
 
 #define HISTORY_BYTES_MAX ((size_t)32 << 20)
 
-void snapshot_destroy(struct snapshot *snapshot)
+void snapshot_destroy(struct top_snapshot *snapshot)
 {
     for (int table = 0; table < TOP_TABLE_COUNT; table++)
         free(snapshot->tables[table].rows.items);
@@ -12,21 +12,21 @@ void snapshot_destroy(struct snapshot *snapshot)
     free(snapshot);
 }
 
-struct row *snapshot_add_row(struct snapshot *snapshot, enum top_table table, const char *name,
-                             const char *note)
+struct top_row *snapshot_add_row(struct top_snapshot *snapshot, enum top_table table,
+                                 const char *name, const char *note)
 {
-    struct row row = {arena_copy_text(&snapshot->arena, name),
-                      note ? arena_copy_text(&snapshot->arena, note) : NULL};
+    struct top_row row = {arena_copy_text(&snapshot->arena, name),
+                          note ? arena_copy_text(&snapshot->arena, note) : NULL};
     for (int i = 0; i < ROW_VALUES_MAX; i++)
         row.values[i] = NAN;
-    struct row_table *rows = &snapshot->tables[table];
+    struct top_rows *rows = &snapshot->tables[table];
     if (row.name && ARRAY_PUSH(&rows->rows, row))
         return &rows->rows.items[rows->rows.count - 1];
     snapshot->failed = true;
     return NULL;
 }
 
-struct order {
+struct row_order {
     int column;
     int direction;
 };
@@ -41,8 +41,8 @@ static int compare_values(double left, double right, int direction)
 
 static int compare_rows(const void *left_pointer, const void *right_pointer, void *context)
 {
-    const struct row *left = left_pointer, *right = right_pointer;
-    const struct order *order = context;
+    const struct top_row *left = left_pointer, *right = right_pointer;
+    const struct row_order *order = context;
     for (int i = 0; order->column != SORT_BY_NAME && i < ROW_VALUES_MAX; i++) {
         int column = (order->column + ROW_VALUES_MAX - i) % ROW_VALUES_MAX;
         int result = compare_values(left->values[column], right->values[column], order->direction);
@@ -54,30 +54,31 @@ static int compare_rows(const void *left_pointer, const void *right_pointer, voi
     return order->direction * strverscmp(left->name, right->name);
 }
 
-void snapshot_sort(struct snapshot *snapshot, enum top_table table, int column, bool is_reversed)
+void snapshot_sort(struct top_snapshot *snapshot, enum top_table table, int column,
+                   bool is_reversed)
 {
-    struct row_table *rows = &snapshot->tables[table];
+    struct top_rows *rows = &snapshot->tables[table];
     if (rows->rows.count)
-        qsort_r(rows->rows.items, rows->rows.count, sizeof(struct row), compare_rows,
-                &(struct order){column, is_reversed ? -1 : 1});
+        qsort_r(rows->rows.items, rows->rows.count, sizeof(struct top_row), compare_rows,
+                &(struct row_order){column, is_reversed ? -1 : 1});
 }
 
-static size_t footprint(const struct snapshot *snapshot)
+static size_t footprint(const struct top_snapshot *snapshot)
 {
     size_t bytes = sizeof *snapshot + snapshot->arena.total;
     for (int table = 0; table < TOP_TABLE_COUNT; table++)
-        bytes += snapshot->tables[table].rows.capacity * sizeof(struct row);
+        bytes += snapshot->tables[table].rows.capacity * sizeof(struct top_row);
     return bytes;
 }
 
-bool periods_add(struct periods *history, struct snapshot *snapshot)
+bool periods_add(struct top_history *history, struct top_snapshot *snapshot)
 {
     if (!ARRAY_PUSH(&history->kept, snapshot)) {
         snapshot_destroy(snapshot);
         return false;
     }
     history->bytes += footprint(snapshot);
-    struct snapshot **kept = history->kept.items;
+    struct top_snapshot **kept = history->kept.items;
     size_t dropped = 0;
     for (; history->bytes > HISTORY_BYTES_MAX && kept[dropped] != snapshot; dropped++) {
         history->bytes -= footprint(kept[dropped]);
@@ -89,7 +90,7 @@ bool periods_add(struct periods *history, struct snapshot *snapshot)
     return true;
 }
 
-void periods_deinit(struct periods *history)
+void periods_deinit(struct top_history *history)
 {
     for (size_t i = 0; i < history->kept.count; i++)
         snapshot_destroy(history->kept.items[i]);

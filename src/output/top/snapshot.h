@@ -64,7 +64,7 @@ enum {
 
 #define ROW_VALUES_MAX 6
 
-struct row {
+struct top_row {
     const char *name; /* this and the note are safe for a terminal */
     /* A function's module, a counter's unit, a longest call's thread or a request's program. */
     const char *note;              /* or NULL */
@@ -72,44 +72,45 @@ struct row {
     double values[ROW_VALUES_MAX]; /* NaN where not known */
 };
 
-struct row_table {
-    ARRAY(struct row) rows;
+struct top_rows {
+    ARRAY(struct top_row) rows;
 };
 
-struct snapshot {
+struct top_snapshot {
     uint64_t start, end; /* from the trace's start */
     uint64_t events;
     struct losses lost;
-    struct row_table tables[TOP_TABLE_COUNT];
+    struct top_rows tables[TOP_TABLE_COUNT];
     struct arena arena;
     bool failed; /* memory ran out */
 };
 
 /* Many traces have no requests, and most have no losses, so those tables take no room if empty. */
-static inline bool snapshot_shows(const struct snapshot *snapshot, enum top_table table)
+static inline bool snapshot_shows(const struct top_snapshot *snapshot, enum top_table table)
 {
     return snapshot->tables[table].rows.count || (table != TOP_LOSSES && table != TOP_REQUESTS);
 }
 
-void snapshot_destroy(struct snapshot *snapshot);
-DEFINE_CLEANUP(struct snapshot, snapshot_destroy)
+void snapshot_destroy(struct top_snapshot *snapshot);
+DEFINE_CLEANUP(struct top_snapshot, snapshot_destroy)
 
 /* Copies the texts, and sets no value. Valid until the table's next row. NULL without memory. */
-struct row *snapshot_add_row(struct snapshot *snapshot, enum top_table table, const char *name,
-                             const char *note);
+struct top_row *snapshot_add_row(struct top_snapshot *snapshot, enum top_table table,
+                                 const char *name, const char *note);
 
 #define SORT_BY_NAME (-1)
 
 /* Numbers go from the largest and names from the first, unless `is_reversed`. */
-void snapshot_sort(struct snapshot *snapshot, enum top_table table, int column, bool is_reversed);
+void snapshot_sort(struct top_snapshot *snapshot, enum top_table table, int column,
+                   bool is_reversed);
 
 /* The latest snapshots, within a bound on their memory. Zero is empty. */
-struct periods {
-    ARRAY(struct snapshot *) kept;
+struct top_history {
+    ARRAY(struct top_snapshot *) kept;
     uint64_t forgotten; /* so the first one kept has this number */
     size_t bytes;
 };
 
 /* Takes the snapshot. False without memory. */
-bool periods_add(struct periods *history, struct snapshot *snapshot);
-void periods_deinit(struct periods *history);
+bool periods_add(struct top_history *history, struct top_snapshot *snapshot);
+void periods_deinit(struct top_history *history);

@@ -27,7 +27,7 @@ static const struct look {
 
 static const struct {
     int key;
-    enum action action;
+    enum key_action action;
 } bindings[] = {
     {'q', ACTION_QUIT},
     {'Q', ACTION_QUIT},
@@ -118,7 +118,7 @@ void terminal_distrust(void)
 
 void terminal_show(const struct terminal *terminal, const struct canvas *canvas)
 {
-    const struct cell *cell = canvas->cells.items;
+    const struct canvas_cell *cell = canvas->cells.items;
     for (int y = 0; y < canvas->height; y++) {
         for (int x = 0; x < canvas->width; x++, cell++) {
             const struct look *look = &looks[cell->style];
@@ -135,7 +135,7 @@ void terminal_show(const struct terminal *terminal, const struct canvas *canvas)
     refresh();
 }
 
-bool terminal_take_key(enum action *action)
+bool terminal_take_key(enum key_action *action)
 {
     int key = getch();
     *action = ACTION_NONE;

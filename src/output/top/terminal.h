@@ -27,4 +27,4 @@ void terminal_distrust(void);
 void terminal_show(const struct terminal *terminal, const struct canvas *canvas);
 
 /* False if no key is waiting. A new size counts as a key. */
-bool terminal_take_key(enum action *action);
+bool terminal_take_key(enum key_action *action);

@@ -19,9 +19,9 @@ uint32_t chart_name(struct chart *chart, struct buffer *text)
     return number;
 }
 
-static struct track *append_track(struct chart *chart, struct track initial)
+static struct chart_track *append_track(struct chart *chart, struct chart_track initial)
 {
-    struct track *track = malloc(sizeof *track);
+    struct chart_track *track = malloc(sizeof *track);
     if (!track || !ARRAY_PUSH(&chart->tracks, track)) {
         free(track);
         chart->failed = true;
@@ -33,24 +33,24 @@ static struct track *append_track(struct chart *chart, struct track initial)
 }
 
 /* The track for one more folded thread, or NULL without memory. */
-static struct track *join_others(struct chart *chart)
+static struct chart_track *join_others(struct chart *chart)
 {
     if (!chart->others)
-        chart->others = append_track(chart, (struct track){0, TRACK_OTHERS, -1, -1});
+        chart->others = append_track(chart, (struct chart_track){0, TRACK_OTHERS, -1, -1});
     chart->folded++;
     return chart->others;
 }
 
-struct track *chart_add_track(struct chart *chart, enum track_kind kind, int32_t pid, int32_t id,
-                              uint32_t name)
+struct chart_track *chart_add_track(struct chart *chart, enum track_kind kind, int32_t pid,
+                                    int32_t id, uint32_t name)
 {
     if (kind == TRACK_THREAD && chart->thread_tracks == THREAD_TRACKS_MAX)
         return join_others(chart);
     chart->thread_tracks += kind == TRACK_THREAD;
-    return append_track(chart, (struct track){0, kind, pid, id, name, .born = chart->latest});
+    return append_track(chart, (struct chart_track){0, kind, pid, id, name, .born = chart->latest});
 }
 
-static void merge(struct item *summary, const struct item *item, enum lane_kind kind)
+static void merge(struct chart_item *summary, const struct chart_item *item, enum lane_kind kind)
 {
     int64_t end =
         MAX(summary->start + (int64_t)summary->duration, item->start + (int64_t)item->duration);
@@ -70,10 +70,10 @@ static void merge(struct item *summary, const struct item *item, enum lane_kind 
 }
 
 /* `may_append` is false when there is no room. Returns the item if it was appended. */
-static struct item *place(struct chart *chart, struct track *track, enum lane_kind kind,
-                          struct item item, bool may_append)
+static struct chart_item *place(struct chart *chart, struct chart_track *track, enum lane_kind kind,
+                                struct chart_item item, bool may_append)
 {
-    struct lane *lane = &track->lanes[kind];
+    struct chart_lane *lane = &track->lanes[kind];
     bool is_of_track = (kind == LANE_RUNS || kind == LANE_WAKES) && item.key;
     if (is_of_track && chart->tracks.items[item.key - 1]->is_folded)
         item.key = chart->others->number;
@@ -101,18 +101,18 @@ static struct item *place(struct chart *chart, struct track *track, enum lane_ki
 
 static int compare_items(const void *left_pointer, const void *right_pointer)
 {
-    const struct item *left = left_pointer;
-    const struct item *right = right_pointer;
+    const struct chart_item *left = left_pointer;
+    const struct chart_item *right = right_pointer;
     if (left->start != right->start)
         return left->start < right->start ? -1 : 1;
     return (left->duration < right->duration) - (left->duration > right->duration);
 }
 
-static void sort_track(struct track *track)
+static void sort_track(struct chart_track *track)
 {
-    for (struct lane *lane = track->lanes; lane < track->lanes + LANE_KIND_COUNT; lane++)
+    for (struct chart_lane *lane = track->lanes; lane < track->lanes + LANE_KIND_COUNT; lane++)
         if (lane->items.count)
-            qsort(lane->items.items, lane->items.count, sizeof(struct item), compare_items);
+            qsort(lane->items.items, lane->items.count, sizeof(struct chart_item), compare_items);
 }
 
 /* The states, wake-ups and counters of many threads at once would mean nothing. */
@@ -121,20 +121,20 @@ static bool is_shared(enum lane_kind kind)
     return kind != LANE_STATES && kind != LANE_WAKES && kind != LANE_LEVELS;
 }
 
-static void fold(struct chart *chart, struct track *track)
+static void fold(struct chart *chart, struct chart_track *track)
 {
-    struct track *others = track->leader ? chart->others : join_others(chart);
+    struct chart_track *others = track->leader ? chart->others : join_others(chart);
     for (int kind = 0; others && kind < LANE_KIND_COUNT; kind++) {
-        struct lane *lane = &track->lanes[kind];
+        struct chart_lane *lane = &track->lanes[kind];
         for (size_t i = 0; is_shared(kind) && i < lane->items.count; i++)
             chart->failed |= !ARRAY_PUSH(&others->lanes[kind].items, lane->items.items[i]);
         free(lane->items.items);
-        *lane = (struct lane){0};
+        *lane = (struct chart_lane){0};
     }
     track->is_folded = others != NULL;
 }
 
-static bool is_in_focus(const struct chart *chart, const struct track *track)
+static bool is_in_focus(const struct chart *chart, const struct chart_track *track)
 {
     for (size_t i = 0; i < chart->focus_count; i++)
         if (chart->focus[i].tid == track->id)
@@ -147,7 +147,7 @@ static bool fold_short_lives(struct chart *chart)
 {
     size_t folded = chart->folded;
     for (size_t i = 0; i < chart->tracks.count; i++) {
-        struct track *track = chart->tracks.items[i];
+        struct chart_track *track = chart->tracks.items[i];
         bool was_short = track->ended && track->ended - track->born < (int64_t)chart_grain(chart) &&
                          !is_in_focus(chart, track);
         if (!track->is_folded && (was_short || (track->leader && track->leader->is_folded)))
@@ -168,8 +168,8 @@ static void regrain(struct chart *chart)
     chart->failed |= !renumbered;
     map_clear(&chart->mergeable);
     for (size_t i = 0; renumbered && i < chart->tracks.count * LANE_KIND_COUNT; i++) {
-        struct track *track = chart->tracks.items[i / LANE_KIND_COUNT];
-        struct lane *lane = &track->lanes[i % LANE_KIND_COUNT];
+        struct chart_track *track = chart->tracks.items[i / LANE_KIND_COUNT];
+        struct chart_lane *lane = &track->lanes[i % LANE_KIND_COUNT];
         size_t count = lane->items.count;
         lane->items.count = 0;
         for (size_t j = 0; j < count; j++)
@@ -202,15 +202,15 @@ bool chart_shrink(struct chart *chart)
     return !chart->failed;
 }
 
-static bool overlaps(const struct item *item, int64_t from, int64_t to)
+static bool overlaps(const struct chart_item *item, int64_t from, int64_t to)
 {
     return item->start <= to && item->start + (int64_t)item->duration >= from;
 }
 
-static struct focus *focus_of(struct chart *chart, const struct item *item)
+static struct chart_focus *focus_of(struct chart *chart, const struct chart_item *item)
 {
     for (size_t i = 0; i < chart->focus_count; i++) {
-        struct focus *focus = &chart->focus[i];
+        struct chart_focus *focus = &chart->focus[i];
         if (overlaps(item, focus->from, focus->to) &&
             focus->used < chart->budget / FOCUS_SHARE / chart->focus_count)
             return focus;
@@ -218,8 +218,8 @@ static struct focus *focus_of(struct chart *chart, const struct item *item)
     return NULL;
 }
 
-static struct item *add(struct chart *chart, struct track *track, enum lane_kind kind,
-                        struct item *item)
+static struct chart_item *add(struct chart *chart, struct chart_track *track, enum lane_kind kind,
+                              struct chart_item *item)
 {
     if (!overlaps(item, chart->from, chart->to))
         return NULL;
@@ -233,7 +233,7 @@ static struct item *add(struct chart *chart, struct track *track, enum lane_kind
     track = track->is_folded ? chart->others : track;
     if (track == chart->others && !is_shared(kind))
         return NULL;
-    struct focus *focus = chart->is_full ? NULL : focus_of(chart, item);
+    struct chart_focus *focus = chart->is_full ? NULL : focus_of(chart, item);
     if (focus) {
         focus->used += ITEM_COST;
         item->is_kept = true;
@@ -241,40 +241,40 @@ static struct item *add(struct chart *chart, struct track *track, enum lane_kind
     return place(chart, track, kind, *item, cost(chart) <= chart->budget);
 }
 
-static struct item item_between(const struct chart *chart, uint64_t start, uint64_t end)
+static struct chart_item item_between(const struct chart *chart, uint64_t start, uint64_t end)
 {
     int64_t first = chart_time(chart, start);
     int64_t last = chart_time(chart, end);
-    return (struct item){first, (uint64_t)MAX(last - first, 0), .count = 1, .queued = 0};
+    return (struct chart_item){first, (uint64_t)MAX(last - first, 0), .count = 1, .queued = 0};
 }
 
-struct item *chart_add(struct chart *chart, struct track *track, enum lane_kind lane, uint32_t key,
-                       uint64_t start, uint64_t end)
+struct chart_item *chart_add(struct chart *chart, struct chart_track *track, enum lane_kind lane,
+                             uint32_t key, uint64_t start, uint64_t end)
 {
-    struct item item = item_between(chart, start, end);
+    struct chart_item item = item_between(chart, start, end);
     item.key = key;
     item.busy = item.longest = item.duration;
     return add(chart, track, lane, &item);
 }
 
-struct item *chart_add_request(struct chart *chart, struct track *track, uint32_t key,
-                               uint64_t start, uint64_t end, uint64_t queued)
+struct chart_item *chart_add_request(struct chart *chart, struct chart_track *track, uint32_t key,
+                                     uint64_t start, uint64_t end, uint64_t queued)
 {
-    struct item item = item_between(chart, start, end);
+    struct chart_item item = item_between(chart, start, end);
     item.key = key;
     item.busy = item.longest = item.duration;
     item.queued = MIN(queued, item.duration);
     return add(chart, track, LANE_REQUESTS, &item);
 }
 
-void chart_add_level(struct chart *chart, struct track *track, uint64_t start, uint64_t end,
+void chart_add_level(struct chart *chart, struct chart_track *track, uint64_t start, uint64_t end,
                      double value)
 {
-    struct item item = item_between(chart, start, end);
+    struct chart_item item = item_between(chart, start, end);
     item.last = item.least = item.most = value;
     if (start == end && item.start < chart->from && track) {
         /* The latest level before the part that is wanted still holds in it. */
-        struct lane *lane = &track->lanes[LANE_LEVELS];
+        struct chart_lane *lane = &track->lanes[LANE_LEVELS];
         lane->items.count = 0;
         chart->failed |= !ARRAY_PUSH(&lane->items, item);
     } else {
@@ -282,14 +282,14 @@ void chart_add_level(struct chart *chart, struct track *track, uint64_t start, u
     }
 }
 
-void chart_set_detail(struct chart *chart, struct item *item, const struct buffer *text)
+void chart_set_detail(struct chart *chart, struct chart_item *item, const struct buffer *text)
 {
     if (!item || !text->size)
         return;
     size_t before = chart->details.keys.size;
     item->detail = intern(&chart->details, text->data, text->size);
     chart->failed |= !item->detail || text->failed;
-    struct focus *focus = item->is_kept ? focus_of(chart, item) : NULL;
+    struct chart_focus *focus = item->is_kept ? focus_of(chart, item) : NULL;
     if (focus)
         focus->used += chart->details.keys.size - before;
 }

@@ -46,7 +46,7 @@ enum lane_kind {
     LANE_KIND_COUNT,
 };
 
-struct item {
+struct chart_item {
     int64_t start; /* from the trace's start, which a span may have begun before */
     uint64_t duration;
     uint64_t count; /* above 1 in a summary, which reaches from its first start to its last end */
@@ -65,22 +65,22 @@ struct item {
     bool is_kept;    /* it is near a slow span, and never summarised */
 };
 
-struct lane {
-    ARRAY(struct item) items;
+struct chart_lane {
+    ARRAY(struct chart_item) items;
 };
 
-struct track {
+struct chart_track {
     uint32_t number; /* from 1 */
     enum track_kind kind;
     int32_t pid, id; /* the id is a thread's or a CPU's; either may be -1 */
     uint32_t name;
     int64_t born, ended; /* of a thread; `ended` is 0 while it lives */
     bool is_folded;
-    const struct track *leader; /* of a process's track: the thread it is folded with */
-    struct lane lanes[LANE_KIND_COUNT];
+    const struct chart_track *leader; /* of a process's track: the thread it is folded with */
+    struct chart_lane lanes[LANE_KIND_COUNT];
 };
 
-struct focus {
+struct chart_focus {
     int64_t from, to;
     int32_t tid; /* of the span's thread, which is never folded */
     size_t used; /* bytes of the budget */
@@ -94,11 +94,11 @@ struct chart {
     uint64_t origin;
     int64_t from, to; /* what lies wholly outside is not wanted */
     size_t budget;    /* roughly, bytes before compression */
-    struct focus focus[FOCUS_MAX];
+    struct chart_focus focus[FOCUS_MAX];
     size_t focus_count;
 
-    ARRAY(struct track *) tracks;
-    struct track *others; /* NULL until a thread is folded */
+    ARRAY(struct chart_track *) tracks;
+    struct chart_track *others; /* NULL until a thread is folded */
     size_t thread_tracks, folded;
     struct interner names, details;
     size_t item_count;
@@ -136,20 +136,20 @@ static inline bool chart_has_room_for_track(const struct chart *chart)
 }
 
 /* NULL without memory. A thread that has no room gets the track of the others. */
-struct track *chart_add_track(struct chart *chart, enum track_kind kind, int32_t pid, int32_t id,
-                              uint32_t name);
+struct chart_track *chart_add_track(struct chart *chart, enum track_kind kind, int32_t pid,
+                                    int32_t id, uint32_t name);
 
 /*
  * Adds what lasted from `start` to `end`, on the trace's clock; `track` may be NULL. Returns the
  * item if it stands alone, to be given a stack and details before the next is added; else NULL.
  */
-struct item *chart_add(struct chart *chart, struct track *track, enum lane_kind lane, uint32_t key,
-                       uint64_t start, uint64_t end);
-struct item *chart_add_request(struct chart *chart, struct track *track, uint32_t key,
-                               uint64_t start, uint64_t end, uint64_t queued);
-void chart_add_level(struct chart *chart, struct track *track, uint64_t start, uint64_t end,
+struct chart_item *chart_add(struct chart *chart, struct chart_track *track, enum lane_kind lane,
+                             uint32_t key, uint64_t start, uint64_t end);
+struct chart_item *chart_add_request(struct chart *chart, struct chart_track *track, uint32_t key,
+                                     uint64_t start, uint64_t end, uint64_t queued);
+void chart_add_level(struct chart *chart, struct chart_track *track, uint64_t start, uint64_t end,
                      double value);
-void chart_set_detail(struct chart *chart, struct item *item, const struct buffer *text);
+void chart_set_detail(struct chart *chart, struct chart_item *item, const struct buffer *text);
 
 /* Makes the grain coarser until a good part of the room is free. False if it cannot. */
 bool chart_shrink(struct chart *chart);

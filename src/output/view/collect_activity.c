@@ -13,7 +13,7 @@ static void begin_thread(void *collector, struct replay_thread *thread)
 static void end_thread(void *context, struct replay_thread *thread)
 {
     struct collector *collector = context;
-    struct track *track = thread->data;
+    struct chart_track *track = thread->data;
     if (!track || track->kind != TRACK_THREAD)
         return;
     if (thread->task.host) {
@@ -31,8 +31,8 @@ static void add_state(void *context, const struct state_interval *interval)
     struct collector *collector = context;
     struct chart *chart = &collector->chart;
     const struct replay_thread *thread = interval->thread;
-    struct track *track = thread->data;
-    struct item *item =
+    struct chart_track *track = thread->data;
+    struct chart_item *item =
         chart_add(chart, track, LANE_STATES, collector->state_names[interval->state],
                   interval->start, interval->end);
     bool is_on_cpu = interval->state == THREAD_RUNNING && thread->cpu != CPU_UNKNOWN;
@@ -86,7 +86,7 @@ static void begin_call(void *context, const struct replay_step *entry, struct op
 static void add_call(void *context, const struct system_call *call)
 {
     struct collector *collector = context;
-    struct item *item =
+    struct chart_item *item =
         chart_add(&collector->chart, collector_thread_track(collector, call->thread), LANE_CALLS,
                   call_name(collector, call), call->start,
                   call->extent == EXTENT_NO_END ? call->start : call->end);
@@ -112,9 +112,9 @@ static void add_sample(void *context, const struct replay_step *sample)
 static void add_wait(void *context, const struct long_wait *wait)
 {
     struct collector *collector = context;
-    struct item *item = chart_add(&collector->chart, collector_own_track(collector), LANE_WAITS,
-                                  stack_tree_add_with_thread(&collector->stacks, wait->event),
-                                  wait->start, wait->end);
+    struct chart_item *item = chart_add(
+        &collector->chart, collector_own_track(collector), LANE_WAITS,
+        stack_tree_add_with_thread(&collector->stacks, wait->event), wait->start, wait->end);
     if (item) {
         collector_put_fields(&collector->text, collector->replay.step.type, wait->event);
         collector_describe(collector, item, NULL);
@@ -124,9 +124,9 @@ static void add_wait(void *context, const struct long_wait *wait)
 static void add_wakeup(void *context, const struct wakeup *wakeup)
 {
     struct collector *collector = context;
-    const struct track *waker = wakeup->waker ? wakeup->waker->data : NULL;
-    struct item *item = chart_add(&collector->chart, wakeup->thread->data, LANE_WAKES,
-                                  waker ? waker->number : 0, wakeup->ts, wakeup->ts);
+    const struct chart_track *waker = wakeup->waker ? wakeup->waker->data : NULL;
+    struct chart_item *item = chart_add(&collector->chart, wakeup->thread->data, LANE_WAKES,
+                                        waker ? waker->number : 0, wakeup->ts, wakeup->ts);
     if (!item)
         return;
     if (wakeup->waker)

@@ -34,12 +34,12 @@ void annotations_add_marker(struct collector *collector, const struct replay_ste
 {
     const struct event *event = step->event;
     enum event_role role = step->type->meaning.role;
-    struct track *track = collector_own_track(collector);
+    struct chart_track *track = collector_own_track(collector);
     if (role == ROLE_EXIT && track && track->kind == TRACK_THREAD)
         track->ended = chart_time(&collector->chart, event->ts);
     if (role == ROLE_EXIT && !(event->task && event->task->tid == event->task->pid))
         return;
-    struct item *item =
+    struct chart_item *item =
         chart_add(&collector->chart, track, role == ROLE_FLOW ? LANE_FLOWS : LANE_MARKS,
                   name_of(step->type), event->ts, event->ts);
     if (item)
@@ -48,7 +48,7 @@ void annotations_add_marker(struct collector *collector, const struct replay_ste
 }
 
 /* A channel and a kind of job have tracks of their own, as they may change threads. */
-static struct track *span_track(struct collector *collector)
+static struct chart_track *span_track(struct collector *collector)
 {
     const struct event *event = collector->replay.step.event;
     const struct event_meaning *meaning = &collector->replay.step.type->meaning;
@@ -67,7 +67,7 @@ static struct track *span_track(struct collector *collector)
 static void begin_span(void *context, const struct replay_step *begin, struct memo *memo)
 {
     struct collector *collector = context;
-    const struct track *track = span_track(collector);
+    const struct chart_track *track = span_track(collector);
     memo->number = track ? track->number : 0;
     put_detail(&memo->text, begin);
     collector->chart.failed |= memo->text.failed;
@@ -80,11 +80,11 @@ static void add_span(void *context, const struct replay_span *span)
     struct chart *chart = &collector->chart;
     if (span->extent == EXTENT_NO_START)
         return annotations_add_marker(collector, &collector->replay.step);
-    struct track *track = span->event          ? span_track(collector)
-                          : span->memo->number ? chart->tracks.items[span->memo->number - 1]
-                                               : NULL;
-    struct item *item = chart_add(chart, track, span->event ? LANE_SPANS : LANE_MARKS,
-                                  name_of(span->type), span->start, span->end);
+    struct chart_track *track = span->event          ? span_track(collector)
+                                : span->memo->number ? chart->tracks.items[span->memo->number - 1]
+                                                     : NULL;
+    struct chart_item *item = chart_add(chart, track, span->event ? LANE_SPANS : LANE_MARKS,
+                                        name_of(span->type), span->start, span->end);
     if (!item)
         return;
     item->stack = stack_tree_leaf(&collector->stacks, span->stack);
@@ -110,7 +110,7 @@ static void add_reading(void *context, const struct counter_reading *reading)
     put_string(&collector->text, event, meaning->text);
     buffer_append(&collector->text, facts, size);
     bool is_own = meaning->text < 0; /* a program's counter has no CPU */
-    struct track *track =
+    struct chart_track *track =
         collector_track(collector, TRACK_COUNTER, pid_of(event), is_own ? -1 : event->cpu);
     double level = reading->amount;
     if (reading->period) {

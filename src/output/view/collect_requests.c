@@ -52,12 +52,12 @@ static void add_request(void *context, const struct replay_request *request)
     const struct event *event = request->event;
     buffer_append_text(&collector->text,
                        request->role == REQUEST_SERVED ? "requests served" : "requests made");
-    struct track *track =
+    struct chart_track *track =
         collector_track(collector, TRACK_REQUESTS, event->task ? event->task->pid : -1, -1);
     bool has_room;
     uint32_t name = request_name(collector, request, &has_room);
-    struct item *item = chart_add_request(&collector->chart, track, name, request->start,
-                                          request->end, request->queued);
+    struct chart_item *item = chart_add_request(&collector->chart, track, name, request->start,
+                                                request->end, request->queued);
     if (!item)
         return;
     if (!has_room)
@@ -74,7 +74,7 @@ static void add_throttling(void *context, const struct throttling *throttling)
     struct collector *collector = context;
     PUT_LITERAL(&collector->text, "throttled");
     uint32_t name = chart_name(&collector->chart, &collector->text);
-    struct item *item =
+    struct chart_item *item =
         chart_add(&collector->chart, collector_thread_track(collector, throttling->thread),
                   LANE_THROTTLING, name, throttling->start, throttling->end);
     if (item && throttling->cgroup.length) {

@@ -1,3 +1,7 @@
+/*
+ * One replay fills the chart. This file finds the track for a fact and describes its event; the
+ * collect_*.c files say what each kind of fact looks like.
+ */
 #include "output/view/collector.h"
 
 #include <xxhash.h>
@@ -42,7 +46,8 @@ void collector_put_fields(struct buffer *out, const struct replay_type *known,
     }
 }
 
-void collector_describe(struct collector *collector, struct item *item, const struct event *event)
+void collector_describe(struct collector *collector, struct chart_item *item,
+                        const struct event *event)
 {
     if (item && event && event->stack)
         item->stack = stack_tree_add(&collector->stacks, event->stack);
@@ -50,14 +55,14 @@ void collector_describe(struct collector *collector, struct item *item, const st
     collector->text.size = 0;
 }
 
-struct track *collector_track(struct collector *collector, enum track_kind kind, int32_t pid,
-                              int32_t id)
+struct chart_track *collector_track(struct collector *collector, enum track_kind kind, int32_t pid,
+                                    int32_t id)
 {
     struct chart *chart = &collector->chart;
     struct buffer *name = &collector->text;
     uint64_t seed = ((uint64_t)(uint32_t)pid << 32 | (uint32_t)id) * TRACK_KIND_COUNT + kind;
     uint64_t key = XXH64(buffer_text(name), name->size, seed);
-    struct track *track = map_get(&collector->tracks, key);
+    struct chart_track *track = map_get(&collector->tracks, key);
     if (!track && chart_has_room_for_track(chart)) {
         track = chart_add_track(chart, kind, pid, id, chart_name(chart, name));
         const struct replay_thread *leader = replay_find_thread(&collector->replay, NULL, pid);
@@ -69,14 +74,16 @@ struct track *collector_track(struct collector *collector, enum track_kind kind,
     return track;
 }
 
-struct track *collector_cpu_track(struct collector *collector, const struct host *host, int32_t cpu)
+struct chart_track *collector_cpu_track(struct collector *collector, const struct host *host,
+                                        int32_t cpu)
 {
     if (host)
         escape_terminal_text(&collector->text, host->name);
     return collector_track(collector, TRACK_CPU, -1, cpu);
 }
 
-struct track *collector_thread_track(struct collector *collector, struct replay_thread *thread)
+struct chart_track *collector_thread_track(struct collector *collector,
+                                           struct replay_thread *thread)
 {
     if (!thread || thread->task.tid <= 0)
         return NULL;
@@ -86,7 +93,7 @@ struct track *collector_thread_track(struct collector *collector, struct replay_
     return thread->data;
 }
 
-struct track *collector_own_track(struct collector *collector)
+struct chart_track *collector_own_track(struct collector *collector)
 {
     const struct replay_step *step = &collector->replay.step;
     const struct event *event = step->event;
@@ -103,14 +110,15 @@ static void add_gap(void *context, const struct replay_gap *gap)
     const struct event *event = gap->event;
     if (event && chart_wants(&collector->chart, gap->loss.from, gap->loss.until))
         losses_add(&collector->lost, gap->loss);
-    struct track *track = event && event->task ? collector_own_track(collector)
-                                               : collector_track(collector, TRACK_MACHINE, -1, -1);
+    struct chart_track *track = event && event->task
+                                    ? collector_own_track(collector)
+                                    : collector_track(collector, TRACK_MACHINE, -1, -1);
     if (event)
         buffer_append_text(text,
                            strcmp(event->type->name, EVENT_LOST) ? "probe gap" : "lost events");
     else
         buffer_printf(text, "damaged\nreason\t%s", gap->loss.reason.data);
-    struct item *item =
+    struct chart_item *item =
         chart_add(&collector->chart, track, LANE_LOSSES, chart_name(&collector->chart, text),
                   gap->loss.from, gap->loss.until);
     if (event)

@@ -39,20 +39,22 @@ void collector_put_fields(struct buffer *out, const struct replay_type *type,
                           const struct event *event);
 
 /* Gives the item, which may be NULL, the event's stack and what `collector->text` holds. */
-void collector_describe(struct collector *collector, struct item *item, const struct event *event);
+void collector_describe(struct collector *collector, struct chart_item *item,
+                        const struct event *event);
 
 /* The track, other than a thread's, whose name is in `collector->text`. NULL without room. */
-struct track *collector_track(struct collector *collector, enum track_kind kind, int32_t pid,
-                              int32_t id);
+struct chart_track *collector_track(struct collector *collector, enum track_kind kind, int32_t pid,
+                                    int32_t id);
 
-struct track *collector_cpu_track(struct collector *collector, const struct host *host,
-                                  int32_t cpu);
+struct chart_track *collector_cpu_track(struct collector *collector, const struct host *host,
+                                        int32_t cpu);
 
 /* NULL for NULL and the idle task, and without memory. */
-struct track *collector_thread_track(struct collector *collector, struct replay_thread *thread);
+struct chart_track *collector_thread_track(struct collector *collector,
+                                           struct replay_thread *thread);
 
 /* The track of the thread of the event in hand, or else of its CPU or the machine. */
-struct track *collector_own_track(struct collector *collector);
+struct chart_track *collector_own_track(struct collector *collector);
 
 /* The collect_*.c files set the hooks for their kinds of facts. */
 void activity_init(struct collector *collector);

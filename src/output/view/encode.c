@@ -38,7 +38,7 @@ static void put_tracks(struct buffer *out, const struct chart *chart)
 {
     put_number(out, chart->tracks.count);
     for (size_t i = 0; i < chart->tracks.count; i++) {
-        const struct track *track = chart->tracks.items[i];
+        const struct chart_track *track = chart->tracks.items[i];
         put_number(out, track->kind);
         put_signed(out, (uint64_t)track->pid);
         put_signed(out, (uint64_t)track->id);
@@ -49,7 +49,7 @@ static void put_tracks(struct buffer *out, const struct chart *chart)
     }
 }
 
-enum column {
+enum item_column {
     COLUMN_KEY,
     COLUMN_DETAIL,
     COLUMN_STACK,
@@ -59,7 +59,7 @@ enum column {
 };
 
 /* Weft's machines are all little-endian. */
-static void put_amounts(struct buffer *out, const struct item *item, enum lane_kind kind)
+static void put_amounts(struct buffer *out, const struct chart_item *item, enum lane_kind kind)
 {
     put_number(out, item->count);
     if (kind == LANE_LEVELS) {
@@ -73,11 +73,11 @@ static void put_amounts(struct buffer *out, const struct item *item, enum lane_k
         put_number(out, item->queued);
 }
 
-static void put_column(struct buffer *out, const struct lane *lane, enum lane_kind kind,
-                       enum column column)
+static void put_column(struct buffer *out, const struct chart_lane *lane, enum lane_kind kind,
+                       enum item_column column)
 {
     for (size_t i = 0; i < lane->items.count; i++) {
-        const struct item *item = &lane->items.items[i];
+        const struct chart_item *item = &lane->items.items[i];
         if (column == COLUMN_TIMES) {
             put_signed(out, (uint64_t)(item->start - (i ? item[-1].start : 0)));
             put_number(out, item->duration);

@@ -22,7 +22,8 @@ static void focus_on(struct chart *chart, const struct span_instance *span)
     int64_t from = chart_time(chart, span->ts);
     int64_t to = chart_time(chart, span->ts + span->dur);
     int64_t margin = (to - from) / 4;
-    chart->focus[chart->focus_count++] = (struct focus){from - margin, to + margin, span->task.tid};
+    chart->focus[chart->focus_count++] =
+        (struct chart_focus){from - margin, to + margin, span->task.tid};
 }
 
 struct error *view_create(struct input *input, const struct view_options *options,

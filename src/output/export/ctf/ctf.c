@@ -24,7 +24,7 @@ struct event_class {
 
 struct ctf_type {
     struct encoding_plan plan;
-    enum domain domain;
+    enum ctf_domain domain;
     enum space_change space;
     bool is_loss, is_attach, has_site;
     bool is_derived;
@@ -38,7 +38,7 @@ struct ctf_writer {
     struct ctf_trace traces[DOMAIN_COUNT];
     struct map types;
     struct arena arena;
-    struct spaces spaces;
+    struct address_spaces spaces;
     struct event_sites sites;
     uint64_t time_limit; /* the first time that a reader cannot take */
     bool has_derived_switches;
@@ -60,8 +60,9 @@ static struct ctf_type *describe(struct ctf_writer *ctf, const struct event_type
     return described;
 }
 
-static struct error *add_class(struct ctf_writer *ctf, struct ctf_type *type, enum domain domain,
-                               const struct event_type *event_type, uint64_t key)
+static struct error *add_class(struct ctf_writer *ctf, struct ctf_type *type,
+                               enum ctf_domain domain, const struct event_type *event_type,
+                               uint64_t key)
 {
     struct ctf_trace *trace = &ctf->traces[domain];
     struct event_class *class = arena_allocate(&ctf->arena, sizeof *class + type->plan.shape_size);
@@ -75,7 +76,7 @@ static struct error *add_class(struct ctf_writer *ctf, struct ctf_type *type, en
     return trace->metadata.size > METADATA_HELD_MAX ? ctf_trace_write_metadata(trace) : NULL;
 }
 
-static uint8_t shape_of_context(const struct event *event, enum domain domain)
+static uint8_t shape_of_context(const struct event *event, enum ctf_domain domain)
 {
     return (event->cpu >= 0 ? SHAPE_HAS_CPU : 0) | (event->stack ? SHAPE_HAS_STACK : 0) |
            (event->file_count ? SHAPE_HAS_FILES : 0) | (domain == DOMAIN_USER ? SHAPE_IS_USER : 0) |
@@ -83,8 +84,8 @@ static uint8_t shape_of_context(const struct event *event, enum domain domain)
 }
 
 /* Leaves it in `type->latest`. */
-static struct error *find_class(struct ctf_writer *ctf, struct ctf_type *type, enum domain domain,
-                                const struct event *event, bool keeps_name)
+static struct error *find_class(struct ctf_writer *ctf, struct ctf_type *type,
+                                enum ctf_domain domain, const struct event *event, bool keeps_name)
 {
     size_t size = type->plan.shape_size;
     ctf_plan_measure(&type->plan, event->values);
@@ -119,7 +120,7 @@ static void encode_header(struct ctf_writer *ctf, const struct ctf_type *type,
     ENCODE(&stream->packet, uint64_t, address);
 }
 
-static enum domain domain_of_loss(const struct event *event)
+static enum ctf_domain domain_of_loss(const struct event *event)
 {
     return loss_of(event).scope == LOSS_OF_APPLICATION ? DOMAIN_USER : DOMAIN_KERNEL;
 }
@@ -164,7 +165,7 @@ static struct error *add(void *state, const struct event *event)
     /* babeltrace2 aborts on the unloading of what it does not know to be loaded, and the like. */
     bool keeps_name = type->space != SPACE_UNCHANGED &&
                       !spaces_add(&ctf->spaces, type->space, event) && type->space != SPACE_EXIT;
-    enum domain domain = type->is_loss ? domain_of_loss(event) : type->domain;
+    enum ctf_domain domain = type->is_loss ? domain_of_loss(event) : type->domain;
     struct ctf_trace *trace = &ctf->traces[domain];
     if (UNLIKELY(!trace->request))
         TRY(ctf_trace_create(trace, ctf->request, domain, ctf->clock_uuid));

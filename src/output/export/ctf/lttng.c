@@ -6,7 +6,7 @@
 #include "model/task_state.h"
 #include "output/export/spaces.h"
 
-enum thread_status {
+enum lttng_thread_status {
     STATUS_UNNAMED = 0,
     STATUS_WAIT_CPU = 2,
     STATUS_WAIT = 5,
@@ -18,7 +18,7 @@ static bool is_about_binaries(const struct event_type *type)
     return change != SPACE_UNCHANGED && change != SPACE_EXIT;
 }
 
-enum domain lttng_domain(const struct event_type *type)
+enum ctf_domain lttng_domain(const struct event_type *type)
 {
     return type_attribute(type, "annotation") || is_about_binaries(type) ? DOMAIN_USER
                                                                          : DOMAIN_KERNEL;

@@ -4,7 +4,7 @@
 #include "output/export/ctf/plan.h"
 
 /* Each is a trace of its own, as with LTTng. */
-enum domain {
+enum ctf_domain {
     DOMAIN_KERNEL,
     DOMAIN_USER,
     DOMAIN_COUNT,
@@ -15,7 +15,7 @@ enum {
     LTTNG_THREAD_FIELDS = 5,
 };
 
-enum domain lttng_domain(const struct event_type *type);
+enum ctf_domain lttng_domain(const struct event_type *type);
 
 void lttng_put_name(struct buffer *out, const struct event_type *type);
 

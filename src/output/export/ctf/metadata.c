@@ -70,7 +70,7 @@ static void put_uuid(struct buffer *out, const uint8_t *uuid)
 
 /* Trace Compass chooses its analyses, and the names that they look for, by these. */
 static void put_environment(struct buffer *out, const struct export_request *request,
-                            enum domain domain)
+                            enum ctf_domain domain)
 {
     bool is_kernel = domain == DOMAIN_KERNEL;
     buffer_append_text(out, "env {\n");
@@ -106,7 +106,7 @@ static void put_clock(struct buffer *out, const struct export_request *request, 
 }
 
 void ctf_metadata_put_preamble(struct buffer *out, const struct export_request *request,
-                               enum domain domain, const uint8_t *trace_uuid,
+                               enum ctf_domain domain, const uint8_t *trace_uuid,
                                const uint8_t *clock_uuid)
 {
     buffer_printf(out, "/* CTF 1.8 */\n\n%strace {\n\tmajor = 1;\n\tminor = 8;\n", types);

@@ -17,7 +17,7 @@ enum stream_class {
 
 /* All but the event classes. Readers merge only traces whose clocks have the same UUID. */
 void ctf_metadata_put_preamble(struct buffer *out, const struct export_request *request,
-                               enum domain domain, const uint8_t *trace_uuid,
+                               enum ctf_domain domain, const uint8_t *trace_uuid,
                                const uint8_t *clock_uuid);
 
 void ctf_metadata_put_class(struct buffer *out, const struct event_type *type,

@@ -169,7 +169,7 @@ static void read_binary(struct site_binary *binary, const struct module *module,
 }
 
 /* From all the events about one binary. A kept event's strings are terminated. */
-static struct module describe_module(const struct space *space, uint64_t base)
+static struct module describe_module(const struct address_space *space, uint64_t base)
 {
     struct module module = {0};
     for (size_t i = 0; i < space->events.count; i++) {
@@ -190,7 +190,8 @@ static struct module describe_module(const struct space *space, uint64_t base)
     return module;
 }
 
-static const struct site_binary *find_binary(struct event_sites *sites, const struct space *space,
+static const struct site_binary *find_binary(struct event_sites *sites,
+                                             const struct address_space *space,
                                              const struct kept_event *load)
 {
     struct module module = describe_module(space, load->base);
@@ -202,8 +203,8 @@ static const struct site_binary *find_binary(struct event_sites *sites, const st
     return binary;
 }
 
-static uint64_t search_space(struct event_sites *sites, const struct space *space, const char *file,
-                             const char *line)
+static uint64_t search_space(struct event_sites *sites, const struct address_space *space,
+                             const char *file, const char *line)
 {
     uint64_t key = site_key(file, strtoul(line, NULL, 10));
     for (size_t i = 0; i < space->events.count; i++) {
@@ -218,10 +219,10 @@ static uint64_t search_space(struct event_sites *sites, const struct space *spac
     return 0;
 }
 
-uint64_t ctf_sites_find(struct event_sites *sites, const struct spaces *spaces,
+uint64_t ctf_sites_find(struct event_sites *sites, const struct address_spaces *spaces,
                         const struct event *event)
 {
-    const struct space *space = event->task ? spaces_find(spaces, event->task->pid) : NULL;
+    const struct address_space *space = event->task ? spaces_find(spaces, event->task->pid) : NULL;
     uint64_t key = hash_number((uintptr_t)event->type, space ? space->version : 0);
     uint64_t *answer = map_get(&sites->answers, key);
     if (UNLIKELY(!answer)) {

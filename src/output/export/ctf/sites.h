@@ -13,7 +13,7 @@ struct event_sites {
 };
 
 /* An address in the event's process that its binary's DWARF gives the event's line, or 0. */
-uint64_t ctf_sites_find(struct event_sites *sites, const struct spaces *spaces,
+uint64_t ctf_sites_find(struct event_sites *sites, const struct address_spaces *spaces,
                         const struct event *event);
 
 void ctf_sites_deinit(struct event_sites *sites);

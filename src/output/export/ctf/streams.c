@@ -71,7 +71,7 @@ struct error *ctf_trace_write_metadata(struct ctf_trace *trace)
 }
 
 struct error *ctf_trace_create(struct ctf_trace *trace, const struct export_request *request,
-                               enum domain domain, const uint8_t *clock_uuid)
+                               enum ctf_domain domain, const uint8_t *clock_uuid)
 {
     const char *name = domain == DOMAIN_KERNEL ? "kernel" : "ust";
     if (getrandom(trace->uuid, UUID_SIZE, 0) != UUID_SIZE ||

@@ -27,7 +27,7 @@ struct ctf_trace {
 };
 
 struct error *ctf_trace_create(struct ctf_trace *trace, const struct export_request *request,
-                               enum domain domain, const uint8_t *clock_uuid);
+                               enum ctf_domain domain, const uint8_t *clock_uuid);
 
 /* The caller appends one event to the stream's packet, with its `end` as the time. */
 struct error *ctf_trace_begin_event(struct ctf_trace *trace, int32_t cpu, uint64_t ts,

@@ -2,7 +2,7 @@
 #include "base/put.h"
 #include "output/export/perfetto/packets.h"
 
-uint64_t *packets_intern_fields(struct packets *packets, const struct event_type *type)
+uint64_t *packets_intern_fields(struct perfetto_packets *packets, const struct event_type *type)
 {
     uint64_t *names = calloc(type->field_count + 1, sizeof *names);
     for (uint32_t i = 0; names && i < type->field_count; i++)
@@ -10,13 +10,14 @@ uint64_t *packets_intern_fields(struct packets *packets, const struct event_type
     return names;
 }
 
-static void put_interned(struct packets *packets, struct buffer *out, const char *text, size_t size)
+static void put_interned(struct perfetto_packets *packets, struct buffer *out, const char *text,
+                         size_t size)
 {
     proto_unsigned(out, ANNOTATION_STRING_IID,
                    packets_intern(packets, INTERNED_ANNOTATION_STRINGS, text, size));
 }
 
-static size_t open_named(struct packets *packets, struct buffer *out, uint32_t field,
+static size_t open_named(struct perfetto_packets *packets, struct buffer *out, uint32_t field,
                          const char *name)
 {
     uint64_t iid = packets_intern_text(packets, INTERNED_ANNOTATION_NAMES, name);
@@ -25,8 +26,8 @@ static size_t open_named(struct packets *packets, struct buffer *out, uint32_t f
     return start;
 }
 
-static void put_data(struct packets *packets, struct buffer *out, const struct field *field,
-                     const struct value *value)
+static void put_data(struct perfetto_packets *packets, struct buffer *out,
+                     const struct field *field, const struct value *value)
 {
     if (field->display != DISPLAY_HEX && value->state == VALUE_PRESENT)
         return proto_string(out, ANNOTATION_STRING, value->data, value->length);
@@ -42,11 +43,11 @@ static void put_data(struct packets *packets, struct buffer *out, const struct f
     proto_string(out, ANNOTATION_STRING, text->data, text->size);
 }
 
-static void put_value(struct packets *packets, struct buffer *out, const struct field *field,
-                      const struct value *value);
+static void put_value(struct perfetto_packets *packets, struct buffer *out,
+                      const struct field *field, const struct value *value);
 
-static void put_members(struct packets *packets, struct buffer *out, const struct field *field,
-                        const struct value *value)
+static void put_members(struct perfetto_packets *packets, struct buffer *out,
+                        const struct field *field, const struct value *value)
 {
     for (uint32_t i = 0; i < field->count; i++) {
         if (value->items[i].state == VALUE_ABSENT)
@@ -57,8 +58,8 @@ static void put_members(struct packets *packets, struct buffer *out, const struc
     }
 }
 
-static void put_elements(struct packets *packets, struct buffer *out, const struct field *field,
-                         const struct value *value)
+static void put_elements(struct perfetto_packets *packets, struct buffer *out,
+                         const struct field *field, const struct value *value)
 {
     for (uint32_t i = 0; i < value->length + (value->state == VALUE_TRUNCATED); i++) {
         size_t start = proto_open(out, ANNOTATION_ARRAY);
@@ -70,8 +71,8 @@ static void put_elements(struct packets *packets, struct buffer *out, const stru
     }
 }
 
-static void put_value(struct packets *packets, struct buffer *out, const struct field *field,
-                      const struct value *value)
+static void put_value(struct perfetto_packets *packets, struct buffer *out,
+                      const struct field *field, const struct value *value)
 {
     static const char *const reasons[] = {"<absent>", "NULL", "<unreadable>", "<unknown>"};
     if (!value_exists(value))
@@ -102,7 +103,8 @@ static void put_value(struct packets *packets, struct buffer *out, const struct 
         proto_text(out, ANNOTATION_STRING, field->kind == KIND_STRUCT ? "{}" : "[]");
 }
 
-static void put_file(struct packets *packets, struct buffer *out, const struct event_file *file)
+static void put_file(struct perfetto_packets *packets, struct buffer *out,
+                     const struct event_file *file)
 {
     struct buffer *name = &packets->text;
     name->size = 0;
@@ -113,8 +115,8 @@ static void put_file(struct packets *packets, struct buffer *out, const struct e
     proto_close(out, start);
 }
 
-void packets_put_annotations(struct packets *packets, struct buffer *out, const struct event *event,
-                             const uint64_t *names)
+void packets_put_annotations(struct perfetto_packets *packets, struct buffer *out,
+                             const struct event *event, const uint64_t *names)
 {
     for (uint32_t i = 0; i < event->type->field_count; i++) {
         if (event->values[i].state == VALUE_ABSENT)

@@ -5,7 +5,7 @@ enum {
     INCOMPLETE_IID = 1, /* of the frame that stands for those that a stack lacks */
 };
 
-static uint64_t intern_mapping(struct packets *packets, const struct module *module)
+static uint64_t intern_mapping(struct perfetto_packets *packets, const struct module *module)
 {
     uint64_t iid;
     uint64_t key = XXH3_64bits_withSeed(module->build_id, module->build_id_size, INTERNED_MAPPINGS);
@@ -22,7 +22,7 @@ static uint64_t intern_mapping(struct packets *packets, const struct module *mod
     return iid;
 }
 
-static void put_frame(struct packets *packets, const struct frame *frame, uint64_t iid)
+static void put_frame(struct perfetto_packets *packets, const struct frame *frame, uint64_t iid)
 {
     const char *name = frame->function;
     if (!name) {
@@ -45,12 +45,12 @@ static void put_frame(struct packets *packets, const struct frame *frame, uint64
     interned_close(packets, entry);
 }
 
-static uint64_t frame_iid(const struct packets *packets, size_t index)
+static uint64_t frame_iid(const struct perfetto_packets *packets, size_t index)
 {
     return INCOMPLETE_IID + 1 + packets->earlier_frames + index;
 }
 
-uint64_t packets_intern_stack(struct packets *packets, const struct stack *stack)
+uint64_t packets_intern_stack(struct perfetto_packets *packets, const struct stack *stack)
 {
     static const struct module nowhere = {0};
     struct stack_table *table = &packets->stacks;

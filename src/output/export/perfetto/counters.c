@@ -3,8 +3,8 @@
 #include "model/fields.h"
 #include "output/export/perfetto/perfetto.h"
 
-static struct track *track_of_counter(struct perfetto *perfetto,
-                                      const struct counter_reading *reading)
+static struct perfetto_track *track_of_counter(struct perfetto_writer *perfetto,
+                                               const struct counter_reading *reading)
 {
     const struct event *event = reading->event;
     struct buffer *name = &perfetto->name;
@@ -21,9 +21,9 @@ static struct track *track_of_counter(struct perfetto *perfetto,
 
 void perfetto_add_reading(void *context, const struct counter_reading *reading)
 {
-    struct perfetto *perfetto = context;
+    struct perfetto_writer *perfetto = context;
     const struct event_meaning *meaning = &reading->type->meaning;
-    struct track *track = track_of_counter(perfetto, reading);
+    struct perfetto_track *track = track_of_counter(perfetto, reading);
     if (!track)
         return;
     struct value number = value_float(reading->amount);
@@ -32,7 +32,8 @@ void perfetto_add_reading(void *context, const struct counter_reading *reading)
     if (meaning->is_delta && meaning->duration < 0)
         number.f = track->sum += number.f;
     perfetto->is_written = true;
-    struct packet packet = packet_open_event(&perfetto->packets, TYPE_COUNTER, ts, track->uuid);
+    struct open_packet packet =
+        packet_open_event(&perfetto->packets, TYPE_COUNTER, ts, track->uuid);
     proto_fixed(&perfetto->packets.out, EVENT_DOUBLE_COUNTER_VALUE, number.u);
     packet_close(&perfetto->packets, packet);
 }
@@ -40,16 +41,16 @@ void perfetto_add_reading(void *context, const struct counter_reading *reading)
 void perfetto_add_sample(void *context, const struct replay_step *sample)
 {
     static const struct stack no_stack = {.serial = UINT64_MAX >> 1};
-    struct perfetto *perfetto = context;
+    struct perfetto_writer *perfetto = context;
     const struct event *event = sample->event;
     perfetto->is_written = true;
-    const struct traced_thread *thread = tracks_thread(&perfetto->tracks, event->task);
+    const struct perfetto_thread *thread = tracks_thread(&perfetto->tracks, event->task);
     const struct stack *stack = event->stack ? event->stack : &no_stack;
     uint64_t callstack = packets_intern_stack(&perfetto->packets, stack);
-    struct cpu_state *cpu = perfetto_cpu(perfetto, event->cpu);
+    struct perfetto_cpu *cpu = perfetto_cpu(perfetto, event->cpu);
     const struct value *period = value_at(event, sample->type->meaning.duration);
     struct buffer *out = &perfetto->packets.out;
-    struct packet packet = packet_open_at(&perfetto->packets, PACKET_PERF_SAMPLE, event->ts);
+    struct open_packet packet = packet_open_at(&perfetto->packets, PACKET_PERF_SAMPLE, event->ts);
     if (cpu)
         proto_unsigned(out, SAMPLE_CPU, cpu->number);
     if (cpu && period)

@@ -6,57 +6,57 @@ enum {
     SEQUENCE_ID = 1,
 };
 
-static size_t open_outer(struct packets *packets)
+static size_t open_outer(struct perfetto_packets *packets)
 {
     size_t outer = proto_open(&packets->out, TRACE_PACKET);
     proto_unsigned(&packets->out, PACKET_SEQUENCE_ID, SEQUENCE_ID);
     return outer;
 }
 
-struct packet packet_open(struct packets *packets, uint32_t field)
+struct open_packet packet_open(struct perfetto_packets *packets, uint32_t field)
 {
     size_t outer = open_outer(packets);
     if (field == PACKET_DEFAULTS) {
         proto_unsigned(&packets->out, PACKET_SEQUENCE_FLAGS, SEQUENCE_STATE_CLEARED);
         proto_unsigned(&packets->out, PACKET_FIRST_ON_SEQUENCE, true);
     }
-    return (struct packet){outer, proto_open(&packets->out, field)};
+    return (struct open_packet){outer, proto_open(&packets->out, field)};
 }
 
-struct packet packet_open_at(struct packets *packets, uint32_t field, uint64_t ts)
+struct open_packet packet_open_at(struct perfetto_packets *packets, uint32_t field, uint64_t ts)
 {
     size_t outer = open_outer(packets);
     proto_unsigned(&packets->out, PACKET_TIMESTAMP, ts);
     proto_unsigned(&packets->out, PACKET_SEQUENCE_FLAGS, SEQUENCE_NEEDS_STATE);
-    return (struct packet){outer, proto_open(&packets->out, field)};
+    return (struct open_packet){outer, proto_open(&packets->out, field)};
 }
 
-struct packet packet_open_event(struct packets *packets, enum track_event_type type, uint64_t ts,
-                                uint64_t track)
+struct open_packet packet_open_event(struct perfetto_packets *packets, enum track_event_type type,
+                                     uint64_t ts, uint64_t track)
 {
-    struct packet packet = packet_open_at(packets, PACKET_TRACK_EVENT, ts);
+    struct open_packet packet = packet_open_at(packets, PACKET_TRACK_EVENT, ts);
     proto_unsigned(&packets->out, EVENT_TYPE, type);
     proto_unsigned(&packets->out, EVENT_TRACK, track);
     return packet;
 }
 
-struct interned_entry interned_open(struct packets *packets, enum interned_table table,
+struct interned_entry interned_open(struct perfetto_packets *packets, enum interned_table table,
                                     uint64_t iid)
 {
-    struct packet packet = packet_open(packets, PACKET_INTERNED_DATA);
+    struct open_packet packet = packet_open(packets, PACKET_INTERNED_DATA);
     size_t start = proto_open(&packets->out, table);
     proto_unsigned(&packets->out, ENTRY_IID, iid);
     return (struct interned_entry){packet, start};
 }
 
-void interned_close(struct packets *packets, struct interned_entry entry)
+void interned_close(struct perfetto_packets *packets, struct interned_entry entry)
 {
     proto_close(&packets->out, entry.start);
     packet_close(packets, entry.packet);
 }
 
-uint64_t packets_intern(struct packets *packets, enum interned_table table, const char *text,
-                        size_t size)
+uint64_t packets_intern(struct perfetto_packets *packets, enum interned_table table,
+                        const char *text, size_t size)
 {
     uint64_t iid;
     if (!ids_add(&packets->interned, XXH3_64bits_withSeed(text, size, table), &iid))
@@ -70,7 +70,7 @@ uint64_t packets_intern(struct packets *packets, enum interned_table table, cons
     return iid;
 }
 
-uint64_t packets_intern_location(struct packets *packets, const struct event_type *type)
+uint64_t packets_intern_location(struct perfetto_packets *packets, const struct event_type *type)
 {
     const char *file = type_attribute(type, "file");
     const char *line = type_attribute(type, "line");
@@ -86,7 +86,7 @@ uint64_t packets_intern_location(struct packets *packets, const struct event_typ
     return iid;
 }
 
-void packets_deinit(struct packets *packets)
+void packets_deinit(struct perfetto_packets *packets)
 {
     buffer_deinit(&packets->out);
     buffer_deinit(&packets->text);

@@ -11,9 +11,9 @@
  * Zero is the start. A function that returns an iid may append a packet, so none may be open. No
  * iid is ever reused, so one may be kept for later. Without memory, `out.failed` is set.
  */
-struct packets {
+struct perfetto_packets {
     struct buffer out;
-    struct ids interned;
+    struct id_table interned;
     /* When the table is large it begins again, and its stacks and frames get later iids. */
     struct stack_table stacks;
     uint64_t earlier_stacks, earlier_frames;
@@ -21,51 +21,51 @@ struct packets {
 };
 
 /* A packet with one message in it. */
-struct packet {
+struct open_packet {
     size_t outer, inner;
 };
 
-struct packet packet_open(struct packets *packets, uint32_t field);
-struct packet packet_open_at(struct packets *packets, uint32_t field, uint64_t ts);
+struct open_packet packet_open(struct perfetto_packets *packets, uint32_t field);
+struct open_packet packet_open_at(struct perfetto_packets *packets, uint32_t field, uint64_t ts);
 
-static inline void packet_close(struct packets *packets, struct packet packet)
+static inline void packet_close(struct perfetto_packets *packets, struct open_packet packet)
 {
     proto_close(&packets->out, packet.inner);
     proto_close(&packets->out, packet.outer);
 }
 
 /* Opens a TrackEvent. */
-struct packet packet_open_event(struct packets *packets, enum track_event_type type, uint64_t ts,
-                                uint64_t track);
+struct open_packet packet_open_event(struct perfetto_packets *packets, enum track_event_type type,
+                                     uint64_t ts, uint64_t track);
 
-uint64_t packets_intern(struct packets *packets, enum interned_table table, const char *text,
-                        size_t size);
+uint64_t packets_intern(struct perfetto_packets *packets, enum interned_table table,
+                        const char *text, size_t size);
 
-static inline uint64_t packets_intern_text(struct packets *packets, enum interned_table table,
-                                           const char *text)
+static inline uint64_t packets_intern_text(struct perfetto_packets *packets,
+                                           enum interned_table table, const char *text)
 {
     return packets_intern(packets, table, text, strlen(text));
 }
 
 /* An entry of a table, in a packet of its own. The caller adds the fields after the iid. */
 struct interned_entry {
-    struct packet packet;
+    struct open_packet packet;
     size_t start;
 };
 
-struct interned_entry interned_open(struct packets *packets, enum interned_table table,
+struct interned_entry interned_open(struct perfetto_packets *packets, enum interned_table table,
                                     uint64_t iid);
-void interned_close(struct packets *packets, struct interned_entry entry);
+void interned_close(struct perfetto_packets *packets, struct interned_entry entry);
 
 /* Each is 0 where there is none. */
-uint64_t packets_intern_stack(struct packets *packets, const struct stack *stack);
-uint64_t packets_intern_location(struct packets *packets, const struct event_type *type);
+uint64_t packets_intern_stack(struct perfetto_packets *packets, const struct stack *stack);
+uint64_t packets_intern_location(struct perfetto_packets *packets, const struct event_type *type);
 
 /* The iids of the names of a type's fields, for the caller to free. NULL without memory. */
-uint64_t *packets_intern_fields(struct packets *packets, const struct event_type *type);
+uint64_t *packets_intern_fields(struct perfetto_packets *packets, const struct event_type *type);
 
 /* Appends, as fields of a TrackEvent, the event's values and files. */
-void packets_put_annotations(struct packets *packets, struct buffer *out, const struct event *event,
-                             const uint64_t *names);
+void packets_put_annotations(struct perfetto_packets *packets, struct buffer *out,
+                             const struct event *event, const uint64_t *names);
 
-void packets_deinit(struct packets *packets);
+void packets_deinit(struct perfetto_packets *packets);

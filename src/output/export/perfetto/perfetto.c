@@ -22,8 +22,8 @@ static const char *category_of(const struct replay_type *type)
 
 static void study(void *context, struct replay_type *known)
 {
-    struct perfetto *perfetto = context;
-    struct packets *packets = &perfetto->packets;
+    struct perfetto_writer *perfetto = context;
+    struct perfetto_packets *packets = &perfetto->packets;
     const struct event_type *type = known->type;
     struct perfetto_type *studied = known->data;
     struct value name =
@@ -44,7 +44,7 @@ static void study(void *context, struct replay_type *known)
 /* A new thread gets a new track, also if it has an earlier one's id. */
 static void begin_thread(void *context, struct replay_thread *thread)
 {
-    struct tracks *tracks = &((struct perfetto *)context)->tracks;
+    struct perfetto_tracks *tracks = &((struct perfetto_writer *)context)->tracks;
     if (thread->birth)
         tracks_forget_thread(tracks, thread->task.tid);
     tracks_thread(tracks, &thread->task);
@@ -52,19 +52,19 @@ static void begin_thread(void *context, struct replay_thread *thread)
 
 static void end_thread(void *context, struct replay_thread *thread)
 {
-    struct perfetto *perfetto = context;
+    struct perfetto_writer *perfetto = context;
     if (!replay_find_thread(&perfetto->replay, NULL, thread->task.tid))
         tracks_forget_thread(&perfetto->tracks, thread->task.tid);
 }
 
-static struct error *write_out(struct perfetto *perfetto)
+static struct error *write_out(struct perfetto_writer *perfetto)
 {
     return export_write(perfetto->request, perfetto->request->fd, &perfetto->packets.out);
 }
 
 static struct error *add(void *state, const struct event *event)
 {
-    struct perfetto *perfetto = state;
+    struct perfetto_writer *perfetto = state;
     const struct replay_step *step = &perfetto->replay.step;
     perfetto->is_written = false;
     TRY(replay_add(&perfetto->replay, event));
@@ -80,7 +80,7 @@ static struct error *add(void *state, const struct event *event)
 
 static struct error *finish(void *state)
 {
-    struct perfetto *perfetto = state;
+    struct perfetto_writer *perfetto = state;
     perfetto->is_finishing = true;
     TRY(replay_finish(&perfetto->replay));
     flush_cpus(perfetto);
@@ -88,12 +88,12 @@ static struct error *finish(void *state)
 }
 
 /* It opens the sequence, so it comes first. */
-static void put_defaults(struct perfetto *perfetto)
+static void put_defaults(struct perfetto_writer *perfetto)
 {
     const char *name = export_attribute(perfetto->request, "sample_event");
     const char *frequency = export_attribute(perfetto->request, "sample_frequency");
     struct buffer *out = &perfetto->packets.out;
-    struct packet packet = packet_open(&perfetto->packets, PACKET_DEFAULTS);
+    struct open_packet packet = packet_open(&perfetto->packets, PACKET_DEFAULTS);
     size_t samples = proto_open(out, DEFAULTS_PERF_SAMPLE);
     size_t timebase = proto_open(out, SAMPLE_DEFAULTS_TIMEBASE);
     proto_text(out, TIMEBASE_NAME, name ? name : "samples");
@@ -113,27 +113,27 @@ static void put_clock(struct buffer *out, uint32_t id, uint64_t time)
 }
 
 /* Times are left as they are, on the clock that Perfetto assumes. */
-static void put_clocks(struct perfetto *perfetto)
+static void put_clocks(struct perfetto_writer *perfetto)
 {
     int64_t offset;
     if (!export_realtime_offset(perfetto->request, &offset))
         return;
     uint64_t start = export_start(perfetto->request);
-    struct packet packet = packet_open(&perfetto->packets, PACKET_CLOCK_SNAPSHOT);
+    struct open_packet packet = packet_open(&perfetto->packets, PACKET_CLOCK_SNAPSHOT);
     put_clock(&perfetto->packets.out, BUILTIN_CLOCK_BOOTTIME, start);
     put_clock(&perfetto->packets.out, BUILTIN_CLOCK_REALTIME, start + (uint64_t)offset);
     packet_close(&perfetto->packets, packet);
 }
 
 /* The release tells Perfetto how to read a thread's state, which is written in today's way. */
-static void put_system(struct perfetto *perfetto)
+static void put_system(struct perfetto_writer *perfetto)
 {
     static const char oldest[] = "4.15";
     const char *kernel = export_attribute(perfetto->request, "kernel");
     const char *machine = export_attribute(perfetto->request, "architecture");
     bool is_recent = kernel && kernel[0] <= '9' && strverscmp(kernel, oldest) >= 0;
     struct buffer *out = &perfetto->packets.out;
-    struct packet packet = packet_open(&perfetto->packets, PACKET_SYSTEM_INFO);
+    struct open_packet packet = packet_open(&perfetto->packets, PACKET_SYSTEM_INFO);
     size_t start = proto_open(out, SYSTEM_UTSNAME);
     proto_text(out, UTSNAME_SYSNAME, "Linux");
     proto_text(out, UTSNAME_RELEASE, is_recent ? kernel : oldest);
@@ -149,7 +149,7 @@ static void put_system(struct perfetto *perfetto)
 
 static struct error *create(const struct export_request *request, void **state)
 {
-    struct perfetto *perfetto = *state = calloc(1, sizeof *perfetto);
+    struct perfetto_writer *perfetto = *state = calloc(1, sizeof *perfetto);
     if (!perfetto)
         return error_no_memory();
     perfetto->request = request;
@@ -181,12 +181,12 @@ static struct error *create(const struct export_request *request, void **state)
 
 static void destroy(void *state)
 {
-    struct perfetto *perfetto = state;
+    struct perfetto_writer *perfetto = state;
     for (const struct perfetto_type *type = perfetto->types; type; type = type->next)
         free(type->field_names);
     replay_deinit(&perfetto->replay);
     MAP_FOR_EACH (entry, &perfetto->cpus)
-        buffer_deinit(&((struct cpu_state *)entry->value)->events);
+        buffer_deinit(&((struct perfetto_cpu *)entry->value)->events);
     map_deinit_and_free(&perfetto->cpus);
     packets_deinit(&perfetto->packets);
     tracks_deinit(&perfetto->tracks);

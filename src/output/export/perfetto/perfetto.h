@@ -25,10 +25,10 @@ struct known_jobs {
     uint64_t last_flow;
 };
 
-struct perfetto {
+struct perfetto_writer {
     const struct export_request *request;
-    struct packets packets;
-    struct tracks tracks;
+    struct perfetto_packets packets;
+    struct perfetto_tracks tracks;
     struct replay replay;
     struct perfetto_type *types;
     struct known_jobs jobs;
@@ -46,23 +46,25 @@ struct perfetto {
 /* slices.c */
 
 /* Fills the buffer with the name, arguments and stack of the event in hand. */
-void details_put(struct perfetto *perfetto, struct buffer *out);
+void details_put(struct perfetto_writer *perfetto, struct buffer *out);
 
 /* Fills `details` with them, but for the name. */
-void details_set(struct perfetto *perfetto);
+void details_set(struct perfetto_writer *perfetto);
 
 /* `details` may be NULL. */
-void put_track_event(struct perfetto *perfetto, enum track_event_type type, uint64_t ts,
+void put_track_event(struct perfetto_writer *perfetto, enum track_event_type type, uint64_t ts,
                      uint64_t track, const struct buffer *details);
 
 /* Returns the lane's uuid. If none has room that is 0, and the slice's ends are instants. */
-uint64_t perfetto_put_slice(struct perfetto *perfetto, struct track *track, struct slice slice);
+uint64_t perfetto_put_slice(struct perfetto_writer *perfetto, struct perfetto_track *track,
+                            struct perfetto_slice slice);
 
 /* The thread's, or else one for the whole machine. NULL without memory. */
-struct track *perfetto_track_of(struct perfetto *perfetto, const struct event *event);
+struct perfetto_track *perfetto_track_of(struct perfetto_writer *perfetto,
+                                         const struct event *event);
 
 /* The event in hand. */
-void perfetto_add_instant(struct perfetto *perfetto);
+void perfetto_add_instant(struct perfetto_writer *perfetto);
 
 void perfetto_begin_call(void *context, const struct replay_step *entry, struct open_call *call);
 void perfetto_add_call(void *context, const struct system_call *call);
@@ -75,7 +77,7 @@ void perfetto_add_gap(void *context, const struct replay_gap *gap);
 void perfetto_begin_span(void *context, const struct replay_step *begin, struct memo *memo);
 void perfetto_add_span(void *context, const struct replay_span *span);
 void perfetto_add_request(void *context, const struct replay_request *request);
-void perfetto_add_flow(struct perfetto *perfetto, const struct replay_step *step);
+void perfetto_add_flow(struct perfetto_writer *perfetto, const struct replay_step *step);
 
 /* counters.c */
 
@@ -84,7 +86,7 @@ void perfetto_add_sample(void *context, const struct replay_step *sample);
 
 /* scheduler.c */
 
-struct cpu_state {
+struct perfetto_cpu {
     struct buffer events; /* FtraceEvents for its next bundle */
     uint32_t number;
     int32_t running; /* as Perfetto was last told; 0 for idle or unknown */
@@ -93,10 +95,10 @@ struct cpu_state {
 };
 
 /* NULL for an unknown CPU. */
-struct cpu_state *perfetto_cpu(struct perfetto *perfetto, int32_t cpu);
+struct perfetto_cpu *perfetto_cpu(struct perfetto_writer *perfetto, int32_t cpu);
 
 /* Does nothing if Perfetto has no ftrace event for the type. */
 void describe_ftrace(struct perfetto_type *described, const struct event_type *type);
-void perfetto_add_ftrace(struct perfetto *perfetto, const struct replay_step *step);
-void lose_switches(struct perfetto *perfetto, const struct event *loss);
-void flush_cpus(struct perfetto *perfetto);
+void perfetto_add_ftrace(struct perfetto_writer *perfetto, const struct replay_step *step);
+void lose_switches(struct perfetto_writer *perfetto, const struct event *loss);
+void flush_cpus(struct perfetto_writer *perfetto);

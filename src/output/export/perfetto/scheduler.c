@@ -59,12 +59,13 @@ void describe_ftrace(struct perfetto_type *described, const struct event_type *t
     }
 }
 
-struct cpu_state *perfetto_cpu(struct perfetto *perfetto, int32_t cpu)
+struct perfetto_cpu *perfetto_cpu(struct perfetto_writer *perfetto, int32_t cpu)
 {
     int32_t number = cpu / HOST_CPU_STRIDE * CPUS_OF_A_HOST + cpu % HOST_CPU_STRIDE;
     if (cpu < 0 || number >= CPUS_MAX)
         return NULL;
-    struct cpu_state *state = map_get_or_allocate(&perfetto->cpus, (uint32_t)number, sizeof *state);
+    struct perfetto_cpu *state =
+        map_get_or_allocate(&perfetto->cpus, (uint32_t)number, sizeof *state);
     if (state)
         state->number = (uint32_t)number;
     else
@@ -72,12 +73,12 @@ struct cpu_state *perfetto_cpu(struct perfetto *perfetto, int32_t cpu)
     return state;
 }
 
-static void put_bundle(struct perfetto *perfetto, struct cpu_state *cpu)
+static void put_bundle(struct perfetto_writer *perfetto, struct perfetto_cpu *cpu)
 {
     if (!cpu->events.size && !cpu->has_lost)
         return;
     struct buffer *out = &perfetto->packets.out;
-    struct packet packet = packet_open(&perfetto->packets, PACKET_FTRACE_EVENTS);
+    struct open_packet packet = packet_open(&perfetto->packets, PACKET_FTRACE_EVENTS);
     proto_unsigned(out, BUNDLE_CPU, cpu->number);
     if (cpu->has_lost)
         proto_unsigned(out, BUNDLE_LOST_EVENTS, true);
@@ -88,13 +89,13 @@ static void put_bundle(struct perfetto *perfetto, struct cpu_state *cpu)
     cpu->has_lost = false;
 }
 
-void flush_cpus(struct perfetto *perfetto)
+void flush_cpus(struct perfetto_writer *perfetto)
 {
     MAP_FOR_EACH (entry, &perfetto->cpus)
         put_bundle(perfetto, entry->value);
 }
 
-static size_t open_event(struct cpu_state *cpu, uint64_t ts, int32_t tid)
+static size_t open_event(struct perfetto_cpu *cpu, uint64_t ts, int32_t tid)
 {
     size_t start = proto_open(&cpu->events, BUNDLE_EVENT);
     proto_unsigned(&cpu->events, FTRACE_TIMESTAMP, ts);
@@ -106,13 +107,13 @@ static size_t open_event(struct cpu_state *cpu, uint64_t ts, int32_t tid)
  * A trace of some processes has the switch to a neighbour but not what ran after it, and Perfetto
  * would show the neighbour for all that time. As thread 0 it is left blank, and keeps its name.
  */
-static int64_t shown_tid(const struct perfetto *perfetto, int64_t tid)
+static int64_t shown_tid(const struct perfetto_writer *perfetto, int64_t tid)
 {
     const struct replay_thread *thread = replay_find_thread(&perfetto->replay, NULL, (int32_t)tid);
     return tid > 0 && (perfetto->has_every_switch || (thread && thread->is_traced)) ? tid : 0;
 }
 
-static void adjust_switch(const struct perfetto *perfetto, struct cpu_state *cpu,
+static void adjust_switch(const struct perfetto_writer *perfetto, struct perfetto_cpu *cpu,
                           struct value *values)
 {
     struct value *previous = &values[SWITCH_PREV_PID - 1], *next = &values[SWITCH_NEXT_PID - 1];
@@ -137,7 +138,7 @@ static void put_context(struct buffer *out, const struct replay_step *step)
                                                        : 0);
 }
 
-static void put_fields(struct perfetto *perfetto, struct cpu_state *cpu,
+static void put_fields(struct perfetto_writer *perfetto, struct perfetto_cpu *cpu,
                        const struct perfetto_type *type, const struct event *event)
 {
     struct value values[FTRACE_FIELDS_MAX];
@@ -161,12 +162,12 @@ static void put_fields(struct perfetto *perfetto, struct cpu_state *cpu,
         proto_unsigned(&cpu->events, NEWTASK_CLONE_FLAGS, CLONE_THREAD);
 }
 
-void perfetto_add_ftrace(struct perfetto *perfetto, const struct replay_step *step)
+void perfetto_add_ftrace(struct perfetto_writer *perfetto, const struct replay_step *step)
 {
     const struct perfetto_type *type = step->type->data;
     const struct event *event = step->event;
     enum event_role role = step->type->meaning.role;
-    struct cpu_state *cpu = perfetto_cpu(perfetto, event->cpu);
+    struct perfetto_cpu *cpu = perfetto_cpu(perfetto, event->cpu);
     /* Without every switch of a thread, the state that any of these puts it in would not end. */
     bool is_usable = cpu && (perfetto->has_switches || role == ROLE_OTHER);
     if (!is_usable || role_is_of_life_cycle(role))
@@ -186,12 +187,12 @@ void perfetto_add_ftrace(struct perfetto *perfetto, const struct replay_step *st
 }
 
 /* The thread on the CPU is taken off it, in no known state. */
-static void lose_cpu(struct perfetto *perfetto, struct cpu_state *cpu, uint64_t ts)
+static void lose_cpu(struct perfetto_writer *perfetto, struct perfetto_cpu *cpu, uint64_t ts)
 {
     if (cpu->running) {
         size_t start = open_event(cpu, ts, cpu->running);
         size_t fields = proto_open(&cpu->events, FTRACE_SCHED_SWITCH);
-        const struct traced_thread *thread =
+        const struct perfetto_thread *thread =
             map_get(&perfetto->tracks.threads, (uint32_t)cpu->running);
         proto_text(&cpu->events, SWITCH_PREV_COMM, thread ? thread->task.comm : "");
         proto_signed(&cpu->events, SWITCH_PREV_PID, cpu->running);
@@ -205,9 +206,9 @@ static void lose_cpu(struct perfetto *perfetto, struct cpu_state *cpu, uint64_t 
     cpu->has_lost = true;
 }
 
-void lose_switches(struct perfetto *perfetto, const struct event *loss)
+void lose_switches(struct perfetto_writer *perfetto, const struct event *loss)
 {
-    const struct cpu_state *own = perfetto_cpu(perfetto, loss->cpu);
+    const struct perfetto_cpu *own = perfetto_cpu(perfetto, loss->cpu);
     MAP_FOR_EACH (entry, &perfetto->cpus)
         if (!own || own == entry->value)
             lose_cpu(perfetto, entry->value, loss->ts);

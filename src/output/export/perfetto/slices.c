@@ -5,7 +5,7 @@
 #include "model/fields.h"
 #include "output/export/perfetto/perfetto.h"
 
-static void put_values(struct perfetto *perfetto, struct buffer *out)
+static void put_values(struct perfetto_writer *perfetto, struct buffer *out)
 {
     const struct perfetto_type *type = perfetto->replay.step.type->data;
     const struct event *event = perfetto->replay.step.event;
@@ -18,7 +18,7 @@ static void put_values(struct perfetto *perfetto, struct buffer *out)
     perfetto->is_written = true;
 }
 
-void details_put(struct perfetto *perfetto, struct buffer *out)
+void details_put(struct perfetto_writer *perfetto, struct buffer *out)
 {
     const struct replay_step *step = &perfetto->replay.step;
     const struct perfetto_type *type = step->type->data;
@@ -35,16 +35,16 @@ void details_put(struct perfetto *perfetto, struct buffer *out)
     put_values(perfetto, out);
 }
 
-void details_set(struct perfetto *perfetto)
+void details_set(struct perfetto_writer *perfetto)
 {
     perfetto->details.size = 0;
     put_values(perfetto, &perfetto->details);
 }
 
-void put_track_event(struct perfetto *perfetto, enum track_event_type type, uint64_t ts,
+void put_track_event(struct perfetto_writer *perfetto, enum track_event_type type, uint64_t ts,
                      uint64_t track, const struct buffer *details)
 {
-    struct packet packet = packet_open_event(&perfetto->packets, type, ts, track);
+    struct open_packet packet = packet_open_event(&perfetto->packets, type, ts, track);
     if (details) {
         buffer_append(&perfetto->packets.out, details->data, details->size);
         perfetto->packets.out.failed |= details->failed;
@@ -52,7 +52,8 @@ void put_track_event(struct perfetto *perfetto, enum track_event_type type, uint
     packet_close(&perfetto->packets, packet);
 }
 
-uint64_t perfetto_put_slice(struct perfetto *perfetto, struct track *track, struct slice slice)
+uint64_t perfetto_put_slice(struct perfetto_writer *perfetto, struct perfetto_track *track,
+                            struct perfetto_slice slice)
 {
     uint64_t lane = tracks_place(&perfetto->tracks, track, slice);
     put_track_event(perfetto, lane ? TYPE_SLICE_BEGIN : TYPE_INSTANT, slice.begin,
@@ -63,21 +64,22 @@ uint64_t perfetto_put_slice(struct perfetto *perfetto, struct track *track, stru
     return lane;
 }
 
-static struct track *machine_track(struct perfetto *perfetto, const char *name)
+static struct perfetto_track *machine_track(struct perfetto_writer *perfetto, const char *name)
 {
     return tracks_named(&perfetto->tracks, 0, name, strlen(name), NULL);
 }
 
-struct track *perfetto_track_of(struct perfetto *perfetto, const struct event *event)
+struct perfetto_track *perfetto_track_of(struct perfetto_writer *perfetto,
+                                         const struct event *event)
 {
-    struct traced_thread *thread = tracks_thread(&perfetto->tracks, event->task);
+    struct perfetto_thread *thread = tracks_thread(&perfetto->tracks, event->task);
     return thread ? &thread->track : machine_track(perfetto, "Other events");
 }
 
-void perfetto_add_instant(struct perfetto *perfetto)
+void perfetto_add_instant(struct perfetto_writer *perfetto)
 {
     const struct event *event = perfetto->replay.step.event;
-    const struct track *track = perfetto_track_of(perfetto, event);
+    const struct perfetto_track *track = perfetto_track_of(perfetto, event);
     details_put(perfetto, &perfetto->details);
     if (track)
         put_track_event(perfetto, TYPE_INSTANT, event->ts, track->uuid, &perfetto->details);
@@ -92,8 +94,8 @@ void perfetto_begin_call(void *perfetto, const struct replay_step *entry, struct
 /* A call that will have no exit is an instant; at the trace's end, a slice that does not end. */
 void perfetto_add_call(void *context, const struct system_call *call)
 {
-    struct perfetto *perfetto = context;
-    struct traced_thread *thread =
+    struct perfetto_writer *perfetto = context;
+    struct perfetto_thread *thread =
         call->entry ? tracks_thread(&perfetto->tracks, &call->thread->task) : NULL;
     if (!thread)
         return;
@@ -103,40 +105,42 @@ void perfetto_add_call(void *context, const struct system_call *call)
                                call->start, thread->track.uuid, entry);
     details_set(perfetto);
     perfetto_put_slice(perfetto, &thread->track,
-                       (struct slice){call->start, call->end, entry, &perfetto->details});
+                       (struct perfetto_slice){call->start, call->end, entry, &perfetto->details});
 }
 
 void perfetto_add_wait(void *context, const struct long_wait *wait)
 {
-    struct perfetto *perfetto = context;
-    struct traced_thread *thread = tracks_thread(&perfetto->tracks, wait->event->task);
+    struct perfetto_writer *perfetto = context;
+    struct perfetto_thread *thread = tracks_thread(&perfetto->tracks, wait->event->task);
     if (!thread)
         return;
     details_put(perfetto, &perfetto->details);
     perfetto_put_slice(perfetto, &thread->track,
-                       (struct slice){wait->start, wait->end, &perfetto->details});
+                       (struct perfetto_slice){wait->start, wait->end, &perfetto->details});
 }
 
 void perfetto_add_throttling(void *context, const struct throttling *throttling)
 {
-    struct perfetto *perfetto = context;
-    struct traced_thread *thread = tracks_thread(&perfetto->tracks, &throttling->thread->task);
+    struct perfetto_writer *perfetto = context;
+    struct perfetto_thread *thread = tracks_thread(&perfetto->tracks, &throttling->thread->task);
     if (!thread)
         return;
     details_put(perfetto, &perfetto->details);
-    perfetto_put_slice(perfetto, &thread->track,
-                       (struct slice){throttling->start, throttling->end, &perfetto->details});
+    perfetto_put_slice(
+        perfetto, &thread->track,
+        (struct perfetto_slice){throttling->start, throttling->end, &perfetto->details});
 }
 
 /* Damage reaches an export as a loss. */
 void perfetto_add_gap(void *context, const struct replay_gap *gap)
 {
-    struct perfetto *perfetto = context;
+    struct perfetto_writer *perfetto = context;
     if (gap->loss.scope == LOSS_OF_ANY)
         lose_switches(perfetto, gap->event);
-    struct track *track = machine_track(perfetto, "Lost events");
+    struct perfetto_track *track = machine_track(perfetto, "Lost events");
     details_put(perfetto, &perfetto->details);
     if (track)
-        perfetto_put_slice(perfetto, track,
-                           (struct slice){gap->loss.from, gap->loss.until, &perfetto->details});
+        perfetto_put_slice(
+            perfetto, track,
+            (struct perfetto_slice){gap->loss.from, gap->loss.until, &perfetto->details});
 }
