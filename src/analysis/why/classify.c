@@ -86,6 +86,8 @@ static void classify_wait(struct path_step *step)
     bool has_traced_waker = step->waker && step->waker->is_traced && !is_cut_short(step);
     if (slice->sleep == STATE_STOPPED || slice->sleep == STATE_TRACED)
         step->state = PATH_STOPPED;
+    else if (stack_reclaims_memory(slice_stack(slice)))
+        step->state = is_fault ? PATH_PAGE_FAULT : PATH_BLOCKED;
     else if (is_timer(step))
         step->state = PATH_TIMER;
     else if (is_fault &&

@@ -75,9 +75,9 @@ void notes_add(struct path_walk *walk, uint64_t unread)
         add_note(walk,
                  "Nothing in the trace stands out as slow, so this is all of one thread's %s.",
                  walk->path->span.dur);
-    walk->path->is_unsure = cause->is_unsure || cause->state == PATH_BLOCKED ||
-                            totals[PATH_LOST] + totals[PATH_UNKNOWN] >= cause->dur ||
-                            walk->path->span.is_last_resort;
+    walk->path->is_unsure =
+        cause->is_unsure || (cause->state == PATH_BLOCKED && cause->reclaim <= 0) ||
+        totals[PATH_LOST] + totals[PATH_UNKNOWN] >= cause->dur || walk->path->span.is_last_resort;
     if (walk->path->is_unsure)
         add_note(walk, "Weft is unsure whether the largest share, %s, is the cause.", cause->dur);
 }

@@ -69,7 +69,7 @@ static const char *name_futex(struct path_walk *walk, const struct path_step *st
         return NULL;
     const char *name = step->call->symbol
                            ?: lock_names_find(&walk->timeline->lock_names, step->thread->task->pid,
-                                              step->slice->time.start, step->call->futex.address);
+                                              step->call->time.start, step->call->futex.address);
     /* A read-write lock is waited on by its third or fourth word. */
     const char *offset = name ? strrchr(name, '+') : NULL;
     if (offset && (!strcmp(offset, "+0x8") || !strcmp(offset, "+0xc")) &&

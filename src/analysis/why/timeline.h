@@ -191,7 +191,7 @@ bool timeline_keeps(struct timeline *timeline, uint64_t start);
      replay_require(&(timeline)->replay, ARRAY_PUSH(array, __VA_ARGS__)))
 
 /* Both are NULL for NULL, and without memory. */
-struct timeline_thread *timeline_thread_of(struct timeline *timeline, struct replay_thread *thread);
+struct timeline_thread *timeline_thread_of(struct timeline *timeline, struct replay_thread *seen);
 const char *timeline_keep_text(struct timeline *timeline, const void *text, size_t length);
 
 /* The thread that a field of the event in hand names, or NULL if it has not been seen. */

@@ -85,7 +85,8 @@ static void keep_call(struct timeline *timeline, struct timeline_thread *thread,
         entry ? keep_file(timeline, entry->file.data, entry->file.size, &entry->descriptor)
               : (struct timeline_file){NULL, &no_descriptor};
     call->file = call->awaited.name;
-    if (call->kind == CALL_POLL && ended->result && ended->result->i == 1 && exit->file_count == 1)
+    if (call->kind == CALL_POLL && exit && exit->file_count == 1 && ended->result &&
+        ended->result->i == 1)
         call->awaited =
             keep_file(timeline, exit->files->name, exit->files->length, exit->files->descriptor);
     if (call->kind == CALL_POLL && !call->deadline &&
