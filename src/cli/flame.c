@@ -41,7 +41,7 @@ struct flame_job {
     struct buffer threads; /* a filter that any one of --pid, --tid and --comm satisfies */
 };
 
-static void request_deinit(struct flame_job *job)
+static void job_deinit(struct flame_job *job)
 {
     for (int side = 0; side < SIDE_COUNT; side++)
         origin_deinit(&job->origins[side]);
@@ -273,7 +273,7 @@ static struct error *write_result(const struct stack_collector *collector, struc
 
 static struct error *draw(int argc, char **argv)
 {
-    CLEANUP(request_deinit) struct flame_job job = {READING_OPTIONS_DEFAULT};
+    CLEANUP(job_deinit) struct flame_job job = {READING_OPTIONS_DEFAULT};
     CLEANUP(collector_deinit) struct stack_collector collector = {0};
     TRY(parse_job(&job, argc, argv));
     if (job.threads.size)

@@ -35,7 +35,7 @@ struct view_job {
     uint64_t size_max;
 };
 
-static void request_deinit(struct view_job *job)
+static void job_deinit(struct view_job *job)
 {
     origin_deinit(&job->origin);
 }
@@ -124,7 +124,7 @@ static struct error *write_page(const struct view_job *job, struct view *view,
 
 static struct error *view_trace(int argc, char **argv)
 {
-    CLEANUP(request_deinit)
+    CLEANUP(job_deinit)
     struct view_job job = {{.reads_again = true, .shows_progress = true},
                            READING_OPTIONS_DEFAULT,
                            .output = "trace.html",
