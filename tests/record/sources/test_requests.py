@@ -38,9 +38,9 @@ def check_ways(trace, output, family, knows_arrivals=True, tells_arrivals_apart=
             [f"GET /{family}/closed", f"GET /{family}/reset"],
             [f"GET /{family}/reset", f"GET /{family}/closed"])
     for each in fields_of(recorded, "request", "server"):
-        if not knows_arrivals:
+        if not knows_arrivals or (not tells_arrivals_apart and "later" in each["name"]):
             assert each["queued"] is None
-        elif each["name"] in said and (tells_arrivals_apart or "later" not in each["name"]):
+        elif each["name"] in said:
             _, _, least_queued, most_queued, least, most = said[each["name"]]
             assert least_queued <= each["queued"] <= most_queued, each
             assert least <= each["dur"] <= most, each

@@ -4,7 +4,9 @@
 #include "record/sources/common/ring.bpf.h"
 #include "record/sources/common/socket_records.h"
 
-#define VECTOR_MOST 64U
+/* A vector is read in batches. Past the last, its bytes go unseen. */
+#define BATCH_SIZE 4U
+#define BATCHES_MOST 64U
 
 struct contents_copy {
     __u64 vector;
@@ -13,7 +15,7 @@ struct contents_copy {
     __u64 head_end;
     __u64 tail_start;
     __u32 ring;
-    __u32 index; /* in the vector */
+    __u32 buffers_left;
 };
 
 /* A piece's detail is its offset in the transfer, so the recorder sees if one is missing. */
@@ -46,13 +48,21 @@ __noinline int copy_buffer(struct contents_copy *copy, __u64 address, __u64 size
     return end < copy->size;
 }
 
-__noinline int copy_next_buffer(struct contents_copy *copy)
+__noinline int copy_next_batch(struct contents_copy *copy)
 {
-    __u64 buffer[2];
-    if (!copy || bpf_probe_read_user(buffer, sizeof buffer,
-                                     (const void *)copy->vector + copy->index++ * sizeof buffer))
+    if (!copy)
         return false;
-    return copy_buffer(copy, buffer[0], buffer[1]);
+    __u64 buffers[BATCH_SIZE][2] = {}, count = copy->buffers_left;
+    CLAMP(count, BATCH_SIZE);
+    if (!count || bpf_probe_read_user(buffers, count * sizeof *buffers, (const void *)copy->vector))
+        return false;
+    copy->vector += sizeof buffers;
+    copy->buffers_left -= count;
+#pragma unroll
+    for (__u32 i = 0; i < BATCH_SIZE; i++)
+        if (!copy_buffer(copy, buffers[i][0], buffers[i][1]))
+            return false;
+    return true;
 }
 
 /* A bulk transfer must not crowd other events out, so less is taken as the ring fills. */
@@ -62,7 +72,8 @@ static __always_inline __u64 head_allowance(const struct ring *ring)
     return used < ring->size / 4 ? HEAD_MOST : used < ring->size / 2 ? CHUNK_SIZE : 512;
 }
 
-__noinline int copy_contents(__u32 ring_index, __u64 address, __u64 size, int is_vector)
+/* `address` is that of a vector of so many buffers, or with 0 that of the bytes themselves. */
+__noinline int copy_contents(__u32 ring_index, __u64 address, __u64 size, __u32 buffer_count)
 {
     const struct ring *ring = ring_at(ring_index);
     if (!ring)
@@ -74,10 +85,11 @@ __noinline int copy_contents(__u32 ring_index, __u64 address, __u64 size, int is
         .head_end = allowance,
         .tail_start = size > allowance ? size - TAIL_MOST : size,
         .ring = ring_index,
+        .buffers_left = buffer_count,
     };
-    if (!is_vector)
+    if (!buffer_count)
         return copy_buffer(&copy, address, size);
-    for (__u32 i = 0; i < VECTOR_MOST && copy_next_buffer(&copy); i++)
+    for (__u32 i = 0; i < BATCHES_MOST && copy_next_batch(&copy); i++)
         ;
     return 0;
 }

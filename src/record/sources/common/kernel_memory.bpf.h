@@ -29,11 +29,3 @@ extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym;
     READ_AT(type, (address) + OFFSET(structure, member))
 /* For pointers and 64-bit numbers. */
 #define READ(structure, address, member) READ_AS(__u64, structure, address, member)
-
-/* A tracepoint's pointer as a plain number, to which the verifier lets any offset be added. */
-static __always_inline __u64 address_of(__u64 pointer)
-{
-    __u64 address;
-    bpf_probe_read_kernel(&address, sizeof address, &pointer);
-    return address;
-}

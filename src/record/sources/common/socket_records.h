@@ -35,7 +35,7 @@ enum socket_flags {
     SOCKET_HAS_MORE = 1 << 12,     /* another record of the same call follows */
 };
 
-/* A PIECE_INET or PIECE_UNIX follows, except with SOCKET_CLOSED. */
+/* A PIECE_INET or PIECE_UNIX follows most of them. */
 struct socket_record {
     struct record_header header;
     __u64 key;   /* no two sockets have the same at one time */

@@ -50,10 +50,10 @@ static __always_inline void note_arrival(struct watched_socket *socket, __u32 st
 }
 
 /* Before TCP takes a segment in. Only one that continues the stream makes bytes readable. */
-SEC("tp_btf/tcp_probe")
+SEC("raw_tp/tcp_probe")
 int weft_segment(__u64 *context)
 {
-    __u64 sock = address_of(context[0]), control = address_of(context[1]) + OFFSET(sk_buff, cb);
+    __u64 sock = context[0], control = context[1] + OFFSET(sk_buff, cb);
     __u32 start = READ_AS(__u32, tcp_skb_cb, control, seq);
     __u32 end = READ_AS(__u32, tcp_skb_cb, control, end_seq);
     if (start == end)
@@ -89,10 +89,10 @@ static __always_inline void note_unix_arrival(__u64 sock, __u32 size, bool is_al
 }
 
 /* After a buffer has been queued. */
-SEC("tp_btf/sk_data_ready")
+SEC("raw_tp/sk_data_ready")
 int weft_data_ready(__u64 *context)
 {
-    __u64 sock = address_of(context[0]);
+    __u64 sock = context[0];
     if (READ_AS(__u16, sock_common, sock, skc_family) != AF_UNIX ||
         READ_AS(__u16, sock, sock, sk_type) != SOCK_STREAM)
         return 0;
@@ -111,14 +111,19 @@ static __always_inline __u64 inode_of_sock(__u64 sock)
 
 /*
  * Before Linux 6.4 nothing tells of arrivals on Unix sockets, but a traced sender does. Its size is
- * not known yet, so the note holds for one read, and only if nothing else is unread.
+ * not known yet, so the note holds for one read, and a further send cuts it down to the first
+ * buffer.
  */
 static __always_inline void note_unix_sending(__u64 sock, __u64 inode)
 {
     __u64 peer = READ(unix_sock, sock, peer);
-    struct watched_socket *socket = peer && !queued_buffers(peer) ? watch(peer) : NULL;
+    struct watched_socket *socket = peer ? watch(peer) : NULL;
     if (!socket)
         return;
+    if (queued_buffers(peer)) {
+        socket->arrivals[0].end = READ_AS(__u32, sk_buff, READ(sock, peer, queue), len);
+        return;
+    }
     socket->arrivals[0] = (struct arrival){0, 1U << 30, bpf_ktime_get_ns()};
     socket->read_position = 0;
     socket->sender_inode = inode;

@@ -28,9 +28,9 @@ struct socket_use {
     __u64 file;
     __u64 sock;
     __u64 inode;
-    __u64 contents;   /* the address of a buffer or of a vector; 0 if the bytes cannot be seen */
-    __u64 unaccepted; /* an entry of a listener's queue */
-    __u32 is_vector;
+    __u64 contents;     /* the address of a buffer or of a vector; 0 if the bytes cannot be seen */
+    __u64 unaccepted;   /* an entry of a listener's queue */
+    __u32 buffer_count; /* of a vector; 0 for a plain buffer */
     __u32 size;
     __u32 size_before, size_after; /* of the same call's other messages */
     __u32 flags;                   /* enum socket_flags */
@@ -128,7 +128,9 @@ __noinline int report(const struct socket_use *use, __u32 happening)
     record->send_position = send_position;
     record->read_position = read_position;
     ring_add_head(ring, &record->header, RECORD_SOCKET, sizeof *record, use->pid, use->tid);
-    if (happening == SOCKET_CLOSED)
+    /* Of a server's connection, other records tell the rest. */
+    if (happening == SOCKET_CLOSED ||
+        (happening == SOCKET_SENDING && use->flags & SOCKET_IS_PASSIVE))
         return ring_commit(ring);
     if (!add_description(ring->index, use->file, use->sock))
         return ring_abandon(ring, 0);
@@ -149,7 +151,7 @@ __noinline int report(const struct socket_use *use, __u32 happening)
             add_arrivals(ring, socket, read_position);
     }
     if (use->contents && use->size)
-        copy_contents(ring->index, use->contents, use->size, use->is_vector);
+        copy_contents(ring->index, use->contents, use->size, use->buffer_count);
     return ring_commit(ring);
 }
 
@@ -160,13 +162,21 @@ static __always_inline __u64 user_word(__u64 address)
     return word;
 }
 
+static __always_inline void take_vector(struct socket_use *use, __u64 message)
+{
+    __u64 vector[2];
+    bpf_probe_read_user(vector, sizeof vector, (const void *)message + MESSAGE_VECTOR_OFFSET);
+    use->contents = vector[0];
+    use->buffer_count = vector[1];
+}
+
 /* Each message of sendmmsg or recvmmsg is a transfer of its own. */
 __noinline int report_message(struct socket_use *use, __u32 happening, __u64 message)
 {
     if (!use)
         return 0;
     use->size_before += use->size;
-    use->contents = user_word(message + MESSAGE_VECTOR_OFFSET);
+    take_vector(use, message);
     use->size = user_word(message + MESSAGE_LENGTH_OFFSET);
     use->size_after -= use->size;
     use->flags = use->size_after ? use->flags | SOCKET_HAS_MORE : use->flags & ~SOCKET_HAS_MORE;
@@ -269,25 +279,26 @@ int weft_socket_exit(__u64 *context)
     if ((!shape.sends && receives_nothing(shape, flags, arguments[2], result)) ||
         !find_socket(&use, task, arguments[0]))
         return 0;
-    use.is_vector = shape.call != CALL_BUFFER;
+    if (shape.call == CALL_VECTOR)
+        use.buffer_count = arguments[2];
     if (shape.call == CALL_MESSAGES && result > 0)
         return report_messages(&use, shape.sends ? SOCKET_SENT : SOCKET_RECEIVED, arguments[1],
                                result);
     if (shape.call == CALL_BUFFER || shape.call == CALL_VECTOR)
         use.contents = arguments[1];
     else if (shape.call == CALL_MESSAGE)
-        use.contents = user_word(arguments[1] + MESSAGE_VECTOR_OFFSET);
+        take_vector(&use, arguments[1]);
     if (!shape.sends && !use.is_unix && flags & RECEIVES_UNSEEN)
         use.contents = 0;
     return report_result(&use, shape.sends, result);
 }
 
-SEC("tp_btf/tcp_retransmit_skb")
+SEC("raw_tp/tcp_retransmit_skb")
 int weft_retransmit(__u64 *context)
 {
     struct socket_use use;
     __builtin_memset(&use, 0, sizeof use);
-    __u64 sock = use.sock = address_of(context[0]);
+    __u64 sock = use.sock = context[0];
     const struct watched_socket *socket = bpf_map_lookup_elem(&watched, &sock);
     if (!socket || !socket->traced_inode)
         return 0;
@@ -297,7 +308,7 @@ int weft_retransmit(__u64 *context)
 }
 
 /* What io_uring sends and receives passes no hook, so all that can be done is to say so. */
-SEC("tp_btf/io_uring_file_get")
+SEC("raw_tp/io_uring_file_get")
 int weft_io_uring(__u64 *context)
 {
     struct task_struct *task = current_task();
@@ -305,8 +316,7 @@ int weft_io_uring(__u64 *context)
     __builtin_memset(&use, 0, sizeof use);
     use.pid = task_pid(task);
     use.tid = task_tid(task);
-    if (!is_traced(use.pid) ||
-        READ_AS(__u8, io_kiocb, address_of(context[0]), opcode) == IORING_OP_POLL_ADD ||
+    if (!is_traced(use.pid) || READ_AS(__u8, io_kiocb, context[0], opcode) == IORING_OP_POLL_ADD ||
         !find_socket(&use, bpf_get_current_task(), context[1]))
         return 0;
     return report(&use, SOCKET_BYPASSED);
@@ -335,6 +345,14 @@ __noinline int report_unaccepted(struct socket_use *use, __u64 queue_end)
     use->unaccepted =
         use->is_unix ? READ(sk_buff, entry, next) : READ(request_sock, entry, dl_next);
     return true;
+}
+
+/* A pointer as a plain number, to which the verifier lets any offset be added. */
+static __always_inline __u64 address_of(__u64 pointer)
+{
+    __u64 address;
+    bpf_probe_read_kernel(&address, sizeof address, &pointer);
+    return address;
 }
 
 struct bpf_iter__task_file {
