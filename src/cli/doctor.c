@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <sys/utsname.h>
 #include <weft/trace.h>
 #include <weft/weft.h>
@@ -47,6 +48,8 @@ static const struct trial trials[] = {
      .needs = "needs BPF, perf events or ptrace"},
     {"waits", "wait", "waits", .needs_stack = true},
     {"counters", "counter", "counters", .without_bpf = "those in /proc; see: weft list counters"},
+    {"requests", "request", "requests", .without_bpf = "through ptrace, with no times of arrival",
+     .needs = "needs BPF or ptrace"},
     {"app", "app:mark", "app"},
     {"-e", "sched:sched_process_exit", "none", .tracepoint = "sched:sched_process_exit"},
     {"--probe", "probe:*", "none", .binary = "", .function = "weft_error_destroy"},
@@ -60,12 +63,24 @@ struct outcome {
     struct buffer warnings;
 };
 
+static void serve_one_request(void)
+{
+    static const char *const turns[] = {"GET / HTTP/1.1\r\n\r\n", "HTTP/1.1 204 OK\r\n\r\n"};
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) != 0)
+        return;
+    for (size_t turn = 0; turn < 2 && send(ends[turn], turns[turn], strlen(turns[turn]), 0) > 0;
+         turn++)
+        recv(ends[!turn], (char[64]){0}, 64, 0);
+}
+
 static int be_subject(void)
 {
     /* Through a pointer, so that the call is made whatever the optimiser knows. */
     void (*volatile probed)(struct weft_error *) = weft_error_destroy;
     probed(NULL);
     weft_trace_mark("doctor");
+    serve_one_request();
     struct timespec sleep = timespec_from(SUBJECT_SLEEP);
     clock_nanosleep(CLOCK_MONOTONIC, 0, &sleep, NULL);
     for (uint64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);

@@ -10,6 +10,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
@@ -119,13 +120,24 @@ static void close_pair(struct pair pair)
     close(pair.client), close(pair.server);
 }
 
-static struct exchange ask(int fd, enum way way, const char *path)
+static struct exchange send_request(int fd, enum way way, const char *path)
 {
     struct exchange exchange = {path};
     exchange.request_size =
         sprintf(exchange.request, "GET /%s/%s HTTP/1.1\r\nHost: x\r\n\r\n", family, path);
     exchange.before_send = now();
     move(fd, 1, way, exchange.request, exchange.request_size);
+    exchange.after_send = now();
+    return exchange;
+}
+
+/* A busy kernel may deliver a packet well after the send, so this waits for its acknowledgement. */
+static struct exchange ask(int fd, enum way way, const char *path)
+{
+    struct exchange exchange = send_request(fd, way, path);
+    for (int unacknowledged; address.ss_family != AF_UNIX &&
+                             ioctl(fd, TIOCOUTQ, &unacknowledged) == 0 && unacknowledged;)
+        usleep(2000);
     exchange.after_send = now();
     return exchange;
 }
@@ -288,7 +300,7 @@ static void retransmitted(void)
     struct pair pair = open_pair();
     struct sock_fprog drop = {1, &(struct sock_filter){BPF_RET | BPF_K}};
     if (setsockopt(pair.server, SOL_SOCKET, SO_ATTACH_FILTER, &drop, sizeof drop) == 0) {
-        struct exchange exchange = ask(pair.client, PLAIN, "again");
+        struct exchange exchange = send_request(pair.client, PLAIN, "again");
         setsockopt(pair.server, SOL_SOCKET, SO_DETACH_FILTER, &(int){0}, sizeof(int));
         take(pair.server, PLAIN, &exchange);
         move(pair.server, 1, PLAIN, "HTTP/1.1 204 None\r\n\r\n", 21);
@@ -329,7 +341,7 @@ static void one_thread_each_way(void)
     pthread_create(&reader, NULL, read_turns, NULL);
     sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     for (int turn = 0; turn < TURNS; turn++) {
-        ask(shared.client, PLAIN, "threads");
+        send_request(shared.client, PLAIN, "threads");
         assert(read(next_turn[0], scratch, 1) == 1);
     }
     pthread_join(reader, NULL);

@@ -128,7 +128,7 @@ def test_trace_shows_requests_only_if_asked(program):
     command = ["--", program("requests/ways.c", "-D_GNU_SOURCE"), "unix"]
     for options, count in (["-s", "accept"], 0), (["--only", "requests"], 2):
         result = weft("trace", *options, *command)
-        assert (result.stdout + result.stderr).count('name="GET /unix/splice"') == count
+        assert (result.stdout + result.stderr).count('"GET /unix/splice"') == count
 
 
 def test_requests_alone_do_not_bring_ptrace_in(nobody):
