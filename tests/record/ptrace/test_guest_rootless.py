@@ -94,4 +94,4 @@ def doctor_folder(guest, scratch):
 @pytest.mark.slow
 def test_doctor_finds_that_everything_works_for_root(doctor_folder):
     said = (doctor_folder / "said").read_text()
-    assert re.findall(r"^  \S+(?: \S+)? +(works|no)\b", said, re.MULTILINE) == ["works"] * 10, said
+    assert re.findall(r"^  \S+(?: \S+)? +(works|no)\b", said, re.MULTILINE) == ["works"] * 11, said
