@@ -25,6 +25,24 @@ enum frame_flags {
     FRAME_RETURN_ADDRESS = 1, /* the call itself is at address - 1 */
     FRAME_INLINED = 2,        /* inlined into the next frame, which has the same address */
     FRAME_SHARED = 4,         /* several functions have this code, and its name is "a|b" */
+    /*
+     * A native frame that is a runtime's own works, such as an interpreter's loop or a JIT's stub.
+     * A runtime sets this only in a stack where it also gave the program's frames. Summaries fold
+     * such frames away. It lasts when the frame is named later, and passes to its inlined frames.
+     */
+    FRAME_MACHINERY = 8,
+    /* With a language: of that language's standard library, so `why` looks on for a caller. */
+    FRAME_STANDARD_LIBRARY = 16,
+    /*
+     * The language of a frame that a runtime gave, one of these or none; see frame_language(). Its
+     * function, file and line are as the language's own tools give them. One that has a function
+     * is never named again. One that has none, in an ELF module, is named as a native frame is.
+     */
+    FRAME_PYTHON = 1 << 8,
+    FRAME_JAVA = 2 << 8,
+    FRAME_JAVASCRIPT = 3 << 8,
+    FRAME_GO = 4 << 8,
+    FRAME_LANGUAGE_MASK = 0xff << 8,
 };
 
 struct frame {
@@ -41,6 +59,9 @@ static inline uint64_t frame_code_address(const struct frame *frame)
 {
     return frame->address - (frame->flags & FRAME_RETURN_ADDRESS ? 1 : 0);
 }
+
+/* "python", "java", "javascript" or "go". NULL for a native frame. */
+const char *frame_language(const struct frame *frame);
 
 /* Why a stack ends where it does. */
 enum stack_end {

@@ -81,10 +81,12 @@ static uint32_t add_frame(struct stack_table *table, struct frame frame)
         return 0;
     bool by_address = table->detail == FRAMES_BY_ADDRESS || !frame.function;
     bool by_line = table->detail != FRAMES_BY_FUNCTION;
+    uint32_t kind = frame.flags & (FRAME_LANGUAGE_MASK | FRAME_MACHINERY);
     uint64_t parts[] = {(uintptr_t)frame.module, by_address ? frame.address : 0,
-                        by_line ? frame.line : 0, by_address ? frame.flags : 0};
+                        by_line ? frame.line : 0, by_address ? frame.flags : kind};
     uint64_t key = hash_text(frame.function, XXH3_64bits(parts, sizeof parts));
-    if (table->detail == FRAMES_BY_LINE)
+    /* A runtime's functions share a module, so only the file tells two of one name apart. */
+    if (table->detail == FRAMES_BY_LINE || frame.flags & FRAME_LANGUAGE_MASK)
         key = hash_text(frame.file, key);
     uint32_t number = number_in(&table->frames_by_hash, key);
     if (LIKELY(number))

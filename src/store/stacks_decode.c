@@ -86,7 +86,7 @@ static void improve_names(struct unpacker *unpacker, struct location *location,
 {
     const struct frame *stored = location->frames;
     if (location->depth > 1 || (stored->flags & FRAME_INLINED) ||
-        (stored->function && stored->line))
+        (stored->function && (stored->line || frame_language(stored))))
         return;
     struct frame bare = {stored->module, stored->address, .flags = stored->flags};
     struct frame named[INLINE_DEPTH_MAX];

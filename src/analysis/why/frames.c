@@ -18,6 +18,11 @@ static bool is_runtime(const struct frame *frame)
         "__*",       "std::*", "core::*", "runtime.*",  "syscall.*",
         "pthread_*", "lll_*",  "futex_*", "internal/*",
     };
+    if (frame->flags & (FRAME_MACHINERY | FRAME_STANDARD_LIBRARY))
+        return true;
+    /* The patterns are for native code and Go: __init__ is a program's own function in Python. */
+    if (frame_language(frame) && (frame->flags & FRAME_LANGUAGE_MASK) != FRAME_GO)
+        return false;
     /* An inlined template's name lacks its namespace. */
     if (starts_with(frame->file, "/rustc/") ||
         (frame->file && strstr(frame->file, "/include/c++/")))

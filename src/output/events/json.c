@@ -269,6 +269,13 @@ static void put_frame(struct buffer *out, const struct frame *frame)
         put_unsigned(out, frame->line);
     else
         PUT_LITERAL(out, "null");
+    const char *language = frame_language(frame);
+    if (language) {
+        PUT_LITERAL(out, ", \"language\": ");
+        escape_json_text(out, language);
+    }
+    if (frame->flags & FRAME_MACHINERY)
+        PUT_LITERAL(out, ", \"machinery\": true");
     if (frame->flags & FRAME_INLINED)
         PUT_LITERAL(out, ", \"inlined\": true");
     put_char(out, '}');

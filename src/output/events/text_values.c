@@ -183,6 +183,8 @@ static void put_frame(struct buffer *out, const struct frame *frame)
     }
     if (frame->function && (frame->flags & FRAME_INLINED))
         PUT_LITERAL(out, "inlined");
+    else if (frame->function && frame_language(frame) && frame->module->kind != MODULE_ELF)
+        escape_terminal_text(out, frame_language(frame));
     else
         put_place(out, module_path(frame), frame->address);
     if (frame->function)
