@@ -109,12 +109,22 @@ static inline void escape(struct buffer *out, const uint8_t *next, size_t left, 
         return;
     if (style != STYLE_BARE)
         *to++ = '"';
+    size_t size = left;
     for (uint64_t word; left >= sizeof word; next += sizeof word, left -= sizeof word) {
         memcpy(&word, next, sizeof word);
         if (!is_plain_word(word))
             break;
         memcpy(to, &word, sizeof word);
         to += sizeof word;
+    }
+    /* One word that overlaps those before it saves a loop whose length cannot be foreseen. */
+    uint64_t last = 0;
+    if (left < sizeof last && size >= sizeof last)
+        memcpy(&last, next + left - sizeof last, sizeof last);
+    if (is_plain_word(last)) {
+        to += left;
+        memcpy(to - sizeof last, &last, sizeof last);
+        left = 0;
     }
     for (const uint8_t *end = left ? next + left : next; next != end;) {
         if (*next >= ' ' && *next < 0x7f && *next != '\\' && (*next != '"' || style == STYLE_BARE))

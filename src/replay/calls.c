@@ -79,9 +79,16 @@ void calls_leave(struct replay *replay, struct replay_step *step)
 {
     struct replay_thread *thread = step->thread;
     const struct event *exit = step->event;
-    struct system_call call = {thread,   step->type, EXTENT_NO_START,
-                               exit->ts, exit->ts,   NULL,
-                               exit,     step->type, value_at(exit, step->type->meaning.value)};
+    const struct replay_type *type = step->type;
+    struct system_call call = {thread,
+                               type,
+                               EXTENT_NO_START,
+                               exit->ts,
+                               exit->ts,
+                               NULL,
+                               exit,
+                               value_at(exit, type->meaning.value),
+                               type};
     if (call.result && call_failed(call.result->i))
         call.error = (int)-call.result->i;
     saw_running(replay, step);

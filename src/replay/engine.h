@@ -40,7 +40,7 @@ static inline uint64_t end_for(const struct replay_thread *thread, uint64_t ts)
 }
 
 /* threads.c. A thread that is returned is NULL without memory. */
-struct replay_thread *threads_actor(struct replay *replay, const struct event *event);
+struct replay_thread *threads_find_actor(struct replay *replay, const struct event *event);
 struct task threads_object_task(const struct replay_step *step);
 struct replay_thread *threads_object(struct replay *replay, const struct replay_step *step);
 void threads_begin_tracing(struct replay *replay, struct replay_thread *thread);
@@ -52,6 +52,15 @@ void thread_release(struct replay *replay, struct replay_thread *thread);
 void threads_sweep(struct replay *replay);
 void threads_forget_all(struct replay *replay);
 step_handler threads_attach, threads_fork, threads_exec, threads_exit, threads_rename;
+
+/* Most events are of the same thread as the one before. */
+static inline struct replay_thread *threads_actor(struct replay *replay, const struct event *event)
+{
+    struct replay_thread *latest = replay->latest_thread;
+    return LIKELY(latest && !memcmp(&latest->task, event->task, sizeof latest->task))
+               ? latest
+               : threads_find_actor(replay, event);
+}
 
 static inline void threads_trace(struct replay *replay, struct replay_thread *thread)
 {

@@ -8,14 +8,19 @@
 #include "model/task_state.h"
 #include "replay/meaning.h"
 
-struct replay_type {
-    const struct event_type *type;
-    struct event_meaning meaning;
-    void *data;           /* the consumer's: `type_size` bytes, zero at first */
-    bool keeps_arguments; /* of an entry; the consumer may set it, for replay_matches */
+struct replay_step;
 
+struct replay_type {
+    /* The replay's own. They come first, as every event reads them. */
     struct replay *replay;
-    struct joined_type *joined;
+    void (*handle)(struct replay *replay, struct replay_step *step);
+    bool is_filtered_plainly;
+
+    bool keeps_arguments; /* of an entry; the consumer may set it, for replay_matches */
+    const struct event_type *type;
+    void *data; /* the consumer's: `type_size` bytes, zero at first */
+    struct event_meaning meaning;
+    struct joined_type *joined; /* the replay's own */
 };
 
 /* How much of a call or a span the trace has. Only one that is whole has a duration. */
@@ -160,9 +165,9 @@ struct system_call {
     uint64_t start, end;
     const struct open_call *entry; /* NULL for EXTENT_NO_START */
     const struct event *exit;      /* or NULL */
+    const struct value *result;    /* or NULL */
     const struct replay_type *exit_type;
-    const struct value *result; /* or NULL */
-    int error;                  /* or 0 */
+    int error; /* or 0 */
     bool is_chosen;
 };
 

@@ -135,7 +135,8 @@ void replay_add_damage(struct replay *replay)
     replay->has_damage = true;
 }
 
-static struct error *add_event(void *context, const struct event *event)
+/* Once for each type, since the needs of a replay do not change. */
+static void choose_handler(const struct replay *replay, struct replay_type *type)
 {
     static const struct {
         step_handler *handle;
@@ -162,6 +163,13 @@ static struct error *add_event(void *context, const struct event *event)
         [ROLE_EXIT] = {threads_exit, REPLAY_THREADS},
         [ROLE_RENAME] = {threads_rename, REPLAY_THREADS},
     };
+    const __typeof__(*roles) *role = &roles[type->meaning.role];
+    type->handle = (replay->needs & role->needs) == role->needs ? role->handle : NULL;
+    type->is_filtered_plainly = replay->filter && !(type->handle && role->chooses);
+}
+
+static struct error *add_event(void *context, const struct event *event)
+{
     const struct replay_type *type = context;
     struct replay *replay = type->replay;
     if (UNLIKELY(replay->has_damage))
@@ -173,12 +181,10 @@ static struct error *add_event(void *context, const struct event *event)
     *step = (struct replay_step){event, type, .is_chosen = true};
     if (replay->needs & REPLAY_THREADS && event->task)
         step->thread = threads_actor(replay, event);
-    const __typeof__(*roles) *role = &roles[type->meaning.role];
-    bool is_handled = role->handle && (replay->needs & role->needs) == role->needs;
-    if (UNLIKELY(replay->filter) && !(is_handled && role->chooses))
+    if (UNLIKELY(type->is_filtered_plainly))
         step->is_chosen = filter_matches(replay->filter, event);
-    if (is_handled)
-        role->handle(replay, step);
+    if (type->handle)
+        type->handle(replay, step);
     if (replay->hooks.event && LIKELY(!replay->failure))
         TRY(replay->hooks.event(replay->context, step));
     return UNLIKELY(replay->failure) ? TAKE(replay->failure) : NULL;
@@ -192,7 +198,9 @@ static struct error *find_type(struct replay *replay, const struct event_type *t
     struct replay_type *added = arena_allocate(&replay->arena, sizeof *added + replay->type_size);
     if (!added || !map_put(&replay->types, (uintptr_t)type, added))
         return error_no_memory();
-    *added = (struct replay_type){type, meaning_of(type), added + 1, .replay = replay};
+    *added = (struct replay_type){
+        .replay = replay, .type = type, .data = added + 1, .meaning = meaning_of(type)};
+    choose_handler(replay, added);
     selection_study(replay, added);
     TELL(replay, type, added);
     *result = added;
@@ -201,8 +209,9 @@ static struct error *find_type(struct replay *replay, const struct event_type *t
 
 struct error *replay_add(struct replay *replay, const struct event *event)
 {
-    struct replay_type *type;
-    TRY(find_type(replay, event->type, &type));
+    struct replay_type *type = map_get(&replay->types, (uintptr_t)event->type);
+    if (UNLIKELY(!type))
+        TRY(find_type(replay, event->type, &type));
     return add_event(type, event);
 }
 

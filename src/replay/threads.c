@@ -131,7 +131,7 @@ struct replay_thread *threads_renew(struct replay *replay, struct replay_thread 
     return start(replay, thread->task);
 }
 
-struct replay_thread *threads_actor(struct replay *replay, const struct event *event)
+struct replay_thread *threads_find_actor(struct replay *replay, const struct event *event)
 {
     const struct task *task = event->task;
     uint64_t key = key_of(task->host, task->tid);

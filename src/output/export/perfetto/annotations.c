@@ -17,13 +17,21 @@ static void put_interned(struct perfetto_packets *packets, struct buffer *out, c
                    packets_intern(packets, INTERNED_ANNOTATION_STRINGS, text, size));
 }
 
-static size_t open_named(struct perfetto_packets *packets, struct buffer *out, uint32_t field,
-                         const char *name)
+static size_t open_named(struct buffer *out, uint32_t field, uint64_t name)
 {
-    uint64_t iid = packets_intern_text(packets, INTERNED_ANNOTATION_NAMES, name);
     size_t start = proto_open(out, field);
-    proto_unsigned(out, ANNOTATION_NAME_IID, iid);
+    proto_unsigned(out, ANNOTATION_NAME_IID, name);
     return start;
+}
+
+static uint64_t intern_member(struct perfetto_packets *packets, const struct field *member)
+{
+    uint64_t *iid = map_get(&packets->members, (uintptr_t)member);
+    if (LIKELY(iid))
+        return *iid;
+    iid = map_get_or_allocate(&packets->members, (uintptr_t)member, sizeof *iid);
+    packets->out.failed |= !iid;
+    return iid ? *iid = packets_intern_text(packets, INTERNED_ANNOTATION_NAMES, member->name) : 0;
 }
 
 static void put_data(struct perfetto_packets *packets, struct buffer *out,
@@ -52,7 +60,7 @@ static void put_members(struct perfetto_packets *packets, struct buffer *out,
     for (uint32_t i = 0; i < field->count; i++) {
         if (value->items[i].state == VALUE_ABSENT)
             continue;
-        size_t start = open_named(packets, out, ANNOTATION_DICT, field->members[i].name);
+        size_t start = open_named(out, ANNOTATION_DICT, intern_member(packets, &field->members[i]));
         put_value(packets, out, &field->members[i], &value->items[i]);
         proto_close(out, start);
     }
@@ -110,7 +118,9 @@ static void put_file(struct perfetto_packets *packets, struct buffer *out,
     name->size = 0;
     PUT_LITERAL(name, "fd ");
     put_signed(name, file->fd);
-    size_t start = open_named(packets, out, EVENT_ANNOTATIONS, buffer_text(name));
+    size_t start =
+        open_named(out, EVENT_ANNOTATIONS,
+                   packets_intern_text(packets, INTERNED_ANNOTATION_NAMES, buffer_text(name)));
     put_interned(packets, out, file->name, file->length);
     proto_close(out, start);
 }
@@ -121,8 +131,7 @@ void packets_put_annotations(struct perfetto_packets *packets, struct buffer *ou
     for (uint32_t i = 0; i < event->type->field_count; i++) {
         if (event->values[i].state == VALUE_ABSENT)
             continue;
-        size_t start = proto_open(out, EVENT_ANNOTATIONS);
-        proto_unsigned(out, ANNOTATION_NAME_IID, names[i]);
+        size_t start = open_named(out, EVENT_ANNOTATIONS, names[i]);
         put_value(packets, out, &event->type->fields[i], &event->values[i]);
         proto_close(out, start);
     }

@@ -91,5 +91,6 @@ void packets_deinit(struct perfetto_packets *packets)
     buffer_deinit(&packets->out);
     buffer_deinit(&packets->text);
     ids_deinit(&packets->interned);
+    map_deinit_and_free(&packets->members);
     stack_table_deinit(&packets->stacks);
 }

@@ -14,6 +14,7 @@
 struct perfetto_packets {
     struct buffer out;
     struct id_table interned;
+    struct map members; /* the interned names of structures' members, by their fields */
     /* When the table is large it begins again, and its stacks and frames get later iids. */
     struct stack_table stacks;
     uint64_t earlier_stacks, earlier_frames;
