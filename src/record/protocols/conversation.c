@@ -110,6 +110,14 @@ static enum recognition pick_protocol(struct conversation *conversation, struct 
         }
         /* A reply may hold anything, even what looks like a request. */
         bool is_client = conversation->transfer->is_sent == (recognition == RECOGNISED_REQUEST);
+        if (recognition == RECOGNISED_EITHER_END) {
+            /* On a new connection, the client's first words are still to come. */
+            if (conversation->facts.origin == CONNECTION_ORIGIN_UNKNOWN ||
+                conversation->facts.is_seen_from_start)
+                continue;
+            is_client = conversation->facts.origin == CONNECTION_CONNECTED;
+            conversation->dialogue.is_confirmed = true;
+        }
         if (conversation->facts.origin == (is_client ? CONNECTION_ACCEPTED : CONNECTION_CONNECTED))
             continue;
         start_protocol(conversation, protocols[i]);

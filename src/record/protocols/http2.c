@@ -148,17 +148,21 @@ static enum recognition recognise(struct wire_view view)
     if (view.bytes[0])
         return NOT_RECOGNISED;
     size_t offset = 0;
+    bool is_sure = false;
     while (offset + FRAME_HEADER_SIZE <= view.size) {
         struct http2_frame frame = frame_at(view.bytes + offset);
         if (!is_plausible(frame))
             return NOT_RECOGNISED;
+        is_sure |= frame.type == FRAME_PING || frame.type == FRAME_WINDOW_UPDATE;
         offset += FRAME_HEADER_SIZE;
         if (frame.type == FRAME_HEADERS)
             return recognise_headers(view_part(view, offset + headers_offset(frame), frame.size),
                                      frame.size);
         offset += frame.size;
     }
-    return offset == view.size ? NOT_RECOGNISED : NEEDS_MORE_BYTES;
+    if (offset != view.size)
+        return NEEDS_MORE_BYTES;
+    return is_sure ? RECOGNISED_EITHER_END : NOT_RECOGNISED;
 }
 
 static struct open_request *find_stream(struct dialogue *dialogue, uint32_t stream)

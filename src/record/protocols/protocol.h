@@ -45,7 +45,8 @@ enum recognition {
     NOT_RECOGNISED,
     NEEDS_MORE_BYTES,
     RECOGNISED_REQUEST,
-    RECOGNISED_GREETING, /* of a server that speaks first */
+    RECOGNISED_GREETING,   /* of a server that speaks first */
+    RECOGNISED_EITHER_END, /* beyond doubt, but both ends say such things */
 };
 
 enum reply_ending {

@@ -16,22 +16,20 @@ static struct prepared_statement *find(struct prepared_statements *statements, u
 static struct prepared_statement *find_room(struct prepared_statements *statements,
                                             struct request_listener *listener)
 {
-    struct prepared_statement *stalest = NULL;
-    size_t count = statements->known.count;
-    for (size_t i = 0; i < count; i++)
-        if (!stalest || statements->known.items[i].last_used < stalest->last_used)
-            stalest = &statements->known.items[i];
+    size_t count = statements->known.count, stalest = 0;
+    for (size_t i = 1; i < count; i++)
+        if (statements->known.items[i].last_used < statements->known.items[stalest].last_used)
+            stalest = i;
     /* Statements leave half of the memory to open requests, which cannot do without. */
-    if ((stalest && !stalest->last_used) || count == PREPARED_STATEMENT_LIMIT ||
-        listener->memory > LISTENER_MEMORY_LIMIT / 2)
-        return stalest;
-    char *name = malloc(REQUEST_NAME_SIZE);
+    bool grows = (!count || statements->known.items[stalest].last_used) &&
+                 count < PREPARED_STATEMENT_LIMIT && listener->memory < LISTENER_MEMORY_LIMIT / 2;
+    char *name = grows ? malloc(REQUEST_NAME_SIZE) : NULL;
     if (!name || !ARRAY_PUSH(&statements->known, (struct prepared_statement){.name = name})) {
         free(name);
-        return stalest;
+        return count ? &statements->known.items[stalest] : NULL;
     }
     listener->memory += STATEMENT_MEMORY;
-    return statements->known.items + statements->known.count - 1;
+    return &statements->known.items[count];
 }
 
 void statements_remember(struct prepared_statements *statements, struct request_listener *listener,

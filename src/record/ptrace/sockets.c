@@ -110,16 +110,30 @@ static void copy_bytes(struct draft *draft, const struct tracee *tracee, unsigne
     }
 }
 
+static uint64_t head_allowance(struct tracer *tracer, const struct tracee *tracee, uint64_t inode,
+                               const struct iovec *buffer)
+{
+    uint64_t *pipelining = &tracer->pipelining_sockets[inode % SOCKET_SLOTS];
+    uint8_t first[4];
+    if (tracee_read(tracee, (uintptr_t)buffer->iov_base, first, sizeof first) == sizeof first &&
+        may_begin_pipeline(first))
+        *pipelining = inode;
+    return *pipelining == inode ? PIPELINE_HEAD_MOST : HEAD_MOST;
+}
+
 static void report_transfer(struct tracer *tracer, const struct tracee *tracee,
                             const struct used_socket *used, bool sends, uint32_t size,
                             const struct iovec *buffers, size_t count)
 {
     begin_record(tracer, tracee, used, sends ? SOCKET_SENT : SOCKET_RECEIVED, size);
-    uint64_t tail_start = size > HEAD_MOST ? size - TAIL_MOST : size;
+    uint64_t head_end = count && size >= HEAD_MOST
+                            ? head_allowance(tracer, tracee, inode_of(used->known), buffers)
+                            : HEAD_MOST;
+    uint64_t tail_start = size > head_end ? size - TAIL_MOST : size;
     for (uint64_t i = 0, start = 0, end; i < count && start < size; i++, start = end) {
         uint64_t base = (uintptr_t)buffers[i].iov_base - start;
         end = start + MIN(buffers[i].iov_len, size - start);
-        copy_bytes(tracer->draft, tracee, PIECE_HEAD, base, start, MIN(end, HEAD_MOST));
+        copy_bytes(tracer->draft, tracee, PIECE_HEAD, base, start, MIN(end, head_end));
         copy_bytes(tracer->draft, tracee, PIECE_TAIL, base, MAX(start, tail_start), end);
     }
     user_ring_put(tracer->ring, false, 0);

@@ -138,6 +138,7 @@ struct tracer {
     uint64_t signal_era;
     struct known_socket sockets[SOCKET_SLOTS];
     uint64_t introduced_sockets[SOCKET_SLOTS]; /* inodes that records of requests have named */
+    uint64_t pipelining_sockets[SOCKET_SLOTS]; /* inodes: see may_begin_pipeline */
     struct known_epoll_set sets[EPOLL_SLOTS];
     uint8_t stack[STACK_COPY_MAX + STACK_RED_ZONE];
 };

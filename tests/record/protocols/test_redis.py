@@ -37,9 +37,10 @@ def test_a_connection_that_was_open(redis, spawn, trace, version):
     })
 
 
-def test_pipelines(redis, spawn, trace):
+@pytest.mark.parametrize("shape", ["-c 4 -P 16 -d 200", "-c 1 -P 800 -d 20"])
+def test_pipelines(redis, spawn, trace, shape):
     recording = record_client(trace, redis, shell(spawn), f"""
-        redis-benchmark -q -p {redis.port} -c 4 -n 1600 -P 16 -d 200 -t ping_inline,set,get
+        redis-benchmark -q -p {redis.port} -n 1600 {shape} -t ping_inline,set,get
     """)
     recording.expect("redis", {
         ("CONFIG GET", "OK"): 2, ("PING", "OK"): 1600, ("SET", "OK"): 1600, ("GET", "OK"): 1600,

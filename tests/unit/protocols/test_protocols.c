@@ -1,5 +1,5 @@
 /* Each protocol's messages, as its specification gives them, and what hides or splits them. */
-#include "record/protocols/open_requests.h"
+#include "record/protocols/statements.h"
 #include "wire_script.h"
 
 #define GET(path) "GET " path " HTTP/1.1\r\nHost: x\r\n\r\n"
@@ -255,6 +255,22 @@ TEST(postgres_extended_queries)
            CLIENT(BIND EXECUTE "H\0\0\0\4"), SERVER(BOUND COMPLETE), CLIENT(SYNC), SERVER(READY));
 }
 
+TEST(the_stalest_prepared_statement_is_forgotten)
+{
+    struct request_listener listener = {0};
+    struct prepared_statements statements = {0};
+    char name[REQUEST_NAME_SIZE];
+    for (uint64_t key = 0; key < 2 * PREPARED_STATEMENT_LIMIT; key++) {
+        statements_remember(&statements, &listener, key, key ? "later" : "first");
+        assert_true(statements_recall(&statements, 0, name));
+    }
+    assert_string_equal(name, "first");
+    assert_false(statements_recall(&statements, 1, name));
+    assert_int_equal(statements.known.count, PREPARED_STATEMENT_LIMIT);
+    statements_deinit(&statements, &listener);
+    assert_int_equal(listener.memory, 0);
+}
+
 TEST(postgres_copy_ignores_the_first_sync)
 {
     EXPECT("SELECT $1, ?=OK|SELECT ?=OK|", CLIENT(PARSE BIND EXECUTE SYNC),
@@ -360,6 +376,20 @@ TEST(http2_joined_late_names_only_what_it_saw)
            SERVER(STATUS_200("\x23") LAST_DATA("\x23") STATUS_200("\x25") LAST_DATA("\x25")));
 }
 
+TEST(http2_pings_are_no_exchanges)
+{
+    struct wire_player player;
+    player_start(&player, false, true, false);
+    for (size_t i = 0; i < 3; i++) {
+        player_feed(&player, SERVER(FRAME("\x08", "\6", "\0", "\0") "12345678"));
+        player_feed(&player, CLIENT(FRAME("\x08", "\6", "\1", "\0") "12345678"));
+        player_wait(&player, 9 * SECOND);
+    }
+    player_feed(&player, CLIENT(POST_NEW_PATH("\x23")));
+    player_feed(&player, SERVER(STATUS_200("\x23") LAST_DATA("\x23")));
+    player_finish(&player, "POST /a/*=200|", false);
+}
+
 TEST(http2_by_upgrade)
 {
     EXPECT("GET /b=200|POST /a/*=200|", CLIENT(GET("/b")),
@@ -415,6 +445,7 @@ int main(void)
         cmocka_unit_test(a_wrong_guess_becomes_a_nameless_exchange),
         cmocka_unit_test(postgres_start_and_simple_queries),
         cmocka_unit_test(postgres_extended_queries),
+        cmocka_unit_test(the_stalest_prepared_statement_is_forgotten),
         cmocka_unit_test(postgres_copy_ignores_the_first_sync),
         cmocka_unit_test(postgres_with_hidden_rows),
         cmocka_unit_test(mysql_log_in_and_results),
@@ -422,6 +453,7 @@ int main(void)
         cmocka_unit_test(mysql_with_hidden_rows),
         cmocka_unit_test(http2_streams_end_in_any_order),
         cmocka_unit_test(http2_joined_late_names_only_what_it_saw),
+        cmocka_unit_test(http2_pings_are_no_exchanges),
         cmocka_unit_test(http2_by_upgrade),
         cmocka_unit_test(http2_with_hidden_frames),
         cmocka_unit_test(http2_counts_a_stream_that_it_never_saw),

@@ -39,7 +39,7 @@ __noinline int copy_buffer(struct contents_copy *copy, __u64 address, __u64 size
     __u64 start = copy->offset;
     __u64 end = size < copy->size - start ? start + size : copy->size;
     __u64 head_end = end < copy->head_end ? end : copy->head_end;
-    for (__u64 done = 0; done < HEAD_MOST && start + done < head_end; done += CHUNK_SIZE)
+    for (__u64 done = 0; done < PIPELINE_HEAD_MOST && start + done < head_end; done += CHUNK_SIZE)
         copy_chunk(copy->ring, PIECE_HEAD, address + done, head_end - start - done, start + done);
     __u64 from = start > copy->tail_start ? start : copy->tail_start;
     if (from < end)
@@ -66,19 +66,22 @@ __noinline int copy_next_batch(struct contents_copy *copy)
 }
 
 /* A bulk transfer must not crowd other events out, so less is taken as the ring fills. */
-static __always_inline __u64 head_allowance(const struct ring *ring)
+static __always_inline __u64 head_allowance(const struct ring *ring, int is_pipeline)
 {
     __u64 used = ring->cursor - RING_ONCE(ring->tail);
+    if (is_pipeline && used + PIPELINE_HEAD_MOST < ring->size / 4)
+        return PIPELINE_HEAD_MOST;
     return used < ring->size / 4 ? HEAD_MOST : used < ring->size / 2 ? CHUNK_SIZE : 512;
 }
 
 /* `address` is that of a vector of so many buffers, or with 0 that of the bytes themselves. */
-__noinline int copy_contents(__u32 ring_index, __u64 address, __u64 size, __u32 buffer_count)
+__noinline int copy_contents(__u32 ring_index, __u64 address, __u64 size, __u32 buffer_count,
+                             int is_pipeline)
 {
     const struct ring *ring = ring_at(ring_index);
     if (!ring)
         return 0;
-    __u64 allowance = head_allowance(ring);
+    __u64 allowance = head_allowance(ring, is_pipeline);
     struct contents_copy copy = {
         .vector = address,
         .size = size,

@@ -70,6 +70,7 @@ enum {
 };
 
 #define HEAD_MOST (4 * CHUNK_SIZE)
+#define PIPELINE_HEAD_MOST (64 * CHUNK_SIZE) /* see may_begin_pipeline */
 #define TAIL_MOST 64U
 #define ARRIVALS_KEPT 6U
 #define WATCHED_SOCKETS_MOST 16384U
@@ -89,14 +90,30 @@ struct arrivals_piece {
 /* What the kernel programs remember of a socket, by its key. */
 struct watched_socket {
     struct arrival arrivals[ARRIVALS_KEPT];
-    __u64 traced_inode; /* set once a traced process has used it */
-    __u64 sender_inode; /* see note_unix_sending */
+    __u64 traced_inode;     /* set once a traced process has used it */
+    __u64 sender_inode;     /* see note_unix_sending */
+    __u64 pipelining_inode; /* see may_begin_pipeline */
     __u32 next_slot;
     /* A Unix socket has no positions, so they are counted here. */
     __u32 arrived_position;
     __u32 read_position;
     __u32 is_in_step;
 };
+
+/*
+ * A long transfer is usually one body, whose middle does not matter. But in some protocols it may
+ * be many messages, and then more of it is captured, on that socket from then on. This tells them
+ * by their first four bytes: Redis, PostgreSQL's extended queries, and frames of HTTP/2.
+ */
+static inline int may_begin_pipeline(const __u8 *bytes)
+{
+    __u8 first = bytes[0];
+    if (first == '*' || first == '$' || first == ':')
+        return bytes[1] >= '0' && bytes[1] <= '9';
+    if (first == 'P' || first == 'B' || first == '1' || first == '2')
+        return !bytes[1] && !bytes[2];
+    return first ? first == '+' : (bytes[1] || bytes[2]) && (bytes[3] <= 1 || bytes[3] == 8);
+}
 
 /* How a system call uses a socket. */
 enum socket_call {

@@ -201,7 +201,7 @@ ROUTINE int weft_plain_text(const struct workspace *workspace, __u64 use)
     record->began = workspace->entry_time;
     record->size = size;
     weft_head(ring, &record->header, RECORD_PLAIN_TEXT, sizeof *record, use);
-    copy_contents(ring->index, values[1], size, 0);
+    copy_contents(ring->index, values[1], size, 0, false);
     return ring_commit(ring);
 }
 

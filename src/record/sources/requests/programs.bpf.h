@@ -102,6 +102,21 @@ __noinline int add_description(__u32 ring_index, __u64 file, __u64 sock)
     return true;
 }
 
+__noinline int carries_pipelines(const struct socket_use *use)
+{
+    struct watched_socket *socket = use ? watch(use->sock) : NULL;
+    if (!socket)
+        return false;
+    __u64 address = use->contents;
+    __u8 first[4];
+    if (use->buffer_count)
+        bpf_probe_read_user(&address, sizeof address, (const void *)use->contents);
+    if (!bpf_probe_read_user(first, sizeof first, (const void *)address) &&
+        may_begin_pipeline(first))
+        socket->pipelining_inode = use->inode;
+    return socket->pipelining_inode == use->inode;
+}
+
 /* These records are not events, so their loss adds nothing to the count of lost events. */
 __noinline int report(const struct socket_use *use, __u32 happening)
 {
@@ -151,7 +166,8 @@ __noinline int report(const struct socket_use *use, __u32 happening)
             add_arrivals(ring, socket, read_position);
     }
     if (use->contents && use->size)
-        copy_contents(ring->index, use->contents, use->size, use->buffer_count);
+        copy_contents(ring->index, use->contents, use->size, use->buffer_count,
+                      use->size >= HEAD_MOST && carries_pipelines(use));
     return ring_commit(ring);
 }
 

@@ -14,7 +14,7 @@ struct socket_pieces {
 
 /* Where bytes that came in several pieces are put together. */
 struct transfer_room {
-    uint8_t head[HEAD_MOST];
+    uint8_t head[PIPELINE_HEAD_MOST];
     uint8_t tail[TAIL_MOST];
 };
 
