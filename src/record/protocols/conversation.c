@@ -261,10 +261,15 @@ void conversation_feed(struct conversation *conversation, const struct transfer 
         trimmed.tail_size = 0;
     conversation->transfer = &trimmed;
     bool was_confirmed = conversation->dialogue.is_confirmed;
+ bool had_protocol = conversation->protocol != NULL;
     read_transfer(conversation, &trimmed);
     conversation->transfer = conversation->unit_since = NULL;
-    if (!was_confirmed && !conversation->dialogue.is_confirmed && trimmed.size)
-        report_exchange(conversation, turns_feed(&conversation->turns, &trimmed));
+    if (was_confirmed || conversation->dialogue.is_confirmed || !trimmed.size)
+        return;
+    const struct found_request *exchange = turns_feed(&conversation->turns, &trimmed);
+    /* While a protocol is being tried, its first request would be reported twice. */
+    if (!had_protocol || !conversation->protocol)
+        report_exchange(conversation, exchange);
 }
 
 void conversation_gap(struct conversation *conversation)

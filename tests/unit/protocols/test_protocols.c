@@ -390,6 +390,14 @@ TEST(http2_pings_are_no_exchanges)
     player_finish(&player, "POST /a/*=200|", false);
 }
 
+TEST(a_ping_during_the_first_request_does_not_double_it)
+{
+    EXPECT("POST /a/*=200|", CLIENT(POST_NEW_PATH("\x23")),
+           SERVER(FRAME("\x08", "\6", "\0", "\0") "12345678"),
+           CLIENT(FRAME("\x08", "\6", "\1", "\0") "12345678"),
+           SERVER(STATUS_200("\x23") LAST_DATA("\x23")));
+}
+
 TEST(http2_by_upgrade)
 {
     EXPECT("GET /b=200|POST /a/*=200|", CLIENT(GET("/b")),
