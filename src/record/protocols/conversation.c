@@ -261,7 +261,7 @@ void conversation_feed(struct conversation *conversation, const struct transfer 
         trimmed.tail_size = 0;
     conversation->transfer = &trimmed;
     bool was_confirmed = conversation->dialogue.is_confirmed;
- bool had_protocol = conversation->protocol != NULL;
+    bool had_protocol = conversation->protocol != NULL;
     read_transfer(conversation, &trimmed);
     conversation->transfer = conversation->unit_since = NULL;
     if (was_confirmed || conversation->dialogue.is_confirmed || !trimmed.size)

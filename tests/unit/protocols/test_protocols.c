@@ -462,6 +462,7 @@ int main(void)
         cmocka_unit_test(http2_streams_end_in_any_order),
         cmocka_unit_test(http2_joined_late_names_only_what_it_saw),
         cmocka_unit_test(http2_pings_are_no_exchanges),
+        cmocka_unit_test(a_ping_during_the_first_request_does_not_double_it),
         cmocka_unit_test(http2_by_upgrade),
         cmocka_unit_test(http2_with_hidden_frames),
         cmocka_unit_test(http2_counts_a_stream_that_it_never_saw),
