@@ -43,7 +43,7 @@ def measure(bench: Bench) -> None:
             "profile": ["profile"], "top": ["top"], "view": ["view", "-o", "-"],
         }
         for kind in ("weft", "pprof", "perfetto", "ctf"):
-            output = bench.folder / f"{scale}.{kind}" if kind == "ctf" else "-"
+            output = str(bench.folder / f"{scale}.ctf") if kind == "ctf" else "-"
             readers[f"export, {kind}"] = ["export", "--format", kind, "-o", output]
         for name, arguments in readers.items():
             peak, seconds = cost([WEFT, *arguments, trace])

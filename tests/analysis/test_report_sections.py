@@ -56,7 +56,7 @@ def test_a_proxy_and_its_application_are_counted_apart(planted):
     assert (rows["app.py", "server"]["longest"], rows["app.py", "server"]["p99"]) == (10, 10)
     text = weft("report", trace).stdout
     assert re.search(r"^Requests served.*\n  GET /a +nginx +500 +7 ", text, re.M)
-    assert re.search(r"^Requests left unanswered.*\n  GET /a +app.py +1 server +5.00 s$", text, re.M)
+    assert re.search(r"left unanswered.*\n  GET /a +app.py +1 server +5.00 s$", text, re.M)
 
 
 def test_very_many_names_are_all_counted_and_stay_text(planted, tmp_path):

@@ -47,7 +47,8 @@ class Machine:
         self.requests, self.chance = [], random.Random(-seed)
         self.samples, self.wakers = Counter(), {}
         self.lost, self.gaps, self.reuses, self.takeovers = 0, 0, 0, 0
-        planted.attributes |= {"sources": "syscalls, sched, samples, app, requests", "syscalls": "all"}
+        planted.attributes |= {"sources": "syscalls, sched, samples, app, requests",
+                               "syscalls": "all"}
         for tid in IDS[:3]:
             self.emit(self.create(tid, tid, "first"), "sched_process_attach", state=RUNNABLE)
         for _ in range(steps):

@@ -37,6 +37,9 @@ const PATH_STATES = new Map([
   ["lost", FAILED],
 ]);
 
+/** @type {Map<string, number>} Names take the colours in turn, as the few of a service must differ. */
+const requestPlaces = new Map();
+
 /** @param {number} colour */
 export function css(colour) {
   return `#${colour.toString(16).padStart(8, "0")}`;
@@ -84,7 +87,11 @@ function colourOfName(kind, name) {
   if (kind === LANE.throttling) return THROTTLED;
   if (kind === LANE.requests && fieldOf(name, "unanswered")) return UNANSWERED;
   if (kind === LANE.requests && hasFailed(name)) return FAILED;
-  if (kind === LANE.spans || kind === LANE.requests) return pick(SPANS, hashOf(name.label));
+  if (kind === LANE.requests) {
+    if (!requestPlaces.has(name.label)) requestPlaces.set(name.label, requestPlaces.size);
+    return pick(SPANS, requestPlaces.get(name.label) ?? 0);
+  }
+  if (kind === LANE.spans) return pick(SPANS, hashOf(name.label));
   if (kind === LANE.calls) return hasFailed(name) ? FAILED : pick(CALLS, hashOf(name.label));
   return FIXED.get(fieldOf(name, "level")) ?? MARK;
 }

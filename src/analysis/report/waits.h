@@ -33,11 +33,11 @@ struct longest_waits {
 /* `is_on_mutex` is what the arguments of the thread's open call say. False without memory. */
 bool waits_add(struct longest_waits *waits, const struct long_wait *wait, bool is_on_mutex);
 
-/* The thread, which may be NULL, has ended a span or a request. False without memory. */
-bool waits_add_work(struct longest_waits *waits, const struct replay_thread *thread, uint64_t start,
+/* The worker, which may be NULL, has ended a span or a request. False without memory. */
+bool waits_add_work(struct longest_waits *waits, const struct replay_thread *worker, uint64_t start,
                     uint64_t end, bool is_served);
 
-void waits_end_thread(struct longest_waits *waits, const struct replay_thread *thread);
+void waits_end_thread(struct longest_waits *waits, const struct replay_thread *ended);
 void waits_deinit(struct longest_waits *waits);
 
 /* Whether the same thread waited in the same place. */
