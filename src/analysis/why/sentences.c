@@ -304,6 +304,11 @@ static void put_retransmissions(const struct path_share *share, struct buffer *o
                       share->retransmissions == 1 ? "" : "s");
 }
 
+static bool is_sleep(const struct path_step *step)
+{
+    return step->state == PATH_TIMER && (!step->call || step->call->kind == CALL_SLEEP);
+}
+
 static void describe_ending(const struct path_step *step, const struct path_share *share,
                             struct buffer *out)
 {
@@ -313,7 +318,7 @@ static void describe_ending(const struct path_step *step, const struct path_shar
     if (share->reclaim > 0) {
         buffer_append_text(out, ", waiting for memory to be reclaimed");
     } else if (step->state == PATH_TIMER) {
-        buffer_append_text(out, ", until a timer ran out");
+        buffer_append_text(out, is_sleep(step) ? ", asleep on a timer" : ", until a timer ran out");
     } else if (step->state == PATH_DISK) {
         buffer_append_text(out, ", waiting for the disk");
     } else if (step->state == PATH_NETWORK) {
@@ -353,13 +358,14 @@ static void describe_wait(struct path_walk *walk, const struct path_step *step,
                           const struct path_share *share, struct buffer *out)
 {
     const struct timeline_request *next = request_that_came(step);
+    const struct frame *own = stack_own_frame(share->stack);
     if (next) {
         buffer_append_text(out, "idle until its client sent ");
         put_request(next, out);
-    } else if (step->state == PATH_TIMER && (!step->call || step->call->kind == CALL_SLEEP)) {
-        buffer_append_text(out, step->call ? "asleep " : "");
-        put_wait(walk, step, "asleep", out);
-        put_place(out, "from", share->stack);
+    } else if (is_sleep(step) && own && frame_language(own)) {
+        /* The system call is the runtime's business. */
+        buffer_append_text(out, "asleep");
+        put_place(out, "in", share->stack);
         return;
     } else {
         put_wait(walk, step, "blocked", out);

@@ -119,19 +119,14 @@ void walk_wait(struct path_walk *walk, struct path_step step, uint64_t from, uin
 
 /*
  * A thread that the span waits for may be an event loop whose requests the trace does not have.
- * That shows when it is woken through one connection and, earlier, through another. Only the last
- * of those waits is known to matter to the span.
+ * Most of its waits for sockets are then for others, and only the last may matter to the span.
  */
-static bool may_be_for_bystander(const struct path_walk *walk, const struct path_step *step,
-                                 const struct descriptor **latest)
+static bool may_be_for_bystander(const struct path_walk *walk, const struct path_step *step)
 {
-    const struct descriptor *awaited = step_descriptor(step);
-    if (!walk->depth || walk->hops[walk->depth - 1].hop != HOP_WAIT || !step->call ||
-        step->call->kind != CALL_POLL || !descriptor_is_socket(awaited) ||
-        walk->timeline->requests.served.count || walk->timeline->requests.made.count)
-        return false;
-    *latest = *latest ?: awaited;
-    return !is_same_connection(*latest, awaited);
+    const struct request_table *requests = &walk->timeline->requests;
+    return walk->depth && step->thread->polls_several && !requests->served.count &&
+           !requests->made.count && step->call && step->call->kind == CALL_POLL &&
+           (descriptor_is_socket(step_descriptor(step)) || step->waking == WOKEN_BY_PACKET);
 }
 
 static void walk_slice(struct path_walk *walk, struct path_step step, uint64_t from, uint64_t to)
@@ -148,16 +143,20 @@ static void walk_slice(struct path_walk *walk, struct path_step step, uint64_t f
 
 void walk_slices(struct path_walk *walk, struct timeline_thread *thread, uint64_t from, uint64_t to)
 {
-    const struct descriptor *latest = NULL;
+    bool has_passed_wait = false;
     while (from < to) {
         const struct timeline_slice *slice = slice_at(thread, to - 1);
         uint64_t start = slice ? MAX(from, slice->time.start) : from;
         if (slice) {
             struct path_step step = step_of(walk, thread, slice);
-            if (may_be_for_bystander(walk, &step, &latest))
-                add_untold(walk, thread, start, to);
-            else
-                walk_slice(walk, step, start, to);
+            bool is_doubtful = may_be_for_bystander(walk, &step);
+            WITH_DOUBT (walk, DOUBT_LOOP, is_doubtful) {
+                if (is_doubtful && has_passed_wait)
+                    add_untold(walk, thread, start, to);
+                else
+                    walk_slice(walk, step, start, to);
+            }
+            has_passed_wait |= is_doubtful;
         } else if (to <= thread->birth && thread->creator && thread->creator->is_traced &&
                    (walk->depth || walk->span->name)) {
             /* Until a thread is made, whoever waits for it waits for its maker. */

@@ -104,7 +104,9 @@ struct timeline_thread {
     ARRAY(struct timeline_sample) samples;
     ARRAY(struct timeline_throttling) throttlings;
     ARRAY(struct dealing) dealings;
-    bool is_shared; /* it serves more than one client */
+    bool is_shared;                  /* it serves more than one client */
+    bool polls_several;              /* its polls have been ended by more than one connection */
+    const struct descriptor *polled; /* the first of those, or NULL */
 
     /* While the trace is read. */
     struct timeline_call call; /* the open one */

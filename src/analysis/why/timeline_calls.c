@@ -89,6 +89,10 @@ static void keep_call(struct timeline *timeline, struct timeline_thread *thread,
         ended->result->i == 1)
         call->awaited =
             keep_file(timeline, exit->files->name, exit->files->length, exit->files->descriptor);
+    if (call->kind == CALL_POLL && descriptor_is_socket(call->awaited.descriptor)) {
+        thread->polled = thread->polled ?: call->awaited.descriptor;
+        thread->polls_several |= !is_same_connection(thread->polled, call->awaited.descriptor);
+    }
     if (call->kind == CALL_POLL && !call->deadline &&
         (call->ending == ENDED_BY_TIMEOUT || call->awaited.descriptor->kind == DESCRIPTOR_TIMERFD))
         call->deadline = ended->end;
