@@ -1,1 +1,2 @@
 library_sources += files('runtime.c', 'runtimes.c', 'table.c')
+subdir('v8')
