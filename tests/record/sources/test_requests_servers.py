@@ -36,7 +36,8 @@ http {{
 
 NODE = """
 const fs = require('fs'), [folder, port] = process.argv.slice(1);
-const options = {key: fs.readFileSync(folder + '/key'), cert: fs.readFileSync(folder + '/certificate')};
+const read = name => fs.readFileSync(`${folder}/${name}`);
+const options = {key: read('key'), cert: read('certificate')};
 require('https').createServer(options, (request, reply) =>
     setTimeout(() => reply.end('x'.repeat(600)), 2)).listen(port, '127.0.0.1');
 """
@@ -48,7 +49,8 @@ async def ask(path):
     context = ssl._create_unverified_context()
     reader, writer = await asyncio.open_connection("127.0.0.1", sys.argv[1], ssl=context)
     for _ in range(10):
-        writer.write(f"GET /{path}?{os.environ['SECRET']} HTTP/1.1\\r\\nHost: x\\r\\n\\r\\n".encode())
+        query = os.environ['SECRET']
+        writer.write(f"GET /{path}?{query} HTTP/1.1\\r\\nHost: x\\r\\n\\r\\n".encode())
         await reader.readuntil(b"\\r\\n\\r\\n")
         await reader.readexactly(600)
     writer.close()
@@ -114,7 +116,8 @@ def test_nginx_under_load_agrees_with_its_log(nginx, site, start_recording, trac
                    stderr=subprocess.DEVNULL, check=True)
     finish(recorder, nginx)
     recording = Recording(trace)
-    assert recording.count("server", "http") == {("GET /small", "200"): 1500, ("GET /slow", "200"): 3}
+    assert recording.count("server", "http") == {
+        ("GET /small", "200"): 1500, ("GET /slow", "200"): 3}
     assert not recording.missed and not recording.unanswered
     # One process logs each request as it ends, so the two are in the same order.
     for request, (path, seconds, size, reply_size) in zip(recording.requests, logged(site)):
@@ -123,7 +126,8 @@ def test_nginx_under_load_agrees_with_its_log(nginx, site, start_recording, trac
         # nginx reads its clock once a round, and a whole round may be stalled on a busy machine.
         if path == "/slow":
             assert float(seconds) > 0.1
-            assert (request["dur"] - request["queued"]) / 1e9 == pytest.approx(float(seconds), abs=0.1)
+            since_read = (request["dur"] - request["queued"]) / 1e9
+            assert since_read == pytest.approx(float(seconds), abs=0.1)
 
 
 @pytest.mark.parametrize("client", [ASYNCIO, BLOCKING], ids=["asyncio", "blocking"])

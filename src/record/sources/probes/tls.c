@@ -55,11 +55,11 @@ static bool can_probe(struct openssl_search *finding, const char *binary, size_t
     CLEANUP(probe_set_deinit)
     struct probe_set set = {&spec, 1, *finding->search, .context = &(struct settings){0},
                             .wants_stack = settings_want_stack};
-    AUTO_ERROR struct error *error = spec ? probe_set_build(&set) : error_no_memory();
-    if (!error)
-        *file =
-            (struct binary_actions){NULL, set.binaries.items->device, set.binaries.items->inode};
-    return !error;
+    AUTO_ERROR struct error *error = spec ? probe_set_build(&set) : NULL;
+    if (error || !set.binaries.count)
+        return false;
+    *file = (struct binary_actions){NULL, set.binaries.items->device, set.binaries.items->inode};
+    return true;
 }
 
 static struct error *try_binary(struct openssl_search *finding, const char *binary)

@@ -187,6 +187,11 @@ static bool follows_gap(struct connection *connection, const struct socket_recor
         is_gap |= has_run_ahead(&connection->send_position, record->send_position, !has_sent);
     if (happening == SOCKET_RECEIVED || may_have_lost)
         is_gap |= has_run_ahead(&connection->read_position, record->read_position, 1);
+    /* In a call's own direction its position is exact, which ours is not if we joined mid-call. */
+    if (has_sent)
+        connection->send_position = record->send_position;
+    if (happening == SOCKET_RECEIVED)
+        connection->read_position = record->read_position;
     return is_gap;
 }
 

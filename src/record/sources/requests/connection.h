@@ -106,8 +106,8 @@ static inline bool connection_may_have_lost_records(const struct connection *con
     return connection->used_at <= connection->table->lost_until;
 }
 
-/* events.c */
-void emit_request(void *connection, const struct found_request *request);
+/* events.c. The context is the connection. */
+void emit_request(void *context, const struct found_request *request);
 void emit_unread_request(struct connection *connection);
 void emit_retransmission(const struct connection *connection);
 

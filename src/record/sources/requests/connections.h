@@ -9,9 +9,9 @@ struct connection_table;
 struct connection_table *connection_table_create(struct session *session);
 void connection_table_destroy(struct connection_table *table);
 
-/* The kernel_handlers for RECORD_SOCKET and RECORD_PLAIN_TEXT. */
-void connections_on_record(void *table, const struct kernel_record *record);
-void connections_on_plain_text(void *table, const struct kernel_record *record);
+/* The kernel_handlers for RECORD_SOCKET and RECORD_PLAIN_TEXT. Their state is the table. */
+void connections_on_record(void *state, const struct kernel_record *kernel_record);
+void connections_on_plain_text(void *state, const struct kernel_record *kernel_record);
 
 void connections_end_thread(struct connection_table *table, int32_t tid);
 void connections_end_process(struct connection_table *table, int32_t pid, uint64_t ts);

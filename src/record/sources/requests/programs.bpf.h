@@ -15,6 +15,7 @@
 
 #define S_IFMT 0170000
 #define S_IFSOCK 0140000
+#define NO_RING (-1)
 #define TCP_LISTEN 10
 #define IORING_OP_POLL_ADD 6
 #define UNACCEPTED_MOST 256
@@ -117,13 +118,15 @@ __noinline int carries_pipelines(const struct socket_use *use)
     return socket->pipelining_inode == use->inode;
 }
 
-/* These records are not events, so their loss adds nothing to the count of lost events. */
-__noinline int report(const struct socket_use *use, __u32 happening)
+/*
+ * Writes all of a record but its contents. Returns the index of the ring, which is yet to be
+ * committed, or NO_RING. These records are not events, so their loss is not counted here.
+ */
+__noinline int begin_report(const struct socket_use *use, __u32 happening)
 {
     if (!use)
-        return 0;
-    /* Before the clock is read, so that no position tells of a call that begins after the record.
-     */
+        return NO_RING;
+    /* Before the clock is read, so that no position tells of a call that begins later. */
     __u32 send_position = 0, read_position = 0;
     if (use->flags & SOCKET_HAS_POSITIONS) {
         send_position = READ_AS(__u32, tcp_sock, use->sock, write_seq);
@@ -131,10 +134,12 @@ __noinline int report(const struct socket_use *use, __u32 happening)
     }
     struct ring *ring = ring_begin(RING_BULK, 0);
     if (!ring)
-        return 0;
+        return NO_RING;
     struct socket_record *record = ring_reserve(ring, sizeof *record);
-    if (!record)
-        return ring_abandon(ring, 0);
+    if (!record) {
+        ring_abandon(ring, 0);
+        return NO_RING;
+    }
     record->header.piece.detail = happening | use->flags;
     record->key = use->sock;
     record->inode = use->inode;
@@ -146,9 +151,11 @@ __noinline int report(const struct socket_use *use, __u32 happening)
     /* Of a server's connection, other records tell the rest. */
     if (happening == SOCKET_CLOSED ||
         (happening == SOCKET_SENDING && use->flags & SOCKET_IS_PASSIVE))
-        return ring_commit(ring);
-    if (!add_description(ring->index, use->file, use->sock))
-        return ring_abandon(ring, 0);
+        return ring->index;
+    if (!add_description(ring->index, use->file, use->sock)) {
+        ring_abandon(ring, 0);
+        return NO_RING;
+    }
     struct watched_socket *socket = happening == SOCKET_SENT ? NULL : watch(use->sock);
     if (socket) {
         socket->traced_inode = use->inode;
@@ -165,6 +172,21 @@ __noinline int report(const struct socket_use *use, __u32 happening)
         else if (is_known && happening == SOCKET_UNREAD)
             add_arrivals(ring, socket, read_position);
     }
+    return ring->index;
+}
+
+static __always_inline int report(const struct socket_use *use, __u32 happening)
+{
+    struct ring *ring = ring_at(begin_report(use, happening));
+    return ring ? ring_commit(ring) : 0;
+}
+
+/* Apart from report, so that only one program has the copying to be verified. */
+__noinline int report_transfer(const struct socket_use *use, __u32 happening)
+{
+    struct ring *ring = ring_at(begin_report(use, happening));
+    if (!use || !ring)
+        return 0;
     if (use->contents && use->size)
         copy_contents(ring->index, use->contents, use->size, use->buffer_count,
                       use->size >= HEAD_MOST && carries_pipelines(use));
@@ -196,7 +218,7 @@ __noinline int report_message(struct socket_use *use, __u32 happening, __u64 mes
     use->size = user_word(message + MESSAGE_LENGTH_OFFSET);
     use->size_after -= use->size;
     use->flags = use->size_after ? use->flags | SOCKET_HAS_MORE : use->flags & ~SOCKET_HAS_MORE;
-    return report(use, happening);
+    return report_transfer(use, happening);
 }
 
 __noinline int report_messages(struct socket_use *use, __u32 happening, __u64 messages, __u64 count)
@@ -218,7 +240,7 @@ static __always_inline int report_result(struct socket_use *use, bool sends, __s
 {
     use->size = result > 0 ? result : 0;
     if (sends || result > 0)
-        report(use, sends ? SOCKET_SENT : SOCKET_RECEIVED);
+        report_transfer(use, sends ? SOCKET_SENT : SOCKET_RECEIVED);
     if (is_broken_connection(result) || (!sends && !result))
         report(use, SOCKET_PEER_CLOSED);
     return 0;
