@@ -171,6 +171,7 @@ static struct error *collect_trace(struct stack_collector *collector, struct fla
     TRY(origin_open(origin, &input));
     TRY(input_use_native_shapes(input));
     TRY(reading_init(&reading, input, options->where, options->debug_dir));
+    input_fold_stacks(input, options->all_frames ? FOLD_NONE : FOLD_ALL);
     CLEANUP(replay_deinit)
     struct replay replay = {{.sample = job->off_cpu ? NULL : collect_sample,
                              .wait = job->off_cpu ? collect_wait : NULL,
@@ -301,7 +302,7 @@ const struct command flame_command = {
         "Draws the stacks of a trace as one SVG file, with zoom and search in a browser.\n"
         "The default FILE is trace.weft. Kernel frames end in _[k], and stacks that do\n"
         "not reach their root stand on [incomplete].",
-    .options = {flame_options, input_options, filter_options, range_options, naming_options},
+    .options = {flame_options, input_options, filter_options, range_options, summary_options},
     .examples = "weft flame -o cpu.svg\n"
                 "# Where the workers waited in the third second\n"
                 "weft flame --off-cpu --comm 'worker*' --from 2s --to 3s -o waits.svg\n"

@@ -217,6 +217,7 @@ static struct error *profile(struct profile_job *job, int argc, char **argv)
     TRY(origin_open(&job->origin, &input));
     TRY(input_use_native_shapes(input));
     TRY(reading_init(&reading, input, job->reading.where, job->reading.debug_dir));
+    input_fold_stacks(input, job->reading.all_frames ? FOLD_NONE : FOLD_ALL);
     const struct event_type *const *types = NULL;
     size_t count = 0;
     if (latency->pairs.count)
@@ -262,7 +263,7 @@ const struct command profile_command = {
         "maximum, a histogram and the heaviest stacks of its system calls, times off the CPU,\n"
         "wake-up latencies, interrupts, spans and probed functions. With a target it stores\n"
         "nothing, and shows the profile at the end or on Ctrl-C. The default FILE is trace.weft.",
-    .options = {profile_options, input_options, filter_options, naming_options, recording_options},
+    .options = {profile_options, input_options, filter_options, summary_options, recording_options},
     .examples = "weft profile -- ./server\n"
                 "weft profile --by-comm -d 10s -p 1234\n"
                 "# From the receipt of each order to its dispatch, on any thread\n"

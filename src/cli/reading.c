@@ -14,14 +14,25 @@ const struct cli_option range_options[] = {
     {0},
 };
 
+#define DEBUG_DIR_HELP "name the frames of stripped binaries from files in DIR"
+
 const struct cli_option naming_options[] = {
-    {OPTION_DEBUG_DIR, "debug-dir", "DIR",
-     "name the frames of stripped binaries from files in DIR"},
+    {OPTION_DEBUG_DIR, "debug-dir", "DIR", DEBUG_DIR_HELP},
+    {0},
+};
+
+const struct cli_option summary_options[] = {
+    {OPTION_DEBUG_DIR, "debug-dir", "DIR", DEBUG_DIR_HELP},
+    {OPTION_ALL_FRAMES, "all-frames", NULL, "also show the frames of interpreters and JITs"},
     {0},
 };
 
 struct error *reading_take_option(struct reading_options *options, int id)
 {
+    if (id == OPTION_ALL_FRAMES) {
+        options->all_frames = true;
+        return NULL;
+    }
     if (id == OPTION_WHERE || id == OPTION_DEBUG_DIR) {
         const char **text = id == OPTION_WHERE ? &options->where : &options->debug_dir;
         if (*text && id == OPTION_WHERE)

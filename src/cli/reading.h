@@ -11,16 +11,19 @@ enum {
     OPTION_FROM,
     OPTION_TO,
     OPTION_DEBUG_DIR,
+    OPTION_ALL_FRAMES,
     OPTION_AFTER_READING, /* the first id that is free for a command's own options */
 };
 
-extern const struct cli_option filter_options[]; /* --where */
-extern const struct cli_option range_options[];  /* --from and --to */
-extern const struct cli_option naming_options[]; /* --debug-dir */
+extern const struct cli_option filter_options[];  /* --where */
+extern const struct cli_option range_options[];   /* --from and --to */
+extern const struct cli_option naming_options[];  /* --debug-dir */
+extern const struct cli_option summary_options[]; /* that, and --all-frames */
 
 struct reading_options {
     const char *where;
     const char *debug_dir;
+    bool all_frames;
     uint64_t from, to; /* from the trace's start */
 };
 

@@ -33,6 +33,7 @@ static struct error *report_trace(int argc, char **argv)
     TRY(origin_open(&origin, &input));
     TRY(input_use_native_shapes(input));
     TRY(reading_init(&reading, input, options.where, options.debug_dir));
+    input_fold_stacks(input, options.all_frames ? FOLD_NONE : FOLD_ALL);
     TRY(report_attach(&report, input, reading.filter));
     AUTO_ERROR struct error *error = reading_run(&reading);
     if (error && error->kind != ERROR_DAMAGED)
@@ -61,7 +62,7 @@ const struct command report_command = {
         "was blocked, the hottest functions, the longest waits, system calls, spans,\n"
         "counters and losses.\n"
         "The default FILE is trace.weft.",
-    .options = {report_options, input_options, filter_options, naming_options},
+    .options = {report_options, input_options, filter_options, summary_options},
     .examples = "weft record -- ./server && weft report\n"
                 "# Every system call, not just the first few\n"
                 "weft report --json app.weft | jq '.syscalls[] | [.name, .count]'",

@@ -135,6 +135,7 @@ static struct error *open_input(struct top_screen *top)
     TRY(error);
     TRY(input_use_native_shapes(top->input));
     TRY(reading_init(&top->reading, top->input, top->where, top->debug_dir));
+    input_fold_stacks(top->input, FOLD_ALL);
     top->monitor.keeps_history = top->is_interactive;
     monitor_init(&top->monitor, input_summary(top->input), top->reading.filter);
     write_title(top);

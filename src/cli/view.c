@@ -76,6 +76,7 @@ static struct error *find_slowest(struct view_job *job, struct view_options *opt
     TRY(input_use_native_shapes(*input));
     CLEANUP(reading_deinit) struct reading reading = {0};
     TRY(reading_init(&reading, *input, job->reading.where, NULL));
+    input_fold_stacks(*input, job->reading.all_frames ? FOLD_NONE : FOLD_ALL);
     options->from = job->reading.from ? reading_time(*input, job->reading.from) : 0;
     options->to = reading_time(*input, job->reading.to);
     struct span_query query = {job->span, reading.filter, options->from, options->to};
@@ -143,6 +144,7 @@ static struct error *view_trace(int argc, char **argv)
     TRY(origin_open(&job.origin, &input));
     TRY(input_use_native_shapes(input));
     TRY(reading_init(&reading, input, job.reading.where, job.reading.debug_dir));
+    input_fold_stacks(input, job.reading.all_frames ? FOLD_NONE : FOLD_ALL);
     options.filter = reading.filter;
     TRY(view_create(input, &options, &view));
     AUTO_ERROR struct error *error = reading_run(&reading);
@@ -164,7 +166,7 @@ const struct command view_command = {
         "Writes a page that needs only a browser, and no network: a track for each CPU,\n"
         "thread and counter, flame graphs and system calls of any range, and the slowest\n"
         "spans with their critical paths. The default FILE is trace.weft.",
-    .options = {view_options, input_options, filter_options, naming_options},
+    .options = {view_options, input_options, filter_options, summary_options},
     .examples = "weft record -- ./server && weft view\n"
                 "# Every event of a tenth of a second in a large trace\n"
                 "weft view --from 2.5s --to 2.6s -o part.html big.weft\n"

@@ -85,7 +85,9 @@ static struct error *open_pass(struct question *question, const char *where, str
 {
     TRY(origin_open(&question->origin, input));
     TRY(input_use_native_shapes(*input));
-    return reading_init(reading, *input, where, question->reading.debug_dir);
+    TRY(reading_init(reading, *input, where, question->reading.debug_dir));
+    input_fold_stacks(*input, question->reading.all_frames ? FOLD_NONE : FOLD_CALLERS);
+    return NULL;
 }
 
 /* What was readable of a damaged trace still gives an answer. */
@@ -211,7 +213,7 @@ const struct command why_command = {
         "processes, to what really took the time. Without --span or --tid, it explains the\n"
         "request or span that is furthest above its kind, or a command's whole run. The\n"
         "default FILE is trace.weft.",
-    .options = {options, input_options, filter_options, range_options, naming_options},
+    .options = {options, input_options, filter_options, range_options, summary_options},
     .examples = "weft record -- ./server && weft why\n"
                 "# what the slowest 1% of requests have in common\n"
                 "weft why --tail 1%\n"

@@ -347,6 +347,11 @@ void input_set_namer(struct input *input, struct frame_namer namer)
     input->consumer.namer = namer;
 }
 
+void input_fold_stacks(struct input *input, enum stack_folding folding)
+{
+    input->consumer.folding = folding;
+}
+
 static bool is_hidden(const struct input *input, const struct event_type *type)
 {
     return !input->consumer.wants_side_band &&

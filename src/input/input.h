@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "model/event.h"
 #include "model/filter.h"
+#include "model/folding.h"
 
 struct input;
 
@@ -92,6 +93,9 @@ const struct event_type *const *input_types_seen(const struct input *input, size
 
 /* Gives frames that were stored without a name or a line to `namer`. */
 void input_set_namer(struct input *input, struct frame_namer namer);
+
+/* Leaves the machinery of language runtimes out of stacks. */
+void input_fold_stacks(struct input *input, enum stack_folding folding);
 
 /* ERROR_DAMAGED, with what and where, if parts were unreadable; the hooks have had the rest. */
 struct error *input_run(struct input *input);

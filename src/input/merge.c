@@ -302,6 +302,7 @@ static struct error *run(void *state, const struct consumer *consumer)
         if (consumer->wants_side_band)
             input_want_side_band(each->input);
         input_set_namer(each->input, consumer->namer);
+        input_fold_stacks(each->input, consumer->folding);
         TRY(advance(merged, consumer, each));
     }
     for (struct merged_trace *member; (member = find_earliest(merged));) {

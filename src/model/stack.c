@@ -2,6 +2,7 @@
 
 #include "base/escape.h"
 #include "base/put.h"
+#include "model/folding.h"
 
 const char *frame_language(const struct frame *frame)
 {
@@ -17,6 +18,20 @@ const char *frame_language(const struct frame *frame)
     default:
         return NULL;
     }
+}
+
+uint32_t frames_fold(struct frame *frames, uint32_t count, enum stack_folding folding)
+{
+    uint32_t innermost = 0;
+    while (innermost < count && !(frames[innermost].flags & FRAME_LANGUAGE_MASK))
+        innermost++;
+    if (folding == FOLD_NONE || innermost == count)
+        return count;
+    uint32_t kept = folding == FOLD_CALLERS ? innermost : 0;
+    for (uint32_t i = kept; i < count; i++)
+        if (!(frames[i].flags & FRAME_MACHINERY))
+            frames[kept++] = frames[i];
+    return kept;
 }
 
 void frame_put_name(struct buffer *out, const struct frame *frame)

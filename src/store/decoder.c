@@ -340,6 +340,7 @@ static bool load_stacks(struct reading *reading)
     struct decoder *decoder = reading->decoder;
     if (reading->stacks.locations)
         return true;
+    reading->stacks.folding = reading->consumer->folding;
     reading->stacks.serial_base = decoder->stacks_seen;
     struct cursor section = unpack_first(reading->unpacker, reading->payload, SECTION_STACKS);
     bool loaded = stack_tree_unpack(&reading->stacks, reading->unpacker, section, &decoder->catalog,

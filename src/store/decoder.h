@@ -1,6 +1,7 @@
 /* Turns a chunk of events back into events. All of it is checked before any is delivered. */
 #pragma once
 
+#include "model/folding.h"
 #include "store/stacks_decode.h"
 
 /* What a reader's caller wants. */
@@ -12,6 +13,7 @@ struct consumer {
     struct error *(*idle)(void *context); /* the reader is about to wait */
     struct error *(*gap)(void *context);  /* events may be missing here */
     struct frame_namer namer;
+    enum stack_folding folding;
     uint64_t from;
     uint64_t to;
     /* Also the records that the format's own reader leaves out, such as perf's switches. */

@@ -162,6 +162,8 @@ const struct stack *stack_tree_get(struct stack_tree *tree, size_t number)
             tree->room[count++] = location->frames[i];
         node = tree->distances[node - 1] ? node - tree->distances[node - 1] : 0;
     }
+    if (tree->folding != FOLD_NONE)
+        count = frames_fold(tree->room, count, tree->folding);
     tree->current = (struct stack){tree->room, count, (uint32_t)tree->ends[number - 1], serial};
     return &tree->current;
 }

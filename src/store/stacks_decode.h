@@ -1,6 +1,7 @@
 /* The stacks of a chunk that is being read. All its memory is the unpacker's. */
 #pragma once
 
+#include "model/folding.h"
 #include "store/catalog.h"
 #include "store/unpacker.h"
 
@@ -12,11 +13,12 @@ struct stack_tree {
     const uint64_t *node_locations;
     struct location *locations;
     struct frame *room; /* for the deepest stack */
+    enum stack_folding folding;
     uint64_t serial_base;
     struct stack current;
 };
 
-/* `tree` is zeroed but for `serial_base`. False if the section is malformed. */
+/* `tree` is zeroed but for `folding` and `serial_base`. False if the section is malformed. */
 bool stack_tree_unpack(struct stack_tree *tree, struct unpacker *unpacker, struct cursor section,
                        struct catalog *catalog, struct frame_namer namer);
 

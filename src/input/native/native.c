@@ -155,6 +155,7 @@ const struct consumer *native_consumer(struct native *native, const struct consu
         .idle = pass_idle,
         .gap = pass_gap,
         .namer = consumer->namer,
+        .folding = consumer->folding,
         .to = UINT64_MAX,
         .wants_side_band = true,
     };
