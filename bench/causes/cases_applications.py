@@ -28,12 +28,14 @@ def stall_others(stage: Stage, runtime: str, job: str) -> int:
 
 def case_python_sleep(stage: Stage) -> list[Answer]:
     """A handler sleeps, beside a report that is always slower."""
-    return [Answer([CHECKOUT], stall_checkout(stage, "python", "sleep", report=True), ["timer"])]
+    pid = stall_checkout(stage, "python", "sleep", report=True)
+    return [Answer([CHECKOUT], pid, ["timer"], functions=["meet"])]
 
 
 def case_python_lock(stage: Stage) -> list[Answer]:
     """Checkouts wait for a threading.Lock whose holder, a background thread, sleeps."""
-    return [Answer([CHECKOUT], stall_others(stage, "python", "hold-lock"), ["timer"])]
+    pid = stall_others(stage, "python", "hold-lock")
+    return [Answer([CHECKOUT], pid, ["timer"], functions=["reload_prices"])]
 
 
 def case_java_sleep(stage: Stage) -> list[Answer]:
@@ -81,13 +83,14 @@ def case_node_pool(stage: Stage) -> list[Answer]:
 def case_asyncio_blocked(stage: Stage) -> list[Answer]:
     """A handler calls time.sleep() on the event loop, and other requests lie in their sockets."""
     pid = stall_checkout(stage, "asyncio", "block")
-    return [Answer([CHECKOUT], pid, ["timer"], pid), Answer(ANY_PAGE, pid, ["queued"], pid)]
+    return [Answer([CHECKOUT], pid, ["timer"], pid, ["handle"]),
+            Answer(ANY_PAGE, pid, ["queued"], pid, ["handle"])]
 
 
 def case_asyncio_victim(stage: Stage) -> list[Answer]:
     """A callback computes on the event loop, so the only slow requests are victims."""
     pid = stall_others(stage, "asyncio", "block-later")
-    return [Answer(ANY_PAGE, pid, ["queued"], pid)]
+    return [Answer(ANY_PAGE, pid, ["queued"], pid, ["compute"])]
 
 
 def case_asyncio_timer(stage: Stage) -> list[Answer]:
@@ -97,4 +100,5 @@ def case_asyncio_timer(stage: Stage) -> list[Answer]:
 
 def case_asyncio_executor(stage: Stage) -> list[Answer]:
     """A handler awaits run_in_executor(), whose thread computes a password hash."""
-    return [Answer([CHECKOUT], stall_checkout(stage, "asyncio", "hand-off"), ["running"])]
+    pid = stall_checkout(stage, "asyncio", "hand-off")
+    return [Answer([CHECKOUT], pid, ["running"], functions=["compute"])]

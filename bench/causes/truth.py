@@ -1,6 +1,7 @@
 """What is true of a planted stall, and whether an answer of `weft why --json` agrees."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,24 +18,36 @@ def plain(name: str | None) -> str | None:
 
 @dataclass
 class Answer:
-    """One right answer. A request of None is the whole run; a tid of None is any thread."""
+    """
+    One right answer. A request of None is the whole run; a tid of None is any thread.
+
+    With `functions`, the cause's sentence must name one of them, as in "reload_prices() at".
+    """
 
     requests: Sequence[str | None]
     pid: int
     states: Sequence[str]
     tid: int | None = None
+    functions: Sequence[str] = ()
 
     def matches(self, why: dict[str, Any]) -> bool:
         cause = why.get("cause") or {}
         return (plain(why.get("span")) in map(plain, self.requests)
                 and cause.get("pid") == self.pid
                 and cause.get("state") in self.states
-                and self.tid in (None, cause.get("tid")))
+                and self.tid in (None, cause.get("tid"))
+                and self.is_named_in(cause.get("text") or ""))
+
+    def is_named_in(self, sentence: str) -> bool:
+        """A name may have its class or package before it."""
+        return not self.functions or any(
+            re.search(rf"(?<![\w$]){re.escape(name)}\(", sentence) for name in self.functions)
 
     def __str__(self) -> str:
         requests = " or ".join(name or "the whole run" for name in self.requests)
         thread = f", thread {self.tid}" if self.tid else ""
-        return f"{requests}: {' or '.join(self.states)} in process {self.pid}{thread}"
+        place = f", in {' or '.join(self.functions)}" if self.functions else ""
+        return f"{requests}: {' or '.join(self.states)} in process {self.pid}{thread}{place}"
 
 
 @dataclass
