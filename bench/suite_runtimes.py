@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -101,7 +100,7 @@ def measure(bench: Bench) -> None:
             bench.show(runtime.tool, "skipped: it is not on PATH")
             continue
         with (progress.open("wb") as output,
-              background(*runtime.command(bench), stdout=output, stderr=subprocess.DEVNULL) as busy):
+              background(*runtime.command(bench), stdout=output) as busy):
             wait_until(lambda: progress.stat().st_size > 100, "the program's first work")
             judge_memory(bench, trace, busy.pid)
             judge_stacks(bench, runtime, trace)

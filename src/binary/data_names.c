@@ -116,3 +116,14 @@ void binary_find_symbols(struct binary *binary, const char *const *names, size_t
         find_in_table(&elf, SECTION_DYNSYM, SECTION_DYNSTR, names, count, addresses) < count)
         find_in_table(&elf, SECTION_SYMTAB, SECTION_STRTAB, names, count, addresses);
 }
+
+bool binary_read(struct binary *binary, uint64_t address, void *to, size_t size)
+{
+    CLEANUP(elf_file_deinit) struct elf_file elf = {0};
+    if (!binary_open_elf(CONTAINER_OF(binary, struct binary_record, binary), &elf))
+        return false;
+    const struct segment *segment = elf_segment_at(&elf.layout, address);
+    uint64_t within = segment ? address - segment->address : 0;
+    return segment && size <= segment->size - within &&
+           file_read(elf.file, segment->offset + within, to, size);
+}

@@ -20,3 +20,6 @@ const char *binary_name_data(struct binary *binary, uint64_t offset, struct aren
  */
 void binary_find_symbols(struct binary *binary, const char *const *names, size_t count,
                          uint64_t *addresses);
+
+/* Reads what the file has at one of its own addresses. Slow: the file is opened each time. */
+bool binary_read(struct binary *binary, uint64_t address, void *to, size_t size);

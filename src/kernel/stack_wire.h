@@ -7,6 +7,7 @@ enum stack_piece_kind {
     STACK_PIECE_KERNEL = 0,    /* always there; `detail` holds enum stack_piece_flags */
     STACK_PIECE_REGISTERS = 1, /* absent for a task that has no user side just then */
     STACK_PIECE_MEMORY = 2,    /* one for each page that could be read */
+    STACK_PIECE_RUNTIME = 3,   /* an item of runtimes/cpython/items.h follows the header */
 };
 
 enum stack_piece_flags {

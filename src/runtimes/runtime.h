@@ -57,6 +57,23 @@ struct runtime_image {
     /* Sets each of `addresses` to that symbol's place in the process, or to 0. Slow. */
     void (*find_symbols)(const struct runtime_image *image, const char *const *names, size_t count,
                          uint64_t *addresses);
+    void *shared; /* what the class's `share` gave, or NULL */
+};
+
+/* Something that was taken for a runtime at the event, beside the stack. It is aligned to 8. */
+struct runtime_item {
+    const void *data;
+    size_t size;
+};
+
+/* The user frames of a stack that has been unwound. */
+struct runtime_stack {
+    struct frame *frames;
+    size_t count, capacity;
+    enum stack_end end;
+    bool is_captured; /* by the recorder, and not by the program for an event of its own */
+    const struct runtime_item *items;
+    size_t item_count;
 };
 
 struct runtime_class {
@@ -74,4 +91,9 @@ struct runtime_class {
     void (*begin_stack)(void *state);
     /* Optional. Offered every frame, native or not, before the unwinder takes it. */
     enum foreign_result (*step)(void *state, struct foreign_step *step);
+    /* Optional. For frames that are not on the native stack: may change the whole of it. */
+    void (*finish_stack)(void *state, struct runtime_stack *stack);
+    /* Optional. What the class's processes have in common, made before the first is attached. */
+    void *(*share)(void *kernel_table);
+    void (*unshare)(void *shared);
 };

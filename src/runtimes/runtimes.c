@@ -28,6 +28,12 @@ struct process_runtimes {
 
 void runtime_finder_deinit(struct runtime_finder *finder)
 {
+    for (const struct runtime_class *const *class = runtime_classes; *class; class ++) {
+        void *shared = map_get(&finder->shared_by_class, (uintptr_t) * class);
+        if (shared)
+            (*class)->unshare(shared);
+    }
+    map_deinit(&finder->shared_by_class);
     map_deinit(&finder->class_of_binary);
     map_deinit(&finder->said);
 }
@@ -89,6 +95,16 @@ static void find_symbols(const struct runtime_image *image, const char *const *n
         addresses[i] += addresses[i] ? image->bias : 0;
 }
 
+static void *shared_by(struct runtime_finder *finder, const struct runtime_class *class)
+{
+    void *shared = map_get(&finder->shared_by_class, (uintptr_t) class);
+    if (shared || !class->share || !(shared = class->share(finder->kernel_table)) ||
+        map_put(&finder->shared_by_class, (uintptr_t) class, shared))
+        return shared;
+    class->unshare(shared);
+    return NULL;
+}
+
 void runtimes_offer(struct runtime_finder *finder, struct process_runtimes **result, int32_t pid,
                     const struct code_range *object)
 {
@@ -104,6 +120,7 @@ void runtimes_offer(struct runtime_finder *finder, struct process_runtimes **res
         return;
     runtimes->target.memory.reads_left = TARGET_READS_MAX;
     struct runtime_image image = {object->binary, object->bias, find_symbols};
+    image.shared = shared_by(finder, class);
     void *state = class->attach(&runtimes->target, &image);
     runtimes->attached[runtimes->count++] = (struct attached_runtime){class, state};
 }
@@ -142,4 +159,13 @@ enum foreign_result runtimes_step(void *context, struct foreign_step *step)
             result = runtime->class->step(runtime->state, step);
     }
     return result;
+}
+
+void runtimes_finish_stack(struct process_runtimes *runtimes, struct runtime_stack *stack)
+{
+    for (size_t i = 0; i < runtimes->count; i++) {
+        const struct attached_runtime *runtime = &runtimes->attached[i];
+        if (runtime->state && runtime->class->finish_stack)
+            runtime->class->finish_stack(runtime->state, stack);
+    }
 }

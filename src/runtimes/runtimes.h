@@ -8,7 +8,9 @@
 struct runtime_finder {
     void (*warn)(void *context, const char *message);
     void *context;
+    void *kernel_table; /* memory that the kernel's programs read as they take items, or NULL */
     struct map class_of_binary;
+    struct map shared_by_class;
     struct map said; /* hashes of the warnings */
 };
 
@@ -27,3 +29,6 @@ void runtimes_begin_stack(struct process_runtimes *runtimes, int32_t tid, uint64
 
 /* The `step` of a struct unwind_request, whose context is a struct process_runtimes. */
 enum foreign_result runtimes_step(void *context, struct foreign_step *step);
+
+/* After each stack has been unwound. */
+void runtimes_finish_stack(struct process_runtimes *runtimes, struct runtime_stack *stack);

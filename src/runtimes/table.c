@@ -1,9 +1,11 @@
 /* Every runtime whose frames Weft reads. */
 #include "runtimes/table.h"
 
+#include "runtimes/cpython/cpython.h"
 #include "runtimes/v8/v8.h"
 
 const struct runtime_class *const runtime_classes[] = {
+    &cpython_runtime, /* first, since it must see every frame */
     &v8_runtime,
     NULL,
 };

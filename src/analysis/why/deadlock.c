@@ -25,13 +25,17 @@ uint64_t deadlocked_since(const struct timeline_thread *thread, uint64_t ts)
         const struct timeline_slice *slice = lock_wait_at(member, ts);
         if (!slice || length == CYCLE_MAX)
             return TIME_NEVER;
-        if (!shortest || slice->time.end < shortest->time.end) {
+        /* A wait for the GIL is begun again every few milliseconds, so its end tells nothing. */
+        if ((!shortest || slice->time.end < shortest->time.end) &&
+            !stack_awaits_gil(slice_stack(slice))) {
             shortest = slice;
             first_out = member;
         }
         since = MAX(since, slice->time.start);
         member = slice_owner(slice);
     }
+    if (!shortest)
+        return TIME_NEVER;
     const struct timeline_call *call = call_during(first_out, shortest);
     bool was_killed = first_out->death <= shortest->time.end + SECOND / 10;
     return shortest->is_open || (call ? call->ending != ENDED_WELL : was_killed) ? since

@@ -37,6 +37,11 @@ static bool is_runtime(const struct frame *frame)
     return false;
 }
 
+static bool is_python(const struct frame *frame)
+{
+    return (frame->flags & FRAME_LANGUAGE_MASK) == FRAME_PYTHON;
+}
+
 /* The program's own functions may be called anything, so they do not count. */
 bool stack_mentions(const struct stack *stack, bool in_kernel, const char *const *words)
 {
@@ -44,7 +49,7 @@ bool stack_mentions(const struct stack *stack, bool in_kernel, const char *const
         const struct frame *frame = &stack->frames[i];
         if (!frame->function || (frame->module->kind == MODULE_KERNEL) != in_kernel)
             continue;
-        if (!in_kernel && !is_runtime(frame))
+        if (!in_kernel && (!is_runtime(frame) || is_python(frame)))
             return false;
         for (const char *const *word = words; *word; word++)
             if (strcasestr(frame->function, *word))
@@ -70,14 +75,41 @@ enum futex_use stack_futex_use(const struct stack *stack)
                : FUTEX_NONE;
 }
 
+/* CPython's own locks are semaphores. Its one condition variable is that of the GIL. */
+bool stack_awaits_gil(const struct stack *stack)
+{
+    uint32_t i = 0, count = stack ? stack->count : 0;
+    bool is_on_condition = false;
+    for (; i < count && !(stack->frames[i].flags & (FRAME_MACHINERY | FRAME_LANGUAGE_MASK)); i++) {
+        const struct frame *frame = &stack->frames[i];
+        if (!frame_is_foreign(frame))
+            return false;
+        is_on_condition |= frame->function && strstr(frame->function, "pthread_cond_");
+    }
+    if (!is_on_condition || i == count || !(stack->frames[i].flags & FRAME_MACHINERY))
+        return false;
+    while (i < count && !frame_language(&stack->frames[i]))
+        i++;
+    return i < count && is_python(&stack->frames[i]);
+}
+
 bool frame_is_foreign(const struct frame *frame)
 {
     return frame->module->kind == MODULE_KERNEL || is_runtime(frame);
 }
 
-const struct frame *stack_own_frame(const struct stack *stack)
+/* To the author of a program in another language, the native code that it calls is a library's. */
+uint32_t stack_first_own(const struct stack *stack)
 {
     for (uint32_t i = 0; stack && i < stack->count; i++)
+        if (frame_language(&stack->frames[i]) && !frame_is_foreign(&stack->frames[i]))
+            return i;
+    return 0;
+}
+
+const struct frame *stack_own_frame(const struct stack *stack)
+{
+    for (uint32_t i = stack_first_own(stack); stack && i < stack->count; i++)
         if (!frame_is_foreign(&stack->frames[i]))
             return &stack->frames[i];
     return NULL;
@@ -85,7 +117,7 @@ const struct frame *stack_own_frame(const struct stack *stack)
 
 const struct frame *stack_named_frame(const struct stack *stack)
 {
-    for (uint32_t i = 0; stack && i < stack->count; i++)
+    for (uint32_t i = stack_first_own(stack); stack && i < stack->count; i++)
         if (stack->frames[i].function && !frame_is_foreign(&stack->frames[i]))
             return &stack->frames[i];
     return NULL;
@@ -109,7 +141,8 @@ bool stack_reclaims_memory(const struct stack *stack)
 const struct frame *stack_user_frame(const struct stack *stack)
 {
     for (uint32_t i = 0; stack && i < stack->count; i++)
-        if (stack->frames[i].module->kind != MODULE_KERNEL)
+        if (stack->frames[i].module->kind != MODULE_KERNEL &&
+            (!(stack->frames[i].flags & FRAME_MACHINERY) || i + 1 == stack->count))
             return &stack->frames[i];
     return NULL;
 }

@@ -22,10 +22,16 @@ bool stack_mentions(const struct stack *stack, bool in_kernel, const char *const
 /* FUTEX_NONE if the stack is NULL or does not tell. */
 enum futex_use stack_futex_use(const struct stack *stack);
 
+/* Whether the thread waits for Python's global interpreter lock. */
+bool stack_awaits_gil(const struct stack *stack);
+
 /* Whether it is in the kernel or the language's own libraries. */
 bool frame_is_foreign(const struct frame *frame);
 
-/* The innermost frame that is not foreign, or NULL. */
+/* Where to look for the program's own frames: at its innermost in a language, or else at 0. */
+uint32_t stack_first_own(const struct stack *stack);
+
+/* The innermost frame from there on that is not foreign, or NULL. */
 const struct frame *stack_own_frame(const struct stack *stack);
 
 /* The innermost of those that has a name, or NULL. */
@@ -37,7 +43,7 @@ bool stack_has_function(const struct stack *stack, const char *function);
 /* Whether the kernel is making room, for lack of memory or because of a cgroup's limit. */
 bool stack_reclaims_memory(const struct stack *stack);
 
-/* The innermost frame outside the kernel, or NULL. */
+/* The innermost frame outside the kernel and a runtime's machinery, or NULL. */
 const struct frame *stack_user_frame(const struct stack *stack);
 
 /* Equal for stacks that came the same way through the program, wherever the kernel then was. */

@@ -84,6 +84,7 @@ static bool is_idle(const struct timeline_thread *thread, const struct timeline_
     enum futex_use use = stack_futex_use(slice_stack(slice));
     bool is_for_work = call->kind == CALL_POLL || call->kind == CALL_IDLE ||
                        (call->kind == CALL_FUTEX && use != FUTEX_IS_LOCK && !call->futex.is_lock &&
+                        !stack_awaits_gil(slice_stack(slice)) &&
                         (thread->is_shared ||
                          (call->ending != ENDED_BY_TIMEOUT && !is_brief_pause(thread, slice))));
     return is_for_work && !is_taken(thread, slice->time.start);

@@ -102,6 +102,8 @@ static void put_wait(struct path_walk *walk, const struct path_step *step, const
     if (step->slice && step->slice->wait && step->slice->wait->lock_file) {
         buffer_append_text(out, "waiting on the lock on ");
         escape_terminal_text(out, step->slice->wait->lock_file);
+    } else if (stack_awaits_gil(slice_stack(step->slice))) {
+        buffer_append_text(out, "waiting for the GIL");
     } else if (use == FUTEX_IS_JOIN) {
         buffer_append_text(out, "in pthread_join()");
     } else if (symbol) {
@@ -190,11 +192,14 @@ static void put_hop(struct path_walk *walk, const struct share_story *story, siz
     }
     put_wait(walk, hop, "blocked", out);
     /* Where it waited is all that tells one nameless futex from another. */
-    if (hop->use != FUTEX_NONE && hop->use != FUTEX_IS_JOIN && !name_futex(walk, hop))
+    bool is_gil = stack_awaits_gil(slice_stack(hop->slice));
+    if (is_gil || (hop->use != FUTEX_NONE && hop->use != FUTEX_IS_JOIN && !name_futex(walk, hop)))
         put_place(out, "from", slice_stack(hop->slice));
-    buffer_append_text(out, hop->use != FUTEX_IS_LOCK ? ", waiting for "
-                            : hop->names_holder       ? ", held by "
-                                                      : ", behind ");
+    /* Only the thread that lets the GIL go wakes those that wait for it. */
+    buffer_append_text(out, is_gil                      ? ", held by "
+                            : hop->use != FUTEX_IS_LOCK ? ", waiting for "
+                            : hop->names_holder         ? ", held by "
+                                                        : ", behind ");
     put_next_thread(story, index + 1, out);
     buffer_append_text(out, stands_for_several(story, next) ? ", which were " : ", which was ");
 }

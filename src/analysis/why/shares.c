@@ -276,7 +276,7 @@ static uint64_t samples_in(const struct share_sum *share, const char *function)
 static const struct frame *find_common_frame(const struct share_sum *share)
 {
     const struct stack *stack = share->shown.stack;
-    for (uint32_t i = 0; i < stack->count; i++) {
+    for (uint32_t i = stack_first_own(stack); i < stack->count; i++) {
         const struct frame *frame = &stack->frames[i];
         if (frame->function && !frame_is_foreign(frame) &&
             samples_in(share, frame->function) * 2 >= share->shown.samples)

@@ -10,6 +10,7 @@
 #endif
 
 #include "base/proc.h"
+#include "runtimes/cpython/capture.h"
 
 struct tracee *tracee_add(struct tracer *tracer, int32_t pid, int32_t tid)
 {
@@ -168,15 +169,35 @@ size_t tracee_read_link(struct tracee *tracee, int32_t fd, char *text, size_t mo
 }
 
 /* As in the kernel programs: a thread's frames end at its arguments, or at its control block. */
-static uint64_t stack_size(struct tracee *tracee, uint64_t sp)
+static uint64_t stack_size(struct tracee *tracee, uint64_t sp, uint64_t thread_pointer)
 {
     struct proc_stat stat;
     if (!tracee->stack_start && proc_read_stat(tracee->pid, tracee->tid, &stat))
         tracee->stack_start = stat.stack_start;
     if (tracee->stack_start - sp <= STACK_COPY_MAX)
         return tracee->stack_start - sp;
-    uint64_t size = read_thread_pointer(tracee) - sp;
+    uint64_t size = thread_pointer - sp;
     return size <= STACK_COPY_MAX ? size : STACK_COPY_BLIND;
+}
+
+struct stopped_python {
+    struct draft *draft;
+    const struct tracee *tracee;
+};
+
+static bool read_python(void *context, uint64_t address, void *to, size_t size)
+{
+    return tracee_read(((struct stopped_python *)context)->tracee, address, to, size) == size;
+}
+
+static bool keep_python(void *context, const void *item, size_t size)
+{
+    struct draft *draft = ((struct stopped_python *)context)->draft;
+    if (draft_is_over_budget(draft) || draft->size + DRAFT_PIECE_MAX > DRAFT_SIZE)
+        return false;
+    memcpy((struct piece_header *)draft_room(draft) + 1, item, size);
+    draft_keep(draft, PART_STACK, STACK_PIECE_RUNTIME, 0, sizeof(struct piece_header) + size);
+    return true;
 }
 
 void tracee_add_stack(struct tracer *tracer, struct tracee *tracee)
@@ -188,13 +209,17 @@ void tracee_add_stack(struct tracer *tracer, struct tracee *tracee)
         return;
     }
     draft_add_registers(tracer->draft, saved);
-    uint64_t sp = saved[SAVED_SP], size = stack_size(tracee, sp);
+    uint64_t thread_pointer = read_thread_pointer(tracee);
+    uint64_t sp = saved[SAVED_SP], size = stack_size(tracee, sp, thread_pointer);
     uint64_t start = sp - STACK_RED_ZONE;
     size_t count = tracee_read(tracee, start, tracer->stack, size + STACK_RED_ZONE);
     /* The red zone may lie in a page that the stack has yet to grow into. */
     if (!count)
         count = tracee_read(tracee, start = sp, tracer->stack, size);
     draft_add_stack_memory(tracer->draft, start, tracer->stack, count);
+    struct stopped_python thread = {tracer->draft, tracee};
+    python_capture_frames(&(struct python_capture){read_python, keep_python, &thread},
+                          thread_pointer);
 }
 
 void tracee_publish(struct tracer *tracer, struct tracee *tracee, bool is_vital)

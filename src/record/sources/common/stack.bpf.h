@@ -11,6 +11,7 @@
 #pragma once
 
 #include "kernel/stack_wire.h"
+#include "record/sources/common/python.bpf.h"
 #include "record/sources/common/ring.bpf.h"
 
 #define TASK_FORKED_WITHOUT_EXEC 0x40
@@ -170,6 +171,7 @@ static __noinline bool stack_capture_user(struct ring *ring)
             return true;
     }
     stack_copy(ring->index, sp, stack_top(task, sp));
+    python_walk(ring->index, THREAD_POINTER(task));
     return true;
 }
 

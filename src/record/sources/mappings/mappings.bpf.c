@@ -1,4 +1,5 @@
 /* Reports the code of each new program, and later changes where the syscalls source is off. */
+#include "record/sources/common/python_known.bpf.h"
 #include "record/sources/common/stack_mappings.bpf.h"
 
 #include <bpf/bpf_tracing.h>

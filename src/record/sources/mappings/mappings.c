@@ -1,10 +1,13 @@
 /* The source that follows the targets' code: it gives the state dump, and stacks to the others. */
+#include <sys/mman.h>
+
 #include "base/clock.h"
 #include "base/text.h"
 #include "binary/symbolizer.h"
 #include "record/sources/common/rootless.h"
 #include "record/sources/mappings/stacks.h"
 #include "record/sources/mappings/variables.h"
+#include "runtimes/cpython/items.h"
 
 #include "record/sources/mappings/mappings.bpf.skel.h"
 
@@ -52,6 +55,11 @@ static struct error *follow_in_kernel(struct mappings *mappings, struct session 
     bpf_program__set_autoload(skeleton->progs.weft_code_room, on_lock);
     bpf_program__set_autoload(skeleton->progs.weft_code_lock, on_lock);
     TRY(kernel_load(session, skeleton->obj));
+    void *known = mmap(NULL, sizeof(struct python_known_texts), PROT_READ | PROT_WRITE, MAP_SHARED,
+                       bpf_map__fd(skeleton->maps.weft_py_known), 0);
+    if (known == MAP_FAILED)
+        return error_system(errno, "cannot map the kernel program's table of Python names");
+    mappings->processes.runtime_finder.kernel_table = known;
     mappings->maker.naming_program = bpf_program__fd(skeleton->progs.weft_name);
     mappings->maker.kernel_name = skeleton->bss->kernel_name;
     TRY(opener_create(bpf_map__fd(skeleton->maps.weft_new_files),
@@ -123,6 +131,8 @@ static void destroy(void *state)
     variable_names_deinit(&mappings->variables);
     stack_maker_deinit(&mappings->maker);
     processes_deinit(&mappings->processes);
+    if (mappings->processes.runtime_finder.kernel_table)
+        munmap(mappings->processes.runtime_finder.kernel_table, sizeof(struct python_known_texts));
     mappings_bpf__destroy(mappings->skeleton);
     free(mappings);
 }

@@ -135,6 +135,13 @@ static void add_user_frames(struct stack_maker *maker, const struct unwind_regis
     enum stack_end end;
     struct frame *frames = maker->frames + maker->stack.count;
     size_t count = unwind(maker->unwinder, &request, frames, most, &end);
+    if (runtimes) {
+        struct runtime_stack whole = {
+            frames, count, most, end, maker->is_captured, maker->items, maker->item_count};
+        runtimes_finish_stack(runtimes, &whole);
+        count = whole.count;
+        end = whole.end;
+    }
     if (maker->process && maker->process->jit)
         symbolizer_name_jit(maker->symbolizer, frames, count, maker->ts, maker->jit_names,
                             sizeof maker->jit_names);
@@ -168,6 +175,8 @@ const struct stack *stack_from_record(void *context, const struct kernel_record 
 {
     struct stack_maker *maker = context;
     maker->stack = (struct stack){.frames = maker->frames};
+    maker->is_captured = true;
+    maker->item_count = 0;
     const struct stack_registers_piece *registers = NULL;
     size_t piece_count = 0;
     uint64_t position = record->pieces_start;
@@ -180,6 +189,10 @@ const struct stack *stack_from_record(void *context, const struct kernel_record 
                 maker->stack.end = STACK_NO_MEMORY;
         } else if (piece->kind == STACK_PIECE_REGISTERS) {
             registers = (const void *)piece;
+        } else if (piece->kind == STACK_PIECE_RUNTIME) {
+            if (maker->item_count < STACK_ITEMS_MAX)
+                maker->items[maker->item_count++] =
+                    (struct runtime_item){piece + 1, piece->size - sizeof *piece};
         } else if (piece_count < STACK_PIECES_MAX) {
             const struct stack_memory_piece *memory = (const void *)piece;
             maker->pieces[piece_count++] = (struct stack_piece){
@@ -210,6 +223,8 @@ const struct stack *stack_from_memory(void *context, int32_t pid, uint64_t ts, u
         .ip_is_after_call = true,
     };
     maker->stack = (struct stack){.frames = maker->frames};
+    maker->is_captured = false;
+    maker->item_count = 0;
     maker->tid = 0;
     maker->ts = ts;
     maker->pieces[0] = (struct stack_piece){sp, size, memory};

@@ -7,6 +7,7 @@
 
 /* An alternate signal stack and the thread's own, with their partial pages. */
 #define STACK_PIECES_MAX (2 * (STACK_COPY_MAX / STACK_PAGE_SIZE + 2))
+#define STACK_ITEMS_MAX 16384
 
 struct stack_maker {
     struct mapped_processes *processes;
@@ -27,6 +28,9 @@ struct stack_maker {
     char jit_names[64 << 10];
     struct stack stack;
     struct stack_piece pieces[STACK_PIECES_MAX];
+    bool is_captured;
+    size_t item_count;
+    struct runtime_item items[STACK_ITEMS_MAX];
     struct frame frames[STACK_KERNEL_DEPTH + UNWIND_FRAMES_MAX];
 };
 

@@ -1,6 +1,7 @@
 /* What the kernel can see of the lock that a sleeping thread waits for. locks.c interprets it. */
 #pragma once
 
+#include "record/sources/common/python.bpf.h"
 #include "record/sources/common/ring.bpf.h"
 #include "record/sources/common/stack_files.bpf.h"
 #include "record/sources/common/target.bpf.h"
@@ -25,6 +26,8 @@ enum {
 #define WAIT_FOR_OPEN_FILE_LOCK 38 /* F_OFD_SETLKW */
 #define LOCK_STEPS 64
 #define KNOWN_PIDS 4096
+#define GIL_INTERVAL_MAX 1000000000
+#define LOWEST_ADDRESS 0x10000
 
 struct list_head___locks {
     void *next;
@@ -202,6 +205,28 @@ static __always_inline bool locks_file(const struct current_call *call)
             (command == WAIT_FOR_RECORD_LOCK || command == WAIT_FOR_OPEN_FILE_LOCK));
 }
 
+/*
+ * The GIL is an interval in microseconds, its holder's state, a flag and a count, followed by a
+ * condition variable. That state has the thread's pthread_t and then its id, at a place that
+ * depends on the version. Returns the id, or 0 if the memory is anything else.
+ */
+__noinline int weft_gil_holder(__u64 futex)
+{
+    /* The futex is 40 bytes into the condition variable, or 32 from glibc 2.41. */
+    __u64 words[4];
+    if (bpf_probe_read_user(words, sizeof words, (const void *)((futex & ~7ULL) - 72)))
+        return 0;
+    __u64 holder = (__u32)words[2] == 1 && words[0] - 1 < GIL_INTERVAL_MAX   ? words[1]
+                   : (__u32)words[3] == 1 && words[1] - 1 < GIL_INTERVAL_MAX ? words[2]
+                                                                             : 0;
+    if (holder < LOWEST_ADDRESS || holder % 8 ||
+        bpf_probe_read_user(words, sizeof words, (const void *)(holder + THREAD_SELF_3_12 * 8)))
+        return 0;
+    if (words[0] >> 32 && words[0] % 16 == 0 && words[1] - 1 < FUTEX_TID_MASK)
+        return words[1];
+    return words[2] >> 32 && words[2] % 16 == 0 && words[3] - 1 < FUTEX_TID_MASK ? words[3] : 0;
+}
+
 /* Another thread's memory is out of reach here, so the recorder reads that. */
 static __always_inline void sight_lock(struct task_struct *task, struct lock_sight *sight,
                                        const bool is_current)
@@ -210,6 +235,12 @@ static __always_inline void sight_lock(struct task_struct *task, struct lock_sig
     __u32 operation = call.arguments[1];
     if (locks_file(&call))
         return sight_file_lock(task, sight, call.arguments[0], call.number == CALL_FLOCK);
+    if (is_current && call.number == CALL_FUTEX &&
+        (operation & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET &&
+        (sight->locker = weft_gil_holder(call.arguments[0]))) {
+        sight->kind = LOCK_GIL;
+        return;
+    }
     if (call.number != CALL_FUTEX || !futex_may_be_lock(operation, call.arguments[2]))
         return;
     sight->address = call.arguments[0];

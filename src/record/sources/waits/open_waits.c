@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "record/sources/common/stack_mappings_wire.h"
 #include "record/sources/waits/locks.h"
+#include "runtimes/cpython/capture.h"
 
 /* Beyond this, stacks get their first user frame only. */
 #define MEMORY_MAX ((size_t)64 << 20)
@@ -50,13 +51,14 @@ struct error *open_waits_note(const struct bpf_link *iterator, struct buffer *lo
     return lock_waits->failed ? error_no_memory() : NULL;
 }
 
-/* Every size here is a multiple of 8, as in a ring. */
+/* Each piece starts at a multiple of 8, as in a ring. */
 static void add_piece(struct buffer *records, struct piece_header header, const void *data,
                       size_t size)
 {
     header.size = (__u16)(sizeof header + size);
     buffer_append(records, &header, sizeof header);
     buffer_append(records, data, size);
+    buffer_append(records, &(uint64_t){0}, -size % 8);
 }
 
 static void add_memory(struct buffer *records, const struct thread_report *report)
@@ -78,6 +80,28 @@ static void add_memory(struct buffer *records, const struct thread_report *repor
             return;
         memory.address += size;
     }
+}
+
+struct waiting_python {
+    struct buffer *records;
+    pid_t tid;
+};
+
+static bool read_python(void *context, uint64_t address, void *to, size_t size)
+{
+    struct iovec here = {to, size}, there = {(void *)(uintptr_t)address, size};
+    return process_vm_readv(((struct waiting_python *)context)->tid, &here, 1, &there, 1, 0) ==
+           (ssize_t)size;
+}
+
+static bool keep_python(void *context, const void *item, size_t size)
+{
+    struct buffer *records = ((struct waiting_python *)context)->records;
+    if (records->size >= memory_fit(MEMORY_MAX))
+        return false;
+    add_piece(records, (struct piece_header){.kind = STACK_PIECE_RUNTIME, .part = PART_STACK}, item,
+              size);
+    return true;
 }
 
 static void add_lock_file(struct buffer *records, const struct wait_record *record)
@@ -112,8 +136,12 @@ static void add_record(struct buffer *records, const struct thread_report *repor
         return;
     piece.kind = STACK_PIECE_REGISTERS;
     add_piece(records, piece, report->saved, sizeof report->saved);
-    if (SAVED_MODE_IS_NATIVE(report->saved[SAVED_MODE]))
-        add_memory(records, report);
+    if (!SAVED_MODE_IS_NATIVE(report->saved[SAVED_MODE]))
+        return;
+    add_memory(records, report);
+    struct waiting_python thread = {records, (pid_t)record.header.tid};
+    python_capture_frames(&(struct python_capture){read_python, keep_python, &thread},
+                          report->thread_pointer);
 }
 
 static struct wait_record *record_of(const struct open_waits *open, const struct open_wait *wait)

@@ -22,6 +22,7 @@ enum lock_kind {
     LOCK_FUTEX, /* which may yet prove to be no lock */
     LOCK_FLOCK,
     LOCK_RECORD, /* of fcntl, whether a process or an open file holds it */
+    LOCK_GIL,    /* Python's global interpreter lock */
 };
 
 /* What was seen, at one moment, of the lock that a thread waits for. */
@@ -29,7 +30,7 @@ struct lock_sight {
     __u32 kind;
     /* Of a file lock. */
     __u32 fd;
-    __u32 locker; /* the process that took it, or 0 */
+    __u32 locker; /* the process that took it, or 0; of the GIL, its holder's own id */
     /* Of a futex: the call's arguments, and the memory before and from its address. */
     __u32 operation;
     __u64 address;
@@ -74,7 +75,8 @@ struct wait_record {
 /* What the iterator writes for a traced thread that is waiting. */
 struct thread_report {
     struct wait_record record;
-    __u64 stack_top;        /* or 0 */
+    __u64 stack_top; /* or 0 */
+    __u64 thread_pointer;
     __u32 is_still_waiting; /* if not, its stack is no longer that of the wait */
     __u32 kernel_size;
     __u64 saved[SAVED_COUNT]; /* with no ip if the thread has no user side */

@@ -315,6 +315,7 @@ static __always_inline void report_stack(struct task_struct *task)
     bpf_probe_read_kernel(report.saved, sizeof report.saved, (void *)bpf_task_pt_regs(task));
     const struct task_struct___stack *owner = (const void *)task;
     __u64 sp = report.saved[SAVED_SP];
+    report.thread_pointer = THREAD_POINTER(owner);
     report.stack_top = sp - owner->sas_ss_sp < owner->sas_ss_size
                            ? owner->sas_ss_sp + owner->sas_ss_size
                            : stack_top(owner, sp);

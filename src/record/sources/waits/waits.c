@@ -94,6 +94,9 @@ static void describe_lock(struct waits *waits, const struct wait_record *record,
         owner = futex_owner(record, &waits->owners, is_open ? record->header.ts : since);
         if (owner)
             values[0] = value_unsigned(record->wait.lock.address);
+    } else if (record->wait.lock.kind == LOCK_GIL) {
+        owner = owner_table_find(&waits->owners, (int32_t)record->header.pid,
+                                 (int32_t)record->wait.lock.locker, since);
     } else if (is_open && is_file_lock(&record->wait.lock)) {
         owner = file_lock_owner(record, waits->session, &waits->heir_search);
     } else if (note) {

@@ -1,0 +1,1 @@
+library_sources += files('capture.c', 'cpython.c', 'texts.c')

@@ -1,0 +1,143 @@
+"""Python's frames in stacks. The oracle is what Python itself says of its stack."""
+
+import json
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
+
+import pytest
+from guest import each_guest
+from harness import PROGRAMS, events, named, weft
+from stack_checks import is_complete
+from users import nobody_fixture  # noqa: F401
+
+PYTHON = "/usr/bin/python3"
+SHAPES, WORK = PROGRAMS / "python" / "shapes.py", PROGRAMS / "python" / "work.py"
+MARKS = ["--only", "syscalls", "-s", "access,faccessat", "--stacks", "syscalls"]
+
+
+def python_frames(event):
+    return [[frame["function"], frame["file"], frame["line"]] for frame in event.get("stack", [])
+            if frame.get("language") == "python"]
+
+
+def names(event):
+    return [function for function, _, _ in python_frames(event)]
+
+
+def marks(all_events):
+    found = {}
+    for event in all_events:
+        for value in event["fields"].values():
+            if "stack" in event and str(value).startswith("/mark/"):
+                found[value.removeprefix("/mark/")] = event
+    return found
+
+
+def check_shapes(all_events, output):
+    said, found = json.loads(output), marks(all_events)
+    assert len(said) > 80 and found.keys() == said.keys()
+    for name, frames in said.items():
+        assert python_frames(found[name]) == frames, name
+        assert is_complete(found[name]), name
+    order = [frame["function"] or "" for frame in found["callback"]["stack"]]
+    sort = next(index for index, function in enumerate(order) if "qsort" in function)
+    assert order.index("compare") < sort < order.index("main")
+
+
+def record_shapes(trace, *python):
+    result = weft("record", "-o", trace, *MARKS, "--", *python, SHAPES)
+    assert "Python" not in result.stderr
+    check_shapes(events(trace), result.stdout)
+
+
+def test_frames_are_those_that_python_gives(trace):
+    record_shapes(trace, PYTHON)
+
+
+def test_python_in_a_shared_library_and_a_namespace(trace, program):
+    python = program("python/embedded.c", f"-l:{sysconfig.get_config_var('INSTSONAME')}")
+    record_shapes(trace, "unshare", "--pid", "--fork", "--mount-proc", python)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["3.12", "3.13", "3.14"])
+def test_later_versions(trace, version):
+    python = shutil.which(f"python{version}")
+    if not python:
+        pytest.skip(f"python{version} is not on PATH")
+    record_shapes(trace, python)
+
+
+@pytest.mark.slow
+def test_system_calls_have_frames_without_root(nobody):
+    result = nobody.run("record", *MARKS, "--", PYTHON, nobody.copy(SHAPES))
+    check_shapes(events(nobody.trace), result.stdout)
+
+
+@pytest.mark.slow
+@each_guest
+def test_other_kernels(guest, tmp_path):
+    if not guest.architecture.is_native:
+        pytest.skip("the guest has no Python of its architecture")
+    library = Path(sysconfig.get_path("stdlib"))
+    files = {str(path): path.read_bytes() for path in (library / "encodings").glob("*.py")}
+    files[str(library / "os.py")] = b""
+    files["/mark.py"] = b"import posix\ndef f():\n posix.access('/mark/one', 0)\nf()\n"
+    script = ("PYTHONHOME=/usr weft record -o one.weft -F 49 --stacks '*' -e sched:sched_switch "
+              "--probe libc:access --probe kernel:do_faccessat -- python3 -S /mark.py")
+    result = guest.run(script, tmp_path, programs=[Path(PYTHON)], files=files, timeout=600)
+    event = marks(events(result.folder / "one.weft"))["one"]
+    assert python_frames(event) == [["f", "/mark.py", 3], ["<module>", "/mark.py", 4]]
+
+
+def test_samples_show_the_split_and_summaries_fold_the_interpreter(record, trace):
+    samples = named(record("--only", "samples", "-F", 999, "--", PYTHON, WORK, "split"), "sample")
+    stacks = [names(sample) for sample in samples if "split" in names(sample)]
+    assert len(stacks) > 0.9 * len(samples)
+    for function, share in ("large", 0.6), ("medium", 0.3), ("small", 0.1):
+        count = sum(function in each for each in stacks)
+        assert count / len(stacks) == pytest.approx(share, abs=0.03)
+    folded = weft("flame", "--folded", trace).stdout
+    assert ";<module>;split;large;spin;spin.<locals>.<genexpr> " in folded
+    assert not [line for line in folded.splitlines() if ";spin" in line and "_PyEval" in line]
+    everything = weft("flame", "--folded", "--all-frames", trace).stdout
+    assert ";_PyEval_EvalFrameDefault;<module>;split;" in everything
+
+
+def test_a_process_that_was_already_waiting(spawn, record):
+    process = spawn(PYTHON, WORK, "await_order", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    process.stdout.readline()
+    waits = named(record("-d", "100ms", "-p", process.pid), "wait")
+    assert names(waits[-1]) == ["await_order", "<module>"]
+
+
+def test_a_stack_past_the_limit_is_marked(record):
+    event = marks(record(*MARKS, "--", PYTHON, WORK, "too_deep"))["bottom"]
+    assert set(names(event)) == {"descend"} and len(names(event)) > 900
+    assert not is_complete(event)
+
+
+def test_an_unknown_version_gives_one_message(program, trace):
+    future = program("python/future.c", "-rdynamic")
+    result = weft("record", "-o", trace, *MARKS, "--", "sh", "-c", f"{future}; {future}")
+    assert result.stderr.count("stacks have no Python frames") == 1
+    event = marks(events(trace))["two"]
+    assert is_complete(event) and not python_frames(event)
+
+
+def share_texts(trace):
+    return [share["text"] for share in json.loads(weft("why", "--json", trace).stdout)["shares"]]
+
+
+def test_why_names_the_program_and_not_the_standard_library(record, trace):
+    record("--", PYTHON, WORK, "reserve_stock")
+    line = WORK.read_text().splitlines().index("def reserve_stock():") + 2
+    assert [text for text in share_texts(trace) if f"reserve_stock() at work.py:{line}" in text]
+
+
+def test_why_names_the_holder_of_the_gil(record, trace):
+    record("--", PYTHON, WORK, "gil")
+    assert [text for text in share_texts(trace) if "waiting for the GIL from gil()" in text
+            and "held by" in text and "hash_catalog() at work.py" in text]
