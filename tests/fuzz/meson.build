@@ -4,8 +4,8 @@ endif
 
 fuzzers = []
 foreach name : [
-  'app_ring', 'cpython', 'ctf', 'filter', 'perf_data', 'probe_code', 'probe_spec', 'protocols',
-  'trace', 'trace_dat', 'unwind', 'v8',
+  'app_ring', 'cpython', 'ctf', 'filter', 'hotspot', 'perf_data', 'probe_code', 'probe_spec',
+  'protocols', 'trace', 'trace_dat', 'unwind', 'v8',
 ]
   fuzzers += executable(
     'fuzz_' + name, 'fuzz_' + name + '.c', 'fuzz.c',

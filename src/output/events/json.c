@@ -4,6 +4,7 @@
 
 #include "base/escape.h"
 #include "base/map.h"
+#include "model/approximate.h"
 #include "output/events/pieces.h"
 
 struct json_type {
@@ -278,6 +279,8 @@ static void put_frame(struct buffer *out, const struct frame *frame)
         PUT_LITERAL(out, ", \"machinery\": true");
     if (frame->flags & FRAME_INLINED)
         PUT_LITERAL(out, ", \"inlined\": true");
+    if (frame->flags & FRAME_APPROXIMATE)
+        PUT_LITERAL(out, ", \"approximate\": true");
     put_char(out, '}');
 }
 

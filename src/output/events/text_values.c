@@ -1,6 +1,7 @@
 #include "output/events/text_values.h"
 
 #include "base/escape.h"
+#include "model/approximate.h"
 
 #define STACK_INDENT "        "
 
@@ -190,7 +191,7 @@ static void put_frame(struct buffer *out, const struct frame *frame)
     if (frame->function)
         put_char(out, ')');
     if (frame->file) {
-        PUT_LITERAL(out, " at ");
+        buffer_append_text(out, frame->flags & FRAME_APPROXIMATE ? " near " : " at ");
         escape_terminal_text(out, frame->file);
     }
     if (frame->file && frame->line) {

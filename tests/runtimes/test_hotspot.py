@@ -1,0 +1,183 @@
+"""Java frames. Versions that Debian lacks are sought in /usr/lib/jvm and in WEFT_TEST_JDKS."""
+
+import collections
+import os
+import platform
+import re
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import PROGRAMS, events, named
+from stack_checks import is_complete
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="HotSpot is read on x86-64")
+slow = pytest.mark.slow
+
+
+def find_jdk(version):
+    homes = [Path(home) for home in os.environ.get("WEFT_TEST_JDKS", "").split(":") if home]
+    for home in homes + sorted(Path("/usr/lib/jvm").glob("*")):
+        release = home / "release"
+        if release.exists() and re.search(rf'JAVA_VERSION="{version}\b', release.read_text()):
+            return home
+    pytest.skip(f"no JDK {version} in /usr/lib/jvm or WEFT_TEST_JDKS")
+
+
+@pytest.fixture(params=[17, pytest.param(21, marks=slow), pytest.param(25, marks=slow)])
+def jdk(request):
+    return find_jdk(request.param)
+
+
+@pytest.fixture(scope="module")
+def classes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("classes")
+    subprocess.run([find_jdk(17) / "bin/javac", "-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC",
+                    "-d", folder, *(PROGRAMS / "java").glob("*.java")], check=True)
+    return folder
+
+
+@pytest.fixture
+def watch(spawn, start_recording, trace, classes):
+    """Attaches to a JVM that is already running, and records it from "ready" to "done"."""
+
+    def run(command, *options):
+        java = spawn(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
+                     env=os.environ | {"CLASSPATH": str(classes)})
+        assert java.stdout.readline() == b"ready\n"
+        recorder = start_recording(*options, "-p", java.pid, stderr=subprocess.PIPE, text=True)
+        java.stdin.write(b"\n")
+        assert java.stdout.readline() == b"done\n"
+        recorder.send_signal(signal.SIGINT)
+        run.messages = recorder.communicate()[1]
+        assert recorder.returncode == 0, run.messages
+        return events(trace)
+
+    return run
+
+
+def java_frames(event):
+    return [frame for frame in event.get("stack", []) if frame.get("language") == "java"]
+
+
+def methods(event):
+    return [frame["function"] for frame in java_frames(event)]
+
+
+def check_oracle(all_events, written):
+    """Returns the stack of each of Oracle's writes."""
+    writes = {event["fields"]["count"]: event for event in all_events
+              if "count" in event["fields"] and "stack" in event}
+    lines = written.read_text().splitlines(keepends=True)
+    assert len(lines) == 26
+    for line in lines:
+        event = writes[len(line)]
+        ours = [f"{frame['function']},{frame['file']},{frame['line'] or 0}"
+                for frame in java_frames(event)]
+        assert ours[0] == "java.io.FileOutputStream.writeBytes,FileOutputStream.java,0"
+        assert ours[1].startswith("java.io.FileOutputStream.write,")
+        assert ours[2:] == line.split()
+        assert is_complete(event)
+        assert not any("approximate" in frame for frame in event["stack"])
+    return [writes[len(line)]["stack"] for line in lines]
+
+
+@pytest.fixture
+def oracle(program, tmp_path):
+    include = find_jdk(17) / "include"
+    library = program("java/through_c.c", "-shared", "-fPIC", f"-I{include}", f"-I{include}/linux")
+    return ["Oracle", tmp_path / "stacks.txt", library]
+
+
+WRITES = ("--only", "syscalls", "-s", "write", "-g")
+
+
+@pytest.mark.parametrize("mode", [
+    "-XX:+TieredCompilation",
+    pytest.param("-XX:TieredStopAtLevel=1", marks=slow),
+    pytest.param("-XX:-TieredCompilation", marks=slow),
+    pytest.param("-XX:+PreserveFramePointer", marks=slow),
+    pytest.param("-XX:+UseZGC", marks=slow),
+])
+def test_stacks_are_those_of_stack_walker(watch, jdk, oracle, mode):
+    stacks = check_oracle(watch([jdk / "bin/java", "-Xbatch", mode, *oracle], *WRITES), oracle[1])
+
+    def is_inlined(stack):
+        return any("inlined" in frame and frame.get("language") for frame in stack)
+
+    assert not is_inlined(stacks[0]) and is_inlined(stacks[20])
+    woven = ["Oracle.inner", "call_back", "Java_Oracle_throughC", "Oracle.throughC", "Oracle.main"]
+    assert [frame["function"] for frame in stacks[24] if frame["function"] in woven] == woven
+
+
+@slow
+def test_a_container_with_its_own_jdk(watch, oracle, tmp_path):
+    inside = tmp_path / "jdk"
+    inside.mkdir()
+    script = f'mount --bind {find_jdk(21)} {inside} && exec {inside}/bin/java "$@"'
+    check_oracle(watch(["unshare", "--mount", "sh", "-c", script, "sh", *oracle], *WRITES),
+                 oracle[1])
+
+
+@slow
+def test_without_root(nobody, classes):
+    shutil.copytree(classes, nobody.folder / "classes")
+    nobody.run("record", "--only", "samples", "--", find_jdk(17) / "bin/java", "-cp", "classes",
+               "Split", 3000)
+    found = [event for event in named(events(nobody.trace), "sample")
+             if methods(event) == ["Split.sixty", "Split.round", "Split.main"]]
+    assert len(found) > 100 and all(map(is_complete, found))
+
+
+def test_a_split_of_60_30_10(watch, jdk):
+    samples = named(watch([jdk / "bin/java", "Split", 6000], "--only", "samples", "-F", 3999),
+                    "sample")
+    leaves = collections.Counter(methods(event)[0] for event in samples if methods(event))
+    assert leaves.total() > 1000
+    for name, share in {"sixty": 60, "thirty": 30, "ten": 10}.items():
+        assert abs(100 * leaves[f"Split.{name}"] / leaves.total() - share) < 3, leaves
+
+
+CHAINS = [["main", "run", "round", *rest] for rest in
+          (["A.take", "a1", "a2"], ["B.take", "b1", "b2"], ["C.take", "c1", "arraycopy"])]
+
+
+@pytest.mark.parametrize("rounds, options", [
+    (15_000_000, ["-XX:-Inline"]),
+    pytest.param(2_000_000, ["-Xint"], marks=slow),
+    pytest.param(20_000_000, ["-XX:-Inline", "-XX:TieredStopAtLevel=1"], marks=slow),
+    pytest.param(20_000_000, ["-XX:-Inline", "-XX:+PreserveFramePointer"], marks=slow),
+    pytest.param(5_000_000, ["-XX:-Inline", "-XX:CompileCommand=quiet",
+                             "-XX:CompileCommand=exclude,Calls::*1"], marks=slow),
+], ids=["compiled", "interpreted", "c1", "frame-pointers", "mixed"])
+def test_no_frame_is_skipped_at_any_instruction(watch, jdk, rounds, options):
+    samples = named(watch([jdk / "bin/java", *options, "Calls", rounds], "--only", "samples",
+                          "-F", 3999), "sample")
+    main = collections.Counter(e["tid"] for e in samples if methods(e)).most_common(1)[0][0]
+    samples = [event for event in samples if event["tid"] == main]
+    checked = 0
+    for event in filter(is_complete, samples):
+        chain = [re.sub(r"^(Calls[.$]|java.lang.System.)", "", name or "?")
+                 for name in reversed(methods(event))]
+        if chain[1:2] != ["run"] and not {"round", "a1", "b1", "c1", "a2", "b2"} & set(chain):
+            continue
+        if not any(name.startswith(("java.", "jdk.")) or "init>" in name for name in chain):
+            assert any(chain == whole[:len(chain)] for whole in CHAINS), event
+            checked += 1
+    assert checked > 500
+    # Where adapters are all that runs, many instructions do not tell where the caller is.
+    assert sum(map(is_complete, samples)) > len(samples) * (0.8 if "exclude" in options[-1] else 0.99)
+
+
+@slow
+def test_an_unknown_version_gives_native_frames_and_one_message(watch, tmp_path):
+    home = tmp_path / "jdk"
+    shutil.copytree(find_jdk(21), home, symlinks=True, ignore=shutil.ignore_patterns("jmods", "src.zip"))
+    library = home / "lib/server/libjvm.so"
+    library.write_bytes(library.read_bytes().replace(b"_scopes_pcs_offset\0", b"_scopes_new_offset\0"))
+    samples = named(watch([home / "bin/java", "Split", 1000], "--only", "samples"), "sample")
+    assert samples and not any(map(java_frames, samples))
+    assert watch.messages.count("stacks have no Java frames") == 1
