@@ -69,7 +69,7 @@ def test_a_blocked_loop_is_the_culprits_own_time_and_a_queue_for_the_others(tell
     assert cause.get("behind", "GET /slow") == "GET /slow" and cause["dur"] > STALL / 2
 
 
-@pytest.mark.parametrize("story, comm", [("timer", "front"), ("worker", "worker")])
+@pytest.mark.parametrize("story, comm", [("timer", "front"), ("worker", "worker"), ("child", "sleep")])
 def test_what_an_event_loop_awaits_for_a_request(tell, story, comm):
     answer = why(tell(story))
     cause = own_cause(answer)
@@ -81,6 +81,12 @@ def test_a_wait_that_nothing_explains_is_said_to_be_unsure(tell):
     answer = why(tell("untold"))
     assert (answer["span"], answer["unsure"]) == ("GET /slow", True)
     assert own_cause(answer)["state"] == "unknown" and "bystander" not in blamed(answer)
+
+
+def test_a_loop_that_is_never_idle_is_not_taken_for_the_cause(tell):
+    """It polls without a timeout, so nothing shows the timer that the request awaits."""
+    answer = about(tell("saturated"), "GET /slow")
+    assert answer["dur"] >= STALL and answer["unsure"]
 
 
 def test_the_choice_is_what_is_furthest_above_its_kind(tell):

@@ -5,23 +5,16 @@
  * Such a thread is busy or idle. Busy time is the request's own, or it is queued behind another's.
  * An idle wait is for any work at all, and most are ended by other clients. Only the last one
  * before the request goes on says what it had been waiting for, and that for the whole time: a
- * timer, a worker thread, a child, or its own client. Where nothing says, no one is blamed.
+ * timer, a worker thread, a child, or its own client. A loop that is never idle shows that the
+ * request was not yet ready by serving newer ones. Where nothing says why, no one is blamed.
  */
-#include "analysis/why/walk.h"
-#include "base/clock.h"
+#include "analysis/why/loops.h"
 
-/* Polls count in milliseconds, and runtimes round either way. */
-#define TIMER_SLACK (2 * MILLISECOND)
+#include "base/clock.h"
 
 enum {
     HAND_OFFS_MAX = 256,
     LONG_IS_ONE_IN = 4,
-};
-
-struct loop_walk {
-    struct timeline_thread *thread;
-    uint64_t from, to;   /* what is left to explain */
-    uint64_t resumed_by; /* the request had gone on by then */
 };
 
 void add_untold(struct path_walk *walk, struct timeline_thread *thread, uint64_t from, uint64_t to)
@@ -73,7 +66,7 @@ static bool is_brief_pause(const struct timeline_thread *thread, const struct ti
     return work > MAX(length, MILLISECOND);
 }
 
-static bool is_idle(const struct timeline_thread *thread, const struct timeline_slice *slice)
+bool slice_is_idle(const struct timeline_thread *thread, const struct timeline_slice *slice)
 {
     const struct timeline_call *call =
         slice->state == THREAD_BLOCKED && slice->sleep == STATE_SLEEPING
@@ -98,21 +91,42 @@ static const struct timeline_slice *last_idle(const struct timeline_thread *thre
         const struct timeline_slice *slice = &thread->slices.items[i];
         if (slice->time.end <= from)
             break;
-        if (slice->time.start < to && is_idle(thread, slice))
+        if (slice->time.start < to && slice_is_idle(thread, slice))
             return slice;
     }
     return NULL;
 }
 
-/* The end of the last stretch of at least that length in which it was not idle, or else `from`. */
+/*
+ * If one request came and was answered within that time, and only then another, the loop went round
+ * without this one. Returns when the last such other request came, or else `from`.
+ */
+static uint64_t last_overtaken(const struct timeline_thread *thread, uint64_t from, uint64_t to)
+{
+    uint64_t came = from;
+    for (size_t i = FIRST_AFTER(thread->dealings, to - 1);
+         i-- > 0 && thread->dealings.items[i].time.start > from;) {
+        const struct dealing *dealing = &thread->dealings.items[i];
+        if (dealing->kind != DEALING_REPLIES || dealing->request->time.start <= from)
+            continue;
+        if (dealing->time.start <= came)
+            return came;
+        came = MAX(came, dealing->request->time.start);
+    }
+    return from;
+}
+
+/* The end of the last stretch of at least that length without a break, or else `from`. */
 static uint64_t last_long_work(const struct timeline_thread *thread, uint64_t from, uint64_t to,
                                uint64_t length)
 {
     while (to > from && to - from >= length) {
-        const struct timeline_slice *idle = last_idle(thread, from, to);
-        if (!idle || idle->time.end + MAX(length, (uint64_t)1) <= to)
+        size_t index = FIRST_AFTER(thread->dealings, to - 1);
+        uint64_t dealt = index ? MAX(from, thread->dealings.items[index - 1].time.start) : from;
+        const struct timeline_slice *idle = last_idle(thread, dealt, to);
+        if ((idle ? idle->time.end : dealt) + MAX(length, (uint64_t)1) <= to)
             return slice_at(thread, to - 1) ? to : from;
-        to = idle->time.start;
+        to = idle ? idle->time.start : dealt;
     }
     return from;
 }
@@ -150,22 +164,6 @@ static uint64_t timer_set_after(const struct loop_walk *loop, uint64_t known_fro
     return set_after;
 }
 
-/* Another thread of the process that ran out of work just then, after a long stretch of it. */
-static struct timeline_thread *find_finisher(const struct loop_walk *loop, uint64_t *finished_at)
-{
-    uint64_t half = (loop->to - loop->from) / 2;
-    for (struct timeline_thread *thread = loop->thread->sibling; thread != loop->thread;
-         thread = thread->sibling) {
-        uint64_t end = last_long_work(thread, loop->from, loop->resumed_by + TIMER_SLACK, half);
-        if (end > loop->from && end + TIMER_SLACK >= loop->to &&
-            end < loop->resumed_by + TIMER_SLACK) {
-            *finished_at = end;
-            return thread;
-        }
-    }
-    return NULL;
-}
-
 static bool is_for_own_client(const struct path_walk *walk, const struct path_step *step)
 {
     return walk->served && is_same_connection(walk->served->connection, step_descriptor(step));
@@ -177,61 +175,95 @@ static bool is_by_socket(const struct path_step *step)
            (step->call->kind == CALL_POLL && !step_descriptor(step)->kind);
 }
 
-/* Explains time up to the end of an idle wait, or finds the thread that can. */
-static void explain_idle(struct path_walk *walk, struct loop_walk *loop,
-                         const struct timeline_slice *idle, struct timeline_thread *home)
+static void add_timer(struct path_walk *walk, struct loop_walk *loop, uint64_t set_after,
+                      uint64_t known_from)
+{
+    struct path_step step = {loop->home, .state = PATH_TIMER,
+                             .text = "asleep on a timer of the event loop"};
+    uint64_t to = loop->to;
+    loop->to = last_long_work(loop->thread, set_after, MAX(set_after, known_from),
+                              (to - loop->from) / LONG_IS_ONE_IN);
+    WITH_DOUBT (walk, DOUBT_LOOP, known_from > loop->to + (to - loop->to) / 2)
+        shares_add(walk, &step, loop->to, to);
+}
+
+/* Whether the wait was ended by something that only this request can have been waiting for. */
+static bool follow_waker(struct path_walk *walk, struct loop_walk *loop,
+                         const struct timeline_slice *idle)
 {
     struct path_step step = step_of(walk, loop->thread, idle);
     struct timeline_thread *waker =
         step.is_retried || idle->time.end > loop->to ? NULL : step.waker;
-    uint64_t known_from = timer_known_from(loop), to = loop->to;
-    uint64_t set_after = known_from == TIME_NEVER ? to : timer_set_after(loop, known_from);
-    uint64_t work_length = (to - loop->from) / LONG_IS_ONE_IN;
-    bool has_timer = known_from != TIME_NEVER;
-    bool is_timer_sure = has_timer && known_from <= set_after + (to - set_after) / 2;
-    if (!is_timer_sure && waker && waker->task->pid == loop->thread->task->pid &&
-        step.waking != WOKEN_BY_PACKET) {
+    uint64_t to = loop->to;
+    if (waker && waker->task->pid == loop->thread->task->pid && step.waking != WOKEN_BY_PACKET) {
         loop->thread = waker;
-        return;
+        return true;
     }
     struct timeline_request *awaited = walk->served ? NULL : step_awaited_request(walk, &step);
-    struct timeline_thread *finisher;
-    if (is_for_own_client(walk, &step) || (!is_timer_sure && waker && !is_by_socket(&step))) {
-        loop->to = last_long_work(loop->thread, loop->from, idle->time.start, work_length);
+    if (is_for_own_client(walk, &step) || (waker && !is_by_socket(&step))) {
+        loop->to = last_long_work(loop->thread, loop->from, idle->time.start,
+                                  (to - loop->from) / LONG_IS_ONE_IN);
         WITH_DOUBT (walk, DOUBT_LOOP, !is_for_own_client(walk, &step) && waker->birth < loop->from)
             walk_wait(walk, step, loop->to, to);
     } else if (awaited) {
         walk_upstream(walk, awaited, (loop->to = MAX(loop->from, awaited->time.start)), to);
-    } else if (has_timer) {
-        loop->to = last_long_work(loop->thread, set_after, MAX(set_after, known_from), work_length);
-        WITH_DOUBT (walk, DOUBT_LOOP, known_from > loop->to + (to - loop->to) / 2)
-            shares_add(walk,
-                       &(struct path_step){home, .state = PATH_TIMER,
-                                           .text = "asleep on a timer of the event loop"},
-                       loop->to, to);
-    } else if ((finisher = find_finisher(loop, &loop->resumed_by))) {
-        walk->doubts |= 1U << DOUBT_LOOP;
-        loop->thread = finisher;
-        add_untold(walk, home, (loop->to = MIN(to, loop->resumed_by)), to);
-    } else {
-        loop->to = last_long_work(loop->thread, loop->from, idle->time.start, work_length);
-        add_untold(walk, home, loop->to, to);
-        walk->doubts |= (to - loop->to > TIMER_SLACK) << DOUBT_LOOP;
     }
-    loop->resumed_by = loop->to;
+    return loop->to < to;
+}
+
+/*
+ * Explains time up to a moment at which the request was not ready to go on, or finds the thread
+ * that can. That is the end of `idle`, unless it is NULL. The surest evidence is tried first.
+ */
+static void explain_pause(struct path_walk *walk, struct loop_walk *loop,
+                          const struct timeline_slice *idle)
+{
+    uint64_t known_from = timer_known_from(loop), to = loop->to;
+    uint64_t set_after = known_from == TIME_NEVER ? to : timer_set_after(loop, known_from);
+    bool is_timer_sure =
+        known_from <= set_after + (to - set_after) / 2 && to - set_after >= (to - loop->from) / 2;
+    struct job job = {0};
+    bool has_job = !is_timer_sure && !loop->has_sought_job && job_find(walk, loop, &job);
+    loop->has_sought_job = !has_job;
+    if (is_timer_sure) {
+        add_timer(walk, loop, set_after, known_from);
+    } else if (has_job && job.is_sure) {
+        job_walk(walk, &job, loop);
+    } else if (!idle || !follow_waker(walk, loop, idle)) {
+        if (has_job) {
+            job_walk(walk, &job, loop);
+        } else if (known_from != TIME_NEVER && set_after < to) {
+            add_timer(walk, loop, set_after, known_from);
+        } else {
+            loop->to = last_long_work(loop->thread, loop->from, idle ? idle->time.start : to - 1,
+                                      (to - loop->from) / LONG_IS_ONE_IN);
+            add_untold(walk, loop->home, loop->to, to);
+            walk->doubts |= (to - loop->to > TIMER_SLACK) << DOUBT_LOOP;
+        }
+    }
+    free(job.parts.items);
+    if (loop->to < to) {
+        loop->resumed_by = loop->end = loop->to;
+        loop->has_sought_job = false;
+    }
 }
 
 void walk_loop(struct path_walk *walk, struct timeline_thread *thread, uint64_t from, uint64_t to)
 {
-    struct loop_walk loop = {thread, from, to, to};
+    struct loop_walk loop = {thread, thread, from, to, to, to};
     unsigned doubts = walk->doubts;
     for (size_t i = 0; i < HAND_OFFS_MAX && from < loop.to; i++) {
         const struct timeline_slice *idle = last_idle(loop.thread, from, loop.to);
         uint64_t woken = idle ? MIN(idle->time.end, loop.to) : from;
-        walk_busy(walk, loop.thread, woken, loop.to, false);
-        loop.to = woken;
-        if (idle)
-            explain_idle(walk, &loop, idle, thread);
+        uint64_t paused = last_overtaken(loop.thread, woken, loop.to);
+        /* What it did after its last dealing with others was no longer a wait. */
+        size_t next = FIRST_AFTER(loop.thread->dealings, loop.to - 1);
+        uint64_t dealt = next ? loop.thread->dealings.items[next - 1].time.start : 0;
+        loop.resumed_by = MIN(loop.resumed_by, MAX(paused, dealt));
+        walk_busy(walk, loop.thread, paused, loop.to, false);
+        loop.to = paused;
+        if (from < paused)
+            explain_pause(walk, &loop, paused == woken ? idle : NULL);
     }
     add_untold(walk, thread, from, loop.to);
     walk->doubts = doubts;

@@ -166,6 +166,15 @@ static const struct timeline_request *in_hand(const struct request_table *table,
     return served && request_read_at(served) <= from && served->time.end >= to ? served : NULL;
 }
 
+const struct timeline_request *request_enclosing(const struct request_table *table,
+                                                 const struct timeline_thread *thread,
+                                                 uint64_t from, uint64_t to)
+{
+    size_t next = FIRST_AFTER(thread->dealings, from);
+    const struct timeline_request *before = in_hand(table, thread, next - 1, from, to);
+    return before == in_hand(table, thread, next, from, to) ? before : NULL;
+}
+
 const struct timeline_request *request_worked_for(const struct request_table *table,
                                                   const struct timeline_thread *thread,
                                                   uint64_t from, uint64_t to,

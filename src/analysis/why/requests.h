@@ -106,6 +106,12 @@ enum ownership {
 enum ownership request_ownership(const struct request_table *table, struct timeline_request *made,
                                  const struct timeline_request *served);
 
+/* The served request that both the dealing before that time and the one after it are for, or NULL.
+ */
+const struct timeline_request *request_enclosing(const struct request_table *table,
+                                                 const struct timeline_thread *thread,
+                                                 uint64_t from, uint64_t to);
+
 /*
  * The served request that a thread worked for between two of its dealings, or NULL if that is not
  * known. Where it is either of two and one is `favourite`, it is that.

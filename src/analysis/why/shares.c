@@ -75,9 +75,10 @@ static uint64_t futex_of(const struct path_step *step)
 /* Many short processes count as one, and in a tail so do all threads of one name. */
 static bool is_summed(const struct path_walk *walk, const struct timeline_thread *thread)
 {
-    return walk->path->tail || (thread->task->tid == thread->task->pid &&
-                                thread->birth > walk->span->ts && thread->death != TIME_NEVER &&
-                                thread->death - thread->birth < walk->span->dur / SHORT_IS_ONE_IN);
+    return walk->path->tail || walk->sums_threads ||
+           (thread->task->tid == thread->task->pid && thread->birth > walk->span->ts &&
+            thread->death != TIME_NEVER &&
+            thread->death - thread->birth < walk->span->dur / SHORT_IS_ONE_IN);
 }
 
 static const struct path_step *last_hop(const struct path_step *hops, size_t count,
@@ -169,7 +170,7 @@ static struct share_sum *find_share(struct path_walk *walk, const struct path_st
         return NULL;
     }
     share->threads = &share->own_threads;
-    if (!path->tail && is_summed(walk, step->thread)) {
+    if (!path->tail && !walk->sums_threads && is_summed(walk, step->thread)) {
         uint64_t program = (uintptr_t)name_of_task(step->thread->task)->program;
         share->threads = map_get(&walk->short_processes, program) ?: share->threads;
         walk->has_no_memory |= !map_put(&walk->short_processes, program, share->threads);

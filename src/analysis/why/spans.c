@@ -372,6 +372,11 @@ struct error *span_finder_explain_nothing(const struct span_finder *finder)
     qsort(all, count, sizeof(struct span_series *), compare_series);
     AUTO_BUFFER struct buffer names = {0};
     for (size_t i = 0; i < MIN(count, (size_t)NAMES_LISTED); i++) {
+        size_t first = 0;
+        while (all[first]->name != all[i]->name)
+            first++;
+        if (first < i)
+            continue;
         buffer_append_text(&names, i ? ", " : "");
         escape_terminal_text(&names, all[i]->name);
     }

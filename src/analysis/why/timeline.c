@@ -341,6 +341,10 @@ static struct error *finish(void *context)
             return error_no_memory();
         thread->sibling = first->sibling;
         first->sibling = thread;
+        if (thread->creator && thread->task->tid == thread->task->pid) {
+            thread->next_child = thread->creator->first_child;
+            thread->creator->first_child = thread;
+        }
     }
     timeline_index_requests(timeline);
     return TAKE(timeline->replay.failure);
@@ -359,8 +363,13 @@ struct error *timeline_create(struct input *input, const struct span_instance *s
     if (!timeline)
         return error_no_memory();
     for (size_t i = 0; i < count; i++) {
-        uint64_t end = spans[i].ts + MIN(spans[i].dur, TIME_NEVER - 1 - spans[i].ts) + 1;
-        if (!ARRAY_PUSH(&timeline->windows, (struct time_span){spans[i].ts, end}))
+        /* What a worker does just before and after a request tells whether it worked for it. */
+        uint64_t ts = spans[i].ts, length = MIN(spans[i].dur, TIME_NEVER / 2);
+        uint64_t margin = span_is_request(&spans[i]) ? length / 16 + 2 * MILLISECOND : 0;
+        struct time_span window = {ts - MIN(ts, margin),
+                                   ts + MIN(length + margin, TIME_NEVER - 1 - ts) + 1};
+        timeline->has_requests |= span_is_request(&spans[i]);
+        if (!ARRAY_PUSH(&timeline->windows, window))
             return error_no_memory();
     }
     if (count)

@@ -90,17 +90,19 @@ struct timeline_throttling {
 };
 
 struct timeline_thread {
-    const struct task *task;         /* within a struct timeline_name */
-    struct timeline_thread *sibling; /* the next of its process, in a ring */
-    struct timeline_thread *earlier; /* that had the same id */
-    struct timeline_thread *creator; /* or NULL */
-    uint64_t birth;                  /* 0 if it was not seen */
-    uint64_t death;                  /* or TIME_NEVER */
+    const struct task *task;                          /* within a struct timeline_name */
+    struct timeline_thread *sibling;                  /* the next of its process, in a ring */
+    struct timeline_thread *first_child, *next_child; /* the processes that it made */
+    struct timeline_thread *earlier;                  /* that had the same id */
+    struct timeline_thread *creator;                  /* or NULL */
+    uint64_t birth;                                   /* 0 if it was not seen */
+    uint64_t death;                                   /* or TIME_NEVER */
     uint64_t has_id_from;
     bool is_traced;
     bool shows_calls; /* it has made one, and the trace has every kind */
     ARRAY(struct timeline_slice) slices;
-    ARRAY(struct timeline_call) calls; /* those in which it left the CPU */
+    ARRAY(struct timeline_call)
+    calls; /* those in which it left the CPU, and for requests every epoll */
     ARRAY(struct timeline_sample) samples;
     ARRAY(struct timeline_throttling) throttlings;
     ARRAY(struct dealing) dealings;
@@ -147,6 +149,7 @@ struct timeline {
     uint64_t full_at;    /* when the memory allowed ran out, or TIME_NEVER */
     size_t footprint;
     bool has_resumptions; /* a blocked thread has got a CPU again */
+    bool has_requests;    /* among the spans */
     bool has_waits;       /* with stacks, if they are long */
 
     ARRAY(struct timeline_thread *) all_threads;

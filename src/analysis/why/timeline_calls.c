@@ -33,7 +33,7 @@ void timeline_begin_call(void *context, const struct replay_step *entry, struct 
                                           .is_epoll = type->is_epoll,
                                           .kind = kind};
     const struct value *timeout = kind == CALL_POLL ? value_at(entry->event, type->timeout) : NULL;
-    if (timeout)
+    if (timeout && timeout->i)
         thread->call.deadline =
             (int32_t)timeout->i < 0 ? TIME_NEVER : open->start + (uint32_t)timeout->i * MILLISECOND;
     if (kind == CALL_FUTEX)
@@ -94,6 +94,7 @@ static void keep_call(struct timeline *timeline, struct timeline_thread *thread,
         thread->polls_several |= !is_same_connection(thread->polled, call->awaited.descriptor);
     }
     if (call->kind == CALL_POLL && !call->deadline &&
+        ended->end - call->time.start > MILLISECOND / 2 &&
         (call->ending == ENDED_BY_TIMEOUT || call->awaited.descriptor->kind == DESCRIPTOR_TIMERFD))
         call->deadline = ended->end;
     TIMELINE_PUSH(timeline, &thread->calls, *call);
@@ -121,7 +122,9 @@ void timeline_end_call(void *context, const struct system_call *ended)
     if (call->ending == ENDED_BY_SIGNAL && call->futex.address)
         retract_release(timeline, thread);
     bool has_left_cpu = ended->thread->since >= call->time.start;
-    if ((has_left_cpu || !timeline->replay.has_switches) &&
+    /* A loop that is never idle still shows its turns, and tells of its timers. */
+    if ((has_left_cpu || (call->is_epoll && timeline->has_requests) ||
+         !timeline->replay.has_switches) &&
         timeline_keeps(timeline, call->time.start))
         keep_call(timeline, thread, ended);
     else if (has_left_cpu)

@@ -56,6 +56,7 @@ struct path_walk {
     const struct timeline_request *served; /* on whose behalf the thread in hand works, or NULL */
     unsigned doubts;                       /* a bit for each that holds for the step in hand */
     uint64_t doubtful[DOUBT_COUNT];
+    bool sums_threads;  /* of one name, since the work moves among them */
     bool is_of_typical; /* the span is only there for comparison */
     struct map shares, short_processes;
     struct buffer text;

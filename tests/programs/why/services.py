@@ -148,12 +148,31 @@ def story_batch():
         connection.recv(4096)
 
 
-def in_loop(stall):
+def in_loop(stall, is_saturated=False):
+    async def keep_busy():
+        while True:
+            await asyncio.sleep(0)
+
     async def handle(path):
+        if is_saturated and not tasks:
+            tasks.append(asyncio.create_task(keep_busy()))
+            await asyncio.sleep(STALL / 4)
         if path == "/slow":
             await stall()
 
+    tasks = []
     ask_among_others(start("front", serve_in_loop, handle), ["/slow"])
+
+
+def story_saturated():
+    in_loop(lambda: asyncio.sleep(STALL), is_saturated=True)
+
+
+def story_child():
+    async def stall():
+        await (await asyncio.create_subprocess_exec("sleep", str(STALL))).wait()
+
+    in_loop(stall)
 
 
 def story_blocked_loop():
