@@ -16,6 +16,7 @@ from users import nobody_fixture  # noqa: F401
 STACKS = PROGRAMS / "runtimes" / "node_stacks.js"
 SPLIT = PROGRAMS / "runtimes" / "node_split.js"
 CHAIN = PROGRAMS / "runtimes" / "node_chain.js"
+GARBAGE = PROGRAMS / "runtimes" / "node_garbage.js"
 FLAGS = ["--allow-natives-syntax", "--expose-gc"]
 ACCESS = ["--only", "syscalls", "-s", "access", "-g"]
 UNKNOWN = ["[unknown]", None, None]
@@ -161,6 +162,15 @@ def test_no_interruption_skips_or_invents_a_caller(node, record, tier):
             assert all(name in (link, "[unknown]") for name, link in zip(names, chain)), sample
     assert len(samples) > 1000
     assert unknown + sum(not is_complete(s) for s in samples) < 0.02 * len(samples)
+
+
+def test_why_names_a_collection_and_its_function(node, record, trace):
+    record("--", node, "--expose-gc", "--single-threaded-gc", GARBAGE)
+    answer = json.loads(weft("why", "--json", trace).stdout)
+    running = next(share for share in answer["path"] if share["state"] == "running")
+    assert running["garbage_collection"] > 0.5
+    assert "hoard() at node_garbage.js:6" in running["text"]
+    assert "% of it in garbage collection" in running["text"]
 
 
 def test_an_unknown_build_gives_native_frames_and_one_message(tmp_path, trace):

@@ -131,6 +131,24 @@ bool stack_has_function(const struct stack *stack, const char *function)
     return false;
 }
 
+bool stack_collects_garbage(const struct stack *stack)
+{
+    /* Where V8 starts a collection or a step of one, and the jobs of its helper threads. */
+    static const char *const collectors[] = {
+        "Heap::CollectGarbage", "Heap::PerformGarbageCollection", "IncrementalMarking::Step",
+        "ConcurrentMarking::",  "ScavengerCollector::",           "Sweeper::",
+        "PageEvacuationJob::",  "PointersUpdatingJob::",
+    };
+    static const char scope[] = "v8::internal::";
+    for (uint32_t i = 0; stack && i < stack->count; i++) {
+        const char *function = stack->frames[i].function;
+        for (size_t j = 0; starts_with(function, scope) && j < COUNT_OF(collectors); j++)
+            if (starts_with(function + strlen(scope), collectors[j]))
+                return true;
+    }
+    return false;
+}
+
 bool stack_reclaims_memory(const struct stack *stack)
 {
     return stack_mentions(stack, true,

@@ -40,6 +40,9 @@ const struct frame *stack_named_frame(const struct stack *stack);
 /* For names of one stack table, which keeps each only once. */
 bool stack_has_function(const struct stack *stack, const char *function);
 
+/* Whether the thread is in Node's garbage collector. */
+bool stack_collects_garbage(const struct stack *stack);
+
 /* Whether the kernel is making room, for lack of memory or because of a cgroup's limit. */
 bool stack_reclaims_memory(const struct stack *stack);
 

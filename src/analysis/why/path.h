@@ -61,7 +61,8 @@ struct path_share {
     const struct deadlock_member *cycle;
     size_t cycle_length;
     uint32_t retransmissions;
-    double reclaim; /* the part of it, from 0 to 1, that went to reclaiming memory */
+    double reclaim;            /* the part of it, from 0 to 1, that went to reclaiming memory */
+    double garbage_collection; /* likewise */
     bool is_unsure;
 
     struct task cpu_holder; /* for PATH_RUNNABLE: who had most of the CPU; tid -1 if none had */

@@ -6,6 +6,7 @@
 #include "base/text.h"
 
 #define RECLAIM_SHOWN_LEAST 0.05
+#define COLLECTION_SHOWN_LEAST 0.05
 
 enum {
     HOPS_SHOWN = 4,
@@ -376,6 +377,8 @@ static void describe_wait(struct path_walk *walk, const struct path_step *step,
         put_wait(walk, step, "blocked", out);
         put_place(out, "from", share->stack);
     }
+    if (share->garbage_collection > 0)
+        buffer_append_text(out, ", during a garbage collection");
     describe_ending(step, share, out);
 }
 
@@ -411,6 +414,9 @@ void describe_share(struct path_walk *walk, const struct share_story *story, str
         describe_running(share, out);
         if (share->reclaim >= RECLAIM_SHOWN_LEAST)
             buffer_printf(out, ", %.0f%% of it to reclaim memory", share->reclaim * 100);
+        if (share->garbage_collection >= COLLECTION_SHOWN_LEAST)
+            buffer_printf(out, ", %.0f%% of it in garbage collection",
+                          share->garbage_collection * 100);
         return;
     case PATH_RUNNABLE:
         describe_runnable(story, out);

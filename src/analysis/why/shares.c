@@ -289,10 +289,11 @@ static const struct frame *find_common_frame(const struct share_sum *share)
 static void choose_stacks(struct share_sum *share)
 {
     struct path_share *shown = &share->shown;
-    uint64_t reclaiming = 0;
+    uint64_t reclaiming = 0, collecting = 0;
     MAP_FOR_EACH (entry, &share->stacks.weights) {
         const struct weight *weight = entry->value;
         reclaiming += stack_reclaims_memory(weight->thing) ? weight->amount : 0;
+        collecting += stack_collects_garbage(weight->thing) ? weight->amount : 0;
     }
     for (size_t i = 0; shown->samples && i < COUNT_OF(shown->hottest); i++) {
         struct weight hot = tally_take(&share->stacks);
@@ -304,6 +305,8 @@ static void choose_stacks(struct share_sum *share)
         shown->reclaim = (double)reclaiming / shown->samples;
     else if (share->step.slice && share->step.slice->state == THREAD_BLOCKED)
         shown->reclaim = stack_reclaims_memory(shown->stack);
+    shown->garbage_collection =
+        shown->samples ? (double)collecting / shown->samples : stack_collects_garbage(shown->stack);
 }
 
 static bool is_one_process(const struct share_sum *share)

@@ -72,6 +72,8 @@ static void put_share(struct json *json, const char *key, const struct path_shar
     put_count_member(json, "retransmissions", share->retransmissions);
     if (share->reclaim > 0)
         json_real(json, "reclaim", share->reclaim);
+    if (share->garbage_collection > 0)
+        json_real(json, "garbage_collection", share->garbage_collection);
     if (share->is_unsure)
         json_bool(json, "unsure", true);
     if (is_of_tail) {

@@ -158,8 +158,9 @@ struct string_visit {
     void *context;
 };
 
-static bool visit_characters(const struct string_visit *visit, uint64_t address, size_t count,
-                             size_t width)
+/* Its buffer must not become part of each level of the recursion. */
+__attribute__((noinline)) static bool visit_characters(const struct string_visit *visit,
+                                                       uint64_t address, size_t count, size_t width)
 {
     uint8_t piece[STRING_PIECE];
     for (size_t left = count * width, size; left; left -= size, address += size) {
