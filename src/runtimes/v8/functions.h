@@ -71,7 +71,7 @@ bool v8_read_function(struct v8_functions *functions, uint64_t shared,
  * From three words of a frame; the last is a feedback vector in baseline code. NULL if they cannot
  * be shown to belong to one function.
  */
-const struct v8_bytecode *v8_find_bytecode(struct v8_functions *functions, uint64_t bytecode,
+const struct v8_bytecode *v8_find_bytecode(struct v8_functions *functions, uint64_t address,
                                            uint64_t closure, uint64_t feedback);
 
 struct v8_position v8_unpack_position(uint64_t packed);

@@ -101,9 +101,9 @@ static void begin_stack(void *state)
     struct v8_process *process = &reader->process;
     size_t kept = process->heap.arena.total + process->heap.scratch.capacity;
     if (kept != reader->counted) {
-        size_t total = kept_bytes += kept - reader->counted;
+        kept_bytes += kept - reader->counted;
         reader->counted = kept;
-        if (total > KEPT_MAX && kept > KEPT_ALWAYS)
+        if (atomic_load(&kept_bytes) > KEPT_MAX && kept > KEPT_ALWAYS)
             forget_heap(reader);
     }
     process->heap.bytes_left = V8_BYTES_PER_STACK;
