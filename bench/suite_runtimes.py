@@ -30,6 +30,7 @@ RUNTIMES = [
     Runtime("python", "python3", lambda _: ["/usr/bin/python3", PROGRAMS / "busy.py"],
             lambda pid: ["py-spy", "record", "--nonblocking", "--rate", RATE, "--format", "raw",
                          "-o", "/dev/null", "--pid", pid]),
+    Runtime("javascript", "node", lambda _: ["node", PROGRAMS / "progress.js"]),
 ]
 
 

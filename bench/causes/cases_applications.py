@@ -61,13 +61,14 @@ def case_go_mutex(stage: Stage) -> list[Answer]:
 def case_node_blocked(stage: Stage) -> list[Answer]:
     """A handler computes on the event loop, and other requests lie in their sockets."""
     pid = stall_checkout(stage, "node", "block")
-    return [Answer([CHECKOUT], pid, ["running"], pid), Answer(ANY_PAGE, pid, ["queued"], pid)]
+    return [Answer([CHECKOUT], pid, ["running"], pid, ["compute"]),
+            Answer(ANY_PAGE, pid, ["queued"], pid, ["compute"])]
 
 
 def case_node_victim(stage: Stage) -> list[Answer]:
     """A timer's callback computes on the event loop, so the only slow requests are victims."""
     pid = stall_others(stage, "node", "block-later")
-    return [Answer(ANY_PAGE, pid, ["queued"], pid)]
+    return [Answer(ANY_PAGE, pid, ["queued"], pid, ["compute"])]
 
 
 def case_node_timer(stage: Stage) -> list[Answer]:

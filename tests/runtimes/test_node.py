@@ -167,7 +167,7 @@ def test_no_interruption_skips_or_invents_a_caller(node, record, tier):
 def test_why_names_a_collection_and_its_function(node, record, trace):
     record("--", node, "--expose-gc", "--single-threaded-gc", GARBAGE)
     answer = json.loads(weft("why", "--json", trace).stdout)
-    running = next(share for share in answer["path"] if share["state"] == "running")
+    running = next(share for share in answer["shares"] if share["state"] == "running")
     assert running["garbage_collection"] > 0.5
     assert "hoard() at node_garbage.js:6" in running["text"]
     assert "% of it in garbage collection" in running["text"]

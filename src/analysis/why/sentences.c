@@ -196,6 +196,8 @@ static void put_hop(struct path_walk *walk, const struct share_story *story, siz
     bool is_gil = stack_awaits_gil(slice_stack(hop->slice));
     if (is_gil || (hop->use != FUTEX_NONE && hop->use != FUTEX_IS_JOIN && !name_futex(walk, hop)))
         put_place(out, "from", slice_stack(hop->slice));
+    if (stack_collects_garbage(slice_stack(hop->slice)))
+        buffer_append_text(out, " during a garbage collection");
     /* Only the thread that lets the GIL go wakes those that wait for it. */
     buffer_append_text(out, is_gil                      ? ", held by "
                             : hop->use != FUTEX_IS_LOCK ? ", waiting for "
@@ -378,7 +380,7 @@ static void describe_wait(struct path_walk *walk, const struct path_step *step,
         put_place(out, "from", share->stack);
     }
     if (share->garbage_collection > 0)
-        buffer_append_text(out, ", during a garbage collection");
+        buffer_append_text(out, " during a garbage collection");
     describe_ending(step, share, out);
 }
 
