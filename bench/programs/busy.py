@@ -11,7 +11,7 @@ ORDERS = [{"id": number, "note": f"item {number} of 40"} for number in range(40)
 def price(depth: int) -> int:
     if depth:
         return price(depth - 1)
-    orders = sorted(json.loads(json.dumps(ORDERS, indent=1)), key=lambda order: -order["id"])
+    orders = sorted(json.loads(json.dumps(ORDERS, indent=1)), key=lambda order: -int(order["id"]))
     return sum(len(re.findall(r"\d+", order["note"])) for order in orders)
 
 

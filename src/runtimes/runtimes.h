@@ -20,7 +20,7 @@ void runtime_finder_deinit(struct runtime_finder *finder);
 struct process_runtimes;
 
 /* Offers an object that the process has loaded. The same one may be offered again. */
-void runtimes_offer(struct runtime_finder *finder, struct process_runtimes **runtimes, int32_t pid,
+void runtimes_offer(struct runtime_finder *finder, struct process_runtimes **result, int32_t pid,
                     const struct code_range *object);
 void runtimes_destroy(struct process_runtimes *runtimes);
 

@@ -1,5 +1,6 @@
 """Python's frames in stacks. The oracle is what Python itself says of its stack."""
 
+import gzip
 import json
 import shutil
 import subprocess
@@ -102,6 +103,13 @@ def test_samples_show_the_split_and_summaries_fold_the_interpreter(record, trace
     folded = weft("flame", "--folded", trace).stdout
     assert ";<module>;split;large;spin;spin.<locals>.<genexpr> " in folded
     assert not [line for line in folded.splitlines() if ";spin" in line and "_PyEval" in line]
+    functions = json.loads(weft("report", "--json", trace).stdout)["functions"]
+    assert (functions[0]["function"], functions[0]["module"]) in [
+        ("spin.<locals>.<genexpr>", str(WORK)), ("spin", str(WORK))]
+    for kind in ("pprof", "perfetto"):
+        exported = weft("export", "--format", kind, "-o", "-", trace, text=False).stdout
+        exported = gzip.decompress(exported) if kind == "pprof" else exported
+        assert b"spin.<locals>.<genexpr>" in exported and bytes(WORK) in exported
     everything = weft("flame", "--folded", "--all-frames", trace).stdout
     assert ";_PyEval_EvalFrameDefault;<module>;split;" in everything
 

@@ -119,9 +119,12 @@ bool profile_finish(struct stack_profile *profile)
     for (size_t i = 0; i < count; i++) {
         const struct frame *frame = &profile->stacks.frames.items[i];
         frame_put_name(&profile->scratch, frame);
+        /* A runtime's functions have no binary, and many a file has a `main`. */
+        bool is_by_file = frame_language(frame) && frame->file && frame->module->kind != MODULE_ELF;
+        const char *module = is_by_file ? frame->file : frame->module->path;
         profile->frame_symbols[i] =
             intern(profile, frame->module->kind == MODULE_KERNEL ? SYMBOL_KERNEL : SYMBOL_USER,
-                   profile->keeps_modules ? frame->module->path : NULL);
+                   profile->keeps_modules ? module : NULL);
         if (!profile->frame_symbols[i])
             return false;
     }
