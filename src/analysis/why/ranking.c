@@ -2,8 +2,11 @@
  * Chooses what a person would call slow.
  *
  * An instance is slow by how far it is above the median of its kind. A request that is the only one
- * of its kind is set against all that its program served. A kind that is always slow counts a
- * little, and more if it is rare, so that it wins over noise and loses to any real outlier.
+ * of its kind is set against all that its program served, but counts half, since it may always take
+ * so long. Those that it held up then come first, and their answer names it.
+ *
+ * A kind that is always slow counts a little, and more if it is rare, so that it wins over noise
+ * and loses to any real outlier.
  */
 #include "analysis/why/finder.h"
 #include "base/clock.h"
@@ -11,6 +14,7 @@
 /* Less than this over the median is the machine's noise. */
 #define OUTLIER_EXCESS_LEAST MILLISECOND
 #define ALWAYS_SLOW_SCORE_MAX (50 * MILLISECOND)
+#define RARE_SLOW_SCORE_MAX (75 * MILLISECOND)
 
 enum {
     KIND_COUNT_LEAST = 5,
@@ -57,8 +61,7 @@ static uint64_t score_of(const struct span_series *series, const struct span_ins
     uint64_t score =
         MAX(excess(span->dur, span->median), MIN(span->dur / 10, ALWAYS_SLOW_SCORE_MAX));
     if (span->count < KIND_COUNT_LEAST)
-        score =
-            MAX(score, span->count > 1 ? MIN(over_all / 3, 2 * ALWAYS_SLOW_SCORE_MAX) : over_all);
+        score = MAX(score, span->count > 1 ? MIN(over_all / 3, RARE_SLOW_SCORE_MAX) : over_all / 2);
     /* If none of its kind was ever answered, it may be a long poll. */
     if (span->is_unanswered && !span->count)
         score = MIN(score, ALWAYS_SLOW_SCORE_MAX);
