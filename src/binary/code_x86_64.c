@@ -51,6 +51,30 @@ static bool clone_rule(const struct code_window *code, struct rule_draft *rule)
     return false;
 }
 
+/* musl's goes on in the new thread with: xor %ebp,%ebp; pop %rdi; call *%r9; and then exits. */
+static bool musl_clone_rule(const struct code_window *code, struct rule_draft *rule)
+{
+    enum {
+        BRANCHED = 6,
+        END = 21
+    };
+    for (int into = 2; into < END; into++) {
+        if (HAS(code, -into, SYSCALL "\x85\xc0\x75\x0f\x31\xed\x5f\x41\xff\xd1")) {
+            pushed_rule(rule, 0);
+            rule->head.kind = into < BRANCHED ? RULE_AFTER_CLONE : RULE_ROOT;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Boost's make_fcontext has push %rbp; jmp *%rbx, and the fiber returns to: xor %rdi,%rdi */
+static bool is_below_fiber(const struct code_window *code)
+{
+    return HAS(code, -3, PUSH_RBP "\xff\xe3") &&
+           HAS(code, HAS(code, 0, ENDBR64) ? 4 : 0, "\x48\x31\xff\xe8");
+}
+
 bool code_special_rule(const struct code_window *code, bool is_return, struct rule_draft *rule)
 {
     /* A thread that is in the system call has its instruction pointer after it. */
@@ -59,11 +83,11 @@ bool code_special_rule(const struct code_window *code, bool is_return, struct ru
         return true;
     }
     /* makecontext has a function return to __start_context: mov %rbx,%rsp; mov (%rsp),%rdi */
-    if (is_return && HAS(code, 0, "\x48\x89\xdc\x48\x8b\x3c\x24")) {
+    if (is_return && (HAS(code, 0, "\x48\x89\xdc\x48\x8b\x3c\x24") || is_below_fiber(code))) {
         rule->head = (struct rule_head){.kind = RULE_ROOT, .is_signal_frame = true};
         return true;
     }
-    return !is_return && clone_rule(code, rule);
+    return musl_clone_rule(code, rule) || (!is_return && clone_rule(code, rule));
 }
 
 /* An entry pushes its index and jumps to the first entry, which pushes once more. */

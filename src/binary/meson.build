@@ -18,8 +18,8 @@ library_sources += files(
 
 # Unwinding
 library_sources += files(
-  'cfi.c', 'cfi_table.c', 'code_aarch64.c', 'code_x86_64.c', 'expression.c',
-  'rules.c', 'unwind.c',
+  'cfi.c', 'cfi_table.c', 'code_aarch64.c', 'code_flow.c', 'code_x86_64.c', 'expression.c',
+  'rules.c', 'unwind.c', 'x86_decoder.c',
 )
 
 # Naming

@@ -48,7 +48,8 @@ struct unwind_step {
 struct rule_head {
     uint8_t kind; /* enum rule_kind */
     bool is_signal_frame;
-    bool has_frame; /* of RULE_GO: its CFI shows that it has made one */
+    bool has_frame;   /* of RULE_GO: its CFI shows that it has made one */
+    bool is_inferred; /* from instructions, so that the return address has to be checked */
     uint8_t return_column;
     uint8_t step_count;
     uint16_t expression_size;

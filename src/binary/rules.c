@@ -1,7 +1,8 @@
 /*
  * CFI gives the rule for most addresses, but it is missing or wrong in some well-known places:
  * signal trampolines, PLTs, the starts of threads, Go. Those are recognised by their instructions
- * first. Where there is no CFI at all, the instructions tell whether a frame pointer can be used.
+ * first. Where there is no CFI at all, the instructions give the rule, or else tell whether a frame
+ * pointer can be used.
  */
 #include "binary/rules.h"
 
@@ -9,6 +10,7 @@
 #include "base/stop.h"
 #include "binary/cfi_table.h"
 #include "binary/code.h"
+#include "binary/code_flow.h"
 #include "binary/debug_file.h"
 
 enum {
@@ -153,6 +155,14 @@ static bool is_process_start(const struct rule_query *query)
     uint8_t bytes[PROCESS_START_SIZE];
     struct code_window start = read_code(&query->elf, entry, 0, sizeof bytes, bytes);
     size_t into = MIN(query->address - entry, start.after);
+    /* musl's aligns the stack and calls the function that follows it. */
+    const uint8_t *call = memmem(start.at, into, "\x48\x83\xe4\xf0\xe8", 5);
+    int32_t distance = -1;
+    if (call && call + 9 <= start.at + into)
+        memcpy(&distance, call + 5, sizeof distance);
+    if (distance >= 0 &&
+        (size_t)(call + 9 - start.at) + (size_t)distance + query->is_return <= into)
+        return false;
     return code_is_process_start(&start) &&
            !code_sets_frame_pointer(&(struct code_window){start.at + into, into, 0});
 }
@@ -204,7 +214,8 @@ static void guess_rule(const struct rule_query *query, struct rule_draft *rule)
 {
     if (is_process_start(query))
         rule->head = (struct rule_head){RULE_ROOT};
-    else if (!query->is_return && code_edge_rule(&query->code, rule))
+    else if (code_flow_rule(&query->elf, query->address, query->is_return, rule) ||
+             (!query->is_return && code_edge_rule(&query->code, rule)))
         return;
     else if (sets_frame_pointer_since(&query->elf, query->gap_start, query->address))
         rule->head = (struct rule_head){RULE_FRAME_POINTER};

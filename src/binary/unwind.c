@@ -148,7 +148,7 @@ static bool follow_steps(struct stack_walk *walk, const struct unwind_rule *rule
 {
     struct thread_state *state = &walk->state;
     uint64_t cfa, old_ip = state->values[COLUMN_IP], old_floor = walk->floor;
-    walk->is_guess = !state_has(state, UNWIND_SP);
+    walk->is_guess = !state_has(state, UNWIND_SP) || rule->head.is_inferred;
     if (!find_cfa(walk, rule, &cfa))
         return false;
     restore_registers(walk, rule, cfa);

@@ -46,6 +46,14 @@ def test_every_instruction(stepper, program, compiler, flags):
     check_steps(run(stepper, binary), binary)
 
 
+@pytest.mark.parametrize("flags", [(), pytest.param(("-static",), marks=pytest.mark.slow)])
+def test_every_instruction_of_musl(stepper, program, flags):
+    binary = program("symbols/shapes.c", *flags, compiler="musl-gcc")
+    *_, total = (output := run(stepper, binary)).splitlines()
+    steps, short, wrong = map(int, total.split()[1:])
+    assert steps > 3000 and wrong == 0 and short < 10, output
+
+
 def test_every_instruction_of_the_loader(stepper, program):
     binary = program("symbols/shapes.c")
     check_steps(run(stepper, "--all", binary, env={}), binary)
