@@ -5,6 +5,9 @@
 
 #include "base/maps.h"
 #include "base/text.h"
+#include "record/sources/mappings/moved_code.h"
+
+#define SEGMENT_GAP_MAX (2 << 20) /* between two segments of one binary */
 
 static const struct module foreign_vdso = {.path = "[vdso]", .kind = MODULE_ANONYMOUS};
 
@@ -149,6 +152,51 @@ bool loader_read_record(struct mapping_loader *loader, const struct kernel_recor
     return true;
 }
 
+/* Tries the file of a mapping that lies next to the range. */
+static bool adopt_neighbour(struct mapping_loader *loader, struct code_range *range,
+                            const struct listed_mapping *neighbour, int32_t pid, int32_t tid)
+{
+    if (!neighbour->path || neighbour->path[0] != '/' || is_shared_memory(neighbour->path) ||
+        (neighbour->start > range->end + SEGMENT_GAP_MAX) ||
+        (range->start > neighbour->end + SEGMENT_GAP_MAX))
+        return false;
+    code_range_list found = {0};
+    bool is_added =
+        add_listed(loader, &found, neighbour, (struct file_identity){neighbour->inode}, pid, tid);
+    AUTO_FREE struct code_range *items = found.items;
+    struct binary *binary = is_added && found.count ? items->binary : NULL;
+    uint64_t address;
+    return binary && binary->is_elf &&
+           (moved_code_adopt(range, binary, items->bias, tid) ||
+            (binary_address_of_offset(binary, neighbour->offset, false, &address) &&
+             moved_code_adopt(range, binary, neighbour->start - address, tid)));
+}
+
+static bool may_be_moved(const struct code_range *range)
+{
+    return !range->module && !(range->binary && range->binary->is_elf);
+}
+
+/* Of a binary whose code was moved, the other segments are still mapped from its file. */
+static void find_moved_code(struct mapping_loader *loader, code_range_list *list, int32_t pid)
+{
+    struct code_range *range = list->items, *end = range + list->count;
+    int32_t tid;
+    while (range < end && !may_be_moved(range))
+        range++;
+    if (range == end || maps_read(&loader->maps, pid, &tid))
+        return;
+    struct listed_mapping before = {0}, mapping;
+    for (size_t at = 0; range < end && maps_next(&loader->maps, &at, &mapping);) {
+        if (mapping.path[0] != '/' || (mapping.start == range->start && may_be_moved(range)))
+            continue;
+        for (; range < end && range->start < mapping.start; range++)
+            if (may_be_moved(range) && !adopt_neighbour(loader, range, &before, pid, tid))
+                adopt_neighbour(loader, range, &mapping, pid, tid);
+        before = mapping;
+    }
+}
+
 enum scan_result loader_read_proc(struct mapping_loader *loader, int32_t pid, uint64_t *digest,
                                   code_range_list *list)
 {
@@ -168,5 +216,6 @@ enum scan_result loader_read_proc(struct mapping_loader *loader, int32_t pid, ui
         if (!add_listed(loader, list, &mapping, (struct file_identity){mapping.inode}, pid, tid))
             return SCAN_NO_MEMORY;
     }
+    find_moved_code(loader, list, pid);
     return SCAN_READ;
 }

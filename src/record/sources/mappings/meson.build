@@ -4,6 +4,7 @@ library_sources += files(
   'loader.c',
   'mapped_file.c',
   'mappings.c',
+  'moved_code.c',
   'opener.c',
   'processes.c',
   'space.c',

@@ -87,7 +87,8 @@ static void apply_news(struct mapped_processes *processes, struct mapped_process
 {
     struct space_observer observer = statedump_observer(occasion);
     bool tell = occasion && !session_settings(processes->session)->no_statedump;
-    const code_range_list *news = &processes->news;
+    code_range_list *news = &processes->news;
+    moved_code_follow(&process->displaced, &process->space, process->pid, start, end, news);
     check_memory(processes,
                  space_replace(&process->space, start, end, news, tell ? &observer : NULL));
     process->has_sought_runtimes = false;

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "record/sources/mappings/loader.h"
+#include "record/sources/mappings/moved_code.h"
 #include "record/sources/source.h"
 #include "runtimes/runtimes.h"
 
 struct mapped_process {
     int32_t pid;
     struct space space;
+    struct displaced_objects displaced;
     const struct module *jit; /* made when first needed */
     uint64_t digest;          /* of the last look at /proc */
     uint64_t scanned_at;
