@@ -41,6 +41,12 @@ static size_t read_header(const struct elf_file *elf, const struct section *sect
     size_t size = elf->layout.is_64_bit ? sizeof *header : sizeof narrow;
     if (section->size < size || !file_read(elf->file, section->offset, header, size))
         return 0;
+    if (!memcmp(header, "ZLIB", 4)) { /* and then the size, as in a .zdebug section */
+        uint64_t expanded;
+        memcpy(&expanded, (const char *)header + 4, sizeof expanded);
+        *header = (Elf64_Chdr){ELFCOMPRESS_ZLIB, .ch_size = __builtin_bswap64(expanded)};
+        return 4 + sizeof expanded;
+    }
     if (!elf->layout.is_64_bit) {
         memcpy(&narrow, header, size);
         header->ch_size = narrow.ch_size;

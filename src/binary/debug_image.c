@@ -127,6 +127,8 @@ static struct debug_image *open_image(const struct elf_file *elf, size_t budget,
     madvise(base, image->size, MADV_NOHUGEPAGE);
     elf_version(EV_CURRENT);
     image->elf = fill_image(image) ? elf_memory(base, image->size) : NULL;
+    if (is_whole)
+        elf_file_deinit(&image->source);
     image->dwarf = image->elf ? dwarf_begin_elf(image->elf, DWARF_C_READ, NULL) : NULL;
     return image->dwarf ? TAKE(image) : NULL;
 }

@@ -18,6 +18,7 @@
 enum {
     NESTING_MAX = 128,
     REFERENCES_MAX = 8,
+    SCOPES_MAX = 32,
     UNITS_PER_ADDRESS_MAX =
         8, /* gold gives an inline function's address to every unit with a copy */
     /* Bounds the time that crafted entries, all sharing one long list of ranges, can take. */
@@ -31,12 +32,16 @@ struct indexed_unit {
     ARRAY(uint64_t) codeless; /* the same, for those that are defined and have no addresses */
     bool is_linked; /* made by link-time optimisation, so that others hold its definitions */
     struct line_table lines;
-    uint64_t end; /* an offset */
+    uint64_t end;              /* an offset */
+    struct debug_image *split; /* if set, it holds the entries, and the offsets are its own */
 };
 
 struct debug_info {
     struct debug_image *image;
     struct debug_image *alt;
+    struct debug_image *split; /* of the unit at hand, or NULL */
+    struct split_finder *split_finder;
+    size_t split_bytes;
     size_t budget;
     struct ranges unit_ranges;  /* to the offsets of their first entries */
     struct ranges unit_extents; /* from offsets */
@@ -98,13 +103,15 @@ static void index_units(struct debug_info *info)
         if (!ranges_add(&info->unit_extents, start, offset - start, 0))
             break;
         add_ranges(info, &root, &info->unit_ranges);
+        if (dwarf_hasattr(&root, DW_AT_dwo_name) || dwarf_hasattr(&root, DW_AT_GNU_dwo_name))
+            split_finder_add(info->split_finder, &root);
     }
     ranges_sort(&info->unit_extents);
     ranges_sort(&info->unit_ranges);
 }
 
 struct debug_info *debug_info_open(const struct elf_file *elf, const struct elf_file *alt,
-                                   size_t budget)
+                                   struct split_finder *split_finder, size_t budget)
 {
     struct debug_image *image = elf_has(elf, SECTION_DEBUG_INFO) && !stop_is_overdue()
                                     ? debug_image_open(elf, budget)
@@ -116,6 +123,7 @@ struct debug_info *debug_info_open(const struct elf_file *elf, const struct elf_
     }
     info->image = image;
     info->budget = budget;
+    info->split_finder = split_finder;
     info->alt = debug_image_open(alt, budget - debug_image_memory(image));
     if (info->alt)
         dwarf_setalt(debug_image_dwarf(image), debug_image_dwarf(info->alt));
@@ -130,9 +138,11 @@ static void forget_units(struct debug_info *info)
         ranges_deinit(&unit->functions);
         free(unit->codeless.items);
         line_table_deinit(&unit->lines);
+        debug_image_close(unit->split);
     }
     map_deinit_and_free(&info->units);
-    info->unit_bytes = 0;
+    info->unit_bytes = info->split_bytes = 0;
+    info->split = NULL;
 }
 
 void debug_info_close(struct debug_info *info)
@@ -152,7 +162,8 @@ size_t debug_info_memory(const struct debug_info *info)
     if (!info)
         return 0;
     return debug_image_memory(info->image) + debug_image_memory(info->alt) + info->unit_bytes +
-           ranges_memory(&info->unit_ranges) + ranges_memory(&info->unit_extents);
+           info->split_bytes + ranges_memory(&info->unit_ranges) +
+           ranges_memory(&info->unit_extents);
 }
 
 static const char *read_string(struct debug_info *info, Dwarf_Die *die, unsigned name)
@@ -161,7 +172,15 @@ static const char *read_string(struct debug_info *info, Dwarf_Die *die, unsigned
     const char *text = dwarf_formstring(dwarf_attr(die, name, &attribute));
     if (!text)
         return NULL;
-    return debug_image_string(info->image, text) ? text : debug_image_string(info->alt, text);
+    return debug_image_string(info->image, text) ?: debug_image_string(info->alt, text) ?: debug_image_string(info->split, text);
+}
+
+/* Loads an entry of any of the images, and `size` bytes from its start. */
+static bool load_found_entry(struct debug_info *info, const Dwarf_Die *die, uint64_t size)
+{
+    return (info->split && dwarf_cu_getdwarf(die->cu) == debug_image_dwarf(info->split)) ||
+           debug_image_load_entry(info->image, die, size) ||
+           debug_image_load_entry(info->alt, die, size);
 }
 
 static bool read_number(Dwarf_Die *die, unsigned name, Dwarf_Word *number)
@@ -208,6 +227,8 @@ static void index_functions(struct debug_info *info, Dwarf_Die *root, struct ind
 /* Loads the entry and what follows it in its unit. */
 static bool load_entry(struct debug_info *info, uint64_t offset, uint64_t end, Dwarf_Die *die)
 {
+    if (info->split)
+        return dwarf_offdie(debug_image_dwarf(info->split), offset, die);
     return dwarf_offdie(debug_image_dwarf(info->image), offset, die) &&
            debug_image_load_entry(info->image, die, end - offset);
 }
@@ -216,9 +237,10 @@ static const struct indexed_unit *get_unit(struct debug_info *info, uint64_t off
 {
     struct indexed_unit *unit = map_get(&info->units, offset);
     const struct range *extent = ranges_find(&info->unit_extents, offset);
+    info->split = unit ? unit->split : NULL;
     if (unit || !extent)
         return unit;
-    if (info->unit_bytes > info->budget / 6)
+    if (info->unit_bytes > info->budget / 6 || info->split_bytes > info->budget / 2)
         forget_units(info);
     unit = map_get_or_allocate(&info->units, offset, sizeof *unit);
     Dwarf_Die root;
@@ -229,7 +251,13 @@ static const struct indexed_unit *get_unit(struct debug_info *info, uint64_t off
     unit->is_linked = !strcmp(read_string(info, &root, DW_AT_name) ?: "", "<artificial>");
     if (read_number(&root, DW_AT_stmt_list, &lines))
         line_table_load(&unit->lines, info->image, lines, read_string(info, &root, DW_AT_comp_dir));
-    if (load_entry(info, offset, unit->end, &root))
+    Dwarf_Die split_root;
+    info->split = unit->split =
+        split_unit_open(info->split_finder, info->image, &root, info->budget / 2, &split_root);
+    info->split_bytes += debug_image_memory(unit->split);
+    if (unit->split)
+        index_functions(info, &split_root, unit);
+    else if (load_entry(info, offset, unit->end, &root))
         index_functions(info, &root, unit);
     info->unit_bytes += sizeof *unit + unit->codeless.capacity * sizeof(uint64_t) +
                         ranges_memory(&unit->functions) + line_table_memory(&unit->lines);
@@ -270,8 +298,68 @@ static size_t find_scopes(struct debug_info *info, const struct indexed_unit *un
     return count;
 }
 
-/* A linkage name has the namespaces and classes, which a plain name lacks. */
-static const char *function_name(struct debug_info *info, Dwarf_Die die, struct arena *arena)
+static const char *function_name(struct debug_info *info, Dwarf_Die die, unsigned scopes,
+                                 struct arena *arena);
+
+/* Entries lie in order, so the child to follow is the last that starts at or before this one. */
+static size_t find_parents(struct debug_info *info, Dwarf_Die *die, Dwarf_Die *parents)
+{
+    if (!dwarf_diecu(die, parents, NULL, NULL))
+        return 0;
+    Dwarf_Word language;
+    if (!read_number(parents, DW_AT_language, &language) ||
+        (language != DW_LANG_C_plus_plus && language != DW_LANG_C_plus_plus_11 &&
+         language != DW_LANG_C_plus_plus_14) ||
+        !load_found_entry(info, parents, (uintptr_t)die->addr - (uintptr_t)parents->addr))
+        return 0;
+    for (size_t count = 1; count < SCOPES_MAX; count++) {
+        Dwarf_Die next, *last = &parents[count];
+        if (dwarf_child(last - 1, last) != 0)
+            return 0;
+        while (last->addr < die->addr && take_step(info) && dwarf_siblingof(last, &next) == 0 &&
+               next.addr <= die->addr)
+            *last = next;
+        if (last->addr == die->addr)
+            return count;
+    }
+    return 0;
+}
+
+/* gcc gives no linkage name to a C++ function that only its own unit can name, such as a lambda. */
+static const char *qualify(struct debug_info *info, Dwarf_Die *die, const char *name,
+                           unsigned scopes, struct arena *arena)
+{
+    Dwarf_Die parents[SCOPES_MAX];
+    for (size_t i = find_parents(info, die, parents); name && i-- > 1;) {
+        int tag = dwarf_tag(&parents[i]);
+        if (tag == DW_TAG_lexical_block)
+            continue;
+        const char *scope = tag == DW_TAG_subprogram
+                                ? function_name(info, parents[i], scopes - 1, arena)
+                                : read_string(info, &parents[i], DW_AT_name);
+        if (scope)
+            scope = arena_copy(arena, scope, strnlen(scope, SYMBOL_LENGTH_MAX));
+        if (!scope)
+            scope = tag == DW_TAG_namespace       ? "(anonymous namespace)"
+                    : !strcmp(name, "operator()") ? "{lambda}"
+                                                  : "{unnamed type}";
+        size_t size = strlen(scope) + strlen(name) + sizeof "::";
+        char *joined = arena_allocate(arena, size);
+        if (joined)
+            snprintf(joined, size, "%s::%s", scope, name);
+        name = joined;
+        if (tag == DW_TAG_subprogram)
+            break;
+    }
+    return name;
+}
+
+/*
+ * A linkage name has the namespaces and classes, which a plain name lacks. Those are then taken
+ * from the entries around it, through at most `scopes` functions.
+ */
+static const char *function_name(struct debug_info *info, Dwarf_Die die, unsigned scopes,
+                                 struct arena *arena)
 {
     const char *name = NULL, *label = NULL;
     for (size_t i = 0; i < REFERENCES_MAX; i++) {
@@ -286,13 +374,15 @@ static const char *function_name(struct debug_info *info, Dwarf_Die die, struct 
         if ((!dwarf_attr(&die, DW_AT_abstract_origin, &link) &&
              !dwarf_attr(&die, DW_AT_specification, &link)) ||
             dwarf_whatform(&link) == DW_FORM_ref_sig8 || !dwarf_formref_die(&link, &die) ||
-            !(debug_image_load_entry(info->image, &die, 0) ||
-              debug_image_load_entry(info->alt, &die, 0)))
+            !load_found_entry(info, &die, 0))
             break;
     }
     if (!name && label)
         return demangle(label, arena);
-    return name ? arena_copy(arena, name, strnlen(name, SYMBOL_LENGTH_MAX)) : NULL;
+    name = name ? arena_copy(arena, name, strnlen(name, SYMBOL_LENGTH_MAX)) : NULL;
+    return name && scopes && load_found_entry(info, &die, 0)
+               ? qualify(info, &die, name, scopes, arena)
+               : name;
 }
 
 static void set_place(struct frame *frame, const struct indexed_unit *unit, uint64_t file,
@@ -338,7 +428,7 @@ size_t debug_info_find(struct debug_info *info, uint64_t address, struct frame *
             continue;
         }
         size_t scope = i + 1 == count ? 0 : depth - 1 - i;
-        frames[i].function = function_name(info, scopes[scope], arena);
+        frames[i].function = function_name(info, scopes[scope], scope ? REFERENCES_MAX : 0, arena);
         Dwarf_Word file, line;
         if (i && read_number(&scopes[scope + 1], DW_AT_call_file, &file) &&
             read_number(&scopes[scope + 1], DW_AT_call_line, &line))
@@ -356,7 +446,7 @@ bool debug_info_has_function(struct debug_info *info, uint64_t address)
 static const char *name_at_offset(struct debug_info *info, uint64_t offset, struct arena *arena)
 {
     Dwarf_Die die;
-    return load_entry(info, offset, offset, &die) ? function_name(info, die, arena) : NULL;
+    return load_entry(info, offset, offset, &die) ? function_name(info, die, 0, arena) : NULL;
 }
 
 void debug_info_list_functions(struct debug_info *info, uint64_t start, function_names *names,
@@ -408,11 +498,10 @@ bool debug_info_find_callee(struct debug_info *info, uint64_t return_address, st
     while (depth &&
            !(call_site_read(&path[depth - 1], &site) && site.return_address == return_address))
         depth = next_entry(info, path, depth, true);
-    if (!depth || !(debug_image_load_entry(info->image, &site.origin, 0) ||
-                    debug_image_load_entry(info->alt, &site.origin, 0)))
+    if (!depth || !load_found_entry(info, &site.origin, 0))
         return false;
     callee->is_declared = dwarf_hasattr(&site.origin, DW_AT_declaration);
-    callee->name = function_name(info, site.origin, arena);
+    callee->name = function_name(info, site.origin, 0, arena);
     callee->is_qualified = callee->name && strstr(callee->name, "::");
     return callee->name;
 }

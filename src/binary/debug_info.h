@@ -3,13 +3,13 @@
 
 #include "base/arena.h"
 #include "base/buffer.h"
-#include "binary/elf_file.h"
+#include "binary/split_dwarf.h"
 
 struct debug_info;
 
 /* `alt` is dwz's shared file, and may be no file. NULL if there is nothing usable in the budget. */
 struct debug_info *debug_info_open(const struct elf_file *elf, const struct elf_file *alt,
-                                   size_t budget);
+                                   struct split_finder *split_finder, size_t budget);
 void debug_info_close(struct debug_info *info); /* accepts NULL */
 size_t debug_info_memory(const struct debug_info *info);
 

@@ -67,12 +67,13 @@ static int debug_worth(const struct elf_file *elf)
 }
 
 /* Takes the file, and uses it for what it has that the others lack. */
-static void offer(struct elf_sources *sources, struct elf_file *elf)
+static void offer(struct elf_sources *sources, struct elf_file *elf, const char *path)
 {
     if (!sources->code.file && elf_has(elf, SECTION_TEXT))
         sources->code = (struct elf_file){file_retain(elf->file), elf->layout};
     if (debug_worth(elf) > debug_worth(&sources->debug)) {
         elf_file_deinit(&sources->debug);
+        split_finder_init(&sources->split, path, -1, file_owner(elf->file));
         sources->debug = (struct elf_file){file_retain(elf->file), elf->layout};
     }
     elf_file_deinit(elf);
@@ -99,12 +100,12 @@ static void find_sources(void *context, const struct module *module, struct elf_
     const struct debug_candidate *candidate = map_get(&names->by_build_id, build_id_key(&id));
     for (; candidate; candidate = candidate->next)
         if (elf_file_open_matching(&elf, -1, candidate->path, &id))
-            offer(sources, &elf);
+            offer(sources, &elf, candidate->path);
     candidate =
         module->debug_link ? map_get(&names->by_name, hash_text(module->debug_link, 0)) : NULL;
     for (; candidate && !sources->debug.file; candidate = candidate->next)
         if (elf_file_open_linked(&elf, -1, candidate->path, module->debug_link_crc, UINT64_MAX))
-            offer(sources, &elf);
+            offer(sources, &elf, candidate->path);
     find_alt(names, sources);
 }
 

@@ -35,6 +35,7 @@ const char *const section_names[SECTION_COUNT] = {
     [SECTION_COMMENT] = ".comment",
     [SECTION_GOLD_VERSION] = ".note.gnu.gold-version",
     [SECTION_BOLT_INFO] = ".note.bolt_info",
+    [SECTION_DEBUG_CU_INDEX] = ".debug_cu_index",
     [SECTION_DEBUG_INFO] = ".debug_info",
     [SECTION_DEBUG_LINE] = ".debug_line",
     [SECTION_DEBUG_STR] = ".debug_str",
@@ -169,11 +170,20 @@ static void add_section(const struct file *file, const Elf64_Shdr *header, const
 {
     bool has_bytes =
         header->sh_type != SHT_NOBITS && lies_within(file, header->sh_offset, header->sh_size);
-    for (size_t i = 0; i < SECTION_COUNT; i++)
-        if (!layout->sections[i].size && !strcmp(name, section_names[i]))
+    /* The older way to compress a section, which -gz=zlib-gnu asks for. */
+    bool is_renamed = !strncmp(name, ".zdebug_", strlen(".zdebug_"));
+    const char *bare = *name == '.' ? name + 1 + is_renamed : "";
+    for (size_t i = 0; i < SECTION_COUNT; i++) {
+        size_t length = strlen(section_names[i] + 1);
+        bool has_suffix = layout->is_split && i >= SECTION_DEBUG_INFO;
+        /* gcc gives each split type unit a section of its own, and the main unit the last. */
+        if ((!layout->sections[i].size || has_suffix) &&
+            !strncmp(bare, section_names[i] + 1, length) &&
+            !strcmp(bare + length, has_suffix ? ".dwo" : ""))
             layout->sections[i] = (struct section){header->sh_addr, header->sh_offset,
                                                    has_bytes ? header->sh_size : 0,
-                                                   header->sh_flags & SHF_COMPRESSED};
+                                                   header->sh_flags & SHF_COMPRESSED || is_renamed};
+    }
 }
 
 static void read_sections(const struct file *file, const Elf64_Ehdr *elf, struct elf_layout *layout)
@@ -196,9 +206,9 @@ static void read_sections(const struct file *file, const Elf64_Ehdr *elf, struct
     }
 }
 
-bool elf_layout_read(const struct file *file, struct elf_layout *layout)
+static bool read_layout(const struct file *file, bool is_split, struct elf_layout *layout)
 {
-    *layout = (struct elf_layout){0};
+    *layout = (struct elf_layout){.is_split = is_split};
     Elf64_Ehdr header;
     if (!read_file_header(file, &header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
         return false;
@@ -213,6 +223,16 @@ bool elf_layout_read(const struct file *file, struct elf_layout *layout)
     read_segments(file, &header, layout);
     read_sections(file, &header, layout);
     return true;
+}
+
+bool elf_layout_read(const struct file *file, struct elf_layout *layout)
+{
+    return read_layout(file, false, layout);
+}
+
+bool elf_layout_read_split(const struct file *file, struct elf_layout *layout)
+{
+    return read_layout(file, true, layout);
 }
 
 bool elf_file_init(struct elf_file *elf, struct file *file)

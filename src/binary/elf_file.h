@@ -32,6 +32,7 @@ enum section_name {
     SECTION_COMMENT,
     SECTION_GOLD_VERSION,
     SECTION_BOLT_INFO,
+    SECTION_DEBUG_CU_INDEX,
     SECTION_DEBUG_INFO, /* this and the rest make up a struct debug_image */
     SECTION_DEBUG_LINE,
     SECTION_DEBUG_STR,
@@ -77,6 +78,7 @@ struct elf_layout {
     bool has_magic; /* set even if the rest is damaged */
     bool is_64_bit;
     bool is_pic;
+    bool is_split; /* see elf_layout_read_split */
     uint16_t machine;
     uint64_t entry;
     uint64_t lowest_address;
@@ -98,6 +100,9 @@ struct elf_file {
 
 /* False if the file header is unusable. Damage further on only leaves parts out. */
 bool elf_layout_read(const struct file *file, struct elf_layout *layout);
+
+/* The same for split DWARF, whose sections have names that end in .dwo. */
+bool elf_layout_read_split(const struct file *file, struct elf_layout *layout);
 
 /* Takes the file, which may be NULL. */
 bool elf_file_init(struct elf_file *elf, struct file *file);

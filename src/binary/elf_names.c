@@ -6,6 +6,7 @@
  */
 #include "binary/elf_names.h"
 
+#include "binary/cfi_table.h"
 #include "binary/compression.h"
 #include "binary/debug_info.h"
 #include "binary/demangle.h"
@@ -14,6 +15,7 @@
 #include "binary/plt.h"
 #include "binary/sharers.h"
 #include "binary/symbol_table.h"
+#include "model/unnamed.h"
 
 enum {
     BINARIES_MAX = 96, /* each holds up to three descriptors */
@@ -28,6 +30,8 @@ struct loaded_binary {
     struct symbol_table tables[TABLE_COUNT]; /* best first */
     struct debug_info *info;
     struct sharer_index sharers;
+    struct cfi_table cfi; /* loaded for the first frame that has no name */
+    bool has_sought_cfi;
     size_t bytes;
     uint64_t last_use;
 };
@@ -52,6 +56,8 @@ static void unload(struct loaded_binary *binary)
         symbol_table_deinit(&binary->tables[i]);
     sharer_index_deinit(&binary->sharers);
     debug_info_close(binary->info);
+    cfi_table_deinit(&binary->cfi);
+    split_finder_deinit(&binary->sources.split);
     elf_file_deinit(&binary->sources.code);
     elf_file_deinit(&binary->sources.debug);
     elf_file_deinit(&binary->sources.alt);
@@ -96,8 +102,8 @@ static void load(struct elf_names *names, uint64_t key, const struct module *mod
     const unsigned *crowded_out = map_get(&names->crowded_out, key);
     if (crowded_out && *crowded_out >= CROWDED_OUT_MAX)
         return;
-    binary->sharers.info = binary->info =
-        debug_info_open(elf_sources_dwarf(sources), &sources->alt, names->budget / 2);
+    binary->sharers.info = binary->info = debug_info_open(elf_sources_dwarf(sources), &sources->alt,
+                                                          &sources->split, names->budget / 2);
 }
 
 static size_t file_bytes(const struct elf_file *elf)
@@ -109,7 +115,8 @@ static void account(struct elf_names *names, struct loaded_binary *binary)
 {
     names->binary_bytes -= binary->bytes;
     binary->bytes = sizeof *binary + debug_info_memory(binary->info) + file_bytes(&binary->mini) +
-                    file_bytes(&binary->sources.code) + binary->sharers.arena.total +
+                    file_bytes(&binary->sources.code) + cfi_table_memory(&binary->cfi) +
+                    binary->sharers.arena.total +
                     binary->sharers.by_start.capacity * sizeof(struct map_entry);
     for (size_t i = 0; i < TABLE_COUNT; i++)
         binary->bytes += ranges_memory(&binary->tables[i].functions);
@@ -196,6 +203,21 @@ static uint64_t address_in_file(const struct loaded_binary *binary, const struct
            (frame->module->kind == MODULE_KERNEL ? layout->sections[SECTION_TEXT].address : 0);
 }
 
+/* For a frame without a name. */
+static uint32_t find_start_flags(struct loaded_binary *binary, uint64_t address)
+{
+    const struct elf_file *code = &binary->sources.code;
+    if (!code->file)
+        return 0;
+    if (!binary->has_sought_cfi)
+        cfi_table_load_eh_frame(&binary->cfi, code);
+    binary->has_sought_cfi = true;
+    uint64_t start, size;
+    return cfi_table_extent(&binary->cfi, code->file, address, &start, &size)
+               ? frame_start_flags(address, start)
+               : 0;
+}
+
 static size_t look_up(struct elf_names *names, uint64_t key, const struct frame *frame,
                       struct frame *frames)
 {
@@ -215,6 +237,8 @@ static size_t look_up(struct elf_names *names, uint64_t key, const struct frame 
         count = binary->info ? debug_info_find(binary->info, address, frames, arena) : 1;
         /* The symbol comes first, so that a function has one name with and without DWARF. */
         frames[count - 1].function = find_symbol(binary, address, arena) ?: find_stub(binary, address, arena) ?: frames[count - 1].function;
+        if (!frames[count - 1].function && frame->module->kind == MODULE_ELF)
+            frames[count - 1].flags = find_start_flags(binary, address);
     }
     account(names, binary);
     evict(names);
@@ -299,6 +323,8 @@ size_t elf_names_find(struct elf_names *names, uint64_t key, const struct frame 
         map_put(&names->answers, hash, answer);
     }
     struct frame bare = *frame;
+    if (answer->flags || answer->places[answer->count - 1].function)
+        bare.flags &= ~FRAME_START_MASK;
     for (size_t i = 0; i < answer->count; i++) {
         const struct source_place *place = &answer->places[i];
         named[i] = (struct frame){

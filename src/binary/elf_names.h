@@ -3,13 +3,14 @@
 
 #include "base/arena.h"
 #include "base/map.h"
-#include "binary/elf_file.h"
+#include "binary/split_dwarf.h"
 
 /* The files of one binary. Any may be missing. */
 struct elf_sources {
     struct elf_file code;
     struct elf_file debug;
     struct elf_file alt;
+    struct split_finder split;
 };
 
 /* The one of `code` and `debug` whose DWARF is used. */

@@ -26,5 +26,5 @@ library_sources += files(
 library_sources += files(
   'debug_image.c', 'debug_info.c', 'debug_names.c', 'debuginfod.c', 'demangle.c', 'elf_names.c',
   'folding.c', 'kallsyms.c', 'kernel_extents.c', 'line_table.c', 'perf_map.c', 'plt.c',
-  'sharers.c', 'symbol_table.c', 'symbolizer.c',
+  'sharers.c', 'split_dwarf.c', 'symbol_table.c', 'symbolizer.c',
 )

@@ -36,6 +36,8 @@ static void find_sources(void *context, const struct module *module, struct elf_
             debuginfod_fetch(&symbolizer->debuginfod, &record->layout->build_id, &sources->debug);
     }
     const struct elf_file *dwarf = elf_sources_dwarf(sources);
+    if (elf_has(dwarf, SECTION_DEBUG_ADDR))
+        split_finder_init(&sources->split, module->path, root, owner);
     struct alt_link link;
     if (elf_has(dwarf, SECTION_DEBUG_ALT_LINK) && alt_link_read(dwarf, &link) &&
         !alt_file_find(&link, dwarf == &sources->code ? module->path : path, root, owner,

@@ -3,6 +3,7 @@
 #include "base/escape.h"
 #include "base/put.h"
 #include "model/folding.h"
+#include "model/unnamed.h"
 
 const char *frame_language(const struct frame *frame)
 {
@@ -43,5 +44,5 @@ void frame_put_name(struct buffer *out, const struct frame *frame)
     const char *path = frame->module->path;
     escape_terminal_text(out, path && *path ? basename(path) : "[unknown]");
     put_char(out, '+');
-    put_hex(out, frame->address);
+    put_hex(out, frame_group_address(frame));
 }

@@ -25,6 +25,14 @@ enum ctype_passing {
     PASSING_UNKNOWN,
 };
 
+/* When a variant of a Rust enum is the one that it holds. Zero is a member that is always there. */
+struct variant_test {
+    uint64_t value;
+    uint32_t bit_offset; /* of the discriminant */
+    uint8_t bit_size;
+    bool is_default; /* it is there when no other is, and has no `value` */
+};
+
 struct ctype_member {
     const char *name; /* NULL for an anonymous struct or union */
     struct ctype *type;
@@ -32,6 +40,7 @@ struct ctype_member {
     uint32_t bit_size; /* 0 unless it is a bit field */
     bool is_base;      /* a base class, whose members are found as if they were our own */
     bool is_unplaced;  /* its offset is not a constant */
+    struct variant_test variant;
 };
 
 struct ctype {

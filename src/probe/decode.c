@@ -104,6 +104,27 @@ struct slot_decoder {
 };
 
 static struct value decode(struct slot_decoder *decoder, const struct shape *shape,
+                           const struct field *field);
+
+/* One member of a struct. Of an enum's variants, all but the one that it holds are absent. */
+static struct value decode_member(struct slot_decoder *decoder, const struct shape *whole,
+                                  const struct shape *shape, const struct field *field)
+{
+    if (!shape->variant.bit_size)
+        return decode(decoder, shape, field);
+    struct shape place = variant_discriminant(shape);
+    struct value tag = decode(decoder, &place, &(struct field){"", KIND_UNSIGNED});
+    if (!value_exists(&tag))
+        return tag;
+    bool is_held = shape->variant.is_default || tag.u == shape->variant.value;
+    for (size_t i = 0; shape->variant.is_default && i < whole->count; i++) {
+        const struct variant_test *other = &whole->items[i].variant;
+        is_held &= !other->bit_size || other->is_default || tag.u != other->value;
+    }
+    return is_held ? decode(decoder, shape, field) : value_missing(VALUE_ABSENT);
+}
+
+static struct value decode(struct slot_decoder *decoder, const struct shape *shape,
                            const struct field *field)
 {
     const struct slot_data *slot = &decoder->slots[shape->slot];
@@ -129,8 +150,8 @@ static struct value decode(struct slot_decoder *decoder, const struct shape *sha
     struct value *items = decoder->unused, value = value_items(items, shape->count);
     decoder->unused += shape->count;
     for (size_t i = 0; i < shape->count; i++)
-        items[i] =
-            decode(decoder, &shape->items[i], &field->members[shape->kind == SHAPE_STRUCT ? i : 0]);
+        items[i] = decode_member(decoder, shape, &shape->items[i],
+                                 &field->members[shape->kind == SHAPE_STRUCT ? i : 0]);
     value.state = shape->truncated ? VALUE_TRUNCATED : VALUE_PRESENT;
     return value;
 }

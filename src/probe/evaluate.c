@@ -111,6 +111,10 @@ static struct error *select_member(struct lowering *lowering, const char *name,
     if (search.matches > 1)
         return error_usage("several bases of %s have a member '%s'\nname one, as in x.Base.%s",
                            type_name(lowering, object), name, name);
+    if (search.found.variant.bit_size)
+        return error_usage("'%s' is a variant of %s, which may hold another\n"
+                           "record the whole enum, which shows the variant that it holds",
+                           name, type_name(lowering, object));
     if (search.found.is_unplaced)
         return become(lowering, object, search.found.type, PIECE_MISSING, NULL,
                       "it is in a virtual base class, or its offset is not given");

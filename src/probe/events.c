@@ -21,6 +21,10 @@ static bool same_shapes(const struct shape *left, const struct shape *right, siz
         if (left->kind != right->kind || left->truncated != right->truncated ||
             left->slot != right->slot || left->bit_offset != right->bit_offset ||
             left->bit_size != right->bit_size || left->count != right->count ||
+            left->variant.value != right->variant.value ||
+            left->variant.bit_offset != right->variant.bit_offset ||
+            left->variant.bit_size != right->variant.bit_size ||
+            left->variant.is_default != right->variant.is_default ||
             !same_shapes(left->items, right->items, left->count))
             return false;
     return true;

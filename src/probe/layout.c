@@ -120,7 +120,8 @@ static struct error *collect_members(struct layout_builder *builder, struct layo
                                    outer.bit_offset + member->bit_offset,
                                    member->bit_size,
                                    outer.depth,
-                                   outer.follows_strings && outer.type->kind != CTYPE_UNION,
+                                   outer.follows_strings && outer.type->kind != CTYPE_UNION &&
+                                       !member->variant.bit_size,
                                    outer.is_unplaced || member->is_unplaced};
         ctype_complete(part.type);
         if (++builder->layout->value_count > EVENT_VALUES_MAX)
@@ -133,6 +134,8 @@ static struct error *collect_members(struct layout_builder *builder, struct layo
         struct shape shape;
         part.depth++;
         TRY(build(builder, part, &field, &shape));
+        shape.variant = member->variant;
+        shape.variant.bit_offset += member->variant.bit_size ? (uint32_t)outer.bit_offset : 0;
         if (!ARRAY_PUSH(&members->fields, field) || !ARRAY_PUSH(&members->shapes, shape))
             return error_no_memory();
     }
@@ -317,6 +320,10 @@ struct error *layout_add(struct site_layout *layout, struct lowering *lowering, 
 void shape_cover(const struct shape *shape, const struct site *site,
                  struct shape_coverage *coverage)
 {
+    if (shape->variant.bit_size) {
+        struct shape tag = variant_discriminant(shape);
+        shape_cover(&tag, site, coverage);
+    }
     if (shape->kind == SHAPE_STRUCT || shape->kind == SHAPE_ARRAY) {
         for (size_t i = 0; i < shape->count; i++)
             shape_cover(&shape->items[i], site, coverage);

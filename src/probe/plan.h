@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "model/type.h"
 #include "model/value.h"
+#include "probe/ctype.h"
 #include "probe/operation.h"
 #include "probe/spec.h"
 
@@ -48,7 +49,14 @@ struct shape {
     uint32_t bit_size;   /* at most 64 for integers, which may then span 9 bytes */
     uint32_t count;
     const struct shape *items;
+    struct variant_test variant; /* with an offset in the slot; if it fails, VALUE_ABSENT */
 };
+
+static inline struct shape variant_discriminant(const struct shape *shape)
+{
+    return (struct shape){SHAPE_UNSIGNED, false, shape->slot, shape->variant.bit_offset,
+                          shape->variant.bit_size};
+}
 
 /* Bits of a slot that a site cannot know. */
 struct slot_gap {

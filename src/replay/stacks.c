@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include "model/unnamed.h"
+
 enum {
     SERIALS_MAX = 1 << 15, /* an input's serials grow with the length of its trace */
 };
@@ -82,6 +84,10 @@ static uint32_t add_frame(struct stack_table *table, struct frame frame)
     bool by_address = table->detail == FRAMES_BY_ADDRESS || !frame.function;
     bool by_line = table->detail != FRAMES_BY_FUNCTION;
     uint32_t kind = frame.flags & (FRAME_LANGUAGE_MASK | FRAME_MACHINERY);
+    if (table->detail != FRAMES_BY_ADDRESS && frame.flags & FRAME_START_MASK) {
+        frame.address = frame_group_address(&frame);
+        frame.flags &= ~(FRAME_START_MASK | FRAME_RETURN_ADDRESS);
+    }
     uint64_t parts[] = {(uintptr_t)frame.module, by_address ? frame.address : 0,
                         by_line ? frame.line : 0, by_address ? frame.flags : kind};
     uint64_t key = hash_text(frame.function, XXH3_64bits(parts, sizeof parts));

@@ -153,12 +153,13 @@ bool die_holds(Dwarf_Die *die, uint64_t address)
 
 bool die_entry(Dwarf_Die *die, uint64_t *address)
 {
-    if (!dwarf_entrypc(die, address))
+    /* BOLT gives a function that it has moved a DW_AT_low_pc of 0 beside its ranges. */
+    if (!dwarf_entrypc(die, address) && (*address || !dwarf_hasattr(die, DW_AT_ranges)))
         return true;
     /* A function's first range is its own; its cold part may lie lower. */
     struct die_range range = {0};
     if (!die_next_range(die, &range))
-        return false;
+        return !dwarf_entrypc(die, address);
     *address = range.start + die_number_or_zero(die, DW_AT_entry_pc);
     return true;
 }

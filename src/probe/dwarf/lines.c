@@ -7,7 +7,11 @@ struct unit_lines *program_line_table(struct probed_program *program, Dwarf_Die 
     static struct unit_lines none = {.has_rows = true};
     Dwarf_Die unit;
     uint64_t offset;
-    if (!dwarf_diecu(die, &unit, NULL, NULL) || !die_number(&unit, DW_AT_stmt_list, &offset))
+    if (!dwarf_diecu(die, &unit, NULL, NULL))
+        return &none;
+    const struct split_unit *split = program_split_unit(program, unit.cu);
+    unit = split ? split->skeleton : unit;
+    if (!die_number(&unit, DW_AT_stmt_list, &offset))
         return &none;
     struct unit_lines *lines = map_get(&program->lines, (uintptr_t)unit.addr);
     if (lines)

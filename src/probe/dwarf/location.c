@@ -165,11 +165,14 @@ static struct cursor read_views(const struct code_point *point, Dwarf_Die *die)
     Dwarf_Die unit;
     uint8_t offset_size;
     uint64_t offset = UINT64_MAX;
-    if (dwarf_attr(die, DW_AT_GNU_locviews, &attribute) && attribute.form == DW_FORM_sec_offset &&
+    const struct split_unit *split = program_split_unit(point->program, die->cu);
+    /* BOLT writes the lists anew, and leaves the attribute to point at whatever is there. */
+    if (!elf_has(&point->program->binary.elf, SECTION_BOLT_INFO) &&
+        dwarf_attr(die, DW_AT_GNU_locviews, &attribute) && attribute.form == DW_FORM_sec_offset &&
         dwarf_cu_die(attribute.cu, &unit, &version, NULL, NULL, &offset_size, NULL, NULL)) {
         struct cursor bytes = cursor_over(attribute.valp, offset_size);
         offset = cursor_unsigned(&bytes, offset_size);
-        return debug_image_read(point->program->image,
+        return debug_image_read(split ? split->image : point->program->image,
                                 version < 5 ? SECTION_DEBUG_LOC : SECTION_DEBUG_LOCLISTS, offset,
                                 UINT64_MAX);
     }
@@ -275,8 +278,8 @@ bool is_static_variable(Dwarf_Die *die)
         !count)
         return false;
     uint8_t last = operations[count - 1].atom;
-    return last == DW_OP_addr || last == DW_OP_addrx || last == DW_OP_form_tls_address ||
-           last == DW_OP_GNU_push_tls_address;
+    return last == DW_OP_addr || last == DW_OP_addrx || last == DW_OP_GNU_addr_index ||
+           last == DW_OP_form_tls_address || last == DW_OP_GNU_push_tls_address;
 }
 
 static struct variable *locate_within(const struct code_point *point, Dwarf_Die *die,

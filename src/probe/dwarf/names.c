@@ -79,11 +79,30 @@ void pattern_init(struct name_pattern *pattern, struct probed_program *program, 
     pattern->is_glob = special && (!word || special < word);
 }
 
-/* Drops template arguments and ABI tags. An operator's own brackets end the work. */
-static void simplify(const char *name, char *plain, size_t size)
+/*
+ * Drops template arguments and ABI tags. An operator's own brackets end the work. Rust's
+ * <Cart<u8> as Priced>::total::<u32> becomes Cart::total, or with `by_trait` Priced::total.
+ */
+static void simplify(const char *name, bool by_trait, char *plain, size_t size)
 {
     size_t depth = 0, length = 0;
+    bool in_impl = *name == '<';
+    name += in_impl;
     for (bool is_operator = false; *name && length + 1 < size; name++) {
+        if (in_impl && !depth && (*name == '>' || !strncmp(name, " as ", strlen(" as ")))) {
+            in_impl = *name == ' ' && by_trait;
+            depth = *name == ' ' && !by_trait;
+            length = in_impl ? 0 : length;
+            name += *name == ' ' ? strlen(" as") : 0;
+            continue;
+        }
+        if (!strncmp(name, "::<", strlen("::<")) &&
+            strncmp(name, "::<impl ", strlen("::<impl ")) != 0)
+            name += strlen("::");
+        if (depth && !strncmp(name, "->", strlen("->"))) {
+            name++;
+            continue;
+        }
         is_operator |= !depth && !strncmp(name, "operator", strlen("operator"));
         if (!is_operator && (*name == '<' || !strncmp(name, "[abi:", strlen("[abi:"))))
             depth++;
@@ -127,9 +146,10 @@ bool pattern_matches(const struct name_pattern *pattern, const char *name, const
     if (symbol && !strcmp(pattern->text, symbol))
         return true;
     bool matches = matches_some_end(pattern, name);
-    if (!matches && strpbrk(name, "<[")) {
+    for (int by_trait = 0; !matches && by_trait <= (*name == '<') && strpbrk(name, "<[");
+         by_trait++) {
         char plain[SYMBOL_LENGTH_MAX];
-        simplify(name, plain, sizeof plain);
+        simplify(name, by_trait, plain, sizeof plain);
         matches = matches_some_end(pattern, plain);
     }
     return matches && (!pattern->parameters || has_parameters(symbol, pattern->parameters));

@@ -70,20 +70,53 @@ static void open_dwarf(struct probed_program *program)
         dwarf_setalt(debug_image_dwarf(program->image), debug_image_dwarf(program->alt_image));
 }
 
-static bool add_unit(struct probed_program *program, Dwarf_Die *unit)
+/* `extent` is the entry that has the unit's ranges. */
+static bool add_code_unit(struct probed_program *program, Dwarf_Die *unit, Dwarf_Die *extent)
 {
-    if (dwarf_tag(unit) == DW_TAG_skeleton_unit || dwarf_hasattr(unit, DW_AT_GNU_dwo_name)) {
-        program->dwarf_problem =
-            "is split into .dwo files, which Weft does not read: build it without -gsplit-dwarf";
-        return true;
-    }
-    if (dwarf_tag(unit) != DW_TAG_compile_unit)
-        return ARRAY_PUSH(&program->type_units, *unit);
-    for (struct die_range range = {0}; die_next_range(unit, &range);)
+    for (struct die_range range = {0}; die_next_range(extent, &range);)
         if (!ranges_add(&program->unit_ranges, range.start, range.end - range.start,
                         program->units.count))
             return false;
     return ARRAY_PUSH(&program->units, *unit);
+}
+
+static bool add_unit(struct probed_program *program, Dwarf_Die *unit)
+{
+    if (dwarf_tag(unit) == DW_TAG_skeleton_unit || dwarf_hasattr(unit, DW_AT_GNU_dwo_name))
+        return ARRAY_PUSH(&program->skeletons, *unit);
+    if (dwarf_tag(unit) != DW_TAG_compile_unit)
+        return ARRAY_PUSH(&program->type_units, *unit);
+    return add_code_unit(program, unit, unit);
+}
+
+static struct error *add_split_units(struct probed_program *program)
+{
+    CLEANUP(split_finder_deinit) struct split_finder finder = {0};
+    split_finder_init(&finder, program->binary.path, program->binary.root,
+                      file_owner(program->binary.elf.file));
+    for (size_t i = 0; i < program->skeletons.count; i++)
+        split_finder_add(&finder, &program->skeletons.items[i]);
+    for (size_t i = 0; i < program->skeletons.count && !stop_is_overdue(); i++) {
+        Dwarf_Die *skeleton = &program->skeletons.items[i], unit;
+        CLEANUP(debug_image_close_scoped)
+        struct debug_image *image =
+            split_unit_open(&finder, program->image, skeleton, DWARF_BYTES_MAX, &unit);
+        if (!image) {
+            program->dwarf_problem = program_format(
+                program,
+                "is partly in %s, which is missing or from another build: put that, or "
+                "a .dwp package, beside it",
+                skeleton_file_name(program->image, skeleton) ?: "a .dwo file");
+            continue;
+        }
+        struct split_unit *split = program_allocate(program, sizeof *split);
+        if (!split || !map_put(&program->split_units, (uintptr_t)debug_image_dwarf(image), split))
+            return error_no_memory();
+        *split = (struct split_unit){TAKE(image), *skeleton};
+        if (!add_code_unit(program, &unit, skeleton))
+            return error_no_memory();
+    }
+    return NULL;
 }
 
 /* Not dwarf_get_units, which would open the files that skeleton units name. */
@@ -125,6 +158,7 @@ struct error *program_init(struct probed_program *program, const char *name,
                             !index_units(program, program->image, true))) ||
         (program->image && program->alt_image && !index_units(program, program->alt_image, false)))
         return error_no_memory();
+    TRY(add_split_units(program));
     ranges_sort(&program->unit_ranges);
     cfi_table_load_eh_frame(&program->eh_frame, &program->binary.elf);
     return NULL;
@@ -147,6 +181,10 @@ void program_deinit(struct probed_program *program)
     free(program->symbols.items);
     free(program->units.items);
     free(program->type_units.items);
+    free(program->skeletons.items);
+    MAP_FOR_EACH (entry, &program->split_units)
+        debug_image_close(((struct split_unit *)entry->value)->image);
+    map_deinit(&program->split_units);
     ranges_deinit(&program->unit_ranges);
     cfi_table_deinit(&program->eh_frame);
     cfi_table_deinit(&program->debug_frame);

@@ -5,6 +5,7 @@
 #include "binary/cfi_table.h"
 #include "binary/debug_image.h"
 #include "binary/line_table.h"
+#include "binary/split_dwarf.h"
 #include "probe/binary_path.h"
 
 struct program_symbol {
@@ -21,6 +22,12 @@ struct unit_lines {
     bool has_rows;
 };
 
+/* A unit whose entries are in a .dwo file or a package. */
+struct split_unit {
+    struct debug_image *image;
+    Dwarf_Die skeleton;
+};
+
 struct probed_program {
     struct found_binary binary;
     const char *name; /* as the spec has it */
@@ -30,6 +37,8 @@ struct probed_program {
     const char *dwarf_problem; /* why DWARF that is there cannot be used, or NULL */
     ARRAY(Dwarf_Die) units;    /* those that can hold code */
     ARRAY(Dwarf_Die) type_units;
+    ARRAY(Dwarf_Die) skeletons;
+    struct map split_units;               /* by their Dwarf */
     struct ranges unit_ranges;            /* to indexes of `units` */
     ARRAY(struct program_symbol) symbols; /* in order of address */
     ARRAY(char *) string_tables;
@@ -64,6 +73,13 @@ const char *program_format(struct probed_program *program, const char *format, .
 static inline bool program_is_go(const struct probed_program *program)
 {
     return elf_has(&program->binary.elf, SECTION_GO_BUILD_INFO);
+}
+
+/* NULL unless the unit is a split one. */
+static inline const struct split_unit *program_split_unit(const struct probed_program *program,
+                                                          Dwarf_CU *unit)
+{
+    return map_get(&program->split_units, (uintptr_t)dwarf_cu_getdwarf(unit));
 }
 
 bool program_has_code_at(const struct probed_program *program, uint64_t address);

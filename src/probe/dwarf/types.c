@@ -201,6 +201,47 @@ static const char *base_name(Dwarf_Die *inheritance, struct probed_program *prog
     return name ? program_format(program, "%.*s", (int)strcspn(name, "<"), name) : "base";
 }
 
+/* A Rust enum becomes a struct with a member for each variant. False for what is more involved. */
+static bool add_variants(struct probed_program *program, Dwarf_Die *part, struct ctype *type)
+{
+    struct ctype_member tag = {0};
+    Dwarf_Die variant, entry;
+    if (die_reference(part, DW_AT_discr, &entry)) {
+        tag.type = type_of(program, &entry);
+        place_member(&entry, &tag);
+        if (!ctype_is_word(tag.type) || tag.is_unplaced || tag.bit_size ||
+            tag.bit_offset > INT32_MAX)
+            return false;
+    }
+    size_t count = count_children(part);
+    struct ctype_member *members =
+        count <= MEMBERS_MAX ? program_allocate(program, count * sizeof *members) : NULL;
+    if (!members)
+        return false;
+    type->members = members;
+    FOR_EACH_CHILD(&variant, part)
+    {
+        if (dwarf_tag(&variant) != DW_TAG_variant)
+            continue;
+        if (count_children(&variant) != 1 || dwarf_child(&variant, &entry) ||
+            !dwarf_diename(&entry) || dwarf_hasattr(&variant, DW_AT_discr_list) ||
+            (!tag.type && type->count))
+            return false;
+        struct ctype_member *member = &members[type->count++];
+        *member = (struct ctype_member){dwarf_diename(&entry), type_of(program, &entry)};
+        place_member(&entry, member);
+        if (!tag.type)
+            continue;
+        struct variant_test *test = &member->variant;
+        *test = (struct variant_test){0, (uint32_t)tag.bit_offset, (uint8_t)(tag.type->size * 8),
+                                      !dwarf_hasattr(&variant, DW_AT_discr_value)};
+        if (!test->is_default && !die_number(&variant, DW_AT_discr_value, &test->value))
+            return false;
+        test->value &= UINT64_MAX >> (64 - test->bit_size);
+    }
+    return true;
+}
+
 static void complete_members(struct ctype *type)
 {
     struct pending_type pending = *(struct pending_type *)type->owner;
@@ -219,8 +260,11 @@ static void complete_members(struct ctype *type)
     type->members = members;
     for (bool more = members && !dwarf_child(&die, &child); more; more = die_step(&child)) {
         int tag = dwarf_tag(&child);
-        if (tag == DW_TAG_variant_part)
-            type->kind = CTYPE_OPAQUE;
+        if (tag == DW_TAG_variant_part) {
+            if (type->count || !add_variants(program, &child, type))
+                type->kind = CTYPE_OPAQUE;
+            return;
+        }
         if ((tag != DW_TAG_member && tag != DW_TAG_inheritance) ||
             die_flag(&child, DW_AT_declaration))
             continue;
@@ -311,6 +355,8 @@ static struct ctype *convert(struct probed_program *program, Dwarf_Die die, unsi
     Dwarf_Die definition;
     if (die_reference(&die, DW_AT_signature, &definition))
         die = definition;
+    else if (dwarf_hasattr(&die, DW_AT_signature)) /* else it would pass for an empty struct */
+        return &opaque_type;
     struct ctype *type = map_get(&program->types, (uintptr_t)die.addr);
     if (type || depth == NESTING_MAX)
         return type ? type : &opaque_type;

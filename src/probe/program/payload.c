@@ -119,6 +119,10 @@ static struct field_place *place_all(const struct probe_site *site, const struct
 {
     struct field_place *places = arena_allocate(arena, (count + 1) * sizeof *places);
     for (uint32_t i = 0; places && i < count; i++) {
+        if (shapes[i].variant.bit_size) {
+            places[i] = (struct field_place){.is_known = false};
+            continue;
+        }
         if (!has_items(&shapes[i])) {
             places[i] = place_of_leaf(site, &shapes[i]);
             continue;

@@ -154,8 +154,8 @@ static void encode_stack(const struct stack *stack, struct buffer *out)
             PUT_LITERAL(out, "; ");
         if (frame->function)
             buffer_append_text(out, frame->function);
-        else
-            frame_put_name(out, frame);
+        else /* without flags, which would give the start of the function for the address */
+            frame_put_name(out, &(struct frame){frame->module, frame->address});
         if (!frame->file)
             continue;
         PUT_LITERAL(out, " at ");
