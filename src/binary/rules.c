@@ -149,7 +149,8 @@ static bool init_rule(const struct rule_query *query, struct rule_draft *rule)
 static bool is_process_start(const struct rule_query *query)
 {
     uint64_t entry = query->elf.layout.entry;
-    if (entry < query->gap_start || query->address - entry >= PROCESS_START_SIZE)
+    /* A call that does not return may be the last instruction before the entry point. */
+    if (entry < query->gap_start || query->address - query->is_return - entry >= PROCESS_START_SIZE)
         return false;
     /* A function that follows within that size shows itself by its frame pointer. */
     uint8_t bytes[PROCESS_START_SIZE];

@@ -36,7 +36,7 @@ def outcomes(samples, leaf):
     [
         ("framed", "framed", ("caller", None)),
         ("frameless", "frameless", ("a caller may be missing",)),
-        ("pointer", "bare_leaf", ("a caller may be missing",)),
+        ("pointer", "bare_leaf", ("caller", None)),
         ("middle", "spin", ("bare_middle", "direct_caller", None)),
     ],
 )

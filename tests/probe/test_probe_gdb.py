@@ -14,6 +14,10 @@ BUILDS = [
         ["gcc", "clang", "gcc-arm64", "clang-arm64"], ["-O0", "-O2"], ["-gdwarf-4", "-gdwarf-5"]
     )
 ]
+# gdb 13 reads too little of clang's split DWARF 5 to judge by.
+BUILDS += [
+    f"{name} -O2 -gsplit-dwarf" for name in ("gcc -gdwarf-4", "gcc -gdwarf-5", "clang -gdwarf-4")
+]
 
 
 def check(name, results):
