@@ -11,6 +11,7 @@
 #include "binary/debug_info.h"
 #include "binary/demangle.h"
 #include "binary/folding.h"
+#include "binary/go_table.h"
 #include "binary/hash.h"
 #include "binary/plt.h"
 #include "binary/sharers.h"
@@ -29,6 +30,7 @@ struct loaded_binary {
     struct elf_file mini;
     struct symbol_table tables[TABLE_COUNT]; /* best first */
     struct debug_info *info;
+    struct go_table go;
     struct sharer_index sharers;
     struct cfi_table cfi; /* loaded for the first frame that has no name */
     bool has_sought_cfi;
@@ -40,13 +42,13 @@ struct source_place {
     const char *function;
     const char *file;
     uint32_t line;
+    uint32_t flags;
 };
 
 struct named_address {
     uint64_t key;
     uint64_t address;
     size_t count;
-    uint32_t flags; /* of the outermost frame */
     struct source_place places[];
 };
 
@@ -82,6 +84,7 @@ static void load(struct elf_names *names, uint64_t key, const struct module *mod
 {
     struct elf_sources *sources = &binary->sources;
     names->find_sources(names->context, module, sources);
+    go_table_find(&sources->code, &binary->go);
     bool has_own = elf_has(&sources->code, SECTION_SYMTAB);
     if (!has_own && !elf_has(&sources->debug, SECTION_SYMTAB))
         elf_file_init(&binary->mini, mini_debug_info_open(&sources->code));
@@ -226,14 +229,15 @@ static size_t look_up(struct elf_names *names, uint64_t key, const struct frame 
         return 1;
     uint64_t address = address_in_file(binary, frame);
     struct arena *arena = &names->scratch;
-    size_t count = 1;
-    const struct sharers *sharers = find_sharers(binary, address, arena);
+    size_t count = go_table_frames(&binary->go, &binary->sources.code, address, frames, arena);
+    const struct sharers *sharers = count ? NULL : find_sharers(binary, address, arena);
     if (sharers) {
+        count = 1;
         /* Its lines and inlined calls would be those of whichever function DWARF has first. */
         *frames = (struct frame){
             .function = sharers->joined ? arena_copy_text(arena, sharers->joined) : NULL,
             .flags = FRAME_SHARED};
-    } else {
+    } else if (!count) {
         count = binary->info ? debug_info_find(binary->info, address, frames, arena) : 1;
         /* The symbol comes first, so that a function has one name with and without DWARF. */
         frames[count - 1].function = find_symbol(binary, address, arena) ?: find_stub(binary, address, arena) ?: frames[count - 1].function;
@@ -300,11 +304,11 @@ static struct named_address *make_answer(struct elf_names *names, uint64_t key,
         arena_allocate(&names->answer_arena, sizeof *answer + count * sizeof *answer->places);
     if (!answer)
         return NULL;
-    *answer =
-        (struct named_address){key, frame_code_address(frame), count, frames[count - 1].flags};
+    *answer = (struct named_address){key, frame_code_address(frame), count};
     for (size_t i = 0; i < count; i++)
-        answer->places[i] = (struct source_place){intern(names, frames[i].function),
-                                                  intern(names, frames[i].file), frames[i].line};
+        answer->places[i] =
+            (struct source_place){intern(names, frames[i].function), intern(names, frames[i].file),
+                                  frames[i].line, frames[i].flags};
     return answer;
 }
 
@@ -327,10 +331,13 @@ size_t elf_names_find(struct elf_names *names, uint64_t key, const struct frame 
         bare.flags &= ~FRAME_START_MASK;
     for (size_t i = 0; i < answer->count; i++) {
         const struct source_place *place = &answer->places[i];
-        named[i] = (struct frame){
-            bare.module,     bare.address,
-            place->function, place->file,
-            place->line,     bare.flags | (i + 1 < answer->count ? FRAME_INLINED : answer->flags)};
+        named[i] =
+            (struct frame){bare.module,
+                           bare.address,
+                           place->function,
+                           place->file,
+                           place->line,
+                           bare.flags | place->flags | (i + 1 < answer->count ? FRAME_INLINED : 0)};
     }
     return answer->count;
 }

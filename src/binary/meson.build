@@ -13,13 +13,13 @@ library_dependencies += [
 library_sources += files(
   'app_definition.c', 'binary.c', 'compression.c', 'data_names.c',
   'debug_file.c', 'directories.c', 'dynamic.c', 'elf_file.c', 'file.c',
-  'ranges.c',
+  'go_table.c', 'ranges.c',
 )
 
 # Unwinding
 library_sources += files(
   'cfi.c', 'cfi_table.c', 'code_aarch64.c', 'code_flow.c', 'code_x86_64.c', 'expression.c',
-  'rules.c', 'unwind.c', 'x86_decoder.c',
+  'go_rules.c', 'rules.c', 'unwind.c', 'x86_decoder.c',
 )
 
 # Naming

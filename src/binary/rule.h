@@ -27,6 +27,18 @@ enum rule_kind {
     RULE_FRAMELESS,     /* the code has no CFI, and has certainly set up no frame pointer */
 };
 
+/* What a function of Go's runtime does about the thread's two stacks. See go_rules.c. */
+enum go_role {
+    GO_PLAIN,
+    GO_SCHEDULES,
+    GO_CALLS_ON_SYSTEM_STACK,
+    GO_GROWS_STACK,
+    GO_LEAVES_GOROUTINE,
+    GO_CALLS_C,
+    GO_CALLS_C_OLD,
+    GO_CALLED_FROM_C,
+};
+
 enum step_kind {
     STEP_SAME,
     STEP_UNDEFINED,
@@ -50,6 +62,9 @@ struct rule_head {
     bool is_signal_frame;
     bool has_frame;   /* of RULE_GO: its CFI shows that it has made one */
     bool is_inferred; /* from instructions, so that the return address has to be checked */
+    bool is_injected; /* a signal handler made it look called, by an instruction that is no call */
+    bool is_hidden;   /* the language's own tools show no frame for it */
+    uint8_t go_role;  /* enum go_role */
     uint8_t return_column;
     uint8_t step_count;
     uint16_t expression_size;

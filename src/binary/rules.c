@@ -12,6 +12,7 @@
 #include "binary/code.h"
 #include "binary/code_flow.h"
 #include "binary/debug_file.h"
+#include "binary/go_rules.h"
 
 enum {
     RULE_BYTES_MAX = 4 << 20,
@@ -23,6 +24,7 @@ enum {
 struct cfi_tables {
     struct cfi_table eh_frame;
     struct cfi_table debug_frame;
+    struct go_table go;
     bool sought_debug_frame;
     uint64_t last_use;
 };
@@ -85,6 +87,7 @@ static struct cfi_tables *get_tables(struct rule_cache *rules, const struct rule
         return NULL;
     if (!tables->last_use) {
         cfi_table_load_eh_frame(&tables->eh_frame, &query->elf);
+        go_table_find(&query->elf, &tables->go);
         rules->table_bytes += tables_memory(tables);
     }
     tables->last_use = ++rules->clock;
@@ -240,6 +243,8 @@ static void draft_rule(struct rule_cache *rules, struct rule_query *query, struc
     const struct segment *segment = elf_segment_at(&query->elf.layout, address);
     struct cfi_tables *tables = get_tables(rules, query);
     if (!segment || !tables)
+        return;
+    if (go_draft_rule(&tables->go, &query->elf, query->address, query->is_return, rule))
         return;
     query->gap_start = segment->address;
     if (cfi_table_find(&tables->eh_frame, query->elf.file, address, rule, &query->gap_start)) {

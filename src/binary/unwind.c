@@ -8,6 +8,7 @@
  */
 #include "binary/unwind.h"
 
+#include "binary/go_rules.h"
 #include "binary/hash.h"
 #include "binary/rules.h"
 #include "binary/thread_state.h"
@@ -35,6 +36,7 @@ struct stack_walk {
     bool is_guess;           /* it came from a frame pointer, so it has to be checked */
     bool may_have_skipped;   /* a caller */
     uint64_t floor;          /* the stack pointer, or where that is unknown a bound below it */
+    struct go_walk go;
     enum stack_end end;
 };
 
@@ -157,7 +159,7 @@ static bool follow_steps(struct stack_walk *walk, const struct unwind_rule *rule
         return stop(walk, state_lack(state, column));
     set_column(state, COLUMN_IP, strip_signature(state->values[column]));
     walk->floor = state->values[UNWIND_SP];
-    walk->is_return = !rule->head.is_signal_frame;
+    walk->is_return = !rule->head.is_signal_frame && !rule->head.is_injected;
     if (state->values[COLUMN_IP] == old_ip && walk->floor == old_floor)
         return stop(walk, STACK_NO_RULE);
     return true;
@@ -322,13 +324,24 @@ static bool follow_frameless(struct stack_walk *walk, struct binary_record *reco
     return true;
 }
 
+static bool follow_go_role(struct stack_walk *walk, const struct unwind_rule *rule)
+{
+    enum go_outcome outcome =
+        go_switch_stack(&walk->go, rule->head.go_role, walk->is_return, &walk->state, &walk->end);
+    if (outcome == GO_STOP)
+        return false;
+    walk->floor = walk->state.values[UNWIND_SP];
+    walk->is_return = true;
+    return outcome == GO_MOVED || follow_steps(walk, rule);
+}
+
 /* Moves to the caller. False, with walk->end set, if there is none or it cannot be found. */
 static bool follow(struct stack_walk *walk, struct binary_record *record,
                    const struct unwind_rule *rule)
 {
     switch ((enum rule_kind)rule->head.kind) {
     case RULE_STEPS:
-        return follow_steps(walk, rule);
+        return rule->head.go_role ? follow_go_role(walk, rule) : follow_steps(walk, rule);
     case RULE_ROOT:
         return stop(walk, STACK_ROOT);
     case RULE_AFTER_CLONE:
@@ -424,6 +437,11 @@ static size_t walk_frames(struct stack_walk *walk, struct frame *frames, size_t 
             walk->end = STACK_NO_RULE;
             return count;
         }
+        if (rule->head.is_hidden && count) { /* its step climbs the stack, so this ends */
+            if (!follow(walk, record, rule))
+                return count;
+            continue;
+        }
         if (count == capacity) {
             walk->end = STACK_TOO_DEEP;
             return count;
@@ -455,6 +473,7 @@ size_t unwind(struct unwinder *unwinder, const struct unwind_request *request, s
                   .piece_count = request->piece_count},
         .is_return = registers->ip_is_after_call,
         .floor = registers->values[UNWIND_SP],
+        .go.thread = request->go,
     };
     memcpy(walk.state.values, registers->values, sizeof registers->values);
     set_column(&walk.state, COLUMN_IP, strip_signature(registers->ip));

@@ -45,6 +45,14 @@ struct stack_piece {
     const void *data; /* need not be aligned */
 };
 
+/* What Go's runtime knew of the thread when its stack was copied. */
+struct go_thread {
+    uint64_t goroutine;          /* the address of the current one, or 0 */
+    uint64_t low, high;          /* of its stack */
+    uint64_t saved_sp, saved_ip; /* where it last left that stack */
+    uint64_t system_sp;          /* where the system stack is next entered; 0 if nothing is known */
+};
+
 /* An executable mapping. */
 struct code_range {
     uint64_t start;
@@ -86,6 +94,7 @@ struct unwind_request {
     /* Optional. */
     enum foreign_result (*step)(void *step_context, struct foreign_step *step);
     void *step_context;
+    struct go_thread go;
 };
 
 struct unwinder;

@@ -8,6 +8,7 @@ enum stack_piece_kind {
     STACK_PIECE_REGISTERS = 1, /* absent for a task that has no user side just then */
     STACK_PIECE_MEMORY = 2,    /* one for each page that could be read */
     STACK_PIECE_RUNTIME = 3,   /* an item of runtimes/cpython/items.h follows the header */
+    STACK_PIECE_GO = 4,        /* only for a thread of a Go program */
 };
 
 enum stack_piece_flags {
@@ -31,6 +32,7 @@ enum sample_origin {
 /* Where the registers lie in the start of the kernel's pt_regs, which ptrace has made an ABI. */
 #if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
 enum {
+    SAVED_FP = 4,
     SAVED_IP = 16,
     SAVED_MODE = 17,
     SAVED_SP = 19,
@@ -41,6 +43,7 @@ enum {
 #define STACK_RED_ZONE 128U
 #else
 enum {
+    SAVED_FP = 29,
     SAVED_SP = 31,
     SAVED_IP = 32,
     SAVED_MODE = 33,
@@ -58,6 +61,15 @@ struct stack_kernel_piece {
 struct stack_registers_piece {
     struct piece_header piece;
     __u64 saved[SAVED_COUNT];
+};
+
+/* As in struct go_thread. */
+struct stack_go_piece {
+    struct piece_header piece;
+    __u64 goroutine;
+    __u64 stack[2];
+    __u64 saved[2];
+    __u64 system_sp;
 };
 
 struct stack_memory_piece {

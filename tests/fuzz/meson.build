@@ -4,7 +4,7 @@ endif
 
 fuzzers = []
 foreach name : [
-  'app_ring', 'cpython', 'ctf', 'filter', 'hotspot', 'perf_data', 'probe_code', 'probe_spec',
+  'app_ring', 'cpython', 'ctf', 'filter', 'go', 'hotspot', 'perf_data', 'probe_code', 'probe_spec',
   'protocols', 'trace', 'trace_dat', 'unwind', 'v8',
 ]
   fuzzers += executable(

@@ -1,5 +1,6 @@
 /* The functions and variables of every symbol table that a program has. */
 #include "binary/compression.h"
+#include "binary/go_table.h"
 #include "probe/dwarf/program.h"
 
 enum {
@@ -39,6 +40,25 @@ static bool add_table(struct probed_program *program, const struct elf_file *elf
     return true;
 }
 
+/* A stripped Go program still names its functions. */
+static bool add_go_functions(struct probed_program *program, const struct elf_file *elf)
+{
+    struct go_table table;
+    go_table_find(elf, &table);
+    for (uint32_t i = 0; i < table.function_count; i++) {
+        struct go_function function;
+        char name[GO_NAME_SIZE];
+        if (!go_function_numbered(&table, elf, i, &function) ||
+            !go_function_name(&table, elf, &function, name))
+            continue;
+        struct program_symbol symbol = {arena_copy_text(&program->arena, name), function.entry,
+                                        function.end - function.entry, STT_FUNC, true};
+        if (!symbol.name || !ARRAY_PUSH(&program->symbols, symbol))
+            return false;
+    }
+    return true;
+}
+
 /* Of aliases, the one that callers would use comes first: malloc before __libc_malloc. */
 static int compare_symbols(const void *left_pointer, const void *right_pointer)
 {
@@ -60,6 +80,8 @@ bool program_load_symbols(struct probed_program *program)
     if (!elf_has(full, SECTION_SYMTAB) && elf_file_init(&mini, mini_debug_info_open(code)))
         full = &mini;
     if (!add_table(program, full, SECTION_SYMTAB) || !add_table(program, code, SECTION_DYNSYM))
+        return false;
+    if (!elf_has(full, SECTION_SYMTAB) && !add_go_functions(program, code))
         return false;
     if (program->symbols.count)
         qsort(program->symbols.items, program->symbols.count, sizeof(struct program_symbol),

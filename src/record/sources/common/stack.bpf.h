@@ -13,6 +13,7 @@
 #include "kernel/stack_wire.h"
 #include "record/sources/common/python.bpf.h"
 #include "record/sources/common/ring.bpf.h"
+#include "record/sources/common/stack_go.bpf.h"
 
 #define TASK_FORKED_WITHOUT_EXEC 0x40
 #define TASK_KERNEL_THREAD 0x200000
@@ -170,7 +171,16 @@ static __noinline bool stack_capture_user(struct ring *ring)
         if (!sp)
             return true;
     }
-    stack_copy(ring->index, sp, stack_top(task, sp));
+    struct stack_span spans[2] = {{sp, stack_top(task, sp)}};
+#if defined(__TARGET_ARCH_x86)
+    if (size == GO_SIGNAL_STACK_SIZE)
+        stack_describe_go(ring, THREAD_POINTER(task), base, registers->saved, spans);
+    if (spans[1].sp && !spans[1].top)
+        spans[1].top = stack_top(task, spans[1].sp);
+#endif
+    stack_copy(ring->index, sp, spans[0].top);
+    if (spans[1].top)
+        stack_copy(ring->index, spans[1].sp, spans[1].top);
     python_walk(ring->index, THREAD_POINTER(task));
     return true;
 }

@@ -125,6 +125,7 @@ static void add_user_frames(struct stack_maker *maker, const struct unwind_regis
                             size_t piece_count, size_t most)
 {
     struct unwind_request request = {*registers, maker->pieces, piece_count, find_code, maker};
+    request.go = maker->go;
     struct process_runtimes *runtimes =
         maker->process ? processes_find_runtimes(maker->processes, maker->process) : NULL;
     if (runtimes) {
@@ -177,6 +178,7 @@ const struct stack *stack_from_record(void *context, const struct kernel_record 
     maker->stack = (struct stack){.frames = maker->frames};
     maker->is_captured = true;
     maker->item_count = 0;
+    maker->go = (struct go_thread){0};
     const struct stack_registers_piece *registers = NULL;
     size_t piece_count = 0;
     uint64_t position = record->pieces_start;
@@ -193,6 +195,10 @@ const struct stack *stack_from_record(void *context, const struct kernel_record 
             if (maker->item_count < STACK_ITEMS_MAX)
                 maker->items[maker->item_count++] =
                     (struct runtime_item){piece + 1, piece->size - sizeof *piece};
+        } else if (piece->kind == STACK_PIECE_GO) {
+            const struct stack_go_piece *go = (const void *)piece;
+            maker->go = (struct go_thread){go->goroutine, go->stack[0], go->stack[1],
+                                           go->saved[0],  go->saved[1], go->system_sp};
         } else if (piece_count < STACK_PIECES_MAX) {
             const struct stack_memory_piece *memory = (const void *)piece;
             maker->pieces[piece_count++] = (struct stack_piece){
@@ -225,6 +231,7 @@ const struct stack *stack_from_memory(void *context, int32_t pid, uint64_t ts, u
     maker->stack = (struct stack){.frames = maker->frames};
     maker->is_captured = false;
     maker->item_count = 0;
+    maker->go = (struct go_thread){0};
     maker->tid = 0;
     maker->ts = ts;
     maker->pieces[0] = (struct stack_piece){sp, size, memory};

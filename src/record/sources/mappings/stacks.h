@@ -5,8 +5,8 @@
 #include "kernel/stack_wire.h"
 #include "record/sources/mappings/processes.h"
 
-/* An alternate signal stack and the thread's own, with their partial pages. */
-#define STACK_PIECES_MAX (2 * (STACK_COPY_MAX / STACK_PAGE_SIZE + 2))
+/* An alternate signal stack, the thread's own and a goroutine's, with their partial pages. */
+#define STACK_PIECES_MAX (3 * (STACK_COPY_MAX / STACK_PAGE_SIZE + 2))
 #define STACK_ITEMS_MAX 16384
 
 struct stack_maker {
@@ -25,6 +25,7 @@ struct stack_maker {
     struct mapped_process *process;
     int32_t tid; /* or 0 */
     uint64_t ts;
+    struct go_thread go;
     char jit_names[64 << 10];
     struct stack stack;
     struct stack_piece pieces[STACK_PIECES_MAX];

@@ -1,0 +1,27 @@
+"""Builds the programs of tests/programs/go with each release of Go that is installed."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+from harness import PROGRAMS
+
+STRIPPED = "-ldflags=-s -w"
+RELEASES = ["system", pytest.param("newest", marks=pytest.mark.slow)]
+
+
+def build_go(folder, name, *flags, release="system"):
+    """The program that is made of the files NAME.go and, if there is one, NAME.c."""
+    go = shutil.which("go" if release == "system" else os.environ.get("WEFT_NEWEST_GO", ""))
+    if not go:
+        pytest.skip("needs go" if release == "system" else "WEFT_NEWEST_GO names no go command")
+    sources = folder / f"{name}-source"
+    sources.mkdir()
+    for source in (PROGRAMS / "go").glob(f"{name}.*"):
+        shutil.copy(source, sources)
+    (sources / "go.mod").write_text(f"module {name}\ngo 1.19\n")
+    settings = {key: value for key, value in os.environ.items() if key != "GOROOT"}
+    subprocess.run([go, "build", "-buildvcs=false", *flags, "-o", folder / name], cwd=sources,
+                   env={**settings, "CC": "gcc", "CGO_ENABLED": "1"}, check=True)
+    return folder / name
