@@ -33,6 +33,7 @@ enum {
     OPTION_EXPLAIN,
     OPTION_VMLINUX,
     OPTION_TLS,
+    OPTION_GOROUTINES,
     OPTION_USER,
 };
 
@@ -58,6 +59,8 @@ const struct cli_option recording_options[] = {
     {OPTION_COUNTERS, "counters", "LIST", "which counters; see: weft list counters"},
     {OPTION_INTERVAL, "interval", "TIME", "how often to read counters (default 10ms)"},
     {OPTION_TLS, "tls", NULL, "name encrypted requests too, by probing OpenSSL"},
+    {OPTION_GOROUTINES, "goroutines", NULL,
+     "record the waits of goroutines, by probing Go's runtime"},
     {OPTION_APP, "app", "SELECTION", "which of the program's own events, such as 'shop:*'"},
     {OPTION_BLOCK, "block", NULL, "make the program's own events wait for room, rather\nthan drop"},
     {'e', "event", "TRACEPOINT",
@@ -102,6 +105,9 @@ static struct error *apply(struct settings *settings, int id, const char *argume
                 argument);
         TRY(set_target(settings, TARGET_PIDS));
         return append(&settings->pids, argument);
+    case OPTION_GOROUTINES:
+        settings->goroutines = true;
+        return NULL;
     case OPTION_TLS:
         settings->tls = true;
         return NULL;

@@ -70,7 +70,7 @@ bool session_has_source(const struct session *session, const char *name)
 bool session_has_stacks(const struct session *session)
 {
     return session->stack_requests.count || session_has_source(session, "samples") ||
-           session_has_source(session, "waits");
+           session_has_source(session, "waits") || session->settings->goroutines;
 }
 
 bool session_wants_stack(struct session *session, const char *event_name)

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "input/native/native.h"
 #include "model/fields.h"
+#include "model/goroutines.h"
 #include "model/own_types.h"
 #include "model/request.h"
 
@@ -118,6 +119,17 @@ static bool recognise_request(struct event_meaning *meaning, const struct event_
     return meaning->role != ROLE_OTHER;
 }
 
+static bool recognise_goroutine(struct event_meaning *meaning, const struct event_type *type)
+{
+    if (is_like(type, &goroutine_wait_type))
+        meaning->role = ROLE_GOROUTINE_WAIT;
+    else if (is_like(type, &goroutine_switch_type))
+        meaning->role = ROLE_GOROUTINE_SWITCH;
+    else if (is_like(type, &goroutine_wakeup_type))
+        meaning->role = ROLE_GOROUTINE_WAKEUP;
+    return meaning->role != ROLE_OTHER;
+}
+
 static void recognise_own(struct event_meaning *meaning, const struct event_type *type)
 {
     static const struct {
@@ -164,7 +176,8 @@ struct event_meaning meaning_of(const struct event_type *type)
     meaning.span_id = meaning.group = meaning.channel = -1;
     if (meaning.role == ROLE_OTHER && !recognise_call(&meaning, type) &&
         !recognise_span(&meaning, type) && !recognise_counter(&meaning, type) &&
-        !recognise_application(&meaning, type) && !recognise_request(&meaning, type))
+        !recognise_application(&meaning, type) && !recognise_request(&meaning, type) &&
+        !recognise_goroutine(&meaning, type))
         recognise_own(&meaning, type);
     meaning.name_hash = XXH3_64bits(meaning.name.data, meaning.name.length);
     return meaning;

@@ -17,6 +17,9 @@ enum event_role {
     ROLE_WAIT,
     ROLE_THROTTLED,
     ROLE_RETRANSMISSION,
+    ROLE_GOROUTINE_WAIT, /* which is no wait of the thread's */
+    ROLE_GOROUTINE_SWITCH,
+    ROLE_GOROUTINE_WAKEUP,
     ROLE_LOSS,
     ROLE_CALL_ENTRY,
     ROLE_CALL_EXIT,

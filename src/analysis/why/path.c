@@ -44,8 +44,11 @@ static uint64_t walk_span(struct path_walk *walk, const struct span_instance *sp
     uint64_t read_until = MAX(span->ts, MIN(end, timeline->full_at));
     shares_add(walk, &(struct path_step){thread, .state = PATH_UNKNOWN}, read_until, end);
     struct timeline_request *request = span_is_request(span) ? find_request(timeline, span) : NULL;
+    const struct goroutine_run *first = span->name ? NULL : main_goroutine(timeline, thread);
     if (request)
         walk_request(walk, request, span->ts, read_until);
+    else if (first && end >= thread->death)
+        walk_goroutine(walk, first, span->ts, read_until);
     else
         walk_slices(walk, thread, span->ts, read_until);
     return end - read_until;

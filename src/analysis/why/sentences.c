@@ -83,13 +83,15 @@ const char *describe_lock(struct path_walk *walk, const struct path_step *step)
 {
     if (step->slice && step->slice->wait && step->slice->wait->lock_file)
         return step->slice->wait->lock_file;
-    if (!step->call || step->use != FUTEX_IS_LOCK)
+    bool is_go = step->parked && goroutine_awaits_mutex(step->parked);
+    if (!is_go && (!step->call || step->use != FUTEX_IS_LOCK))
         return NULL;
     const char *name = name_futex(walk, step);
-    if (name || !step->call->futex.address)
+    uint64_t place = is_go ? step->parked->lock : step->call->futex.address;
+    if (name || !place)
         return name;
     char address[32];
-    snprintf(address, sizeof address, "%#" PRIx64, step->call->futex.address);
+    snprintf(address, sizeof address, "%#" PRIx64, place);
     return arena_copy_text(&walk->path->arena, address);
 }
 
@@ -166,6 +168,26 @@ static void put_request(const struct timeline_request *request, struct buffer *o
     escape_terminal_text(out, request->has_name ? request->name : "a reply");
 }
 
+static void put_goroutine_hop(const struct path_step *hop, struct buffer *out)
+{
+    buffer_append_text(out, hop->text);
+    put_place(out, "from", hop->parked->stack);
+    buffer_append_text(out, !goroutine_awaits_mutex(hop->parked) ? ", waiting for "
+                            : hop->names_holder                  ? ", held by "
+                                                                 : ", behind ");
+    if (hop->waker_goroutine)
+        buffer_printf(out, "goroutine %" PRIu64, hop->waker_goroutine);
+    else
+        buffer_append_text(out, "a goroutine");
+    /* The line would be that of the release, which is not where it spent the time. */
+    const struct frame *frame = stack_named_frame(hop->wakeup->stack);
+    if (frame) {
+        buffer_append_text(out, " in ");
+        describe_frame(&(struct frame){frame->module, .function = frame->function}, out);
+    }
+    buffer_append_text(out, ", which was ");
+}
+
 static void put_hop(struct path_walk *walk, const struct share_story *story, size_t index,
                     struct buffer *out)
 {
@@ -181,6 +203,10 @@ static void put_hop(struct path_walk *walk, const struct share_story *story, siz
         if (!is_named)
             put_next_thread(story, index + 1, out);
         buffer_append_text(out, !is_named && stands_for_several(story, next) ? " were " : " was ");
+        return;
+    }
+    if (hop->parked) {
+        put_goroutine_hop(hop, out);
         return;
     }
     if (hop->hop == HOP_REQUEST) {
@@ -395,6 +421,8 @@ static void describe_text(const struct share_story *story, struct buffer *out)
         buffer_append_text(out, ", ");
     }
     buffer_append_text(out, step->text);
+    if (step->parked)
+        put_place(out, "from", step->parked->stack);
     if (request && request->connection->remote.port)
         buffer_printf(out, " %s", format_socket_end(&request->connection->remote).text);
     else if (request)

@@ -128,12 +128,14 @@ static uint64_t key_of(const struct path_walk *walk, const struct path_step *ste
         is_summed_up ? (uintptr_t)name_of_task(step->thread->task)->program
                      : (uintptr_t)step->thread,
         state << 8 | step->state,
-        is_anywhere || is_summed_up ? 0 : stack_place(slice_stack(step->slice)),
-        is_summed_up && !is_anywhere ? stack_functions(slice_stack(step->slice)) : 0,
+        is_anywhere || is_summed_up ? 0 : stack_place(step_stack(step)),
+        is_summed_up && !is_anywhere ? stack_functions(step_stack(step)) : 0,
         step->state == PATH_OUTSIDE && !is_summed_up ? (uintptr_t)step->waker : 0,
         call ? (uintptr_t)call->name : 0,
         call ? (uintptr_t)file ^ futex_of(step) : 0,
         first && !is_anywhere ? (uintptr_t)first->name : 0,
+        walk->depth && walk->hops[0].parked && !is_anywhere ? stack_place(step_stack(walk->hops))
+                                                            : 0,
         first && !is_anywhere && !is_summed_up ? (uintptr_t)first->file ^ futex_of(&walk->hops[0])
                                                : 0,
         (uintptr_t)step->text ^ (uintptr_t)step->cgroup ^ (uintptr_t)request_name(step),
@@ -211,7 +213,7 @@ void shares_add(struct path_walk *walk, const struct path_step *step, uint64_t f
                                    to - from,
                                    *(step->slice ? step->slice->task : step->thread->task),
                                    shown_state(walk, step),
-                                   slice_stack(step->slice),
+                                   step_stack(step),
                                    &share->shown};
     segment.task.pid = step->thread->task->pid;
     add_details(walk, share, step, &segment);

@@ -210,7 +210,7 @@ static void add_wakeup(void *context, const struct wakeup *wakeup)
     }
 }
 
-static const struct stack *keep_stack(struct timeline *timeline, const struct stack *stack)
+const struct stack *timeline_keep_stack(struct timeline *timeline, const struct stack *stack)
 {
     const struct stack *kept =
         stack_table_expand(&timeline->pool, stack_table_add(&timeline->pool, stack));
@@ -235,7 +235,7 @@ static void add_wait(void *context, const struct long_wait *wait)
     struct timeline_thread *thread = timeline_thread_of(timeline, wait->thread);
     if (!thread || !timeline_keeps(timeline, wait->start))
         return;
-    struct timeline_wait kept = {keep_stack(timeline, wait->event->stack),
+    struct timeline_wait kept = {timeline_keep_stack(timeline, wait->event->stack),
                                  find_owner(timeline, wait->owner_tid)};
     if (wait->lock_file.length)
         kept.lock_file = timeline_keep_text(timeline, wait->lock_file.data, wait->lock_file.length);
@@ -259,7 +259,8 @@ static void add_sample(void *context, const struct replay_step *step)
     if (!timeline_keeps(timeline, ts))
         return;
     struct timeline_thread *thread = timeline_thread_of(timeline, step->thread);
-    struct timeline_sample sample = {{ts, ts + 1}, keep_stack(timeline, step->event->stack)};
+    struct timeline_sample sample = {{ts, ts + 1},
+                                     timeline_keep_stack(timeline, step->event->stack)};
     sample.is_reclaiming = stack_reclaims_memory(sample.stack);
     if (thread && sample.stack)
         TIMELINE_PUSH(timeline, &thread->samples, sample);
@@ -282,6 +283,8 @@ static void add_throttling(void *context, const struct throttling *throttling)
 static void add_gap(void *context, const struct replay_gap *gap)
 {
     struct timeline *timeline = context;
+    timeline->goroutines.has_losses |=
+        gap->loss.scope == LOSS_OF_ANY || gap->loss.scope == LOSS_OF_PROBES;
     if (gap->loss.scope != LOSS_OF_ANY)
         return;
     MAP_FOR_EACH (entry, &timeline->replay.threads) {
@@ -318,6 +321,8 @@ static struct error *add_event(void *context, const struct replay_step *step)
     enum event_role role = step->type->meaning.role;
     if (UNLIKELY(role == ROLE_RETRANSMISSION))
         timeline_add_retransmission(timeline, step->event);
+    if (role >= ROLE_GOROUTINE_WAIT && role <= ROLE_GOROUTINE_WAKEUP)
+        timeline_add_goroutine_event(timeline, step);
     /* These bring a command line. */
     if (UNLIKELY(role == ROLE_EXEC || role == ROLE_ATTACH) &&
         timeline_thread_of(timeline, step->thread))
@@ -347,6 +352,7 @@ static struct error *finish(void *context)
         }
     }
     timeline_index_requests(timeline);
+    timeline_link_goroutines(timeline);
     return TAKE(timeline->replay.failure);
 }
 
@@ -413,12 +419,14 @@ void timeline_destroy(struct timeline *timeline)
         free(thread->samples.items);
         free(thread->throttlings.items);
         free(thread->dealings.items);
+        free(thread->goroutines.runs.items);
     }
     free(timeline->all_threads.items);
     MAP_FOR_EACH (entry, &timeline->cpus)
         free(((struct timeline_cpu *)entry->value)->turns.items);
     MAP_FOR_EACH (entry, &timeline->locks)
         free(((struct timeline_lock *)entry->value)->releases.items);
+    goroutine_table_deinit(&timeline->goroutines);
     request_table_deinit(&timeline->requests);
     map_deinit(&timeline->threads);
     map_deinit_and_free(&timeline->cpus);

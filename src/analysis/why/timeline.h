@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "analysis/why/goroutines.h"
 #include "analysis/why/locks.h"
 #include "analysis/why/path.h"
 #include "analysis/why/requests.h"
@@ -106,6 +107,7 @@ struct timeline_thread {
     ARRAY(struct timeline_sample) samples;
     ARRAY(struct timeline_throttling) throttlings;
     ARRAY(struct dealing) dealings;
+    struct goroutine_turns goroutines;
     bool is_shared;                  /* it serves more than one client */
     bool polls_several;              /* its polls have been ended by more than one connection */
     const struct descriptor *polled; /* the first of those, or NULL */
@@ -155,6 +157,7 @@ struct timeline {
     ARRAY(struct timeline_thread *) all_threads;
     struct map threads, cpus, locks;
     struct request_table requests;
+    struct goroutine_table goroutines;
     struct stack_table pool;
     struct lock_names lock_names;
     struct arena arena;
@@ -198,6 +201,7 @@ bool timeline_keeps(struct timeline *timeline, uint64_t start);
 /* Both are NULL for NULL, and without memory. */
 struct timeline_thread *timeline_thread_of(struct timeline *timeline, struct replay_thread *seen);
 const char *timeline_keep_text(struct timeline *timeline, const void *text, size_t length);
+const struct stack *timeline_keep_stack(struct timeline *timeline, const struct stack *stack);
 
 /* The thread that a field of the event in hand names, or NULL if it has not been seen. */
 struct timeline_thread *timeline_thread_by_id(struct timeline *timeline, int32_t tid);

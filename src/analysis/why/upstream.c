@@ -45,6 +45,17 @@ static bool is_covered_by_own(const candidate_list *list, size_t index)
     return false;
 }
 
+/* The thread worked for the request at `known_at`, and so did the goroutine that it then ran. */
+static void walk_handler(struct path_walk *walk, struct timeline_thread *thread, uint64_t known_at,
+                         uint64_t from, uint64_t to)
+{
+    const struct goroutine_run *run = goroutine_at(walk->timeline, thread, known_at);
+    if (run)
+        walk_goroutine(walk, run, from, to);
+    else
+        walk_thread(walk, thread, from, to);
+}
+
 /* Of several requests that overlap, the one that was answered last held the rest up. */
 static void walk_handling(struct path_walk *walk, const struct timeline_request *served,
                           uint64_t from, uint64_t to)
@@ -59,6 +70,7 @@ static void walk_handling(struct path_walk *walk, const struct timeline_request 
     if (list.count)
         qsort(list.items, list.count, sizeof *list.items, compare_candidates);
     struct timeline_thread *thread = served->last;
+    uint64_t known_at = served->time.end;
     for (size_t i = 0; i < list.count && from < to; i++) {
         struct timeline_request *made = list.items[i].made;
         enum ownership ownership = list.items[i].ownership;
@@ -66,7 +78,7 @@ static void walk_handling(struct path_walk *walk, const struct timeline_request 
             continue;
         uint64_t start = MAX(from, MIN(made->time.start, to));
         uint64_t end = MAX(start, MIN(request_ready_at(made), to));
-        walk_thread(walk, thread, end, to);
+        walk_handler(walk, thread, known_at, end, to);
         WITH_DOUBT (walk, DOUBT_UPSTREAM, ownership != OWNED_SURELY) {
             if (ownership == OWNED_PERHAPS && has_unlike_rival(&list, made))
                 shares_add(walk,
@@ -78,9 +90,10 @@ static void walk_handling(struct path_walk *walk, const struct timeline_request 
                 walk_upstream(walk, made, start, end);
         }
         thread = start < to ? made->first : thread;
+        known_at = start < to ? made->time.start : known_at;
         to = start;
     }
-    walk_thread(walk, thread, from, to);
+    walk_handler(walk, thread, known_at, from, to);
     free(list.items);
 }
 

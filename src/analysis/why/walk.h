@@ -44,7 +44,18 @@ struct path_step {
     const char *text; /* all that there is to say of a step that has no slice */
     const char *cgroup;
     uint64_t deadlocked_at;
+
+    /* For a goroutine's wait, which has no slice. A hop has the other two as well. */
+    const struct goroutine_run *parked;
+    const struct goroutine_wakeup *wakeup;
+    uint64_t waker_goroutine; /* or 0 */
 };
+
+/* Where the step waits, or NULL. */
+static inline const struct stack *step_stack(const struct path_step *step)
+{
+    return step->parked ? step->parked->stack : slice_stack(step->slice);
+}
 
 struct path_walk {
     struct timeline *timeline;
@@ -98,6 +109,10 @@ void add_untold(struct path_walk *walk, struct timeline_thread *thread, uint64_t
 /* Its time up to `to` in which it was not idle, as the served request's own or as queued. */
 void walk_busy(struct path_walk *walk, struct timeline_thread *thread, uint64_t from, uint64_t to,
                bool is_all_queued);
+
+/* goroutines.c: through that turn and the earlier ones of its goroutine. */
+void walk_goroutine(struct path_walk *walk, const struct goroutine_run *run, uint64_t from,
+                    uint64_t to);
 
 /* upstream.c */
 void walk_request(struct path_walk *walk, struct timeline_request *request, uint64_t from,

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "model/fields.h"
+#include "model/goroutines.h"
 #include "model/losses.h"
 #include "model/own_types.h"
 #include "output/events/text_values.h"
@@ -233,7 +234,8 @@ static struct error *add(void *state, const struct event *event)
     struct pprof *pprof = state;
     const struct export_request *request = pprof->request;
     const char *name = event->type->name;
-    if (strcmp(name, request->off_cpu ? EVENT_WAIT : EVENT_SAMPLE) != 0) {
+    if (strcmp(name, request->off_cpu ? EVENT_WAIT : EVENT_SAMPLE) != 0 ||
+        type_is_goroutine_wait(event->type)) {
         if (type_is_loss(event->type))
             losses_add(&pprof->lost, loss_of(event));
         return NULL;

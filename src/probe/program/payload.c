@@ -65,7 +65,8 @@ struct error *payload_layout_create(struct probe_set *set, const struct probe *p
     for (uint32_t i = 0; probe->filter && i < event->all_field_count; i++)
         if (filter_uses_field(probe->filter, &layout->filter_type, i))
             mark_slots(&event->shapes[i], needs);
-    layout->wants_stack = set->wants_stack(set->context, event->type.name);
+    layout->wants_stack = probe->goroutine_use ? probe->goroutine_use & GOROUTINE_USE_NEEDS_STACK
+                                               : set->wants_stack(set->context, event->type.name);
     return NULL;
 }
 

@@ -107,10 +107,11 @@ static struct error *add_probe(struct probe_set *set, const char *text,
         return error_no_memory();
     TRY(probe_spec_parse(text, &set->arena, &probe->spec));
     probe->plain_text_use = set->plain_text_use ? set->plain_text_use(text) : 0;
+    probe->goroutine_use = set->goroutine_use ? set->goroutine_use(text) : 0;
     TRY(resolve(set, probe, search));
     size_t first_site = set->sites.count;
     TRY(add_sites(set, probe));
-    for (size_t i = 0; i < probe->plan.notes.count; i++)
+    for (size_t i = 0; i < probe->plan.notes.count && !probe->goroutine_use; i++)
         TRY(probe_set_note(set, "%s", probe->plan.notes.items[i]));
     return probe_add_actions(set, probe, first_site);
 }

@@ -20,12 +20,17 @@ enum probe_hook {
     HOOK_FEXIT,
 };
 
+enum {
+    GOROUTINE_USE_NEEDS_STACK = 0x100,
+};
+
 struct probe {
     struct probe_spec spec;
     struct probe_plan plan;
     struct filter *filter;   /* or NULL */
     enum probe_hook hook;    /* at the entry */
     unsigned plain_text_use; /* unless 0, a hit makes no event but calls weft_plain_text with it */
+    unsigned goroutine_use; /* unless 0, the recorder makes the events of --goroutines from a hit */
 };
 
 /* One of a plan's events, and where its slots lie in a payload. */
@@ -88,7 +93,7 @@ struct probe_program {
     struct assembler code;
 };
 
-/* The caller sets the members down to `plain_text_use`, and zeroes the rest. */
+/* The caller sets the members down to `goroutine_use`, and zeroes the rest. */
 struct probe_set {
     const char *const *specs;
     size_t spec_count;
@@ -101,6 +106,7 @@ struct probe_set {
     void *context;
     bool (*wants_stack)(void *context, const char *event_name);
     unsigned (*plain_text_use)(const char *spec); /* may be NULL */
+    unsigned (*goroutine_use)(const char *spec);  /* likewise */
 
     ARRAY(struct probe *) probes;
     ARRAY(struct probe_site) sites;

@@ -50,6 +50,7 @@ struct settings {
     struct text_list tracepoints; /* -e */
     struct text_list probes;      /* --probe */
     bool tls;                     /* --tls */
+    bool goroutines;              /* --goroutines */
     const char *vmlinux;          /* --vmlinux */
     bool explain;                 /* --explain */
     const char *user;             /* --user */

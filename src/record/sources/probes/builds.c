@@ -201,6 +201,7 @@ static struct error *resolve(struct probed_files *files, const struct probed_fil
         .context = (void *)files->settings,
         .wants_stack = settings_want_stack,
         .plain_text_use = first->plain_text_use,
+        .goroutine_use = first->goroutine_use,
     };
     TRY(probe_set_build(set));
     if (set->payload_size > files->payload_room || set->call_size > files->call_room)

@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "probe/program/wire.h"
 #include "record/sources/probes/follower.h"
+#include "record/sources/probes/goroutines.h"
 #include "record/sources/probes/specs.h"
 #include "record/sources/probes/switchers.h"
 
@@ -29,6 +30,7 @@ struct probes_source {
     descriptor_list kernel_descriptors;
     struct probe_follower *follower;
     struct switchers *switchers;
+    struct goroutine_tracker goroutines;
     ARRAY(struct value) values;
     uint64_t next_sweep;
     uint64_t missed_returns; /* that are yet to be reported */
@@ -37,7 +39,7 @@ struct probes_source {
 
 static bool is_asked_for(const struct settings *settings)
 {
-    return settings->probes.count > 0 || settings->tls;
+    return settings->probes.count > 0 || settings->tls || settings->goroutines;
 }
 
 static struct error *add_sites(struct probes_source *source, const struct probe_set *set)
@@ -84,6 +86,10 @@ static void on_record(void *state, const struct kernel_record *record)
     struct value duration = value_missing(VALUE_UNKNOWN);
     probe_event_decode(plan, site->site, slots, values + 1);
     memmove(values, values + 1, plan->all_field_count * sizeof *values);
+    if (layout->probe->goroutine_use) {
+        goroutines_on_hit(&source->goroutines, site, record, values);
+        return;
+    }
     if (layout_is_return(layout) && payload[plan->slot_count] == VALUE_PRESENT)
         duration = value_unsigned(*(const uint64_t *)(payload + layout->offsets[plan->slot_count]));
     values[plan->all_field_count] = duration;
@@ -159,6 +165,7 @@ static void destroy(void *state)
         switchers_destroy(source->switchers);
     descriptor_list_close(&source->kernel_descriptors);
     probed_files_deinit(&source->files);
+    goroutines_deinit(&source->goroutines);
     gap_queue_deinit(&source->gaps);
     routines_deinit(&source->routines);
     probes_bpf__destroy(source->object);
@@ -174,7 +181,7 @@ static struct error *create(struct session *session, void **state)
     CLEANUP(destroy_scoped) struct probes_source *source = calloc(1, sizeof *source);
     if (!source)
         return error_no_memory();
-    source->session = session;
+    source->session = source->goroutines.session = session;
     struct probe_set *set = &source->set;
     *set =
         (struct probe_set){.kernel_types = kernel_types(session), .context = session, wants_stack};
@@ -271,8 +278,21 @@ static void process_changed(void *state, const struct process_change *change)
     struct probes_source *source = state;
     source->has_ended_threads |= change->kind == THREAD_EXITED;
     report_missed_returns(source, change->ts);
+    goroutines_process_changed(&source->goroutines, change);
     if (source->follower)
         follower_process_changed(source->follower, change);
+}
+
+static void records_lost(void *state, uint64_t from, uint64_t until)
+{
+    struct probes_source *source = state;
+    (void)from;
+    source->goroutines.trusted_from = MAX(source->goroutines.trusted_from, until);
+}
+
+static void snapshot(void *state, uint64_t ts)
+{
+    goroutines_emit_open(&((struct probes_source *)state)->goroutines, ts);
 }
 
 static void stop(void *state)
@@ -288,6 +308,7 @@ static void finish(void *state, uint64_t end)
     if (source->set.has_kretprobes)
         sweep_calls(source, true);
     report_missed_returns(source, end);
+    goroutines_emit_open(&source->goroutines, end);
     if (source->follower)
         follower_finish(source->follower);
     gap_queue_finish(&source->gaps, end);
@@ -301,6 +322,8 @@ const struct source_class probes_source = {
     .start = start,
     .poll = poll_source,
     .process_changed = process_changed,
+    .records_lost = records_lost,
+    .snapshot = snapshot,
     .stop = stop,
     .finish = finish,
     .destroy = destroy,

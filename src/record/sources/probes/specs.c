@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "kernel/bpf/features.h"
+#include "record/sources/probes/goroutines.h"
 #include "record/sources/probes/tls.h"
 
 typedef ARRAY(int32_t) pid_list;
@@ -33,17 +34,22 @@ static bool read_pids(const struct text_list *lists, pid_list *pids)
     return true;
 }
 
-static struct error *add_tls_specs(struct probe_set *set)
+/* Those that other options stand for. */
+static struct error *add_own_specs(struct probe_set *set, const struct settings *settings)
 {
     struct text_list specs = {0};
     struct error *error = NULL;
     for (size_t i = 0; !error && i < set->spec_count; i++)
         error = ARRAY_PUSH(&specs, set->specs[i]) ? NULL : error_no_memory();
-    error = error ?: tls_add_specs(&set->search, &set->arena, &specs);
+    if (!error && settings->tls)
+        error = tls_add_specs(&set->search, &set->arena, &specs);
+    if (!error && settings->goroutines)
+        error = goroutines_add_specs(&set->search, &set->arena, &specs);
     if (!error) {
         set->specs = arena_copy(&set->arena, specs.items, specs.count * sizeof *specs.items);
         set->spec_count = specs.count;
-        set->plain_text_use = tls_use_of_spec;
+        set->plain_text_use = settings->tls ? tls_use_of_spec : NULL;
+        set->goroutine_use = settings->goroutines ? goroutine_use_of_spec : NULL;
     }
     free(specs.items);
     return error ?: set->specs ? NULL : error_no_memory();
@@ -62,8 +68,8 @@ struct error *probe_set_build_for(struct probe_set *set, const struct settings *
         .command = settings->target == TARGET_COMMAND ? settings->command[0] : NULL,
         .vmlinux = settings->vmlinux,
     };
-    if (!error && settings->tls)
-        error = add_tls_specs(set);
+    if (!error && (settings->tls || settings->goroutines))
+        error = add_own_specs(set, settings);
     error = error ? error : probe_set_build(set);
     set->search = (struct binary_search){0};
     free(pids.items);
