@@ -186,18 +186,17 @@ static size_t list_calls(const struct go_table *table, const struct elf_file *el
     uint32_t place = (uint32_t)(address - function->entry);
     size_t count = 0;
     /* A caller comes before its callees in the tree. */
-    for (int32_t index = -1, callee = INT32_MAX, depth = 0;; callee = index, depth++) {
+    for (int32_t index = -1, callee = INT32_MAX;; callee = index) {
         if (function->inline_indexes && !value_at(table, elf, function, function->inline_indexes,
                                                   function->entry + place, &index))
             return 0;
         if (index < 0)
             break;
         struct inlined_call call;
-        if (index >= callee || depth == 4 * INLINE_DEPTH_MAX ||
+        if (index >= callee || count == INLINE_DEPTH_MAX - 1 ||
             !read_inlined_call(table, elf, function, (uint32_t)index, &call))
             return 0;
-        if (count < INLINE_DEPTH_MAX - 1)
-            calls[count++] = (struct inlined_call){call.name, place, call.kind};
+        calls[count++] = (struct inlined_call){call.name, place, call.kind};
         place = call.call_site;
     }
     calls[count++] = (struct inlined_call){function->name, place, function->kind};
