@@ -102,7 +102,8 @@ bool go_draft_rule(const struct go_table *table, const struct elf_file *elf, uin
     if (!go_function_name(table, elf, &function, name))
         *name = 0;
     /* Go's own tracebacks end at a signal handler. Ours go on to what it interrupted. */
-    if (function.is_root && strcmp(name, "runtime.sigtramp") != 0) {
+    if ((function.is_root && strcmp(name, "runtime.sigtramp") != 0) ||
+        IS_ANY_OF(name, "_rt0_amd64_linux", "_rt0_amd64")) {
         rule->head = (struct rule_head){RULE_ROOT};
         return true;
     }
