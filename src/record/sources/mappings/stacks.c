@@ -150,6 +150,15 @@ static void add_user_frames(struct stack_maker *maker, const struct unwind_regis
     maker->stack.end = end;
 }
 
+/*
+ * The kernel runs a probed instruction in a page of its own, the last of the address space. Reading
+ * /proc for that page would cost the stacks of all the events that are still in the rings.
+ */
+static bool is_in_uprobe_page(uint64_t address)
+{
+    return address >> 16 == 0x7fffffff || address >> 16 == 0xffffffff;
+}
+
 static void add_captured_frames(struct stack_maker *maker, const struct record_header *header,
                                 const __u64 saved[SAVED_COUNT], size_t piece_count)
 {
@@ -157,7 +166,7 @@ static void add_captured_frames(struct stack_maker *maker, const struct record_h
         processes_get(maker->processes, (int32_t)header->pid, header->ts);
     /* The code came in a way that no record told of, such as shmat. */
     if (process && !process->exited_at && header->ts > process->scanned_at + SEARCH_INTERVAL &&
-        !space_find(&process->space, saved[SAVED_IP]))
+        !space_find(&process->space, saved[SAVED_IP]) && !is_in_uprobe_page(saved[SAVED_IP]))
         processes_rescan(maker->processes, process, header->ts);
     maker->process = process && header->ts >= process->trusted_from ? process : NULL;
     maker->tid = (int32_t)header->tid;
