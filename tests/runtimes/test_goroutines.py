@@ -1,5 +1,6 @@
 """--goroutines: the waits of goroutines, and what `why` makes of them."""
 
+import json
 import platform
 
 import pytest
@@ -38,8 +39,10 @@ def test_a_parked_goroutine_is_a_wait_with_its_stack_and_waker(record, trace, pa
     assert within([release], "main.refresh") and release["tid"] == waiter["fields"]["waker_tid"]
     assert [wait["fields"]["open"] for wait in within(waits, "main.abandoned")] == [True]
     # No thread waited there.
-    assert "main.lookUp" not in weft("report", trace).stdout
-    assert "main.lookUp" not in weft("flame", "--off-cpu", "--folded", trace).stdout
+    report = json.loads(weft("report", "--json", trace).stdout)
+    assert all(wait["stack"][0]["module"] == "[kernel]"
+               for wait in report["waits"] + report["idle_waits"])
+    assert "runtime.gopark " not in weft("flame", "--off-cpu", "--folded", trace).stdout
 
 
 @pytest.mark.parametrize("way, states, words", [
@@ -57,5 +60,5 @@ def test_why_follows_a_goroutine_to_what_it_waited_for(record, trace, parks, way
 
 
 def test_a_program_that_is_not_go_is_refused(trace):
-    result = weft("record", "-o", trace, "--goroutines", "--", "true", status=1)
+    result = weft("record", "-o", trace, "--goroutines", "--", "true", status=125)
     assert "no Go program" in result.stderr

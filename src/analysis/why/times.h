@@ -1,6 +1,9 @@
 /* Searches arrays of things that happened one after another. */
 #pragma once
 
+#include <stddef.h>
+#include <stdint.h>
+
 #include "base/macros.h"
 
 /* Each kind of item starts with one, so that one search serves them all. */
