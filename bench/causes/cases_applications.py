@@ -50,11 +50,13 @@ def case_java_monitor(stage: Stage) -> list[Answer]:
 
 def case_go_sleep(stage: Stage) -> list[Answer]:
     """A handler's goroutine sleeps."""
+    stage.options.append("--goroutines")
     return [Answer([CHECKOUT], stall_checkout(stage, "go", "sleep"), ["timer"])]
 
 
 def case_go_mutex(stage: Stage) -> list[Answer]:
     """Checkouts wait for a sync.Mutex whose holder, a background goroutine, computes."""
+    stage.options.append("--goroutines")
     return [Answer([CHECKOUT], stall_others(stage, "go", "hold-lock"), ["running"])]
 
 

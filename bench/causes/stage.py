@@ -73,6 +73,7 @@ class Stage(ExitStack):
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir=shared)))
         self.folder.chmod(0o755)
         self.traced: list[int] = []
+        self.options: list[str] = []  # of weft record
         self.stall_seconds = 0.0
         self.timings: list[Timing] = []
         self.window = 0.0, 0.0
@@ -120,7 +121,8 @@ class Stage(ExitStack):
             self.loops.pop().result()
 
     def record_arguments(self) -> list[Word]:
-        return ["record", "-o", self.trace, "--tree", "-p", ",".join(map(str, self.traced))]
+        return ["record", "-o", self.trace, *self.options, "--tree",
+                "-p", ",".join(map(str, self.traced))]
 
     @contextmanager
     def recorder(self) -> Iterator[None]:
