@@ -8,10 +8,12 @@ from harness import events, named
 
 @pytest.mark.slow
 @in_guests(LINUX_6_1)
-def test_a_waker_is_seen_through_the_system_stack(guest, tmp_path):
+def test_stacks_go_on_from_the_system_stack(guest, tmp_path):
     parks = build_go(tmp_path, "parks", STRIPPED)
-    result = guest.run("weft record -o parks.weft --goroutines -g -- parks channel", tmp_path,
+    result = guest.run("weft record -o parks.weft --only samples --goroutines -- parks channel", tmp_path,
                        programs=[parks])
-    wakeups = named(events(result.folder / "parks.weft"), "goroutine_wakeup")
-    assert any({"runtime.systemstack", "main.produce", "runtime.goexit"}
-               <= {frame["function"] for frame in wakeup["stack"]} for wakeup in wakeups)
+    recorded = events(result.folder / "parks.weft")
+    for name, crossing in ("goroutine_wakeup", "runtime.systemstack"), ("sample", "clock_gettime"):
+        assert any({crossing, "main.produce", "runtime.goexit"}
+                   <= {frame["function"] for frame in event["stack"]}
+                   for event in named(recorded, name)), name

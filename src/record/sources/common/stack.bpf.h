@@ -172,12 +172,14 @@ static __noinline bool stack_capture_user(struct ring *ring)
             return true;
     }
     struct stack_span spans[2] = {{sp, stack_top(task, sp)}};
-#if defined(__TARGET_ARCH_x86)
-    if (size == GO_SIGNAL_STACK_SIZE)
+    if (GO_STACKS_ARE_KNOWN && size == GO_SIGNAL_STACK_SIZE) {
         stack_describe_go(ring, THREAD_POINTER(task), base, registers->saved, spans);
+        /* Linux 6.1's verifier overlooks what a callee may store here, and cuts out the second copy
+         * as dead code. What a helper writes is unknown to it. */
+        bpf_probe_read_kernel(spans, sizeof spans, spans);
+    }
     if (spans[1].sp && !spans[1].top)
         spans[1].top = stack_top(task, spans[1].sp);
-#endif
     stack_copy(ring->index, sp, spans[0].top);
     if (spans[1].top)
         stack_copy(ring->index, spans[1].sp, spans[1].top);

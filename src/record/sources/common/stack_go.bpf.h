@@ -12,6 +12,12 @@
 #include "kernel/stack_wire.h"
 #include "record/sources/common/ring.bpf.h"
 
+#if defined(__TARGET_ARCH_x86)
+#define GO_STACKS_ARE_KNOWN 1
+#else
+#define GO_STACKS_ARE_KNOWN 0
+#endif
+
 enum {
     GO_SIGNAL_STACK_SIZE = 32 << 10,
     GO_THREAD_LOCALS_MAX = 32,          /* words; those of C code may lie after Go's one */
