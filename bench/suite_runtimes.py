@@ -26,7 +26,13 @@ class Runtime:
     peer: Callable[[int], Command] | None = None  # another profiler, attached to that pid
 
 
+def build_go(bench: Bench) -> Command:
+    run("go", "build", "-ldflags=-s -w", "-o", bench.folder / "busy-go", PROGRAMS / "busy.go")
+    return [bench.folder / "busy-go"]
+
+
 RUNTIMES = [
+    Runtime("go", "go", build_go),
     Runtime("python", "python3", lambda _: ["/usr/bin/python3", PROGRAMS / "busy.py"],
             lambda pid: ["py-spy", "record", "--nonblocking", "--rate", RATE, "--format", "raw",
                          "-o", "/dev/null", "--pid", pid]),

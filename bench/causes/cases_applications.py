@@ -51,13 +51,15 @@ def case_java_monitor(stage: Stage) -> list[Answer]:
 def case_go_sleep(stage: Stage) -> list[Answer]:
     """A handler's goroutine sleeps."""
     stage.options.append("--goroutines")
-    return [Answer([CHECKOUT], stall_checkout(stage, "go", "sleep"), ["timer"])]
+    pid = stall_checkout(stage, "go", "sleep")
+    return [Answer([CHECKOUT], pid, ["timer"], functions=["handle"])]
 
 
 def case_go_mutex(stage: Stage) -> list[Answer]:
     """Checkouts wait for a sync.Mutex whose holder, a background goroutine, computes."""
     stage.options.append("--goroutines")
-    return [Answer([CHECKOUT], stall_others(stage, "go", "hold-lock"), ["running"])]
+    pid = stall_others(stage, "go", "hold-lock")
+    return [Answer([CHECKOUT], pid, ["running"], functions=["reloadPrices"])]
 
 
 def case_node_blocked(stage: Stage) -> list[Answer]:
