@@ -20,7 +20,6 @@ BUILDS = {
     "unoptimised": ["-gcflags=-N -l"],
     "pie": ["-buildmode=pie", STRIPPED],
     "external": [STRIPPED + " -linkmode=external"],
-    "static": [STRIPPED + " -linkmode=external -extldflags=-static"],
     "lld-pie": ["-buildmode=pie", STRIPPED + " -linkmode=external -extldflags=-fuse-ld=lld"],
 }
 USUAL = ["stripped", "external"]

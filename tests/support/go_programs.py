@@ -1,4 +1,4 @@
-"""Builds the programs of tests/programs/go with each release of Go that is installed."""
+"""Builds the programs of tests/programs/go, with the system's Go and with WEFT_NEWEST_GO."""
 
 import os
 import shutil
