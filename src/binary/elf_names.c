@@ -327,7 +327,8 @@ size_t elf_names_find(struct elf_names *names, uint64_t key, const struct frame 
         map_put(&names->answers, hash, answer);
     }
     struct frame bare = *frame;
-    if (answer->flags || answer->places[answer->count - 1].function)
+    const struct source_place *outermost = &answer->places[answer->count - 1];
+    if (outermost->flags || outermost->function)
         bare.flags &= ~FRAME_START_MASK;
     for (size_t i = 0; i < answer->count; i++) {
         const struct source_place *place = &answer->places[i];
