@@ -10,8 +10,8 @@ from harness import events, named
 @in_guests(LINUX_6_1)
 def test_stacks_go_on_from_the_system_stack(guest, tmp_path):
     parks = build_go(tmp_path, "parks", STRIPPED)
-    result = guest.run("weft record -o parks.weft --only samples --goroutines -- parks channel", tmp_path,
-                       programs=[parks])
+    result = guest.run("weft record -o parks.weft --only samples --goroutines -- parks channel",
+                       tmp_path, programs=[parks])
     recorded = events(result.folder / "parks.weft")
     for name, crossing in ("goroutine_wakeup", "runtime.systemstack"), ("sample", "clock_gettime"):
         assert any({crossing, "main.produce", "runtime.goexit"}

@@ -16,7 +16,8 @@ def release(request):
     return request.param
 
 
-@pytest.fixture(scope="module", params=[STRIPPED, pytest.param("-ldflags=", marks=pytest.mark.slow)])
+@pytest.fixture(scope="module",
+                params=[STRIPPED, pytest.param("-ldflags=", marks=pytest.mark.slow)])
 def parks(request, release, tmp_path_factory):
     return build_go(tmp_path_factory.mktemp("go"), "parks", request.param, release=release)
 

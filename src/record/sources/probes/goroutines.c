@@ -83,10 +83,11 @@ static struct error *try_program(const struct binary_search *search, const char 
 {
     const char *own[COUNT_OF(functions)];
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
-        char *spec = arena_allocate(arena, strlen(path) + strlen(functions[i].place) + 1);
+        size_t size = strlen(path) + strlen(functions[i].place) + 1;
+        char *spec = arena_allocate(arena, size);
         if (!(own[i] = spec))
             return error_no_memory();
-        strcpy(stpcpy(spec, path), functions[i].place);
+        snprintf(spec, size, "%s%s", path, functions[i].place);
     }
     CLEANUP(probe_set_deinit)
     struct probe_set set = {own, 1, *search, .context = &(struct settings){0},
