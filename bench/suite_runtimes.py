@@ -68,7 +68,7 @@ def peak_bytes(command: Command) -> int:
         process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode != 0:
         raise Invalid(f"the recorder ended with {process.returncode}")
-    return usage.ru_maxrss * 1024
+    return int(usage.ru_maxrss) * 1024
 
 
 def judge_memory(bench: Bench, trace: Path, pid: int) -> None:
