@@ -39,6 +39,7 @@ RUNTIMES = [
             lambda pid: ["py-spy", "record", "--nonblocking", "--rate", RATE, "--format", "raw",
                          "-o", "/dev/null", "--pid", pid]),
     Runtime("javascript", "node", lambda _: ["node", PROGRAMS / "progress.js"]),
+    Runtime("java", "javac", lambda _: ["java", PROGRAMS / "Busy.java"]),
 ]
 
 

@@ -40,12 +40,14 @@ def case_python_lock(stage: Stage) -> list[Answer]:
 
 def case_java_sleep(stage: Stage) -> list[Answer]:
     """A handler in a thread pool sleeps, beside a report that is always slower."""
-    return [Answer([CHECKOUT], stall_checkout(stage, "java", "sleep", report=True), ["timer"])]
+    pid = stall_checkout(stage, "java", "sleep", report=True)
+    return [Answer([CHECKOUT], pid, ["timer"], functions=["Server.sleep"])]
 
 
 def case_java_monitor(stage: Stage) -> list[Answer]:
     """Checkouts wait for a monitor whose holder, a background thread, computes."""
-    return [Answer([CHECKOUT], stall_others(stage, "java", "hold-lock"), ["running"])]
+    pid = stall_others(stage, "java", "hold-lock")
+    return [Answer([CHECKOUT], pid, ["running"], functions=["Server.reloadPrices"])]
 
 
 def case_go_sleep(stage: Stage) -> list[Answer]:

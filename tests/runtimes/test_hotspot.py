@@ -13,6 +13,7 @@ import pytest
 
 from harness import PROGRAMS, events, named
 from stack_checks import is_complete
+from why_answers import why
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="HotSpot is read on x86-64")
 slow = pytest.mark.slow
@@ -169,15 +170,50 @@ def test_no_frame_is_skipped_at_any_instruction(watch, jdk, rounds, options):
             checked += 1
     assert checked > 500
     # Where adapters are all that runs, many instructions do not tell where the caller is.
-    assert sum(map(is_complete, samples)) > len(samples) * (0.8 if "exclude" in options[-1] else 0.99)
+    least = 0.95 if "exclude" in options[-1] else 0.99
+    assert sum(map(is_complete, samples)) > len(samples) * least
+
+
+@slow
+@pytest.mark.parametrize("mode, rounds", [("-XX:-Inline", 150), ("-Xint", 20)])
+def test_code_that_is_unloaded_gives_no_wrong_name(watch, jdk, mode, rounds):
+    command = [jdk / "bin/java", mode, "-XX:+UseSerialGC", "Churn", rounds]
+    pairs = collections.Counter(
+        (names[0], names[2]) for names in map(methods, watch(command, "--only", "samples"))
+        if names[1:2] == ["Churn.repeat"] and len(names) > 2)
+    assert pairs.total() > 100
+    assert not pairs["Churn$Head.run", "Churn.tail"] + pairs["Churn$Tail.run", "Churn.head"], pairs
 
 
 @slow
 def test_an_unknown_version_gives_native_frames_and_one_message(watch, tmp_path):
     home = tmp_path / "jdk"
-    shutil.copytree(find_jdk(21), home, symlinks=True, ignore=shutil.ignore_patterns("jmods", "src.zip"))
+    shutil.copytree(find_jdk(21), home, symlinks=True, ignore=shutil.ignore_patterns("jmods"))
     library = home / "lib/server/libjvm.so"
-    library.write_bytes(library.read_bytes().replace(b"_scopes_pcs_offset\0", b"_scopes_new_offset\0"))
+    library.write_bytes(library.read_bytes().replace(b"_scopes_pcs_", b"_scopes_new_"))
     samples = named(watch([home / "bin/java", "Split", 1000], "--only", "samples"), "sample")
     assert samples and not any(map(java_frames, samples))
     assert watch.messages.count("stacks have no Java frames") == 1
+
+
+def test_why(watch, jdk, trace):
+    all_events = watch([jdk / "bin/java", "-XX:+UseG1GC", "Stalls"])
+    tids = {event["comm"]: event["tid"] for event in all_events}
+
+    def shares(thread):
+        return why(trace, "--tid", tids[thread])["shares"]
+
+    def cause(thread):
+        return next(share for share in shares(thread) if share["state"] == "timer")
+
+    for thread, kind, reader, holder in [("monitor", "monitor", "readPrices", "reloadPrices"),
+                                         ("lock", "lock", "readStock", "reloadStock")]:
+        share = cause(thread)
+        assert re.match(rf"waiting on a Java {kind} from Stalls.{reader}\(\) at Stalls.java:\d+, "
+                        r"held by Stalls .*asleep in Stalls.nap",
+                        share["text"]), share["text"]
+        assert f"Stalls.{holder}" in methods(share) and "Stalls.java" in share["lock"]
+    assert cause("sleep")["text"].startswith("asleep in Stalls.nap()")
+    for thread, words in [("collection", "waiting for a garbage collection"),
+                          ("bystander", "stopped at a safepoint for a garbage collection")]:
+        assert any(share["text"].startswith(words) for share in shares(thread)), thread

@@ -1,4 +1,5 @@
 /* Says what a wait was for, or that its waker will tell. */
+#include "analysis/why/jvm.h"
 #include "analysis/why/walk.h"
 #include "base/text.h"
 
@@ -16,7 +17,8 @@ const struct descriptor *step_descriptor(const struct path_step *step)
 static enum futex_use futex_use_of(const struct path_step *step)
 {
     enum futex_use use = stack_futex_use(slice_stack(step->slice));
-    if (step->slice->wait && step->slice->wait->lock_file)
+    if ((step->slice->wait && step->slice->wait->lock_file) ||
+        stack_awaits_java_lock(slice_stack(step->slice)))
         return FUTEX_IS_LOCK;
     if (use != FUTEX_NONE || !step->call || !step->call->futex.address)
         return use;

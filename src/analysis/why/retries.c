@@ -4,6 +4,7 @@
  * the last.
  */
 #include "analysis/why/frames.h"
+#include "analysis/why/jvm.h"
 #include "analysis/why/timeline.h"
 
 struct timeline_slice *last_wait_in(const struct timeline_thread *thread,
@@ -24,7 +25,8 @@ struct timeline_slice *last_wait_in(const struct timeline_thread *thread,
 static bool may_be_false_alarm(const struct timeline_call *call, const struct stack *stack)
 {
     return call->kind == CALL_CHILD ||
-           (call->kind == CALL_FUTEX && stack_futex_use(stack) == FUTEX_IS_CONDITION);
+           (call->kind == CALL_FUTEX && stack_futex_use(stack) == FUTEX_IS_CONDITION &&
+            !stack_awaits_java_lock(stack));
 }
 
 static bool is_retried_by(const struct timeline_call *call, const struct timeline_slice *wait,
@@ -32,7 +34,8 @@ static bool is_retried_by(const struct timeline_call *call, const struct timelin
                           const struct timeline_slice *later_wait)
 {
     const struct stack *stack = slice_stack(wait), *later_stack = slice_stack(later_wait);
-    if (call->name != later->name || call->file != later->file || call->kind == CALL_SLEEP)
+    if (call->name != later->name || call->file != later->file || call->kind == CALL_SLEEP ||
+        stack_jvm_wait(stack) == JVM_WAIT_SLEEP)
         return false;
     if (stack && later_stack && stack_place(stack) != stack_place(later_stack))
         return false;

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "analysis/why/jvm.h"
 #include "base/escape.h"
 #include "base/text.h"
 
@@ -79,8 +80,22 @@ static const char *name_futex(struct path_walk *walk, const struct path_step *st
     return name;
 }
 
+/* Its futex is the waiter's own, so all that names it is where it is taken. */
+static const char *name_java_lock(struct path_walk *walk, const struct stack *stack)
+{
+    const struct frame *place = stack_java_place(stack);
+    AUTO_BUFFER struct buffer name = {0};
+    buffer_append_text(&name, stack_jvm_wait(stack) == JVM_WAIT_MONITOR ? "a Java monitor"
+                                                                        : "a Java lock");
+    if (place && place->file && place->line)
+        buffer_printf(&name, " at %s:%u", place->file, place->line);
+    return name.failed ? NULL : arena_copy_text(&walk->path->arena, buffer_text(&name));
+}
+
 const char *describe_lock(struct path_walk *walk, const struct path_step *step)
 {
+    if (step->slice && stack_awaits_java_lock(slice_stack(step->slice)))
+        return name_java_lock(walk, slice_stack(step->slice));
     if (step->slice && step->slice->wait && step->slice->wait->lock_file)
         return step->slice->wait->lock_file;
     bool is_go = step->parked && goroutine_awaits_mutex(step->parked);
@@ -107,6 +122,8 @@ static void put_wait(struct path_walk *walk, const struct path_step *step, const
         escape_terminal_text(out, step->slice->wait->lock_file);
     } else if (stack_awaits_gil(slice_stack(step->slice))) {
         buffer_append_text(out, "waiting for the GIL");
+    } else if (stack_jvm_wait(slice_stack(step->slice)) != JVM_WAIT_NONE) {
+        buffer_append_text(out, jvm_wait_words(stack_jvm_wait(slice_stack(step->slice))));
     } else if (use == FUTEX_IS_JOIN) {
         buffer_append_text(out, "in pthread_join()");
     } else if (symbol) {
@@ -188,6 +205,17 @@ static void put_goroutine_hop(const struct path_step *hop, struct buffer *out)
     buffer_append_text(out, ", which was ");
 }
 
+/* A safepoint is for whatever the JVM's own threads go on to do. */
+static bool is_stopped_for_collection(const struct share_story *story, size_t index)
+{
+    if (stack_jvm_wait(slice_stack(story->hops[index].slice)) != JVM_WAIT_SAFEPOINT)
+        return false;
+    while (++index < story->depth)
+        if (stack_collects_java_garbage(slice_stack(story->hops[index].slice)))
+            return true;
+    return stack_collects_java_garbage(story->share->stack);
+}
+
 static void put_hop(struct path_walk *walk, const struct share_story *story, size_t index,
                     struct buffer *out)
 {
@@ -218,6 +246,8 @@ static void put_hop(struct path_walk *walk, const struct share_story *story, siz
         return;
     }
     put_wait(walk, hop, "blocked", out);
+    if (is_stopped_for_collection(story, index))
+        buffer_append_text(out, " for a garbage collection");
     /* Where it waited is all that tells one nameless futex from another. */
     bool is_gil = stack_awaits_gil(slice_stack(hop->slice));
     if (is_gil || (hop->use != FUTEX_NONE && hop->use != FUTEX_IS_JOIN && !name_futex(walk, hop)))
@@ -340,7 +370,9 @@ static void put_retransmissions(const struct path_share *share, struct buffer *o
 
 static bool is_sleep(const struct path_step *step)
 {
-    return step->state == PATH_TIMER && (!step->call || step->call->kind == CALL_SLEEP);
+    return step->state == PATH_TIMER &&
+           (!step->call || step->call->kind == CALL_SLEEP ||
+            stack_jvm_wait(slice_stack(step->slice)) == JVM_WAIT_SLEEP);
 }
 
 static void describe_ending(const struct path_step *step, const struct path_share *share,

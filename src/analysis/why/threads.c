@@ -1,4 +1,5 @@
 /* Walks back through a thread's time, and from each wait into the thread that ended it. */
+#include "analysis/why/jvm.h"
 #include "analysis/why/walk.h"
 #include "base/clock.h"
 
@@ -45,6 +46,57 @@ static void walk_lock(struct path_walk *walk, struct path_step step, uint64_t fr
     }
     step.names_holder = !index || lock->releases.items[index - 1].time.end <= slice->time.start;
     walk_waker(walk, step, waker, from, to);
+}
+
+/* The thread's last wait for a Java lock that ended between those two times, or NULL. */
+static const struct timeline_slice *last_java_lock_wait(const struct timeline_thread *thread,
+                                                        uint64_t after, uint64_t until)
+{
+    for (size_t i = MIN(FIRST_AFTER(thread->slices, until) + 1, thread->slices.count); i-- > 0;) {
+        const struct timeline_slice *slice = &thread->slices.items[i];
+        if (slice->time.end <= after)
+            break;
+        if (slice->state == THREAD_BLOCKED && slice->time.end < until &&
+            stack_awaits_java_lock(slice_stack(slice)))
+            return slice;
+    }
+    return NULL;
+}
+
+static bool wait_at_same_line(const struct timeline_slice *one, const struct timeline_slice *other)
+{
+    const struct frame *left = stack_java_place(slice_stack(one));
+    const struct frame *right = stack_java_place(slice_stack(other));
+    return left && right && left->function == right->function && left->line == right->line;
+}
+
+/*
+ * Each Java thread waits on a futex of its own, so the trace does not say which waits are for one
+ * lock. But if the thread that let it go had itself just been let in, it held it only from then,
+ * and before that the holder was whoever let it in. That is a guess where their lines differ.
+ */
+static void walk_java_lock(struct path_walk *walk, struct path_step step, uint64_t from,
+                           uint64_t to)
+{
+    const struct timeline_slice *last =
+        step.is_retried ? last_wait_in(step.thread, step.call) : step.slice;
+    struct timeline_thread *holder = step.waker;
+    uint64_t released = last->time.end;
+    bool is_guess = step.waking == WOKEN_UNSURE;
+    while (from < to && holder) {
+        const struct timeline_slice *entry = last_java_lock_wait(holder, from, released);
+        released = entry ? entry->time.end : from;
+        step.names_holder = !is_guess;
+        WITH_DOUBT (walk, DOUBT_WAKER, is_guess)
+            walk_waker(walk, step, holder, released, to);
+        to = MIN(to, released);
+        holder = entry ? entry->waker : NULL;
+        is_guess |=
+            entry && (entry->waking == WOKEN_UNSURE || !wait_at_same_line(entry, step.slice));
+    }
+    step.waker = NULL;
+    step.state = PATH_BLOCKED;
+    shares_add(walk, &step, from, to);
 }
 
 /* Where the trace has no switches, its system calls still say where the time went. */
@@ -108,6 +160,8 @@ void walk_wait(struct path_walk *walk, struct path_step step, uint64_t from, uin
         walk_upstream(walk, awaited, from, to);
     } else if (!step.follows_waker || is_idle_in_queue(walk, &step)) {
         shares_add(walk, &step, from, to);
+    } else if (step.slice && stack_awaits_java_lock(slice_stack(step.slice))) {
+        walk_java_lock(walk, step, from, to);
     } else if (step.call && step.call->futex.address &&
                (step.use == FUTEX_IS_LOCK || step.use == FUTEX_IS_SEMAPHORE)) {
         walk_lock(walk, step, from, to);

@@ -66,7 +66,7 @@ public class Stalls {
 
     static void spin() {
         while (!isOver) {
-            Thread.yield();
+            Thread.onSpinWait();
         }
     }
 
