@@ -8,7 +8,8 @@ BASE, SEGMENT = 0x10000, 64
 LAYOUT = (Path(__file__).resolve().parents[2] / "src/runtimes/hotspot/layout.c").read_text()
 FIELDS = {field: (owner, name)
           for field, owner, name in re.findall(r'\{VM_(\w+), "(.+?)", "(.+?)"\}', LAYOUT)}
-STATIC = ("MAJOR_VERSION", "CODE_HEAPS", "INTERPRETER", "CALL_STUB_RETURN")
+STATIC = ("MAJOR_VERSION", "CODE_HEAPS", "INTERPRETER", "CALL_STUB_RETURN", "COUNTERS",
+          "OBJECT_HEAP")
 SIZES = {"HeapBlock": 8, "CodeBlob": 192, "nmethod": 192, "PcDesc": 16, "Method": 16,
          "ConstMethod": 40, "ConstantPool": 32}
 
@@ -77,8 +78,10 @@ def jvm(version):
         put((words(1) + thing(192, BLOB_NAME=name, BLOB_SIZE=312, **fields) + body).ljust(320, b"\0"))
     segments = put(bytes(range(5)) * 3)
     heap = put(words(interpreter - 8, stub + 312, segments, 0, 6))
+    counters = put(words(0, 72, 0) + struct.pack("<II", 0, 48) + b"java.cls.unloadedClasses\0"
+                   + bytes(15))
     statics = put(words(version, put(words(1, put(words(heap)))),
-                        put(words(interpreter + 192, 64)), stub + 200))
+                        put(words(interpreter + 192, 64)), stub + 200, counters, counters))
     sp = BASE + len(memory)
     fp = sp + 104
     put(words(compiled + 216, 0, 0, fp, interpreter + 250)

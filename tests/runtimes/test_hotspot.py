@@ -175,14 +175,14 @@ def test_no_frame_is_skipped_at_any_instruction(watch, jdk, rounds, options):
 
 
 @slow
-@pytest.mark.parametrize("mode, rounds", [("-XX:-Inline", 150), ("-Xint", 20)])
-def test_code_that_is_unloaded_gives_no_wrong_name(watch, jdk, mode, rounds):
-    command = [jdk / "bin/java", mode, "-XX:+UseSerialGC", "Churn", rounds]
-    pairs = collections.Counter(
-        (names[0], names[2]) for names in map(methods, watch(command, "--only", "samples"))
-        if names[1:2] == ["Churn.repeat"] and len(names) > 2)
-    assert pairs.total() > 100
-    assert not pairs["Churn$Head.run", "Churn.tail"] + pairs["Churn$Tail.run", "Churn.head"], pairs
+@pytest.mark.parametrize("mode", ["-XX:+UsePerfData", "-XX:-UsePerfData"])
+def test_code_that_is_unloaded_gives_no_wrong_name(watch, jdk, mode):
+    command = [jdk / "bin/java", mode, "-XX:-Inline", "-XX:+UseSerialGC", "Churn", 100]
+    stacks = [names for names in map(methods, watch(command, "--only", "samples")) if names]
+    assert len(stacks) > 100
+    for names in stacks:
+        assert not {"Churn$Head.run", "Churn.tail"} <= set(names)
+        assert not {"Churn$Tail.run", "Churn.head"} <= set(names)
 
 
 @slow

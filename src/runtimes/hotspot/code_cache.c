@@ -271,7 +271,10 @@ static struct code_blob *copy_blob(struct jvm *jvm, uint64_t start)
     bool is_copied = copy_span(jvm, start, jvm_get(jvm, &head, VM_BLOB_SIZE), &blob->bytes) &&
                      (!is_method(kind) || describe_method(jvm, blob, &head));
     /* It may have been freed while it was read. */
-    return is_copied && is_still_there(jvm, blob) ? blob : NULL;
+    if (!is_copied || !is_still_there(jvm, blob))
+        return NULL;
+    blob->times.from = is_method(kind) ? MAX(jvm_last_unloading(jvm), jvm->code_freed_at) : 0;
+    return blob;
 }
 
 /* Whether the copy may serve for the stack in hand. */
@@ -286,9 +289,11 @@ static bool check(struct jvm *jvm, struct code_blob *blob)
     if (is_still_there(jvm, blob))
         blob->times.checked = now;
     else if (jvm_is_gone(jvm))
-        return !is_method(blob->kind) || ts - blob->times.checked < UNCHECKED_LIFETIME;
+        return !is_method(blob->kind) || jvm_trusts_unchecked(jvm, blob->times, ts);
     else
         blob->is_freed = true;
+    if (blob->is_freed)
+        jvm->code_freed_at = now;
     return !blob->is_freed;
 }
 
@@ -310,7 +315,7 @@ const struct code_blob *jvm_find_blob(struct jvm *jvm, uint64_t address)
             return NULL;
         /* Of two that were there in turn, nothing says which one an event in between met. */
         if (before || (same_start && same_start != blob))
-            blob->times.from = blob->times.made;
+            blob->times.from = MAX(blob->times.from, blob->times.made);
     }
     return jvm->target->ts >= blob->times.from && address - blob->start < blob->bytes.size ? blob
                                                                                            : NULL;

@@ -31,26 +31,6 @@ static bool recognises(struct binary *binary)
     return !strncmp(basename(binary->module.path), "libjvm.so", strlen("libjvm.so"));
 }
 
-static void *attach(struct runtime_target *target, const struct runtime_image *image)
-{
-    if (HOST_MACHINE != EM_X86_64) {
-        runtime_warn(target, "stacks have no Java frames: Weft reads HotSpot on x86-64 only");
-        return NULL;
-    }
-    struct hotspot_process *process = calloc(1, sizeof *process);
-    if (!process)
-        return NULL;
-    process->jvm.target = target;
-    process->jvm.memory = &target->memory;
-    process->library = image->binary;
-    image->find_symbols(image, hotspot_symbols, VM_SYMBOL_COUNT, process->symbols);
-    static const char *const routines[] = {"_Copy_arrayof_conjoint_bytes",
-                                           "_Copy_conjoint_jlongs_atomic"};
-    image->find_symbols(image, routines, COUNT_OF(routines), process->copy_routines);
-    process_count++;
-    return process;
-}
-
 static void drop_copies(struct jvm *jvm)
 {
     arena_deinit(&jvm->copies);
@@ -76,6 +56,8 @@ static void begin_stack(void *state)
     size_t size = jvm->copies.total + jvm->blob_of_segment.capacity * sizeof(struct map_entry);
     if (size > COPIES_LEAST && size > memory_fit(COPIES_BUDGET) / process_count)
         drop_copies(jvm);
+    if (process->is_ready && jvm->unloading.looked_at < jvm->target->ts)
+        jvm_last_unloading(jvm);
     process->has_met_java = false;
 }
 
@@ -110,6 +92,7 @@ static bool start(struct hotspot_process *process)
             return false;
         process->has_layout = true;
     }
+    jvm_watch_unloading(jvm);
     process->is_ready = jvm_read_code_cache(jvm);
     if (!process->is_ready) {
         drop_copies(jvm);
@@ -117,6 +100,32 @@ static bool start(struct hotspot_process *process)
             refuse(process);
     }
     return process->is_ready;
+}
+
+static void *attach(struct runtime_target *target, const struct runtime_image *image)
+{
+    if (HOST_MACHINE != EM_X86_64) {
+        runtime_warn(target, "stacks have no Java frames: Weft reads HotSpot on x86-64 only");
+        return NULL;
+    }
+    struct hotspot_process *process = calloc(1, sizeof *process);
+    if (!process)
+        return NULL;
+    process->jvm.target = target;
+    process->jvm.memory = &target->memory;
+    process->library = image->binary;
+    image->find_symbols(image, hotspot_symbols, VM_SYMBOL_COUNT, process->symbols);
+    static const char *const routines[] = {"_Copy_arrayof_conjoint_bytes",
+                                           "_Copy_conjoint_jlongs_atomic"};
+    image->find_symbols(image, routines, COUNT_OF(routines), process->copy_routines);
+    process_count++;
+    /* The sooner unloading is watched, the fewer events are in doubt. The tables may not be filled
+     * yet. */
+    process->has_layout =
+        hotspot_layout_read(&process->jvm.layout, &target->memory, process->symbols) == LAYOUT_READ;
+    if (process->has_layout)
+        start(process);
+    return process;
 }
 
 static enum foreign_result step(void *state, struct foreign_step *step)

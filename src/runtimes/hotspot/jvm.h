@@ -17,7 +17,7 @@ enum {
 
 /* When a copy is known to be of what was at its address. */
 struct copy_times {
-    uint64_t from; /* not 0 if something else was seen there before */
+    uint64_t from; /* not 0 if something else may have been there before */
     uint64_t made;
     uint64_t checked; /* last */
 };
@@ -100,6 +100,13 @@ struct jvm {
     size_t codelet_count;
     struct interpreter_codelet codelets[CODELETS_MAX];
 
+    struct class_unloading {
+        uint64_t counter; /* its address */
+        uint32_t count;
+        uint64_t looked_at, seen_at; /* last, and when the count last differed; or 0 */
+    } unloading;
+    uint64_t code_freed_at; /* when a blob was last found gone, as others then may be */
+
     struct arena copies;
     struct map methods;         /* by address */
     struct map blobs;           /* by start */
@@ -132,6 +139,18 @@ static inline bool jvm_is_gone(struct jvm *jvm)
 static inline void *jvm_allocate(struct jvm *jvm, size_t size)
 {
     return jvm->copies.total + size > 64 << 20 ? NULL : arena_allocate(&jvm->copies, size ?: 1);
+}
+
+/* unloading.c */
+void jvm_watch_unloading(struct jvm *jvm);
+
+/* Looks now. No class has been unloaded since the time that it returns. */
+uint64_t jvm_last_unloading(struct jvm *jvm);
+
+/* Whether a copy may serve though the process is gone. */
+static inline bool jvm_trusts_unchecked(const struct jvm *jvm, struct copy_times times, uint64_t ts)
+{
+    return !jvm->unloading.seen_at && ts - times.checked < UNCHECKED_LIFETIME;
 }
 
 /* methods.c. The method that was at the address at that time, or NULL if that is not known. */

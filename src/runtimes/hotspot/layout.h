@@ -10,9 +10,12 @@ enum hotspot_field {
     VM_CODE_HEAPS,
     VM_INTERPRETER,
     VM_CALL_STUB_RETURN,
+    VM_COUNTERS,
+    VM_OBJECT_HEAP,
     /* The place is an offset. */
     VM_ARRAY_LENGTH,
     VM_ARRAY_DATA,
+    VM_COLLECTIONS,
     VM_HEAP_MEMORY,
     VM_HEAP_SEGMENT_MAP,
     VM_HEAP_SEGMENT_SHIFT,

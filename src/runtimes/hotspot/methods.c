@@ -173,8 +173,15 @@ static bool is_unchanged(struct jvm *jvm, uint64_t address, const struct java_me
         return false;
     return method->flags & FRAME_STANDARD_LIBRARY ||
            (jvm_fetch(jvm, address, VM_METHOD_CONSTANT_PART) == method->constant_part &&
+            jvm_fetch(jvm, jvm_get(jvm, part, VM_CONSTANT_POOL), VM_POOL_CLASS) == method->class &&
             read_class_name(jvm, method->class, name) &&
             hash_bytes(name, strlen(name), 0) == method->class_hash);
+}
+
+/* The JDK's own classes are never unloaded. */
+static uint64_t loaded_since(struct jvm *jvm, const struct java_method *method)
+{
+    return method->flags & FRAME_STANDARD_LIBRARY ? 0 : jvm_last_unloading(jvm);
 }
 
 const struct java_method *jvm_find_method(struct jvm *jvm, uint64_t address, uint64_t ts)
@@ -186,14 +193,21 @@ const struct java_method *jvm_find_method(struct jvm *jvm, uint64_t address, uin
     struct hotspot_object part;
     if (known && jvm_read_object(jvm, known->constant_part, VM_TYPE_CONSTANT, &part) &&
         is_unchanged(jvm, address, known, &part)) {
-        known->times.checked = now;
-        return known;
+        uint64_t since = loaded_since(jvm, known);
+        if (since > known->times.checked)
+            known->times.from = since;
+        known->times.checked = MAX(now, since);
+        return ts >= known->times.from ? known : NULL;
     }
     if (known && jvm_is_gone(jvm))
-        return ts - known->times.checked < UNCHECKED_LIFETIME ? known : NULL;
+        return jvm_trusts_unchecked(jvm, known->times, ts) ? known : NULL;
     struct java_method *method = copy_method(jvm, address);
     if (!method || !map_put(&jvm->methods, address, method))
         return NULL;
-    method->times = (struct copy_times){known ? now : 0, now, now};
-    return known ? NULL : method;
+    uint64_t since = loaded_since(jvm, method);
+    /* An agent that redefines a class frees its methods too, and nothing counts that. */
+    if (known && since <= known->times.checked)
+        since = now;
+    method->times = (struct copy_times){since, now, now};
+    return ts >= since ? method : NULL;
 }

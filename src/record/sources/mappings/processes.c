@@ -291,7 +291,11 @@ static void forget_exited(struct mapped_processes *processes, uint64_t now)
 void processes_on_change(struct mapped_processes *processes, const struct process_change *change)
 {
     if (change->kind == PROCESS_ATTACHED) {
-        attach(processes, change->task->pid, change->ts);
+        struct mapped_process *process = attach(processes, change->task->pid, change->ts);
+        /* A runtime that looks before the first event can tell what has changed since. */
+        if (process && session_has_stacks(processes->session) &&
+            session_settings(processes->session)->target == TARGET_PIDS)
+            processes_find_runtimes(processes, process);
     } else if (change->kind == PROCESS_FORKED) {
         inherit(processes, change);
     } else if (change->kind == PROCESS_EXITED) {
