@@ -160,6 +160,27 @@ static void forget_scratch(struct flow_path *path, unsigned spared)
             path->registers[i].kind = FLOW_UNKNOWN;
 }
 
+/* A mov or a lea. `first` is its register operand, and `second` the other or its base. */
+static void run_move(struct flow_path *path, const struct x86_decoder *in, unsigned first,
+                     unsigned second)
+{
+    bool is_direct = in->modrm >> 6 == 3, has_sib = !is_direct && (in->modrm & 7) == 4;
+    bool is_indexed = has_sib && ((in->sib >> 3 & 7) != 4 || in->rex & REX_X);
+    bool has_base = in->modrm >> 6 || ((has_sib ? in->sib : in->modrm) & 7) != 5;
+    bool is_store = in->opcode == 0x89;
+    bool is_plain = in->opcode == 0x8d ? has_base && !is_indexed : is_direct;
+    unsigned to = is_store ? second : first, from = is_store ? first : second;
+    struct flow_value value = {FLOW_UNKNOWN};
+    if (is_store && !is_direct)
+        return;
+    if (is_plain && (from == UNWIND_SP || (from == UNWIND_FP && to == UNWIND_SP)))
+        value = plus(path->registers[from], in->displacement);
+    if (to == UNWIND_SP)
+        move_stack(path, value);
+    else
+        path->registers[to] = to == UNWIND_FP ? value : (struct flow_value){FLOW_UNKNOWN};
+}
+
 /* An instruction with a ModRM operand, as far as it concerns the stack and frame pointers. */
 static void run_with_operand(struct flow_path *path, const struct x86_decoder *in)
 {
@@ -168,24 +189,12 @@ static void run_with_operand(struct flow_path *path, const struct x86_decoder *i
     bool is_direct = in->modrm >> 6 == 3, has_sib = !is_direct && (in->modrm & 7) == 4;
     unsigned first = x86_register(extension, in->rex & REX_R);
     unsigned second = x86_register(has_sib ? in->sib : in->modrm, in->rex & REX_B);
-    bool is_indexed = has_sib && ((in->sib >> 3 & 7) != 4 || in->rex & REX_X);
-    bool has_base = in->modrm >> 6 || ((has_sib ? in->sib : in->modrm) & 7) != 5;
     bool is_on_stack = is_direct && second == UNWIND_SP;
     if (!in->is_one_byte) {
         if (opcode >> 4 == 4 && first == UNWIND_SP) /* cmov */
             move_stack(path, unknown);
     } else if (opcode == 0x89 || opcode == 0x8b || opcode == 0x8d) { /* mov, lea */
-        unsigned to = opcode == 0x89 ? second : first, from = opcode == 0x89 ? first : second;
-        bool is_plain = opcode == 0x8d ? has_base && !is_indexed : is_direct;
-        struct flow_value value = is_plain && (from == UNWIND_SP || from == UNWIND_FP)
-                                      ? plus(registers[from], in->displacement)
-                                      : unknown;
-        if (opcode == 0x89 && !is_direct)
-            return;
-        if (to == UNWIND_SP)
-            move_stack(path, value);
-        else
-            registers[to] = to == UNWIND_FP && from == UNWIND_SP ? value : unknown;
+        run_move(path, in, first, second);
     } else if (opcode == 0x81 || opcode == 0x83) {
         if (is_on_stack && (extension == 0 || extension == 5))
             move_stack(path,
@@ -311,6 +320,22 @@ static bool is_sound_return(struct flow_search *search, const struct flow_path *
     return is_known && is_aligned;
 }
 
+/* int3, hlt, and the three instructions that are undefined on purpose. */
+static bool is_trap(const struct x86_decoder *in)
+{
+    if (in->is_one_byte)
+        return in->opcode == 0xcc || in->opcode == 0xf4;
+    return !in->is_vector && (in->opcode == 0x0b || in->opcode == 0xb9 || in->opcode == 0xff);
+}
+
+/* A computed jump, a far call, or a return that no compiler writes. */
+static bool goes_out_of_sight(const struct x86_decoder *in)
+{
+    unsigned opcode = in->is_one_byte ? in->opcode : 0, extension = in->modrm >> 3 & 7;
+    return opcode == 0xc2 || opcode == 0xca || opcode == 0xcb || opcode == 0xcf ||
+           (opcode == 0xff && extension >= 3 && extension <= 5);
+}
+
 /* To the goal, or else to where the path ends or is put back among the others. */
 static bool follow_path(struct flow_reader *reader, struct flow_search *search,
                         struct flow_path *path)
@@ -322,13 +347,11 @@ static bool follow_path(struct flow_reader *reader, struct flow_search *search,
             return false;
         }
         unsigned opcode = in.is_one_byte ? in.opcode : 0, extension = in.modrm >> 3 & 7;
-        bool is_undefined = !in.is_one_byte && !in.is_vector &&
-                            (in.opcode == 0x0b || in.opcode == 0xb9 || in.opcode == 0xff);
         path->address += in.size;
         uint64_t target = path->address + (uint64_t)in.immediate;
         if (opcode == 0xc3)
             return is_sound_return(search, path);
-        if (opcode == 0xcc || opcode == 0xf4 || is_undefined)
+        if (is_trap(&in))
             return false;
         if (opcode == 0xe8 || (opcode == 0xff && extension == 2)) {
             pass_call(reader, search, path, opcode == 0xe8 ? target : 0);
@@ -338,8 +361,7 @@ static bool follow_path(struct flow_reader *reader, struct flow_search *search,
         if (opcode == 0xff && extension == 4 && (in.modrm == 0x25 || path->is_leaving) &&
             !search->is_from_start)
             return is_sound_return(search, path);
-        if (opcode == 0xc2 || opcode == 0xca || opcode == 0xcb || opcode == 0xcf ||
-            (opcode == 0xff && extension >= 3 && extension <= 5)) {
+        if (goes_out_of_sight(&in)) {
             search->is_unsure = true;
             return false;
         }

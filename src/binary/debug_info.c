@@ -373,7 +373,8 @@ static const char *function_name(struct debug_info *info, Dwarf_Die die, unsigne
         Dwarf_Attribute link;
         if ((!dwarf_attr(&die, DW_AT_abstract_origin, &link) &&
              !dwarf_attr(&die, DW_AT_specification, &link)) ||
-            dwarf_whatform(&link) == DW_FORM_ref_sig8 || !dwarf_formref_die(&link, &die) ||
+            dwarf_whatform(&link) == DW_FORM_ref_sig8 ||
+            dwarf_whatform(&link) == DW_FORM_ref_sup4 || !dwarf_formref_die(&link, &die) ||
             !load_found_entry(info, &die, 0))
             break;
     }

@@ -46,8 +46,8 @@ static bool run_demanglers(const char *symbol, int options, struct demangler_out
 static bool is_copy_suffix(const char *text)
 {
     static const char *const numbered[] = {
-        ".cold.",     ".part.", ".isra.",   ".constprop.",
-        ".lto_priv.", ".llvm.", ".__uniq.", ".localalias.",
+        ".cold.", ".part.",   ".isra.",       ".constprop.", ".lto_priv.",
+        ".llvm.", ".__uniq.", ".localalias.", ".__part.",
     };
     for (size_t i = 0; i < COUNT_OF(numbered); i++) {
         size_t length = strlen(numbered[i]);

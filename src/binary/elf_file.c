@@ -35,6 +35,7 @@ const char *const section_names[SECTION_COUNT] = {
     [SECTION_COMMENT] = ".comment",
     [SECTION_GOLD_VERSION] = ".note.gnu.gold-version",
     [SECTION_BOLT_INFO] = ".note.bolt_info",
+    [SECTION_DEBUG_SUP] = ".debug_sup",
     [SECTION_DEBUG_CU_INDEX] = ".debug_cu_index",
     [SECTION_DEBUG_INFO] = ".debug_info",
     [SECTION_DEBUG_LINE] = ".debug_line",

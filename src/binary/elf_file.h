@@ -33,6 +33,7 @@ enum section_name {
     SECTION_GOLD_VERSION,
     SECTION_BOLT_INFO,
     SECTION_DEBUG_CU_INDEX,
+    SECTION_DEBUG_SUP,
     SECTION_DEBUG_INFO, /* this and the rest make up a struct debug_image */
     SECTION_DEBUG_LINE,
     SECTION_DEBUG_STR,

@@ -25,7 +25,7 @@ def check_ledger(record, binary, has_statements=True):
         [3, "rent", 40], [2], [21], [22], *[[86, 3]] * has_statements, [86]]
     frames = named(found, "probe:convert")[0]["stack"]
     callers = [(frame["function"], frame["line"]) for frame in frames]
-    assert callers[callers.index(("settle", 15)):][:3] == [("settle", 15), ("post", 22), ("main", 30)]
+    assert callers[callers.index(("settle", 15)):][1:3] == [("post", 22), ("main", 30)]
 
 
 @pytest.mark.parametrize(
@@ -56,6 +56,19 @@ def test_a_dwo_file_of_another_build_is_refused(tmp_path):
     shutil.copy(tmp_path / "ledger_rates.dwo", tmp_path / "ledger.dwo")
     result = weft("trace", "--probe", f"{binary}:post copies", "--", binary, status=None)
     assert result.returncode and "ledger.dwo, which is missing or from another" in result.stderr
+
+
+def test_a_function_in_many_sections_is_entered_once(record, tmp_path):
+    binary = build_ledger(tmp_path, "clang", "-fbasic-block-sections=all")
+    found = record("--only", "app", "--probe", f"{binary}:post copies", "--", binary)
+    assert [event["fields"] for event in named(found, "probe:post")] == [{"copies": 3}]
+
+
+def test_a_supplementary_file_is_refused(tmp_path):
+    binary = build_ledger(tmp_path, "gcc")
+    run("dwz", "-5", "-m", tmp_path / "shared", binary, shutil.copy(binary, tmp_path / "twin"))
+    result = weft("trace", "--probe", f"{binary}:post copies", "--", binary, status=None)
+    assert result.returncode and "dwz --dwarf-5" in result.stderr
 
 
 def test_zdebug_sections(record, tmp_path):

@@ -21,7 +21,34 @@ bool symbol_is_clone(const struct program_symbol *symbol)
 bool symbol_is_fragment(const struct program_symbol *symbol)
 {
     const char *cold = strstr(symbol->name, ".cold");
-    return strstr(symbol->name, ".part.") || (cold && (!cold[5] || cold[5] == '.'));
+    return strstr(symbol->name, ".part.") || strstr(symbol->name, ".__part.") ||
+           (cold && (!cold[5] || cold[5] == '.'));
+}
+
+bool program_find_entry(struct probed_program *program, Dwarf_Die *die, uint64_t *entry)
+{
+    if (!die_entry(die, entry))
+        return false;
+    if (dwarf_tag(die) != DW_TAG_subprogram) {
+        /* BOLT moves an inlined call's ranges, and leaves its DW_AT_entry_pc in the old code. */
+        struct die_range first = {0};
+        if (elf_has(&program->binary.elf, SECTION_BOLT_INFO) && !die_holds(die, *entry) &&
+            die_next_range(die, &first))
+            *entry = first.start;
+        return true;
+    }
+    /* With -fbasic-block-sections, clang lists the range that has the entry after the others. */
+    const struct program_symbol *symbol = program_function_at(program, *entry);
+    if (symbol && !symbol_is_fragment(symbol))
+        return true;
+    for (struct die_range range = {0}; die_next_range(die, &range);) {
+        symbol = program_function_at(program, range.start);
+        if (symbol && symbol->address == range.start && !symbol_is_fragment(symbol)) {
+            *entry = range.start;
+            break;
+        }
+    }
+    return true;
 }
 
 /* gcc records its switches, unless told not to. The last -O counts. */
@@ -145,7 +172,7 @@ const struct dwarf_function *program_function(struct probed_program *program, Dw
     const char *producer =
         dwarf_diecu(die, &unit, NULL, NULL) ? die_text(&unit, DW_AT_producer) : NULL;
     function->die = *die;
-    die_entry(die, &function->entry);
+    program_find_entry(program, die, &function->entry);
     function->is_gcc = producer && !strncmp(producer, "GNU ", strlen("GNU "));
     function->is_optimised = is_optimised(die, function->is_gcc, producer);
     function->may_loop_to_entry = code_may_jump_to(program, die, function->entry);

@@ -44,6 +44,9 @@ bool symbol_is_clone(const struct program_symbol *symbol);
 /* A piece of a function that no call enters as such: "f.cold" or "f.part.0". */
 bool symbol_is_fragment(const struct program_symbol *symbol);
 
+/* As die_entry, but also for a function whose parts were reordered. */
+bool program_find_entry(struct probed_program *program, Dwarf_Die *die, uint64_t *entry);
+
 static inline bool cfa_equal(const struct cfa *left, const struct cfa *right)
 {
     return left->base == right->base && left->offset == right->offset &&

@@ -133,13 +133,8 @@ static enum walk_step visit(void *context, Dwarf_Die *die, const struct die_path
     uint64_t entry;
     if (!die_is_function(die))
         return die_may_hold_code(die, search->is_c) ? WALK_INTO : WALK_PAST;
-    if (!die_entry(die, &entry))
+    if (!program_find_entry(search->program, die, &entry))
         return search->is_c && dwarf_tag(die) == DW_TAG_subprogram ? WALK_PAST : WALK_INTO;
-    /* BOLT moves an inlined call's ranges, and leaves its DW_AT_entry_pc in the old code. */
-    struct die_range first = {0};
-    if (elf_has(&search->program->binary.elf, SECTION_BOLT_INFO) && !die_holds(die, entry) &&
-        die_next_range(die, &first))
-        entry = first.start;
     const char *name =
         program_has_code_at(search->program, entry) ? match_entry(search, die, entry) : NULL;
     if (name)

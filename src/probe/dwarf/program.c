@@ -59,6 +59,11 @@ static void open_dwarf(struct probed_program *program)
     const struct elf_file *file = dwarf_file(program);
     if (!elf_has(file, SECTION_DEBUG_INFO))
         return;
+    /* libdw would follow a reference to the shared file within this one. */
+    program->dwarf_problem =
+        "was made by dwz --dwarf-5, which Weft does not read: omit that option";
+    if (elf_has(file, SECTION_DEBUG_SUP))
+        return;
     program->dwarf_problem = "is damaged, or larger than 8 GiB";
     if (elf_has(file, SECTION_DEBUG_ALT_LINK) &&
         !open_alt(program, &debuginfod, file == &program->debug ? path : program->binary.path))
