@@ -316,6 +316,11 @@ static int find_shared_map(const struct kernel *kernel, const char *name)
     return -1;
 }
 
+int kernel_shared_map(struct session *session, const char *name)
+{
+    return find_shared_map(session->kernel, name);
+}
+
 static int share_maps(const struct kernel *kernel, struct bpf_object *object)
 {
     for (struct bpf_map *map = NULL; (map = bpf_object__next_map(object, map));) {

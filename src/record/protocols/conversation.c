@@ -57,6 +57,7 @@ static void forget_protocol(struct conversation *conversation)
     drop_state(conversation);
     conversation->dialogue.is_confirmed = false;
     conversation->has_pipelined = conversation->has_overlapped = false;
+    conversation->may_hide_requests = false;
     for (size_t i = 0; i < 2; i++)
         set_adrift(&conversation->directions[i], true);
 }
@@ -73,6 +74,7 @@ static void lose_track(struct conversation *conversation)
     }
     pairing_miss_all(conversation);
     pairing_become_unsure(conversation);
+    conversation->may_hide_requests = false;
     for (enum wire_side side = FROM_CLIENT; side <= FROM_SERVER; side++) {
         protocol->go_adrift(&conversation->dialogue, side);
         set_adrift(direction_of(conversation, side), !protocol->is_multiplexed);
@@ -148,12 +150,20 @@ static enum recognition find_footing(struct conversation *conversation, struct w
     return recognition == RECOGNISED_GREETING ? NOT_RECOGNISED : recognition;
 }
 
+/* Whether the hidden bytes may hold the end of one reply among several, or a reply too many. */
+static bool may_hide_pairing(struct conversation *conversation, enum wire_side side)
+{
+    if (side == FROM_CLIENT)
+        return direction_of(conversation, FROM_SERVER)->adrift_owner;
+    return conversation->dialogue.requests.count > 1 ||
+           (conversation->is_unsure &&
+            (conversation->has_pipelined || conversation->may_hide_requests));
+}
+
 static void go_adrift(struct conversation *conversation, enum wire_side side)
 {
     struct dialogue *dialogue = &conversation->dialogue;
-    /* The hidden bytes may hold the end of one reply among several, or a reply too many. */
-    if (side == FROM_SERVER && (dialogue->requests.count > 1 ||
-                                (conversation->is_unsure && conversation->has_pipelined))) {
+    if (may_hide_pairing(conversation, side)) {
         dialogue->is_confirmed = true;
         conversation->has_come_out_even = false;
         if (!dialogue->requests.count)
@@ -164,10 +174,12 @@ static void go_adrift(struct conversation *conversation, enum wire_side side)
     struct wire_direction *direction = direction_of(conversation, side);
     direction->adrift_owner = conversation->protocol->go_adrift(dialogue, side);
     direction->is_adrift = true;
-    if (side == FROM_CLIENT)
+    if (side == FROM_CLIENT) {
         pairing_become_unsure(conversation);
-    else
+        conversation->may_hide_requests = true;
+    } else {
         conversation->last_size = 0;
+    }
 }
 
 struct wire_unit conversation_read_unit(struct conversation *conversation,

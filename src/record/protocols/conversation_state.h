@@ -32,9 +32,10 @@ struct conversation {
     size_t last_size;
 
     bool is_unsure, has_come_out_even;
-    bool has_pipelined;    /* several requests have been open at once */
-    bool has_overlapped;   /* and they were not sent together */
-    uint8_t lone_requests; /* since then */
+    bool may_hide_requests; /* some of the client's bytes since it became unsure were not seen */
+    bool has_pipelined;     /* several requests have been open at once */
+    bool has_overlapped;    /* and they were not sent together */
+    uint8_t lone_requests;  /* since then */
     struct open_request *held_back, *last_held_back;
 
     struct turns turns;

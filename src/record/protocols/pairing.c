@@ -123,6 +123,7 @@ struct open_request *dialogue_open(struct dialogue *dialogue)
     if (conversation->has_come_out_even) {
         pairing_settle(conversation, true);
         conversation->is_unsure = conversation->has_come_out_even = false;
+        conversation->may_hide_requests = false;
     }
 
     struct open_request *request = open_requests_add(&dialogue->requests);

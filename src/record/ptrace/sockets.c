@@ -171,10 +171,35 @@ static struct socket_call_shape shape_of(const struct tracer *tracer, const stru
                                                    : (struct socket_call_shape){CALL_UNRELATED};
 }
 
+static void report_closed_range(struct tracer *tracer, const struct tracee *tracee)
+{
+    struct socket_record *record = draft_begin(tracer->draft, RECORD_SOCKET, sizeof *record,
+                                               tracee->pid, tracee->tid, tracer->now);
+    record->header.piece.detail = SOCKET_RANGE_CLOSED;
+    record->fd = (int32_t)tracee->call.operands[0];
+    record->size = (uint32_t)tracee->call.operands[1];
+    user_ring_put(tracer->ring, false, 0);
+}
+
+static void report_32_bit_call(struct tracer *tracer, struct tracee *tracee)
+{
+    const struct tracee_call *call = &tracee->call;
+    uint32_t fd = (uint32_t)call->operands[0];
+    if (is_socketcall_transfer(call->number, fd))
+        tracee_read(tracee, (uint32_t)call->operands[1], &fd, sizeof fd);
+    else if (!is_32_bit_transfer(call->number))
+        return;
+    struct used_socket used;
+    if (find_socket(tracer, tracee, fd, &used))
+        report(tracer, tracee, &used, SOCKET_USED_BY_32_BITS);
+}
+
 void sockets_before_call(struct tracer *tracer, struct tracee *tracee)
 {
     struct socket_call_shape shape = shape_of(tracer, tracee);
     const uint64_t *arguments = tracee->call.operands;
+    if (shape.call == CALL_CLOSE_RANGE && !(arguments[2] & CLOSES_AT_EXEC))
+        report_closed_range(tracer, tracee);
     __u32 fd = (__u32)arguments[0];
     enum socket_happening happening = socket_call_beginning(shape, arguments[1], arguments[2], &fd);
     struct used_socket used;
@@ -188,6 +213,8 @@ void sockets_after_call(struct tracer *tracer, struct tracee *tracee, int64_t re
     struct socket_call_shape shape = shape_of(tracer, tracee);
     const uint64_t *arguments = tracee->call.operands;
     struct used_socket used;
+    if (tracer->wishes->requests && result > 0 && native_number(&tracee->call) < 0)
+        report_32_bit_call(tracer, tracee);
     if (shape.call == CALL_ACCEPT && result >= 0 &&
         find_socket(tracer, tracee, (uint64_t)result, &used))
         report(tracer, tracee, &used, SOCKET_ACCEPTED);

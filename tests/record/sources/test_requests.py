@@ -1,5 +1,6 @@
 """How requests are captured: every call, every kind of socket, and the time that bytes arrived."""
 
+import platform
 import signal
 import socket
 import subprocess
@@ -59,6 +60,14 @@ def test_every_way_of_sending_and_receiving(user, family):
     check_ways(user.trace, output, family, knows_arrivals=user.is_root)
 
 
+def test_the_syscalls_source_runs_the_programs_for_requests(program, trace):
+    links = "cat /proc/$PPID/fdinfo/* 2>/dev/null | grep -c 'tp_name:.sys_e' >&2"
+    result = weft("record", "-o", trace, "--only", "syscalls,requests", "-s", "accept", "--", "sh",
+                  "-c", f'{links}; exec "$0" four', program("requests/ways.c", "-D_GNU_SOURCE"))
+    check_ways(trace, result.stdout, "four")
+    assert "2" in result.stderr.splitlines()
+
+
 def check_stuck(trace):
     recorded = events(trace)
     assert not named(recorded, "request", "lost")
@@ -90,6 +99,7 @@ def kernels(guest, scratch):
     for family in four six unix; do
         weft record -o $family.weft --only requests -- ways $family >$family.said
     done
+    weft record -o both.weft --only syscalls,requests -- ways four >both.said
     mkfifo go
     sh -c 'read go <go; exec stuck' >said &
     weft record -o stuck.weft --only requests -p $! &
@@ -111,6 +121,10 @@ def test_every_way_on_each_kernel(kernels, family):
                tells_arrivals_apart=family != "unix" or release >= (6, 4))
 
 
+def test_with_system_calls_on_each_kernel(kernels):
+    check_ways(kernels / "both.weft", (kernels / "both.said").read_text(), "four")
+
+
 def test_waiting_requests_on_each_kernel(kernels):
     check_stuck(kernels / "stuck.weft")
 
@@ -122,6 +136,61 @@ def test_io_uring_is_a_loss(program, trace):
     weft("record", "-o", trace, "--only", "requests", "--", uring)
     (loss,) = named(events(trace), "lost")
     assert "io_uring" in loss["fields"]["reason"] and info(trace)["uncounted_losses"] == 1
+
+
+@pytest.mark.parametrize("way", ["range", "exec", "child", "copy"])
+def test_a_close_that_no_call_shows_does_not_stretch_a_request(user, way):
+    vanishing = user.program("requests/vanishing.c", "-D_GNU_SOURCE")
+    recorded = user.record("--only", "requests", "--", vanishing, way)
+    answered = fields_of(recorded, "request", "server")
+    unanswered = fields_of(recorded, "unanswered_request", "server")
+    losses = named(recorded, "lost")
+    if way == "copy":
+        assert [each["status"] for each in answered] == ["204"] and not unanswered + losses
+    elif way == "child" and not user.is_root:
+        # ptrace takes the parent's close for the end, which came before its sleep.
+        (client,) = fields_of(recorded, "unanswered_request", "client")
+        assert unanswered[0]["dur"] < client["dur"] - 300e6
+    else:
+        assert not answered + unanswered
+        assert {each["fields"]["scope"] for each in losses} == {"requests"}
+
+
+def test_a_request_that_a_child_holds_is_unanswered(spawn, start_recording, trace):
+    server = spawn("/usr/bin/python3", "-uc", """if True:
+        import os, socket, sys
+        input()
+        client, server = socket.socketpair()
+        client.send(b"GET /held HTTP/1.1\\r\\n\\r\\n")
+        server.recv(99)
+        if os.fork():
+            server.close()
+            print("closed")
+        sys.stdin.read()
+    """, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    recorder = start_recording("--only", "requests", "-p", server.pid)
+    server.stdin.write(b"\n")
+    assert server.stdout.readline() == b"closed\n"
+    recorder.send_signal(signal.SIGINT)
+    assert recorder.wait() == 0
+    server.stdin.close()
+    (request,) = fields_of(events(trace), "unanswered_request", "server")
+    assert request["name"] == "GET /held"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the program is for i386")
+@pytest.mark.parametrize("way", ["WRITE", "SOCKETCALL"])
+def test_a_32_bit_program_is_a_loss_if_it_uses_a_socket(user, way):
+    narrow = user.program("requests/narrow.c", "-m32", "-nostdlib", "-static", "-fno-pie",
+                          "-no-pie", f"-D{way}")
+    assert not named(user.record("--only", "requests", "--", narrow), "lost")
+    recorded = user.record("--only", "requests", "--", "/usr/bin/python3", "-c", """if True:
+        import socket, subprocess, sys
+        ends = socket.socketpair()
+        subprocess.run(sys.argv[1], stdout=ends[0])
+    """, narrow)
+    (loss,) = named(recorded, "lost")
+    assert "32-bit" in loss["fields"]["reason"]
 
 
 def test_trace_shows_requests_only_if_asked(program):

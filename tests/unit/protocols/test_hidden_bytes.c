@@ -96,9 +96,8 @@ static void play_at_random(const struct known_request known[3], size_t deepest)
         player.conversation = conversation_create(
             &player.listener, &player, (struct connection_facts){.is_seen_from_start = 1});
         while (player.count < REQUEST_COUNT) {
-            /* A connection that pipelines begins with a pipeline that can be seen. */
             size_t most = seed % 4 < 2 ? 1 : deepest;
-            size_t depth = player.count ? 1 + random_next(&player.seed) % most : MIN(most, 2);
+            size_t depth = 1 + random_next(&player.seed) % most;
             depth = MIN(depth, REQUEST_COUNT - player.count);
             for (size_t i = 0; i < depth; i++, player.count++)
                 player.played[player.count].known =

@@ -102,17 +102,38 @@ TEST(http_with_hidden_headers_and_chunks)
     player_start(&player, false, true, true);
     player_feed_long(&player, CLIENT("GET /a HTTP/1.1\r\nCookie: "), CLIENT("x"), 90000,
                      CLIENT("\r\n\r\n"));
+    player_feed(&player, SERVER(OK_200));
+    player_feed(&player, CLIENT(GET("/b")));
     player_feed_long(&player, SERVER(CHUNKED), SERVER("3\r\nabc\r\n"), 90000, SERVER(""));
     player_wait(&player, 3 * SECOND);
     player_feed(&player, SERVER("0\r\n\r\n"));
-    assert_int_equal(player.count, 1);
+    assert_int_equal(player.count, 2);
     assert_int_equal(player.last.end, player.now);
-    player_feed_long(&player, CLIENT("GET /b?"), CLIENT("x"), 90000, CLIENT(" HTTP/1.1\r\n\r\n"));
+    player_feed_long(&player, CLIENT("GET /c?"), CLIENT("x"), 90000, CLIENT(" HTTP/1.1\r\n\r\n"));
+    player_feed(&player, SERVER(OK_200));
+    player_feed(&player, CLIENT(GET("/d")));
     player_feed(&player, HIDDEN_FROM_SERVER(300));
     uint64_t end = player.now;
     player_wait(&player, SECOND);
     assert_int_equal(player.last.end, end);
-    player_finish(&player, "GET /a=200|GET /b=-|", false);
+    player_finish(&player, "GET /a=200|GET /b=200|GET /c=200|GET /d=-|", false);
+}
+
+#define FILLER_64 "................................................................"
+
+TEST(a_hidden_request_with_a_hidden_reply_is_a_loss)
+{
+    struct wire_player player;
+    player_start(&player, false, true, true);
+    player_feed_long(&player, CLIENT("GET /a HTTP/1.1\r\nCookie: "), CLIENT("x"), 90000,
+                     CLIENT("\r\n\r\nGET /b HTTP/1.1\r\nCookie: " FILLER_64 "\r\n\r\n"));
+    player_feed_long(&player, SERVER(CHUNKED), SERVER("3\r\nabc\r\n"), 90000,
+                     SERVER("0\r\n\r\n" CHUNKED "40\r\n" FILLER_64 "\r\n"));
+    player_wait(&player, SECOND);
+    player_feed(&player, SERVER("0\r\n\r\n"));
+    player_feed(&player, CLIENT(GET("/c")));
+    player_feed(&player, SERVER(OK_200));
+    player_finish(&player, "GET /c=200|", true);
 }
 
 TEST(a_gap_loses_what_was_open_and_no_more)
@@ -442,6 +463,7 @@ int main(void)
         cmocka_unit_test(http_body_until_close),
         cmocka_unit_test(times_run_from_arrival_and_leave_out_idleness),
         cmocka_unit_test(http_with_hidden_headers_and_chunks),
+        cmocka_unit_test(a_hidden_request_with_a_hidden_reply_is_a_loss),
         cmocka_unit_test(a_gap_loses_what_was_open_and_no_more),
         cmocka_unit_test(redis_pipelines_and_transactions),
         cmocka_unit_test(redis_version_3),

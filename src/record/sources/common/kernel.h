@@ -34,6 +34,9 @@ const struct bpf_object_open_opts *kernel_open_options(struct session *session);
  */
 struct error *kernel_load(struct session *session, struct bpf_object *object);
 
+/* The descriptor of a weft_ map that an earlier source has loaded, or -1. */
+int kernel_shared_map(struct session *session, const char *name);
+
 /* Attaches every loaded program whose section names a hook. The session owns the links. */
 struct error *kernel_attach(struct session *session, struct bpf_object *object);
 

@@ -9,6 +9,7 @@ const struct socket_call_shape socket_call_shapes[SOCKET_CALLS] = {
     [SYS_connect] = {CALL_CONNECT},
     [SYS_shutdown] = {CALL_SHUTDOWN},
     [SYS_close] = {CALL_CLOSE},
+    [SYS_close_range] = {CALL_CLOSE_RANGE},
 #ifdef SYS_dup2
     [SYS_dup2] = {CALL_REPLACE},
 #endif

@@ -21,8 +21,13 @@ enum socket_happening {
     SOCKET_SHUT_DOWN,         /* for sending */
     SOCKET_CLOSED,            /* by the last descriptor that stood for it */
     SOCKET_DESCRIPTOR_CLOSED, /* which may or may not have been the last */
+    SOCKET_LET_GO,            /* by a descriptor that was not the last */
+    SOCKET_STILL_OPEN,        /* as the recording ends, though it was let go */
     SOCKET_RETRANSMITTED,
-    SOCKET_BYPASSED, /* it was given to io_uring */
+    /* The rest are of a process, not of one socket. */
+    SOCKET_RANGE_CLOSED, /* the descriptors from `fd` to `size` */
+    SOCKET_BYPASSED,     /* one was given to io_uring */
+    SOCKET_USED_BY_32_BITS,
     SOCKET_NOTHING,
 };
 
@@ -97,7 +102,8 @@ struct watched_socket {
     /* A Unix socket has no positions, so they are counted here. */
     __u32 arrived_position;
     __u32 read_position;
-    __u32 is_in_step;
+    __u16 is_in_step;
+    __u16 was_let_go;
 };
 
 /*
@@ -118,11 +124,13 @@ static inline int may_begin_pipeline(const __u8 *bytes)
 /* How a system call uses a socket. */
 enum socket_call {
     CALL_UNRELATED,
-    CALL_ACCEPT,
+    CALL_CLOSE_RANGE,
     CALL_CONNECT,
     CALL_SHUTDOWN,
     CALL_CLOSE,
     CALL_REPLACE, /* closes its second argument */
+    /* Those before matter only as they begin. */
+    CALL_ACCEPT,
     CALL_SPLICE,
     /* The rest are transfers on the first argument. */
     CALL_BUFFER,
@@ -144,6 +152,7 @@ struct socket_call_shape {
 /* Linux's MSG_OOB, MSG_PEEK and MSG_ERRQUEUE: these take nothing out of the stream. */
 #define RECEIVES_NOTHING 0x2003U
 #define RECEIVES_UNSEEN 0x20U /* MSG_TRUNC */
+#define CLOSES_AT_EXEC 4U     /* CLOSE_RANGE_CLOEXEC */
 
 struct request_constants {
     __u32 hears_unix_arrivals; /* from Linux 6.4 */
@@ -185,6 +194,30 @@ static inline enum socket_happening socket_call_beginning(struct socket_call_sha
     default:
         return shape.sends ? SOCKET_SENDING : SOCKET_NOTHING;
     }
+}
+
+/* Whether a 32-bit program's call is read, write or one of their kin, on its first argument. */
+static inline int is_32_bit_transfer(__u32 number)
+{
+    if (number == 3 || number == 4 || number == 145 || number == 146)
+        return 1;
+#if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
+    __u32 x32 = number - 0x40000000U;
+    return number == 337 || number == 345 || number - 369 < 4 || x32 < 2 || x32 == 44 ||
+           x32 - 515 < 5;
+#else
+    return number - 289 < 4 || number - 296 < 2 || number == 365 || number == 374;
+#endif
+}
+
+/* Whether it is i386's socketcall for a transfer. Its second argument points to the descriptor. */
+static inline int is_socketcall_transfer(__u32 number, __u32 first)
+{
+#if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
+    return number == 102 && first >= 9 && first != 18; /* from SYS_SEND, but not SYS_ACCEPT4 */
+#else
+    return (void)number, (void)first, 0;
+#endif
 }
 
 /* Whether a call that receives has left the stream as it was. */

@@ -3,7 +3,7 @@
  *
  * Bytes arrive in an interrupt or in the sender's thread, often on a connection that nobody has
  * accepted yet, so there is no telling then whether a traced process will read them. The time of
- * each arrival is therefore noted for every stream socket, with the positions of its bytes and
+ * each arrival is therefore noted for every server's socket, with the positions of its bytes and
  * nothing of their contents. A traced read takes the notes along, and the recorder matches them by
  * position. A note that is stale, or was never made, matches nothing, and the time is then unknown.
  */
@@ -36,6 +36,27 @@ static __always_inline struct watched_socket *watch(__u64 sock)
     return bpf_map_lookup_elem(&watched, &sock);
 }
 
+/*
+ * What a client receives matters only after a traced process has connected or sent on its socket.
+ * These marks, by a hash of the socket, spare most other clients the look-up, which misses caches.
+ */
+#define CLIENT_MARK_BITS 12
+static __u8 client_marks[1 << CLIENT_MARK_BITS];
+
+static __always_inline __u8 *client_mark(__u64 sock)
+{
+    __u64 index = sock * 0x9e3779b97f4a7c15ULL >> (64 - CLIENT_MARK_BITS);
+    CLAMP(index, sizeof client_marks - 1);
+    return &client_marks[index];
+}
+
+/* A listener's backlog, which its connections inherit, may be 0. They have no owner at first. */
+static __always_inline bool is_untraced_client(__u64 sock)
+{
+    return !READ_AS(__u32, sock, sock, sk_max_ack_backlog) && READ(sock, sock, sk_socket) &&
+           !*client_mark(sock);
+}
+
 /* While all slots hold unread bytes, the newer arrival is the one to go without. */
 static __always_inline void note_arrival(struct watched_socket *socket, __u32 start, __u32 end,
                                          __u32 read_position)
@@ -56,7 +77,7 @@ int weft_segment(__u64 *context)
     __u64 sock = context[0], control = context[1] + OFFSET(sk_buff, cb);
     __u32 start = READ_AS(__u32, tcp_skb_cb, control, seq);
     __u32 end = READ_AS(__u32, tcp_skb_cb, control, end_seq);
-    if (start == end)
+    if (start == end || is_untraced_client(sock))
         return 0;
     __u32 expected = READ_AS(__u32, tcp_sock, sock, rcv_nxt);
     bool is_only_fin = end - start == 1 && READ_AS(__u8, tcp_skb_cb, control, tcp_flags) & 1;

@@ -30,6 +30,7 @@ struct connection {
     bool has_positions;
     bool is_ticking;
     bool has_unanswered;
+    bool may_close_unseen;                 /* the descriptor of its latest use may be gone */
     uint8_t protocol;                      /* enum request_protocol: that of its last request */
     uint32_t send_position, read_position; /* if every transfer has been seen */
     uint64_t used_at;
@@ -69,7 +70,7 @@ struct connection_table {
     bool reads_plain_text;
     struct map by_stream;   /* see plain_text.c */
     struct map tls_threads; /* likewise */
-    struct map bypassers;   /* the set of the pids that are known to use io_uring */
+    struct map bypassers;   /* the set of the pids that are known to make transfers unseen */
     struct transfer_room room;
     struct file_names names;
 };

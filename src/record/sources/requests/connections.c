@@ -1,6 +1,9 @@
 /*
  * The table of connections, and what each record does to one. Past CONNECTIONS_MOST, the connection
  * that has been quiet for longest is forgotten, and a request that is open on it counts as missed.
+ *
+ * So does one on a connection whose descriptor went in a way that does not show whether the socket
+ * closed, such as by exec, unless the connection is heard of again.
  */
 #include "record/sources/requests/connections.h"
 
@@ -16,7 +19,9 @@ static void remove_connection(struct connection *connection, enum conversation_e
     struct connection_table *table = connection->table;
     if (connection_may_have_lost_records(connection))
         connection_mark_gap(connection);
-    connection_end(connection, ending);
+    table->is_forgetting = connection->may_close_unseen;
+    connection_end(connection, table->is_forgetting ? CONVERSATION_ABANDONED : ending);
+    table->is_forgetting = false;
     plain_text_forget_connection(connection);
     map_remove(&table->by_key, connection->key);
     TAILQ_REMOVE(&table->by_use, connection, by_use);
@@ -30,10 +35,8 @@ static void remove_connection(struct connection *connection, enum conversation_e
 /* For a connection whose end was not seen, so that an open request's length is not known. */
 static void forget(struct connection *connection)
 {
-    struct connection_table *table = connection->table;
-    table->is_forgetting = true;
+    connection->may_close_unseen = true;
     remove_connection(connection, CONVERSATION_ABANDONED);
-    table->is_forgetting = false;
 }
 
 static struct connection *add_connection(struct connection_table *table,
@@ -81,6 +84,7 @@ static void note_use(struct connection *connection, const struct socket_record *
     connection->tid = (int32_t)record->header.tid;
     connection->fd = record->fd;
     connection->closed_at = 0;
+    connection->may_close_unseen = false;
     TAILQ_REMOVE(&table->by_use, connection, by_use);
     TAILQ_INSERT_TAIL(&table->by_use, connection, by_use);
 }
@@ -120,6 +124,7 @@ static void on_received(struct connection *connection, struct socket_pieces *pie
 static void on_unread(struct connection *connection, const struct socket_record *record,
                       struct socket_pieces *pieces)
 {
+    connection->may_close_unseen = false;
     if (!connection->pid)
         note_use(connection, record);
     if (!pieces->arrivals || connection->facts.origin != CONNECTION_ACCEPTED)
@@ -130,13 +135,14 @@ static void on_unread(struct connection *connection, const struct socket_record 
         transfer_take_arrival(&pieces->transfer, &position, pieces->arrivals).arrived;
 }
 
-static void tell_of_bypass(struct connection_table *table, const struct record_header *header)
+static void tell_of_bypass(struct connection_table *table, const struct record_header *header,
+                           const char *reason)
 {
     if (!map_get(&table->bypassers, header->pid) && map_put(&table->bypassers, header->pid, table))
         session_emit_uncounted(
             table->session, table->now,
             session_task(table->session, (int32_t)header->pid, (int32_t)header->tid),
-            LOSS_OF_REQUESTS, "requests that go through io_uring");
+            LOSS_OF_REQUESTS, reason);
 }
 
 static void on_use(struct connection *connection, const struct socket_record *record,
@@ -181,6 +187,7 @@ static void on_use(struct connection *connection, const struct socket_record *re
             connection_doubt(connection);
         break;
     default:
+        connection->may_close_unseen = false;
         remove_connection(connection, CONVERSATION_CLOSED);
     }
 }
@@ -192,8 +199,14 @@ void connections_on_record(void *state, const struct kernel_record *kernel_recor
     enum socket_happening happening = record->header.piece.detail & SOCKET_HAPPENING;
     table->now = MAX(table->now, record->header.ts);
     table->cpu = kernel_record->cpu;
-    if (happening == SOCKET_BYPASSED) {
-        tell_of_bypass(table, &record->header);
+    if (happening == SOCKET_RANGE_CLOSED) {
+        connections_let_go(table, (int32_t)record->header.pid, (uint32_t)record->fd, record->size);
+        return;
+    }
+    if (happening > SOCKET_RANGE_CLOSED) {
+        tell_of_bypass(table, &record->header,
+                       happening == SOCKET_BYPASSED ? "requests that go through io_uring"
+                                                    : "requests of a 32-bit program");
         return;
     }
     struct connection *connection = map_get(&table->by_key, record->key);
@@ -216,6 +229,11 @@ void connections_on_record(void *state, const struct kernel_record *kernel_recor
         connection_describe(connection, pieces.description);
     if (happening == SOCKET_RETRANSMITTED)
         emit_retransmission(connection);
+    else if (happening == SOCKET_LET_GO)
+        connection->may_close_unseen |=
+            connection->pid == (int32_t)record->header.pid && connection->fd == record->fd;
+    else if (happening == SOCKET_STILL_OPEN)
+        connection->may_close_unseen = false;
     else if (happening == SOCKET_UNREAD)
         on_unread(connection, record, &pieces);
     else
@@ -239,6 +257,16 @@ void connections_end_process(struct connection_table *table, int32_t pid, uint64
         remove_connection(connection, CONVERSATION_CLOSED);
     }
     free(list);
+}
+
+void connections_let_go(struct connection_table *table, int32_t pid, uint32_t first, uint32_t last)
+{
+    struct connection_list *list = map_get(&table->by_process, (uint64_t)pid);
+    for (struct connection *connection = list ? LIST_FIRST(list) : NULL; connection;
+         connection = LIST_NEXT(connection, of_process))
+        if (!connection->closed_at && (uint32_t)connection->fd >= first &&
+            (uint32_t)connection->fd <= last)
+            connection->may_close_unseen = true;
 }
 
 void connections_end_thread(struct connection_table *table, int32_t tid)

@@ -13,6 +13,8 @@ void connection_table_destroy(struct connection_table *table);
 void connections_on_record(void *state, const struct kernel_record *kernel_record);
 void connections_on_plain_text(void *state, const struct kernel_record *kernel_record);
 
+/* The process may have closed its descriptors from `first` to `last`. */
+void connections_let_go(struct connection_table *table, int32_t pid, uint32_t first, uint32_t last);
 void connections_end_thread(struct connection_table *table, int32_t tid);
 void connections_end_process(struct connection_table *table, int32_t pid, uint64_t ts);
 void connections_lose_records(struct connection_table *table, uint64_t until);

@@ -149,8 +149,9 @@ __noinline int begin_report(const struct socket_use *use, __u32 happening)
     record->read_position = read_position;
     ring_add_head(ring, &record->header, RECORD_SOCKET, sizeof *record, use->pid, use->tid);
     /* Of a server's connection, other records tell the rest. */
-    if (happening == SOCKET_CLOSED ||
-        (happening == SOCKET_SENDING && use->flags & SOCKET_IS_PASSIVE))
+    if ((happening >= SOCKET_CLOSED && happening != SOCKET_RETRANSMITTED) ||
+        ((happening == SOCKET_SENDING || happening == SOCKET_SENT) &&
+         use->flags & SOCKET_IS_PASSIVE))
         return ring->index;
     if (!add_description(ring->index, use->file, use->sock)) {
         ring_abandon(ring, 0);
@@ -159,6 +160,8 @@ __noinline int begin_report(const struct socket_use *use, __u32 happening)
     struct watched_socket *socket = happening == SOCKET_SENT ? NULL : watch(use->sock);
     if (socket) {
         socket->traced_inode = use->inode;
+        if (use->flags & SOCKET_IS_ACTIVE)
+            *client_mark(use->sock) = true;
         bool is_known = use->flags & SOCKET_HAS_POSITIONS;
         if (use->is_unix) {
             is_known = happening == SOCKET_RECEIVED
@@ -253,26 +256,42 @@ static __always_inline bool is_last_reference(__u64 file)
                                            : !READ(file, file, f_ref);
 }
 
-/* False if the call is of no concern. That is settled from its number first, as that is cheapest.
- */
-static __always_inline bool begin_call(struct socket_use *use, struct socket_call_shape *shape,
-                                       __u64 *arguments, const struct pt_regs *regs, __u64 number)
+/* Another descriptor lives on, and may go where no call shows it: at an exit or an exec. */
+static __always_inline int let_go(const struct socket_use *use)
 {
-    if (number >= SOCKET_CALLS)
-        return false;
-    CLAMP(number, SOCKET_CALLS - 1);
+    __u64 sock = use->sock;
+    struct watched_socket *socket = bpf_map_lookup_elem(&watched, &sock);
+    if (socket)
+        socket->was_let_go = true;
+    return report(use, SOCKET_LET_GO);
+}
+
+static __always_inline void read_shape(struct socket_call_shape *shape, __u64 number)
+{
+    CLAMP(number, SOCKET_CALLS - 1); /* the last is no call's number */
     *(__u32 *)shape = *(const volatile __u32 *)&request_settings.shapes[number];
-    if (shape->call == CALL_UNRELATED)
-        return false;
-    struct task_struct *task = current_task();
+}
+
+/* False if the process is not traced. */
+static __always_inline bool begin_use(struct socket_use *use, const struct task_struct *task)
+{
     __u32 pid = task_pid(task);
-    if (!is_traced(pid) || is_compat((const void *)task, regs))
+    if (!is_traced(pid))
         return false;
     __builtin_memset(use, 0, sizeof *use);
     use->pid = pid;
     use->tid = task_tid(task);
-    read_arguments(regs, false, arguments);
     return true;
+}
+
+/* Such a program's transfers are not followed, so all that can be done is to say so. */
+__noinline int report_32_bit_call(struct socket_use *use, __u32 number, __u32 fd, __u32 second)
+{
+    if (is_socketcall_transfer(number, fd))
+        bpf_probe_read_user(&fd, sizeof fd, (const void *)(__u64)second);
+    else if (!is_32_bit_transfer(number))
+        return 0;
+    return find_socket(use, bpf_get_current_task(), fd) ? report(use, SOCKET_USED_BY_32_BITS) : 0;
 }
 
 SEC("tp_btf/sys_enter")
@@ -281,13 +300,26 @@ int weft_socket_entry(__u64 *context)
     struct socket_use use;
     struct socket_call_shape shape __attribute__((aligned(4)));
     __u64 arguments[ARGUMENTS_MAX];
-    if (!begin_call(&use, &shape, arguments, (const void *)context[0], context[1]))
+    read_shape(&shape, context[1]);
+    if (shape.call == CALL_UNRELATED ||
+        (!shape.sends && (shape.call == CALL_ACCEPT || shape.call > CALL_SPLICE)))
         return 0;
+    const struct pt_regs *regs = (const void *)context[0];
+    struct task_struct *task = current_task();
+    if (!begin_use(&use, task) || is_compat((const void *)task, regs))
+        return 0;
+    read_arguments(regs, false, arguments);
     __u32 fd = arguments[0];
+    if (shape.call == CALL_CLOSE_RANGE) {
+        use.fd = fd;
+        use.size = arguments[1];
+        return arguments[2] & CLOSES_AT_EXEC ? 0 : report(&use, SOCKET_RANGE_CLOSED);
+    }
     __u32 happening = socket_call_beginning(shape, arguments[1], arguments[2], &fd);
-    if (happening == SOCKET_NOTHING || !find_socket(&use, bpf_get_current_task(), fd) ||
-        (happening == SOCKET_CLOSED && !is_last_reference(use.file)))
+    if (happening == SOCKET_NOTHING || !find_socket(&use, bpf_get_current_task(), fd))
         return 0;
+    if (happening == SOCKET_CLOSED && !is_last_reference(use.file))
+        return let_go(&use);
     if (!request_settings.hears_unix_arrivals && use.is_unix && happening == SOCKET_SENDING)
         note_unix_sending(use.sock, use.inode);
     return report(&use, happening);
@@ -301,13 +333,23 @@ int weft_socket_exit(__u64 *context)
     __u64 arguments[ARGUMENTS_MAX];
     const struct pt_regs *regs = (const void *)context[0];
     __s64 result = context[1];
-    if (!begin_call(&use, &shape, arguments, regs, number_at_exit(regs)))
+    __u32 number = number_at_exit(regs);
+    struct task_struct *current = current_task();
+    bool is_narrow = is_compat((const void *)current, regs);
+    if (is_narrow || is_x32(number)) {
+        if (result <= 0 || !begin_use(&use, current))
+            return 0;
+        read_arguments(regs, is_narrow, arguments);
+        report_32_bit_call(&use, number, arguments[0], arguments[1]);
         return 0;
+    }
+    read_shape(&shape, number);
+    if (shape.call < CALL_ACCEPT || !begin_use(&use, current))
+        return 0;
+    read_arguments(regs, false, arguments);
     __u64 task = bpf_get_current_task();
     if (shape.call == CALL_ACCEPT)
         return result >= 0 && find_socket(&use, task, result) ? report(&use, SOCKET_ACCEPTED) : 0;
-    if (shape.call < CALL_SPLICE)
-        return 0;
     if (shape.call == CALL_SPLICE && find_socket(&use, task, arguments[2]))
         return report_result(&use, true, result);
     __u64 flags = shape.flags_argument == 2 ? arguments[2] : 0;
@@ -349,12 +391,9 @@ int weft_retransmit(__u64 *context)
 SEC("raw_tp/io_uring_file_get")
 int weft_io_uring(__u64 *context)
 {
-    struct task_struct *task = current_task();
     struct socket_use use;
-    __builtin_memset(&use, 0, sizeof use);
-    use.pid = task_pid(task);
-    use.tid = task_tid(task);
-    if (!is_traced(use.pid) || READ_AS(__u8, io_kiocb, context[0], opcode) == IORING_OP_POLL_ADD ||
+    if (!begin_use(&use, current_task()) ||
+        READ_AS(__u8, io_kiocb, context[0], opcode) == IORING_OP_POLL_ADD ||
         !find_socket(&use, bpf_get_current_task(), context[1]))
         return 0;
     return report(&use, SOCKET_BYPASSED);
@@ -409,10 +448,14 @@ int weft_unread(struct bpf_iter__task_file *context)
     struct socket_use use;
     __builtin_memset(&use, 0, sizeof use);
     use.pid = use.tid = task_pid(task);
-    if (!is_traced(use.pid) || !take_socket(&use, address_of((__u64)context->file), context->fd) ||
-        !(use.is_unix || use.flags & SOCKET_HAS_POSITIONS))
+    if (!is_traced(use.pid) || !take_socket(&use, address_of((__u64)context->file), context->fd))
         return 0;
     __u64 sock = use.sock;
+    const struct watched_socket *socket = bpf_map_lookup_elem(&watched, &sock);
+    if (socket && socket->was_let_go && socket->traced_inode == use.inode)
+        report(&use, SOCKET_STILL_OPEN);
+    if (!use.is_unix && !(use.flags & SOCKET_HAS_POSITIONS))
+        return 0;
     if (READ_AS(__u8, sock_common, sock, skc_state) != TCP_LISTEN) {
         report_if_unread(&use);
         return 0;

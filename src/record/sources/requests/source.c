@@ -72,6 +72,15 @@ static struct error *load(struct request_source *source, bool is_direct,
     return kernel_load(session, object);
 }
 
+/* Has the syscalls source run the program, if it can: see syscalls/followers.bpf.h. */
+static void follow_syscalls(struct request_source *source, const char *name, const char *map_name)
+{
+    struct bpf_program *program = bpf_object__find_program_by_name(source->object, name);
+    int map = kernel_shared_map(source->session, map_name), fd = bpf_program__fd(program);
+    if (map >= 0 && bpf_map_update_elem(map, &(uint32_t){0}, &fd, BPF_ANY) == 0)
+        bpf_program__set_autoattach(program, false);
+}
+
 static struct error *start_programs(struct request_source *source)
 {
     struct kernel_layout kernel = {0};
@@ -80,6 +89,8 @@ static struct error *start_programs(struct request_source *source)
     AUTO_ERROR struct error *refusal = kernel.word_type ? load(source, true, &kernel) : NULL;
     if (!kernel.word_type || refusal)
         TRY(load(source, false, &kernel));
+    follow_syscalls(source, "weft_socket_entry", "weft_after_entry");
+    follow_syscalls(source, "weft_socket_exit", "weft_after_exit");
     return kernel_attach(source->session, source->object);
 }
 
@@ -88,6 +99,8 @@ static void process_changed(void *state, const struct process_change *change)
     struct request_source *source = state;
     if (change->kind == PROCESS_EXITED)
         connections_end_process(source->connections, change->task->pid, change->ts);
+    else if (change->kind == PROCESS_EXECED)
+        connections_let_go(source->connections, change->task->pid, 0, UINT32_MAX);
     else if (change->kind == THREAD_EXITED)
         connections_end_thread(source->connections, change->task->tid);
 }

@@ -5,6 +5,7 @@
 #include "record/sources/common/stack.bpf.h"
 #include "record/sources/common/stack_mappings.bpf.h"
 #include "record/sources/common/target.bpf.h"
+#include "record/sources/syscalls/followers.bpf.h"
 #include "record/sources/syscalls/signals.bpf.h"
 #include "record/sources/syscalls/steps.bpf.h"
 
@@ -259,14 +260,9 @@ __noinline int record_denied_entry(const struct call_in_progress *call, const st
     return ring ? end_record(NULL, ring, run_entry_steps(call, plan, ring), false) : 0;
 }
 
-SEC("tp_btf/sys_enter")
-int on_entry(__u64 *ctx)
+static __always_inline int enter_call(__u64 *ctx, struct task_struct *task, __u32 pid,
+                                      enum target_state state)
 {
-    struct task_struct *task = current_task();
-    __u32 pid = task_pid(task);
-    enum target_state state = target_state(pid);
-    if (state == TARGET_IGNORED)
-        return 0;
     struct call_in_progress call;
     read_call(&call, task, (const void *)ctx[0], ctx[1], pid);
     const struct plan *plan = plan_at(call.plan);
@@ -276,6 +272,19 @@ int on_entry(__u64 *ctx)
         leave_note(&call, NULL, 0);
     plan = selected_plan(&call, plan);
     return plan ? record_entry(ctx, &call, plan) : 0;
+}
+
+SEC("tp_btf/sys_enter")
+int on_entry(__u64 *ctx)
+{
+    struct task_struct *task = current_task();
+    __u32 pid = task_pid(task);
+    enum target_state state = target_state(pid);
+    if (state == TARGET_IGNORED)
+        return 0;
+    enter_call(ctx, task, pid, state);
+    RUN_FOLLOWER(ctx, weft_after_entry);
+    return 0;
 }
 
 /*
@@ -310,13 +319,8 @@ __noinline int take_note(struct call_in_progress *call, __u32 plan_flags)
     return !is_renumbered || (call->operands[OPERAND_RESULT] && call->number != -1U);
 }
 
-SEC("tp_btf/sys_exit")
-int on_exit(__u64 *ctx)
+static __always_inline int leave_call(__u64 *ctx, struct task_struct *task, __u32 pid)
 {
-    struct task_struct *task = current_task();
-    __u32 pid = task_pid(task);
-    if (!is_traced(pid))
-        return 0;
     const struct pt_regs *regs = (const void *)ctx[0];
     __s64 result = ctx[1];
     mappings_after_syscall(number_at_exit(regs), result);
@@ -351,4 +355,16 @@ int on_exit(__u64 *ctx)
     bool is_whole = call.flags || !(plan->step_count[SIDE_EXIT] | call.has_memo) ||
                     capture_exit(&call, plan, ring->index);
     return end_record(ctx, ring, is_whole, settings.exit_stack && plan->flags & PLAN_EXIT_STACK);
+}
+
+SEC("tp_btf/sys_exit")
+int on_exit(__u64 *ctx)
+{
+    struct task_struct *task = current_task();
+    __u32 pid = task_pid(task);
+    if (!is_traced(pid))
+        return 0;
+    leave_call(ctx, task, pid);
+    RUN_FOLLOWER(ctx, weft_after_exit);
+    return 0;
 }
