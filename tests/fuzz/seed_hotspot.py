@@ -23,7 +23,8 @@ def offset(field):
         return name.split("_")[0].replace("COMPILED", "BLOB")
 
     before = list(FIELDS)[:list(FIELDS).index(field)]
-    return (16 if kind(field) == "HEAP" else 8) * sum(kind(other) == kind(field) for other in before)
+    stride = 16 if kind(field) == "HEAP" else 8
+    return stride * sum(kind(other) == kind(field) for other in before)
 
 
 def thing(size, **fields):
@@ -75,7 +76,8 @@ def jvm(version):
                         BLOB_FRAME_COMPLETE=12, **records), code + words(method) + scopes + places),
         (names[2], {}, b"\x55\x48\x8b\xec\xc9\xc3"),
     ]:
-        put((words(1) + thing(192, BLOB_NAME=name, BLOB_SIZE=312, **fields) + body).ljust(320, b"\0"))
+        head = thing(192, BLOB_NAME=name, BLOB_SIZE=312, **fields)
+        put((words(1) + head + body).ljust(320, b"\0"))
     segments = put(bytes(range(5)) * 3)
     heap = put(words(interpreter - 8, stub + 312, segments, 0, 6))
     counters = put(words(0, 72, 0) + struct.pack("<II", 0, 48) + b"java.cls.unloadedClasses\0"

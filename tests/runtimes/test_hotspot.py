@@ -13,6 +13,7 @@ import pytest
 
 from harness import PROGRAMS, events, named
 from stack_checks import is_complete
+from users import nobody_fixture  # noqa: F401
 from why_answers import why
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="HotSpot is read on x86-64")
@@ -125,7 +126,7 @@ def test_a_container_with_its_own_jdk(watch, oracle, tmp_path):
 
 @slow
 def test_without_root(nobody, classes):
-    shutil.copytree(classes, nobody.folder / "classes")
+    shutil.copytree(classes, nobody.folder / "classes").chmod(0o755)
     nobody.run("record", "--only", "samples", "--", find_jdk(17) / "bin/java", "-cp", "classes",
                "Split", 3000)
     found = [event for event in named(events(nobody.trace), "sample")
