@@ -16,7 +16,7 @@ enum {
 
 static bool read_heaps(struct jvm *jvm)
 {
-    uint64_t list = jvm_fetch(jvm, 0, VM_CODE_HEAPS), addresses[CODE_HEAPS_MAX];
+    uint64_t list = jvm_fetch(jvm, 0, VM_CODE_HEAPS), addresses[CODE_HEAPS_MAX] = {0};
     uint64_t count = jvm_fetch(jvm, list, VM_ARRAY_LENGTH);
     if (!count || count > CODE_HEAPS_MAX ||
         !target_read(jvm->memory, jvm_fetch(jvm, list, VM_ARRAY_DATA), addresses,
@@ -113,7 +113,7 @@ bool blob_has_bytes(const struct code_blob *blob, uint64_t address, const void *
 /* 0 if the address is in no blob. */
 static uint64_t find_start(struct jvm *jvm, const struct code_heap *heap, uint64_t address)
 {
-    uint8_t window[SEGMENT_MAP_WINDOW];
+    uint8_t window[SEGMENT_MAP_WINDOW] = {0};
     uint64_t segment = (address - heap->start) >> heap->segment_shift, first = UINT64_MAX;
     for (size_t hops = 0; hops < SEGMENT_HOPS_MAX; hops++) {
         if (segment < first) {
