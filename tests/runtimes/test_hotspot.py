@@ -199,7 +199,7 @@ def test_an_unknown_version_gives_native_frames_and_one_message(watch, tmp_path)
 
 def test_why(watch, jdk, trace):
     all_events = watch([jdk / "bin/java", "-XX:+UseG1GC", "Stalls"])
-    tids = {event["comm"]: event["tid"] for event in all_events}
+    tids = {event["comm"]: event["tid"] for event in all_events if java_frames(event)}
 
     def shares(thread):
         return why(trace, "--tid", tids[thread])["shares"]
