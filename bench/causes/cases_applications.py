@@ -50,6 +50,17 @@ def case_java_monitor(stage: Stage) -> list[Answer]:
     return [Answer([CHECKOUT], pid, ["running"], functions=["Server.reloadPrices"])]
 
 
+def case_go_sleep_by_threads(stage: Stage) -> list[Answer]:
+    """A handler's goroutine sleeps, and the recording knows only threads."""
+    return [Answer([CHECKOUT], stall_checkout(stage, "go", "sleep"), ["timer"])]
+
+
+def case_go_mutex_by_threads(stage: Stage) -> list[Answer]:
+    """A sync.Mutex's holder computes, and the recording knows only threads."""
+    pid = stall_others(stage, "go", "hold-lock")
+    return [Answer([CHECKOUT], pid, ["running"], functions=["reloadPrices"])]
+
+
 def case_go_sleep(stage: Stage) -> list[Answer]:
     """A handler's goroutine sleeps."""
     stage.options.append("--goroutines")

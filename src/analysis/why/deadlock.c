@@ -1,5 +1,5 @@
 /* Threads that each wait for a lock that the next one owns, in a cycle. */
-#include "analysis/why/sentences.h"
+#include "analysis/why/phrases.h"
 #include "base/clock.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Puts a share of a critical path into words. */
 #pragma once
 
-#include "analysis/why/walk.h"
+#include "analysis/why/phrases.h"
 
 /* Who had the CPU that a thread waited for. One that is named is the step's `waker`. */
 enum holding {
@@ -29,12 +29,4 @@ static inline const struct timeline_name *name_of_step(const struct path_step *s
 
 /* The hops that lead to the step, and then what the step's thread was doing. */
 void describe_share(struct path_walk *walk, const struct share_story *story, struct buffer *out);
-
-/* The lock's symbol, its file or else its address; NULL if the step waits on no lock. */
-const char *describe_lock(struct path_walk *walk, const struct path_step *step);
-
-/* A frame's function without its template arguments, or else its address. */
-void describe_function(const struct frame *frame, struct buffer *out);
-
-/* "flusher (4242)". The name may be NULL for the thread's own. */
-void describe_thread(const struct task *task, const char *name, struct buffer *out);
+void describe_hops(struct path_walk *walk, const struct share_story *story, struct buffer *out);

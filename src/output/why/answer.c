@@ -1,6 +1,6 @@
 #include "output/why/answer.h"
 
-#include "analysis/why/sentences.h"
+#include "analysis/why/phrases.h"
 #include "base/clock.h"
 #include "base/escape.h"
 #include "base/units.h"

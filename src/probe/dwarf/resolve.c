@@ -162,6 +162,9 @@ struct error *resolve_in_program(struct probe_plan *plan, struct probed_program 
             spec->place, places.doubtful_name));
     if (spec->is_return)
         TRY(check_returns(plan, program, &places));
+    if (program->dwarf_problem)
+        TRY(probe_plan_note(plan, "%s: inlined calls may be missed, since the debug information %s",
+                            spec->place, program->dwarf_problem));
     if (places.note)
         TRY(probe_plan_note(plan, "%s: %s", spec->place, places.note));
     for (size_t i = 0; i < places.list.count && !stop_is_overdue(); i++)
