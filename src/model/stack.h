@@ -34,6 +34,12 @@ enum frame_flags {
     /* With a language: of that language's standard library, so `why` looks on for a caller. */
     FRAME_STANDARD_LIBRARY = 16,
     /*
+     * A JIT compiler kept no record of this very instruction. The line, and the frames inlined
+     * here, are those of the next one that has a record. The function that is not inlined is
+     * certain.
+     */
+    FRAME_APPROXIMATE = 32,
+    /*
      * The language of a frame that a runtime gave, one of these or none; see frame_language(). Its
      * function, file and line are as the language's own tools give them. One that has a function
      * is never named again. One that has none, in an ELF module, is named as a native frame is.

@@ -47,7 +47,8 @@ def test_without_requests_the_other_clients_of_a_proxy_are_not_blamed(tell):
 
 def test_overlapping_requests_each_lead_to_their_own_upstream(tell):
     trace = tell("two_upstreams")
-    for name, expected in ("GET /slow", ("sleeper", "timer")), ("GET /heavy", ("worker", "running")):
+    causes = {"GET /slow": ("sleeper", "timer"), "GET /heavy": ("worker", "running")}
+    for name, expected in causes.items():
         answer = about(trace, name)
         assert (own_cause(answer)["comm"], own_cause(answer)["state"]) == expected
         assert blamed(answer) <= {expected[0], "front"}
@@ -69,7 +70,9 @@ def test_a_blocked_loop_is_the_culprits_own_time_and_a_queue_for_the_others(tell
     assert cause.get("behind", "GET /slow") == "GET /slow" and cause["dur"] > STALL / 2
 
 
-@pytest.mark.parametrize("story, comm", [("timer", "front"), ("worker", "worker"), ("child", "sleep")])
+@pytest.mark.parametrize("story, comm", [
+    ("timer", "front"), ("worker", "worker"), ("child", "sleep"),
+])
 def test_what_an_event_loop_awaits_for_a_request(tell, story, comm):
     answer = why(tell(story))
     cause = own_cause(answer)

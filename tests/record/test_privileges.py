@@ -145,8 +145,8 @@ def test_doctor_as_root():
     found = verdicts(weft("doctor").stdout)
     has_kprobes = Path("/sys/bus/event_source/devices/kprobe").exists()
     assert found.pop("--probe kernel") == "works" or not has_kprobes
-    sources = ["syscalls", "sched", "samples", "waits", "counters", "requests", "app", "-e", "--probe"]
-    assert found == dict.fromkeys(["BPF", *sources], "works")
+    sources = ["syscalls", "sched", "samples", "waits", "counters", "requests", "app"]
+    assert found == dict.fromkeys(["BPF", *sources, "-e", "--probe"], "works")
 
 
 @pytest.mark.slow

@@ -4,7 +4,6 @@
 
 #include "base/escape.h"
 #include "base/map.h"
-#include "model/approximate.h"
 #include "output/events/pieces.h"
 
 struct json_type {

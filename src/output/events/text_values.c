@@ -1,7 +1,6 @@
 #include "output/events/text_values.h"
 
 #include "base/escape.h"
-#include "model/approximate.h"
 
 #define STACK_INDENT "        "
 

@@ -446,7 +446,8 @@ static void put_counted_table(struct report_page *page, enum report_table which,
 
 static void put_absences(struct report_page *page)
 {
-    static const char *const sources[] = {"syscalls", "sched", "samples", "waits", "counters", "requests"};
+    static const char *const sources[] = {"syscalls", "sched",    "samples",
+                                          "waits",    "counters", "requests"};
     const struct report *report = page->report;
     for (size_t i = 0; i < COUNT_OF(sources); i++)
         if (!report_may_have_source(report, sources[i]))

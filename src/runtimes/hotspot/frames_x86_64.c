@@ -8,7 +8,6 @@
  * frame's: following it would skip callers with no sign of trouble. So the instructions at that
  * place decide, and no step is taken unless it leads to a place to which a call can return.
  */
-#include "model/approximate.h"
 #include "runtimes/hotspot/jvm.h"
 
 enum { /* DWARF's numbers */

@@ -204,7 +204,8 @@ static void serve_hit(char *arguments, bool at_entry)
         print_event(known, call);
 }
 
-static struct error *make_plan(struct probed_program *program, const char *text, struct probe_plan *plan)
+static struct error *make_plan(struct probed_program *program, const char *text,
+                               struct probe_plan *plan)
 {
     struct probe_spec *spec = arena_allocate(&plan->arena, sizeof *spec);
     plan->spec = spec;

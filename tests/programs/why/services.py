@@ -87,11 +87,20 @@ def ask(port, *paths, pause=0.0):
 
 def ask_among_others(port, *groups):
     """Each group of paths is one client's. They start together, once the server has warmed up."""
+    def stand_by():
+        ask(port, "/fast")
+        os.write(telling, b"x")
+        ask(port, *["/fast"] * 400, pause=0.01)
+
     ask(port, *["/fast"] * 10)
-    spawn("bystander", lambda: ask(port, *["/fast"] * 400, pause=0.01))
+    waiting, telling = os.pipe()
+    spawn("bystander", stand_by)
+    os.read(waiting, 1)
     for pid in [spawn("client", ask, port, *paths) for paths in groups]:
         os.waitpid(pid, 0)
         children.remove(pid)
+    # By the end of these, whatever was held up has had its reply.
+    ask(port, *["/fast"] * 3)
 
 
 def sleep_if_slow(path):
