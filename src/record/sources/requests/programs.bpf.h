@@ -285,7 +285,8 @@ static __always_inline bool begin_use(struct socket_use *use, const struct task_
 }
 
 /* Such a program's transfers are not followed, so all that can be done is to say so. */
-__noinline int report_32_bit_call(struct socket_use *use, __u32 number, __u32 fd, __u32 second)
+static __always_inline int report_32_bit_call(struct socket_use *use, __u32 number, __u32 fd,
+                                              __u32 second)
 {
     if (is_socketcall_transfer(number, fd))
         bpf_probe_read_user(&fd, sizeof fd, (const void *)(__u64)second);
@@ -340,8 +341,7 @@ int weft_socket_exit(__u64 *context)
         if (result <= 0 || !begin_use(&use, current))
             return 0;
         read_arguments(regs, is_narrow, arguments);
-        report_32_bit_call(&use, number, arguments[0], arguments[1]);
-        return 0;
+        return report_32_bit_call(&use, number, arguments[0], arguments[1]);
     }
     read_shape(&shape, number);
     if (shape.call < CALL_ACCEPT || !begin_use(&use, current))
