@@ -175,11 +175,11 @@ static void add_section(const struct file *file, const Elf64_Shdr *header, const
     bool is_renamed = !strncmp(name, ".zdebug_", strlen(".zdebug_"));
     const char *bare = *name == '.' ? name + 1 + is_renamed : "";
     for (size_t i = 0; i < SECTION_COUNT; i++) {
-        size_t length = strlen(section_names[i] + 1);
+        const char *wanted = section_names[i] + 1;
+        size_t length = strlen(wanted);
         bool has_suffix = layout->is_split && i >= SECTION_DEBUG_INFO;
         /* gcc gives each split type unit a section of its own, and the main unit the last. */
-        if ((!layout->sections[i].size || has_suffix) &&
-            !strncmp(bare, section_names[i] + 1, length) &&
+        if ((!layout->sections[i].size || has_suffix) && !strncmp(bare, wanted, length) &&
             !strcmp(bare + length, has_suffix ? ".dwo" : ""))
             layout->sections[i] = (struct section){header->sh_addr, header->sh_offset,
                                                    has_bytes ? header->sh_size : 0,

@@ -414,6 +414,14 @@ static enum foreign_result offer_frame(struct stack_walk *walk, struct frame *fr
     return result;
 }
 
+/* A stack that begins outside every mapping still has its address. Returns the count of frames. */
+static size_t put_unmapped_frame(struct frame *frames, size_t capacity, uint64_t ip)
+{
+    if (capacity)
+        frames[0] = (struct frame){.module = &unknown_module, .address = ip};
+    return capacity != 0;
+}
+
 static size_t walk_frames(struct stack_walk *walk, struct frame *frames, size_t capacity)
 {
     static const struct unwind_rule jit_rule = {.follows_call = true,
@@ -421,10 +429,8 @@ static size_t walk_frames(struct stack_walk *walk, struct frame *frames, size_t 
     for (size_t count = 0;;) {
         uint64_t ip = walk->state.values[COLUMN_IP];
         if (!find_range(walk, ip - walk->is_return)) {
-            if (!count && capacity)
-                frames[count++] = (struct frame){.module = &unknown_module, .address = ip};
             walk->end = walk->is_guess ? STACK_NO_RULE : STACK_NO_MAPPING;
-            return count;
+            return count ?: put_unmapped_frame(frames, capacity, ip);
         }
         struct binary_record *record = elf_record(&walk->range);
         uint64_t address = ip - walk->range.bias;
@@ -451,11 +457,9 @@ static size_t walk_frames(struct stack_walk *walk, struct frame *frames, size_t 
             .address = address,
             .flags = walk->is_return && is_called ? FRAME_RETURN_ADDRESS : 0,
         };
-        enum foreign_result result = FOREIGN_DECLINED;
-        if (walk->request->step)
-            result = offer_frame(walk, frames, &count, capacity);
-        else
-            count++;
+        enum foreign_result result =
+            walk->request->step ? offer_frame(walk, frames, &count, capacity) : FOREIGN_DECLINED;
+        count += !walk->request->step;
         if (result == FOREIGN_ENDED || (result != FOREIGN_STEPPED && !follow(walk, record, rule)))
             return count;
     }

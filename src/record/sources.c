@@ -154,6 +154,12 @@ static struct error *refuse(const char *what, const struct error *refusal,
 }
 
 /* Takes out of `chosen` what cannot be had. ptrace disturbs a program, so it is the last resort. */
+static const struct error *obstacle_to(unsigned stand_ins, const struct error *no_perf,
+                                       const struct error *no_ptrace)
+{
+    return stand_ins & MEANS_PERF ? no_perf : stand_ins ? no_ptrace : NULL;
+}
+
 static struct error *do_without_kernel(struct session *session, const struct error *refusal,
                                        unsigned asked, unsigned *chosen)
 {
@@ -179,10 +185,7 @@ static struct error *do_without_kernel(struct session *session, const struct err
         if (stand_ins & MEANS_PTRACE && !no_ptrace)
             *means |= MEANS_PTRACE;
         else if (asked >> i & 1)
-            return refuse(classes[i]->name, refusal,
-                          stand_ins & MEANS_PERF ? no_perf
-                          : stand_ins            ? no_ptrace
-                                                 : NULL);
+            return refuse(classes[i]->name, refusal, obstacle_to(stand_ins, no_perf, no_ptrace));
         else
             refused |= 1U << i;
     }

@@ -62,9 +62,24 @@ def test_every_row_of_a_recording_equals_a_recount(timed):
     expected, entries, left, woken = defaultdict(list), {}, {}, {}
     ours = {event["tid"] for event in named(timed.events, "syscall_entry_exit",
                                             "syscall_entry_exit_group")}
+    waited_until = {}
+
+    def resume(tid, ts):
+        waited_until.pop(tid, None)
+        if tid in left:
+            state, since = left.pop(tid)
+            expected[tid, "off_cpu", state].append(ts - since)
+        if tid in woken:
+            expected[tid, "wakeup", "latency"].append(ts - woken.pop(tid))
+
     for event in timed.events:
         name, tid, ts, fields = event["event"], event["tid"], event["ts"], event["fields"]
-        if name.startswith("syscall_entry_"):
+        # Some kernels withhold a switch, and then the wait that it ended tells its time.
+        if tid in waited_until and name.startswith(("syscall_", "sched_switch")):
+            resume(tid, waited_until[tid])
+        if name == "wait" and tid in left:
+            waited_until[tid] = ts
+        elif name.startswith("syscall_entry_"):
             entries[tid] = ts
         elif name.startswith("syscall_exit_") and tid in entries:
             expected[tid, "syscall", name[13:]].append(ts - entries.pop(tid))
@@ -77,12 +92,9 @@ def test_every_row_of_a_recording_equals_a_recount(timed):
             if tid in ours and fields["prev_state"] != "dead":
                 left[tid] = (fields["prev_state"], ts)
                 woken.pop(tid, None)
-            if (following := fields["next_tid"]) in left:
-                state, since = left.pop(following)
-                expected[following, "off_cpu", state].append(ts - since)
-            if following in woken:
-                expected[following, "wakeup", "latency"].append(ts - woken.pop(following))
-    assert not named(timed.events, "lost")
+            resume(fields["next_tid"], ts)
+    # These would break calls and states apart. The kernel's skips for other processes do not.
+    assert not {"any", "thread"} & {each["fields"]["scope"] for each in named(timed.events, "lost")}
     rows = {key: row for key, row in profile(timed.trace).items() if row["count"]}
     assert set(rows) == set(expected)
     for key, durations in expected.items():

@@ -80,7 +80,7 @@ struct latency_row *latency_table_add(struct latency_table *table, const struct 
 
 /* Gives a stack to a duration that was added without one. */
 void latency_table_add_stack(struct latency_table *table, struct latency_row *row,
-                             uint64_t duration, uint32_t stack);
+                             uint64_t duration, uint32_t number);
 
 /* The id now belongs to a new thread. */
 void latency_table_retire(struct latency_table *table, int32_t tid);

@@ -63,21 +63,27 @@ static bool is_stopped_for_collection(const struct share_story *story, size_t in
     return stack_collects_java_garbage(story->share->stack);
 }
 
+static void put_queue_hop(const struct share_story *story, size_t index, struct buffer *out)
+{
+    const struct path_step *hop = &story->hops[index];
+    const struct path_step *next = index + 1 < story->depth ? hop + 1 : story->step;
+    bool is_named = index && hop[-1].hop != HOP_QUEUE && next->thread == hop->thread;
+    buffer_append_text(out, hop->request ? "queued behind " : "queued");
+    if (hop->request)
+        escape_terminal_text(out, hop->request->has_name ? hop->request->name : "another request");
+    buffer_append_text(out, is_named ? ", while that thread" : ", while ");
+    if (!is_named)
+        put_next_thread(story, index + 1, out);
+    buffer_append_text(out, !is_named && stands_for_several(story, next) ? " were " : " was ");
+}
+
 static void put_hop(struct path_walk *walk, const struct share_story *story, size_t index,
                     struct buffer *out)
 {
     const struct path_step *hop = &story->hops[index];
     const struct path_step *next = index + 1 < story->depth ? hop + 1 : story->step;
-    bool is_named = index && hop[-1].hop != HOP_QUEUE && next->thread == hop->thread;
     if (hop->hop == HOP_QUEUE) {
-        buffer_append_text(out, hop->request ? "queued behind " : "queued");
-        if (hop->request)
-            escape_terminal_text(out,
-                                 hop->request->has_name ? hop->request->name : "another request");
-        buffer_append_text(out, is_named ? ", while that thread" : ", while ");
-        if (!is_named)
-            put_next_thread(story, index + 1, out);
-        buffer_append_text(out, !is_named && stands_for_several(story, next) ? " were " : " was ");
+        put_queue_hop(story, index, out);
         return;
     }
     if (hop->parked) {

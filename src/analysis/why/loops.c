@@ -200,10 +200,11 @@ static bool follow_waker(struct path_walk *walk, struct loop_walk *loop,
         return true;
     }
     struct timeline_request *awaited = walk->served ? NULL : step_awaited_request(walk, &step);
-    if (is_for_own_client(walk, &step) || (waker && !is_by_socket(&step))) {
+    bool is_for_client = is_for_own_client(walk, &step);
+    if (is_for_client || (waker && !is_by_socket(&step))) {
         loop->to = last_long_work(loop->thread, loop->from, idle->time.start,
                                   (to - loop->from) / LONG_IS_ONE_IN);
-        WITH_DOUBT (walk, DOUBT_LOOP, !is_for_own_client(walk, &step) && waker->birth < loop->from)
+        WITH_DOUBT (walk, DOUBT_LOOP, !is_for_client && waker->birth < loop->from)
             walk_wait(walk, step, loop->to, to);
     } else if (awaited) {
         walk_upstream(walk, awaited, (loop->to = MAX(loop->from, awaited->time.start)), to);

@@ -35,7 +35,7 @@ struct error *collector_attach(struct collector *collector, struct input *input,
 void collector_deinit(struct collector *collector);
 
 /* Appends a line for each field that is worth showing, within a limit. */
-void collector_put_fields(struct buffer *out, const struct replay_type *type,
+void collector_put_fields(struct buffer *out, const struct replay_type *known,
                           const struct event *event);
 
 /* Gives the item, which may be NULL, the event's stack and what `collector->text` holds. */
@@ -60,5 +60,5 @@ struct chart_track *collector_own_track(struct collector *collector);
 void activity_init(struct collector *collector);
 void requests_init(struct collector *collector);
 void annotations_init(struct collector *collector);
-void annotations_study(struct collector *collector, struct replay_type *type);
+void annotations_study(struct collector *collector, struct replay_type *known);
 void annotations_add_marker(struct collector *collector, const struct replay_step *step);

@@ -66,7 +66,7 @@ struct perfetto_track *perfetto_track_of(struct perfetto_writer *perfetto,
 /* The event in hand. */
 void perfetto_add_instant(struct perfetto_writer *perfetto);
 
-void perfetto_begin_call(void *context, const struct replay_step *entry, struct open_call *call);
+void perfetto_begin_call(void *perfetto, const struct replay_step *entry, struct open_call *call);
 void perfetto_add_call(void *context, const struct system_call *call);
 void perfetto_add_wait(void *context, const struct long_wait *wait);
 void perfetto_add_throttling(void *context, const struct throttling *throttling);

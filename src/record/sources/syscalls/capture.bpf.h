@@ -13,7 +13,6 @@
 #include "record/sources/syscalls/wire.h"
 
 const volatile struct syscall_constants settings SEC(".rodata.calls");
-#include "record/sources/syscalls/wire.h"
 
 #define TREE_DEPTH_MAX 64
 

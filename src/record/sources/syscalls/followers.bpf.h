@@ -16,7 +16,7 @@ struct {
     __uint(value_size, sizeof(__u32));
 } weft_after_entry SEC(".maps"), weft_after_exit SEC(".maps");
 
-#define RUN_FOLLOWER(context, map) bpf_tail_call(context, &map, 0)
+#define RUN_FOLLOWER(context, map) bpf_tail_call(context, &(map), 0)
 #else
 #define RUN_FOLLOWER(context, map)
 #endif
