@@ -7,6 +7,7 @@
 #include <assert.h>
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -301,6 +302,11 @@ static void retransmitted(void)
     struct sock_fprog drop = {1, &(struct sock_filter){BPF_RET | BPF_K}};
     if (setsockopt(pair.server, SOL_SOCKET, SO_ATTACH_FILTER, &drop, sizeof drop) == 0) {
         struct exchange exchange = send_request(pair.client, PLAIN, "again");
+        /* On a busy machine the first packet may not even have reached the filter yet. */
+        struct tcp_info info;
+        while (!getsockopt(pair.client, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) &&
+               !info.tcpi_total_retrans)
+            usleep(5000);
         setsockopt(pair.server, SOL_SOCKET, SO_DETACH_FILTER, &(int){0}, sizeof(int));
         take(pair.server, PLAIN, &exchange);
         move(pair.server, 1, PLAIN, "HTTP/1.1 204 None\r\n\r\n", 21);
