@@ -1,16 +1,14 @@
 """The frames of language runtimes: how whole their stacks are, and what they cost."""
 
 import json
-import os
 import shutil
-import subprocess
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness import (MEBIBYTE, ROOT, WEFT, Bench, Command, Invalid, Share, background, lossless,
-                     run, wait_until, words)
+                     run, wait_until)
 
 PROGRAMS = ROOT / "bench" / "programs"
 RATE = 999
@@ -62,18 +60,15 @@ def judge_stacks(bench: Bench, runtime: Runtime, trace: Path) -> None:
     bench.judge("The runtime's frames that are named", f"{has_name:.2%}", "99%", has_name >= 0.99)
 
 
-def peak_bytes(command: Command) -> int:
-    """From the kernel, since polling misses a peak that comes just before the end."""
-    with subprocess.Popen(words(command), stderr=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != 0:
-        raise Invalid(f"the recorder ended with {process.returncode}")
-    return int(usage.ru_maxrss) * 1024
+def peak_bytes(folder: Path, command: Command) -> int:
+    """From the kernel, by way of GNU time: a child of ours would start out with our own peak."""
+    run("time", "-f", "%M", "-o", folder / "peak", *command)
+    return int((folder / "peak").read_text()) * 1024
 
 
 def judge_memory(bench: Bench, trace: Path, pid: int) -> None:
-    short, long = (peak_bytes([*recorder(trace, pid), "-d", length]) for length in ("3s", "12s"))
+    short, long = (peak_bytes(bench.folder, [*recorder(trace, pid), "-d", length])
+                   for length in ("3s", "12s"))
     bench.judge("The recorder's peak memory", f"{long / MEBIBYTE:.0f} MiB", "256 MiB",
                 long < MEMORY_LIMIT)
     bench.judge("Its growth from 3 s to 12 s", f"{(long - short) / MEBIBYTE:.0f} MiB", "8 MiB",

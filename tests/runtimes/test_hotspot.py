@@ -134,6 +134,13 @@ def test_without_root(nobody, classes):
     assert len(found) > 100 and all(map(is_complete, found))
 
 
+def test_a_sample_in_the_comparison_of_strings_has_its_callers(watch, jdk):
+    samples = named(watch([jdk / "bin/java", "Compare"], "--only", "samples"), "sample")
+    found = [methods(event) for event in samples if java_frames(event)]
+    assert len(found) > 50
+    assert sum(stack[-1:] == ["Compare.main"] for stack in found) > 0.9 * len(found)
+
+
 def test_a_split_of_60_30_10(watch, jdk):
     samples = named(watch([jdk / "bin/java", "Split", 6000], "--only", "samples", "-F", 3999),
                     "sample")

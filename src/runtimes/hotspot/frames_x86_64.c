@@ -318,6 +318,9 @@ static enum foreign_result step_compiled(const struct jvm_frame *frame)
     bool is_exact = false;
     if (step->is_return || !find_caller_at_edge(frame, &caller)) {
         caller = caller_at_record(frame, frame->sp + blob->frame_size - 16);
+        /* The inlined code that compares strings keeps one word pushed below the frame. */
+        if (!step->is_return && !is_return_place(jvm, caller.ip))
+            caller = caller_at_record(frame, frame->sp + 8 + blob->frame_size - 16);
         uint64_t ip = is_deoptimized(blob, frame->ip)
                           ? word_at(frame, frame->sp + blob->original_pc_offset)
                           : frame->ip;
