@@ -80,6 +80,11 @@ def test_what_an_event_loop_awaits_for_a_request(tell, story, comm):
     assert cause["dur"] > STALL * 0.75 and not answer["unsure"]
 
 
+def test_work_between_a_read_and_the_next_poll_may_be_anothers(tell):
+    answer = about(tell("callback"), "GET /slow")
+    assert answer["dur"] >= STALL and answer["unsure"]
+
+
 def test_a_wait_that_nothing_explains_is_said_to_be_unsure(tell):
     answer = why(tell("untold"))
     assert (answer["span"], answer["unsure"]) == ("GET /slow", True)

@@ -26,6 +26,22 @@ void add_untold(struct path_walk *walk, struct timeline_thread *thread, uint64_t
         shares_add(walk, &step, from, to);
 }
 
+/*
+ * What a loop does after it reads a request is usually for that request. But if it then polls and
+ * turns to another, it may have run some callback first, and not have begun on this one.
+ */
+static bool may_precede_handler(const struct timeline_thread *thread,
+                                const struct timeline_request *own, uint64_t from, uint64_t to)
+{
+    size_t next = FIRST_AFTER(thread->dealings, from), calls = FIRST_AFTER(thread->calls, to);
+    const struct timeline_call *last = calls ? &thread->calls.items[calls - 1] : NULL;
+    const struct timeline_request *dealt =
+        next < thread->dealings.count ? thread->dealings.items[next].request : NULL;
+    return from == request_read_at(own) && own->protocol != PROTOCOL_REDIS && dealt &&
+           dealt != own && !dealt->is_made && last && last->is_epoll &&
+           last->time.start > from + (to - from) / 2;
+}
+
 void walk_busy(struct path_walk *walk, struct timeline_thread *thread, uint64_t from, uint64_t to,
                bool is_all_queued)
 {
@@ -39,7 +55,9 @@ void walk_busy(struct path_walk *walk, struct timeline_thread *thread, uint64_t 
         bool is_queued = (is_all_queued || (own && other && other != own)) &&
                          push_hop(walk, (struct path_step){thread, .hop = HOP_QUEUE,
                                                            .request = other == own ? NULL : other});
-        walk_slices(walk, thread, start, to);
+        WITH_DOUBT (walk, DOUBT_LOOP,
+                    own && other == own && may_precede_handler(thread, own, start, to))
+            walk_slices(walk, thread, start, to);
         walk->depth -= is_queued;
         to = start;
     }

@@ -191,6 +191,28 @@ def story_blocked_loop():
     in_loop(stall)
 
 
+def story_callback():
+    """The front reads one request, sleeps for a reason of its own, and polls before it answers."""
+    def front(listener):
+        first, second = listener.accept()[0], listener.accept()[0]
+        poller = select.epoll()
+        poller.register(second, select.EPOLLIN)
+        select.select([second], [], [])
+        first.recv(4096)
+        time.sleep(STALL)
+        poller.poll(0)
+        second.recv(4096)
+        for client in first, second:
+            client.sendall(REPLY)
+
+    port = start("front", front)
+    connections = [socket.create_connection(("127.0.0.1", port)) for _ in range(2)]
+    for connection, path in zip(connections, ["/slow", "/other"], strict=True):
+        connection.sendall(request_for(path))
+    for connection in connections:
+        connection.recv(4096)
+
+
 def story_timer():
     in_loop(lambda: asyncio.sleep(STALL))
 
