@@ -85,6 +85,13 @@ def test_work_between_a_read_and_the_next_poll_may_be_anothers(tell):
     assert answer["dur"] >= STALL and answer["unsure"]
 
 
+def test_of_two_that_were_read_together_the_first_to_be_answered_held_the_other_up(tell):
+    trace = tell("read_together")
+    assert own_cause(about(trace, "GET /slow"))["state"] == "timer"
+    cause = own_cause(about(trace, "GET /other"))
+    assert (cause["state"], cause["behind"]) == ("queued", "GET /slow")
+
+
 def test_a_wait_that_nothing_explains_is_said_to_be_unsure(tell):
     answer = why(tell("untold"))
     assert (answer["span"], answer["unsure"]) == ("GET /slow", True)

@@ -188,5 +188,10 @@ const struct timeline_request *request_worked_for(const struct request_table *ta
         return before;
     if (!before || !after || before == after)
         return before ?: after;
+    /* A loop that polls first has left what it last read, and runs its handlers in their order. */
+    for (size_t i = FIRST_AFTER(thread->calls, from);
+         i < thread->calls.count && thread->calls.items[i].time.end < from + (to - from) / 2; i++)
+        if (thread->calls.items[i].is_epoll)
+            return after;
     return before == favourite || after == favourite ? favourite : NULL;
 }

@@ -191,18 +191,17 @@ def story_blocked_loop():
     in_loop(stall)
 
 
-def story_callback():
-    """The front reads one request, sleeps for a reason of its own, and polls before it answers."""
+def two_at_once(*steps):
+    """The front takes those steps with two requests that have both arrived, and answers them."""
     def front(listener):
-        first, second = listener.accept()[0], listener.accept()[0]
-        poller = select.epoll()
-        poller.register(second, select.EPOLLIN)
-        select.select([second], [], [])
-        first.recv(4096)
-        time.sleep(STALL)
-        poller.poll(0)
-        second.recv(4096)
-        for client in first, second:
+        clients = [listener.accept()[0] for _ in range(2)]
+        unread, poller = list(clients), select.epoll()
+        select.select(clients[1:], [], [])
+        actions = {"read": lambda: unread.pop(0).recv(4096), "poll": lambda: poller.poll(0),
+                   "sleep": lambda: time.sleep(STALL)}
+        for step in steps:
+            actions[step]()
+        for client in clients:
             client.sendall(REPLY)
 
     port = start("front", front)
@@ -211,6 +210,14 @@ def story_callback():
         connection.sendall(request_for(path))
     for connection in connections:
         connection.recv(4096)
+
+
+def story_callback():
+    two_at_once("read", "sleep", "poll", "read")
+
+
+def story_read_together():
+    two_at_once("read", "read", "poll", "sleep")
 
 
 def story_timer():
