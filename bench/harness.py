@@ -127,51 +127,6 @@ def free_port() -> int:
 
 
 @dataclass
-class LoadedRedis:
-    pid: int
-    connection: socket.socket
-
-    def ask(self, field: str) -> int:
-        self.connection.sendall(b"INFO server stats\r\n")
-        reply = b""
-        while not reply.endswith(b"\r\n\r\n"):
-            reply += self.connection.recv(1 << 16)
-        return int(reply.decode().split(f"\n{field}:")[1].split()[0])
-
-    def rate(self, seconds: float) -> float:
-        """Requests a second, over that long."""
-        first, start = self.ask("total_commands_processed"), time.perf_counter()
-        time.sleep(seconds)
-        return (self.ask("total_commands_processed") - first) / (time.perf_counter() - start)
-
-
-@contextmanager
-def loaded_redis(tracer: Command = ()) -> Iterator[LoadedRedis]:
-    """A redis-server, launched by `tracer`, while redis-benchmark's 50 clients send it SETs."""
-    port = free_port()
-    address = ["-h", "127.0.0.1", "-p", str(port)]
-
-    def answers() -> bool:
-        ping = subprocess.run(["redis-cli", *address, "ping"], capture_output=True, text=True)
-        return ping.stdout.strip() == "PONG"
-
-    server: Command = ["redis-server", "--port", port, "--bind", "127.0.0.1", "--save", ""]
-    with background(*tracer, *server) as process:
-        wait_until(answers, "redis-server")
-        try:
-            # A suite ends long before this many.
-            with (background("redis-benchmark", *address, "-t", "set", "-n", 100_000_000, "-q"),
-                  socket.create_connection(("127.0.0.1", port), timeout=60) as connection):
-                redis = LoadedRedis(0, connection)
-                redis.pid = redis.ask("process_id")
-                time.sleep(0.5)
-                yield redis
-        finally:
-            run("redis-cli", *address, "shutdown", "nosave")
-        process.wait(120)
-
-
-@dataclass
 class Share:
     """The mean of the middle half of some ratios, and its standard error."""
 
@@ -188,28 +143,6 @@ class Share:
 
     def __str__(self) -> str:
         return f"{self.mean:.1%} ± {self.error * 100:.1f}"
-
-
-def redis_kept(tracers: Mapping[str, Command], output: Path, rounds: int) -> dict[str, Share]:
-    """
-    The share of its throughput that Redis keeps while each tracer is attached. A shared machine's
-    speed drifts by more than a tracer costs, so each traced moment is set against the untraced
-    moments just before and after it.
-    """
-    ratios: dict[str, list[float]] = {name: [] for name in tracers}
-    with loaded_redis() as redis:
-        for _ in range(rounds):
-            for name, tracer in tracers.items():
-                output.unlink(missing_ok=True)
-                before = redis.rate(0.2)
-                with background(*tracer, "-o", output, "-p", redis.pid):
-                    # Until the first events are written, which is after symbols are loaded.
-                    wait_until(lambda: output.exists() and output.stat().st_size > 4096, name)
-                    traced = redis.rate(0.4)
-                ratios[name].append(2 * traced / (before + redis.rate(0.2)))
-                if tracer[0] == WEFT:
-                    lossless(output)
-    return {name: Share.of(values) for name, values in ratios.items()}
 
 
 @dataclass

@@ -4,7 +4,8 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import MEBIBYTE, WEFT, Bench, Command, loaded_redis, lossless, peak_memory, run
+from harness import MEBIBYTE, WEFT, Bench, Command, lossless, peak_memory, run
+from loads import loaded_redis
 
 CALLS = 500_000
 FORMATS = ("ctf", "perfetto", "pprof", "weft")
@@ -65,7 +66,7 @@ def measure(bench: Bench) -> None:
     run(WEFT, "record", "-o", large, "--", workload, 10 * CALLS)
     lossless(large)
     with loaded_redis() as redis:
-        run(WEFT, "record", "-o", server, "-d", "3s", "-p", redis.pid)
+        run(WEFT, "record", "-o", server, "-d", "3s", "-p", redis.pids[0])
     measure_speed(bench, "a loop of system calls", small)
     measure_speed(bench, "Redis under load, with every source", server)
     measure_memory(bench, small, large)

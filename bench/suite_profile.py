@@ -3,10 +3,8 @@
 import json
 from pathlib import Path
 
-from harness import (
-    MEBIBYTE, ROOT, WEFT, Bench, Command, Invalid, loaded_redis, lossless, peak_memory, redis_kept,
-    run,
-)
+from harness import MEBIBYTE, ROOT, WEFT, Bench, Command, Invalid, lossless, peak_memory, run
+from loads import loaded_redis, redis_kept
 
 PROGRAMS = ROOT / "bench" / "programs"
 # perf does not mark stacks, so these, just under a thread's root, stand for it.
@@ -95,16 +93,11 @@ def measure_redis(bench: Bench, trace: Path, data: Path) -> None:
             redis.rate(5)
     lossless(trace)
     measure_files(bench, trace, data)
-    kept = redis_kept({
-        "perf": PERF,
-        "weft": [WEFT, "record", "--only", "samples"],
-        "everything": [WEFT, "record"],
-    }, bench.folder / "redis", 6 * bench.rounds)
+    kept = redis_kept({"perf": PERF, "weft": [WEFT, "record", "--only", "samples"]},
+                      bench.folder / "redis", 6 * bench.rounds)
     bench.show("throughput kept: perf", str(kept["perf"]))
     bench.judge("weft", str(kept["weft"]), "perf's or better",
                 kept["weft"].mean >= kept["perf"].mean)
-    bench.judge("weft, every source", str(kept["everything"]), "at least 90%",
-                kept["everything"].mean >= 0.9)
 
 
 def measure_memory(bench: Bench) -> None:

@@ -11,25 +11,7 @@ from pathlib import Path
 from harness import (
     WEFT, Bench, Command, Invalid, background, free_port, lossless, run, wait_until,
 )
-
-CONNECTIONS = 32
-NGINX = """
-daemon off;
-master_process off;
-pid {folder}/pid;
-events {{}}
-http {{
-    access_log off;
-    client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
-    uwsgi_temp_path {folder}; scgi_temp_path {folder};
-    server {{ listen 127.0.0.1:{port}; root {folder}; }}
-}}
-"""
-
-
-def cpu_nanoseconds(pid: int) -> int:
-    tasks = Path(f"/proc/{pid}/task").iterdir()
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks)
+from loads import NGINX_CONNECTIONS, cpu_nanoseconds, idle_nginx, wrk
 
 
 @contextmanager
@@ -43,19 +25,14 @@ def recording(trace: Path, pid: int, *options: str) -> Iterator[int]:
 
 
 def run_wrk(port: int) -> int:
-    output = run("wrk", "-t1", f"-c{CONNECTIONS}", "-d1s", f"http://127.0.0.1:{port}/file").output
+    output = run(*wrk(port, 1)).output
     if "Non-2xx" in output or not (found := re.search(r"(\d+) requests in", output)):
         raise Invalid(f"wrk said: {output}")
     return int(found[1])
 
 
 def measure_nginx(bench: Bench, trace: Path) -> None:
-    port = free_port()
-    (bench.folder / "file").write_bytes(b"x" * 600)
-    (bench.folder / "nginx.conf").write_text(NGINX.format(folder=bench.folder, port=port))
-    with background("nginx", "-e", "stderr", "-c", bench.folder / "nginx.conf") as nginx:
-        wait_until((bench.folder / "pid").exists, "nginx")
-
+    with idle_nginx(bench.folder) as (nginx, port):
         def per_request(*pids: int) -> tuple[int, list[float]]:
             before = [cpu_nanoseconds(pid) for pid in pids]
             count = run_wrk(port)
@@ -63,11 +40,11 @@ def measure_nginx(bench: Bench, trace: Path) -> None:
 
         bare, added, recorder_times = [], [], []
         for _ in range(4 * bench.rounds):
-            bare.append(per_request(nginx.pid)[1][0])
-            with recording(trace, nginx.pid, "--only", "requests") as recorder:
-                count, (traced, recorder_time) = per_request(nginx.pid, recorder)
+            bare.append(per_request(nginx)[1][0])
+            with recording(trace, nginx, "--only", "requests") as recorder:
+                count, (traced, recorder_time) = per_request(nginx, recorder)
             # wrk does not count the replies that are under way when it stops.
-            if not 0 <= lossless(trace)["counts"]["request"] - count <= CONNECTIONS:
+            if not 0 <= lossless(trace)["counts"]["request"] - count <= NGINX_CONNECTIONS:
                 raise Invalid("the trace does not have wrk's count of requests")
             added.append(traced - bare[-1])
             recorder_times.append(recorder_time)

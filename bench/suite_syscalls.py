@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import (
-    BUILD, MEBIBYTE, WEFT, Bench, Command, Invalid, lossless, peak_memory, redis_kept, run,
-)
+from harness import BUILD, MEBIBYTE, WEFT, Bench, Command, Invalid, lossless, peak_memory, run
+from loads import redis_kept
 
 CALLS = 1_000_000
 WEFT_CALLS: Command = [WEFT, "record", "--only", "syscalls"]
