@@ -185,6 +185,13 @@ static bool is_newer(struct kallsyms *kallsyms, uint64_t address)
 
 const char *kallsyms_name(struct kallsyms *kallsyms, uint64_t offset)
 {
+    char *told =
+        kallsyms->oracle.ask ? kallsyms->oracle.ask(kallsyms->oracle.context, offset) : NULL;
+    /* Of several names for one address, the kernel may give a poor one. */
+    if (told && alias_rank(&(struct symbol_line){.name = told}) > 1) {
+        told[strcspn(told, " ")] = 0; /* before "[module]" */
+        return strncmp(told, "0x", 2) ? told : NULL;
+    }
     if (!kallsyms->checked_at)
         load(kallsyms);
     uint64_t address = kallsyms->text_start + offset;

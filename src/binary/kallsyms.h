@@ -10,9 +10,16 @@ struct kernel_symbol {
     uint8_t rank; /* among aliases; the highest is shown */
 };
 
+/* Asks the running kernel for the name at an offset from _stext, as its "%ps" prints it. */
+struct kernel_oracle {
+    char *(*ask)(void *context, uint64_t offset); /* NULL on failure */
+    void *context;
+};
+
 /* Zero is ready for use. */
 struct kallsyms {
-    uint64_t text_start; /* 0 if addresses are hidden */
+    struct kernel_oracle oracle; /* optional; it spares reading /proc/kallsyms, which takes 50 ms */
+    uint64_t text_start;         /* 0 if addresses are hidden */
     uint64_t text_end;
     ARRAY(struct kernel_symbol) symbols;
     size_t core_count; /* the kernel's own come first; each part is in order of address */

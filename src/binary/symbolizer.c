@@ -4,7 +4,6 @@
 #include "binary/debug_file.h"
 #include "binary/debuginfod.h"
 #include "binary/elf_names.h"
-#include "binary/kallsyms.h"
 #include "binary/perf_map.h"
 
 enum {
@@ -55,6 +54,11 @@ struct error *symbolizer_create(struct binary_set *set, struct symbolizer **resu
     perf_maps_init(&symbolizer->perf_maps, set);
     *result = symbolizer;
     return NULL;
+}
+
+void symbolizer_ask_kernel(struct symbolizer *symbolizer, struct kernel_oracle oracle)
+{
+    symbolizer->kallsyms.oracle = oracle;
 }
 
 void symbolizer_destroy(struct symbolizer *symbolizer)

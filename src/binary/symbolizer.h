@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binary/binary.h"
+#include "binary/kallsyms.h"
 
 struct symbolizer;
 
@@ -24,6 +25,9 @@ struct frame_namer symbolizer_namer(struct symbolizer *symbolizer);
  */
 void symbolizer_name_jit(struct symbolizer *symbolizer, struct frame *frames, size_t count,
                          uint64_t ts, char *room, size_t size);
+
+/* The namer's thread is the one that asks. */
+void symbolizer_ask_kernel(struct symbolizer *symbolizer, struct kernel_oracle oracle);
 
 /* From now on a separate debug file gives only its symbols, which is far quicker than its DWARF. */
 void symbolizer_skip_separate_dwarf(struct symbolizer *symbolizer);

@@ -96,6 +96,9 @@ enum target_state {
     TARGET_TRACED = 2,
 };
 
+/* No kernel has this helper. The recorder turns a call of it into one of bpf_rdonly_cast. */
+#define HELPER_FOR_CAST 0x77656674
+
 /* Constant once loaded, so that the verifier removes the branches that do not apply. */
 struct kernel_constants {
     __u64 pid_namespace; /* the recorder's, as a kernel address; 0 in the initial namespace */

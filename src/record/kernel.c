@@ -12,8 +12,8 @@
 #include "base/proc.h"
 #include "base/time_namespace.h"
 #include "base/units.h"
-#include "kernel/bpf/wanted_types.h"
 #include "record/libbpf_log.h"
+#include "record/sections.h"
 #include "record/session.h"
 
 #include "record/namespace.bpf.skel.h"
@@ -224,6 +224,7 @@ struct error *kernel_create(uint64_t ring_size, bool is_demanded, const struct m
     kernel->open_options.btf_custom_path =
         kernel->wanted_types < 0 ? NULL : kernel->wanted_types_path;
     libbpf_log_begin();
+    sections_prepare();
     kernel->constants.recorder_pid = (uint32_t)getpid();
     TRY(create_map(&kernel->maps[MAP_TARGETS], "weft_targets", TARGET_PAGE_SIZE, TARGET_PAGES));
     TRY(create_rings(kernel, ring_size, is_demanded, memory));
@@ -234,7 +235,7 @@ struct error *kernel_create(uint64_t ring_size, bool is_demanded, const struct m
 
 void kernel_forget_types(struct kernel *kernel)
 {
-    btf__free(TAKE(kernel->types));
+    type_index_deinit(&kernel->types);
     /* The recorder reads all of a ring in turn. Mapped only now, they do not add to the peak. */
     madvise(kernel->maps[MAP_BLOCKS].memory, kernel->maps[MAP_BLOCKS].size, MADV_POPULATE_READ);
 }
@@ -253,7 +254,7 @@ void kernel_destroy(struct kernel *kernel)
             munmap(kernel->maps[i].memory, kernel->maps[i].size);
         close_scoped(&kernel->maps[i].fd);
     }
-    btf__free(kernel->types);
+    type_index_deinit(&kernel->types);
     close_scoped(&kernel->wanted_types);
     free(kernel->readers);
     free(kernel->source_maps.items);
@@ -355,8 +356,9 @@ const struct bpf_object_open_opts *kernel_open_options(struct session *session)
 static struct error *offer_types(struct session *session, const struct bpf_object *object)
 {
     int fd = session->kernel->wanted_types;
-    const struct btf *types = kernel_types(session);
-    int code = !types ? errno : fd < 0 ? 0 : write_wanted_types(types, bpf_object__btf(object), fd);
+    int code = kernel_types(session) ? 0 : errno;
+    if (!code && fd >= 0)
+        code = type_index_write_wanted(&session->kernel->types, bpf_object__btf(object), fd);
     return code ? error_system(code, "cannot read the kernel's types in " KERNEL_TYPES) : NULL;
 }
 
@@ -365,7 +367,7 @@ struct error *kernel_load(struct session *session, struct bpf_object *object)
     struct kernel *kernel = session->kernel;
     TRY(offer_types(session, object));
     libbpf_log_begin();
-    int result = share_maps(kernel, object) ?: bpf_object__load(object);
+    int result = share_maps(kernel, object) ?: sections_load(object, &kernel->types);
     kernel->has_refused |= result && is_verdict(-result);
     if (result)
         return libbpf_log_error(-result, "the kernel refused a program");
@@ -392,16 +394,21 @@ struct error *kernel_count_skips(struct session *session, int program)
     return ARRAY_PUSH(&session->kernel->programs, program) ? NULL : error_no_memory();
 }
 
+struct bpf_link *kernel_attach_program(const struct bpf_program *program)
+{
+    return sections_attach(program);
+}
+
 struct error *kernel_attach(struct session *session, struct bpf_object *object)
 {
     libbpf_log_begin();
     for (struct bpf_program *program = NULL;
          (program = bpf_object__next_program(object, program));) {
-        const char *section = bpf_program__section_name(program);
+        const char *section = sections_name(program);
         if (!bpf_program__autoload(program) || !bpf_program__autoattach(program) ||
             !strchr(section, '/') || strncmp(section, "iter", 4) == 0)
             continue;
-        struct bpf_link *link = bpf_program__attach(program);
+        struct bpf_link *link = sections_attach(program);
         session->kernel->has_refused |= !link && is_verdict(errno);
         if (!link)
             return libbpf_log_error(errno, section);
@@ -414,21 +421,25 @@ struct error *kernel_attach(struct session *session, struct bpf_object *object)
 const struct btf *kernel_types(struct session *session)
 {
     struct kernel *kernel = session->kernel;
-    if (!kernel->types)
-        kernel->types = btf__parse_raw(KERNEL_TYPES);
-    return kernel->types;
+    if (!kernel->types.types)
+        errno = type_index_read(&kernel->types, KERNEL_TYPES);
+    return kernel->types.types;
+}
+
+uint32_t kernel_find_type(struct session *session, unsigned kind, const char *name, uint32_t after)
+{
+    kernel_types(session);
+    return type_index_find(&session->kernel->types, kind, "", name, after);
 }
 
 int kernel_tracepoint_arguments(struct session *session, const char *name)
 {
     const struct btf *types = kernel_types(session);
-    char type_name[128];
-    snprintf(type_name, sizeof type_name, "btf_trace_%s", name);
-    int id = types ? btf__find_by_name_kind(types, type_name, BTF_KIND_TYPEDEF) : -1;
-    if (id < 0)
+    uint32_t id = type_index_find(&session->kernel->types, BTF_KIND_TYPEDEF, "btf_trace_", name, 0);
+    if (!id)
         return -1;
     /* A pointer to a function, whose first parameter is the kernel's own. */
-    const struct btf_type *type = btf__type_by_id(types, (uint32_t)id);
+    const struct btf_type *type = btf__type_by_id(types, id);
     while (!btf_is_func_proto(type) && type->type)
         type = btf__type_by_id(types, type->type);
     return btf_vlen(type) - 1;

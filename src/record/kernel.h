@@ -4,6 +4,7 @@
 #include <bpf/libbpf.h>
 
 #include "base/buffer.h"
+#include "kernel/bpf/type_index.h"
 #include "record/memory_plan.h"
 #include "record/rings.h"
 
@@ -27,7 +28,7 @@ struct kernel {
     struct kernel_constants constants;
     struct shared_map maps[SHARED_MAPS];
     ARRAY(const struct bpf_map *) source_maps;
-    struct btf *types;
+    struct type_index types;
     int wanted_types; /* a file in memory, which libbpf reads in place of all of them */
     char wanted_types_path[32];
     struct bpf_object_open_opts open_options;

@@ -17,7 +17,7 @@ bpf_skeleton = {
 
 library_sources += files(
   'account.c', 'facts.c', 'kernel.c', 'launch.c', 'memory_plan.c', 'libbpf_log.c', 'merge.c', 'output.c',
-  'recorder.c', 'rings.c', 'session.c', 'setup.c', 'sources.c', 'targets.c',
+  'recorder.c', 'rings.c', 'sections.c', 'session.c', 'setup.c', 'sources.c', 'targets.c',
 )
 library_sources += custom_target(input: 'namespace.bpf.c', kwargs: bpf_skeleton)
 

@@ -14,8 +14,7 @@ struct interrupt_layout {
 };
 
 #ifndef __bpf__
-#include <bpf/btf.h>
+struct session;
 
-/* `types` are the kernel's, or NULL. */
-struct interrupt_layout interrupt_layout_find(const struct btf *types);
+struct interrupt_layout interrupt_layout_find(struct session *session);
 #endif

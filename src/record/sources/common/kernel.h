@@ -40,6 +40,9 @@ int kernel_shared_map(struct session *session, const char *name);
 /* Attaches every loaded program whose section names a hook. The session owns the links. */
 struct error *kernel_attach(struct session *session, struct bpf_object *object);
 
+/* For one program, as bpf_program__attach, which does not know weft's own sections. */
+struct bpf_link *kernel_attach_program(const struct bpf_program *program);
+
 /* Hands over a link made in another way, to be destroyed with the others when recording stops. */
 struct error *kernel_keep_link(struct session *session, struct bpf_link *link);
 
@@ -48,6 +51,9 @@ struct error *kernel_count_skips(struct session *session, int program);
 
 /* The running kernel's types, or NULL. Only in `create`. */
 const struct btf *kernel_types(struct session *session);
+
+/* The first id there, above `after`, of a type that type_index.h covers; or 0. Only in `create`. */
+uint32_t kernel_find_type(struct session *session, unsigned kind, const char *name, uint32_t after);
 
 /* How many arguments the running kernel's tracepoint has; -1 if there is no such tracepoint. */
 int kernel_tracepoint_arguments(struct session *session, const char *name);

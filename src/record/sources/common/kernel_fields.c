@@ -7,16 +7,15 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "record/sources/common/kernel.h"
 
 #define FIELD(structure, member, path, is_required)                                                \
-    {#structure, sizeof #structure, path, offsetof(struct kernel_offsets, structure##_##member),   \
-     is_required},
+    {#structure, path, offsetof(struct kernel_offsets, structure##_##member), is_required},
 #define REQUIRED(structure, member, path) FIELD(structure, member, path, true)
 #define OPTIONAL(structure, member, path) FIELD(structure, member, path, false)
 
 static const struct {
     const char *structure;
-    size_t name_size;
     const char *path;
     size_t place;
     bool is_required;
@@ -43,40 +42,30 @@ static long member_offset(const struct btf *types, const struct btf_type *type, 
     return -1;
 }
 
-static struct error *find_offsets(const struct btf *types, struct kernel_offsets *offsets)
+static struct error *find_offsets(struct session *session, struct kernel_offsets *offsets)
 {
-    bool is_found[COUNT_OF(fields)] = {0};
-    for (uint32_t id = 1, count = btf__type_cnt(types); id < count; id++) {
-        const struct btf_type *type = btf__type_by_id(types, id);
-        if (!btf_is_struct(type) || !type->name_off)
-            continue;
-        const char *name = btf__name_by_offset(types, type->name_off);
-        size_t name_size = strlen(name) + 1;
-        for (size_t i = 0; i < COUNT_OF(fields); i++) {
-            if (fields[i].name_size != name_size || is_found[i] ||
-                strcmp(fields[i].structure, name) != 0)
-                continue;
-            long offset = member_offset(types, type, fields[i].path);
-            is_found[i] = offset >= 0;
-            *(__u32 *)((char *)offsets + fields[i].place) = is_found[i] ? (__u32)offset : 0;
-        }
-    }
-    for (size_t i = 0; i < COUNT_OF(fields); i++)
-        if (fields[i].is_required && !is_found[i])
+    const struct btf *types = kernel_types(session);
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        /* Several structs may have one name. */
+        long offset = -1;
+        for (uint32_t id = 0; offset < 0 && (id = kernel_find_type(session, BTF_KIND_STRUCT,
+                                                                   fields[i].structure, id));)
+            offset = member_offset(types, btf__type_by_id(types, id), fields[i].path);
+        *(__u32 *)((char *)offsets + fields[i].place) = offset < 0 ? 0 : (__u32)offset;
+        if (fields[i].is_required && offset < 0)
             return error_failed(
                 "this kernel's struct %s has no member %s\n"
                 "it may be newer than this weft; --without syscalls,requests records the rest",
                 fields[i].structure, fields[i].path);
+    }
     return NULL;
 }
 
-struct error *kernel_fields_learn(const struct btf *types, struct kernel_layout *layout)
+struct error *kernel_fields_learn(struct session *session, struct kernel_layout *layout)
 {
-    if (!types)
+    if (!kernel_types(session))
         return error_system(errno, "cannot read the kernel's types");
-    if (btf__find_by_name_kind(types, "bpf_rdonly_cast", BTF_KIND_FUNC) > 0) {
-        int word_type = btf__find_by_name_kind(types, "timespec64", BTF_KIND_STRUCT);
-        layout->word_type = MAX(word_type, 0);
-    }
-    return find_offsets(types, &layout->offsets);
+    if (kernel_find_type(session, BTF_KIND_FUNC, "bpf_rdonly_cast", 0))
+        layout->word_type = kernel_find_type(session, BTF_KIND_STRUCT, "timespec64", 0);
+    return find_offsets(session, &layout->offsets);
 }

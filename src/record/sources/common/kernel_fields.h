@@ -117,6 +117,6 @@ struct kernel_layout {
 };
 
 #ifndef __bpf__
-struct btf;
-struct error *kernel_fields_learn(const struct btf *types, struct kernel_layout *layout);
+struct session;
+struct error *kernel_fields_learn(struct session *session, struct kernel_layout *layout);
 #endif

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "kernel/ring_wire.h"
 #include "record/sources/common/kernel_fields.h"
 #include "record/sources/common/kernel_types.bpf.h"
 
@@ -11,7 +12,7 @@ const volatile struct kernel_layout kernel_layout SEC(".rodata.layout");
 
 #ifdef DIRECT_READS
 /* The verifier turns this into a move, and guards the load that follows. */
-extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym;
+static void *(*const bpf_rdonly_cast)(const void *address, __u32 type) = (void *)HELPER_FOR_CAST;
 
 #define READ_AT(type, address)                                                                     \
     (*(const type *)bpf_rdonly_cast((const void *)(address), kernel_layout.word_type))

@@ -147,7 +147,8 @@ struct error *hooks_init(struct counter_hooks *hooks, struct series_table *serie
     int cpu_count = libbpf_num_possible_cpus();
     if (cpu_count < 0)
         return error_system(-cpu_count, "cannot count the CPUs");
-    struct counters_bpf *programs = hooks->programs = counters_bpf__open();
+    struct counters_bpf *programs = hooks->programs =
+        counters_bpf__open_opts(kernel_open_options(session));
     if (!programs)
         return error_system(errno, "cannot open the kernel programs");
     bpf_map__set_max_entries(programs->maps.weft_tallies, (uint32_t)cpu_count);

@@ -91,7 +91,8 @@ int BPF_PROG(weft_code_lock)
     return 0;
 }
 
-char kernel_name[64];
+/* For the recorder's main thread, and for the one that names frames. */
+char kernel_name[64], frame_name[576];
 
 /* Run by the recorder. Asking for a few names is far cheaper than reading /proc/kallsyms. */
 SEC("raw_tp")
@@ -99,6 +100,9 @@ int weft_name(struct bpf_raw_tracepoint_args *context)
 {
     static const char format[] = "%ps";
     __u64 address = context->args[0];
-    bpf_snprintf(kernel_name, sizeof kernel_name, format, &address, sizeof address);
+    if (context->args[1])
+        bpf_snprintf(frame_name, sizeof frame_name, format, &address, sizeof address);
+    else
+        bpf_snprintf(kernel_name, sizeof kernel_name, format, &address, sizeof address);
     return 0;
 }

@@ -1,4 +1,5 @@
 /* The source that follows the targets' code: it gives the state dump, and stacks to the others. */
+#include <bpf/bpf.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
@@ -41,6 +42,16 @@ static uint64_t deliver_scans(struct stream *stream, uint64_t until)
     return TIME_NEVER;
 }
 
+static char *ask_kernel(void *context, uint64_t offset)
+{
+    struct mappings *mappings = context;
+    uint64_t arguments[] = {mappings->maker.kernel_text + offset, true};
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof arguments);
+    return bpf_prog_test_run_opts(mappings->maker.naming_program, &run)
+               ? NULL
+               : mappings->skeleton->bss->frame_name;
+}
+
 static struct error *follow_in_kernel(struct mappings *mappings, struct session *session)
 {
     struct mappings_bpf *skeleton = mappings->skeleton =
@@ -62,6 +73,7 @@ static struct error *follow_in_kernel(struct mappings *mappings, struct session 
     mappings->processes.runtime_finder.kernel_table = known;
     mappings->maker.naming_program = bpf_program__fd(skeleton->progs.weft_name);
     mappings->maker.kernel_name = skeleton->bss->kernel_name;
+    symbolizer_ask_kernel(mappings->symbolizer, (struct kernel_oracle){ask_kernel, mappings});
     TRY(opener_create(bpf_map__fd(skeleton->maps.weft_new_files),
                       &mappings->processes.loader.opener));
     return kernel_attach(session, skeleton->obj);
@@ -83,8 +95,6 @@ static void read_symbols(struct mappings *mappings, const struct module *module,
 static void read_ahead(void *maker, int32_t pid)
 {
     struct mappings *mappings = CONTAINER_OF(maker, struct mappings, maker);
-    if (mappings->maker.kernel_text)
-        read_symbols(mappings, mappings->maker.kernel, 0);
     /* The start must not wait for a download. */
     if (*(getenv("DEBUGINFOD_URLS") ?: ""))
         return;

@@ -51,8 +51,8 @@ static bool is_tracer(struct stack_maker *maker, uint64_t return_address)
     static bool answers[] = {false, true};
     bool *answer = map_get(&maker->tracer_addresses, return_address);
     if (!answer) {
-        uint64_t call = return_address - 1;
-        LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &call, .ctx_size_in = sizeof call);
+        uint64_t call[] = {return_address - 1, false};
+        LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = call, .ctx_size_in = sizeof call);
         answer = &answers[!bpf_prog_test_run_opts(maker->naming_program, &run) &&
                           names_tracer(maker->kernel_name)];
         map_put(&maker->tracer_addresses, return_address, answer);

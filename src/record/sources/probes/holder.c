@@ -405,8 +405,14 @@ struct error *holder_create(struct session *session, struct thread_holder **resu
             "real-time priority or perf events are refused here, so a new process may start "
             "before it has its probes; the event probe_gap marks each");
     /* The session's links end with the recording, and these must outlast the breakpoints. */
-    int result_code = holder_bpf__attach(holder->object);
-    return result_code ? error_system(-result_code, "cannot attach the kernel programs") : NULL;
+    const struct bpf_object_skeleton *skeleton = holder->object->skeleton;
+    for (int i = 0; i < skeleton->prog_cnt; i++) {
+        const struct bpf_program *program = *skeleton->progs[i].prog;
+        if (bpf_program__autoload(program) &&
+            !(*skeleton->progs[i].link = kernel_attach_program(program)))
+            return error_system(errno, "cannot attach the kernel programs");
+    }
+    return NULL;
 }
 
 /* Before the other sources' links: to remove the first of a tracepoint's two takes a grace period.

@@ -84,7 +84,7 @@ static void follow_syscalls(struct request_source *source, const char *name, con
 static struct error *start_programs(struct request_source *source)
 {
     struct kernel_layout kernel = {0};
-    TRY(kernel_fields_learn(kernel_types(source->session), &kernel));
+    TRY(kernel_fields_learn(source->session, &kernel));
     /* A kernel that is new enough may still lack the means, as when its JIT is turned off. */
     AUTO_ERROR struct error *refusal = kernel.word_type ? load(source, true, &kernel) : NULL;
     if (!kernel.word_type || refusal)

@@ -116,8 +116,8 @@ static struct error *follow_by_perf(struct sched_source *source, struct rootless
 static bool marks_throttled_threads(struct session *session)
 {
     const struct btf *btf = kernel_types(session);
-    int id = btf ? btf__find_by_name_kind(btf, "task_struct", BTF_KIND_STRUCT) : -1;
-    const struct btf_type *task = id > 0 ? btf__type_by_id(btf, (uint32_t)id) : NULL;
+    uint32_t id = kernel_find_type(session, BTF_KIND_STRUCT, "task_struct", 0);
+    const struct btf_type *task = id ? btf__type_by_id(btf, id) : NULL;
     for (uint16_t i = 0; task && i < btf_vlen(task); i++)
         if (strcmp(btf__name_by_offset(btf, btf_members(task)[i].name_off), "throttled") == 0)
             return true;
@@ -131,7 +131,7 @@ static struct error *follow_in_kernel(struct sched_source *source, struct sessio
     if (!programs)
         return error_system(errno, "cannot open the kernel programs");
     programs->rodata->switch_gives_state = kernel_switch_gives_state(session);
-    programs->rodata->interrupts = interrupt_layout_find(kernel_types(session));
+    programs->rodata->interrupts = interrupt_layout_find(session);
     for (unsigned kind = 0; kind < SCHED_EVENTS; kind++) {
         programs->rodata->wants_stack[kind] = session_wants_stack(session, types[kind]->name);
         kernel_on_record(session, RECORD_BASE_SCHED + kind, on_record, source);

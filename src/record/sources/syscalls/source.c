@@ -147,7 +147,7 @@ static struct error *send_plans(struct syscall_source *source)
 static struct error *start_programs(struct syscall_source *source,
                                     struct syscall_constants *constants)
 {
-    TRY(kernel_fields_learn(kernel_types(source->session), &source->kernel));
+    TRY(kernel_fields_learn(source->session, &source->kernel));
     int cpu_count = libbpf_num_possible_cpus();
     if (cpu_count < 0)
         return error_system(-cpu_count, "cannot count the processors");

@@ -216,7 +216,7 @@ static struct error *load(struct waits *waits)
     programs->rodata->threshold = waits->threshold;
     programs->rodata->switch_gives_state = kernel_switch_gives_state(session);
     programs->rodata->has_resume_tracepoint = has_tracepoint;
-    programs->rodata->interrupts = interrupt_layout_find(kernel_types(session));
+    programs->rodata->interrupts = interrupt_layout_find(session);
     bpf_map__set_max_entries(programs->maps.adopted_threads,
                              count_adoptable_threads(session_settings(session)->target));
     bpf_program__set_autoload(programs->progs.weft_wait_end, has_tracepoint);
