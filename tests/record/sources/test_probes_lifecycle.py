@@ -213,6 +213,22 @@ def test_a_spec_that_a_new_build_lacks_is_a_gap_and_spares_the_others(app, build
     assert f"in the new {app}" in result.stderr and "retired" in result.stderr
 
 
+@pytest.mark.slow
+def test_a_library_that_is_written_slowly_has_changed_once(program, record, tmp_path):
+    library = program(SOURCE, "-shared", "-fPIC")
+    shutil.copy(library, tmp_path / "libprice.so")
+    script = f"""rm libprice.so
+                 {{ head -c 4096 {library}; sleep 0.15; tail -c +4097 {library}; }} >libprice.so
+                 until weft print trace.weft 2>&1 | grep -q changed_file; do sleep 0.1; done
+                 sleep 1"""
+    settings = os.environ | {"PATH": f"{WEFT.parent}:{os.environ['PATH']}",
+                             "LD_PRELOAD": str(program("probing/slow_lease.c", "-shared", "-fPIC")),
+                             "ASAN_OPTIONS": "verify_asan_link_order=0:exitcode=99"}
+    found = record("--only", "none", "--probe", "./libprice.so:price n", "--", "sh", "-c", script,
+                   cwd=tmp_path, env=settings)
+    assert gaps(found).count("changed_file") == 1
+
+
 def test_a_link_that_is_changed_is_followed(builds, record, tmp_path):
     for name in ("first", "third"):
         shutil.copy(builds / name, tmp_path)

@@ -178,8 +178,9 @@ bool probed_file_is_new(struct probed_file *file)
     AUTO_CLOSE int fd = open_regular(place, &status);
     if (fd < 0 || !status.st_size || take_lease(fd, gettid()) == EAGAIN)
         return false;
+    /* A writer may have finished since the look above. Under the lease there is none. */
+    fstat(fd, &file->status);
     fcntl(fd, F_SETLEASE, F_UNLCK);
-    file->status = status;
     return true;
 }
 
