@@ -1,8 +1,8 @@
 #include "replay/call_kinds.h"
 
-#include <fnmatch.h>
 #include <linux/futex.h>
 
+#include "base/text.h"
 #include "model/fields.h"
 
 /* The mutexes of glibc, Rust and Go all sleep on this value, which means "locked, with waiters". */
@@ -30,11 +30,11 @@ enum call_kind call_kind_of(const char *name)
 
 bool call_is_quiet(const char *name)
 {
-    static const char *const patterns[] = {"rt_sigaction", "rt_sigprocmask", "rt_sigreturn",
-                                           "clock_get*",   "get*",           "sched_yield"};
-    for (size_t i = 0; i < COUNT_OF(patterns); i++)
-        if (fnmatch(patterns[i], name, 0) == 0)
-            return true;
+    if (matches_any(name,
+                    WORDS("rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "clock_get*", "get*",
+                          "sched_yield"),
+                    0))
+        return true;
     enum call_kind kind = call_kind_of(name);
     return kind == CALL_POLL || kind == CALL_CHILD || kind == CALL_FUTEX;
 }

@@ -1,23 +1,16 @@
 #include "replay/names.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <stdio.h>
+
+#include "base/text.h"
 
 enum {
     COMMAND_READ_MAX = 4096,
     EXTENSION_MAX = 4,
 };
 
-#define IS_AMONG(word, ...) is_among(word, (const char *const[]){__VA_ARGS__, NULL})
-
-static bool is_among(const char *word, const char *const *patterns)
-{
-    for (; *patterns; patterns++)
-        if (fnmatch(*patterns, word, 0) == 0)
-            return true;
-    return false;
-}
+#define IS_AMONG(word, ...) matches_any(word, WORDS(__VA_ARGS__), 0)
 
 static bool has_extension(const char *word)
 {

@@ -1,6 +1,5 @@
 #include "analysis/why/frames.h"
 
-#include <fnmatch.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -10,13 +9,13 @@
 static bool is_runtime(const struct frame *frame)
 {
     static const char *const libraries[] = {
-        "libc.so*",  "libc-*.so", "libpthread*", "libstdc++*", "libc++*",
-        "ld-linux*", "ld-musl*",  "libgcc_s*",   "\\[vdso]",   "libweft-trace*",
+        "libc.so*", "libc-*.so", "libpthread*", "libstdc++*",     "libc++*", "ld-linux*",
+        "ld-musl*", "libgcc_s*", "\\[vdso]",    "libweft-trace*", NULL,
     };
     /* For those that are inlined or linked statically. */
     static const char *const functions[] = {
         "__*",       "std::*", "core::*", "runtime.*",  "syscall.*",
-        "pthread_*", "lll_*",  "futex_*", "internal/*",
+        "pthread_*", "lll_*",  "futex_*", "internal/*", NULL,
     };
     if (frame->flags & (FRAME_MACHINERY | FRAME_STANDARD_LIBRARY))
         return true;
@@ -28,13 +27,7 @@ static bool is_runtime(const struct frame *frame)
         (frame->file && strstr(frame->file, "/include/c++/")))
         return true;
     const char *path = frame->module->path ? frame->module->path : "";
-    for (size_t i = 0; i < COUNT_OF(libraries); i++)
-        if (fnmatch(libraries[i], basename(path), 0) == 0)
-            return true;
-    for (size_t i = 0; frame->function && i < COUNT_OF(functions); i++)
-        if (fnmatch(functions[i], frame->function, 0) == 0)
-            return true;
-    return false;
+    return matches_any(basename(path), libraries, 0) || matches_any(frame->function, functions, 0);
 }
 
 static bool is_python(const struct frame *frame)

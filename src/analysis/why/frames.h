@@ -3,9 +3,8 @@
 
 #include <stdbool.h>
 
+#include "base/text.h"
 #include "model/stack.h"
-
-#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 enum futex_use {
     FUTEX_NONE,

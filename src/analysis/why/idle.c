@@ -1,32 +1,23 @@
 #include "analysis/why/idle.h"
 
-#include <fnmatch.h>
-
-#include "analysis/why/frames.h"
 #include "base/text.h"
-
-static bool matches_any(const char *name, const char *const *patterns)
-{
-    for (; *patterns; patterns++)
-        if (fnmatch(*patterns, name, FNM_CASEFOLD) == 0)
-            return true;
-    return false;
-}
 
 bool request_waits_by_design(enum request_protocol protocol, const char *name)
 {
     if (protocol == PROTOCOL_REDIS)
         return strchr("BXWSPM", *name) &&
-               matches_any(name, WORDS("B[LR]POP*", "BLMOVE", "B[LZ]MPOP", "BZPOP*", "XREAD*",
-                                       "WAIT*", "*SUBSCRIBE", "MONITOR", "SYNC", "PSYNC"));
+               matches_any(name,
+                           WORDS("B[LR]POP*", "BLMOVE", "B[LZ]MPOP", "BZPOP*", "XREAD*", "WAIT*",
+                                 "*SUBSCRIBE", "MONITOR", "SYNC", "PSYNC"),
+                           FNM_CASEFOLD);
     return (protocol == PROTOCOL_POSTGRES && starts_with(name, "START_REPLICATION")) ||
            (protocol == PROTOCOL_MYSQL && strcasestr(name, "BINLOG_DUMP"));
 }
 
 bool call_takes_input(const char *name)
 {
-    return matches_any(name,
-                       WORDS("read", "readv", "recv*", "splice", "msgrcv", "mq_timedreceive"));
+    return matches_any(name, WORDS("read", "readv", "recv*", "splice", "msgrcv", "mq_timedreceive"),
+                       0);
 }
 
 bool call_awaits_others(const struct event *entry, const char *name)

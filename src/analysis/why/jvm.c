@@ -1,6 +1,5 @@
 #include "analysis/why/jvm.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "analysis/why/frames.h"
@@ -19,10 +18,7 @@ static bool is_in_jvm(const struct frame *frame)
 
 static bool matches(const struct frame *frame, const char *const *patterns)
 {
-    for (; frame->function && *patterns; patterns++)
-        if (fnmatch(*patterns, frame->function, 0) == 0)
-            return true;
-    return false;
+    return matches_any(frame->function, patterns, 0);
 }
 
 /* The innermost frame that tells decides: a thread that leaves a sleep may meet a safepoint. */
