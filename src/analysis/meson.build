@@ -1,5 +1,5 @@
 library_sources += files('triggers.c')
 
-foreach folder : ['flame', 'report', 'profile', 'why']
+foreach folder : ['flame', 'report', 'profile', 'why', 'diff']
   subdir(folder)
 endforeach

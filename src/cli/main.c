@@ -6,7 +6,7 @@
 // clang-format off
 #define COMMANDS(X) \
     X(record) X(trace) X(top) X(print) X(info) X(report) X(profile) X(flame) X(why) X(view) \
-    X(export) X(mark) X(doctor) X(list_syscalls) X(list_tracepoints) X(list_counters) \
+    X(diff) X(export) X(mark) X(doctor) X(list_syscalls) X(list_tracepoints) X(list_counters) \
     X(list_events) X(list_functions) X(list_variables)
 // clang-format on
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "input/input.h"
+#include "replay/meaning.h"
 
 /* Whose switches a trace has, without any left out. */
 enum switch_coverage {
@@ -28,4 +29,10 @@ bool coverage_lists(const struct coverage *coverage, const char *source);
 static inline bool coverage_may_have(const struct coverage *coverage, const char *source)
 {
     return !coverage->sources || coverage_lists(coverage, source);
+}
+
+/* Whether Weft started the first traced process, given the role of that one's first event. */
+static inline bool coverage_is_of_command(const struct coverage *coverage, enum event_role first)
+{
+    return coverage->sources && first != ROLE_ATTACH && !coverage->is_whole_system;
 }

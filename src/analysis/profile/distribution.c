@@ -41,6 +41,24 @@ bool distribution_add(struct distribution *distribution, uint64_t duration)
     return true;
 }
 
+bool distribution_merge(struct distribution *distribution, const struct distribution *other)
+{
+    for (size_t i = 0; i < other->buckets.count; i++) {
+        const struct duration_bucket *added = &other->buckets.items[i];
+        struct duration_bucket *bucket = find_bucket(distribution, added->longest);
+        if (!bucket)
+            return false;
+        bucket->longest = MAX(bucket->longest, added->longest);
+        bucket->count += added->count;
+    }
+    if (!distribution->count || (other->count && other->shortest < distribution->shortest))
+        distribution->shortest = other->shortest;
+    distribution->longest = MAX(distribution->longest, other->longest);
+    distribution->total = add_saturating(distribution->total, other->total);
+    distribution->count += other->count;
+    return true;
+}
+
 uint64_t distribution_percentile(const struct distribution *distribution, unsigned percent)
 {
     uint64_t rank = (distribution->count * percent + 99) / 100;

@@ -23,6 +23,9 @@ enum {
 /* False without memory. */
 bool distribution_add(struct distribution *distribution, uint64_t duration);
 
+/* Adds all of the other's. False without memory. */
+bool distribution_merge(struct distribution *distribution, const struct distribution *other);
+
 /* A duration that occurred: the true percentile by nearest rank, or under 1/64 above it. */
 uint64_t distribution_percentile(const struct distribution *distribution, unsigned percent);
 

@@ -274,8 +274,7 @@ static struct error *add_event(void *context, const struct replay_step *step)
     enum event_role role = step->type->meaning.role;
     if (UNLIKELY(!whole->task.tid) && step->thread && step->thread->is_traced) {
         *whole = (struct span_instance){.ts = event->ts, .task = *event->task};
-        finder->is_command = finder->replay.coverage.sources && role != ROLE_ATTACH &&
-                             !finder->replay.coverage.is_whole_system;
+        finder->is_command = coverage_is_of_command(&finder->replay.coverage, role);
     }
     if (event->task && event->task->tid == whole->task.tid) {
         whole->dur = event->ts - whole->ts;
