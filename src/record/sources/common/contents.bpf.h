@@ -82,6 +82,8 @@ __noinline int copy_contents(__u32 ring_index, __u64 address, __u64 size, __u32 
     if (!ring)
         return 0;
     __u64 allowance = head_allowance(ring, is_pipeline);
+    if (!buffer_count && size <= allowance && size <= CHUNK_SIZE)
+        return copy_chunk(ring_index, PIECE_HEAD, address, size, 0);
     struct contents_copy copy = {
         .vector = address,
         .size = size,

@@ -24,6 +24,7 @@
     REQUIRED(fdtable, max_fds, "max_fds")                                                          \
     REQUIRED(fdtable, fd, "fd")                                                                    \
     REQUIRED(file, f_path, "f_path")                                                               \
+    REQUIRED(file, f_op, "f_op")                                                                   \
     REQUIRED(file, f_inode, "f_inode")                                                             \
     REQUIRED(file, private_data, "private_data")                                                   \
     REQUIRED(file, f_ep, "f_ep")                                                                   \
@@ -50,7 +51,6 @@
     REQUIRED(sock, sk_protocol, "sk_protocol")                                                     \
     REQUIRED(sock, sk_socket, "sk_socket")                                                         \
     REQUIRED(sock_common, skc_daddr, "skc_daddr")                                                  \
-    REQUIRED(sock_common, skc_rcv_saddr, "skc_rcv_saddr")                                          \
     REQUIRED(sock_common, skc_dport, "skc_dport")                                                  \
     REQUIRED(sock_common, skc_family, "skc_family")                                                \
     REQUIRED(inet_sock, inet_sport, "inet_sport")                                                  \

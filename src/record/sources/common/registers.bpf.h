@@ -50,7 +50,7 @@ static __always_inline void read_arguments(const struct pt_regs *regs, bool is_i
     words[0] = regs->di, words[1] = regs->si, words[2] = regs->dx;
     words[3] = regs->r10, words[4] = regs->r8, words[5] = regs->r9;
     __asm__ volatile("" ::: "memory");
-    if (is_i386) {
+    if (__builtin_expect(is_i386, 0)) {
         words[4] = words[0], words[3] = words[1];
         words[0] = regs->bx, words[1] = regs->cx, words[5] = regs->bp;
     }

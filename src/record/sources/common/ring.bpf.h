@@ -39,6 +39,9 @@ struct {
 } weft_blocks SEC(".maps");
 #endif
 
+/* A program runs with cold caches, so its usual path should be one straight run of code. */
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+
 #define RING_ONCE(place) (*(volatile __u64 *)&(place))
 
 /* Hides a value's origin from the compiler, so that the check after it is one the verifier sees. */
@@ -78,7 +81,7 @@ static __always_inline void *ring_reserve(struct ring *ring, const __u32 most)
     __u64 cursor = ring->cursor;
     __u64 offset = cursor & (RING_BLOCK_SIZE - 8);
     OPAQUE(offset);
-    if (offset > RING_BLOCK_SIZE - most) {
+    if (RARELY(offset > RING_BLOCK_SIZE - most)) {
         __u8 *unused = ring_block(ring, cursor);
         cursor += RING_BLOCK_SIZE - offset;
         if (!unused || cursor > ring->limit)
@@ -87,10 +90,10 @@ static __always_inline void *ring_reserve(struct ring *ring, const __u32 most)
         ring->cursor = cursor;
         offset = 0;
     }
-    if (cursor + most > ring->limit)
+    if (RARELY(cursor + most > ring->limit))
         return NULL;
     __u8 *block = ring_block(ring, cursor);
-    if (!block)
+    if (RARELY(!block))
         return NULL;
     /* Or the compiler may add the offset before the test, which the verifier refuses. */
     OPAQUE(block);
@@ -179,7 +182,7 @@ static __always_inline bool ring_mark_gap(struct ring *ring)
 static __always_inline bool ring_try_lock(struct ring *ring)
 {
     __u64 state = RING_ONCE(ring->state) & ~RING_BUSY;
-    if (__sync_val_compare_and_swap(&ring->state, state, state | RING_BUSY) != state)
+    if (RARELY(__sync_val_compare_and_swap(&ring->state, state, state | RING_BUSY) != state))
         return false;
     ring->cursor = state;
     return true;
@@ -192,7 +195,7 @@ static __always_inline struct ring *ring_begin(enum ring_priority priority, __u3
     struct ring *ring;
     for (__u32 lane = 0;; lane++) {
         ring = ring_at(index + lane);
-        if (!ring)
+        if (RARELY(!ring))
             return NULL;
         if (ring_try_lock(ring))
             break;
@@ -204,7 +207,7 @@ static __always_inline struct ring *ring_begin(enum ring_priority priority, __u3
     ring->now = bpf_ktime_get_ns();
     /* Every store into the ring depends on a branch on this load, which orders them after it. */
     ring->limit = RING_ONCE(ring->tail) + ring->size - (priority == RING_BULK ? ring->size / 8 : 0);
-    if (RING_ONCE(ring->gaps) != ring->gaps_marked && !ring_mark_gap(ring)) {
+    if (RARELY(RING_ONCE(ring->gaps) != ring->gaps_marked) && !ring_mark_gap(ring)) {
         ring_abandon(ring, events);
         return NULL;
     }

@@ -149,6 +149,17 @@ struct socket_call_shape {
 
 #define SOCKET_CALLS 512U
 
+static inline int socket_call_matters_at_entry(struct socket_call_shape shape)
+{
+    return shape.sends || shape.call == CALL_SPLICE ||
+           (shape.call != CALL_UNRELATED && shape.call < CALL_ACCEPT);
+}
+
+static inline int socket_call_matters_at_exit(struct socket_call_shape shape)
+{
+    return shape.call >= CALL_ACCEPT;
+}
+
 /* Linux's MSG_OOB, MSG_PEEK and MSG_ERRQUEUE: these take nothing out of the stream. */
 #define RECEIVES_NOTHING 0x2003U
 #define RECEIVES_UNSEEN 0x20U /* MSG_TRUNC */

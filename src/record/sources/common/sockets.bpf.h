@@ -38,6 +38,30 @@ static __always_inline __u64 file_inode_number(__u64 file)
     return READ(inode, READ(file, file, f_inode), i_ino);
 }
 
+/*
+ * Every socket's file has the same table of operations, and no other file has it. Once one socket
+ * has shown where that is, a file is told without a visit to its dentry or inode, which a call on a
+ * socket does not otherwise bring into the cache.
+ */
+static __u64 socket_operations;
+
+static __always_inline bool has_socket_operations(__u64 file)
+{
+    return READ(file, file, f_op) == socket_operations;
+}
+
+/*
+ * For a file that seems by other means to be a socket. One that was opened with O_PATH is none, and
+ * one that is being closed may by now be anything. Neither has a socket that points back to it.
+ */
+static __always_inline void learn_socket_operations(__u64 file)
+{
+    __u64 operations = READ(file, file, f_op);
+    if (READ(socket, READ(file, file, private_data), file) == file &&
+        READ(file, file, f_op) == operations)
+        socket_operations = operations;
+}
+
 union description {
     struct piece_header piece;
     struct named_piece named;
@@ -70,7 +94,7 @@ static __always_inline int describe_inet(union description *out, __u64 file, __u
     /* The port in sock_common is given up when the connection is reset; this one stays. */
     inet->ports[0] = READ_AS(__u16, inet_sock, sock, inet_sport);
     inet->ports[1] = READ_AS(__u16, sock_common, sock, skc_dport);
-    if (is_v6) {
+    if (RARELY(is_v6)) {
         __u64 local = sock + OFFSET(sock_common, skc_v6_rcv_saddr);
         __u64 peer = sock + OFFSET(sock_common, skc_v6_daddr);
         inet->addresses[0][0] = READ_AT(__u64, local);
@@ -78,8 +102,10 @@ static __always_inline int describe_inet(union description *out, __u64 file, __u
         inet->addresses[1][0] = READ_AT(__u64, peer);
         inet->addresses[1][1] = READ_AT(__u64, peer + 8);
     } else {
-        inet->addresses[0][0] = READ_AS(__u32, sock_common, sock, skc_rcv_saddr);
-        inet->addresses[1][0] = READ_AS(__u32, sock_common, sock, skc_daddr);
+        /* The kernel compares these two as one word. The peer's comes first. */
+        __u64 pair = READ(sock_common, sock, skc_daddr);
+        inet->addresses[0][0] = pair >> 32;
+        inet->addresses[1][0] = (__u32)pair;
         inet->addresses[0][1] = inet->addresses[1][1] = 0;
     }
     inet->inode = file_inode_number(file);

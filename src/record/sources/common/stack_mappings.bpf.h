@@ -237,6 +237,6 @@ static __always_inline bool mappings_may_change(__u32 number)
 /* For every call of a traced task, with its raw number, while no record is being written. */
 static __always_inline void mappings_after_syscall(long number, long result)
 {
-    if (mappings_may_change(number))
+    if (RARELY(mappings_may_change(number)))
         weft_mappings_check((__u32)number, result);
 }

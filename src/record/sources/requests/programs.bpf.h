@@ -46,8 +46,10 @@ __noinline int take_socket(struct socket_use *use, __u64 file, __u32 fd)
 {
     if (!use || !file)
         return false;
-    __u64 inode = READ(file, file, f_inode);
-    if ((READ_AS(__u16, inode, inode, i_mode) & S_IFMT) != S_IFSOCK)
+    if (RARELY(!socket_operations) &&
+        (READ_AS(__u16, inode, READ(file, file, f_inode), i_mode) & S_IFMT) == S_IFSOCK)
+        learn_socket_operations(file);
+    if (!has_socket_operations(file))
         return false;
     __u64 sock = READ(socket, READ(file, file, private_data), sk);
     if (READ_AS(__u16, sock, sock, sk_type) != SOCK_STREAM)
@@ -70,7 +72,7 @@ __noinline int take_socket(struct socket_use *use, __u64 file, __u32 fd)
     }
     use->file = file;
     use->sock = sock;
-    use->inode = READ(inode, inode, i_ino);
+    use->inode = file_inode_number(file);
     use->fd = fd;
     return true;
 }
@@ -302,8 +304,7 @@ int weft_socket_entry(__u64 *context)
     struct socket_call_shape shape __attribute__((aligned(4)));
     __u64 arguments[ARGUMENTS_MAX];
     read_shape(&shape, context[1]);
-    if (shape.call == CALL_UNRELATED ||
-        (!shape.sends && (shape.call == CALL_ACCEPT || shape.call > CALL_SPLICE)))
+    if (!socket_call_matters_at_entry(shape))
         return 0;
     const struct pt_regs *regs = (const void *)context[0];
     struct task_struct *task = current_task();
@@ -337,14 +338,14 @@ int weft_socket_exit(__u64 *context)
     __u32 number = number_at_exit(regs);
     struct task_struct *current = current_task();
     bool is_narrow = is_compat((const void *)current, regs);
-    if (is_narrow || is_x32(number)) {
+    if (RARELY(is_narrow || is_x32(number))) {
         if (result <= 0 || !begin_use(&use, current))
             return 0;
         read_arguments(regs, is_narrow, arguments);
         return report_32_bit_call(&use, number, arguments[0], arguments[1]);
     }
     read_shape(&shape, number);
-    if (shape.call < CALL_ACCEPT || !begin_use(&use, current))
+    if (!socket_call_matters_at_exit(shape) || !begin_use(&use, current))
         return 0;
     read_arguments(regs, false, arguments);
     __u64 task = bpf_get_current_task();

@@ -29,6 +29,7 @@ struct call_note {
     __u32 number;
     __u32 plan;
     __u32 state;
+    __u32 is_counted; /* in memo_counts */
 };
 
 struct {
@@ -37,6 +38,27 @@ struct {
     __type(key, int);
     __type(value, struct call_note);
 } notes SEC(".maps");
+
+/*
+ * Many calls may leave a memo, and few do. So memos are counted by a hash of their thread, and an
+ * exit looks for one only where the count is not zero.
+ */
+#define MEMO_COUNT_BITS 10
+static __u32 memo_counts[1 << MEMO_COUNT_BITS];
+
+static __always_inline __u32 *memo_count(__u64 task)
+{
+    __u64 index = task * HASH_FACTOR >> (64 - MEMO_COUNT_BITS);
+    CLAMP(index, (1 << MEMO_COUNT_BITS) - 1);
+    return &memo_counts[index];
+}
+
+static __always_inline void count_memo(struct call_note *note, __u64 task, bool has_memo)
+{
+    if (RARELY(note->is_counted != has_memo))
+        __sync_fetch_and_add(memo_count(task), has_memo - note->is_counted);
+    note->is_counted = has_memo;
+}
 
 struct call_in_progress {
     __u64 operands[OPERANDS];
@@ -59,7 +81,7 @@ static __always_inline void read_call(struct call_in_progress *call, struct task
                                       const struct pt_regs *regs, __u32 number, __u32 pid)
 {
     __u32 plan = number;
-    if (number >= PLAN_UNKNOWN)
+    if (RARELY(number >= PLAN_UNKNOWN))
         plan = is_x32(number) ? PLAN_X32 : PLAN_UNKNOWN;
     if (is_compat((const void *)task, regs))
         plan = PLAN_COMPAT;
@@ -151,7 +173,8 @@ __noinline int leave_note(const struct call_in_progress *call, const struct entr
         bpf_task_storage_get(&notes, current_task(), 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
     if (!call || !note)
         return 0;
-    *note = (struct call_note){{}, now, call->number, call->plan, NOTE_IN_CALL};
+    count_memo(note, call->task, memo);
+    *note = (struct call_note){{}, now, call->number, call->plan, NOTE_IN_CALL, note->is_counted};
     if (memo)
         note->memo = *memo;
     return 0;
@@ -196,7 +219,7 @@ __noinline int capture_exit(const struct call_in_progress *call, const struct pl
     }
     for (__u32 i = 0; i < ARGUMENTS_MAX && i < plan->step_count[SIDE_EXIT]; i++)
         run_exit_step(capture, &plan->steps[SIDE_EXIT][i]);
-    if (capture->memo.faults) {
+    if (RARELY(capture->memo.faults)) {
         capture->is_retry = true;
         for (__u32 i = 0; i < ARGUMENTS_MAX && i < plan->step_count[SIDE_ENTRY]; i++)
             if (prepare_retry(capture, &plan->steps[SIDE_ENTRY][i], plan->flags))
@@ -207,7 +230,7 @@ __noinline int capture_exit(const struct call_in_progress *call, const struct pl
 
 static __always_inline int end_record(void *ctx, struct ring *ring, bool is_whole, bool wants_stack)
 {
-    if (!is_whole)
+    if (RARELY(!is_whole))
         return ring_abandon(ring, 1);
     if (wants_stack)
         stack_capture(ctx, ring);
@@ -266,7 +289,8 @@ static __always_inline int enter_call(__u64 *ctx, struct task_struct *task, __u3
     struct call_in_progress call;
     read_call(&call, task, (const void *)ctx[0], ctx[1], pid);
     const struct plan *plan = plan_at(call.plan);
-    if (!plan || (state == TARGET_ARMED && !(plan->flags & PLAN_EXEC && is_traced_at_exec(pid))))
+    if (!plan ||
+        (RARELY(state == TARGET_ARMED) && !(plan->flags & PLAN_EXEC && is_traced_at_exec(pid))))
         return 0;
     if (plan->flags & PLAN_RENUMBERED || call.is_filtered)
         leave_note(&call, NULL, 0);
@@ -283,7 +307,8 @@ int on_entry(__u64 *ctx)
     if (state == TARGET_IGNORED)
         return 0;
     enter_call(ctx, task, pid, state);
-    RUN_FOLLOWER(ctx, weft_after_entry);
+    if (is_followed(SIDE_ENTRY, ctx[1]))
+        RUN_FOLLOWER(ctx, weft_after_entry);
     return 0;
 }
 
@@ -300,6 +325,7 @@ __noinline int take_note(struct call_in_progress *call, __u32 plan_flags)
     bool is_renumbered = plan_flags & PLAN_RENUMBERED;
     if (note) {
         __u32 state = note->state;
+        count_memo(note, call->task, false);
         note->state = call->is_filtered ? NOTE_BETWEEN_CALLS : NOTE_UNUSED;
         /* seccomp turns a call away before the entry's tracepoint, yet its exit is reported. */
         if (state == NOTE_BETWEEN_CALLS) {
@@ -330,12 +356,13 @@ static __always_inline int leave_call(__u64 *ctx, struct task_struct *task, __u3
     const struct plan *plan = plan_at(call.plan);
     if (!plan)
         return 0;
-    if (plan->flags & (PLAN_NOTED | PLAN_RENUMBERED) || call.is_filtered) {
+    if (plan->flags & PLAN_RENUMBERED || call.is_filtered ||
+        (plan->flags & PLAN_NOTED && *memo_count(call.task))) {
         plan = take_note(&call, plan->flags) ? plan_at(call.plan) : NULL;
         if (!plan)
             return 0;
     }
-    if (plan->flags & (PLAN_FORKS | PLAN_REGISTERS) && !result && !call.flags) {
+    if (RARELY(plan->flags & (PLAN_FORKS | PLAN_REGISTERS)) && !result && !call.flags) {
         /* x86-64 reports a new task's first return to user space, but the call was its parent's. */
         if (plan->flags & PLAN_FORKS)
             return 0;
@@ -344,7 +371,7 @@ static __always_inline int leave_call(__u64 *ctx, struct task_struct *task, __u3
     plan = selected_plan(&call, plan);
     if (!plan)
         return 0;
-    if (call.flags) {
+    if (RARELY(call.flags)) {
         if (result == rolled_back(regs) && !is_error(result))
             call.flags |= CALL_NO_RESULT;
         record_denied_entry(&call, plan);
@@ -365,6 +392,9 @@ int on_exit(__u64 *ctx)
     if (!is_traced(pid))
         return 0;
     leave_call(ctx, task, pid);
-    RUN_FOLLOWER(ctx, weft_after_exit);
+    const struct pt_regs *regs = (const void *)ctx[0];
+    __u32 number = number_at_exit(regs);
+    if (is_followed(SIDE_EXIT, number) || is_x32(number) || is_compat((const void *)task, regs))
+        RUN_FOLLOWER(ctx, weft_after_exit);
     return 0;
 }

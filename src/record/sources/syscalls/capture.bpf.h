@@ -61,10 +61,12 @@ struct capture {
     struct {
         __u64 dentry;
         __u64 mount;
+        __u64 mount_root;
         __u64 root_dentry;
         __u64 root_mount;
         __u64 fingerprint;
         __u32 length;
+        __u32 is_deleted;
     } walk;
     struct {
         __u64 set;
@@ -105,7 +107,7 @@ static __always_inline __u64 at_most(__u64 value, __u64 most)
 static __always_inline void *reserve(struct capture *capture, struct ring *ring, const __u32 most)
 {
     void *room = ring_reserve(ring, most);
-    if (!room)
+    if (RARELY(!room))
         capture->is_full = true;
     return room;
 }
@@ -160,7 +162,7 @@ static __always_inline bool finish_copy(struct capture *capture, struct ring *ri
                                         struct memory_piece *memory, __u32 kind, long size,
                                         __u32 flags, __u64 tag)
 {
-    if (size < 0) {
+    if (RARELY(size < 0)) {
         *(__u64 *)memory->bytes = tag;
         if (!capture->is_exit) {
             capture->memo.faults |= 1U << capture->operand;
@@ -173,7 +175,7 @@ static __always_inline bool finish_copy(struct capture *capture, struct ring *ri
     capture->copied_at = ring->cursor + sizeof memory->piece;
     capture->copied = size;
     add_piece(ring, &memory->piece, kind, capture->operand | flags, sizeof memory->piece + size);
-    if (capture->is_retry && capture->memo.fault_tags & tag_bit(tag)) {
+    if (RARELY(capture->is_retry) && capture->memo.fault_tags & tag_bit(tag)) {
         struct late_key key = {capture->entered_at, tag, capture->pid, capture->operand};
         bpf_map_update_elem(&late_memory, &key, memory, BPF_ANY);
     }

@@ -1,11 +1,18 @@
 /*
  * Every program on the system call tracepoints slows each call on the machine, traced or not. So
  * another source may put its programs into these maps instead of attaching them. They then run
- * after ours, and for traced processes only.
+ * after ours, for traced processes only, and only for the calls that can bear on a socket.
  */
 #pragma once
 
-#include "record/sources/common/kernel_types.bpf.h"
+#include "record/sources/syscalls/capture.bpf.h"
+
+static __always_inline bool is_followed(enum side side, __u32 number)
+{
+    __u64 word = number / 64;
+    CLAMP(word, PLAN_UNKNOWN / 64 - 1); /* a follower checks the number again */
+    return settings.followed[side][word] >> number % 64 & 1;
+}
 
 /* Before Linux 6.0, arm64 has no tail calls in a program with functions. */
 #if defined(DIRECT_READS) || defined(__TARGET_ARCH_x86)

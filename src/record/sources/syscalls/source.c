@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "record/sources/common/kernel_fields.h"
 #include "record/sources/common/rootless.h"
+#include "record/sources/common/socket_calls.h"
 #include "record/sources/source.h"
 #include "record/sources/syscalls/earlier_calls.h"
 #include "record/sources/syscalls/plans.h"
@@ -111,6 +112,17 @@ static void ask_for_stacks(struct syscall_source *source, struct syscall_constan
     constants->signal_stack = session_wants_stack(source->session, EVENT_SIGNAL);
 }
 
+static void mark_followed_calls(struct syscall_constants *constants)
+{
+    for (size_t number = 0; number < PLAN_UNKNOWN; number++) {
+        uint64_t bit = UINT64_C(1) << number % 64;
+        if (socket_call_matters_at_entry(socket_call_shapes[number]))
+            constants->followed[SIDE_ENTRY][number / 64] |= bit;
+        if (socket_call_matters_at_exit(socket_call_shapes[number]))
+            constants->followed[SIDE_EXIT][number / 64] |= bit;
+    }
+}
+
 static struct error *load(struct syscall_source *source, bool is_direct,
                           const struct syscall_constants *constants, uint32_t ring_count)
 {
@@ -148,6 +160,7 @@ static struct error *start_programs(struct syscall_source *source,
                                     struct syscall_constants *constants)
 {
     TRY(kernel_fields_learn(source->session, &source->kernel));
+    mark_followed_calls(constants);
     int cpu_count = libbpf_num_possible_cpus();
     if (cpu_count < 0)
         return error_system(-cpu_count, "cannot count the processors");

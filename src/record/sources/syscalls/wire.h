@@ -141,6 +141,7 @@ struct syscall_constants {
     __u32 entry_stack; /* on some plan */
     __u32 exit_stack;
     __u32 signal_stack;
+    __u64 followed[SIDES][PLAN_UNKNOWN / 64]; /* a bit for each call: see followers.bpf.h */
 };
 
 enum {
