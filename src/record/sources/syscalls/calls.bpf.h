@@ -29,7 +29,7 @@ struct call_note {
     __u32 number;
     __u32 plan;
     __u32 state;
-    __u32 is_counted; /* in memo_counts */
+    __u32 counted_tid; /* under which memo_counts has it, or 0; an exec may change the id */
 };
 
 struct {
@@ -40,24 +40,24 @@ struct {
 } notes SEC(".maps");
 
 /*
- * Many calls may leave a memo, and few do. So memos are counted by a hash of their thread, and an
+ * Many calls may leave a memo, and few do. So memos are counted by the id of their thread, and an
  * exit looks for one only where the count is not zero.
  */
-#define MEMO_COUNT_BITS 10
-static __u32 memo_counts[1 << MEMO_COUNT_BITS];
+#define MEMO_COUNTS 1024U
+static __u32 memo_counts[MEMO_COUNTS];
 
-static __always_inline __u32 *memo_count(__u64 task)
+static __always_inline __u32 *memo_count(__u32 tid)
 {
-    __u64 index = task * HASH_FACTOR >> (64 - MEMO_COUNT_BITS);
-    CLAMP(index, (1 << MEMO_COUNT_BITS) - 1);
+    __u64 index = tid % MEMO_COUNTS;
+    CLAMP(index, MEMO_COUNTS - 1);
     return &memo_counts[index];
 }
 
-static __always_inline void count_memo(struct call_note *note, __u64 task, bool has_memo)
+static __always_inline void forget_memo(struct call_note *note)
 {
-    if (RARELY(note->is_counted != has_memo))
-        __sync_fetch_and_add(memo_count(task), has_memo - note->is_counted);
-    note->is_counted = has_memo;
+    if (RARELY(note->counted_tid))
+        __sync_fetch_and_add(memo_count(note->counted_tid), -1);
+    note->counted_tid = 0;
 }
 
 struct call_in_progress {
@@ -173,10 +173,13 @@ __noinline int leave_note(const struct call_in_progress *call, const struct entr
         bpf_task_storage_get(&notes, current_task(), 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
     if (!call || !note)
         return 0;
-    count_memo(note, call->task, memo);
-    *note = (struct call_note){{}, now, call->number, call->plan, NOTE_IN_CALL, note->is_counted};
-    if (memo)
+    forget_memo(note);
+    *note = (struct call_note){{}, now, call->number, call->plan, NOTE_IN_CALL};
+    if (memo) {
         note->memo = *memo;
+        note->counted_tid = call->tid;
+        __sync_fetch_and_add(memo_count(call->tid), 1);
+    }
     return 0;
 }
 
@@ -325,7 +328,7 @@ __noinline int take_note(struct call_in_progress *call, __u32 plan_flags)
     bool is_renumbered = plan_flags & PLAN_RENUMBERED;
     if (note) {
         __u32 state = note->state;
-        count_memo(note, call->task, false);
+        forget_memo(note);
         note->state = call->is_filtered ? NOTE_BETWEEN_CALLS : NOTE_UNUSED;
         /* seccomp turns a call away before the entry's tracepoint, yet its exit is reported. */
         if (state == NOTE_BETWEEN_CALLS) {
@@ -357,7 +360,7 @@ static __always_inline int leave_call(__u64 *ctx, struct task_struct *task, __u3
     if (!plan)
         return 0;
     if (plan->flags & PLAN_RENUMBERED || call.is_filtered ||
-        (plan->flags & PLAN_NOTED && *memo_count(call.task))) {
+        (plan->flags & PLAN_NOTED && *memo_count(call.tid))) {
         plan = take_note(&call, plan->flags) ? plan_at(call.plan) : NULL;
         if (!plan)
             return 0;
