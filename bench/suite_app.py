@@ -96,7 +96,9 @@ def build(bench: Bench, destination: Path, *flags: str) -> Path:
 
 def under_weft(trace: Path, program: Path, events: int, threads: int, *rate: int) -> list[float]:
     """The nanoseconds an event, and the millions a second."""
-    record: Command = [WEFT, "record", "--only", "app", "-o", trace, "--"]
+    # Without a pace the program outruns the recorder, so the ring must hold most of the burst.
+    room = [] if rate else ["--buffer", "256M"]
+    record: Command = [WEFT, "record", "--only", "app", *room, "-o", trace, "--"]
     output = run(*record, program, events, threads, *rate).output
     if lossless(trace)["counts"]["bench:event"] != events * threads:
         raise Invalid("weft's trace does not hold every event")
@@ -125,9 +127,9 @@ def measure_enabled(bench: Bench, lttng: Lttng, programs: dict[str, Path], trace
         ratio = compare_costs(bench, lttng, programs, trace, EVENTS, threads, PACED_MILLIONS)
         name = f"LTTng-UST / weft, {threads} at once"
         bench.judge(name, f"{ratio:.1f}", "at least 6", ratio >= 6)
-    bench.heading(f"The same in one burst of {EVENTS // 5:,}, into memory not yet touched")
-    ratio = compare_costs(bench, lttng, programs, trace, EVENTS // 5, 1)
-    bench.show("LTTng-UST / weft", f"{ratio:.1f}")
+    bench.heading(f"The same in a first burst of {EVENTS:,}, into memory not yet touched")
+    ratio = compare_costs(bench, lttng, programs, trace, EVENTS, 1)
+    bench.judge("LTTng-UST / weft, first burst", f"{ratio:.1f}", "at least 6", ratio >= 6)
 
 
 def measure_disabled(bench: Bench, lttng: Lttng, programs: dict[str, Path]) -> None:

@@ -7,6 +7,7 @@
 #include "libweft-trace/internal.h"
 
 #define SHORT_TEXT_SIZE 512
+#define PREFETCH_DISTANCE 1024
 
 /* The registers of the function that called this one, as of the call instruction. */
 #define CALLER                                                                                     \
@@ -44,6 +45,8 @@ static inline bool write_quickly(const struct weft_trace_site *site,
         return false;
 
     struct app_record *record = (struct app_record *)(ring->origin + head);
+    /* The processor does not fetch ahead across the end of a page. */
+    __builtin_prefetch((char *)record + PREFETCH_DISTANCE, 1);
     record->size = (uint32_t)size;
     record->type = ticket_type(ticket);
     record->cpu = current_cpu();

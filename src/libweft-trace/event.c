@@ -1,5 +1,7 @@
 /* The general way of an event: any fields, any number of recordings, inside any other event. */
 #include <errno.h>
+#include <pthread.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -84,20 +86,16 @@ static size_t enter_lane(struct firing_thread *thread, uintptr_t frame)
     return LANES;
 }
 
-/* Under the lock, because without a lane nothing else keeps the links mapped. */
-static void count_without_lane(uint64_t ticket)
-{
-    if (LOAD(process->incarnation->pid) != getpid())
-        return;
-    sigset_t signals;
-    weft_app_lock(&signals);
-    for (unsigned rest = ticket_recordings(ticket); rest; rest &= rest - 1)
-        weft_app_count_missed(&process->recordings[__builtin_ctz(rest)]);
-    weft_app_unlock(&signals);
-}
+/* What an event is written with. */
+struct lane_gear {
+    struct ring_tenant tenant;
+    struct ring_writer *rings; /* one for each recording, or NULL */
+    uint8_t **stack_copy;
+    bool is_first; /* the lane of the quick way */
+};
 
-static void write_to_recordings(struct firing_thread *thread, size_t lane, uint64_t ticket,
-                                struct payload *payload, const struct firing_caller *caller)
+static void write_to_recordings(struct lane_gear gear, uint64_t ticket, struct payload *payload,
+                                const struct firing_caller *caller)
 {
     for (unsigned rest = ticket_recordings(ticket); rest; rest &= rest - 1) {
         unsigned index = (unsigned)__builtin_ctz(rest);
@@ -113,12 +111,12 @@ static void write_to_recordings(struct firing_thread *thread, size_t lane, uint6
         }
         bool stack = flags & TYPE_STACK;
         if (stack && !payload->stack.ip)
-            copy_stack(payload, &thread->stack_copies[lane], caller, link->geometry.ring_size);
+            copy_stack(payload, gear.stack_copy, caller, link->geometry.ring_size);
         struct app_record record = {stack ? APP_HAS_STACK : 0, ticket_type(ticket), current_cpu()};
-        struct ring_writer *ring = &thread->rings[lane][index];
-        weft_app_ring_write(ring, link, thread, record, payload->pieces,
+        struct ring_writer *ring = gear.rings ? &gear.rings[index] : NULL;
+        weft_app_ring_write(ring, link, gear.tenant, record, payload->pieces,
                             payload->count + (stack ? 2 : 0));
-        if (lane == 0 && ticket_recordings(ticket) == 1U << index && ring->limit) {
+        if (gear.is_first && ring && ticket_recordings(ticket) == 1U << index && ring->limit) {
             weft_app_self.route = NO_ROUTE;
             SIGNAL_FENCE();
             weft_app_self.ring = ring;
@@ -126,6 +124,25 @@ static void write_to_recordings(struct firing_thread *thread, size_t lane, uint6
             weft_app_self.route = ticket_route(ticket);
         }
     }
+}
+
+/* The count keeps the links mapped, as a lane would. No handler may jump away and leave it raised.
+ */
+static void write_without_lane(uint64_t ticket, struct payload *payload,
+                               const struct firing_caller *caller)
+{
+    if (LOAD(process->incarnation->pid) != getpid())
+        return;
+    sigset_t signals;
+    weft_app_block_signals(&signals);
+    ADD(process->laneless, 1);
+    uint8_t *stack_copy = NULL;
+    write_to_recordings((struct lane_gear){{gettid()}, .stack_copy = &stack_copy}, ticket, payload,
+                        caller);
+    ADD(process->laneless, -1U);
+    if (stack_copy)
+        munmap(stack_copy, STACK_COPY_SIZE);
+    pthread_sigmask(SIG_SETMASK, &signals, NULL);
 }
 
 void weft_app_emit(struct weft_trace_site *site, const struct weft_trace_value *values,
@@ -140,11 +157,15 @@ void weft_app_emit(struct weft_trace_site *site, const struct weft_trace_value *
     struct firing_thread *thread = weft_app_thread();
     size_t lane = thread ? enter_lane(thread, caller->sp) : LANES;
     if (lane < LANES) {
-        write_to_recordings(thread, lane, ticket, &payload, caller);
+        struct lane_gear gear = {{LOAD_OWN(thread->tid), thread->tenancy},
+                                 thread->rings[lane],
+                                 &thread->stack_copies[lane],
+                                 lane == 0};
+        write_to_recordings(gear, ticket, &payload, caller);
         SIGNAL_FENCE();
         STORE(thread->busy[lane], 0);
     } else {
-        count_without_lane(ticket);
+        write_without_lane(ticket, &payload, caller);
     }
     errno = saved_errno;
 }

@@ -34,37 +34,6 @@ enum type_flags {
     TYPE_STACK = 4,
 };
 
-/* A region that one recorder reads. It stays mapped while any thread may be using it. */
-struct recorder_link {
-    uint64_t serial;
-    uint8_t *base;
-    struct app_region *region;
-    struct app_geometry geometry;
-    struct sockaddr_un address;
-    socklen_t address_size;
-    pid_t recorder; /* 0 if it is outside our PID namespace */
-    uint32_t catalog_size;
-    uint32_t ring_count;
-    uint32_t blocks_backed;
-    bool over;
-    uint64_t next_probe;
-    uint64_t retired_at;
-    struct recorder_link *next_retired;
-    uint8_t types[APP_TYPES_MAX]; /* enum type_flags */
-};
-
-/* An invitation that was taken up. It outlives its link across a fork. */
-struct joined_recording {
-    bool active;
-    bool trusts_user; /* `user` has passed the check once, which holds after credentials change */
-    uid_t user;
-    unsigned attempts;
-    uint64_t retry_at;
-    uint64_t missed; /* events while there was no link */
-    struct recorder_link *link;
-    char invitation[APP_INVITATION_SIZE];
-};
-
 /* A writer's side of a ring. Outside `unfinished`, it is whole after every instruction. */
 struct ring_writer {
     uint64_t head;
@@ -83,6 +52,40 @@ struct ring_writer {
     uint32_t tenancy; /* of the thread that the ring last introduced */
     bool unfinished;
 } __attribute__((aligned(64)));
+
+/* A region that one recorder reads. It stays mapped while any thread may be using it. */
+struct recorder_link {
+    uint64_t serial;
+    uint8_t *base;
+    struct app_region *region;
+    struct app_geometry geometry;
+    struct sockaddr_un address;
+    socklen_t address_size;
+    pid_t recorder; /* 0 if it is outside our PID namespace */
+    uint32_t catalog_size;
+    uint32_t ring_count;
+    uint32_t blocks_backed;
+    bool over;
+    uint64_t next_probe;
+    uint64_t retired_at;
+    struct recorder_link *next_retired;
+    /* For all the threads that could get no ring of their own, which take turns. */
+    uint32_t common_lock;
+    struct ring_writer common;
+    uint8_t types[APP_TYPES_MAX]; /* enum type_flags */
+};
+
+/* An invitation that was taken up. It outlives its link across a fork. */
+struct joined_recording {
+    bool active;
+    bool trusts_user; /* `user` has passed the check once, which holds after credentials change */
+    uid_t user;
+    unsigned attempts;
+    uint64_t retry_at;
+    uint64_t missed; /* events while there was no link */
+    struct recorder_link *link;
+    char invitation[APP_INVITATION_SIZE];
+};
 
 /* Passes, with its rings, to a new thread once its own has gone. */
 struct firing_thread {
@@ -106,6 +109,7 @@ struct traced_process {
     uint32_t forks;
     uint32_t thread_count;
     uint32_t thread_cursor;
+    uint32_t laneless; /* events that are being written without a lane */
     struct firing_thread *threads;
     uint64_t *type_hashes; /* an open hash table; a type's number is its slot */
     uint64_t link_serial;
@@ -176,8 +180,12 @@ void weft_app_close(int fd);
 void weft_app_read_file(const char *path, char *text, size_t size); /* "" on failure */
 void *weft_app_map(size_t size, int fd); /* private if fd is -1; NULL on failure */
 bool weft_app_back(void *memory, size_t size);
+bool weft_app_map_in(void *memory, size_t size);
 char *weft_app_put_number(char *out, uint64_t number, unsigned base);
 uint64_t weft_app_hash(uint64_t hash, const void *data, size_t size);
+void weft_app_block_signals(sigset_t *saved);
+void weft_app_take(uint32_t *lock); /* with signals blocked */
+void weft_app_release(uint32_t *lock);
 void weft_app_lock(sigset_t *saved);
 void weft_app_unlock(const sigset_t *saved);
 void weft_app_forget_lock(void);
@@ -226,8 +234,12 @@ struct record_piece {
     const void *data;
     uint64_t size; /* before padding */
 };
+struct ring_tenant {
+    int32_t tid;
+    uint32_t tenancy; /* a ring introduces its writer whenever this changes */
+};
 void weft_app_ring_write(struct ring_writer *ring, struct recorder_link *link,
-                         const struct firing_thread *thread, struct app_record record,
+                         struct ring_tenant tenant, struct app_record record,
                          const struct record_piece *pieces, size_t count);
 
 /* event.c */

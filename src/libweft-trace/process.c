@@ -175,6 +175,7 @@ static void become_child(void)
         leave_parents_link(link);
     }
     weft_app_self.thread = NULL;
+    STORE(process->laneless, 0);
     ADD(process->forks, 1);
     weft_app_door_after_fork(process->door);
     STORE(process->incarnation->gate, 0);

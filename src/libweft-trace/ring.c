@@ -1,13 +1,18 @@
 /*
  * Writes records of any size to a ring. A ring is a chain of blocks from its region's pool, which
  * the recorder hands back as it reads, so memory follows the backlog and not the number of threads.
+ *
+ * A ring keeps one block when it is idle, so a region has only so many. Threads beyond those write
+ * to one common ring, under a lock.
  */
+#include <pthread.h>
 #include <sys/prctl.h>
 
 #include "libweft-trace/internal.h"
 
 #define NO_BLOCK UINT32_MAX
 #define BACKING_STEP 4U
+#define STOCKED_STEP 16U
 #define SILENCE (100 * MILLISECOND)
 #define FIRST_PAUSE (MILLISECOND / 20)
 
@@ -38,11 +43,13 @@ static bool back_block(struct recorder_link *link, uint32_t block)
     if (block < backed)
         return true;
     /* A backlog that is growing gets a few blocks a call; more would be a pause to notice. */
-    uint32_t end = block + (block < BACKING_STEP ? 1 : BACKING_STEP);
+    bool is_stocked = block + STOCKED_STEP <= LOAD(link->region->stocked);
+    uint32_t end = block + (is_stocked ? STOCKED_STEP : block < BACKING_STEP ? 1 : BACKING_STEP);
     end = end < link->geometry.block_count ? end : link->geometry.block_count;
     uint32_t count = end - backed;
     if (!weft_app_back(next_of(link, backed), count * sizeof(uint32_t)) ||
-        !weft_app_back(block_data(link, backed), (size_t)count * BLOCK_SIZE))
+        !(is_stocked ? weft_app_map_in : weft_app_back)(block_data(link, backed),
+                                                        (size_t)count * BLOCK_SIZE))
         return false;
     __atomic_compare_exchange_n(&link->blocks_backed, &backed, end, false, __ATOMIC_RELEASE,
                                 __ATOMIC_RELAXED);
@@ -202,11 +209,16 @@ static bool wait_for_room(struct ring_writer *ring, struct recorder_link *link, 
 static bool open_ring(struct ring_writer *ring, struct recorder_link *link)
 {
     *ring = (struct ring_writer){0};
-    if (LOAD(link->ring_count) >= link->geometry.ring_capacity)
-        return false;
-    uint32_t index = ADD(link->ring_count, 1);
+    /* The last is kept for the common ring. */
+    uint32_t capacity = link->geometry.ring_capacity - (ring != &link->common);
+    uint32_t index = LOAD(link->ring_count);
+    do {
+        if (index >= capacity)
+            return false;
+    } while (!__atomic_compare_exchange_n(&link->ring_count, &index, index + 1, true,
+                                          __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE));
     struct app_ring *shared = (struct app_ring *)(link->base + link->geometry.rings) + index;
-    if (index >= link->geometry.ring_capacity || !weft_app_back(shared, sizeof(*shared)))
+    if (!weft_app_back(shared, sizeof(*shared)))
         return false;
     uint32_t published = LOAD(link->region->ring_count);
     while (published <= index &&
@@ -222,16 +234,16 @@ static bool open_ring(struct ring_writer *ring, struct recorder_link *link)
 
 /* What the ring's last owner lost is marked first, so that it is put down to that thread. */
 static bool introduce(struct ring_writer *ring, struct recorder_link *link,
-                      const struct firing_thread *thread)
+                      struct ring_tenant tenant)
 {
-    struct app_thread identity = {.tid = LOAD_OWN(thread->tid)};
+    struct app_thread identity = {.tid = tenant.tid};
     prctl(PR_GET_NAME, identity.name);
     uint64_t pause = 0;
     while (!mark_gap(ring, link) ||
            !write_note(ring, link, APP_RECORD_THREAD, read_time(link), &identity, sizeof(identity)))
         if (!wait_for_room(ring, link, &pause))
             return false;
-    ring->tenancy = thread->tenancy;
+    ring->tenancy = tenant.tenancy;
     return true;
 }
 
@@ -276,25 +288,43 @@ static void write_event(struct ring_writer *ring, struct recorder_link *link,
     STORE(ring->shared->head, ring->head);
 }
 
-/* `record` has its type, CPU and flags. The event is published whole, or else it is counted. */
-void weft_app_ring_write(struct ring_writer *ring, struct recorder_link *link,
-                         const struct firing_thread *thread, struct app_record record,
-                         const struct record_piece *pieces, size_t count)
+static bool write_to(struct ring_writer *ring, struct recorder_link *link,
+                     struct ring_tenant tenant, struct app_record record,
+                     const struct record_piece *pieces, size_t count)
 {
     ring->limit = 0;
     /* A signal handler that never returned may have left the last write half done. */
-    if ((ring->link_serial != link->serial || ring->unfinished) && !open_ring(ring, link)) {
-        ADD(link->region->lost, 1);
-        return;
-    }
+    if ((ring->link_serial != link->serial || ring->unfinished) && !open_ring(ring, link))
+        return false;
     ring->unfinished = true;
     SIGNAL_FENCE();
-    if (ring->tenancy == thread->tenancy || introduce(ring, link, thread))
+    if (ring->tenancy == tenant.tenancy || introduce(ring, link, tenant))
         write_event(ring, link, record, pieces, count);
     else
         ADD(link->region->lost, 1);
-    if (ring->tenancy == thread->tenancy && ring->lost == ring->lost_marked)
+    if (ring->tenancy == tenant.tenancy && ring->lost == ring->lost_marked)
         ring->limit = ring->block_end;
     SIGNAL_FENCE();
     ring->unfinished = false;
+    return true;
+}
+
+/*
+ * `record` has its type, CPU and flags. The event is published whole, or else it is counted.
+ * `ring` is NULL for a thread that has none.
+ */
+void weft_app_ring_write(struct ring_writer *ring, struct recorder_link *link,
+                         struct ring_tenant tenant, struct app_record record,
+                         const struct record_piece *pieces, size_t count)
+{
+    if (ring && write_to(ring, link, tenant, record, pieces, count))
+        return;
+    sigset_t signals;
+    weft_app_block_signals(&signals);
+    weft_app_take(&link->common_lock);
+    tenant.tenancy = (uint32_t)tenant.tid;
+    if (!write_to(&link->common, link, tenant, record, pieces, count))
+        ADD(link->region->lost, 1);
+    weft_app_release(&link->common_lock);
+    pthread_sigmask(SIG_SETMASK, &signals, NULL);
 }

@@ -53,12 +53,22 @@ void *weft_app_map(size_t size, int fd)
     return NULL;
 }
 
+static bool populate(void *memory, size_t size, int advice)
+{
+    size_t before = (uintptr_t)memory % (size_t)getpagesize();
+    return madvise((char *)memory - before, size + before, advice) == 0 || errno == EINVAL;
+}
+
 /* Allocates shared pages now: a shortage is then an error here, and not SIGBUS at a later store. */
 bool weft_app_back(void *memory, size_t size)
 {
-    size_t before = (uintptr_t)memory % (size_t)getpagesize();
-    return madvise((char *)memory - before, size + before, MADV_POPULATE_WRITE) == 0 ||
-           errno == EINVAL;
+    return populate(memory, size, MADV_POPULATE_WRITE);
+}
+
+/* The same for pages that most likely exist. Asked to read, the kernel maps 16 at a time. */
+bool weft_app_map_in(void *memory, size_t size)
+{
+    return populate(memory, size, MADV_POPULATE_READ);
 }
 
 char *weft_app_put_number(char *out, uint64_t number, unsigned base)
@@ -81,36 +91,51 @@ uint64_t weft_app_hash(uint64_t hash, const void *data, size_t size)
     return hash;
 }
 
-/* The process that holds the lock. Any other is a parent that forked while one of its threads did.
+/*
+ * A lock is the id of the process that holds it. Any other is a parent that forked while one of its
+ * threads did.
  */
-static uint32_t holder;
+static uint32_t process_lock;
 
-/* Set in `holder` while threads may be asleep. Thousands that polled would starve the holder. */
+/* Set in a lock while threads may be asleep. Thousands that polled would starve the holder. */
 #define HAS_WAITERS (1U << 31)
 
-/* Signals are held back meanwhile, so that a handler's event never waits for its own thread. */
-void weft_app_lock(sigset_t *saved)
+void weft_app_block_signals(sigset_t *saved)
 {
     sigset_t all;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, saved);
+}
+
+void weft_app_take(uint32_t *lock)
+{
     uint32_t self = (uint32_t)getpid(), nobody = 0;
-    if (__atomic_compare_exchange_n(&holder, &nobody, self, false, __ATOMIC_ACQUIRE,
-                                    __ATOMIC_RELAXED))
+    if (__atomic_compare_exchange_n(lock, &nobody, self, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
         return;
-    while ((__atomic_exchange_n(&holder, self | HAS_WAITERS, __ATOMIC_ACQUIRE) & ~HAS_WAITERS) ==
-           self)
-        syscall(SYS_futex, &holder, FUTEX_WAIT_PRIVATE, self | HAS_WAITERS, NULL);
+    while ((__atomic_exchange_n(lock, self | HAS_WAITERS, __ATOMIC_ACQUIRE) & ~HAS_WAITERS) == self)
+        syscall(SYS_futex, lock, FUTEX_WAIT_PRIVATE, self | HAS_WAITERS, NULL);
+}
+
+void weft_app_release(uint32_t *lock)
+{
+    if (__atomic_exchange_n(lock, 0, __ATOMIC_RELEASE) & HAS_WAITERS)
+        syscall(SYS_futex, lock, FUTEX_WAKE_PRIVATE, 1);
+}
+
+/* Signals are held back meanwhile, so that a handler's event never waits for its own thread. */
+void weft_app_lock(sigset_t *saved)
+{
+    weft_app_block_signals(saved);
+    weft_app_take(&process_lock);
 }
 
 void weft_app_unlock(const sigset_t *saved)
 {
-    if (__atomic_exchange_n(&holder, 0, __ATOMIC_RELEASE) & HAS_WAITERS)
-        syscall(SYS_futex, &holder, FUTEX_WAKE_PRIVATE, 1);
+    weft_app_release(&process_lock);
     pthread_sigmask(SIG_SETMASK, saved, NULL);
 }
 
 void weft_app_forget_lock(void)
 {
-    STORE(holder, 0);
+    STORE(process_lock, 0);
 }

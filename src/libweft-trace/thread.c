@@ -92,5 +92,5 @@ bool weft_app_threads_idle(void)
         for (size_t lane = 0; lane < LANES; lane++)
             if (!is_seen_idle(&process->threads[i], lane))
                 return false;
-    return true;
+    return !LOAD(process->laneless);
 }

@@ -87,7 +87,8 @@ enum app_control {
 struct app_region {
     uint64_t magic;
     uint32_t control; /* enum app_control */
-    uint32_t reserved_for_recorder[13];
+    uint32_t stocked; /* the recorder has allocated the pages of the blocks just before this one */
+    uint32_t reserved_for_recorder[12];
     uint64_t lost; /* events that had no ring to be counted in */
     uint32_t ring_count;
     uint32_t catalog_size;

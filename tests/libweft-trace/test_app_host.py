@@ -79,6 +79,37 @@ def test_thousands_of_threads_share_a_few_rings(host, spawn, trace):
     assert all(event["tid"] == event["fields"]["own_tid"] for event in recorded)
 
 
+@pytest.mark.parametrize("count", [4200, pytest.param(9000, marks=pytest.mark.slow)])
+def test_living_threads_beyond_the_rings_lose_nothing(host, record, count):
+    recorded = record(*ONLY_APP, "--", host, f"crowds={count}")
+    fired = named(recorded, "host:tick")
+    assert (len(fired), lost(recorded)) == (2 * count, 0)
+    assert all(event["tid"] == event["fields"]["own_tid"] for event in fired)
+    assert len({event["tid"] for event in fired}) == count
+
+
+@pytest.mark.slow
+def test_pages_are_allocated_ahead_of_a_backlog_only(host, spawn, start_recording, trace):
+    running = Host(spawn, host)
+    recorder = start_recording(*ONLY_APP, "-p", running.pid)
+
+    def allocated():
+        maps = Path(f"/proc/{running.pid}/map_files").iterdir()
+        return max(path.stat().st_blocks * 512 for path in maps if "memfd:" in os.readlink(path))
+
+    running.do("fire=100")
+    freeze(recorder)
+    assert 0 < allocated() < 1 << 20
+    running.do("fire=50000")
+    backlog = allocated()
+    recorder.send_signal(signal.SIGCONT)
+    wait_until(lambda: allocated() > backlog * 3 // 2, "pages beyond the backlog")
+    freeze(recorder)
+    running.do("fire=100000")
+    recorder.send_signal(signal.SIGCONT)
+    assert ticks(stop(recorder, trace)) == list(range(150100))
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSEGV])
 def test_events_outlive_the_program(host, record, number):
     steps = ["fire=1000", f"raises={number}"]

@@ -26,6 +26,7 @@ TEST(the_layout_is_as_released)
 
     assert_int_equal(sizeof(struct app_region), 128);
     assert_offset(app_region, control, 8);
+    assert_offset(app_region, stocked, 12);
     assert_offset(app_region, lost, 64);
     assert_offset(app_region, ring_count, 72);
     assert_offset(app_region, catalog_size, 76);

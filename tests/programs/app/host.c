@@ -63,6 +63,31 @@ static void threads(long count)
     }
 }
 
+static pthread_barrier_t all_have_fired;
+
+static void *fire_twice(void *unused)
+{
+    fire(1);
+    pthread_barrier_wait(&all_have_fired);
+    fire(1);
+    return unused;
+}
+
+/* So many threads, all alive at once. */
+static void crowds(long count)
+{
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 128 << 10);
+    pthread_barrier_init(&all_have_fired, NULL, (unsigned)count);
+    pthread_t *crowd = calloc((size_t)count, sizeof *crowd);
+    for (long i = 0; i < count; i++)
+        assert(pthread_create(&crowd[i], &small, fire_twice, NULL) == 0);
+    for (long i = 0; i < count; i++)
+        pthread_join(crowd[i], NULL);
+    free(crowd);
+}
+
 static void spans(long count)
 {
     for (long i = 0; i < count; i++) {
@@ -278,7 +303,7 @@ static const struct {
     STEP(fire),    STEP(threads), STEP(spans),      STEP(begin),     STEP(end),     STEP(forks),
     STEP(clones),  STEP(execs),   STEP(daemonises), STEP(closes),    STEP(signals), STEP(jumps),
     STEP(plugins), STEP(text),    STEP(calls),      STEP(scribbles), STEP(starves), STEP(becomes),
-    STEP(locks),   STEP(shifts),  STEP(raises),     STEP(sleeps),
+    STEP(locks),   STEP(shifts),  STEP(raises),     STEP(sleeps),    STEP(crowds),
 };
 
 static void run_step(char *step)

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/time_namespace.h"
 #include "record/sources/app/program.h"
 #include "record/sources/app/records.h"
@@ -14,6 +15,7 @@
 #define RING_SIZE_DEFAULT (UINT64_C(32) << 20)
 #define POOL_SIZE_DEFAULT (UINT64_C(128) << 20)
 #define POOL_SIZE_TIGHTEST (UINT64_C(2) << 20)
+#define STOCK_BUDGET (UINT64_C(256) << 20)
 #define RING_SIZE_MOST (UINT64_C(8) << 30)
 
 struct app_source {
@@ -175,6 +177,7 @@ static struct error *create(struct session *session, void **state)
     struct app_collector *collector = &source->collector;
     collector->session = session;
     collector->region_size_max = 2 * pool;
+    collector->stock_budget = memory_fit(STOCK_BUDGET);
     collector->control =
         (counter_is_clocksource() ? APP_USE_COUNTER : 0) | (settings->block ? APP_BLOCK : 0);
     collector->types = (struct type_table){session, &source->selection};

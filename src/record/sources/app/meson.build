@@ -1,5 +1,5 @@
 library_sources += files(
   'app.c', 'callers.c', 'door.c', 'listener.c', 'payload.c', 'program.c', 'region.c',
-  'rendezvous.c', 'selection.c', 'spans.c', 'threads.c', 'timebase.c', 'types.c',
+  'rendezvous.c', 'selection.c', 'spans.c', 'stock.c', 'threads.c', 'timebase.c', 'types.c',
 )
 library_sources += custom_target(input: 'doors.bpf.c', kwargs: bpf_skeleton)

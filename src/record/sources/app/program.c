@@ -2,11 +2,14 @@
 
 #include "base/clock.h"
 #include "base/units.h"
+#include "record/sources/app/stock.h"
 
 /* The way of a plain event is kept as one small loop. */
 #define HOT __attribute__((always_inline)) static inline
 #define COLD __attribute__((noinline)) static
 
+/* A backlog of this many bytes may be the start of a larger one. */
+#define BURST_LEAST (1U << 20)
 #define DESERTION_CHECK_PERIOD (50 * MILLISECOND)
 /* How long a damaged region is still read, for the events that other threads had begun. */
 #define CLOSING_TIME (200 * MILLISECOND)
@@ -38,6 +41,7 @@ struct joined_program {
     int32_t pid;
     struct app_hello hello;
     struct mapped_region region;
+    struct block_stock stock;
     uint32_t control;
     uint32_t catalog_read;
     struct map types;
@@ -385,7 +389,8 @@ static bool note_rings(struct joined_program *program)
         fullest = MAX(fullest, left);
         total += left;
     }
-
+    if (total >= BURST_LEAST)
+        stock_replenish(&program->stock, &program->region, &program->collector->stock_budget);
     program->pressure =
         (unsigned)MIN(MAX(fullest * 100 / geometry->ring_size, total * 100 / pool), UINT64_C(100));
     return has_more;
@@ -474,6 +479,7 @@ void program_destroy(struct joined_program *program)
     session_remove_stream(session, &program->whole.stream);
     free(program->lanes.items);
     SHARED_STORE(region_header(&program->region)->control, program->control | APP_CLOSED);
+    stock_deinit(&program->stock, &program->collector->stock_budget);
     region_discard(&program->region);
     region_close(&program->region);
     spans_deinit(&program->spans);

@@ -16,6 +16,7 @@ struct app_collector {
     int64_t clock_offset; /* of the recorder's time namespace */
     uint32_t control;     /* what each region's control word should be */
     uint64_t region_size_max;
+    uint64_t stock_budget; /* see stock.h */
     bool told_of_stacks;
     struct type_table types;
     struct thread_ids threads;
