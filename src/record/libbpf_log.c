@@ -24,6 +24,14 @@ __attribute__((format(printf, 2, 0))) static int keep(enum libbpf_print_level le
     return 0;
 }
 
+void libbpf_log_add(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    keep(LIBBPF_WARN, format, arguments);
+    va_end(arguments);
+}
+
 void libbpf_log_begin(void)
 {
     last_words[0] = 0;
