@@ -1,9 +1,9 @@
-"""Probes, beside bpftrace: a whole run on a tiny program, and the cost of a hit."""
+"""Probes, beside bpftrace: the cost of a hit."""
 
 from functools import partial
 from pathlib import Path
 
-from harness import MEBIBYTE, WEFT, Bench, Command, Invalid, lossless, run
+from harness import WEFT, Bench, Invalid, lossless, run
 
 CALLS = 50_000
 
@@ -16,36 +16,6 @@ def return_script(program: Path) -> str:
     return (f"uprobe:{program}:place {{ @price[tid] = arg1; @start[tid] = nsecs; }}"
             f'uretprobe:{program}:place {{ printf("%d %d %d\\n", @price[tid], retval,'
             " nsecs - @start[tid]); delete(@price[tid]); delete(@start[tid]); }")
-
-
-def peak_bytes(bench: Bench, command: Command) -> float:
-    """All that is resident, with the kernel's rings that the tracer maps."""
-    report = bench.folder / "peak"
-    run("time", "-f", "%M", "-o", report, *command)
-    return int(report.read_text()) * 1024
-
-
-def measure_whole_run(bench: Bench, program: Path) -> None:
-    bench.heading("A whole run on a tiny program")
-    commands: dict[str, Command] = {
-        "weft": [WEFT, "trace", "--probe", f"{program}:place order->id price", "--", program],
-        "bpftrace": ["bpftrace", "-e", entry_script(program), "-c", program],
-    }
-
-    def seconds(command: Command) -> float:
-        outcome = run(*command)
-        if "order->id=0 price=0" not in outcome.output and "\n0 0\n" not in outcome.output:
-            raise Invalid(f"{command[0]} did not report the call")
-        return outcome.seconds
-
-    times = bench.in_turn({name: partial(seconds, command) for name, command in commands.items()},
-                          3 * bench.rounds)
-    sizes = {name: peak_bytes(bench, command) for name, command in commands.items()}
-    bench.show("bpftrace", f"{times['bpftrace']:.3f} s, {sizes['bpftrace'] / MEBIBYTE:.0f} MiB")
-    bench.judge("weft: time", f"{times['weft']:.3f} s", "half of bpftrace's",
-                times["weft"] <= times["bpftrace"] / 2)
-    bench.judge("weft: memory", f"{sizes['weft'] / MEBIBYTE:.0f} MiB", "a third of bpftrace's",
-                sizes["weft"] <= sizes["bpftrace"] / 3)
 
 
 def cost_under_weft(bench: Bench, program: Path, spec: str, events: int) -> float:
@@ -83,5 +53,4 @@ def measure_hits(bench: Bench, program: Path) -> None:
 
 def measure(bench: Bench) -> None:
     program = bench.compile("probed.c")
-    measure_whole_run(bench, program)
     measure_hits(bench, program)

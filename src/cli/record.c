@@ -159,7 +159,7 @@ static int run(int argc, char **argv)
         return cli_finish(error);
     if (settings.explain)
         return recording_explain(&settings);
-    options.is_live = strcmp(options.path, "-") == 0;
+    settings.is_streamed = options.is_live = strcmp(options.path, "-") == 0;
 
     CLEANUP(recorder_destroy_scoped) struct recorder *recorder = recorder_create(&options);
     error = recorder ? recorder_start(recorder) : error_no_memory();

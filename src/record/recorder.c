@@ -22,7 +22,7 @@
 #define PAUSE_MOST (10 * MILLISECOND)
 /* For a live recording in which next to nothing happens, if its rings could take a burst so long.
  */
-#define QUIET_PAUSE (30 * MILLISECOND)
+#define QUIET_PAUSE (45 * MILLISECOND)
 #define QUIET_EVENTS_MAX 64
 #define QUIET_RING_SIZE_LEAST (8 << 20)
 /* What a killed recorder loses is this, and the time that the writer takes. */

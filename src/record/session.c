@@ -67,6 +67,11 @@ bool session_has_source(const struct session *session, const char *name)
     return false;
 }
 
+uint64_t session_thread_events(const struct session *session)
+{
+    return session->task_events;
+}
+
 bool session_has_stacks(const struct session *session)
 {
     return session->stack_requests.count || session_has_source(session, "samples") ||

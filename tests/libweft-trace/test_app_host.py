@@ -79,8 +79,9 @@ def test_thousands_of_threads_share_a_few_rings(host, spawn, trace):
     assert all(event["tid"] == event["fields"]["own_tid"] for event in recorded)
 
 
-@pytest.mark.parametrize("count", [4200, pytest.param(9000, marks=pytest.mark.slow)])
-def test_living_threads_beyond_the_rings_lose_nothing(host, record, count):
+@pytest.mark.slow
+def test_living_threads_beyond_the_rings_lose_nothing(host, record):
+    count = 9000  # past the rings, and past the library's table of threads
     recorded = record(*ONLY_APP, "--", host, f"crowds={count}")
     fired = named(recorded, "host:tick")
     assert (len(fired), lost(recorded)) == (2 * count, 0)

@@ -117,3 +117,6 @@ struct stack_service {
 
 void session_set_stack_service(struct session *session, const struct stack_service *service);
 const struct stack_service *session_stack_service(const struct session *session);
+
+/* How many events that belong to a thread have been emitted. */
+uint64_t session_thread_events(const struct session *session);

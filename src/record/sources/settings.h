@@ -44,6 +44,7 @@ struct settings {
     bool no_statedump;            /* --no-statedump */
     struct text_list counters;    /* --counters */
     uint64_t interval;            /* --interval */
+    bool is_streamed;             /* to a pipe, for which counters may rest with the target */
     uint64_t default_interval;    /* in place of 10 ms, if counters are recorded at all */
     struct text_list app;         /* --app */
     bool block;                   /* --block */

@@ -1,1 +1,1 @@
-unit_tests += files('test_bpf.c', 'test_instructions.c')
+unit_tests += files('test_bpf.c', 'test_instructions.c', 'test_pruner.c')

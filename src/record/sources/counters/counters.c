@@ -7,6 +7,7 @@
 #define INTERVAL_DEFAULT (10 * MILLISECOND)
 #define INTERVAL_LEAST MILLISECOND
 #define INTERVAL_MOST (86400 * SECOND)
+#define IDLE_BEFORE_REST (500 * MILLISECOND)
 
 struct counters_source {
     struct session *session;
@@ -18,6 +19,10 @@ struct counters_source {
     struct stream stream;
     struct reading_list readings;
     size_t delivered_count;
+    bool may_rest;
+    bool is_resting;
+    uint64_t thread_events;
+    uint64_t active_at; /* when that count last rose */
 };
 
 static uint64_t next_time(const struct counters_source *source)
@@ -56,10 +61,24 @@ static uint64_t deliver(struct stream *stream, uint64_t until)
     return next_time(source);
 }
 
-static void pass_on_warnings(void *state, uint64_t now)
+/* A hundred wake-ups a second are most of what it costs to watch a target that does nothing. */
+static void rest_while_idle(struct counters_source *source, uint64_t now)
 {
-    (void)now;
+    uint64_t events = session_thread_events(source->session);
+    if (events != source->thread_events || !source->active_at)
+        source->active_at = now;
+    source->thread_events = events;
+    bool is_idle = now > source->active_at + IDLE_BEFORE_REST;
+    if (is_idle != source->is_resting)
+        pollers_rest(source->pollers, is_idle);
+    source->is_resting = is_idle;
+}
+
+static void poll_pollers(void *state, uint64_t now)
+{
     struct counters_source *source = state;
+    if (source->may_rest)
+        rest_while_idle(source, now);
     for (char *warning; (warning = pollers_take_warning(source->pollers)); free(warning))
         session_warn(source->session, "%s", warning);
 }
@@ -72,7 +91,7 @@ static struct error *start(void *state)
     if (command)
         pollers_tell(source->pollers, NEWS_LAUNCHED, command);
     TRY(pollers_start(source->pollers));
-    pass_on_warnings(source, source->start);
+    poll_pollers(source, source->start);
     return session_add_stream(source->session, &source->stream);
 }
 
@@ -189,6 +208,8 @@ static struct error *create(struct session *session, void **state)
     if (!source)
         return error_no_memory();
     *source = (struct counters_source){session, .stream = {refresh, deliver}};
+    /* Only its switches show for certain that a target is idle. */
+    source->may_rest = is_thrifty && settings->is_streamed && session_has_source(session, "sched");
     source->pollers = pollers_create(owned, interval, is_thrifty);
     if (!source->pollers)
         return error_no_memory();
@@ -205,7 +226,7 @@ const struct source_class counters_source = {
     .name = "counters",
     .create = create,
     .start = start,
-    .poll = pass_on_warnings,
+    .poll = poll_pollers,
     .process_changed = process_changed,
     .stopping = stopping,
     .stop = stop,

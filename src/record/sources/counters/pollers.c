@@ -65,6 +65,7 @@ struct pollers {
     pthread_mutex_t lock; /* for the rest; never held while reading */
     pthread_cond_t changed;
     unsigned references;
+    bool is_resting;
     bool is_stopping;
     bool has_stopped;
     struct reading_list readings;
@@ -265,7 +266,9 @@ static void *run_poller(void *argument)
         if (!poller->has_read)
             pthread_cond_broadcast(&pollers->changed);
         poller->has_read = true;
-        while (!pollers->is_stopping && wait_for_change(pollers, due))
+        uint64_t rested = MAX(due, next_round(pollers, clock_now(), DEAR_PERIOD));
+        while (!pollers->is_stopping &&
+               wait_for_change(pollers, pollers->is_resting ? rested : due))
             continue;
     }
     poller->is_running = false;
@@ -363,6 +366,14 @@ static void abandon(struct pollers *pollers, struct poller *poller)
              poller->has_read ? "its last reading" : "any reading of it");
     add_warning(pollers, text);
     pthread_detach(poller->thread);
+}
+
+void pollers_rest(struct pollers *pollers, bool is_resting)
+{
+    pthread_mutex_lock(&pollers->lock);
+    pollers->is_resting = is_resting;
+    pthread_cond_broadcast(&pollers->changed);
+    pthread_mutex_unlock(&pollers->lock);
 }
 
 void pollers_ask_to_stop(struct pollers *pollers)

@@ -39,6 +39,9 @@ void pollers_ask_to_stop(struct pollers *pollers);
 
 void pollers_destroy(struct pollers *pollers);
 
+/* While they rest, all read only as often as the dear ones do. */
+void pollers_rest(struct pollers *pollers, bool is_resting);
+
 /* The readers hear of it before their next reading. */
 void pollers_tell(struct pollers *pollers, enum process_news news, int32_t pid);
 

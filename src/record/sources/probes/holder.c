@@ -99,8 +99,10 @@ static bool is_urgent(const struct hold_request *request)
 static bool is_worth_holding(const struct thread_holder *holder, const struct hold_request *request)
 {
     struct proc_stat stat;
+    struct proc_status own;
+    /* To stop our own tracer, as under `strace -f weft`, would stop both for good. */
     if (request->reason == HOLD_DEBUGGER)
-        return true;
+        return !proc_read_status(getpid(), gettid(), &own) || own.tracer != (int32_t)request->tid;
     if ((holder->answers->is_overdue || holder->is_searching) && !is_urgent(request))
         return false;
     return clock_now() < request->ts + FRESH_AGE ||
