@@ -1,5 +1,21 @@
 #include "store/unpacker.h"
 
+enum {
+    STRETCH = 64,
+};
+
+static inline __attribute__((always_inline)) void join_planes(uint64_t *restrict numbers,
+                                                              const uint8_t *restrict planes,
+                                                              size_t count, uint64_t base,
+                                                              size_t width, size_t plane_size)
+{
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = base + planes[i];
+    for (size_t plane = 1; plane < width; plane++)
+        for (size_t i = 0; i < count; i++)
+            numbers[i] += (uint64_t)planes[plane * plane_size + i] << (plane * 8);
+}
+
 static bool unpack_planes(struct cursor *in, uint64_t *restrict numbers, size_t count)
 {
     uint64_t base = take_signed(in);
@@ -12,11 +28,11 @@ static bool unpack_planes(struct cursor *in, uint64_t *restrict numbers, size_t 
             numbers[i] = base;
         return true;
     }
-    for (size_t i = 0; i < count; i++)
-        numbers[i] = base + planes[i];
-    for (size_t plane = 1; plane < width; plane++)
-        for (size_t i = 0; i < count; i++)
-            numbers[i] += (uint64_t)planes[plane * count + i] << (plane * 8);
+    /* A fixed length lets the compiler use vectors. */
+    size_t done = 0;
+    for (; done + STRETCH <= count; done += STRETCH)
+        join_planes(numbers + done, planes + done, STRETCH, base, width, count);
+    join_planes(numbers + done, planes + done, count - done, base, width, count);
     return true;
 }
 
@@ -84,6 +100,19 @@ bool skip_zero_column(struct cursor *in, size_t count)
     return true;
 }
 
+bool skip_constant_column(struct cursor *in, uint64_t *number)
+{
+    struct cursor rest = *in;
+    uint64_t encoding = take_number(&rest);
+    uint64_t base = encoding == COLUMN_PLANES ? (uint64_t)take_signed(&rest) : 0;
+    if ((encoding != COLUMN_ZERO && (encoding != COLUMN_PLANES || take_number(&rest))) ||
+        rest.failed)
+        return false;
+    *in = rest;
+    *number = base;
+    return true;
+}
+
 uint64_t *unpack_bounded(struct unpacker *unpacker, struct cursor *in, uint64_t count,
                          uint64_t most)
 {
@@ -92,7 +121,7 @@ uint64_t *unpack_bounded(struct unpacker *unpacker, struct cursor *in, uint64_t 
     uint64_t *numbers = unpacker_allocate(unpacker, in, count, sizeof *numbers);
     if (!numbers || !unpack_column(unpacker, in, numbers, count))
         return NULL;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; most != UINT64_MAX && i < count; i++) {
         if (UNLIKELY(numbers[i] > most)) {
             cursor_fail(in);
             return NULL;

@@ -2,16 +2,17 @@
 
 #include "store/descriptor_columns.h"
 #include "store/upgrade.h"
+#include "store/values_decode.h"
 
 /* The pointers advance as events are delivered. */
 struct series_reading {
     const uint64_t *steps;
     struct receiver receiver;
     const struct event_type *type;
-    const struct value *values;
-    size_t field_count;
+    struct row_reader rows;
     const uint64_t *stacks;      /* NULL if no event has one */
     const uint64_t *file_counts; /* NULL if no event has any */
+    const uint64_t *file_places; /* among the chunk's; NULL unless each event has one file */
     const struct event_file *files;
     size_t count;
 };
@@ -66,7 +67,6 @@ static struct error *choose_receivers(struct reading *reading, bool *any_wanted)
         series[i] = (struct series_reading){
             .receiver = upgrade_receiver(known),
             .type = &known->type,
-            .field_count = known->type.field_count,
         };
         *any_wanted |= known->receiver.event != NULL;
     }
@@ -163,110 +163,6 @@ static bool unpack_order(struct reading *reading)
     return unpack_steps(reading, &in);
 }
 
-/* The values of one field: every `stride`th of an array that holds its siblings too. */
-struct slice {
-    struct value *first;
-    size_t count;
-    size_t stride;
-};
-
-#define FOR_EACH_EXISTING(value, slice)                                                            \
-    for (size_t row_ = 0; row_ < (slice).count; row_++)                                            \
-        if ((value) = &(slice).first[row_ * (slice).stride], value_exists(value))
-
-static struct value *unpack_rows(struct unpacker *unpacker, struct cursor *in,
-                                 const struct field *fields, size_t field_count, uint64_t rows);
-
-/* Gives each value its state and its number. Returns how many exist. */
-static size_t unpack_numbers(struct unpacker *unpacker, struct cursor *in,
-                             const struct field *field, struct slice slice)
-{
-    uint64_t *numbers = unpacker->numbers;
-    bool has_numbers = field->kind != KIND_STRUCT;
-    bool all_present = skip_zero_column(in, slice.count);
-    if (all_present && has_numbers) {
-        if (!unpack_column(unpacker, in, numbers, slice.count))
-            return 0;
-        for (size_t row = 0; row < slice.count; row++)
-            slice.first[row * slice.stride] = value_unsigned(numbers[row]);
-        return slice.count;
-    }
-    if (!all_present && !unpack_column(unpacker, in, numbers, slice.count))
-        return 0;
-    size_t existing = 0;
-    for (size_t row = 0; row < slice.count; row++) {
-        uint64_t state = all_present ? VALUE_PRESENT : numbers[row];
-        if (state > VALUE_OPTIMISED_OUT)
-            state = VALUE_UNKNOWN;
-        slice.first[row * slice.stride] = (struct value){.state = (uint32_t)state};
-        existing += state < VALUE_ABSENT;
-    }
-    if (has_numbers && unpack_column(unpacker, in, numbers, existing)) {
-        struct value *value;
-        FOR_EACH_EXISTING(value, slice)
-        value->u = *numbers++;
-    }
-    return existing;
-}
-
-/* Takes the values' numbers as their lengths, and returns the sum. */
-static uint64_t adopt_lengths(struct cursor *in, struct slice slice)
-{
-    uint64_t total = 0;
-    struct value *value;
-    FOR_EACH_EXISTING(value, slice)
-    {
-        if (UNLIKELY(value->u > UINT32_MAX))
-            return cursor_fail(in);
-        value->length = (uint32_t)value->u;
-        total += value->length;
-    }
-    return total;
-}
-
-static void unpack_field(struct unpacker *unpacker, struct cursor *in, const struct field *field,
-                         struct slice slice)
-{
-    size_t existing = unpack_numbers(unpacker, in, field, slice);
-    struct value *value;
-    if (in->failed)
-        return;
-    if (field->kind == KIND_STRING || field->kind == KIND_BYTES) {
-        const char *data = (const char *)cursor_take(in, adopt_lengths(in, slice)).next;
-        if (in->failed)
-            return;
-        FOR_EACH_EXISTING(value, slice)
-        {
-            value->data = data;
-            data += value->length;
-        }
-    } else if (field->kind == KIND_STRUCT || field->kind == KIND_SEQUENCE) {
-        bool is_struct = field->kind == KIND_STRUCT;
-        uint64_t rows = is_struct ? existing : adopt_lengths(in, slice);
-        const struct value *items = unpack_rows(unpacker, in, field->members, field->count, rows);
-        if (!items)
-            return;
-        FOR_EACH_EXISTING(value, slice)
-        {
-            value->length = is_struct ? field->count : value->length;
-            value->items = items;
-            items += value->length;
-        }
-    }
-}
-
-/* Row after row, as events and structs hold their values; or NULL. */
-static struct value *unpack_rows(struct unpacker *unpacker, struct cursor *in,
-                                 const struct field *fields, size_t field_count, uint64_t rows)
-{
-    if (rows > COLUMN_LENGTH_MAX)
-        cursor_fail(in);
-    struct value *values = unpacker_allocate(unpacker, in, rows * field_count, sizeof *values);
-    for (size_t i = 0; rows && i < field_count && !in->failed; i++)
-        unpack_field(unpacker, in, &fields[i], (struct slice){values + i, rows, field_count});
-    return in->failed ? NULL : values;
-}
-
 static void unpack_descriptors(struct unpacker *unpacker, struct cursor *in,
                                struct descriptor *descriptors, size_t count)
 {
@@ -316,6 +212,15 @@ static bool unpack_event_files(struct reading *reading, struct cursor *in,
     struct unpacker *unpacker = reading->unpacker;
     if (skip_zero_column(in, series->count))
         return true;
+    struct cursor rest = *in;
+    uint64_t each;
+    if (skip_constant_column(&rest, &each) && each == 1) {
+        *in = rest;
+        if (load_files(reading) && reading->file_count)
+            series->file_places =
+                unpack_bounded(unpacker, in, series->count, reading->file_count - 1);
+        return series->file_places;
+    }
     series->file_counts = unpack_bounded(unpacker, in, series->count, COLUMN_LENGTH_MAX);
     if (!series->file_counts || !load_files(reading))
         return false;
@@ -359,9 +264,7 @@ static bool unpack_series(struct reading *reading, struct cursor in, struct seri
     }
     if (!unpack_event_files(reading, &in, series))
         return false;
-    series->values = unpack_rows(reading->unpacker, &in, series->type->fields, series->field_count,
-                                 series->count);
-    return series->values;
+    return row_reader_init(&series->rows, reading->unpacker, &in, series->type, series->count);
 }
 
 static bool unpack_wanted(struct reading *reading)
@@ -394,9 +297,11 @@ static struct error *deliver(struct reading *reading)
             continue;
         struct event *event = &context->event;
         event->ts = ts;
-        event->values = series->values;
-        series->values += series->field_count;
-        if (series->file_counts) {
+        event->values = row_reader_next(&series->rows);
+        if (series->file_places) {
+            event->file_count = 1;
+            event->files = &reading->files[*series->file_places++];
+        } else if (series->file_counts) {
             event->file_count = (uint32_t)*series->file_counts++;
             event->files = series->files;
             series->files += event->file_count;

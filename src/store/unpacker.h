@@ -42,6 +42,9 @@ char *unpack_text(struct unpacker *unpacker, struct cursor *in);
 /* Takes the next column if that is empty or all zeros by its encoding, and otherwise nothing. */
 bool skip_zero_column(struct cursor *in, size_t count);
 
+/* The same for a column that has rows, and whose encoding says that they are all one number. */
+bool skip_constant_column(struct cursor *in, uint64_t *number);
+
 /* `count` must not exceed COLUMN_LENGTH_MAX. */
 bool unpack_column(struct unpacker *unpacker, struct cursor *in, uint64_t *numbers, size_t count);
 
