@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from app_support import STATIC
+from export_support import RUNNABLE, UNINTERRUPTIBLE, planted_fixture  # noqa: F401
 from harness import BUILD, WEFT, events, info, named, wait_until, weft
 from why_answers import functions, own_cause, why
 
@@ -183,3 +184,21 @@ def test_mistakes_and_a_cut_trace(plant, trace):
     weft("why", "--tid", 1, "--span", "request", trace, status=2)
     trace.write_bytes(trace.read_bytes()[:-10])
     assert why(trace, status=3)["cause"]["state"] == "timer"
+
+
+def test_time_that_is_spread_over_many_files_is_one_cause(planted):
+    planted.attach(1)
+    planted.annotate(1, 1, "app:scan:begin", "begin")
+    now = 1
+    for number in range(3000):
+        path, time = ("/big", 20_000_000) if number == 700 else (f"/small/{number}", 100_000)
+        planted.add(now + 1, 1, "syscall_entry_openat", filename=path)
+        planted.switch(now + 2, 1, UNINTERRUPTIBLE, 0)
+        planted.wake(now + 2 + time, 0, 1)
+        planted.switch(now := now + 2 + time, 0, RUNNABLE, 1)
+        planted.add(now := now + 1, 1, "syscall_exit_openat", ret=3)
+    planted.annotate(now, 1, "app:scan", "end", dur=now - 1)
+    first, second = why(planted.write())["shares"][:2]
+    assert "openat(many files)" in first["text"] and "file" not in first
+    assert first["dur"] >= (2999 - 64) * 100_000
+    assert (second["file"], second["dur"]) == ("/big", 20_000_000)

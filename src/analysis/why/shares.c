@@ -7,12 +7,17 @@
 
 enum {
     SHORT_IS_ONE_IN = 20, /* of the span */
+    MINOR_IS_ONE_IN = 1000,
+    SHARES_BEFORE_MINOR = 64,
 };
+
+static const char many_files[] = "many files";
 
 struct share_sum {
     struct path_share shown;
     struct path_step step; /* of the longest segment, as are the hops */
     ARRAY(struct path_step) hops;
+    struct timeline_call call; /* what that step points to, in a share of many files */
     uint64_t longest;
     bool is_own_thread;           /* the span's */
     struct weight_tally *threads; /* its own, or for short processes all of that name */
@@ -131,8 +136,8 @@ static uint64_t key_of(const struct path_walk *walk, const struct path_step *ste
         is_anywhere || is_summed_up ? 0 : stack_place(step_stack(step)),
         is_summed_up && !is_anywhere ? stack_functions(step_stack(step)) : 0,
         step->state == PATH_OUTSIDE && !is_summed_up ? (uintptr_t)step->waker : 0,
-        call ? (uintptr_t)call->name : 0,
-        call ? (uintptr_t)file ^ futex_of(step) : 0,
+        call && !is_anywhere ? (uintptr_t)call->name : 0,
+        call && !is_anywhere ? (uintptr_t)file ^ futex_of(step) : 0,
         first && !is_anywhere ? (uintptr_t)first->name : 0,
         walk->depth && walk->hops[0].parked && !is_anywhere ? stack_place(step_stack(walk->hops))
                                                             : 0,
@@ -153,6 +158,10 @@ static void adopt_step(struct path_walk *walk, struct share_sum *share,
     share->shown.state = segment->state;
     share->shown.stack = segment->stack;
     share->step = *step;
+    if (step->call && step->call->awaited.name == many_files) {
+        share->call = *step->call;
+        share->step.call = &share->call;
+    }
     share->is_own_thread = step->thread == walk->thread;
     share->hops.count = 0;
     for (size_t i = 0; i < walk->depth; i++)
@@ -199,9 +208,36 @@ static void add_details(struct path_walk *walk, struct share_sum *share,
     walk->has_no_memory |= !tally_add(share->threads, (uintptr_t)step->thread, step->thread, 1);
 }
 
+/*
+ * A program that reads ten thousand files would have as many shares, and none would be its cause.
+ * So once there are many shares, a file gets its own only when its time has added up to something.
+ */
+static bool is_on_minor_file(struct path_walk *walk, const struct path_step *step, uint64_t time)
+{
+    enum descriptor_kind kind = step_descriptor(step)->kind;
+    if (walk->shares.count < SHARES_BEFORE_MINOR || !step_file(step) ||
+        (kind != DESCRIPTOR_FILE && kind != DESCRIPTOR_UNKNOWN))
+        return false;
+    uint64_t key = key_of(walk, step);
+    if (map_get(&walk->shares, key))
+        return false;
+    uint64_t *sum = map_get_or_allocate(&walk->minor_files, key, sizeof *sum);
+    walk->has_no_memory |= !sum;
+    return sum && (walk->is_of_typical || (*sum += time) < walk->span->dur / MINOR_IS_ONE_IN);
+}
+
 void shares_add(struct path_walk *walk, const struct path_step *step, uint64_t from, uint64_t to)
 {
     struct critical_path *path = walk->path;
+    struct timeline_call general_call;
+    struct path_step general_step;
+    if (from < to && is_on_minor_file(walk, step, to - from)) {
+        general_call = *step->call;
+        general_call.file = general_call.awaited.name = many_files;
+        general_step = *step;
+        general_step.call = &general_call;
+        step = &general_step;
+    }
     struct share_sum *share = from < to ? find_share(walk, step) : NULL;
     if (!share)
         return;
@@ -349,7 +385,7 @@ static void finish_share(struct path_walk *walk, struct share_sum *share, size_t
         shown->threads > 1 ? name_of_task(step->thread->task)->program : name_of_step(step)->text;
     shown->instead = step->state;
     shown->call = step->call ? step->call->name : NULL;
-    shown->file = step_file(step);
+    shown->file = step_file(step) == many_files ? NULL : step_file(step);
     shown->cgroup = step->cgroup;
     shown->lock =
         describe_lock(walk, last_hop(hops, MIN(story.depth, (size_t)1), HOP_WAIT) ?: step);
@@ -439,5 +475,6 @@ void shares_deinit(struct path_walk *walk)
     }
     map_deinit(&walk->shares);
     map_deinit(&walk->short_processes);
+    map_deinit_and_free(&walk->minor_files);
     buffer_deinit(&walk->text);
 }

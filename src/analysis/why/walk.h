@@ -69,7 +69,7 @@ struct path_walk {
     uint64_t doubtful[DOUBT_COUNT];
     bool sums_threads;  /* of one name, since the work moves among them */
     bool is_of_typical; /* the span is only there for comparison */
-    struct map shares, short_processes;
+    struct map shares, short_processes, minor_files;
     struct buffer text;
     bool has_no_memory;
 };
