@@ -108,6 +108,22 @@ static void study(void *context, struct replay_type *type)
     }
 }
 
+bool triggers_need(const struct triggers *triggers, const struct event_type *type)
+{
+    struct replay_type studied = {.type = type, .meaning = meaning_of(type)};
+    enum event_role role = studied.meaning.role;
+    /* Only the kinds that come in floods are worth leaving out. */
+    bool is_needed = !role_is_call(role) && !role_is_of_scheduler(role) && role != ROLE_REQUEST &&
+                     role != ROLE_SAMPLE;
+    for (size_t i = 0; i < triggers->list.count && !is_needed; i++) {
+        const struct trigger *trigger = &triggers->list.items[i];
+        is_needed = wants(trigger, &studied) ||
+                    (role == ROLE_REQUEST && trigger->may_name_request) ||
+                    (role == ROLE_CALL_ENTRY && wants_exit(trigger, studied.meaning.name.data));
+    }
+    return is_needed;
+}
+
 static void test_step(struct triggers *triggers)
 {
     uint64_t set = *(const uint64_t *)triggers->replay.step.type->data;

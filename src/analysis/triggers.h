@@ -26,8 +26,11 @@ struct triggers {
 struct error *triggers_init(struct triggers *triggers, const char *const *texts, size_t count);
 void triggers_deinit(struct triggers *triggers);
 
-/* Why the event calls for a snapshot, or NULL. It must be given every event. */
+/* Why the event calls for a snapshot, or NULL. It must be given every event that it needs. */
 const char *triggers_test(struct triggers *triggers, const struct event *event, bool *is_crash);
+
+/* Whether the events of this type bear on triggers_test. Any thread may ask, at any time. */
+bool triggers_need(const struct triggers *triggers, const struct event_type *type);
 
 /* An error if a filter names a field that none of its events so far has. */
 struct error *triggers_check(struct triggers *triggers);

@@ -139,6 +139,11 @@ static const char *next_unmatched_trigger(void *triggers, size_t *position)
     return triggers_next_unmatched(triggers, position);
 }
 
+static bool triggers_need_type(void *triggers, const struct event_type *type)
+{
+    return triggers_need(triggers, type);
+}
+
 static int run(int argc, char **argv)
 {
     CLEANUP(recording_free_settings) struct settings settings = {0};
@@ -150,7 +155,8 @@ static int run(int argc, char **argv)
         .settings = &settings,
         .listener = {&line, show_warning, can_redraw ? show_progress : NULL},
         .path = "trace.weft",
-        .triggers = {&triggers, test_triggers, check_triggers, next_unmatched_trigger},
+        .triggers = {&triggers, test_triggers, check_triggers, next_unmatched_trigger,
+                     triggers_need_type},
     };
     struct error *error = parse_options(argc, argv, &settings, &options.path);
     if (!error)

@@ -12,6 +12,8 @@
 #define SPARE_LEAST (4 * MEBIBYTE)
 /* About the sum of the bounds that are given to memory_fit. */
 #define CACHES_USUAL (256 * MEBIBYTE)
+/* An unwinder's tables, a chunk being encoded, the events on their way, and a shard's state. */
+#define THREAD_PAIR_NEED (64 * MEBIBYTE)
 /* Enough to end the recording with a whole trace. */
 #define ROOM_LEAST (8 * MEBIBYTE)
 /* How fast a program can fill memory. */
@@ -62,6 +64,13 @@ void memory_plan_deinit(struct memory_plan *plan)
 bool memory_plan_is_tight(const struct memory_plan *plan)
 {
     return plan->spare / 2 < CACHES_USUAL;
+}
+
+unsigned memory_plan_thread_pairs(const struct memory_plan *plan)
+{
+    return memory_plan_is_tight(plan)
+               ? 0
+               : (unsigned)((plan->spare / 2 - CACHES_USUAL) / THREAD_PAIR_NEED);
 }
 
 struct error *memory_plan_check(struct memory_plan *plan, uint64_t now)

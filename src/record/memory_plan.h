@@ -14,7 +14,8 @@
 struct memory_plan {
     struct memory_limits limits;
     struct memory_room room; /* at the start */
-    uint64_t spare; /* beyond what any recording needs: half is for rings, and half for caches */
+    uint64_t
+        spare; /* beyond what any recording needs: half for rings, half for caches and threads */
     uint64_t next_check;
 };
 
@@ -24,6 +25,9 @@ void memory_plan_deinit(struct memory_plan *plan);
 
 /* Whether rings and caches have to be smaller than usual. */
 bool memory_plan_is_tight(const struct memory_plan *plan);
+
+/* How many decoding threads, each with an encoding one, fit beside the rings and the caches. */
+unsigned memory_plan_thread_pairs(const struct memory_plan *plan);
 
 /* "only 98.5 MiB of memory is left in the cgroup PATH" */
 struct memory_words {

@@ -21,6 +21,6 @@ library_sources += files(
 )
 library_sources += custom_target(input: 'namespace.bpf.c', kwargs: bpf_skeleton)
 
-foreach folder : ['protocols', 'sources', 'flight', 'ptrace']
+foreach folder : ['protocols', 'sources', 'flight', 'ptrace', 'spread']
   subdir(folder)
 endforeach

@@ -223,6 +223,7 @@ static struct error *start(struct recorder *recorder)
         memory_offer_self();
     read_symbols_ahead(recorder);
     TRY(create_writer(recorder));
+    TRY(spread_init(session, spread_usable_cpus()));
     TRY(targets_mark(&recorder->targets, session));
     for (size_t i = 0; i < session->sources.count; i++) {
         const struct active_source *source = &session->sources.items[i];
@@ -369,8 +370,7 @@ static unsigned drain(struct recorder *recorder, uint64_t now, uint64_t horizon)
 {
     struct session *session = &recorder->session;
     SESSION_CALL_SOURCES(session, poll, now);
-    unsigned pressure = merge_round(&session->merge, horizon);
-    session->latest = MAX(session->latest, horizon);
+    unsigned pressure = spread_drain(session, now, horizon);
     end_vanished_processes(recorder);
     return pressure;
 }
@@ -409,7 +409,7 @@ static void flush(struct recorder *recorder, uint64_t now)
         count_skipped_programs(session);
         recorder->next_skip_count = now + FLUSH_PERIOD;
     }
-    writer_flush(session->writer, session->latest);
+    spread_flush(session);
     recorder->flushed_at = now;
     recorder->task_events_flushed = session->task_events;
     update_progress(recorder, now);
@@ -478,6 +478,7 @@ static struct error *finish(struct recorder *recorder)
     struct session *session = &recorder->session;
     SESSION_CALL_SOURCES(session, stopping);
     catch_up(recorder);
+    spread_end(session);
     /* Detaching takes several grace periods. To stop reading ends all programs at one instant. */
     count_skipped_programs(session);
     for (size_t i = 0; session->kernel && i < session->kernel->reader_count; i++)

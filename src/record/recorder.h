@@ -18,7 +18,7 @@ struct recorder_progress {
     uint64_t uncounted_losses;
 };
 
-/* Called on the thread that drains the rings, so they must not block for long. */
+/* Called one at a time, on threads that drain the rings, so they must not block for long. */
 struct recorder_listener {
     void *context;
     void (*warn)(void *context, const char *message);
@@ -31,6 +31,7 @@ struct recorder_triggers {
     const char *(*test)(void *context, const struct event *event, bool *is_crash);
     struct error *(*check)(void *context);
     const char *(*next_unmatched)(void *context, size_t *position);
+    bool (*needs)(void *context, const struct event_type *type);
 };
 
 struct recorder_options {

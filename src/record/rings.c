@@ -9,31 +9,19 @@ uint64_t ring_lane_size(uint64_t size, unsigned lane)
     return MAX(share, 2 * (uint64_t)RING_BLOCK_SIZE);
 }
 
-static const struct piece_header *piece_at(const struct ring_reader *reader, uint64_t position)
-{
-    return (const void *)(reader->record.ring_data + (position & reader->record.ring_mask));
-}
-
-/* The first position from this one on that holds a piece, or the head. */
-static uint64_t skip_unused(const struct ring_reader *reader, uint64_t position)
-{
-    if (position < reader->head && !piece_at(reader, position)->size)
-        return (position | (RING_BLOCK_SIZE - 1)) + 1;
-    return position;
-}
-
-/* The next record. A gap that no writer has closed yet comes after all that is in the ring. */
 static const struct record_header *peek(const struct ring_reader *reader)
 {
     if (LIKELY(reader->position < reader->head))
-        return (const void *)piece_at(reader, reader->position);
-    return reader->open_gap.gaps > reader->gaps ? &reader->open_gap.header : NULL;
+        return (const void *)ring_piece_at(reader, reader->position);
+    return ring_has_open_gap(reader) ? &reader->open_gap.header : NULL;
 }
 
-static void release(struct ring_reader *reader)
+uint64_t ring_release(struct ring_reader *reader)
 {
+    uint64_t bytes = reader->position - reader->released;
     reader->released = reader->position;
     __atomic_store_n(&reader->ring->tail, reader->position, __ATOMIC_RELEASE);
+    return bytes;
 }
 
 static uint64_t refresh(struct stream *stream, unsigned *pressure)
@@ -49,16 +37,16 @@ static uint64_t refresh(struct stream *stream, unsigned *pressure)
     if (gap->gaps > reader->gaps)
         gap->until = clock_now();
 
-    reader->position = skip_unused(reader, reader->position);
+    reader->position = ring_skip_unused(reader, reader->position);
     if (reader->position != reader->released)
-        release(reader);
+        ring_release(reader);
     *pressure = MAX(*pressure, (unsigned)((reader->head - reader->position) * 100 / reader->size));
     const struct record_header *next = peek(reader);
     return next ? next->ts : TIME_NEVER;
 }
 
 /* Both a writer's mark and the reader may report the same losses; the totals tell what is new. */
-static void report_gap(struct ring_reader *reader, const struct gap_record *gap)
+void ring_report_gap(struct ring_reader *reader, const struct gap_record *gap)
 {
     if (gap->gaps <= reader->gaps)
         return;
@@ -69,39 +57,25 @@ static void report_gap(struct ring_reader *reader, const struct gap_record *gap)
                           count);
 }
 
-/* Finds the record's pieces and moves past them. */
-static void take_record(struct ring_reader *reader, const struct record_header *header)
-{
-    struct kernel_record *record = &reader->record;
-    uint64_t position = skip_unused(reader, reader->position + ALIGN_UP(header->piece.size, 8U));
-    record->header = header;
-    record->pieces_start = position;
-    record->has_stack = false;
-    while (position < reader->head && piece_at(reader, position)->part != PART_HEAD) {
-        const struct piece_header *piece = piece_at(reader, position);
-        record->has_stack |= piece->part == PART_STACK;
-        position = skip_unused(reader, position + ALIGN_UP(piece->size, 8U));
-    }
-    record->pieces_end = reader->position = position;
-}
-
 static uint64_t deliver(struct stream *stream, uint64_t until)
 {
     struct ring_reader *reader = CONTAINER_OF(stream, struct ring_reader, stream);
     const struct ring_consumer *consumer = reader->consumer;
     const struct record_header *header;
     while ((header = peek(reader)) && header->ts <= until) {
-        __builtin_prefetch((const char *)header + 512);
         unsigned kind = header->piece.kind;
-        if (LIKELY(header != &reader->open_gap.header))
-            take_record(reader, header);
+        if (LIKELY(header != &reader->open_gap.header)) {
+            ring_read_record(reader, reader->position, &reader->record);
+            reader->position = reader->record.pieces_end;
+            reader->records++;
+        }
         if (UNLIKELY(kind == RECORD_GAP))
-            report_gap(reader, (const void *)header);
+            ring_report_gap(reader, (const void *)header);
         else if (LIKELY(consumer->handlers[kind].handle))
             consumer->handlers[kind].handle(consumer->handlers[kind].state, &reader->record);
         /* In batches, because every writer reads the tail's cache line. */
         if (UNLIKELY(reader->position - reader->released > reader->size / 32))
-            release(reader);
+            ring_release(reader);
     }
     return header ? header->ts : TIME_NEVER;
 }

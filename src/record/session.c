@@ -7,6 +7,10 @@
 
 #include "model/own_types.h"
 #include "record/kernel.h"
+#include "record/spread/round.h"
+
+/* For failures and warnings, which any thread that decodes may have. */
+static pthread_mutex_t telling = PTHREAD_MUTEX_INITIALIZER;
 
 const struct settings *session_settings(const struct session *session)
 {
@@ -42,6 +46,25 @@ void session_on_record(struct session *session, unsigned kind, kernel_handler *h
 {
     consumer_of(session)->handlers[kind].handle = handler;
     consumer_of(session)->handlers[kind].state = state;
+}
+
+void session_spread_by_ring(struct session *session, unsigned kind, bool is_allowed)
+{
+    consumer_of(session)->handlers[kind].is_by_ring = is_allowed;
+}
+
+void session_spread_by_shard(struct session *session, unsigned kind, kernel_sorter *sort)
+{
+    consumer_of(session)->handlers[kind].sort = sort;
+}
+
+void session_tell_shards(struct session *session, shard_listener *listener, void *state,
+                         const void *message, size_t size)
+{
+    if (session->round)
+        return round_tell_shards(session->round, listener, state, message, size);
+    for (unsigned shard = 0, count = session_shard_count(session); shard < count; shard++)
+        listener(state, shard, message);
 }
 
 int32_t session_command_pid(const struct session *session)
@@ -94,25 +117,36 @@ bool session_wants_stack(struct session *session, const char *event_name)
     return wanted;
 }
 
-static void add_event(struct session *session, const struct event *event)
+unsigned session_cpu_count(const struct session *session)
 {
-    if (LIKELY(event->ts >= session->latest)) {
-        session->latest = event->ts;
-        writer_add(session->writer, event);
-        return;
-    }
-    struct event late = *event;
-    late.ts = session->latest;
-    writer_add(session->writer, &late);
+    return (unsigned)(session->kernel->reader_count / RING_LANES);
+}
+
+uint64_t session_latest(const struct session *session)
+{
+    return session->latest;
+}
+
+static inline void add_event(struct session *session, const struct event *event)
+{
+    writer_add(session->writer, event);
+    if (UNLIKELY(session->observer.see))
+        session->observer.see(session->observer.context, event);
 }
 
 void session_emit(struct session *session, const struct event *event)
 {
+    if (UNLIKELY(session->round))
+        return round_emit(session->round, event);
     session->events++;
     session->task_events += event->task != NULL;
-    add_event(session, event);
-    if (UNLIKELY(session->observer.see))
-        session->observer.see(session->observer.context, event);
+    if (LIKELY(event->ts >= session->latest)) {
+        session->latest = event->ts;
+        return add_event(session, event);
+    }
+    struct event late = *event;
+    late.ts = session->latest;
+    add_event(session, &late);
 }
 
 static void emit_lost(struct session *session, struct event event, enum loss_scope scope,
@@ -138,7 +172,7 @@ void session_emit_lost(struct session *session, uint64_t ts, int32_t cpu, const 
 void session_emit_lost_between(struct session *session, uint64_t from, uint64_t until,
                                enum loss_scope scope, uint64_t count, const char *reason)
 {
-    from = MAX(from, session->latest);
+    from = round_is_decoding() ? from : MAX(from, session->latest);
     emit_lost(session, (struct event){.ts = from, .cpu = CPU_UNKNOWN}, scope, count, reason,
               value_unsigned(MAX(from, until) - from));
 }
@@ -160,10 +194,12 @@ void session_emit_uncounted(struct session *session, uint64_t ts, const struct t
 
 void session_fail(struct session *session, struct error *error)
 {
+    pthread_mutex_lock(&telling);
     if (session->failure)
         error_destroy(error);
     else
         session->failure = error;
+    pthread_mutex_unlock(&telling);
 }
 
 void session_warn(struct session *session, const char *format, ...)
@@ -173,7 +209,12 @@ void session_warn(struct session *session, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    bool is_among_others = round_is_decoding();
+    if (is_among_others)
+        pthread_mutex_lock(&telling);
     session->listener.warn(session->listener.context, text);
+    if (is_among_others)
+        pthread_mutex_unlock(&telling);
 }
 
 static struct attribute copy_pair(struct session *session, const char *key, const char *value)
@@ -198,6 +239,8 @@ struct error *session_set_environment(struct session *session, const char *name,
 
 const struct task *session_task(struct session *session, int32_t pid, int32_t tid)
 {
+    if (UNLIKELY(session->round) && round_is_decoding())
+        return round_task(pid, tid);
     return &task_table_find(&session->tasks, pid, tid)->task;
 }
 
@@ -245,6 +288,8 @@ void session_set_stack_service(struct session *session, const struct stack_servi
 
 const struct stack_service *session_stack_service(const struct session *session)
 {
+    if (round_is_decoding())
+        return round_stack_service();
     return session->stacks.from_record ? &session->stacks : NULL;
 }
 

@@ -6,8 +6,10 @@
 #include "record/merge.h"
 #include "record/ptrace/rootless.h"
 #include "record/recorder.h"
+#include "record/sources/common/spreading.h"
 #include "record/sources/common/tasks.h"
 #include "record/sources/source.h"
+#include "record/spread/spread.h"
 #include "record/targets.h"
 #include "store/writer.h"
 
@@ -23,20 +25,23 @@ struct stack_request {
     bool matched;
 };
 
-/* Sees every event, just after it is added to the trace. */
+/* Sees events in the trace's order, on the recorder's thread, before they reach the file. */
 struct event_observer {
     void (*see)(void *context, const struct event *event); /* or NULL */
+    /* It may be spared the events of other types. Asked on any thread. */
+    bool (*needs)(void *context, const struct event_type *type);
     void *context;
 };
 
 struct session {
     struct writer *writer;
+    struct round *round; /* takes the events while the work is spread; otherwise NULL */
     struct event_observer observer;
     uint64_t latest; /* no event may be added before this time */
     uint64_t events;
     uint64_t task_events; /* those of the events that have a thread */
-    uint64_t lost;
-    uint64_t uncounted_losses;
+    _Atomic uint64_t lost;
+    _Atomic uint64_t uncounted_losses;
     bool has_gaps; /* a kernel record was dropped, whether or not it was an event */
     struct task_table tasks;
 
@@ -49,7 +54,8 @@ struct session {
     struct kernel *kernel; /* NULL without the privilege */
     struct rootless rootless;
     ARRAY(struct active_source) sources;
-    struct merge merge;
+    struct merge merge; /* the kernel's rings come first in it */
+    struct spread spread;
     struct stack_service stacks;
     ARRAY(struct stack_request) stack_requests;
     ARRAY(struct attribute) attributes;

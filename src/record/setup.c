@@ -177,6 +177,7 @@ void session_deinit(struct session *session)
 {
     if (session->kernel)
         kernel_detach(session->kernel);
+    spread_end(session);
     if (session->writer)
         writer_destroy(TAKE(session->writer));
     while (session->sources.count) {

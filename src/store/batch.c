@@ -150,6 +150,8 @@ static bool add_context(struct batch *batch, struct series *series, uint32_t tas
     }
     series->has_several_tasks |= task != series->first_task;
     batch->weight += CONTEXT_WEIGHT;
+    if (batch->contexts.count == 1 << (ROUTE_CACHE_BITS_LEAST - 1))
+        batch->extra_route_bits = ROUTE_CACHE_BITS_MOST - ROUTE_CACHE_BITS_LEAST;
     return ARRAY_PUSH(&batch->contexts, (struct context){series, task, cpu});
 }
 
@@ -200,7 +202,8 @@ static inline struct route *route_event(struct batch *batch, const struct event 
     const struct task *task = event->task;
     uint64_t hash = (uintptr_t)event->type + ((uint64_t)(uint32_t)event->cpu << 40) +
                     (task ? (uint64_t)(uint32_t)task->tid << 20 : 0);
-    struct route *route = &batch->routes[(hash * 0x9e3779b97f4a7c15ULL) >> (64 - ROUTE_CACHE_BITS)];
+    unsigned bits = ROUTE_CACHE_BITS_LEAST + batch->extra_route_bits;
+    struct route *route = &batch->routes[(hash * 0x9e3779b97f4a7c15ULL) >> (64 - bits)];
     bool same_task =
         task ? route->has_task && memcmp(&route->task, task, sizeof *task) == 0 : !route->has_task;
     if (UNLIKELY(route->type != event->type || route->cpu != event->cpu || !same_task))
@@ -226,7 +229,8 @@ static inline void add_values(struct batch *batch, struct column *columns,
 
 static size_t room_left(const struct batch *batch)
 {
-    return WEIGHT_MAX - MIN(batch->weight, (size_t)WEIGHT_MAX);
+    size_t most = WEIGHT_MAX + batch->extra_weight;
+    return most - MIN(batch->weight, most);
 }
 
 /* Both return how much of the value they kept. */
@@ -279,7 +283,7 @@ static bool is_file(const struct batch *batch, uint32_t number, const struct fil
 }
 
 /* The file's number in the batch. A descriptor mostly stands for what it did the last time. */
-static uint32_t find_file(struct batch *batch, const struct event_file *file)
+static uint32_t find_file(struct batch *batch, const struct event_file *file, int32_t pid)
 {
     struct file_facts facts;
     facts.fd = file->fd;
@@ -287,7 +291,8 @@ static uint32_t find_file(struct batch *batch, const struct event_file *file)
         facts.descriptor = *file->descriptor;
     else
         upgrade_descriptor(file->name, file->length, &facts.descriptor);
-    uint32_t *recent = &batch->recent_files[(uint32_t)file->fd % COUNT_OF(batch->recent_files)];
+    uint32_t slot = (uint32_t)file->fd + ((uint32_t)pid * 0x9e3779b1U >> 16);
+    uint32_t *recent = &batch->recent_files[slot % COUNT_OF(batch->recent_files)];
     if (*recent && is_file(batch, *recent, &facts, file))
         return *recent;
     struct buffer *key = &batch->file_key;
@@ -306,8 +311,9 @@ static uint32_t find_file(struct batch *batch, const struct event_file *file)
 static void add_files(struct batch *batch, struct series *series, const struct event *event)
 {
     size_t count = 0;
+    int32_t pid = event->task ? event->task->pid : 0;
     for (; count < event->file_count && event->files[count].length < room_left(batch); count++) {
-        push(batch, &series->files, find_file(batch, &event->files[count]) - 1);
+        push(batch, &series->files, find_file(batch, &event->files[count], pid) - 1);
         batch->weight += VALUE_WEIGHT;
     }
     push(batch, &series->file_counts, (uint64_t)series->steps.count << SPARSE_SHIFT | count);
@@ -343,7 +349,8 @@ bool batch_add(struct batch *batch, const struct event *event, uint64_t ts)
     batch->span.last = ts;
     batch->order[batch->span.count++] = (uint16_t)route->context;
     add_values(batch, series->columns, event->values, series->column_count);
-    return batch->span.count < BATCH_EVENTS && batch->weight < BATCH_WEIGHT && !batch->error;
+    return batch->span.count < BATCH_EVENTS && batch->weight < BATCH_WEIGHT + batch->extra_weight &&
+           !batch->error;
 }
 
 static void release_series(struct batch *batch)
@@ -372,7 +379,9 @@ void batch_reset(struct batch *batch)
     batch->span = (struct span){0};
     batch->weight = batch->stacks_weight = batch->landmarks.count = 0;
     batch->series.count = batch->contexts.count = batch->context_by_key.count = 0;
-    memset(batch->routes, 0, sizeof batch->routes);
+    memset(batch->routes, 0,
+           sizeof *batch->routes << (ROUTE_CACHE_BITS_LEAST + batch->extra_route_bits));
+    batch->extra_route_bits = 0;
     memset(batch->recent_files, 0, sizeof batch->recent_files);
     interner_clear(&batch->route_keys);
     interner_clear(&batch->tasks);

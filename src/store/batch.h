@@ -9,8 +9,10 @@
 enum {
     BATCH_EVENTS = 1 << 15,
     BATCH_WEIGHT = 3 << 19,
-    ROUTE_CACHE_BITS = 8,
-    RECENT_FILES = 1024,
+    /* The cache of routes grows with the contexts, so that a small batch touches little of it. */
+    ROUTE_CACHE_BITS_LEAST = 8,
+    ROUTE_CACHE_BITS_MOST = 12,
+    RECENT_FILES = 4096,
 };
 
 typedef ARRAY(uint64_t) number_array;
@@ -81,9 +83,10 @@ struct landmark {
 /* Zero is an empty batch. */
 struct batch {
     struct span span;
-    size_t weight; /* about the bytes in use */
+    size_t weight;       /* about the bytes in use */
+    size_t extra_weight; /* that it may have beyond BATCH_WEIGHT; up to as much again */
     struct error *error;
-    struct route routes[1 << ROUTE_CACHE_BITS];
+    unsigned extra_route_bits;
     uint16_t order[BATCH_EVENTS]; /* each event's context */
     struct map series_by_type;
     size_t series_footprint;
@@ -93,11 +96,12 @@ struct batch {
     ARRAY(uint32_t) context_by_key;
     struct interner tasks;
     struct interner files;               /* a struct file_facts and then the name */
-    uint32_t recent_files[RECENT_FILES]; /* by descriptor */
+    uint32_t recent_files[RECENT_FILES]; /* by process and descriptor */
     struct buffer file_key;
     struct chunk_stacks stacks;
     size_t stacks_weight;
     ARRAY(struct landmark) landmarks;
+    struct route routes[1 << ROUTE_CACHE_BITS_MOST];
 };
 
 /*

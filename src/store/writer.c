@@ -20,6 +20,8 @@ enum {
     TYPE_LIST_SIZE_MAX = 4 << 20,
 };
 
+_Static_assert(WRITER_CHUNK_EVENTS == BATCH_EVENTS, "a part's batch is a chunk");
+
 struct parcel {
     struct parcel *next;
     size_t footprint;
@@ -38,6 +40,20 @@ struct stage {
     pthread_cond_t has_room;
 };
 
+/* What a thread needs to pack batches. */
+struct packing_bench {
+    struct packer packer;
+    struct buffer sections;
+};
+
+struct writer_part {
+    struct writer *writer;
+    struct packing_bench bench;
+    struct parcel *parcels;
+    struct parcel **parcels_end;
+    struct batch batch;
+};
+
 struct writer {
     /* The caller's. */
     struct batch *filling; /* NULL once nothing more is accepted */
@@ -53,13 +69,12 @@ struct writer {
     struct parcel *queue;
     struct parcel **queue_end;
     size_t queue_size;
+    struct interner types;
 
     _Atomic(struct error *) error; /* set once */
 
     /* The packing thread's. */
-    struct packer packer;
-    struct buffer sections;
-    struct interner types;
+    struct packing_bench bench;
 
     /* The writing thread's, while that runs. */
     struct frame_namer namer;
@@ -85,16 +100,18 @@ static bool lists_all_types(const struct writer *writer)
 }
 
 /* NULL without memory. */
-static struct parcel *pack(struct writer *writer, struct batch *batch)
+static struct parcel *pack(struct writer *writer, struct packing_bench *bench, struct batch *batch)
 {
+    pthread_mutex_lock(&writer->lock);
     for (size_t i = 0; i < batch->series.count && lists_all_types(writer); i++) {
         const struct buffer *description = &batch->series.items[i]->description;
         intern(&writer->types, description->data, description->size);
     }
-    struct buffer *sections = &writer->sections;
+    pthread_mutex_unlock(&writer->lock);
+    struct buffer *sections = &bench->sections;
     sections->size = 0;
     if (batch->span.count)
-        batch_pack(batch, &writer->packer, sections);
+        batch_pack(batch, &bench->packer, sections);
     struct parcel *parcel = sections->failed ? NULL : malloc(sizeof *parcel + sections->size);
     if (!parcel)
         return NULL;
@@ -132,7 +149,7 @@ static void *run_packing(void *argument)
         }
         struct batch *batch = &writer->batches[writer->packed % BATCH_COUNT];
         pthread_mutex_unlock(&writer->lock);
-        struct parcel *parcel = pack(writer, batch);
+        struct parcel *parcel = pack(writer, &writer->bench, batch);
         if (!parcel)
             fail(writer, error_no_memory());
         batch_reset(batch);
@@ -188,7 +205,7 @@ static void *run_writing(void *argument)
         free(parcel);
         pthread_mutex_lock(&writer->lock);
         writer->queue_size -= footprint;
-        pthread_cond_signal(&writer->writing.has_room);
+        pthread_cond_broadcast(&writer->writing.has_room);
     }
     pthread_mutex_unlock(&writer->lock);
     return NULL;
@@ -286,6 +303,70 @@ void writer_add(struct writer *writer, const struct event *event)
         writer_flush(writer, writer->last);
 }
 
+struct writer_part *writer_part_create(struct writer *writer)
+{
+    struct writer_part *part = calloc(1, sizeof *part);
+    if (!part)
+        return NULL;
+    part->writer = writer;
+    part->parcels_end = &part->parcels;
+    /* The caller sizes its chunks by their events, and a tiny second one would be wasteful. */
+    part->batch.extra_weight = BATCH_WEIGHT;
+    return part;
+}
+
+void writer_part_destroy(struct writer_part *part)
+{
+    if (!part)
+        return;
+    batch_deinit(&part->batch);
+    packer_deinit(&part->bench.packer);
+    buffer_deinit(&part->bench.sections);
+    free(part);
+}
+
+static void pack_part(struct writer_part *part, uint64_t watermark)
+{
+    struct batch *batch = &part->batch;
+    fail(part->writer, TAKE(batch->error));
+    batch->span.watermark = MAX(watermark, batch->span.last);
+    if (batch->span.count && !part->writer->error) {
+        struct parcel *parcel = *part->parcels_end = pack(part->writer, &part->bench, batch);
+        if (parcel)
+            part->parcels_end = &parcel->next;
+        else
+            fail(part->writer, error_no_memory());
+    }
+    batch_reset(batch);
+}
+
+void writer_part_add(struct writer_part *part, const struct event *event)
+{
+    if (UNLIKELY(!batch_add(&part->batch, event, event->ts)))
+        pack_part(part, 0);
+}
+
+struct parcel *writer_part_take(struct writer_part *part, uint64_t watermark)
+{
+    pack_part(part, watermark);
+    part->parcels_end = &part->parcels;
+    return TAKE(part->parcels);
+}
+
+void writer_append(struct writer *writer, struct parcel *parcels)
+{
+    writer_flush(writer, writer->last);
+    pthread_mutex_lock(&writer->lock);
+    while (writer->packed < writer->filled)
+        pthread_cond_wait(&writer->packing.has_room, &writer->lock);
+    for (struct parcel *parcel; (parcel = parcels);) {
+        parcels = TAKE(parcel->next);
+        writer->last = parcel->span.last;
+        enqueue(writer, parcel);
+    }
+    pthread_mutex_unlock(&writer->lock);
+}
+
 struct error *writer_check(struct writer *writer)
 {
     const struct error *error = writer->error;
@@ -328,9 +409,9 @@ void writer_destroy(struct writer *writer)
     drain(writer);
     for (size_t i = 0; i < BATCH_COUNT; i++)
         batch_deinit(&writer->batches[i]);
-    packer_deinit(&writer->packer);
+    packer_deinit(&writer->bench.packer);
     packer_deinit(&writer->stack_packer);
-    buffer_deinit(&writer->sections);
+    buffer_deinit(&writer->bench.sections);
     buffer_deinit(&writer->payload);
     interner_deinit(&writer->types);
     sink_deinit(&writer->sink);

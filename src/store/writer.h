@@ -59,6 +59,27 @@ void writer_flush(struct writer *writer, uint64_t watermark);
  */
 void writer_post(struct writer *writer, uint64_t watermark, struct writer_task *task);
 
+/*
+ * For more events than one thread can encode. Each of several threads has a part, which encodes and
+ * compresses as it goes. The writer's caller appends what they make, in time order.
+ */
+#define WRITER_CHUNK_EVENTS (1U << 15)
+struct writer_part;
+struct parcel;
+
+/* NULL without memory. */
+struct writer_part *writer_part_create(struct writer *writer);
+void writer_part_destroy(struct writer_part *part);
+
+/* Here no event may be late. */
+void writer_part_add(struct writer_part *part, const struct event *event);
+
+/* The chunks of all that was added since the last call. A failure becomes the writer's. */
+struct parcel *writer_part_take(struct writer_part *part, uint64_t watermark);
+
+/* Takes them, to follow all that was added or appended before. */
+void writer_append(struct writer *writer, struct parcel *parcels);
+
 /* A copy of the first failure, if any. Cheap, and does not wait. */
 struct error *writer_check(struct writer *writer);
 

@@ -136,9 +136,15 @@ static void observe(void *context, const struct event *event)
         return;
     }
     struct occasion *pending = &flight->pending;
-    set_pending(flight, flight->session->latest, flight->session->latest + flight->after_trigger);
+    set_pending(flight, event->ts, event->ts + flight->after_trigger);
     pending->is_crash = is_crash;
     snprintf(pending->reason, sizeof pending->reason, "%s", reason);
+}
+
+static bool needs(void *context, const struct event_type *type)
+{
+    const struct flight *flight = context;
+    return flight->triggers.needs(flight->triggers.context, type);
 }
 
 struct error *flight_create_writer(struct flight *flight, struct session *session,
@@ -149,7 +155,7 @@ struct error *flight_create_writer(struct flight *flight, struct session *sessio
     options.keeper = &flight->rotation.keeper;
     if (flight->settings->ring_size) {
         options.keeper = &flight->history.keeper;
-        session->observer = (struct event_observer){observe, flight};
+        session->observer = (struct event_observer){observe, needs, flight};
     }
     return writer_create(&options, &session->writer);
 }
@@ -177,6 +183,7 @@ static void take_request(struct flight *flight)
     if (!flight->requested_at || latest < flight->requested_at)
         return;
     flight->requested_at = 0;
+    spread_settle(flight->session);
     if (!flight->pending.due) {
         set_pending(flight, latest, latest);
         strcpy(flight->pending.reason, "SIGUSR1");
@@ -204,6 +211,7 @@ static void freeze(struct writer_task *task)
 static void restate_for_snapshot(struct flight *flight, struct freezing *freezing)
 {
     struct session *session = flight->session;
+    spread_settle(session);
     *freezing = (struct freezing){{freeze}, &flight->history};
     writer_post(session->writer, session->latest, &freezing->task);
     SESSION_CALL_SOURCES(session, restate, session->latest);

@@ -38,6 +38,12 @@ bool session_has_stacks(const struct session *session);
 /* Whether --stacks names this type of event. Asking also shows that such a type exists. */
 bool session_wants_stack(struct session *session, const char *event_name);
 
+/* How many CPUs have rings. Only with the kernel. */
+unsigned session_cpu_count(const struct session *session);
+
+/* The time that the trace has reached. */
+uint64_t session_latest(const struct session *session);
+
 /* Adds an event to the trace. One that is earlier than the last is given the last one's time. */
 void session_emit(struct session *session, const struct event *event);
 
@@ -113,6 +119,16 @@ struct stack_service {
     /* The static variable at an address, such as "table_lock"; or NULL. */
     const char *(*name_variable)(void *variables, int32_t pid, uint64_t ts, uint64_t address);
     void *variables;
+    /*
+     * `from_record` in two parts, so that another thread can unwind. `begin` is called in time
+     * order. Unless it sets *rest to NULL, its stack is only the start, and `finish` makes the
+     * whole of a copy of that, on the record's thread. `let_go` ends every `rest`.
+     */
+    const struct stack *(*begin)(void *context, const struct kernel_record *record,
+                                 const void **rest);
+    const struct stack *(*finish)(void *context, const struct kernel_record *record,
+                                  const struct stack *start, const void *rest);
+    void (*let_go)(void *context);
 };
 
 void session_set_stack_service(struct session *session, const struct stack_service *service);

@@ -1,6 +1,7 @@
 /*
  * A source turns something that happens into typed events. This is what the recorder asks of a
- * source; session.h is what it offers in return. Every call is on the recorder's one thread.
+ * source; session.h is what it offers in return. Every call is on the recorder's own thread, and so
+ * is every handler of records, unless the source says otherwise: see common/spreading.h.
  */
 #pragma once
 

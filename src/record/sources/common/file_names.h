@@ -46,6 +46,13 @@ static inline void file_names_begin(struct file_names *names)
     names->count = names->text_size = names->path_length = 0;
 }
 
+/* For zeroed names on another thread. The two must not read the same ring at the same time. */
+static inline void file_names_share(struct file_names *names, const struct file_names *owner)
+{
+    names->slot_count = owner->slot_count;
+    names->paths = owner->paths;
+}
+
 /* Every piece from PIECE_COMPONENT on must come here, in the order of its ring. */
 void file_names_add(struct file_names *names, const struct piece_header *piece);
 

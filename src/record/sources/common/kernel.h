@@ -16,6 +16,7 @@ struct kernel_record {
     uint64_t pieces_start;
     uint64_t pieces_end;
     bool has_stack;
+    uint32_t thread; /* that handles it, up to THREADS_MAX; 0 is the recorder's own */
 };
 
 typedef void kernel_handler(void *state, const struct kernel_record *record);

@@ -12,15 +12,23 @@ void task_table_deinit(struct task_table *table)
     table->latest = NULL;
 }
 
+static void replace(struct task_table *table, struct task *task, const struct task *fresh)
+{
+    if (table->observer.see && task->tid && memcmp(task, fresh, sizeof *task) != 0)
+        table->observer.see(table->observer.context, task);
+    *task = *fresh;
+}
+
 struct known_task *task_table_put(struct task_table *table, int32_t pid, int32_t tid,
                                   const char *comm)
 {
-    struct known_task fresh = {.task = {.pid = pid, .tid = tid}};
-    memcpy(fresh.task.comm, comm, strnlen(comm, COMM_SIZE - 1));
+    struct task fresh = {.pid = pid, .tid = tid};
+    memcpy(fresh.comm, comm, strnlen(comm, COMM_SIZE - 1));
     struct known_task *known = map_get_or_allocate(&table->threads, (uint32_t)tid, sizeof *known);
     if (!known)
         known = &table->spare;
-    *known = fresh;
+    replace(table, &known->task, &fresh);
+    known->exit_time = 0;
     return known;
 }
 
@@ -71,7 +79,9 @@ void task_table_reread(struct task_table *table, uint64_t now)
         if (!thread_read_status(known->task.pid, known->task.tid, &status) ||
             status.state == STATE_DEAD)
             known->exit_time = now;
-        memcpy(known->task.comm, status.comm, COMM_SIZE);
+        struct task fresh = known->task;
+        memcpy(fresh.comm, status.comm, COMM_SIZE);
+        replace(table, &known->task, &fresh);
     }
 }
 

@@ -11,12 +11,19 @@ struct known_task {
     uint64_t exit_time; /* 0 while it lives */
 };
 
+/* Is shown a thread just before it is replaced or renamed. */
+struct name_observer {
+    void (*see)(void *context, const struct task *former); /* or NULL */
+    void *context;
+};
+
 /* Zero is an empty table. */
 struct task_table {
     struct map threads;   /* tid to struct known_task */
     struct map processes; /* the set of the pids that live */
     struct known_task *latest;
     struct known_task spare; /* stands in when there is no memory */
+    struct name_observer observer;
 };
 
 void task_table_deinit(struct task_table *table);

@@ -123,6 +123,9 @@ static struct error *set_up(struct mappings *mappings, struct session *session)
                                            .read_ahead = read_ahead,
                                            .name_variable = variable_names_find,
                                            .variables = &mappings->variables,
+                                           .begin = stack_begin,
+                                           .finish = stack_finish,
+                                           .let_go = stacks_let_go,
                                        });
     session_on_record(session, RECORD_CODE_RANGE, processes_on_record, &mappings->processes);
     if (session_has_kernel(session))

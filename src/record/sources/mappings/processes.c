@@ -260,6 +260,7 @@ static void inherit(struct mapped_processes *processes, const struct process_cha
     if (!child)
         return;
     space_share(&child->space, &parent->space);
+    child->may_have_jit = parent->jit || parent->may_have_jit;
     child->trusted_from = parent->trusted_from;
     child->is_abandoned = parent->is_abandoned;
     dump(&(struct statedump_occasion){processes->session, change->ts, CPU_UNKNOWN, change->task},

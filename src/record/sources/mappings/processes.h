@@ -11,6 +11,7 @@ struct mapped_process {
     struct space space;
     struct displaced_objects displaced;
     const struct module *jit; /* made when first needed */
+    bool may_have_jit;        /* even if it has no such module yet */
     uint64_t digest;          /* of the last look at /proc */
     uint64_t scanned_at;
     uint64_t trusted_from; /* before this time, `space` may be that of a later one */

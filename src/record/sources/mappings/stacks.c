@@ -10,6 +10,14 @@
 /* With them, it is read at most this often for code that is in no known mapping. */
 #define SEARCH_INTERVAL SECOND
 
+/* A space that is held is copied when it next changes, so one with more ranges is not held. */
+#define HELD_RANGES_MAX 1000
+
+struct held_space {
+    struct space space;
+    struct held_space *earlier;
+};
+
 struct error *stack_maker_init(struct stack_maker *maker, struct mapped_processes *processes)
 {
     maker->processes = processes;
@@ -29,6 +37,12 @@ struct error *stack_maker_init(struct stack_maker *maker, struct mapped_processe
 
 void stack_maker_deinit(struct stack_maker *maker)
 {
+    for (size_t i = 0; i < THREADS_MAX; i++) {
+        if (maker->finishers[i])
+            unwinder_destroy(maker->finishers[i]->unwinder);
+        free(maker->finishers[i]);
+    }
+    arena_deinit(&maker->held_room);
     unwinder_destroy_scoped(&maker->unwinder);
     map_deinit(&maker->tracer_addresses);
 }
@@ -118,7 +132,12 @@ static struct unwind_registers registers_from(const __u64 saved[SAVED_COUNT])
 static bool find_code(void *context, uint64_t address, struct code_range *range)
 {
     struct stack_maker *maker = context;
-    return maker->process && processes_find_code(maker->processes, maker->process, address, range);
+    if (maker->process)
+        return processes_find_code(maker->processes, maker->process, address, range);
+    const struct code_range *found = maker->space ? space_find(maker->space, address) : NULL;
+    if (found)
+        *range = *found;
+    return found;
 }
 
 static void add_user_frames(struct stack_maker *maker, const struct unwind_registers *registers,
@@ -159,8 +178,8 @@ static bool is_in_uprobe_page(uint64_t address)
     return address >> 16 == 0x7fffffff || address >> 16 == 0xffffffff;
 }
 
-static void add_captured_frames(struct stack_maker *maker, const struct record_header *header,
-                                const __u64 saved[SAVED_COUNT], size_t piece_count)
+static void choose_process(struct stack_maker *maker, const struct record_header *header,
+                           const __u64 saved[SAVED_COUNT])
 {
     struct mapped_process *process =
         processes_get(maker->processes, (int32_t)header->pid, header->ts);
@@ -171,9 +190,13 @@ static void add_captured_frames(struct stack_maker *maker, const struct record_h
     maker->process = process && header->ts >= process->trusted_from ? process : NULL;
     maker->tid = (int32_t)header->tid;
     maker->ts = header->ts;
+}
+
+static void add_captured_frames(struct stack_maker *maker, const __u64 saved[SAVED_COUNT])
+{
     struct unwind_registers registers = registers_from(saved);
     if (SAVED_MODE_IS_NATIVE(saved[SAVED_MODE])) {
-        add_user_frames(maker, &registers, piece_count, UNWIND_FRAMES_MAX);
+        add_user_frames(maker, &registers, maker->piece_count, UNWIND_FRAMES_MAX);
     } else {
         /* The unwinder has no rules for 32-bit code, so only the leaf is certain. */
         add_user_frames(maker, &registers, 0, 1);
@@ -181,9 +204,9 @@ static void add_captured_frames(struct stack_maker *maker, const struct record_h
     }
 }
 
-const struct stack *stack_from_record(void *context, const struct kernel_record *record)
+/* Adds the kernel's frames, unless it is a finisher. Returns the user's registers, or NULL. */
+static const __u64 *read_pieces(struct stack_maker *maker, const struct kernel_record *record)
 {
-    struct stack_maker *maker = context;
     maker->stack = (struct stack){.frames = maker->frames};
     maker->is_captured = true;
     maker->item_count = 0;
@@ -195,7 +218,8 @@ const struct stack *stack_from_record(void *context, const struct kernel_record 
         if (piece->part != PART_STACK)
             continue;
         if (piece->kind == STACK_PIECE_KERNEL) {
-            add_kernel_frames(maker, (const void *)piece, &record->header->piece);
+            if (!maker->space)
+                add_kernel_frames(maker, (const void *)piece, &record->header->piece);
             if (piece->detail & STACK_USER_MISSING)
                 maker->stack.end = STACK_NO_MEMORY;
         } else if (piece->kind == STACK_PIECE_REGISTERS) {
@@ -215,9 +239,82 @@ const struct stack *stack_from_record(void *context, const struct kernel_record 
                 memory->bytes};
         }
     }
-    if (registers)
-        add_captured_frames(maker, record->header, registers->saved, piece_count);
+    maker->piece_count = piece_count;
+    return registers ? registers->saved : NULL;
+}
+
+/*
+ * The process's code as it is now, or NULL if its stacks must be unwound in time order: what is
+ * known of a runtime or of JIT code grows with each stack.
+ */
+static const struct space *hold_space(struct stack_maker *maker)
+{
+    struct mapped_process *process = maker->process;
+    if (!process || process->jit || process->may_have_jit ||
+        space_range_count(&process->space) > HELD_RANGES_MAX ||
+        processes_find_runtimes(maker->processes, process))
+        return NULL;
+    struct held_space *held = arena_allocate(&maker->held_room, sizeof *held);
+    if (!held)
+        return NULL;
+    space_share(&held->space, &process->space);
+    held->earlier = maker->held;
+    maker->held = held;
+    return &held->space;
+}
+
+const struct stack *stack_begin(void *context, const struct kernel_record *record,
+                                const void **rest)
+{
+    struct stack_maker *maker = context;
+    const __u64 *saved = read_pieces(maker, record);
+    if (saved)
+        choose_process(maker, record->header, saved);
+    const struct space *space = saved && rest ? hold_space(maker) : NULL;
+    if (rest)
+        *rest = space;
+    if (saved && !space)
+        add_captured_frames(maker, saved);
     return &maker->stack;
+}
+
+const struct stack *stack_from_record(void *context, const struct kernel_record *record)
+{
+    return stack_begin(context, record, NULL);
+}
+
+static struct stack_maker *create_finisher(struct session *session)
+{
+    AUTO_FREE struct stack_maker *finisher = calloc(1, sizeof *finisher);
+    struct error *error = finisher ? unwinder_create(&finisher->unwinder) : error_no_memory();
+    if (!error)
+        return TAKE(finisher);
+    session_fail(session, error);
+    return NULL;
+}
+
+const struct stack *stack_finish(void *context, const struct kernel_record *record,
+                                 const struct stack *start, const void *rest)
+{
+    struct stack_maker *maker = context, **slot = &maker->finishers[record->thread - 1];
+    if (!*slot && !(*slot = create_finisher(maker->processes->session)))
+        return NULL;
+    struct stack_maker *finisher = *slot;
+    finisher->space = rest;
+    const __u64 *saved = read_pieces(finisher, record);
+    memcpy(finisher->frames, start->frames, start->count * sizeof *start->frames);
+    finisher->stack.count = start->count;
+    if (saved)
+        add_captured_frames(finisher, saved);
+    return &finisher->stack;
+}
+
+void stacks_let_go(void *context)
+{
+    struct stack_maker *maker = context;
+    for (; maker->held; maker->held = maker->held->earlier)
+        space_deinit(&maker->held->space);
+    arena_reset(&maker->held_room);
 }
 
 const struct stack *stack_from_memory(void *context, int32_t pid, uint64_t ts, uint64_t ip,

@@ -199,10 +199,6 @@ void connections_on_record(void *state, const struct kernel_record *kernel_recor
     enum socket_happening happening = record->header.piece.detail & SOCKET_HAPPENING;
     table->now = MAX(table->now, record->header.ts);
     table->cpu = kernel_record->cpu;
-    if (happening == SOCKET_RANGE_CLOSED) {
-        connections_let_go(table, (int32_t)record->header.pid, (uint32_t)record->fd, record->size);
-        return;
-    }
     if (happening > SOCKET_RANGE_CLOSED) {
         tell_of_bypass(table, &record->header,
                        happening == SOCKET_BYPASSED ? "requests that go through io_uring"
@@ -291,12 +287,6 @@ static void report_missed(struct connection_table *table)
                                "requests among the records that were lost");
         table->has_untold_loss = false;
     }
-}
-
-bool connections_need_tick(const struct connection_table *table)
-{
-    return table->listener.missed || !LIST_EMPTY(&table->ticking) ||
-           (table->has_untold_loss && table->has_had_connection);
 }
 
 void connections_tick(struct connection_table *table, uint64_t now)

@@ -9,7 +9,8 @@ struct connection_table;
 struct connection_table *connection_table_create(struct session *session);
 void connection_table_destroy(struct connection_table *table);
 
-/* The kernel_handlers for RECORD_SOCKET and RECORD_PLAIN_TEXT. Their state is the table. */
+/* The kernel_handlers for RECORD_SOCKET and RECORD_PLAIN_TEXT. Their state is the table. A range
+ * of descriptors is for connections_let_go instead. */
 void connections_on_record(void *state, const struct kernel_record *kernel_record);
 void connections_on_plain_text(void *state, const struct kernel_record *kernel_record);
 
@@ -21,6 +22,5 @@ void connections_lose_records(struct connection_table *table, uint64_t until);
 
 /* Emits what has waited long enough, and the count of what was missed. */
 void connections_tick(struct connection_table *table, uint64_t now);
-bool connections_need_tick(const struct connection_table *table);
 
 void connections_finish(struct connection_table *table, uint64_t end);

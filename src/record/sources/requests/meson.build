@@ -2,4 +2,4 @@ foreach program : ['requests.bpf.c', 'requests_direct.bpf.c']
   library_sources += custom_target(input: program, kwargs: bpf_skeleton)
 endforeach
 
-library_sources += files('connection.c', 'connections.c', 'events.c', 'plain_text.c', 'source.c', 'transfers.c')
+library_sources += files('connection.c', 'connections.c', 'events.c', 'plain_text.c', 'shards.c', 'source.c', 'transfers.c')

@@ -2,44 +2,21 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 
-#include "base/clock.h"
 #include "record/sources/common/kernel_fields.h"
 #include "record/sources/common/rootless.h"
 #include "record/sources/common/socket_calls.h"
 #include "record/sources/common/tasks.h"
-#include "record/sources/requests/connections.h"
+#include "record/sources/requests/shards.h"
 #include "record/sources/source.h"
 
 #include "record/sources/requests/requests.bpf.skel.h"
 #include "record/sources/requests/requests_direct.bpf.skel.h"
 
-#define TICK_PERIOD (50 * MILLISECOND)
-
 struct request_source {
     struct session *session;
     struct bpf_object *object;
-    struct connection_table *connections;
-    /* A stream without events of its own, to be called at a time when all before is delivered. */
-    struct stream ticks;
-    uint64_t next_tick;
+    struct connection_shards shards;
 };
-
-static uint64_t refresh_ticks(struct stream *stream, unsigned *pressure)
-{
-    (void)pressure;
-    struct request_source *source = CONTAINER_OF(stream, struct request_source, ticks);
-    if (source->next_tick == TIME_NEVER && connections_need_tick(source->connections))
-        source->next_tick = clock_now() + TICK_PERIOD;
-    return source->next_tick;
-}
-
-static uint64_t deliver_tick(struct stream *stream, uint64_t until)
-{
-    (void)until;
-    struct request_source *source = CONTAINER_OF(stream, struct request_source, ticks);
-    connections_tick(source->connections, source->next_tick);
-    return source->next_tick = TIME_NEVER;
-}
 
 static struct error *load(struct request_source *source, bool is_direct,
                           const struct kernel_layout *kernel)
@@ -96,19 +73,13 @@ static struct error *start_programs(struct request_source *source)
 
 static void process_changed(void *state, const struct process_change *change)
 {
-    struct request_source *source = state;
-    if (change->kind == PROCESS_EXITED)
-        connections_end_process(source->connections, change->task->pid, change->ts);
-    else if (change->kind == PROCESS_EXECED)
-        connections_let_go(source->connections, change->task->pid, 0, UINT32_MAX);
-    else if (change->kind == THREAD_EXITED)
-        connections_end_thread(source->connections, change->task->tid);
+    connection_shards_process_changed(&((struct request_source *)state)->shards, change);
 }
 
 static void records_lost(void *state, uint64_t from, uint64_t until)
 {
     (void)from;
-    connections_lose_records(((struct request_source *)state)->connections, until);
+    connection_shards_records_lost(&((struct request_source *)state)->shards, until);
 }
 
 /* Has the kernel report the sockets that hold unread bytes. */
@@ -131,16 +102,14 @@ static void stopping(void *state)
 
 static void finish(void *state, uint64_t end)
 {
-    connections_finish(((struct request_source *)state)->connections, end);
+    connection_shards_finish(&((struct request_source *)state)->shards, end);
 }
 
 static void destroy(void *state)
 {
     struct request_source *source = state;
-    session_remove_stream(source->session, &source->ticks);
     bpf_object__close(source->object);
-    if (source->connections)
-        connection_table_destroy(source->connections);
+    connection_shards_deinit(&source->shards);
     free(source);
 }
 DEFINE_CLEANUP(struct request_source, destroy)
@@ -150,22 +119,13 @@ static struct error *create(struct session *session, void **state)
     CLEANUP(destroy_scoped) struct request_source *source = calloc(1, sizeof *source);
     if (!source)
         return error_no_memory();
-    *source = (struct request_source){
-        .session = session,
-        .connections = connection_table_create(session),
-        .ticks = {refresh_ticks, deliver_tick},
-        .next_tick = TIME_NEVER,
-    };
-    if (!source->connections)
-        return error_no_memory();
-    session_on_record(session, RECORD_SOCKET, connections_on_record, source->connections);
-    session_on_record(session, RECORD_PLAIN_TEXT, connections_on_plain_text, source->connections);
+    source->session = session;
+    TRY(connection_shards_init(&source->shards, session));
     struct rootless_wishes *wishes = session_wishes(session);
     if (wishes)
         wishes->requests = true;
     else
         TRY(start_programs(source));
-    TRY(session_add_stream(session, &source->ticks));
     *state = TAKE(source);
     return NULL;
 }

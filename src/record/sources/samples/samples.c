@@ -8,6 +8,7 @@
 #include "base/proc.h"
 #include "model/own_types.h"
 #include "record/sources/common/rootless.h"
+#include "record/sources/common/spreading.h"
 #include "record/sources/samples/records.h"
 #include "record/sources/source.h"
 
@@ -174,6 +175,7 @@ static struct error *create(struct session *session, void **state)
     samples->session = session;
     TRY(choose_frequency(samples));
     session_on_record(session, RECORD_SAMPLE, on_sample, samples);
+    session_spread_by_ring(session, RECORD_SAMPLE, true);
     struct rootless_wishes *wishes = session_wishes(session);
     if (wishes)
         wishes->sample_period = SECOND / samples->frequency;

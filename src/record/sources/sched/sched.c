@@ -8,6 +8,7 @@
 #include "model/task_state.h"
 #include "record/sources/common/interrupts.h"
 #include "record/sources/common/rootless.h"
+#include "record/sources/common/spreading.h"
 #include "record/sources/sched/records.h"
 #include "record/sources/source.h"
 
@@ -135,6 +136,7 @@ static struct error *follow_in_kernel(struct sched_source *source, struct sessio
     for (unsigned kind = 0; kind < SCHED_EVENTS; kind++) {
         programs->rodata->wants_stack[kind] = session_wants_stack(session, types[kind]->name);
         kernel_on_record(session, RECORD_BASE_SCHED + kind, on_record, source);
+        session_spread_by_ring(session, RECORD_BASE_SCHED + kind, true);
     }
     kernel_on_record(session, RECORD_THROTTLED, on_throttled, source);
     /* Where the kernel marks each thread that it holds, none is woken in that state. */

@@ -7,6 +7,7 @@
 #include "record/sources/common/kernel_fields.h"
 #include "record/sources/common/rootless.h"
 #include "record/sources/common/socket_calls.h"
+#include "record/sources/common/spreading.h"
 #include "record/sources/source.h"
 #include "record/sources/syscalls/earlier_calls.h"
 #include "record/sources/syscalls/plans.h"
@@ -23,8 +24,21 @@ struct syscall_source {
     struct signal_types signal_types;
     struct earlier_calls earlier_calls;
     struct event_type *earlier_types[PLANS];
+    struct call_decoder *other_decoders[THREADS_MAX]; /* each is made by its thread */
     struct call_decoder decoder;
 };
+
+/* NULL without memory. */
+static struct call_decoder *other_decoder(struct syscall_source *source, uint32_t thread)
+{
+    struct call_decoder **decoder = &source->other_decoders[thread - 1];
+    if (UNLIKELY(!*decoder) && (*decoder = calloc(1, sizeof **decoder))) {
+        (*decoder)->late_memory = source->decoder.late_memory;
+        (*decoder)->keeps_secrets = source->decoder.keeps_secrets;
+        file_names_share(&(*decoder)->names, &source->decoder.names);
+    }
+    return *decoder;
+}
 
 /* `type` is NULL for the usual one. */
 static inline void emit_call(struct syscall_source *source, const struct kernel_record *record,
@@ -35,10 +49,14 @@ static inline void emit_call(struct syscall_source *source, const struct kernel_
     const struct side_layout *layout =
         &source->plans.layouts[head->detail & CALL_PLAN]->sides[side];
     struct value values[CALL_FIELDS_MAX];
-    call_decode(&source->decoder, layout, record, side, values);
+    struct call_decoder *decoder =
+        record->thread ? other_decoder(source, record->thread) : &source->decoder;
+    if (UNLIKELY(!decoder))
+        return session_fail(source->session, error_no_memory());
+    call_decode(decoder, layout, record, side, values);
     struct event event = kernel_event(source->session, record, type ?: &layout->type, values);
-    event.files = source->decoder.names.files;
-    event.file_count = source->decoder.names.count;
+    event.files = decoder->names.files;
+    event.file_count = decoder->names.count;
     session_emit(source->session, &event);
 }
 
@@ -82,6 +100,16 @@ static void process_changed(void *state, const struct process_change *change)
                               : NULL;
     if (error)
         session_fail(source->session, error);
+}
+
+/* While earlier calls are held back, any record may change what is held. */
+static void allow_spreading(void *state, uint64_t now)
+{
+    (void)now;
+    struct syscall_source *source = state;
+    bool is_allowed = !source->earlier_calls.by_tid.count;
+    session_spread_by_ring(source->session, RECORD_ENTRY, is_allowed);
+    session_spread_by_ring(source->session, RECORD_EXIT, is_allowed);
 }
 
 static void on_signal(void *state, const struct kernel_record *record)
@@ -161,10 +189,7 @@ static struct error *start_programs(struct syscall_source *source,
 {
     TRY(kernel_fields_learn(source->session, &source->kernel));
     mark_followed_calls(constants);
-    int cpu_count = libbpf_num_possible_cpus();
-    if (cpu_count < 0)
-        return error_system(-cpu_count, "cannot count the processors");
-    uint32_t ring_count = (uint32_t)cpu_count * RING_LANES;
+    uint32_t ring_count = session_cpu_count(source->session) * RING_LANES;
     if (!file_names_init(&source->decoder.names, ring_count))
         return error_no_memory();
     /* A kernel that is new enough may still lack the means, as when its JIT is turned off. */
@@ -190,6 +215,11 @@ static void syscalls_destroy(void *state)
     struct syscall_source *source = state;
     bpf_object__close(source->object);
     earlier_calls_deinit(&source->earlier_calls);
+    for (size_t i = 0; i < THREADS_MAX; i++) {
+        if (source->other_decoders[i])
+            arena_deinit(&source->other_decoders[i]->masked_words);
+        free(source->other_decoders[i]);
+    }
     file_names_deinit(&source->decoder.names);
     arena_deinit(&source->decoder.masked_words);
     arena_deinit(&source->arena);
@@ -235,6 +265,7 @@ const struct source_class syscalls_source = {
     .needs_kernel = true,
     .stand_ins = MEANS_PTRACE,
     .create = syscalls_create,
+    .poll = allow_spreading,
     .process_changed = process_changed,
     .destroy = syscalls_destroy,
 };
