@@ -60,11 +60,13 @@ static double cpus_needed(const struct load *load, const struct byte_cost *cost)
 /* Only the way in use is measured, so the cost of the other is worked out from that. */
 bool load_is_heavy(struct load *load, bool was_heavy)
 {
-    if (was_heavy)
-        load->alone = guess((time_of_byte(&load->decoding) + time_of_byte(&load->encoding)) /
-                            SPREAD_TO_ALONE);
-    else
+    if (was_heavy) {
+        double spread = time_of_byte(&load->decoding) + time_of_byte(&load->encoding);
+        load->alone = guess(time_of_byte(&load->ordering) + spread / SPREAD_TO_ALONE);
+    } else {
+        load->ordering = guess(0);
         load->decoding = load->encoding = guess(time_of_byte(&load->alone) * SPREAD_TO_ALONE / 2);
+    }
     return cpus_needed(load, &load->alone) > (was_heavy ? LIGHT : HEAVY);
 }
 

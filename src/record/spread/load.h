@@ -14,7 +14,9 @@ struct byte_cost {
 };
 
 struct load {
-    struct byte_cost alone, decoding, encoding;
+    struct byte_cost alone; /* on one thread */
+    struct byte_cost ordering, decoding,
+        encoding;       /* on many; the first is the recorder's thread's */
     double rate;        /* bytes a nanosecond: the recent peak */
     uint64_t since;     /* the last measurement of the rate, or 0 */
     uint64_t published; /* as of then */

@@ -82,7 +82,7 @@ struct round {
     struct session *session;
     struct block_pool *pool;
     struct slices *slices;
-    struct byte_cost *cost;
+    struct load *load;
     const struct ring_consumer *consumer;
     size_t ring_count, shard_count;
     struct ring_work *rings;
@@ -594,6 +594,7 @@ uint64_t round_run(struct round *round, uint64_t horizon, size_t ring_bytes_most
     merge_refresh(&round->session->merge, round->ring_count, horizon, pressure);
     run_decoders(round, list_rings);
     size_t records = 0;
+    uint64_t own_time = 0;
     for (size_t i = 0; i < round->ring_count; i++) {
         if (!round->rings[i].decoder)
             continue;
@@ -602,7 +603,9 @@ uint64_t round_run(struct round *round, uint64_t horizon, size_t ring_bytes_most
     }
     if (make_portions(round, MAX(from, round->floor),
                       (size_t)((double)records * round->events_per_record))) {
+        uint64_t start = clock_read(CLOCK_THREAD_CPUTIME_ID);
         run_second_pass(round, ring_bytes_most * EXPANSION / 2);
+        own_time = clock_read(CLOCK_THREAD_CPUTIME_ID) - start;
         assign_shards(round);
         run_decoders(round, decode);
     }
@@ -610,8 +613,10 @@ uint64_t round_run(struct round *round, uint64_t horizon, size_t ring_bytes_most
     size_t events = send_portions(round, bytes);
     if (records > SLICE_EVENTS / 8)
         round->events_per_record = (double)events / (double)records;
-    if (bytes)
-        load_note_cost(round->cost, round->cpu_time, bytes);
+    if (bytes) {
+        load_note_cost(&round->load->ordering, own_time, bytes);
+        load_note_cost(&round->load->decoding, round->cpu_time, bytes);
+    }
     return round->horizon;
 }
 
@@ -648,7 +653,7 @@ unsigned round_use_decoders(struct round *round, unsigned count)
 }
 
 struct round *round_create(struct session *session, struct block_pool *pool, struct slices *slices,
-                           struct byte_cost *cost)
+                           struct load *load)
 {
     struct kernel *kernel = session->kernel;
     AUTO_FREE struct round *round =
@@ -659,7 +664,7 @@ struct round *round_create(struct session *session, struct block_pool *pool, str
         .session = session,
         .pool = pool,
         .slices = slices,
-        .cost = cost,
+        .load = load,
         .consumer = &kernel->consumer,
         .ring_count = kernel->reader_count,
         .shard_count = session_shard_count(session),

@@ -11,7 +11,7 @@ size_t round_run_count(const struct session *session);
 /* Until round_destroy, all that the session's sources emit goes to the slices. NULL without memory.
  */
 struct round *round_create(struct session *session, struct block_pool *pool, struct slices *slices,
-                           struct byte_cost *cost);
+                           struct load *load);
 
 /* After round_flush. */
 void round_destroy(struct round *round);

@@ -23,10 +23,19 @@ unsigned spread_usable_cpus(void)
     return sched_getaffinity(0, sizeof set, &set) == 0 ? (unsigned)CPU_COUNT(&set) : CPU_SETSIZE;
 }
 
+/* A light recording sums up its requests in time order with its waits, and promises little memory.
+ */
+static unsigned thread_pairs_allowed(const struct session *session)
+{
+    return session->kernel && !session_has_source(session, "light")
+               ? memory_plan_thread_pairs(session->memory)
+               : 0;
+}
+
 unsigned session_shard_count(const struct session *session)
 {
     unsigned wanted = session->kernel ? session_cpu_count(session) / CPUS_OF_SHARD : 0;
-    return MAX(MIN(MIN(wanted, SHARDS_MAX), memory_plan_thread_pairs(session->memory)), 1U);
+    return MAX(MIN(MIN(wanted, SHARDS_MAX), thread_pairs_allowed(session)), 1U);
 }
 
 struct error *spread_init(struct session *session, unsigned cpus)
@@ -39,9 +48,7 @@ struct error *spread_init(struct session *session, unsigned cpus)
         return error_wrap(error, "WEFT_THREADS");
     unsigned wanted = set ? (unsigned)set : cpus < CPUS_LEAST ? 0 : MIN(cpus / 2, THREADS_MAX);
     *spread = (struct spread){
-        .threads_most = session->kernel && set != 1
-                            ? MIN(wanted, memory_plan_thread_pairs(session->memory))
-                            : 0,
+        .threads_most = set == 1 ? 0 : MIN(wanted, thread_pairs_allowed(session)),
         .threads_set = (unsigned)set,
         .pool = {PTHREAD_MUTEX_INITIALIZER},
     };
@@ -90,8 +97,7 @@ static unsigned use_threads(struct session *session)
     if (!spread->slices) {
         spread->slices =
             slices_create(session, &spread->pool, round_run_count(session), &load->encoding);
-        if (!spread->slices ||
-            !round_create(session, &spread->pool, spread->slices, &load->decoding))
+        if (!spread->slices || !round_create(session, &spread->pool, spread->slices, load))
             return 0;
         writer_flush(session->writer, session->latest);
     }
