@@ -120,9 +120,7 @@ static __always_inline __u64 copy_unix_name(char *name, __u64 sock)
         return 0;
     __u64 length = READ_AS(__u32, unix_address, address, len) - sizeof(__u16);
     __u64 path = address + OFFSET(unix_address, name) + sizeof(__u16);
-    OPAQUE(length);
-    if (length > UNIX_NAME_MAX)
-        length = UNIX_NAME_MAX;
+    CLAMP(length, UNIX_NAME_MAX);
     return bpf_probe_read_kernel(name, length, (const void *)path) ? 0 : length;
 }
 

@@ -82,8 +82,8 @@ __noinline int weft_stack_page(__u32 ring_index, __u64 address, __u64 end)
     __u64 size = STACK_PAGE_SIZE - (address & (STACK_PAGE_SIZE - 1));
     if (size > end - address)
         size = end - address;
-    OPAQUE(size);
-    if (size > STACK_PAGE_SIZE || bpf_probe_read_user(memory->bytes, size, (void *)address))
+    CLAMP(size, STACK_PAGE_SIZE); /* it is no more than that already */
+    if (bpf_probe_read_user(memory->bytes, size, (void *)address))
         return PAGE_UNREADABLE;
     memory->address = address;
     ring_add_piece(ring, &memory->piece, PART_STACK, STACK_PIECE_MEMORY,

@@ -118,9 +118,7 @@ static __always_inline void add_command(struct ring *ring, const struct task_str
             return;
         struct command_piece *command = ring_reserve(ring, sizeof *command);
         __u64 size = end - at;
-        OPAQUE(size);
-        if (size > COMMAND_PIECE_SIZE)
-            size = COMMAND_PIECE_SIZE;
+        CLAMP(size, COMMAND_PIECE_SIZE);
         if (!command || bpf_probe_read_user(command->bytes, size, (const void *)at))
             return;
         at += size;

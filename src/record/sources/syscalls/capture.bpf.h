@@ -190,9 +190,7 @@ __noinline int copy_memory(struct capture *capture, __u32 kind, __u64 address, _
     struct memory_piece *memory = ring ? reserve(capture, ring, sizeof *memory) : NULL;
     if (!memory)
         return false;
-    OPAQUE(size);
-    if (size > CHUNK_SIZE)
-        size = CHUNK_SIZE;
+    CLAMP(size, CHUNK_SIZE);
     bool failed = size && bpf_probe_read_user(memory->bytes, size, (const void *)address);
     return finish_copy(capture, ring, memory, kind, failed ? -1 : size,
                        size < whole ? MEMORY_CUT : 0, address ^ size << 48);

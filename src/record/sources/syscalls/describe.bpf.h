@@ -29,10 +29,10 @@ static __always_inline bool copy_component(struct capture *capture, __u64 name, 
     if (!ring)
         return false;
     struct memory_piece *component = reserve(capture, ring, sizeof *component);
-    if (!component)
+    if (!component || length > CHUNK_SIZE)
         return false;
-    OPAQUE(length);
-    if (length > CHUNK_SIZE || bpf_probe_read_kernel(component->bytes, length, (const void *)name))
+    CLAMP(length, CHUNK_SIZE);
+    if (bpf_probe_read_kernel(component->bytes, length, (const void *)name))
         return false;
     add_piece(ring, &component->piece, PIECE_COMPONENT, 0, sizeof component->piece + length);
     return true;
