@@ -5,6 +5,7 @@
 #include "binary/kernel_extents.h"
 
 #define KALLSYMS_PATH "/proc/kallsyms"
+#define IA32_ENTRY "__ia32_sys_"
 #define CHECK_INTERVAL SECOND
 
 enum owner {
@@ -183,10 +184,26 @@ static bool is_newer(struct kallsyms *kallsyms, uint64_t address)
     return current && (!known || known->start != current->start || known->value != current->value);
 }
 
+/* A system call without arguments has one entry for both ABIs, and the kernel calls it ia32's. */
+static bool is_entry_of_both(const char *name)
+{
+    static const char *const calls[] = {
+        "fork",    "getegid",     "geteuid", "getgid", "getpgrp",         "getpid",
+        "getppid", "gettid",      "getuid",  "pause",  "restart_syscall", "rt_sigreturn",
+        "setsid",  "sched_yield", "sync",    "vfork",
+    };
+    for (size_t i = 0; !strncmp(name, IA32_ENTRY, strlen(IA32_ENTRY)) && i < COUNT_OF(calls); i++)
+        if (!strcmp(name + strlen(IA32_ENTRY), calls[i]))
+            return true;
+    return false;
+}
+
 const char *kallsyms_name(struct kallsyms *kallsyms, uint64_t offset)
 {
     char *told =
         kallsyms->oracle.ask ? kallsyms->oracle.ask(kallsyms->oracle.context, offset) : NULL;
+    if (told && is_entry_of_both(told))
+        return memcpy(told + 1, "__x64", strlen("__x64"));
     /* Of several names for one address, the kernel may give a poor one. */
     if (told && alias_rank(&(struct symbol_line){.name = told}) > 1) {
         told[strcspn(told, " ")] = 0; /* before "[module]" */

@@ -1,5 +1,8 @@
 #include "record/sources/probes/closer.h"
 
+#include <bpf/bpf.h>
+#include <sys/mount.h>
+
 #include "base/thread.h"
 
 /* So many links may wait for a quiet moment, since closing one holds up attaching another. */
@@ -47,6 +50,29 @@ void closer_add(struct link_closer *closer, descriptor_list *links)
     descriptor_list_close(links);
     if (is_full)
         closer_begin(closer);
+}
+
+/*
+ * To close a link waits for two grace periods, which is longer than all the rest of a short run.
+ * But if its last reference is a pin, a worker of the kernel does the waiting. The pins are in a
+ * file system that is mounted nowhere, and that goes with its descriptor.
+ */
+void closer_leave_to_kernel(struct link_closer *closer)
+{
+    pthread_mutex_lock(&closer->lock);
+    AUTO_CLOSE int context = closer->waiting.count ? fsopen("bpf", FSOPEN_CLOEXEC) : -1;
+    AUTO_CLOSE int folder = context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0)
+                                ? -1
+                                : fsmount(context, FSMOUNT_CLOEXEC, 0);
+    for (; folder >= 0 && closer->waiting.count; closer->waiting.count--) {
+        int link = closer->waiting.items[closer->waiting.count - 1];
+        char path[64];
+        snprintf(path, sizeof path, "/proc/self/fd/%d/%zu", folder, closer->waiting.count);
+        if (bpf_obj_pin(link, path) != 0)
+            break;
+        close(link);
+    }
+    pthread_mutex_unlock(&closer->lock);
 }
 
 void closer_finish(struct link_closer *closer)

@@ -22,5 +22,7 @@ struct link_closer {
 /* Takes the links, and leaves the list empty. They stay open until one of the next two calls. */
 void closer_add(struct link_closer *closer, descriptor_list *links);
 void closer_begin(struct link_closer *closer);
+/* Does not wait, so only for when no process is left to have breakpoints. It may leave some. */
+void closer_leave_to_kernel(struct link_closer *closer);
 /* Returns when all are closed, and so all their breakpoints are gone. */
 void closer_finish(struct link_closer *closer);

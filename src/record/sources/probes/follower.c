@@ -338,6 +338,9 @@ static void *run(void *context)
     MAP_FOR_EACH (entry, &follower->attachments.processes)
         settle_doubt(follower, entry->value);
     sem_post(&follower->progress);
+    if (session_settings(follower->session)->target == TARGET_COMMAND &&
+        !follower->attachments.processes.count)
+        closer_leave_to_kernel(&follower->attachments.closer);
     attachments_withdraw(&follower->attachments, NULL);
     /* For a thread that ran into a copied breakpoint before that mended it. */
     answer_holds(follower);
