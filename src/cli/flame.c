@@ -1,6 +1,7 @@
 #include <getopt.h>
 #include <inttypes.h>
 
+#include "analysis/flame/event_weights.h"
 #include "base/io.h"
 #include "base/units.h"
 #include "cli/origin.h"
@@ -11,6 +12,8 @@
 enum {
     OPTION_FOLDED = OPTION_AFTER_READING,
     OPTION_OFF_CPU,
+    OPTION_EVENT,
+    OPTION_WEIGHT,
     OPTION_DIFF,
     OPTION_PID,
     OPTION_TID,
@@ -23,6 +26,8 @@ static const struct cli_option flame_options[] = {
      "except that a graph goes to flame.svg rather than to a terminal"},
     {OPTION_FOLDED, "folded", NULL, "lines of 'comm;root;...;leaf COUNT' instead of a graph"},
     {OPTION_OFF_CPU, "off-cpu", NULL, "where threads waited; COUNT is then in microseconds"},
+    {OPTION_EVENT, "event", "GLOB", "the stacks of these events, such as probe:malloc"},
+    {OPTION_WEIGHT, "weight", "FIELD", "count each event as much as this field of it, not as 1"},
     {OPTION_DIFF, "diff", "OTHER",
      "compare with the trace OTHER: red has grown since, blue shrunk"},
     {OPTION_PID, "pid", "PID[,PID...]", "only these processes"},
@@ -36,6 +41,7 @@ extern const struct command flame_command;
 struct flame_job {
     struct reading_options reading;
     bool folded, off_cpu;
+    const char *events, *weight; /* or NULL */
     const char *output;
     struct origin origins[SIDE_COUNT];
     struct buffer threads; /* a filter that any one of --pid, --tid and --comm satisfies */
@@ -85,6 +91,12 @@ static struct error *parse_job(struct flame_job *job, int argc, char **argv)
             job->folded = true;
         else if (id == OPTION_OFF_CPU)
             job->off_cpu = true;
+        else if (id == OPTION_EVENT && job->events)
+            return error_usage("--event is given twice\nname several with a glob: 'probe:*alloc'");
+        else if (id == OPTION_EVENT)
+            job->events = optarg;
+        else if (id == OPTION_WEIGHT)
+            job->weight = optarg;
         else if (id == OPTION_DIFF)
             TRY(origin_add_trace(&job->origins[SIDE_BASELINE], optarg));
         else if (origin_has_option(&job->origins[SIDE_MAIN], id))
@@ -98,6 +110,12 @@ static struct error *parse_job(struct flame_job *job, int argc, char **argv)
     }
     if (job->threads.failed)
         return error_no_memory();
+    if (job->off_cpu && (job->events || job->weight))
+        return error_usage("--off-cpu chooses its own events and weights\n"
+                           "leave it out, or else --event and --weight");
+    if (job->weight && !job->events)
+        return error_usage(
+            "--weight needs --event\nfor example: --event probe:malloc --weight size");
     return origin_take_operands(&job->origins[SIDE_MAIN], argc, argv);
 }
 
@@ -106,6 +124,8 @@ struct stack_collector {
     struct filter *threads;
     struct losses lost;
     struct error *damage;
+    uint64_t unweighed; /* this and the next are for --weight */
+    bool weighs_time;
     /* Of the trace in hand. */
     struct replay *replay;
     enum profile_side side;
@@ -139,6 +159,18 @@ static void collect_wait(void *context, const struct long_wait *wait)
     collect(collector, wait->event, end > start ? end - start : 0);
 }
 
+static bool is_chosen(void *context, const struct event *event)
+{
+    const struct stack_collector *collector = context;
+    return event->ts >= collector->from && event->ts <= collector->to &&
+           (!collector->threads || filter_matches(collector->threads, event));
+}
+
+static void collect_event(void *context, const struct event *event, uint64_t weight)
+{
+    collect(context, event, weight);
+}
+
 static void collect_gap(void *context, const struct replay_gap *gap)
 {
     if (gap->event)
@@ -147,12 +179,15 @@ static void collect_gap(void *context, const struct replay_gap *gap)
 
 static struct error *explain_emptiness(const struct flame_job *job, const char *path)
 {
-    const char *things = job->off_cpu ? "waits" : "samples";
+    const char *things = job->events ? "events" : job->off_cpu ? "waits" : "samples";
     const struct reading_options *reading = &job->reading;
     if (job->threads.size || reading->where || reading->from || reading->to != TIME_NEVER)
         return error_failed("none of the %s in %s are in the chosen threads and time\n"
                             "to see its threads and its length: weft report %s",
                             things, path, path);
+    if (job->events)
+        return error_failed("none of the events '%s' in %s has a weight above 0", job->events,
+                            path);
     return error_failed("%s has no %s\n%s", path, things,
                         job->off_cpu
                             ? "either the waits source was off, or no thread waited for long"
@@ -172,23 +207,33 @@ static struct error *collect_trace(struct stack_collector *collector, struct fla
     TRY(input_use_native_shapes(input));
     TRY(reading_init(&reading, input, options->where, options->debug_dir));
     input_fold_stacks(input, options->all_frames ? FOLD_NONE : FOLD_ALL);
+    CLEANUP(event_weights_deinit)
+    struct event_weights weights = {job->events,   job->weight, is_chosen,
+                                    collect_event, collect_gap, collector};
     CLEANUP(replay_deinit)
     struct replay replay = {{.sample = job->off_cpu ? NULL : collect_sample,
                              .wait = job->off_cpu ? collect_wait : NULL,
                              .gap = collect_gap},
                             collector,
                             .filter = reading.filter};
+    if (job->events)
+        event_weights_subscribe(&weights, &replay);
     collector->replay = &replay;
     collector->side = side;
     collector->from = options->from ? reading_time(input, options->from) : 0;
     collector->to = reading_time(input, options->to);
-    input_set_range(input, collector->from, job->off_cpu ? TIME_NEVER : collector->to);
+    bool may_end_later = job->off_cpu || job->events; /* as a wait or a call does */
+    input_set_range(input, collector->from, may_end_later ? TIME_NEVER : collector->to);
     TRY(replay_attach(&replay, input));
     AUTO_ERROR struct error *error = reading_run(&reading);
     if (error && error->kind != ERROR_DAMAGED)
         return TAKE(error);
-    if (!collector->profile.weights[side]) {
-        AUTO_ERROR struct error *empty = explain_emptiness(job, origin_name(origin));
+    collector->unweighed += weights.unweighed;
+    collector->weighs_time |= weights.is_time;
+    AUTO_ERROR struct error *empty =
+        job->events ? event_weights_check(&weights, origin_name(origin)) : NULL;
+    if (empty || !collector->profile.weights[side]) {
+        empty = empty ?: explain_emptiness(job, origin_name(origin));
         return error ? error_hint(TAKE(error), "%s", empty->message) : TAKE(empty);
     }
     if (error)
@@ -215,12 +260,20 @@ static void describe(struct buffer *title, struct buffer *subtitle,
     const struct stack_profile *profile = &collector->profile;
     const struct reading_options *reading = &job->reading;
     uint64_t weight = profile->weights[SIDE_MAIN];
-    buffer_append_text(title, job->off_cpu ? "Off the CPU: " : "On the CPU: ");
+    if (job->events)
+        buffer_printf(title, "%s%s%s: ", job->events, job->weight ? " by " : "", job->weight ?: "");
+    else
+        buffer_append_text(title, job->off_cpu ? "Off the CPU: " : "On the CPU: ");
     origin_put_short_names(&job->origins[SIDE_MAIN], title);
     buffer_append_text(title, compares(job) ? " against " : "");
     origin_put_short_names(&job->origins[SIDE_BASELINE], title);
     if (job->off_cpu)
         buffer_printf(subtitle, "%s of waits", format_duration(weight).text);
+    else if (job->weight)
+        buffer_printf(subtitle, "%s in all",
+                      (collector->weighs_time ? format_duration : format_count)(weight).text);
+    else if (job->events)
+        buffer_printf(subtitle, "%s events", format_count(weight).text);
     else
         buffer_printf(subtitle, "%s samples", format_count(weight).text);
     buffer_printf(subtitle, ", %.1f%% with incomplete stacks",
@@ -256,7 +309,12 @@ static struct error *write_result(const struct stack_collector *collector, struc
     AUTO_BUFFER struct buffer title = {0};
     AUTO_BUFFER struct buffer subtitle = {0};
     describe(&title, &subtitle, collector, job);
+    enum flame_unit weighted = collector->weighs_time ? FLAME_NANOSECONDS : FLAME_AMOUNT;
     struct flame_options options = {.off_cpu = job->off_cpu,
+                                    .unit = job->off_cpu  ? FLAME_NANOSECONDS
+                                            : job->weight ? weighted
+                                            : job->events ? FLAME_EVENTS
+                                                          : FLAME_SAMPLES,
                                     .compares = compares(job),
                                     .title = buffer_text(&title),
                                     .subtitle = buffer_text(&subtitle),
@@ -269,6 +327,9 @@ static struct error *write_result(const struct stack_collector *collector, struc
     else if (losses_any(collector->lost))
         cli_message("%s events were lost in the recording, so the weights may be skewed",
                     format_losses(collector->lost, "").text);
+    if (collector->unweighed)
+        cli_message("%s events are left out, since their %s is missing, unknown or negative",
+                    format_count(collector->unweighed).text, job->weight);
     return NULL;
 }
 
@@ -303,11 +364,14 @@ const struct command flame_command = {
         "The default FILE is trace.weft. Kernel frames end in _[k], and stacks that do\n"
         "not reach their root stand on [incomplete].",
     .options = {flame_options, input_options, filter_options, range_options, summary_options},
-    .examples = "weft flame -o cpu.svg\n"
-                "# Where the workers waited in the third second\n"
-                "weft flame --off-cpu --comm 'worker*' --from 2s --to 3s -o waits.svg\n"
-                "# What changed between two runs\n"
-                "weft flame --diff before.weft -o change.svg after.weft\n"
-                "weft flame --folded | grep malloc",
+    .examples =
+        "weft flame -o cpu.svg\n"
+        "# Where the workers waited in the third second\n"
+        "weft flame --off-cpu --comm 'worker*' --from 2s --to 3s -o waits.svg\n"
+        "# Who allocates most; record with --probe 'libc:malloc $arg1' --stacks probe:malloc\n"
+        "weft flame --event probe:malloc --weight '$arg1' -o malloc.svg\n"
+        "# What changed between two runs\n"
+        "weft flame --diff before.weft -o change.svg after.weft\n"
+        "weft flame --folded | grep malloc",
     .run = run,
 };

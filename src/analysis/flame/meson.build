@@ -1,1 +1,1 @@
-library_sources += files('stack_profile.c')
+library_sources += files('event_weights.c', 'stack_profile.c')

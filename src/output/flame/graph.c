@@ -174,10 +174,14 @@ static void put_weight(struct buffer *out, const struct flame_drawing *drawing,
                        const struct profile_node *node, int side)
 {
     uint64_t weight = node->total[side];
-    if (drawing->options->off_cpu)
+    enum flame_unit unit = drawing->options->unit;
+    if (unit == FLAME_NANOSECONDS)
         put_duration(out, weight);
+    else if (unit == FLAME_AMOUNT)
+        buffer_append_text(out, format_count(weight).text);
     else
-        buffer_printf(out, "%s sample%s", format_count(weight).text, weight == 1 ? "" : "s");
+        buffer_printf(out, "%s %s%s", format_count(weight).text,
+                      unit == FLAME_EVENTS ? "event" : "sample", weight == 1 ? "" : "s");
     buffer_printf(out, ", %.2f%%", 100 * share(drawing, node->total, side));
 }
 

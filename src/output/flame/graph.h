@@ -4,8 +4,16 @@
 #include "analysis/flame/stack_profile.h"
 #include "base/error.h"
 
+enum flame_unit {
+    FLAME_SAMPLES,
+    FLAME_EVENTS,
+    FLAME_NANOSECONDS,
+    FLAME_AMOUNT, /* of some field */
+};
+
 struct flame_options {
-    bool off_cpu;      /* weights are nanoseconds, not samples */
+    bool off_cpu; /* it has cool colours, and folded counts are in microseconds */
+    enum flame_unit unit;
     bool compares;     /* the profile has a baseline side */
     const char *title; /* these two need not be safe */
     const char *subtitle;
