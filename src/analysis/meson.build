@@ -1,5 +1,5 @@
 library_sources += files('triggers.c')
 
-foreach folder : ['flame', 'report', 'profile', 'why', 'diff']
+foreach folder : ['flame', 'report', 'profile', 'why', 'sql', 'diff']
   subdir(folder)
 endforeach

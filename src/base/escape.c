@@ -77,15 +77,19 @@ static uint8_t *put_byte(uint8_t *to, uint8_t byte, bool digit_follows, enum sty
     return byte || digit_follows ? put_code(to, 'x', byte, 2) : put_code(to, '0', 0, 0);
 }
 
+/* The characters that stand for stray bytes are themselves written byte by byte. */
+static bool stands_for_byte(uint32_t character)
+{
+    return character >> 7 == (RAW_BYTE_BASE + 0x80) >> 7;
+}
+
 /* Writes the one character or stray byte at `*from`, which is not plain ASCII. */
 static uint8_t *put_special(uint8_t *to, const uint8_t **from, size_t left, enum style style)
 {
     const uint8_t *next = *from;
     uint32_t character = 0;
     size_t length = decode_utf8(next, left, &character);
-    /* The characters that stand for stray bytes are themselves written byte by byte. */
-    bool is_reserved = style == STYLE_JSON && character >> 7 == (RAW_BYTE_BASE + 0x80) >> 7;
-    if (!length || is_reserved) {
+    if (!length || (style == STYLE_JSON && stands_for_byte(character))) {
         *from += 1;
         return put_byte(to, *next, left > 1 && next[1] >= '0' && next[1] <= '9', style);
     }
@@ -150,6 +154,26 @@ void escape_quoted(struct buffer *out, const void *data, size_t size)
 void escape_json(struct buffer *out, const void *data, size_t size)
 {
     escape(out, data, size, STYLE_JSON);
+}
+
+void escape_stray_bytes(struct buffer *out, const void *data, size_t size)
+{
+    const uint8_t *bytes = data;
+    size_t done = 0;
+    for (size_t i = 0, length; i < size; i += length ?: 1) {
+        uint32_t character = 0;
+        length = bytes[i] < 0x80 ? 1 : decode_utf8(bytes + i, size - i, &character);
+        if (LIKELY(length && !stands_for_byte(character)))
+            continue;
+        uint32_t code = RAW_BYTE_BASE + bytes[i];
+        uint8_t encoded[] = {0xe0 | code >> 12, 0x80 | (code >> 6 & 0x3f), 0x80 | (code & 0x3f)};
+        buffer_append(out, bytes + done, i - done);
+        buffer_append(out, encoded, sizeof encoded);
+        done = i + 1;
+        length = 1;
+    }
+    if (done < size)
+        buffer_append(out, bytes + done, size - done);
 }
 
 void escape_xml(struct buffer *out, const char *safe_text)

@@ -15,6 +15,9 @@ void escape_quoted(struct buffer *out, const void *data, size_t size);
 /* A JSON string with its quotes. A byte 0xNN that is not UTF-8 becomes U+EFNN, so none is lost. */
 void escape_json(struct buffer *out, const void *data, size_t size);
 
+/* Only that replacement of stray bytes, for formats that take any valid UTF-8, controls too. */
+void escape_stray_bytes(struct buffer *out, const void *data, size_t size);
+
 /* Puts entities in place of XML's special characters, in text that escape_terminal has made. */
 void escape_xml(struct buffer *out, const char *safe_text);
 

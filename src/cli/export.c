@@ -1,10 +1,11 @@
 #include <getopt.h>
 #include <signal.h>
+#include <xxhash.h>
 
-#include "cli/origin.h"
-#include "cli/reading.h"
+#include "cli/table_origin.h"
 #include "output/export/cut.h"
 #include "output/export/folder.h"
+#include "output/export/parquet/parquet.h"
 #include "record/output.h"
 
 enum {
@@ -13,8 +14,10 @@ enum {
 };
 
 static const struct cli_option export_options[] = {
-    {OPTION_FORMAT, "format", "FORMAT", "ctf, perfetto, pprof or weft"},
-    {'o', "output", "OUT", "the file to write, - for standard output; for ctf, a new folder"},
+    {OPTION_FORMAT, "format", "FORMAT", "ctf, parquet, perfetto, pprof or weft"},
+    {'o', "output", "OUT",
+     "the file to write, - for standard output;\n"
+     "for ctf, a new folder; for parquet, a folder to add to"},
     {OPTION_OFF_CPU, "off-cpu", NULL, "for pprof: where threads waited, not where they ran"},
     {0},
 };
@@ -129,6 +132,65 @@ static struct error *survey(const struct export_options *line, struct buffer *ch
     return cut_survey(input, reading.filter, chosen_entries);
 }
 
+/* Gives the damage, if any, as its error. */
+static struct error *add_tables(const struct export_options *line, struct parquet_folder *folder,
+                                const char *path)
+{
+    const struct reading_options *options = &line->reading;
+    CLEANUP(origin_deinit) struct origin origin = {.shows_progress = true};
+    CLEANUP(table_origin_deinit) struct table_origin tables = {&origin, options};
+    CLEANUP(input_destroy_scoped) struct input *input = NULL;
+    CLEANUP(reading_deinit) struct reading reading = {0};
+    struct table_source *source = &tables.source;
+    TRY(origin_add_trace(&origin, path));
+    TRY(table_origin_open(&tables, &input));
+    TRY(reading_init(&reading, input, options->where, NULL));
+    struct table_scan scan = {source, input,
+                              .from = options->from ? reading_time(input, options->from) : 0,
+                              .to = reading_time(input, options->to), .filter = reading.filter};
+    /* Two cuts of one trace must not list the same id in `frames`. */
+    const char *where = options->where ?: "";
+    source->stacks.salt += scan.from * 3 + (scan.to + 1) * 0x9e3779b97f4a7c15 +
+                           (*where ? XXH3_64bits(where, strlen(where)) : 0);
+    stoppable = input;
+    if (fatal_signal)
+        input_stop(input);
+    struct error *error = parquet_folder_add(folder, &scan);
+    stoppable = NULL;
+    TRY(error);
+    if (!source->damage && scan.from > input_summary(input)->end)
+        return error_failed("%s ends before --from\nto see its length: weft info",
+                            input_name(input));
+    size_t count;
+    const struct event_type *const *types = input_types_seen(input, &count);
+    if (!source->damage && !reading.is_checked)
+        TRY(replay_check_filter(reading.filter, types, count));
+    if (!source->has_wall_clock)
+        cli_message("%s does not say what the wall clock was, so ts is on its own clock",
+                    input_name(input));
+    table_origin_tell_of_gaps(&tables, input_name(input), true);
+    return TAKE(source->damage);
+}
+
+/* Each trace is read by itself: it has files of its own, and the wall clock lines them up. */
+static struct error *export_tables(const struct export_options *line)
+{
+    CLEANUP(parquet_folder_deinit) struct parquet_folder folder = PARQUET_FOLDER_NONE;
+    AUTO_ERROR struct error *damage = NULL;
+    handle_signals(stop);
+    TRY(parquet_folder_open(&folder, line->output));
+    for (size_t i = 0; i < line->origin->traces.count; i++) {
+        AUTO_ERROR struct error *error =
+            add_tables(line, &folder, line->origin->traces.items[i].path);
+        if (error && (error->kind != ERROR_DAMAGED || folder.traces.count <= i))
+            return TAKE(error);
+        if (error)
+            damage = damage ? error_hint(damage, "%s", error->message) : TAKE(error);
+    }
+    TRY(fatal_signal ? error_failed("interrupted") : parquet_folder_publish(&folder));
+    return TAKE(damage);
+}
+
 static struct error *export_trace(int argc, char **argv)
 {
     CLEANUP(origin_deinit) struct origin origin = {.shows_progress = true};
@@ -136,6 +198,8 @@ static struct error *export_trace(int argc, char **argv)
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
     CLEANUP(reading_deinit) struct reading reading = {0};
     TRY(parse_command_line(&line, argc, argv));
+    if (line.format == &parquet_export)
+        return export_tables(&line);
     AUTO_BUFFER struct buffer chosen_entries = {0};
     if ((origin.reads_again = needs_survey(&line)))
         TRY(survey(&line, &chosen_entries));
@@ -172,14 +236,16 @@ static int run(int argc, char **argv)
 const struct command export_command = {
     .name = "export",
     .summary = "write a trace in another tool's format, or cut it",
-    .usage = "--format ctf|perfetto|pprof|weft -o OUT [OPTIONS] " TRACES_USAGE,
+    .usage = "--format ctf|parquet|perfetto|pprof|weft -o OUT [OPTIONS] " TRACES_USAGE,
     .description =
         "ctf is for Trace Compass and babeltrace2, perfetto for ui.perfetto.dev, and pprof\n"
-        "for pprof. weft converts another tool's trace, or cuts one by time or filter into a\n"
-        "smaller one that stands alone. The default FILE is trace.weft.",
+        "for pprof. parquet has the tables of weft sql, for DuckDB, ClickHouse or Spark.\n"
+        "weft converts another tool's trace, or cuts one by time or filter into a smaller\n"
+        "one that stands alone. The default FILE is trace.weft.",
     .options = {export_options, input_options, filter_options, range_options, naming_options},
     .examples = "weft export --format perfetto -o app.pftrace app.weft\n"
                 "weft export --format pprof --off-cpu -o waits.pb.gz app.weft\n"
+                "weft export --format parquet -o fleet web1.weft web2.weft\n"
                 "# Just the second in which it went wrong\n"
                 "weft export --format weft --from 41s --to 42s -o stall.weft app.weft",
     .run = run,

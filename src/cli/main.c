@@ -6,8 +6,8 @@
 // clang-format off
 #define COMMANDS(X) \
     X(record) X(trace) X(top) X(print) X(info) X(report) X(profile) X(flame) X(why) X(view) \
-    X(diff) X(export) X(mark) X(doctor) X(list_syscalls) X(list_tracepoints) X(list_counters) \
-    X(list_events) X(list_functions) X(list_variables)
+    X(diff) X(sql) X(export) X(mark) X(doctor) X(list_syscalls) X(list_tracepoints) \
+    X(list_counters) X(list_events) X(list_functions) X(list_variables)
 // clang-format on
 
 #define DECLARE(name) extern const struct command name##_command;

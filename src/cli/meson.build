@@ -3,5 +3,5 @@ cli_sources += files(
   'list_functions.c', 'list_syscalls.c', 'list_tracepoints.c', 'list_variables.c', 'main.c',
   'mark.c', 'origin.c', 'print.c', 'printing.c', 'profile.c', 'reading.c', 'record.c', 'recording.c',
   'report.c', 'top.c',
-  'diff.c', 'top_output.c', 'trace.c', 'view.c', 'why.c',
+  'diff.c', 'top_output.c', 'sql.c', 'table_origin.c', 'trace.c', 'view.c', 'why.c',
 )

@@ -186,6 +186,32 @@ static int32_t stride_of(const struct event_type *type, const struct field *fiel
     return ends_with_word(field->name, "cpu") ? HOST_CPU_STRIDE : 0;
 }
 
+static int counter_name_of(const struct event_type *type)
+{
+    int name = strcmp(type->name, "counter") == 0 ? event_type_field(type, "name") : -1;
+    return name >= 0 && type->fields[name].kind == KIND_STRING ? name : -1;
+}
+
+struct value merged_restore_counter_name(const struct host *host, struct value name)
+{
+    size_t prefix = MIN(strlen(host->name) + 1, (size_t)name.length);
+    return value_bytes(name.data + prefix, name.length - prefix);
+}
+
+void merged_restore_values(const struct event *event, struct value *values)
+{
+    const struct event_type *type = event->type;
+    for (uint32_t i = 0; i < type->field_count; i++) {
+        int64_t stride = stride_of(type, &type->fields[i]), shift = stride * event->host->index;
+        values[i] = event->values[i];
+        if (stride && values[i].i >= shift && values[i].i < shift + stride)
+            values[i].i -= shift;
+    }
+    int name = counter_name_of(type);
+    if (name >= 0 && value_exists(&values[name]))
+        values[name] = merged_restore_counter_name(event->host, values[name]);
+}
+
 /* NULL without memory. */
 static struct merged_type *add_route(struct merged *merged, const struct event_type *type)
 {
@@ -193,8 +219,7 @@ static struct merged_type *add_route(struct merged *merged, const struct event_t
         &merged->routes, (uintptr_t)type, sizeof *route + type->field_count * sizeof(int32_t));
     if (!route || !ARRAY_RESERVE(&merged->values, type->field_count))
         return NULL;
-    int name = strcmp(type->name, "counter") == 0 ? event_type_field(type, "name") : -1;
-    route->counter_name = name >= 0 && type->fields[name].kind == KIND_STRING ? name : -1;
+    route->counter_name = counter_name_of(type);
     route->has_changes = route->counter_name >= 0;
     for (uint32_t i = 0; i < type->field_count; i++) {
         route->strides[i] = stride_of(type, &type->fields[i]);

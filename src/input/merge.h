@@ -21,3 +21,7 @@ struct error *merged_create(const struct input_file *file, struct input **inputs
 /* What input_use_native_shapes and input_rewind mean for it. */
 struct error *merged_use_native_shapes(struct merged *merged);
 struct error *merged_rewind(struct merged *merged);
+
+/* Of an event in native shapes: its values, or a counter's name, as its own trace has them. */
+void merged_restore_values(const struct event *event, struct value *values);
+struct value merged_restore_counter_name(const struct host *host, struct value name);

@@ -1,3 +1,3 @@
-foreach folder : ['events', 'flame', 'report', 'profile', 'why', 'diff', 'export', 'view', 'top']
+foreach folder : ['events', 'flame', 'report', 'profile', 'why', 'sql', 'diff', 'export', 'view', 'top']
   subdir(folder)
 endforeach

@@ -224,7 +224,7 @@ def test_mistakes_are_explained(planted, tmp_path):
     planted.call(1, "read", 1, 2)
     trace, output = planted.write(), tmp_path / "out"
     for options, status, message in [
-        (["-o", output], 2, "--format is missing\n      the formats are: ctf, perfetto"),
+        (["-o", output], 2, "--format is missing\n      the formats are: ctf, parquet"),
         (["--format", "json", "-o", output], 2, "no format called 'json'"),
         (["--format", "ctf"], 2, "-o is missing"),
         (["--format", "ctf", "-o", "-"], 2, "is a folder"),

@@ -293,14 +293,39 @@ void json_put_stack(struct json *json, const struct stack *stack)
         json_text(json, "stack_incomplete", stack_end_reason(stack));
 }
 
+static inline const struct json_type *find_type(struct json_lines *lines, struct buffer *out,
+                                                const struct event_type *type)
+{
+    const struct json_type *prepared = map_get(&lines->types, (uintptr_t)type);
+    if (UNLIKELY(!prepared) && !(prepared = prepare_type(lines, type)))
+        out->failed = true;
+    return prepared;
+}
+
+void json_lines_forget_types(struct json_lines *lines)
+{
+    map_clear(&lines->types);
+    arena_reset(&lines->arena);
+}
+
+void json_lines_add_fields(struct json_lines *lines, struct buffer *out, const struct event *event)
+{
+    const struct event_type *type = event->type;
+    const struct json_type *prepared = find_type(lines, out, type);
+    if (!prepared)
+        return;
+    put_char(out, '{');
+    put_members(lines, out, type->fields, prepared->keys, event->values, type->field_count);
+    put_char(out, '}');
+    lines->needs_notes = false;
+}
+
 void json_lines_add(struct json_lines *lines, struct buffer *out, const struct event *event)
 {
     const struct event_type *type = event->type;
-    const struct json_type *prepared = map_get(&lines->types, (uintptr_t)type);
-    if (UNLIKELY(!prepared) && !(prepared = prepare_type(lines, type))) {
-        out->failed = true;
+    const struct json_type *prepared = find_type(lines, out, type);
+    if (!prepared)
         return;
-    }
     PUT_LITERAL(out, "{\"ts\": ");
     put_unsigned(out, event->ts);
     if (UNLIKELY(event->host)) {

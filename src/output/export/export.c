@@ -5,10 +5,7 @@
 #include "output/export/cut.h"
 
 static const struct export_format *const formats[] = {
-    &ctf_export,
-    &perfetto_export,
-    &pprof_export,
-    &weft_export,
+    &ctf_export, &parquet_export, &perfetto_export, &pprof_export, &weft_export,
 };
 
 struct error *export_find_format(const char *name, const struct export_format **format)

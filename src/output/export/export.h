@@ -34,6 +34,9 @@ struct export_format {
 
 extern const struct export_format ctf_export, perfetto_export, pprof_export, weft_export;
 
+/* It holds tables and not events, so it has no functions here: see parquet/parquet.h. */
+extern const struct export_format parquet_export;
+
 /* ERROR_USAGE, with the list of formats, for NULL or an unknown name. */
 struct error *export_find_format(const char *name, const struct export_format **format);
 
