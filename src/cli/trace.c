@@ -19,13 +19,11 @@ struct trace_options {
     bool is_summary;
 };
 
-/* A dozen lines for each process would bury the few that -e or --probe asks for. */
+/* A dozen lines for each process would bury those that were asked for. */
 static bool hides_state_dump(const struct trace_options *options)
 {
-    const struct settings *settings = &options->origin.settings;
     const struct print_options *printing = &options->printing;
-    return (settings->tracepoints.count || settings->probes.count) && !printing->json &&
-           !printing->plugin_path && !printing->where;
+    return !printing->json && !printing->plugin_path && !printing->where;
 }
 
 static struct error *parse_options(int argc, char **argv, struct trace_options *options)

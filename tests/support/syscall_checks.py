@@ -8,6 +8,8 @@ from harness import named
 
 ENTRY, EXIT = "syscall_entry_", "syscall_exit_"
 ERESTART_RESTARTBLOCK = 516
+# Debian keeps the kernel's headers for both widths of x86 in one folder.
+I386 = ["-m32", "-idirafter", "/usr/include/x86_64-linux-gnu"]
 # What programs/rootless/pestered.c says when it is not traced.
 UNDISTURBED = [
     "epoll_wait 0 0 whole", f"sigtimedwait -1 {errno.EAGAIN} whole",
@@ -59,7 +61,7 @@ def check_expectations(all_events, output, faults_pages_in=False):
             sides[0].pop("untouched", None)
             for prefix, event, wanted in zip((ENTRY, EXIT), before, sides):
                 where = f"line {mark['fields']['whence']}: {prefix}{name}"
-                assert event["event"] == prefix + name, where
+                assert event["event"] in [prefix + one for one in name.split("|")], where
                 extras = {key: event.get(key, {}) for key in ("files", "notes")}
                 assert_has(event["fields"] | extras, wanted, where)
     assert not expected

@@ -46,7 +46,10 @@ TEST(every_plan_fits_what_the_kernel_programs_expect)
     for (size_t index = 0; index < plans->count; index++) {
         for (size_t side = 0; side < SIDES; side++) {
             const struct plan *plan = &plans->plans[index];
-            const struct event_type *type = &plans->layouts[index]->sides[side].type;
+            const struct call_layout *layout = call_plans_layout(plans, (uint32_t)index);
+            const struct event_type *type = &layout->sides[side].type;
+            assert_memory_equal(plan->steps, layout->plan.steps, sizeof plan->steps);
+            assert_in_range(plan->words[side], 0, ARGUMENTS_MAX + 2);
             assert_in_range(plan->step_count[side], 0, ARGUMENTS_MAX);
             for (size_t i = 0; i < plan->step_count[side]; i++)
                 assert_in_range(plan->steps[side][i].unit * plan->steps[side][i].most, 0,

@@ -41,7 +41,8 @@ static struct error *load_names(struct native *native)
     if (!table || !native->call_names)
         return error_no_memory();
     call_table_init(table);
-    for (size_t i = 0; i < PLAN_UNKNOWN && (is_x86 || is_arm); i++) {
+    /* A call that has a row for each architecture is found by the one for 32-bit programs. */
+    for (size_t i = 0; i < COUNT_OF(table->calls) && (is_x86 || is_arm); i++) {
         const struct call_row *row = table->calls[i].row;
         int number = !row ? NO_NUMBER : is_x86 ? row->x86_64 : row->arm64;
         if (number >= 0 && number < PLAN_UNKNOWN)

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #include "record/ptrace/tracee.h"
+#include "record/sources/syscalls/narrow.h"
 
 #if defined(__x86_64__)
 #define NATIVE_ARCHITECTURE AUDIT_ARCH_X86_64
@@ -39,16 +40,26 @@ bool call_may_fork(const struct tracee_call *call)
     }
 }
 
-/* The index of the plan to record the call by, or -1 if it is not selected. */
-static int choose_plan(const struct plan *plans, const struct tracee_call *call)
+static inline int read_narrow_words(const void *reader, __u64 address, __u32 *words, __u32 count)
 {
-    if (!plans || !(plans[call->plan].flags & PLAN_SELECTED))
+    return tracee_read(reader, address, words, count * sizeof *words) == count * sizeof *words;
+}
+
+/* The index of the plan to record the call by, or -1 if it is not selected. Fills in `operands`. */
+static int choose_plan(const struct plan *plans, const struct tracee *tracee, __u64 *operands)
+{
+    const struct tracee_call *call = &tracee->call;
+    memcpy(operands, call->operands, sizeof call->operands);
+    uint32_t index = plans && call->plan == PLAN_COMPAT
+                         ? settle_narrow_operands(tracee, call->number, operands)
+                         : call->plan;
+    if (!plans || !(plans[index].flags & PLAN_SELECTED))
         return -1;
-    const struct plan *plan = &plans[call->plan];
+    const struct plan *plan = &plans[index];
     for (uint32_t i = plan->first_variant; i < plan->first_variant + plan->variant_count; i++)
-        if (plans[i].value == (call->operands[plan->selector] & plan->mask))
+        if (plans[i].value == (operands[plan->selector] & plan->mask))
             return (int)i;
-    return (int)call->plan;
+    return (int)index;
 }
 
 static bool was_turned_into_signal(const struct tracee *tracee)
@@ -67,7 +78,8 @@ const struct plan *calls_draft(struct tracer *tracer, struct tracee *tracee, enu
                                uint32_t flags)
 {
     const struct tracee_call *call = &tracee->call;
-    int index = choose_plan(tracer->wishes->plans, call);
+    __u64 operands[OPERANDS];
+    int index = choose_plan(tracer->wishes->plans, tracee, operands);
     if (index < 0)
         return NULL;
     const struct plan *plan = &tracer->wishes->plans[index];
@@ -75,14 +87,14 @@ const struct plan *calls_draft(struct tracer *tracer, struct tracee *tracee, enu
         draft_begin(tracer->draft, RECORD_ENTRY + side,
                     sizeof record->header + plan->words[side] * sizeof *record->words, tracee->pid,
                     tracee->tid, tracer->now);
-    record->words[0] = call->operands[OPERAND_RESULT];
-    memcpy(record->words + side, call->operands, ARGUMENTS_MAX * sizeof *record->words);
+    record->words[0] = operands[OPERAND_RESULT];
+    memcpy(record->words + side, operands, ARGUMENTS_MAX * sizeof *record->words);
     record->words[side + ARGUMENTS_MAX] = call->number;
     if (side == SIDE_EXIT && !flags && was_turned_into_signal(tracee))
         flags = CALL_NO_RESULT;
     record->header.piece.detail = (uint32_t)index | flags;
     if (!flags && plan->step_count[side])
-        capture_steps(tracer, tracee, plan, side);
+        capture_steps(tracer, tracee, operands, plan, side);
     return plan;
 }
 
@@ -100,6 +112,9 @@ static void record_side(struct tracer *tracer, struct tracee *tracee, enum side 
 /* At both ends of a call, since other threads look while it runs. */
 static void outdate(struct tracer *tracer, const struct tracee_call *call)
 {
+    /* A 32-bit call is not looked into, so it may have changed any descriptor. */
+    tracer->socket_era += call->plan == PLAN_COMPAT;
+    tracer->descriptor_era += call->plan == PLAN_COMPAT;
     switch (native_number(call)) {
     case SYS_rt_sigaction:
     case -1:

@@ -15,12 +15,25 @@ struct tracee_capture {
     struct tracer *tracer;
     struct tracee *tracee;
     struct draft *draft;
-    const uint64_t *operands;
+    const __u64 *operands;
     uint32_t operand;
+    size_t word_size;
     uint32_t contents_left;
     bool is_exit;
     bool is_relative; /* the last string */
 };
+
+/* One of the pointers or lengths in a copy of the program's memory. */
+static uint64_t word_at(const struct tracee_capture *capture, const uint8_t *bytes, size_t index)
+{
+    uint64_t word = 0;
+    memcpy(&word, bytes + index * capture->word_size, capture->word_size);
+    return word;
+}
+
+/* Each member of these structures takes one word, whatever the program's words are. */
+#define MEMBER(capture, bytes, type, member)                                                       \
+    word_at(capture, bytes, offsetof(struct type, member) / sizeof(void *))
 
 static const void *keep_copy(struct tracee_capture *capture, unsigned kind, ssize_t size,
                              uint32_t flags)
@@ -68,19 +81,19 @@ static void copy_contents(struct tracee_capture *capture, uint64_t address, uint
 /* Copies the strings of a list that ends with NULL, or only counts them. */
 static void walk_strings(struct tracee_capture *capture, uint64_t address, bool only_counts)
 {
-    uint64_t pointers[64];
-    size_t known = 0, next = 0;
+    uint8_t pointers[512];
+    size_t known = 0, next = 0, word = capture->word_size;
     uint32_t index = 0, flags = 0;
     for (;; index++) {
         if (next == known) {
             next = 0;
-            known = tracee_read(capture->tracee, address + index * sizeof *pointers, pointers,
-                                sizeof pointers) /
-                    sizeof *pointers;
+            known =
+                tracee_read(capture->tracee, address + index * word, pointers, sizeof pointers) /
+                word;
         }
         if (!known)
             flags = MEMORY_FAULT;
-        else if (!pointers[next])
+        else if (!word_at(capture, pointers, next))
             break;
         else if (only_counts && index >= ENVIRONMENT_MAX)
             flags = MEMORY_UNKNOWN;
@@ -89,7 +102,7 @@ static void walk_strings(struct tracee_capture *capture, uint64_t address, bool 
         if (flags)
             break;
         if (!only_counts)
-            copy_string(capture, pointers[next]);
+            copy_string(capture, word_at(capture, pointers, next));
         next++;
     }
     if (flags || only_counts)
@@ -119,12 +132,12 @@ static void copy_filled(struct tracee_capture *capture, size_t index, uint64_t a
 static void copy_vector(struct tracee_capture *capture, uint64_t address, uint32_t count,
                         uint64_t filled, bool has_data)
 {
-    uint64_t size = count * sizeof(struct iovec);
-    const struct iovec *parts = copy(capture, PIECE_MEMORY, address, size, size);
-    for (size_t i = 0; parts && has_data && i < MIN(size, CHUNK_SIZE) / sizeof *parts; i++) {
-        uint64_t length = MIN(parts[i].iov_len, filled);
+    uint64_t unit = 2 * capture->word_size, size = count * unit;
+    const uint8_t *parts = copy(capture, PIECE_MEMORY, address, size, size);
+    for (size_t at = 0; parts && has_data && at < MIN(size, CHUNK_SIZE); at += unit) {
+        uint64_t length = MIN(MEMBER(capture, parts + at, iovec, iov_len), filled);
         filled -= length;
-        copy_contents(capture, (uintptr_t)parts[i].iov_base, length);
+        copy_contents(capture, MEMBER(capture, parts + at, iovec, iov_base), length);
     }
 }
 
@@ -134,36 +147,36 @@ static void describe_open(struct tracee_capture *capture, int32_t fd)
         describe(capture->tracer, capture->tracee, fd);
 }
 
-static void copy_control(struct tracee_capture *capture, const struct msghdr *message)
+/* A control message has a word for its length, and an int each for its level and its type. */
+static void copy_control(struct tracee_capture *capture, const uint8_t *message)
 {
-    uint64_t whole = message->msg_control ? message->msg_controllen : 0;
-    uint64_t size = MIN(whole, CONTROL_MAX);
-    const uint8_t *bytes =
-        copy(capture, PIECE_MEMORY, (uintptr_t)message->msg_control, size, whole);
-    for (size_t at = 0, length; bytes && at + sizeof(struct cmsghdr) <= size;
-         at += CMSG_ALIGN(length)) {
-        const struct cmsghdr *header = (const void *)(bytes + at);
-        length = MIN(header->cmsg_len, size - at);
-        if (length < sizeof *header)
+    uint64_t address = MEMBER(capture, message, msghdr, msg_control);
+    uint64_t whole = address ? MEMBER(capture, message, msghdr, msg_controllen) : 0;
+    uint64_t size = MIN(whole, CONTROL_MAX), header = capture->word_size + 2 * sizeof(int);
+    const uint8_t *bytes = copy(capture, PIECE_MEMORY, address, size, whole);
+    for (size_t at = 0, length; bytes && at + header <= size;
+         at += ALIGN_UP(length, capture->word_size)) {
+        length = MIN(word_at(capture, bytes + at, 0), size - at);
+        if (length < header)
             return;
-        if (header->cmsg_level != SOL_SOCKET ||
-            (header->cmsg_type != SCM_RIGHTS && header->cmsg_type != CONTROL_PIDFD))
+        const int32_t *kind = (const void *)(bytes + at + capture->word_size), *passed = kind + 2;
+        if (kind[0] != SOL_SOCKET || (kind[1] != SCM_RIGHTS && kind[1] != CONTROL_PIDFD))
             continue;
-        const int32_t *passed = (const void *)(header + 1);
-        for (size_t i = 0; i < (length - sizeof *header) / sizeof *passed; i++)
+        for (size_t i = 0; i < (length - header) / sizeof *passed; i++)
             describe_open(capture, passed[i]);
     }
 }
 
 /* Each message has exactly three pieces: the address, the control messages and the vector. */
-static void copy_message(struct tracee_capture *capture, size_t index, const struct msghdr *message,
+static void copy_message(struct tracee_capture *capture, size_t index, const uint8_t *message,
                          bool is_one_of_many)
 {
-    uint64_t name = (uintptr_t)message->msg_name, length = name ? message->msg_namelen : 0;
+    uint64_t name = MEMBER(capture, message, msghdr, msg_name);
+    uint32_t length = name ? (uint32_t)MEMBER(capture, message, msghdr, msg_namelen) : 0;
     uint64_t filled = UINT64_MAX;
     if (capture->is_exit) {
         copy_filled(capture, index % MESSAGES_MAX, name, length, SOCKET_ADDRESS_MAX);
-        filled = is_one_of_many ? ((const struct mmsghdr *)message)->msg_len
+        filled = is_one_of_many ? (uint32_t)MEMBER(capture, message, mmsghdr, msg_len)
                                 : capture->operands[OPERAND_RESULT];
     } else {
         copy(capture, PIECE_MEMORY, name, MIN(length, SOCKET_ADDRESS_MAX), length);
@@ -171,8 +184,8 @@ static void copy_message(struct tracee_capture *capture, size_t index, const str
     copy_control(capture, message);
     /* With this flag, TCP counts the bytes without writing them. */
     bool is_unwritten = capture->is_exit && capture->operands[is_one_of_many ? 3 : 2] & MSG_TRUNC;
-    copy_vector(capture, (uintptr_t)message->msg_iov, (uint32_t)message->msg_iovlen, filled,
-                !is_unwritten);
+    copy_vector(capture, MEMBER(capture, message, msghdr, msg_iov),
+                (uint32_t)MEMBER(capture, message, msghdr, msg_iovlen), filled, !is_unwritten);
 }
 
 static void copy_array(struct tracee_capture *capture, const struct step *step, uint64_t address,
@@ -183,7 +196,9 @@ static void copy_array(struct tracee_capture *capture, const struct step *step, 
     for (size_t i = 0; items && step->action != ACTION_COPY && i < kept; i++) {
         const void *item = items + i * step->unit;
         if (step->action == ACTION_MESSAGES)
-            copy_message(capture, i, item, step->unit == sizeof(struct mmsghdr));
+            copy_message(capture, i, item,
+                         step->unit / capture->word_size ==
+                             sizeof(struct mmsghdr) / sizeof(void *));
         else if (step->action != ACTION_POLLED || ((const struct pollfd *)item)->revents)
             describe_open(capture, *(const int32_t *)item);
     }
@@ -215,7 +230,7 @@ static void copy_indirectly(struct tracee_capture *capture, const struct step *s
     if (step->action == ACTION_FILLED) {
         if (tracee_read(capture->tracee, count, &word, sizeof(uint32_t)) == sizeof(uint32_t))
             copy_filled(capture, 0, address, word, step->most);
-    } else if (tracee_read(capture->tracee, address, &word, sizeof word) == sizeof word) {
+    } else if (tracee_read(capture->tracee, address, &word, step->word_size) == step->word_size) {
         copy(capture, PIECE_MEMORY, word, word ? step->unit : 0, 0);
     } else {
         keep_copy(capture, PIECE_MEMORY, -1, 0);
@@ -232,6 +247,53 @@ static void copy_ready(struct tracee_capture *capture, uint64_t address)
         epoll_resolve(capture->tracer, capture->tracee, entries, count);
 }
 
+/* `address` is where the first entry has its length, and `left` is the length of them all. */
+static void count_entries(struct tracee_capture *capture, uint64_t address, uint64_t left)
+{
+    uint8_t bytes[CHUNK_SIZE];
+    uint32_t count = 0;
+    for (size_t at = 0, known = 0; left && count < DIRECTORY_ENTRIES_MAX; count++) {
+        uint16_t length = 0;
+        if (at + sizeof length > known) {
+            address += at, at = 0;
+            known = tracee_read(capture->tracee, address, bytes, MIN(left, sizeof bytes));
+        }
+        memcpy(&length, bytes + at, MIN(known, sizeof length));
+        if (!length || length > left)
+            break;
+        at += length, left -= length;
+    }
+    draft_mark(capture->draft, PIECE_MORE,
+               capture->operand | (left ? MEMORY_UNKNOWN : 0) | count << MEMORY_COUNT_SHIFT);
+}
+
+/* A mark with the protocol, then the contents. Of a struct msghdr, those of its first buffer. */
+static void copy_netlink(struct tracee_capture *capture, uint64_t address, bool is_message)
+{
+    int protocol =
+        describe_netlink(capture->tracer, capture->tracee, (int32_t)capture->operands[0]);
+    uint64_t length = protocol < 0 ? 0 : capture->operands[2];
+    if (protocol >= 0 && is_message) {
+        uint8_t message[sizeof(struct msghdr)] = {0}, part[sizeof(struct iovec)] = {0};
+        tracee_read(capture->tracee, address, message, sizeof message);
+        if (MEMBER(capture, message, msghdr, msg_iovlen))
+            tracee_read(capture->tracee, MEMBER(capture, message, msghdr, msg_iov), part,
+                        sizeof part);
+        address = MEMBER(capture, part, iovec, iov_base);
+        length = MEMBER(capture, part, iovec, iov_len);
+    }
+    if (capture->is_exit)
+        length = MIN(length, capture->operands[OPERAND_RESULT]);
+    if (length)
+        draft_mark(capture->draft, PIECE_MORE,
+                   capture->operand | (uint32_t)protocol << MEMORY_COUNT_SHIFT);
+    for (uint64_t done = 0; done < MIN(length, NETLINK_MAX); done += CHUNK_SIZE)
+        if (!copy(capture, done ? PIECE_MORE : PIECE_CONTENTS, address + done, length - done,
+                  length - done) ||
+            draft_is_over_budget(capture->draft))
+            break;
+}
+
 static void run_memory_step(struct tracee_capture *capture, const struct step *step,
                             uint64_t address)
 {
@@ -244,8 +306,7 @@ static void run_memory_step(struct tracee_capture *capture, const struct step *s
         return note_capacity(capture, 0, count);
     case ACTION_MESSAGE_CAPACITY:
         for (size_t i = 0; i < MIN(count, MESSAGES_MAX); i++)
-            note_capacity(capture, i,
-                          address + i * step->unit + offsetof(struct msghdr, msg_namelen));
+            note_capacity(capture, i, address + i * step->unit + step->word_size);
         return;
     case ACTION_COPY_INDIRECT:
     case ACTION_FILLED:
@@ -262,6 +323,11 @@ static void run_memory_step(struct tracee_capture *capture, const struct step *s
     case ACTION_VECTOR:
         return copy_vector(capture, address, (uint32_t)count,
                            capture->is_exit ? capture->operands[OPERAND_RESULT] : UINT64_MAX, true);
+    case ACTION_COUNT_ENTRIES:
+        return count_entries(capture, address + step->unit, count);
+    case ACTION_NETLINK:
+    case ACTION_NETLINK_MESSAGE:
+        return copy_netlink(capture, address, step->action == ACTION_NETLINK_MESSAGE);
     case ACTION_EPOLL:
         return copy_ready(capture, address);
     default:
@@ -277,21 +343,22 @@ static void run_step(struct tracee_capture *capture, const struct step *step)
     } else if (step->action == ACTION_DIRECTORY || step->action == ACTION_DESCRIBE) {
         describe_open(capture, (int32_t)operand);
     } else {
-        capture->operand = step->operand;
+        capture->operand = step->tag;
+        capture->word_size = step->word_size;
         capture->is_relative = false;
         if (operand)
             run_memory_step(capture, step, operand);
     }
 }
 
-void capture_steps(struct tracer *tracer, struct tracee *tracee, const struct plan *plan,
-                   enum side side)
+void capture_steps(struct tracer *tracer, struct tracee *tracee, const __u64 *operands,
+                   const struct plan *plan, enum side side)
 {
     struct tracee_capture capture = {
         .tracer = tracer,
         .tracee = tracee,
         .draft = tracer->draft,
-        .operands = tracee->call.operands,
+        .operands = operands,
         .contents_left = (uint32_t)MIN(CONTENTS_MAX, tracer->draft->budget),
         .is_exit = side == SIDE_EXIT,
     };

@@ -153,9 +153,18 @@ const struct known_socket *describe_socket(struct tracer *tracer, struct tracee 
     known->is_stream = known->piece.kind == PIECE_INET
                            ? known->inet.type == SOCK_STREAM && known->inet.protocol != IPPROTO_SCTP
                            : family == AF_UNIX && option_of(copy, SO_TYPE) == SOCK_STREAM;
+    known->netlink_protocol = family == AF_NETLINK ? option_of(copy, SO_PROTOCOL) : -1;
     known->inode = is_settled ? inode : 0;
     known->era = tracer->socket_era;
     return known;
+}
+
+int describe_netlink(struct tracer *tracer, struct tracee *tracee, int32_t fd)
+{
+    char link[64];
+    link[tracee_read_link(tracee, fd, link, sizeof link)] = '\0';
+    uint64_t inode = inode_of(link);
+    return inode ? describe_socket(tracer, tracee, fd, inode)->netlink_protocol : -1;
 }
 
 /* For a link that is no path and no socket: "pipe:[7]", "anon_inode:[eventfd]" or "net:[7]". */

@@ -28,14 +28,14 @@ void call_reader_destroy(struct tracer *reader)
 }
 
 /* /proc does not say by which table a call is numbered. */
-static bool is_64_bit(int32_t tid)
+static int program_class(int32_t tid)
 {
     char path[32];
     unsigned char start[EI_NIDENT];
     snprintf(path, sizeof path, "/proc/%d/exe", tid);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    return fd >= 0 && read(fd, start, sizeof start) == sizeof start &&
-           start[EI_CLASS] == ELFCLASS64;
+    return fd >= 0 && read(fd, start, sizeof start) == sizeof start ? start[EI_CLASS]
+                                                                    : ELFCLASSNONE;
 }
 
 const struct draft *call_reader_read(struct tracer *reader, int32_t pid, int32_t tid)
@@ -47,10 +47,14 @@ const struct draft *call_reader_read(struct tracer *reader, int32_t pid, int32_t
     const char *start = buffer_text(&line);
     char *rest;
     unsigned long number = strtoul(start, &rest, 10);
-    if (rest == start || number >= PLAN_UNKNOWN || !is_64_bit(tid))
+    if (rest == start || number >= PLAN_UNKNOWN)
         return NULL;
     struct tracee tracee = {pid, tid, .descriptors = -1, .pidfd = -1};
-    tracee.call.number = tracee.call.plan = (uint32_t)number;
+    int class = program_class(tid);
+    if (class == ELFCLASSNONE)
+        return NULL;
+    tracee.call.number = (uint32_t)number;
+    tracee.call.plan = class == ELFCLASS32 ? PLAN_COMPAT : (uint32_t)number;
     for (size_t i = 0; i < ARGUMENTS_MAX; i++)
         tracee.call.operands[i] = strtoull(rest, &rest, 16);
     bool is_drafted = calls_draft(reader, &tracee, SIDE_ENTRY, 0);

@@ -88,7 +88,8 @@ struct tracee {
 struct known_socket {
     uint64_t inode;
     uint64_t era;
-    bool is_stream; /* of TCP or Unix */
+    bool is_stream;       /* of TCP or Unix */
+    int netlink_protocol; /* or -1 */
     union {
         struct piece_header piece;
         struct named_piece named;
@@ -193,8 +194,8 @@ const struct plan *calls_draft(struct tracer *tracer, struct tracee *tracee, enu
 bool call_may_fork(const struct tracee_call *call);
 
 /* capture.c: carries out a plan's steps, as the kernel programs do. */
-void capture_steps(struct tracer *tracer, struct tracee *tracee, const struct plan *plan,
-                   enum side side);
+void capture_steps(struct tracer *tracer, struct tracee *tracee, const __u64 *operands,
+                   const struct plan *plan, enum side side);
 
 /* describe.c: names a descriptor, or the working directory for AT_FDCWD. */
 void describe(struct tracer *tracer, struct tracee *tracee, int32_t fd);
@@ -202,6 +203,9 @@ void describe(struct tracer *tracer, struct tracee *tracee, int32_t fd);
 /* Valid until the next call. */
 const struct known_socket *describe_socket(struct tracer *tracer, struct tracee *tracee, int32_t fd,
                                            uint64_t inode);
+
+/* The protocol of a netlink socket; -1 for any other descriptor. */
+int describe_netlink(struct tracer *tracer, struct tracee *tracee, int32_t fd);
 
 /* A socket's SO_RCVTIMEO or SO_SNDTIMEO; 0 if it has none, or that cannot be found out. */
 uint64_t describe_timeout(struct tracee *tracee, int32_t fd, int option, int *family);

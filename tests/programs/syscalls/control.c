@@ -129,7 +129,7 @@ static void other_abis(void)
                      : "+a"(result)
                      : "b"(1), "c"(2), "d"(3), "S"(4), "D"(5)
                      : "r8", "r9", "r10", "r11", "memory");
-    EXPECT("'unknown', {'id': 20, 'abi': 'i386'}, {'ret': %ld, 'id': 20, 'abi': 'i386'}", result);
+    EXPECT("'getpid', {}, {'ret': %ld}", result);
 #endif
 }
 

@@ -43,7 +43,7 @@ static inline void expect_begin(void)
     mark_count = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     MUST(mark_count != MAP_FAILED && dup2(STDOUT_FILENO, REPORT_FD) >= 0 &&
          getcwd(here, sizeof here));
-    *mark_count = (long)getpid() << 20;
+    *mark_count = (long)getpid() << (sizeof(long) == 8 ? 20 : 8);
 }
 
 static inline unsigned long inode_of(int fd)

@@ -1,12 +1,15 @@
 """System calls on other kernels and on arm64."""
 
 import re
+import subprocess
 
 from guest_jobs import Job, guest_job
-from harness import ROOT, events, named
-from syscall_checks import ENTRY, EXIT, check_control, check_expectations, check_pairing
+from harness import PROGRAMS, ROOT, events, named
+from syscall_checks import ENTRY, EXIT, I386, check_control, check_expectations, check_pairing
 
-NAMES = ["payloads", "sockets", "descriptors", "epoll", "structures", "control", "unpreempted"]
+NAMES = ["payloads", "sockets", "descriptors", "epoll", "structures", "control", "unpreempted",
+         "many_layouts"]
+ARM = ["clang", "--target=arm-linux-gnueabihf", "-fuse-ld=lld"]
 
 # A preemptible 7.x skips Weft's program on a CPU while another thread is preempted in it, and those
 # calls are lost. Threads of one real-time priority do not preempt each other.
@@ -17,7 +20,7 @@ cat /sys/kernel/tracing/events/syscalls/sys_enter_*/format >formats
 unpreempted weft record --only syscalls --data 8 \
     --stacks syscall_entry_listen,syscall_exit_listen -- sh -ec '
     mkdir /tmp/work && cd /tmp/work
-    payloads; sockets; descriptors; epoll; structures
+    payloads; sockets; descriptors; epoll; structures; many_layouts; narrow_layouts
     exec control
 ' >said
 """
@@ -42,8 +45,8 @@ BARE_POINTERS = {
     "shmdt": {"shmaddr"}, "set_robust_list": {"head"}, "set_tid_address": {"tidptr"},
     # Secrets.
     "add_key": {"_payload"}, "getrandom": {"ubuf"}, "mount": {"data"},
-    # Bulk, or of a different type for each of many commands.
-    "init_module": {"umod"}, "mincore": {"vec"}, "io_uring_register": {"arg"},
+    # Bulk.
+    "init_module": {"umod"}, "mincore": {"vec"},
     # The kernel no longer uses them.
     "getcpu": {"unused"}, "io_cancel": {"result"}, "lookup_dcookie": {"buf"},
 }
@@ -80,7 +83,11 @@ def check_parameters(folder):
 
 @guest_job()
 def folder(guest, scratch):
-    return Job(SCRIPT, [guest.compile(f"syscalls/{name}.c", scratch) for name in NAMES])
+    narrow = scratch / "narrow_layouts"
+    compiler = ARM if "aarch64" in guest.architecture.triplet else ["gcc", *I386]
+    subprocess.run([*compiler, "-O2", "-static", "-D_GNU_SOURCE", "-o", narrow,
+                    PROGRAMS / "syscalls/many_layouts.c"], check=True)
+    return Job(SCRIPT, [narrow, *(guest.compile(f"syscalls/{name}.c", scratch) for name in NAMES)])
 
 
 def test_system_calls(folder):
@@ -89,6 +96,7 @@ def test_system_calls(folder):
     check_pairing(all_events)
     start = next(index for index, event in enumerate(all_events) if event["comm"] == "control")
     check_control(all_events[start:])
+    assert named(all_events, ENTRY + "mmap2")
     listens = named(all_events, ENTRY + "listen", EXIT + "listen")
     assert listens and all(event["stack"] for event in listens)
     check_parameters(folder)

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from harness import events, info, named, wait_until, weft
-from syscall_checks import ENTRY, EXIT, check_control, check_expectations, check_pairing
+from syscall_checks import ENTRY, EXIT, I386, check_control, check_expectations, check_pairing
 from users import SLOW_WITHOUT_ROOT, each_back_end  # noqa: F401
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86's 32-bit calls")
@@ -30,6 +30,28 @@ def test_the_trace_says_what_the_program_did(run, user, name):
     all_events, output = run(name, "--data", 8)
     check_expectations(all_events, output, faults_pages_in=not user.is_root)
     check_pairing(all_events)
+
+
+@pytest.mark.parametrize("flags", [
+    [], pytest.param(I386, marks=on_x86),
+    pytest.param([*I386, "-D_FILE_OFFSET_BITS=64", "-D_TIME_BITS=64"],
+                 marks=[on_x86, pytest.mark.slow]),
+], ids=["native", "i386", "i386-time64"])
+def test_each_width_of_program_has_its_own_layouts(user, flags):
+    command = user.program("syscalls/many_layouts.c", *flags)
+    result = user.run("record", "--only", "syscalls", "--data", 8, "--", command)
+    all_events = events(user.trace)
+    check_expectations(all_events, result.stdout)
+    check_pairing(all_events)
+    assert named(all_events, ENTRY + "execve")[1]["fields"]["argv"] == [str(command), "two words"]
+
+
+@on_x86
+def test_groups_and_names_select_the_calls_of_32_bit_programs(user):
+    command = user.program("syscalls/many_layouts.c", *I386)
+    all_events = user.record("--only", "syscalls", "-s", "%file,bind,_llseek", "--", command)
+    names = {e["event"].removeprefix(ENTRY) for e in all_events if e["event"].startswith(ENTRY)}
+    assert {"openat", "unlink", "bind", "_llseek"} <= names and not {"socket", "mmap2"} & names
 
 
 def test_signals_exec_seccomp_and_other_abis(run, user):
@@ -116,9 +138,11 @@ def test_an_exec_that_changes_the_mode(user):
     calls = [e for e in all_events if e["event"].startswith(EXIT)]
     assert [(e["event"], e["fields"]) for e in calls[:3]] == [
         (EXIT + "execve", {"ret": 0}),
-        (EXIT + "unknown", {"ret": calls[0]["pid"], "id": 20, "abi": "i386"}),
-        (EXIT + "unknown", {"ret": 0, "id": 11, "abi": "i386"}),
+        (EXIT + "getpid", {"ret": calls[0]["pid"]}),
+        (EXIT + "execve", calls[2]["fields"] | {"ret": 0}),
     ]
+    words = named(all_events, ENTRY + "execve")[1]["fields"] | calls[2]["fields"]
+    assert (words["filename"], words["argv"]) == ("/bin/true", ["true"])
     assert named(all_events, ENTRY + "exit_group")
 
 

@@ -1,12 +1,15 @@
 """weft trace -p shows the calls that the threads are already in."""
 
 import json
+import platform
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from harness import WEFT, wait_until, weft
+from syscall_checks import I386
 
 BLOCKED = """
 import os, sys, threading
@@ -45,3 +48,19 @@ def test_only_selected_calls_are_shown_and_json_marks_them(spawn, tmp_path):
     calls = [event for event in map(json.loads, lines.splitlines()) if "syscall" in event["event"]]
     assert [(call["event"], call["tid"], call["attributes"]["in_progress"]) for call in calls] == [
         ("syscall_entry_read", process.pid, "true")]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the program is for i386")
+def test_the_call_of_a_32_bit_program_is_shown(spawn, program):
+    process = spawn(program("syscalls/many_layouts.c", *I386), "wait")
+    place = Path(f"/proc/{process.pid}/wchan")
+    wait_until(lambda: re.search("unix|packets", place.read_text()), "the program to block")
+    text = weft("trace", "-d", "100ms", "-p", process.pid).stdout
+    assert re.search(r"recv\(3<[^>]*>, 0x\w+, 77, MSG_PEEK <unfinished", text)
+
+
+def test_a_command_s_trace_starts_with_its_exec_and_has_no_state_dump():
+    text = weft("trace", "--", "/bin/true").stdout
+    assert 'execve("/bin/true"' in text.splitlines()[0]
+    assert not re.search("statedump:|lib:load", text)
+    assert "statedump:end" in weft("trace", "--where", "pid > 0", "--", "/bin/true").stdout

@@ -106,8 +106,8 @@ def compare(call, entry, exit_, text):
         number = re.match(r"\w+", result)[0]
         assert int(number, 8 if name == "umask" else 0) == exit_["fields"]["ret"], (call, text)
     their_files, their_constants = words(f"{arguments} {result}")
-    our_files, our_constants = words(text)
-    assert their_files == our_files, (call, text)
+    our_files, our_constants = words(re.sub(r" flags=\S+", "", text))
+    assert their_files == our_files or "FICLONE" in text, (call, text)  # which takes a descriptor
     if name in ("openat", "mmap", "mprotect", "newfstatat", "fcntl", "lseek", "access", "unlinkat"):
         assert their_constants == our_constants, (call, text)
     for key in ("filename", "pathname", "oldname", "newname"):

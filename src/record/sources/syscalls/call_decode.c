@@ -21,6 +21,7 @@ static struct value *decode_unknown(struct call_decoder *decoder, struct value *
     uint32_t plan = decoder->record->header->piece.detail & CALL_PLAN;
     uint64_t number = decoder->arguments[ARGUMENTS_MAX];
     *values++ = narrow(plan == PLAN_X32 ? number & X32_NUMBER : number, sizeof(int), true);
+    plan = plan >= PLAN_FIRST_NARROW ? PLAN_COMPAT : plan;
     *values++ = value_signed(plan > PLAN_UNKNOWN ? plan - PLAN_UNKNOWN : 0);
     if (decoder->is_exit)
         return values;
@@ -29,6 +30,14 @@ static struct value *decode_unknown(struct call_decoder *decoder, struct value *
         words[i] = narrow(decoder->arguments[i], plan == PLAN_COMPAT ? 4 : 8, false);
     *values++ = value_items(words, ARGUMENTS_MAX);
     return values;
+}
+
+static struct value decode_result(struct call_decoder *decoder, const struct field_source *source)
+{
+    const struct call_record *call = (const void *)decoder->record->header;
+    if (is_error((int64_t)call->words[0]) || call->header.piece.detail & CALL_NO_RESULT)
+        return value_missing(VALUE_ABSENT);
+    return decode_bytes(decoder, source->shape, (const uint8_t *)call->words, source->size);
 }
 
 static struct value *decode_source(struct call_decoder *decoder, const struct field_source *source,
@@ -40,7 +49,11 @@ static struct value *decode_source(struct call_decoder *decoder, const struct fi
         return decode_ready(decoder, source, values);
     if (source->origin == FROM_UNKNOWN_CALL)
         return decode_unknown(decoder, values);
-    if (source->origin == FROM_REGISTER && !source->shape->decode)
+    if (source->origin == FROM_EXTRA)
+        *values = decode_operand(decoder, TAG_EXTRA, source->shape);
+    else if (source->origin == FROM_RESULT)
+        *values = decode_result(decoder, source);
+    else if (source->origin == FROM_REGISTER && !source->shape->decode)
         *values = narrow(*word, source->size, source->is_signed);
     else if (source->origin == FROM_REGISTER)
         *values = decode_bytes(decoder, source->shape, (const uint8_t *)word, source->size);
@@ -51,8 +64,9 @@ static struct value *decode_source(struct call_decoder *decoder, const struct fi
     return values + 1;
 }
 
-void call_decode(struct call_decoder *decoder, const struct side_layout *layout,
-                 const struct kernel_record *record, enum side side, struct value *values)
+const struct event_type *call_decode(struct call_decoder *decoder, const struct side_layout *layout,
+                                     const struct kernel_record *record, enum side side,
+                                     struct value *values)
 {
     const struct call_record *call = (const void *)record->header;
     const __u64 *arguments = call->words + side;
@@ -65,9 +79,12 @@ void call_decode(struct call_decoder *decoder, const struct side_layout *layout,
             const struct field_source *source = &layout->sources[i];
             values[i] = narrow(arguments[source->operand], source->size, source->is_signed);
         }
-        return;
+        return &layout->type;
     }
     decoder_begin(decoder, record, arguments, side == SIDE_EXIT);
+    decoder->narrowing = layout->narrowing;
     for (uint32_t i = 0; i < layout->source_count; i++)
         values = decode_source(decoder, &layout->sources[i], values);
+    bool is_short = layout->short_type.name && values[-1].state == VALUE_ABSENT;
+    return is_short ? &layout->short_type : &layout->type;
 }

@@ -101,12 +101,21 @@ __noinline int choose_variant(struct call_in_progress *call, const struct plan *
     if (!call || !plan)
         return 0;
     __u32 value = call->operands[plan->selector & (OPERANDS - 1)] & plan->mask;
-    for (__u32 i = 0; i < VARIANTS_MAX && i < plan->variant_count; i++) {
-        const struct plan *variant = plan_at(plan->first_variant + i);
-        if (variant && variant->value == value) {
-            call->plan = plan->first_variant + i;
+    __u32 first = plan->first_variant, count = plan->variant_count;
+    for (__u32 i = 0; i <= VARIANT_BITS && count; i++) {
+        __u32 middle = first + count / 2;
+        const struct plan *variant = plan_at(middle);
+        if (!variant)
+            break;
+        if (variant->value == value) {
+            call->plan = middle;
             break;
         }
+        /* Without a branch, so that the verifier has one path to follow. */
+        __u32 is_above = ((__u64)variant->value - value) >> 63;
+        OPAQUE(is_above);
+        first += (count / 2 + 1) & -is_above;
+        count = (count - is_above) / 2;
     }
     return 0;
 }
@@ -291,6 +300,8 @@ static __always_inline int enter_call(__u64 *ctx, struct task_struct *task, __u3
 {
     struct call_in_progress call;
     read_call(&call, task, (const void *)ctx[0], ctx[1], pid);
+    if (call.plan == PLAN_COMPAT)
+        call.plan = settle_narrow_call(&call.operands, call.number);
     const struct plan *plan = plan_at(call.plan);
     if (!plan ||
         (RARELY(state == TARGET_ARMED) && !(plan->flags & PLAN_EXEC && is_traced_at_exec(pid))))
@@ -356,6 +367,8 @@ static __always_inline int leave_call(__u64 *ctx, struct task_struct *task, __u3
     struct call_in_progress call;
     read_call(&call, task, regs, number_at_exit(regs), pid);
     call.operands[OPERAND_RESULT] = result;
+    if (call.plan == PLAN_COMPAT)
+        call.plan = settle_narrow_call(&call.operands, call.number);
     const struct plan *plan = plan_at(call.plan);
     if (!plan)
         return 0;

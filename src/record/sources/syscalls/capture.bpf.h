@@ -41,6 +41,7 @@ struct capture {
     __u8 is_full;
     __u8 is_relative;
     __u8 has_scanned;
+    __u8 word_size;
     __u32 contents_left;
     /* The list being worked through, and the messages that it belongs to. */
     struct {

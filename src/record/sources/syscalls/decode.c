@@ -146,27 +146,34 @@ static struct value decode_strings(struct call_decoder *decoder)
     return list;
 }
 
-static struct value decode_string_count(struct call_decoder *decoder, const struct shape *shape)
+static struct value decode_count(struct call_decoder *decoder, const struct shape *shape)
 {
     const struct piece_header *end = take_piece(decoder, PIECE_MORE);
-    struct value *count = decoder_values(decoder, 1);
     if (!end)
         return value_missing(VALUE_ABSENT);
     if (end->detail & (MEMORY_FAULT | MEMORY_UNKNOWN))
         return value_missing(end->detail & MEMORY_FAULT ? VALUE_UNREADABLE : VALUE_UNKNOWN);
-    if (count)
-        *count = value_unsigned(end->detail >> MEMORY_COUNT_SHIFT);
-    return value_struct(shape, count);
+    struct value count = value_unsigned(end->detail >> MEMORY_COUNT_SHIFT);
+    if (shape->kind != KIND_STRUCT)
+        return count;
+    struct value *member = decoder_values(decoder, 1);
+    if (member)
+        *member = count;
+    return value_struct(shape, member);
 }
 
 struct value decode_next(struct call_decoder *decoder, const struct shape *shape)
 {
     if (shape->action == ACTION_STRINGS)
         return decode_strings(decoder);
-    if (shape->action == ACTION_COUNT_STRINGS)
-        return decode_string_count(decoder, shape);
-    struct value object =
-        take_object(decoder, shape->action == ACTION_CONTENTS ? PIECE_CONTENTS : PIECE_MEMORY);
+    if (shape->action == ACTION_COUNT_STRINGS || shape->action == ACTION_COUNT_ENTRIES)
+        return decode_count(decoder, shape);
+    const struct piece_header *mark =
+        shape_is_netlink(shape) ? take_piece(decoder, PIECE_MORE) : NULL;
+    if (mark)
+        decoder->mark = mark->detail >> MEMORY_COUNT_SHIFT;
+    struct value object = take_object(
+        decoder, mark || shape->action == ACTION_CONTENTS ? PIECE_CONTENTS : PIECE_MEMORY);
     if (!value_exists(&object))
         return object;
     struct value value = decode_bytes(decoder, shape, (const uint8_t *)object.data, object.length);
@@ -189,26 +196,30 @@ struct value *decode_members(struct call_decoder *decoder, const struct shape *s
                              const uint8_t *bytes, size_t size)
 {
     struct value *values = decoder_values(decoder, shape->count);
+    unsigned halving = shape_halving(shape, decoder->narrowing);
     for (uint32_t i = 0; values && i < shape->count; i++) {
         const struct shape_member *member = &shape->members[i];
-        if (member->size && (size_t)member->offset + member->size <= size)
-            values[i] = decode_bytes(decoder, member->shape, bytes + member->offset, member->size);
+        size_t offset = member->offset >> halving;
+        size_t width = member->size >> (member->size >= sizeof(uint64_t) ? halving : 0);
+        if (width && offset + width <= size)
+            values[i] = decode_bytes(decoder, member->shape, bytes + offset, width);
         else
             values[i] = value_missing(VALUE_ABSENT);
     }
     return values;
 }
 
-static struct value decode_sequence(struct call_decoder *decoder,
-                                    const struct shape_member *element, const uint8_t *bytes,
-                                    size_t size)
+static struct value decode_sequence(struct call_decoder *decoder, const struct shape *shape,
+                                    const uint8_t *bytes, size_t size)
 {
-    size_t count = size / element->size;
+    const struct shape_member *element = shape->members;
+    size_t width = element->size >> shape_halving(shape, decoder->narrowing);
+    size_t count = size / width;
     struct value *items = decoder_values(decoder, count);
     if (!items)
         return value_missing(VALUE_UNKNOWN);
     for (size_t i = 0; i < count; i++)
-        items[i] = decode_bytes(decoder, element->shape, bytes + i * element->size, element->size);
+        items[i] = decode_bytes(decoder, element->shape, bytes + i * width, width);
     return value_items(items, count);
 }
 
@@ -225,7 +236,7 @@ struct value decode_bytes(struct call_decoder *decoder, const struct shape *shap
     case KIND_STRUCT:
         return value_struct(shape, decode_members(decoder, shape, bytes, size));
     case KIND_SEQUENCE:
-        return decode_sequence(decoder, shape->members, bytes, size);
+        return decode_sequence(decoder, shape, bytes, size);
     default:
         /* Only a null pointer behind ACTION_COPY_INDIRECT leaves a number with no bytes. */
         if (!size)

@@ -16,7 +16,9 @@ struct call_decoder {
     const __u64 *arguments; /* at an exit, only if the call has something to write back */
     bool is_written;        /* the parameter in hand is one that the kernel wrote back */
     bool is_exit;
-    int late_memory; /* the map's descriptor, or -1 */
+    uint8_t narrowing; /* enum narrowing, of the call in hand */
+    uint32_t mark;     /* the number that came before netlink's contents */
+    int late_memory;   /* the map's descriptor, or -1 */
     bool keeps_secrets;
     struct arena masked_words;
     struct file_names names;
@@ -80,6 +82,22 @@ static inline uint64_t load_unsigned(const uint8_t *bytes, size_t size)
         while (size--)
             number = number << 8 | bytes[size];
     return number;
+}
+
+/* 1 if the shape is half as wide in this call, otherwise 0. */
+static inline unsigned shape_halving(const struct shape *shape, unsigned narrowing)
+{
+    return (shape->halves & narrowing) != 0;
+}
+
+static inline size_t decoder_word_size(const struct call_decoder *decoder)
+{
+    return decoder->narrowing ? sizeof(uint32_t) : sizeof(uint64_t);
+}
+
+static inline bool shape_is_netlink(const struct shape *shape)
+{
+    return shape->action == ACTION_NETLINK || shape->action == ACTION_NETLINK_MESSAGE;
 }
 
 static inline bool shape_is_signed(const struct shape *shape)

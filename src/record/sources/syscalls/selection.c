@@ -32,11 +32,13 @@ static struct error *choose_group(const struct call_choice *choice, const char *
         return error_usage("unknown group of system calls '%%%s'\nthe groups are:%s", name,
                            buffer_text(&known));
     }
-    for (size_t number = 0; number < PLAN_UNKNOWN; number++) {
-        const struct call_row *row = choice->table->calls[number].row;
+    for (size_t plan = 0; plan < PLAN_FIRST_VARIANT; plan++) {
+        const struct call_row *row = choice->table->calls[plan].row;
         if (row && row->groups & group)
-            choice->selection->has[number] = choice->is_wanted;
+            choice->selection->has[plan] = choice->is_wanted;
     }
+    if (group == GROUP_DESC)
+        choice->selection->has_io_uring = choice->is_wanted;
     return NULL;
 }
 
@@ -51,13 +53,15 @@ static struct error *choose_matching(const struct call_choice *choice, const cha
         return error_usage("bad pattern for system calls '/%s': %s", pattern, cause);
     }
     bool any = may_be_missing;
-    for (size_t number = 0; number < PLAN_UNKNOWN; number++) {
-        const struct call_row *row = choice->table->calls[number].row;
+    for (size_t plan = 0; plan < PLAN_FIRST_VARIANT; plan++) {
+        const struct call_row *row = choice->table->calls[plan].named_by;
         if (row && regexec(&compiled, row->name, 0, NULL, 0) == 0) {
-            choice->selection->has[number] = choice->is_wanted;
+            choice->selection->has[plan] = choice->is_wanted;
             any = true;
         }
     }
+    if (regexec(&compiled, EVENT_IO_URING, 0, NULL, 0) == 0)
+        choice->selection->has_io_uring = choice->is_wanted;
     regfree(&compiled);
     return any ? NULL : error_usage("no system call matches '/%s'\n" SEE_LIST, pattern);
 }
@@ -66,15 +70,34 @@ static void choose_all(struct call_selection *selection, bool is_wanted)
 {
     for (size_t number = 0; number < COUNT_OF(selection->has); number++)
         selection->has[number] = is_wanted;
+    selection->has_io_uring = is_wanted;
+}
+
+/*
+ * Returns whether this architecture has the call. One that only its 32-bit programs have counts,
+ * unless 64-bit programs elsewhere have it too: whoever asks arm64 for `open` should be told.
+ */
+static bool choose_named(const struct call_choice *choice, const char *name)
+{
+    bool is_known = false;
+    for (size_t plan = 0; plan < PLAN_FIRST_VARIANT; plan++) {
+        const struct call_row *row = choice->table->calls[plan].named_by;
+        if (row && strcmp(row->name, name) == 0) {
+            choice->selection->has[plan] = choice->is_wanted;
+            is_known |= plan < PLAN_UNKNOWN || row->x86_64 == NO_NUMBER;
+        }
+    }
+    return is_known;
 }
 
 static struct error *choose_item(const struct call_choice *choice, const char *item)
 {
     bool may_be_missing = *item == '?';
     item += may_be_missing;
-    const struct call_row *row = call_row_named(item);
-    if (row && call_number(row) != NO_NUMBER)
-        choice->selection->has[call_number(row)] = choice->is_wanted;
+    if (choose_named(choice, item))
+        return NULL;
+    if (strcmp(item, EVENT_IO_URING) == 0)
+        choice->selection->has_io_uring = choice->is_wanted;
     else if (*item == '/')
         return choose_matching(choice, item + 1, may_be_missing);
     else if (*item == '%' || group_named(item))
@@ -85,7 +108,7 @@ static struct error *choose_item(const struct call_choice *choice, const char *i
         choose_all(choice->selection, choice->is_wanted);
     else if (may_be_missing || strcmp(item, "none") == 0)
         return NULL;
-    else if (row)
+    else if (call_row_named(item))
         return error_usage("this architecture has no system call '%s'\n"
                            "write '?%s' to select it only where there is one",
                            item, item);

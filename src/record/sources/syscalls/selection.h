@@ -7,9 +7,11 @@
 
 /* The name under which calls that are not in the table are recorded and selected. */
 #define UNKNOWN_CALL "unknown"
+#define EVENT_IO_URING "io_uring"
 
 struct call_selection {
-    bool has[PLAN_UNKNOWN + 1]; /* by number; the last is for every call that is not in the table */
+    bool has[PLAN_FIRST_VARIANT]; /* by plan; PLAN_UNKNOWN is for all that are not in the table */
+    bool has_io_uring;            /* the work that is submitted through it, which is no call */
 };
 
 /* Each item is one comma-separated list. With none, everything is selected. */

@@ -119,6 +119,11 @@ static struct value decode_siginfo(struct call_decoder *decoder, const struct sh
 {
     siginfo_t info = {0};
     memcpy(&info, bytes, MIN(size, sizeof info));
+    /* A 32-bit program has no padding before the union. */
+    const size_t union_start = offsetof(siginfo_t, si_pid);
+    if (decoder->narrowing)
+        memmove((char *)&info + union_start, (char *)&info + union_start - sizeof(int),
+                3 * sizeof(int));
     struct value *members = decoder_values(decoder, shape->count);
     if (!members)
         return value_missing(VALUE_UNKNOWN);
@@ -128,7 +133,8 @@ static struct value decode_siginfo(struct call_decoder *decoder, const struct sh
     members[INFO_PID] = value_if(has_sender(&info), value_signed(info.si_pid));
     members[INFO_UID] = value_if(has_sender(&info), value_signed(info.si_uid));
     members[INFO_STATUS] = value_if(is_about_child(&info), value_signed(info.si_status));
-    members[INFO_ADDRESS] = value_if(has_address(&info), value_unsigned((uintptr_t)info.si_addr));
+    members[INFO_ADDRESS] = value_if(
+        has_address(&info), narrow((uintptr_t)info.si_addr, decoder_word_size(decoder), false));
     return value_struct(shape, members);
 }
 

@@ -23,7 +23,7 @@ struct syscall_source {
     struct call_plans plans;
     struct signal_types signal_types;
     struct earlier_calls earlier_calls;
-    struct event_type *earlier_types[PLANS];
+    struct map earlier_types;                         /* by the address of the usual type */
     struct call_decoder *other_decoders[THREADS_MAX]; /* each is made by its thread */
     struct call_decoder decoder;
 };
@@ -40,21 +40,41 @@ static struct call_decoder *other_decoder(struct syscall_source *source, uint32_
     return *decoder;
 }
 
-/* `type` is NULL for the usual one. */
+/* The type with an attribute by which a reader knows that the time is not the call's start. */
+static const struct event_type *in_progress(struct syscall_source *source,
+                                            const struct event_type *usual)
+{
+    struct event_type *type = map_get(&source->earlier_types, (uintptr_t)usual);
+    if (type)
+        return type;
+    struct attribute *attributes =
+        arena_allocate(&source->arena, (usual->attribute_count + 1) * sizeof *attributes);
+    type = arena_copy(&source->arena, usual, sizeof *usual);
+    if (!attributes || !type || !map_put(&source->earlier_types, (uintptr_t)usual, type))
+        return NULL;
+    for (uint32_t i = 0; i < usual->attribute_count; i++)
+        attributes[i] = usual->attributes[i];
+    attributes[type->attribute_count++] = (struct attribute){ATTRIBUTE_IN_PROGRESS, "true"};
+    type->attributes = attributes;
+    return type;
+}
+
 static inline void emit_call(struct syscall_source *source, const struct kernel_record *record,
-                             const struct event_type *type)
+                             bool is_earlier)
 {
     const struct piece_header *head = &record->header->piece;
     enum side side = head->kind - RECORD_ENTRY;
-    const struct side_layout *layout =
-        &source->plans.layouts[head->detail & CALL_PLAN]->sides[side];
+    const struct call_layout *layout = call_plans_layout(&source->plans, head->detail & CALL_PLAN);
     struct value values[CALL_FIELDS_MAX];
     struct call_decoder *decoder =
         record->thread ? other_decoder(source, record->thread) : &source->decoder;
-    if (UNLIKELY(!decoder))
+    const struct event_type *type =
+        layout && decoder ? call_decode(decoder, &layout->sides[side], record, side, values) : NULL;
+    if (type && is_earlier)
+        type = in_progress(source, type);
+    if (UNLIKELY(!type))
         return session_fail(source->session, error_no_memory());
-    call_decode(decoder, layout, record, side, values);
-    struct event event = kernel_event(source->session, record, type ?: &layout->type, values);
+    struct event event = kernel_event(source->session, record, type, values);
     event.files = decoder->names.files;
     event.file_count = decoder->names.count;
     session_emit(source->session, &event);
@@ -64,29 +84,12 @@ static void on_call(void *state, const struct kernel_record *record)
 {
     struct syscall_source *source = state;
     earlier_calls_notice(&source->earlier_calls, record->header->tid);
-    emit_call(source, record, NULL);
+    emit_call(source, record, false);
 }
 
-/* Its type has one more attribute, by which a reader knows that the time is not the call's start.
- */
 static void on_earlier_call(void *state, const struct kernel_record *record)
 {
-    struct syscall_source *source = state;
-    uint32_t plan = record->header->piece.detail & CALL_PLAN;
-    if (!source->earlier_types[plan]) {
-        struct event_type type = source->plans.layouts[plan]->sides[SIDE_ENTRY].type;
-        struct attribute *attributes =
-            arena_allocate(&source->arena, (type.attribute_count + 1) * sizeof *attributes);
-        if (!attributes)
-            return session_fail(source->session, error_no_memory());
-        for (uint32_t i = 0; i < type.attribute_count; i++)
-            attributes[i] = type.attributes[i];
-        attributes[type.attribute_count++] = (struct attribute){ATTRIBUTE_IN_PROGRESS, "true"};
-        type.attributes = attributes;
-        if (!(source->earlier_types[plan] = arena_copy(&source->arena, &type, sizeof type)))
-            return session_fail(source->session, error_no_memory());
-    }
-    emit_call(source, record, source->earlier_types[plan]);
+    emit_call(state, record, true);
 }
 
 /* Under ptrace, attaching makes each blocked call start again, and so it is seen anyway. */
@@ -121,18 +124,26 @@ static void on_signal(void *state, const struct kernel_record *record)
     session_emit(source->session, &event);
 }
 
+static bool wants_stack(struct syscall_source *source, const char *prefix, const char *call)
+{
+    char name[64];
+    snprintf(name, sizeof name, "%s%s", prefix, call);
+    return session_wants_stack(source->session, name);
+}
+
 static void ask_for_stacks(struct syscall_source *source, struct syscall_constants *constants)
 {
-    for (size_t i = 0; i < PLANS; i++) {
-        const struct call_layout *layout = source->plans.layouts[i];
+    bool wants_any = session_settings(source->session)->stacks.count;
+    for (uint32_t i = 0; wants_any && i < source->plans.count; i++) {
+        const char *name = call_plans_name(&source->plans, i);
         struct plan *plan = &source->plans.plans[i];
         if (!(plan->flags & PLAN_SELECTED))
             continue;
-        if (session_wants_stack(source->session, layout->sides[SIDE_ENTRY].type.name)) {
+        if (wants_stack(source, SYSCALL_ENTRY_PREFIX, name)) {
             plan->flags |= PLAN_ENTRY_STACK;
             constants->entry_stack = true;
         }
-        if (session_wants_stack(source->session, layout->sides[SIDE_EXIT].type.name)) {
+        if (wants_stack(source, SYSCALL_EXIT_PREFIX, name)) {
             plan->flags |= PLAN_EXIT_STACK;
             constants->exit_stack = true;
         }
@@ -175,8 +186,8 @@ static struct error *load(struct syscall_source *source, bool is_direct,
 
 static struct error *send_plans(struct syscall_source *source)
 {
-    uint32_t indexes[PLANS], count = PLANS;
-    for (uint32_t i = 0; i < PLANS; i++)
+    uint32_t indexes[PLANS], count = source->plans.count;
+    for (uint32_t i = 0; i < count; i++)
         indexes[i] = i;
     int map = bpf_object__find_map_fd_by_name(source->object, "plans");
     if (bpf_map_update_batch(map, indexes, source->plans.plans, &count, NULL))
@@ -215,6 +226,7 @@ static void syscalls_destroy(void *state)
     struct syscall_source *source = state;
     bpf_object__close(source->object);
     earlier_calls_deinit(&source->earlier_calls);
+    map_deinit(&source->earlier_types);
     for (size_t i = 0; i < THREADS_MAX; i++) {
         if (source->other_decoders[i])
             arena_deinit(&source->other_decoders[i]->masked_words);

@@ -2,25 +2,28 @@
 #pragma once
 
 #include "record/sources/syscalls/epoll.bpf.h"
+#include "record/sources/syscalls/rare_steps.bpf.h"
 
 #define LIST_BATCH 72 /* a list has up to the square of this many turns */
 #define SOL_SOCKET 1
 #define SCM_RIGHTS 1
 #define MSG_TRUNC 0x20
 
-struct user_message {
-    __u64 name;
-    __u32 name_length;
-    __u64 vector;
-    __u64 vector_length;
-    __u64 control;
-    __u64 control_length;
-    __u64 flags;
-    __u32 transferred; /* only in struct mmsghdr */
+/* Each member of struct mmsghdr takes one of the program's words. struct msghdr lacks the last. */
+enum message_word {
+    WORD_NAME,
+    WORD_NAME_LENGTH,
+    WORD_VECTOR,
+    WORD_VECTOR_LENGTH,
+    WORD_CONTROL,
+    WORD_CONTROL_LENGTH,
+    WORD_FLAGS,
+    WORD_TRANSFERRED,
+    MESSAGE_WORDS,
 };
 
-#define MESSAGE_WORD(capture, at, member)                                                          \
-    copied_word(capture, (at) + __builtin_offsetof(struct user_message, member))
+#define MESSAGE_WORD(capture, at, index)                                                           \
+    copied_pointer(capture, (at) + (index) * (__u64)(capture)->word_size)
 
 static __always_inline void start_list(struct capture *capture, enum action action, __u64 at,
                                        __u32 unit, __u32 count)
@@ -59,7 +62,7 @@ static __always_inline bool is_written(const struct capture *capture)
 static __always_inline int copy_vector(struct capture *capture, __u64 address, __u32 count,
                                        __u64 written)
 {
-    const __u64 unit = 2 * sizeof(__u64);
+    const __u64 unit = 2ULL * capture->word_size;
     if (copy_memory(capture, PIECE_MEMORY, address, count * unit, count * unit) &&
         settings.data_bytes) {
         start_list(capture, ACTION_VECTOR, capture->copied_at, unit, capture->copied / unit);
@@ -81,11 +84,11 @@ static __always_inline void list_control(struct capture *capture)
 
 static __always_inline void enter_control_message(struct capture *capture, __u32 index)
 {
-    const __u32 header = 4;
-    index += index & 1;
+    const __u32 word = capture->word_size / sizeof(int), header = word + 2;
+    index += index & (word - 1);
     __u64 at = capture->list.at + index * sizeof(int);
-    __u64 length = at_most(copied_word(capture, at), CONTROL_MAX);
-    __u64 kind = copied_word(capture, at + sizeof(__u64));
+    __u64 length = at_most(copied_pointer(capture, at), CONTROL_MAX);
+    __u64 kind = copied_word(capture, at + capture->word_size);
     if (index + header > capture->list.count || length < header * sizeof(int)) {
         capture->list.count = 0;
     } else if (kind == (SOL_SOCKET | (__u64)SCM_RIGHTS << 32) ||
@@ -99,14 +102,14 @@ static __always_inline void enter_control_message(struct capture *capture, __u32
 
 static __always_inline void copy_name_and_control(struct capture *capture, __u32 index, __u64 at)
 {
-    __u64 name = MESSAGE_WORD(capture, at, name);
-    __u32 length = name ? MESSAGE_WORD(capture, at, name_length) : 0;
+    __u64 name = MESSAGE_WORD(capture, at, WORD_NAME);
+    __u32 length = name ? MESSAGE_WORD(capture, at, WORD_NAME_LENGTH) : 0;
     if (is_written(capture))
         copy_filled(capture, index & (MESSAGES_MAX - 1), name, length, SOCKET_ADDRESS_MAX);
     else
         copy_memory(capture, PIECE_MEMORY, name, at_most(length, SOCKET_ADDRESS_MAX), length);
-    __u64 control = MESSAGE_WORD(capture, at, control);
-    __u64 size = control ? MESSAGE_WORD(capture, at, control_length) : 0;
+    __u64 control = MESSAGE_WORD(capture, at, WORD_CONTROL);
+    __u64 size = control ? MESSAGE_WORD(capture, at, WORD_CONTROL_LENGTH) : 0;
     if (copy_memory(capture, PIECE_MEMORY, control, at_most(size, CONTROL_MAX), size))
         list_control(capture);
 }
@@ -125,11 +128,11 @@ __noinline int copy_message(struct capture *capture)
         return 0;
     }
     capture->messages.next++;
-    bool is_one_of_many = capture->messages.unit == sizeof(struct user_message);
-    __u64 total = is_one_of_many ? (__u32)MESSAGE_WORD(capture, at, transferred)
+    bool is_one_of_many = capture->messages.unit == MESSAGE_WORDS * capture->word_size;
+    __u64 total = is_one_of_many ? (__u32)MESSAGE_WORD(capture, at, WORD_TRANSFERRED)
                                  : capture->operands[OPERAND_RESULT];
-    copy_vector(capture, MESSAGE_WORD(capture, at, vector),
-                MESSAGE_WORD(capture, at, vector_length), total);
+    copy_vector(capture, MESSAGE_WORD(capture, at, WORD_VECTOR),
+                MESSAGE_WORD(capture, at, WORD_VECTOR_LENGTH), total);
     /* With this flag, TCP counts the bytes without writing them. */
     if (is_written(capture) &&
         (is_one_of_many ? capture->operands[3] : capture->operands[2]) & MSG_TRUNC)
@@ -140,8 +143,8 @@ __noinline int copy_message(struct capture *capture)
 /* A list of strings ends with a mark if it is not whole. */
 static __always_inline void next_string(struct capture *capture, __u32 index, __u64 at)
 {
-    __u64 address = 0;
-    bool failed = bpf_probe_read_user(&address, sizeof address, (const void *)at);
+    __u64 address;
+    bool failed = !read_pointer(&address, at, capture->list.unit);
     if (address && index < STRINGS_MAX && !is_over_budget(capture)) {
         copy_string(capture, address, index);
         return;
@@ -158,8 +161,8 @@ static __always_inline void next_string(struct capture *capture, __u32 index, __
 /* The count is the detail of a mark, above the flags. */
 static __always_inline void count_string(struct capture *capture, __u32 index, __u64 at)
 {
-    __u64 address = 0;
-    bool failed = bpf_probe_read_user(&address, sizeof address, (const void *)at);
+    __u64 address;
+    bool failed = !read_pointer(&address, at, capture->list.unit);
     if (address && index < ENVIRONMENT_MAX)
         return;
     capture->list.count = 0;
@@ -187,6 +190,9 @@ __noinline int next_in_list(struct capture *capture)
     case ACTION_COUNT_STRINGS:
         count_string(capture, index, at);
         break;
+    case ACTION_COUNT_ENTRIES:
+        count_entry(capture, index);
+        break;
     case ACTION_FD_SET: {
         __u64 bits = copied_word(capture, capture->list.at + index / 64 * 8) >> index % 64;
         if (bits & 1)
@@ -196,9 +202,10 @@ __noinline int next_in_list(struct capture *capture)
         break;
     }
     case ACTION_VECTOR: {
-        __u64 length = at_most(copied_word(capture, at + sizeof(__u64)), capture->list.unread);
+        __u64 length =
+            at_most(copied_pointer(capture, at + capture->word_size), capture->list.unread);
         capture->list.unread -= length;
-        copy_contents(capture, copied_word(capture, at), length);
+        copy_contents(capture, copied_pointer(capture, at), length);
         break;
     }
     case ACTION_CONTROL:
@@ -268,7 +275,7 @@ static __always_inline void copy_indirectly(struct capture *capture, const struc
         if (!bpf_probe_read_user(&word, sizeof(__u32), (const void *)count))
             copy_filled(capture, 0, address, word, step->most);
     } else {
-        bool failed = bpf_probe_read_user(&word, sizeof word, (const void *)address);
+        bool failed = !read_pointer(&word, address, step->word_size);
         __u64 size = failed || word ? step->unit : 0;
         copy_memory(capture, PIECE_MEMORY, word, size, size);
     }
@@ -289,8 +296,11 @@ static __always_inline int start_step(struct capture *capture, const struct step
         note_capacity(capture, 0, count);
         break;
     case ACTION_MESSAGE_CAPACITY:
-        for (__u32 i = 0; i < MESSAGES_MAX && i < count; i++)
-            note_capacity(capture, i, operand + i * (__u64)step->unit + sizeof(__u64));
+        /* Linux 6.1 refuses a loop whose last instruction falls into its first. */
+#pragma unroll
+        for (__u32 i = 0; i < MESSAGES_MAX; i++)
+            if (i < count)
+                note_capacity(capture, i, operand + i * (__u64)step->unit + step->word_size);
         break;
     case ACTION_COPY_INDIRECT:
     case ACTION_FILLED:
@@ -303,8 +313,15 @@ static __always_inline int start_step(struct capture *capture, const struct step
         return copy_string(capture, operand, 0);
     case ACTION_STRINGS:
     case ACTION_COUNT_STRINGS:
-        start_list(capture, step->action, operand, sizeof(__u64), -1);
+        start_list(capture, step->action, operand, step->word_size, -1);
         break;
+    case ACTION_COUNT_ENTRIES:
+        start_list(capture, step->action, operand + step->unit, 0, -1);
+        capture->list.unread = count;
+        break;
+    case ACTION_NETLINK:
+    case ACTION_NETLINK_MESSAGE:
+        return copy_netlink(capture, step->action == ACTION_NETLINK_MESSAGE);
     case ACTION_FD_SET:
         copy_fd_set(capture, operand, count);
         break;
@@ -322,7 +339,8 @@ __noinline int run_other_step(struct capture *capture, const struct step *step)
         return 0;
     if (step->action == ACTION_DIRECTORY)
         return describe_directory(capture, capture->operands[step->operand & (OPERANDS - 1)]);
-    capture->operand = step->operand;
+    capture->operand = step->tag;
+    capture->word_size = step->word_size;
     capture->list.count = capture->messages.count = 0;
     start_step(capture, step);
     if (capture->list.count | capture->messages.count)
@@ -362,11 +380,13 @@ static __always_inline void retry_after_exec(struct capture *capture, const stru
         return;
     __u64 stack = READ(mm_struct, mm, start_stack), count = 0;
     bpf_probe_read_user(&count, sizeof count, (const void *)stack);
-    __u64 added = count - capture->memo.string_count;
-    if (added > STRINGS_MAX) /* as when the new program's words are 32 bits wide */
+    /* If the new program's words are 32 bits wide, the upper half is its argv[0]. */
+    __u64 word = count >> 32 ? sizeof(__u32) : sizeof count;
+    __u64 added = (__u64)(__u32)count - capture->memo.string_count;
+    if (added > STRINGS_MAX)
         return;
     capture->messages.count = 0;
-    start_list(capture, ACTION_STRINGS, stack + (1 + added) * sizeof count, sizeof count, -1);
+    start_list(capture, ACTION_STRINGS, stack + (1 + added) * word, word, -1);
     if (added) {
         add_mark(capture, PIECE_MEMORY, capture->operand | MEMORY_UNKNOWN);
         capture->list.next = 1;

@@ -3,16 +3,19 @@
 
 #include "record/sources/common/call_pieces.h"
 
-#define VARIANTS_MAX 32
+#define VARIANT_BITS 7
+#define VARIANTS_MAX (1U << VARIANT_BITS)
 #define CONTENTS_MAX (16 * CHUNK_SIZE)
 #define STRINGS_MAX 1024U
 #define ENVIRONMENT_MAX 4096U
+#define DIRECTORY_ENTRIES_MAX 4096U
+#define NETLINK_MAX (8 * CHUNK_SIZE) /* the most that the kernel puts in one reply */
 #define MESSAGES_MAX 8U
 #define CONTROL_MAX 2048U /* room for the most descriptors that a message can pass */
 #define CONTROL_PIDFD 4   /* SCM_PIDFD, which is newer than the headers */
 #define SOCKET_ADDRESS_MAX 128U
 
-/* x86-64 packs struct epoll_event. */
+/* x86-64 packs struct epoll_event, so that 32-bit programs have the same layout on both. */
 #if defined(__TARGET_ARCH_x86) || defined(__x86_64__)
 #define EPOLL_EVENT_SIZE 12U
 #else
@@ -39,6 +42,9 @@ enum action {
     ACTION_VECTOR,
     ACTION_MESSAGES,
     ACTION_EPOLL,
+    ACTION_COUNT_ENTRIES, /* of a directory; the unit is where each one has its length */
+    ACTION_NETLINK,       /* a buffer, if the first argument is a netlink socket */
+    ACTION_NETLINK_MESSAGE,
     ACTION_CONTROL, /* of a message; never a step by itself */
 };
 
@@ -84,6 +90,9 @@ enum {
     OPERANDS,
 };
 
+/* For a second look at an argument, whose pieces must not mix with those of the first. */
+#define TAG_EXTRA OPERAND_FIXED
+
 struct step {
     __u8 action;     /* enum action */
     __u8 operand;    /* the pointer or descriptor */
@@ -91,8 +100,10 @@ struct step {
     __u8 is_int;     /* only the low half of that one counts */
     __u8 condition;  /* enum step_condition */
     __u8 may_retry;  /* the call leaves the memory as it is, so it can be copied at exit instead */
+    __u8 tag;        /* on its pieces: the operand, or TAG_EXTRA */
+    __u8 word_size;  /* of the program's pointers */
     __u16 unit;      /* bytes */
-    __u32 most;      /* units */
+    __u16 most;      /* units */
 };
 
 enum plan_flags {
@@ -114,7 +125,10 @@ enum side {
     SIDES,
 };
 
-/* How to record a call. A variant replaces it where (argument `selector` & mask) == value. */
+/*
+ * How to record a call. A variant replaces it where (argument `selector` & mask) == value. A call's
+ * variants are in order of their values.
+ */
 struct plan {
     __u16 flags;
     __u8 words[SIDES]; /* how many of call_record's to keep */
@@ -127,13 +141,23 @@ struct plan {
     struct step steps[SIDES][ARGUMENTS_MAX];
 };
 
+/* A 32-bit call's slot is its number, or one of these plus the number that it has among its kind.
+ */
+enum {
+    SLOT_SOCKETCALL = 512,
+    SLOT_ARM_PRIVATE = SLOT_SOCKETCALL,
+    SLOT_IPC = SLOT_SOCKETCALL + 21,
+    NARROW_SLOTS = SLOT_IPC + 25,
+};
+
 /* A call's plan is at its number. */
 enum {
     PLAN_UNKNOWN = 512,
-    PLAN_COMPAT, /* i386 or arm */
+    PLAN_COMPAT, /* an i386 or arm call, until its slot is known, or if it has none */
     PLAN_X32,
-    PLAN_FIRST_VARIANT,
-    PLANS = 672,
+    PLAN_FIRST_NARROW,
+    PLAN_FIRST_VARIANT = PLAN_FIRST_NARROW + NARROW_SLOTS,
+    PLANS = 1920,
 };
 
 struct syscall_constants {
