@@ -48,7 +48,9 @@ def measure_hits(bench: Bench, program: Path) -> None:
             "bpftrace": partial(cost_under_bpftrace, program, script),
         })
         ours, theirs = f"{costs['weft']:,.0f} ns", f"bpftrace's {costs['bpftrace']:,.0f} ns"
-        bench.judge(name, ours, theirs, costs["weft"] <= costs["bpftrace"])
+        # With no event to write, both tracers cost the kernel's trap and next to nothing else.
+        allowance, theirs = (1, theirs) if events else (1.03, f"within 3% of {theirs}")
+        bench.judge(name, ours, theirs, costs["weft"] <= allowance * costs["bpftrace"])
 
 
 def measure(bench: Bench) -> None:

@@ -180,7 +180,6 @@ void weft_app_close(int fd);
 void weft_app_read_file(const char *path, char *text, size_t size); /* "" on failure */
 void *weft_app_map(size_t size, int fd); /* private if fd is -1; NULL on failure */
 bool weft_app_back(void *memory, size_t size);
-bool weft_app_map_in(void *memory, size_t size);
 char *weft_app_put_number(char *out, uint64_t number, unsigned base);
 uint64_t weft_app_hash(uint64_t hash, const void *data, size_t size);
 void weft_app_block_signals(sigset_t *saved);

@@ -37,6 +37,13 @@ static void give_back(const struct recorder_link *link, uint32_t block)
                        __ATOMIC_RELEASE);
 }
 
+/* For pages that exist. At a read the kernel maps 16 of them, and at a write only one. */
+static void map_in(const struct recorder_link *link, uint32_t first, uint32_t end)
+{
+    for (uint32_t block = first; block < end; block++)
+        (void)__atomic_load_n((volatile uint8_t *)block_data(link, block), __ATOMIC_RELAXED);
+}
+
 static bool back_block(struct recorder_link *link, uint32_t block)
 {
     uint32_t backed = LOAD(link->blocks_backed);
@@ -47,9 +54,11 @@ static bool back_block(struct recorder_link *link, uint32_t block)
     uint32_t end = block + (is_stocked ? STOCKED_STEP : block < BACKING_STEP ? 1 : BACKING_STEP);
     end = end < link->geometry.block_count ? end : link->geometry.block_count;
     uint32_t count = end - backed;
-    if (!weft_app_back(next_of(link, backed), count * sizeof(uint32_t)) ||
-        !(is_stocked ? weft_app_map_in : weft_app_back)(block_data(link, backed),
-                                                        (size_t)count * BLOCK_SIZE))
+    if (!weft_app_back(next_of(link, backed), count * sizeof(uint32_t)))
+        return false;
+    if (is_stocked)
+        map_in(link, backed, end);
+    else if (!weft_app_back(block_data(link, backed), (size_t)count * BLOCK_SIZE))
         return false;
     __atomic_compare_exchange_n(&link->blocks_backed, &backed, end, false, __ATOMIC_RELEASE,
                                 __ATOMIC_RELAXED);

@@ -53,22 +53,12 @@ void *weft_app_map(size_t size, int fd)
     return NULL;
 }
 
-static bool populate(void *memory, size_t size, int advice)
-{
-    size_t before = (uintptr_t)memory % (size_t)getpagesize();
-    return madvise((char *)memory - before, size + before, advice) == 0 || errno == EINVAL;
-}
-
 /* Allocates shared pages now: a shortage is then an error here, and not SIGBUS at a later store. */
 bool weft_app_back(void *memory, size_t size)
 {
-    return populate(memory, size, MADV_POPULATE_WRITE);
-}
-
-/* The same for pages that most likely exist. Asked to read, the kernel maps 16 at a time. */
-bool weft_app_map_in(void *memory, size_t size)
-{
-    return populate(memory, size, MADV_POPULATE_READ);
+    size_t before = (uintptr_t)memory % (size_t)getpagesize();
+    return madvise((char *)memory - before, size + before, MADV_POPULATE_WRITE) == 0 ||
+           errno == EINVAL;
 }
 
 char *weft_app_put_number(char *out, uint64_t number, unsigned base)
