@@ -28,11 +28,49 @@ static inline void push(struct batch *batch, number_array *array, uint64_t numbe
         run_out_of_memory(batch);
 }
 
+static __attribute__((noinline)) void begin_to_vary(struct batch *batch,
+                                                    struct dense_column *column, uint64_t number)
+{
+    number_array *array = &column->array;
+    if (!array->count) {
+        column->first = number;
+        array->count = 1;
+        return;
+    }
+    if (!ARRAY_RESERVE(array, array->count + 1))
+        return run_out_of_memory(batch);
+    for (size_t i = 0; i < array->count; i++)
+        array->items[i] = column->first;
+    array->items[array->count++] = number;
+    column->varies = true;
+}
+
+static inline void push_dense(struct batch *batch, struct dense_column *column, uint64_t number)
+{
+    if (column->varies)
+        push(batch, &column->array, number);
+    else if (LIKELY(number == column->first))
+        column->array.count++;
+    else
+        begin_to_vary(batch, column, number);
+}
+
+static inline void push_sparse(struct batch *batch, struct sparse_column *column, uint64_t row,
+                               uint32_t number)
+{
+    if (row == column->run && (number == column->first || !row)) {
+        column->first = number;
+        column->run++;
+    } else {
+        push(batch, &column->rest, row << SPARSE_SHIFT | number);
+    }
+}
+
 static void columns_destroy(struct column *columns, size_t count)
 {
     for (size_t i = 0; columns && i < count; i++) {
-        free(columns[i].numbers.items);
-        free(columns[i].states.items);
+        free(columns[i].numbers.array.items);
+        free(columns[i].states.rest.items);
         buffer_deinit(&columns[i].bytes);
         columns_destroy(columns[i].members, columns[i].member_count);
     }
@@ -67,6 +105,18 @@ static size_t numbers_reset(number_array *array)
     return array->capacity * sizeof *array->items;
 }
 
+static size_t dense_reset(struct dense_column *column)
+{
+    column->varies = false;
+    return numbers_reset(&column->array);
+}
+
+static size_t sparse_reset(struct sparse_column *column)
+{
+    column->run = 0;
+    return numbers_reset(&column->rest);
+}
+
 static size_t columns_reset(struct column *columns, size_t count)
 {
     size_t footprint = count * sizeof *columns;
@@ -74,7 +124,7 @@ static size_t columns_reset(struct column *columns, size_t count)
         struct column *column = &columns[i];
         column->missing = 0;
         column->bytes.size = 0;
-        footprint += numbers_reset(&column->numbers) + numbers_reset(&column->states) +
+        footprint += dense_reset(&column->numbers) + sparse_reset(&column->states) +
                      column->bytes.capacity + columns_reset(column->members, column->member_count);
     }
     return footprint;
@@ -84,16 +134,16 @@ static size_t series_reset(struct series *series)
 {
     series->in_use = false;
     return sizeof *series + series->description.capacity + numbers_reset(&series->steps) +
-           numbers_reset(&series->stacks) + numbers_reset(&series->file_counts) +
-           numbers_reset(&series->files) + columns_reset(series->columns, series->column_count);
+           sparse_reset(&series->stacks) + sparse_reset(&series->file_counts) +
+           dense_reset(&series->files) + columns_reset(series->columns, series->column_count);
 }
 
 static void series_destroy(struct series *series)
 {
     free(series->steps.items);
-    free(series->stacks.items);
-    free(series->file_counts.items);
-    free(series->files.items);
+    free(series->stacks.rest.items);
+    free(series->file_counts.rest.items);
+    free(series->files.array.items);
     buffer_deinit(&series->description);
     columns_destroy(series->columns, series->column_count);
     free(series);
@@ -215,13 +265,20 @@ static inline struct route *route_event(struct batch *batch, const struct event 
 
 static void add_value(struct batch *batch, struct column *column, const struct value *value);
 
+static inline void add_missing(struct batch *batch, struct column *column, uint32_t state)
+{
+    push_sparse(batch, &column->states, column->numbers.array.count + column->missing++, state);
+}
+
 static inline void add_values(struct batch *batch, struct column *columns,
                               const struct value *values, size_t count)
 {
     batch->weight += count * VALUE_WEIGHT;
     for (size_t i = 0; i < count; i++) {
         if (LIKELY(values[i].state == columns[i].plain_state))
-            push(batch, &columns[i].numbers, values[i].u);
+            push_dense(batch, &columns[i].numbers, values[i].u);
+        else if (!value_exists(&values[i]))
+            add_missing(batch, &columns[i], values[i].state);
         else
             add_value(batch, &columns[i], &values[i]);
     }
@@ -254,23 +311,21 @@ static size_t add_elements(struct batch *batch, struct column *column, const str
 
 static void add_value(struct batch *batch, struct column *column, const struct value *value)
 {
-    uint64_t row = column->numbers.count + column->missing;
+    uint64_t row = column->numbers.array.count + column->missing;
     uint32_t state = value->state;
-    if (!value_exists(value)) {
-        column->missing++;
-    } else if (column->plain_state == VALUE_PRESENT) {
-        push(batch, &column->numbers, value->u);
+    if (column->plain_state == VALUE_PRESENT) {
+        push_dense(batch, &column->numbers, value->u);
     } else if (column->kind == KIND_STRUCT) {
-        push(batch, &column->numbers, 0);
+        push_dense(batch, &column->numbers, 0);
         add_values(batch, column->members, value->items, column->member_count);
     } else {
         size_t length = column->kind == KIND_SEQUENCE ? add_elements(batch, column, value)
                                                       : add_bytes(batch, column, value);
-        push(batch, &column->numbers, length);
+        push_dense(batch, &column->numbers, length);
         state = length < value->length ? VALUE_TRUNCATED : state;
     }
     if (state != VALUE_PRESENT)
-        push(batch, &column->states, row << SPARSE_SHIFT | state);
+        push_sparse(batch, &column->states, row, state);
 }
 
 static bool is_file(const struct batch *batch, uint32_t number, const struct file_facts *facts,
@@ -313,10 +368,10 @@ static void add_files(struct batch *batch, struct series *series, const struct e
     size_t count = 0;
     int32_t pid = event->task ? event->task->pid : 0;
     for (; count < event->file_count && event->files[count].length < room_left(batch); count++) {
-        push(batch, &series->files, find_file(batch, &event->files[count], pid) - 1);
+        push_dense(batch, &series->files, find_file(batch, &event->files[count], pid) - 1);
         batch->weight += VALUE_WEIGHT;
     }
-    push(batch, &series->file_counts, (uint64_t)series->steps.count << SPARSE_SHIFT | count);
+    push_sparse(batch, &series->file_counts, series->steps.count, (uint32_t)count);
 }
 
 static void add_stack(struct batch *batch, struct series *series, const struct stack *stack,
@@ -325,7 +380,7 @@ static void add_stack(struct batch *batch, struct series *series, const struct s
     uint32_t number = chunk_stacks_add(&batch->stacks, stack);
     if (!number || !ARRAY_PUSH(&batch->landmarks, landmark))
         run_out_of_memory(batch);
-    push(batch, &series->stacks, (uint64_t)series->steps.count << SPARSE_SHIFT | number);
+    push_sparse(batch, &series->stacks, series->steps.count, number);
     size_t footprint = chunk_stacks_footprint(&batch->stacks);
     batch->weight += footprint - batch->stacks_weight;
     batch->stacks_weight = footprint;

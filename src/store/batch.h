@@ -17,16 +17,33 @@ enum {
 
 typedef ARRAY(uint64_t) number_array;
 
+/*
+ * In a busy program, most fields have the same value in event after event. So both kinds of column
+ * below only count while their numbers are all alike, which touches no more memory, and leaves
+ * nothing to go through when they are packed.
+ */
+struct dense_column {
+    number_array array; /* its items are not filled in until the numbers vary */
+    uint64_t first;
+    bool varies;
+};
+
 /* A column that is mostly zeros keeps only the others, each as row << SPARSE_SHIFT | number. */
 #define SPARSE_SHIFT 32
 
+struct sparse_column {
+    uint32_t run; /* so many rows at the start hold `first` */
+    uint32_t first;
+    number_array rest;
+};
+
 /* The values of one field. */
 struct column {
-    number_array numbers; /* for each value that exists: itself, or its length */
+    struct dense_column numbers; /* for each value that exists: itself, or its length */
     uint32_t plain_state; /* VALUE_PRESENT if the field is a number, and otherwise no state */
     uint8_t kind;
     size_t missing;
-    number_array states; /* sparse */
+    struct sparse_column states;
     struct buffer bytes;
     size_t member_count;
     struct column *members;
@@ -37,9 +54,9 @@ struct series {
     number_array steps; /* the time since the batch's previous event */
     size_t column_count;
     struct column *columns;
-    number_array stacks;      /* sparse */
-    number_array file_counts; /* sparse */
-    number_array files;
+    struct sparse_column file_counts;
+    struct dense_column files;
+    struct sparse_column stacks;
     struct buffer description;
     uint32_t index; /* in the batch, if it is in use */
     uint32_t first_task;

@@ -9,20 +9,28 @@ enum {
     SHORTCUT_RATIO_LEAST = 16,
 };
 
-static void pack_sparse(struct packer *packer, const number_array *sparse, size_t count)
+static void pack_dense(struct packer *packer, struct dense_column *column)
+{
+    if (column->varies)
+        pack_column(packer, column->array.items, column->array.count);
+    else if (column->array.count)
+        pack_constant(packer, column->first);
+}
+
+static void pack_sparse(struct packer *packer, const struct sparse_column *sparse, size_t count)
 {
     if (!count)
         return;
-    if (!sparse->count) {
-        put_number(&packer->raw, COLUMN_ZERO);
-        return;
-    }
+    if (sparse->run == count || (!sparse->run && !sparse->rest.count))
+        return pack_constant(packer, sparse->run ? sparse->first : 0);
     uint64_t *numbers = packer_numbers(packer, count);
     if (!numbers)
         return;
     memset(numbers, 0, count * sizeof *numbers);
-    for (size_t i = 0; i < sparse->count; i++)
-        numbers[sparse->items[i] >> SPARSE_SHIFT] = (uint32_t)sparse->items[i];
+    for (size_t row = 0; row < sparse->run; row++)
+        numbers[row] = sparse->first;
+    for (size_t i = 0; i < sparse->rest.count; i++)
+        numbers[sparse->rest.items[i] >> SPARSE_SHIFT] = (uint32_t)sparse->rest.items[i];
     pack_column(packer, numbers, count);
 }
 
@@ -30,9 +38,9 @@ static void pack_fields(struct packer *packer, struct column *columns, size_t co
 {
     for (size_t i = 0; i < count; i++) {
         struct column *column = &columns[i];
-        pack_sparse(packer, &column->states, column->numbers.count + column->missing);
+        pack_sparse(packer, &column->states, column->numbers.array.count + column->missing);
         if (column->kind != KIND_STRUCT)
-            pack_column(packer, column->numbers.items, column->numbers.count);
+            pack_dense(packer, &column->numbers);
         if (column->bytes.size) {
             buffer_append(&packer->raw, column->bytes.data, column->bytes.size);
             packer_break(packer);
@@ -45,7 +53,7 @@ static void pack_values(struct packer *packer, struct series *series)
 {
     pack_sparse(packer, &series->stacks, series->steps.count);
     pack_sparse(packer, &series->file_counts, series->steps.count);
-    pack_column(packer, series->files.items, series->files.count);
+    pack_dense(packer, &series->files);
     pack_fields(packer, series->columns, series->column_count);
 }
 
@@ -96,7 +104,7 @@ static void pack_order(struct packer *packer, struct batch *batch)
 
 static bool always_has_stacks(const struct series *series)
 {
-    return series->stacks.count == series->steps.count;
+    return series->stacks.run + series->stacks.rest.count == series->steps.count;
 }
 
 /* Keeps the landmarks of series that have nothing else. Returns whether they merit a shortcut. */

@@ -58,6 +58,11 @@ static void pack_planes(struct packer *packer, const uint64_t *numbers, size_t c
         packer_break(packer);
 }
 
+void pack_constant(struct packer *packer, uint64_t number)
+{
+    pack_planes(packer, NULL, 0, (struct extent){number, 0});
+}
+
 /* Wide values from a small set, such as pointers, would repeat their choice in every plane. */
 static bool pack_dictionary(struct packer *packer, uint64_t *numbers, size_t count)
 {

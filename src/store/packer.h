@@ -25,6 +25,9 @@ uint64_t *packer_numbers(struct packer *packer, size_t count);
 /* Adds a column in whichever encoding suits it, and overwrites `numbers`. Accepts NULL. */
 void pack_column(struct packer *packer, uint64_t *numbers, size_t count);
 
+/* Adds a column, of one row or more, that holds only this number. */
+void pack_constant(struct packer *packer, uint64_t number);
+
 /* Adds a column of the expression's values for `index` from 0 to `count`. */
 #define PACK_COLUMN(packer, count, index, expression)                                              \
     do {                                                                                           \

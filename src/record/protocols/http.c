@@ -48,7 +48,7 @@ static enum recognition recognise(struct wire_view view)
 }
 
 /* Gives the first line without its end, and returns its size with it; or 0 if it has no end. */
-static size_t take_line(struct wire_view view, struct wire_view *line)
+static inline size_t take_line(struct wire_view view, struct wire_view *line)
 {
     const uint8_t *end = memchr(view.bytes, '\n', view.size);
     size_t size = end ? (size_t)(end - view.bytes) : view.size;
@@ -56,18 +56,23 @@ static size_t take_line(struct wire_view view, struct wire_view *line)
     return end ? size + 1 : 0;
 }
 
-static bool is_header(struct wire_view line, const char *name, struct wire_view *value)
+/* Inline, so that most lines are told apart by one byte: where the colon is. */
+static inline bool has_name(struct wire_view line, const char *name)
 {
     size_t size = strlen(name);
-    if (line.size <= size || line.bytes[size] != ':' || !is_word(line.bytes, size, name))
-        return false;
+    return line.size > size && line.bytes[size] == ':' && is_word(line.bytes, size, name);
+}
+
+static struct wire_view header_value(struct wire_view line)
+{
+    size_t size = (size_t)((const uint8_t *)memchr(line.bytes, ':', line.size) - line.bytes);
     do
         size++;
     while (size < line.size && line.bytes[size] <= ' ');
-    *value = view_part(line, size, line.size);
-    while (value->size && value->bytes[value->size - 1] <= ' ')
-        value->size--;
-    return true;
+    struct wire_view value = view_part(line, size, line.size);
+    while (value.size && value.bytes[value.size - 1] <= ' ')
+        value.size--;
+    return value;
 }
 
 /* Returns how many digits there are. A number too large to be true has none. */
@@ -88,16 +93,17 @@ static size_t read_number(struct wire_view text, unsigned base, uint64_t *number
 static void note_header(struct http_message *message, struct open_request *request,
                         struct wire_view line)
 {
-    struct wire_view value;
-    if (is_header(line, "content-length", &value)) {
-        message->has_length = read_number(value, 10, &message->length);
-    } else if (is_header(line, "transfer-encoding", &value)) {
+    if (has_name(line, "content-length")) {
+        message->has_length = read_number(header_value(line), 10, &message->length);
+    } else if (has_name(line, "transfer-encoding")) {
+        struct wire_view value = header_value(line);
         size_t size = strlen("chunked");
         message->is_chunked =
             value.size >= size && is_word(value.bytes + value.size - size, size, "chunked");
-    } else if (is_header(line, "upgrade", &value)) {
+    } else if (has_name(line, "upgrade")) {
+        struct wire_view value = header_value(line);
         message->upgrades_to_http2 = is_word(value.bytes, value.size, "h2c");
-    } else if (is_header(line, "expect", &value) && request && !message->status) {
+    } else if (has_name(line, "expect") && request && !message->status) {
         request->kind |= AWAITS_CONTINUE;
     }
 }

@@ -8,6 +8,9 @@
 
 #define NUMBER_LINE_LIMIT 24
 
+/* Unlike strcmp, it needs no call. The name's whole array must have been set. */
+#define IS_NAMED(name, text) (memcmp(name, text, sizeof(text)) == 0)
+
 /* A request's `kind`. */
 enum redis_command_kind {
     ORDINARY_COMMAND,
@@ -31,8 +34,8 @@ struct redis_command {
 };
 
 /* Reads a line such as "$12\r\n" at `*offset`, and steps over it. -1, for null, gives 0. */
-static enum unit_kind read_count(struct wire_view view, uint64_t *offset, uint64_t *count,
-                                 bool *is_null)
+static inline enum unit_kind read_count(struct wire_view view, uint64_t *offset, uint64_t *count,
+                                        bool *is_null)
 {
     struct wire_view line = view_part(view, *offset + 1, NUMBER_LINE_LIMIT);
     size_t size = 0;
@@ -110,7 +113,7 @@ static enum unit_kind read_command(struct wire_view view, struct redis_command *
             wanted += redis_has_subcommands(name);
         } else if (i == 1 && redis_name_subcommand(name + size + 1, command->words[1])) {
             name[size] = ' ';
-            wanted += strcmp(name, "CLIENT REPLY") == 0;
+            wanted += IS_NAMED(name, "CLIENT REPLY");
         }
     }
     return kind;
@@ -121,7 +124,7 @@ static enum recognition recognise(struct wire_view view)
     if (view.bytes[0] != '*' && !is_ascii_letter(view.bytes[0]))
         return NOT_RECOGNISED;
     struct redis_command command;
-    char name[2 * REDIS_WORD_LIMIT];
+    char name[2 * REDIS_WORD_LIMIT] = "";
     enum unit_kind kind = read_command(view, &command, name);
     if (kind == UNIT_INCOMPLETE)
         return view.size < 4 * REDIS_WORD_LIMIT ? NEEDS_MORE_BYTES : NOT_RECOGNISED;
@@ -136,15 +139,14 @@ static bool expects_reply(struct dialogue *dialogue, const struct redis_command 
     bool is_skipped = state->skips_next_reply;
     state->skips_next_reply = false;
     const struct wire_text *words = command->words;
-    if (strcmp(name, "CLIENT REPLY") == 0) {
+    if (IS_NAMED(name, "CLIENT REPLY")) {
         if (is_word(words[2].bytes, words[2].size, "skip"))
             is_skipped = state->skips_next_reply = true;
         else if (is_word(words[2].bytes, words[2].size, "off"))
             state->are_replies_off = true;
         else if (is_word(words[2].bytes, words[2].size, "on"))
             is_skipped = state->are_replies_off = false;
-    } else if (strcmp(name, "PSYNC") == 0 || strcmp(name, "SYNC") == 0 ||
-               strcmp(name, "REPLCONF") == 0) {
+    } else if (IS_NAMED(name, "PSYNC") || IS_NAMED(name, "SYNC") || IS_NAMED(name, "REPLCONF")) {
         dialogue->sequel = &no_more_requests; /* a replica */
         return false;
     }
@@ -179,7 +181,7 @@ static struct wire_unit read_request(struct dialogue *dialogue, struct wire_view
     if (view_ends_with((struct wire_view){(const uint8_t *)name, strlen(name)}, "SUBSCRIBE")) {
         request->kind = SUBSCRIPTION;
         request->detail = MAX(command.word_count - 1, 1);
-    } else if (!strcmp(name, "PING") || !strcmp(name, "QUIT") || !strcmp(name, "RESET")) {
+    } else if (IS_NAMED(name, "PING") || IS_NAMED(name, "QUIT") || IS_NAMED(name, "RESET")) {
         request->kind = ALLOWED_IN_SUBSCRIPTION;
     }
     return wire_unit(command.size, request, false);
@@ -237,13 +239,14 @@ static enum unit_kind begin_reply(struct dialogue *dialogue, struct wire_view vi
         return UNIT_PART;
     }
     state->reply_has_owner = true;
-    state->is_subscribed &= strcmp(oldest->name, "RESET") != 0;
-    const uint8_t *line_end = memchr(view.bytes, '\n', view.size);
-    if (type == '-' || type == '!')
+    state->is_subscribed = state->is_subscribed && strcmp(oldest->name, "RESET") != 0;
+    if (type == '-' || type == '!') {
+        const uint8_t *line_end = memchr(view.bytes, '\n', view.size);
         note_error(oldest, view_part(view, type == '-' ? 1 : (size_t)(line_end + 1 - view.bytes),
                                      view.size));
-    else
+    } else {
         REQUEST_SET_OK(oldest);
+    }
     return UNIT_PART;
 }
 

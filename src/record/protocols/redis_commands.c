@@ -66,10 +66,18 @@ static const char *const modules[] = {
 };
 /* clang-format on */
 
+/* As strcmp, whose call would cost more than the letter or two that decide. */
+static inline int compare_words(const char *left, const char *right)
+{
+    for (; *left && *left == *right; left++)
+        right++;
+    return *left - *right;
+}
+
 static bool is_listed(const char *word, const char *const *list, size_t count)
 {
-    size_t place = COUNT_WHILE(count, i, strcmp(list[i], word) < 0);
-    return place < count && strcmp(list[place], word) == 0;
+    size_t place = COUNT_WHILE(count, i, compare_words(list[i], word) < 0);
+    return place < count && compare_words(list[place], word) == 0;
 }
 
 static bool copy_in_capitals(char *name, struct wire_text word)

@@ -5,7 +5,7 @@
 #define HELD_LIMIT 8192
 
 /* The captured bytes of the transfer from `offset`, up to the first that was not captured. */
-static struct wire_view view_at(const struct transfer *transfer, uint64_t offset)
+static inline struct wire_view view_at(const struct transfer *transfer, uint64_t offset)
 {
     struct wire_view view = {(const uint8_t *)"", .begins_transfer = offset == 0,
                              .transfer_left = transfer->size - offset};
@@ -25,7 +25,8 @@ static struct wire_view view_at(const struct transfer *transfer, uint64_t offset
 }
 
 /* Counts bytes of the current unit as passed. */
-static void pass(struct conversation *conversation, struct wire_direction *direction, uint64_t size)
+static inline void pass(struct conversation *conversation, struct wire_direction *direction,
+                        uint64_t size)
 {
     struct wire_unit *unit = &direction->unit;
     struct open_request *owner = unit->owner;

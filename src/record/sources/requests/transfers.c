@@ -19,7 +19,10 @@ static void append(const uint8_t **bytes, size_t *size, const struct piece_heade
 void socket_pieces_read(struct socket_pieces *pieces, const struct kernel_record *record,
                         uint32_t size, struct transfer_room *room)
 {
-    *pieces = (struct socket_pieces){.transfer.size = size};
+    /* Member by member: to clear the whole, gcc uses an instruction that is slow to start. */
+    pieces->description = NULL;
+    pieces->arrivals = NULL;
+    pieces->transfer = (struct transfer){.size = size};
     struct transfer *transfer = &pieces->transfer;
     uint64_t position = record->pieces_start, tail_end = 0;
     for (const struct piece_header *piece; (piece = kernel_next_piece(record, &position));) {
