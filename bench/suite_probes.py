@@ -1,9 +1,11 @@
 """Probes, beside bpftrace: the cost of a hit."""
 
+import json
+import platform
 from functools import partial
 from pathlib import Path
 
-from harness import WEFT, Bench, Invalid, lossless, run
+from harness import ROOT, WEFT, Bench, Invalid, lossless, run
 
 CALLS = 50_000
 
@@ -53,6 +55,32 @@ def measure_hits(bench: Bench, program: Path) -> None:
         bench.judge(name, ours, theirs, costs["weft"] <= allowance * costs["bpftrace"])
 
 
+def cost_of_counting(bench: Bench, program: Path, counter: Path) -> float:
+    trace = bench.folder / "probes.weft"
+    errors = run(WEFT, "record", "-o", trace, "--only", "none", "--bpf", counter, "--", program,
+                 CALLS, cwd=program.parent).errors
+    lossless(trace)
+    [counts] = json.loads(run(WEFT, "report", "--json", trace).output)["maps"]
+    if sum(entry["value"] for entry in counts["entries"]) != CALLS:
+        raise Invalid(f"the map does not hold {CALLS} hits")
+    return float(errors.split("each call: ")[1].split()[0])
+
+
+def measure_counting(bench: Bench, program: Path) -> None:
+    counter = bench.folder / "count.bpf.o"
+    run("clang", "-target", "bpf", "-O2", "-g", "-I", ROOT / "include",
+        f"-I/usr/include/{platform.machine()}-linux-gnu", "-o", counter,
+        "-c", ROOT / "bench" / "programs" / "count.bpf.c")
+    costs = bench.in_turn({
+        "weft": partial(cost_of_counting, bench, program, counter),
+        "bpftrace": partial(cost_under_bpftrace, program,
+                            f"uprobe:{program}:place {{ @[arg0] = count(); }}"),
+    }, 3 * bench.rounds)
+    bench.judge("a user's function that counts in a map", f"{costs['weft']:,.0f} ns",
+                f"bpftrace's {costs['bpftrace']:,.0f} ns", costs["weft"] <= costs["bpftrace"])
+
+
 def measure(bench: Bench) -> None:
     program = bench.compile("probed.c")
     measure_hits(bench, program)
+    measure_counting(bench, program)

@@ -30,6 +30,7 @@ enum {
     OPTION_APP,
     OPTION_BLOCK,
     OPTION_PROBE,
+    OPTION_BPF,
     OPTION_EXPLAIN,
     OPTION_VMLINUX,
     OPTION_TLS,
@@ -67,6 +68,8 @@ const struct cli_option recording_options[] = {
      "add kernel tracepoints, such as 'block:*' or\n'kmem:kmalloc if bytes_req > 4096'; trace=LIST "
      "is -s"},
     {OPTION_PROBE, "probe", "SPEC", "add a probe: 'BINARY:PLACE [EXPRESSION...] [if FILTER]'"},
+    {OPTION_BPF, "bpf", "OBJECT",
+     "call this BPF object's functions at their probes, and\nrecord its maps"},
     {OPTION_EXPLAIN, "explain", NULL, "show where each --probe goes and its BPF; record nothing"},
     {OPTION_VMLINUX, "vmlinux", "FILE", "the kernel with its DWARF, to probe its lines and locals"},
     {OPTION_USER, "user", "USER", "run the command as this user"},
@@ -162,6 +165,8 @@ static struct error *apply(struct settings *settings, int id, const char *argume
         return append(&settings->tracepoints, argument);
     case OPTION_PROBE:
         return append(&settings->probes, argument);
+    case OPTION_BPF:
+        return append(&settings->bpf_objects, argument);
     case OPTION_EXPLAIN:
         settings->explain = true;
         return NULL;
@@ -189,7 +194,8 @@ struct error *recording_apply_option(struct settings *settings, int id, const ch
 /* Samples and waits always have stacks, so with nothing else -g has nothing to add. */
 static struct error *add_call_graphs(struct settings *settings)
 {
-    bool has_own_events = settings->tracepoints.count || settings->probes.count;
+    bool has_own_events =
+        settings->tracepoints.count || settings->probes.count || settings->bpf_objects.count;
     if (has_own_events)
         TRY(append(&settings->stacks, "*:*"));
     bool has_calls_by_default =
@@ -238,9 +244,9 @@ int recording_explain(const struct settings *settings)
 void recording_free_settings(struct settings *settings)
 {
     const struct text_list *lists[] = {
-        &settings->pids,   &settings->only,     &settings->without, &settings->syscalls,
-        &settings->stacks, &settings->counters, &settings->app,     &settings->tracepoints,
-        &settings->probes, &settings->triggers,
+        &settings->pids,   &settings->only,     &settings->without,     &settings->syscalls,
+        &settings->stacks, &settings->counters, &settings->app,         &settings->tracepoints,
+        &settings->probes, &settings->triggers, &settings->bpf_objects,
     };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         free(lists[i]->items);

@@ -19,6 +19,6 @@ library_sources += files(
   'dwarf/type_passing.c', 'dwarf/type_search.c', 'dwarf/types.c', 'dwarf/variables.c',
 )
 
-foreach folder : ['code', 'usdt', 'btf', 'program']
+foreach folder : ['code', 'usdt', 'btf', 'user', 'program']
   subdir(folder)
 endforeach

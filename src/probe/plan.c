@@ -146,6 +146,25 @@ static struct error *add_filter_name(struct site_draft *draft, const char *name)
     return add_field(draft, expression, true);
 }
 
+#define STRING_ADDRESS "(void *)&(%s)[0]"
+
+static struct error *add_string_address(struct site_draft *draft, const char *field)
+{
+    char text[SPEC_LENGTH_MAX + sizeof STRING_ADDRESS];
+    const struct expression *expression;
+    snprintf(text, sizeof text, STRING_ADDRESS, field);
+    TRY(expression_parse(text, &draft->lowering.scratch, &expression));
+    return add_field(draft, expression, false);
+}
+
+const struct shape *probe_event_string_address(const struct probe_event *event, const char *field)
+{
+    char text[SPEC_LENGTH_MAX + sizeof STRING_ADDRESS];
+    snprintf(text, sizeof text, STRING_ADDRESS, field);
+    int index = field_index(event->type.fields, event->all_field_count, text);
+    return index < 0 ? NULL : &event->shapes[index];
+}
+
 struct error *probe_plan_add_site(struct probe_plan *plan, const char *event_name,
                                   const struct site *site, struct scope *scope)
 {
@@ -164,6 +183,9 @@ struct error *probe_plan_add_site(struct probe_plan *plan, const char *event_nam
     for (size_t i = 0; i < plan->filter_name_count; i++) {
         TRY(add_filter_name(draft, plan->filter_names[i]));
     }
+    for (size_t i = 0; plan->keeps_string_addresses && i < shown; i++)
+        if (draft->layout.shapes[i].kind == SHAPE_STRING)
+            TRY(add_string_address(draft, draft->layout.fields[i].name));
     return plan_keep_site(plan, event_name, site, &draft->layout, shown);
 }
 

@@ -132,6 +132,7 @@ struct probe_plan {
     /* Expressions that the filter names. Those that are not fields already become hidden ones. */
     const char *const *filter_names;
     size_t filter_name_count;
+    bool keeps_string_addresses; /* as hidden fields: see probe_event_string_address */
     /* What the emitter can do. Where it cannot, the value is a gap. */
     bool can_read_vectors;
     bool can_read_thread_pointer;
@@ -177,6 +178,9 @@ struct slot_data {
 
 /* Why the site cannot know a shape that is neither a struct nor an array; NULL if it can. */
 const char *site_lacks(const struct site *site, const struct shape *shape);
+
+/* Where the event has the address of the string in this field; or NULL. */
+const struct shape *probe_event_string_address(const struct probe_event *event, const char *field);
 
 /* How many values probe_event_decode needs room for. */
 size_t probe_event_value_count(const struct probe_event *event);

@@ -121,7 +121,8 @@ static struct error *create_map(struct shared_map *map, const char *name, uint32
 uint64_t kernel_ring_size(const struct session *session)
 {
     const struct settings *settings = session->settings;
-    bool is_slow = settings->probes.count && !settings->stacks.count && !settings->goroutines;
+    bool is_slow = settings->probes.count && !settings->stacks.count && !settings->goroutines &&
+                   !settings->bpf_objects.count;
     for (size_t i = 0; i < session->sources.count; i++) {
         const struct source_class *class = session->sources.items[i].class;
         is_slow &= class->always || strcmp(class->name, "probes") == 0;

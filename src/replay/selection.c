@@ -3,6 +3,7 @@
  * call's arguments are in its entry, its result in its exit, and its `dur` and `file` in neither.
  * So for the filter alone, an event gets a longer type with all of those.
  */
+#include "model/value_copy.h"
 #include "replay/engine.h"
 
 enum {
@@ -82,37 +83,13 @@ void selection_study(struct replay *replay, struct replay_type *type)
         type->keeps_arguments |= filter_names(replay->filter, type->type->fields[i].name);
 }
 
-/* The copies of `count` values: the members of a struct, or with `are_alike` its elements. */
-static struct value *copy_values(struct arena *arena, const struct field *fields, bool are_alike,
-                                 const struct value *values, uint32_t count)
-{
-    struct value *copies = arena_copy(arena, count ? values : (void *)"", count * sizeof *values);
-    for (uint32_t i = 0; copies && i < count; i++) {
-        const struct field *field = &fields[are_alike ? 0 : i];
-        struct value *value = &copies[i];
-        if (!value_exists(value))
-            continue;
-        if (field->kind == KIND_STRING || field->kind == KIND_BYTES)
-            value->data = arena_copy(arena, value->length ? value->data : "", value->length);
-        else if (field->kind == KIND_STRUCT)
-            value->items = copy_values(arena, field->members, false, value->items, field->count);
-        else if (field->kind == KIND_SEQUENCE)
-            value->items = copy_values(arena, field->members, true, value->items, value->length);
-        else
-            continue;
-        if (!value->data)
-            return NULL;
-    }
-    return copies;
-}
-
 void selection_keep_arguments(struct replay *replay, const struct replay_step *entry)
 {
     struct open_call *call = &entry->thread->call;
     const struct event *event = entry->event;
     arena_reset(&call->arena);
-    call->arguments = copy_values(&call->arena, event->type->fields, false, event->values,
-                                  event->type->field_count);
+    call->arguments =
+        values_copy(&call->arena, event->type->fields, event->values, event->type->field_count);
     replay_require(replay, call->arguments);
 }
 

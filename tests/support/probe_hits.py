@@ -12,3 +12,11 @@ def column(found, name, *fields):
 
 def functions(event):
     return [frame["function"] for frame in event["stack"]]
+
+
+def compile_subject(guest, scratch):
+    """<sys/sdt.h> serves every architecture, and is installed only for this machine's."""
+    (scratch / "sys").mkdir()
+    for name in ("sdt.h", "sdt-config.h"):
+        (scratch / "sys" / name).symlink_to(f"/usr/include/x86_64-linux-gnu/sys/{name}")
+    return guest.compile(SUBJECT, scratch, "-I", scratch).rename(scratch / "probed")

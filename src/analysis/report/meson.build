@@ -1,1 +1,1 @@
-library_sources += files('commands.c', 'report.c', 'requests.c', 'waits.c')
+library_sources += files('commands.c', 'maps.c', 'report.c', 'requests.c', 'waits.c')

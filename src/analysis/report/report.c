@@ -6,6 +6,7 @@
 struct report_type {
     struct report_tally *tally;
     struct futex_fields futex;
+    enum map_part map_part;
 };
 
 /* `variant` keeps apart things of one name that cannot be summed. */
@@ -51,6 +52,7 @@ static void study(void *report, struct replay_type *type)
     enum event_role role = type->meaning.role;
     bool is_application = role_is_of_application(role);
     struct report_type *studied = type->data;
+    studied->map_part = map_part_of(type->type);
     studied->futex = futex_fields_of(type->type);
     if (role_is_call(role) || role == ROLE_SPAN_END || is_application)
         studied->tally = find_tally(report,
@@ -173,6 +175,9 @@ static struct error *add_event(void *context, const struct replay_step *step)
     report->events += !step->type->meaning.is_derived;
     if (UNLIKELY(role_is_of_application(role)))
         tally_of(step->type)->count += step->is_chosen;
+    enum map_part part = ((const struct report_type *)step->type->data)->map_part;
+    if (UNLIKELY(part) && !kept_maps_add(&report->maps, part, step->event, step->is_chosen))
+        return error_no_memory();
     return NULL;
 }
 
@@ -222,6 +227,7 @@ static struct error *finish(void *context)
     for (int table = 0; table < TABLE_COUNT; table++)
         finish_table(&report->tables[table], table);
     request_totals_sort(&report->requests);
+    kept_maps_sort(&report->maps);
     if (command_table_finish(&report->commands) && profile_finish(&report->profile))
         report->functions = profile_functions(&report->profile, &report->function_count);
     return report->functions && !report->waits.stacks.is_full ? NULL : error_no_memory();
@@ -266,6 +272,7 @@ void report_deinit(struct report *report)
     free(report->functions);
     waits_deinit(&report->waits);
     request_totals_deinit(&report->requests);
+    kept_maps_deinit(&report->maps);
     command_table_deinit(&report->commands);
     arena_deinit(&report->arena);
 }

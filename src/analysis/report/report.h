@@ -3,6 +3,7 @@
 
 #include "analysis/flame/stack_profile.h"
 #include "analysis/report/commands.h"
+#include "analysis/report/maps.h"
 #include "analysis/report/requests.h"
 #include "analysis/report/waits.h"
 
@@ -60,6 +61,7 @@ struct report {
     struct longest_waits waits;
     struct request_totals requests;
     struct command_table commands;
+    struct kept_maps maps;
     struct tally_table tables[TABLE_COUNT];
     struct arena arena;
 };

@@ -4,20 +4,27 @@ void linked_code_deinit(struct linked_code *code)
 {
     free(code->instructions.items);
     free(code->functions.items);
+    free(code->lines.items);
     *code = (struct linked_code){0};
+}
+
+bool linked_code_append(struct linked_code *code, const struct bpf_insn *instructions, size_t count)
+{
+    if (!ARRAY_RESERVE(&code->instructions, code->instructions.count + count))
+        return false;
+    memcpy(code->instructions.items + code->instructions.count, instructions,
+           count * sizeof *instructions);
+    code->instructions.count += count;
+    return true;
 }
 
 static bool append(struct linked_code *program, struct linked_function function,
                    const struct bpf_insn *instructions, size_t count)
 {
+    function.origin = function.start;
     function.start = (uint32_t)program->instructions.count;
-    if (!ARRAY_RESERVE(&program->instructions, function.start + count) ||
-        !ARRAY_PUSH(&program->functions, function))
-        return false;
-    memcpy(program->instructions.items + function.start, instructions,
-           count * sizeof *instructions);
-    program->instructions.count += count;
-    return true;
+    return ARRAY_PUSH(&program->functions, function) &&
+           linked_code_append(program, instructions, count);
 }
 
 struct linking {
@@ -42,7 +49,7 @@ static struct error *add_function(struct linking *linking, size_t index)
         return error_no_memory();
     for (size_t i = start; i < end; i++) {
         const struct bpf_insn *call = &library->instructions.items[i];
-        if (call->code != (BPF_JMP | BPF_CALL) || call->src_reg != BPF_PSEUDO_CALL)
+        if (!refers_to_function(call))
             continue;
         size_t callee = 0;
         while (callee < library->functions.count &&

@@ -1,4 +1,4 @@
 library_sources += files(
   'assembler.c', 'disassembler.c', 'features.c', 'filter.c', 'filter_numbers.c', 'filter_texts.c',
-  'linker.c', 'pruner.c', 'type_index.c',
+  'linker.c', 'pruner.c', 'refusal.c', 'type_index.c',
 )

@@ -180,6 +180,37 @@ static void put_tally(struct json *json, enum report_table table, const struct r
     json_close_object(json);
 }
 
+static void put_map(struct json *json, struct json_lines *lines, const struct kept_map *map)
+{
+    open_row(json);
+    if (map->host)
+        json_text(json, "host", map->host->name);
+    json_text(json, "object", map->object);
+    json_text(json, "name", map->name);
+    json_text(json, "kind", map->kind);
+    json_unsigned(json, "ts", map->ts);
+    json_unsigned(json, "max_entries", map->max_entries);
+    json_open_array(json, "entries");
+    for (size_t i = 0; i < map->entries.count; i++) {
+        json_break_line(json, 4);
+        const struct kept_entry *entry = &map->entries.items[i];
+        json_lines_add_fields(lines, json_raw(json, NULL),
+                              &(struct event){.type = entry->type, .values = entry->values});
+    }
+    json_close_array(json);
+    json_close_object(json);
+}
+
+static void put_maps(struct json *json, const struct kept_maps *maps)
+{
+    CLEANUP(json_lines_destroy_scoped) struct json_lines *lines = json_lines_create();
+    json->out->failed |= !lines;
+    json_open_array(json, "maps");
+    for (size_t i = 0; lines && i < maps->rows.count; i++)
+        put_map(json, lines, maps->rows.items[i]);
+    json_close_array(json);
+}
+
 void report_write_json(const struct report *report, struct buffer *out)
 {
     static const struct {
@@ -202,6 +233,7 @@ void report_write_json(const struct report *report, struct buffer *out)
     json_unsigned_if(json, "samples", profile->weights[SIDE_MAIN], has_samples);
     json_unsigned_if(json, "incomplete_stacks", profile->incomplete[SIDE_MAIN], has_samples);
     put_requests(json, report);
+    put_maps(json, &report->maps);
     put_commands(json, report);
     put_threads(json, report);
     put_functions(json, report);

@@ -27,5 +27,8 @@ void page_describe_host(struct report_page *page, const struct host *host);
 void page_end_line(struct report_page *page);
 void page_put_heading(struct report_page *page, const char *title, const char *rest);
 
+/* text_maps.c */
+void page_put_maps(struct report_page *page);
+
 /* text_requests.c */
 void page_put_requests(struct report_page *page);

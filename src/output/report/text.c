@@ -463,6 +463,7 @@ void report_write_text(const struct report *report, const char *name, bool colou
 {
     struct report_page page = {report, out, colour};
     put_summary(&page, name);
+    page_put_maps(&page);
     page_put_requests(&page);
     put_commands(&page);
     put_threads(&page);

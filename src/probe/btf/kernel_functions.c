@@ -173,9 +173,10 @@ struct error *kernel_function_resolve(struct probe *probe, const struct btf *btf
     struct function_matches matches = {0};
     TRY(find_functions(btf, spec->function, &matches));
     /* fentry costs less and misses no return, but has no registers and refuses some functions. */
-    probe->hook = names_registers(spec) || !fentry_is_allowed(matches.ids, matches.count)
-                      ? HOOK_KPROBE
-                      : HOOK_FENTRY;
+    bool needs_registers =
+        names_registers(spec) || (probe->function && probe->function->needs_registers);
+    probe->hook = needs_registers || !fentry_is_allowed(matches.ids, matches.count) ? HOOK_KPROBE
+                                                                                    : HOOK_FENTRY;
     probe->plan.machine = HOST;
     probe->plan.path = "the kernel";
     CLEANUP(btf_types_deinit) struct btf_types types = {btf};

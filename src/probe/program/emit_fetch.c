@@ -11,9 +11,9 @@ struct fetch_emitter {
 };
 
 /* Of the item that has `index` others under it. Index -1 is for a word that is being read. */
-static int32_t frame_place(int index)
+static int32_t frame_place(const struct fetch_emitter *fetching, int index)
 {
-    return -FILTER_FRAME_SIZE - 8 * (index + 2);
+    return frame_record_place(fetching->emitter->set) - 8 * (index + 2);
 }
 
 void emit_register(struct point_emitter *emitter, int target, unsigned number)
@@ -70,7 +70,7 @@ static void emit_push(struct fetch_emitter *fetching, const struct operation *op
     const struct payload_layout *layout = fetching->emitter->site->layout;
     int32_t number = (int32_t)operation->value;
     if (fetching->depth)
-        emit_store(code, 8, FRAME, frame_place(fetching->depth - 1), R0);
+        emit_store(code, 8, FRAME, frame_place(fetching, fetching->depth - 1), R0);
     switch (operation->code) {
     case OP_CONSTANT:
     case OP_ADDRESS:
@@ -96,14 +96,14 @@ static void emit_push(struct fetch_emitter *fetching, const struct operation *op
         break;
     case OP_CONTEXT:
         /* The verifier refuses a plain load of some types of argument. */
-        emit_address(code, R1, FRAME, frame_place(-1));
+        emit_address(code, R1, FRAME, frame_place(fetching, -1));
         emit_set(code, R2, 8);
         emit_address(code, R3, CONTEXT, 8 * number);
         emit_helper(code, BPF_FUNC_probe_read_kernel);
-        emit_load(code, 8, R0, FRAME, frame_place(-1));
+        emit_load(code, 8, R0, FRAME, frame_place(fetching, -1));
         break;
     case OP_PICK:
-        emit_load(code, 8, R0, FRAME, frame_place(fetching->depth - 1 - number));
+        emit_load(code, 8, R0, FRAME, frame_place(fetching, fetching->depth - 1 - number));
         break;
     default:
         emit_load(code, 8, R0, WORKSPACE,
@@ -129,9 +129,9 @@ static void emit_unary(struct fetch_emitter *fetching, const struct operation *o
         emit_combine(code, BPF_ADD, R0, R1);
         break;
     case OP_LOAD:
-        emit_store_value(code, 8, FRAME, frame_place(-1), 0);
-        emit_read(fetching, FRAME, frame_place(-1), operation->size);
-        emit_load(code, 8, R0, FRAME, frame_place(-1));
+        emit_store_value(code, 8, FRAME, frame_place(fetching, -1), 0);
+        emit_read(fetching, FRAME, frame_place(fetching, -1), operation->size);
+        emit_load(code, 8, R0, FRAME, frame_place(fetching, -1));
         break;
     case OP_NOT_NULL:
         emit_jump_if(code, BPF_JEQ, R0, 0, fetching->null);
@@ -146,8 +146,8 @@ static void emit_unary(struct fetch_emitter *fetching, const struct operation *o
         emit_absolute(code, R0, R1);
         break;
     case OP_SWAP:
-        emit_load(code, 8, R1, FRAME, frame_place(fetching->depth - 2));
-        emit_store(code, 8, FRAME, frame_place(fetching->depth - 2), R0);
+        emit_load(code, 8, R1, FRAME, frame_place(fetching, fetching->depth - 2));
+        emit_store(code, 8, FRAME, frame_place(fetching, fetching->depth - 2), R0);
         emit_move(code, R0, R1);
         break;
     default:
@@ -179,7 +179,7 @@ static void emit_binary(struct fetch_emitter *fetching, enum operation_code oper
     struct assembler *code = fetching->code;
     bool is_comparison = operation >= OP_EQUAL;
     emit_move(code, R1, R0);
-    emit_load(code, 8, is_comparison ? R2 : R0, FRAME, frame_place(fetching->depth - 2));
+    emit_load(code, 8, is_comparison ? R2 : R0, FRAME, frame_place(fetching, fetching->depth - 2));
     if (is_comparison) {
         jump_label holds = label_create(code);
         emit_set(code, R0, 1);
@@ -215,7 +215,7 @@ static void emit_pop(struct fetch_emitter *fetching, const struct operation *ope
     else if (operation->code == OP_STRING)
         emit_string(fetching);
     if (fetching->depth > 1)
-        emit_load(fetching->code, 8, R0, FRAME, frame_place(fetching->depth - 2));
+        emit_load(fetching->code, 8, R0, FRAME, frame_place(fetching, fetching->depth - 2));
 }
 
 static void emit_operations(struct fetch_emitter *fetching, struct operations operations)

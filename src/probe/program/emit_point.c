@@ -9,6 +9,7 @@
 enum slot_choice {
     SLOTS_AT_ENTRY,
     SLOTS_FOR_FILTER,
+    SLOTS_FOR_FUNCTION,
     SLOTS_REMAINING,
 };
 
@@ -21,9 +22,10 @@ static void emit_slots(struct point_emitter *emitter, enum slot_choice choice)
 {
     const struct payload_layout *layout = emitter->site->layout;
     for (uint32_t slot = 0; slot < layout->event->slot_count; slot++) {
-        enum slot_choice own = layout->event->slots[slot].at_entry ? SLOTS_AT_ENTRY
-                               : layout->filter_needs[slot]        ? SLOTS_FOR_FILTER
-                                                                   : SLOTS_REMAINING;
+        enum slot_choice own = layout->event->slots[slot].at_entry         ? SLOTS_AT_ENTRY
+                               : layout->filter_needs[slot]                ? SLOTS_FOR_FILTER
+                               : layout->call && layout->call->needs[slot] ? SLOTS_FOR_FUNCTION
+                                                                           : SLOTS_REMAINING;
         if (own == choice)
             emit_fetch(emitter, slot);
     }
@@ -97,8 +99,7 @@ static void emit_record(struct point_emitter *emitter, const struct probe_action
         return;
     }
     uint32_t size = sizeof(struct record_header) + layout->size;
-    /* Under the operations' stack: a pointer never shares a word with what a target supplies. */
-    int32_t record = -FILTER_FRAME_SIZE - 8 * (OPERATION_DEPTH_MAX + 2);
+    int32_t record = frame_record_place(emitter->set);
     jump_label full = label_create(code);
     emit_note(code, "write the record");
     emit_call(code, "weft_begin");
@@ -161,6 +162,8 @@ static void emit_event(struct point_emitter *emitter, const struct probe_action 
 {
     emit_slots(emitter, SLOTS_FOR_FILTER);
     emit_filter_of_site(emitter, done);
+    emit_slots(emitter, SLOTS_FOR_FUNCTION);
+    emit_user_call(emitter, done);
     emit_slots(emitter, SLOTS_REMAINING);
     emit_record(emitter, action, done);
 }
@@ -279,6 +282,7 @@ static void emit_leave(struct point_emitter *emitter, const struct probe_action 
             emit_store_value(emitter->code, 1, WORKSPACE, IN_WORKSPACE(payload) + (int32_t)slot,
                              VALUE_UNKNOWN);
     emit_filter_of_site(emitter, done);
+    emit_user_call(emitter, done);
     emit_record(emitter, action, done);
 }
 

@@ -3,6 +3,8 @@
 
 /* More points go into another program. The verifier's work grows faster than a program does. */
 #define PROGRAM_SIZE_WANTED 4096
+/* It also checks a user's function anew for each call, so a program has at most 8 such points. */
+#define CALL_WEIGHT (PROGRAM_SIZE_WANTED / 8)
 /* Beside its points: the start, and for each point its part of the search. */
 #define PROGRAM_START_SIZE 12
 #define POINT_SEARCH_SIZE 2
@@ -28,7 +30,8 @@ static void emit_search(struct point_emitter *emitter, const struct probe_point 
  * the thread's stack. But a uprobe's program can be preempted by another run of itself, and the two
  * would then overwrite each other's pointers. The kernel gives no function of a program such a
  * frame if the code has a tail call anywhere. This one can never run, so the verifier does not look
- * at its arguments, and removes it once it has decided on the stacks.
+ * at its arguments, and removes it once it has decided on the stacks. That covers a user's
+ * function too, however large its frame.
  */
 static void emit_unused_tail_call(struct assembler *code)
 {
@@ -105,6 +108,9 @@ static struct error *gather_points(struct probe_set *set, struct binary_actions 
             point.count++;
         size_t size;
         TRY(size_point(set, &point, &size));
+        for (size_t i = 0; i < point.count; i++)
+            if (set->sites.items[point.actions[i].site].layout->call)
+                size = MAX(size, CALL_WEIGHT);
         if (size > room || !is_user) {
             struct probe_program program = {hook_of(set, point.actions), binary->plan};
             if (!ARRAY_PUSH(&set->programs, program))

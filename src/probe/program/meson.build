@@ -1,3 +1,4 @@
 library_sources += files(
-  'actions.c', 'emit_fetch.c', 'emit_point.c', 'emit_program.c', 'payload.c', 'set.c',
+  'actions.c', 'arguments.c', 'emit_fetch.c', 'emit_point.c', 'emit_program.c', 'emit_user_call.c',
+  'payload.c', 'set.c',
 )

@@ -63,7 +63,11 @@ static struct error *resolve(struct probe_set *set, struct probe *probe,
     /* On arm64 the kernel's copy is only as new as the thread's last switch. */
     plan->can_read_thread_pointer = !spec->is_kernel && HOST_IS_X86;
     plan->can_read_entry_registers = !spec->is_kernel && !set->lacks_entry_registers;
+    for (size_t i = 0; probe->function && i < probe->function->parameter_count; i++)
+        plan->keeps_string_addresses |=
+            user_parameter_takes_address(probe->function, &probe->function->parameters[i]);
     if (spec->filter) {
+        set->has_filters = true;
         TRY(filter_create(spec->filter, &probe->filter));
         TRY(name_filter_fields(set, probe));
     }
@@ -88,6 +92,8 @@ static struct error *add_sites(struct probe_set *set, const struct probe *probe)
         const struct probe_event *event = probe->plan.events.items[i];
         struct payload_layout *layout;
         TRY(payload_layout_create(set, probe, event, &layout));
+        if (probe->function)
+            TRY(user_call_create(set, layout));
         types[i] = &layout->filter_type;
         for (size_t j = 0; j < event->sites.count; j++) {
             struct probe_site site = {layout, &event->sites.items[j]};
@@ -100,11 +106,13 @@ static struct error *add_sites(struct probe_set *set, const struct probe *probe)
 }
 
 static struct error *add_probe(struct probe_set *set, const char *text,
+                               const struct user_function *function,
                                const struct binary_search *search)
 {
     struct probe *probe = arena_allocate(&set->arena, sizeof *probe);
     if (!probe || !ARRAY_PUSH(&set->probes, probe))
         return error_no_memory();
+    probe->function = function;
     TRY(probe_spec_parse(text, &set->arena, &probe->spec));
     probe->plain_text_use = set->plain_text_use ? set->plain_text_use(text) : 0;
     probe->goroutine_use = set->goroutine_use ? set->goroutine_use(text) : 0;
@@ -116,11 +124,37 @@ static struct error *add_probe(struct probe_set *set, const char *text,
     return probe_add_actions(set, probe, first_site);
 }
 
+static const struct user_function *function_of(const struct probe_set *set, const char *spec)
+{
+    for (size_t i = 0; i < set->function_count; i++)
+        if (set->functions[i].spec == spec)
+            return &set->functions[i];
+    return NULL;
+}
+
+/* The recorder finishes such a filter for events, but a function would have seen too many hits. */
+static struct error *check_filters(const struct probe_set *set)
+{
+    for (size_t i = 0; i < set->sites.count; i++) {
+        const struct payload_layout *layout = set->sites.items[i].layout;
+        if (layout->call && layout->is_filter_partial)
+            return error_usage("%s(): the kernel cannot decide '%s' before the call\n"
+                               "make that test in the function",
+                               layout->probe->function->name, layout->probe->spec.filter);
+    }
+    return NULL;
+}
+
 struct error *probe_set_build(struct probe_set *set)
 {
-    for (size_t i = 0; i < set->spec_count; i++)
-        TRY(add_probe(set, set->specs[i], &set->search));
-    return probe_set_emit(set);
+    for (size_t i = 0; i < set->spec_count; i++) {
+        const struct user_function *function = function_of(set, set->specs[i]);
+        struct error *error = add_probe(set, set->specs[i], function, &set->search);
+        if (error)
+            return function ? error_wrap(error, "%s()", function->name) : error;
+    }
+    TRY(probe_set_emit(set));
+    return check_filters(set);
 }
 
 void probe_set_deinit(struct probe_set *set)

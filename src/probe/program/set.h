@@ -11,6 +11,7 @@
 
 #include "kernel/bpf/filter.h"
 #include "probe/plan.h"
+#include "probe/user/function.h"
 
 enum probe_hook {
     HOOK_UPROBE,
@@ -31,6 +32,42 @@ struct probe {
     enum probe_hook hook;    /* at the entry */
     unsigned plain_text_use; /* unless 0, a hit makes no event but calls weft_plain_text with it */
     unsigned goroutine_use; /* unless 0, the recorder makes the events of --goroutines from a hit */
+    const struct user_function *function; /* or NULL; it decides which hits are recorded */
+};
+
+enum argument_passing {
+    PASS_NOTHING, /* the function only learns whether it is null */
+    PASS_NUMBER,
+    PASS_TRUTH, /* a number, as 0 or 1 */
+    PASS_TEXT,
+    PASS_BYTES,
+};
+
+struct user_argument {
+    const struct shape *shape;
+    enum argument_passing passing;
+    uint32_t offset; /* in the call's area */
+    uint32_t size;   /* as the function takes it */
+    bool is_signed;
+};
+
+static inline bool argument_is_copied(const struct user_argument *argument)
+{
+    return argument->passing == PASS_TEXT || argument->passing == PASS_BYTES;
+}
+
+/* The area after a payload in which the arguments of a user's function are gathered. */
+enum {
+    CALL_MISSING = 0,
+    CALL_NUMBERS = 8,
+    CALL_COPIES = CALL_NUMBERS + 8 * USER_PARAMETERS_MAX,
+};
+
+struct user_call {
+    size_t count;
+    struct user_argument arguments[USER_VALUES_MAX];
+    uint32_t size;               /* of its area */
+    bool needs[EVENT_SLOTS_MAX]; /* for each slot */
 };
 
 /* One of a plan's events, and where its slots lie in a payload. */
@@ -44,6 +81,7 @@ struct payload_layout {
     bool *filter_needs;     /* for each slot */
     bool is_filter_partial; /* the kernel lets through some events for which it does not hold */
     bool wants_stack;
+    const struct user_call *call; /* if the probe has a function */
 };
 
 struct probe_site {
@@ -105,6 +143,8 @@ struct probe_set {
     uint32_t first_site_number; /* records and calls number the sites of all sets together */
     void *context;
     bool (*wants_stack)(void *context, const char *event_name);
+    const struct user_function *functions; /* each is for the spec at the address of its own */
+    size_t function_count;
     unsigned (*plain_text_use)(const char *spec); /* may be NULL */
     unsigned (*goroutine_use)(const char *spec);  /* likewise */
 
@@ -113,9 +153,9 @@ struct probe_set {
     ARRAY(struct binary_actions) binaries;
     ARRAY(struct probe_program) programs;
     ARRAY(const char *) notes; /* to say once, up front */
-    uint32_t payload_size;     /* the largest */
+    uint32_t payload_size;     /* the largest, with the area of its call */
     uint32_t call_size;        /* the largest payload that a begun call needs; 0 if none does */
-    bool uses_vectors, has_kretprobes;
+    bool uses_vectors, has_kretprobes, has_filters;
     struct arena arena;
 };
 
@@ -130,6 +170,7 @@ struct error *kernel_function_resolve(struct probe *probe, const struct btf *btf
 struct error *payload_layout_create(struct probe_set *set, const struct probe *probe,
                                     const struct probe_event *event,
                                     struct payload_layout **result);
+struct error *user_call_create(struct probe_set *set, struct payload_layout *layout);
 /* For the sites from `first_site` on, which are those of the probe. */
 struct error *probe_add_actions(struct probe_set *set, const struct probe *probe,
                                 size_t first_site);

@@ -50,6 +50,7 @@ struct settings {
     bool block;                   /* --block */
     struct text_list tracepoints; /* -e */
     struct text_list probes;      /* --probe */
+    struct text_list bpf_objects; /* --bpf */
     bool tls;                     /* --tls */
     bool goroutines;              /* --goroutines */
     const char *vmlinux;          /* --vmlinux */

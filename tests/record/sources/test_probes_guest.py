@@ -5,7 +5,7 @@ import pytest
 from guest import LINUX_6_1, LINUX_6_12, LINUX_7, in_guests
 from guest_jobs import Job, guest_job
 from harness import events, info, named
-from probe_hits import SUBJECT, column, functions
+from probe_hits import SUBJECT, column, compile_subject, functions
 
 SCRIPT = """
 echo 0123456789 > file
@@ -26,14 +26,6 @@ weft record -o all.weft --only none --stacks 'probe:vfs_read,probe:ksys_read,pro
     --probe '/lib/{triplet}/libc.so.6:open%return $retval (char*)$arg1' \\
     -- ./own read file
 """
-
-
-def compile_subject(guest, scratch):
-    """<sys/sdt.h> serves every architecture, and is installed only for this machine's."""
-    (scratch / "sys").mkdir()
-    for name in ("sdt.h", "sdt-config.h"):
-        (scratch / "sys" / name).symlink_to(f"/usr/include/x86_64-linux-gnu/sys/{name}")
-    return guest.compile(SUBJECT, scratch, "-I", scratch).rename(scratch / "probed")
 
 
 @guest_job()

@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "kernel/bpf/refusal.h"
+
 #define LOG_SIZE (16U << 20)
 
 /* libbpf's hook has no argument for the object being loaded. */
@@ -13,20 +15,24 @@ static __thread struct {
     const struct btf *types;
 } loading;
 
+int routines_leave_empty(struct bpf_program *program, struct bpf_prog_load_opts *options)
+{
+    options->func_info = options->line_info = NULL;
+    options->func_info_cnt = options->line_info_cnt = 0;
+    struct bpf_insn empty[] = {{BPF_ALU64 | BPF_MOV | BPF_K}, {BPF_JMP | BPF_EXIT}};
+    return bpf_program__set_insns(program, empty, COUNT_OF(empty));
+}
+
 /* Takes the relocated code that libbpf is about to load, and leaves it a program that is empty. */
 static int take_library(struct bpf_program *program, struct bpf_prog_load_opts *options,
                         long cookie)
 {
     (void)cookie;
     struct linked_code *library = &loading.routines->library;
-    size_t count = bpf_program__insn_cnt(program);
     if (!options->func_info_cnt)
         return -ENOTSUP;
-    if (!ARRAY_RESERVE(&library->instructions, count))
+    if (!linked_code_append(library, bpf_program__insns(program), bpf_program__insn_cnt(program)))
         return -ENOMEM;
-    memcpy(library->instructions.items, bpf_program__insns(program),
-           count * sizeof(struct bpf_insn));
-    library->instructions.count = count;
     for (size_t i = 0; i < options->func_info_cnt; i++) {
         const struct bpf_func_info *info =
             (const void *)((const char *)options->func_info + i * options->func_info_rec_size);
@@ -37,10 +43,7 @@ static int take_library(struct bpf_program *program, struct bpf_prog_load_opts *
             return -ENOMEM;
     }
     loading.routines->types = (int)options->prog_btf_fd;
-    options->func_info = options->line_info = NULL;
-    options->func_info_cnt = options->line_info_cnt = 0;
-    struct bpf_insn empty[] = {{BPF_ALU64 | BPF_MOV | BPF_K}, {BPF_JMP | BPF_EXIT}};
-    return bpf_program__set_insns(program, empty, COUNT_OF(empty));
+    return routines_leave_empty(program, options);
 }
 
 static void register_section(void)
@@ -71,24 +74,28 @@ void routines_deinit(struct routines *routines)
 static int load(const struct linked_code *program, const struct program_kind *kind,
                 const struct bpf_prog_load_opts *options)
 {
-    return bpf_prog_load(kind->type, kind->name, "Dual MIT/GPL", program->instructions.items,
+    const struct linked_function *user = first_user_function(program);
+    const char *license = user && user->license ? user->license : "Dual MIT/GPL";
+    return bpf_prog_load(kind->type, kind->name, license, program->instructions.items,
                          program->instructions.count, (struct bpf_prog_load_opts *)options);
 }
 
-/* The verifier's log is for those who work on weft, and goes only where they ask for it. */
-static void save_log(const struct linked_code *program, const struct program_kind *kind,
-                     struct bpf_prog_load_opts options)
+/* Loads it again for the verifier's log, and saves that where WEFT_VERIFIER_LOG asks. Or NULL. */
+static char *fetch_log(const struct linked_code *program, const struct program_kind *kind,
+                       struct bpf_prog_load_opts options)
 {
     const char *path = secure_getenv("WEFT_VERIFIER_LOG");
     AUTO_FCLOSE FILE *file = path ? fopen(path, "we") : NULL;
-    AUTO_FREE char *log = file ? calloc(1, LOG_SIZE) : NULL;
+    char *log = file || first_user_function(program) ? calloc(1, LOG_SIZE) : NULL;
     if (!log)
-        return;
+        return NULL;
     options.log_buf = log;
     options.log_size = LOG_SIZE;
     options.log_level = 1;
     AUTO_CLOSE int fd = load(program, kind, &options);
-    fputs(log, file);
+    if (file)
+        fputs(log, file);
+    return log;
 }
 
 static struct error *describe_refusal(int code)
@@ -126,6 +133,8 @@ struct error *routines_load_program(const struct routines *routines, const struc
     if (*fd >= 0)
         return NULL;
     int refusal = errno;
-    save_log(&program, kind, options);
+    AUTO_FREE char *log = fetch_log(&program, kind, options);
+    if (log && *log && refusal != ENOMEM && first_user_function(&program))
+        return refusal_explain(&program, &routines->library, log);
     return describe_refusal(refusal);
 }

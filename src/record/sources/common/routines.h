@@ -20,6 +20,9 @@ struct error *routines_load(struct session *session, struct bpf_object *object,
                             struct routines *routines);
 void routines_deinit(struct routines *routines);
 
+/* For a hook of libbpf's that has taken a program's code: leaves it nothing to load. */
+int routines_leave_empty(struct bpf_program *program, struct bpf_prog_load_opts *options);
+
 struct program_kind {
     const char *name; /* at most 15 bytes, for bpftool */
     enum bpf_prog_type type;

@@ -201,6 +201,8 @@ static struct error *resolve(struct probed_files *files, const struct probed_fil
         .first_site_number = files->site_count,
         .context = (void *)files->settings,
         .wants_stack = settings_want_stack,
+        .functions = first->functions,
+        .function_count = first->function_count,
         .plain_text_use = first->plain_text_use,
         .goroutine_use = first->goroutine_use,
     };

@@ -12,7 +12,9 @@ static void explain_field(const struct probe_site *site, uint32_t index, struct 
     const struct shape *shape = &event->shapes[index];
     const struct fetch *fetch = &site->site->fetches[shape->slot];
     buffer_printf(text, "    %s%s%s: ", event->type.fields[index].name,
-                  index < event->type.field_count ? "" : " (for the filter)",
+                  index < event->type.field_count ? ""
+                  : site->layout->call            ? " (not recorded)"
+                                                  : " (for the filter)",
                   event->slots[shape->slot].at_entry ? " (at the entry)" : "");
     if (fetch->operations.count)
         operations_describe(fetch->operations, HOST, text);
@@ -44,13 +46,15 @@ static void explain_site(const struct probe_site *probe_site, struct buffer *tex
 struct error *probes_explain(const struct settings *settings, struct buffer *text)
 {
     static const char *const hooks[] = {"uprobe", "kprobe", "kretprobe", "fentry", "fexit"};
-    if (!settings->probes.count)
+    if (!settings->probes.count && !settings->bpf_objects.count)
         return error_usage("--explain shows what --probe comes to, and there is no --probe");
     CLEANUP(btf__free_scoped) struct btf *types = btf__parse_raw("/sys/kernel/btf/vmlinux");
+    CLEANUP(user_objects_deinit) struct user_objects objects = {0};
+    TRY(user_objects_open(&objects, &settings->bpf_objects));
     CLEANUP(probe_set_deinit)
     struct probe_set set = {
         .kernel_types = types, .context = (void *)settings, settings_want_stack};
-    TRY(probe_set_build_for(&set, settings));
+    TRY(probe_set_build_for(&set, settings, &objects));
     for (size_t i = 0; i < set.sites.count; i++) {
         const struct probe *probe = set.sites.items[i].layout->probe;
         if (!i || probe != set.sites.items[i - 1].layout->probe)

@@ -69,7 +69,10 @@ struct error *probe_program_load(const struct probe_set *set, const struct routi
     }
     struct error *error =
         routines_load_program(routines, &loaded->program->code, &kind, &loaded->fd);
-    return error ? error_wrap(error, "'%s'", site->layout->probe->spec.text) : NULL;
+    /* The refusal of a user's function names its own place. */
+    if (!error || error->kind == ERROR_USAGE)
+        return error;
+    return error_wrap(error, "'%s'", site->layout->probe->spec.text);
 }
 
 /* These two return 0 or an errno value. */

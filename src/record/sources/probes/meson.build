@@ -4,3 +4,4 @@ library_sources += files(
   'attachments.c', 'builds.c', 'closer.c', 'explain.c', 'follower.c', 'gaps.c', 'holder.c',
   'goroutines.c', 'hooks.c', 'moved_code.c', 'source.c', 'specs.c', 'switchers.c', 'tls.c',
 )
+library_sources += files('user_code.c', 'user_maps.c', 'user_object.c')

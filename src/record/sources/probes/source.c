@@ -10,6 +10,8 @@
 #include "record/sources/probes/goroutines.h"
 #include "record/sources/probes/specs.h"
 #include "record/sources/probes/switchers.h"
+#include "record/sources/probes/user_code.h"
+#include "record/sources/probes/user_maps.h"
 
 #include "record/sources/probes/probes.bpf.skel.h"
 
@@ -23,6 +25,9 @@ struct probes_source {
     struct probe_set set;
     struct probes_bpf *object;
     struct routines routines;
+    struct user_objects user_objects;
+    struct user_maps user_maps;
+    int joined_types; /* those of the routines and of the users' objects, or -1 */
     struct gap_queue gaps;
     struct probed_files files;
     ARRAY(const struct probe_site *) sites; /* of all sets so far */
@@ -39,7 +44,8 @@ struct probes_source {
 
 static bool is_asked_for(const struct settings *settings)
 {
-    return settings->probes.count > 0 || settings->tls || settings->goroutines;
+    return settings->probes.count || settings->bpf_objects.count || settings->tls ||
+           settings->goroutines;
 }
 
 static struct error *add_sites(struct probes_source *source, const struct probe_set *set)
@@ -137,6 +143,13 @@ static struct error *load_routines(struct probes_source *source)
     return routines_load(source->session, object->obj, &source->routines);
 }
 
+static struct error *load_user_objects(struct probes_source *source)
+{
+    TRY(user_maps_check_room(&source->user_maps, &source->user_objects));
+    TRY(user_code_load(&source->user_objects, &source->routines, &source->joined_types));
+    return user_maps_init(&source->user_maps, &source->user_objects);
+}
+
 static struct error *load_kernel_programs(struct probes_source *source, bool kretprobes)
 {
     const struct probe_set *set = &source->set;
@@ -170,6 +183,9 @@ static void destroy(void *state)
     routines_deinit(&source->routines);
     probes_bpf__destroy(source->object);
     probe_set_deinit(&source->set);
+    close_scoped(&source->joined_types);
+    user_maps_deinit(&source->user_maps);
+    user_objects_deinit(&source->user_objects);
     free(source->values.items);
     free(source->sites.items);
     free(source);
@@ -181,17 +197,20 @@ static struct error *create(struct session *session, void **state)
     CLEANUP(destroy_scoped) struct probes_source *source = calloc(1, sizeof *source);
     if (!source)
         return error_no_memory();
-    source->session = source->goroutines.session = session;
+    source->session = source->goroutines.session = source->user_maps.session = session;
+    source->joined_types = -1;
+    TRY(user_objects_open(&source->user_objects, &session_settings(session)->bpf_objects));
     struct probe_set *set = &source->set;
     *set =
         (struct probe_set){.kernel_types = kernel_types(session), .context = session, wants_stack};
-    TRY(probe_set_build_for(set, session_settings(session)));
+    TRY(probe_set_build_for(set, session_settings(session), &source->user_objects));
     TRY(add_sites(source, set));
     TRY(gap_queue_init(&source->gaps, session));
     source->files =
         (struct probed_files){session_settings(session), set, &source->routines,
                               .gaps = &source->gaps, .sets_lock = PTHREAD_MUTEX_INITIALIZER};
     TRY(load_routines(source));
+    TRY(load_user_objects(source));
     /* The newest kprobe at a place runs first. So the others see the true return address. */
     TRY(load_kernel_programs(source, true));
     TRY(load_kernel_programs(source, false));
@@ -292,7 +311,9 @@ static void records_lost(void *state, uint64_t from, uint64_t until)
 
 static void snapshot(void *state, uint64_t ts)
 {
-    goroutines_emit_open(&((struct probes_source *)state)->goroutines, ts);
+    struct probes_source *source = state;
+    goroutines_emit_open(&source->goroutines, ts);
+    user_maps_emit(&source->user_maps, ts, false);
 }
 
 static void stop(void *state)
@@ -312,6 +333,7 @@ static void finish(void *state, uint64_t end)
     if (source->follower)
         follower_finish(source->follower);
     gap_queue_finish(&source->gaps, end);
+    user_maps_emit(&source->user_maps, end, true);
 }
 
 const struct source_class probes_source = {

@@ -41,6 +41,8 @@ static struct error *add_own_specs(struct probe_set *set, const struct settings 
     struct error *error = NULL;
     for (size_t i = 0; !error && i < set->spec_count; i++)
         error = ARRAY_PUSH(&specs, set->specs[i]) ? NULL : error_no_memory();
+    for (size_t i = 0; !error && i < set->function_count; i++)
+        error = ARRAY_PUSH(&specs, set->functions[i].spec) ? NULL : error_no_memory();
     if (!error && settings->tls)
         error = tls_add_specs(&set->search, &set->arena, &specs);
     if (!error && settings->goroutines)
@@ -55,20 +57,23 @@ static struct error *add_own_specs(struct probe_set *set, const struct settings 
     return error ?: set->specs ? NULL : error_no_memory();
 }
 
-struct error *probe_set_build_for(struct probe_set *set, const struct settings *settings)
+struct error *probe_set_build_for(struct probe_set *set, const struct settings *settings,
+                                  const struct user_objects *objects)
 {
     pid_list pids = {0};
     struct error *error = read_pids(&settings->pids, &pids) ? NULL : error_no_memory();
     set->specs = (const char *const *)settings->probes.items;
     set->spec_count = settings->probes.count;
-    set->can_sleep = uprobes_can_sleep();
+    set->functions = objects->functions.items;
+    set->function_count = objects->functions.count;
+    set->can_sleep = !objects->forbids_sleep && uprobes_can_sleep();
     set->search = (struct binary_search){
         .pids = pids.items,
         .pid_count = pids.count,
         .command = settings->target == TARGET_COMMAND ? settings->command[0] : NULL,
         .vmlinux = settings->vmlinux,
     };
-    if (!error && (settings->tls || settings->goroutines))
+    if (!error && (settings->tls || settings->goroutines || set->function_count))
         error = add_own_specs(set, settings);
     error = error ? error : probe_set_build(set);
     set->search = (struct binary_search){0};
