@@ -485,6 +485,8 @@ static struct error *finish(struct recorder *recorder)
         merge_remove(&session->merge, &session->kernel->readers[i].stream);
     SESSION_CALL_SOURCES(session, stop);
     catch_up(recorder);
+    if (recorder->flight)
+        flight_stop_dropping(recorder->flight);
     SESSION_CALL_SOURCES(session, finish, session->latest);
     /* A reader may keep the rest waiting for any time, which must cost the targets nothing. */
     if (recorder->options.is_live && session->kernel) {

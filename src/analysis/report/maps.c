@@ -49,10 +49,12 @@ static struct kept_map *find_map(struct kept_maps *maps, const struct event *eve
     return map->name && map_put(&maps->by_name, key, map) ? map : NULL;
 }
 
-static bool begin_anew(struct kept_map *map, uint64_t ts, struct value kind, uint64_t max_entries)
+static bool begin_anew(struct kept_map *map, uint64_t ts, struct value kind, uint64_t entries,
+                       uint64_t max_entries)
 {
     arena_reset(&map->arena);
-    map->entries.count = 0;
+    map->entries.count = map->seen = 0;
+    map->announced = entries;
     map->ts = ts;
     map->max_entries = max_entries;
     map->kind = arena_copy(&map->arena, kind.data, kind.length);
@@ -73,10 +75,11 @@ bool kept_maps_add(struct kept_maps *maps, enum map_part part, const struct even
         return false;
     map->is_global = part == PART_GLOBAL;
     if (part == PART_ANNOUNCEMENT)
-        return begin_anew(map, event->ts, text_or_nothing(values[MAP_KIND]),
+        return begin_anew(map, event->ts, text_or_nothing(values[MAP_KIND]), values[MAP_ENTRIES].u,
                           values[MAP_MAX_ENTRIES].u);
-    if (map->is_global && !begin_anew(map, event->ts, value_text("global"), 1))
+    if (map->is_global && !begin_anew(map, event->ts, value_text("global"), 1, 1))
         return false;
+    map->seen++;
     if (!is_chosen)
         return true;
     struct kept_entry entry = {type,

@@ -26,9 +26,16 @@ struct kept_map {
     const char *object, *name, *kind;
     bool is_global, is_array;
     uint64_t ts, max_entries;
+    uint64_t announced, seen; /* entries, also those that a filter leaves out */
     ARRAY(struct kept_entry) entries;
     struct arena arena; /* of the entries and the kind */
 };
+
+/* Not so in a trace that is cut short, or in one of the files of a rotation. */
+static inline bool kept_map_is_whole(const struct kept_map *map)
+{
+    return map->kind && map->seen == map->announced;
+}
 
 /* Zero is empty. */
 struct kept_maps {

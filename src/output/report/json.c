@@ -189,7 +189,8 @@ static void put_map(struct json *json, struct json_lines *lines, const struct ke
     json_text(json, "name", map->name);
     json_text(json, "kind", map->kind);
     json_unsigned(json, "ts", map->ts);
-    json_unsigned(json, "max_entries", map->max_entries);
+    json_unsigned_if(json, "max_entries", map->max_entries, map->kind);
+    json_bool(json, "complete", kept_map_is_whole(map));
     json_open_array(json, "entries");
     for (size_t i = 0; i < map->entries.count; i++) {
         json_break_line(json, 4);

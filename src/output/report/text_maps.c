@@ -36,16 +36,22 @@ static void put_row(struct report_page *page, size_t width, const struct kept_en
     page_end_line(page);
 }
 
+static const char *describe_extent(const struct kept_map *map)
+{
+    if (!kept_map_is_whole(map))
+        return "; the trace has only a part of it";
+    if (map->is_array)
+        return " other than zero";
+    return map->seen >= map->max_entries ? "; it is full" : "";
+}
+
 static void put_map(struct report_page *page, const struct kept_map *map)
 {
     size_t count = map->entries.count, width = NAME_WIDTH;
     size_t rows = MIN(count, (size_t)(map->is_array ? ARRAY_ROWS : TABLE_ROWS));
-    char remark[96];
+    char remark[128];
     snprintf(remark, sizeof remark, " %s %s%s", format_count(count).text,
-             count == 1 ? "entry" : "entries",
-             map->is_array                                   ? " other than zero"
-             : map->max_entries && count >= map->max_entries ? "; it is full"
-                                                             : "");
+             count == 1 ? "entry" : "entries", describe_extent(map));
     PUT_LITERAL(&page->cell, "Map ");
     page_describe_host(page, map->host);
     escape_terminal_text(&page->cell, map->name);

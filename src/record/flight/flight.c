@@ -207,14 +207,19 @@ static void freeze(struct writer_task *task)
     CONTAINER_OF(task, struct freezing, task)->history->is_frozen = true;
 }
 
-/* The ring may have lost its last list of binaries. This one takes no room from the events. */
-static void restate_for_snapshot(struct flight *flight, struct freezing *freezing)
+/* What is emitted from now until the ring is saved takes no room from the events. */
+static void post_freezing(struct flight *flight, struct freezing *freezing)
 {
     struct session *session = flight->session;
     spread_settle(session);
     *freezing = (struct freezing){{freeze}, &flight->history};
     writer_post(session->writer, session->latest, &freezing->task);
-    SESSION_CALL_SOURCES(session, restate, session->latest);
+}
+
+/* The ring may have lost its last list of binaries. */
+static void restate_for_snapshot(struct flight *flight)
+{
+    SESSION_CALL_SOURCES(flight->session, restate, flight->session->latest);
 }
 
 static void begin_passing(struct writer_task *task)
@@ -304,7 +309,8 @@ void flight_poll(struct flight *flight, uint64_t now)
     uint64_t since = writer_size(session->writer) - pending->written_before;
     if (session->latest < pending->due && since < flight->settings->ring_size / 2)
         return;
-    restate_for_snapshot(flight, &flight->freezings[0]);
+    post_freezing(flight, &flight->freezings[0]);
+    restate_for_snapshot(flight);
     add_what_is_open(flight);
     begin_saving(flight, session->latest);
 }
@@ -342,11 +348,17 @@ static struct error *save_last(struct flight *flight, uint64_t end, const char *
     return NULL;
 }
 
+void flight_stop_dropping(struct flight *flight)
+{
+    if (flight->settings->ring_size)
+        post_freezing(flight, &flight->freezings[1]);
+}
+
 struct error *flight_finish(struct flight *flight, uint64_t end)
 {
     struct writer *writer = flight->session->writer;
     if (flight->settings->ring_size)
-        restate_for_snapshot(flight, &flight->freezings[1]);
+        restate_for_snapshot(flight);
     TRY(writer_finish(writer, end));
     if (flight->settings->rotate_size)
         return rotation_finish(&flight->rotation, end);

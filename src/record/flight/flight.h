@@ -28,7 +28,10 @@ void flight_poll(struct flight *flight, uint64_t now);
 /* The user asks for a snapshot, of all that has happened up to now. */
 void flight_request_snapshot(struct flight *flight);
 
-/* In place of writer_finish. */
+/* What the sources emit as they finish, such as whole BPF maps, takes no room from the events. */
+void flight_stop_dropping(struct flight *flight);
+
+/* In place of writer_finish, and after flight_stop_dropping. */
 struct error *flight_finish(struct flight *flight, uint64_t end);
 
 /* The file written last, and the bytes in it. */

@@ -124,6 +124,24 @@ def test_each_snapshot_has_the_maps(own, spawn, tmp_path):
     assert reported_maps(tmp_path / "trace.weft")["counts"] == {7: 2, 8: 1}
 
 
+LARGE = """
+WEFT_COUNTS(counts, __u32, 60000);
+static long fill(__u32 i, void *unused)
+{ weft_add(&counts, &i, bpf_get_prandom_u32()); return 0; }
+WEFT_PROBE("./subject:callee") int f(void *context) { bpf_loop(50000, fill, 0, 0); return 1; }
+"""
+
+
+def test_a_map_larger_than_the_ring_pushes_nothing_out(own, trace):
+    weft("record", "--only", "none", "--ring", "128K", "--bpf", own(LARGE), "--", "./subject",
+         "count", "1", cwd=trace.parent)
+    counts = info(trace)["counts"]
+    assert (counts["probe:callee"], counts["bpf_map"], counts["map:counts"]) == (1, 1, 50000)
+    assert "only a part" not in weft("report", trace).stdout
+    trace.write_bytes(trace.read_bytes()[:trace.stat().st_size * 3 // 4])
+    assert "only a part" in weft("report", trace, status=3).stdout
+
+
 PERF = """
 static __noinline int is_big(long n) { return n > 7; }
 SEC("exec=./subject;sale=checkout cart->debt:s32 number=id cart->owner->name")
