@@ -217,7 +217,9 @@ def test_a_bad_file_is_refused(own, subject, tmp_path):
     whole = own(COUNTER, "-DROOM=1").read_bytes()
     bad = tmp_path / "bad.o"
     assert "bad.o: cannot read it: No such file" in refusal(bad)
+    types = whole.index(b"\x9f\xeb\x01\x00\x18") + 24  # the first begins with its name's offset
     for contents, words in [
+        (whole[:types] + b"\xff" * 4 + whole[types + 4:], "damaged"),
         (b"", "empty"), (whole[:20], "cut short"), (whole[:-1], "cut short"),
         (COUNTER.encode(), "no object file"), ((tmp_path / "subject").read_bytes(), "not compiled"),
     ]:

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "base/text.h"
+#include "probe/user/type_check.h"
 #include "record/libbpf_log.h"
 #include "record/sources/probes/user_code.h"
 
@@ -50,6 +50,7 @@ static struct error *check_header(const struct buffer *image)
 static struct error *read_sections(struct user_object *object, struct arena *arena)
 {
     elf_version(EV_CURRENT);
+    libbpf_log_begin();
     CLEANUP(elf_end_scoped) Elf *elf = elf_memory((char *)object->image.data, object->image.size);
     size_t names;
     if (!elf || elf_getshdrstrndx(elf, &names) != 0)
@@ -61,6 +62,8 @@ static struct error *read_sections(struct user_object *object, struct arena *are
         const Elf_Data *data = name ? elf_getdata(section, NULL) : NULL;
         if (!data)
             return error_usage("it is damaged: section %zu cannot be read", elf_ndxscn(section));
+        if (!strcmp(name, ".BTF") && !btf_is_sound(data->d_buf, data->d_size))
+            return error_usage("it is damaged: the description of its types cannot be read");
         if (!strcmp(name, "maps"))
             return error_usage("its maps are defined in the old way, as struct bpf_map_def\n"
                                "define them with __uint and __type, in SEC(\".maps\")");
@@ -130,8 +133,8 @@ static struct error *open_object(struct user_objects *all, struct user_object *o
         libbpf_log_begin();
         object->object = bpf_object__open_mem(object->image.data, object->image.size, &options);
         if (!object->object)
-            return user_object_failure(object, errno < 4000 ? errno : ENOEXEC,
-                                       "it is damaged, or no object that libbpf takes");
+            return user_object_failure(object, errno == ENOMEM ? ENOMEM : ENOEXEC,
+                                       "libbpf cannot open it");
         error = add_functions(all, object);
     }
     return error ? error_wrap(error, "%s", object->path) : NULL;
