@@ -354,8 +354,13 @@ void emit_point(struct point_emitter *emitter, const struct probe_point *point)
     emit_bias(emitter, point->actions->address);
     for (size_t i = 0; i < point->count; i++)
         emit_action(emitter, &point->actions[i]);
-    emit_move(code, R1, WORKSPACE);
-    emit_call(code, "weft_release");
+    /* On x86-64 any store is a release. */
+    if (HOST_IS_X86) {
+        emit_store_value(code, 8, WORKSPACE, IN_WORKSPACE(busy), 0);
+    } else {
+        emit_move(code, R1, WORKSPACE);
+        emit_call(code, "weft_release");
+    }
     emit_return(code, 0);
     label_place(code, crowded);
     emit_note(code, "no workspace is free");

@@ -169,7 +169,7 @@ def test_a_large_frame_fits(subject, tmp_path, trace):
 def test_the_examples_work(tmp_path):
     objects = [word for name in ("malloc_sizes", "failed_opens") for word in
                ("--bpf", compile_object(ROOT / "examples" / f"{name}.bpf.c", tmp_path))]
-    text = weft("trace", *objects, "--", "dd", "if=/dev/null", "of=/no/such", "bs=2M", status=1).stdout
+    text = weft("trace", *objects, "--", "dd", "if=/dev/null", "of=/no/such", status=1).stdout
     assert re.search(r'probe:open.*"/no/such".*=-1 ', text), text
     assert re.search(r'map:nanoseconds +key="/dev/null" value=\d+', text)
     assert re.search(r"map:sizes +key=\d+ value=\d+", text)
@@ -185,7 +185,8 @@ REFUSED = {
     "address": (AT % ("cart", ", long *a") + "{\n    return *a > 1;\n}",
                 r"own.bpf.c:4: (.|\n)*bpf_probe_read_user"),
     "member": (
-        "struct task_struct { int absent; } __attribute__((preserve_access_index));\n" + AT % ("", "")
+        "struct task_struct { int absent; } __attribute__((preserve_access_index));\n"
+        + AT % ("", "")
         + "{\n    return ((struct task_struct *)bpf_get_current_task_btf())->absent;\n}",
         r"own.bpf.c:5: (.|\n)*kernel lacks"),
     "frame": (  # the newest kernels allow 2 KiB
