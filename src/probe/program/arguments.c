@@ -31,7 +31,34 @@ static bool is_whole_of_parts(const struct shape *shape)
     return shape->kind == SHAPE_STRUCT || shape->kind == SHAPE_ARRAY;
 }
 
-/* Sets how it is passed. Returns NULL, or what the parameter would have to be. */
+/* These three set how it is passed. Each returns NULL, or what the parameter would have to be. */
+static const char *pass_text(bool is_member, const struct ctype *type,
+                             struct user_argument *argument)
+{
+    argument->passing = PASS_TEXT;
+    if (!is_member)
+        argument->size = MAX(STRING_BYTES, argument->shape->bit_size / 8 + 1);
+    if (type->kind == (is_member ? CTYPE_ARRAY : CTYPE_POINTER) && type->target->is_char &&
+        argument->size)
+        return NULL;
+    return is_member ? "is a string, so declare an array of char"
+                     : "is an array of char, so declare a const char *";
+}
+
+static const char *pass_bytes(bool is_member, const struct ctype *type, uint32_t available,
+                              struct user_argument *argument)
+{
+    argument->passing = PASS_BYTES;
+    if (is_member && ctype_is_word(type))
+        return "is a struct or an array, so declare the same";
+    if (!is_member && type->kind != CTYPE_POINTER)
+        return "is a struct or an array, so declare a pointer to it";
+    argument->size = is_member ? argument->size : available;
+    return (is_member ? type : type->target)->size > available
+               ? "has fewer bytes than the type that is declared"
+               : NULL;
+}
+
 static const char *choose_passing(const struct argument_binder *binder,
                                   const struct user_parameter *parameter,
                                   struct user_argument *argument)
@@ -39,28 +66,12 @@ static const char *choose_passing(const struct argument_binder *binder,
     const struct shape *shape = argument->shape;
     const struct ctype *type = parameter->type;
     bool is_member = binder->function->struct_size;
-    bool is_pointer = !is_member && type->kind == CTYPE_POINTER;
-    uint32_t available = binder->event->slots[shape->slot].size;
     argument->size = (uint32_t)type->size;
     argument->is_signed = type->is_signed;
-    if (is_text(shape)) {
-        argument->passing = PASS_TEXT;
-        argument->size = is_member ? argument->size : MAX(STRING_BYTES, shape->bit_size / 8 + 1);
-        bool fits = (is_pointer || type->kind == CTYPE_ARRAY) && type->target->is_char;
-        return fits && argument->size ? NULL
-               : is_member            ? "is a string, so declare an array of char"
-                                      : "is an array of char, so declare a const char *";
-    }
-    if (is_whole_of_parts(shape)) {
-        argument->passing = PASS_BYTES;
-        if (is_member ? ctype_is_word(type) : !is_pointer)
-            return is_member ? "is a struct or an array, so declare the same"
-                             : "is a struct or an array, so declare a pointer to it";
-        argument->size = is_member ? argument->size : available;
-        return (is_member ? type : type->target)->size > available
-                   ? "has fewer bytes than the type that is declared"
-                   : NULL;
-    }
+    if (is_text(shape))
+        return pass_text(is_member, type, argument);
+    if (is_whole_of_parts(shape))
+        return pass_bytes(is_member, type, binder->event->slots[shape->slot].size, argument);
     argument->passing = type->kind == CTYPE_BOOL ? PASS_TRUTH : PASS_NUMBER;
     if (shape->kind == SHAPE_NOTHING)
         return NULL;

@@ -136,8 +136,8 @@ static uint64_t read_number(const struct stored_type *stored, const uint8_t *byt
     unsigned __int128 window = 0;
     unsigned first = stored->bit_offset % 8, size = (unsigned)stored->bit_size;
     memcpy(&window, bytes, (first + size + 7) / 8);
-    uint64_t bits = (uint64_t)(window >> first) & UINT64_MAX >> (64 - size);
-    return stored->is_signed ? (uint64_t)sign_extend(bits, size) : bits;
+    uint64_t value = (uint64_t)(window >> first) & UINT64_MAX >> (64 - size);
+    return stored->is_signed ? (uint64_t)sign_extend(value, size) : value;
 }
 
 static struct value decode_number(const struct stored_type *stored, const struct field *field,
