@@ -193,7 +193,7 @@ static struct error *deliver(struct perf_reader *reader, struct perf_record *rec
         return send_gap(reader);
     bool is_loss = record->type == RECORD_LOST || record->type == RECORD_LOST_SAMPLES;
     bool is_side_band = reader->consumer->wants_side_band && ts && record->type != RECORD_MMAP &&
-                        record->type != RECORD_MMAP2 &&
+                        record->type != RECORD_MMAP2 && record->type != RECORD_KSYMBOL &&
                         (record->type != RECORD_COMM || record->misc & MISC_EXEC);
     /* A loss after the last sample does not make the trace longer. */
     if (is_loss && reader->survey.samples)

@@ -6,13 +6,18 @@
 #include <sys/ioctl.h>
 #include <xxhash.h>
 
+#include "base/io.h"
+#include "binary/elf_file.h"
 #include "binary/file.h"
 
 #define KERNEL_PATH "[kernel.kallsyms]"
+#define KALLSYMS_PATH "/proc/kallsyms"
 #define VDSO_PATH "[vdso]"
 
 enum {
     COMPLAINTS_MAX = 3,
+    MODULE_NAME_SIZE = 64,
+    PAGE_SIZE_LEAST = 4096,
 };
 
 struct error *images_init(struct perf_images *images, const struct input_file *file)
@@ -31,6 +36,9 @@ void images_deinit(struct perf_images *images)
     binary_set_destroy_scoped(&images->binaries);
     kallsyms_deinit(&images->kernel.symbols);
     map_deinit(&images->ids);
+    MAP_FOR_EACH (entry, &images->by_file)
+        free(((struct perf_image *)entry->value)->listed.functions.items);
+    buffer_deinit(&images->name);
     map_deinit(&images->by_file);
     map_deinit(&images->names);
     map_deinit(&images->texts);
@@ -57,7 +65,9 @@ static struct image_id listed_id(const struct perf_images *images, const char *p
 struct perf_image *images_intern(struct perf_images *images, const struct perf_image *wanted,
                                  size_t path_length)
 {
-    uint64_t key = XXH64(wanted->id.bytes, wanted->id.size, wanted->inode + wanted->module.kind);
+    uint64_t key = XXH64(wanted->id.bytes, wanted->id.size,
+                         wanted->inode + wanted->module.kind + wanted->load_address +
+                             ((uint64_t)wanted->jit_pid << 32));
     key = XXH64(wanted->module.path, path_length, key);
     struct perf_image *image = map_get(&images->by_file, key);
     if (image)
@@ -178,8 +188,9 @@ static uint64_t find_anchor(FILE *symbols, const char *anchor)
 }
 
 /* The list may be of another boot, which put the kernel elsewhere. */
-static bool try_symbols(struct kernel_image *kernel, const char *path, bool is_same_build)
+static bool try_symbols(struct perf_images *images, const char *path, bool is_same_build)
 {
+    struct kernel_image *kernel = &images->kernel;
     char block[64 << 10];
     AUTO_FCLOSE FILE *symbols = fopen(path, "re");
     if (!symbols || setvbuf(symbols, block, _IOFBF, sizeof block) != 0)
@@ -189,6 +200,7 @@ static bool try_symbols(struct kernel_image *kernel, const char *path, bool is_s
         fseek(symbols, 0, SEEK_SET) != 0)
         return false;
     kernel->shift = anchor - kernel->anchor_address;
+    kernel->symbols_path = arena_copy_text(&images->arena, path);
     kallsyms_parse(&kernel->symbols, symbols);
     return true;
 }
@@ -201,10 +213,87 @@ void images_open_kernel(struct perf_images *images)
     kernel->was_sought = true;
     struct image_id id = kernel->id.size ? kernel->id : listed_id(images, KERNEL_PATH);
     char path[PATH_MAX];
-    if (cache_path(path, &id, "kallsyms") && try_symbols(kernel, path, true))
+    if (cache_path(path, &id, "kallsyms") && try_symbols(images, path, true))
         return;
     const struct module *running = binary_set_kernel(images->binaries);
     bool is_running = running && (id.size ? has_id(running, &id) : images->is_this_host);
-    if (!is_running || !try_symbols(kernel, "/proc/kallsyms", id.size))
+    if (!is_running || !try_symbols(images, KALLSYMS_PATH, id.size))
         complain(images, "the kernel");
+}
+
+/* "[nf_nat]" and "/lib/modules/6.1/nf-nat.ko.xz" are both nf_nat. */
+static void name_module(const char *path, char name[MODULE_NAME_SIZE])
+{
+    const char *start = basename(path) + (*path == '[');
+    snprintf(name, MODULE_NAME_SIZE, "%.*s", (int)strcspn(start, ".]"), start);
+    for (char *dash; (dash = strchr(name, '-'));)
+        *dash = '_';
+}
+
+static bool is_loaded_here(const char *name, const struct image_id *id)
+{
+    AUTO_BUFFER struct buffer notes = {0};
+    struct build_id loaded = {0};
+    return !read_file(&notes, "/sys/module/%s/notes/.note.gnu.build-id", name) &&
+           build_id_from_notes(notes.data, notes.size, 4, &loaded) && loaded.size >= id->size &&
+           memcmp(loaded.bytes, id->bytes, id->size) == 0;
+}
+
+/*
+ * A module lies elsewhere each time that it is loaded, and its code starts a page. The list serves
+ * if it has the module at the recorded place, or has the recorded build of it.
+ */
+static void list_module(struct perf_images *images, struct perf_image *image)
+{
+    char name[MODULE_NAME_SIZE];
+    name_module(image->module.path, name);
+    images_open_kernel(images);
+    const char *path = images->kernel.symbols_path;
+    AUTO_FCLOSE FILE *symbols = path ? fopen(path, "re") : NULL;
+    if (!symbols)
+        return;
+    function_list_read_module(&image->listed, symbols, name, &images->arena);
+    struct image_id id = image->id.size ? image->id : listed_id(images, image->module.path);
+    if (image->listed.functions.count)
+        image->listed_shift = image->listed.functions.items->start & -(uint64_t)PAGE_SIZE_LEAST;
+    if (id.size && strcmp(path, KALLSYMS_PATH) == 0 ? !is_loaded_here(name, &id)
+                                                    : image->listed_shift != image->load_address)
+        image->listed.functions.count = 0;
+    if (!image->listed.functions.count)
+        complain(images, image->module.path);
+}
+
+/* Anyone can write to /tmp. A map that another process left there has other addresses. */
+static void list_jit_code(struct perf_images *images, struct perf_image *image)
+{
+    char path[32];
+    struct stat status;
+    snprintf(path, sizeof path, "/tmp/perf-%d.map", image->jit_pid);
+    AUTO_CLOSE int place = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    AUTO_CLOSE int fd = place < 0 ? -1 : open_regular(place, &status);
+    if (fd < 0)
+        return;
+    const char *caller = secure_getenv("SUDO_UID");
+    if (status.st_uid && status.st_uid != geteuid() &&
+        (!caller || status.st_uid != strtoul(caller, NULL, 10))) {
+        input_file_warn(images->file,
+                        "JIT code has no names, since %s is another user's\n"
+                        "if you trust that file, make it yours with chown",
+                        path);
+        return;
+    }
+    AUTO_FCLOSE FILE *map = fdopen(fd, "r");
+    if (map) {
+        take_fd(&fd);
+        function_list_read_map(&image->listed, map, &images->arena);
+    }
+}
+
+void images_list_functions(struct perf_images *images, struct perf_image *image)
+{
+    if (!image->was_sought && image->module.kind == MODULE_KERNEL)
+        list_module(images, image);
+    else if (!image->was_sought)
+        list_jit_code(images, image);
+    image->was_sought = true;
 }

@@ -9,6 +9,7 @@
 #include "binary/kallsyms.h"
 #include "binary/symbolizer.h"
 #include "input/file.h"
+#include "input/perf_data/loaded_code.h"
 
 struct image_id {
     uint8_t size; /* 0 if it is not known */
@@ -21,6 +22,13 @@ struct perf_image {
     uint64_t inode, generation; /* where the mapping gave them */
     bool was_sought;
     struct binary *binary; /* or NULL */
+
+    /* Of code that is in no binary. */
+    int32_t jit_pid;       /* whose anonymous memory it is */
+    uint64_t load_address; /* of a kernel module */
+    bool is_one_function;  /* which the path names, as that of a BPF program does */
+    struct function_list listed;
+    uint64_t listed_shift; /* from a frame's address to those in that list */
 };
 
 struct kernel_image {
@@ -30,6 +38,7 @@ struct kernel_image {
     uint64_t anchor_address, start, end;
     bool was_sought;
     struct kallsyms symbols;
+    const char *symbols_path;
     uint64_t shift; /* from the recording's addresses to theirs */
 };
 
@@ -46,6 +55,7 @@ struct perf_images {
     struct kernel_image kernel;
     struct binary_set *binaries;
     struct symbolizer *symbolizer;
+    struct buffer name;
     unsigned complaints;
 };
 
@@ -55,7 +65,7 @@ void images_deinit(struct perf_images *images);
 struct error *images_note_id(struct perf_images *images, const char *path, size_t length,
                              const struct image_id *id);
 
-/* The lasting image for `wanted`, of which the path, kind, id and inode count. NULL without memory.
+/* The lasting image for `wanted`, which has yet to be sought. NULL without memory.
  */
 struct perf_image *images_intern(struct perf_images *images, const struct perf_image *wanted,
                                  size_t path_length);
@@ -63,6 +73,9 @@ struct perf_image *images_intern(struct perf_images *images, const struct perf_i
 /* Looks for the file the first time. NULL if it is not at hand. */
 struct binary *images_open(struct perf_images *images, struct perf_image *image);
 void images_open_kernel(struct perf_images *images);
+
+/* Fills in `listed` the first time, for a kernel module or anonymous memory. */
+void images_list_functions(struct perf_images *images, struct perf_image *image);
 
 /* Whether the module is that of a binary which images_open gave. */
 static inline bool images_has_binary(const struct perf_images *images, const struct module *module)

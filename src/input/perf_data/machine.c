@@ -119,6 +119,8 @@ static struct error *replay_mapping(struct perf_machine *machine, const struct p
     wanted.module.kind = is_kernel                    ? MODULE_KERNEL
                          : is_anonymous(path, length) ? MODULE_ANONYMOUS
                                                       : MODULE_ELF;
+    wanted.load_address = is_kernel ? range.start : 0;
+    wanted.jit_pid = wanted.module.kind == MODULE_ANONYMOUS ? pid : 0;
     struct perf_image *image = images_intern(&machine->images, &wanted, length);
     struct perf_process *process = process_of(machine, pid);
     if (!image || !process)
@@ -127,6 +129,27 @@ static struct error *replay_mapping(struct perf_machine *machine, const struct p
     if (wanted.module.kind != MODULE_ANONYMOUS)
         range.bias = range.start - (is_kernel ? 0 : offset);
     return put_range(machine, is_kernel ? &machine->kernel_modules : &process->space, range);
+}
+
+/* A BPF program, or another piece of code that the kernel made. */
+static struct error *replay_kernel_symbol(struct perf_machine *machine,
+                                          const struct perf_record *record)
+{
+    struct perf_words body = record->body;
+    struct code_range range = {.start = words_u64(&body)};
+    range.end = range.start + words_u32(&body);
+    words_skip(&body, 4); /* its kind, and whether it came or went: other code will replace it */
+    struct perf_image wanted = {{(const char *)body.in.next, MODULE_KERNEL},
+                                .is_one_function = true};
+    size_t length = body.in.failed ? 0 : words_text_length(&body);
+    if (!length)
+        return NULL;
+    struct perf_image *image = images_intern(&machine->images, &wanted, length);
+    if (!image)
+        return error_no_memory();
+    range.module = &image->module;
+    range.bias = range.start;
+    return put_range(machine, &machine->kernel_modules, range);
 }
 
 static struct error *replay_name(struct perf_machine *machine, const struct perf_record *record)
@@ -218,6 +241,8 @@ struct error *perf_machine_replay(struct perf_machine *machine, const struct per
     case RECORD_MMAP:
     case RECORD_MMAP2:
         return replay_mapping(machine, record);
+    case RECORD_KSYMBOL:
+        return replay_kernel_symbol(machine, record);
     case RECORD_COMM:
         return replay_name(machine, record);
     case RECORD_EXIT:

@@ -41,7 +41,7 @@ struct perf_lineage {
 
 struct perf_lineage lineage_of(const struct perf_record *record);
 
-/* Takes MMAP, MMAP2, COMM, FORK and EXIT records, after sample_parse_identity, and ignores others.
+/* Takes the records of mappings and threads, after sample_parse_identity, and ignores others.
  */
 struct error *perf_machine_replay(struct perf_machine *machine, const struct perf_record *record);
 void perf_machine_deinit(struct perf_machine *machine);

@@ -28,11 +28,23 @@ static const char *name_kernel_frame(struct perf_images *images, const struct fr
     const struct kernel_image *kernel = &images->kernel;
     images_open_kernel(images);
     uint64_t address = frame->address + kernel->anchor_address;
-    /* Modules and BPF programs lie elsewhere after each boot, and after each load. */
+    /* Code of which the recording has no mapping may lie elsewhere by now. */
     if (address < kernel->start || address >= kernel->end)
         return NULL;
     return kallsyms_find(&kernel->symbols,
                          address + kernel->shift - !!(frame->flags & FRAME_RETURN_ADDRESS));
+}
+
+static const char *name_loaded_code(struct perf_images *images, const struct frame *frame)
+{
+    struct perf_image *image = CONTAINER_OF(frame->module, struct perf_image, module);
+    if (image->is_one_function)
+        return image->module.path;
+    images_list_functions(images, image);
+    images->name.size = 0;
+    function_list_put_name(&image->listed, frame_code_address(frame) + image->listed_shift,
+                           &images->name);
+    return images->name.size ? buffer_text(&images->name) : NULL;
 }
 
 static size_t find_names(struct perf_images *images, const struct frame *frame, bool has_binary,
@@ -41,6 +53,8 @@ static size_t find_names(struct perf_images *images, const struct frame *frame, 
     *named = *frame;
     if (frame->module == &images->kernel.module)
         named->function = name_kernel_frame(images, frame);
+    else if (!has_binary)
+        named->function = name_loaded_code(images, frame);
     if (!has_binary)
         return 1;
     struct frame_namer namer = symbolizer_namer(images->symbolizer);

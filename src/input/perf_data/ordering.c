@@ -18,10 +18,10 @@ enum {
 
 static bool is_wanted(uint32_t type)
 {
-    static const uint32_t types = 1 << RECORD_MMAP | 1 << RECORD_LOST | 1 << RECORD_COMM |
-                                  1 << RECORD_EXIT | 1 << RECORD_FORK | 1 << RECORD_SAMPLE |
-                                  1 << RECORD_MMAP2 | 1 << RECORD_LOST_SAMPLES |
-                                  1 << RECORD_SWITCH | 1 << RECORD_SWITCH_CPU_WIDE;
+    static const uint32_t types =
+        1 << RECORD_MMAP | 1 << RECORD_LOST | 1 << RECORD_COMM | 1 << RECORD_EXIT |
+        1 << RECORD_FORK | 1 << RECORD_SAMPLE | 1 << RECORD_MMAP2 | 1 << RECORD_LOST_SAMPLES |
+        1 << RECORD_SWITCH | 1 << RECORD_SWITCH_CPU_WIDE | 1 << RECORD_KSYMBOL;
     return type < 32 && types >> type & 1;
 }
 

@@ -13,9 +13,10 @@ static void add_frame(struct perf_stacks *stacks, const struct frame *frame, boo
 {
     struct stack *stack = &stacks->stack;
     struct perf_images *images = &stacks->machine->images;
-    const struct frame_naming *naming = has_binary || frame->module == &images->kernel.module
-                                            ? images_name(images, frame, has_binary)
-                                            : NULL;
+    const struct frame_naming *naming =
+        has_binary || (frame->module != &unknown_module && frame->module->kind != MODULE_ELF)
+            ? images_name(images, frame, has_binary)
+            : NULL;
     size_t count = naming ? naming->count : 1;
     if (stack->count + count > PERF_FRAMES_MAX) {
         stack->end = STACK_TOO_DEEP;
