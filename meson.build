@@ -93,7 +93,7 @@ executable(
     '-Wl,--export-dynamic-symbol=weft_error_destroy', # the function that `weft doctor` probes
     '-larchive', '-lnettle', '-lbz2',
     '-lbpf', '-ldw', '-lelf', '-liberty', '-llzma', '-lz', '-lzstd', '-lxxhash',
-    '-lnghttp2', '-lsqlite3', '-lncursesw', '-ltinfo', '-lm',
+    '-ljson-c', '-lnghttp2', '-lsqlite3', '-lncursesw', '-ltinfo', '-lm',
   ],
   build_by_default: false,
 )

@@ -2,6 +2,7 @@
 
 import struct
 
+import ctf2_writer
 from foreign_writers import EVERY_KIND, Ctf, every_kind
 
 KERNEL = {
@@ -23,6 +24,7 @@ def joined(metadata, *streams):
 
 
 def seeds():
+    yield joined(ctf2_writer.metadata(), ctf2_writer.packet())
     for order in "<>":
         ctf = Ctf({"kinds": EVERY_KIND}, order)
         packet = ctf.packet([every_kind(ctf, ts, tag) for ts, tag in enumerate([0, 3, 5])])

@@ -1,69 +1,22 @@
 """CTF: traces that LTTng makes here and made-up ones, against babeltrace2."""
 
 import json
-import os
-import pwd
-import shutil
-import socket
 import struct
-import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from foreign_writers import EVERY_KIND, Ctf, every_kind
-from harness import ROOT, events, info, named, wait_until, weft
-from reference_readers import assert_same_events, babeltrace, run
+from harness import events, info, named, weft
+from lttng_daemon import running_lttng
+from reference_readers import assert_same_events, babeltrace
 
 START = 5 * 10**9 + 7  # the made-up clock's offset
 
 
-class Lttng:
-    """A session daemon of the test's own. Root's would be the whole machine's."""
-
-    def __init__(self, home):
-        self.home = home
-        environment = {"LTTNG_HOME": home, "HOME": home, "LTTNG_UST_REGISTER_TIMEOUT": "60000"}
-        self.options = {"env": {**os.environ, **environment}}
-        if os.geteuid() == 0:
-            nobody = pwd.getpwnam("nobody")
-            os.chown(home, nobody.pw_uid, nobody.pw_gid)
-            self.options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-
-    def __call__(self, command):
-        run("lttng", "--no-sessiond", *command.split(), **self.options)
-
-    def is_ready(self):
-        probe = ["lttng", "--no-sessiond", "list"]
-        return subprocess.run(probe, capture_output=True, **self.options).returncode == 0
-
-    def begin(self, name, channel="", session=""):
-        self(f"create {name} --output {self.home / name} {session}")
-        self(f"enable-channel -u {channel} channel")
-        self("enable-event -u -c channel sample:*")
-        return self.home / name
-
-    def emit(self, count):
-        run(self.home / "lttng_events", count, **self.options)
-
-
 @pytest.fixture(scope="module")
 def lttng(program):
-    flags = f"-I{ROOT / 'include'}", "-llttng-ust", "-ldl"
-    with tempfile.TemporaryDirectory(prefix="weft-test-lttng-") as home:
-        shutil.copy(program("imports/lttng_events.c", *flags), home)
-        control = Lttng(Path(home))
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        command = ["lttng-sessiond", "--no-kernel", "--quiet", f"--agent-tcp-port={port}"]
-        with subprocess.Popen(command, stdin=subprocess.DEVNULL, **control.options) as daemon:
-            try:
-                wait_until(control.is_ready, "lttng-sessiond")
-                yield control
-            finally:
-                daemon.terminate()
+    with running_lttng(program) as control:
+        yield control
 
 
 def assert_as_babeltrace(folder):
@@ -225,7 +178,7 @@ def test_what_cannot_be_read_is_named(ticks, tmp_path):
     for name in ("stream", "metadata"):
         assert "name the folder" in weft("info", tmp_path / name, status=1).stderr
     for text, words in [
-        ('\x1e{"type": "preamble", "version": 2}', "CTF 2"),
+        ('\x1e{"type": "preamble", "version": 3}', "version of CTF '3'"),
         (Ctf({"tick": "integer { size = 128; } wide;"}).metadata, "more than 64 bits"),
     ]:
         (tmp_path / "metadata").write_text(text)

@@ -179,3 +179,24 @@ exec {loader} --library-path {loader.parent}:{folder}/usr/lib/x86_64-linux-gnu:{
         return folder
 
     return cached(f"clang-{name}", "amd64", make, suite) / "clang"
+
+
+def unpacked_programs(suite, *packages):
+    """A folder with the packages, whose script `run` starts a program of theirs.
+
+    That too runs on the suite's own libraries.
+    """
+    def make(apt, folder):
+        apt.run("apt-get", "--yes", "--download-only", "install", *packages)
+        apt.unpack(folder)
+        (folder / "run").write_text("""#!/bin/sh
+root=$(dirname "$0") program=$1
+shift
+case $program in /*) ;; *) program=$root/usr/bin/$program ;; esac
+libraries=$root/usr/lib/x86_64-linux-gnu
+exec "$libraries/ld-linux-x86-64.so.2" --library-path "$libraries" "$program" "$@"
+""")
+        (folder / "run").chmod(0o755)
+        return folder
+
+    return cached(f"{suite}-{'-'.join(packages)}", "amd64", make, suite)

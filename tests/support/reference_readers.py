@@ -120,9 +120,9 @@ def ctf_event(line):
     return event
 
 
-def babeltrace(folder):
+def babeltrace(folder, command=("babeltrace2",)):
     """The events, and the number that were discarded."""
-    result = run("babeltrace2", "--clock-seconds", "--no-delta", "-n", "all", folder, text=True)
+    result = run(*command, "--clock-seconds", "--no-delta", "-n", "all", folder, text=True)
     discarded = sum(map(int, re.findall(r"Tracer discarded (\d+) event", result.stderr)))
     return [ctf_event(line) for line in result.stdout.split("\n") if line], discarded
 

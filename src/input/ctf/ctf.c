@@ -7,7 +7,8 @@
 static bool claims(const struct input_file *file)
 {
     static const char *const signatures[] = {
-        "\xc1\x1f\xfc\xc1", "\xc1\xfc\x1f\xc1", "\x57\x1d\xd1\x75", "\x75\xd1\x1d\x57", "/* CTF ",
+        "\xc1\x1f\xfc\xc1", "\xc1\xfc\x1f\xc1", "\x57\x1d\xd1\x75",
+        "\x75\xd1\x1d\x57", "/* CTF ",          "\x1e{",
     };
     for (size_t i = 0; i < COUNT_OF(signatures); i++)
         if (memcmp(file->head, signatures[i], strlen(signatures[i])) == 0)

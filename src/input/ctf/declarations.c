@@ -278,7 +278,7 @@ static void take_ranges(struct tsdl_tokens *tokens, struct ctf_type *type)
         if (!tokens_at(tokens, "}"))
             tokens_expect(tokens, ",");
     }
-    type->count = (uint32_t)ranges.count;
+    type->range_count = (uint32_t)ranges.count;
     type->ranges = keep_items(tokens, ranges.items, ranges.count * sizeof *ranges.items);
     free(ranges.items);
 }

@@ -2,6 +2,8 @@
 
 #include <endian.h>
 
+#include "input/ctf/wide_text.h"
+
 static bool fail(struct ctf_bits *bits, enum decode_fault fault)
 {
     bits->fault = fault;
@@ -45,10 +47,50 @@ static inline bool read_number(struct ctf_bits *bits, const struct ctf_node *nod
     return true;
 }
 
+/* LEB128. One that does not fit in 64 bits is malformed. */
+static bool read_variable(struct ctf_bits *bits, bool is_signed, uint64_t *result)
+{
+    unsigned __int128 number = 0;
+    for (unsigned shift = 0; shift < 70; shift += 7) {
+        if (!has_room(bits, 8))
+            return false;
+        uint8_t byte = *here(bits);
+        bits->position += 8;
+        number |= (unsigned __int128)(byte & 0x7f) << shift;
+        if (byte & 0x80)
+            continue;
+        if (is_signed && byte & 0x40)
+            number |= ~(unsigned __int128)0 << (shift + 7);
+        *result = (uint64_t)number;
+        return (is_signed ? (__int128)number == (int64_t)*result : number == *result) ||
+               fail(bits, DECODE_MALFORMED);
+    }
+    return fail(bits, DECODE_MALFORMED);
+}
+
+static bool read_odd_number(struct ctf_bits *bits, const struct ctf_node *node, uint64_t *result)
+{
+    const struct ctf_type *type = node->type;
+    if (!(type->is_variable ? read_variable(bits, type->is_signed, result)
+                            : read_number(bits, node, result)))
+        return false;
+    if (type->is_reversed) {
+        uint64_t highest = 0; /* has the field in its highest bits */
+        for (unsigned i = 0; i < node->size; i++)
+            highest |= (*result >> i & 1) << (63 - i);
+        *result = type->is_signed ? (uint64_t)((int64_t)highest >> (64 - node->size))
+                                  : highest >> (64 - node->size);
+    }
+    if (type->kind == CTF_BOOL)
+        *result = *result != 0;
+    bits->slots[node->slot] = *result;
+    return true;
+}
+
 static bool read_float(struct ctf_bits *bits, const struct ctf_node *node, struct value *value)
 {
     *value = (struct value){0};
-    if (!read_number(bits, node, &value->u))
+    if (!read_odd_number(bits, node, &value->u))
         return false;
     union {
         uint32_t word;
@@ -86,8 +128,32 @@ static bool read_text(struct ctf_bits *bits, const struct ctf_node *node, struct
     uint64_t length;
     if (!find_length(bits, node, 8, &length))
         return false;
-    *value = value_bytes(here(bits), strnlen((const char *)here(bits), length));
+    *value = value_bytes(here(bits), node->operation == READ_BYTES
+                                         ? length
+                                         : strnlen((const char *)here(bits), length));
     bits->position += 8 * length;
+    return true;
+}
+
+static bool read_wide(struct ctf_bits *bits, const struct ctf_node *node, struct value *value)
+{
+    size_t unit_size = node->size / 8;
+    uint64_t room;
+    if (node->operation == READ_WIDE_TEXT ? !find_length(bits, node, 8, &room)
+                                          : !has_room(bits, node->size))
+        return false;
+    if (node->operation == READ_WIDE_STRING)
+        room = (bits->limit - bits->position) / 8;
+    size_t size = wide_text_size(here(bits), room, unit_size);
+    uint64_t taken = 8 * (node->operation == READ_WIDE_TEXT ? room : size + unit_size);
+    if (!has_room(bits, taken))
+        return false;
+    char *text = arena_allocate(bits->arena, 2 * size + 1);
+    if (!text)
+        return fail(bits, DECODE_NO_MEMORY);
+    *value = value_bytes(text,
+                         wide_text_convert(text, here(bits), size, unit_size, node->is_big_endian));
+    bits->position += taken;
     return true;
 }
 
@@ -109,7 +175,8 @@ static const struct ctf_node *choose_option(struct ctf_bits *bits, const struct 
     for (uint32_t i = 0; i < node->choice_count; i++)
         if (tag - node->choices[i].low <= node->choices[i].span)
             return &node->members[node->choices[i].option];
-    fail(bits, DECODE_MALFORMED);
+    if (node->operation == READ_VARIANT)
+        fail(bits, DECODE_MALFORMED);
     return NULL;
 }
 
@@ -128,7 +195,8 @@ static inline bool read_value(struct ctf_bits *bits, const struct ctf_node *node
 static bool read_array(struct ctf_bits *bits, const struct ctf_node *node, struct value *value)
 {
     uint64_t length;
-    if (!find_length(bits, node, MAX(node->members->size, 1), &length))
+    if (!find_length(bits, node, node->members->operation <= READ_SIGNED ? node->members->size : 1,
+                     &length))
         return false;
     struct value *items = make_items(bits, length, value);
     for (uint64_t i = 0; items && i < length; i++)
@@ -149,11 +217,21 @@ static bool read_variant(struct ctf_bits *bits, const struct ctf_node *node, str
 static bool read_other(struct ctf_bits *bits, const struct ctf_node *node, struct value *value)
 {
     switch (node->operation) {
+    case READ_ODD_INTEGER:
+        *value = (struct value){0};
+        return read_odd_number(bits, node, &value->u);
+    case READ_WIDE_STRING:
+    case READ_WIDE_TEXT:
+        return read_wide(bits, node, value);
+    case READ_OPTIONAL:
+        *value = value_missing(VALUE_ABSENT);
+        return !choose_option(bits, node) || read_value(bits, node->members, value);
     case READ_FLOAT:
         return read_float(bits, node, value);
     case READ_STRING:
         return read_string(bits, value);
     case READ_TEXT:
+    case READ_BYTES:
         return read_text(bits, node, value);
     case READ_ARRAY:
         return read_array(bits, node, value);
@@ -179,17 +257,22 @@ static bool read_header_part(struct ctf_bits *bits, const struct ctf_node *node)
 {
     if (node->operation == READ_STRUCT)
         return ctf_decode_header(bits, node);
-    if (node->operation == READ_VARIANT) {
+    if (node->operation == READ_VARIANT || node->operation == READ_OPTIONAL) {
         const struct ctf_node *option = choose_option(bits, node);
-        return option && read_header_part(bits, option);
+        return option ? read_header_part(bits, option) : node->operation == READ_OPTIONAL;
     }
     struct value value;
+    align(bits, node);
+    uint64_t start = bits->position;
     if (!read_value(bits, node, &value))
         return false;
     if (node->role == ROLE_ID)
         bits->id = value.u;
     else if (node->role == ROLE_CLOCK)
-        bits->clock = clock_advance(bits->clock, value.u, node->size);
+        bits->clock = clock_advance(
+            bits->clock, value.u,
+            node->type->is_variable ? (unsigned)MIN((bits->position - start) / 8 * 7, (uint64_t)64)
+                                    : node->size);
     return true;
 }
 

@@ -103,17 +103,23 @@ static struct error *send_losses(struct ctf_reader *reader, const struct ctf_str
     return NULL;
 }
 
+/* A field of CTF 2 may be optional. */
+static bool has_part(const struct value *row, int part)
+{
+    return part >= 0 && value_exists(&row[part]);
+}
+
 /* NULL if nothing tells whose event it is. */
 static const struct task *find_task(const struct ctf_stream *stream, const struct value *row,
                                     struct task *task)
 {
     const int *parts = stream->next->parts;
     *task = stream->file->schema->process;
-    if (parts[PART_PID] >= 0)
+    if (has_part(row, parts[PART_PID]))
         task->pid = (int32_t)row[parts[PART_PID]].i;
-    if (parts[PART_TID] >= 0)
+    if (has_part(row, parts[PART_TID]))
         task->tid = (int32_t)row[parts[PART_TID]].i;
-    if (parts[PART_COMM] >= 0) {
+    if (has_part(row, parts[PART_COMM])) {
         memset(task->comm, 0, COMM_SIZE);
         memcpy(task->comm, row[parts[PART_COMM]].data,
                MIN(row[parts[PART_COMM]].length, COMM_SIZE - 1U));
@@ -154,8 +160,8 @@ static struct error *send_event(struct ctf_reader *reader, const struct ctf_stre
     row[class->fields->count] = value_items(others, class->other_count);
     struct task task;
     struct stack stack;
-    int32_t cpu =
-        class->parts[PART_CPU] >= 0 ? (int32_t)row[class->parts[PART_CPU]].i : stream->cpu;
+    int32_t cpu = has_part(row, class->parts[PART_CPU]) ? (int32_t)row[class->parts[PART_CPU]].i
+                                                        : stream->cpu;
     struct event event = {
         .ts = stream->ts,
         .values = row,

@@ -14,9 +14,14 @@
 enum ctf_operation {
     READ_UNSIGNED,
     READ_SIGNED,
+    READ_ODD_INTEGER, /* a boolean, or one that is reversed or of variable length */
     READ_FLOAT,
     READ_STRING,
     READ_TEXT, /* an array of characters */
+    READ_WIDE_STRING,
+    READ_WIDE_TEXT,
+    READ_BYTES,
+    READ_OPTIONAL,
     READ_ARRAY,
     READ_STRUCT,
     READ_VARIANT,
@@ -46,7 +51,7 @@ struct ctf_node {
     uint32_t source; /* the slot of an array's length or a variant's tag; or NO_SLOT */
     uint32_t count;  /* of members */
     uint32_t choice_count;
-    struct ctf_node *members; /* an array has one */
+    struct ctf_node *members; /* an array and an optional have one */
     const struct variant_choice *choices;
     uint64_t length; /* of an array without a source */
     const struct ctf_type *type;
@@ -74,7 +79,10 @@ bool ctf_layout_make(struct layout_maker *maker, enum ctf_scope scope, const str
 /* The struct's member of this name, or NULL. */
 struct ctf_node *ctf_layout_member(const struct ctf_node *node, const char *name);
 
+/* The number with this role in the struct or in the structs within it, or NULL. */
+const struct ctf_node *ctf_layout_find_role(const struct ctf_node *node, enum ctf_role role);
+
 static inline bool node_is_integer(const struct ctf_node *node)
 {
-    return node && node->operation <= READ_SIGNED;
+    return node && node->operation <= READ_ODD_INTEGER;
 }

@@ -1,4 +1,6 @@
 library_sources += files(
-  'ctf.c', 'declarations.c', 'decode.c', 'events.c', 'folder.c', 'layout.c', 'metadata.c',
-  'metadata_file.c', 'schema.c', 'stream.c', 'tokens.c',
+  'ctf.c', 'declarations.c', 'decode.c', 'events.c', 'field_classes.c', 'folder.c', 'fragments.c',
+  'layout.c', 'metadata.c', 'metadata_file.c', 'properties.c', 'schema.c', 'stream.c', 'tokens.c',
+  'wide_text.c',
 )
+library_dependencies += dependency('json-c', version: '>=0.14')

@@ -34,6 +34,23 @@ static void take_scope(struct tsdl_declarations *declarations, const char *key,
     }
 }
 
+void ctf_metadata_add_setting(struct ctf_metadata *metadata, struct tsdl_tokens *faults,
+                              const char *key, const char *text)
+{
+    if (key && text && metadata->environment.count < ENVIRONMENT_MAX &&
+        !ARRAY_PUSH(&metadata->environment, (struct attribute){key, text}))
+        tokens_fail(faults, "there is no memory");
+}
+
+void ctf_metadata_add_block(ctf_block_list *list, struct tsdl_tokens *faults,
+                            const struct ctf_block *block)
+{
+    if (!block->frequency || block->frequency > INT64_MAX)
+        tokens_fail(faults, "a clock has no frequency");
+    else if (list->count == BLOCKS_MAX || !ARRAY_PUSH(list, *block))
+        tokens_fail(faults, "there are too many declarations");
+}
+
 static void note_environment(struct ctf_metadata *metadata, struct tsdl_tokens *tokens,
                              const char *key, const char *text, uint64_t number)
 {
@@ -43,9 +60,7 @@ static void note_environment(struct ctf_metadata *metadata, struct tsdl_tokens *
     char *digits = text ? NULL : tokens_allocate(tokens, DIGITS_SIZE);
     if (digits)
         snprintf(digits, DIGITS_SIZE, "%" PRId64, (int64_t)number);
-    if ((text || digits) && metadata->environment.count < ENVIRONMENT_MAX &&
-        !ARRAY_PUSH(&metadata->environment, (struct attribute){key, text ? text : digits}))
-        tokens_fail(tokens, "there is no memory");
+    ctf_metadata_add_setting(metadata, tokens, key, text ?: digits);
 }
 
 static void take_setting(struct ctf_metadata *metadata, struct tsdl_tokens *tokens,
@@ -90,10 +105,8 @@ static void keep_block(struct ctf_metadata *metadata, struct tsdl_tokens *tokens
         return;
     if (kind != BLOCK_STREAM && !block->name)
         tokens_fail(tokens, "a clock or an event has no name");
-    else if (!block->frequency || block->frequency > INT64_MAX)
-        tokens_fail(tokens, "a clock has no frequency");
-    else if (list->count == BLOCKS_MAX || !ARRAY_PUSH(list, *block))
-        tokens_fail(tokens, "there are too many declarations");
+    else
+        ctf_metadata_add_block(list, tokens, block);
 }
 
 static void take_block(struct ctf_metadata *metadata, struct tsdl_declarations *declarations,

@@ -12,6 +12,12 @@ enum ctf_kind {
     CTF_STRUCT,
     CTF_VARIANT,
     CTF_ARRAY,
+    /* Only CTF 2 has the rest. */
+    CTF_BOOL,
+    CTF_BIT_MAP,
+    CTF_TEXT, /* with a length in bytes */
+    CTF_BLOB,
+    CTF_OPTIONAL,
 };
 
 enum ctf_order {
@@ -28,6 +34,30 @@ struct ctf_member {
 struct ctf_range {
     const char *name;
     uint64_t low, high;
+    uint32_t option; /* that a variant of CTF 2 takes for it */
+};
+
+/* What a number means to a reader. CTF 2 says so, where CTF 1.8 goes by the field's name. */
+enum ctf_role {
+    CTF_ROLE_MAGIC,
+    CTF_ROLE_STREAM_ID,
+    CTF_ROLE_INSTANCE,
+    CTF_ROLE_TIME,
+    CTF_ROLE_END_TIME,
+    CTF_ROLE_CONTENT_SIZE,
+    CTF_ROLE_PACKET_SIZE,
+    CTF_ROLE_SEQUENCE,
+    CTF_ROLE_DISCARDED,
+    CTF_ROLE_EVENT_ID,
+    CTF_ROLE_COUNT,
+};
+
+/* Where CTF 2 finds a length or a selector. */
+struct ctf_location {
+    int origin;         /* an enum ctf_scope; or SCOPE_COUNT, for the struct that holds the field */
+    uint32_t steps_out; /* from that struct to those around it */
+    uint32_t count;
+    const char *const *names;
 };
 
 /* Sizes and alignments are in bits. */
@@ -35,20 +65,24 @@ struct ctf_type {
     enum ctf_kind kind;
     uint32_t alignment;
 
-    /* Numbers and enums. */
+    /* Numbers and enums; in CTF 2 the first two are also those of a string's units. */
     uint32_t size;
     enum ctf_order order;
     bool is_signed, is_text;
+    bool is_reversed;  /* its bits are in the order that is unusual for its bytes */
+    bool is_variable;  /* in length: LEB128 for a number */
+    uint16_t roles;    /* a bit for each enum ctf_role */
     uint8_t display;   /* enum field_display */
     const char *clock; /* the name of the clock that it reads, or NULL */
 
-    uint32_t count; /* of members or ranges */
+    uint32_t count, range_count;
     const struct ctf_member *members;
     const struct ctf_range *ranges;
 
     const struct ctf_type *element;
     uint64_t length;
     const char *reference; /* the path of a variant's tag or an array's length; or NULL */
+    const struct ctf_location *location; /* in place of that, in CTF 2 */
 };
 
 /* In the order in which they lie in a stream. */
@@ -67,21 +101,32 @@ struct ctf_block {
     const char *name;
     uint64_t id, stream_id;
     bool has_stream_id;
+    const char *clock; /* of a stream of CTF 2, or NULL */
     const struct ctf_type *scopes[SCOPE_COUNT];
     uint64_t frequency, offset_seconds, offset_cycles; /* the offsets are two's complement */
 };
 
+typedef ARRAY(struct ctf_block) ctf_block_list;
+
 struct ctf_metadata {
     struct arena arena;
+    bool is_version_2;
     enum ctf_order order; /* ORDER_OF_TRACE if the trace's block is missing */
     const char *uuid;     /* or NULL */
     const struct ctf_type *packet_header;
     ARRAY(struct attribute) environment;
-    ARRAY(struct ctf_block) clocks, streams, events;
+    ctf_block_list clocks, streams, events;
 };
 
 /* After a fault, which `tokens` then has, the blocks before it are kept. */
 void ctf_metadata_parse(struct ctf_metadata *metadata, struct tsdl_tokens *tokens);
+
+/* These note their own faults. A setting without a key or a text is passed over. */
+void ctf_metadata_add_block(ctf_block_list *list, struct tsdl_tokens *faults,
+                            const struct ctf_block *block);
+void ctf_metadata_add_setting(struct ctf_metadata *metadata, struct tsdl_tokens *faults,
+                              const char *key, const char *text);
+
 void ctf_metadata_deinit(struct ctf_metadata *metadata);
 
 /* Or NULL. */

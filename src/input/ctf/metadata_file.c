@@ -8,7 +8,7 @@ enum {
     SCHEMES_OFFSET = 32, /* of compression, encryption and checksum, a byte each */
     MAJOR_OFFSET = 35,
     HEADER_SIZE = 37,
-    RECORD_SEPARATOR = 0x1e, /* starts each of CTF 2's JSON texts */
+    HEADER_SIZE_OF_2 = 44,
 };
 
 static uint32_t word_at(const uint8_t *at, bool swapped)
@@ -18,20 +18,11 @@ static uint32_t word_at(const uint8_t *at, bool swapped)
     return swapped ? __builtin_bswap32(word) : word;
 }
 
-static struct error *refuse_version_2(const char *path)
-{
-    return error_failed("%s is of CTF 2, which is not supported\n"
-                        "have the tracer write CTF 1.8, or read it with babeltrace2 2.1 or later",
-                        path);
-}
-
 struct error *ctf_schema_unpack_text(struct buffer *contents, const char *path,
                                      struct damage *damage)
 {
     uint8_t *data = contents->data;
     size_t size = contents->size, at = 0;
-    if (size && data[0] == RECORD_SEPARATOR)
-        return refuse_version_2(path);
     bool swapped = size >= sizeof(uint32_t) && word_at(data, true) == METADATA_MAGIC;
     if (size < sizeof(uint32_t) || word_at(data, swapped) != METADATA_MAGIC)
         return NULL;
@@ -40,18 +31,19 @@ struct error *ctf_schema_unpack_text(struct buffer *contents, const char *path,
         const uint8_t *header = data + at;
         size_t content = word_at(header + CONTENT_SIZE_OFFSET, swapped) / 8;
         size_t packet = word_at(header + PACKET_SIZE_OFFSET, swapped) / 8;
-        if (!at && header[MAJOR_OFFSET] == 2)
-            return refuse_version_2(path);
-        if (!at && (header[MAJOR_OFFSET] != 1 || header[MAJOR_OFFSET + 1] != 8))
-            return error_failed("%s is not of CTF 1.8, the only version that is supported\nLTTng "
-                                "wrote earlier ones before its release 2.0",
-                                path);
+        size_t header_size = header[MAJOR_OFFSET] == 2 ? HEADER_SIZE_OF_2 : HEADER_SIZE;
+        if (!at && header[MAJOR_OFFSET] != 2 &&
+            (header[MAJOR_OFFSET] != 1 || header[MAJOR_OFFSET + 1] != 8))
+            return error_failed(
+                "%s is of neither CTF 1.8 nor CTF 2, the versions that are supported\nLTTng "
+                "wrote earlier ones before its release 2.0",
+                path);
         if (!at && (header[SCHEMES_OFFSET] || header[SCHEMES_OFFSET + 1]))
             return error_failed("%s is compressed or encrypted, which is not supported", path);
-        if (content < HEADER_SIZE || content > packet)
+        if (content < header_size || header_size > size - at || content > packet)
             break;
-        size_t length = MIN(content, size - at) - HEADER_SIZE;
-        memmove(data + contents->size, header + HEADER_SIZE, length);
+        size_t length = MIN(content, size - at) - header_size;
+        memmove(data + contents->size, header + header_size, length);
         contents->size += length;
         at += packet;
     }

@@ -3,16 +3,19 @@
 #include <inttypes.h>
 
 #include "base/clock.h"
+#include "input/ctf/fragments.h"
 
-static void find_parts(const struct ctf_node *scope, enum packet_part first, enum packet_part end,
-                       const struct ctf_node **parts)
+static void find_parts(const struct ctf_schema *schema, const struct ctf_node *scope,
+                       enum packet_part first, enum packet_part end, const struct ctf_node **parts)
 {
     static const char *const names[PACKET_PART_COUNT] = {
         "magic",        "stream_id",   "stream_instance_id", "timestamp_begin",  "timestamp_end",
         "content_size", "packet_size", "packet_seq_num",     "events_discarded", "cpu_id",
     };
     for (enum packet_part part = first; part < end; part++) {
-        const struct ctf_node *node = ctf_layout_member(scope, names[part]);
+        const struct ctf_node *node = schema->metadata.is_version_2 && part != PACKET_CPU
+                                          ? ctf_layout_find_role(scope, (enum ctf_role)part)
+                                          : ctf_layout_member(scope, names[part]);
         parts[part] = node_is_integer(node) ? node : NULL;
     }
 }
@@ -35,7 +38,6 @@ uint64_t stream_class_time(const struct stream_class *class, uint64_t cycles)
 static void set_clock(struct stream_class *class, const struct ctf_metadata *metadata,
                       const char *name)
 {
-    class->frequency = SECOND;
     for (size_t i = 0; i < metadata->clocks.count; i++) {
         const struct ctf_block *clock = &metadata->clocks.items[i];
         if (name && strcmp(clock->name, name) != 0)
@@ -64,8 +66,11 @@ static bool add_stream(struct ctf_schema *schema, struct layout_maker maker,
 
     memcpy(class->scopes, maker.scopes, sizeof class->scopes);
     memcpy(class->parts, schema->parts, sizeof schema->parts);
-    find_parts(class->scopes[SCOPE_PACKET_CONTEXT], PACKET_BEGIN, PACKET_PART_COUNT, class->parts);
-    set_clock(class, &schema->metadata, maker.clock);
+    find_parts(schema, class->scopes[SCOPE_PACKET_CONTEXT], PACKET_BEGIN, PACKET_PART_COUNT,
+               class->parts);
+    class->frequency = SECOND;
+    if (block->clock || !schema->metadata.is_version_2)
+        set_clock(class, &schema->metadata, block->clock ?: maker.clock);
     class->slot_count = maker.slot_count;
     schema->slot_count = MAX(schema->slot_count, maker.slot_count);
     return map_put(&schema->streams, block->id, class) ||
@@ -191,7 +196,7 @@ static void add_classes(struct ctf_schema *schema, struct tsdl_tokens *faults)
         return;
     schema->packet_header = maker.scopes[SCOPE_PACKET_HEADER];
     schema->slot_count = maker.slot_count;
-    find_parts(schema->packet_header, PACKET_MAGIC, PACKET_BEGIN, schema->parts);
+    find_parts(schema, schema->packet_header, PACKET_MAGIC, PACKET_BEGIN, schema->parts);
     for (size_t i = 0; i < metadata->streams.count; i++)
         add_stream(schema, maker, &metadata->streams.items[i]);
     if (!metadata->streams.count && metadata->events.count)
@@ -216,8 +221,14 @@ struct error *ctf_schema_create(struct buffer *text, const char *path, struct da
         return error_no_memory();
     struct tsdl_tokens tokens;
     const char *characters = buffer_text(text);
-    tokens_init(&tokens, &schema->metadata.arena, characters, text->failed ? 0 : text->size);
-    ctf_metadata_parse(&schema->metadata, &tokens);
+    size_t size = text->failed ? 0 : text->size;
+    if (ctf_text_is_of_fragments(characters, size)) {
+        tokens_init(&tokens, &schema->metadata.arena, "", 0);
+        ctf_fragments_parse(&schema->metadata, &tokens, characters, size);
+    } else {
+        tokens_init(&tokens, &schema->metadata.arena, characters, size);
+        ctf_metadata_parse(&schema->metadata, &tokens);
+    }
     tokens.line = 0;
     add_classes(schema, &tokens);
     find_process(schema);

@@ -8,15 +8,15 @@
 
 /* The numbers in a packet's header and context that mean something to a reader. */
 enum packet_part {
-    PACKET_MAGIC,
-    PACKET_STREAM_ID,
-    PACKET_INSTANCE,
-    PACKET_BEGIN, /* the first that is in the context */
-    PACKET_END,
-    PACKET_CONTENT_SIZE,
-    PACKET_SIZE,
-    PACKET_SEQUENCE,
-    PACKET_DISCARDED,
+    PACKET_MAGIC = CTF_ROLE_MAGIC,
+    PACKET_STREAM_ID = CTF_ROLE_STREAM_ID,
+    PACKET_INSTANCE = CTF_ROLE_INSTANCE,
+    PACKET_BEGIN = CTF_ROLE_TIME, /* the first that is in the context */
+    PACKET_END = CTF_ROLE_END_TIME,
+    PACKET_CONTENT_SIZE = CTF_ROLE_CONTENT_SIZE,
+    PACKET_SIZE = CTF_ROLE_PACKET_SIZE,
+    PACKET_SEQUENCE = CTF_ROLE_SEQUENCE,
+    PACKET_DISCARDED = CTF_ROLE_DISCARDED,
     PACKET_CPU,
     PACKET_PART_COUNT,
 };
