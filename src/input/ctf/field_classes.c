@@ -1,5 +1,5 @@
 /* Turns CTF 2's field classes into the types that CTF 1.8's declarations give too. */
-#include <json_object_iterator.h>
+#include <json-c/json_object_iterator.h>
 
 #include "base/text.h"
 #include "input/ctf/properties.h"

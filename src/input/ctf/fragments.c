@@ -1,8 +1,8 @@
 #include "input/ctf/fragments.h"
 
 #include <inttypes.h>
-#include <json_object_iterator.h>
-#include <json_tokener.h>
+#include <json-c/json_object_iterator.h>
+#include <json-c/json_tokener.h>
 
 #include "base/clock.h"
 #include "input/ctf/properties.h"

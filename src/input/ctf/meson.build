@@ -3,4 +3,4 @@ library_sources += files(
   'layout.c', 'metadata.c', 'metadata_file.c', 'properties.c', 'schema.c', 'stream.c', 'tokens.c',
   'wide_text.c',
 )
-library_dependencies += dependency('json-c', version: '>=0.14')
+library_dependencies += cc.find_library('json-c', has_headers: 'json-c/json_object.h')

@@ -1,7 +1,7 @@
 /* The properties of CTF 2's JSON objects, checked for their types. */
 #pragma once
 
-#include <json_object.h>
+#include <json-c/json_object.h>
 
 #include "input/ctf/metadata.h"
 
