@@ -1,4 +1,4 @@
-/* Nothing is drained during a capture, so the rings must be large enough to hold all of it. */
+/* Nothing is drained during a capture, so it ends where a ring is full. */
 #include <errno.h>
 #include <fcntl.h>
 
@@ -25,8 +25,6 @@ static struct error *put_rings(struct buffer *out, const struct kernel *kernel)
     for (uint32_t index = 0; index < kernel->reader_count; index++) {
         struct ring_reader *reader = &kernel->readers[index];
         reader->stream.refresh(&reader->stream, &(unsigned){0});
-        if (reader->open_gap.gaps)
-            return error_failed("a ring was full; give a larger size");
         struct kernel_record record = reader->record;
         for (uint64_t at = reader->position; at < reader->head; at = record.pieces_end) {
             ring_read_record(reader, at, &record);

@@ -1,6 +1,6 @@
 /*
  * Plays the kernel's part. Before each round it writes the records of the next few milliseconds
- * into rings of the size that a large machine has. The recorder's clock is that of the records, so
+ * into the rings. The recorder's clock is that of the records, so
  * it starts the threads that it would at the true rate, however long the feeding takes.
  *
  * It prints each thread's CPU time, without that of the feeding itself. The first fifth does not
@@ -20,7 +20,11 @@
 #include "record/spread/round.h"
 #include "rings.h"
 
-#define RING_SIZE (2U << 20)
+/* Copies get the rings of a large machine. The others get as much as a capture is likely to have.
+ */
+#define COPY_RING_SIZE (2U << 20)
+#define RING_SIZE (32U << 20)
+#define COPIED_TIME_MOST (200 * MILLISECOND)
 #define ROUND_PERIOD (4 * MILLISECOND)
 #define PAUSE_MOST (50 * MICROSECOND)
 #define FLUSH_ROUNDS 50
@@ -47,6 +51,7 @@ struct feeder {
     bool makes_copies;
     size_t ring_count;
     struct fed_ring *rings;
+    unsigned spread_rounds;
     uint64_t own_time; /* of writing records */
 
     /* As the measurement began. */
@@ -155,19 +160,19 @@ static struct record_header *next_header(const struct fed_ring *fed)
 
 /* Cuts short each time in which the process did not run, so that it seems to have a CPU to itself.
  */
-static void close_up(struct feeder *feeder, const struct fed_ring *first_lane)
+static void close_up(struct feeder *feeder, struct fed_ring *first_lane)
 {
     struct fed_ring lanes[RING_LANES];
     memcpy(lanes, first_lane, sizeof lanes);
     feeder->end = feeder->header.start;
-    for (uint64_t previous = feeder->end;;) {
+    for (uint64_t previous = feeder->end; feeder->end < feeder->header.start + COPIED_TIME_MOST;) {
         struct fed_ring *earliest = NULL;
         for (struct fed_ring *lane = lanes; lane < lanes + RING_LANES; lane++)
             if (next_header(lane) &&
                 (!earliest || next_header(lane)->ts < next_header(earliest)->ts))
                 earliest = lane;
         if (!earliest)
-            return;
+            break;
         struct record_header *header = next_header(earliest);
         feeder->end += MIN(header->ts - MIN(previous, header->ts), PAUSE_MOST);
         previous = header->ts;
@@ -175,9 +180,11 @@ static void close_up(struct feeder *feeder, const struct fed_ring *first_lane)
         earliest->next +=
             sizeof(struct captured_record) + ((const struct captured_record *)earliest->next)->size;
     }
+    for (size_t i = 0; i < RING_LANES; i++)
+        first_lane[i].end = lanes[i].next;
 }
 
-/* Gives each ring its records. Without copies, there are as many rings as were captured. */
+/* Gives each ring its records. */
 static void divide_capture(struct feeder *feeder)
 {
     const uint8_t *end = feeder->capture.data + feeder->capture.size;
@@ -215,7 +222,8 @@ static struct error *replace_rings(struct feeder *feeder)
         return error_no_memory();
     for (uint32_t i = 0; i < feeder->ring_count; i++) {
         struct fed_ring *fed = &feeder->rings[i];
-        uint64_t size = ring_lane_size(RING_SIZE, i % RING_LANES);
+        uint64_t size =
+            ring_lane_size(feeder->makes_copies ? COPY_RING_SIZE : RING_SIZE, i % RING_LANES);
         if (!(fed->data = calloc(1, size)))
             return error_no_memory();
         ring_reader_init(&kernel->readers[i], &fed->ring, i, fed->data, 0, size, &kernel->consumer);
@@ -277,9 +285,10 @@ static void print_times(struct feeder *feeder, uint64_t duration)
 {
     wait_for_file(&feeder->rig.session);
     printf("{\"events\": %" PRIu64 ", \"duration\": %" PRIu64 ", \"total\": %" PRIu64
-           ", \"threads\": [",
+           ", \"spread_rounds\": %u, \"threads\": [",
            feeder->rig.session.events - feeder->events_before, duration,
-           clock_read(CLOCK_PROCESS_CPUTIME_ID) - feeder->process_time_before - feeder->own_time);
+           clock_read(CLOCK_PROCESS_CPUTIME_ID) - feeder->process_time_before - feeder->own_time,
+           feeder->spread_rounds);
     AUTO_CLOSEDIR DIR *threads = proc_open_threads(getpid());
     const char *separator = "";
     for (int32_t tid; (tid = proc_next_id(threads)); separator = ", ") {
@@ -312,6 +321,7 @@ static struct error *run_rounds(struct feeder *feeder, bool varies_threads)
             session->spread.threads_set = counts[round / 3 % COUNT_OF(counts)];
         SESSION_CALL_SOURCES(session, poll, now);
         spread_drain(session, now, now - MILLISECOND);
+        feeder->spread_rounds += session->round != NULL;
         if (round % FLUSH_ROUNDS == 0)
             spread_flush(session);
     }
@@ -322,17 +332,18 @@ static struct error *run_rounds(struct feeder *feeder, bool varies_threads)
 }
 
 struct error *feed(const char *path, const char **pid, unsigned cpus, const char *trace,
-                   bool varies_threads)
+                   enum feeding feeding)
 {
     AUTO_CLOSE int fd = open(trace, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0)
         return error_system(errno, "cannot write to %s", trace);
-    CLEANUP(feeder_deinit) struct feeder feeder = {.rig.session.wakers = -1, .makes_copies = cpus};
+    CLEANUP(feeder_deinit)
+    struct feeder feeder = {.rig.session.wakers = -1, .makes_copies = feeding == FEED_COPIES};
     int code = read_file(&feeder.capture, "%s", path);
     if (code || feeder.capture.size < sizeof feeder.header)
         return error_system(code ?: EINVAL, "cannot read %s", path);
     memcpy(&feeder.header, feeder.capture.data, sizeof feeder.header);
-    cpus = cpus ?: (unsigned)feeder.header.cpus;
+    cpus = feeder.makes_copies ? cpus : MAX(cpus, (unsigned)feeder.header.cpus);
     feeder.ring_count = (size_t)cpus * RING_LANES;
     feeder.rings = calloc(MAX(cpus, feeder.header.cpus) * RING_LANES, sizeof *feeder.rings);
     if (!feeder.rings)
@@ -345,5 +356,5 @@ struct error *feed(const char *path, const char **pid, unsigned cpus, const char
     TRY(rig_create_writer(&feeder.rig, fd, feeder.header.start));
     TRY(spread_init(&feeder.rig.session, cpus));
     session_adopt(&feeder.rig.session, feeder.rig.pid, feeder.header.start);
-    return run_rounds(&feeder, varies_threads);
+    return run_rounds(&feeder, feeding == FEED_VARYING);
 }

@@ -5,9 +5,7 @@
 
 #define USAGE                                                                                      \
     "usage: rings capture FILE PID RING_SIZE COMMAND\n"                                            \
-    "       rings feed FILE PID CPUS TRACE     CPUS is 0 for those that were captured\n"           \
-    "       rings vary FILE PID CPUS TRACE     the same, on a count of threads that keeps "        \
-    "changing"
+    "       rings plain|varying|copies FILE PID CPUS TRACE"
 
 static unsigned simulated_cpus;
 
@@ -72,10 +70,15 @@ static struct error *run(int count, const char **words)
     uint64_t number;
     if (count != 6)
         return error_usage(USAGE);
-    TRY(parse_count(words[4], 0, UINT32_MAX, &number));
+    TRY(parse_count(words[4], 1, UINT32_MAX, &number));
     if (strcmp(words[1], "capture") == 0)
         return capture(words[2], &words[3], number, words[5]);
-    return feed(words[2], &words[3], (unsigned)number, words[5], strcmp(words[1], "vary") == 0);
+    static const char *const feedings[] = {
+        [FEED_PLAINLY] = "plain", [FEED_VARYING] = "varying", [FEED_COPIES] = "copies"};
+    for (enum feeding feeding = 0; feeding < COUNT_OF(feedings); feeding++)
+        if (strcmp(words[1], feedings[feeding]) == 0)
+            return feed(words[2], &words[3], (unsigned)number, words[5], feeding);
+    return error_usage(USAGE);
 }
 
 int main(int argc, const char **argv)

@@ -35,6 +35,12 @@ void rig_deinit(struct rig *rig);
 /* Traces the process while the shell runs the command. */
 struct error *capture(const char *path, const char **pid, uint64_t ring_size, const char *command);
 
-/* With `cpus`, each does what the busiest captured one did, in a process of its own. */
+enum feeding {
+    FEED_PLAINLY,
+    FEED_VARYING, /* on a count of threads that keeps changing */
+    FEED_COPIES,  /* each CPU does what the busiest captured one did, in a process of its own */
+};
+
+/* Into the rings of a machine with `cpus`, or with as many as were captured if those are more. */
 struct error *feed(const char *path, const char **pid, unsigned cpus, const char *trace,
-                   bool varies_threads);
+                   enum feeding feeding);

@@ -54,7 +54,8 @@ struct request_listener {
     void (*found)(void *connection, const struct found_request *request);
     /* Goes up whenever one or more requests could not be followed. The source reports it. */
     uint64_t missed;
-    size_t memory; /* taken by open requests and prepared statements; zero at first */
+    size_t memory;   /* taken by open requests and prepared statements; zero at first */
+    unsigned thrift; /* each one halves the limit on that */
 };
 
 enum connection_origin {

@@ -10,7 +10,7 @@
 
 bool listener_reserve(struct request_listener *listener, size_t size)
 {
-    if (listener->memory + size > LISTENER_MEMORY_LIMIT)
+    if (listener->memory + size > LISTENER_MEMORY_LIMIT >> listener->thrift)
         return false;
     listener->memory += size;
     return true;

@@ -22,7 +22,8 @@ static struct prepared_statement *find_room(struct prepared_statements *statemen
             stalest = i;
     /* Statements leave half of the memory to open requests, which cannot do without. */
     bool grows = (!count || statements->known.items[stalest].last_used) &&
-                 count < PREPARED_STATEMENT_LIMIT && listener->memory < LISTENER_MEMORY_LIMIT / 2;
+                 count < PREPARED_STATEMENT_LIMIT &&
+                 listener->memory < LISTENER_MEMORY_LIMIT / 2 >> listener->thrift;
     char *name = grows ? malloc(REQUEST_NAME_SIZE) : NULL;
     if (!name || !ARRAY_PUSH(&statements->known, (struct prepared_statement){.name = name})) {
         free(name);

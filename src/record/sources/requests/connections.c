@@ -10,7 +10,7 @@
 #include "base/clock.h"
 #include "record/sources/requests/connection.h"
 
-#define CONNECTIONS_MOST 32768
+#define CONNECTIONS_MOST 32768U
 /* Without root, a connection counts as closed if it goes unused so long after a close. */
 #define HANDOVER_PATIENCE SECOND
 
@@ -42,7 +42,7 @@ static void forget(struct connection *connection)
 static struct connection *add_connection(struct connection_table *table,
                                          const struct socket_record *record)
 {
-    if (table->by_key.count >= CONNECTIONS_MOST)
+    if (table->by_key.count >= CONNECTIONS_MOST >> table->listener.thrift)
         forget(TAILQ_FIRST(&table->by_use));
     struct connection *connection = malloc(sizeof *connection);
     if (!connection || !map_put(&table->by_key, record->key, connection)) {
@@ -314,7 +314,7 @@ void connections_finish(struct connection_table *table, uint64_t end)
     report_missed(table);
 }
 
-struct connection_table *connection_table_create(struct session *session)
+struct connection_table *connection_table_create(struct session *session, unsigned count)
 {
     struct connection_table *table = calloc(1, sizeof *table);
     if (!table)
@@ -322,6 +322,9 @@ struct connection_table *connection_table_create(struct session *session)
     table->session = session;
     table->reads_plain_text = session_settings(session)->tls;
     table->listener.found = emit_request;
+    /* Each has at least twice its share of the limits, since connections do not divide evenly. */
+    while (4U << table->listener.thrift <= count)
+        table->listener.thrift++;
     TAILQ_INIT(&table->by_use);
     return table;
 }

@@ -106,7 +106,7 @@ struct error *connection_shards_init(struct connection_shards *shards, struct se
         .ticks = {refresh_ticks, deliver_tick},
     };
     for (unsigned i = 0; i < shards->count; i++)
-        if (!(shards->tables[i] = connection_table_create(session)))
+        if (!(shards->tables[i] = connection_table_create(session, shards->count)))
             return error_no_memory();
     session_on_record(session, RECORD_SOCKET, on_socket_record, shards);
     session_spread_by_shard(session, RECORD_SOCKET, sort_socket_record);

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "base/clock.h"
+#include "record/sources/common/spreading.h"
 #include "record/sources/source.h"
 #include "record/sources/tracepoints/hooks.h"
 #include "record/sources/tracepoints/program.h"
@@ -25,7 +26,7 @@ struct tracepoints_source {
     struct hook_set hooks;
     struct witnesses witnesses;
     ARRAY(int) counted_programs; /* emitted ones, kept open for the kernel's count of skips */
-    struct ftrace_values values;
+    struct ftrace_values values[THREADS_MAX + 1];
 
     /* Skipped hits are found in `poll`, which may not emit, so they come as a stream. */
     struct stream losses;
@@ -39,9 +40,9 @@ static void on_record(void *state, const struct kernel_record *record)
     struct tracepoints_source *source = state;
     const struct tracepoint_record *hit = (const void *)record->header;
     const struct tracepoint *tracepoint = &source->selection.items[hit->header.piece.detail];
-    const struct value *values =
-        ftrace_decode(tracepoint->format, (const uint8_t *)hit + sizeof *hit - RAW_COMMON_SIZE,
-                      hit->header.piece.size - sizeof *hit + RAW_COMMON_SIZE, &source->values);
+    const struct value *values = ftrace_decode(
+        tracepoint->format, (const uint8_t *)hit + sizeof *hit - RAW_COMMON_SIZE,
+        hit->header.piece.size - sizeof *hit + RAW_COMMON_SIZE, &source->values[record->thread]);
     struct task task = task_from_record(&hit->header, hit->comm);
     struct event event =
         kernel_event_of(source->session, record, &task, &tracepoint->format->type, values);
@@ -217,7 +218,8 @@ static void destroy(void *state)
     free(source->counted_programs.items);
     routines_deinit(&source->routines);
     tracepoints_bpf__destroy(source->programs);
-    ftrace_values_deinit(&source->values);
+    for (size_t i = 0; i < COUNT_OF(source->values); i++)
+        ftrace_values_deinit(&source->values[i]);
     tracepoint_selection_deinit(&source->selection);
     tracefs_deinit(&source->tracefs);
     /* Last, so that its orphan inherits none of the maps. */
@@ -244,6 +246,11 @@ static struct error *create(struct session *session, void **state)
     TRY(attach_all(source));
     TRY(session_add_stream(session, &source->losses));
     kernel_on_record(session, RECORD_TRACEPOINT, on_record, source);
+    /* A filter learns as it is used, so it is for one thread. */
+    bool has_filter = false;
+    for (size_t i = 0; i < source->selection.count; i++)
+        has_filter |= source->selection.items[i].filter != NULL;
+    session_spread_by_ring(session, RECORD_TRACEPOINT, !has_filter);
     *state = TAKE(source);
     return NULL;
 }
