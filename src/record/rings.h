@@ -51,10 +51,10 @@ static inline const struct piece_header *ring_piece_at(const struct ring_reader 
     return (const void *)(reader->record.ring_data + (position & reader->record.ring_mask));
 }
 
-static inline void ring_prefetch(const struct ring_reader *reader, uint64_t position)
+static inline void ring_prefetch(const struct ring_reader *reader, uint64_t position, size_t lines)
 {
-    __builtin_prefetch(ring_piece_at(reader, position));
-    __builtin_prefetch(ring_piece_at(reader, position + 64));
+    for (size_t line = 0; line < lines; line++)
+        __builtin_prefetch(ring_piece_at(reader, position + line * 64));
 }
 
 /* The first position from this one on that holds a piece, or the head. */
@@ -70,7 +70,7 @@ static inline void ring_read_record(const struct ring_reader *reader, uint64_t p
                                     struct kernel_record *record)
 {
     const struct piece_header *piece = ring_piece_at(reader, position);
-    __builtin_prefetch((const char *)piece + 512);
+    ring_prefetch(reader, position + 512, 3);
     record->header = (const void *)piece;
     record->pieces_start = position =
         ring_skip_unused(reader, position + ALIGN_UP(piece->size, 8U));

@@ -29,6 +29,8 @@
 struct listed_record {
     struct run_link link;
     uint64_t position; /* or OPEN_GAP */
+    uint64_t pieces_start, pieces_end;
+    bool has_stack;
     /* What the second pass made of its stack, if the third is to handle it. */
     const struct stack *stack;
     const void *rest;
@@ -194,15 +196,15 @@ static const struct stack *finish_stack(void *context, const struct kernel_recor
 
 /* The first pass. */
 
-static bool list_record(struct decoder *decoder, struct run_link ***tail, struct place place,
-                        uint64_t position)
+static void list_record(struct decoder *decoder, struct run_link ***tail, struct place place,
+                        uint64_t position, const struct kernel_record *record)
 {
     struct listed_record *listed = queue_allocate(&decoder->lists, sizeof *listed);
     if (!listed)
-        return false;
-    *listed = (struct listed_record){.position = position};
+        return;
+    *listed = (struct listed_record){
+        .position = position, record->pieces_start, record->pieces_end, record->has_stack};
     run_append(tail, &listed->link, place);
-    return true;
 }
 
 static void list_ring(struct decoder *decoder, size_t index)
@@ -231,13 +233,14 @@ static void list_ring(struct decoder *decoder, size_t index)
         unsigned shard = handler->sort ? handler->sort(handler->state, record.header) : NO_SHARD;
         if (shard != NO_SHARD)
             decoder->shard_records[shard]++;
-        list_record(decoder, shard == NO_SHARD ? &ordered : &by_shard[shard], place, position);
+        list_record(decoder, shard == NO_SHARD ? &ordered : &by_shard[shard], place, position,
+                    &record);
     }
     work->records = (place.rank - rank_of_stream(index)) / RANK_RECORD;
     if (position >= reader->head && ring_has_open_gap(reader))
         list_record(decoder, &ordered,
-                    (struct place){MAX(place.ts, reader->open_gap.header.ts), place.rank},
-                    OPEN_GAP);
+                    (struct place){MAX(place.ts, reader->open_gap.header.ts), place.rank}, OPEN_GAP,
+                    &record);
 }
 
 static void list_rings(struct job *job)
@@ -259,10 +262,19 @@ static const struct record_handler *read_listed(const struct round *round,
 {
     const struct ring_reader *reader = reader_of(round, &listed->link);
     *record = reader->record;
-    if (listed->position == OPEN_GAP)
-        record->header = &reader->open_gap.header;
-    else
-        ring_read_record(reader, listed->position, record);
+    record->header = listed->position == OPEN_GAP
+                         ? &reader->open_gap.header
+                         : (const void *)ring_piece_at(reader, listed->position);
+    record->pieces_start = listed->pieces_start;
+    record->pieces_end = listed->pieces_end;
+    record->has_stack = listed->has_stack;
+    /* The next of its list lies far on in the ring, where no CPU would look by itself. */
+    if (listed->link.next) {
+        const struct listed_record *next =
+            CONTAINER_OF(listed->link.next, struct listed_record, link);
+        ring_prefetch(reader, next->position, 5);
+        __builtin_prefetch(next->link.next);
+    }
     return &round->consumer->handlers[record->header->piece.kind];
 }
 
@@ -382,9 +394,6 @@ static void decode_shard(struct decoder *decoder, unsigned shard)
             read_listed(round, CONTAINER_OF(link, struct listed_record, link), &record);
         record.thread = decoder->number;
         move_to(round, &decoder->emitter, link->place);
-        if (link->next)
-            ring_prefetch(reader_of(round, link),
-                          CONTAINER_OF(link->next, struct listed_record, link)->position);
         handler->handle(handler->state, &record);
         run_merge_advance(&records);
     }
