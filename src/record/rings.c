@@ -2,8 +2,6 @@
 
 #include "base/clock.h"
 
-#define READ_AHEAD 2048U
-
 uint64_t ring_lane_size(uint64_t size, unsigned lane)
 {
     /* The second lane takes the samples that land in another program, and their stacks. */
@@ -59,14 +57,6 @@ void ring_report_gap(struct ring_reader *reader, const struct gap_record *gap)
                           count);
 }
 
-/* The ring was written on another CPU, so each line is asked for well before it is read. */
-static void read_ahead(const struct ring_reader *reader, uint64_t from, uint64_t to)
-{
-    for (uint64_t line = ALIGN_UP(MAX(from + READ_AHEAD, to), 64U); line < to + READ_AHEAD;
-         line += 64)
-        __builtin_prefetch(ring_piece_at(reader, line));
-}
-
 static uint64_t deliver(struct stream *stream, uint64_t until)
 {
     struct ring_reader *reader = CONTAINER_OF(stream, struct ring_reader, stream);
@@ -76,7 +66,6 @@ static uint64_t deliver(struct stream *stream, uint64_t until)
         unsigned kind = header->piece.kind;
         if (LIKELY(header != &reader->open_gap.header)) {
             ring_read_record(reader, reader->position, &reader->record);
-            read_ahead(reader, reader->position, reader->record.pieces_end);
             reader->position = reader->record.pieces_end;
             reader->records++;
         }

@@ -4,6 +4,8 @@
 #include "record/sources/common/kernel.h"
 #include "record/sources/common/spreading.h"
 
+#define RING_READ_AHEAD 2048U
+
 struct record_handler {
     kernel_handler *handle;
     void *state;
@@ -51,10 +53,10 @@ static inline const struct piece_header *ring_piece_at(const struct ring_reader 
     return (const void *)(reader->record.ring_data + (position & reader->record.ring_mask));
 }
 
-static inline void ring_prefetch(const struct ring_reader *reader, uint64_t position, size_t lines)
+static inline void ring_prefetch(const struct ring_reader *reader, uint64_t from, uint64_t to)
 {
-    for (size_t line = 0; line < lines; line++)
-        __builtin_prefetch(ring_piece_at(reader, position + line * 64));
+    for (uint64_t line = ALIGN_UP(from, 64U); line < to; line += 64)
+        __builtin_prefetch(ring_piece_at(reader, line));
 }
 
 /* The first position from this one on that holds a piece, or the head. */
@@ -70,7 +72,7 @@ static inline void ring_read_record(const struct ring_reader *reader, uint64_t p
                                     struct kernel_record *record)
 {
     const struct piece_header *piece = ring_piece_at(reader, position);
-    ring_prefetch(reader, position + 512, 3);
+    uint64_t start = position;
     record->header = (const void *)piece;
     record->pieces_start = position =
         ring_skip_unused(reader, position + ALIGN_UP(piece->size, 8U));
@@ -82,6 +84,8 @@ static inline void ring_read_record(const struct ring_reader *reader, uint64_t p
     }
     record->has_stack = has_stack;
     record->pieces_end = position;
+    /* The ring was written on another CPU, so each line is asked for well before it is read. */
+    ring_prefetch(reader, MAX(start + RING_READ_AHEAD, position), position + RING_READ_AHEAD);
 }
 
 /* A gap that no writer has closed yet comes after all that is in the ring. */

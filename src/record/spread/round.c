@@ -272,7 +272,8 @@ static const struct record_handler *read_listed(const struct round *round,
     if (listed->link.next) {
         const struct listed_record *next =
             CONTAINER_OF(listed->link.next, struct listed_record, link);
-        ring_prefetch(reader, next->position, 5);
+        ring_prefetch(reader, next->position & ~UINT64_C(63),
+                      MIN(next->pieces_end, next->position + 512));
         __builtin_prefetch(next->link.next);
     }
     return &round->consumer->handlers[record->header->piece.kind];
