@@ -18,6 +18,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=5, help="runs of each contender")
     causes = parser.add_argument_group("the causes suite")
     causes.add_argument("--case", action="append", metavar="GLOB", help="only these; may repeat")
+    causes.add_argument("--light", action="store_true", help="record with --light")
     kept = causes.add_mutually_exclusive_group()
     kept.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the traces and truths")
     kept.add_argument("--judge", type=Path, metavar="FOLDER", help="judge kept traces again")

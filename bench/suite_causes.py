@@ -36,7 +36,7 @@ def record_once(bench: Bench, case: Case, trace: Path) -> None:
             priority.enter_context(favoured())
         except Unavailable as cause:
             print(f"  {trace.stem:<22} needs an idle machine, since it {cause}")
-        with Stage(bench.folder, trace) as stage:
+        with Stage(bench.folder, trace, ["--light"] if bench.options.light else []) as stage:
             answers = case(stage)
     stage.check_stall()
     lossless(trace)
@@ -99,6 +99,7 @@ def measure(bench: Bench) -> None:
             bench.missed.append(f"the case {name} was not recorded: {cause}")
 
     total, right, wrong = verdicts.total(), verdicts["right"], verdicts["wrong"]
-    bench.judge("Right", f"{right} of {total}", "90%", total > 0 and right >= 0.9 * total)
+    share = 1 if options.light else 0.9
+    bench.judge("Right", f"{right} of {total}", f"{share:.0%}", 0 < share * total <= right)
     bench.show("Unsure", str(verdicts["unsure"]))
     bench.judge("Wrong", str(wrong), "none", wrong == 0)

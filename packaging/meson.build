@@ -1,3 +1,5 @@
+install_data('weft.service', install_dir: 'lib/systemd/system')
+
 # These are made from the output of `weft --help`, so the build must be able to run weft.
 if meson.is_cross_build()
   subdir_done()

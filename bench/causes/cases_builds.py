@@ -22,7 +22,7 @@ def build(stage: Stage, *variables: str) -> int:
     for number in range(12):
         write_source(stage, f"part{number}", 2)
     stage.trace.unlink(missing_ok=True)
-    run(WEFT, "record", "-o", stage.trace, "--", "make", "-j2", *variables,
+    run(WEFT, "record", "-o", stage.trace, *stage.options, "--", "make", "-j2", *variables,
         cwd=stage.folder)
     noted = stage.folder / "slow.pid"
     stage.stall_seconds = (stage.folder / "library.a").stat().st_mtime - noted.stat().st_mtime

@@ -67,13 +67,13 @@ def children(pid: int) -> list[int]:
 class Stage(ExitStack):
     """`shared` is a folder that outlasts the case, for what is slow to prepare."""
 
-    def __init__(self, shared: Path, trace: Path) -> None:
+    def __init__(self, shared: Path, trace: Path, options: list[str]) -> None:
         super().__init__()
         self.shared, self.trace = shared, trace
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir=shared)))
         self.folder.chmod(0o755)
         self.traced: list[int] = []
-        self.options: list[str] = []  # of weft record
+        self.options = options  # of weft record
         self.stall_seconds = 0.0
         self.timings: list[Timing] = []
         self.window = 0.0, 0.0

@@ -156,6 +156,22 @@ static void test_request(void *context, const struct replay_request *request)
     }
 }
 
+/* That all its requests were quick is no sign of a mistake in a trigger's name. */
+static void match_summary(void *context, const struct request_summary *summary)
+{
+    struct triggers *triggers = context;
+    char name[1024];
+    snprintf(name, sizeof name, "%.*s", (int)summary->kind.name.length, summary->kind.name.data);
+    for (size_t i = 0; i < triggers->list.count; i++) {
+        struct trigger *trigger = &triggers->list.items[i];
+        if (!trigger->has_matched &&
+            (!strcmp(trigger->pattern, request_type.name) ||
+             (trigger->may_name_request && fnmatch(trigger->pattern, name, 0) == 0)))
+            trigger->has_matched =
+                replay_require(&triggers->replay, ARRAY_PUSH(&trigger->types, &request_type));
+    }
+}
+
 struct error *triggers_init(struct triggers *triggers, const char *const *texts, size_t count)
 {
     if (count > TRIGGERS_MAX)
@@ -168,6 +184,8 @@ struct error *triggers_init(struct triggers *triggers, const char *const *texts,
         struct error *error = parse(triggers, trigger);
         if (error)
             return error_wrap(error, "--trigger");
+        if (trigger->may_name_request || !strcmp(trigger->pattern, request_type.name))
+            triggers->replay.hooks.request_summary = match_summary;
         if (trigger->may_name_request)
             triggers->replay.hooks.request = test_request;
         if (trigger->filter)

@@ -6,6 +6,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/units.h"
+#include "model/light.h"
 #include "record/launch.h"
 #include "record/sources/probes/explain.h"
 
@@ -36,6 +37,8 @@ enum {
     OPTION_TLS,
     OPTION_GOROUTINES,
     OPTION_USER,
+    OPTION_LIGHT,
+    OPTION_SLOW,
 };
 
 const struct cli_option recording_options[] = {
@@ -45,6 +48,9 @@ const struct cli_option recording_options[] = {
     {'a', "all", NULL, "every process but weft itself"},
     {'f', "follow-forks", NULL, "as in strace; children are always followed"},
     {'d', "duration", "TIME", "stop recording after this long, such as 10s"},
+    {OPTION_LIGHT, "light", NULL,
+     "cheap enough to leave on: no system calls, and quick\nrequests are only counted"},
+    {OPTION_SLOW, "slow", "TIME", "with --light, the shortest request to keep (default 20ms)"},
     {OPTION_ONLY, "only", "SOURCES",
      "record just these: syscalls, sched, samples, waits,\ncounters, app, requests; or none"},
     {OPTION_WITHOUT, "without", "SOURCES", "leave these out"},
@@ -114,6 +120,11 @@ static struct error *apply(struct settings *settings, int id, const char *argume
     case OPTION_TLS:
         settings->tls = true;
         return NULL;
+    case OPTION_LIGHT:
+        settings->light = true;
+        return NULL;
+    case OPTION_SLOW:
+        return parse_positive(parse_duration, argument, &settings->slow);
     case OPTION_TREE:
         settings->tree = true;
         return NULL;
@@ -204,8 +215,25 @@ static struct error *add_call_graphs(struct settings *settings)
                                                             : NULL;
 }
 
+/* A program's own events come at any rate, so a light recording has them only if it is asked. */
+static struct error *make_light(struct settings *settings)
+{
+    if (settings->syscalls.count || settings->data_bytes || settings->default_source)
+        return error_usage("--light records no system calls, so it goes without -s, --data and "
+                           "weft trace");
+    settings->default_interval = settings->default_interval ?: LIGHT_PERIOD_DEFAULT;
+    if (settings->only.count)
+        return NULL;
+    return append(&settings->without,
+                  settings->app.count || settings->block ? "syscalls" : "syscalls,app");
+}
+
 struct error *recording_finish_options(struct settings *settings, int argc, char **argv)
 {
+    if (settings->light)
+        TRY(make_light(settings));
+    else if (settings->slow)
+        return error_usage("--slow is for --light; any other recording keeps every request");
     if (settings->call_graphs)
         TRY(add_call_graphs(settings));
     if (optind < argc) {

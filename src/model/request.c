@@ -1,14 +1,14 @@
 #include "model/request.h"
 
-static const struct label protocol_labels[] = {
+const struct label request_protocol_labels[] = {
     {"tcp", PROTOCOL_TCP},           {"unix", PROTOCOL_UNIX},   {"tls", PROTOCOL_TLS},
     {"http", PROTOCOL_HTTP},         {"http2", PROTOCOL_HTTP2}, {"redis", PROTOCOL_REDIS},
     {"postgres", PROTOCOL_POSTGRES}, {"mysql", PROTOCOL_MYSQL},
 };
-static const struct label role_labels[] = {{"server", REQUEST_SERVED}, {"client", REQUEST_MADE}};
+const struct label request_role_labels[] = {{"server", REQUEST_SERVED}, {"client", REQUEST_MADE}};
 static const struct field request_fields[REQUEST_FIELD_COUNT] = {
-    {"protocol", KIND_ENUM, LABELS(protocol_labels)},
-    {"role", KIND_ENUM, LABELS(role_labels)},
+    {"protocol", KIND_ENUM, LABELS(request_protocol_labels)},
+    {"role", KIND_ENUM, LABELS(request_role_labels)},
     {"name", KIND_STRING},
     {"status", KIND_STRING},
     {"dur", KIND_UNSIGNED, DISPLAY_DURATION},

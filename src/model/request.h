@@ -45,6 +45,8 @@ enum request_field {
     REQUEST_FIELD_COUNT,
 };
 
+extern const struct label request_protocol_labels[PROTOCOL_MYSQL + 1], request_role_labels[2];
+
 extern const struct event_type request_type;
 
 /* The same fields, for one that had no whole reply when the recording or its connection ended. */

@@ -121,6 +121,10 @@ static struct error *create_map(struct shared_map *map, const char *name, uint32
 uint64_t kernel_ring_size(const struct session *session)
 {
     const struct settings *settings = session->settings;
+    /* Under the heaviest load, this holds some 40 ms of one CPU's requests. */
+    if (settings->light && !settings->buffer_size)
+        return MAX(MIN(4 * MEBIBYTE, 16 * MEBIBYTE / (unsigned)libbpf_num_possible_cpus()),
+                   MEBIBYTE / 2);
     bool is_slow = settings->probes.count && !settings->stacks.count && !settings->goroutines &&
                    !settings->bpf_objects.count;
     for (size_t i = 0; i < session->sources.count; i++) {

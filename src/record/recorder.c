@@ -30,6 +30,9 @@
 #define LIVE_FLUSH_PERIOD (30 * MILLISECOND)
 /* While a live recording has only the machine's counters to send. */
 #define QUIET_FLUSH_PERIOD (55 * MILLISECOND)
+/* Each chunk repeats its types and stacks, which at the usual pace would be most of a light trace.
+ */
+#define LIGHT_WRITE_PERIOD (15 * SECOND)
 #define SURVEY_PERIOD SECOND
 /* How long a command that was interrupted is still recorded, to see it shut down. */
 #define SHUTDOWN_GRACE SECOND
@@ -54,6 +57,7 @@ struct recorder {
     uint64_t pause;
     uint64_t flushed_at;
     uint64_t task_events_flushed;
+    uint64_t next_write;
     uint64_t next_skip_count;
     uint64_t next_survey;
     uint64_t command_end; /* when the command was seen to have ended, or 0 */
@@ -409,7 +413,11 @@ static void flush(struct recorder *recorder, uint64_t now)
         count_skipped_programs(session);
         recorder->next_skip_count = now + FLUSH_PERIOD;
     }
-    spread_flush(session);
+    if (now >= recorder->next_write) {
+        spread_flush(session);
+        if (session->settings->light && !recorder->options.is_live)
+            recorder->next_write = now + (recorder->next_write ? LIGHT_WRITE_PERIOD : SECOND);
+    }
     recorder->flushed_at = now;
     recorder->task_events_flushed = session->task_events;
     update_progress(recorder, now);

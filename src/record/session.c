@@ -95,6 +95,14 @@ uint64_t session_thread_events(const struct session *session)
     return session->task_events;
 }
 
+void *session_source_state(const struct session *session, const char *name)
+{
+    for (size_t i = 0; i < session->sources.count; i++)
+        if (strcmp(session->sources.items[i].class->name, name) == 0)
+            return session->sources.items[i].state;
+    return NULL;
+}
+
 bool session_has_stacks(const struct session *session)
 {
     return session->stack_requests.count || session_has_source(session, "samples") ||

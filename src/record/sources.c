@@ -7,7 +7,7 @@
 // clang-format off
 #define SOURCES(X) \
     X(process) X(mappings) X(syscalls) X(sched) X(samples) X(waits) X(counters) X(app) \
-    X(requests) X(tracepoints) X(probes)
+    X(requests) X(light) X(tracepoints) X(probes)
 // clang-format on
 
 #define DECLARE(name) extern const struct source_class name##_source;

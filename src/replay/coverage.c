@@ -1,5 +1,7 @@
 #include "replay/coverage.h"
 
+#include "model/light.h"
+
 static const char *fact(const struct input_summary *summary, const char *key, const char *otherwise)
 {
     return attribute_find(summary->attributes, summary->attribute_count, key) ?: otherwise;
@@ -12,7 +14,8 @@ struct coverage coverage_of(const struct input_summary *summary)
     /* Weft's own recordings leave out its threads, even those of the whole system. */
     bool is_whole = !coverage.sources && !summary->host_count &&
                     strcmp(fact(summary, "scope", "system"), "system") == 0;
-    if (coverage_may_have(&coverage, "sched") && !is_filtered)
+    coverage.slow = strtoull(fact(summary, ATTRIBUTE_SLOW, "0"), NULL, 10);
+    if (coverage_may_have(&coverage, "sched") && !is_filtered && !coverage.slow)
         coverage.switches = is_whole ? SWITCHES_OF_ALL : SWITCHES_OF_TARGET;
     coverage.is_whole_system =
         coverage.switches == SWITCHES_OF_ALL || strcmp(fact(summary, "target", ""), "-a") == 0;

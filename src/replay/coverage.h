@@ -14,6 +14,7 @@ enum switch_coverage {
 struct coverage {
     const char *sources; /* as Weft lists them; NULL in another tool's trace */
     enum switch_coverage switches;
+    uint64_t slow; /* 0 unless it is light: then quicker requests that went well are only counted */
     bool is_whole_system;
     bool has_all_calls;
     bool is_rootless; /* so calls were seen by a tracer, while their thread was stopped */

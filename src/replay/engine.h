@@ -20,6 +20,12 @@ static inline int64_t step_number(const struct replay_step *step, int field, int
     return value ? value->i : otherwise;
 }
 
+static inline uint64_t step_number_up_to(const struct replay_step *step, int field, uint64_t most)
+{
+    uint64_t number = (uint64_t)step_number(step, field, 0);
+    return MIN(number, most);
+}
+
 static inline uint32_t step_stack(const struct replay *replay, const struct replay_step *step)
 {
     return replay->stacks && step->event->stack
@@ -103,6 +109,16 @@ void open_call_abandon(struct replay *replay, struct replay_thread *thread, enum
 step_handler spans_begin, spans_end, spans_add_request;
 void spans_abandon(struct replay *replay);
 void open_spans_deinit(struct replay *replay);
+
+struct nameless_name {
+    char text[32];
+};
+
+/* What the first three fields of any event of requests say. Its name may point into the room. */
+struct replay_request request_kind_of(const struct replay_step *step, struct nameless_name *room);
+
+/* light.c */
+step_handler light_take_summary, light_take_detail, light_take_counted_request, light_take_stint;
 
 /* selection.c */
 void selection_study(struct replay *replay, struct replay_type *type);

@@ -15,6 +15,7 @@ struct replay_type {
     struct replay *replay;
     void (*handle)(struct replay *replay, struct replay_step *step);
     bool is_filtered_plainly;
+    bool follows_actor;
 
     bool keeps_arguments; /* of an entry; the consumer may set it, for replay_matches */
     const struct event_type *type;
@@ -197,6 +198,45 @@ struct replay_request {
     bool has_name, has_queued, has_failed;
     const struct descriptor *connection; /* never NULL */
     bool is_chosen;
+};
+
+/* Requests that a light recording has only counted. All were answered, and none failed. */
+struct request_summary {
+    /* What they have in common. They ended between its `start` and `end`, and `queued` is a sum. */
+    struct replay_request kind;
+    uint64_t total, shortest, longest;
+    const struct value *buckets; /* for summary_bucket */
+    size_t bucket_count;
+};
+
+/* So many took that long, or under 1/16 less. */
+struct summary_bucket {
+    uint64_t up_to, count;
+};
+
+static inline struct summary_bucket summary_bucket(const struct request_summary *summary, size_t i)
+{
+    const struct value *bucket = &summary->buckets[i];
+    if (!value_exists(bucket) || !value_exists(&bucket->items[0]) ||
+        !value_exists(&bucket->items[1]))
+        return (struct summary_bucket){0};
+    return (struct summary_bucket){bucket->items[0].u, bucket->items[1].u};
+}
+
+/* In a light recording: a thread ran from `start`, blocked at `left`, and ran again at `end`. */
+struct replay_stint {
+    const struct event *event; /* with the thread, and the CPU that it got */
+    uint64_t start, left, woken, end;
+    uint64_t preempted; /* in short pieces, before `left` */
+    int32_t sleep;
+    enum wake_cause waking;
+    struct task waker;  /* a tid of 0 if there was none */
+    struct task holder; /* that had the CPU for `held` of the time after `woken` */
+    uint64_t held;
+    struct value call; /* the name of the one that it blocked in, or empty */
+    struct futex_wait futex;
+    uint64_t deadline; /* of a poll: 0 if it is not known, TIME_NEVER for never */
+    bool is_open, has_timed_out, is_signalled, is_for_io;
 };
 
 /* A long time off the CPU, with the stack in which it was spent. */

@@ -6,6 +6,7 @@
 #include "input/native/native.h"
 #include "model/fields.h"
 #include "model/goroutines.h"
+#include "model/light.h"
 #include "model/own_types.h"
 #include "model/request.h"
 
@@ -119,6 +120,26 @@ static bool recognise_request(struct event_meaning *meaning, const struct event_
     return meaning->role != ROLE_OTHER;
 }
 
+static bool has_histogram(const struct event_type *type)
+{
+    const struct field *bucket = type->fields[SUMMARY_HISTOGRAM].members;
+    return bucket->kind == KIND_STRUCT && bucket->count == 2 &&
+           bucket->members[0].kind == KIND_UNSIGNED && bucket->members[1].kind == KIND_UNSIGNED;
+}
+
+static bool recognise_light(struct event_meaning *meaning, const struct event_type *type)
+{
+    if (is_like(type, &request_summary_type) && has_histogram(type))
+        meaning->role = ROLE_REQUEST_SUMMARY;
+    else if (is_like(type, &detail_type))
+        meaning->role = ROLE_DETAIL;
+    else if (is_like(type, &counted_request_type))
+        meaning->role = ROLE_COUNTED_REQUEST;
+    else if (is_like(type, &stint_type))
+        meaning->role = ROLE_STINT;
+    return meaning->role != ROLE_OTHER;
+}
+
 static bool recognise_goroutine(struct event_meaning *meaning, const struct event_type *type)
 {
     if (is_like(type, &goroutine_wait_type))
@@ -177,7 +198,7 @@ struct event_meaning meaning_of(const struct event_type *type)
     if (meaning.role == ROLE_OTHER && !recognise_call(&meaning, type) &&
         !recognise_span(&meaning, type) && !recognise_counter(&meaning, type) &&
         !recognise_application(&meaning, type) && !recognise_request(&meaning, type) &&
-        !recognise_goroutine(&meaning, type))
+        !recognise_goroutine(&meaning, type) && !recognise_light(&meaning, type))
         recognise_own(&meaning, type);
     meaning.name_hash = XXH3_64bits(meaning.name.data, meaning.name.length);
     return meaning;

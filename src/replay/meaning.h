@@ -12,6 +12,7 @@ enum event_role {
     ROLE_SPAN_BEGIN,
     ROLE_SPAN_END,
     ROLE_REQUEST,
+    ROLE_REQUEST_SUMMARY,
     ROLE_COUNTER,
     ROLE_SAMPLE,
     ROLE_WAIT,
@@ -20,6 +21,10 @@ enum event_role {
     ROLE_GOROUTINE_WAIT, /* which is no wait of the thread's */
     ROLE_GOROUTINE_SWITCH,
     ROLE_GOROUTINE_WAKEUP,
+    /* The detail of a light recording. It is written late, when its thread may be gone. */
+    ROLE_DETAIL,
+    ROLE_COUNTED_REQUEST,
+    ROLE_STINT,
     ROLE_LOSS,
     ROLE_CALL_ENTRY,
     ROLE_CALL_EXIT,
@@ -84,6 +89,11 @@ static inline bool role_is_call(enum event_role role)
 static inline bool role_is_of_application(enum event_role role)
 {
     return role >= ROLE_APPLICATION && role <= ROLE_FLOW;
+}
+
+static inline bool role_is_of_detail(enum event_role role)
+{
+    return role >= ROLE_DETAIL && role <= ROLE_STINT;
 }
 
 static inline bool role_is_of_scheduler(enum event_role role)

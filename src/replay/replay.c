@@ -146,6 +146,10 @@ static void choose_handler(const struct replay *replay, struct replay_type *type
         [ROLE_SPAN_BEGIN] = {spans_begin},
         [ROLE_SPAN_END] = {spans_end},
         [ROLE_REQUEST] = {spans_add_request},
+        [ROLE_REQUEST_SUMMARY] = {light_take_summary},
+        [ROLE_DETAIL] = {light_take_detail},
+        [ROLE_COUNTED_REQUEST] = {light_take_counted_request},
+        [ROLE_STINT] = {light_take_stint},
         [ROLE_COUNTER] = {add_reading, 0, true},
         [ROLE_SAMPLE] = {add_sample, 0, true},
         [ROLE_WAIT] = {add_wait, 0, true},
@@ -165,6 +169,7 @@ static void choose_handler(const struct replay *replay, struct replay_type *type
     };
     const __typeof__(*roles) *role = &roles[type->meaning.role];
     type->handle = (replay->needs & role->needs) == role->needs ? role->handle : NULL;
+    type->follows_actor = replay->needs & REPLAY_THREADS && !role_is_of_detail(type->meaning.role);
     type->is_filtered_plainly = replay->filter && !(type->handle && role->chooses);
 }
 
@@ -179,7 +184,7 @@ static struct error *add_event(void *context, const struct event *event)
     replay->now = MAX(replay->now, event->ts);
     struct replay_step *step = &replay->step;
     *step = (struct replay_step){event, type, .is_chosen = true};
-    if (replay->needs & REPLAY_THREADS && event->task)
+    if (type->follows_actor && event->task)
         step->thread = threads_actor(replay, event);
     if (UNLIKELY(type->is_filtered_plainly))
         step->is_chosen = filter_matches(replay->filter, event);
@@ -226,6 +231,8 @@ static bool is_needed(const struct replay *replay, enum event_role role)
            (role == ROLE_SPAN_END && hooks->span) ||
            (role == ROLE_THROTTLED && hooks->throttling) ||
            (role == ROLE_REQUEST && hooks->request) || (role == ROLE_SAMPLE && hooks->sample) ||
+           (role == ROLE_REQUEST_SUMMARY && hooks->request_summary) ||
+           (role_is_of_detail(role) && (hooks->detail || hooks->counted_request || hooks->stint)) ||
            (role == ROLE_WAIT && hooks->wait) || (role == ROLE_COUNTER && hooks->reading);
 }
 
@@ -252,7 +259,7 @@ void replay_start(struct replay *replay, const struct input_summary *summary)
     if (hooks->call || hooks->call_begin || replay->needs & (REPLAY_FILES | REPLAY_STATES))
         replay->needs |= REPLAY_CALLS;
     if (hooks->thread_begin || hooks->thread_end || hooks->process_end || hooks->wait ||
-        hooks->request || hooks->throttling || replay->needs)
+        hooks->request || hooks->request_summary || hooks->throttling || replay->needs)
         replay->needs |= REPLAY_THREADS;
     replay->summary = summary;
     if (summary) {

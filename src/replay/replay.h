@@ -54,6 +54,15 @@ struct replay_hooks {
     void (*span_begin)(void *context, const struct replay_step *begin, struct memo *memo);
     void (*span)(void *context, const struct replay_span *span);
     void (*request)(void *context, const struct replay_request *request);
+    /* Whoever counts requests needs this one too. */
+    void (*request_summary)(void *context, const struct request_summary *summary);
+    /*
+     * The detail that a light recording keeps around a slow request. It comes late, in any order
+     * and without a replay_thread. A counted request is in a summary too.
+     */
+    void (*detail)(void *context, const struct task *task, uint64_t start, uint64_t end);
+    void (*counted_request)(void *context, const struct replay_request *request);
+    void (*stint)(void *context, const struct replay_stint *stint);
     void (*sample)(void *context, const struct replay_step *sample);
     void (*wait)(void *context, const struct long_wait *wait);
     void (*throttling)(void *context, const struct throttling *throttling);

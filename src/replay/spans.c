@@ -122,41 +122,40 @@ void spans_end(struct replay *replay, struct replay_step *step)
     tell(replay, &span);
 }
 
-static uint64_t number_of(const struct replay_step *step, enum request_field field, uint64_t most)
-{
-    uint64_t number = (uint64_t)step_number(step, field, 0);
-    return MIN(number, most);
-}
-
-void spans_add_request(struct replay *replay, struct replay_step *step)
+struct replay_request request_kind_of(const struct replay_step *step, struct nameless_name *room)
 {
     static const struct descriptor unknown;
     const struct event *event = step->event;
     const struct value *name = value_at(event, REQUEST_NAME);
-    uint64_t end = event->ts - number_of(step, REQUEST_LATE, event->ts);
-    uint64_t duration = number_of(step, REQUEST_DURATION, end);
     struct replay_request request = {
         .thread = step->thread,
-        .first_tid = step_thread_id(step, number_of(step, REQUEST_FIRST_TID, INT32_MAX)),
         .event = event,
-        .extent = step->type->meaning.is_unanswered ? EXTENT_UNFINISHED : EXTENT_WHOLE,
-        .start = end - duration,
-        .end = end,
-        .queued = number_of(step, REQUEST_QUEUED, duration),
-        .protocol = (enum request_protocol)number_of(step, REQUEST_PROTOCOL, UINT8_MAX),
-        .role = (enum request_role)number_of(step, REQUEST_ROLE, REQUEST_MADE),
+        .protocol = (enum request_protocol)step_number_up_to(step, REQUEST_PROTOCOL, UINT8_MAX),
+        .role = (enum request_role)step_number_up_to(step, REQUEST_ROLE, REQUEST_MADE),
         .has_name = name && name->length,
-        .has_queued = value_at(event, REQUEST_QUEUED),
-        .has_failed = number_of(step, REQUEST_FAILED, 1),
         .connection = event->file_count ? event->files->descriptor : &unknown,
         .is_chosen = step->is_chosen,
     };
-    char nameless[32];
     if (!request.has_name)
-        snprintf(nameless, sizeof nameless, "%s exchange",
+        snprintf(room->text, sizeof room->text, "%s exchange",
                  field_label(&request_type.fields[REQUEST_PROTOCOL], request.protocol)
                      ?: "unknown");
-    request.name = request.has_name ? *name : value_text(nameless);
+    request.name = request.has_name ? *name : value_text(room->text);
+    return request;
+}
+
+void spans_add_request(struct replay *replay, struct replay_step *step)
+{
+    const struct event *event = step->event;
+    struct nameless_name room;
+    struct replay_request request = request_kind_of(step, &room);
+    request.first_tid = step_thread_id(step, step_number_up_to(step, REQUEST_FIRST_TID, INT32_MAX));
+    request.extent = step->type->meaning.is_unanswered ? EXTENT_UNFINISHED : EXTENT_WHOLE;
+    request.end = event->ts - step_number_up_to(step, REQUEST_LATE, event->ts);
+    request.start = request.end - step_number_up_to(step, REQUEST_DURATION, request.end);
+    request.queued = step_number_up_to(step, REQUEST_QUEUED, request.end - request.start);
+    request.has_queued = value_at(event, REQUEST_QUEUED);
+    request.has_failed = step_number_up_to(step, REQUEST_FAILED, 1);
     if (value_at(event, REQUEST_DURATION) && (request.is_chosen || replay->tells_of_unchosen))
         TELL(replay, request, &request);
 }

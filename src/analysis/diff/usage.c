@@ -277,19 +277,20 @@ static void add_span(void *context, const struct replay_span *span)
 }
 
 /* The server's port. Where there is none, all the servers of a protocol count as one. */
-static uint64_t endpoint_of(const struct replay_request *request)
+static uint64_t endpoint_of(const struct run_usage *usage, const struct replay_request *request)
 {
     const struct descriptor *connection = request->connection;
     uint16_t port =
         request->role == REQUEST_SERVED ? connection->local.port : connection->remote.port;
-    return port ?: ((uint64_t)request->protocol + 1) << 16;
+    /* The summaries of a light recording have no ports. */
+    return port && !usage->replay.coverage.slow ? port : ((uint64_t)request->protocol + 1) << 16;
 }
 
 static void add_request(void *context, const struct replay_request *request)
 {
     struct run_usage *usage = context;
     struct endpoint *endpoint =
-        map_get_or_allocate(&usage->endpoints, endpoint_of(request), sizeof *endpoint);
+        map_get_or_allocate(&usage->endpoints, endpoint_of(usage, request), sizeof *endpoint);
     if (!replay_require(&usage->replay,
                         endpoint && request_totals_add(&usage->request_totals, request)) ||
         request->extent != EXTENT_WHOLE)
@@ -301,13 +302,28 @@ static void add_request(void *context, const struct replay_request *request)
     }
     endpoint->made++;
     const struct value *peer = &request->event->values[REQUEST_PEER];
-    struct usage_row *row = value_exists(peer) ? find_row(usage, USAGE_PEER, *peer, "") : NULL;
+    struct usage_row *row = value_exists(peer) && !usage->replay.coverage.slow
+                                ? find_row(usage, USAGE_PEER, *peer, "")
+                                : NULL;
     if (!row)
         return;
     add_to_row(row, request->end - request->start, request->has_failed);
     replay_require(&usage->replay,
                    distribution_add(&row->durations, request->end - request->start));
-    row->endpoint = endpoint_of(request);
+    row->endpoint = endpoint_of(usage, request);
+}
+
+static void add_request_summary(void *context, const struct request_summary *summary)
+{
+    struct run_usage *usage = context;
+    struct endpoint *endpoint = map_get_or_allocate(
+        &usage->endpoints, endpoint_of(usage, &summary->kind), sizeof *endpoint);
+    if (!replay_require(&usage->replay,
+                        endpoint && request_totals_add_summary(&usage->request_totals, summary)))
+        return;
+    uint64_t *count = summary->kind.role == REQUEST_SERVED ? &endpoint->served : &endpoint->made;
+    for (size_t i = 0; i < summary->bucket_count; i++)
+        *count += summary_bucket(summary, i).count;
 }
 
 /* Those of one name on several hosts or protocols become one row. */
@@ -463,6 +479,7 @@ struct error *usage_attach(struct run_usage *usage, struct input *input, struct 
                                      .call = add_call,
                                      .span = add_span,
                                      .request = add_request,
+                                     .request_summary = add_request_summary,
                                      .sample = add_sample,
                                      .wait = add_wait,
                                      .gap = add_gap,

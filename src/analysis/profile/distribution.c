@@ -1,5 +1,7 @@
 #include "analysis/profile/distribution.h"
 
+#include "replay/facts.h"
+
 enum {
     LEADING_BITS = 7,
 };
@@ -56,6 +58,35 @@ bool distribution_merge(struct distribution *distribution, const struct distribu
     distribution->longest = MAX(distribution->longest, other->longest);
     distribution->total = add_saturating(distribution->total, other->total);
     distribution->count += other->count;
+    return true;
+}
+
+bool distribution_add_many(struct distribution *distribution, uint64_t duration, uint64_t count)
+{
+    if (!count || !distribution_add(distribution, duration))
+        return !count;
+    uint64_t more;
+    find_bucket(distribution, duration)->count += count - 1;
+    distribution->count += count - 1;
+    distribution->total = __builtin_mul_overflow(duration, count - 1, &more)
+                              ? UINT64_MAX
+                              : add_saturating(distribution->total, more);
+    return true;
+}
+
+bool distribution_add_summary(struct distribution *distribution,
+                              const struct request_summary *summary)
+{
+    uint64_t total = distribution->total, count = distribution->count;
+    for (size_t i = 0; i < summary->bucket_count; i++) {
+        struct summary_bucket bucket = summary_bucket(summary, i);
+        if (!distribution_add_many(distribution, bucket.up_to, bucket.count))
+            return false;
+    }
+    if (distribution->count != count) {
+        distribution->total = add_saturating(total, summary->total);
+        distribution->shortest = MIN(distribution->shortest, summary->shortest);
+    }
     return true;
 }
 

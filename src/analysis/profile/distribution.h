@@ -25,6 +25,12 @@ bool distribution_add(struct distribution *distribution, uint64_t duration);
 
 /* Adds all of the other's. False without memory. */
 bool distribution_merge(struct distribution *distribution, const struct distribution *other);
+bool distribution_add_many(struct distribution *distribution, uint64_t duration, uint64_t count);
+
+/* The percentiles among these may be up to 1/16 too high. All else stays exact. */
+struct request_summary;
+bool distribution_add_summary(struct distribution *distribution,
+                              const struct request_summary *summary);
 
 /* A duration that occurred: the true percentile by nearest rank, or under 1/64 above it. */
 uint64_t distribution_percentile(const struct distribution *distribution, unsigned percent);

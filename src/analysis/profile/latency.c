@@ -95,12 +95,23 @@ static void add_span(void *context, const struct replay_span *span)
 }
 
 /* One that got no answer has no length, and so counts as untimed. */
+static const struct latency_activity *request_activity(struct latency_table *table,
+                                                       const struct replay_request *request)
+{
+    enum latency_kind kind = request->role == REQUEST_SERVED ? LATENCY_SERVED : LATENCY_MADE;
+    return latency_table_activity(table, kind, request->name.data, request->name.length);
+}
+
+static void add_request_summary(void *context, const struct request_summary *summary)
+{
+    struct latency_table *table = &((struct latency_profile *)context)->table;
+    latency_table_add_summary(table, request_activity(table, &summary->kind), summary);
+}
+
 static void add_request(void *context, const struct replay_request *request)
 {
     struct latency_table *table = &((struct latency_profile *)context)->table;
-    enum latency_kind kind = request->role == REQUEST_SERVED ? LATENCY_SERVED : LATENCY_MADE;
-    latency_table_add(table, request->event->task,
-                      latency_table_activity(table, kind, request->name.data, request->name.length),
+    latency_table_add(table, request->event->task, request_activity(table, request),
                       request->extent == EXTENT_WHOLE ? request->start : TIME_NEVER, request->end,
                       stack_table_add(&table->stacks, request->event->stack));
 }
@@ -195,6 +206,7 @@ struct error *latency_attach(struct latency_profile *latency, struct input *inpu
                          .call = add_call,
                          .span = add_span,
                          .request = add_request,
+                         .request_summary = add_request_summary,
                          .wait = add_wait,
                          .gap = add_gap,
                          .event = add_event,

@@ -180,6 +180,21 @@ struct latency_row *latency_table_add(struct latency_table *table, const struct 
     return row;
 }
 
+void latency_table_add_summary(struct latency_table *table, const struct latency_activity *activity,
+                               const struct request_summary *summary)
+{
+    const struct replay_request *kind = &summary->kind;
+    struct latency_row *row = is_in_range(table, kind->end, kind->end)
+                                  ? find_row(table, kind->event->task, activity)
+                                  : NULL;
+    if (!row)
+        return;
+    size_t capacity = row->durations.buckets.capacity;
+    table->failed |= !distribution_add_summary(&row->durations, summary);
+    table->bucket_memory +=
+        (row->durations.buckets.capacity - capacity) * sizeof(struct duration_bucket);
+}
+
 void latency_table_retire(struct latency_table *table, int32_t tid)
 {
     if (!table->by_comm)

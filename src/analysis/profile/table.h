@@ -78,6 +78,9 @@ struct latency_row *latency_table_add(struct latency_table *table, const struct 
                                       const struct latency_activity *activity, uint64_t start,
                                       uint64_t end, uint32_t stack);
 
+void latency_table_add_summary(struct latency_table *table, const struct latency_activity *activity,
+                               const struct request_summary *summary);
+
 /* Gives a stack to a duration that was added without one. */
 void latency_table_add_stack(struct latency_table *table, struct latency_row *row,
                              uint64_t duration, uint32_t number);

@@ -107,6 +107,15 @@ static void add_request(void *context, const struct replay_request *request)
                                       request->role == REQUEST_SERVED));
 }
 
+static void add_request_summary(void *context, const struct request_summary *summary)
+{
+    struct report *report = context;
+    const struct replay_request *kind = &summary->kind;
+    replay_require(&report->replay, request_totals_add_summary(&report->requests, summary) &&
+                                        waits_add_work(&report->waits, kind->thread, kind->end,
+                                                       kind->end, kind->role == REQUEST_SERVED));
+}
+
 static void add_sample(void *context, const struct replay_step *sample)
 {
     struct report *report = context;
@@ -244,6 +253,7 @@ struct error *report_attach(struct report *report, struct input *input, struct f
                                       .call = add_call,
                                       .span = add_span,
                                       .request = add_request,
+                                      .request_summary = add_request_summary,
                                       .sample = add_sample,
                                       .wait = add_wait,
                                       .reading = add_reading,

@@ -77,6 +77,16 @@ bool request_totals_add(struct request_totals *table, const struct replay_reques
     return distribution_add(&row->durations, request->end - request->start);
 }
 
+bool request_totals_add_summary(struct request_totals *table, const struct request_summary *summary)
+{
+    struct request_row *row = find_row(table, &summary->kind);
+    if (!row)
+        return false;
+    row->has_queued |= summary->kind.has_queued;
+    row->queued = add_saturating(row->queued, summary->kind.queued);
+    return distribution_add_summary(&row->durations, summary);
+}
+
 static int compare_rows(const void *left_pointer, const void *right_pointer)
 {
     const struct request_row *left = *(struct request_row *const *)left_pointer;

@@ -43,6 +43,8 @@ struct request_totals {
 
 /* False without memory. */
 bool request_totals_add(struct request_totals *table, const struct replay_request *request);
+bool request_totals_add_summary(struct request_totals *table,
+                                const struct request_summary *summary);
 
 /* The served ones first, and within a role those that took the most time in all. */
 void request_totals_sort(struct request_totals *table);

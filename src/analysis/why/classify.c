@@ -55,7 +55,7 @@ static bool is_disk(const struct path_step *step)
                        WORDS("io_schedule", "jbd2_log_wait", "submit_bio_wait", "fsync",
                              "balance_dirty_pages", "wait_on_buffer")))
         return true;
-    return step->call && step->call->kind == CALL_SYNC;
+    return step->slice->is_for_io || (step->call && step->call->kind == CALL_SYNC);
 }
 
 static bool is_network(const struct path_step *step)

@@ -1,6 +1,7 @@
 /* What spans.c gathers, for ranking.c and tail.c to choose from. */
 #pragma once
 
+#include "analysis/profile/distribution.h"
 #include "analysis/why/spans.h"
 #include "replay/replay.h"
 
@@ -28,7 +29,8 @@ struct span_series {
     bool is_wanted, is_nameless, is_idle;
     uint64_t seen;
     struct duration_sample durations;
-    struct span_series *whole; /* all the requests in that role and program, or NULL */
+    struct distribution counted; /* the requests that a light recording has only summaries of */
+    struct span_series *whole;   /* all the requests in that role and program, or NULL */
     struct span_instance slowest[SLOWEST_KEPT]; /* the longest first */
     size_t slowest_count;
     uint64_t median;
@@ -59,7 +61,7 @@ struct span_finder {
     struct map series, wholes, stuck, efforts;
     struct stack_table names;
     size_t tail_size; /* of all the series' `all` */
-    bool has_losses;
+    bool has_losses, has_summaries;
     struct span_instance first_process, longest_stall;
     bool is_command, has_run_to_end; /* the first process */
     ARRAY(struct ranked_instance) ranked;
@@ -70,6 +72,9 @@ struct span_finder {
 /* The item that would be at that place if they were sorted, or 0 if there are none. It reorders
  * them. */
 uint64_t select_rank(uint64_t *items, size_t count, size_t rank);
+
+/* Of the sample and the counted ones together. False without memory. */
+bool series_add_to(struct distribution *all, const struct span_series *series);
 
 /* The hook for the end of the trace. */
 struct error *span_finder_rank(void *context);

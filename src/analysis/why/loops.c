@@ -193,6 +193,30 @@ static bool is_by_socket(const struct path_step *step)
            (step->call->kind == CALL_POLL && !step_descriptor(step)->kind);
 }
 
+/*
+ * A timer is hidden behind any that is due sooner, so it may have been set only when it first
+ * showed, after a wait for something else. Not so if nothing but timers and new requests woke the
+ * loop.
+ */
+static bool has_only_timers_and_clients(const struct timeline_thread *thread, uint64_t from,
+                                        uint64_t to)
+{
+    for (uint64_t woken_before = to; from < to;) {
+        const struct timeline_slice *idle = last_idle(thread, from, to);
+        if (!idle)
+            return to < woken_before;
+        const struct timeline_call *call = call_during(thread, idle);
+        size_t next = FIRST_AFTER(thread->dealings, idle->time.end - 1);
+        bool is_for_client = next < thread->dealings.count &&
+                             thread->dealings.items[next].kind == DEALING_READS &&
+                             thread->dealings.items[next].request->time.start <= call->time.end;
+        if (!call->deadline || (call->ending != ENDED_BY_TIMEOUT && !is_for_client))
+            return false;
+        to = idle->time.start;
+    }
+    return true;
+}
+
 static void add_timer(struct path_walk *walk, struct loop_walk *loop, uint64_t set_after,
                       uint64_t known_from)
 {
@@ -201,7 +225,9 @@ static void add_timer(struct path_walk *walk, struct loop_walk *loop, uint64_t s
     uint64_t to = loop->to;
     loop->to = last_long_work(loop->thread, set_after, MAX(set_after, known_from),
                               (to - loop->from) / LONG_IS_ONE_IN);
-    WITH_DOUBT (walk, DOUBT_LOOP, known_from > loop->to + (to - loop->to) / 2)
+    WITH_DOUBT (walk, DOUBT_LOOP,
+                known_from > loop->to + (to - loop->to) / 2 &&
+                    !has_only_timers_and_clients(loop->thread, loop->to, known_from))
         shares_add(walk, &step, loop->to, to);
 }
 

@@ -34,6 +34,31 @@ static void add_doubts(struct path_walk *walk, const struct path_share *cause)
             add_note(walk, reasons[i], walk->doubtful[i]);
 }
 
+/* Returns whether the lack of detail leaves the cause in doubt. */
+static bool add_light_notes(struct path_walk *walk, uint64_t unknown)
+{
+    const struct timeline *timeline = walk->timeline;
+    const struct span_instance *span = &walk->path->span;
+    bool lacks_detail =
+        !walk->path->tail && span_is_request(span) &&
+        !timeline_has_detail(timeline, span->task.pid, span->ts, span->ts + span->dur);
+    add_note(walk,
+             "This is a light recording. It has no system calls or their files, no stacks of short "
+             "waits, few samples, and only counts of requests under %s.",
+             timeline->replay.coverage.slow);
+    if (walk->path->tail && !walk->path->tail->typical)
+        add_note(walk,
+                 "So the tail has only requests of %s or more, and what typical ones spend is not "
+                 "taken away.",
+                 timeline->replay.coverage.slow);
+    if (lacks_detail)
+        add_note(walk, "It kept no detail of these %s, such as whether the thread served others.",
+                 span->dur);
+    if (unknown > span->dur / 100)
+        add_note(walk, "It does not show what happened in %s.", unknown);
+    return lacks_detail;
+}
+
 void notes_add(struct path_walk *walk, uint64_t unread)
 {
     const struct timeline *timeline = walk->timeline;
@@ -54,7 +79,9 @@ void notes_add(struct path_walk *walk, uint64_t unread)
                  "The last %s has too many events to follow. Ask about a part of it, with "
                  "--tid, --from and --to.",
                  unread);
-    if (!timeline->replay.has_switches && totals[PATH_UNKNOWN])
+    bool is_light = timeline->replay.coverage.slow;
+    bool lacks_detail = is_light && add_light_notes(walk, totals[PATH_UNKNOWN]);
+    if (!timeline->replay.has_switches && !is_light && totals[PATH_UNKNOWN])
         add_note(walk, "The trace has no scheduler events, so %s is unexplained.",
                  totals[PATH_UNKNOWN]);
     if (timeline->has_resumptions && !timeline->replay.has_wakings && totals[PATH_BLOCKED])
@@ -76,7 +103,7 @@ void notes_add(struct path_walk *walk, uint64_t unread)
                  "Nothing in the trace stands out as slow, so this is all of one thread's %s.",
                  walk->path->span.dur);
     walk->path->is_unsure =
-        cause->is_unsure || (cause->state == PATH_BLOCKED && cause->reclaim <= 0) ||
+        lacks_detail || cause->is_unsure || (cause->state == PATH_BLOCKED && cause->reclaim <= 0) ||
         totals[PATH_LOST] + totals[PATH_UNKNOWN] >= cause->dur || walk->path->span.is_last_resort;
     if (walk->path->is_unsure)
         add_note(walk, "Weft is unsure whether the largest share, %s, is the cause.", cause->dur);

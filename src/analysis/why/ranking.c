@@ -116,7 +116,7 @@ static bool add_results(struct span_finder *finder, struct span_series *series)
     for (size_t i = 0; i < series->slowest_count; i++) {
         struct ranked_instance ranked = {series->slowest[i], series};
         struct span_instance *span = &ranked.span;
-        span->count = series->durations.count;
+        span->count = series->durations.count + series->counted.count;
         span->median = series->median;
         span->may_be_outdone = finder->has_losses;
         ranked.score = !is_named                    ? score_of(series, span)
@@ -129,13 +129,30 @@ static bool add_results(struct span_finder *finder, struct span_series *series)
     return true;
 }
 
-static void find_medians(const struct map *all)
+bool series_add_to(struct distribution *all, const struct span_series *series)
 {
+    const struct duration_sample *sample = &series->durations;
+    bool has_memory = true;
+    for (size_t i = 0; i < sample->kept.count; i++)
+        has_memory &= distribution_add_many(all, sample->kept.items[i], 1ULL << sample->halvings);
+    return has_memory && distribution_merge(all, &series->counted);
+}
+
+static bool find_medians(const struct map *all)
+{
+    bool has_memory = true;
     MAP_FOR_EACH (entry, all) {
         struct span_series *series = entry->value;
         size_t count = series->durations.kept.count;
         series->median = select_rank(series->durations.kept.items, count, (count - 1) / 2);
+        if (!series->counted.count)
+            continue;
+        struct distribution both = {0};
+        has_memory &= series_add_to(&both, series);
+        series->median = distribution_percentile(&both, 50);
+        free(both.buckets.items);
     }
+    return has_memory;
 }
 
 struct error *span_finder_rank(void *context)
@@ -143,8 +160,7 @@ struct error *span_finder_rank(void *context)
     struct span_finder *finder = context;
     bool has_memory = keep_host(finder, &finder->first_process.task) &&
                       keep_host(finder, &finder->longest_stall.task);
-    find_medians(&finder->wholes);
-    find_medians(&finder->series);
+    has_memory &= find_medians(&finder->wholes) && find_medians(&finder->series);
     MAP_FOR_EACH (entry, &finder->series)
         has_memory &= add_results(finder, entry->value);
     MAP_FOR_EACH (entry, &finder->stuck)
@@ -195,7 +211,7 @@ static struct span_instance find_busiest(const struct span_finder *finder)
     }
     if (!best.life.dur)
         best.life.dur = finder->replay.now - MIN(best.life.ts, finder->replay.now);
-    best.life.is_last_resort = best.amount < best.life.dur / 2;
+    best.life.is_last_resort = best.amount < best.life.dur / 2 || finder->has_summaries;
     return best.life;
 }
 

@@ -3,30 +3,42 @@
 
 #include "analysis/why/idle.h"
 
-void timeline_add_request(void *context, const struct replay_request *request)
+bool timeline_keep_request(struct timeline *timeline, const struct replay_request *request,
+                           struct timeline_request *kept)
 {
-    struct timeline *timeline = context;
-    if (!request->thread || !timeline_keeps(timeline, request->start))
-        return;
-    struct timeline_request kept = {
+    *kept = (struct timeline_request){
         {request->start, request->end},
         request->queued,
         timeline_keep_text(timeline, request->name.data, request->name.length),
         (const void *)timeline_keep_text(timeline, request->connection, sizeof(struct descriptor)),
-        timeline_thread_by_id(timeline, request->first_tid),
-        timeline_thread_of(timeline, request->thread),
-        (uint8_t)request->protocol,
+        .protocol = (uint8_t)request->protocol,
         .is_made = request->role == REQUEST_MADE,
         .has_name = request->has_name,
         .has_queued = request->has_queued,
     };
-    if (!kept.name || !kept.connection || !kept.last)
-        return;
-    kept.first = kept.first ?: kept.last;
-    kept.is_idle = request_waits_by_design(request->protocol, kept.name);
-    request_list *list = kept.is_made ? &timeline->requests.made : &timeline->requests.served;
-    TIMELINE_PUSH(timeline, list, kept);
+    kept->is_idle = kept->name && request_waits_by_design(request->protocol, kept->name);
+    return kept->name && kept->connection;
+}
+
+void timeline_list_request(struct timeline *timeline, const struct timeline_request *kept)
+{
+    request_list *list = kept->is_made ? &timeline->requests.made : &timeline->requests.served;
+    TIMELINE_PUSH(timeline, list, *kept);
     timeline->footprint += 2 * sizeof(struct dealing);
+}
+
+void timeline_add_request(void *context, const struct replay_request *request)
+{
+    struct timeline *timeline = context;
+    struct timeline_request kept;
+    if (!request->thread || !timeline_keeps(timeline, request->start) ||
+        !timeline_keep_request(timeline, request, &kept))
+        return;
+    kept.first = timeline_thread_by_id(timeline, request->first_tid);
+    kept.last = timeline_thread_of(timeline, request->thread);
+    kept.first = kept.first ?: kept.last;
+    if (kept.last)
+        timeline_list_request(timeline, &kept);
 }
 
 void timeline_add_retransmission(struct timeline *timeline, const struct event *event)

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/escape.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "model/fields.h"
 #include "replay/names.h"
 
@@ -181,19 +182,42 @@ static const char *program_of(struct span_finder *finder, const struct replay_th
     return replay_require(&finder->replay, program) ? program : "";
 }
 
-static void add_request(void *context, const struct replay_request *request)
+static struct span_series *series_of_request(struct span_finder *finder,
+                                             const struct replay_request *request)
 {
-    struct span_finder *finder = context;
     struct span_series *series =
         request->thread ? find_series(finder, request->name, program_of(finder, request->thread),
                                       request->role == REQUEST_MADE ? SPAN_IS_MADE : SPAN_IS_SERVED)
                         : NULL;
-    if (!series)
-        return;
-    if (!series->seen) {
+    if (series && !series->seen) {
         series->is_nameless = !request->has_name;
         series->is_idle = request_waits_by_design(request->protocol, series->name);
     }
+    return series;
+}
+
+static void add_request_summary(void *context, const struct request_summary *summary)
+{
+    struct span_finder *finder = context;
+    struct span_series *series = series_of_request(finder, &summary->kind);
+    if (!series)
+        return;
+    finder->has_summaries |= summary->kind.role == REQUEST_SERVED;
+    for (size_t i = 0; i < summary->bucket_count; i++)
+        series->seen += summary_bucket(summary, i).count;
+    if (series->is_wanted)
+        replay_require(
+            &finder->replay,
+            distribution_add_summary(&series->counted, summary) &&
+                (series->is_idle || distribution_add_summary(&series->whole->counted, summary)));
+}
+
+static void add_request(void *context, const struct replay_request *request)
+{
+    struct span_finder *finder = context;
+    struct span_series *series = series_of_request(finder, request);
+    if (!series)
+        return;
     bool is_whole = request->extent == EXTENT_WHOLE;
     /* One that has no name may need no reply, and one whose reply has begun may be a stream. */
     bool may_be_idle =
@@ -297,6 +321,7 @@ struct error *span_finder_create(struct input *input, const struct span_query *q
                                       .call = add_call,
                                       .span = add_span,
                                       .request = add_request,
+                                      .request_summary = add_request_summary,
                                       .sample = add_sample,
                                       .wait = add_wait,
                                       .throttling = add_throttling,
@@ -317,6 +342,7 @@ static void destroy_series(struct map *all)
     MAP_FOR_EACH (entry, all) {
         struct span_series *series = entry->value;
         free(series->durations.kept.items);
+        free(series->counted.buckets.items);
         free(series->all.items);
     }
     map_deinit_and_free(all);
@@ -354,6 +380,11 @@ struct error *span_finder_explain_nothing(const struct span_finder *finder)
     size_t count = 0;
     MAP_FOR_EACH (entry, &finder->series) {
         const struct span_series *series = entry->value;
+        if (series->counted.count && !series->durations.count &&
+            (finder->query.name || finder->query.tail_percent > 0))
+            return error_failed("every '%s' was quicker than %s, so this light recording has only "
+                                "counted them\nto keep quicker ones, record with a lower --slow",
+                                series->name, format_duration(finder->replay.coverage.slow).text);
         if (series->is_wanted && finder->query.name)
             return error_failed(
                 series->seen         ? "no instance of '%s' matches --where, --from and --to"

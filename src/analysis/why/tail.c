@@ -59,6 +59,19 @@ static const struct ranked_instance *choose_kind(const struct span_finder *finde
     return best;
 }
 
+/* Of a light recording's tail only the slow requests can be explained, and no typical ones. */
+static bool count_summaries(const struct span_finder *finder, struct span_tail *tail)
+{
+    struct distribution all = {0};
+    bool has_memory = true;
+    MAP_FOR_EACH (entry, &finder->series)
+        has_memory &= !is_member(finder, entry->value) || series_add_to(&all, entry->value);
+    tail->count = MAX(all.count, tail->count);
+    tail->median = distribution_percentile(&all, 50);
+    free(all.buckets.items);
+    return has_memory;
+}
+
 struct error *span_finder_tail(struct span_finder *finder, struct span_tail *tail)
 {
     finder->tail_kind = choose_kind(finder);
@@ -68,18 +81,29 @@ struct error *span_finder_tail(struct span_finder *finder, struct span_tail *tai
         return error_no_memory();
     *tail = (struct span_tail){finder->query.tail_percent, .name = first->name,
                                .program = first->program};
-    size_t count = 0;
+    size_t count = 0, kept_as_slow = 0;
+    bool is_partly_counted = false;
     MAP_FOR_EACH (entry, &finder->series) {
         const struct span_series *series = entry->value;
         for (size_t i = 0; is_member(finder, series) && i < series->all.count; i++) {
             durations[count++] = series->all.items[i].dur;
+            kept_as_slow += series->all.items[i].dur >= finder->replay.coverage.slow;
+            tail->name = series == first ? tail->name : NULL;
+        }
+        if (is_member(finder, series) && series->counted.count) {
+            is_partly_counted = true;
             tail->name = series == first ? tail->name : NULL;
         }
     }
     if (!count)
         return error_failed("the trace has no requests or spans\n"
                             "for the tail of a system call, name it with --span");
-    size_t slow = (size_t)ceil((double)count * tail->percent / 100 - 1e-9);
+    tail->count = count;
+    tail->median = select_rank(durations, count, (count - 1) / 2);
+    if (is_partly_counted && !count_summaries(finder, tail))
+        return error_no_memory();
+    size_t slow = (size_t)ceil((double)tail->count * tail->percent / 100 - 1e-9);
+    slow = is_partly_counted ? MIN(slow, kept_as_slow) : slow;
     slow = MAX(slow, (size_t)1);
     if (slow > SLOW_MAX)
         return error_failed("that is %zu instances, and --tail explains at most %d\n"
@@ -87,11 +111,11 @@ struct error *span_finder_tail(struct span_finder *finder, struct span_tail *tai
                             slow, SLOW_MAX);
     size_t rest = count - slow;
     size_t typical =
-        MIN(MIN(MAX(slow, (size_t)TYPICAL_LEAST), (size_t)TYPICAL_MAX), (rest + 1) / 2);
+        is_partly_counted
+            ? 0
+            : MIN(MIN(MAX(slow, (size_t)TYPICAL_LEAST), (size_t)TYPICAL_MAX), (rest + 1) / 2);
     size_t lowest = MIN((count - typical) / 2, rest - typical);
     uint64_t threshold = select_rank(durations, count, rest);
-    tail->count = count;
-    tail->median = select_rank(durations, count, (count - 1) / 2);
     bool has_memory = add_between(finder, threshold + 1, UINT64_MAX, slow) &&
                       add_between(finder, threshold, threshold, slow - finder->tail.count);
     if (has_memory)

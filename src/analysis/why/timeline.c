@@ -144,7 +144,7 @@ static void add_slice(void *context, const struct state_interval *interval)
     struct timeline *timeline = context;
     timeline->has_resumptions |=
         interval->state == THREAD_BLOCKED && !interval->is_open && timeline->replay.has_switches;
-    if (!timeline_keeps(timeline, interval->start))
+    if (timeline->replay.coverage.slow || !timeline_keeps(timeline, interval->start))
         return;
     struct timeline_thread *thread = timeline_thread_of(timeline, interval->thread);
     if (!thread)
@@ -241,6 +241,10 @@ static void add_wait(void *context, const struct long_wait *wait)
         kept.lock_file = timeline_keep_text(timeline, wait->lock_file.data, wait->lock_file.length);
     thread->wait = (const void *)timeline_keep_text(timeline, &kept, sizeof kept);
     thread->wait_end = wait->end;
+    if (timeline->replay.coverage.slow) {
+        timeline_add_light_wait(timeline, wait, thread->wait);
+        return;
+    }
     uint64_t start = wait->thread->since;
     for (size_t i = thread->slices.count; i-- > 0;) {
         struct timeline_slice *slice = &thread->slices.items[i];
@@ -336,6 +340,8 @@ static struct error *finish(void *context)
 {
     struct timeline *timeline = context;
     CLEANUP(map_deinit) struct map firsts = {0};
+    if (timeline->replay.coverage.slow)
+        timeline_unfold_stints(timeline);
     for (size_t i = 0; i < timeline->all_threads.count; i++) {
         struct timeline_thread *thread = timeline->all_threads.items[i];
         link_retries(thread);
@@ -391,6 +397,9 @@ struct error *timeline_create(struct input *input, const struct span_instance *s
                                         .call = timeline_end_call,
                                         .sample = add_sample,
                                         .request = timeline_add_request,
+                                        .detail = timeline_add_detail,
+                                        .counted_request = timeline_add_counted_request,
+                                        .stint = timeline_add_stint,
                                         .wait = add_wait,
                                         .throttling = add_throttling,
                                         .gap = add_gap,
@@ -427,6 +436,7 @@ void timeline_destroy(struct timeline *timeline)
     MAP_FOR_EACH (entry, &timeline->locks)
         free(((struct timeline_lock *)entry->value)->releases.items);
     goroutine_table_deinit(&timeline->goroutines);
+    stint_table_deinit(&timeline->light);
     request_table_deinit(&timeline->requests);
     map_deinit(&timeline->threads);
     map_deinit_and_free(&timeline->cpus);

@@ -10,6 +10,7 @@
 #include "analysis/why/locks.h"
 #include "analysis/why/path.h"
 #include "analysis/why/requests.h"
+#include "analysis/why/stints.h"
 #include "replay/replay.h"
 
 /* A thread's ids and names, for as long as they stayed the same. */
@@ -37,8 +38,9 @@ struct timeline_slice {
     struct timeline_thread *waker;    /* or NULL */
     int16_t sleep;                    /* enum task_state */
     uint8_t state;                    /* enum thread_state */
-    uint8_t waking : 6;               /* enum wake_cause */
+    uint8_t waking : 5;               /* enum wake_cause */
     bool is_lost : 1, is_open : 1;    /* as in struct state_interval */
+    bool is_for_io : 1;               /* as the kernel says, which only a light recording tells */
     int32_t cpu;                      /* that it runs on or waits for */
 };
 
@@ -158,6 +160,7 @@ struct timeline {
     struct map threads, cpus, locks;
     struct request_table requests;
     struct goroutine_table goroutines;
+    struct stint_table light;
     struct stack_table pool;
     struct lock_names lock_names;
     struct arena arena;
@@ -208,6 +211,10 @@ struct timeline_thread *timeline_thread_by_id(struct timeline *timeline, int32_t
 
 /* requests.c */
 void timeline_add_request(void *context, const struct replay_request *request);
+/* The two halves of that. The first leaves its threads to be set, and is false without memory. */
+bool timeline_keep_request(struct timeline *timeline, const struct replay_request *request,
+                           struct timeline_request *kept);
+void timeline_list_request(struct timeline *timeline, const struct timeline_request *kept);
 void timeline_add_retransmission(struct timeline *timeline, const struct event *event);
 void timeline_index_requests(struct timeline *timeline);
 

@@ -136,6 +136,14 @@ static void add_request(void *context, const struct replay_request *request)
         replay_require(&monitor->replay, request_totals_add(&monitor->requests[span], request));
 }
 
+static void add_request_summary(void *context, const struct request_summary *summary)
+{
+    struct top_monitor *monitor = context;
+    for (int span = 0; span < SPAN_COUNT; span++)
+        replay_require(&monitor->replay,
+                       request_totals_add_summary(&monitor->requests[span], summary));
+}
+
 static struct top_item *find_function(struct top_monitor *monitor, const struct frame *frame)
 {
     const char *module = frame->module->path ? basename(frame->module->path) : "";
@@ -211,6 +219,7 @@ void monitor_init(struct top_monitor *monitor, const struct input_summary *summa
                                        .call = add_call,
                                        .span = add_span,
                                        .request = add_request,
+                                       .request_summary = add_request_summary,
                                        .sample = add_sample,
                                        .reading = add_reading,
                                        .gap = add_gap},

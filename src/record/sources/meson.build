@@ -1,6 +1,6 @@
 foreach folder : [
   'common', 'process', 'sched', 'syscalls', 'mappings', 'samples', 'waits', 'counters', 'app',
-  'tracepoints', 'probes', 'requests',
+  'tracepoints', 'probes', 'requests', 'light',
 ]
   subdir(folder)
 endforeach

@@ -32,6 +32,9 @@ bool session_is_traced(const struct session *session, int32_t pid);
 /* Whether the source of this name is part of the recording. Known before any is created. */
 bool session_has_source(const struct session *session, const char *name);
 
+/* What its `create` gave, or NULL. */
+void *session_source_state(const struct session *session, const char *name);
+
 /* Whether any event of the recording may have a stack. */
 bool session_has_stacks(const struct session *session);
 

@@ -56,6 +56,8 @@ struct settings {
     const char *vmlinux;          /* --vmlinux */
     bool explain;                 /* --explain */
     const char *user;             /* --user */
+    bool light;                   /* --light */
+    uint64_t slow;                /* --slow */
     bool keeps_limits;            /* the process is not ours */
 
     uint64_t ring_size;        /* --ring */

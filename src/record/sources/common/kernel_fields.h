@@ -70,6 +70,11 @@
     REQUIRED(inet_connection_sock, icsk_ulp_ops, "icsk_ulp_ops")                                   \
     REQUIRED(tcp_sock, rcv_nxt, "rcv_nxt")                                                         \
     REQUIRED(tcp_sock, copied_seq, "copied_seq")                                                   \
+    REQUIRED(tcp_sock, snd_nxt, "snd_nxt")                                                         \
+    REQUIRED(tcp_sock, snd_una, "snd_una")                                                         \
+    REQUIRED(tcp_sock, bytes_acked, "bytes_acked")                                                 \
+    REQUIRED(tcp_sock, bytes_received, "bytes_received")                                           \
+    REQUIRED(tcp_sock, first_tx_mstamp, "first_tx_mstamp")                                         \
     REQUIRED(tcp_sock, write_seq, "write_seq")                                                     \
     REQUIRED(tcp_skb_cb, seq, "seq")                                                               \
     REQUIRED(tcp_skb_cb, end_seq, "end_seq")                                                       \

@@ -36,8 +36,9 @@ enum socket_flags {
     SOCKET_HAS_POSITIONS = 1 << 8,
     SOCKET_IS_PASSIVE = 1 << 9, /* it came from a listening socket */
     SOCKET_IS_ACTIVE = 1 << 10,
-    SOCKET_SKIPPED_SOME = 1 << 11, /* the call moved more bytes than its records tell of */
-    SOCKET_HAS_MORE = 1 << 12,     /* another record of the same call follows */
+    SOCKET_SKIPPED_SOME = 1 << 11,      /* the call moved more bytes than its records tell of */
+    SOCKET_HAS_MORE = 1 << 12,          /* another record of the same call follows */
+    SOCKET_SENDS_UNANNOUNCED = 1 << 15, /* on TCP, no SOCKET_SENDING comes before a SOCKET_SENT */
 };
 
 /* A PIECE_INET or PIECE_UNIX follows most of them. */
@@ -72,6 +73,21 @@ enum {
     PIECE_HEAD = 32, /* a part of a transfer's first bytes */
     PIECE_TAIL,      /* a part of its last bytes */
     PIECE_ARRIVALS,  /* the detail is the position of the transfer's first byte */
+    PIECE_MOMENT,
+    PIECE_ORIGIN,
+};
+
+/* When all the bytes that were read had arrived, or when a send began. */
+struct moment_piece {
+    struct piece_header piece;
+    __u64 ts;
+};
+
+/* The positions of a TCP connection's very first bytes. */
+struct origin_piece {
+    struct piece_header piece;
+    __u32 send_position;
+    __u32 read_position;
 };
 
 #define HEAD_MOST (4 * CHUNK_SIZE)
@@ -98,6 +114,7 @@ struct watched_socket {
     __u64 traced_inode;     /* set once a traced process has used it */
     __u64 sender_inode;     /* see note_unix_sending */
     __u64 pipelining_inode; /* see may_begin_pipeline */
+    __u32 introduced_to;    /* the process whose record had its description; see light.bpf.h */
     __u32 next_slot;
     /* A Unix socket has no positions, so they are counted here. */
     __u32 arrived_position;

@@ -60,7 +60,9 @@ static struct error *follow_in_kernel(struct mappings *mappings, struct session 
         return error_system(errno, "cannot open the kernel program for mappings");
     bool needs_hook = !session_has_source(session, "syscalls");
     /* With a third argument, the tracepoint spells out a cgroup's path at each page fault. */
-    bool on_lock = needs_hook && kernel_tracepoint_arguments(session, "mmap_lock_released") == 2 &&
+    int arguments = kernel_tracepoint_arguments(session, "mmap_lock_released");
+    bool on_lock = needs_hook &&
+                   (arguments == 2 || (arguments == 3 && session_settings(session)->light)) &&
                    kernel_has_tracepoint(session, "vm_unmapped_area");
     bpf_program__set_autoload(skeleton->progs.weft_code_call, needs_hook && !on_lock);
     bpf_program__set_autoload(skeleton->progs.weft_code_room, on_lock);

@@ -110,10 +110,8 @@ static __always_inline void note_unix_arrival(__u64 sock, __u32 size, bool is_al
 }
 
 /* After a buffer has been queued. */
-SEC("raw_tp/sk_data_ready")
-int weft_data_ready(__u64 *context)
+static __always_inline int note_unix_data(__u64 sock)
 {
-    __u64 sock = context[0];
     if (READ_AS(__u16, sock_common, sock, skc_family) != AF_UNIX ||
         READ_AS(__u16, sock, sock, sk_type) != SOCK_STREAM)
         return 0;
@@ -122,6 +120,12 @@ int weft_data_ready(__u64 *context)
     if (count && last != sock + OFFSET(sock, queue))
         note_unix_arrival(sock, READ_AS(__u32, sk_buff, last, len), count == 1);
     return 0;
+}
+
+SEC("raw_tp/sk_data_ready")
+int weft_data_ready(__u64 *context)
+{
+    return note_unix_data(context[0]);
 }
 
 static __always_inline __u64 inode_of_sock(__u64 sock)

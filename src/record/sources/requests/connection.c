@@ -195,6 +195,31 @@ static bool follows_gap(struct connection *connection, const struct socket_recor
     return is_gap;
 }
 
+void connection_infer(struct connection *connection, const struct socket_record *record,
+                      const struct origin_piece *origin)
+{
+    uint32_t flags = record->header.piece.detail, happening = flags & SOCKET_HAPPENING;
+    if (origin && !connection->has_positions) {
+        uint32_t moved = record->send_position - origin->send_position + record->read_position -
+                         origin->read_position;
+        connection->facts.is_seen_from_start |= moved == record->size;
+        connection->has_positions = connection->facts.is_seen_from_start;
+        connection->send_position = origin->send_position;
+        connection->read_position = origin->read_position;
+    }
+    /* What splice reads passes no hook. A reset moves the other position. */
+    if (happening == SOCKET_CLOSED && connection->has_positions) {
+        connection->send_position = record->send_position;
+        if (has_run_ahead(&connection->read_position, record->read_position, 1))
+            connection_mark_gap(connection);
+    }
+    if (happening == SOCKET_RECEIVED && connection->has_positions && !connection->sender &&
+        position_is_before(connection->send_position + 1, record->send_position)) {
+        connection->sender = SOME_SENDER;
+        connection->send_began = connection->table->now;
+    }
+}
+
 void connection_check_for_gap(struct connection *connection, const struct socket_record *record)
 {
     if (follows_gap(connection, record))

@@ -5,8 +5,11 @@
 
 #include "base/map.h"
 #include "record/sources/common/file_names.h"
+#include "record/sources/common/light.h"
 #include "record/sources/requests/transfers.h"
 
+/* In place of a thread's id, where only a socket's positions show that it is sending. */
+#define SOME_SENDER UINT32_MAX
 #define SOCKET_NAME_SIZE (2 * UNIX_NAME_MAX + 8)
 
 /* What plain_text.c knows of a connection's encrypted side. */
@@ -55,6 +58,7 @@ LIST_HEAD(connection_list, connection);
 
 struct connection_table {
     struct session *session;
+    struct light *light; /* or NULL */
     struct request_listener listener;
     struct map by_key;
     struct map by_process; /* the pid of their latest use, to a struct connection_list */
@@ -84,6 +88,9 @@ struct waiting_transfer {
 
 /* connection.c. Wherever a transfer is received, one of size 0 says that the peer has closed. */
 void connection_describe(struct connection *connection, const struct piece_header *piece);
+/* Works out what a light recording has no records of: that it is new, or that a send has begun. */
+void connection_infer(struct connection *connection, const struct socket_record *record,
+                      const struct origin_piece *origin);
 /* Sees from a record whether anything went unseen before it. */
 void connection_check_for_gap(struct connection *connection, const struct socket_record *record);
 void connection_mark_gap(struct connection *connection);

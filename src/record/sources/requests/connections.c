@@ -98,10 +98,10 @@ static bool is_replaced(struct connection *connection, const struct transfer *tr
 static void on_sent(struct connection *connection, const struct socket_record *record,
                     struct transfer *transfer)
 {
-    bool is_awaited = connection->sender == record->header.tid;
+    bool is_awaited = connection->sender == record->header.tid || connection->sender == SOME_SENDER;
     transfer->is_sent = true;
     if (is_awaited)
-        transfer->began = connection->send_began;
+        transfer->began = MIN(transfer->began, connection->send_began);
     if (transfer->size && !is_replaced(connection, transfer))
         connection_feed(connection, transfer);
     if (is_awaited && !(record->header.piece.detail & SOCKET_HAS_MORE))
@@ -148,6 +148,8 @@ static void tell_of_bypass(struct connection_table *table, const struct record_h
 static void on_use(struct connection *connection, const struct socket_record *record,
                    enum socket_happening happening, struct socket_pieces *pieces)
 {
+    if (record->header.piece.detail & SOCKET_SENDS_UNANNOUNCED)
+        connection_infer(connection, record, pieces->origin);
     connection_check_for_gap(connection, record);
     /* A thread is in one call at a time, so the end of its send was lost. */
     if (connection->sender == record->header.tid && happening != SOCKET_SENT)
@@ -223,6 +225,9 @@ void connections_on_record(void *state, const struct kernel_record *kernel_recor
     pieces.transfer.began = pieces.transfer.ended = table->now;
     if (!connection->is_described && pieces.description)
         connection_describe(connection, pieces.description);
+    if (pieces.moment)
+        *(happening == SOCKET_SENT ? &pieces.transfer.began : &pieces.transfer.arrived) =
+            MIN(pieces.moment, table->now);
     if (happening == SOCKET_RETRANSMITTED)
         emit_retransmission(connection);
     else if (happening == SOCKET_LET_GO)
@@ -327,6 +332,11 @@ struct connection_table *connection_table_create(struct session *session, unsign
         table->listener.thrift++;
     TAILQ_INIT(&table->by_use);
     return table;
+}
+
+void connections_start(struct connection_table *table)
+{
+    table->light = session_light(table->session);
 }
 
 void connection_table_destroy(struct connection_table *table)

@@ -8,6 +8,8 @@ struct connection_table;
 /* One of `count` tables, which together may hold at least what one may. NULL without memory. */
 struct connection_table *connection_table_create(struct session *session, unsigned count);
 void connection_table_destroy(struct connection_table *table);
+/* Once all sources have been created. */
+void connections_start(struct connection_table *table);
 
 /* The kernel_handlers for RECORD_SOCKET and RECORD_PLAIN_TEXT. Their state is the table. A range
  * of descriptors is for connections_let_go instead. */

@@ -27,6 +27,13 @@ void emit_request(void *context, const struct found_request *request)
     }
     connection->protocol = (uint8_t)request->protocol;
     connection->has_unanswered = !request->is_answered;
+    int32_t tid = request->last_tid ? (int32_t)request->last_tid : connection->tid;
+    /* The end of a reply may show only once another process has taken the connection over. */
+    int32_t pid = tid == connection->former_tid && tid != connection->tid ? connection->former_pid
+                                                                          : connection->pid;
+    if (table->light &&
+        light_counts_request(table->light, request, pid, tid, &connection->descriptor))
+        return;
     uint64_t ts = MAX(table->now, request->end);
     struct value values[REQUEST_FIELD_COUNT] = {
         [REQUEST_PROTOCOL] = value_signed(request->protocol),
@@ -49,10 +56,6 @@ void emit_request(void *context, const struct found_request *request)
         [REQUEST_LATE] =
             ts > request->end ? value_unsigned(ts - request->end) : value_missing(VALUE_ABSENT),
     };
-    int32_t tid = request->last_tid ? (int32_t)request->last_tid : connection->tid;
-    /* The end of a reply may show only once another process has taken the connection over. */
-    int32_t pid = tid == connection->former_tid && tid != connection->tid ? connection->former_pid
-                                                                          : connection->pid;
     struct event_file file = file_of(connection);
     struct event event = {
         .ts = ts,

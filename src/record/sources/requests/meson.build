@@ -1,5 +1,5 @@
-foreach program : ['requests.bpf.c', 'requests_direct.bpf.c']
+foreach program : ['requests.bpf.c', 'requests_direct.bpf.c', 'light.bpf.c', 'light_direct.bpf.c']
   library_sources += custom_target(input: program, kwargs: bpf_skeleton)
 endforeach
 
-library_sources += files('connection.c', 'connections.c', 'events.c', 'plain_text.c', 'shards.c', 'source.c', 'transfers.c')
+library_sources += files('connection.c', 'connections.c', 'events.c', 'light.c', 'plain_text.c', 'shards.c', 'source.c', 'transfers.c')

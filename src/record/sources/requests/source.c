@@ -6,6 +6,7 @@
 #include "record/sources/common/rootless.h"
 #include "record/sources/common/socket_calls.h"
 #include "record/sources/common/tasks.h"
+#include "record/sources/requests/light.h"
 #include "record/sources/requests/shards.h"
 #include "record/sources/source.h"
 
@@ -28,8 +29,10 @@ static struct error *load(struct request_source *source, bool is_direct,
     };
     memcpy(constants.shapes, socket_call_shapes, sizeof constants.shapes);
     size_t size;
-    const void *image =
-        is_direct ? requests_direct_bpf__elf_bytes(&size) : requests_bpf__elf_bytes(&size);
+    bool is_light = session_settings(session)->light;
+    const void *image = is_light    ? light_programs_image(is_direct, &size)
+                        : is_direct ? requests_direct_bpf__elf_bytes(&size)
+                                    : requests_bpf__elf_bytes(&size);
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "weft_requests",
                 .btf_custom_path = kernel_open_options(session)->btf_custom_path);
     bpf_object__close(source->object);
@@ -46,6 +49,8 @@ static struct error *load(struct request_source *source, bool is_direct,
     bpf_program__set_autoload(bpf_object__find_program_by_name(object, "weft_io_uring"),
                               kernel_tracepoint_arguments(session, "io_uring_file_get") == 2 &&
                                   kernel->offsets.io_kiocb_cqe);
+    if (is_light)
+        light_programs_choose(session, object);
     return kernel_load(session, object);
 }
 
@@ -69,6 +74,14 @@ static struct error *start_programs(struct request_source *source)
     follow_syscalls(source, "weft_socket_entry", "weft_after_entry");
     follow_syscalls(source, "weft_socket_exit", "weft_after_exit");
     return kernel_attach(source->session, source->object);
+}
+
+static struct error *start(void *state)
+{
+    const struct connection_shards *shards = &((struct request_source *)state)->shards;
+    for (unsigned i = 0; i < shards->count; i++)
+        connections_start(shards->tables[i]);
+    return NULL;
 }
 
 static void process_changed(void *state, const struct process_change *change)
@@ -124,6 +137,8 @@ static struct error *create(struct session *session, void **state)
     struct rootless_wishes *wishes = session_wishes(session);
     if (wishes)
         wishes->requests = true;
+    else if (session_settings(session)->light)
+        TRY(light_programs_explain(session, start_programs(source)));
     else
         TRY(start_programs(source));
     *state = TAKE(source);
@@ -136,6 +151,7 @@ const struct source_class requests_source = {
     .stand_ins = MEANS_PTRACE,
     .shares_ptrace = true,
     .create = create,
+    .start = start,
     .process_changed = process_changed,
     .records_lost = records_lost,
     .stopping = stopping,

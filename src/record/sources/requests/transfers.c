@@ -30,6 +30,10 @@ void socket_pieces_read(struct socket_pieces *pieces, const struct kernel_record
             pieces->description = piece;
         } else if (piece->kind == PIECE_ARRIVALS) {
             pieces->arrivals = (const void *)piece;
+        } else if (piece->kind == PIECE_MOMENT) {
+            pieces->moment = ((const struct moment_piece *)piece)->ts;
+        } else if (piece->kind == PIECE_ORIGIN) {
+            pieces->origin = (const void *)piece;
         } else if (piece->kind == PIECE_HEAD && piece->detail == transfer->head_size) {
             append(&transfer->head, &transfer->head_size, piece, room->head, sizeof room->head);
         } else if (piece->kind == PIECE_TAIL) {
@@ -54,7 +58,7 @@ struct transfer transfer_take_arrival(struct transfer *rest, uint32_t *position,
             found = arrival;
     }
     struct transfer part = *rest;
-    part.arrived = found ? MIN(found->ts, part.ended) : 0;
+    part.arrived = found ? MIN(found->ts, part.ended) : rest->arrived;
     uint32_t size = found ? found->end - *position : 0;
     if (!found || size >= rest->head_size) {
         rest->size = 0;

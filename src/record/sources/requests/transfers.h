@@ -9,6 +9,8 @@
 struct socket_pieces {
     const struct piece_header *description; /* or NULL */
     const struct arrivals_piece *arrivals;  /* or NULL */
+    const struct origin_piece *origin;      /* or NULL */
+    uint64_t moment;                        /* of a PIECE_MOMENT, or 0 */
     struct transfer transfer;               /* only its size and its bytes */
 };
 

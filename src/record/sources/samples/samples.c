@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/proc.h"
+#include "model/light.h"
 #include "model/own_types.h"
 #include "record/sources/common/rootless.h"
 #include "record/sources/common/spreading.h"
@@ -110,8 +111,10 @@ static struct error *choose_frequency(struct samples *samples)
         return error_usage("-F %" PRIu64 ": this kernel is set to sample at most %" PRIu64
                            " times a second\ngive a lower rate, or raise the limit in %s",
                            wanted, limit, RATE_LIMIT_PATH);
-    samples->frequency = wanted ? wanted : MIN(DEFAULT_FREQUENCY, limit);
-    if (!wanted && limit < DEFAULT_FREQUENCY)
+    uint64_t usual =
+        session_settings(samples->session)->light ? LIGHT_FREQUENCY_DEFAULT : DEFAULT_FREQUENCY;
+    samples->frequency = wanted ? wanted : MIN(usual, limit);
+    if (!wanted && limit < usual)
         session_warn(samples->session, "sampling at %" PRIu64 " Hz, the limit in %s", limit,
                      RATE_LIMIT_PATH);
     return NULL;

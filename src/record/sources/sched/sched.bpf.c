@@ -18,6 +18,7 @@ struct task_struct___sched {
 } KERNEL_TYPE;
 
 const volatile bool switch_gives_state; /* from Linux 5.18 */
+const volatile bool is_light;           /* so only throttling is told of */
 const volatile bool wants_stack[SCHED_EVENTS];
 
 /* Set when the recording ends. */
@@ -33,7 +34,7 @@ static __always_inline int report(void *context, enum sched_event event,
                                   const struct task_struct *task, const struct task_struct *other,
                                   __u32 detail)
 {
-    struct ring *ring = ring_begin(RING_BULK, 1);
+    struct ring *ring = is_light ? NULL : ring_begin(RING_BULK, 1);
     if (!ring)
         return 0;
     struct sched_record *record = ring_reserve(ring, sizeof *record);

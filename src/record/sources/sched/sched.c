@@ -133,7 +133,9 @@ static struct error *follow_in_kernel(struct sched_source *source, struct sessio
         return error_system(errno, "cannot open the kernel programs");
     programs->rodata->switch_gives_state = kernel_switch_gives_state(session);
     programs->rodata->interrupts = interrupt_layout_find(session);
-    for (unsigned kind = 0; kind < SCHED_EVENTS; kind++) {
+    bool is_light = programs->rodata->is_light = session_settings(session)->light;
+    bpf_program__set_autoload(programs->progs.weft_waking, !is_light);
+    for (unsigned kind = 0; kind < SCHED_EVENTS && !is_light; kind++) {
         programs->rodata->wants_stack[kind] = session_wants_stack(session, types[kind]->name);
         kernel_on_record(session, RECORD_BASE_SCHED + kind, on_record, source);
         session_spread_by_ring(session, RECORD_BASE_SCHED + kind, true);

@@ -14,7 +14,7 @@
 /* Beyond this, stacks get their first user frame only. */
 #define MEMORY_MAX ((size_t)64 << 20)
 
-static struct error *read_reports(const struct bpf_link *iterator, struct buffer *reports)
+struct error *read_thread_reports(const struct bpf_link *iterator, struct buffer *reports)
 {
     AUTO_CLOSE int fd = bpf_iter_create(bpf_link__fd(iterator));
     for (ssize_t size = -1; size;) {
@@ -34,14 +34,14 @@ struct error *open_waits_note(const struct bpf_link *iterator, struct buffer *lo
 {
     /* The first pass learns the ids of all the processes that may hold a file lock. */
     AUTO_BUFFER struct buffer reports = {0};
-    TRY(read_reports(iterator, &reports));
+    TRY(read_thread_reports(iterator, &reports));
     bool names_files = false;
     for (size_t at = 0; at < reports.size; at += sizeof(struct thread_report))
         names_files |=
             is_file_lock(&((struct thread_report *)(reports.data + at))->record.wait.lock);
     if (names_files) {
         reports.size = 0;
-        TRY(read_reports(iterator, &reports));
+        TRY(read_thread_reports(iterator, &reports));
     }
     for (size_t at = 0; at < reports.size; at += sizeof(struct thread_report)) {
         struct wait_record *record = &((struct thread_report *)(reports.data + at))->record;
@@ -162,7 +162,7 @@ static void drop_stack(struct open_waits *open, struct open_wait *wait)
 static struct error *drop_stale_stacks(struct open_waits *open, const struct bpf_link *iterator)
 {
     AUTO_BUFFER struct buffer reports = {0};
-    TRY(read_reports(iterator, &reports));
+    TRY(read_thread_reports(iterator, &reports));
     CLEANUP(map_deinit) struct map waiting = {0};
     for (size_t index = 0; index < reports.size / sizeof(struct thread_report); index++) {
         struct thread_report *report = (struct thread_report *)reports.data + index;
@@ -181,7 +181,7 @@ struct error *open_waits_collect(struct open_waits *open, const struct bpf_link 
                                  uint64_t ts)
 {
     AUTO_BUFFER struct buffer reports = {0};
-    TRY(read_reports(iterator, &reports));
+    TRY(read_thread_reports(iterator, &reports));
     for (size_t index = 0; index < reports.size / sizeof(struct thread_report); index++) {
         size_t start = open->records.size;
         add_record(&open->records, (const struct thread_report *)reports.data + index, ts);

@@ -26,3 +26,6 @@ struct error *open_waits_collect(struct open_waits *open, const struct bpf_link 
                                  uint64_t ts);
 struct kernel_record open_waits_record(const struct open_waits *open, size_t index);
 void open_waits_deinit(struct open_waits *open);
+
+/* Appends all that an iterator over the threads writes. */
+struct error *read_thread_reports(const struct bpf_link *iterator, struct buffer *reports);

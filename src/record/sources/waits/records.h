@@ -9,6 +9,7 @@
 enum {
     RECORD_WAIT = RECORD_BASE_WAITS,
     RECORD_FILE_LOCK_WAIT, /* a wait_record at the start of such a wait, with no pieces */
+    RECORD_STINT,
 };
 
 /* Values of `since` that are no time. */
@@ -81,4 +82,50 @@ struct thread_report {
     __u32 kernel_size;
     __u64 saved[SAVED_COUNT]; /* with no ip if the thread has no user side */
     __u64 kernel[STACK_KERNEL_DEPTH];
+};
+
+/* See enum stint_field. A time is 0 if it has not come, or came before the thread was traced. */
+struct stint_facts {
+    __u64 start, left, woken;
+    __u64 awake_since;
+    __u64 held;
+    __u32 preempted;
+    __u32 waker_pid, waker_tid, holder_tid;
+    __u8 state; /* enum task_state */
+    bool is_by_packet, is_for_io;
+    char waker_comm[16] __attribute__((aligned(8)));
+    char holder_comm[16];
+};
+
+#define STINT_ARGUMENTS 6U
+#define STINT_CALLS 512U
+
+struct stint_record {
+    struct record_header header;
+    struct stint_facts facts;
+    char comm[16];
+    __u64 end;
+    __s32 call; /* -1 if it is in none, and then the rest is not set */
+    bool is_signalled;
+    __s64 timeout;
+    __u64 arguments[STINT_ARGUMENTS];
+};
+
+enum timeout_unit {
+    TIMEOUT_NONE,
+    TIMEOUT_IN_MILLISECONDS,
+    TIMEOUT_IN_TIMESPEC,
+    TIMEOUT_IN_TIMEVAL,
+    TIMEOUT_UNREAD, /* all that matters is whether there is one */
+};
+
+/* Where a call has its timeout. */
+struct timeout_shape {
+    __u8 unit; /* enum timeout_unit */
+    __u8 argument;
+};
+
+struct stint_constants {
+    bool is_on;
+    struct timeout_shape timeouts[STINT_CALLS];
 };

@@ -12,6 +12,7 @@
 #include "record/sources/common/target.bpf.h"
 #include "record/sources/waits/locks.bpf.h"
 #include "record/sources/waits/records.h"
+#include "record/sources/waits/stints.bpf.h"
 
 #define TASK_EXITING 0x4
 #define FILE_TYPE_MASK 0170000
@@ -29,6 +30,7 @@ struct wait_state {
     struct wait wait;
     __u64 switches; /* as of the wait's start */
     bool ended_while_frozen;
+    struct stint_state stint;
 };
 
 struct {
@@ -105,8 +107,8 @@ static __always_inline struct wait_state *adopt(struct task_struct *task, __u64 
         return NULL;
     struct wait_state first;
     __builtin_memset(&first, 0, sizeof first);
-    first.wait.since = since;
-    first.wait.state = task_state_from_kernel(kernel_state_of(task));
+    first.stint.facts.left = first.wait.since = since;
+    first.stint.facts.state = first.wait.state = task_state_from_kernel(kernel_state_of(task));
     first.switches = switches_of(task);
     __u64 key = (__u64)task;
     bpf_map_update_elem(&adopted_threads, &key, &first, BPF_NOEXIST);
@@ -119,8 +121,12 @@ int weft_wait_birth(__u64 *context)
 {
     struct task_struct *child = (void *)context[0];
     remember_pid(child);
-    if (is_traced(task_pid(child)))
+    if (!is_traced(task_pid(child)))
+        return 0;
+    struct wait_state *state =
         bpf_task_storage_get(&born_threads, child, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
+    if (state && stint_settings.is_on)
+        stint_begin_life(&state->stint);
     return 0;
 }
 
@@ -174,13 +180,16 @@ static __always_inline void write_wait(void *context, struct task_struct *task,
 static __always_inline int end_wait(void *context, struct task_struct *task, const enum hook hook)
 {
     struct wait_state *state = is_traced(task_pid(task)) ? state_of(task, true) : NULL;
-    if (!state || state->wait.since == WAIT_NONE)
+    if (!state || (state->wait.since == WAIT_NONE && !stint_settings.is_on))
         return 0;
     if (frozen) {
         state->ended_while_frozen = true;
         return 0;
     }
-    if (bpf_ktime_get_ns() - state->wait.since > threshold)
+    __u64 now = bpf_ktime_get_ns();
+    if (stint_settings.is_on)
+        stint_end(&state->stint, task, now, hook != AT_SWITCH, false);
+    if (state->wait.since != WAIT_NONE && now - state->wait.since > threshold)
         write_wait(context, task, &state->wait, hook);
     state->wait.since = WAIT_NONE;
     state->wait.waker_tid = 0;
@@ -202,7 +211,8 @@ static __always_inline void announce_file_lock(struct task_struct *task, const s
     }
 }
 
-static __always_inline void begin_wait(struct task_struct *task, enum task_state reason)
+static __always_inline void begin_wait(struct task_struct *task, struct task_struct *next,
+                                       enum task_state reason)
 {
     struct wait_state *state = find_state(task) ?: adopt(task, WAIT_NONE);
     /* Having a state at all shows that the thread has not been waiting from the start. */
@@ -213,6 +223,8 @@ static __always_inline void begin_wait(struct task_struct *task, enum task_state
         __sync_fetch_and_add(&missed, 1);
     if (!state)
         return;
+    if (stint_settings.is_on)
+        stint_leave_cpu(&state->stint, task, next, reason, now);
     state->wait.since = now;
     state->wait.state = reason;
     state->switches = switches_of(task);
@@ -226,6 +238,21 @@ static __always_inline void begin_wait(struct task_struct *task, enum task_state
         announce_file_lock(task, &state->wait);
 }
 
+/* The part of a thread's life after its exit is a stint too, if its id lasts that long. */
+static __always_inline int end_stint_at_exit(struct task_struct *task)
+{
+    struct wait_state *state = is_traced(task_pid(task)) && !frozen ? find_state(task) : NULL;
+    if (state)
+        stint_end(&state->stint, task, bpf_ktime_get_ns(), false, true);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int weft_stint_exit(__u64 *context)
+{
+    return end_stint_at_exit((void *)context[0]);
+}
+
 SEC("tp_btf/sched_switch")
 int weft_wait_begin(__u64 *context)
 {
@@ -235,14 +262,22 @@ int weft_wait_begin(__u64 *context)
         kernel_state = *(volatile __u64 *)&context[3];
     bool preempted = context[0] & 1;
     enum task_state reason = preempted ? STATE_RUNNABLE : task_state_from_kernel(kernel_state);
+    struct task_struct *next = (void *)context[2];
+    if (stint_settings.is_on) {
+        struct wait_state *state = is_traced(task_pid(next)) && !frozen ? find_state(next) : NULL;
+        if (state)
+            stint_get_cpu(&state->stint, task);
+        if (reason == STATE_DEAD)
+            end_stint_at_exit(task);
+    }
     __u64 key = (__u64)task;
     /* Whether or not it is still traced, since the next thread may have the same address. */
     if (reason == STATE_DEAD)
         bpf_map_delete_elem(&adopted_threads, &key);
     else if (is_traced(task_pid(task)))
-        begin_wait(task, reason);
+        begin_wait(task, next, reason);
     if (!has_resume_tracepoint && ends_at_switch)
-        end_wait(context, (void *)context[2], AT_SWITCH);
+        end_wait(context, next, AT_SWITCH);
     return 0;
 }
 
@@ -299,6 +334,8 @@ int weft_wait_wake(__u64 *context)
     struct task_struct *waker = current_task();
     state->wait.waker_tid = !waker->pid || is_bystander(waker) ? 0 : task_tid(waker);
     task_copy_comm(state->wait.waker_comm, waker);
+    if (stint_settings.is_on)
+        stint_wake(&state->stint, waker, state->wait.waker_tid);
     return 0;
 }
 
@@ -350,5 +387,30 @@ int weft_wait_open(struct bpf_iter__task *context)
         return 0;
     report_stack(task);
     bpf_seq_write(context->meta->seq, &report, sizeof report);
+    return 0;
+}
+
+/* Lists the stint that each traced thread is in. The recorder gives them their end. */
+SEC("iter/task")
+int weft_stint_open(struct bpf_iter__task *context)
+{
+    struct task_struct *task = context->task;
+    if (!task || !is_traced(task_pid(task)) ||
+        ((const struct task_struct___waits *)task)->exit_state)
+        return 0;
+    const struct wait_state *state = find_state(task);
+    struct stint_record record;
+    __builtin_memset(&record, 0, sizeof record);
+    record.header.pid = task_pid(task);
+    record.header.tid = task_tid(task);
+    if (state)
+        record.facts = state->stint.facts;
+    else if (!is_on_cpu(task))
+        return 0;
+    stint_describe(&record, task, false);
+    /* Its registers are no longer those of that call. */
+    if (state && (state->ended_while_frozen || is_on_cpu(task)))
+        record.call = -1;
+    bpf_seq_write(context->meta->seq, &record, sizeof record);
     return 0;
 }

@@ -11,7 +11,7 @@
 #include "record/sources/source.h"
 #include "record/sources/waits/locks.h"
 #include "record/sources/waits/open_waits.h"
-#include "record/sources/waits/records.h"
+#include "record/sources/waits/stints.h"
 
 #include "record/sources/waits/waits.bpf.skel.h"
 
@@ -36,6 +36,9 @@ struct waits {
     struct heir_search heir_search;
     struct open_waits open;
     struct stream open_stream;
+    struct light *light; /* or NULL */
+    uint64_t started;
+    struct buffer open_stints; /* struct stint_record */
     uint64_t end; /* of the open waits; TIME_NEVER unless they are still to be emitted */
 };
 
@@ -148,6 +151,41 @@ static void emit_open_waits(struct waits *waits, const struct open_waits *open)
     }
 }
 
+static void add_stint(struct waits *waits, const struct stint_record *record, int32_t cpu,
+                      bool is_open)
+{
+    const uint64_t *traced_since = map_get(&waits->traced_since, record->header.pid);
+    struct stint stint;
+    if (!stint_from_record(&stint, record, traced_since ? *traced_since : waits->started,
+                           waits->threshold))
+        return;
+    stint.cpu = cpu;
+    stint.is_open = is_open;
+    light_add_stint(waits->light, &stint);
+}
+
+static void on_stint(void *waits, const struct kernel_record *record)
+{
+    add_stint(waits, (const void *)record->header, record->cpu, false);
+}
+
+static struct error *collect_open_stints(struct waits *waits)
+{
+    return waits->light
+               ? read_thread_reports(waits->programs->links.weft_stint_open, &waits->open_stints)
+               : NULL;
+}
+
+static void add_open_stints(struct waits *waits, uint64_t end)
+{
+    for (size_t at = 0; at < waits->open_stints.size; at += sizeof(struct stint_record)) {
+        struct stint_record *record = (void *)(waits->open_stints.data + at);
+        record->end = end;
+        add_stint(waits, record, CPU_UNKNOWN, true);
+    }
+    buffer_deinit(&waits->open_stints);
+}
+
 static uint64_t refresh_open(struct stream *stream, unsigned *pressure)
 {
     (void)pressure;
@@ -160,6 +198,7 @@ static uint64_t deliver_open(struct stream *stream, uint64_t until)
     if (waits->end > until)
         return waits->end;
     emit_open_waits(waits, &waits->open);
+    add_open_stints(waits, waits->end);
     waits->end = TIME_NEVER;
     return TIME_NEVER;
 }
@@ -222,9 +261,17 @@ static struct error *load(struct waits *waits)
     bpf_program__set_autoload(programs->progs.weft_wait_end, has_tracepoint);
     bpf_program__set_autoload(programs->progs.weft_wait_probe,
                               !has_tracepoint && !access(KPROBE_SUPPORT, F_OK));
+    bool is_light = session_settings(session)->light;
+    if (is_light)
+        programs->rodata->stint_settings = stint_constants();
+    bpf_program__set_autoload(programs->progs.weft_stint_exit, is_light);
+    bpf_program__set_autoload(programs->progs.weft_stint_open, is_light);
     TRY(kernel_load(session, programs->obj));
+    if (is_light)
+        programs->links.weft_stint_open =
+            bpf_program__attach_iter(programs->progs.weft_stint_open, NULL);
     programs->links.weft_wait_open = bpf_program__attach_iter(programs->progs.weft_wait_open, NULL);
-    if (!programs->links.weft_wait_open)
+    if (!programs->links.weft_wait_open || (is_light && !programs->links.weft_stint_open))
         return error_system(errno, "cannot make an iterator over the threads");
     struct bpf_link *probe = attach_probe(programs->progs.weft_wait_probe);
     if (probe) {
@@ -247,6 +294,7 @@ static void destroy(void *state)
     map_deinit_and_free(&waits->lock_notes);
     owner_table_deinit(&waits->owners);
     buffer_deinit(&waits->first_lock_waits);
+    buffer_deinit(&waits->open_stints);
     open_waits_deinit(&waits->open);
     free(waits);
 }
@@ -257,16 +305,18 @@ static struct error *create(struct session *session, void **state)
     CLEANUP(destroy_scoped) struct waits *waits = calloc(1, sizeof *waits);
     if (!waits)
         return error_no_memory();
-    uint64_t threshold = session_settings(session)->wait_threshold;
+    const struct settings *settings = session_settings(session);
+    uint64_t usual = settings->light ? LIGHT_WAIT_THRESHOLD_DEFAULT : WAIT_THRESHOLD_DEFAULT;
     *waits = (struct waits){
         .session = session,
-        .threshold = threshold ? threshold : WAIT_THRESHOLD_DEFAULT,
+        .threshold = settings->wait_threshold ?: usual,
         .open_stream = {refresh_open, deliver_open},
         .end = TIME_NEVER,
     };
     TRY(load(waits));
     kernel_on_record(session, RECORD_WAIT, on_wait, waits);
     kernel_on_record(session, RECORD_FILE_LOCK_WAIT, on_file_lock_wait, waits);
+    kernel_on_record(session, RECORD_STINT, on_stint, waits);
     /* Waits always have stacks, and --stacks may say so too. */
     session_wants_stack(session, own_types[OWN_WAIT].name);
     char text[24];
@@ -281,6 +331,8 @@ static struct error *start(void *state)
 {
     struct waits *waits = state;
     enum target_kind target = session_settings(waits->session)->target;
+    waits->light = session_light(waits->session);
+    waits->started = session_latest(waits->session);
     if (target != TARGET_CGROUP)
         waits->programs->bss->adoptions_end = clock_now();
     if (target == TARGET_COMMAND)
@@ -309,11 +361,13 @@ static void snapshot(void *state, uint64_t ts)
     struct waits *waits = state;
     CLEANUP(open_waits_deinit) struct open_waits open = {0};
     AUTO_ERROR struct error *error =
-        open_waits_collect(&open, waits->programs->links.weft_wait_open, ts);
+        open_waits_collect(&open, waits->programs->links.weft_wait_open, ts)
+            ?: collect_open_stints(waits);
     if (error)
         session_emit_uncounted(waits->session, ts, NULL, LOSS_OF_WAITS, error->message);
     else
         emit_open_waits(waits, &open);
+    add_open_stints(waits, ts);
 }
 
 static void stopping(void *state)
@@ -322,7 +376,8 @@ static void stopping(void *state)
     __atomic_store_n(&waits->programs->bss->frozen, true, __ATOMIC_SEQ_CST);
     uint64_t end = clock_now();
     struct error *error =
-        open_waits_collect(&waits->open, waits->programs->links.weft_wait_open, end);
+        open_waits_collect(&waits->open, waits->programs->links.weft_wait_open, end)
+            ?: collect_open_stints(waits);
     if (error)
         session_fail(waits->session, error);
     else

@@ -1,0 +1,2 @@
+/* For kernels before Linux 6.2. */
+#include "record/sources/requests/light.bpf.h"

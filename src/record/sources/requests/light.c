@@ -1,0 +1,50 @@
+#include "record/sources/requests/light.h"
+
+#include <bpf/btf.h>
+
+#include "base/text.h"
+#include "record/sections.h"
+#include "record/sources/common/kernel_fields.h"
+#include "record/sources/common/socket_records.h"
+
+#include "record/sources/requests/light.bpf.skel.h"
+#include "record/sources/requests/light_direct.bpf.skel.h"
+
+const void *light_programs_image(bool is_direct, size_t *size)
+{
+    return is_direct ? light_direct_bpf__elf_bytes(size) : light_bpf__elf_bytes(size);
+}
+
+static bool has_transfer_tracepoints(struct session *session)
+{
+    return kernel_has_tracepoint(session, "sock_send_length");
+}
+
+static bool is_wanted(struct session *session, const struct bpf_program *program)
+{
+    const char *section = sections_name(program), *hook = strchr(section, '/');
+    if (!hook || starts_with(hook, "/sys_") ||
+        !strcmp(bpf_program__name(program), "weft_data_ready"))
+        return false;
+    /* The functions of IPv6 and of Unix sockets may be in modules. */
+    if (starts_with(section, "fexit") || starts_with(section, "fentry"))
+        return !has_transfer_tracepoints(session) &&
+               btf__find_by_name_kind(kernel_types(session), hook + 1, BTF_KIND_FUNC) > 0;
+    return starts_with(section, "iter") || kernel_has_tracepoint(session, hook + 1);
+}
+
+void light_programs_choose(struct session *session, struct bpf_object *object)
+{
+    for (struct bpf_program *program = NULL; (program = bpf_object__next_program(object, program));)
+        if (!is_wanted(session, program))
+            bpf_program__set_autoload(program, false);
+}
+
+struct error *light_programs_explain(struct session *session, struct error *error)
+{
+    if (!error || has_transfer_tracepoints(session))
+        return error;
+    error_destroy(error);
+    return error_failed("--light finds them through the socket tracepoints of Linux 6.3, or else "
+                        "fexit programs, and this kernel has neither");
+}
