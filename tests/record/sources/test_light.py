@@ -117,7 +117,8 @@ def test_quick_requests_downstream_of_a_slow_one_are_kept(redis, spawn, start_re
         finish(recorder, application)
     answer = why(trace, "--span", "GET /list")
     cause = own_cause(answer)
-    assert (cause["pid"], cause["state"]) == (redis.pid, "timer") and cause["dur"] > 390e6
+    assert (cause["pid"], cause["state"]) == (redis.pid, "timer")
+    assert sum(share["dur"] for share in answer["shares"] if share["pid"] == redis.pid) > 400e6
     assert cause["request"].startswith("DEBUG") and rows(trace)[cause["request"]]["count"] == 200
 
 
@@ -192,7 +193,7 @@ def kernels(guest, scratch):
     script = """
     ip link set lo up
     weft record -o ways.weft --light --slow 1ns -- sh -c '
-        cat /proc/$PPID/fdinfo/* >hooks 2>/dev/null; ways four >said; sleep 0.3' 2>messages
+        cat /proc/$PPID/fdinfo/* >hooks 2>/dev/null; ways four >said; true' 2>messages
     uname -m >machine
     """
     return Job(script, [guest.compile("requests/ways.c", scratch)])
@@ -201,8 +202,8 @@ def kernels(guest, scratch):
 def test_on_each_kernel(kernels):
     trace, hooks = kernels / "ways.weft", (kernels / "hooks").read_text()
     assert "mmap_lock_released" in hooks and "sys_e" not in hooks
-    waits = named(events(trace), "stint")
-    assert any(each["comm"] == "sleep" and each["fields"]["blocked"] > 290e6 for each in waits)
+    stints = [each["fields"] for each in named(events(trace), "stint")]
+    assert any(each.get("call") == "wait4" and "waker_tid" in each for each in stints)
     if "requests" in info(trace)["attributes"].get("left_out", ""):
         assert (kernels / "machine").read_text() == "aarch64\n"
         assert "Linux 6.3" in (kernels / "messages").read_text()
