@@ -75,11 +75,11 @@ static bool read_odd_number(struct ctf_bits *bits, const struct ctf_node *node, 
                             : read_number(bits, node, result)))
         return false;
     if (type->is_reversed) {
-        uint64_t highest = 0; /* has the field in its highest bits */
+        /* The lowest bit becomes the highest, and so the sign. */
+        uint64_t reversed = type->is_signed && *result & 1 ? UINT64_MAX : 0;
         for (unsigned i = 0; i < node->size; i++)
-            highest |= (*result >> i & 1) << (63 - i);
-        *result = type->is_signed ? (uint64_t)((int64_t)highest >> (64 - node->size))
-                                  : highest >> (64 - node->size);
+            reversed = reversed << 1 | (*result >> i & 1);
+        *result = reversed;
     }
     if (type->kind == CTF_BOOL)
         *result = *result != 0;
