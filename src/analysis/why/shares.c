@@ -208,6 +208,21 @@ static void add_details(struct path_walk *walk, struct share_sum *share,
     walk->has_no_memory |= !tally_add(share->threads, (uintptr_t)step->thread, step->thread, 1);
 }
 
+static void add_segment(struct path_walk *walk, const struct path_segment *segment)
+{
+    __auto_type segments = &walk->path->segments;
+    if (segments->count) {
+        struct path_segment *later = &segments->items[segments->count - 1];
+        if (later->share == segment->share && later->stack == segment->stack &&
+            later->task.tid == segment->task.tid) {
+            later->ts = segment->ts;
+            later->dur += segment->dur;
+            return;
+        }
+    }
+    walk->has_no_memory |= !ARRAY_PUSH(segments, *segment);
+}
+
 /*
  * A program that reads ten thousand files would have as many shares, and none would be its cause.
  * So once there are many shares, a file gets its own only when its time has added up to something.
@@ -257,15 +272,8 @@ void shares_add(struct path_walk *walk, const struct path_step *step, uint64_t f
     share->shown.dur += segment.dur;
     if (segment.dur > share->longest)
         adopt_step(walk, share, step, &segment);
-    struct path_segment *later =
-        path->segments.count ? &path->segments.items[path->segments.count - 1] : NULL;
-    if (later && later->share == segment.share && later->stack == segment.stack &&
-        later->task.tid == segment.task.tid) {
-        later->ts = segment.ts;
-        later->dur += segment.dur;
-    } else if (!path->tail) {
-        walk->has_no_memory |= !ARRAY_PUSH(&path->segments, segment);
-    }
+    if (!path->tail)
+        add_segment(walk, &segment);
 }
 
 /* Only a thread, or threads of one name, that had at least half of the time is named. */

@@ -66,10 +66,11 @@ static inline void emit_call(struct syscall_source *source, const struct kernel_
     enum side side = head->kind - RECORD_ENTRY;
     const struct call_layout *layout = call_plans_layout(&source->plans, head->detail & CALL_PLAN);
     struct value values[CALL_FIELDS_MAX];
-    struct call_decoder *decoder =
-        record->thread ? other_decoder(source, record->thread) : &source->decoder;
+    struct call_decoder *decoder = &source->decoder;
+    if (record->thread && !(decoder = other_decoder(source, record->thread)))
+        return session_fail(source->session, error_no_memory());
     const struct event_type *type =
-        layout && decoder ? call_decode(decoder, &layout->sides[side], record, side, values) : NULL;
+        layout ? call_decode(decoder, &layout->sides[side], record, side, values) : NULL;
     if (type && is_earlier)
         type = in_progress(source, type);
     if (UNLIKELY(!type))
