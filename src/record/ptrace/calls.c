@@ -153,6 +153,7 @@ static void begin(struct tracer *tracer, struct tracee *tracee)
     tracee->is_in_call = true;
     record_side(tracer, tracee, SIDE_ENTRY, 0);
     sockets_before_call(tracer, tracee);
+    epoll_before_call(tracer, tracee);
     outdate(tracer, &tracee->call);
 }
 
@@ -216,6 +217,8 @@ void calls_serve(struct tracer *tracer, struct tracee *tracee)
         return;
     if (tracee->dry_run && !postpone_finish(tracee, info.exit.rval))
         begin(tracer, tracee);
-    if (tracee->is_in_call)
-        end(tracer, tracee, info.exit.rval);
+    if (!tracee->is_in_call)
+        return;
+    end(tracer, tracee, info.exit.rval);
+    remainder_after_call(tracer, tracee, info.instruction_pointer);
 }

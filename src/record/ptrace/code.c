@@ -23,9 +23,12 @@ static void report(struct tracer *tracer, const struct tracee *tracee, uint64_t 
     draft_code_range(tracer->draft, moment_of(tracer, tracee), start, end, flags);
     maps_keep_executable(&tracer->text);
     struct listed_mapping mapping;
-    for (size_t at = 0; maps_next(&tracer->text, &at, &mapping);)
-        if (mapping.start < end && mapping.end > start)
+    for (size_t at = 0; maps_next(&tracer->text, &at, &mapping);) {
+        if (mapping.start < end && mapping.end > start) {
             draft_add_mapping(tracer->draft, tracee->tid, &mapping);
+            timed_note_code(tracer, tracee->pid, mapping.path);
+        }
+    }
     user_ring_put(tracer->ring, true, 0);
 }
 
@@ -47,11 +50,13 @@ static bool report_mapped(struct tracer *tracer, const struct tracee *tracee)
     draft_code_range(tracer->draft, moment_of(tracer, tracee), mapping.start, mapping.end, 0);
     draft_add_mapping(tracer->draft, tracee->tid, &mapping);
     user_ring_put(tracer->ring, true, 0);
+    timed_note_code(tracer, tracee->pid, name);
     return true;
 }
 
 void code_after_exec(struct tracer *tracer, struct tracee *tracee)
 {
+    timed_note_end(tracer, tracee->pid);
     report(tracer, tracee, 0, UINT64_MAX, RANGE_NEW_PROGRAM);
 }
 

@@ -115,12 +115,24 @@ static uint64_t inode_of(const char *link)
     return starts_with(link, SOCKET_PREFIX) ? strtoull(link + strlen(SOCKET_PREFIX), NULL, 10) : 0;
 }
 
-uint64_t describe_timeout(struct tracee *tracee, int32_t fd, int option, int *family)
+static int copy_if_socket(struct tracee *tracee, int32_t fd)
 {
     char link[64];
     link[tracee_read_link(tracee, fd, link, sizeof link)] = '\0';
     uint64_t inode = inode_of(link);
-    AUTO_CLOSE int copy = inode ? copy_socket(tracee, fd, inode) : -1;
+    return inode ? copy_socket(tracee, fd, inode) : -1;
+}
+
+uint64_t describe_low_mark(struct tracee *tracee, int32_t fd)
+{
+    AUTO_CLOSE int copy = copy_if_socket(tracee, fd);
+    int mark = copy < 0 ? 0 : option_of(copy, SO_RCVLOWAT);
+    return (uint64_t)MAX(mark, 0);
+}
+
+uint64_t describe_timeout(struct tracee *tracee, int32_t fd, int option, int *family)
+{
+    AUTO_CLOSE int copy = copy_if_socket(tracee, fd);
     struct timeval time;
     if (getsockopt(copy, SOL_SOCKET, option, &time, &(socklen_t){sizeof time}) != 0 ||
         time.tv_sec >= INT32_MAX)

@@ -5,7 +5,7 @@
  *
  * A thread whose call is shielded must get its own signal mask back, and to interrupt it for that
  * would cut the call short. So the tracer lingers until those calls return, however long that
- * takes. The recorder does not wait for it.
+ * takes. The recorder does not wait for it. The same goes for the remainder of a transfer.
  */
 #include <signal.h>
 #include <unistd.h>
@@ -62,7 +62,8 @@ bool ending_is_due(struct tracer *tracer)
             !(tracee->shield.added && tracee->is_in_call && !tracee->shield.is_on_terminal) &&
             clock_now() < tracer->end_by)
             return false;
-        has_shields |= tracee->shield.added && !tracee->has_exited;
+        has_shields |= (tracee->shield.added || remainder_needs_tracer(&tracee->remainder)) &&
+                       !tracee->has_exited;
         if (tracer->lifeline < 0)
             shield_check(tracee);
     }

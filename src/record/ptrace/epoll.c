@@ -1,6 +1,8 @@
 /* Finds the descriptor that a ready epoll entry was registered for, in the set's list in /proc. */
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -9,10 +11,7 @@
 /* Reading a longer list than this may take one part in READING_SHARE of the time. */
 #define SHORT_LIST 1024U
 #define READING_SHARE 10U
-/*
- * An untraced process, or io_uring, may change a set unseen. So a list of up to this many is read
- * at every wait, and a longer one as often as its share of the time allows.
- */
+/* A list of up to this many is read at every wait, even where no change can have gone unseen. */
 #define TINY_LIST 64U
 
 static int compare_data(const void *left_pointer, const void *right_pointer)
@@ -83,6 +82,19 @@ static bool is_still_that_file(struct tracee *tracee, const struct epoll_registr
     return tracee_stat(tracee, item->fd, &status) && status.stx_ino == item->inode;
 }
 
+void epoll_before_call(struct tracer *tracer, const struct tracee *tracee)
+{
+    long number = native_number(&tracee->call);
+    struct msghdr message;
+    if (number == SYS_io_uring_setup || number == SYS_io_uring_enter || number == SYS_sendmmsg)
+        tracer->has_unseen_registrations = true;
+    /* A control message may carry a set to an untraced process. */
+    else if (number == SYS_sendmsg && !tracer->has_unseen_registrations)
+        tracer->has_unseen_registrations = tracee_read(tracee, tracee->call.operands[1], &message,
+                                                       sizeof message) != sizeof message ||
+                                           message.msg_controllen;
+}
+
 void epoll_resolve(struct tracer *tracer, struct tracee *tracee, const uint8_t *entries,
                    size_t count)
 {
@@ -91,7 +103,7 @@ void epoll_resolve(struct tracer *tracer, struct tracee *tracee, const uint8_t *
     if (set->pid != tracee->pid || set->fd != fd)
         *set = (struct known_epoll_set){tracee->pid, fd, .registrations = set->registrations};
     bool is_fresh = set->era != tracer->descriptor_era + 1 || set->last_count <= TINY_LIST ||
-                    tracer->now >= set->next_reading;
+                    tracer->has_unseen_registrations || tracer->now >= set->next_reading;
     if (is_fresh && !read_set(tracer, tracee, set))
         return;
     for (size_t i = 0; i < count; i++) {

@@ -185,6 +185,7 @@ void leave_now(struct tracer *tracer, struct tracee *tracee, int signal)
     /* It has been killed meanwhile, and that is yet to be served. */
     if (ptrace(PTRACE_DETACH, tracee->tid, 0, (long)signal) != 0)
         return;
+    tracer->has_unseen_registrations = true;
     if (is_handed_over(tracee) && is_last_to_go(tracer, tracee))
         report(tracer, tracee, RELEASE_DEBUGGER, NULL);
     tracee_remove(tracer, tracee);

@@ -54,6 +54,7 @@ struct perf {
     _Atomic bool has_twins; /* some threads may have two sets of events */
     uint64_t buffer_size;
     int64_t clock_offset;
+    const struct timed_processes *timed;
     pthread_mutex_t lock; /* of emptying a buffer */
     pthread_t thread;
     bool has_thread;
@@ -146,7 +147,7 @@ static void empty_buffer(struct perf_cpu *cpu)
         if (header->type == PERF_RECORD_LOST)
             note_loss(cpu, ((const uint64_t *)(header + 1))[1]);
         else if (!perf->has_twins || !perf_is_twin(&cpu->witnesses, header))
-            cpu->latest = perf_translate(&cpu->ring, header, perf->clock_offset);
+            cpu->latest = perf_translate(&cpu->ring, header, perf->clock_offset, perf->timed);
         tail += header->size;
         __atomic_store_n(&cpu->page->data_tail, tail, __ATOMIC_RELEASE);
     }
@@ -324,6 +325,7 @@ struct error *perf_start(struct session *session, const struct perf_orders *orde
     if (!perf)
         return error_no_memory();
     perf->session = session;
+    perf->timed = orders->timed;
     perf->wakers = perf->stop_fd = -1;
     perf->clock_offset = time_namespace_offset();
     pthread_mutex_init(&perf->lock, NULL);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "record/ptrace/timed_processes.h"
 #include "record/rings.h"
 
 struct perf_orders {
@@ -15,6 +16,7 @@ struct perf_orders {
     const int32_t *pids;
     size_t pid_count;
     bool is_command; /* the one pid has yet to call exec, and counts from there */
+    const struct timed_processes *timed; /* or NULL */
     const struct ring_consumer *consumer;
 };
 

@@ -200,10 +200,11 @@ bool perf_is_twin(struct perf_witnesses *witnesses, const struct perf_event_head
 }
 
 uint64_t perf_translate(struct user_ring *ring, const struct perf_event_header *header,
-                        int64_t clock_offset)
+                        int64_t clock_offset, const struct timed_processes *timed)
 {
     const struct perf_identity *identity = identity_of(header);
     uint64_t ts = identity->time + (uint64_t)clock_offset;
-    translate(ring, header, (struct moment){identity->pid, identity->tid, ts});
+    if (header->type != PERF_RECORD_SAMPLE || !is_timed_at(timed, identity->pid, ts))
+        translate(ring, header, (struct moment){identity->pid, identity->tid, ts});
     return ts;
 }

@@ -3,6 +3,7 @@
 
 #include <linux/perf_event.h>
 
+#include "record/ptrace/timed_processes.h"
 #include "record/ptrace/user_ring.h"
 
 /* Asks for the layout that perf_translate reads. `stack_size` is 0 for no samples. */
@@ -22,4 +23,4 @@ bool perf_is_twin(struct perf_witnesses *witnesses, const struct perf_event_head
 
 /* Returns the record's time. `clock_offset` is that of the recorder's time namespace. */
 uint64_t perf_translate(struct user_ring *ring, const struct perf_event_header *header,
-                        int64_t clock_offset);
+                        int64_t clock_offset, const struct timed_processes *timed);

@@ -77,7 +77,7 @@ static const struct restartable_call *find_restartable(long number)
     return NULL;
 }
 
-static bool has_real_signal(const struct tracee *tracee)
+bool tracee_has_real_signal(const struct tracee *tracee)
 {
     struct proc_status status;
     return !proc_read_status(tracee->pid, tracee->tid, &status) ||
@@ -159,7 +159,7 @@ void restart_after_call(struct tracer *tracer, struct tracee *tracee)
         was_interrupted(number, (int64_t)*result) ? find_restartable(number) : NULL;
     if (tracer->now - tracee->call.entered_at > 10 * MILLISECOND)
         tracee->restarts = MIN(tracee->restarts, 1U);
-    if (!call || tracee->restarts > RESTARTS_MAX || has_real_signal(tracee)) {
+    if (!call || tracee->restarts > RESTARTS_MAX || tracee_has_real_signal(tracee)) {
         tracee->deadline = tracee->restarts = 0;
         return;
     }
@@ -176,9 +176,10 @@ void restart_after_call(struct tracer *tracer, struct tracee *tracee)
     }
 }
 
-void restart_after_attach(const struct tracee *tracee)
+void restart_after_attach(int32_t tid)
 {
 #if defined(__x86_64__)
+    const struct tracee *tracee = &(struct tracee){.tid = tid};
     enum {
         SAVED_RESULT = 10,
         SAVED_NUMBER = 15,
@@ -189,6 +190,6 @@ void restart_after_attach(const struct tracee *tracee)
         tracee_set_result(tracee, -ERESTARTNOHAND);
 #else
     /* By this stop, arm64 has settled the call's fate and forgotten its first argument. */
-    (void)tracee;
+    (void)tid;
 #endif
 }

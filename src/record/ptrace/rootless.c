@@ -1,5 +1,7 @@
 #include "record/ptrace/rootless.h"
 
+#include <errno.h>
+#include <sys/mman.h>
 #include <sys/sysinfo.h>
 
 #include "base/clock.h"
@@ -25,6 +27,7 @@ struct means {
     struct user_ring scans;
     uint64_t next_scan;
     struct buffer maps;
+    struct timed_processes *timed;
 };
 
 struct error *rootless_reason(void)
@@ -87,7 +90,13 @@ static struct error *follow_targets(struct means *means)
     bool is_command = session->command_pid;
     struct tracer_orders orders = {rootless->wishes, session->targets, session->command_pid};
     if (rootless->means & MEANS_PERF) {
-        orders.wishes.sample_period = 0;
+        if (rootless->means & MEANS_PTRACE && orders.wishes.sample_period) {
+            void *table = mmap(NULL, sizeof *means->timed, PROT_READ | PROT_WRITE,
+                               MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+            if (table == MAP_FAILED)
+                return error_system(errno, "cannot prepare to take samples");
+            orders.timed = means->timed = table;
+        }
         means->perf_consumer = rootless->consumer;
         if (rootless->means & MEANS_PTRACE)
             means->perf_consumer.gap = report_harmless_gap;
@@ -99,6 +108,7 @@ static struct error *follow_targets(struct means *means)
             .pids = is_command ? &session->command_pid : session->targets->pids.items,
             .pid_count = is_command ? 1 : session->targets->pids.count,
             .is_command = is_command,
+            .timed = means->timed,
             .consumer = &means->perf_consumer,
         };
         TRY(perf_start(session, &perf_orders, &means->perf));
@@ -174,6 +184,8 @@ static void destroy(void *state)
     perf_destroy(means->perf);
     user_ring_deinit(&means->scans);
     buffer_deinit(&means->maps);
+    if (means->timed)
+        munmap(means->timed, sizeof *means->timed);
     free(means);
 }
 

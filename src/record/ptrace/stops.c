@@ -12,8 +12,6 @@
 #define OPTIONS                                                                                    \
     (PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE |      \
      PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT)
-#define CALL_STOP (SIGTRAP | 0x80)
-#define INTERRUPT_STOP (SIGTRAP | PTRACE_EVENT_STOP << 8)
 #define STOPS_BETWEEN_SWEEPS 32U
 #define SPIN_TIME (50 * MICROSECOND)
 #define SPIN_PAUSE_MOST 1024U
@@ -50,6 +48,10 @@ int stops_attach(struct tracer *tracer, int32_t pid, bool is_armed)
             ptrace(PTRACE_INTERRUPT, tid, 0, 0);
         }
     }
+    if (!is_armed) {
+        timed_note_attach(tracer, pid);
+        tracer->has_unseen_registrations = true;
+    }
     return 0;
 }
 
@@ -68,8 +70,8 @@ static int signal_of(int stop)
 
 static void resume(const struct tracer *tracer, const struct tracee *tracee, int stop)
 {
-    bool stops_at_calls =
-        !tracer->end_by || tracee->is_awaited || tracee->is_in_call || tracee->shield.added;
+    bool stops_at_calls = !tracer->end_by || tracee->is_awaited || tracee->is_in_call ||
+                          tracee->shield.added || remainder_needs_tracer(&tracee->remainder);
     /* A stop for job control lasts until SIGCONT, and the real parent hears of it as ever. */
     if (stop >> 8 == PTRACE_EVENT_STOP && (stop & 0xff) != SIGTRAP)
         ptrace(PTRACE_LISTEN, tracee->tid, 0, 0);
@@ -83,10 +85,12 @@ static void send_on(struct tracer *tracer, struct tracee *tracee, int stop)
 {
     if (MAX(tracee->descriptors, tracee->pidfd) >= tracer->descriptors_kept)
         tracee_forget_program(tracee);
+    bool is_unfinished = tracee->remainder.state && remainder_at_stop(tracer, tracee, stop);
     bool is_finished = tracer->end_by && !tracee->is_awaited && !tracee->is_in_call;
-    if (is_finished && tracee->fate == FATE_STAY)
+    if (is_finished && !is_unfinished && tracee->fate == FATE_STAY)
         tracee->fate = FATE_LET_GO;
-    bool stays = tracee->fate == FATE_STAY || tracee->has_exited || tracee->dry_run;
+    bool stays =
+        tracee->fate == FATE_STAY || tracee->has_exited || tracee->dry_run || is_unfinished;
     /* A shield stays up while its call is postponed, but no handler may see it. */
     if (!stays || (stop != CALL_STOP && stop != INTERRUPT_STOP))
         shield_lower(tracee);
@@ -128,6 +132,7 @@ static void serve_fork(struct tracer *tracer, struct tracee *parent, bool is_vfo
         draft_fork(tracer->draft, moment_of(tracer, parent), status.pid, tid, status.own_id);
     record->clone_flags = is_vfork ? CLONE_VM : 0;
     tracee_publish(tracer, parent, true);
+    timed_note_fork(tracer, parent->pid, status.pid);
     struct tracee *child = map_get(&tracer->tracees, (uint32_t)tid);
     if (!child)
         child = tracee_add(tracer, status.pid, tid);
@@ -208,7 +213,7 @@ static bool serve_event(struct tracer *tracer, struct tracee *tracee, int stop)
         if (!tracee->pid)
             return false;
         if (!tracee->call.entered_at && (stop & 0xff) == SIGTRAP)
-            restart_after_attach(tracee);
+            restart_after_attach(tracee->tid);
     }
     return true;
 }

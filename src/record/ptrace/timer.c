@@ -58,7 +58,8 @@ void timer_begin(struct tracer *tracer)
 {
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = ring}, NULL);
     uint64_t now = clock_now(), period = tracer->wishes->sample_period;
-    tracer->next_tick = period ? now + period : TIME_NEVER;
+    if (period && !tracer->timed)
+        tracer->next_tick = now + period;
     set_alarm(tracer->next_tick, now);
 }
 
@@ -96,7 +97,7 @@ void timer_serve(struct tracer *tracer)
     tracer->next_tick += ticks * period;
     MAP_FOR_EACH (entry, &tracer->tracees) {
         struct tracee *tracee = entry->value;
-        if (ticks)
+        if (ticks && (!tracer->timed || is_timed_at(tracer->timed, tracee->pid, now)))
             tick(tracee, (uint32_t)ticks);
         if (tracee->shield.added && tracee->shield.era != tracer->signal_era + 1) {
             shield_check(tracee);

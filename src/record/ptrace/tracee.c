@@ -34,6 +34,8 @@ void tracee_forget_program(struct tracee *tracee)
 void tracee_remove(struct tracer *tracer, struct tracee *tracee)
 {
     tracer->held_count -= !tracee->pid;
+    if (tracee->tid == tracee->pid)
+        timed_note_end(tracer, tracee->pid);
     tracee_forget_program(tracee);
     free(map_remove(&tracer->tracees, (uint32_t)tracee->tid));
 }

@@ -1,17 +1,23 @@
 /* The inside of the tracer, for the files that run in that process. */
 #pragma once
 
+#include <signal.h>
 #include <sys/ptrace.h>
 
 #include "base/buffer.h"
 #include "base/map.h"
 #include "record/ptrace/records.h"
+#include "record/ptrace/restart.h"
+#include "record/ptrace/timed_processes.h"
 #include "record/ptrace/user_ring.h"
 #include "record/sources/common/rootless.h"
 #include "record/sources/syscalls/wire.h"
 
 /* The longest that the tracer waits for its tracees before it exits. */
 #define ENDING_TIME (3 * SECOND)
+
+#define CALL_STOP (SIGTRAP | 0x80)
+#define INTERRUPT_STOP (SIGTRAP | PTRACE_EVENT_STOP << 8)
 
 /* What the recorder can see of the tracer. */
 struct tracer_signs {
@@ -47,6 +53,28 @@ struct signal_shield {
     bool is_on_terminal;
 };
 
+enum remainder_state {
+    REMAINDER_NONE,
+    REMAINDER_POSSIBLE, /* the last call was a transfer that may have been cut short */
+    REMAINDER_EXPECTED, /* and the next stop is the trap */
+    REMAINDER_RUNNING,  /* the registers are not the program's own */
+};
+
+/* Of a transfer that SIGCONT has cut short. The sizes are in bytes. */
+struct remainder {
+    enum remainder_state state;
+    const struct transfer_call *call;
+    uint64_t operands[ARGUMENTS_MAX];
+    uint64_t ip;
+    uint64_t done, goal, piece;
+    __u64 saved[SAVED_COUNT];
+};
+
+static inline bool remainder_needs_tracer(const struct remainder *rest)
+{
+    return rest->state >= REMAINDER_EXPECTED;
+}
+
 struct tracee {
     int32_t pid; /* 0 for a new thread that is held until its parent tells of it */
     int32_t tid;
@@ -80,6 +108,8 @@ struct tracee {
     const struct dry_run *dry_run;
     uint32_t ticks;
     uint64_t cpu_time; /* up to which samples have been taken */
+
+    struct remainder remainder;
 };
 
 #define SOCKET_SLOTS 1024U
@@ -119,6 +149,7 @@ struct tracer {
     struct user_ring *ring;
     struct draft *draft;
     struct tracer_signs *signs;
+    struct timed_processes *timed; /* NULL unless perf events sample all other processes */
     struct map tracees;
     size_t held_count;
     int descriptors_kept; /* those from this number on are closed after each stop */
@@ -127,8 +158,9 @@ struct tracer {
     uint64_t rest_until; /* ticks until then are saved up */
     bool has_new_deadline;
     bool has_waiters;
-    bool has_patient_sockets;  /* SO_RCVLOWAT or SO_LINGER has been set on some socket */
-    bool leaves_sockets_alone; /* a copy would move a socket to the copier's network class */
+    bool has_patient_sockets;      /* SO_RCVLOWAT or SO_LINGER has been set on some socket */
+    bool leaves_sockets_alone;     /* a copy would move a socket to the copier's network class */
+    bool has_unseen_registrations; /* an untraced process or io_uring may change an epoll set */
     int lifeline;
     uint64_t end_by; /* 0 until it is ending */
     struct buffer text;
@@ -140,6 +172,10 @@ struct tracer {
     struct known_socket sockets[SOCKET_SLOTS];
     uint64_t introduced_sockets[SOCKET_SLOTS]; /* inodes that records of requests have named */
     uint64_t pipelining_sockets[SOCKET_SLOTS]; /* inodes: see may_begin_pipeline */
+    struct known_mark {
+        uint64_t inode;
+        uint64_t size;
+    } low_marks[SOCKET_SLOTS]; /* as they were set, for where a socket cannot be asked */
     struct known_epoll_set sets[EPOLL_SLOTS];
     uint8_t stack[STACK_COPY_MAX + STACK_RED_ZONE];
 };
@@ -210,11 +246,15 @@ int describe_netlink(struct tracer *tracer, struct tracee *tracee, int32_t fd);
 /* A socket's SO_RCVTIMEO or SO_SNDTIMEO; 0 if it has none, or that cannot be found out. */
 uint64_t describe_timeout(struct tracee *tracee, int32_t fd, int option, int *family);
 
+/* A socket's SO_RCVLOWAT; 0 if that cannot be found out. */
+uint64_t describe_low_mark(struct tracee *tracee, int32_t fd);
+
 /* sockets.c: what a call does with a stream socket. */
 void sockets_before_call(struct tracer *tracer, struct tracee *tracee);
 void sockets_after_call(struct tracer *tracer, struct tracee *tracee, int64_t result);
 
 /* epoll.c: finds the registrations of the ready entries. */
+void epoll_before_call(struct tracer *tracer, const struct tracee *tracee);
 void epoll_resolve(struct tracer *tracer, struct tracee *tracee, const uint8_t *entries,
                    size_t count);
 
@@ -238,7 +278,8 @@ struct tracee *leave_take_waiter(struct tracer *tracer);
 
 /* restart.c: undoes the interruptions that only ptrace causes. */
 void restart_after_call(struct tracer *tracer, struct tracee *tracee);
-void restart_after_attach(const struct tracee *tracee);
+/* Whether a signal is pending that would interrupt the thread if it were not traced. */
+bool tracee_has_real_signal(const struct tracee *tracee);
 /* The signals that an untraced thread would never notice. */
 struct proc_status;
 uint64_t signals_ignored(const struct proc_status *status);
@@ -248,6 +289,11 @@ bool shield_raise(struct tracer *tracer, struct tracee *tracee);
 void shield_lower(struct tracee *tracee);
 /* Interrupts a thread whose shield holds back a signal that is no longer ignored. */
 void shield_check(struct tracee *tracee);
+
+/* remainder.c: finishes a transfer that SIGCONT has cut short. */
+void remainder_after_call(struct tracer *tracer, struct tracee *tracee, uint64_t ip);
+/* Before the thread is sent on, unless its state is REMAINDER_NONE. True if it must stay traced. */
+bool remainder_at_stop(struct tracer *tracer, struct tracee *tracee, int stop);
 
 /* postpone.c: at a call's entry. False if the call is made all the same. */
 bool postpone_call(struct tracee *tracee);
@@ -267,3 +313,9 @@ void timer_ring_slowly(void);
 /* For a thread that is in no call. If it has just entered one, that is postponed. */
 void timer_interrupt(struct tracee *tracee);
 void timer_take_samples(struct tracer *tracer, struct tracee *tracee);
+
+/* timed_processes.c: which processes the timer samples, where it does not sample all. */
+void timed_note_code(struct tracer *tracer, int32_t pid, const char *path);
+void timed_note_attach(struct tracer *tracer, int32_t pid);
+void timed_note_fork(struct tracer *tracer, int32_t parent, int32_t child);
+void timed_note_end(struct tracer *tracer, int32_t pid);

@@ -135,6 +135,8 @@ static _Noreturn void become_tracer(struct tracer_handle *handle,
         tracer->ring = &handle->ring;
         tracer->draft = handle->ring.draft;
         tracer->signs = handle->signs;
+        tracer->timed = orders->timed;
+        tracer->next_tick = TIME_NEVER;
         tracer->lifeline = lifeline;
         tracer->descriptors_kept = getdtablesize() - DESCRIPTORS_SPARED;
         result = attach(tracer, orders);

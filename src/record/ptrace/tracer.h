@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "record/ptrace/timed_processes.h"
 #include "record/ptrace/user_ring.h"
 #include "record/sources/common/rootless.h"
 #include "record/targets.h"
@@ -15,7 +16,8 @@
 struct tracer_orders {
     struct rootless_wishes wishes; /* with a sample period only if a timer is to do the sampling */
     struct targets *targets;
-    int32_t command; /* or 0; it has yet to call exec, and counts from there */
+    int32_t command;               /* or 0; it has yet to call exec, and counts from there */
+    struct timed_processes *timed; /* NULL if the timer is to sample every process */
 };
 
 struct tracer_handle {

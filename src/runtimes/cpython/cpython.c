@@ -274,7 +274,8 @@ static void mark_machinery(const struct python_process *process, struct runtime_
             ((process->is_only_python && is_interpreter(process, frame)) ||
              strstr(path, "/lib-dynload/") ||
              (i >= outermost &&
-              (starts_with(basename(path), "libc.so") || starts_with(basename(path), "python")))))
+              (starts_with(basename(path), "libc.so") || starts_with(basename(path), "ld-musl-") ||
+               starts_with(basename(path), "python")))))
             frame->flags |= FRAME_MACHINERY;
     }
 }
@@ -283,9 +284,10 @@ static void explain_absence(const struct python_process *process, const struct r
 {
     for (size_t i = 0; !process->was_captured && i < stack->count; i++)
         if (is_in_loop(process, &stack->frames[i]))
-            return runtime_warn(process->target,
-                                "some stacks have no Python frames\n"
-                                "samples have them only with root, and Python must run on glibc");
+            return runtime_warn(
+                process->target,
+                "some stacks have no Python frames\n"
+                "without root, samples have them only if system calls are recorded too");
 }
 
 static void finish_stack(void *state, struct runtime_stack *stack)

@@ -19,7 +19,8 @@
 #include "runtimes/cpython/items.h"
 
 enum {
-    PYTHON_KEYS = 32, /* those that glibc keeps in the thread's control block */
+    PYTHON_KEYS = 32,      /* those that glibc keeps in the thread's control block */
+    PYTHON_MUSL_KEYS = 16, /* CPython makes its own as it starts, so it is among the first */
     PYTHON_BATCH = 32,
     PYTHON_BATCHES = PYTHON_STEPS_MAX / PYTHON_BATCH,
     PYTHON_RECENT_TEXTS = 16,
@@ -54,15 +55,18 @@ enum {
 };
 
 /* glibc's control block begins at the thread pointer on x86-64. On arm64 it ends there, and its
- * size depends on the version, so the keys are sought from the lowest place that they may have. */
+ * size depends on the version, so the keys are sought from the lowest place that they may have.
+ * That of musl 1.2 lies likewise, but has only a pointer to an array of the keys' values. */
 #if defined(__TARGET_ARCH_x86) || (defined(__x86_64__) && !defined(__bpf__))
 enum {
     PYTHON_KEYS_OFFSET = 0x310,
+    PYTHON_MUSL_KEYS_OFFSET = 128,
     PYTHON_SELF_DISTANCE_MAX = 0,
 };
 #else
 enum {
     PYTHON_KEYS_OFFSET = 0x110 - 0x7c0,
+    PYTHON_MUSL_KEYS_OFFSET = 112 - 200,
     PYTHON_SELF_DISTANCE_MAX = 0x7c0,
 };
 #endif
@@ -86,6 +90,7 @@ struct python_walk {
     struct {
         __u64 sequence, value;
     } keys[PYTHON_KEYS];
+    __u64 musl_keys[PYTHON_MUSL_KEYS];
 };
 
 WALK_INLINE struct python_walk *walk_state(__u64 handle);
@@ -325,9 +330,27 @@ WALK_FUNCTION int weft_python_find(__u64 handle, __u64 thread_pointer)
     return false;
 }
 
+/* For a thread of glibc's this is one read, since it has a 0 in that place on x86-64. */
+WALK_FUNCTION int weft_python_find_in_musl(__u64 handle, __u64 thread_pointer)
+{
+    struct python_walk *walk = walk_state(handle);
+    if (!walk || !thread_pointer ||
+        !walk_read(handle, walk->object, 8,
+                   thread_pointer + (__u64)(__s64)PYTHON_MUSL_KEYS_OFFSET) ||
+        !(walk->object[0] >> 16) ||
+        !walk_read(handle, walk->musl_keys, sizeof walk->musl_keys, walk->object[0]))
+        return false;
+    for (int key = 0; key < PYTHON_MUSL_KEYS; key++)
+        if (walk->musl_keys[key] >> 16 &&
+            weft_python_try(handle, walk->musl_keys[key], thread_pointer))
+            return true;
+    return false;
+}
+
 WALK_INLINE void python_walk(__u64 handle, __u64 thread_pointer)
 {
-    if (!weft_python_find(handle, thread_pointer))
+    if (!weft_python_find(handle, thread_pointer) &&
+        !weft_python_find_in_musl(handle, thread_pointer))
         return;
     for (int i = 0; i < PYTHON_BATCHES; i++)
         if (!weft_python_batch(handle))

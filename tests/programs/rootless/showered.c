@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/sendfile.h>
@@ -17,7 +18,7 @@
 #define SIZE (1 << 20)
 #define PARTS 16
 
-static char bytes[SIZE];
+static char bytes[SIZE], pattern[SIZE];
 static int ends[2];
 static pid_t peer;
 
@@ -26,32 +27,40 @@ static int begin(int is_socket, int peer_writes)
 {
     if (is_socket ? socketpair(AF_UNIX, SOCK_STREAM, 0, ends) : pipe(ends))
         _exit(2);
+    memset(bytes, 0, SIZE);
     if (!(peer = fork())) {
         close(ends[!peer_writes]);
         for (long done = 0, count = 1; done < SIZE && count > 0; done += count) {
             usleep(1000);
-            count = peer_writes ? write(ends[1], bytes, SIZE / PARTS)
-                                : read(ends[0], bytes, SIZE / PARTS);
+            size_t part = SIZE - done < SIZE / PARTS ? SIZE - done : SIZE / PARTS;
+            count = peer_writes ? write(ends[1], pattern + done, part)
+                                : read(ends[0], bytes + done, part);
         }
-        _exit(0);
+        _exit(!peer_writes && memcmp(bytes, pattern, SIZE));
     }
+    if (!peer_writes)
+        memcpy(bytes, pattern, SIZE);
     close(ends[peer_writes]);
     return ends[!peer_writes];
 }
 
 static void report(const char *name, int fd, long count)
 {
-    printf("%s %s\n", name, count == SIZE ? "whole" : "short");
+    int status;
     close(fd);
-    waitpid(peer, NULL, 0);
+    waitpid(peer, &status, 0);
+    printf("%s %s\n", name,
+           count == SIZE && !status && !memcmp(bytes, pattern, SIZE) ? "whole" : "short");
 }
 
 static void transfer(void)
 {
     struct iovec halves[] = {{bytes, SIZE / 2}, {bytes + SIZE / 2, SIZE / 2}};
     struct msghdr message = {.msg_iov = halves, .msg_iovlen = 2};
-    int file = memfd_create("zeros", 0), fd;
-    if (ftruncate(file, SIZE) != 0)
+    int file = memfd_create("pattern", 0), fd;
+    for (int i = 0; i < SIZE; i++)
+        pattern[i] = (char)(i % 251);
+    if (pwrite(file, pattern, SIZE, 0) != SIZE)
         _exit(2);
     fd = begin(0, 0);
     report("write", fd, write(fd, bytes, SIZE));
@@ -108,12 +117,13 @@ static void be_interrupted(void)
 
 int main(void)
 {
-    const int ignored[] = {SIGCHLD, SIGWINCH, SIGURG, SIGHUP, SIGPIPE, SIGTSTP, SIGRTMIN};
-    for (int i = 3; i < 7; i++)
+    const int ignored[] = {SIGCHLD, SIGWINCH, SIGURG,   SIGCONT, SIGHUP,
+                           SIGPIPE, SIGTSTP,  SIGRTMIN, SIGCONT};
+    for (int i = 4; i < 8; i++)
         signal(ignored[i], SIG_IGN);
     pid_t parent = getpid(), child = fork();
     for (unsigned i = 0; !child; i++) {
-        if (i % 2 ? kill(parent, ignored[i % 7]) : tgkill(parent, parent, ignored[i % 7]))
+        if (i % 2 ? kill(parent, ignored[i % 9]) : tgkill(parent, parent, ignored[i % 9]))
             return 0;
         usleep(400);
     }

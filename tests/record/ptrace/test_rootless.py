@@ -1,5 +1,6 @@
 """Recording as an ordinary user. The system call tests run on this back end too."""
 
+import fcntl
 import json
 import os
 import resource
@@ -137,6 +138,50 @@ def test_ignored_signals_cut_no_transfer_short(nobody, refused):
     assert "whole" in untraced and "short" not in untraced
     assert nobody.run("record", *CALLS_ONLY, "--", command).stdout == untraced
     check_pairing(events(nobody.trace))
+
+
+@pytest.mark.parametrize("then", ["nothing", "handler", "stop", "end", "end-first"])
+def test_a_write_goes_on_after_sigcont_until_something_would_have_ended_it(nobody, then):
+    script = """
+import os, signal
+signal.signal(signal.SIGUSR1, lambda *_: None)
+print(flush=True), input()
+os.write(2, b"%d\\n" % os.write(1, bytes(range(256)) * 4096))
+"""
+    target = nobody.spawn("/usr/bin/python3", "-SIc", script, stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0)
+    target.stdout.readline()
+    recorder = nobody.start_recording(*CALLS_ONLY, "-p", target.pid)
+    target.stdin.write(b"\n")
+
+    def wait_for_write(size):
+        call = Path(f"/proc/{target.pid}/syscall")
+        wait_until(lambda: call.read_text().split()[3:4] == [hex(size)]
+                   and status_of(target.pid)["State"][0] == "S", "the write")
+
+    def end_recording():
+        recorder.send_signal(signal.SIGINT)
+        assert recorder.wait(30) == 0
+
+    room = fcntl.fcntl(target.stdout, fcntl.F_GETPIPE_SZ)
+    wait_for_write(1 << 20)
+    if then == "end-first":
+        end_recording()
+    target.send_signal(signal.SIGCONT)
+    wait_for_write((1 << 20) - room)
+    if then == "end":
+        end_recording()
+    elif then == "handler":
+        target.send_signal(signal.SIGUSR1)
+    elif then == "stop":
+        target.send_signal(signal.SIGSTOP)
+        os.waitpid(target.pid, os.WUNTRACED)
+        target.send_signal(signal.SIGCONT)
+    expected = room if then in ("handler", "stop") else 1 << 20
+    if expected == room:
+        target.wait(30)
+    assert target.stdout.read() == (bytes(range(256)) * 4096)[:expected]
+    assert int(target.stderr.read()) == expected and target.wait() == 0
 
 
 def test_a_write_that_outlasts_the_recording_is_whole_and_leaves_no_signal_blocked(nobody):
