@@ -117,9 +117,9 @@ def test_registrations_from_before_attaching(user):
     assert not named(all_events, ENTRY + "epoll_ctl")
 
 
-@pytest.mark.parametrize("trigger", ["level", "edge"])
-def test_a_registration_by_an_untraced_process_is_not_taken_for_another(user, trigger):
-    command = user.program("syscalls/shared_epoll.c"), trigger
+@pytest.mark.parametrize("trigger, others", [("level", 0), ("edge", 0), ("edge", 4000)])
+def test_a_registration_by_an_untraced_process_is_not_taken_for_another(user, trigger, others):
+    command = user.program("syscalls/shared_epoll.c"), trigger, others
     owner = user.spawn(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     waiter = int(owner.stdout.readline())
     recorder = user.start_recording("--only", "syscalls", "-s", "epoll_pwait", "-p", waiter)
@@ -128,6 +128,16 @@ def test_a_registration_by_an_untraced_process_is_not_taken_for_another(user, tr
     waits = named(events(user.trace), EXIT + "epoll_pwait")
     found = [item["registered_fd"] for wait in waits for item in wait["fields"]["fds"]]
     assert found == [own, None]
+
+
+def test_a_registration_by_io_uring_is_not_taken_for_another(user):
+    result = user.run("record", "--only", "syscalls", "-s", "epoll_pwait", "--",
+                      user.program("syscalls/uring_epoll.c"))
+    if not result.stdout:
+        pytest.skip("this kernel has no io_uring")
+    waits = named(events(user.trace), EXIT + "epoll_pwait")
+    found = [item["registered_fd"] for wait in waits for item in wait["fields"]["fds"]]
+    assert found == [int(result.stdout), None]
 
 
 @on_x86

@@ -33,6 +33,11 @@ static __always_inline bool is_x32(__u32 number)
     return number >> 30 == X32_BIT >> 30;
 }
 
+static __always_inline __u64 first_argument(const struct pt_regs *regs)
+{
+    return regs->di;
+}
+
 static __always_inline __u32 number_at_exit(const struct pt_regs *regs)
 {
     return regs->orig_ax;
@@ -67,6 +72,11 @@ static __always_inline bool is_compat(const struct task_struct___calls *task,
 static __always_inline bool is_x32(__u32 number)
 {
     return false;
+}
+
+static __always_inline __u64 first_argument(const struct pt_regs *regs)
+{
+    return regs->orig_x0;
 }
 
 static __always_inline __u32 number_at_exit(const struct pt_regs *regs)

@@ -318,6 +318,7 @@ int on_entry(__u64 *ctx)
     struct task_struct *task = current_task();
     __u32 pid = task_pid(task);
     enum target_state state = target_state(pid);
+    watch_unseen_changes((const void *)ctx[0], ctx[1], pid, state == TARGET_IGNORED);
     if (state == TARGET_IGNORED)
         return 0;
     enter_call(ctx, task, pid, state);

@@ -71,6 +71,7 @@ struct capture {
     } walk;
     struct {
         __u64 set;
+        __u64 trusts_edges; /* edge-triggered and one-shot registrations: see epoll.bpf.h */
         __u64 depth;
         __u64 nodes[TREE_DEPTH_MAX];
     } epoll;

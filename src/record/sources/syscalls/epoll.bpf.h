@@ -7,16 +7,25 @@
  * read from the registration itself, after checking that it is still in force, so one that close()
  * removed without a word is never believed, and its place is free again.
  *
- * An untraced process or io_uring may add a registration unseen, with the same data as one that we
- * know. Three things guard against that. A small set is walked again at each wait, as far as the
- * time for scans allows. A set that has more registrations than we know of gives no answers until
- * it has been walked. And a level-triggered registration is believed only if it is on the ready
- * list, where the kernel leaves each one that it reports.
+ * An untraced process or io_uring may give a registration, unseen, the same data as one that we
+ * know. So after an untraced process's epoll_ctl on a set, or when the set has more registrations
+ * than we know of, it gives no answers until it has been walked again. What io_uring does cannot be
+ * told from its system calls. But the kernel leaves each level-triggered registration that it
+ * reports on the ready list, so one of those is believed if it is there. In a process that uses
+ * io_uring, any other is believed only if the set was walked at this very wait. A small set is
+ * walked at each wait, as far as the time for scans allows.
  */
 #pragma once
 
+#include "record/sources/common/registers.bpf.h"
 #include "record/sources/syscalls/describe.bpf.h"
 
+#if defined(__TARGET_ARCH_x86)
+#define CALL_EPOLL_CTL 233
+#else
+#define CALL_EPOLL_CTL 21
+#endif
+#define CALL_URING_SETUP 425 /* io_uring_enter is the next */
 #define EPOLL_CTL_ADD 1
 #define EPOLL_CTL_DEL 2
 #define EPOLLET (1U << 31)
@@ -32,6 +41,9 @@
 #define SCAN_SAVINGS 1000000000ULL
 /* A set is small if a scan takes no longer than this. Its routine scans leave half the savings. */
 #define SHORT_SCAN 50000
+/* An untraced epoll_ctl is seen as it begins, and is taken to be over after this long. */
+#define CHANGE_TIME 1000000000ULL
+#define URING_USERS 4096U
 
 struct epoll_bucket {
     __u64 items[BUCKET_PLACES];
@@ -48,6 +60,8 @@ struct {
 struct epoll_set {
     __u64 next_scan;
     __u64 known_count; /* what count_of would say if nothing had been added unseen */
+    __u64 scanned_at;
+    __u64 changing_until; /* by an untraced process */
     __u32 is_indexed;
     __u32 is_small;
 };
@@ -58,6 +72,20 @@ struct {
     __uint(key_size, sizeof(__u64));
     __uint(value_size, sizeof(struct epoll_set));
 } epoll_sets SEC(".maps");
+
+/* By process id, modulo the size: whether a traced process has used io_uring. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, URING_USERS);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u32));
+} uring_users SEC(".maps");
+
+static __always_inline __u32 *uring_user(__u32 pid)
+{
+    __u32 slot = pid % URING_USERS;
+    return bpf_map_lookup_elem(&uring_users, &slot);
+}
 
 static __always_inline __u32 bucket_number(__u64 set, __u64 data)
 {
@@ -165,6 +193,28 @@ __noinline int follow_registration(__u32 epfd, __u32 operation, __u32 fd)
     return 0;
 }
 
+__noinline int note_untraced_change(__u32 epfd)
+{
+    __u64 set = epoll_set_of(bpf_get_current_task(), epfd);
+    struct epoll_set *state = bpf_map_lookup_elem(&epoll_sets, &set);
+    if (state)
+        state->changing_until = bpf_ktime_get_ns() + CHANGE_TIME;
+    return 0;
+}
+
+/* At the entry of every call on the machine. */
+static __always_inline void watch_unseen_changes(const struct pt_regs *regs, __u32 number,
+                                                 __u32 pid, bool is_ignored)
+{
+    if (is_ignored && number == CALL_EPOLL_CTL) {
+        note_untraced_change(first_argument(regs));
+    } else if (!is_ignored && number - CALL_URING_SETUP < 2) {
+        __u32 *user = uring_user(pid);
+        if (user && !*user)
+            *user = true;
+    }
+}
+
 static __always_inline void scan_push(struct capture *capture, __u64 node)
 {
     if (node)
@@ -204,7 +254,7 @@ __noinline int index_set(struct capture *capture, int again)
     __u64 set = capture->epoll.set;
     struct epoll_set *known = bpf_map_lookup_elem(&epoll_sets, &set);
     struct epoll_set state = known ? *known : (struct epoll_set){};
-    if (known && has_strangers(known, set))
+    if (known && (has_strangers(known, set) || state.scanned_at < state.changing_until))
         state.is_indexed = false;
     bool is_routine = state.is_indexed && !again;
     if (is_routine && !state.is_small)
@@ -225,7 +275,18 @@ __noinline int index_set(struct capture *capture, int again)
     state.next_scan += cost * SCAN_SHARE;
     state.is_small = cost <= SHORT_SCAN;
     state.is_indexed |= result == WALK_DONE;
-    bpf_map_update_elem(&epoll_sets, &set, &state, BPF_ANY);
+    state.scanned_at = start;
+    capture->epoll.trusts_edges |= result == WALK_DONE;
+    if (known) {
+        /* In place, so as not to undo a change of `changing_until` meanwhile. */
+        known->next_scan = state.next_scan;
+        known->known_count = state.known_count;
+        known->is_small = state.is_small;
+        known->is_indexed = state.is_indexed;
+        known->scanned_at = start;
+    } else {
+        bpf_map_update_elem(&epoll_sets, &set, &state, BPF_ANY);
+    }
     return state.is_indexed;
 }
 
@@ -265,10 +326,15 @@ static __always_inline __u64 find_lone_item(__u64 set, __u64 data)
     return item && is_registration(item, set, data) ? item : find_item(set, data, 0);
 }
 
-static __always_inline bool may_have_reported(__u64 item)
+static __always_inline bool is_edge(__u64 item)
 {
-    return READ(epitem, item, rdllink) != item + OFFSET(epitem, rdllink) ||
-           READ_AS(__u32, epitem, item, events) & (EPOLLET | EPOLLONESHOT);
+    return READ_AS(__u32, epitem, item, events) & (EPOLLET | EPOLLONESHOT);
+}
+
+static __always_inline bool may_have_reported(const struct capture *capture, __u64 item)
+{
+    return is_edge(item) ? capture->epoll.trusts_edges
+                         : READ(epitem, item, rdllink) != item + OFFSET(epitem, rdllink);
 }
 
 /* WALK_FAILED asks for a scan, after which the same entry is tried once more. */
@@ -279,13 +345,16 @@ __noinline int resolve_one(struct capture *capture)
     __u64 end = capture->list.at + (capture->list.next + 1) * (__u64)EPOLL_EVENT_SIZE;
     __u64 data = copied_word(capture, end - sizeof data);
     __u64 item = find_lone_item(capture->epoll.set, data);
-    if (item > ITEM_AMBIGUOUS && !may_have_reported(item))
+    if (item > ITEM_AMBIGUOUS && !may_have_reported(capture, item))
         item = ITEM_MISSING;
     if (item == ITEM_MISSING && !capture->has_scanned)
         return WALK_FAILED;
     /* The events only break a tie, since another thread may have changed what is asked for. */
-    if (item == ITEM_AMBIGUOUS)
+    if (item == ITEM_AMBIGUOUS) {
         item = find_item(capture->epoll.set, data, copied_word(capture, end - EPOLL_EVENT_SIZE));
+        if (item > ITEM_AMBIGUOUS && !capture->epoll.trusts_edges && is_edge(item))
+            item = ITEM_MISSING;
+    }
     capture->list.next++;
     __s32 fd = item > ITEM_AMBIGUOUS ? READ_AS(__s32, epitem, item, fd) : -1;
     write_mark(capture, PIECE_REGISTERED, fd);
@@ -318,6 +387,8 @@ __noinline int copy_ready(struct capture *capture, __u32 operand)
     capture->list.count = count;
     capture->has_scanned = false;
     capture->epoll.set = epoll_set_of(capture->task, capture->operands[0]);
+    const __u32 *user = uring_user(capture->pid);
+    capture->epoll.trusts_edges = user && !*user;
     if (!index_set(capture, false))
         return 0;
     for (__u32 i = 0; i < CHUNK_SIZE / EPOLL_EVENT_SIZE / READY_BATCH + 2; i++) {
