@@ -339,3 +339,19 @@ def test_no_child_waits_long_for_a_recorder_that_cannot_answer(
     recorder.send_signal(signal.SIGCONT)
     assert recorder.wait(60) == 0
     assert gaps(events(trace)) == ["new_process"] * 30
+
+
+def test_a_trap_that_is_held_keeps_its_signal_when_weft_dies(program, spawn, start_recording):
+    path = program("probing/own_trap.c")
+    target = spawn(path, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    target.stdout.readline()
+    recorder = start_recording("--only", "none", "--probe", f"{path}:main", "-p", target.pid)
+    [holder] = children_of(recorder.pid)
+    recorder.send_signal(signal.SIGSTOP)
+    os.waitpid(recorder.pid, os.WUNTRACED)
+    target.stdin.close()
+    threads = Path(f"/proc/{holder}/task")
+    wait_until(lambda: any("futex" in path.read_text() for path in threads.glob("*/wchan"))
+               and "\tt (" in Path(f"/proc/{target.pid}/status").read_text(), "the hold")
+    recorder.kill()
+    assert target.wait(30) == 0

@@ -55,6 +55,8 @@ static __always_inline int request(void *context, const struct task_struct *thre
                                    enum hold_reason reason)
 {
     struct hold_request wanted = {bpf_ktime_get_ns(), 0, pid, task_tid(thread), reason};
+    wanted.is_being_mended =
+        reason == HOLD_TRAP && ((const struct task_struct___holder *)thread)->ptrace;
     const __u64 *registers = (void *)bpf_task_pt_regs(current_task());
     __u32 key = thread->pid;
     bpf_probe_read_kernel(&wanted.ip, sizeof wanted.ip, registers + SAVED_IP);
@@ -117,12 +119,12 @@ int weft_hold_signal(__u64 *context)
     const struct task_struct *task = signal == SIGCHLD ? current_task() : receiver;
     const struct task_struct___holder *traced = (const void *)task;
     __u32 pid = task_pid(task);
-    if (!traced->ptrace) {
+    if (!traced->ptrace || is_holder(traced->parent)) {
         if (signal == SIGTRAP && task->pid == current_task()->pid && is_traced(pid))
             request(context, task, pid, HOLD_TRAP);
         return 0;
     }
-    if (is_traced(pid) && has_had_breakpoints(task) && !is_holder(traced->parent) &&
+    if (is_traced(pid) && has_had_breakpoints(task) &&
         !bpf_map_update_elem(&debugged, &pid, &pid, BPF_NOEXIST))
         request(context, traced->parent, pid, HOLD_DEBUGGER);
     return 0;

@@ -24,6 +24,7 @@
 #include "base/thread.h"
 #include "kernel/stack_wire.h"
 #include "probe/code/instruction.h"
+#include "record/ptrace/restart.h"
 #include "record/sources/common/kernel.h"
 
 #include "record/sources/probes/holder.bpf.skel.h"
@@ -110,6 +111,17 @@ static bool is_worth_holding(const struct thread_holder *holder, const struct ho
             stat.state != 'S');
 }
 
+static bool seize(const struct hold_request *request)
+{
+    /* This CPU is kept meanwhile, so that the thread cannot take its SIGTRAP. */
+    uint64_t end = request->is_being_mended ? clock_now() + SPIN_MOST : 0;
+    for (; ptrace(PTRACE_SEIZE, request->tid, 0, 0) != 0; sched_yield())
+        if (errno != EPERM || clock_now() > end)
+            return false;
+    ptrace(PTRACE_INTERRUPT, request->tid, 0, 0);
+    return true;
+}
+
 /* False if another CPU's listener has dealt with the request. */
 static bool claim(struct thread_holder *holder, uint32_t key, struct hold_request *request,
                   bool *is_seized)
@@ -121,22 +133,27 @@ static bool claim(struct thread_holder *holder, uint32_t key, struct hold_reques
             break;
     bool is_ours = !bpf_map_lookup_elem(holder->requests, &key, request);
     if (is_ours) {
-        *is_seized = is_worth_holding(holder, request) &&
-                     !ptrace(PTRACE_SEIZE, request->tid, 0, 0) &&
-                     !ptrace(PTRACE_INTERRUPT, request->tid, 0, 0);
-        bpf_map_delete_elem(holder->requests, &key);
+        *is_seized = is_worth_holding(holder, request) && seize(request);
+        /* A thread that ran on meanwhile may have made a new request, which is still to be met. */
+        struct hold_request latest;
+        if (!bpf_map_lookup_elem(holder->requests, &key, &latest) && latest.ts == request->ts)
+            bpf_map_delete_elem(holder->requests, &key);
     }
     pthread_mutex_unlock(&holder->claim);
     return is_ours;
 }
 
-/* The signal that the thread stopped to take, 0 for none, or -1 if the thread is gone. */
+/*
+ * The signal that the thread stopped to take, 0 for none, or -1 if the thread is gone. The stop is
+ * left as it is, so that the thread gets its signal even if this process dies.
+ */
 static int wait_for_stop(pid_t tid)
 {
-    int status;
-    if (waitpid(tid, &status, __WALL) != tid || !WIFSTOPPED(status))
+    siginfo_t stop;
+    if (waitid(P_PID, (id_t)tid, &stop, WEXITED | WNOWAIT | __WALL) != 0 ||
+        stop.si_code != CLD_TRAPPED)
         return -1;
-    return status >> 16 == PTRACE_EVENT_STOP ? 0 : WSTOPSIG(status);
+    return stop.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : stop.si_status;
 }
 
 /* As opposed to a SIGTRAP that was sent, or that a debug register raised. */
@@ -156,13 +173,26 @@ static bool has_pending_trap(pid_t tid)
     return false;
 }
 
+/* A burst of forks can fill the channel, and a thread whose trap is not told of would die. */
+static bool tell(const struct thread_holder *holder, const struct thread_hold *hold)
+{
+    while (send(holder->channel, hold, sizeof *hold, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
+        uint64_t now = clock_now();
+        if (errno != EAGAIN || !is_urgent(&hold->request) || now >= hold->until)
+            return false;
+        struct timespec left = timespec_from(hold->until - now);
+        ppoll(&(struct pollfd){holder->channel, POLLOUT}, 1, &left, NULL);
+    }
+    return true;
+}
+
 /* Tells the recorder, and waits for its answer if the thread is held. True to retry a trap. */
 static bool ask(struct thread_holder *holder, struct thread_hold *hold)
 {
     struct hold_answers *answers = holder->answers;
     hold->ticket = ++answers->tickets & INT32_MAX;
     _Atomic uint32_t *answer = &answers->each[hold->ticket % ANSWERS_MAX];
-    if (send(holder->channel, hold, sizeof *hold, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 || !hold->until)
+    if (!tell(holder, hold) || !hold->until)
         return false;
     struct timespec end = timespec_from(hold->until);
     uint32_t seen;
@@ -177,22 +207,48 @@ static bool ask(struct thread_holder *holder, struct thread_hold *hold)
     return seen & 1;
 }
 
-static bool replace_trap(struct thread_holder *holder, const struct thread_hold *hold)
+/* For the thread's tracer. By now the trap may have been mended, or other code may be there. */
+static bool write_over_trap(pid_t tid, uint64_t address, const uint8_t *instruction)
 {
-    errno = 0;
-    long word = ptrace(PTRACE_PEEKTEXT, hold->request.tid, hold->request.ip, 0);
-    memcpy(&word, holder->answers->instructions[hold->ticket % ANSWERS_MAX], TRAP_SIZE);
-    return !errno && !ptrace(PTRACE_POKETEXT, hold->request.tid, hold->request.ip, word);
+    char path[32];
+    uint8_t present[TRAP_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/mem", tid);
+    AUTO_CLOSE int memory = open(path, O_RDWR | O_CLOEXEC);
+    if (pread(memory, present, TRAP_SIZE, (off_t)address) != TRAP_SIZE)
+        return false;
+    return memcmp(present, TRAP_BYTES, TRAP_SIZE) != 0 ||
+           pwrite(memory, instruction, TRAP_SIZE, (off_t)address) == TRAP_SIZE;
 }
 
-static void hold_seized(struct thread_holder *holder, struct thread_hold *hold)
+/*
+ * ptrace writes a whole word, and could undo what another thread writes beside the trap meanwhile.
+ * So it is the last resort. A word that is aligned does not reach past the end of the mapping.
+ */
+static bool replace_trap(struct thread_holder *holder, const struct thread_hold *hold)
+{
+    const uint8_t *instruction = holder->answers->instructions[hold->ticket % ANSWERS_MAX];
+    pid_t tid = (pid_t)hold->request.tid;
+    if (write_over_trap(tid, hold->request.ip, instruction))
+        return true;
+    uint64_t within = hold->request.ip % sizeof(long), start = hold->request.ip - within;
+    errno = 0;
+    long word = ptrace(PTRACE_PEEKTEXT, tid, start, 0);
+    memcpy((uint8_t *)&word + within, instruction, TRAP_SIZE);
+    return !errno && !ptrace(PTRACE_POKETEXT, tid, start, word);
+}
+
+/* False if the thread has been killed meanwhile. Its parent cannot reap it while it is traced. */
+static bool hold_seized(struct thread_holder *holder, struct thread_hold *hold)
 {
     struct hold_request *request = &hold->request;
     pid_t tid = (pid_t)request->tid;
     bool is_trap = request->reason == HOLD_TRAP;
     int signal = wait_for_stop(tid);
-    if (is_trap && !signal && has_pending_trap(tid) && !ptrace(PTRACE_CONT, tid, 0, 0))
+    /* A SIGCONT makes one more such stop. */
+    while (is_trap && !signal && has_pending_trap(tid) && !ptrace(PTRACE_CONT, tid, 0, 0))
         signal = wait_for_stop(tid);
+    if (!signal)
+        restart_after_attach(tid);
 
     uint64_t registers[64] = {0};
     struct iovec all = {registers, sizeof registers};
@@ -210,8 +266,7 @@ static void hold_seized(struct thread_holder *holder, struct thread_hold *hold)
     if (ask(holder, hold) && replace_trap(holder, hold) &&
         !ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &all))
         signal = 0;
-    /* If it has been killed meanwhile, the end of this thread hands it back to its parent. */
-    ptrace(PTRACE_DETACH, tid, 0, (long)MAX(signal, 0));
+    return ptrace(PTRACE_DETACH, tid, 0, (long)MAX(signal, 0)) == 0;
 }
 
 static void *listen_on_cpu(void *context);
@@ -261,9 +316,11 @@ static void *listen_on_cpu(void *context)
             continue;
         }
         bool has_successor = !start_listener(listener);
-        hold_seized(holder, &hold);
+        bool is_detached = hold_seized(holder, &hold);
         if (has_successor)
             return NULL;
+        if (!is_detached)
+            waitpid((pid_t)hold.request.tid, NULL, __WALL);
     }
 }
 
@@ -337,10 +394,7 @@ static void *write_code(void *context)
          usleep(1000))
         if (errno != EPERM || clock_now() > end)
             return NULL;
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/mem", wanted->tid);
-    AUTO_CLOSE int memory = open(path, O_WRONLY | O_CLOEXEC);
-    (void)!pwrite(memory, wanted->instruction, TRAP_SIZE, (off_t)wanted->address);
+    write_over_trap(wanted->tid, wanted->address, wanted->instruction);
     return NULL;
 }
 
@@ -471,6 +525,9 @@ void holder_write_code(struct thread_holder *holder, int32_t tid, uint64_t addre
     struct code_write wanted = {tid, address};
     memcpy(wanted.instruction, instruction, TRAP_SIZE);
     struct timespec end = timespec_from(clock_now() + PATIENCE);
+    /* An earlier write may have been answered after its time. */
+    while (!sem_trywait(&holder->answers->written))
+        continue;
     if (send(holder->channel, &wanted, sizeof wanted, MSG_NOSIGNAL) > 0)
         TEMP_FAILURE_RETRY(sem_clockwait(&holder->answers->written, CLOCK_MONOTONIC, &end));
 }

@@ -20,5 +20,5 @@ struct hold_request {
     __u32 pid;
     __u32 tid;
     __u32 reason;
-    __u32 padding;
+    __u32 is_being_mended; /* the holder is its tracer for a moment, to write to its code */
 };
