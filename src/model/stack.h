@@ -1,6 +1,7 @@
 /* Call stacks. The enumerators' numbers are stored in traces. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -64,6 +65,12 @@ struct frame {
 static inline uint64_t frame_code_address(const struct frame *frame)
 {
     return frame->address - (frame->flags & FRAME_RETURN_ADDRESS ? 1 : 0);
+}
+
+/* Whether it may not have been running at all. Summaries put a "~" before such a name. */
+static inline bool frame_is_doubtful(const struct frame *frame)
+{
+    return frame->flags & FRAME_APPROXIMATE && frame->flags & FRAME_INLINED;
 }
 
 /* "python", "java", "javascript" or "go". NULL for a native frame. */

@@ -84,6 +84,10 @@ static uint32_t add_frame(struct stack_table *table, struct frame frame)
     bool by_address = table->detail == FRAMES_BY_ADDRESS || !frame.function;
     bool by_line = table->detail != FRAMES_BY_FUNCTION;
     uint32_t kind = frame.flags & (FRAME_LANGUAGE_MASK | FRAME_MACHINERY);
+    if (by_line)
+        kind |= frame.flags & FRAME_APPROXIMATE;
+    if (frame_is_doubtful(&frame))
+        kind |= FRAME_APPROXIMATE | FRAME_INLINED;
     if (table->detail != FRAMES_BY_ADDRESS && frame.flags & FRAME_START_MASK) {
         frame.address = frame_group_address(&frame);
         frame.flags &= ~(FRAME_START_MASK | FRAME_RETURN_ADDRESS);

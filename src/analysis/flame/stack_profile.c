@@ -13,8 +13,8 @@ struct profile_path {
 };
 
 /* The name is in the scratch buffer, which this empties. */
-static const struct profile_symbol *intern(struct stack_profile *profile, enum symbol_kind kind,
-                                           const char *module)
+static struct profile_symbol *intern(struct stack_profile *profile, enum symbol_kind kind,
+                                     const char *module)
 {
     struct buffer *text = &profile->scratch;
     size_t name_size = text->size + 1;
@@ -122,11 +122,13 @@ bool profile_finish(struct stack_profile *profile)
         /* A runtime's functions have no binary, and many a file has a `main`. */
         bool is_by_file = frame_language(frame) && frame->file && frame->module->kind != MODULE_ELF;
         const char *module = is_by_file ? frame->file : frame->module->path;
-        profile->frame_symbols[i] =
+        struct profile_symbol *symbol =
             intern(profile, frame->module->kind == MODULE_KERNEL ? SYMBOL_KERNEL : SYMBOL_USER,
                    profile->keeps_modules ? module : NULL);
-        if (!profile->frame_symbols[i])
+        if (!symbol)
             return false;
+        symbol->is_approximate |= frame_is_doubtful(frame);
+        profile->frame_symbols[i] = symbol;
     }
     qsort(profile->symbols.items, profile->symbols.count, sizeof(void *), compare_symbols);
     for (size_t i = 0; i < profile->symbols.count; i++)

@@ -21,7 +21,8 @@ struct profile_symbol {
     const char *name;   /* safe for a terminal */
     const char *module; /* the same; NULL unless the profile keeps modules apart */
     enum symbol_kind kind;
-    uint32_t rank; /* its place, from 0, among the finished profile's symbols */
+    uint32_t rank;       /* its place, from 0, among the finished profile's symbols */
+    bool is_approximate; /* some of its frames are doubtful: see frame_is_doubtful */
 };
 
 /* A profile may hold a second set of weights, to compare with. */

@@ -28,6 +28,7 @@ void describe_named_thread(const struct timeline_name *name, struct buffer *out)
 void describe_function(const struct frame *frame, struct buffer *out)
 {
     const char *name = frame->function;
+    buffer_append_text(out, frame_is_doubtful(frame) ? "~" : "");
     const char *open = name ? strchr(name, '<') : NULL, *close = name ? strrchr(name, '>') : NULL;
     if (!open || close < open || close - open < TEMPLATE_SHOWN || open == name ||
         strstr(name, "operator<") || strstr(name, "operator>") || strstr(name, "operator->")) {
@@ -46,7 +47,7 @@ void describe_frame(const struct frame *frame, struct buffer *out)
         buffer_append_text(out, "()");
     if (!frame->file || !frame->line)
         return;
-    buffer_append_text(out, " at ");
+    buffer_append_text(out, frame->flags & FRAME_APPROXIMATE ? " near " : " at ");
     escape_terminal_text(out, basename(frame->file));
     buffer_printf(out, ":%u", frame->line);
 }

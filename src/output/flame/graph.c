@@ -39,6 +39,7 @@ static struct error *send(struct buffer *out, const struct flame_options *option
 static void put_folded_name(struct buffer *out, const struct profile_symbol *symbol)
 {
     size_t start = out->size;
+    buffer_append_text(out, symbol->is_approximate ? "~" : "");
     buffer_append_text(out, symbol->name);
     for (size_t i = start; i < out->size; i++)
         if (out->data[i] == ';')
@@ -187,6 +188,7 @@ static void put_weight(struct buffer *out, const struct flame_drawing *drawing,
 
 static void put_label(struct buffer *out, const struct profile_symbol *symbol)
 {
+    buffer_append_text(out, symbol && symbol->is_approximate ? "~" : "");
     escape_xml(out, symbol ? symbol->name : "all");
     if (symbol && symbol->kind == SYMBOL_KERNEL)
         PUT_LITERAL(out, "_[k]");

@@ -110,6 +110,8 @@ static void put_functions(struct json *json, const struct report *report)
         json_text(json, "function", function->symbol->name);
         json_text(json, "module", function->symbol->module);
         json_bool(json, "kernel", function->symbol->kind == SYMBOL_KERNEL);
+        if (function->symbol->is_approximate)
+            json_bool(json, "approximate", true);
         json_unsigned(json, "self", function->self);
         json_unsigned(json, "total", function->total);
         json_close_object(json);

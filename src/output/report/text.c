@@ -157,7 +157,8 @@ static void put_threads(struct report_page *page)
 /* With its module only where another function has the same name. */
 static void describe_function(struct report_page *page, const struct profile_symbol *symbol)
 {
-    buffer_printf(&page->cell, "%s%s", symbol->name, symbol->kind == SYMBOL_KERNEL ? "_[k]" : "");
+    buffer_printf(&page->cell, "%s%s%s", symbol->is_approximate ? "~" : "", symbol->name,
+                  symbol->kind == SYMBOL_KERNEL ? "_[k]" : "");
     for (size_t i = 0; symbol->module && i < page->report->function_count; i++) {
         const struct profile_symbol *other = page->report->functions[i].symbol;
         if (other != symbol && other->kind == symbol->kind && !strcmp(other->name, symbol->name)) {

@@ -152,8 +152,11 @@ static struct top_item *find_function(struct top_monitor *monitor, const struct 
     monitor->text.size = 0;
     if (!name)
         buffer_printf(&monitor->text, "[unnamed in %s]", *module ? module : "unknown code");
-    return monitor_find_item(monitor, TOP_FUNCTIONS,
-                             value_text(name ?: buffer_text(&monitor->text)), module);
+    else if (frame_is_doubtful(frame))
+        buffer_printf(&monitor->text, "~%s", name);
+    return monitor_find_item(
+        monitor, TOP_FUNCTIONS,
+        value_text(name && !monitor->text.size ? name : buffer_text(&monitor->text)), module);
 }
 
 static void add_sample(void *context, const struct replay_step *sample)

@@ -13,12 +13,13 @@ void stack_tree_init(struct stack_tree *tree, size_t budget)
 
 static void put_frame(struct buffer *out, const struct frame *frame)
 {
+    buffer_append_text(out, frame_is_doubtful(frame) ? "~" : "");
     frame_put_name(out, frame);
     put_char(out, '\t');
     const char *place = frame->file ? frame->file : frame->module->path;
     escape_terminal_text(out, place ? place : "");
     if (frame->file && frame->line)
-        buffer_printf(out, ":%u", frame->line);
+        buffer_printf(out, ":%s%u", frame->flags & FRAME_APPROXIMATE ? "~" : "", frame->line);
     if (frame->module->kind == MODULE_KERNEL)
         PUT_LITERAL(out, "\tkernel");
 }
