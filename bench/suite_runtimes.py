@@ -1,6 +1,7 @@
 """The frames of language runtimes: how whole their stacks are, and what they cost."""
 
 import json
+import os
 import shutil
 import time
 from collections.abc import Callable
@@ -31,11 +32,21 @@ def build_go(bench: Bench) -> Command:
     return [bench.folder / "busy-go"]
 
 
+def find_py_spy() -> str:
+    """Debian lacks it, so it comes from conda-forge unless it is on PATH."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    program = cache / "weft-bench" / "py-spy" / "bin" / "py-spy"
+    if not shutil.which("py-spy") and not program.exists() and shutil.which("micromamba"):
+        run("micromamba", "create", "--yes", "--quiet", "--prefix", program.parents[1],
+            "--override-channels", "-c", "conda-forge", "py-spy")
+    return str(program) if program.exists() else "py-spy"
+
+
 RUNTIMES = [
     Runtime("go", "go", build_go),
     Runtime("python", "python3", lambda _: ["/usr/bin/python3", PROGRAMS / "busy.py"],
-            lambda pid: ["py-spy", "record", "--nonblocking", "--rate", RATE, "--format", "raw",
-                         "-o", "/dev/null", "--pid", pid]),
+            lambda pid: [find_py_spy(), "record", "--nonblocking", "--rate", RATE,
+                         "--format", "raw", "-o", "/dev/null", "--pid", pid]),
     Runtime("javascript", "node", lambda _: ["node", PROGRAMS / "progress.js"]),
     Runtime("java", "javac", lambda _: ["java", PROGRAMS / "Busy.java"]),
 ]
@@ -92,7 +103,7 @@ def judge_speed(bench: Bench, runtime: Runtime, trace: Path, pid: int, progress:
 
     peer = runtime.peer(pid) if runtime.peer else None
     if peer and not shutil.which(str(peer[0])):
-        bench.show(str(peer[0]), "skipped: it is not on PATH")
+        bench.show(str(peer[0]), "skipped: neither it nor micromamba is on PATH")
         peer = None
     ours, theirs = [], []
     for _ in range(max(2 * bench.rounds, 4)):
@@ -102,7 +113,8 @@ def judge_speed(bench: Bench, runtime: Runtime, trace: Path, pid: int, progress:
     bench.judge(f"Speed kept at {RATE} Hz", str(share), "97%", share.mean >= 0.97)
     if peer:
         other = Share.of(theirs)
-        bench.judge(f"Speed kept under {peer[0]}", str(other), "no more than under weft",
+        bench.judge(f"Speed kept under {Path(str(peer[0])).name}", str(other),
+                    "no more than under weft",
                     other.mean <= share.mean + share.error + other.error)
 
 

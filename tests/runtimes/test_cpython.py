@@ -2,12 +2,12 @@
 
 import gzip
 import json
-import shutil
 import subprocess
 import sysconfig
 from pathlib import Path
 
 import pytest
+from conda import from_conda
 from guest import each_guest
 from harness import PROGRAMS, events, named, weft
 from stack_checks import is_complete
@@ -16,6 +16,19 @@ from users import nobody_fixture  # noqa: F401
 PYTHON = "/usr/bin/python3"
 SHAPES, WORK = PROGRAMS / "python" / "shapes.py", PROGRAMS / "python" / "work.py"
 MARKS = ["--only", "syscalls", "-s", "access,faccessat", "--stacks", "syscalls"]
+ON_MUSL = """
+import _thread, posix
+def mark(name):
+    posix.access("/mark/" + name, 0)
+def run(pipe):
+    mark("thread")
+    posix.close(pipe)
+mark("main")
+reader, writer = posix.pipe()
+_thread.start_new_thread(run, (writer,))
+posix.read(reader, 1)
+posix._exit(0)
+"""
 
 
 def python_frames(event):
@@ -65,16 +78,57 @@ def test_python_in_a_shared_library_and_a_namespace(trace, program):
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["3.12", "3.13", "3.14"])
 def test_later_versions(trace, version):
-    python = shutil.which(f"python{version}")
-    if not python:
-        pytest.skip(f"python{version} is not on PATH")
-    record_shapes(trace, python)
+    record_shapes(trace, from_conda(f"python={version}", "libpython") / "bin/python")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["3.12", "3.13", "3.14"])
+def test_later_versions_in_a_shared_library(trace, program, version):
+    home = from_conda(f"python={version}", "libpython")
+    python = program("python/embedded.c", f"-L{home}/lib", f"-Wl,-rpath,{home}/lib",
+                     f"-lpython{version}")
+    record_shapes(trace, "env", f"PYTHONHOME={home}", python)
 
 
 @pytest.mark.slow
 def test_system_calls_have_frames_without_root(nobody):
     result = nobody.run("record", *MARKS, "--", PYTHON, nobody.copy(SHAPES))
     check_shapes(events(nobody.trace), result.stdout)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", ["command", "child", "running"])
+def test_samples_have_frames_without_root(nobody, how):
+    command = [PYTHON, nobody.copy(WORK), "split"]
+    if how == "running":
+        script = ("import sys, runpy; print(flush=True); input(); sys.argv.pop(0); "
+                  "runpy.run_path(sys.argv[0], run_name='__main__')")
+        process = nobody.spawn(PYTHON, "-c", script, *command[1:],
+                               stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        process.stdout.readline()
+        recorder = nobody.start_recording("-F", 499, "-p", process.pid)
+        process.communicate(b"\n")
+        assert recorder.wait() == 0
+    else:
+        nobody.run("record", "-F", 499, "--", *(["timeout", 100] if how == "child" else []),
+                   *command)
+    samples = named(events(nobody.trace), "sample")
+    stacks = [names(sample) for sample in samples if "split" in names(sample)]
+    assert len(stacks) > 0.85 * len(samples) > 100
+    assert sum("large" in each for each in stacks) / len(stacks) == pytest.approx(0.6, abs=0.12)
+
+
+@pytest.mark.slow
+def test_python_on_musl(trace, program):
+    library = Path(sysconfig.get_config_var("LIBPL")) / sysconfig.get_config_var("LIBRARY")
+    python = program("python/on_musl.c", "-static", "-fno-builtin", "-Wl,--eh-frame-hdr", library,
+                     "-Wl,--unresolved-symbols=ignore-all", compiler="musl-gcc")
+    result = weft("record", "-o", trace, *MARKS, "--", python, "-S", "-c", ON_MUSL)
+    assert "Python" not in result.stderr
+    found = marks(events(trace))
+    assert names(found["main"]) == ["mark", "<module>"]
+    assert python_frames(found["thread"]) == [["mark", "<string>", 4], ["run", "<string>", 6]]
+    assert is_complete(found["main"]) and is_complete(found["thread"])
 
 
 @pytest.mark.slow

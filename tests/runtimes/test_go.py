@@ -2,7 +2,6 @@
 
 import platform
 import re
-import shutil
 from collections import defaultdict
 
 import pytest
@@ -45,8 +44,6 @@ def record_calls(trace, command):
 @pytest.mark.parametrize("build", [
     name if name in USUAL else pytest.param(name, marks=pytest.mark.slow) for name in BUILDS])
 def test_frames_are_those_of_runtime_callers(tmp_path, trace, build, release):
-    if build == "lld-pie" and not shutil.which("ld.lld"):
-        pytest.skip("needs lld")
     printed, calls = record_calls(
         trace, build_go(tmp_path, "callers", *BUILDS[build], release=release))
     expected = defaultdict(list)

@@ -1,32 +1,24 @@
-"""Java frames. Versions that Debian lacks are sought in /usr/lib/jvm and in WEFT_TEST_JDKS."""
+"""Java frames, against the stacks that the JVM itself gives."""
 
 import collections
+import json
 import os
 import platform
 import re
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from harness import PROGRAMS, events, named
+from conda import find_jdk
+from harness import PROGRAMS, events, named, weft
 from stack_checks import is_complete
 from users import nobody_fixture  # noqa: F401
 from why_answers import why
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="HotSpot is read on x86-64")
 slow = pytest.mark.slow
-
-
-def find_jdk(version):
-    homes = [Path(home) for home in os.environ.get("WEFT_TEST_JDKS", "").split(":") if home]
-    for home in homes + sorted(Path("/usr/lib/jvm").glob("*")):
-        release = home / "release"
-        if release.exists() and re.search(rf'JAVA_VERSION="{version}\b', release.read_text()):
-            return home
-    pytest.skip(f"no JDK {version} in /usr/lib/jvm or WEFT_TEST_JDKS")
 
 
 @pytest.fixture(params=[17, pytest.param(21, marks=slow), pytest.param(25, marks=slow)])
@@ -148,6 +140,56 @@ def test_a_split_of_60_30_10(watch, jdk):
     assert leaves.total() > 1000
     for name, share in {"sixty": 60, "thirty": 30, "ten": 10}.items():
         assert abs(100 * leaves[f"Split.{name}"] / leaves.total() - share) < 3, leaves
+
+
+@slow
+def test_summaries_mark_what_is_approximate(watch, trace):
+    command = [find_jdk(17) / "bin/java", "-Xbatch", "-XX:CompileCommand=quiet",
+               "-XX:CompileCommand=inline,Calls*::*", "Calls", 100_000_000]
+    samples = named(watch(command), "sample")
+    doubtful = {frame["function"] for event in samples for frame in java_frames(event)
+                if frame.get("approximate") and frame.get("inlined") and not frame.get("machinery")}
+    assert doubtful and "Calls.main" not in doubtful
+    functions = json.loads(weft("report", "--json", trace).stdout)["functions"]
+    assert {row["function"] for row in functions if row.get("approximate")} == doubtful
+    assert set(re.findall(r";~([^; ]+)", weft("flame", "--folded", trace).stdout)) == doubtful
+    for text in weft("report", trace).stdout, weft("flame", "-o", "-", trace).stdout:
+        assert "~Calls" in text and "~Calls.main" not in text
+    main = collections.Counter(e["tid"] for e in samples if methods(e)).most_common(1)[0][0]
+    running = next(s for s in why(trace, "--tid", main)["shares"] if s["state"] == "running")
+    assert re.search(r"Calls\S+ near Calls.java:\d+", running["text"]), running["text"]
+
+
+@slow
+@pytest.mark.parametrize("version", [21, 25])
+def test_virtual_threads(watch, tmp_path, version):
+    jdk, written = find_jdk(version), tmp_path / "stacks.txt"
+    subprocess.run([jdk / "bin/javac", "-d", tmp_path, PROGRAMS / "java/21/Virtual.java"],
+                   check=True)
+    all_events = watch([jdk / "bin/java", "-cp", tmp_path, "Virtual", written, 40_000],
+                       "--only", "syscalls,samples", "-s", "write", "--stacks", "write")
+    writes = {event["fields"]["count"]: event for event in all_events
+              if "count" in event["fields"] and "stack" in event}
+
+    def own(frames):
+        return [frame for frame in frames if re.match(r"Virtual\.(?!note)", frame)]
+
+    lines = written.read_text().splitlines(keepends=True)
+    for line in lines:
+        event, said = writes[len(line)], own(line.split())
+        ours = own(f"{frame['function']},{frame['line']}" for frame in java_frames(event))
+        assert ours and ours == (said if is_complete(event) else said[:len(ours)]), event
+    # The first is written before any thread has yielded.
+    assert len(lines) == 84 and is_complete(writes[len(lines[0])])
+
+    samples = [event for event in named(all_events, "sample") if own(filter(None, methods(event)))]
+    assert len(samples) > 200
+    for event in samples:
+        chain = " ".join(own(filter(None, methods(event)))).replace("Virtual.", "")
+        assert not ("left" in chain and "right" in chain), event
+        assert not re.search(r"work (run|lambda)|(left|right) lambda|((left|right) ){7}", chain)
+        if is_complete(event) and re.search("work|left|right", chain):
+            assert " run lambda$main$" in chain, event
 
 
 CHAINS = [["main", "run", "round", *rest] for rest in

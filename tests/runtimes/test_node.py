@@ -9,6 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from conda import from_conda
 from harness import PROGRAMS, events, named, wait_until, weft
 from stack_checks import is_complete
 from users import nobody_fixture  # noqa: F401
@@ -24,11 +25,12 @@ UNKNOWN = ["[unknown]", None, None]
 pytestmark = pytest.mark.skipif(os.uname().machine != "x86_64", reason="Node is read on x86-64")
 
 
-@pytest.fixture(params=["installed", pytest.param("other", marks=pytest.mark.slow)])
+@pytest.fixture(params=["installed", *(pytest.param(version, marks=pytest.mark.slow)
+                                       for version in ("18", "20"))])
 def node(request):
     if request.param == "installed":
         return "node"
-    return os.environ.get("WEFT_OTHER_NODE") or pytest.skip("WEFT_OTHER_NODE names no second Node")
+    return from_conda(f"nodejs={request.param}") / "bin/node"
 
 
 def script_frames(event):

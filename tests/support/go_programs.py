@@ -1,21 +1,24 @@
-"""Builds the programs of tests/programs/go, with the system's Go and with WEFT_NEWEST_GO."""
+"""Builds the programs of tests/programs/go, with the system's Go and with conda-forge's newest."""
 
 import os
 import shutil
 import subprocess
 
 import pytest
+from conda import from_conda
 from harness import PROGRAMS
 
 STRIPPED = "-ldflags=-s -w"
 RELEASES = ["system", pytest.param("newest", marks=pytest.mark.slow)]
 
 
+def find_go(release):
+    return "go" if release == "system" else from_conda("go-nocgo") / "bin/go"
+
+
 def build_go(folder, name, *flags, release="system"):
     """The program that is made of the files NAME.go and, if there is one, NAME.c."""
-    go = shutil.which("go" if release == "system" else os.environ.get("WEFT_NEWEST_GO", ""))
-    if not go:
-        pytest.skip("needs go" if release == "system" else "WEFT_NEWEST_GO names no go command")
+    go = find_go(release)
     sources = folder / f"{name}-source"
     sources.mkdir()
     for source in (PROGRAMS / "go").glob(f"{name}.*"):
