@@ -355,3 +355,12 @@ def test_a_trap_that_is_held_keeps_its_signal_when_weft_dies(program, spawn, sta
                and "\tt (" in Path(f"/proc/{target.pid}/status").read_text(), "the hold")
     recorder.kill()
     assert target.wait(30) == 0
+
+
+@pytest.mark.slow
+def test_a_tracer_of_weft_itself_is_not_held(app, spawn, trace):
+    command = [WEFT, "record", "-o", trace, "--only", "none", "--probe", f"{app}:price n", "--",
+               app, "children", 3]
+    strace = spawn("strace", "-f", "-o", os.devnull, *command,
+                   env=os.environ | {"ASAN_OPTIONS": "detect_leaks=0"})
+    assert strace.wait(60) == 0
