@@ -122,7 +122,8 @@ def test_samples_have_frames_without_root(nobody, how):
 def test_python_on_musl(trace, program):
     library = Path(sysconfig.get_config_var("LIBPL")) / sysconfig.get_config_var("LIBRARY")
     python = program("python/on_musl.c", "-static", "-fno-builtin", "-Wl,--eh-frame-hdr", library,
-                     "-Wl,--unresolved-symbols=ignore-all", compiler="musl-gcc")
+                     "-Wl,--unresolved-symbols=ignore-all,--defsym=fcntl64=control_file",
+                     compiler="musl-gcc")
     result = weft("record", "-o", trace, *MARKS, "--", python, "-S", "-c", ON_MUSL)
     assert "Python" not in result.stderr
     found = marks(events(trace))

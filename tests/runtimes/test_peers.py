@@ -135,9 +135,9 @@ def test_acorn_beside_cpu_prof(record, tmp_path):
 def test_gofmt_beside_pprof(record, tmp_path):
     root, profile = Path(output_of(find_go("system"), "env", "GOROOT").strip()), tmp_path / "pprof"
     # With preemption by signals, a loaded machine makes pprof see runtime.asyncPreempt everywhere.
-    folders = [f"{root}/src/{name}/" for name in ("net", "crypto", "runtime", "syscall")]
-    recorded = record(*SAMPLES, "--", root / "bin/gofmt", "-cpuprofile", profile, "-l", *folders,
-                      env=os.environ | {"GODEBUG": "asyncpreemptoff=1"}, status=None)
+    files = [root / "src/cmd/compile/internal/ssa/rewriteAMD64.go"] * 16
+    recorded = record(*SAMPLES, "--", root / "bin/gofmt", "-cpuprofile", profile, "-l", *files,
+                      env=os.environ | {"GODEBUG": "asyncpreemptoff=1"})
     samples = [sample for sample in named(recorded, "sample") if frames_of(sample, "go")]
     assert sum(map(is_complete, samples)) > 0.99 * len(samples)
     printed = output_of(find_go("system"), "tool", "pprof", "-sample_index=samples", "-traces",
@@ -150,4 +150,6 @@ def test_gofmt_beside_pprof(record, tmp_path):
     # pprof leaves out the frame at which every goroutine begins.
     ours = [{frame["function"] for frame in frames_of(sample, "go")} - {"runtime.goexit"}
             for sample in samples]
-    compare(ours, theirs)
+    # It samples at the kernel's ticks, and so misses the runtime's threads that run only briefly.
+    compare(*([stack for stack in stacks if "main.processFile" in stack]
+              for stacks in (ours, theirs)))

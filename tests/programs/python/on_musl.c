@@ -26,7 +26,7 @@ FORWARD(char *, __strcpy_chk, (char *to, char *from), strcpy(to, from))
 FORWARD(char *, __realpath_chk, (char *path, char *to), realpath(path, to))
 FORWARD(int, __open64_2, (char *path, int flags), open(path, flags))
 FORWARD(long, __sysconf, (int name), sysconf(name))
-FORWARD(int, fcntl64, (int fd, int command, long argument), fcntl(fd, command, argument))
+FORWARD(int, control_file, (int fd, int command, long argument), fcntl(fd, command, argument))
 FORWARD(int, __vsnprintf_chk,
         (char *to, size_t size, int flag, size_t room, char *form, va_list list),
         vsnprintf(to, size, form, list))
