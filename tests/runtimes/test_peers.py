@@ -135,7 +135,7 @@ def test_acorn_beside_cpu_prof(record, tmp_path):
 def test_gofmt_beside_pprof(record, tmp_path):
     root, profile = Path(output_of(find_go("system"), "env", "GOROOT").strip()), tmp_path / "pprof"
     # With preemption by signals, a loaded machine makes pprof see runtime.asyncPreempt everywhere.
-    files = [root / "src/cmd/compile/internal/ssa/rewriteAMD64.go"] * 16
+    files = [root / "src/cmd/compile/internal/ssa/rewriteAMD64.go"] * 48
     recorded = record(*SAMPLES, "--", root / "bin/gofmt", "-cpuprofile", profile, "-l", *files,
                       env=os.environ | {"GODEBUG": "asyncpreemptoff=1"})
     samples = [sample for sample in named(recorded, "sample") if frames_of(sample, "go")]
