@@ -22,6 +22,7 @@
 #include "kernel/bpf/pruner.h"
 #include "kernel/ring_wire.h"
 #include "record/libbpf_log.h"
+#include "record/sources/common/kernel_fields.h"
 
 #define PREFIX "weft/"
 #define HELPERS_MAX 3
@@ -81,6 +82,18 @@ static void link_casts(struct bpf_insn *code, size_t count)
                                         .imm = (int32_t)cast};
 }
 
+static void fill_in_layout(struct bpf_insn *code, size_t count)
+{
+    struct bpf_map *map = bpf_object__find_map_by_name(loading->object, ".rodata.layout");
+    size_t size;
+    const uint32_t *layout = map ? bpf_map__initial_value(map, &size) : NULL;
+    for (size_t i = 0; layout && i < count; i++) {
+        uint32_t offset = (uint32_t)code[i].imm - LAYOUT_STAND_IN;
+        if (code[i].code == (BPF_ALU64 | BPF_MOV | BPF_K) && offset < size)
+            code[i].imm = (int32_t)layout[offset / sizeof *layout];
+    }
+}
+
 /* For the records of functions and of lines, which both begin with an instruction's index. */
 static void *copy_records(const void *records, uint32_t *count, uint32_t size,
                           const uint32_t *places)
@@ -116,6 +129,7 @@ static bool keep_code(struct kept_program *kept)
         constants->bytes = bpf_map__initial_value(map, &constants->size);
         map_count += constants->bytes != NULL;
     }
+    fill_in_layout(kept->code, count);
     kept->count = prune_program(kept->code, count, maps, map_count, places);
     link_casts(kept->code, kept->count);
     options->func_info =

@@ -121,6 +121,9 @@ struct kernel_layout {
     struct kernel_offsets offsets;
 };
 
+/* Where a register is set to this plus an offset, the loader puts in that word of the layout. */
+#define LAYOUT_STAND_IN 0x77650000
+
 #ifndef __bpf__
 struct session;
 struct error *kernel_fields_learn(struct session *session, struct kernel_layout *layout);

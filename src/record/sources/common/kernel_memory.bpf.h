@@ -14,8 +14,18 @@ const volatile struct kernel_layout kernel_layout SEC(".rodata.layout");
 /* The verifier turns this into a move, and guards the load that follows. */
 static void *(*const bpf_rdonly_cast)(const void *address, __u32 type) = (void *)HELPER_FOR_CAST;
 
+/* A member of kernel_layout that is put into the instruction itself, which spares two loads. */
+#define STAND_IN(member) (LAYOUT_STAND_IN + __builtin_offsetof(struct kernel_layout, member))
+#define FROM_LAYOUT(member)                                                                        \
+    ({                                                                                             \
+        __u64 number_;                                                                             \
+        __asm__ volatile("%0 = %1" : "=r"(number_) : "i"(STAND_IN(member)));                       \
+        number_;                                                                                   \
+    })
+
 #define READ_AT(type, address)                                                                     \
-    (*(const type *)bpf_rdonly_cast((const void *)(address), kernel_layout.word_type))
+    (*(const type *)bpf_rdonly_cast((const void *)(address), FROM_LAYOUT(word_type)))
+#define OFFSET(structure, member) FROM_LAYOUT(offsets.structure##_##member)
 #else
 #define READ_AT(type, address)                                                                     \
     ({                                                                                             \
@@ -23,9 +33,9 @@ static void *(*const bpf_rdonly_cast)(const void *address, __u32 type) = (void *
         bpf_probe_read_kernel(&value_, sizeof value_, (const void *)(address));                    \
         value_;                                                                                    \
     })
+#define OFFSET(structure, member) ((__u64)kernel_layout.offsets.structure##_##member)
 #endif
 
-#define OFFSET(structure, member) ((__u64)kernel_layout.offsets.structure##_##member)
 #define READ_AS(type, structure, address, member)                                                  \
     READ_AT(type, (address) + OFFSET(structure, member))
 /* For pointers and 64-bit numbers. */
