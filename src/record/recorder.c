@@ -20,6 +20,9 @@
 #define WRITE_ALLOWANCE MILLISECOND
 #define PAUSE_LEAST (250 * MICROSECOND)
 #define PAUSE_MOST (10 * MILLISECOND)
+/* About 0.2 ms of work. */
+#define SHORT_ROUND_EVENTS 750
+#define SHORT_ROUND_PAUSE_LEAST MILLISECOND
 /* For a live recording in which next to nothing happens, if its rings could take a burst so long.
  */
 #define QUIET_PAUSE (45 * MILLISECOND)
@@ -55,6 +58,7 @@ struct recorder {
     uint64_t start;
     uint64_t deadline;
     uint64_t pause;
+    uint64_t round_began;
     uint64_t flushed_at;
     uint64_t task_events_flushed;
     uint64_t next_write;
@@ -247,6 +251,7 @@ static struct error *start(struct recorder *recorder)
         session_fail(session, error);
     recorder->deadline = settings->duration ? clock_now() + settings->duration : TIME_NEVER;
     recorder->next_survey = recorder->start + SURVEY_PERIOD;
+    recorder->round_began = recorder->start;
     return NULL;
 }
 
@@ -324,6 +329,19 @@ static uint64_t choose_pause(struct recorder *recorder, unsigned pressure)
     else if (pressure < 6)
         recorder->pause = MIN(recorder->pause * 3 / 2, PAUSE_MOST);
     return pressure >= 40 ? 0 : recorder->pause;
+}
+
+/*
+ * Where no CPU is idle, a thread that shares ours waits out the whole of each round. A millisecond
+ * of that empties the queues of a busy service, so a busy recording has more rounds, and shorter.
+ */
+static uint64_t pause_for_short_rounds(struct recorder *recorder, uint64_t now, uint64_t events)
+{
+    uint64_t period = now - recorder->round_began;
+    recorder->round_began = now;
+    if (!events || recorder->session.spread.slices)
+        return TIME_NEVER;
+    return MAX(period / events * SHORT_ROUND_EVENTS, SHORT_ROUND_PAUSE_LEAST);
 }
 
 /*
@@ -464,8 +482,11 @@ static void record_until_the_end(struct recorder *recorder)
             session_fail(session, error);
         if (now >= recorder->deadline || recorder->must_stop || targets_have_ended(recorder, now))
             return;
+        uint64_t events = session->events - events_before;
+        uint64_t longest = pause_for_short_rounds(recorder, now, events);
         uint64_t pause = choose_pause(recorder, pressure);
-        if (may_rest(recorder, session->events - events_before))
+        pause = MIN(pause, longest);
+        if (may_rest(recorder, events))
             pause = QUIET_PAUSE;
         if (session->latest < recorder->command_end)
             pause = MIN(pause, WRITE_ALLOWANCE);
