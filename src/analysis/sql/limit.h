@@ -39,7 +39,7 @@ struct limit {
 /* To SQLite, the wall clock is text. */
 static inline bool is_text_in_sql(enum column_type type)
 {
-    return type == TYPE_TEXT || type == TYPE_WALL_TIME;
+    return type == TYPE_TEXT || type == TYPE_JSON || type == TYPE_WALL_TIME;
 }
 
 /* False if SQLite's constraint of this index cannot be a limit. */

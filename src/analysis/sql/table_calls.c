@@ -25,8 +25,8 @@ static const struct table_column call_columns[] = {
     [CALLS_FILE_KIND] = {"file_kind", TYPE_TEXT},
     [CALLS_PEER] = {"peer", TYPE_TEXT},
     [CALLS_STACK] = {"stack", TYPE_STACK},
-    [CALLS_ARGUMENTS] = {"arguments", TYPE_TEXT},
-    [CALLS_RESULTS] = {"results", TYPE_TEXT},
+    [CALLS_ARGUMENTS] = {"arguments", TYPE_JSON},
+    [CALLS_RESULTS] = {"results", TYPE_JSON},
 };
 
 static const char *const file_kinds[DESCRIPTOR_KINDS] = {

@@ -33,7 +33,7 @@ static const struct table_column event_columns[] = {
     [EVENTS_CPU] = {"cpu", TYPE_INTEGER},
     [EVENTS_FILE] = {"file", TYPE_TEXT},
     [EVENTS_STACK] = {"stack", TYPE_STACK},
-    [EVENTS_FIELDS] = {"fields", TYPE_TEXT},
+    [EVENTS_FIELDS] = {"fields", TYPE_JSON},
 };
 
 static struct error *add_event(void *context, const struct event *event)

@@ -14,8 +14,8 @@ static const struct table_column span_columns[] = {
     [SPANS_DUR] = {"dur", TYPE_INTEGER},
     [SPANS_NAME] = {"name", TYPE_TEXT},
     [SPANS_STACK] = {"stack", TYPE_STACK},
-    [SPANS_ARGUMENTS] = {"arguments", TYPE_TEXT},
-    [SPANS_RESULTS] = {"results", TYPE_TEXT},
+    [SPANS_ARGUMENTS] = {"arguments", TYPE_JSON},
+    [SPANS_RESULTS] = {"results", TYPE_JSON},
 };
 
 #define FROM_SPAN_BEGIN (COLUMN_BIT(SPANS_STACK) | COLUMN_BIT(SPANS_ARGUMENTS))

@@ -10,6 +10,7 @@ enum column_type {
     TYPE_INTEGER,
     TYPE_REAL,
     TYPE_TEXT, /* not always valid UTF-8 */
+    TYPE_JSON,
     TYPE_BOOLEAN,
     TYPE_INSTANT,   /* nanoseconds on the trace's clock */
     TYPE_WALL_TIME, /* nanoseconds since 1970 */

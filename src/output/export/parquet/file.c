@@ -4,6 +4,9 @@
  * keeps its finished pages until the row group is written. Text goes into a dictionary, which is
  * the column's first page. Every column may be NULL, and none is nested.
  *
+ * While one page of each column is filled, a thread encodes the one before. It also looks JSON up
+ * in its dictionary, which has so many entries that this takes as long as making the rows does.
+ *
  * The numbers of fields and of enumerators are those of parquet.thrift, the format's definition.
  */
 #include "output/export/parquet/file.h"
@@ -14,18 +17,19 @@
 #include "base/clock.h"
 #include "base/escape.h"
 #include "base/io.h"
+#include "base/thread.h"
+#include "output/export/parquet/dictionary.h"
 #include "output/export/parquet/encodings.h"
 #include "output/export/parquet/thrift.h"
-#include "store/interner.h"
 
 #define MAGIC "PAR1"
 
 enum {
     PAGE_ROWS = 1 << 13,
+    PAGE_TEXT_MAX = 1 << 20,
     GROUP_ROWS = 1 << 17,
     GROUP_TEXT_MAX = 4 << 20,
     COMPRESSION_LEVEL = 1,
-    RECENT_BITS = 9,
 };
 
 enum physical_type {
@@ -58,6 +62,7 @@ static const struct {
     [TYPE_INTEGER] = {PHYSICAL_INT64, ENCODING_DELTA},
     [TYPE_REAL] = {PHYSICAL_DOUBLE, ENCODING_PLAIN},
     [TYPE_TEXT] = {PHYSICAL_BYTE_ARRAY, ENCODING_DICTIONARY},
+    [TYPE_JSON] = {PHYSICAL_BYTE_ARRAY, ENCODING_DICTIONARY},
     [TYPE_BOOLEAN] = {PHYSICAL_BOOLEAN, ENCODING_PLAIN},
     [TYPE_INSTANT] = {PHYSICAL_INT64, ENCODING_DELTA},
     [TYPE_WALL_TIME] = {PHYSICAL_INT64, ENCODING_DELTA},
@@ -70,24 +75,20 @@ struct pages {
     size_t plain_size;
 };
 
-struct text_ends {
-    uint64_t first, last, length;
-};
-
-struct recent_text {
-    struct text_ends ends;
-    uint32_t number, offset; /* in the dictionary; a number of 0 is none */
+/* A column's values in one page. */
+struct page_values {
+    size_t count;
+    uint64_t *numbers; /* for text, indexes into the dictionary; for JSON, lengths at first */
+    struct buffer json;
+    size_t known_texts; /* in the dictionary, once the page was full */
+    uint8_t presence[PAGE_ROWS / 8];
 };
 
 struct parquet_column {
     enum column_type type;
-    /* Of the page in hand. */
-    size_t count;
-    uint64_t *numbers; /* for text, indexes into the dictionary */
-    uint8_t presence[PAGE_ROWS / 8];
+    struct page_values filling, full;
     /* Of the row group. */
-    struct interner dictionary;
-    struct recent_text recent[1 << RECENT_BITS];
+    struct dictionary dictionary;
     struct pages pages;
     size_t present;
     int64_t least, most;
@@ -98,8 +99,13 @@ struct parquet_file {
     int fd;
     const char *name;
     uint64_t size, hash, rows;
-    size_t page_rows, group_rows, group_text, group_count;
+    size_t page_rows, full_rows, group_rows, group_count;
+    size_t page_text; /* about how much the page in hand has added */
+    pthread_t encoder;
+    bool is_encoding;
     struct buffer groups; /* as the footer lists them */
+    /* The encoder has these while it runs, and in each column the full page and the finished ones.
+     */
     struct buffer plain, packed;
     struct pages dictionary;
     ZSTD_CCtx *compressor;
@@ -117,19 +123,33 @@ struct parquet_file *parquet_file_create(const struct trace_table *table, int fd
     file->fd = fd;
     file->name = name;
     for (size_t i = 0; i < table->column_count; i++) {
-        file->columns[i].type = table->columns[i].type;
-        if (!(file->columns[i].numbers = malloc(PAGE_ROWS * sizeof(uint64_t))))
+        struct parquet_column *column = &file->columns[i];
+        column->type = table->columns[i].type;
+        if (!(column->filling.numbers = malloc(PAGE_ROWS * sizeof(uint64_t))) ||
+            !(column->full.numbers = malloc(PAGE_ROWS * sizeof(uint64_t))))
             return NULL;
     }
     return (file->compressor = ZSTD_createCCtx()) ? TAKE(file) : NULL;
 }
 
+static void await_encoder(struct parquet_file *file)
+{
+    if (file->is_encoding)
+        pthread_join(file->encoder, NULL);
+    file->is_encoding = false;
+}
+
 void parquet_file_destroy(struct parquet_file *file)
 {
+    await_encoder(file);
     for (size_t i = 0; i < file->table->column_count; i++) {
-        free(file->columns[i].numbers);
-        interner_deinit(&file->columns[i].dictionary);
-        buffer_deinit(&file->columns[i].pages.data);
+        struct parquet_column *column = &file->columns[i];
+        free(column->filling.numbers);
+        free(column->full.numbers);
+        buffer_deinit(&column->filling.json);
+        buffer_deinit(&column->full.json);
+        interner_deinit(&column->dictionary.texts);
+        buffer_deinit(&column->pages.data);
     }
     buffer_deinit(&file->groups);
     buffer_deinit(&file->plain);
@@ -192,50 +212,86 @@ static void add_page(struct parquet_file *file, struct pages *pages, int kind, s
     plain->size = 0;
 }
 
+static void look_up_json(struct parquet_column *column)
+{
+    struct page_values *page = &column->full;
+    struct interner *texts = &column->dictionary.texts;
+    for (size_t i = 0, place = 0; i < page->count && !page->json.failed; i++) {
+        size_t length = page->numbers[i];
+        page->numbers[i] = intern(texts, page->json.data + place, length) - 1;
+        place += length;
+    }
+    column->pages.data.failed |= page->json.failed || texts->failed;
+    page->known_texts = interner_count(texts);
+    page->json.size = 0;
+}
+
 static void note_bounds(struct parquet_column *column)
 {
+    struct page_values *page = &column->full;
     int64_t least = column->present ? column->least : INT64_MAX;
     int64_t most = column->present ? column->most : INT64_MIN;
-    for (size_t i = 0; i < column->count; i++) {
-        least = MIN(least, (int64_t)column->numbers[i]);
-        most = MAX(most, (int64_t)column->numbers[i]);
+    for (size_t i = 0; i < page->count; i++) {
+        least = MIN(least, (int64_t)page->numbers[i]);
+        most = MAX(most, (int64_t)page->numbers[i]);
     }
     column->least = least;
     column->most = most;
 }
 
 /* Spark reads no timestamp that is finer than a microsecond; `ts` has the nanoseconds. */
-static void end_page(struct parquet_file *file, struct parquet_column *column)
+static void encode_page(struct parquet_file *file, struct parquet_column *column)
 {
+    struct page_values *page = &column->full;
     struct buffer *plain = &file->plain;
     enum encoding encoding = storage[column->type].encoding;
-    for (size_t i = 0; column->type == TYPE_WALL_TIME && i < column->count; i++)
-        column->numbers[i] /= MICROSECOND;
+    for (size_t i = 0; column->type == TYPE_WALL_TIME && i < page->count; i++)
+        page->numbers[i] /= MICROSECOND;
+    if (column->type == TYPE_JSON)
+        look_up_json(column);
     if (storage[column->type].physical == PHYSICAL_INT64)
         note_bounds(column);
-    encode_presence(plain, column->presence, file->page_rows, column->count);
-    if (!column->count)
+    encode_presence(plain, page->presence, file->full_rows, page->count);
+    if (!page->count)
         encoding = ENCODING_PLAIN;
     else if (encoding == ENCODING_DELTA)
-        encode_deltas(plain, column->numbers, column->count);
+        encode_deltas(plain, page->numbers, page->count);
     else if (encoding == ENCODING_DICTIONARY)
-        encode_indexes(plain, column->numbers, column->count, interner_count(&column->dictionary));
+        encode_indexes(plain, page->numbers, page->count, page->known_texts);
     else if (column->type == TYPE_BOOLEAN)
-        encode_bits(plain, column->numbers, column->count);
+        encode_bits(plain, page->numbers, page->count);
     else
-        buffer_append(plain, column->numbers, column->count * sizeof *column->numbers);
-    add_page(file, &column->pages, PAGE_OF_DATA, file->page_rows, encoding);
-    column->present += column->count;
-    column->count = 0;
-    memset(column->presence, 0, sizeof column->presence);
+        buffer_append(plain, page->numbers, page->count * sizeof *page->numbers);
+    add_page(file, &column->pages, PAGE_OF_DATA, file->full_rows, encoding);
+    column->present += page->count;
+    page->count = 0;
+    memset(page->presence, 0, sizeof page->presence);
 }
 
-static void end_pages(struct parquet_file *file)
+static void *encode_pages(void *context)
 {
-    for (size_t i = 0; file->page_rows && i < file->table->column_count; i++)
-        end_page(file, &file->columns[i]);
-    file->group_rows += file->page_rows;
-    file->page_rows = 0;
+    struct parquet_file *file = context;
+    for (size_t i = 0; file->full_rows && i < file->table->column_count; i++)
+        encode_page(file, &file->columns[i]);
+    return NULL;
+}
+
+/* Makes the pages in hand the full ones. Returns how much text the row group holds. */
+static size_t turn_pages(struct parquet_file *file)
+{
+    size_t text_size = 0;
+    await_encoder(file);
+    for (size_t i = 0; i < file->table->column_count; i++) {
+        struct parquet_column *column = &file->columns[i];
+        struct page_values empty = column->full;
+        column->full = column->filling;
+        column->full.known_texts = interner_count(&column->dictionary.texts);
+        column->filling = empty;
+        text_size += column->dictionary.texts.keys.size;
+    }
+    file->group_rows += file->full_rows = file->page_rows;
+    file->page_rows = file->page_text = 0;
+    return text_size;
 }
 
 /* Readers refuse text that is not UTF-8, so stray bytes are replaced as they are in JSON. */
@@ -296,9 +352,10 @@ static void add_to_hash(struct parquet_file *file, const struct buffer *data)
         file->hash = XXH3_64bits_withSeed(data->data, data->size, file->hash);
 }
 
+/* After turn_pages. */
 static struct error *write_group(struct parquet_file *file)
 {
-    end_pages(file);
+    encode_pages(file);
     TRY(begin_file(file));
     if (!file->group_rows)
         return NULL;
@@ -308,8 +365,8 @@ static struct error *write_group(struct parquet_file *file)
     thrift_list(&footer, 1, THRIFT_STRUCT, file->table->column_count);
     for (size_t i = 0; i < file->table->column_count; i++) {
         struct parquet_column *column = &file->columns[i];
-        if (interner_count(&column->dictionary))
-            make_dictionary_page(file, &column->dictionary);
+        if (interner_count(&column->dictionary.texts))
+            make_dictionary_page(file, &column->dictionary.texts);
         describe_chunk(file, &footer, i);
         plain_size += file->dictionary.plain_size + column->pages.plain_size;
         if (strcmp(file->table->columns[i].name, "trace") != 0)
@@ -318,92 +375,51 @@ static struct error *write_group(struct parquet_file *file)
         TRY(write_out(file, &file->dictionary.data));
         TRY(write_out(file, &column->pages.data));
         file->dictionary.plain_size = column->pages.plain_size = column->present = 0;
-        if (column->type == TYPE_TEXT)
-            memset(column->recent, 0, sizeof column->recent);
-        interner_clear(&column->dictionary);
+        dictionary_clear(&column->dictionary);
     }
     thrift_i64(&footer, 2, (int64_t)plain_size);
     thrift_i64(&footer, 3, (int64_t)file->group_rows);
     thrift_close(&footer);
     file->rows += file->group_rows;
     file->group_count++;
-    file->group_rows = file->group_text = 0;
+    file->group_rows = 0;
     return NULL;
 }
 
-/* The first and the last bytes of a text. With its length, they tell all of one up to 16 long. */
-static inline struct text_ends ends_of(const struct value *text)
+static struct error *end_pages(struct parquet_file *file)
 {
-    struct text_ends ends = {.length = text->length};
-    size_t length = text->length;
-    if (length >= sizeof ends.first) {
-        memcpy(&ends.first, text->data, sizeof ends.first);
-        memcpy(&ends.last, text->data + length - sizeof ends.last, sizeof ends.last);
-    } else {
-        for (size_t i = 0; i < length; i++)
-            ends.first = ends.first << 8 | (uint8_t)text->data[i];
-    }
-    return ends;
-}
-
-static inline bool has_same_middle(const uint8_t *known, const struct value *text)
-{
-    uint64_t difference = 0;
-    for (size_t i = sizeof difference; i + sizeof difference < text->length;
-         i += sizeof difference) {
-        uint64_t left, right;
-        memcpy(&left, known + i, sizeof left);
-        memcpy(&right, text->data + i, sizeof right);
-        difference |= left ^ right;
-    }
-    return !difference;
-}
-
-/*
- * Its number in the dictionary, from 1; or 0 without memory. Most columns have a few short texts,
- * and a small cache finds those in a fraction of the time that hashing all their bytes takes.
- */
-static inline uint32_t find_text(struct parquet_file *file, struct parquet_column *column,
-                                 const struct value *text)
-{
-    struct text_ends ends = ends_of(text);
-    uint64_t hash = (ends.first + ends.length + (ends.last ^ ends.last >> 29)) * 0x9e3779b97f4a7c15;
-    struct recent_text *recent = &column->recent[hash >> (64 - RECENT_BITS)];
-    struct interner *dictionary = &column->dictionary;
-    if (LIKELY(recent->number && recent->ends.first == ends.first &&
-               recent->ends.last == ends.last && recent->ends.length == ends.length &&
-               has_same_middle(dictionary->keys.data + recent->offset, text)))
-        return recent->number;
-    size_t known = interner_count(dictionary);
-    uint32_t number = intern(dictionary, text->data, text->length);
-    if (number && text->length)
-        *recent =
-            (struct recent_text){ends, number, number > 1 ? dictionary->ends.items[number - 2] : 0};
-    file->group_text += number > known ? text->length : 0;
-    return number;
+    if (turn_pages(file) > GROUP_TEXT_MAX || file->group_rows >= GROUP_ROWS)
+        return write_group(file);
+    int code = thread_start_quietly(&file->encoder, encode_pages, file);
+    file->is_encoding = !code;
+    return code ? error_system(code, "cannot start a thread") : NULL;
 }
 
 struct error *parquet_file_add(struct parquet_file *file, const struct value *row)
 {
-    size_t place = file->page_rows++;
+    size_t place = file->page_rows++, text_size = file->page_text;
     for (size_t i = 0, count = file->table->column_count; i < count; i++) {
         struct parquet_column *column = &file->columns[i];
+        struct page_values *page = &column->filling;
         if (!value_exists(&row[i]))
             continue;
         uint64_t number = row[i].u;
         if (column->type == TYPE_TEXT) {
-            number = find_text(file, column, &row[i]);
+            size_t known = interner_count(&column->dictionary.texts);
+            number = dictionary_find(&column->dictionary, &row[i]);
+            text_size += number > known ? row[i].length : 0;
             if (UNLIKELY(!number--))
                 return error_no_memory();
+        } else if (column->type == TYPE_JSON) {
+            buffer_append(&page->json, row[i].data, row[i].length);
+            text_size += number = row[i].length;
         }
-        column->numbers[column->count++] = number;
-        column->presence[place / 8] |= (uint8_t)(1 << place % 8);
+        page->numbers[page->count++] = number;
+        page->presence[place / 8] |= (uint8_t)(1 << place % 8);
     }
-    if (UNLIKELY(file->page_rows == PAGE_ROWS))
-        end_pages(file);
-    return UNLIKELY(file->group_rows >= GROUP_ROWS || file->group_text > GROUP_TEXT_MAX)
-               ? write_group(file)
-               : NULL;
+    file->page_text = text_size;
+    return UNLIKELY(file->page_rows == PAGE_ROWS || text_size > PAGE_TEXT_MAX) ? end_pages(file)
+                                                                               : NULL;
 }
 
 static void describe_column(struct thrift *footer, const struct table_column *column)
@@ -412,7 +428,7 @@ static void describe_column(struct thrift *footer, const struct table_column *co
     thrift_i32(footer, 1, storage[column->type].physical);
     thrift_i32(footer, 3, REPETITION_OPTIONAL);
     thrift_text(footer, 4, column->name);
-    if (column->type == TYPE_TEXT) {
+    if (storage[column->type].physical == PHYSICAL_BYTE_ARRAY) {
         thrift_i32(footer, 6, CONVERTED_UTF8);
         thrift_open(footer, 10); /* LogicalType */
         thrift_empty(footer, 1); /* STRING */
@@ -433,6 +449,7 @@ static void describe_column(struct thrift *footer, const struct table_column *co
 
 struct error *parquet_file_finish(struct parquet_file *file, uint64_t *hash)
 {
+    turn_pages(file);
     TRY(write_group(file));
     const struct trace_table *table = file->table;
     struct buffer *out = &file->plain;
