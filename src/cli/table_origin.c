@@ -53,8 +53,8 @@ void table_origin_tell_of_gaps(const struct table_origin *tables, const char *na
         cli_message("%s events were lost in %s, so rows may be missing\n"
                     "the table losses says when, and of what kind",
                     format_losses(source->lost, "").text, name);
-    if (source->slow && has_read_requests)
-        cli_message("%s is a light recording, so requests quicker than %s are not rows\n"
+    if (source->is_light && has_read_requests)
+        cli_message("in a light recording such as %s, fast requests are not rows\n"
                     "they are counted in the events called request_summary, and by weft report",
-                    name, format_duration(source->slow).text);
+                    name);
 }

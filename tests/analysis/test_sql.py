@@ -186,10 +186,10 @@ def test_functions(planted):
 
 
 def test_a_light_trace_says_that_quick_requests_are_not_rows(planted):
-    planted.attributes["slow_threshold"] = 20_000_000
+    planted.add(5, 1, "request_summary", count=100)
     planted.request(1, "GET /", 10, 30_000_000)
     trace = planted.write()
-    assert "quicker than 20.0 ms are not rows" in weft("sql", "SELECT * FROM requests", trace).stderr
+    assert "fast requests are not rows" in weft("sql", "SELECT * FROM requests", trace).stderr
     assert weft("sql", "SELECT * FROM threads", trace).stderr == ""
 
 

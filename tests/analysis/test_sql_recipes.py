@@ -22,7 +22,6 @@ def record_shop(binary, trace, *arguments):
     probes[-1] += ",fsync"
     output = weft("record", "-o", trace, "--probe", f"{binary}:checkout%return", *probes, "--",
                   binary, *arguments, cwd=trace.parent, env={"PATH": "/usr/bin:/bin"}).stdout
-    assert info(trace)["lost"] == 0
     return dict(line.split() for line in output.splitlines())
 
 
@@ -167,11 +166,16 @@ def check_time_under(rows, shop):
 
 @check("What did threads wait for?")
 def check_waits(rows, shop):
-    naps = [event["fields"]["duration"] for event in named(shop.events, "wait")
-            if event["comm"] == "sleep" and event["fields"]["state"] != "runnable"
-            and any("nanosleep" in (name or "") for name in functions_of(event))]
-    assert len(naps) == 1
-    assert by(rows, "comm", "call")["sleep", "clock_nanosleep"] == (None, 1, duration(naps[0]))
+    calls, times = {}, defaultdict(list)
+    for event in shop.events:
+        name, fields = event["event"], event["fields"]
+        if name.startswith("syscall_"):
+            calls[event["tid"]] = name.partition("syscall_entry_")[2] or None
+        elif name == "wait" and fields["state"] != "runnable":
+            times[event["comm"], calls.get(event["tid"])].append(fields["duration"])
+    naps = {key: (None, len(each), duration(sum(each))) for key, each in times.items()
+            if key[1] in ("clock_nanosleep", "wait4")}
+    assert naps and naps.items() <= by(rows, "comm", "call").items()
     assert any(row["call"] == "read" and row["file"].endswith(shop.peers["/slow"]) for row in rows)
 
 

@@ -1,7 +1,6 @@
 #include <xxhash.h>
 
 #include "analysis/sql/rows.h"
-#include "base/text.h"
 
 enum {
     /* Beyond this, a scan that gives `frames` as it goes forgets the stacks that it has given. */
@@ -15,8 +14,6 @@ void table_source_describe(struct table_source *source, const struct input *inpu
     const char *offset = attribute_find(attributes, summary->attribute_count, "realtime_offset");
     const char *host = attribute_find(attributes, summary->attribute_count, "host");
     source->start = summary->start;
-    source->slow = strtoull(
-        attribute_find(attributes, summary->attribute_count, "slow_threshold") ?: "0", NULL, 10);
     source->has_wall_clock = offset;
     source->wall_offset = offset ? (uint64_t)strtoll(offset, NULL, 10) : 0;
     source->is_foreign = attribute_find(attributes, summary->attribute_count, "format");
@@ -82,6 +79,7 @@ static void study_type(void *context, struct replay_type *type)
 {
     const struct table_scan *scan = context;
     bool *is_wanted = type->data;
+    scan->source->is_light |= strcmp(type->type->name, "request_summary") == 0;
     /* A call's name ends its type's, so it ends with a NUL byte. */
     *is_wanted = !scan->wants_name || !role_is_call(type->meaning.role) ||
                  scan->wants_name(scan->context, type->meaning.name.data);

@@ -23,21 +23,21 @@ struct table_source {
     uint64_t wall_offset; /* added to a `ts`, gives the wall clock; it may wrap around */
     bool has_wall_clock;
     bool is_foreign;
-    uint64_t
-        slow; /* 0 unless it is a light recording, in which quicker requests are only counted */
     char host[65];
 
     struct stack_ids stacks;
     uint64_t passes;
-    bool is_surveyed; /* a scan has read all of the trace, so the next two are final */
+    bool is_surveyed; /* a scan has read all of the trace, so the next three are final */
     struct losses lost;
+    bool is_light; /* of one of its traces, quick requests were only counted */
     struct error *damage;
 };
 
 void table_source_describe(struct table_source *source, const struct input *input);
 void table_source_deinit(struct table_source *source);
 
-/* Makes `lost` and `damage` final. Unless they are, it reads the losses, and decodes nothing else.
+/* Makes `lost`, `is_light` and `damage` final. Unless they are, it reads the losses, and decodes
+ * nothing else.
  */
 struct error *table_source_survey(struct table_source *source);
 

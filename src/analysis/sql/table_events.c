@@ -109,6 +109,7 @@ const struct trace_table samples_table = {
 
 enum {
     COUNTERS_NAME = COLUMN_FIRST_OWN,
+    COUNTERS_CPU,
     COUNTERS_VALUE,
     COUNTERS_UNIT,
     COUNTERS_DELTA,
@@ -118,6 +119,7 @@ enum {
 static const struct table_column counter_columns[] = {
     THREAD_COLUMNS,
     [COUNTERS_NAME] = {"name", TYPE_TEXT},
+    [COUNTERS_CPU] = {"cpu", TYPE_INTEGER},
     [COUNTERS_VALUE] = {"value", TYPE_REAL},
     [COUNTERS_UNIT] = {"unit", TYPE_TEXT},
     [COUNTERS_DELTA] = {"delta", TYPE_BOOLEAN},
@@ -136,6 +138,7 @@ static void add_reading(void *context, const struct counter_reading *reading)
     row[COUNTERS_NAME] = event->host && meaning->text >= 0
                              ? merged_restore_counter_name(event->host, reading->name)
                              : reading->name;
+    row[COUNTERS_CPU] = cpu_cell(event->host, event->cpu);
     row[COUNTERS_VALUE] = value_float(reading->amount);
     row[COUNTERS_UNIT] = text_cell(meaning->unit);
     row[COUNTERS_DELTA] = value_unsigned(meaning->is_delta);
