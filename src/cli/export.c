@@ -145,6 +145,11 @@ static struct error *add_tables(const struct export_options *line, struct parque
     TRY(origin_add_trace(&origin, path));
     TRY(table_origin_open(&tables, &input));
     TRY(reading_init(&reading, input, options->where, NULL));
+    /* Not sooner, since a signal must end the wait for a pipe's first bytes. */
+    if (folder->fd < 0) {
+        handle_signals(stop);
+        TRY(parquet_folder_open(folder, line->output));
+    }
     struct table_scan scan = {source, input,
                               .from = options->from ? reading_time(input, options->from) : 0,
                               .to = reading_time(input, options->to), .filter = reading.filter};
@@ -177,8 +182,6 @@ static struct error *export_tables(const struct export_options *line)
 {
     CLEANUP(parquet_folder_deinit) struct parquet_folder folder = PARQUET_FOLDER_NONE;
     AUTO_ERROR struct error *damage = NULL;
-    handle_signals(stop);
-    TRY(parquet_folder_open(&folder, line->output));
     for (size_t i = 0; i < line->origin->traces.count; i++) {
         AUTO_ERROR struct error *error =
             add_tables(line, &folder, line->origin->traces.items[i].path);

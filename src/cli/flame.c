@@ -126,8 +126,8 @@ struct stack_collector {
     struct error *damage;
     uint64_t unweighed; /* this and the next are for --weight */
     bool weighs_time;
+    bool lacks_memory;
     /* Of the trace in hand. */
-    struct replay *replay;
     enum profile_side side;
     uint64_t from, to;
 };
@@ -142,8 +142,7 @@ static void collector_deinit(struct stack_collector *collector)
 static void collect(struct stack_collector *collector, const struct event *event, uint64_t weight)
 {
     if (weight && (!collector->threads || filter_matches(collector->threads, event)))
-        replay_require(collector->replay,
-                       profile_add(&collector->profile, collector->side, event, weight));
+        collector->lacks_memory |= !profile_add(&collector->profile, collector->side, event, weight);
 }
 
 static void collect_sample(void *context, const struct replay_step *sample)
@@ -218,7 +217,6 @@ static struct error *collect_trace(struct stack_collector *collector, struct fla
                             .filter = reading.filter};
     if (job->events)
         event_weights_subscribe(&weights, &replay);
-    collector->replay = &replay;
     collector->side = side;
     collector->from = options->from ? reading_time(input, options->from) : 0;
     collector->to = reading_time(input, options->to);
@@ -344,7 +342,7 @@ static struct error *draw(int argc, char **argv)
     if (compares(&job))
         TRY(collect_trace(&collector, &job, SIDE_BASELINE));
     cli_clear_status();
-    if (!profile_finish(&collector.profile))
+    if (collector.lacks_memory || !profile_finish(&collector.profile))
         return error_no_memory();
     TRY(write_result(&collector, &job));
     return TAKE(collector.damage);

@@ -1,4 +1,4 @@
-"""weft sql on planted traces: limits, joins, mistakes and output. SQLite by itself is the oracle."""
+"""weft sql on planted traces: limits, joins, mistakes and output. Plain SQLite is the oracle."""
 
 import csv
 import io

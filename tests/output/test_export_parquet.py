@@ -33,7 +33,7 @@ def test_hosts_and_days_add_up_on_the_wall_clock(planted, tmp_path):
     add_to_fleet(tmp_path, traces[0].rename(tmp_path / "renamed.weft"))
     files = files_in(tmp_path / "fleet")
     assert len(files) == len(TABLES) * len(traces)
-    assert all(path.parents[2].name == "fleet" and path.stat().st_mode & 0o77 == 0 for path in files)
+    assert {(path.parents[2].name, path.stat().st_mode & 0o77) for path in files} == {("fleet", 0)}
     assert files[0].name.startswith("20231114T221320Z-")
     rows, by_folder = duckdb(
         tmp_path,
