@@ -142,7 +142,8 @@ static void collector_deinit(struct stack_collector *collector)
 static void collect(struct stack_collector *collector, const struct event *event, uint64_t weight)
 {
     if (weight && (!collector->threads || filter_matches(collector->threads, event)))
-        collector->lacks_memory |= !profile_add(&collector->profile, collector->side, event, weight);
+        collector->lacks_memory |=
+            !profile_add(&collector->profile, collector->side, event, weight);
 }
 
 static void collect_sample(void *context, const struct replay_step *sample)
