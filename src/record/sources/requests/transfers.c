@@ -22,6 +22,8 @@ void socket_pieces_read(struct socket_pieces *pieces, const struct kernel_record
     /* Member by member: to clear the whole, gcc uses an instruction that is slow to start. */
     pieces->description = NULL;
     pieces->arrivals = NULL;
+    pieces->origin = NULL;
+    pieces->moment = 0;
     pieces->transfer = (struct transfer){.size = size};
     struct transfer *transfer = &pieces->transfer;
     uint64_t position = record->pieces_start, tail_end = 0;
