@@ -124,7 +124,7 @@ uint64_t kernel_ring_size(const struct session *session)
     /* Under the heaviest load, this holds some 40 ms of one CPU's requests. */
     if (settings->light && !settings->buffer_size)
         return MAX(MIN(4 * MEBIBYTE, 16 * MEBIBYTE / (unsigned)libbpf_num_possible_cpus()),
-                   MEBIBYTE / 2);
+                   MEBIBYTE);
     bool is_slow = settings->probes.count && !settings->stacks.count && !settings->goroutines &&
                    !settings->bpf_objects.count;
     for (size_t i = 0; i < session->sources.count; i++) {

@@ -284,6 +284,21 @@ void conversation_feed(struct conversation *conversation, const struct transfer 
         report_exchange(conversation, exchange);
 }
 
+static bool is_between_units(const struct wire_direction *direction)
+{
+    return !direction->is_adrift && !direction->unit.size && !direction->held.size;
+}
+
+bool conversation_awaits_http_request(const struct conversation *conversation)
+{
+    return conversation->protocol == &http_protocol && !conversation->is_client &&
+           conversation->dialogue.is_confirmed && !conversation->dialogue.requests.count &&
+           !conversation->is_unsure && !conversation->held_back && !conversation->has_pipelined &&
+           is_between_units(&conversation->directions[0]) &&
+           is_between_units(&conversation->directions[1]) &&
+           http_is_between_messages(&conversation->dialogue);
+}
+
 void conversation_gap(struct conversation *conversation)
 {
     const struct protocol *protocol = conversation->protocol;

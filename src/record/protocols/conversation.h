@@ -86,6 +86,12 @@ void conversation_destroy(struct conversation *conversation);
 
 void conversation_feed(struct conversation *conversation, const struct transfer *transfer);
 
+/*
+ * Whether it is an HTTP/1 server's with nothing open and nothing in doubt. A whole request and its
+ * whole reply would then change nothing in it, so a source that knows them need not feed them.
+ */
+bool conversation_awaits_http_request(const struct conversation *conversation);
+
 /* Transfers may have been lost since the last one that was fed. */
 void conversation_gap(struct conversation *conversation);
 

@@ -262,6 +262,13 @@ static enum reply_ending judge_ending(struct dialogue *dialogue, struct wire_vie
     return may_have_ended ? REPLY_MAY_HAVE_ENDED : REPLY_GOES_ON;
 }
 
+bool http_is_between_messages(const struct dialogue *dialogue)
+{
+    const struct http_state *state = dialogue->state;
+    return state->messages[FROM_CLIENT].phase == AT_FIRST_LINE &&
+           state->messages[FROM_SERVER].phase == AT_FIRST_LINE;
+}
+
 const struct protocol http_protocol = {
     .id = PROTOCOL_HTTP,
     .state_size = sizeof(struct http_state),

@@ -85,6 +85,7 @@ struct protocol {
 
 extern const struct protocol http_protocol, http2_protocol, mysql_protocol, postgres_protocol,
     redis_protocol;
+bool http_is_between_messages(const struct dialogue *dialogue);
 /* Two sequels that are no protocols: nothing but a stream follows, or anything may (often TLS). */
 extern const struct protocol no_more_requests, unknown_protocol;
 

@@ -147,6 +147,62 @@ def test_more_names_than_the_table_holds_keep_their_counts(trace):
     assert Counter(row["count"] for row in rows(trace).values()) == {1: 1500}
 
 
+SHAPES = r"""
+import socket
+listener = socket.create_server(("127.0.0.1", 0))
+def reply(status="200 OK", length=5, name="Content-Length", more=""):
+    return f"HTTP/1.1 {status}\r\n{more}{name}: {length}\r\n\r\n".encode() + b"x" * length
+def get(path, more=""):
+    return f"GET /{path} HTTP/1.1\r\n{more}\r\n".encode()
+def converse(*steps):
+    client = socket.create_connection(listener.getsockname())
+    server = listener.accept()[0]
+    for end in (client, server):
+        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    for way, data in [(">", get("first")), ("<", reply()), *zip(steps[::2], steps[1::2])]:
+        sender, receiver = (client, server) if way == ">" else (server, client)
+        size = sender.sendmsg(data) if isinstance(data, list) else sender.send(data)
+        assert len(receiver.recv(size, socket.MSG_WAITALL)) == size
+    server.close()
+    return client
+ok = reply()
+kept = [
+    converse(">", get("plain"), "<", ok, ">", get("item/12?a=b", "Host: x\r\n"), "<", ok),
+    converse(">", get("broken"), "<", reply("503 No"), ">", get("lower"), "<",
+             reply(name="content-length"), ">", get("empty"), "<", reply(length=0)),
+    converse(">", get("parts"), "<", ok[:-5], "<", ok[-5:-2], "<", ok[-2:]),
+    converse(">", get("vector"), "<", [reply(length=900)[:-900], b"x" * 900]),
+    converse(">", get("split"), "<", ok[:20], "<", ok[20:]),
+    converse(">", get("one") + get("two"), "<", ok + ok, ">", get("after"), "<", ok),
+    converse(">", get("early"), ">", get("late"), "<", ok, "<", reply("404 No")),
+    converse(">", get("three") + get("four"), "<", ok, ">", get("five"), "<", reply("404 No"),
+             "<", reply("500 No")),
+    converse(">", get("cached"), "<", reply("304 Same")[:-5], ">", get("next"), "<", ok),
+    converse(">", get("auth"), "<", reply(more="X-Auth: 7\r\nX-Content-Length: 1\r\n")),
+    converse(">", get("chunks"), "<", b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n",
+             "<", b"1\r\nx\r\n0\r\n\r\n"),
+    converse(">", get("long?" + "q" * 200), "<", ok, ">", get("wide", "A: b\r\n" * 300), "<", ok),
+    converse(">", get("cut"), "<", ok[:-1]),
+    converse(">", get("dropped")),
+]
+"""
+
+
+def test_the_kernels_shortcut_for_http_finds_what_the_parser_does(trace):
+    def served(*options):
+        weft("record", *options, "--only", "requests", "-o", trace, "--", "/usr/bin/python3", "-c",
+             SHAPES)
+        recorded = events(trace)
+        assert not named(recorded, "lost")
+        keys = ("name", "status", "failed", "request_bytes", "reply_bytes")
+        return [(each["event"], *map(each["fields"].get, keys))
+                for each in named(recorded, "request", "unanswered_request")
+                if each["fields"]["role"] == "server"]
+
+    full = served()
+    assert len(full) == 14 + 24 and served("--light", "--slow", "1ns") == full
+
+
 @pytest.mark.parametrize("options, complaint", [
     (["--light", "-s", "read"], "no system calls"),
     (["--light", "--only", "syscalls"], "no system calls"),

@@ -114,7 +114,9 @@ struct watched_socket {
     __u64 traced_inode;     /* set once a traced process has used it */
     __u64 sender_inode;     /* see note_unix_sending */
     __u64 pipelining_inode; /* see may_begin_pipeline */
-    __u32 introduced_to;    /* the process whose record had its description; see light.bpf.h */
+    __s32 introduced_fd;
+    __u32 may_serve_http;
+    __u32 introduced_to; /* the process whose record had its description; see light.bpf.h */
     __u32 next_slot;
     /* A Unix socket has no positions, so they are counted here. */
     __u32 arrived_position;

@@ -4,8 +4,10 @@
 #include <sys/queue.h>
 
 #include "base/map.h"
+#include "record/protocols/names.h"
 #include "record/sources/common/file_names.h"
 #include "record/sources/common/light.h"
+#include "record/sources/requests/exchange_records.h"
 #include "record/sources/requests/transfers.h"
 
 /* In place of a thread's id, where only a socket's positions show that it is sending. */
@@ -56,6 +58,13 @@ struct connection {
 
 LIST_HEAD(connection_list, connection);
 
+/* The first line of the latest exchange that was named. */
+struct known_line {
+    size_t size;
+    uint8_t line[EXCHANGE_LINE_MOST];
+    char name[REQUEST_NAME_SIZE];
+};
+
 struct connection_table {
     struct session *session;
     struct light *light; /* or NULL */
@@ -75,6 +84,7 @@ struct connection_table {
     struct map by_stream;   /* see plain_text.c */
     struct map tls_threads; /* likewise */
     struct map bypassers;   /* the set of the pids that are known to make transfers unseen */
+    struct known_line known_line;
     struct transfer_room room;
     struct file_names names;
 };
@@ -113,6 +123,12 @@ static inline bool connection_may_have_lost_records(const struct connection *con
 {
     return connection->used_at <= connection->table->lost_until;
 }
+
+/* connections.c. The first is for a transfer that has its own bytes and times. */
+void connections_take_transfer(struct connection_table *table, const struct socket_record *record,
+                               const struct transfer *transfer);
+void connection_note_use(struct connection *connection, const struct record_header *header,
+                         int32_t fd);
 
 /* events.c. The context is the connection. */
 void emit_request(void *context, const struct found_request *request);

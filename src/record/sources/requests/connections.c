@@ -65,10 +65,11 @@ static struct connection *add_connection(struct connection_table *table,
     return connection;
 }
 
-static void note_use(struct connection *connection, const struct socket_record *record)
+void connection_note_use(struct connection *connection, const struct record_header *header,
+                         int32_t fd)
 {
     struct connection_table *table = connection->table;
-    int32_t pid = (int32_t)record->header.pid;
+    int32_t pid = (int32_t)header->pid;
     if (pid != connection->pid) {
         connection->former_pid = connection->pid;
         connection->former_tid = connection->tid;
@@ -81,8 +82,8 @@ static void note_use(struct connection *connection, const struct socket_record *
             connection->pid = pid;
         }
     }
-    connection->tid = (int32_t)record->header.tid;
-    connection->fd = record->fd;
+    connection->tid = (int32_t)header->tid;
+    connection->fd = fd;
     connection->closed_at = 0;
     connection->may_close_unseen = false;
     TAILQ_REMOVE(&table->by_use, connection, by_use);
@@ -126,7 +127,7 @@ static void on_unread(struct connection *connection, const struct socket_record 
 {
     connection->may_close_unseen = false;
     if (!connection->pid)
-        note_use(connection, record);
+        connection_note_use(connection, &record->header, record->fd);
     if (!pieces->arrivals || connection->facts.origin != CONNECTION_ACCEPTED)
         return;
     uint32_t position = pieces->arrivals->piece.detail;
@@ -156,7 +157,7 @@ static void on_use(struct connection *connection, const struct socket_record *re
         connection_end_send(connection);
     /* A process that closes a connection may never have had anything to do with its requests. */
     if (happening < SOCKET_CLOSED)
-        note_use(connection, record);
+        connection_note_use(connection, &record->header, record->fd);
     connection->used_at = connection->table->now;
     switch (happening) {
     case SOCKET_ACCEPTED:
@@ -194,6 +195,31 @@ static void on_use(struct connection *connection, const struct socket_record *re
     }
 }
 
+static struct connection *find_connection(struct connection_table *table,
+                                          const struct socket_record *record,
+                                          enum socket_happening happening)
+{
+    struct connection *connection = map_get(&table->by_key, record->key);
+    if (connection && connection->inode != record->inode) {
+        /* It has been accepted since the program looked at it. */
+        if (happening == SOCKET_UNREAD)
+            return NULL;
+        forget(TAKE(connection));
+    }
+    if (!connection && happening <= SOCKET_UNREAD)
+        connection = add_connection(table, record);
+    return connection;
+}
+
+void connections_take_transfer(struct connection_table *table, const struct socket_record *record,
+                               const struct transfer *transfer)
+{
+    enum socket_happening happening = record->header.piece.detail & SOCKET_HAPPENING;
+    struct connection *connection = find_connection(table, record, happening);
+    if (connection)
+        on_use(connection, record, happening, &(struct socket_pieces){.transfer = *transfer});
+}
+
 void connections_on_record(void *state, const struct kernel_record *kernel_record)
 {
     struct connection_table *table = state;
@@ -207,15 +233,7 @@ void connections_on_record(void *state, const struct kernel_record *kernel_recor
                                                     : "requests of a 32-bit program");
         return;
     }
-    struct connection *connection = map_get(&table->by_key, record->key);
-    if (connection && connection->inode != record->inode) {
-        /* It has been accepted since the program looked at it. */
-        if (happening == SOCKET_UNREAD)
-            return;
-        forget(TAKE(connection));
-    }
-    if (!connection && happening <= SOCKET_UNREAD)
-        connection = add_connection(table, record);
+    struct connection *connection = find_connection(table, record, happening);
     if (!connection)
         return;
 

@@ -15,6 +15,7 @@ void connections_start(struct connection_table *table);
  * of descriptors is for connections_let_go instead. */
 void connections_on_record(void *state, const struct kernel_record *kernel_record);
 void connections_on_plain_text(void *state, const struct kernel_record *kernel_record);
+void connections_on_exchange(void *state, const struct kernel_record *kernel_record);
 
 /* The process may have closed its descriptors from `first` to `last`. */
 void connections_let_go(struct connection_table *table, int32_t pid, uint32_t first, uint32_t last);

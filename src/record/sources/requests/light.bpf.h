@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "record/sources/requests/programs.bpf.h"
+#include "record/sources/requests/exchanges.bpf.h"
 
 #define TCP_SYN_SENT 2
 #define TCP_FIN_WAIT1 4
@@ -107,15 +107,12 @@ static __always_inline void add_start_of_send(struct ring *ring, __u64 sock, __u
         add_moment(ring, READ(tcp_sock, sock, first_tx_mstamp) * NANOSECONDS_PER_MICROSECOND);
 }
 
-/* Mostly all that was read came at once, and last. */
 static __always_inline void add_arrival(struct ring *ring, const struct watched_socket *socket,
                                         __u32 position, __u32 size)
 {
-    __u64 slot = socket->next_slot ? socket->next_slot - 1 : ARRIVALS_KEPT - 1;
-    CLAMP(slot, ARRIVALS_KEPT - 1);
-    const struct arrival *latest = &socket->arrivals[slot];
-    if (latest->start == position && latest->end == position + size)
-        add_moment(ring, latest->ts);
+    __u64 arrived = sole_arrival(socket, position, size);
+    if (arrived)
+        add_moment(ring, arrived);
     else
         add_arrivals(ring, socket, position);
 }
@@ -214,6 +211,8 @@ static __always_inline int report_bytes(const struct socket_use *use, const bool
         if (socket) {
             socket->traced_inode = use->inode;
             socket->introduced_to = use->pid;
+            socket->introduced_fd = use->fd;
+            socket->may_serve_http = has_positions && use->flags & SOCKET_IS_PASSIVE;
         }
     }
     if (sends && has_positions && !(use->flags & SOCKET_IS_PASSIVE))
@@ -250,15 +249,11 @@ static __always_inline int after_transfer(__u64 sock, __s32 result, __u32 flags,
         return 0;
     if (!read_call(task, &shape, arguments))
         return report_if_32_bit(&use, sock);
-    if (shape.call < CALL_SPLICE ||
-        !is_descriptor_of(&use, shape.call == CALL_SPLICE && sends ? arguments[2] : arguments[0],
-                          sock))
+    if (shape.call < CALL_SPLICE || (shape.call == CALL_BUFFER && !arguments[2]))
         return 0;
-    if (result <= 0)
-        return shape.call == CALL_BUFFER && !arguments[2]
-                   ? 0
-                   : report_plainly(&use, SOCKET_PEER_CLOSED);
-    use.size = result;
+    use.sock = sock;
+    use.fd = shape.call == CALL_SPLICE && sends ? arguments[2] : arguments[0];
+    use.size = result > 0 ? result : 0;
     if (shape.call == CALL_VECTOR)
         use.buffer_count = arguments[2];
     /* Nothing says which of its messages a sendmmsg is at, unless it has only one. */
@@ -266,8 +261,20 @@ static __always_inline int after_transfer(__u64 sock, __s32 result, __u32 flags,
         use.contents = arguments[1];
     else if (shape.call == CALL_MESSAGE || (shape.call == CALL_MESSAGES && arguments[2] == 1))
         take_vector(&use, arguments[1]);
-    if (!sends && !use.is_unix && flags & RECEIVES_UNSEEN)
+    if (!sends && flags & RECEIVES_UNSEEN &&
+        READ_AS(__u16, sock_common, sock, skc_family) != AF_UNIX)
         use.contents = 0;
+    if (sends && use.size && continue_exchange(&use))
+        return 0;
+    const struct exchange_slot *slot = slot_of(sock);
+    if (slot && slot->owner == sock)
+        break_off_exchange(sock);
+    else if (!sends && use.size && use.contents && !use.buffer_count && begin_exchange(&use))
+        return 0;
+    if (!is_descriptor_of(&use, use.fd, sock))
+        return 0;
+    if (!use.size)
+        return report_plainly(&use, SOCKET_PEER_CLOSED);
     return report_bytes(&use, sends);
 }
 
@@ -344,6 +351,7 @@ int weft_before_unix_stream_sendmsg(__u64 *context)
 static __always_inline int report_end(__u64 sock)
 {
     struct socket_use use;
+    break_off_exchange(sock);
     struct watched_socket *socket = bpf_map_lookup_elem(&watched, &sock);
     if (!socket || !socket->traced_inode)
         return 0;
@@ -371,6 +379,7 @@ int weft_light_state(__u64 *context)
         return report_end(sock);
     if (!is_known || !begin_use(&use, task) || !is_descriptor_of(&use, arguments[0], sock))
         return 0;
+    break_off_exchange(sock);
     if (state != TCP_SYN_SENT)
         return report_plainly(&use, SOCKET_SHUT_DOWN);
     /* It has no port of its own yet, so it is described later. */

@@ -1,5 +1,6 @@
 #include "record/sources/requests/light.h"
 
+#include <bpf/bpf.h>
 #include <bpf/btf.h>
 
 #include "base/text.h"
@@ -23,8 +24,9 @@ static bool has_transfer_tracepoints(struct session *session)
 static bool is_wanted(struct session *session, const struct bpf_program *program)
 {
     const char *section = sections_name(program), *hook = strchr(section, '/');
-    if (!hook || starts_with(hook, "/sys_") ||
-        !strcmp(bpf_program__name(program), "weft_data_ready"))
+    if (!hook)
+        return true;
+    if (starts_with(hook, "/sys_") || !strcmp(bpf_program__name(program), "weft_data_ready"))
         return false;
     /* The functions of IPv6 and of Unix sockets may be in modules. */
     if (starts_with(section, "fexit") || starts_with(section, "fentry"))
@@ -38,6 +40,15 @@ void light_programs_choose(struct session *session, struct bpf_object *object)
     for (struct bpf_program *program = NULL; (program = bpf_object__next_program(object, program));)
         if (!is_wanted(session, program))
             bpf_program__set_autoload(program, false);
+}
+
+void light_programs_end(struct session *session, const struct bpf_object *object)
+{
+    LIBBPF_OPTS(bpf_test_run_opts, options);
+    int program = bpf_program__fd(bpf_object__find_program_by_name(object, "weft_end_exchanges"));
+    if (bpf_prog_test_run_opts(program, &options) != 0)
+        session_emit_uncounted(session, session_latest(session), NULL, LOSS_OF_REQUESTS,
+                               "requests that were still open at the end");
 }
 
 struct error *light_programs_explain(struct session *session, struct error *error)

@@ -2,4 +2,4 @@ foreach program : ['requests.bpf.c', 'requests_direct.bpf.c', 'light.bpf.c', 'li
   library_sources += custom_target(input: program, kwargs: bpf_skeleton)
 endforeach
 
-library_sources += files('connection.c', 'connections.c', 'events.c', 'light.c', 'plain_text.c', 'shards.c', 'source.c', 'transfers.c')
+library_sources += files('connection.c', 'connections.c', 'events.c', 'exchanges.c', 'light.c', 'plain_text.c', 'shards.c', 'source.c', 'transfers.c')

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "record/sources/common/rootless.h"
-#include "record/sources/common/socket_records.h"
+#include "record/sources/requests/exchange_records.h"
 
 /* Ticks fall on its multiples, so that what they find does not depend on when rounds end. */
 #define TICK_PERIOD (50 * MILLISECOND)
@@ -112,6 +112,8 @@ struct error *connection_shards_init(struct connection_shards *shards, struct se
     session_spread_by_shard(session, RECORD_SOCKET, sort_socket_record);
     session_on_record(session, RECORD_PLAIN_TEXT, connections_on_plain_text, shards->tables[0]);
     session_spread_by_shard(session, RECORD_PLAIN_TEXT, sort_plain_text);
+    /* Only a light recording has these, and it has one shard. */
+    session_on_record(session, RECORD_EXCHANGE, connections_on_exchange, shards->tables[0]);
     return session_add_stream(session, &shards->ticks);
 }
 

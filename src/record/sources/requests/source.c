@@ -99,6 +99,8 @@ static void records_lost(void *state, uint64_t from, uint64_t until)
 static void stopping(void *state)
 {
     struct request_source *source = state;
+    if (session_settings(source->session)->light)
+        light_programs_end(source->session, source->object);
     if (!source->object || !session_tasks(source->session)->processes.count)
         return;
     struct bpf_link *link = bpf_program__attach_iter(
