@@ -229,6 +229,13 @@ def test_a_library_that_is_written_slowly_has_changed_once(program, record, tmp_
     assert gaps(found).count("changed_file") == 1
 
 
+def test_a_stack_for_a_probe_is_not_sought_among_application_events(app, trace):
+    result = weft("record", "-o", trace, "--only", "app", "--probe", f"{app}:price n",
+                  "--stacks", "probe:price", "--", app, "price", "1")
+    assert "--stacks" not in result.stderr
+    assert named(events(trace), "probe:price")[0]["stack"][0]["function"] == "price"
+
+
 def test_a_link_that_is_changed_is_followed(builds, record, tmp_path):
     for name in ("first", "third"):
         shutil.copy(builds / name, tmp_path)

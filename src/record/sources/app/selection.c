@@ -84,6 +84,10 @@ struct error *selection_init(struct app_selection *selection, const struct setti
     }
     for (size_t i = 0; i < settings->stacks.count; i++)
         TRY(add_stacks(selection, settings->stacks.items[i]));
+    /* The names of these have colons too, so a glob that matches nothing here may be for them. */
+    if (settings->probes.count || settings->bpf_objects.count || settings->tracepoints.count)
+        for (size_t i = 0; i < selection->stacks.count; i++)
+            selection->stacks.items[i].matched = true;
     for (size_t i = 0; i < selection->rules.count; i++)
         if (!selection->rules.items[i].excludes)
             return NULL;
