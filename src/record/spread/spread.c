@@ -109,7 +109,7 @@ static unsigned use_threads(struct session *session)
 static unsigned drain_on_many(struct session *session, uint64_t horizon, size_t pairs)
 {
     unsigned pressure = 0;
-    for (bool is_done = false; !is_done && !session->failure;) {
+    for (bool is_done = false; !is_done;) {
         slices_collect(session->spread.slices, pairs * QUEUED_BYTES);
         is_done =
             round_run(session->round, horizon, pairs * ROUND_RING_BYTES, &pressure) == horizon;

@@ -1,6 +1,6 @@
 /*
  * Drains a session's streams on as many threads as the load needs. While that is light, the calling
- * thread does it all. Otherwise decoders take the rings (round.c) and encoders take stretches of
+ * thread does it all. Otherwise decoders take the rings (passes.c) and encoders take stretches of
  * time (slices.c). The trace has the same events in the same order either way.
  */
 #pragma once
