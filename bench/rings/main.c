@@ -34,6 +34,8 @@ struct error *rig_init(struct rig *rig, const char **pid, uint64_t ring_size, un
         .target = TARGET_PIDS,
         .pids = {pid, 1},
         .without = {without, 1},
+        /* Emulated CPUs would spend all their time on the usual rate. */
+        .frequency = strtoull(getenv("RINGS_FREQUENCY") ?: "0", NULL, 10),
         .buffer_size = ring_size,
     };
     TRY(targets_find(&rig->targets, &rig->settings));

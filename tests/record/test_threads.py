@@ -149,25 +149,37 @@ def test_a_count_of_threads_that_makes_no_sense_is_refused(trace):
     assert result.returncode and "WEFT_THREADS" in result.stderr and not trace.exists()
 
 
+def run_on_sixteen_cpus(guest, script, folder, trace):
+    programs = [guest.compile("record/crowd.c", folder), BUILD / "bench" / "rings"]
+    result = guest.run(f"ifconfig lo up\n{script}", folder, programs, cpus=16, memory=3072,
+                       timeout=900)
+    found = check_crowd(result.folder / trace, 16, 8)
+    assert {event["cpu"] for event in named(found, "syscall_entry_close")} == set(range(16))
+    return result.folder
+
+
 @pytest.mark.slow
 @in_guests(LINUX_6_1)
-def test_sixteen_cpus(guest, tmp_path):
+def test_a_recording_on_sixteen_cpus(guest, tmp_path):
+    script = """echo | WEFT_THREADS=5 weft record -o live.weft --buffer 2M -F 19 \\
+        --without counters -- /usr/bin/crowd 16 8"""
+    run_on_sixteen_cpus(guest, script, tmp_path, "live.weft")
+
+
+@pytest.mark.slow
+@in_guests(LINUX_6_1)
+def test_the_rings_of_sixteen_cpus_give_the_same_trace(guest, tmp_path):
     script = f"""
-        ifconfig lo up
-        echo | WEFT_THREADS=5 weft record -o live.weft --buffer 8M -F 99 -- /usr/bin/crowd 16 16
+        export RINGS_FREQUENCY=19
         mkfifo /in /out
-        /usr/bin/crowd 16 16 </in >/out &
+        /usr/bin/crowd 16 8 </in >/out &
         exec 3>/in 4</out
         read ready <&4
-        rings capture /rings $! {8 << 20} 'echo >&3; read done <&4'
+        rings capture /rings $! {4 << 20} 'echo >&3; read done <&4'
         until grep -q pipe /proc/$!/wchan; do :; done
         WEFT_THREADS=1 rings plain /rings $! 16 one.weft
         WEFT_THREADS=7 rings plain /rings $! 16 many.weft >many.json"""
-    programs = [guest.compile("record/crowd.c", tmp_path), BUILD / "bench" / "rings"]
-    folder = guest.run(script, tmp_path, programs, cpus=16, memory=3072, timeout=900).folder
-    for name in ("live.weft", "one.weft"):
-        found = check_crowd(folder / name, 16, 16)
-        assert {event["cpu"] for event in named(found, "syscall_entry_close")} == set(range(16))
+    folder = run_on_sixteen_cpus(guest, script, tmp_path, "one.weft")
     threads = Counter(name for name, _ in json.loads((folder / "many.json").read_text())["threads"])
     assert threads["weft-decode"] == threads["weft-encode"] == 7
     check_same(folder / "one.weft", folder / "many.weft")
