@@ -193,6 +193,7 @@ def test_thread_sanitizer_finds_no_race(program, spawn, tmp_path):
         subprocess.run(["meson", "setup", build, ROOT, "-Db_sanitize=thread", "-Doptimization=1",
                         "-Dc_args=-g1"], check=True)
     subprocess.run(["ninja", "-C", build, "weft", "bench/rings"], check=True)
+    assert b"__tsan_init" in (build / "weft").read_bytes()
     one, feed = compare_feedings(build, crowd, spawn, tmp_path, 8, 64)
     check_same(one, feed("plain", 5))
     feed("copies", 5)

@@ -17,10 +17,10 @@ size_t round_run_count(const struct session *session)
 /* Ties go to a different decoder in each round. */
 static struct decoder *assign(struct round *round, uint64_t weight)
 {
-    struct decoder *idlest = round->decoders[round->turn % round->in_use];
-    for (unsigned i = 1; i < round->in_use; i++) {
+    struct decoder *idlest = round->decoders[0];
+    for (unsigned i = 0; i < round->in_use; i++) {
         struct decoder *decoder = round->decoders[(round->turn + i) % round->in_use];
-        idlest = decoder->weight < idlest->weight ? decoder : idlest;
+        idlest = decoder->weight <= idlest->weight ? decoder : idlest;
     }
     idlest->weight += weight + 1;
     return idlest;
