@@ -120,7 +120,8 @@ static char *put_inet(struct file_names *names, char *out, const struct inet_pie
             inet_kind(inet), inet->inode, .local = end_of(inet, 0), .remote = end_of(inet, 1)};
     }
     *descriptor = known->descriptor;
-    return mempcpy(out, known->text, known->length);
+    /* All of it, which takes no call. There is room for the longest name. */
+    return (char *)memcpy(out, known->text, sizeof known->text) + known->length;
 }
 
 /* Each end goes by its address, or else by its inode. */

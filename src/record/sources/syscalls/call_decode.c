@@ -53,8 +53,6 @@ static struct value *decode_source(struct call_decoder *decoder, const struct fi
         *values = decode_operand(decoder, TAG_EXTRA, source->shape);
     else if (source->origin == FROM_RESULT)
         *values = decode_result(decoder, source);
-    else if (source->origin == FROM_REGISTER && !source->shape->decode)
-        *values = narrow(*word, source->size, source->is_signed);
     else if (source->origin == FROM_REGISTER)
         *values = decode_bytes(decoder, source->shape, (const uint8_t *)word, source->size);
     else if (!decoder->is_exit && !*word)
@@ -83,8 +81,13 @@ const struct event_type *call_decode(struct call_decoder *decoder, const struct 
     }
     decoder_begin(decoder, record, arguments, side == SIDE_EXIT);
     decoder->narrowing = layout->narrowing;
-    for (uint32_t i = 0; i < layout->source_count; i++)
-        values = decode_source(decoder, &layout->sources[i], values);
+    for (uint32_t i = 0; i < layout->source_count; i++) {
+        const struct field_source *source = &layout->sources[i];
+        if (source->origin == FROM_REGISTER && !source->shape->decode)
+            *values++ = narrow(arguments[source->operand], source->size, source->is_signed);
+        else
+            values = decode_source(decoder, source, values);
+    }
     bool is_short = layout->short_type.name && values[-1].state == VALUE_ABSENT;
     return is_short ? &layout->short_type : &layout->type;
 }

@@ -103,7 +103,7 @@ static void join_contents(struct call_decoder *decoder, struct value *object)
 }
 
 /* The next object as raw bytes. */
-static struct value take_object(struct call_decoder *decoder, enum piece_kind kind)
+static inline struct value take_object(struct call_decoder *decoder, enum piece_kind kind)
 {
     const struct piece_header *piece = take_piece(decoder, kind);
     if (!piece)
@@ -192,6 +192,12 @@ struct value decode_operand(struct call_decoder *decoder, unsigned operand,
     return decode_next(decoder, shape);
 }
 
+static inline bool is_plain_number(const struct shape *shape)
+{
+    return !shape->decode && shape->kind != KIND_STRING && shape->kind != KIND_BYTES &&
+           shape->kind != KIND_STRUCT && shape->kind != KIND_SEQUENCE;
+}
+
 struct value *decode_members(struct call_decoder *decoder, const struct shape *shape,
                              const uint8_t *bytes, size_t size)
 {
@@ -201,10 +207,13 @@ struct value *decode_members(struct call_decoder *decoder, const struct shape *s
         const struct shape_member *member = &shape->members[i];
         size_t offset = member->offset >> halving;
         size_t width = member->size >> (member->size >= sizeof(uint64_t) ? halving : 0);
-        if (width && offset + width <= size)
-            values[i] = decode_bytes(decoder, member->shape, bytes + offset, width);
-        else
+        if (!width || offset + width > size)
             values[i] = value_missing(VALUE_ABSENT);
+        else if (is_plain_number(member->shape)) /* as most are, which spares them a call */
+            values[i] =
+                narrow(load_unsigned(bytes + offset, width), width, shape_is_signed(member->shape));
+        else
+            values[i] = decode_bytes(decoder, member->shape, bytes + offset, width);
     }
     return values;
 }
