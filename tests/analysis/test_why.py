@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from app_support import STATIC
-from export_support import RUNNABLE, UNINTERRUPTIBLE, planted_fixture  # noqa: F401
+from export_support import RUNNABLE, SLEEPING, UNINTERRUPTIBLE, planted_fixture  # noqa: F401
 from harness import BUILD, WEFT, events, info, named, wait_until, weft
 from why_answers import functions, own_cause, why
 
@@ -202,3 +202,22 @@ def test_time_that_is_spread_over_many_files_is_one_cause(planted):
     assert "openat(many files)" in first["text"] and "file" not in first
     assert first["dur"] >= (2999 - 64) * 100_000
     assert (second["file"], second["dur"]) == ("/big", 20_000_000)
+
+
+def test_what_the_awaited_thread_was_serving_is_named(planted):
+    planted.attach(1, 2)
+    planted.add(10, 2, "syscall_entry_clock_nanosleep", cpu=1)
+    planted.switch(11, 2, SLEEPING, 0, cpu=1)
+    planted.add(20, 1, "syscall_entry_semop")
+    planted.switch(21, 1, SLEEPING, 0)
+    planted.wake(STALL, 0, 2, cpu=1)
+    planted.switch(STALL + 1, 0, RUNNABLE, 2, cpu=1)
+    planted.add(STALL + 2, 2, "syscall_exit_clock_nanosleep", ret=0, cpu=1)
+    planted.wake(STALL + 3, 2, 1, cpu=1)
+    planted.switch(STALL + 4, 0, RUNNABLE, 1)
+    planted.add(STALL + 5, 1, "syscall_exit_semop", ret=0)
+    planted.request(2, "GET /holder", 5, STALL + 6)
+    planted.request(1, "GET /victim", 15, STALL + 7)
+    cause = why(planted.write(), "--span", "GET /victim")["cause"]
+    assert (cause["tid"], cause["state"]) == (2, "timer")
+    assert cause["text"].endswith(", while it served GET /holder")

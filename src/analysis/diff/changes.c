@@ -41,6 +41,7 @@ struct comparison {
     double busy;               /* for each unit, in the busier run */
     double sampled[RUN_SIDES]; /* the time in all functions, for each unit */
     uint64_t sample_counts[RUN_SIDES];
+    double calls; /* for each unit, in the run that made more */
 };
 
 /* At least 1. */
@@ -109,13 +110,15 @@ static void measure_runs(struct comparison *comparison)
     const struct run_diff *diff = comparison->diff;
     for (int side = 0; side < RUN_SIDES; side++) {
         const struct run_usage *run = diff->runs[side];
-        double times[USAGE_KIND_COUNT] = {0};
+        double times[USAGE_KIND_COUNT] = {0}, calls = 0;
         for (size_t i = 0; i < run->rows.count; i++) {
             const struct usage_row *row = run->rows.items[i];
             /* Threads that tick all the time would make every other time look small. */
             times[row->kind] += row->is_timer ? 0 : (double)row->time / diff->units[side];
             comparison->sample_counts[side] += row->kind == USAGE_FUNCTION ? row->count : 0;
+            calls += row->kind == USAGE_CALL ? (double)row->count / diff->units[side] : 0;
         }
+        comparison->calls = fmax(comparison->calls, calls);
         comparison->sampled[side] = times[USAGE_FUNCTION];
         double busy = times[USAGE_FUNCTION] + fmax(times[USAGE_CALL], times[USAGE_WAIT]);
         comparison->busy = fmax(comparison->busy, fmax(busy, times[USAGE_PROCESS]));
@@ -134,8 +137,10 @@ static bool counts_differ(const double units[RUN_SIDES], uint64_t before, uint64
                DEVIATIONS * sqrt(common / units[BEFORE] + common / units[AFTER]);
 }
 
-static bool count_has_changed(const struct run_diff *diff, const struct usage_change *change)
+static bool count_has_changed(const struct comparison *comparison,
+                              const struct usage_change *change)
 {
+    const struct run_diff *diff = comparison->diff;
     const struct usage_row *row = change->row;
     uint64_t before = change->sides[BEFORE]->count, after = change->sides[AFTER]->count;
     /* How many of these there are is chance, and only their time tells. */
@@ -144,6 +149,10 @@ static bool count_has_changed(const struct run_diff *diff, const struct usage_ch
     if (row->kind == USAGE_PROCESS || row->is_sync)
         return (!before != !after) || (diff->basis == BY_RUN && before != after) ||
                counts_differ(diff->units, before, after);
+    double difference = (double)after / diff->units[AFTER] - (double)before / diff->units[BEFORE];
+    if ((row->kind == USAGE_CALL || row->kind == USAGE_FILE) &&
+        fabs(difference) < SHARE_LEAST * comparison->calls)
+        return false;
     return counts_differ(diff->units, before, after) ||
            (diff->basis == BY_RUN && !before != !after && before + after >= COUNT_LEAST);
 }
@@ -249,7 +258,7 @@ static bool add_if_changed(struct comparison *comparison, const struct usage_row
         return true;
     bool is_timed = kind == USAGE_REQUEST || kind == USAGE_SPAN;
     bool has_durations = is_timed && before->count && after->count;
-    bool is_recounted = count_has_changed(diff, &change);
+    bool is_recounted = count_has_changed(comparison, &change);
     bool is_new_process = is_recounted && kind == USAGE_PROCESS;
     for (int side = 0; side < RUN_SIDES; side++)
         change.times[side] =

@@ -55,8 +55,10 @@ struct endpoint {
 static struct usage_row *find_row(struct run_usage *usage, enum usage_kind kind, struct value name,
                                   const char *detail)
 {
+    /* Only a trace with system calls has the detail of a wait. */
+    size_t detail_size = kind == USAGE_WAIT ? 0 : strlen(detail);
     uint64_t key = XXH3_64bits_withSeed(name.data, name.length,
-                                        XXH3_64bits_withSeed(detail, strlen(detail), kind));
+                                        XXH3_64bits_withSeed(detail, detail_size, kind));
     struct usage_row *row = map_get(&usage->by_key, key);
     if (row)
         return row;
@@ -235,6 +237,8 @@ static void add_wait(void *context, const struct long_wait *wait)
     struct usage_row *row = find_scratch_row(usage, USAGE_WAIT, detail);
     if (!row)
         return;
+    if (strcmp(row->detail, detail) != 0)
+        row->detail = "";
     bool is_sleep = call_row ? call_row->is_timer : stack_mentions(stack, true, WORDS("nanosleep"));
     /* Other threads than the first time out all the while, as a runtime's timers do. */
     bool times_out = call_row && call_row->is_idle && wait->waker.tid < 0 &&

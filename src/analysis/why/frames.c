@@ -12,10 +12,11 @@ static bool is_runtime(const struct frame *frame)
         "libc.so*", "libc-*.so", "libpthread*", "libstdc++*",     "libc++*", "ld-linux*",
         "ld-musl*", "libgcc_s*", "\\[vdso]",    "libweft-trace*", NULL,
     };
-    /* For those that are inlined or linked statically. */
+    /* For those that are inlined or linked statically. PostgreSQL does all its waiting in the last
+     * two. */
     static const char *const functions[] = {
-        "__*",       "std::*", "core::*", "runtime.*",  "syscall.*",
-        "pthread_*", "lll_*",  "futex_*", "internal/*", NULL,
+        "__*",   "std::*",  "core::*",    "runtime.*",         "syscall.*",  "pthread_*",
+        "lll_*", "futex_*", "internal/*", "WaitEventSetWait*", "WaitLatch*", NULL,
     };
     if (frame->flags & (FRAME_MACHINERY | FRAME_STANDARD_LIBRARY))
         return true;

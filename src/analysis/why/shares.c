@@ -119,6 +119,20 @@ static enum path_state shown_state(const struct path_walk *walk, const struct pa
     }
 }
 
+/* The request that another thread was serving all through a step for which it was waited for. */
+static const struct timeline_request *request_of_awaited(const struct path_walk *walk,
+                                                         const struct path_step *step,
+                                                         const struct path_step *hops, size_t depth)
+{
+    if (!depth || hops[depth - 1].hop != HOP_WAIT || !step->slice || step->request ||
+        step->state == PATH_RUNNABLE || step->state == PATH_THROTTLED ||
+        step->state == PATH_DEADLOCK)
+        return NULL;
+    const struct timeline_request *request = request_enclosing(
+        &walk->timeline->requests, step->thread, step->slice->time.start, step->slice->time.end);
+    return request && request->has_name && request->is_alone ? request : NULL;
+}
+
 static uint64_t key_of(const struct path_walk *walk, const struct path_step *step)
 {
     const struct timeline_call *first = walk->depth ? walk->hops[0].call : NULL;
@@ -129,7 +143,9 @@ static uint64_t key_of(const struct path_walk *walk, const struct path_step *ste
     bool is_anywhere = state == PATH_RUNNABLE || state == PATH_THROTTLED;
     const char *file =
         step_descriptor(step)->kind == DESCRIPTOR_FILE || !is_summed_up ? step_file(step) : NULL;
+    const struct timeline_request *served = request_of_awaited(walk, step, walk->hops, walk->depth);
     uint64_t parts[] = {
+        served ? (uintptr_t)served->name : 0,
         is_summed_up ? (uintptr_t)name_of_task(step->thread->task)->program
                      : (uintptr_t)step->thread,
         state << 8 | step->state,
@@ -404,6 +420,11 @@ static void finish_share(struct path_walk *walk, struct share_sum *share, size_t
     shown->is_unsure = share->doubtful * 2 >= shown->dur;
     walk->text.size = 0;
     describe_share(walk, &story, &walk->text);
+    const struct timeline_request *served = request_of_awaited(walk, step, hops, story.depth);
+    if (served) {
+        buffer_append_text(&walk->text, ", while it served ");
+        describe_request(served, &walk->text);
+    }
     shown->sentence = arena_copy_text(&walk->path->arena, buffer_text(&walk->text));
     walk->has_no_memory |= !shown->sentence;
 }
