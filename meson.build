@@ -69,6 +69,7 @@ api_sources = []
 
 subdir('src/libweft')
 subdir('src/libweft-trace')
+subdir('src/libweft-lttng')
 subdir('src/cli')
 
 weft = executable(

@@ -94,11 +94,13 @@ def build(bench: Bench, destination: Path, *flags: str) -> Path:
     return destination
 
 
-def under_weft(trace: Path, program: Path, events: int, threads: int, *rate: int) -> list[float]:
+def under_weft(
+    trace: Path, program: Path, events: int, threads: int, *rate: int, option: str = "--app"
+) -> list[float]:
     """The nanoseconds an event, and the millions a second."""
     # Without a pace the program outruns the recorder, so the ring must hold most of the burst.
     room = [] if rate else ["--buffer", "256M"]
-    record: Command = [WEFT, "record", "--only", "app", *room, "-o", trace, "--"]
+    record: Command = [WEFT, "record", "--only", "app", option, "bench", *room, "-o", trace, "--"]
     output = run(*record, program, events, threads, *rate).output
     if lossless(trace)["counts"]["bench:event"] != events * threads:
         raise Invalid("weft's trace does not hold every event")
@@ -130,6 +132,19 @@ def measure_enabled(bench: Bench, lttng: Lttng, programs: dict[str, Path], trace
     bench.heading(f"The same in a first burst of {EVENTS:,}, into memory not yet touched")
     ratio = compare_costs(bench, lttng, programs, trace, EVENTS, 1)
     bench.judge("LTTng-UST / weft, first burst", f"{ratio:.1f}", "at least 6", ratio >= 6)
+
+
+def measure_unchanged(bench: Bench, lttng: Lttng, program: Path, trace: Path) -> None:
+    load = EVENTS // 5, 1, PACED_MILLIONS
+    bench.heading(f"The program for LTTng-UST, not rebuilt ({load[0]:,} events, in bursts)")
+    times = bench.in_turn({
+        "lttng": lambda: lttng.record(program, *load),
+        "weft --lttng": lambda: under_weft(trace, program, *load, option="--lttng")[0],
+    })
+    for name, nanoseconds in times.items():
+        bench.show(name, f"{nanoseconds:.1f} ns")
+    ratio = times["weft --lttng"] / times["lttng"]
+    bench.judge("weft --lttng / lttng", f"{ratio:.2f}", "at most 1", ratio <= 1)
 
 
 def measure_disabled(bench: Bench, lttng: Lttng, programs: dict[str, Path]) -> None:
@@ -188,6 +203,7 @@ def measure(bench: Bench) -> None:
             "lttng": build(bench, lttng.home / "lttng", "-DLTTNG", "-llttng-ust", "-ldl"),
         }
         measure_enabled(bench, lttng, programs, trace)
+        measure_unchanged(bench, lttng, programs["lttng"], trace)
         measure_disabled(bench, lttng, programs)
         measure_file(bench, lttng, programs, trace)
     measure_rate(bench, programs["weft"], trace)

@@ -81,6 +81,8 @@ size_t definition_parse(const uint8_t *data, size_t size, struct definition *def
     for (size_t i = 0; i < count; i++)
         if (!(definition->field_names[i] = next_word(&text, end)))
             return 0;
+    definition->rest = text;
+    definition->rest_size = (size_t)(end - text);
     if (!fits_its_kind(definition))
         definition->kind = WEFT_TRACE_EVENT;
     return total;

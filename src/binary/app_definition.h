@@ -15,6 +15,8 @@ struct definition {
     uint32_t field_count;
     uint8_t types[APP_FIELDS_MAX];
     const char *field_names[APP_FIELDS_MAX];
+    const char *rest; /* the words after the names of the fields, each terminated */
+    size_t rest_size;
 };
 
 /* Returns its size, or 0 if the bytes do not start with one. */

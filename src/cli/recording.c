@@ -29,6 +29,8 @@ enum {
     OPTION_COUNTERS,
     OPTION_INTERVAL,
     OPTION_APP,
+    OPTION_LTTNG,
+    OPTION_STREAMLINE,
     OPTION_BLOCK,
     OPTION_PROBE,
     OPTION_BPF,
@@ -69,6 +71,9 @@ const struct cli_option recording_options[] = {
     {OPTION_GOROUTINES, "goroutines", NULL,
      "record the waits of goroutines, by probing Go's runtime"},
     {OPTION_APP, "app", "SELECTION", "which of the program's own events, such as 'shop:*'"},
+    {OPTION_LTTNG, "lttng", "GLOB", "add the command's LTTng-UST events, such as 'shop:*'"},
+    {OPTION_STREAMLINE, "streamline", NULL,
+     "add annotations that were written for Arm's Streamline"},
     {OPTION_BLOCK, "block", NULL, "make the program's own events wait for room, rather\nthan drop"},
     {'e', "event", "TRACEPOINT",
      "add kernel tracepoints, such as 'block:*' or\n'kmem:kmalloc if bytes_req > 4096'; trace=LIST "
@@ -162,6 +167,11 @@ static struct error *apply(struct settings *settings, int id, const char *argume
         return parse_positive(parse_duration, argument, &settings->interval);
     case OPTION_APP:
         return append(&settings->app, argument);
+    case OPTION_LTTNG:
+        return append(&settings->lttng, argument);
+    case OPTION_STREAMLINE:
+        settings->streamline = true;
+        return NULL;
     case OPTION_BLOCK:
         settings->block = true;
         return NULL;
@@ -274,7 +284,7 @@ void recording_free_settings(struct settings *settings)
     const struct text_list *lists[] = {
         &settings->pids,   &settings->only,     &settings->without,     &settings->syscalls,
         &settings->stacks, &settings->counters, &settings->app,         &settings->tracepoints,
-        &settings->probes, &settings->triggers, &settings->bpf_objects,
+        &settings->probes, &settings->triggers, &settings->bpf_objects, &settings->lttng,
     };
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         free(lists[i]->items);

@@ -6,6 +6,14 @@
 
 #define NAME_SIZE 512
 
+/* The copy of this library inside libweft-lttng is selected by rules of its own. */
+#ifdef WEFT_FOR_LTTNG
+#include "model/lttng_wire.h"
+#define RULE(key) LTTNG_KEY_PREFIX key
+#else
+#define RULE(key) key
+#endif
+
 static struct traced_process *const process = &weft_app_process;
 
 /* Passes over a catalog entry's contents: always to measure and hash, and to copy if `out` is set.
@@ -116,8 +124,8 @@ static uint64_t make_ticket(const struct weft_trace_site *site, uint32_t gate)
         const struct joined_recording *recording = &process->recordings[i];
         const char *invitation = recording->invitation;
         if (!recording->active ||
-            (named && (!weft_app_invitation_selects(invitation, "on", name, level) ||
-                       weft_app_invitation_selects(invitation, "off", name, level))))
+            (named && (!weft_app_invitation_selects(invitation, RULE("on"), name, level) ||
+                       weft_app_invitation_selects(invitation, RULE("off"), name, level))))
             continue;
         recordings |= 1U << i;
         type = number_type(description.hash);

@@ -18,6 +18,8 @@
 
 /* A round delivers up to this long before it began, so that nearly every write is complete. */
 #define WRITE_ALLOWANCE MILLISECOND
+/* With a queue this full, in percent, the recorder no longer stays behind for late events. */
+#define LAG_PRESSURE 32U
 #define PAUSE_LEAST (250 * MICROSECOND)
 #define PAUSE_MOST (10 * MILLISECOND)
 /* About 0.2 ms of work. */
@@ -467,9 +469,11 @@ static bool targets_have_ended(struct recorder *recorder, uint64_t now)
 static void record_until_the_end(struct recorder *recorder)
 {
     struct session *session = &recorder->session;
+    unsigned pressure = 0;
     while (!session->failure) {
         uint64_t now = clock_now(), events_before = session->events;
-        unsigned pressure = drain(recorder, now, now - WRITE_ALLOWANCE);
+        uint64_t lag = session->lag / LAG_PRESSURE * (LAG_PRESSURE - MIN(pressure, LAG_PRESSURE));
+        pressure = drain(recorder, now, now - MIN(now, WRITE_ALLOWANCE + lag));
         if (now >= recorder->flushed_at + flush_period(recorder))
             flush(recorder, now);
         if (recorder->flight)

@@ -77,6 +77,11 @@ const char *session_cgroup_path(const struct session *session)
     return session->targets->cgroup_path;
 }
 
+void session_stay_behind(struct session *session, uint64_t lag)
+{
+    session->lag = lag;
+}
+
 bool session_is_traced(const struct session *session, int32_t pid)
 {
     return session->kernel && kernel_is_traced(session->kernel, pid);

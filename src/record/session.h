@@ -38,6 +38,7 @@ struct session {
     struct round *round; /* takes the events while the work is spread; otherwise NULL */
     struct event_observer observer;
     uint64_t latest; /* no event may be added before this time */
+    uint64_t lag;    /* see session_stay_behind */
     uint64_t events;
     uint64_t task_events; /* those of the events that have a thread */
     _Atomic uint64_t lost;

@@ -7,7 +7,7 @@
 // clang-format off
 #define SOURCES(X) \
     X(process) X(mappings) X(syscalls) X(sched) X(samples) X(waits) X(counters) X(app) \
-    X(requests) X(light) X(tracepoints) X(probes)
+    X(requests) X(light) X(tracepoints) X(probes) X(streamline)
 // clang-format on
 
 #define DECLARE(name) extern const struct source_class name##_source;
@@ -94,6 +94,7 @@ static struct error *check_options(const struct settings *settings, unsigned cho
         {settings->counters.count, "--counters", "counters"},
         {settings->interval, "--interval", "counters"},
         {settings->app.count, "--app", "app"},
+        {settings->lttng.count, "--lttng", "app"},
         {settings->block, "--block", "app"},
         {settings->tls, "--tls", "requests"},
     };

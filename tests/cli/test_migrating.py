@@ -12,6 +12,7 @@ from app_support import STATIC
 from guest import LINUX_6_12
 from guest_jobs import Job, guest_job
 from harness import BUILD, ROOT, info, named, wait_until, weft
+from lttng_daemon import SHOP
 from trace_dat_files import Machine, sample
 
 PAGE = (ROOT / "docs" / "migrating.md").read_text()
@@ -106,6 +107,8 @@ def test_the_page_has_25_commands_and_each_is_checked():
 @pytest.mark.parametrize("command", [line for line in COMMANDS if line not in OF_THE_SYSTEM])
 def test_a_command(command, program, tmp_path, spawn):
     shutil.copy(program("tracepoints/app.c", *STATIC), tmp_path)
+    if "--lttng" in command:
+        shutil.copy(program(*SHOP), tmp_path / "app")
     prepare_inputs(command, tmp_path)
     if "1234" in command:
         output = watch(command, tmp_path, spawn)

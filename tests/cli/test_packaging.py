@@ -70,8 +70,14 @@ def test_every_command_has_help_with_examples(commands):
         assert f"weft {command}" in text.partition("\nExamples:\n")[2]
 
 
+def preloaded_by(program):
+    command = "record", "--only", "app", "--lttng", "*", "-o", "/dev/null", "printenv", "LD_PRELOAD"
+    return output(program, *command).strip()
+
+
 def test_the_installed_program_does_the_main_job(prefix, tmp_path):
     do_the_main_job(prefix / "bin" / "weft", folder=tmp_path)
+    assert preloaded_by(prefix / "bin" / "weft") == str(next(prefix.rglob("libweft-lttng.so")))
 
 
 @not_sanitized
@@ -89,6 +95,7 @@ def test_the_package(tmp_path):
     assert (usr / "share/man/man1/weft-view.1.gz").exists()
     assert (usr / "share/zsh/vendor-completions/_weft").exists()
     do_the_main_job(usr / "bin" / "weft", folder=tmp_path)
+    assert preloaded_by(usr / "bin" / "weft") == str(next(usr.rglob("libweft-lttng.so")))
 
 
 @not_sanitized
@@ -104,6 +111,9 @@ def test_the_static_binary(tmp_path):
     refused = subprocess.run([copy, "print", "--plugin", "any.so", tmp_path / "job.weft"],
                              capture_output=True, text=True)
     assert refused.returncode == 1 and "static binary" in refused.stderr
+    refused = subprocess.run([copy, "record", "--lttng", "*", "true"], cwd=tmp_path,
+                             capture_output=True, text=True)
+    assert refused.returncode == 1 and "which this static binary lacks" in refused.stderr
 
 
 @pytest.mark.slow

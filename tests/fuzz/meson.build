@@ -5,7 +5,7 @@ endif
 fuzzers = []
 foreach name : [
   'app_ring', 'cpython', 'ctf', 'filter', 'go', 'hotspot', 'perf_data', 'probe_code', 'probe_spec',
-  'protocols', 'trace', 'trace_dat', 'unwind', 'v8',
+  'protocols', 'streamline', 'trace', 'trace_dat', 'unwind', 'v8',
 ]
   fuzzers += executable(
     'fuzz_' + name, 'fuzz_' + name + '.c', 'fuzz.c',

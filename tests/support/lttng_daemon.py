@@ -12,6 +12,9 @@ from harness import ROOT, wait_until
 from real_servers import free_port
 from reference_readers import run
 
+LTTNG_FLAGS = "-O0", f"-I{ROOT / 'include'}", "-llttng-ust", "-ldl"
+SHOP = "lttng/shop.c", str(ROOT / "tests/programs/lttng/notes.c"), *LTTNG_FLAGS
+
 
 class Lttng:
     """A session daemon of the test's own. Root's would be the whole machine's."""

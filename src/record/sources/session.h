@@ -104,6 +104,10 @@ struct stream {
 struct error *session_add_stream(struct session *session, struct stream *stream);
 void session_remove_stream(struct session *session, struct stream *stream);
 
+/* For events that reach their source late: rounds stop this far short of the present, or less as
+ * the queues fill. */
+void session_stay_behind(struct session *session, uint64_t lag);
+
 /* A round starts early when the descriptor is readable, until it is closed. `poll` must read it. */
 struct error *session_wake_on(struct session *session, int fd);
 

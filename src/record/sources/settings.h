@@ -47,6 +47,8 @@ struct settings {
     bool is_streamed;             /* to a pipe, for which counters may rest with the target */
     uint64_t default_interval;    /* in place of 10 ms, if counters are recorded at all */
     struct text_list app;         /* --app */
+    struct text_list lttng;       /* --lttng */
+    bool streamline;              /* --streamline */
     bool block;                   /* --block */
     struct text_list tracepoints; /* -e */
     struct text_list probes;      /* --probe */

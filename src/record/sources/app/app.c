@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/time_namespace.h"
+#include "record/sources/app/preload.h"
 #include "record/sources/app/program.h"
 #include "record/sources/app/records.h"
 #include "record/sources/app/rendezvous.h"
@@ -167,6 +168,8 @@ static struct error *create(struct session *session, void **state)
         return error_no_memory();
     const struct settings *settings = session_settings(session);
     TRY(selection_init(&source->selection, settings));
+    if (settings->lttng.count)
+        TRY(preload_lttng(session));
 
     uint64_t ring =
         settings->buffer_size ? MIN(settings->buffer_size, RING_SIZE_MOST) : RING_SIZE_DEFAULT;

@@ -1,6 +1,7 @@
 #include "record/sources/app/payload.h"
 
 #include "base/cursor.h"
+#include "record/sources/app/lttng_layout.h"
 
 /* Of all the arrays of one event. The rest are marked as truncated. */
 #define ELEMENTS_MAX (1U << 18)
@@ -73,6 +74,21 @@ bool payload_decode(struct payload_decoder *payload, const struct app_type *type
     memcpy(&payload->stack, registers, sizeof(payload->stack));
     payload->stack_memory = take(&cursor, payload->stack.size);
     return payload->stack_memory != NULL;
+}
+
+struct value *payload_unpack(struct payload_decoder *payload, const struct app_type *type,
+                             const struct value *sent)
+{
+    bool is_words = !app_type_has_data(type->sent_types[0]);
+    if (!ARRAY_RESERVE(&payload->elements, ELEMENTS_MAX) ||
+        (!is_words && type->sent_types[0] != WEFT_TRACE_BYTES))
+        return NULL;
+    struct cursor packed =
+        is_words ? cursor_over(payload->bytes.data, type->sent_count * sizeof(uint64_t))
+                 : cursor_over(sent->data, sent->length);
+    bool is_whole = lttng_layout_decode(type->layout, type->type.field_count, &packed,
+                                        payload->elements.items, ELEMENTS_MAX);
+    return is_whole && (is_words || !packed.left) ? payload->elements.items : NULL;
 }
 
 void payload_deinit(struct payload_decoder *payload)

@@ -14,4 +14,8 @@ struct payload_decoder {
 /* Fills one value for each field that was sent. False if the bytes do not fit the type. */
 bool payload_decode(struct payload_decoder *payload, const struct app_type *type, bool has_stack,
                     struct value *values);
+
+/* The values of an LTTng event, from those that payload_decode gave. NULL if they do not fit. */
+struct value *payload_unpack(struct payload_decoder *payload, const struct app_type *type,
+                             const struct value *sent);
 void payload_deinit(struct payload_decoder *payload);

@@ -240,6 +240,11 @@ COLD bool handle_slowly(struct program_lane *lane, const struct app_type *type,
     bool has_stack = lane->record.size & APP_HAS_STACK;
     if (!type || !payload_decode(payload, type, has_stack, values + 1))
         return false;
+    /* A probe writes such an event if a sequence is longer than its type of length can say. */
+    if (type->layout && !(values = payload_unpack(payload, type, values + 1))) {
+        report_loss(lane, 1, "LTTng event unlike its description");
+        return true;
+    }
     emit_event(lane, type, values,
                has_stack && type->wants_stack ? unwind(lane->program, lane->ts) : NULL);
     return true;

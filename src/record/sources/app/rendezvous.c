@@ -241,17 +241,21 @@ void rendezvous_follow(struct rendezvous *rendezvous, const struct process_chang
         warn_of(rendezvous, pid, error_no_memory());
 }
 
-/* Without the kernel's word: whether it descends from a target, by forks made while recording. */
-static bool is_traced(struct rendezvous *rendezvous, int32_t pid)
+uint64_t boot_tick_now(void)
 {
-    struct session *session = rendezvous->session;
+    return clock_read(CLOCK_BOOTTIME) / (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+}
+
+/* Without the kernel's word: whether it descends from a target, by forks made while recording. */
+bool process_is_traced(struct session *session, int32_t pid, uint64_t started_at_boot_tick)
+{
     if (session_has_kernel(session))
         return session_is_traced(session, pid);
     for (int depth = 0; pid > 0 && depth < ANCESTORS_MAX; depth++) {
         if (pid == getpid() || map_get(&session_tasks(session)->processes, (uint32_t)pid))
             return true;
         struct proc_stat stat;
-        if (!proc_read_stat(pid, pid, &stat) || stat.start_tick < rendezvous->started_at_boot_tick)
+        if (!proc_read_stat(pid, pid, &stat) || stat.start_tick < started_at_boot_tick)
             break;
         pid = stat.parent;
     }
@@ -261,7 +265,8 @@ static bool is_traced(struct rendezvous *rendezvous, int32_t pid)
 static void answer_question(struct rendezvous *rendezvous, const struct incoming_call *call)
 {
     const struct listening_post *post = call->listener;
-    if (!post || rendezvous->stopped || !is_traced(rendezvous, call->pid) ||
+    if (!post || rendezvous->stopped ||
+        !process_is_traced(rendezvous->session, call->pid, rendezvous->started_at_boot_tick) ||
         send(call->connection, post->invitation, strlen(post->invitation), MSG_NOSIGNAL) > 0)
         return;
     struct known_program *member = member_of(rendezvous, call->pid);
@@ -406,8 +411,7 @@ struct error *rendezvous_create(struct session *session, const char *terms,
 struct error *rendezvous_start(struct rendezvous *rendezvous)
 {
     struct listening_post *home = rendezvous->posts.items[0];
-    rendezvous->started_at_boot_tick =
-        clock_read(CLOCK_BOOTTIME) / (SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
+    rendezvous->started_at_boot_tick = boot_tick_now();
     listener_publish(&home->listener);
     return callers_listen(&rendezvous->callers, home->listener.public, home);
 }

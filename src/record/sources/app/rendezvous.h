@@ -33,3 +33,7 @@ void rendezvous_finish(struct rendezvous *rendezvous, uint64_t end);
 
 /* Refuses newcomers. Those who have already called are still let in by rendezvous_poll. */
 void rendezvous_stop(struct rendezvous *rendezvous);
+
+/* Whether a caller is a target right now. The tick is that of the recording's start. */
+uint64_t boot_tick_now(void);
+bool process_is_traced(struct session *session, int32_t pid, uint64_t started_at_boot_tick);

@@ -1,22 +1,34 @@
 #include "record/sources/app/selection.h"
 
 #include "binary/app_definition.h"
+#include "model/lttng_wire.h"
+#include "record/sources/app/lttng_layout.h"
 
 #define BLANKS " \t\n"
 #define EXAMPLES "examples: 'shop:*', 'shop:*@warning', '!shop:tick', 'shop:order if total > 100'"
 
-static struct error *add_rule(struct app_selection *selection, char *item,
+static const char *option_of(bool is_for_lttng)
+{
+    return is_for_lttng ? "--lttng" : "--app";
+}
+
+static struct error *add_rule(struct app_selection *selection, char *item, bool is_for_lttng,
                               struct selection_condition *condition)
 {
-    struct selection_rule rule = {.excludes = *item == '!', .condition = condition};
+    struct selection_rule rule = {
+        .excludes = *item == '!', .is_for_lttng = is_for_lttng, .condition = condition};
     item += rule.excludes;
     char *level = strchr(item, '@');
     if (level) {
         *level++ = '\0';
-        if (level_from_name(level) < 0)
+        int number = level_from_name(level);
+        if (number < 0 && is_for_lttng)
+            number = lttng_level_from_name(level);
+        if (number < 0)
             return error_usage(
-                "there is no level '%s'\nthe levels are debug, info, warning and error", level);
-        rule.level = (unsigned)level_from_name(level);
+                "there is no level '%s'\nthe levels are debug, info, warning and error%s", level,
+                is_for_lttng ? ", and LTTng's own, such as notice and debug_line" : "");
+        rule.level = (unsigned)number;
     }
     if (rule.excludes && (level || condition))
         return error_usage("an exclusion takes neither a level nor a filter\n" EXAMPLES);
@@ -40,7 +52,8 @@ static struct error *add_condition(struct app_selection *selection, const char *
     return filter_create(rest + 2 + strspn(rest + 2, BLANKS), &(*condition)->filter);
 }
 
-static struct error *add_argument(struct app_selection *selection, const char *argument)
+static struct error *add_argument(struct app_selection *selection, const char *argument,
+                                  bool is_for_lttng)
 {
     const char *start = argument + strspn(argument, BLANKS);
     size_t length = strcspn(start, BLANKS);
@@ -48,11 +61,13 @@ static struct error *add_argument(struct app_selection *selection, const char *a
     struct selection_condition *condition = NULL;
     if (*rest)
         TRY(add_condition(selection, argument, rest, &condition));
+    if (condition)
+        condition->option = option_of(is_for_lttng);
     char *items = arena_copy(&selection->arena, start, length);
     if (!items)
         return error_no_memory();
     while (items)
-        TRY(add_rule(selection, strsep(&items, ","), condition));
+        TRY(add_rule(selection, strsep(&items, ","), is_for_lttng, condition));
     return NULL;
 }
 
@@ -75,25 +90,35 @@ static struct error *add_stacks(struct app_selection *selection, const char *arg
     return NULL;
 }
 
+/* Where nothing is named but exclusions, all else is wanted. */
+static struct error *add_arguments(struct app_selection *selection, const struct text_list *list,
+                                   bool is_for_lttng)
+{
+    size_t first = selection->rules.count;
+    for (size_t i = 0; i < list->count; i++) {
+        struct error *error = add_argument(selection, list->items[i], is_for_lttng);
+        if (error)
+            return error_wrap(error, "%s", option_of(is_for_lttng));
+    }
+    for (size_t i = first; i < selection->rules.count; i++)
+        if (!selection->rules.items[i].excludes)
+            return NULL;
+    struct selection_rule all = {.glob = "*", .is_for_lttng = is_for_lttng, .matched = true};
+    return ARRAY_PUSH(&selection->rules, all) ? NULL : error_no_memory();
+}
+
 struct error *selection_init(struct app_selection *selection, const struct settings *settings)
 {
-    for (size_t i = 0; i < settings->app.count; i++) {
-        struct error *error = add_argument(selection, settings->app.items[i]);
-        if (error)
-            return error_wrap(error, "--app");
-    }
+    TRY(add_arguments(selection, &settings->app, false));
+    if (settings->lttng.count)
+        TRY(add_arguments(selection, &settings->lttng, true));
     for (size_t i = 0; i < settings->stacks.count; i++)
         TRY(add_stacks(selection, settings->stacks.items[i]));
     /* The names of these have colons too, so a glob that matches nothing here may be for them. */
     if (settings->probes.count || settings->bpf_objects.count || settings->tracepoints.count)
         for (size_t i = 0; i < selection->stacks.count; i++)
             selection->stacks.items[i].matched = true;
-    for (size_t i = 0; i < selection->rules.count; i++)
-        if (!selection->rules.items[i].excludes)
-            return NULL;
-    return ARRAY_PUSH(&selection->rules, (struct selection_rule){.glob = "*", .matched = true})
-               ? NULL
-               : error_no_memory();
+    return NULL;
 }
 
 void selection_deinit(struct app_selection *selection)
@@ -119,15 +144,18 @@ void selection_describe(const struct app_selection *selection, struct buffer *ou
         buffer_append_text(out, " stack=*");
     }
     size_t middle = out->size;
+    bool has_lttng = false;
     for (size_t i = 0; i < selection->rules.count; i++) {
         const struct selection_rule *rule = &selection->rules.items[i];
-        buffer_printf(out, " %s=%s", rule->excludes ? "off" : "on", rule->glob);
+        buffer_printf(out, " %s%s=%s", rule->is_for_lttng ? LTTNG_KEY_PREFIX : "",
+                      rule->excludes ? "off" : "on", rule->glob);
+        has_lttng |= rule->is_for_lttng;
         if (rule->level)
             buffer_printf(out, "@%u", rule->level);
     }
     if (out->size - start > room) {
         out->size = middle;
-        buffer_append_text(out, " on=*");
+        buffer_append_text(out, has_lttng ? " on=* " LTTNG_KEY_PREFIX "on=*" : " on=*");
     }
 }
 
@@ -139,13 +167,15 @@ static bool rule_matches(struct selection_rule *rule, const char *name, unsigned
 }
 
 bool selection_judge(struct app_selection *selection, const char *name, unsigned level,
-                     const struct event_type *type, bool is_end, struct selection_verdict *verdict)
+                     bool is_lttng, const struct event_type *type, bool is_end,
+                     struct selection_verdict *verdict)
 {
     *verdict = (struct selection_verdict){0};
     for (size_t i = 0; i < selection->stacks.count; i++)
         rule_matches(&selection->stacks.items[i], name, level);
     for (size_t i = 0; i < selection->rules.count; i++)
         if (selection->rules.items[i].excludes &&
+            selection->rules.items[i].is_for_lttng == is_lttng &&
             rule_matches(&selection->rules.items[i], name, level))
             return true;
     if (selection->conditions.count &&
@@ -154,7 +184,7 @@ bool selection_judge(struct app_selection *selection, const char *name, unsigned
         return false;
     for (size_t i = 0; i < selection->rules.count; i++) {
         struct selection_rule *rule = &selection->rules.items[i];
-        if (rule->excludes || !rule_matches(rule, name, level))
+        if (rule->excludes || rule->is_for_lttng != is_lttng || !rule_matches(rule, name, level))
             continue;
         verdict->all |= !rule->condition;
         if (!rule->condition)
@@ -179,7 +209,7 @@ struct error *selection_check_filters(const struct app_selection *selection)
         struct error *error =
             filter_check(condition->filter, condition->types.items, condition->types.count);
         if (error)
-            return error_wrap(error, "--app '%s'", condition->argument);
+            return error_wrap(error, "%s '%s'", condition->option, condition->argument);
     }
     return NULL;
 }
@@ -187,10 +217,19 @@ struct error *selection_check_filters(const struct app_selection *selection)
 void selection_warn_of_unmatched(const struct app_selection *selection, struct session *session)
 {
     static const char advice[] = "see what a program has with: weft list events BINARY";
-    for (size_t i = 0; i < selection->rules.count; i++)
-        if (!selection->rules.items[i].matched && !selection->rules.items[i].excludes)
-            session_warn(session, "--app: no event that matches '%s' was fired\n%s",
-                         selection->rules.items[i].glob, advice);
+    for (size_t i = 0; i < selection->rules.count; i++) {
+        const struct selection_rule *rule = &selection->rules.items[i];
+        if (rule->matched || rule->excludes)
+            continue;
+        if (rule->is_for_lttng)
+            session_warn(session,
+                         "--lttng: no provider with an event that matches '%s' was loaded\n"
+                         "Weft cannot reach one in a static, setuid or 32-bit program",
+                         rule->glob);
+        else
+            session_warn(session, "--app: no event that matches '%s' was fired\n%s", rule->glob,
+                         advice);
+    }
     for (size_t i = 0; i < selection->stacks.count; i++)
         if (!selection->stacks.items[i].matched)
             session_warn(session, "--stacks: no application event that matches '%s' was fired\n%s",

@@ -1,4 +1,5 @@
-/* What --app asks for: "ITEM[,ITEM...] [if FILTER]", where an item is [!]GLOB[@LEVEL]. */
+/* What --app asks for: "ITEM[,ITEM...] [if FILTER]", where an item is [!]GLOB[@LEVEL].
+ * --lttng asks in the same way, for the events of LTTng's probes. */
 #pragma once
 
 #include "base/arena.h"
@@ -10,11 +11,13 @@ struct selection_rule {
     const char *glob;
     unsigned level;
     bool excludes;
+    bool is_for_lttng;
     bool matched;
     struct selection_condition *condition; /* or NULL */
 };
 
 struct selection_condition {
+    const char *option;
     const char *argument;
     struct filter *filter;
     ARRAY(const struct event_type *) types; /* that it was asked about */
@@ -43,7 +46,8 @@ struct selection_verdict {
 
 /* `name` is PROVIDER:NAME. False when there is no memory. */
 bool selection_judge(struct app_selection *selection, const char *name, unsigned level,
-                     const struct event_type *type, bool is_end, struct selection_verdict *verdict);
+                     bool is_lttng, const struct event_type *type, bool is_end,
+                     struct selection_verdict *verdict);
 
 static inline bool verdict_allows(const struct selection_verdict *verdict,
                                   const struct event *event)

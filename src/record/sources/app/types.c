@@ -3,9 +3,24 @@
 #include <xxhash.h>
 
 #include "binary/app_definition.h"
+#include "model/lttng_wire.h"
+#include "record/sources/app/lttng_layout.h"
 
 #define ENTRY_SIZE_MAX (256U << 10)
 #define TABLE_SIZE_MAX (24U << 20)
+
+struct printable_text {
+    char text[128];
+};
+
+/* A program's words, made fit for a terminal. */
+static struct printable_text printable(const char *text)
+{
+    struct printable_text copy = {0};
+    for (size_t i = 0; text[i] && i + 1 < sizeof(copy.text); i++)
+        copy.text[i] = (char)(text[i] >= ' ' && text[i] <= '~' ? text[i] : '?');
+    return copy;
+}
 
 static struct field scalar_field(const char *name, uint8_t type)
 {
@@ -94,10 +109,20 @@ static enum type_result make_fields(struct arena *arena, struct app_type *type,
     return TYPE_FOUND;
 }
 
-static bool make_attributes(struct arena *arena, struct event_type *type,
+/* What travels is a run of words, or one string of bytes, in which the real fields are packed. */
+static enum type_result make_lttng_fields(struct arena *arena, struct app_type *type,
+                                          const struct definition *definition, struct cursor words)
+{
+    if (definition->kind != WEFT_TRACE_EVENT || !definition->field_count)
+        return TYPE_MALFORMED;
+    type->layout = lttng_layout_parse(arena, words, &type->type);
+    return type->layout ? TYPE_FOUND : TYPE_MALFORMED;
+}
+
+static bool make_attributes(struct arena *arena, struct event_type *type, bool is_lttng,
                             const struct definition *definition)
 {
-    struct attribute attributes[5];
+    struct attribute attributes[6];
     uint32_t count = 0;
     if (*definition->file) {
         char digits[16];
@@ -108,6 +133,8 @@ static bool make_attributes(struct arena *arena, struct event_type *type,
             return false;
     }
     attributes[count++] = (struct attribute){"level", level_name(definition->level)};
+    if (is_lttng && lttng_level_name(definition->level))
+        attributes[count++] = (struct attribute){"loglevel", lttng_level_name(definition->level)};
     attributes[count++] = (struct attribute){"annotation", definition_annotation(definition)};
     if (definition->kind == WEFT_TRACE_COUNTER || definition->kind == WEFT_TRACE_DELTA)
         attributes[count++] =
@@ -126,7 +153,15 @@ static enum type_result make_type(struct type_table *table, struct app_type *typ
     type->is_end = definition_is_end(definition);
     type->sent_count = (uint8_t)definition->field_count;
     memcpy(type->sent_types, definition->types, sizeof(type->sent_types));
-    enum type_result result = make_fields(&table->arena, type, definition, labels, end);
+    struct cursor rest = cursor_over(definition->rest, definition->rest_size);
+    const char *extension = cursor_string(&rest);
+    if (strcmp(extension, LTTNG_REFUSAL) == 0)
+        session_warn(table->session, "--lttng: %s:%s is left out, since %s",
+                     printable(definition->provider).text, printable(definition->name).text,
+                     printable(cursor_string(&rest)).text);
+    bool is_lttng = strcmp(extension, LTTNG_LAYOUT) == 0;
+    enum type_result result = is_lttng ? make_lttng_fields(&table->arena, type, definition, rest)
+                                       : make_fields(&table->arena, type, definition, labels, end);
     if (result != TYPE_FOUND)
         return result;
 
@@ -136,9 +171,9 @@ static enum type_result make_type(struct type_table *table, struct app_type *typ
     type->name_hash = XXH3_64bits(name.data, name.size);
     type->type.name = arena_copy_text(&table->arena, buffer_text(&event_name));
     if (name.failed || event_name.failed || !type->type.name ||
-        !make_attributes(&table->arena, &type->type, definition) ||
-        !selection_judge(table->selection, buffer_text(&name), definition->level, &type->type,
-                         type->is_end, &type->verdict))
+        !make_attributes(&table->arena, &type->type, is_lttng, definition) ||
+        !selection_judge(table->selection, buffer_text(&name), definition->level, is_lttng,
+                         &type->type, type->is_end, &type->verdict))
         return TYPE_TOO_LARGE;
     type->wants_stack = session_wants_stack(table->session, buffer_text(&name)) ||
                         session_wants_stack(table->session, type->type.name);

@@ -24,6 +24,7 @@ struct app_type {
     uint8_t sent_types[APP_FIELDS_MAX];
     uint64_t name_hash;                 /* of PROVIDER:NAME */
     const struct app_type *implied_end; /* for a channel's begin, which ends the one before */
+    const struct packed_field *layout;  /* for an event of LTTng's, whose fields are packed */
     const uint8_t *entry;
     size_t entry_size;
 };

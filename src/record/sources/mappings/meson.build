@@ -1,7 +1,7 @@
 library_dependencies += dependency('libxxhash')
 library_sources += custom_target(input: 'mappings.bpf.c', kwargs: bpf_skeleton)
 library_sources += files(
-  'loader.c',
+  'loader.c', 'lttng_hint.c',
   'mapped_file.c',
   'mappings.c',
   'moved_code.c',

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/stop.h"
+#include "record/sources/mappings/lttng_hint.h"
 #include "record/sources/mappings/statedump.h"
 
 /* A process's threads may still be sampled for a moment after its exit is recorded. */
@@ -92,6 +93,9 @@ static void apply_news(struct mapped_processes *processes, struct mapped_process
     check_memory(processes,
                  space_replace(&process->space, start, end, news, tell ? &observer : NULL));
     process->has_sought_runtimes = false;
+    if (!processes->told_of_lttng)
+        processes->told_of_lttng =
+            lttng_hint(processes->session, process->pid, &process->space, news);
     /* The way to its file of names is open only while the process lives. */
     for (size_t index = 0; index < news->count && !process->jit; index++)
         if (is_jit(&news->items[index]))

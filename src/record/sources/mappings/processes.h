@@ -29,6 +29,7 @@ struct mapped_processes {
     struct map by_pid;
     code_range_list news;
     ARRAY(int32_t) exited; /* oldest first */
+    bool told_of_lttng;
 };
 
 struct error *processes_init(struct mapped_processes *processes, struct session *session);
