@@ -19,7 +19,7 @@ static void add_row(struct buffer *out, const struct report_tally *row, uint64_t
                   row->name);
 }
 
-static void add_table(struct buffer *out, const struct tally_table *calls)
+static void add_table(struct buffer *out, const struct tally_table *calls, const char *title)
 {
     struct report_tally total = {"total"};
     for (size_t i = 0; i < calls->rows.count; i++) {
@@ -30,7 +30,7 @@ static void add_table(struct buffer *out, const struct tally_table *calls)
         total.errors += row->errors;
         total.longest = MAX(total.longest, row->longest);
     }
-    buffer_printf(out, ROW, "% time", "time", "mean", "longest", "calls", "errors", "syscall");
+    buffer_printf(out, ROW, "% time", "time", "mean", "longest", "calls", "errors", title);
     for (size_t i = 0; i < calls->rows.count; i++)
         add_row(out, calls->rows.items[i], total.time);
     add_row(out, &total, total.time);
@@ -45,7 +45,11 @@ struct error *call_summary_write(struct input *input, bool json, int fd)
     if (json)
         report_write_json(&report, &out);
     else
-        add_table(&out, &report.tables[TABLE_SYSCALLS]);
+        add_table(&out, &report.tables[TABLE_SYSCALLS], "syscall");
+    if (!json && report.tables[TABLE_IO_URING].rows.count) {
+        buffer_append_text(&out, "\n");
+        add_table(&out, &report.tables[TABLE_IO_URING], "io_uring");
+    }
     if (out.failed)
         return error_no_memory();
     int code = write_all(fd, out.data, out.size);

@@ -6,6 +6,7 @@
 
 #define EVENT_SAMPLE "sample"
 #define EVENT_WAIT "wait"
+#define EVENT_IO_URING "io_uring"
 
 /* A shorter time off the CPU is not a `wait`. */
 #define WAIT_THRESHOLD_DEFAULT MILLISECOND

@@ -151,6 +151,17 @@ static bool recognise_goroutine(struct event_meaning *meaning, const struct even
     return meaning->role != ROLE_OTHER;
 }
 
+static bool recognise_io_uring(struct event_meaning *meaning, const struct event_type *type)
+{
+    int operation = strcmp(type->name, EVENT_IO_URING) ? -1 : event_type_field(type, "operation");
+    if (operation < 0 || type->fields[operation].kind != KIND_ENUM)
+        return false;
+    meaning->operation = operation;
+    meaning->duration = integer_field(type, "dur");
+    meaning->value = integer_field(type, "ret");
+    return true;
+}
+
 static void recognise_own(struct event_meaning *meaning, const struct event_type *type)
 {
     static const struct {
@@ -194,11 +205,12 @@ struct event_meaning meaning_of(const struct event_type *type)
     };
     meaning.tid = meaning.pid = meaning.comm = meaning.state = meaning.cpu = meaning.context = -1;
     meaning.duration = meaning.text = meaning.value = meaning.path = -1;
-    meaning.span_id = meaning.group = meaning.channel = -1;
+    meaning.span_id = meaning.group = meaning.channel = meaning.operation = -1;
     if (meaning.role == ROLE_OTHER && !recognise_call(&meaning, type) &&
         !recognise_span(&meaning, type) && !recognise_counter(&meaning, type) &&
         !recognise_application(&meaning, type) && !recognise_request(&meaning, type) &&
-        !recognise_goroutine(&meaning, type) && !recognise_light(&meaning, type))
+        !recognise_goroutine(&meaning, type) && !recognise_light(&meaning, type) &&
+        !recognise_io_uring(&meaning, type))
         recognise_own(&meaning, type);
     meaning.name_hash = XXH3_64bits(meaning.name.data, meaning.name.length);
     return meaning;

@@ -70,6 +70,8 @@ struct event_meaning {
     int path;
     bool is_in_progress; /* of an entry: the call began at some time before it */
 
+    int operation; /* the enum that names the work, in an event of io_uring */
+
     enum span_kind span_kind;
     int span_id, group, channel;
     bool is_unanswered; /* of a request */

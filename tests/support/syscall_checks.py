@@ -118,3 +118,22 @@ def check_control(all_events, faults_pages_in=False):
     assert fields(7, ENTRY + "fchdir") == [{"fd": 77}]
     assert fields(7, EXIT + "fchdir") == [{"ret": None}]
     assert fields(7, "signal_deliver")[0]["code"] == "SYS_SECCOMP"
+
+
+def check_io_uring(all_events, output):
+    """What programs/syscalls/uring.c says of its operations, each of which is in the trace once."""
+    found = sorted((event["fields"] for event in named(all_events, "io_uring")),
+                   key=lambda fields: fields["user_data"])
+    wanted = sorted(map(ast.literal_eval, output.splitlines()), key=lambda said: said["user_data"])
+    # The kernel cancels what is pending at the exit, which may or may not be seen.
+    last = wanted[-2]["user_data"]
+    found = [fields for fields in found if fields.get("error") != "ECANCELED" or
+             fields["user_data"] == last and "dur" in fields]
+    if found[-2].get("error") == "ECANCELED":
+        wanted[-2].pop("ret")
+    else:
+        assert found[-2]["pending"] > 0
+    assert_has(found, wanted, "io_uring")
+    assert all(fields["dur"] > 0 for fields in found if "ret" in fields)
+    (timeout,) = [fields for fields in found if fields["operation"] == "timeout"]
+    assert timeout["dur"] >= 20e6

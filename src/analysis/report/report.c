@@ -3,6 +3,9 @@
 
 #include <xxhash.h>
 
+#include "model/call_errors.h"
+#include "model/fields.h"
+
 struct report_type {
     struct report_tally *tally;
     struct futex_fields futex;
@@ -177,6 +180,25 @@ static void add_process(void *context, struct replay_process *process)
                                              report->replay.now));
 }
 
+static void add_operation(struct report *report, const struct event *event,
+                          const struct event_meaning *meaning)
+{
+    const struct value *operation = value_at(event, meaning->operation);
+    const struct value *duration = value_at(event, meaning->duration);
+    const struct value *result = value_at(event, meaning->value);
+    const char *name =
+        operation ? field_label(&event->type->fields[meaning->operation], operation->i) : NULL;
+    struct report_tally *tally =
+        find_tally(report, TABLE_IO_URING, value_text(name ?: "unknown"), 0);
+    if (!tally)
+        return;
+    tally->count++;
+    if (duration)
+        add_time(tally, duration->u);
+    if (result && call_failed(result->i))
+        replay_require(&report->replay, add_error(tally, (int)-result->i));
+}
+
 static struct error *add_event(void *context, const struct replay_step *step)
 {
     struct report *report = context;
@@ -187,6 +209,8 @@ static struct error *add_event(void *context, const struct replay_step *step)
     enum map_part part = ((const struct report_type *)step->type->data)->map_part;
     if (UNLIKELY(part) && !kept_maps_add(&report->maps, part, step->event, step->is_chosen))
         return error_no_memory();
+    if (UNLIKELY(step->type->meaning.operation >= 0) && step->is_chosen)
+        add_operation(report, step->event, &step->type->meaning);
     return NULL;
 }
 

@@ -30,7 +30,8 @@ struct report_tally {
 };
 
 enum report_table {
-    TABLE_SYSCALLS, /* these two are sorted by time, */
+    TABLE_SYSCALLS, /* these three are sorted by time, */
+    TABLE_IO_URING,
     TABLE_SPANS,
     TABLE_APP_EVENTS, /* these by count, */
     TABLE_LOSSES,

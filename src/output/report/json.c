@@ -162,12 +162,12 @@ static void put_tally(struct json *json, enum report_table table, const struct r
     open_row(json);
     json_text(json, table == TABLE_LOSSES ? "reason" : "name", tally->name);
     json_unsigned_if(json, "count", tally->count, tally->count || !tally->uncounted);
-    if (table == TABLE_SYSCALLS || table == TABLE_SPANS) {
+    if (table <= TABLE_SPANS) {
         json_unsigned(json, "timed", tally->timed);
         json_unsigned_if(json, "time", tally->time, tally->timed);
         json_unsigned_if(json, "longest", tally->longest, tally->timed);
     }
-    if (table == TABLE_SYSCALLS)
+    if (table == TABLE_SYSCALLS || table == TABLE_IO_URING)
         put_errors(json, tally);
     if (table == TABLE_COUNTERS) {
         json_text(json, "kind", tally->is_delta ? "delta" : "absolute");
@@ -219,8 +219,11 @@ void report_write_json(const struct report *report, struct buffer *out)
     static const struct {
         const char *key, *source;
     } tables[TABLE_COUNT] = {
-        [TABLE_SYSCALLS] = {"syscalls", "syscalls"}, [TABLE_SPANS] = {"spans", "app"},
-        [TABLE_APP_EVENTS] = {"app_events", "app"},  [TABLE_LOSSES] = {"losses", NULL},
+        [TABLE_SYSCALLS] = {"syscalls", "syscalls"},
+        [TABLE_IO_URING] = {"io_uring", "syscalls"},
+        [TABLE_SPANS] = {"spans", "app"},
+        [TABLE_APP_EVENTS] = {"app_events", "app"},
+        [TABLE_LOSSES] = {"losses", NULL},
         [TABLE_COUNTERS] = {"counters", "counters"},
     };
     struct json *json = &(struct json){out};

@@ -340,10 +340,11 @@ static void put_timed_table(struct report_page *page, enum report_table which, c
     const struct tally_table *table = &page->report->tables[which];
     if (!table->rows.count)
         return;
-    page_put_heading(page, title,
-                     which == TABLE_SYSCALLS
-                         ? "      calls       time       mean    longest  errors"
-                         : "      count       time       mean    longest");
+    page_put_heading(
+        page, title,
+        which == TABLE_SYSCALLS   ? "      calls       time       mean    longest  errors"
+        : which == TABLE_IO_URING ? "      count       time       mean    longest  errors"
+                                  : "      count       time       mean    longest");
     const struct report_tally *commonest = table->rows.items[0];
     const struct report_tally *most_failed = commonest;
     for (size_t i = 0; i < table->rows.count; i++) {
@@ -471,6 +472,7 @@ void report_write_text(const struct report *report, const char *name, bool colou
     put_functions(&page);
     put_waits(&page);
     put_timed_table(&page, TABLE_SYSCALLS, "System calls");
+    put_timed_table(&page, TABLE_IO_URING, "io_uring");
     put_timed_table(&page, TABLE_SPANS, "Spans");
     put_counted_table(&page, TABLE_APP_EVENTS, "Application events", "");
     put_counters(&page);

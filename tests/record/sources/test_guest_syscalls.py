@@ -5,7 +5,7 @@ import subprocess
 
 from guest_jobs import Job, guest_job
 from harness import PROGRAMS, ROOT, events, named
-from syscall_checks import ENTRY, EXIT, I386, check_control, check_expectations, check_pairing
+from syscall_checks import ENTRY, EXIT, I386, check_io_uring, check_control, check_expectations, check_pairing
 
 NAMES = ["payloads", "sockets", "descriptors", "epoll", "structures", "control", "unpreempted",
          "many_layouts"]
@@ -23,6 +23,7 @@ unpreempted weft record --only syscalls --data 8 \
     payloads; sockets; descriptors; epoll; structures; many_layouts; narrow_layouts
     exec control
 ' >said
+unpreempted weft record -o uring.weft -s io_uring --only syscalls -- uring >submitted
 """
 
 # The kernel's name for a call, where it is not the name of the call.
@@ -87,7 +88,8 @@ def folder(guest, scratch):
     compiler = ARM if "aarch64" in guest.architecture.triplet else ["gcc", *I386]
     subprocess.run([*compiler, "-O2", "-static", "-D_GNU_SOURCE", "-o", narrow,
                     PROGRAMS / "syscalls/many_layouts.c"], check=True)
-    return Job(SCRIPT, [narrow, *(guest.compile(f"syscalls/{name}.c", scratch) for name in NAMES)])
+    programs = [narrow, *(guest.compile(f"syscalls/{name}.c", scratch) for name in NAMES)]
+    return Job(SCRIPT, [*programs, guest.compile("syscalls/uring.c", scratch)])
 
 
 def test_system_calls(folder):
@@ -100,3 +102,7 @@ def test_system_calls(folder):
     listens = named(all_events, ENTRY + "listen", EXIT + "listen")
     assert listens and all(event["stack"] for event in listens)
     check_parameters(folder)
+
+
+def test_io_uring(folder):
+    check_io_uring(events(folder / "uring.weft"), (folder / "submitted").read_text())

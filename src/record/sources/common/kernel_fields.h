@@ -102,6 +102,17 @@
     OPTIONAL(file, f_ref, "f_ref")                                                                 \
     OPTIONAL(io_kiocb, opcode, "opcode")                                                           \
     OPTIONAL(io_kiocb, cqe, "cqe")                                                                 \
+    OPTIONAL(io_kiocb, ctx, "ctx")                                                                 \
+    OPTIONAL(io_ring_ctx, flags, "flags")                                                          \
+    OPTIONAL(io_ring_ctx, cached_sq_head, "cached_sq_head")                                        \
+    OPTIONAL(io_ring_ctx, sq_entries, "sq_entries")                                                \
+    OPTIONAL(io_ring_ctx, sq_array, "sq_array")                                                    \
+    OPTIONAL(io_ring_ctx, sq_sqes, "sq_sqes")                                                      \
+    OPTIONAL(io_ring_ctx, nr_user_files, "nr_user_files")                                          \
+    OPTIONAL(io_ring_ctx, files, "file_table.files")                                               \
+    OPTIONAL(io_ring_ctx, node_count, "file_table.data.nr")                                        \
+    OPTIONAL(io_ring_ctx, nodes, "file_table.data.nodes")                                          \
+    OPTIONAL(io_rsrc_node, file_ptr, "file_ptr")                                                   \
     OPTIONAL(eventpoll, refcount, "refcount")                                                      \
     OPTIONAL(unix_sock, addr, "addr")                                                              \
     OPTIONAL(unix_sock, peer, "peer")                                                              \

@@ -8,6 +8,7 @@
 #include "record/sources/syscalls/followers.bpf.h"
 #include "record/sources/syscalls/signals.bpf.h"
 #include "record/sources/syscalls/steps.bpf.h"
+#include "record/sources/syscalls/uring.bpf.h"
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);

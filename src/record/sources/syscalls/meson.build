@@ -30,4 +30,5 @@ library_sources += files(
   'socket_options.c',
   'source.c',
   'table.c',
+  'uring.c',
 )

@@ -3,6 +3,7 @@
 #include <regex.h>
 
 #include "base/buffer.h"
+#include "model/own_types.h"
 
 #define SEE_LIST "see: weft list syscalls"
 

@@ -7,7 +7,6 @@
 
 /* The name under which calls that are not in the table are recorded and selected. */
 #define UNKNOWN_CALL "unknown"
-#define EVENT_IO_URING "io_uring"
 
 struct call_selection {
     bool has[PLAN_FIRST_VARIANT]; /* by plan; PLAN_UNKNOWN is for all that are not in the table */

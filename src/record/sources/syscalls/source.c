@@ -14,6 +14,7 @@
 #include "record/sources/syscalls/signals.h"
 #include "record/sources/syscalls/syscalls.bpf.skel.h"
 #include "record/sources/syscalls/syscalls_direct.bpf.skel.h"
+#include "record/sources/syscalls/uring.h"
 
 struct syscall_source {
     struct session *session;
@@ -23,6 +24,7 @@ struct syscall_source {
     struct call_plans plans;
     struct signal_types signal_types;
     struct earlier_calls earlier_calls;
+    struct uring_work uring;
     struct map earlier_types;                         /* by the address of the usual type */
     struct call_decoder *other_decoders[THREADS_MAX]; /* each is made by its thread */
     struct call_decoder decoder;
@@ -104,6 +106,21 @@ static void process_changed(void *state, const struct process_change *change)
                               : NULL;
     if (error)
         session_fail(source->session, error);
+    if (change->kind == PROCESS_EXITED || change->kind == PROCESS_EXECED)
+        uring_give_up(&source->uring, change->task->pid, change->ts);
+}
+
+static void records_lost(void *state, uint64_t from, uint64_t until)
+{
+    (void)from;
+    struct syscall_source *source = state;
+    source->uring.doubted_until = MAX(source->uring.doubted_until, until);
+}
+
+static void finish(void *state, uint64_t end)
+{
+    struct syscall_source *source = state;
+    uring_give_up(&source->uring, 0, end);
 }
 
 /* While earlier calls are held back, any record may change what is held. */
@@ -182,6 +199,8 @@ static struct error *load(struct syscall_source *source, bool is_direct,
         bpf_map__set_initial_value(layout, &source->kernel, sizeof source->kernel) ||
         bpf_map__set_max_entries(captures, ring_count))
         return error_system(errno, "cannot set up the system call programs");
+    uring_choose_programs(&source->uring, source->object, &source->kernel,
+                          source->plans.has_io_uring);
     return kernel_load(source->session, source->object);
 }
 
@@ -211,6 +230,7 @@ static struct error *start_programs(struct syscall_source *source,
         TRY(load(source, false, constants, ring_count));
     TRY(send_plans(source));
     source->decoder.late_memory = bpf_object__find_map_fd_by_name(source->object, "late_memory");
+    TRY(uring_attach(&source->uring, source->object));
     return kernel_attach(source->session, source->object);
 }
 
@@ -228,6 +248,7 @@ static void syscalls_destroy(void *state)
     bpf_object__close(source->object);
     earlier_calls_deinit(&source->earlier_calls);
     map_deinit(&source->earlier_types);
+    uring_deinit(&source->uring);
     for (size_t i = 0; i < THREADS_MAX; i++) {
         if (source->other_decoders[i])
             arena_deinit(&source->other_decoders[i]->masked_words);
@@ -243,6 +264,8 @@ DEFINE_CLEANUP(struct syscall_source, syscalls_destroy)
 static struct error *syscalls_create(struct session *session, void **state)
 {
     CLEANUP(syscalls_destroy_scoped) struct syscall_source *source = calloc(1, sizeof *source);
+    if (source)
+        uring_init(&source->uring, session);
     if (!source || !signal_types_init(&source->signal_types, &source->arena))
         return error_no_memory();
     source->session = session;
@@ -280,5 +303,7 @@ const struct source_class syscalls_source = {
     .create = syscalls_create,
     .poll = allow_spreading,
     .process_changed = process_changed,
+    .records_lost = records_lost,
+    .finish = finish,
     .destroy = syscalls_destroy,
 };
