@@ -6,7 +6,7 @@ endif
 unit_tests = files(
   'test_analysis.c', 'test_app.c', 'test_base.c', 'test_counter_scaling.c', 'test_filter.c',
   'test_formats.c', 'test_replay.c', 'test_rings.c', 'test_space.c', 'test_store.c', 'test_store_damage.c',
-  'test_descriptor.c', 'test_secrets.c',
+  'test_descriptor.c', 'test_load.c', 'test_secrets.c',
   'test_symbols.c', 'test_syscall_table.c', 'test_why.c',
 )
 foreach folder : ['protocols', 'probes', 'bpf', 'ftrace']
