@@ -136,6 +136,10 @@ static void write_bytes(struct ust_writing *writing, const void *data, size_t si
         memcpy(out, data, sizeof(uint64_t));
     else if (size == sizeof(uint32_t))
         memcpy(out, data, sizeof(uint32_t));
+    else if (size == sizeof(uint16_t))
+        memcpy(out, data, sizeof(uint16_t));
+    else if (size == sizeof(uint8_t))
+        memcpy(out, data, sizeof(uint8_t));
     else if (size)
         memcpy(out, data, size);
 }

@@ -113,7 +113,7 @@ def test_the_static_binary(tmp_path):
     assert refused.returncode == 1 and "static binary" in refused.stderr
     refused = subprocess.run([copy, "record", "--lttng", "*", "true"], cwd=tmp_path,
                              capture_output=True, text=True)
-    assert refused.returncode == 1 and "which this static binary lacks" in refused.stderr
+    assert refused.returncode == 125 and "which this static binary lacks" in refused.stderr
 
 
 @pytest.mark.slow

@@ -60,7 +60,9 @@ struct error *preload_lttng(struct session *session)
                            "\nfor a running process, record its events with lttng and the rest with"
                            " weft");
     AUTO_FREE char *path = NULL;
-    TRY(find_library(&path));
+    struct error *error = find_library(&path);
+    if (!path)
+        return error;
     if (strpbrk(path, " :$"))
         return error_failed("--lttng: LD_PRELOAD cannot name %s\n"
                             "move weft to a folder without a space, ':' or '$' in its path",
