@@ -20,7 +20,8 @@
 #define NOT_FOUND 0xffffU
 
 struct exchange_slot {
-    __u64 owner; /* a socket, with SLOT_IS_BUSY while a program is at it; or 0 */
+    __u64 owner;        /* a socket, with SLOT_IS_BUSY while a program is at it; or 0 */
+    __u32 length_colon; /* in the last reply that was looked through, whose head_size remains */
     struct http_exchange exchange;
 } __attribute__((aligned(64)));
 
@@ -113,12 +114,16 @@ static __always_inline const __u8 *text_at(const struct text_room *text, __u64 p
     return &text->bytes[place];
 }
 
+static __always_inline bool ends_head(const struct text_room *text, __u64 end)
+{
+    return *(const __u32 *)text_at(text, end - 4) == *(const __u32 *)"\r\n\r\n";
+}
+
 /* The size of a message's headers with their empty line, or 0 if that is not plain to see. */
 static __always_inline __u64 size_of_head(const struct text_room *text, __u64 size)
 {
     __u64 end = (__u32)find_last_line_end(text, size) + 3ULL;
-    return end <= size && *(const __u32 *)text_at(text, end - 4) == *(const __u32 *)"\r\n\r\n" ? end
-                                                                                               : 0;
+    return end <= size && ends_head(text, end) ? end : 0;
 }
 
 static __always_inline const struct text_room *read_text(struct ring *ring, __u64 address,
@@ -255,7 +260,7 @@ __noinline int content_length_at(const struct text_room *text, __u64 colon)
 }
 
 /* Some statuses have no body whatever their length says, and 408 may answer no request. */
-static __always_inline bool take_reply_head(struct http_exchange *exchange, struct ring *ring,
+static __always_inline bool take_reply_head(struct exchange_slot *slot, struct ring *ring,
                                             const struct socket_use *use)
 {
     __u64 first[2] = {use->contents, use->size};
@@ -273,9 +278,18 @@ static __always_inline bool take_reply_head(struct http_exchange *exchange, stru
     if (hundreds - 2 > 3 || tens > 9 || ones > 9 || text->bytes[12] != ' ' || status == 204 ||
         status == 304 || status == 408)
         return false;
-    __u64 head_size = size_of_head(text, size);
-    __u64 colon = (__u32)find_end_of_length(text, head_size) + 1ULL;
-    int length = colon < head_size ? content_length_at(text, colon) : -1;
+    struct http_exchange *exchange = &slot->exchange;
+    __u64 head_size = exchange->head_size;
+    /* A whole reply with its length and its empty line just where the last had them is like that.
+     */
+    int length = head_size <= size && slot->length_colon < head_size && ends_head(text, head_size)
+                     ? content_length_at(text, slot->length_colon)
+                     : -1;
+    if (length < 0 || head_size + length != use->size) {
+        head_size = size_of_head(text, size);
+        __u64 colon = slot->length_colon = find_end_of_length(text, head_size) + 1;
+        length = colon < head_size ? content_length_at(text, colon) : -1;
+    }
     exchange->status = status;
     exchange->head_size = head_size;
     exchange->body_size = length;
@@ -296,7 +310,7 @@ __noinline int continue_exchange(const struct socket_use *use)
     bool fits = exchange->pid == use->pid && exchange->fd == use->fd &&
                 READ_AS(__u32, tcp_sock, sock, write_seq) - exchange->send_position == sent;
     struct ring *ring = ring_begin(RING_BULK, 0);
-    fits = fits && ring && (exchange->sent || take_reply_head(exchange, ring, use));
+    fits = fits && ring && (exchange->sent || take_reply_head(slot, ring, use));
     __u64 whole = (__u64)exchange->head_size + exchange->body_size;
     fits = fits && sent <= whole;
     if (fits && ring) {

@@ -15,6 +15,7 @@
 
 #define TCP_SYN_SENT 2
 #define TCP_FIN_WAIT1 4
+#define TCP_CLOSE_WAIT 8
 #define TCP_LAST_ACK 9
 #define NANOSECONDS_PER_MICROSECOND 1000
 /* Most transfers are smaller, and are copied in one step. */
@@ -325,14 +326,37 @@ static __always_inline bool announce_send(struct socket_use *use, __u64 sock)
     return true;
 }
 
-/* In the sender's call, before the receiver is woken. */
+/* As weft_segment does, which spares a second hook on every packet. */
+static __always_inline int note_tcp_data(__u64 sock)
+{
+    if (READ_AS(__u16, sock, sock, sk_protocol) != IPPROTO_TCP ||
+        READ_AS(__u16, sock, sock, sk_type) != SOCK_STREAM || is_untraced_client(sock))
+        return 0;
+    __u32 read = READ_AS(__u32, tcp_sock, sock, copied_seq);
+    /* The end of the stream takes a number too. */
+    __u32 end = READ_AS(__u32, tcp_sock, sock, rcv_nxt) -
+                (READ_AS(__u8, sock_common, sock, skc_state) == TCP_CLOSE_WAIT);
+    struct watched_socket *socket = position_is_before(read, end) ? watch(sock) : NULL;
+    if (!socket)
+        return 0;
+    __u32 start = socket->arrived_position;
+    /* Without a note of the bytes before, only the last buffer is known to be new. */
+    if (start - read > end - read)
+        start = READ_AS(__u32, tcp_skb_cb, READ(sock, sock, queue_last) + OFFSET(sk_buff, cb), seq);
+    if (start - read < end - read)
+        note_arrival(socket, start, end, read);
+    socket->arrived_position = end;
+    return 0;
+}
+
+/* Before the receiver is woken. On a Unix socket, that is within the sender's call. */
 SEC("raw_tp/sk_data_ready")
 int weft_light_ready(__u64 *context)
 {
     struct socket_use use;
     __u64 sock = context[0];
     if (READ_AS(__u16, sock_common, sock, skc_family) != AF_UNIX)
-        return 0;
+        return note_tcp_data(sock);
     note_unix_data(sock);
     announce_send(&use, READ(unix_sock, sock, peer));
     return 0;

@@ -28,6 +28,8 @@ static bool is_wanted(struct session *session, const struct bpf_program *program
         return true;
     if (starts_with(hook, "/sys_") || !strcmp(bpf_program__name(program), "weft_data_ready"))
         return false;
+    if (!strcmp(hook, "/tcp_probe"))
+        return !kernel_has_tracepoint(session, "sk_data_ready");
     /* The functions of IPv6 and of Unix sockets may be in modules. */
     if (starts_with(section, "fexit") || starts_with(section, "fentry"))
         return !has_transfer_tracepoints(session) &&
