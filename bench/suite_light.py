@@ -43,7 +43,7 @@ def recording(trace: Path, pid: int, *options: Word) -> Iterator[int]:
 
 
 def memory_of(pid: int) -> int:
-    """What is resident, and the kernel's maps whole, whether or not the recorder has them mapped."""
+    """What is resident, and the kernel's maps whole, whether or not they are mapped."""
     total, mapped = resident_bytes(Path(f"/proc/{pid}/smaps").read_text().splitlines())
     maps = {}
     for path in Path(f"/proc/{pid}/fdinfo").iterdir():

@@ -30,7 +30,7 @@ struct light_process {
     uint64_t wanted_until; /* its stints that began before this are written as they end */
 };
 
-/* Zero is empty, but for `summaries`. Most of it is touched only under load. */
+/* Zero is empty, but for `summaries`. */
 struct detail {
     const struct summary_table *summaries;
     struct map processes; /* struct light_process, by pid */

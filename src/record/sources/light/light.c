@@ -187,6 +187,9 @@ static struct error *create(struct session *session, void **state)
     CLEANUP(destroy_scoped) struct light *light = calloc(1, sizeof *light);
     if (!light)
         return error_no_memory();
+    /* All of it is taken now, so that the recorder does not seem to grow for days. */
+    for (size_t at = 0; at < sizeof *light; at += 4096)
+        ((volatile char *)light)[at] = 0;
     light->session = light->summaries.session = session;
     light->detail.summaries = &light->summaries;
     light->slow = settings->slow ?: LIGHT_SLOW_DEFAULT;

@@ -22,7 +22,9 @@
 struct exchange_slot {
     __u64 owner;        /* a socket, with SLOT_IS_BUSY while a program is at it; or 0 */
     __u32 length_colon; /* in the last reply that was looked through, whose head_size remains */
-    struct http_exchange exchange;
+    struct http_exchange exchange; /* or the last one, while its socket is open */
+    /* A copy of the latest arrival at any socket of this slot, often by another CPU. */
+    struct arrival arrival __attribute__((aligned(64)));
 } __attribute__((aligned(64)));
 
 /* By a hash of the socket. One whose slot is taken goes without. */
@@ -158,7 +160,7 @@ static __always_inline bool take_request(struct exchange_slot *slot, struct ring
 {
     const struct text_room *text = read_text(ring, use->contents, use->size);
     /* Another protocol is spared this look from now on. */
-    if (text && (text->bytes[1] < 'A' || text->bytes[1] > 'Z'))
+    if (text && socket && (text->bytes[1] < 'A' || text->bytes[1] > 'Z'))
         socket->may_serve_http = false;
     if (!text || *(const __u32 *)text->bytes != *(const __u32 *)"GET " ||
         size_of_head(text, use->size) != use->size)
@@ -178,22 +180,34 @@ __noinline int begin_exchange(const struct socket_use *use)
         return false;
     __u64 sock = use->sock;
     struct exchange_slot *slot = slot_of(sock);
-    struct watched_socket *socket = bpf_map_lookup_elem(&watched, &sock);
-    if (!slot || !socket || !socket->may_serve_http || !socket->traced_inode ||
-        socket->introduced_to != use->pid || socket->introduced_fd != use->fd ||
-        READ(inet_connection_sock, sock, icsk_ulp_ops))
+    if (!slot)
         return false;
+    /* The slot mostly has all that is needed, and the table is slow to look in. */
+    __u64 inode = slot->exchange.inode, arrived = slot->arrival.ts;
+    bool is_known = slot->exchange.key == sock && slot->exchange.pid == use->pid &&
+                    slot->exchange.fd == use->fd;
     __u32 read_position = READ_AS(__u32, tcp_sock, sock, copied_seq);
     __u32 send_position = READ_AS(__u32, tcp_sock, sock, write_seq);
-    __u64 arrived = sole_arrival(socket, read_position - use->size, use->size);
-    struct ring *ring = arrived ? ring_begin(RING_BULK, 0) : NULL;
+    struct watched_socket *socket = NULL;
+    if (!is_known || slot->arrival.end != read_position ||
+        slot->arrival.start != read_position - use->size) {
+        socket = bpf_map_lookup_elem(&watched, &sock);
+        if (!socket || !socket->may_serve_http || !socket->traced_inode ||
+            socket->introduced_to != use->pid || socket->introduced_fd != use->fd)
+            return false;
+        inode = socket->traced_inode;
+        arrived = sole_arrival(socket, read_position - use->size, use->size);
+    }
+    if (!arrived || READ(inet_connection_sock, sock, icsk_ulp_ops))
+        return false;
+    struct ring *ring = ring_begin(RING_BULK, 0);
     if (!ring)
         return false;
     bool is_taken = take_request(slot, ring, use, socket);
     if (is_taken) {
         struct http_exchange *exchange = &slot->exchange;
         exchange->key = sock;
-        exchange->inode = socket->traced_inode;
+        exchange->inode = inode;
         exchange->arrived = arrived;
         exchange->read_at = ring->now;
         exchange->read_position = read_position;
@@ -236,6 +250,15 @@ __noinline int break_off_exchange(__u64 sock)
     if (slot && claim(slot, sock, sock))
         report_slot(slot, ring_begin(RING_BULK, 0));
     return 0;
+}
+
+/* Another socket may get its address. */
+static __always_inline void end_exchanges_of(__u64 sock)
+{
+    struct exchange_slot *slot = slot_of(sock);
+    break_off_exchange(sock);
+    if (slot && slot->exchange.key == sock)
+        __sync_val_compare_and_swap(&slot->exchange.key, sock, 0);
 }
 
 /* The number of a header whose name ends at that colon, if it is the Content-Length; or -1. */

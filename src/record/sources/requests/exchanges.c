@@ -32,13 +32,12 @@ static struct socket_record record_of(const struct exchange_record *told,
 
 /* The headers that matter come last, and blanks fill the line before them. */
 static void feed(struct connection_table *table, const struct socket_record *record,
-                 struct transfer transfer, struct value first, const char *last)
+                 struct transfer transfer, struct value first, struct value last)
 {
     char head[EXCHANGE_TEXT_MOST];
-    size_t last_size = strlen(last);
     memset(head, ' ', transfer.head_size);
     memcpy(head, first.data, first.length);
-    memcpy(head + transfer.head_size - last_size, last, last_size);
+    memcpy(head + transfer.head_size - last.length, last.data, last.length);
     transfer.head = (const uint8_t *)head;
     transfer.size = record->size;
     transfer.tid = record->header.tid;
@@ -54,7 +53,7 @@ static void feed_made_up(struct connection_table *table, const struct exchange_r
          (struct transfer){.ended = exchange->read_at,
                            .arrived = MIN(exchange->arrived, exchange->read_at),
                            .head_size = exchange->request_size},
-         value_bytes(exchange->line, exchange->line_size), "\r\n\r\n");
+         value_bytes(exchange->line, exchange->line_size), value_text("\r\n\r\n"));
     if (!exchange->sent)
         return;
     char status[32], length[48];
@@ -63,7 +62,7 @@ static void feed_made_up(struct connection_table *table, const struct exchange_r
     record = record_of(told, SOCKET_SENT);
     feed(table, &record,
          (struct transfer){.ended = exchange->sent_at, .head_size = exchange->head_size},
-         value_text(status), length);
+         value_text(status), value_text(length));
 }
 
 /* NULL unless the line is "GET /TARGET HTTP/1.x". A busy server gets many in a row that are alike.

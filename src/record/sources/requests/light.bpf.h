@@ -346,6 +346,9 @@ static __always_inline int note_tcp_data(__u64 sock)
     if (start - read < end - read)
         note_arrival(socket, start, end, read);
     socket->arrived_position = end;
+    struct exchange_slot *slot = socket->may_serve_http ? slot_of(sock) : NULL;
+    if (slot)
+        slot->arrival = (struct arrival){start, end, sole_arrival(socket, start, end - start)};
     return 0;
 }
 
@@ -375,7 +378,7 @@ int weft_before_unix_stream_sendmsg(__u64 *context)
 static __always_inline int report_end(__u64 sock)
 {
     struct socket_use use;
-    break_off_exchange(sock);
+    end_exchanges_of(sock);
     struct watched_socket *socket = bpf_map_lookup_elem(&watched, &sock);
     if (!socket || !socket->traced_inode)
         return 0;
