@@ -13,7 +13,7 @@ from harness import WEFT, events, info, named, wait_until, weft
 from real_servers import free_port, is_at_rest, serving
 from why_answers import functions, own_cause, why
 
-FAMILIES = ["four", "six", "unix"]
+FAMILIES = ["four", pytest.param("six", marks=pytest.mark.slow), "unix"]
 
 
 @pytest.fixture
@@ -63,15 +63,17 @@ def test_quick_requests_are_counted_and_failed_ones_kept(redis, start_recording,
     assert "quicker than" in weft("why", "--span", "SET", trace, status=1).stderr
 
 
+@pytest.mark.slow
 def test_summaries_agree_with_a_full_recording(redis, start_recording, trace, tmp_path):
     """Both recorders see the same arrivals, and the ends of a send a moment apart."""
     full = tmp_path / "full.weft"
     recorders = [start_recording("--only", "requests", "-p", redis.pid, output=full),
                  start_recording("--light", "--slow", "1m", "-p", redis.pid)]
-    ask(redis, *["DEBUG SLEEP 0.001", "DEBUG SLEEP 0.01", "DEBUG SLEEP 0.01"] * 7)
+    ask(redis, "PING", *["DEBUG SLEEP 0.001", "DEBUG SLEEP 0.01", "DEBUG SLEEP 0.01"] * 7)
     for recorder in recorders:
         finish(recorder, redis)
-    (exact,), (counted,) = rows(full).values(), rows(trace).values()
+    (name,) = set(rows(full)) - {"PING"}
+    exact, counted = rows(full)[name], rows(trace)[name]
     assert exact["count"] == counted["count"] == 21
     for key in ("p50", "p99"):
         assert 10e6 < counted[key] <= exact[key] * 17 / 16
@@ -79,14 +81,14 @@ def test_summaries_agree_with_a_full_recording(redis, start_recording, trace, tm
 
 
 def test_why_explains_a_slow_request_against_all_of_its_name(redis, start_recording, trace):
-    recorder = start_recording("--light", "--slow", "200ms", "-p", redis.pid)
-    ask(redis, *["DEBUG SLEEP 0.001"] * 20, "DEBUG SLEEP 0.3")
+    recorder = start_recording("--light", "--slow", "500ms", "-p", redis.pid)
+    ask(redis, *["DEBUG SLEEP 0.001"] * 20, "DEBUG SLEEP 1")
     finish(recorder, redis)
     (name,) = rows(trace)
     answer = why(trace)
-    assert (answer["span"], answer["count"]) == (name, 21) and 1e6 < answer["median"] < 200e6
+    assert (answer["span"], answer["count"]) == (name, 21) and 1e6 < answer["median"] < 500e6
     cause = own_cause(answer)
-    assert cause["state"] == "timer" and cause["dur"] > 299e6 and "nanosleep" in functions(cause)
+    assert cause["state"] == "timer" and cause["dur"] > 500e6 and "nanosleep" in functions(cause)
     assert any("light recording" in note for note in answer["notes"])
     tail = json.loads(weft("why", "--json", "--tail", "1%", trace).stdout)
     assert (tail["count"], tail["tail"]["count"]) == (21, 1)
@@ -114,6 +116,7 @@ def test_quick_requests_downstream_of_a_slow_one_are_kept(redis, spawn, start_re
     with socket.create_connection(("127.0.0.1", port)) as client:
         client.sendall(b"GET /list HTTP/1.1\r\n\r\n")
         assert client.recv(99)
+        wait_until(lambda: is_at_rest(redis.pid), "Redis's last reply to return")
         finish(recorder, application)
     answer = why(trace, "--span", "GET /list")
     cause = own_cause(answer)
@@ -134,6 +137,7 @@ def test_a_snapshot_has_the_counts_so_far_and_takes_none_away(redis, spawn, trac
     assert rows(trace)["PING"]["count"] == 15
 
 
+@pytest.mark.slow
 def test_more_names_than_the_table_holds_keep_their_counts(trace):
     weft("record", "--light", "--slow", "1m", "-o", trace, "--", "/usr/bin/python3", "-c", """if 1:
         import itertools, socket
@@ -255,6 +259,7 @@ def kernels(guest, scratch):
     return Job(script, [guest.compile("requests/ways.c", scratch)])
 
 
+@pytest.mark.slow
 def test_on_each_kernel(kernels):
     trace, hooks = kernels / "ways.weft", (kernels / "hooks").read_text()
     assert "mmap_lock_released" in hooks and "sys_e" not in hooks
