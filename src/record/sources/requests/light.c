@@ -57,7 +57,5 @@ struct error *light_programs_explain(struct session *session, struct error *erro
 {
     if (!error || has_transfer_tracepoints(session))
         return error;
-    error_destroy(error);
-    return error_failed("--light finds them through the socket tracepoints of Linux 6.3, or else "
-                        "fexit programs, and this kernel has neither");
+    return error_wrap(error, "before Linux 6.3, --light needs fexit programs to see them");
 }

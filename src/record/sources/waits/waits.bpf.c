@@ -99,9 +99,11 @@ static __always_inline struct wait_state *find_state(struct task_struct *task)
                ?: bpf_map_lookup_elem(&adopted_threads, &key);
 }
 
-/* Another CPU may be doing the same. So the state is made whole, and the loser takes the other's.
+/*
+ * Another CPU may be doing the same. So the state is made whole, and the loser takes the other's.
+ * Inlined, that copy would leave too little of the program's stack for capturing a thread's.
  */
-static __always_inline struct wait_state *adopt(struct task_struct *task, __u64 since)
+static __noinline struct wait_state *adopt(struct task_struct *task, __u64 since)
 {
     if (!may_be_adopted(task))
         return NULL;
