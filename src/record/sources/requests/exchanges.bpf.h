@@ -85,7 +85,8 @@ static __always_inline int find_pair(const struct text_room *text, __u64 size, c
     while (!(pairs = pairs_in_word(&text->bytes[at], first, second, mask))) {
         at += sizeof pairs;
         OPAQUE(at);
-        if (at >= size)
+        /* An older verifier follows only the first of these. */
+        if (at >= EXCHANGE_TEXT_MOST || at >= size)
             return NOT_FOUND;
     }
     /* The lowest bit, times these, leaves its byte's number at the top. */

@@ -94,10 +94,13 @@ static __always_inline void stint_wake(struct stint_state *state, struct task_st
 static __always_inline void stint_get_cpu(struct stint_state *state, struct task_struct *holder)
 {
     const struct task_struct___stints *fair = (const void *)holder;
+    __u64 turn_start = fair->se.prev_sum_exec_runtime;
+    /* Or one instruction loads this or the map's, which an older verifier refuses. */
+    OPAQUE(turn_start);
     if (state->successor == (__u64)holder)
         state->facts.held = runtime_of(holder) - state->successor_runtime;
     else if (holder->prio >= FIRST_FAIR_PRIORITY)
-        state->facts.held = runtime_of(holder) - fair->se.prev_sum_exec_runtime;
+        state->facts.held = runtime_of(holder) - turn_start;
     state->facts.holder_tid = task_tid(holder);
     task_copy_comm(state->facts.holder_comm, holder);
 }
