@@ -20,7 +20,8 @@ LOWEST_ADDRESS = 1 << 24
 NUMBERS = rf"{NUMBER}(?:\|{NUMBER})*"
 
 # Names for no bits at all, which strace prints in every terminal's modes and for every interface.
-NAMES_OF_ZERO = {"NL0", "CR0", "TAB0", "BS0", "VT0", "FF0", "ARPHRD_NETROM", "AT_STATX_SYNC_AS_STAT"}
+NAMES_OF_ZERO = {"NL0", "CR0", "TAB0", "BS0", "VT0", "FF0", "ARPHRD_NETROM",
+                 "AT_STATX_SYNC_AS_STAT"}
 # Weft has these as two names, or under another name, or as a member.
 SPELLINGS = {
     "RLIM64_INFINITY": ["RLIM_INFINITY"], "FASYNC": ["O_ASYNC"], "WIFEXITED": ["exit_code"],

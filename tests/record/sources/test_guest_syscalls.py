@@ -5,7 +5,8 @@ import subprocess
 
 from guest_jobs import Job, guest_job
 from harness import PROGRAMS, ROOT, events, named
-from syscall_checks import ENTRY, EXIT, I386, check_io_uring, check_control, check_expectations, check_pairing
+from syscall_checks import (ENTRY, EXIT, I386, check_control, check_expectations, check_io_uring,
+                            check_pairing)
 
 NAMES = ["payloads", "sockets", "descriptors", "epoll", "structures", "control", "unpreempted",
          "many_layouts"]

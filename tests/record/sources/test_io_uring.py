@@ -20,11 +20,13 @@ def submitter(program, tmp_path):
 
 @pytest.mark.parametrize("arguments", [[], ["polled"]], ids=["entered", "polled"])
 def test_each_operation_is_recorded_and_counted(submitter, trace, tmp_path, arguments):
-    result = weft("record", "-o", trace, "--only", "syscalls", "--", submitter, *arguments, cwd=tmp_path)
+    result = weft("record", "-o", trace, "--only", "syscalls", "--", submitter, *arguments,
+                  cwd=tmp_path)
     all_events = events(trace)
     check_io_uring(all_events, result.stdout)
     found = [event["fields"] for event in named(all_events, "io_uring")]
-    rows = {row["name"]: row for row in json.loads(weft("report", "--json", trace).stdout)["io_uring"]}
+    report = json.loads(weft("report", "--json", trace).stdout)
+    rows = {row["name"]: row for row in report["io_uring"]}
     assert {name: row["count"] for name, row in rows.items()} == Counter(
         fields["operation"] or "unknown" for fields in found)
     assert rows["fadvise"]["error_counts"] == {"ESPIPE": 12, "EBADF": 1}

@@ -21,7 +21,8 @@ from users import AS_NOBODY, each_back_end  # noqa: F401
 ON_TERMINAL = """
 import os, pty, subprocess
 _, terminal = pty.openpty()
-subprocess.run("stty -a; stty -echo 9600 rows 30; ls /", shell=True, stdin=terminal, stdout=terminal)
+subprocess.run("stty -a; stty -echo 9600 rows 30; ls /", shell=True,
+               stdin=terminal, stdout=terminal)
 """
 WITH_SOCKETS = """
 import socket, subprocess
@@ -47,7 +48,8 @@ SCRIPTS = {
     "stty": f"/usr/bin/python3 -IS -c {shlex.quote(ON_TERMINAL)}",
     "ls-tar": "mkdir a; cp /etc/passwd a; ln -s passwd a/l; ls -lR a; tar czf t a; tar xf t; df .",
     "git": """
-        git init -q work; cd work; echo a >a; git add a; git -c user.name=a -c user.email=a@b commit -qm a
+        git init -q work; cd work; echo a >a; git add a
+        git -c user.name=a -c user.email=a@b commit -qm a
         git log -p; git status; git gc -q""",
     "nginx-curl": f"""
         echo {shlex.quote(NGINX)} >conf; /usr/sbin/nginx -e stderr -p . -c conf &
@@ -88,8 +90,8 @@ def under_both(folder, *command):
     return found
 
 
-@pytest.mark.parametrize("name", [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow)
-                                  for name in SCRIPTS])
+@pytest.mark.parametrize("name", [
+    name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in SCRIPTS])
 def test_what_strace_decodes_is_decoded_alike(name):
     with folder_of("nobody") as folder:
         prefix = AS_NOBODY if name == "postgresql" else []
