@@ -8,11 +8,11 @@
 
 #include "record/sources/syscalls/netlink.h"
 
-#define EACH_STATE(X)                                                                              \
-    X(TCP_ESTABLISHED)                                                                             \
-    X(TCP_SYN_SENT)                                                                                \
-    X(TCP_SYN_RECV) X(TCP_FIN_WAIT1) X(TCP_FIN_WAIT2) X(TCP_TIME_WAIT) X(TCP_CLOSE)                \
-        X(TCP_CLOSE_WAIT) X(TCP_LAST_ACK) X(TCP_LISTEN) X(TCP_CLOSING)
+// clang-format off
+#define EACH_STATE(X) \
+    X(TCP_ESTABLISHED) X(TCP_SYN_SENT) X(TCP_SYN_RECV) X(TCP_FIN_WAIT1) X(TCP_FIN_WAIT2) \
+    X(TCP_TIME_WAIT) X(TCP_CLOSE) X(TCP_CLOSE_WAIT) X(TCP_LAST_ACK) X(TCP_LISTEN) X(TCP_CLOSING)
+// clang-format on
 #define STATE(name) L(name),
 #define STATE_BIT(name) {#name, 1U << (name)},
 const struct shape shape_tcp_state = SMALL_ENUM(EACH_STATE(STATE));
