@@ -16,7 +16,7 @@ struct value decode_nanoseconds(struct call_decoder *decoder, const struct shape
                                 const uint8_t *bytes, size_t size)
 {
     (void)shape;
-    return narrow(load_unsigned(bytes, size), MIN(size, decoder_word_size(decoder)), true);
+    return narrow(load_unsigned(bytes, size), decoder_word_size(decoder), true);
 }
 
 static const struct shape shape_nanoseconds = {KIND_SIGNED, .size = 8,

@@ -88,7 +88,7 @@ void call_table_init(struct call_table *table)
     memset(table, 0, sizeof *table);
     for (size_t i = 0; i < COUNT_OF(families); i++) {
         const struct call_row *row = families[i]->rows, *end = row + families[i]->count;
-        for (struct call_entry entry = {0}; row < end; row++) {
+        for (struct call_entry entry = {row}; row < end; row++) {
             if (!row->name)
                 continue;
             if (!row->is_alias)
