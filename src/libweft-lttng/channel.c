@@ -169,10 +169,12 @@ static void commit(struct ust_writing *writing)
     struct bridged_event *event = (struct bridged_event *)writing->recorder;
     struct draft *draft = writing->draft;
     struct weft_trace_value values[APP_FIELDS_MAX];
-    values[0] = weft_trace_sized_(draft->start, (uint64_t)(draft->next - draft->start));
     for (size_t i = 0; i < event->word_count; i++)
         memcpy(&values[i].bits, draft->start + i * sizeof(uint64_t), sizeof(uint64_t));
-    weft_trace_emit(&event->site, values);
+    if (event->word_count)
+        weft_trace_emit(&event->site, values);
+    else
+        weft_app_emit_bytes(&event->site, draft->start, (uint64_t)(draft->next - draft->start));
     return_draft(draft);
 }
 

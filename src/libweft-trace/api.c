@@ -28,35 +28,76 @@ int weft_trace_enabled(struct weft_trace_site *site)
     return site && ticket_recordings(weft_app_ticket(site));
 }
 
-/* For an event of plain words, with one recording, the CPU's counter, and room in the block. */
-static inline bool write_quickly(const struct weft_trace_site *site,
-                                 const struct weft_trace_value *values)
+/* The quick way takes one recording, the CPU's counter, and room in the block. NULL without. */
+static inline struct ring_writer *quick_ring(const struct weft_trace_site *site, uint64_t ticket,
+                                             uint64_t size)
 {
-    uint64_t ticket = LOAD(site->state[0]);
     /* The first test sees a recorder come or go, and the second a fork that ran no handlers. */
     if (UNLIKELY(LOAD(*LOAD(site->gate)) != ticket_gate(ticket)) ||
         UNLIKELY(LOAD(weft_app_process.incarnation->gate) != ticket_gate(ticket)) ||
         UNLIKELY(ticket_route(ticket) != weft_app_self.route))
-        return false;
+        return NULL;
     struct ring_writer *ring = weft_app_self.ring;
-    uint64_t head = ring->head, size = ticket_size(ticket);
-    if (UNLIKELY(!size) || UNLIKELY(head + size > ring->limit) ||
+    if (UNLIKELY(!size) || UNLIKELY(ring->head + size > ring->limit) ||
         UNLIKELY((LOAD(ring->region->control) & (APP_USE_COUNTER | APP_CLOSED)) != APP_USE_COUNTER))
-        return false;
+        return NULL;
+    return ring;
+}
 
+static inline struct app_record *begin_record(const struct ring_writer *ring, uint64_t head,
+                                              uint64_t ticket, uint64_t size)
+{
     struct app_record *record = (struct app_record *)(ring->origin + head);
     /* The processor does not fetch ahead across the end of a page. */
     __builtin_prefetch((char *)record + PREFETCH_DISTANCE, 1);
     record->size = (uint32_t)size;
     record->type = ticket_type(ticket);
     record->cpu = current_cpu();
+    return record;
+}
+
+static inline void publish_record(struct ring_writer *ring, struct app_record *record, uint64_t end)
+{
+    record->time = app_counter();
+    SIGNAL_FENCE();
+    ring->head = end;
+    STORE(ring->shared->head, end);
+}
+
+/* For an event of plain words. */
+static inline bool write_quickly(const struct weft_trace_site *site,
+                                 const struct weft_trace_value *values)
+{
+    uint64_t ticket = LOAD(site->state[0]), size = ticket_size(ticket);
+    struct ring_writer *ring = quick_ring(site, ticket, size);
+    if (UNLIKELY(!ring))
+        return false;
+    uint64_t head = ring->head;
+    struct app_record *record = begin_record(ring, head, ticket, size);
     uint64_t *end = (uint64_t *)((char *)record + size);
     for (uint64_t *word = (uint64_t *)(record + 1); word < end; word++)
         *word = values++->bits;
-    record->time = app_counter();
-    SIGNAL_FENCE();
-    ring->head = head + size;
-    STORE(ring->shared->head, head + size);
+    publish_record(ring, record, head + size);
+    return true;
+}
+
+/* The ticket of such a site does not say whether it is in the catalog, or wants a stack. */
+static inline bool write_bytes_quickly(const struct weft_trace_site *site, const void *data,
+                                       uint64_t length)
+{
+    uint64_t ticket = LOAD(site->state[0]);
+    uint64_t size = sizeof(struct app_record) + sizeof(length) + app_padded(length);
+    struct ring_writer *ring = quick_ring(site, ticket, size);
+    if (UNLIKELY(!ring) || UNLIKELY(!ticket_recordings(ticket)))
+        return false;
+    const struct recorder_link *link =
+        LOAD(weft_app_process.recordings[__builtin_ctz(ticket_recordings(ticket))].link);
+    if (UNLIKELY(!link) || UNLIKELY(LOAD(link->types[ticket_type(ticket)]) != TYPE_ANNOUNCED))
+        return false;
+    uint64_t head = ring->head;
+    struct app_record *record = begin_record(ring, head, ticket, size);
+    memcpy(mempcpy(record + 1, &length, sizeof(length)), data, length);
+    publish_record(ring, record, head + size);
     return true;
 }
 
@@ -81,6 +122,21 @@ void weft_trace_emit(struct weft_trace_site *site, const struct weft_trace_value
             return;
     }
     emit_slowly(site, values);
+}
+
+void weft_app_emit_bytes(struct weft_trace_site *site, const void *data, uint64_t length)
+{
+    struct firing_thread *thread = weft_app_self.thread;
+    if (LIKELY(thread && !LOAD_OWN(thread->busy[0]))) {
+        __atomic_store_n(&thread->busy[0], (uintptr_t)__builtin_dwarf_cfa(), __ATOMIC_RELAXED);
+        SIGNAL_FENCE();
+        bool written = write_bytes_quickly(site, data, length);
+        SIGNAL_FENCE();
+        STORE(thread->busy[0], 0);
+        if (LIKELY(written))
+            return;
+    }
+    weft_app_emit(site, &(struct weft_trace_value){(uintptr_t)data, length}, CALLER);
 }
 
 void weft_trace_print_(struct weft_trace_site *site, const struct weft_trace_value *values,

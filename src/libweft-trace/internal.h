@@ -250,6 +250,9 @@ struct firing_caller {
 void weft_app_emit(struct weft_trace_site *site, const struct weft_trace_value *values,
                    const struct firing_caller *caller);
 
+/* api.c. weft_trace_emit for a site whose one field is bytes, with a quick way for that. */
+void weft_app_emit_bytes(struct weft_trace_site *site, const void *data, uint64_t length);
+
 #pragma GCC visibility pop
 
 #if __has_include(<sys/rseq.h>)
