@@ -49,6 +49,25 @@ static bool waits_on_epoll(const struct call_row *row)
     return false;
 }
 
+/*
+ * On arm64, an exec that changes the width of the program keeps its number, which at the exit is
+ * then that of some other call. x86-64 gives it the new program's number for execve.
+ */
+static void expect_execs_of_other_width(struct call_plans *plans)
+{
+#if defined(__aarch64__)
+    for (size_t number = 0; number < PLAN_UNKNOWN; number++) {
+        struct plan *wide = &plans->plans[number], *narrow = wide + PLAN_FIRST_NARROW;
+        if ((wide->flags | narrow->flags) & PLAN_EXEC) {
+            wide->flags |= PLAN_RENUMBERED;
+            narrow->flags |= PLAN_RENUMBERED;
+        }
+    }
+#else
+    (void)plans;
+#endif
+}
+
 struct error *call_plans_init(struct call_plans *plans, struct arena *arena,
                               const struct text_list *lists, bool has_contents)
 {
@@ -79,6 +98,7 @@ struct error *call_plans_init(struct call_plans *plans, struct arena *arena,
             plans->plans[index].flags = row->traits;
         }
     }
+    expect_execs_of_other_width(plans);
     for (size_t index = 0; !follows_epoll && index < plans->count; index++)
         plans->plans[index].flags &= ~PLAN_REGISTERS;
     return NULL;
