@@ -14,7 +14,7 @@ from harness import WEFT, Invalid, wait_until, words
 
 def record(trace: Path) -> None:
     trace.unlink(missing_ok=True)
-    with tempfile.TemporaryDirectory() as folder, Stage(Path(folder), trace) as stage:
+    with tempfile.TemporaryDirectory() as folder, Stage(Path(folder), trace, []) as stage:
         front, _, _ = shop(stage)
         client = browse(stage, front)
         arguments = words([*stage.record_arguments(), "-d", "3s"])
