@@ -12,6 +12,8 @@
  */
 
 const MARGIN_PERCENT = 1;
+const CONTROLS_TOP = 54;
+const CONTROLS_HEIGHT = 28;
 const page = document.documentElement;
 const details = /** @type {Element} */ (document.getElementById("details"));
 const hint = `${details.textContent} Click a frame to zoom; Escape resets.`;
@@ -47,8 +49,8 @@ function addControl(parent, tag, properties) {
 
 const allFrames = readFrames();
 const controls = page.appendChild(document.createElementNS(page.namespaceURI, "foreignObject"));
-for (const [key, value] of Object.entries({ x: "1%", y: "54", width: "98%", height: "28" })) {
-  controls.setAttribute(key, value);
+for (const [key, value] of Object.entries({ x: "1%", width: "98%", height: CONTROLS_HEIGHT })) {
+  controls.setAttribute(key, String(value));
 }
 const query = addControl(controls, "input", {
   id: "search",
@@ -58,6 +60,18 @@ const query = addControl(controls, "input", {
 });
 const reset = addControl(controls, "button", { id: "reset", textContent: "Reset zoom" });
 const matched = addControl(controls, "output", { id: "matched" });
+
+/** A tall graph scrolls. The controls go with it, or typing would scroll back to its empty top. */
+function placeControls() {
+  controls.setAttribute("y", String(Math.max(CONTROLS_TOP, scrollY + 4)));
+}
+
+/** @param {Frame} frame */
+function scrollToFrame({ element }) {
+  const top = Number(element.getAttribute("y")) - scrollY;
+  if (top < 2 * CONTROLS_HEIGHT || top > innerHeight - CONTROLS_HEIGHT) scrollBy(0, top - innerHeight / 2);
+  placeControls();
+}
 
 /** @param {number} chosen The index of the frame that is to fill the width. */
 function zoom(chosen) {
@@ -74,6 +88,7 @@ function zoom(chosen) {
     frame.element.setAttribute("width", `${span * (isCaller ? 1 : frame.width / view.width)}%`);
   });
   reset.disabled = chosen === 0;
+  search();
 }
 
 /**
@@ -91,6 +106,7 @@ function matcher(text) {
   }
 }
 
+/** Marks the matches, and returns those that the zoom shows. */
 function search() {
   const matches = query.value ? matcher(query.value) : () => false;
   let share = 0;
@@ -103,7 +119,10 @@ function search() {
       countedUntil = frame.end;
     }
   });
-  matched.textContent = query.value ? `Matched: ${(100 * share).toFixed(1)}% of all` : "";
+  const shown = allFrames.filter(({ element }) => element.matches(".match:not(.hidden)"));
+  const remark = share && !shown.length ? ", all outside this zoom" : "";
+  matched.textContent = query.value ? `Matched: ${(100 * share).toFixed(1)}% of all${remark}` : "";
+  return shown;
 }
 
 /**
@@ -125,16 +144,23 @@ window.addEventListener("keydown", (event) => {
   const asksToFind = event.key === "f" && (event.ctrlKey || event.metaKey);
   if (asksToFind || (event.key === "/" && event.target !== query)) {
     event.preventDefault();
-    query.focus();
+    placeControls();
+    query.focus({ preventScroll: true });
   } else if (event.key === "Escape") {
     query.value = "";
-    search();
     zoom(0);
   }
 });
-query.addEventListener("input", search);
+query.addEventListener("input", () => {
+  const [widest] = search().sort((left, right) => right.width - left.width);
+  if (widest) scrollToFrame(widest);
+});
+window.addEventListener("scroll", placeControls);
 reset.addEventListener("click", () => zoom(0));
 
 page.setAttribute("width", "100%");
 details.textContent = hint;
 reset.disabled = true;
+placeControls();
+// The wide frames are at the bottom.
+window.addEventListener("load", () => scrollTo(0, Number(page.getAttribute("height"))));
