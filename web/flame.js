@@ -69,7 +69,8 @@ function placeControls() {
 /** @param {Frame} frame */
 function scrollToFrame({ element }) {
   const top = Number(element.getAttribute("y")) - scrollY;
-  if (top < 2 * CONTROLS_HEIGHT || top > innerHeight - CONTROLS_HEIGHT) scrollBy(0, top - innerHeight / 2);
+  if (top < 2 * CONTROLS_HEIGHT || top > innerHeight - CONTROLS_HEIGHT)
+    scrollBy(0, top - innerHeight / 2);
   placeControls();
 }
 

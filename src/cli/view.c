@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "cli/origin.h"
 #include "cli/reading.h"
+#include "output/view/request_choice.h"
 #include "record/output.h"
 
 enum {
@@ -70,7 +71,8 @@ static struct error *parse_job(struct view_job *job, int argc, char **argv)
 
 /* Damage is not an error here: the second pass meets it again. */
 static struct error *find_slowest(struct view_job *job, struct view_options *options,
-                                  struct input **input, struct span_finder **finder)
+                                  struct input **input, struct span_finder **finder,
+                                  struct request_choice *requests)
 {
     TRY(origin_open(&job->origin, input));
     TRY(input_use_native_shapes(*input));
@@ -81,6 +83,7 @@ static struct error *find_slowest(struct view_job *job, struct view_options *opt
     options->to = reading_time(*input, job->reading.to);
     struct span_query query = {job->span, reading.filter, options->from, options->to};
     TRY(span_finder_create(*input, &query, finder));
+    TRY(request_choice_attach(requests, *input, &query));
     AUTO_ERROR struct error *error = input_run(*input);
     if (error && error->kind != ERROR_DAMAGED)
         return TAKE(error);
@@ -89,8 +92,15 @@ static struct error *find_slowest(struct view_job *job, struct view_options *opt
         return error_failed("--from %s is past the end of %s, which lasts %s",
                             format_duration(job->reading.from).text, origin_name(&job->origin),
                             format_duration(summary->end - summary->start).text);
-    options->slowest = span_finder_results(*finder, &options->slowest_count);
-    return job->span && !options->slowest_count ? span_finder_explain_nothing(*finder) : NULL;
+    size_t count;
+    const struct span_instance *results = span_finder_results(*finder, &count);
+    if (job->span && !count)
+        return span_finder_explain_nothing(*finder);
+    options->slowest_count = MIN(count, (size_t)VIEW_SLOWEST_MAX);
+    TRY(request_choice_finish(requests, results, count, options->slowest_count));
+    options->spans = requests->chosen.items;
+    options->span_count = requests->chosen.count;
+    return NULL;
 }
 
 static void tell_outcome(const struct view_job *job, const struct view_outcome *outcome)
@@ -133,13 +143,14 @@ static struct error *view_trace(int argc, char **argv)
     CLEANUP(output_deinit) struct output output = OUTPUT_NONE;
     CLEANUP(input_destroy_scoped) struct input *first_pass = NULL;
     CLEANUP(span_finder_destroy_scoped) struct span_finder *finder = NULL;
+    CLEANUP(request_choice_deinit) struct request_choice requests = {0};
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
     CLEANUP(reading_deinit) struct reading reading = {0};
     CLEANUP(view_destroy_scoped) struct view *view = NULL;
     TRY(parse_job(&job, argc, argv));
     struct view_options options = {origin_name(&job.origin), job.reading.debug_dir,
                                    .size_max = job.size_max};
-    TRY(find_slowest(&job, &options, &first_pass, &finder));
+    TRY(find_slowest(&job, &options, &first_pass, &finder, &requests));
     TRY(output_open(&output, job.output));
     TRY(origin_open(&job.origin, &input));
     TRY(input_use_native_shapes(input));

@@ -146,7 +146,7 @@ def test_a_range_gives_its_calls_and_flame_graphs(story, show):
     assert page.each(".flames div", "element.title")[0].startswith(
         f"all: {len(named(inside, 'sample')):,} samples")
     assert call_counts(page) == {name: entries.count(name) for name in entries}
-    assert "1 ENOENT" in [row[6] for row in page.table("calls") if row[0] == "openat"]
+    assert "1 ENOENT" in [row[5] for row in page.table("calls") if row[0] == "openat"]
 
     page.click("#labels .track", "holder")
     page.click("#tab-off-cpu")
@@ -255,9 +255,9 @@ def test_requests_overlap_and_show_their_queued_part(planted, show):
     planted.request(1, "INCR", 80 * ms, 100 * ms, role="client", answered=False)
     page = show(planted.write())
     assert page.table("requests") == [
-        ["GET /quick", "served", "task1", "40", "3", "0", *["20.0 ms"] * 4, "0 ns"],
-        [HOSTILE, "served", "task1", "1", "0", "0", *["60.0 ms"] * 4, "40.0 ms"],
-        ["INCR", "made", "task1", "0", "0", "1", *["–"] * 5]]
+        ["GET /quick", "served", "task1", "40", "3", "0", "800 ms", *["20.0 ms"] * 4, "0 ns"],
+        [HOSTILE, "served", "task1", "1", "0", "0", *["60.0 ms"] * 5, "40.0 ms"],
+        ["INCR", "made", "task1", "0", "0", "1", *["–"] * 6]]
     assert has_colour(page, QUEUED) and has_colour(page, THROTTLED)
     # The slow one has a row to itself, under the ten that the others fill.
     page.browser.click(page.x(50 * ms), page.box(".track", "requests served")["y"] + 2 + 10.5 * 14)
@@ -266,12 +266,16 @@ def test_requests_overlap_and_show_their_queued_part(planted, show):
     assert page.find("throttled") == "1 of 1" and page.details()["by the CPU quota of"] == "/shop"
 
 
-def test_light_and_dark(story, show):
+def test_light_and_dark_are_remembered(story, show):
     page = show(story.trace)
     paper = "getComputedStyle(document.body).backgroundColor"
     assert page.ask(paper) == "rgb(255, 255, 255)"
     page.click("#theme")
     assert page.ask(paper) == "rgb(20, 23, 30)" and has_colour(page, [0x1C, 0x20, 0x2A])
+    page = show(story.trace)
+    assert page.ask(paper) == "rgb(20, 23, 30)"
+    page.click("#theme")
+    assert show(story.trace).ask(paper) == "rgb(255, 255, 255)"
 
 
 def test_a_large_trace_is_summarised_with_exact_counts(program, show, tmp_path):
@@ -280,8 +284,10 @@ def test_a_large_trace_is_summarised_with_exact_counts(program, show, tmp_path):
     assert page.path.stat().st_size <= 256 << 10
     assert "Summarised" in page.text("#notices")
     assert call_counts(page) == reported_counts(large.trace)
-    assert "6,001 EBADF" in [row[6] for row in page.table("calls") if row[0] == "close"]
-    assert page.find("number=777") == "1 of 1"
+    assert "6,001 EBADF" in [row[5] for row in page.table("calls") if row[0] == "close"]
+    assert page.find("number=777") == "1 of 1 or more"
+    assert page.find("close error=EBADF").endswith(" of 6,001")
+    assert page.find("left=30000") == "0 found outside summaries"
 
     # A summary says how to see what it stands for.
     start, end = large.period("story:step", 30000)

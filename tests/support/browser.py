@@ -61,7 +61,7 @@ class Browser:
         assert "error" not in message, message
         return message["result"]
 
-    def open(self, path, size=None, scale=1):
+    def open(self, path, size=None, scale=1, fragment=""):
         if not self.session:
             target = self.call("Target.createTarget", url="about:blank")
             self.session = self.call("Target.attachToTarget", flatten=True, **target)
@@ -70,10 +70,15 @@ class Browser:
         if size:
             self.call("Emulation.setDeviceMetricsOverride", width=size[0], height=size[1],
                       deviceScaleFactor=scale, mobile=False)
+        if fragment:  # a change of that alone would load nothing
+            self.load("about:blank")
+        self.load(path.as_uri() + fragment)
+
+    def load(self, address):
         self.notices.clear()
         self.complaints.clear()
         self.requests.clear()
-        self.call("Page.navigate", url=path.as_uri())
+        self.call("Page.navigate", url=address)
         while "Page.loadEventFired" not in self.notices:
             self.receive()
 
@@ -99,7 +104,7 @@ class Browser:
 
     def press(self, *keys):
         for key in keys:
-            text = key if len(key) == 1 else ""
+            text = key if len(key) == 1 else "\r" * (key == "Enter")
             self.call("Input.dispatchKeyEvent", type="keyDown", key=key, text=text)
 
     def screenshot(self, path):

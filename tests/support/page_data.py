@@ -7,7 +7,7 @@ import zlib
 from types import SimpleNamespace
 
 LANES = ("states", "calls", "spans", "marks", "samples", "waits", "wakes", "runs", "losses",
-         "flows", "levels", "requests", "throttling")
+         "flows", "levels", "requests", "throttling", "lives")
 THREAD_TRACK = 2
 
 

@@ -5,10 +5,10 @@ from harness import wait_until
 
 
 class Page:
-    def __init__(self, browser, path, size=(1280, 900), scale=1):
+    def __init__(self, browser, path, size=(1280, 900), scale=1, fragment=""):
         self.browser = browser
         self.path = path
-        browser.open(path, size, scale)
+        browser.open(path, size, scale, fragment)
         loading = "document.getElementById('loading')?.textContent ?? ''"
         wait_until(lambda: not browser.evaluate(loading).startswith("Loading"), "the page", 90)
         assert browser.evaluate(loading) == ""
@@ -56,6 +56,9 @@ class Page:
 
     def table(self, tab):
         self.click(f"#tab-{tab}")
+        return self.rows()
+
+    def rows(self):
         return self.each("#content tbody tr", "[...element.cells].map((cell) => cell.textContent)")
 
     def pixels(self, top, height):
@@ -71,4 +74,4 @@ class Page:
     def check_quiet(self):
         self.ask("null")
         assert self.browser.complaints == []
-        assert self.browser.requests == [self.path.as_uri()]
+        assert self.browser.requests in (None, [self.path.as_uri()])

@@ -71,14 +71,6 @@ export function stateColour(state) {
 }
 
 /**
- * The program never sees an ERESTART code: a signal came, or its process ended.
- * @param {Described} call
- */
-function hasFailed(call) {
-  return fieldOf(call, "error")?.startsWith("ERESTART") === false;
-}
-
-/**
  * @param {number} kind
  * @param {Described} name
  */
@@ -86,13 +78,13 @@ function colourOfName(kind, name) {
   if (kind === LANE.states) return FIXED.get(name.label) ?? MARK;
   if (kind === LANE.throttling) return THROTTLED;
   if (kind === LANE.requests && fieldOf(name, "unanswered")) return UNANSWERED;
-  if (kind === LANE.requests && hasFailed(name)) return FAILED;
+  if ((kind === LANE.requests || kind === LANE.calls) && fieldOf(name, "error")) return FAILED;
   if (kind === LANE.requests) {
     if (!requestPlaces.has(name.label)) requestPlaces.set(name.label, requestPlaces.size);
     return pick(SPANS, requestPlaces.get(name.label) ?? 0);
   }
   if (kind === LANE.spans) return pick(SPANS, hashOf(name.label));
-  if (kind === LANE.calls) return hasFailed(name) ? FAILED : pick(CALLS, hashOf(name.label));
+  if (kind === LANE.calls) return pick(CALLS, hashOf(name.label));
   return FIXED.get(fieldOf(name, "level")) ?? MARK;
 }
 

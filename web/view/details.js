@@ -1,14 +1,16 @@
 // All that is known of the chosen item.
 import { make, makeButton } from "./dom.js";
 import { formatCount, formatDuration, formatLevel, formatTime } from "./format.js";
-import { LANE, TRACK, detailOf, framesOf, indexesIn, labelOf, localId, titleOf } from "./model.js";
-import { flowsOf, wakesOf } from "./paint_links.js";
-import { goToItem } from "./search.js";
+import { LANE, TRACK, detailOf, fieldOf, framesOf, labelOf, localId, titleOf } from "./model.js";
+import { flowsOf } from "./paint_links.js";
+import { familyOf, waitIn, wakeOf } from "./relations.js";
 
 /** @import { Child } from "./dom.js" */
 /** @import { Frame, Item, Trace } from "./model.js" */
 /** @import { State } from "./state.js" */
 /** @typedef {[string, Child][]} Fields */
+
+const CHILDREN_MAX = 50;
 
 /** @param {Fields} fields */
 export function makeFields(fields) {
@@ -35,6 +37,18 @@ export function makeStack(trace, node) {
 }
 
 /**
+ * The command for a page of the item's time alone.
+ * @param {Trace["items"]} items
+ * @param {number} index
+ */
+function makeCommand(items, index) {
+  const [from, to] = [items.start[index], items.end[index]].map((time) =>
+    formatTime(Math.max(time, 0)).replace(" ", ""),
+  );
+  return make("code", "", `weft view --from ${from} --to ${to}`);
+}
+
+/**
  * @param {Trace} trace
  * @param {Item} item
  * @returns {Fields}
@@ -56,10 +70,7 @@ function measuresOf({ items }, { lane, index }) {
     fields.push(["values", `${format(items.least[index])} to ${format(items.most[index])}`]);
   else if (items.amount[index])
     fields.push(["in all", format(items.amount[index])], ["longest", format(items.most[index])]);
-  const [from, to] = [items.start[index], items.end[index]].map((time) =>
-    formatTime(Math.max(time, 0)).replace(" ", ""),
-  );
-  return [...fields, ["to see each", make("code", "", `weft view --from ${from} --to ${to}`)]];
+  return [...fields, ["to see each", makeCommand(items, index)]];
 }
 
 /**
@@ -69,48 +80,72 @@ function measuresOf({ items }, { lane, index }) {
  */
 function linksOf(state, item) {
   const { trace } = state;
-  const { start, end } = trace.items;
   /** @type {Fields} */
   const fields = [];
-  const wakes = [LANE.states, LANE.calls].includes(item.lane.kind) ? wakesOf(trace, item) : [];
-  const waker = wakes.length ? detailOf(trace, wakes[wakes.length - 1].index).label : "";
-  if (waker && labelOf(trace, item) !== "running") fields.push(["woken by", waker]);
+  const wake = wakeOf(trace, item.lane, item.index);
+  const waker = wake < 0 ? "" : detailOf(trace, wake).label;
+  if (waker) fields.push(["woken by", waker]);
   for (const ends of flowsOf(trace)) {
     const own = ends.findIndex(({ index }) => index === item.index);
     if (own < 0) continue;
     const other = ends[1 - own];
     fields.push([
       own ? "depends on" : "needed by",
-      makeButton("link", () => goToItem(state, other), labelOf(trace, other)),
+      makeButton("link", () => state.goTo(other), labelOf(trace, other)),
     ]);
   }
-  const slow = trace.facts.slowest.find(
-    ({ from, to }) => from === start[item.index] && to === end[item.index],
-  );
-  if (slow)
-    fields.push([
-      "why",
-      makeButton("link", () => state.selectPath(slow), "show its critical path"),
-    ]);
+  const path = state.pathOf.get(item.index);
+  if (path) {
+    const link = makeButton("link", () => state.selectPath(path), "show its critical path");
+    fields.push(["why", make("span", "", path.shares.at(0)?.sentence ?? "", " ", link)]);
+  } else if (item.lane.kind === LANE.requests && trace.items.count[item.index] === 1) {
+    fields.push(["for its critical path", makeCommand(trace.items, item.index)]);
+  }
   return fields;
 }
 
 /**
- * A state or a system call without a stack of its own has that of the wait in it.
- * @param {Trace} trace
- * @param {Item} item
+ * @param {string} title
+ * @param {Child} content
  */
-function stackOf(trace, item) {
-  const { items } = trace;
-  const { lane, index } = item;
-  if (lane.kind === LANE.samples) return items.key[index];
-  const waits = lane.track.kind === TRACK.thread && lane.track.lanes[LANE.waits];
-  const mayWait =
-    lane.kind === LANE.calls || (lane.kind === LANE.states && labelOf(trace, item) !== "running");
-  if (items.stack[index] || !waits || !mayWait || items.count[index] > 1) return items.stack[index];
-  const middle = (items.start[index] + items.end[index]) / 2;
-  const [first, last] = indexesIn(items, waits, { from: middle, to: middle });
-  return last === first + 1 && items.count[first] === 1 ? items.key[first] : 0;
+function makeSection(title, content) {
+  return make("section", "", make("h3", "", title), content);
+}
+
+/**
+ * @param {State} state
+ * @param {Item} life
+ */
+function makeProcessDetails(state, life) {
+  const { trace } = state;
+  const { from, to } = state.periodOf(life);
+  const [name, detail] = [trace.names[trace.items.key[life.index]], detailOf(trace, life.index)];
+  const { parent, children } = familyOf(trace, life);
+  const nameOf = (/** @type {Item} */ { lane: { track } }) =>
+    `${titleOf(track)} ${localId(track.pid)}`;
+  const makeLink = (/** @type {Item} */ other) =>
+    make(
+      "div",
+      "",
+      makeButton("link", () => state.goTo(other), nameOf(other)),
+    );
+  /** @type {Fields} */
+  const fields = [
+    ["command", fieldOf(detail, "command") ?? "not in the trace"],
+    ["parent", parent ? makeLink(parent) : (fieldOf(detail, "parent") ?? "not in the trace")],
+    ["began", fieldOf(name, "began") ?? formatTime(from)],
+    ["ended", fieldOf(name, "ended") ?? formatTime(to)],
+    ["lifetime", (name.fields.length ? "at least " : "") + formatDuration(to - from)],
+  ];
+  const links = make("div", "", ...children.slice(0, CHILDREN_MAX).map(makeLink));
+  if (children.length > CHILDREN_MAX)
+    links.append(`and ${formatCount(children.length - CHILDREN_MAX)} more`);
+  return make(
+    "div",
+    "columns",
+    make("section", "", make("h2", "", nameOf(life)), makeFields(fields)),
+    ...(children.length ? [makeSection("Children", links)] : []),
+  );
 }
 
 /** @param {State} state */
@@ -118,27 +153,33 @@ export function makeDetails(state) {
   const { trace, item } = state;
   if (!item) return make("p", "empty", "Click anything on the timeline to see what it is.");
   const { lane, index } = item;
+  if (lane.kind === LANE.lives) return makeProcessDetails(state, item);
   const { track } = lane;
+  const { key, start, stack } = trace.items;
   const hasName = ![LANE.runs, LANE.samples, LANE.levels].includes(lane.kind);
-  const name = hasName ? trace.names[trace.items.key[index]] : track.name;
+  const name = hasName ? trace.names[key[index]] : track.name;
   const label = labelOf(trace, item);
   /** @type {Fields} */
   const fields = [
     track.kind === TRACK.thread
       ? ["thread", `${titleOf(track)} ${localId(track.pid)}/${localId(track.id)}`]
       : ["track", titleOf(track)],
-    ["start", formatTime(trace.items.start[index])],
+    ["start", formatTime(start[index])],
     ...measuresOf(trace, item),
     ...(hasName && name.label !== label ? /** @type {Fields} */ ([["event", name.label]]) : []),
     ...linksOf(state, item),
   ];
   const own = [...detailOf(trace, index).fields, ...name.fields];
-  const stack = stackOf(trace, item);
+  const wait = waitIn(trace, lane, index);
+  const ofWait = wait < 0 ? [] : detailOf(trace, wait).fields;
+  // A state or a system call without a stack of its own has that of the wait in it.
+  const node = lane.kind === LANE.samples ? key[index] : stack[index] || (wait < 0 ? 0 : key[wait]);
   return make(
     "div",
     "columns",
     make("section", "", make("h2", "", label), makeFields(fields)),
-    ...(own.length ? [make("section", "", make("h3", "", "Fields"), makeFields(own))] : []),
-    ...(stack ? [make("section", "", make("h3", "", "Stack"), makeStack(trace, stack))] : []),
+    ...(own.length ? [makeSection("Fields", makeFields(own))] : []),
+    ...(node ? [makeSection("Stack", makeStack(trace, node))] : []),
+    ...(ofWait.length ? [makeSection("Wait", makeFields(ofWait))] : []),
   );
 }

@@ -27,6 +27,33 @@ export function makeButton(className, action, ...children) {
   return button;
 }
 
+/**
+ * Names a control, so that the one that takes its place gets its focus.
+ * @template {HTMLElement} Control
+ * @param {string} key
+ * @param {Control} control
+ */
+export function keyed(key, control) {
+  control.dataset.key = key;
+  return control;
+}
+
+/**
+ * If the focus is on what goes, it moves to the control of the same key, or else to the parent.
+ * @param {HTMLElement} parent
+ * @param {HTMLElement[]} children
+ */
+export function replaceKeepingFocus(parent, children) {
+  const focused = parent.contains(document.activeElement) ? document.activeElement : null;
+  parent.replaceChildren(...children);
+  if (!(focused instanceof HTMLElement)) return;
+  const heir = [...parent.querySelectorAll("button")].find(
+    ({ dataset }) => dataset.key !== undefined && dataset.key === focused.dataset.key,
+  );
+  parent.tabIndex = -1;
+  (heir ?? parent).focus({ preventScroll: true });
+}
+
 /** @param {string} id */
 export function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));

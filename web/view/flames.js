@@ -1,6 +1,6 @@
 // Flame graphs of the chosen range, with the callers at the top.
 import { hashOf } from "./colours.js";
-import { make } from "./dom.js";
+import { keyed, make, makeButton } from "./dom.js";
 import { formatCount, formatDuration, formatShare } from "./format.js";
 import { LANE, framesOf, indexesIn, threadNameOf } from "./model.js";
 
@@ -18,6 +18,7 @@ import { LANE, framesOf, indexesIn, threadNameOf } from "./model.js";
 const ROW_HEIGHT = 17;
 const NARROWEST = 0.0015;
 const BOXES_MAX = 6000;
+const HOTTEST_NAMED = 3;
 
 /**
  * @param {Call} caller
@@ -85,16 +86,60 @@ function colourOf({ name, kind }, isOffCpu) {
 }
 
 /**
- * @param {HTMLElement} graph
- * @param {Call} chosen It fills the width, under its callers.
- * @param {(call: Call) => string} describe
- * @param {boolean} isOffCpu
+ * A call's place in the tree, in a form that outlasts the tree: the hashes of its stack.
+ * @param {Call} call
+ * @returns {string}
  */
-function drawTree(graph, chosen, describe, isOffCpu) {
-  /** @type {{ call: Call, depth: number, left: number }[]} */
+function placeOf({ caller, kind, name }) {
+  return caller ? `${placeOf(caller)}.${hashOf(kind + name).toString(36)}` : "";
+}
+
+/**
+ * The call at that place. In another range it may be missing, and its nearest caller stands in.
+ * @param {Call} root
+ * @param {string} place
+ */
+function callAt(root, place) {
+  let call = root;
+  for (const hash of place.split(".").slice(1)) {
+    const callee = [...call.callees].find(([key]) => hashOf(key).toString(36) === hash);
+    if (!callee) break;
+    call = callee[1];
+  }
+  return call;
+}
+
+/**
+ * The functions in which most of the weight ends, each with its call that has most of that. The
+ * kernel's part counts for the function that entered it.
+ * @param {Call} top
+ */
+function hottestUnder(top) {
+  /** @type {Map<string, { call: Call, most: number, weight: number }>} */
+  const functions = new Map();
+  const calls = [top];
+  for (const call of calls) {
+    let own = call.weight;
+    for (const callee of call.callees.values()) {
+      if (call.kind === "user" && callee.kind === "kernel") continue;
+      own -= callee.weight;
+      calls.push(callee);
+    }
+    if (own <= 0) continue;
+    const sum = functions.get(call.name) ?? { call, most: 0, weight: 0 };
+    if (own > sum.most) Object.assign(sum, { call, most: own });
+    sum.weight += own;
+    functions.set(call.name, sum);
+  }
+  return [...functions.values()].sort((a, b) => b.weight - a.weight).slice(0, HOTTEST_NAMED);
+}
+
+/** @param {Call} chosen It fills the width, under its callers. */
+function layOutBoxes(chosen) {
+  /** @type {{ call: Call, depth: number, left: number, isCaller?: boolean }[]} */
   const boxes = [];
   for (let call = /** @type {?Call} */ (chosen); call; call = call.caller)
-    boxes.unshift({ call, depth: 0, left: 0 });
+    boxes.unshift({ call, depth: 0, left: 0, isCaller: call !== chosen });
   boxes.forEach((box, depth) => (box.depth = depth));
   for (let next = boxes.length - 1; next < boxes.length && boxes.length < BOXES_MAX; next++) {
     let { left } = boxes[next];
@@ -104,22 +149,11 @@ function drawTree(graph, chosen, describe, isOffCpu) {
       left += call.weight / chosen.weight;
     }
   }
-  graph.style.height = `${(boxes[boxes.length - 1].depth + 1) * ROW_HEIGHT}px`;
-  graph.replaceChildren();
-  for (const { call, depth, left } of boxes) {
-    const box = graph.appendChild(make("div", "", call.name));
-    box.title = describe(call);
-    box.addEventListener("click", () => drawTree(graph, call, describe, isOffCpu));
-    Object.assign(box.style, {
-      top: `${depth * ROW_HEIGHT}px`,
-      left: `${100 * left}%`,
-      width: `${100 * Math.min(call.weight / chosen.weight, 1)}%`,
-      background: colourOf(call, isOffCpu),
-    });
-  }
+  return boxes;
 }
 
 /**
+ * The panel scrolls to the box of class "hot".
  * @param {State} state
  * @param {number} kind LANE.samples or LANE.waits.
  */
@@ -130,10 +164,44 @@ export function makeFlameGraph(state, kind) {
     return make("p", "empty", `There are no ${isOffCpu ? "long waits" : "samples"} here.`);
   const weigh = (/** @type {Call} */ { weight }) =>
     isOffCpu ? formatDuration(weight) : formatCount(weight, "sample");
-  const describe = (/** @type {Call} */ call) =>
-    `${call.name}: ${weigh(call)}, ${formatShare(call.weight / root.weight)}`;
+  const chosen = callAt(root, state.within.get(state.tab) ?? "");
+  const hottest = hottestUnder(chosen);
+  const hot = chosen === root ? hottest[0].call : chosen;
+  const boxes = layOutBoxes(chosen);
   const graph = make("div", "flames");
-  drawTree(graph, root, describe, isOffCpu);
-  const caption = `${weigh(root)}${isOffCpu ? " of long waits" : ""}. Click a frame to zoom; green is the kernel.`;
-  return make("div", "", make("p", "caption", caption), graph);
+  graph.style.height = `${(boxes[boxes.length - 1].depth + 1) * ROW_HEIGHT}px`;
+  for (const { call, depth, left, isCaller } of boxes) {
+    const box = graph.appendChild(
+      make("div", isCaller ? "caller" : call === hot ? "hot" : "", call.name),
+    );
+    box.title = `${call.name}: ${weigh(call)}, ${formatShare(call.weight / root.weight)}`;
+    box.addEventListener("click", () => state.enter(placeOf(call)));
+    Object.assign(box.style, {
+      top: `${depth * ROW_HEIGHT}px`,
+      left: `${100 * left}%`,
+      width: `${100 * Math.min(call.weight / chosen.weight, 1)}%`,
+      background: colourOf(call, isOffCpu),
+    });
+  }
+  const caption = make("p", "caption", `${weigh(root)}${isOffCpu ? " of long waits" : ""}.`);
+  if (chosen !== root) {
+    const zoom = `Zoomed to ${chosen.name}: ${formatShare(chosen.weight / root.weight)}`;
+    caption.append(
+      make("b", "title", zoom),
+      makeButton("link", () => state.enter(null), "Reset zoom"),
+    );
+  }
+  const links = hottest.map(({ call, weight }) => {
+    const text = `${call.name} ${formatShare(weight / root.weight)}`;
+    return keyed(
+      call.name,
+      makeButton("link title", () => state.enter(placeOf(call)), text),
+    );
+  });
+  caption.append(
+    make("span", "", "Most in:"),
+    ...links,
+    make("small", "", "Click a frame to zoom; green is the kernel."),
+  );
+  return make("div", "captioned", caption, make("div", "scrolling", graph));
 }

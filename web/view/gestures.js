@@ -54,6 +54,9 @@ function itemUnder(state, event) {
   const y = event.clientY - byId("plot").getBoundingClientRect().top + byId("scroller").scrollTop;
   const time = timeOf(state.view, event);
   const row = state.layout.rowsBetween(y, y).at(0);
+  const lives = row && !row.track ? row.group.lives : [];
+  const life = lives.map((lane) => nearest(state, lane, time, 0)).find(Boolean);
+  if (life) return life;
   const band = row?.bands.find(
     ({ lane, top, rowHeight }) => y >= top && y < top + lane.rows * rowHeight,
   );
@@ -194,21 +197,16 @@ function turnWheel(state, event) {
   }
 }
 
-/** @param {State} state */
-function frameSelection(state) {
-  const { start, end } = state.trace.items;
-  const index = state.item?.index;
-  const period =
-    index === undefined ? (state.range ?? state.path) : { from: start[index], to: end[index] };
-  if (period) state.frame(period);
-}
-
 /**
  * @param {State} state
  * @param {() => number} anchor Where the pointer is.
  * @returns {[string[], () => void][]}
  */
 function keysFor(state, anchor) {
+  const focusSearch = () => {
+    byId("search").focus();
+    /** @type {HTMLInputElement} */ (byId("search")).select();
+  };
   const clear = () => {
     state.selectItem(null);
     state.selectRange(null);
@@ -223,10 +221,10 @@ function keysFor(state, anchor) {
     [["arrowup"], () => byId("scroller").scrollBy(0, -60)],
     [["arrowdown"], () => byId("scroller").scrollBy(0, 60)],
     [["0", "home"], () => state.show(state.whole)],
-    [["f"], () => frameSelection(state)],
+    [["f"], () => state.frameChoice()],
     [["v"], () => state.selectRange(state.view)],
-    [["escape"], clear],
-    [["/"], () => byId("search").focus()],
+    [["escape"], () => (state.within.has(state.tab) ? state.enter(null) : clear())],
+    [["/"], focusSearch],
     [["t"], () => byId("theme").click()],
     [["?"], () => byId("show-help").click()],
   ];
@@ -242,7 +240,7 @@ export function listenToGestures(state) {
   for (const id of ["plot", "axis", "path"]) {
     byId(id).addEventListener("wheel", (event) => turnWheel(state, event), { passive: false });
   }
-  plot.addEventListener("dblclick", () => frameSelection(state));
+  plot.addEventListener("dblclick", () => state.frameChoice());
   plot.addEventListener("pointermove", (event) => {
     anchor = placeOf(event);
     showTip(state, event, event.buttons ? null : itemUnder(state, event));

@@ -2,9 +2,10 @@
 import { makeFields } from "./details.js";
 import { byId, make, makeButton } from "./dom.js";
 import { formatCount, formatDuration } from "./format.js";
-import { goToItem } from "./search.js";
 
 /** @import { State } from "./state.js" */
+
+const THEME_KEY = "weft theme";
 
 /**
  * Each click goes to the next loss.
@@ -19,7 +20,7 @@ function makeLossNotice(state, text) {
     })),
   );
   let next = 0;
-  const goToNext = () => losses.length && goToItem(state, losses[next++ % losses.length]);
+  const goToNext = () => losses.length && state.goTo(losses[next++ % losses.length]);
   return makeButton("loss", goToNext, text);
 }
 
@@ -36,7 +37,8 @@ function noticesOf(state) {
   if (grain) {
     const text =
       `Summarised to fit: items shorter than ${formatDuration(grain)} are merged, and hatched up close. ` +
-      "Counts and totals are exact. For every event, use weft view --from T --to T.";
+      "Counts and totals are exact, but a search sees only their names and errors. " +
+      "For every event, use weft view --from T --to T.";
     notices.push(make("span", "", text));
   }
   if (folded)
@@ -55,9 +57,22 @@ function noticesOf(state) {
   return notices;
 }
 
-/** @param {State} state */
+/** A browser may be set to refuse storage; the theme then lasts as long as the page. */
+function openStorage() {
+  try {
+    return localStorage;
+  } catch {
+    return null;
+  }
+}
+
+/**
+ * A theme is remembered if it differs from the system's.
+ * @param {State} state
+ */
 function offerThemes(state) {
   const system = matchMedia("(prefers-color-scheme: dark)");
+  const storage = openStorage();
   const { classList } = document.documentElement;
   /** @param {boolean} isDark */
   const choose = (isDark) => {
@@ -65,9 +80,18 @@ function offerThemes(state) {
     byId("theme").textContent = isDark ? "Light" : "Dark";
     state.announce();
   };
-  system.addEventListener("change", () => choose(system.matches));
-  byId("theme").addEventListener("click", () => choose(!classList.contains("dark")));
-  choose(system.matches);
+  const recall = () => {
+    const theme = storage?.getItem(THEME_KEY);
+    choose(theme ? theme === "dark" : system.matches);
+  };
+  system.addEventListener("change", recall);
+  byId("theme").addEventListener("click", () => {
+    const isDark = !classList.contains("dark");
+    choose(isDark);
+    if (isDark === system.matches) storage?.removeItem(THEME_KEY);
+    else storage?.setItem(THEME_KEY, isDark ? "dark" : "light");
+  });
+  recall();
 }
 
 /** @param {State} state */

@@ -3,7 +3,15 @@ import { LANE, TRACK, localId } from "./model.js";
 
 /** @import { Lane, Trace, Track } from "./model.js" */
 
-/** @typedef {{ title: string, note: string, tracks: Track[], isOpen: boolean }} Group */
+/**
+ * @typedef {object} Group
+ * @property {string} title
+ * @property {string} note
+ * @property {Track[]} tracks
+ * @property {boolean} isOpen
+ * @property {Lane[]} lives Of its process, and of others that had the same id.
+ */
+
 /** @typedef {{ lane: Lane, top: number, rowHeight: number }} Band */
 
 /**
@@ -54,7 +62,8 @@ function compareTracks(left, right) {
  * @returns {Group}
  */
 function makeGroup(title, note, tracks, isOpen = true) {
-  return { title, note, tracks: tracks.sort(compareTracks), isOpen };
+  const lives = tracks.flatMap((track) => track.lanes[LANE.lives] ?? []);
+  return { title, note, tracks: tracks.sort(compareTracks), isOpen, lives };
 }
 
 /** @param {Track} track */

@@ -1,4 +1,5 @@
 // The timeline page. src/output/view/bundle.py joins this module and those that it imports.
+import { followAddress } from "./address.js";
 import { byId } from "./dom.js";
 import { listenToGestures } from "./gestures.js";
 import { showHeader } from "./header.js";
@@ -17,6 +18,7 @@ async function start() {
   showTimeline(state);
   listenToGestures(state);
   listenToSearch(state);
+  followAddress(state);
   byId("loading").remove();
   performance.mark("first picture");
 }

@@ -16,7 +16,11 @@ export const LANE = {
   levels: 10,
   requests: 11,
   throttling: 12,
+  lives: 13,
 };
+
+/** These are not drawn as items, but shown as part of others. */
+export const HIDDEN_LANES = [LANE.waits, LANE.wakes];
 
 /** The ids of merged traces are set apart by these: see src/model/host.h. */
 const ID_STRIDE = 10_000_000;
@@ -90,9 +94,11 @@ const CPU_STRIDE = 10_000;
  * @property {string} name
  * @property {number} from
  * @property {number} to
+ * @property {number} pid
  * @property {number} tid
  * @property {string} comm
- * @property {number} count Of the spans of this name.
+ * @property {string} [role] Of a request: "served" or "made".
+ * @property {number} count Of the spans of this name, or 0 if that is not known.
  * @property {number} median
  * @property {Share[]} shares The largest first.
  * @property {string[]} notes What the trace cannot tell.
@@ -113,7 +119,8 @@ const CPU_STRIDE = 10_000;
  * @property {number} leftOut
  * @property {number} folded The number of threads that share one track.
  * @property {boolean} stacksCut
- * @property {SlowSpan[]} slowest
+ * @property {SlowSpan[]} paths The slowest spans, and then other requests.
+ * @property {number} slowestCount
  */
 
 /**
@@ -226,6 +233,19 @@ export function localId(id) {
   return String(id % ID_STRIDE);
 }
 
+/**
+ * Which of several merged traces a process or a thread is from.
+ * @param {number} id
+ */
+export function hostOf(id) {
+  return Math.floor(id / ID_STRIDE);
+}
+
+/** @param {Track} thread */
+export function nameOfThread(thread) {
+  return thread.id < 0 ? titleOf(thread) : `${titleOf(thread)} ${localId(thread.id)}`;
+}
+
 /** @param {Track} track */
 export function titleOf(track) {
   if (track.kind === TRACK.cpu) return `${track.name.label} CPU ${track.id % CPU_STRIDE}`.trim();
@@ -242,10 +262,10 @@ export function titleOf(track) {
 export function labelOf(trace, { lane, index }) {
   const key = trace.items.key[index];
   switch (lane.kind) {
-    case LANE.runs: {
-      const thread = trace.tracks[key - 1];
-      return thread.id < 0 ? titleOf(thread) : `${titleOf(thread)} ${localId(thread.id)}`;
-    }
+    case LANE.runs:
+      return nameOfThread(trace.tracks[key - 1]);
+    case LANE.lives:
+      return fieldOf(detailOf(trace, index), "command") ?? titleOf(lane.track);
     case LANE.samples:
       return framesOf(trace, key)[0].name;
     case LANE.levels:

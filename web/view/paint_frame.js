@@ -1,13 +1,15 @@
-// What surrounds the items: the overview, the time axis, the grid, losses and the selection.
+// What surrounds the items: the overview, the time axis, the grid, idle CPUs, the lives of
+// processes, losses and the selection.
 import { stateColour } from "./colours.js";
 import { formatDuration, formatTime } from "./format.js";
-import { LANE, indexesIn } from "./model.js";
+import { LANE, indexesIn, labelOf } from "./model.js";
 
 /** @import { Row } from "./layout.js" */
 /** @import { Lane } from "./model.js" */
 /** @import { Scene } from "./scene.js" */
 
 const TICK_SPACING = 110;
+const IDLE_LABEL_WIDTH = 110;
 
 /** @type {Float64Array} */
 let activity = new Float64Array(0);
@@ -70,6 +72,47 @@ export function paintGrid(scene, rows) {
   }
 }
 
+/**
+ * A CPU's row is shaded, and named where no traced thread ran, so that a gap is not taken for a loss.
+ * @param {Scene} scene
+ * @param {Row[]} rows
+ */
+export function paintIdleness(scene, rows) {
+  const { items, theme, period } = scene;
+  for (const { lane, top, rowHeight } of rows.flatMap((row) => row.bands)) {
+    if (lane.kind !== LANE.runs) continue;
+    scene.fill(theme.faint, 0, top, scene.width, rowHeight - 1, 0.1);
+    const [first, last] = indexesIn(items, lane, period);
+    const least = IDLE_LABEL_WIDTH / scene.scale;
+    for (let index = first; index <= last; index++) {
+      const from = index > first ? items.reach[index - 1] : period.from;
+      const to = index < last ? items.start[index] : period.to;
+      if (to - from > least)
+        scene.write("idle or untraced", theme.faint, scene.x(from) + 6, top + rowHeight / 2 - 1);
+    }
+  }
+}
+
+/**
+ * A process's heading has a bar for as long as it lived, with its command line.
+ * @param {Scene} scene
+ * @param {Row[]} rows
+ */
+export function paintLives(scene, rows) {
+  const { theme, state } = scene;
+  for (const { group, top, height } of rows.filter((row) => !row.track)) {
+    for (const lane of group.lives) {
+      const life = { lane, index: lane.first };
+      const [left, width] = scene.extent(state.periodOf(life), 2);
+      const isMarked = state.item?.lane === lane || state.matches?.[life.index];
+      scene.fill(theme.accent, left, top + 3, width, height - 7, isMarked ? 0.4 : 0.15);
+      if (left + width < 0 || left > scene.width || group.lives.length > 1) continue;
+      const x = Math.max(left, 0) + 4;
+      scene.write(labelOf(state.trace, life), theme.ink, x, top + height / 2 - 1, scene.width - x);
+    }
+  }
+}
+
 /** @param {Scene} scene */
 function paintRange(scene) {
   if (!scene.state.range) return;
@@ -97,24 +140,36 @@ export function paintSelection(scene) {
   );
 }
 
+/**
+ * Where the length of the chosen range is written, if that is in view.
+ * @param {Scene} scene
+ */
+function badgeOf(scene) {
+  const { range } = scene.state;
+  if (!range || range.to < scene.period.from || range.from > scene.period.to) return null;
+  const [left, width] = scene.extent(range);
+  const text = formatDuration(range.to - range.from);
+  const size = scene.context.measureText(text).width + 12;
+  return { text, size, left: Math.max(Math.min(left + (width - size) / 2, scene.width - size), 0) };
+}
+
 /** @param {Scene} scene */
 export function paintAxis(scene) {
-  const { theme, height, state } = scene;
+  const { theme, height } = scene;
   const { step, times } = ticksOf(scene);
+  const badge = badgeOf(scene);
   for (const time of times) {
     const x = Math.round(scene.x(time));
     scene.fill(theme.line, x, 4, 1, height);
     const label = formatTime(time, step);
-    if (x + 5 + scene.context.measureText(label).width <= scene.width)
-      scene.write(label, theme.faint, x + 5, height / 2);
+    const right = x + 5 + scene.context.measureText(label).width;
+    const isCovered = badge && x < badge.left + badge.size && right + 3 > badge.left;
+    if (right <= scene.width && !isCovered) scene.write(label, theme.faint, x + 5, height / 2);
   }
   paintRange(scene);
-  if (!state.range) return;
-  const [left, width] = scene.extent(state.range);
-  const length = formatDuration(state.range.to - state.range.from);
-  const size = scene.context.measureText(length).width + 12;
-  scene.fill(theme.accent, left + (width - size) / 2, 3, size, height - 6);
-  scene.write(length, theme.paper, left + (width - size) / 2 + 6, height / 2);
+  if (!badge) return;
+  scene.fill(theme.accent, badge.left, 3, badge.size, height - 6);
+  scene.write(badge.text, theme.paper, badge.left + 6, height / 2);
 }
 
 /**
@@ -146,7 +201,8 @@ function measureActivity(scene) {
   const { lanes } = scene.state.trace;
   const runs = lanes.filter((lane) => lane.kind === LANE.runs);
   const sums = new Float64Array(scene.width);
-  for (const lane of runs.length ? runs : lanes.filter(({ kind }) => kind !== LANE.levels)) {
+  const events = lanes.filter(({ kind }) => kind !== LANE.levels && kind !== LANE.lives);
+  for (const lane of runs.length ? runs : events) {
     for (let index = lane.first; index < lane.end; index++) {
       const left = scene.x(start[index]);
       const right = Math.max(runs.length ? scene.x(end[index]) : 0, left + 0.001);
@@ -172,7 +228,7 @@ export function paintOverview(scene) {
     scene.fill(theme.faint, column, height, 1, -share * (height - 9), 0.4);
   });
   paintLosses(scene);
-  for (const span of state.trace.facts.slowest) {
+  for (const span of state.slowest) {
     const [left, width] = scene.extent(span, 3);
     scene.fill(theme.path, left, 3, width, 3);
   }

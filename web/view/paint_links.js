@@ -101,7 +101,7 @@ function wakeArrow({ items, state }, { lane, index }) {
  * @param {Item} item
  * @returns {Item[]}
  */
-export function wakesOf({ items }, { lane, index }) {
+function wakesOf({ items }, { lane, index }) {
   const wakes = lane.track.lanes[LANE.wakes];
   if (!wakes || items.count[index] > 1) return [];
   const [first, last] = indexesIn(items, wakes, { from: items.start[index], to: items.end[index] });

@@ -9,7 +9,7 @@ import { localId } from "./model.js";
 /** @import { State } from "./state.js" */
 
 /** @param {SlowSpan} span */
-function makePathBar({ from, to, segments }) {
+export function makePathBar({ from, to, segments }) {
   const percent = (/** @type {number} */ time) => `${(100 * (time - from)) / (to - from || 1)}%`;
   const stops = segments.map(
     (segment) => `${stateColour(segment.state)} ${percent(segment.from)} ${percent(segment.to)}`,
@@ -36,7 +36,7 @@ function makeShare(time, whole, ...cause) {
  * @param {Trace} trace
  * @param {SlowSpan} span
  */
-function makeAnswer(trace, span) {
+export function makeAnswer(trace, span) {
   const length = span.to - span.from;
   const shares = span.shares.map(({ time, state, sentence, stack }) => {
     const swatch = make("i", "swatch");
@@ -76,10 +76,13 @@ function makeAnswer(trace, span) {
   );
 }
 
-/** @param {State} state */
-export function makeSlowest(state) {
-  const { slowest } = state.trace.facts;
-  if (!slowest.length)
+/**
+ * @param {State} state
+ * @param {AbortSignal} signal It comes when the list is no longer shown.
+ */
+export function makeSlowest(state, signal) {
+  const { slowest } = state;
+  if (!slowest.length && !state.path)
     return make("p", "empty", "This trace has no span, probed function or system call to explain.");
   const hint = make(
     "p",
@@ -104,7 +107,7 @@ export function makeSlowest(state) {
     );
     both.lastChild?.replaceWith(state.path ? makeAnswer(state.trace, state.path) : hint);
   };
-  state.on("path", update);
+  state.on("path", update, signal);
   update();
   return both;
 }

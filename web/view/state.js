@@ -2,13 +2,23 @@
 import { colourItems } from "./colours.js";
 import { Layout, groupTracks } from "./layout.js";
 import { LANE, indexesIn, threadAt } from "./model.js";
+import { findPathItems } from "./relations.js";
 
 /** @import { Item, Period, SlowSpan, Trace, Track } from "./model.js" */
 /** @import { Group } from "./layout.js" */
-/** @typedef {"picture" | "layout" | "reveal" | "item" | "range" | "path"} Change */
+/** @typedef {"picture" | "layout" | "reveal" | "item" | "range" | "path" | "panel" | "query"} Change */
+/** @typedef {"slowest" | "details" | "on-cpu" | "off-cpu" | "calls" | "requests"} TabName */
 
 const NARROWEST_VIEW = 100;
 const PATH_STRIP_HEIGHT = 24;
+
+/**
+ * Whether the tab is of the chosen range and thread.
+ * @param {TabName} tab
+ */
+export function isOfRange(tab) {
+  return tab !== "slowest" && tab !== "details";
+}
 
 export class State {
   /** @param {Trace} trace */
@@ -16,6 +26,8 @@ export class State {
     this.trace = trace;
     this.colours = colourItems(trace);
     this.losses = trace.lanes.filter((lane) => lane.kind === LANE.losses);
+    this.slowest = trace.facts.paths.slice(0, trace.facts.slowestCount);
+    this.pathOf = findPathItems(trace);
     this.groups = groupTracks(trace);
     /** @type {?Group} The threads of the chosen path, if they lie too far apart to be seen. */
     this.gathered = null;
@@ -36,6 +48,22 @@ export class State {
     this.path = null;
     /** @type {(Track | undefined)[]} The thread of each of its segments. */
     this.pathTracks = [];
+    /** @type {"item" | "range" | "path"} Which of these was chosen last. */
+    this.latest = "item";
+    const has = (/** @type {number} */ kind) => trace.lanes.some((lane) => lane.kind === kind);
+    /** @type {TabName[]} */
+    this.tabs = ["slowest", "details", "on-cpu", "off-cpu", "calls"];
+    if (has(LANE.requests)) this.tabs.push("requests");
+    /** @type {TabName} The one that a new range is shown in. */
+    this.rangeTab = has(LANE.samples) ? "on-cpu" : "calls";
+    /** @type {TabName} */
+    this.firstTab = this.slowest.length ? "slowest" : this.rangeTab;
+    this.tab = this.firstTab;
+    /** @type {Map<TabName, string>} The row that a table has open, or the frame zoomed to. */
+    this.within = new Map();
+    /** @type {Map<string, string>} By the name of a table: its order, if that is not the usual. */
+    this.sorts = new Map();
+    this.query = "";
     /** @type {?Uint8Array} For each item, whether the search found it. */
     this.matches = null;
     /** @type {Track[]} The tracks to scroll to; the first matters most. */
@@ -46,9 +74,10 @@ export class State {
   /**
    * @param {Change} change
    * @param {() => void} listener
+   * @param {AbortSignal} [signal] Ends the listening.
    */
-  on(change, listener) {
-    this.changes.addEventListener(change, listener);
+  on(change, listener, signal) {
+    this.changes.addEventListener(change, listener, { signal });
   }
 
   /** @param {...Change} changes */
@@ -90,10 +119,78 @@ export class State {
     this.show({ from: this.view.from + shift, to: this.view.to + shift });
   }
 
-  /** @param {?Item} item */
-  selectItem(item) {
+  /** @param {TabName} tab */
+  showTab(tab) {
+    if (tab === this.tab) return;
+    this.tab = tab;
+    if (isOfRange(tab)) this.rangeTab = tab;
+    this.announce("panel");
+  }
+
+  /** @param {?string} part A row or a frame of the tab that is shown; null for all of it. */
+  enter(part) {
+    if (part && isOfRange(this.tab)) this.within.set(this.tab, part);
+    else this.within.delete(this.tab);
+    this.announce("panel");
+  }
+
+  tableName() {
+    return this.within.has(this.tab) ? `one of the ${this.tab}` : this.tab;
+  }
+
+  /** @param {?string} order Of the table that is shown. */
+  sortBy(order) {
+    if (order) this.sorts.set(this.tableName(), order);
+    else this.sorts.delete(this.tableName());
+    this.announce("panel");
+  }
+
+  /** @param {string} query */
+  searchFor(query) {
+    if (query.trim() === this.query) return;
+    this.query = query.trim();
+    this.announce("query");
+  }
+
+  /** @param {Item} item */
+  periodOf({ index }) {
+    return { from: this.trace.items.start[index], to: this.trace.items.end[index] };
+  }
+
+  frameChoice() {
+    const periods = {
+      item: this.item && this.periodOf(this.item),
+      range: this.range,
+      path: this.path,
+    };
+    const period = periods[this.latest] ?? periods.item ?? periods.range ?? periods.path;
+    if (period) this.frame(period);
+  }
+
+  /**
+   * @param {?Item} item
+   * @param {TabName} tab To show it in.
+   */
+  selectItem(item, tab = "details") {
     this.item = item;
+    if (item) {
+      this.latest = "item";
+      this.showTab(tab);
+    }
     this.announce("item");
+  }
+
+  /**
+   * @param {Item} item
+   * @param {TabName} [tab]
+   */
+  goTo(item, tab) {
+    const { from, to } = this.periodOf(item);
+    const width = this.view.to - this.view.from;
+    if (to > from) this.frame({ from, to }, 2);
+    else this.show({ from: from - width / 2, to: from + width / 2 });
+    this.selectItem(item, tab);
+    this.reveal([item.lane.track]);
   }
 
   /** @param {?Period} range */
@@ -102,6 +199,10 @@ export class State {
       from: this.edge(range.from, Math.floor),
       to: this.edge(range.to, Math.ceil),
     };
+    if (range) {
+      this.latest = "range";
+      this.showTab(this.rangeTab);
+    }
     this.announce("range");
   }
 
@@ -124,11 +225,15 @@ export class State {
   /** @param {?Track} thread */
   selectThread(thread) {
     this.thread = thread;
+    if (thread) this.showTab(this.rangeTab);
     this.announce("layout", "range");
   }
 
-  /** @param {?SlowSpan} span */
-  selectPath(span) {
+  /**
+   * @param {?SlowSpan} span
+   * @param {TabName} tab To show it in.
+   */
+  selectPath(span, tab = "slowest") {
     this.path = span;
     /** @type {Map<number, Track | undefined>} */
     const threads = new Map();
@@ -140,6 +245,8 @@ export class State {
     this.gather(tracks);
     this.announce("path");
     if (!span) return;
+    this.latest = "path";
+    this.showTab(tab);
     this.frame(span, 0.2);
     this.reveal(tracks);
   }
@@ -148,7 +255,9 @@ export class State {
   gather(tracks) {
     const usual = new Layout(this.groups);
     const isScattered = tracks.length > 1 && usual.reachOf(tracks) > this.room - PATH_STRIP_HEIGHT;
-    this.gathered = isScattered ? { title: "On the path", note: "", tracks, isOpen: true } : null;
+    this.gathered = isScattered
+      ? { title: "On the path", note: "", tracks, isOpen: true, lives: [] }
+      : null;
     this.layOut();
   }
 

@@ -1,10 +1,12 @@
 // Keeps the timeline's canvases and its column of labels in step with the state.
-import { byId, make, makeButton } from "./dom.js";
+import { byId, keyed, make, makeButton, replaceKeepingFocus } from "./dom.js";
 import { formatDuration } from "./format.js";
-import { TRACK, localId, titleOf } from "./model.js";
+import { TRACK, labelOf, localId, titleOf } from "./model.js";
 import {
   paintAxis,
   paintGrid,
+  paintIdleness,
+  paintLives,
   paintLosses,
   paintOverview,
   paintPathStrip,
@@ -48,11 +50,14 @@ function makeLabel(state, { group, track }) {
 function showLabels(state, rows) {
   const labels = rows.map((row) => {
     const label = makeLabel(state, row);
-    label.title = label.firstChild?.textContent ?? "";
+    const life = row.track ? undefined : row.group.lives.at(0);
+    label.title = life
+      ? labelOf(state.trace, { lane: life, index: life.first })
+      : (label.firstChild?.textContent ?? "");
     Object.assign(label.style, { top: `${row.top}px`, height: `${row.height}px` });
-    return label;
+    return keyed(String(row.track?.number ?? row.group.title + row.group.note), label);
   });
-  byId("labels").replaceChildren(...labels);
+  replaceKeepingFocus(byId("labels"), labels);
 }
 
 /** @param {State} state */
@@ -92,6 +97,8 @@ export function showTimeline(state) {
     if (!plot.clientWidth) return;
     const scene = new Scene(state, plot, view, scroller.scrollTop);
     paintGrid(scene, rows);
+    paintIdleness(scene, rows);
+    paintLives(scene, rows);
     paintLanes(scene, rows);
     paintLosses(scene, rows);
     paintLinks(scene, rows);

@@ -115,10 +115,10 @@ static void sort_track(struct chart_track *track)
             qsort(lane->items.items, lane->items.count, sizeof(struct chart_item), compare_items);
 }
 
-/* The states, wake-ups and counters of many threads at once would mean nothing. */
+/* The states, wake-ups, counters and lives of many threads at once would mean nothing. */
 static bool is_shared(enum lane_kind kind)
 {
-    return kind != LANE_STATES && kind != LANE_WAKES && kind != LANE_LEVELS;
+    return kind != LANE_STATES && kind != LANE_WAKES && kind != LANE_LEVELS && kind != LANE_LIVES;
 }
 
 static void fold(struct chart *chart, struct chart_track *track)

@@ -43,6 +43,7 @@ enum lane_kind {
     LANE_LEVELS,
     LANE_REQUESTS,
     LANE_THROTTLING,
+    LANE_LIVES, /* of a process, on the track of its first thread */
     LANE_KIND_COUNT,
 };
 

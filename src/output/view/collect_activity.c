@@ -1,13 +1,51 @@
-/* What threads do: their states, their system calls, their samples and waits. */
+/* The lives of processes, and what threads do: their states, system calls, samples and waits. */
+#include "base/clock.h"
 #include "base/escape.h"
 #include "model/call_errors.h"
 #include "output/events/text_values.h"
 #include "output/view/collector.h"
 #include "replay/names.h"
 
+enum {
+    COMMAND_SIZE_MAX = 1000,
+};
+
+static void note_process(struct replay_thread *thread)
+{
+    if (thread->process && (!thread->process->data || thread->task.tid == thread->task.pid))
+        thread->process->data = thread->data;
+}
+
 static void begin_thread(void *collector, struct replay_thread *thread)
 {
     collector_thread_track(collector, thread);
+    note_process(thread);
+}
+
+static void end_process(void *context, struct replay_process *process)
+{
+    struct collector *collector = context;
+    struct chart *chart = &collector->chart;
+    struct buffer *text = &collector->text;
+    if (!process->data)
+        return;
+    PUT_LITERAL(text, "process");
+    if (!process->start)
+        PUT_LITERAL(text, "\nbegan\tbefore the trace");
+    if (process->end == TIME_NEVER)
+        PUT_LITERAL(text, "\nended\tnot within the trace");
+    struct chart_item *item =
+        chart_add(chart, process->data, LANE_LIVES, chart_name(chart, text),
+                  process->start ?: chart->origin, MIN(process->end, collector->replay.now));
+    if (item && process->command.size) {
+        PUT_LITERAL(text, "\ncommand\t");
+        escape_terminal(text, process->command.data,
+                        MIN(process->command.size, (size_t)COMMAND_SIZE_MAX));
+        buffer_append_text(text, process->command.size > COMMAND_SIZE_MAX ? "…" : "");
+    }
+    if (item && process->parent_pid)
+        buffer_printf(text, "\nparent\t%d", process->parent_pid % HOST_ID_STRIDE);
+    collector_describe(collector, item, NULL);
 }
 
 static void end_thread(void *context, struct replay_thread *thread)
@@ -24,6 +62,7 @@ static void end_thread(void *context, struct replay_thread *thread)
     track->name = chart_name(&collector->chart, &collector->text);
     track->pid = thread->task.pid;
     track->id = thread->task.tid;
+    note_process(thread);
 }
 
 static void add_state(void *context, const struct state_interval *interval)
@@ -68,8 +107,9 @@ static uint32_t call_name(struct collector *collector, const struct system_call 
     struct buffer *text = &collector->text;
     escape_terminal_text(text, call->type->meaning.name.data);
     buffer_append_text(text, remarks[call->extent]);
-    if (call->error && call_error_describe(call->error).name)
-        buffer_printf(text, "\nerror\t%s", call_error_describe(call->error).name);
+    struct call_error error = call_error_describe(call->error);
+    if (call->error && error.name)
+        buffer_printf(text, "\n%s\t%s", error.restarts ? "interrupted" : "error", error.name);
     else if (call->error)
         buffer_printf(text, "\nerror\t%d", call->error);
     return *name = chart_name(&collector->chart, text);
@@ -146,6 +186,7 @@ void activity_init(struct collector *collector)
     struct replay_hooks *hooks = &collector->replay.hooks;
     hooks->thread_begin = begin_thread;
     hooks->thread_end = end_thread;
+    hooks->process_end = end_process;
     hooks->state = add_state;
     hooks->wakeup = add_wakeup;
     hooks->call_begin = begin_call;

@@ -2,11 +2,11 @@
 
 #include <stdio.h>
 
+#include "analysis/report/requests.h"
 #include "base/escape.h"
 
 enum {
     SHARES_MAX = 8,
-    SEGMENT_PARTS = 2000, /* of a longer path, segments under one such part of it are joined */
 };
 
 /* The page shows text as a terminal would, so that nothing in it is invisible. */
@@ -27,11 +27,11 @@ static void open_period(struct json *json, const struct chart *chart, uint64_t t
 
 /* Returns how many segments it stands for. */
 static size_t put_segment(struct json *json, const struct chart *chart,
-                          const struct critical_path *path, size_t first)
+                          const struct critical_path *path, size_t first, size_t parts)
 {
     const struct path_segment *segments = path->segments.items + first;
     size_t left = path->segments.count - first;
-    uint64_t least = path->segments.count > SEGMENT_PARTS ? path->span.dur / SEGMENT_PARTS : 0;
+    uint64_t least = path->segments.count > parts ? path->span.dur / parts : 0;
     uint64_t dur = segments->dur;
     size_t count = 1;
     while (count < left && dur < least && segments[count].dur < least)
@@ -72,18 +72,22 @@ static void put_share(struct json *json, struct collector *collector,
 }
 
 void facts_put_path(struct json *json, struct collector *collector,
-                    const struct critical_path *path)
+                    const struct critical_path *path, size_t parts)
 {
     const struct span_instance *span = &path->span;
     open_period(json, &collector->chart, span->ts, span->dur);
+    json_signed(json, "pid", span->task.pid);
     json_signed(json, "tid", span->task.tid);
+    if (span_is_request(span))
+        json_text(json, "role",
+                  request_role_verb(span->kind == SPAN_IS_MADE ? REQUEST_MADE : REQUEST_SERVED));
     json_unsigned(json, "count", span->count);
     json_unsigned(json, "median", span->median);
     put_shown(json, "name", span->name);
     put_shown(json, "comm", span->task.comm);
     json_open_array(json, "segments");
     for (size_t i = 0; i < path->segments.count;)
-        i += put_segment(json, &collector->chart, path, i);
+        i += put_segment(json, &collector->chart, path, i, parts);
     json_close_array(json);
     json_open_array(json, "shares");
     for (size_t i = 0; i < MIN(path->shares.count, SHARES_MAX); i++) {
@@ -100,7 +104,7 @@ void facts_put_path(struct json *json, struct collector *collector,
 }
 
 void facts_put(struct buffer *out, const struct collector *collector, const char *title,
-               const char *paths)
+               const char *paths, size_t slowest_count)
 {
     const struct chart *chart = &collector->chart;
     const struct input_summary *summary = collector->summary;
@@ -116,7 +120,8 @@ void facts_put(struct buffer *out, const struct collector *collector, const char
     json_unsigned(json, "folded", chart->folded);
     json_bool(json, "complete", summary->complete);
     json_bool(json, "stacksCut", collector->stacks.is_cut);
-    buffer_append_text(json_raw(json, "slowest"), paths);
+    json_unsigned(json, "slowestCount", slowest_count);
+    buffer_append_text(json_raw(json, "paths"), paths);
     put_shown(json, "title", title);
     json_open_array(json, "attributes");
     for (size_t i = 0; i < summary->attribute_count; i++) {

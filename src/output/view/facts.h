@@ -5,10 +5,13 @@
 #include "base/json.h"
 #include "output/view/collector.h"
 
-/* Appends the JSON of a SlowSpan (web/view/model.js), whose stacks go into the tree. */
+/*
+ * Appends the JSON of a SlowSpan (web/view/model.js), whose stacks go into the tree. If the path
+ * has more than `parts` segments, those under one such part of it are joined.
+ */
 void facts_put_path(struct json *json, struct collector *collector,
-                    const struct critical_path *path);
+                    const struct critical_path *path, size_t parts);
 
-/* Appends the JSON of the Facts, whose "slowest" is the JSON array `paths`. */
+/* Appends the JSON of the Facts, whose "paths" is the JSON array `paths`. */
 void facts_put(struct buffer *out, const struct collector *collector, const char *title,
-               const char *paths);
+               const char *paths, size_t slowest_count);

@@ -1,6 +1,6 @@
 cli_sources += files(
   'chart.c', 'collect_annotations.c', 'collect_activity.c', 'collect_requests.c', 'collector.c',
-  'encode.c', 'facts.c', 'stack_tree.c', 'view.c',
+  'encode.c', 'facts.c', 'request_choice.c', 'stack_tree.c', 'view.c',
 )
 cli_sources += custom_target(
   output: 'page.h',

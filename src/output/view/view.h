@@ -4,14 +4,21 @@
 #include "analysis/why/spans.h"
 #include "base/buffer.h"
 
+enum {
+    VIEW_SLOWEST_MAX = 20,
+};
+
 struct view_options {
     const char *title;
     const char *debug_dir; /* or NULL */
     uint64_t from, to;     /* on the trace's clock; `to` is TIME_NEVER for all */
     uint64_t size_max;     /* of the page */
-    /* From an earlier pass over the trace, the worst first. They must outlive the view. */
-    const struct span_instance *slowest;
-    size_t slowest_count;
+    /*
+     * What to find critical paths for, from an earlier pass; they must outlive the view. The first
+     * `slowest_count` are listed as the slowest, and the others get a path while there is room.
+     */
+    const struct span_instance *spans;
+    size_t span_count, slowest_count;
     struct filter *filter; /* or NULL */
 };
 

@@ -9,6 +9,7 @@
 
 enum {
     ITEMS_MAX = 16,
+    FRAMES_MAX = 64,
 };
 
 static struct arena arena;
@@ -71,7 +72,7 @@ static void read_event(struct writer *writer, uint64_t *end)
     static const struct module program = {"/bin/planted"};
     struct task task = {0};
     struct value values[ITEMS_MAX];
-    struct frame frames[ITEMS_MAX];
+    struct frame frames[FRAMES_MAX];
     struct stack stack = {frames};
     struct event event = {.type = types.items[number()], .values = values};
     *end = event.ts = (uint64_t)number();
