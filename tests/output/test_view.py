@@ -287,7 +287,7 @@ def test_a_large_trace_is_summarised_with_exact_counts(program, show, tmp_path):
     assert "6,001 EBADF" in [row[5] for row in page.table("calls") if row[0] == "close"]
     assert page.find("number=777") == "1 of 1 or more"
     assert page.find("close error=EBADF").endswith(" of 6,001")
-    assert page.find("left=30000") == "0 found outside summaries"
+    assert page.find("left=nothing") == "0 found outside summaries"
 
     # A summary says how to see what it stands for.
     start, end = large.period("story:step", 30000)
