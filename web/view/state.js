@@ -58,6 +58,7 @@ export class State {
     this.rangeTab = has(LANE.samples) ? "on-cpu" : "calls";
     /** @type {TabName} */
     this.firstTab = this.slowest.length ? "slowest" : this.rangeTab;
+    /** @type {TabName} */
     this.tab = this.firstTab;
     /** @type {Map<TabName, string>} The row that a table has open, or the frame zoomed to. */
     this.within = new Map();
