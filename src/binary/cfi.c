@@ -17,7 +17,7 @@ uint64_t cfi_read_pointer(struct cfi_record *record, uint8_t encoding)
     struct cursor *body = &record->body;
     uint64_t place = record->end_address - body->left;
     bool is_signed = encoding & DW_EH_PE_signed;
-    size_t size = sizes[encoding & 7];
+    size_t size = record->is_32_bit && !(encoding & 7) ? 4 : sizes[encoding & 7];
     uint64_t value = 0;
     if (size)
         value = is_signed ? (uint64_t)cursor_signed(body, size) : cursor_unsigned(body, size);
@@ -26,7 +26,7 @@ uint64_t cfi_read_pointer(struct cfi_record *record, uint8_t encoding)
     else
         body->failed = true;
     if ((encoding & 0x70) == DW_EH_PE_pcrel)
-        return place + value;
+        return record->is_32_bit ? (uint32_t)(place + value) : place + value;
     if (encoding & 0x70)
         body->failed = true;
     return value;
@@ -58,14 +58,14 @@ bool cie_parse(struct cfi_record record, struct cie *cie)
     if (version != 1 && version != 3 && version != 4)
         return false;
     /* The sizes of an address and of a segment selector. */
-    if (version == 4 && cursor_unsigned(body, 2) != sizeof(uint64_t))
+    if (version == 4 && cursor_unsigned(body, 2) != (record.is_32_bit ? 4 : 8))
         return false;
     cie->code_alignment = cursor_uleb(body);
     cie->data_alignment = cursor_sleb(body);
     cie->return_column = version == 1 ? cursor_byte(body) : cursor_uleb(body);
     cie->has_augmentation_data = *augmentation == 'z';
-    struct cfi_record data = {
-        cursor_take(body, cie->has_augmentation_data ? cursor_uleb(body) : 0)};
+    struct cfi_record data = {cursor_take(body, cie->has_augmentation_data ? cursor_uleb(body) : 0),
+                              0, record.is_32_bit};
     cie->program = record;
     return parse_augmentation(augmentation + cie->has_augmentation_data, data, cie) &&
            !body->failed;

@@ -8,6 +8,7 @@
 struct cfi_record {
     struct cursor body;
     uint64_t end_address; /* where `body` ends when loaded, for pointers relative to a place */
+    bool is_32_bit;
 };
 
 struct cie {

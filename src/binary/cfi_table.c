@@ -61,8 +61,9 @@ static bool read_entry(const struct cfi_reader *reader, uint64_t offset, struct 
         (head_size + length > first_size && !read_bytes(reader, offset, head_size + length, bytes)))
         return false;
     entry->next_offset = offset + head_size + length;
-    entry->record = (struct cfi_record){cursor_over(bytes->data + head_size, length),
-                                        table->section.address + entry->next_offset};
+    entry->record =
+        (struct cfi_record){cursor_over(bytes->data + head_size, length),
+                            table->section.address + entry->next_offset, table->is_32_bit};
     uint64_t id = cursor_unsigned(&entry->record.body, table->is_debug_frame ? offset_size : 4);
     entry->is_cie = table->is_debug_frame ? sign_extend(id, 8 * offset_size) == -1 : id == 0;
     entry->cie_offset = table->is_debug_frame ? id : offset + head_size - id;
@@ -121,7 +122,8 @@ static bool load_header(struct cfi_table *table, const struct elf_file *elf)
     if (size < 4 || !file_read(elf->file, header->offset, bytes, size) || bytes[0] != 1 ||
         bytes[3] != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
         return false;
-    struct cfi_record fields = {cursor_over(bytes + 4, size - 4), header->address + size};
+    struct cfi_record fields = {cursor_over(bytes + 4, size - 4), header->address + size,
+                                table->is_32_bit};
     uint64_t address = cfi_read_pointer(&fields, bytes[1]);
     uint64_t count = cfi_read_pointer(&fields, bytes[2]);
     size_t skip = size - fields.body.left;
@@ -146,6 +148,7 @@ static bool load_header(struct cfi_table *table, const struct elf_file *elf)
 
 void cfi_table_load_eh_frame(struct cfi_table *table, const struct elf_file *elf)
 {
+    table->is_32_bit = !elf->layout.is_64_bit;
     if (!load_header(table, elf))
         index_section(table, elf, SECTION_EH_FRAME);
 }
@@ -153,6 +156,7 @@ void cfi_table_load_eh_frame(struct cfi_table *table, const struct elf_file *elf
 void cfi_table_load_debug_frame(struct cfi_table *table, const struct elf_file *elf)
 {
     table->is_debug_frame = true;
+    table->is_32_bit = !elf->layout.is_64_bit;
     index_section(table, elf, SECTION_DEBUG_FRAME);
 }
 

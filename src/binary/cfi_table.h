@@ -13,6 +13,7 @@ struct cfi_header_entry {
 /* Zero is an empty table. */
 struct cfi_table {
     bool is_debug_frame;
+    bool is_32_bit;
     struct section section;
     struct file *contents; /* a copy of the section, if it had to be indexed here */
     struct ranges index;

@@ -4,7 +4,7 @@
 
 #include <sys/ucontext.h>
 
-#include "base/cursor.h"
+#include "binary/code_32.h"
 
 #define HAS(code, distance, bytes) code_has(code, distance, bytes, sizeof(bytes) - 1)
 
@@ -143,33 +143,9 @@ bool code_sets_frame_pointer(const struct code_window *code)
            memmem(start, code->before, MOV_RSP_TO_RBP_OTHER_FORM, 3);
 }
 
-/* The length of `call *operand` from its opcode, given the two bytes after that. */
-static size_t indirect_call_length(uint8_t modrm, uint8_t sib)
-{
-    unsigned mode = modrm >> 6, operand = modrm & 7;
-    if (mode == 3)
-        return 2;
-    size_t length = operand == 4 ? 3 : 2;
-    if (mode == 0)
-        return (operand == 4 ? sib & 7U : operand) == 5 ? length + 4 : length;
-    return length + (mode == 1 ? 1 : 4);
-}
-
 bool code_follows_call(const struct code_window *code, int64_t *distance)
 {
-    *distance = 0;
-    if (HAS(code, -5, "\xe8")) {
-        struct cursor operand = cursor_over(code->at - 4, 4);
-        *distance = cursor_signed(&operand, 4);
-        return true;
-    }
-    for (size_t length = 2; length <= MIN(code->before, (size_t)7); length++) {
-        const uint8_t *start = code->at - length;
-        if (start[0] == 0xff && (start[1] >> 3 & 7) == 2 &&
-            indirect_call_length(start[1], length > 2 ? start[2] : 0) == length)
-            return true;
-    }
-    return false;
+    return x86_follows_call(code, distance);
 }
 
 #endif

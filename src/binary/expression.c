@@ -1,6 +1,6 @@
 #include <dwarf.h>
 
-#include "binary/thread_state.h"
+#include "binary/code_32.h"
 
 enum {
     DEPTH_MAX = 16,
@@ -12,12 +12,15 @@ struct cfi_evaluation {
     const uint8_t *start;
     struct cursor code; /* `failed` stands for every kind of failure */
     enum stack_end failure;
+    bool is_32_bit; /* values are then kept with their sign extended */
     size_t depth;
     uint64_t stack[DEPTH_MAX];
 };
 
 static void push(struct cfi_evaluation *evaluation, uint64_t value)
 {
+    if (evaluation->is_32_bit)
+        value = (uint64_t)(int64_t)(int32_t)value;
     if (evaluation->depth < DEPTH_MAX)
         evaluation->stack[evaluation->depth++] = value;
     else
@@ -59,7 +62,8 @@ static void push_register(struct cfi_evaluation *evaluation, uint64_t column)
 static void dereference(struct cfi_evaluation *evaluation, size_t size)
 {
     uint64_t word;
-    if (state_read(evaluation->state, pop(evaluation), &word))
+    if ((evaluation->is_32_bit ? state_read_32 : state_read)(evaluation->state, pop(evaluation),
+                                                             &word))
         push(evaluation, size < sizeof word ? word & ((UINT64_C(1) << 8 * size) - 1) : word);
     else
         fail(evaluation, STACK_NO_MEMORY);
@@ -111,6 +115,8 @@ static bool combine(uint8_t opcode, uint64_t left, uint64_t right, uint64_t *res
 static void run_binary(struct cfi_evaluation *evaluation, uint8_t opcode)
 {
     uint64_t right = pop(evaluation), left = pop(evaluation), result = left;
+    if (opcode == DW_OP_shr && evaluation->is_32_bit)
+        left = (uint32_t)left;
     if (opcode == DW_OP_swap)
         push(evaluation, right);
     else if (!combine(opcode, left, right, &result))
@@ -174,10 +180,9 @@ static void run_operation(struct cfi_evaluation *evaluation, uint8_t opcode)
     }
 }
 
-bool expression_evaluate(const struct thread_state *state, struct cursor code,
-                         const uint64_t *first, uint64_t *result, enum stack_end *failure)
+static bool run(struct cfi_evaluation evaluation, const uint64_t *first, uint64_t *result,
+                enum stack_end *failure)
 {
-    struct cfi_evaluation evaluation = {state, code.next, code, STACK_NO_RULE};
     if (first)
         push(&evaluation, *first);
     for (int i = 0; i < OPERATIONS_MAX && evaluation.code.left && !evaluation.code.failed; i++)
@@ -187,4 +192,18 @@ bool expression_evaluate(const struct thread_state *state, struct cursor code,
         return true;
     *failure = evaluation.failure;
     return false;
+}
+
+bool expression_evaluate(const struct thread_state *state, struct cursor code,
+                         const uint64_t *first, uint64_t *result, enum stack_end *failure)
+{
+    return run((struct cfi_evaluation){state, code.next, code, STACK_NO_RULE}, first, result,
+               failure);
+}
+
+bool expression_evaluate_32(const struct thread_state *state, struct cursor code,
+                            const uint64_t *first, uint64_t *result, enum stack_end *failure)
+{
+    return run((struct cfi_evaluation){state, code.next, code, STACK_NO_RULE, true}, first, result,
+               failure);
 }

@@ -20,7 +20,7 @@ uint64_t folding_jump_target(const struct elf_file *code, uint64_t address, uint
     uint8_t bytes[9];
     const struct segment *segment =
         size >= 2 && size <= sizeof bytes ? elf_segment_at(&code->layout, address) : NULL;
-    if (!code->file || !segment ||
+    if (!code->file || !segment || code->layout.machine == EM_ARM ||
         !file_read(code->file, segment->offset + (address - segment->address), bytes, size))
         return 0;
     struct cursor rest = cursor_over(bytes, size);

@@ -22,6 +22,11 @@ library_sources += files(
   'go_rules.c', 'rules.c', 'unwind.c', 'x86_decoder.c',
 )
 
+# Unwinding 32-bit programs
+library_sources += files(
+  'arm_decoder.c', 'arm_flow.c', 'arm_index.c', 'code_arm.c', 'code_i386.c', 'unwind_32.c',
+)
+
 # Naming
 library_sources += files(
   'debug_image.c', 'debug_info.c', 'debug_names.c', 'debuginfod.c', 'demangle.c', 'elf_names.c',

@@ -9,7 +9,7 @@
 #include "base/memory.h"
 #include "base/stop.h"
 #include "binary/cfi_table.h"
-#include "binary/code.h"
+#include "binary/code_32.h"
 #include "binary/code_flow.h"
 #include "binary/debug_file.h"
 #include "binary/go_rules.h"
@@ -25,6 +25,7 @@ struct cfi_tables {
     struct cfi_table eh_frame;
     struct cfi_table debug_frame;
     struct go_table go;
+    struct section arm_index;
     bool sought_debug_frame;
     uint64_t last_use;
 };
@@ -87,7 +88,10 @@ static struct cfi_tables *get_tables(struct rule_cache *rules, const struct rule
         return NULL;
     if (!tables->last_use) {
         cfi_table_load_eh_frame(&tables->eh_frame, &query->elf);
-        go_table_find(&query->elf, &tables->go);
+        if (query->elf.layout.is_64_bit)
+            go_table_find(&query->elf, &tables->go);
+        else
+            tables->arm_index = arm_index_find(&query->elf);
         rules->table_bytes += tables_memory(tables);
     }
     tables->last_use = ++rules->clock;
@@ -227,6 +231,14 @@ static void guess_rule(const struct rule_query *query, struct rule_draft *rule)
         rule->head = (struct rule_head){RULE_FRAMELESS};
 }
 
+static void seek_debug_frame(struct rule_cache *rules, struct cfi_tables *tables,
+                             const struct rule_query *query)
+{
+    tables->sought_debug_frame = true;
+    load_debug_frame(&tables->debug_frame, query);
+    rules->table_bytes += cfi_table_memory(&tables->debug_frame);
+}
+
 static void draft_rule(struct rule_cache *rules, struct rule_query *query, struct rule_draft *rule)
 {
     if (code_special_rule(&query->code, query->is_return, rule))
@@ -251,16 +263,64 @@ static void draft_rule(struct rule_cache *rules, struct rule_query *query, struc
         mend_cfa(rule);
         return;
     }
-    if (!tables->sought_debug_frame && !is_process_start(query)) {
-        tables->sought_debug_frame = true;
-        load_debug_frame(&tables->debug_frame, query);
-        rules->table_bytes += cfi_table_memory(&tables->debug_frame);
-    }
+    if (!tables->sought_debug_frame && !is_process_start(query))
+        seek_debug_frame(rules, tables, query);
     bool has_cfi = cfi_table_find(&tables->debug_frame, NULL, address, rule, &query->gap_start);
     if (elf_has(&query->elf, SECTION_GO_BUILD_INFO))
         adapt_to_go(query, has_cfi, rule);
     else if (!has_cfi && query->code.before + query->code.after)
         guess_rule(query, rule);
+}
+
+static bool find_cfi_32(struct rule_cache *rules, struct cfi_tables *tables,
+                        struct rule_query *query, struct rule_draft *rule)
+{
+    uint64_t address = query->address - query->is_return;
+    if (cfi_table_find(&tables->eh_frame, query->elf.file, address, rule, &query->gap_start))
+        return true;
+    if (!tables->sought_debug_frame)
+        seek_debug_frame(rules, tables, query);
+    return cfi_table_find(&tables->debug_frame, NULL, address, rule, &query->gap_start);
+}
+
+static void draft_i386_rule(struct rule_cache *rules, struct rule_query *query,
+                            struct rule_draft *rule)
+{
+    const struct elf_layout *layout = &query->elf.layout;
+    struct cfi_tables *tables = get_tables(rules, query);
+    if (!tables ||
+        i386_special_rule(layout, query->address, &query->code, query->is_return, rule) ||
+        find_cfi_32(rules, tables, query, rule))
+        return;
+    uint8_t bytes[PROCESS_START_SIZE];
+    struct code_window start = read_code(&query->elf, layout->entry, 0, sizeof bytes, bytes);
+    uint64_t into = query->address - query->is_return - layout->entry;
+    /* A function that follows within that size shows itself by its frame pointer. */
+    if (layout->entry >= query->gap_start && into < start.after && i386_is_process_start(&start) &&
+        !memmem(start.at, into, "\x55\x89\xe5", 3))
+        rule->head = (struct rule_head){RULE_ROOT};
+    else if (query->is_return || !i386_edge_rule(&query->code, rule))
+        rule->head = (struct rule_head){RULE_FRAME_POINTER};
+}
+
+/* Compilers' CFI for Arm often leaves out epilogues, so it comes first only at calls. */
+static void draft_arm_rule(struct rule_cache *rules, struct rule_query *query, bool is_thumb,
+                           struct rule_draft *rule)
+{
+    uint32_t address = (uint32_t)query->address | is_thumb;
+    struct cfi_tables *tables = get_tables(rules, query);
+    if (!tables || arm_special_rule(&query->code, query->is_return, rule))
+        return;
+    if (arm_is_process_start(&query->elf, address, query->is_return)) {
+        rule->head = (struct rule_head){RULE_ROOT};
+    } else if (query->is_return) {
+        if (!find_cfi_32(rules, tables, query, rule))
+            arm_flow_rule(&query->elf, &tables->arm_index, address, true, rule);
+    } else if (!arm_flow_rule(&query->elf, &tables->arm_index, address, false, rule)) {
+        find_cfi_32(rules, tables, query, rule);
+    } else if (arm_is_after_clone(&query->code)) {
+        rule->head.kind = RULE_AFTER_CLONE;
+    }
 }
 
 static struct unwind_rule *store_rule(struct rule_cache *rules, const struct rule_draft *draft)
@@ -285,23 +345,34 @@ const struct unwind_rule *rules_make(struct rule_cache *rules, struct binary_rec
 {
     static const struct unwind_rule no_rule = {.head.kind = RULE_NONE};
     struct rule_query query = {.record = record, .address = address, .is_return = is_return};
+    unsigned machine = record->layout->machine;
+    bool is_known = record->layout->is_64_bit ? machine == HOST_MACHINE
+                                              : machine == EM_386 || machine == EM_ARM;
     /* Not remembered: an evicted file may come back. */
-    if (record->layout->machine != HOST_MACHINE || !record->layout->is_64_bit ||
-        !binary_open_elf(record, &query.elf))
+    if (!is_known || !binary_open_elf(record, &query.elf))
         return &no_rule;
-    query.code = read_code(&query.elf, address, CODE_MARGIN, CODE_MARGIN, query.bytes);
+    bool is_thumb = machine == EM_ARM && address & 1;
+    query.address -= is_thumb;
+    query.code = read_code(&query.elf, query.address, CODE_MARGIN, CODE_MARGIN, query.bytes);
     struct rule_draft draft = {.head.kind = RULE_NONE};
-    draft_rule(rules, &query, &draft);
+    if (machine == EM_386)
+        draft_i386_rule(rules, &query, &draft);
+    else if (machine == EM_ARM)
+        draft_arm_rule(rules, &query, is_thumb, &draft);
+    else
+        draft_rule(rules, &query, &draft);
     elf_file_deinit(&query.elf);
     evict_tables(rules);
 
     struct unwind_rule *rule = store_rule(rules, &draft);
     if (!rule)
         return &no_rule;
-    int64_t distance;
+    int64_t distance = 0;
     rule->address = address;
     rule->serial = record->serial;
-    rule->follows_call = code_follows_call(&query.code, &distance);
+    rule->follows_call = machine == EM_ARM   ? arm_follows_call(&query.code, is_thumb)
+                         : machine == EM_386 ? x86_follows_call(&query.code, &distance)
+                                             : code_follows_call(&query.code, &distance);
     rule->call_distance = (int32_t)distance;
     map_put(&rules->by_address, rule_key(record->serial, address, is_return), rule);
     return rule;

@@ -29,6 +29,7 @@ struct rule_cache {
 };
 
 void rules_deinit(struct rule_cache *rules);
+struct rule_cache *unwinder_rules(struct unwinder *unwinder);
 
 const struct unwind_rule *rules_make(struct rule_cache *rules, struct binary_record *record,
                                      uint64_t address, bool is_return);
@@ -38,7 +39,7 @@ static inline uint64_t rule_key(uint32_t serial, uint64_t address, bool is_retur
     return ((uint64_t)serial << 40 ^ address) << 1 | is_return;
 }
 
-/* Never NULL. Valid until the next call. */
+/* Never NULL. Valid until the next call. The rule is for the machine that the file is for. */
 static inline const struct unwind_rule *
 rules_get(struct rule_cache *rules, struct binary_record *record, uint64_t address, bool is_return)
 {

@@ -39,6 +39,8 @@ static bool add_symbol(struct symbol_table *table, Elf64_Sym symbol)
     if (symbol.st_shndx == SHN_UNDEF || symbol.st_shndx == SHN_ABS || !symbol.st_name ||
         !(is_function || (type == STT_NOTYPE && symbol.st_size)))
         return true;
+    if (is_function && table->elf->layout.machine == EM_ARM)
+        symbol.st_value &= ~UINT64_C(1); /* which marks Thumb code */
     /* A function without a size is known to hold its first byte and no more. */
     return ranges_add(&table->functions, symbol.st_value, MAX(symbol.st_size, UINT64_C(1)),
                       symbol.st_name | (ELF64_ST_BIND(symbol.st_info) == STB_LOCAL ? 0 : EXPORTED) |

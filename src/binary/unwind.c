@@ -54,6 +54,11 @@ void unwinder_destroy(struct unwinder *unwinder)
     free(unwinder);
 }
 
+struct rule_cache *unwinder_rules(struct unwinder *unwinder)
+{
+    return &unwinder->rules;
+}
+
 static bool stop(struct stack_walk *walk, enum stack_end end)
 {
     walk->end = end;
@@ -339,6 +344,8 @@ static bool follow_go_role(struct stack_walk *walk, const struct unwind_rule *ru
 static bool follow(struct stack_walk *walk, struct binary_record *record,
                    const struct unwind_rule *rule)
 {
+    if (record && !record->layout->is_64_bit)
+        return stop(walk, STACK_NO_RULE);
     switch ((enum rule_kind)rule->head.kind) {
     case RULE_STEPS:
         return rule->head.go_role ? follow_go_role(walk, rule) : follow_steps(walk, rule);

@@ -39,6 +39,8 @@ enum {
     SAVED_COUNT = 20
 };
 #define SAVED_MODE_IS_NATIVE(code_segment) (((code_segment)&0xff) == 0x33)
+#define SAVED_MODE_32_BITS 0x23
+#define SAVED_STACK_POINTER(saved) ((saved)[SAVED_SP])
 /* A function may keep values here, below sp; so do those whose epilogue has just popped them. */
 #define STACK_RED_ZONE 128U
 #else
@@ -50,6 +52,11 @@ enum {
     SAVED_COUNT = 34
 };
 #define SAVED_MODE_IS_NATIVE(pstate) (!((pstate)&0x10))
+/* No program runs in this mode. It stands for either Arm or Thumb, which perf does not tell. */
+#define SAVED_MODE_32_BITS 0x1f
+/* A 32-bit program's is r13. */
+#define SAVED_STACK_POINTER(saved)                                                                 \
+    (SAVED_MODE_IS_NATIVE((saved)[SAVED_MODE]) ? (saved)[SAVED_SP] : (__u32)(saved)[13])
 #define STACK_RED_ZONE 0U
 #endif
 

@@ -15,10 +15,14 @@ int aligned(int n) { _Alignas(64) char fixed[64]; char room[n]; return leaf(room
 
 def seeds():
     variants = (["-g"], ["-gdwarf-4", "-fno-asynchronous-unwind-tables"], ["-Wl,--no-eh-frame-hdr"])
-    for flags in variants:
+    commands = [["gcc", *flags] for flags in variants]
+    clang = ["clang", "-fuse-ld=lld", "-funwind-tables", "-Wl,--no-rosegment"]
+    commands.append([*clang, "--target=i386-linux-gnu"])
+    commands += [[*clang, "--target=arm-linux-gnueabihf", state] for state in ("-marm", "-mthumb")]
+    for compiler in commands:
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder) / "seed.so"
-            command = ["gcc", "-O2", "-shared", "-fPIC", "-nostdlib", "-o", output, "-xc", "-"]
+            command = [*compiler, "-O2", "-shared", "-fPIC", "-nostdlib", "-o", output, "-xc", "-"]
             layout = "-Wl,-Ttext=0x1000,-z,max-page-size=16,-z,noseparate-code,-z,norelro"
-            subprocess.run([*command, layout, *flags], input=SOURCE.encode(), check=True)
+            subprocess.run([*command, layout], input=SOURCE.encode(), check=True)
             yield output.read_bytes()

@@ -1,6 +1,10 @@
 #include "input/perf_data/stacks.h"
 
+#include <elf.h>
 #include <linux/perf_event.h>
+
+#include "base/text.h"
+#include "binary/unwind_32.h"
 
 enum {
     CHAIN_LIMIT_DEFAULT = 127,
@@ -136,6 +140,26 @@ static bool read_ip(const char *architecture, const struct perf_sample *sample, 
     return false;
 }
 
+/* False if they are not those of an i386 or a 32-bit Arm program. */
+static bool read_registers_32(const char *architecture, const struct perf_sample *sample,
+                              uint64_t ip, struct registers_32 *registers)
+{
+    static const uint8_t i386_numbers[] = {0, 2, 3, 1, 7, 6, 4, 5};
+    bool is_arm = starts_with(architecture, "arm") || starts_with(architecture, "aarch64");
+    if (sample->has_wide_registers || !(is_arm || strstr(architecture, "86")))
+        return false;
+    unsigned last = is_arm ? ARM_PC : I386_EIP;
+    *registers = (struct registers_32){is_arm ? EM_ARM : EM_386, .valid = 1U << last};
+    registers->values[last] = (uint32_t)ip;
+    for (unsigned i = 0; i < last; i++) {
+        uint64_t value;
+        registers->valid |= (uint32_t)read_register(sample, is_arm ? i : i386_numbers[i], &value)
+                            << i;
+        registers->values[i] = (uint32_t)value;
+    }
+    return registers->valid >> (is_arm ? ARM_SP : I386_ESP) & 1;
+}
+
 static void add_unwound(struct perf_stacks *stacks, const struct perf_sample *sample)
 {
     const char *architecture = stacks->architecture ? stacks->architecture : OWN_ARCHITECTURE;
@@ -148,14 +172,21 @@ static void add_unwound(struct perf_stacks *stacks, const struct perf_sample *sa
     for (unsigned i = 0; i < UNWIND_REGISTER_COUNT; i++)
         registers->valid |= (uint32_t)read_register(sample, PERF_NUMBER(i), &registers->values[i])
                             << i;
-    if (!sample->has_wide_registers || strcmp(architecture, OWN_ARCHITECTURE) != 0 ||
-        !(registers->valid >> UNWIND_SP & 1)) {
+    struct registers_32 narrow;
+    enum stack_end end;
+    size_t count;
+    if (read_registers_32(architecture, sample, registers->ip, &narrow)) {
+        memory.address = narrow.values[narrow.machine == EM_ARM ? ARM_SP : I386_ESP];
+        count = unwind_32(stacks->unwinder, &request, &narrow, stacks->unwound, UNWIND_FRAMES_MAX,
+                          &end);
+    } else if (sample->has_wide_registers && !strcmp(architecture, OWN_ARCHITECTURE) &&
+               registers->valid >> UNWIND_SP & 1) {
+        memory.address = registers->values[UNWIND_SP];
+        count = unwind(stacks->unwinder, &request, stacks->unwound, UNWIND_FRAMES_MAX, &end);
+    } else {
         add_address(stacks, PERF_CONTEXT_USER, registers->ip, 0);
         return;
     }
-    memory.address = registers->values[UNWIND_SP];
-    enum stack_end end;
-    size_t count = unwind(stacks->unwinder, &request, stacks->unwound, UNWIND_FRAMES_MAX, &end);
     stacks->stack.end = end;
     for (size_t i = 0; i < count; i++)
         add_frame(stacks, &stacks->unwound[i],

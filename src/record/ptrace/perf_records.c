@@ -17,12 +17,10 @@ static const uint8_t places[] = {10,         5,  11, 12, 13, 14, 4, SAVED_SP, SA
                                  SAVED_MODE, 15, 9,  8,  7,  6,  3, 2,        1,        0};
 #define REGISTER_COUNT COUNT_OF(places)
 #define PLACE(index) places[index]
-#define MODE_32_BITS 0x23
 #else
 #define REGISTER_COUNT 33U
 #define REGISTER_MASK ((UINT64_C(1) << REGISTER_COUNT) - 1)
 #define PLACE(index) (index)
-#define MODE_32_BITS 0x10
 #endif
 
 /* It begins a sample, and ends any other record. */
@@ -81,11 +79,11 @@ static void translate_sample(struct user_ring *ring, struct moment moment, const
         for (size_t i = 0; i < REGISTER_COUNT; i++)
             saved[PLACE(i)] = *words++;
         if (abi == PERF_SAMPLE_REGS_ABI_32)
-            saved[SAVED_MODE] = MODE_32_BITS;
+            saved[SAVED_MODE] = SAVED_MODE_32_BITS;
         draft_add_registers(ring->draft, saved);
         uint64_t room = *words++;
         if (room)
-            draft_add_stack_memory(ring->draft, saved[SAVED_SP], words,
+            draft_add_stack_memory(ring->draft, SAVED_STACK_POINTER(saved), words,
                                    MIN(words[room / sizeof *words], room));
     }
     user_ring_put(ring, false, 1);

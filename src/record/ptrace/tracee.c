@@ -98,6 +98,20 @@ bool tracee_step_back(const struct tracee *tracee)
     return ptrace(PTRACE_SETREGS, tracee->tid, 0, &registers) == 0;
 }
 
+/* Where each word of a 32-bit thread's set belongs. Segments other than cs go to a spare place. */
+static const uint8_t places_32[] = {RBX, RCX, RDX,      RSI, RDI, RBP,    RAX, R15, R15,
+                                    R15, R15, ORIG_RAX, RIP, CS,  EFLAGS, RSP, R15};
+
+static uint64_t read_thread_pointer_32(const struct tracee *tracee)
+{
+    enum {
+        FIRST_TLS_ENTRY = 12
+    };
+    uint32_t descriptor[4] = {0}; /* its number, its base, its limit and flags */
+    ptrace(PTRACE_GET_THREAD_AREA, tracee->tid, FIRST_TLS_ENTRY, descriptor);
+    return descriptor[1];
+}
+
 static uint64_t read_thread_pointer(const struct tracee *tracee)
 {
     return (uint64_t)ptrace(PTRACE_PEEKUSER, tracee->tid, offsetof(struct user, regs.fs_base), 0);
@@ -123,6 +137,17 @@ bool tracee_step_back(const struct tracee *tracee)
 {
     (void)tracee;
     return false;
+}
+
+/* Where each word of a 32-bit thread's set belongs. The last is the first argument of its call. */
+static const uint8_t places_32[] = {0, 1,  2,  3,  4,  5,  6,        7,          8,
+                                    9, 10, 11, 12, 13, 14, SAVED_IP, SAVED_MODE, 15};
+
+static uint64_t read_thread_pointer_32(const struct tracee *tracee)
+{
+    uint32_t pointer = 0;
+    read_set(tracee, NT_ARM_TLS, &pointer, sizeof pointer);
+    return pointer;
 }
 
 static uint64_t read_thread_pointer(const struct tracee *tracee)
@@ -202,23 +227,38 @@ static bool keep_python(void *context, const void *item, size_t size)
     return true;
 }
 
+static bool read_registers_32(const struct tracee *tracee, __u64 saved[SAVED_COUNT])
+{
+    uint32_t words[COUNT_OF(places_32)];
+    if (!read_set(tracee, NT_PRSTATUS, words, sizeof words))
+        return false;
+    memset(saved, 0, SAVED_COUNT * sizeof *saved);
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        saved[places_32[i]] = words[i];
+    return true;
+}
+
 void tracee_add_stack(struct tracer *tracer, struct tracee *tracee)
 {
     __u64 saved[SAVED_COUNT];
-    if (!tracee_read_registers(tracee, saved)) {
+    bool is_native = tracee_read_registers(tracee, saved);
+    if (!is_native && !read_registers_32(tracee, saved)) {
         draft_keep(tracer->draft, PART_STACK, STACK_PIECE_KERNEL, STACK_USER_MISSING,
                    sizeof(struct piece_header));
         return;
     }
     draft_add_registers(tracer->draft, saved);
-    uint64_t thread_pointer = read_thread_pointer(tracee);
-    uint64_t sp = saved[SAVED_SP], size = stack_size(tracee, sp, thread_pointer);
+    uint64_t thread_pointer =
+        is_native ? read_thread_pointer(tracee) : read_thread_pointer_32(tracee);
+    uint64_t sp = SAVED_STACK_POINTER(saved), size = stack_size(tracee, sp, thread_pointer);
     uint64_t start = sp - STACK_RED_ZONE;
     size_t count = tracee_read(tracee, start, tracer->stack, size + STACK_RED_ZONE);
     /* The red zone may lie in a page that the stack has yet to grow into. */
     if (!count)
         count = tracee_read(tracee, start = sp, tracer->stack, size);
     draft_add_stack_memory(tracer->draft, start, tracer->stack, count);
+    if (!is_native)
+        return;
     struct stopped_python thread = {tracer->draft, tracee};
     python_capture_frames(&(struct python_capture){read_python, keep_python, &thread},
                           thread_pointer);

@@ -132,8 +132,7 @@ def test_a_32_bit_task_gets_no_wrong_frames(record, program):
     found = named(record(*PROFILE, "--", built), "sample", "wait")
     found = [event for event in found if event["comm"] == "narrow" and user_frames(event)]
     assert within(found, "work", "sample") and within(found, "work", "wait")
-    assert all(functions(event) in (["work"], ["_start"]) for event in found)
-    assert not any(map(is_complete, found))
+    assert all(functions(event) in (["work", "_start"], ["_start"]) for event in found)
 
 
 @pytest.mark.parametrize("shape", ["deep", "t:large", "signalled"])

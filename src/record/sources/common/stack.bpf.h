@@ -26,6 +26,9 @@ struct mm_struct___stack {
 #if defined(__TARGET_ARCH_x86)
 struct thread_struct___stack {
     unsigned long fsbase;
+    struct {
+        __u16 limit0;
+    } tls_array[3];
 } KERNEL_TYPE;
 #define THREAD_POINTER(task) ((task)->thread.fsbase)
 /* A signal's ucontext lies under register state whose size depends on the processor. */
@@ -107,6 +110,19 @@ static __noinline int stack_copy(__u32 ring_index, __u64 sp, __u64 top)
     return 0;
 }
 
+/* An i386 thread has its control block at the base of its first segment descriptor. */
+static __always_inline __u64 stack_control_block(const struct task_struct___stack *task)
+{
+    __u64 block = THREAD_POINTER(task);
+#if defined(__TARGET_ARCH_x86)
+    if (!block) {
+        bpf_probe_read_kernel(&block, sizeof block, &task->thread.tls_array);
+        block = (block >> 16 & 0xffffff) | (block >> 32 & 0xff000000);
+    }
+#endif
+    return block;
+}
+
 /*
  * The top of the thread's own stack if `sp` is within reach of it, or else 0, as in a coroutine.
  * The first thread's frames end at its arguments. glibc, musl and bionic keep any other thread's
@@ -119,7 +135,7 @@ static __always_inline __u64 stack_top(const struct task_struct___stack *task, _
         return top;
     if (task->pid == task->tgid && !(task->flags & TASK_FORKED_WITHOUT_EXEC))
         return 0;
-    top = THREAD_POINTER(task);
+    top = stack_control_block(task);
     return top - sp <= STACK_COPY_MAX ? top : 0;
 }
 
@@ -152,7 +168,7 @@ static __noinline bool stack_capture_user(struct ring *ring)
     if (!registers || bpf_probe_read_kernel(registers->saved, sizeof registers->saved,
                                             (void *)bpf_task_pt_regs(current)))
         return false;
-    __u64 sp = registers->saved[SAVED_SP];
+    __u64 sp = SAVED_STACK_POINTER(registers->saved);
     /* The kernel's workers within a process, such as io_uring's, never run its code. */
     if (!registers->saved[SAVED_IP])
         return true;
@@ -161,8 +177,6 @@ static __noinline bool stack_capture_user(struct ring *ring)
         BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
         return true;
     ring_add_piece(ring, &registers->piece, PART_STACK, STACK_PIECE_REGISTERS, sizeof *registers);
-    if (!SAVED_MODE_IS_NATIVE(registers->saved[SAVED_MODE]))
-        return true;
 
     __u64 base = task->sas_ss_sp, size = task->sas_ss_size;
     if (sp - base < size) {

@@ -76,17 +76,16 @@ static bool add_file(struct mapping_loader *loader, code_range_list *list,
 }
 
 static bool add_vdso(struct mapping_loader *loader, code_range_list *list, uint64_t start,
-                     uint64_t end)
+                     uint64_t end, int32_t tid)
 {
     struct code_range range = {.start = start, .end = end};
-    /* A 32-bit process has another image than the recorder's. */
-    if (start <= UINT32_MAX) {
+    bool is_32_bit = start <= UINT32_MAX;
+    range.binary = is_32_bit ? vdso_32_find(&loader->vdso_32, loader->binaries, &range, tid)
+                             : binary_set_vdso(loader->binaries);
+    if (!range.binary) {
         range.module = &foreign_vdso;
-        return add_range(list, range);
+        return is_32_bit && add_range(list, range);
     }
-    range.binary = binary_set_vdso(loader->binaries);
-    if (!range.binary)
-        return false;
     range.bias = start - range.binary->first_address;
     return add_range(list, range);
 }
@@ -96,7 +95,7 @@ static bool add_listed(struct mapping_loader *loader, code_range_list *list,
                        int32_t pid, int32_t tid)
 {
     if (!strcmp(mapping->path, "[vdso]"))
-        return add_vdso(loader, list, mapping->start, mapping->end);
+        return add_vdso(loader, list, mapping->start, mapping->end, tid);
     if (!strcmp(mapping->path, "[vsyscall]"))
         return true;
     if (mapping->path[0] != '/')
@@ -122,7 +121,7 @@ static bool add_piece(struct mapping_loader *loader, code_range_list *list,
         return add_listed(loader, list, &mapping, code->identity, pid, (int32_t)code->tid);
     }
     if (code->piece.kind == CODE_VDSO)
-        return add_vdso(loader, list, code->start, code->end);
+        return add_vdso(loader, list, code->start, code->end, pid);
     if (code->piece.kind == CODE_ANONYMOUS)
         return add_range(list, (struct code_range){.start = code->start, .end = code->end});
     struct path_room room;

@@ -5,12 +5,14 @@
 #include "record/sources/common/kernel.h"
 #include "record/sources/mappings/opener.h"
 #include "record/sources/mappings/space.h"
+#include "record/sources/mappings/vdso_32.h"
 
 struct mapping_loader {
     struct binary_set *binaries;
     struct file_opener *opener; /* NULL without kernel programs */
     struct map known;           /* binaries, by a hash of identity and path */
     struct map listed;          /* the same for one reading of /proc, which gives only inodes */
+    struct vdso_32_finder vdso_32;
     struct buffer maps;
     uint64_t page_size;
 };

@@ -10,5 +10,5 @@ library_sources += files(
   'space.c',
   'stacks.c',
   'statedump.c',
-  'variables.c',
+  'variables.c', 'vdso_32.c',
 )

@@ -1,9 +1,11 @@
 #include "record/sources/mappings/stacks.h"
 
 #include <bpf/bpf.h>
+#include <elf.h>
 #include <stddef.h>
 
 #include "base/clock.h"
+#include "binary/unwind_32.h"
 
 /* Where no records tell of mappings, /proc is read again when its account is this old. */
 #define SCAN_LIFETIME (20 * MILLISECOND)
@@ -129,6 +131,24 @@ static struct unwind_registers registers_from(const __u64 saved[SAVED_COUNT])
     return registers;
 }
 
+static struct registers_32 registers_32_from(const __u64 saved[SAVED_COUNT])
+{
+#if defined(__x86_64__)
+    static const uint8_t places[] = {10, 11, 12, 5, SAVED_SP, SAVED_FP, 13, 14, SAVED_IP};
+    struct registers_32 registers = {EM_386};
+#else
+    static const uint8_t places[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, SAVED_IP};
+    struct registers_32 registers = {EM_ARM};
+    if (saved[SAVED_MODE] != SAVED_MODE_32_BITS)
+        registers.arm_state =
+            saved[SAVED_MODE] & ARM_STATUS_THUMB ? ARM_STATE_THUMB : ARM_STATE_ARM;
+#endif
+    registers.valid = (1U << COUNT_OF(places)) - 1;
+    for (size_t number = 0; number < COUNT_OF(places); number++)
+        registers.values[number] = (uint32_t)saved[places[number]];
+    return registers;
+}
+
 static bool find_code(void *context, uint64_t address, struct code_range *range)
 {
     struct stack_maker *maker = context;
@@ -194,14 +214,22 @@ static void choose_process(struct stack_maker *maker, const struct record_header
 
 static void add_captured_frames(struct stack_maker *maker, const __u64 saved[SAVED_COUNT])
 {
-    struct unwind_registers registers = registers_from(saved);
     if (SAVED_MODE_IS_NATIVE(saved[SAVED_MODE])) {
+        struct unwind_registers registers = registers_from(saved);
         add_user_frames(maker, &registers, maker->piece_count, UNWIND_FRAMES_MAX);
-    } else {
-        /* The unwinder has no rules for 32-bit code, so only the leaf is certain. */
-        add_user_frames(maker, &registers, 0, 1);
-        maker->stack.end = STACK_NO_RULE;
+        return;
     }
+    struct registers_32 registers = registers_32_from(saved);
+    struct unwind_request request = {.pieces = maker->pieces, maker->piece_count, find_code, maker};
+    struct frame *frames = maker->frames + maker->stack.count;
+    enum stack_end end;
+    size_t count =
+        unwind_32(maker->unwinder, &request, &registers, frames, UNWIND_FRAMES_MAX, &end);
+    if (maker->process && maker->process->jit)
+        symbolizer_name_jit(maker->symbolizer, frames, count, maker->ts, maker->jit_names,
+                            sizeof maker->jit_names);
+    maker->stack.count += (uint32_t)count;
+    maker->stack.end = end;
 }
 
 /* Adds the kernel's frames, unless it is a finisher. Returns the user's registers, or NULL. */

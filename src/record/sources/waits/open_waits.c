@@ -63,7 +63,7 @@ static void add_piece(struct buffer *records, struct piece_header header, const 
 
 static void add_memory(struct buffer *records, const struct thread_report *report)
 {
-    uint64_t sp = report->saved[SAVED_SP] & ~UINT64_C(7);
+    uint64_t sp = SAVED_STACK_POINTER(report->saved) & ~UINT64_C(7);
     uint64_t end = ALIGN_UP(report->stack_top ? report->stack_top : sp + STACK_COPY_BLIND, 8);
     end = MIN(end, sp + STACK_COPY_MAX);
     struct stack_memory_piece memory = {.address = sp - STACK_RED_ZONE};
@@ -136,9 +136,9 @@ static void add_record(struct buffer *records, const struct thread_report *repor
         return;
     piece.kind = STACK_PIECE_REGISTERS;
     add_piece(records, piece, report->saved, sizeof report->saved);
+    add_memory(records, report);
     if (!SAVED_MODE_IS_NATIVE(report->saved[SAVED_MODE]))
         return;
-    add_memory(records, report);
     struct waiting_python thread = {records, (pid_t)record.header.tid};
     python_capture_frames(&(struct python_capture){read_python, keep_python, &thread},
                           report->thread_pointer);

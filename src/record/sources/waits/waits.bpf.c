@@ -353,7 +353,7 @@ static __always_inline void report_stack(struct task_struct *task)
         return;
     bpf_probe_read_kernel(report.saved, sizeof report.saved, (void *)bpf_task_pt_regs(task));
     const struct task_struct___stack *owner = (const void *)task;
-    __u64 sp = report.saved[SAVED_SP];
+    __u64 sp = SAVED_STACK_POINTER(report.saved);
     report.thread_pointer = THREAD_POINTER(owner);
     report.stack_top = sp - owner->sas_ss_sp < owner->sas_ss_size
                            ? owner->sas_ss_sp + owner->sas_ss_size
