@@ -243,20 +243,32 @@ bool arm_is_process_start(const struct elf_file *elf, uint32_t address, bool is_
     return false;
 }
 
-/* Nearly every Arm instruction has the condition "always" in its top bits, and few Thumb ones do.
+/*
+ * The top bits of an Arm instruction are its condition, which is mostly "always" or that of the
+ * instruction before. In Thumb code they vary, or are zero.
  */
 enum arm_state arm_guess_state(const struct elf_file *elf, uint32_t address)
 {
     enum {
-        WORDS = 10,
-        BEFORE = 4
+        WORDS = 20,
+        THUMB_MOST = 8,
+        ARM_LEAST = 13,
+        ALWAYS = 14
     };
+    if (address % 4)
+        return ARM_STATE_THUMB;
+    for (int name = SECTION_PLT; name <= SECTION_IPLT; name++)
+        if (address - elf->layout.sections[name].address < elf->layout.sections[name].size)
+            return ARM_STATE_ARM;
     struct arm_reader reader = {elf};
-    unsigned always = 0;
-    uint32_t bits;
-    for (uint32_t i = 0; i < WORDS; i++)
-        always += read_instruction(&reader, address + 4 * (i - BEFORE), &bits) && bits >> 28 == 14;
-    return address % 4 || always <= 3 ? ARM_STATE_THUMB
-           : always >= 6              ? ARM_STATE_ARM
-                                      : ARM_STATE_UNKNOWN;
+    unsigned like_arm = 0, previous = 0;
+    for (uint32_t i = 0, bits; i < WORDS; i++) {
+        unsigned top =
+            read_instruction(&reader, address + 4 * (i - WORDS / 2), &bits) ? bits >> 28 : 0;
+        like_arm += top == ALWAYS || (top && top == previous);
+        previous = top;
+    }
+    return like_arm <= THUMB_MOST  ? ARM_STATE_THUMB
+           : like_arm >= ARM_LEAST ? ARM_STATE_ARM
+                                   : ARM_STATE_UNKNOWN;
 }

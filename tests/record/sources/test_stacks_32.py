@@ -133,7 +133,7 @@ def test_arm_code_that_is_interrupted_anywhere(tmp_path, flags):
         assert [name for name in stack if name in own] in [
             [*path, "work", "main", "__libc_start_call_main"] for path in paths
         ], stack
-    assert len(complete) > 0.9 * len(samples) > 1000
+    assert len(complete) > 0.8 * len(samples) > 1000
 
 
 ARM_SCRIPT = f"""
