@@ -21,12 +21,13 @@ static volatile double sink;
 static void take_sample(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)info;
-    mcontext_t *saved = &((ucontext_t *)context)->uc_mcontext;
-    uint32_t size = ((uintptr_t)stack_top - saved->arm_sp) & ~7U;
+    /* The registers follow three words about the trap. */
+    const uint32_t *saved = (const uint32_t *)&((ucontext_t *)context)->uc_mcontext + 3;
+    uint32_t size = ((uintptr_t)stack_top - saved[13]) & ~7U;
     if (is_working && taken < SAMPLES) {
-        write(1, &saved->arm_r0, 16 * sizeof size);
+        write(1, saved, 16 * sizeof size);
         write(1, &size, sizeof size);
-        write(1, (void *)saved->arm_sp, size);
+        write(1, (void *)(uintptr_t)saved[13], size);
         taken++;
     }
     setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 200}, NULL);
