@@ -89,8 +89,11 @@ void calls_leave(struct replay *replay, struct replay_step *step)
                                exit,
                                value_at(exit, type->meaning.value),
                                type};
-    if (call.result && call_failed(call.result->i))
+    if (call.result && call_failed(call.result->i)) {
         call.error = (int)-call.result->i;
+        call.is_interrupted =
+            call.error >= CALL_ERROR_INTERNAL && call_error_describe(call.error).restarts;
+    }
     saw_running(replay, step);
     struct open_call *entry = thread && thread->call.type ? &thread->call : NULL;
     if (thread && UNLIKELY(thread->doubtful.waker))

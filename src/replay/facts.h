@@ -168,9 +168,15 @@ struct system_call {
     const struct event *exit;      /* or NULL */
     const struct value *result;    /* or NULL */
     const struct replay_type *exit_type;
-    int error; /* or 0 */
+    int error;           /* or 0 */
+    bool is_interrupted; /* that error is an ERESTART*, which the program never sees */
     bool is_chosen;
 };
+
+static inline bool call_has_failed(const struct system_call *call)
+{
+    return call->error && !call->is_interrupted;
+}
 
 /* An application's span, or a call of a function that has a return probe. */
 struct replay_span {

@@ -207,6 +207,7 @@ def test_events_go_off_when_the_recorder_is_killed(host, spawn, start_recording,
     recorder.kill()
     wait_until(lambda: running.do("fire=20000") == running.do("fire=1"), "events to go off")
     assert running.resident() < 64 << 10
+    recorder.wait()  # until then the name is taken
     trace.unlink()
     recorder = start_recording(*ONLY_APP, "-p", running.pid)
     last = running.do("fire=1")

@@ -242,3 +242,14 @@ def test_samples_wakers_and_losses(machine):
 
 def test_the_machine_has_threads_that_exec_under_their_leader_s_id(planted):
     assert any(Machine(planted, seed, False, True).takeovers for seed in (0, 4))
+
+
+def test_an_interrupted_call_is_no_error(planted):
+    planted.attach(1)
+    for ts, result in ((10, -514), (20, -2)):
+        planted.add(ts, 1, "syscall_entry_read")
+        planted.add(ts + 5, 1, "syscall_exit_read", ret=result)
+    trace = planted.write()
+    assert ask("report", trace)["syscalls"][0]["error_counts"] == {"ENOENT": 1}
+    assert ask("sql", "select group_concat(error) as errors from calls", trace) == {
+        "errors": "ENOENT"}

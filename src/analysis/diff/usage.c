@@ -168,7 +168,7 @@ static void add_call(void *usage, const struct system_call *call)
                               entry->memo.number);
     }
     /* The others say only that the call came too early, or was interrupted. */
-    bool has_failed = call->error && !thread->is_call_idle;
+    bool has_failed = call_has_failed(call) && !thread->is_call_idle;
     add_to_row(((const struct usage_type *)call->type->data)->row, time, has_failed);
     if (entry->file.size &&
         (call->type->meaning.path >= 0 || entry->descriptor.kind == DESCRIPTOR_FILE))

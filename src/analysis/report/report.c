@@ -86,7 +86,7 @@ static void add_call(void *context, const struct system_call *call)
     tally->count += call->extent != EXTENT_NO_START;
     if (call->extent == EXTENT_WHOLE)
         add_time(tally, call->end - call->start);
-    if (call->error)
+    if (call_has_failed(call))
         replay_require(&report->replay, add_error(tally, call->error));
 }
 

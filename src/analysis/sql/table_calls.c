@@ -59,13 +59,12 @@ static void begin_call(void *context, const struct replay_step *entry, struct op
         scan_put_fields(scan, &call->memo.text, entry->event);
 }
 
-/* The program never sees that a call was restarted, so that is no error. */
 static struct value error_cell(int code, struct short_text *room)
 {
     struct call_error error = call_error_describe(code);
     if (!error.name)
         snprintf(room->text, sizeof room->text, "%d", code);
-    return error.restarts ? NO_CELL : text_cell(error.name ?: room->text);
+    return text_cell(error.name ?: room->text);
 }
 
 /* A thread's calls are mostly on the same connection, and an address is slow to format. */
@@ -94,7 +93,7 @@ static void add_call(void *context, const struct system_call *call)
     row[CALLS_DUR] = number_if(call->extent == EXTENT_WHOLE, call->end - call->start);
     row[CALLS_NAME] = call->type->meaning.name;
     row[CALLS_RET] = call->result ? value_signed(call->result->i) : NO_CELL;
-    row[CALLS_ERROR] = call->error ? error_cell(call->error, &error) : NO_CELL;
+    row[CALLS_ERROR] = call_has_failed(call) ? error_cell(call->error, &error) : NO_CELL;
     row[CALLS_FILE] = bytes_cell(entry->file.data, entry->file.size);
     row[CALLS_FILE_KIND] = text_cell(file_kinds[descriptor->kind]);
     row[CALLS_PEER] = wants_column(scan, CALLS_PEER) && descriptor->kind && descriptor->remote.port

@@ -3,7 +3,6 @@
 
 #include "analysis/why/timeline.h"
 #include "base/clock.h"
-#include "model/call_errors.h"
 #include "model/fields.h"
 
 static const struct descriptor no_descriptor;
@@ -48,8 +47,7 @@ static enum call_ending ending_of(const struct system_call *call)
     if (call->error == ETIMEDOUT || call->error == ETIME ||
         (!call->result->i && (kind == CALL_POLL || kind == CALL_SLEEP)))
         return ENDED_BY_TIMEOUT;
-    bool restarts = call->error >= CALL_ERROR_INTERNAL && call_error_describe(call->error).restarts;
-    return restarts || call->error == EINTR ? ENDED_BY_SIGNAL : ENDED_WELL;
+    return call->is_interrupted || call->error == EINTR ? ENDED_BY_SIGNAL : ENDED_WELL;
 }
 
 void timeline_note_release(struct timeline *timeline, struct timeline_thread *thread,

@@ -119,7 +119,7 @@ static void add_call(void *monitor, const struct system_call *call)
     ((struct top_monitor *)monitor)->has_calls = true;
     count_ending(call->type, call->thread, call->extent != EXTENT_NO_START,
                  call->extent == EXTENT_WHOLE ? &(uint64_t){call->end - call->start} : NULL,
-                 call->error);
+                 call_has_failed(call));
 }
 
 static void add_span(void *monitor, const struct replay_span *span)

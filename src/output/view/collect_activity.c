@@ -109,7 +109,7 @@ static uint32_t call_name(struct collector *collector, const struct system_call 
     buffer_append_text(text, remarks[call->extent]);
     struct call_error error = call_error_describe(call->error);
     if (call->error && error.name)
-        buffer_printf(text, "\n%s\t%s", error.restarts ? "interrupted" : "error", error.name);
+        buffer_printf(text, "\n%s\t%s", call->is_interrupted ? "interrupted" : "error", error.name);
     else if (call->error)
         buffer_printf(text, "\nerror\t%d", call->error);
     return *name = chart_name(&collector->chart, text);
