@@ -75,7 +75,11 @@ void code_after_call(struct tracer *tracer, struct tracee *tracee)
 {
     const uint64_t *operands = tracee->call.operands;
     uint64_t result = operands[OPERAND_RESULT], address = operands[0], size = operands[1];
-    switch (call_failed((int64_t)result) ? -1 : number_of(&tracee->call)) {
+    long number = call_failed((int64_t)result) ? -1 : number_of(&tracee->call);
+    /* arm64 extends the sign of a 32-bit result, even of an address. */
+    if (tracee->call.plan == PLAN_COMPAT)
+        result = (uint32_t)result;
+    switch (number) {
     case SYS_mmap:
         if (operands[2] & PROT_EXEC && !report_mapped(tracer, tracee))
             report(tracer, tracee, result, result + size, 0);

@@ -196,6 +196,11 @@ __noinline int weft_mappings_check(__u64 number, __u64 result)
     if (result >= MAPPING_FIRST_ERROR)
         return 0;
     struct mapping_call call = mapping_call_of(number);
+#if !defined(__TARGET_ARCH_x86)
+    /* arm64 extends the sign of a 32-bit result, even of an address. */
+    if ((__s64)result < 0)
+        result = (__u32)result;
+#endif
     switch (call.number) {
     case CALL_MMAP:
         if (call.third & MAPPING_EXECUTABLE || call.fourth & MAPPING_FIXED)
