@@ -15,6 +15,7 @@ SANITIZED_FILES = (
     "test_units", "test_store", "test_print", "test_import", "test_trace_dat", "test_export",
     "test_library", "test_flight", "test_why", "test_profile", "test_probes.", "test_probe_places",
     "test_app_events", "test_syscalls.", "test_loss", "test_kernel_tracepoints", "test_reports",
+    "test_diff", "test_sql.",
 )
 
 

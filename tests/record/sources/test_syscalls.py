@@ -226,3 +226,33 @@ def test_a_bad_selection_is_explained(selection, message, trace):
     assert message in weft("list", "syscalls", selection, status=2).stderr
     result = weft("record", "-o", trace, "-s", selection, "--", "true", status=None)
     assert result.returncode in (2, 125) and message in result.stderr and not trace.exists()
+
+
+# Real questions and answers with bytes changed, sent to a port that does not exist.
+DAMAGED_NETLINK = """
+import random, socket, struct
+choose = random.Random(1)
+for protocol, kind, body in ((0, 18, bytes(16)), (0, 22, bytes(8)), (0, 26, bytes(12)),
+                             (4, 20, bytes([2, 6, 0, 0]) + b"\\xff" * 4 + bytes(48))):
+    link = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol)
+    question = struct.pack("IHHII", 16 + len(body), kind, 0x301, 1, 0) + body
+    link.send(question)
+    error = struct.pack("IHHIIi", 20 + len(question), 2, 0x200, 1, 0, -2) + question
+    samples = [question, error, link.recv(1 << 16)[:3000]]
+    for _ in range(250):
+        message = bytearray(choose.choice(samples))
+        for _ in range(choose.randrange(1, 8)):
+            message[choose.randrange(len(message))] = choose.choice([0, 1, 4, 5, 17, 255])
+        try:
+            link.sendto(message[:choose.randrange(1, len(message) + 1)], (0x7FFFFFF0, 0))
+        except ConnectionRefusedError:
+            print("refused")
+"""
+
+
+def test_damaged_netlink_messages_do_no_harm(trace):
+    result = weft("record", "-o", trace, "--only", "syscalls", "-s", "sendto", "--data", "4096",
+                  "--", "unshare", "--net", "/usr/bin/python3", "-c", DAMAGED_NETLINK)
+    assert result.stdout.count("refused") == 1000
+    assert len(named(events(trace), ENTRY + "sendto")) == 1004
+    assert "IFLA_IFNAME" in weft("print", trace).stdout
