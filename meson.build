@@ -1,6 +1,6 @@
 project(
   'weft', 'c',
-  version: '0.2.0',
+  version: '0.3.0',
   license: 'MIT',
   meson_version: '>=1.0.0',
   default_options: ['c_std=gnu17', 'warning_level=2', 'optimization=2', 'debug=true'],
