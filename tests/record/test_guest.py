@@ -18,6 +18,8 @@ SCRIPT = """
     echo $! >recorder
     until [ -e system.weft ]; do kill -0 $!; sleep 0.1; done
     everything >system.ids
+    # After a signal weft gives up on stacks that it has not reached, and emulation is slow.
+    until weft info system.weft 2>/dev/null | grep -q guest:done; do kill -0 $!; sleep 0.5; done
     kill -INT $!
     wait $!
 

@@ -232,14 +232,15 @@ def test_a_bad_file_is_refused(own, subject, tmp_path):
 def in_guest(guest, scratch):
     files = {f"/bpf/{name}.o": compile_object(f"{name}.bpf.c", scratch).read_bytes()
              for name in ("values", "kernel")}
+    files["/bpf/subject"] = compile_subject(guest, scratch).read_bytes()
     script = """
         echo 0123456789 > file
         stat -c %i file > inode
-        cp /usr/bin/probed subject
+        cp /bpf/subject subject
         weft record -o values.weft --only none --bpf /bpf/values.o -- ./subject all
         weft record -o kernel.weft --only none --bpf /bpf/kernel.o -- ./subject read file
     """
-    return Job(script, [compile_subject(guest, scratch)], files)
+    return Job(script, files=files)
 
 
 def test_other_kernels_give_the_same_values(in_guest):
