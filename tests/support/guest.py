@@ -246,7 +246,7 @@ class Guest:
 
 LINUX_6_1 = Guest("6.1", AMD64, "bookworm", "linux-image-cloud-amd64")
 LINUX_6_12 = Guest("6.12", AMD64, "bookworm", "linux-image-6.12-cloud-amd64")
-LINUX_6_1_ARM64 = Guest("6.1", ARM64, "bookworm", "linux-image-cloud-arm64")
+LINUX_6_1_ARM64 = Guest("6.1", ARM64, "bookworm", "linux-image-cloud-arm64", is_slow=True)
 LINUX_7 = Guest(
     "7", AMD64, "trixie-backports", "linux-image-cloud-amd64",
     is_slow=True, kernel_arguments="preempt=full",

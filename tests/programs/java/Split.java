@@ -1,10 +1,11 @@
 /** Spends its time 60/30/10 in three methods. Usage: Split ROUNDS */
 public class Split {
     static long state = 1;
+    static long unit;
 
     static void sixty() {
         long x = state;
-        for (long i = 0; i < 60_000; i++) {
+        for (long i = 0; i < 6 * unit; i++) {
             x = (x ^ x >>> 7) * 6364136223846793005L + i;
         }
         state = x;
@@ -12,7 +13,7 @@ public class Split {
 
     static void thirty() {
         long x = state;
-        for (long i = 0; i < 30_000; i++) {
+        for (long i = 0; i < 3 * unit; i++) {
             x = (x ^ x >>> 7) * 6364136223846793005L + i;
         }
         state = x;
@@ -20,13 +21,15 @@ public class Split {
 
     static void ten() {
         long x = state;
-        for (long i = 0; i < 10_000; i++) {
+        for (long i = 0; i < 1 * unit; i++) {
             x = (x ^ x >>> 7) * 6364136223846793005L + i;
         }
         state = x;
     }
 
+    /** Rounds differ in length, or they could keep step with the samples. */
     static void round() {
+        unit = 5_000 + (state >>> 8) % 10_000;
         sixty();
         thirty();
         ten();

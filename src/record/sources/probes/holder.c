@@ -68,6 +68,7 @@ struct thread_holder {
     struct hold_answers *answers;
     int channel;
     pid_t process;
+    pid_t tracer; /* weft's own, or 0; to look for it later would let a debugger slip past */
 
     /* The holder process's own. */
     int requests;
@@ -100,10 +101,9 @@ static bool is_urgent(const struct hold_request *request)
 static bool is_worth_holding(const struct thread_holder *holder, const struct hold_request *request)
 {
     struct proc_stat stat;
-    struct proc_status own;
     /* To stop our own tracer, as under `strace -f weft`, would stop both for good. */
     if (request->reason == HOLD_DEBUGGER)
-        return !proc_read_status(getpid(), gettid(), &own) || own.tracer != (int32_t)request->tid;
+        return holder->tracer != (int32_t)request->tid;
     if ((holder->answers->is_overdue || holder->is_searching) && !is_urgent(request))
         return false;
     return clock_now() < request->ts + FRESH_AGE ||
@@ -453,6 +453,8 @@ struct error *holder_create(struct session *session, struct thread_holder **resu
     bpf_program__set_autoload(holder->object->progs.weft_hold_fork, follows_processes);
     bpf_program__set_autoload(holder->object->progs.weft_hold_exec, follows_processes);
     TRY(kernel_load(session, holder->object->obj));
+    struct proc_status own;
+    holder->tracer = proc_read_status(getpid(), gettid(), &own) ? own.tracer : 0;
     bool is_prompt = false;
     TRY(start_process(holder, &is_prompt));
     if (!is_prompt)
