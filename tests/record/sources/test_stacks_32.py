@@ -140,6 +140,7 @@ def test_arm_code_that_is_interrupted_anywhere(tmp_path, flags):
 ARM_SCRIPT = f"""
 weft record -o calls.weft {" ".join(CALLS)} -- backtraced_arm >calls
 weft record -o shapes.weft --only samples,waits -F 250 -- shapes_thumb plain signalled variable
+weft record -o maps.weft --only syscalls -s mmap2 -- backtraced_arm >/dev/null
 su nobody -c 'weft record -o rootless.weft {" ".join(CALLS)} -- backtraced_arm' >rootless
 """
 
@@ -164,3 +165,8 @@ def test_arm_stacks_equal_backtrace(arm_results, name):
 
 def test_thumb_code_without_tables_reaches_the_root(arm_results):
     check_shapes(events(arm_results / "shapes.weft"), ("plain", "signalled", "variable"))
+
+
+def test_an_address_above_2_gib_is_not_negative(arm_results):
+    exits = named(events(arm_results / "maps.weft"), "syscall_exit_mmap2")
+    assert exits and all(2**31 < event["fields"]["ret"] < 2**32 for event in exits)

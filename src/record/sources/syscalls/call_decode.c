@@ -1,3 +1,4 @@
+#include "model/call_errors.h"
 #include "record/sources/syscalls/layout.h"
 
 #define X32_NUMBER 0x3fffffffU
@@ -62,6 +63,15 @@ static struct value *decode_source(struct call_decoder *decoder, const struct fi
     return values + 1;
 }
 
+/* arm64 extends the sign of a 32-bit program's result, even where that is an address. */
+static inline struct value result_of(const struct side_layout *layout, uint64_t word)
+{
+    bool is_narrow_address = UNLIKELY(layout->narrowing) &&
+                             layout->type.fields[0].display == DISPLAY_POINTER &&
+                             !call_failed((int64_t)word);
+    return value_unsigned(is_narrow_address ? (uint32_t)word : word);
+}
+
 const struct event_type *call_decode(struct call_decoder *decoder, const struct side_layout *layout,
                                      const struct kernel_record *record, enum side side,
                                      struct value *values)
@@ -70,7 +80,7 @@ const struct event_type *call_decode(struct call_decoder *decoder, const struct 
     const __u64 *arguments = call->words + side;
     if (side == SIDE_EXIT)
         *values++ = call->header.piece.detail & CALL_NO_RESULT ? value_missing(VALUE_UNKNOWN)
-                                                               : value_unsigned(call->words[0]);
+                                                               : result_of(layout, call->words[0]);
     if (layout->is_plain) {
         decoder->names.count = 0;
         for (uint32_t i = 0; i < layout->source_count; i++) {
