@@ -25,6 +25,7 @@ sh -c 'echo $$ >/sys/fs/cgroup/group/cgroup.procs; exec bystander' &
 record cgroup --cgroup /sys/fs/cgroup/group -d 2s -s %file,%net --without samples \\
     --probe '/usr/bin/bystander:triple%return number' -g
 record all -a -d 500ms --without syscalls
+record light --light --app '*' -- everything
 within='unshare -pf --mount-proc'
 record inside --only syscalls -- true
 """
@@ -33,6 +34,7 @@ EXPECTED = {
     "more": ["sched:sched_process_exec", "probe:vfs_read", "wait"],
     "cgroup": ["probe:triple:return", "sched_switch"],
     "all": ["sched_process_attach", "sched_switch"],
+    "light": ["wait", "sched_process_fork"],
     "inside": ["syscall_entry_exit_group"],
 }
 

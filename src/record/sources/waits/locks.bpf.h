@@ -24,6 +24,7 @@ enum {
 #endif
 #define WAIT_FOR_RECORD_LOCK 7     /* F_SETLKW */
 #define WAIT_FOR_OPEN_FILE_LOCK 38 /* F_OFD_SETLKW */
+/* Count them in a long: a verifier can lose track of 32 bits that are kept on the stack. */
 #define LOCK_STEPS 64
 #define KNOWN_PIDS 4096
 #define GIL_INTERVAL_MAX 1000000000
@@ -133,7 +134,7 @@ __noinline int weft_sole_locker(__u64 granted)
 {
     int locker = 0;
     __u64 link = word_at(granted);
-    for (int step = 0; step < LOCK_STEPS && link != granted; step++, link = word_at(link)) {
+    for (long step = 0; step < LOCK_STEPS && link != granted; step++, link = word_at(link)) {
         __u64 lock = link - LOCK_OFFSET(list), waiters = lock + LOCK_OFFSET(blocked_requests);
         int pid = word_at(lock + LOCK_OFFSET(pid));
         if (word_at(waiters) == waiters)
@@ -153,7 +154,7 @@ __noinline int weft_locker_ahead_of(__u64 granted, __u64 file, int pid)
 {
     int root = 0, locker = 0;
     __u64 parent = 0, link = word_at(granted);
-    for (int step = 0; step < LOCK_STEPS; step++) {
+    for (long step = 0; step < LOCK_STEPS; step++) {
         if (link == granted)
             return locker;
         if (parent && link == parent + LOCK_OFFSET(blocked_requests)) {
