@@ -18,7 +18,9 @@ STACKS = PROGRAMS / "runtimes" / "node_stacks.js"
 SPLIT = PROGRAMS / "runtimes" / "node_split.js"
 CHAIN = PROGRAMS / "runtimes" / "node_chain.js"
 GARBAGE = PROGRAMS / "runtimes" / "node_garbage.js"
-FLAGS = ["--allow-natives-syntax", "--expose-gc"]
+# With this much room, nothing is collected unasked. A frame whose function moves may be unknown.
+FLAGS = ["--allow-natives-syntax", "--expose-gc", "--min-semi-space-size=64",
+         "--max-semi-space-size=64"]
 ACCESS = ["--only", "syscalls", "-s", "access", "-g"]
 UNKNOWN = ["[unknown]", None, None]
 

@@ -40,6 +40,7 @@ enum {
     SCRIPT_IS_EVAL = 1,
     LINES_MAX = 2 << 20,
     FORWARDINGS_MAX = 2,
+    READINGS_MAX = 2, /* of a function that changes while it is read */
 };
 
 void v8_functions_deinit(struct v8_functions *functions)
@@ -286,10 +287,16 @@ static struct v8_bytecode *read_bytecode(struct v8_functions *functions, uint64_
 {
     struct v8_bytecode bytecode = {.shared = shared};
     uint64_t script;
-    if (!has_bytecode(functions->heap, shared, address, &script) ||
-        !v8_read_function(functions, shared, &bytecode.function) ||
-        !check_bytecode(functions, address, &bytecode))
-        return NULL;
+    /* A script's first reading is slow, and V8 may compile the function further meanwhile. */
+    for (int tries = 1;; tries++) {
+        if (!has_bytecode(functions->heap, shared, address, &script))
+            return NULL;
+        if (v8_read_function(functions, shared, &bytecode.function) &&
+            check_bytecode(functions, address, &bytecode))
+            break;
+        if (tries == READINGS_MAX)
+            return NULL;
+    }
     struct v8_bytecode *kept = arena_copy(&functions->heap->arena, &bytecode, sizeof bytecode);
     return kept && map_put(&functions->bytecodes, address, kept) ? kept : NULL;
 }
