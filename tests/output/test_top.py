@@ -111,10 +111,15 @@ def test_a_file_is_sorted_zoomed_resized_and_stepped_through(terminal, stored):
     terminal.start(f"{WEFT} top --refresh 100ms {stored}")
     terminal.see(r"split\.weft.* ended\n(.*\n)+Threads(.*\n)+Functions(.*\n)+Calls(.*\n)+Counters")
     terminal.press("Tab", "Tab", "Enter", "s", "s", "s")
-    terminal.see(r"\nCalls .*\*count")
-    counts = re.findall(r"^ .* ([\d,]+) +[\d,]+$", terminal.screen, re.MULTILINE)
-    counts = [int(count.replace(",", "")) for count in counts]
-    assert len(counts) > 10 and counts == sorted(counts, reverse=True)
+
+    def is_sorted():
+        terminal.see(r"\nCalls .*\*count")
+        counts = re.findall(r"^ .* ([\d,]+) +[\d,]+$", terminal.screen, re.MULTILINE)
+        counts = [int(count.replace(",", "")) for count in counts]
+        return len(counts) > 10 and counts == sorted(counts, reverse=True)
+
+    # The heading reaches the terminal before the rows below it.
+    wait_until(is_sorted, "the rows in the order of their counts")
     assert "Threads" not in terminal.screen
     terminal.press("r")
     terminal.see(r"\^count.*\n .* 1 +\d+$")

@@ -134,7 +134,7 @@ def test_split_in_a_running_process(node, spawn, start_recording, trace):
 
     wait_until(lambda: ticks() > 30, "the compiler")
     recorder = start_recording("--only", "samples", "-F", 1999, "-p", process.pid)
-    until = ticks() + 150
+    until = ticks() + 350
     wait_until(lambda: ticks() > until, "samples", timeout=120)
     recorder.send_signal(signal.SIGINT)
     recorder.wait()

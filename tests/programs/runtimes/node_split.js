@@ -5,15 +5,19 @@ function spin(rounds) {
   return value;
 }
 
-const sixty = () => spin(60000) + 1;
-const thirty = () => spin(30000) + 1;
-const ten = () => spin(10000) + 1;
+const sixty = (unit) => spin(6 * unit) + 1;
+const thirty = (unit) => spin(3 * unit) + 1;
+const ten = (unit) => spin(unit) + 1;
 
 function main(seconds) {
   let sum = 0;
   console.log("ready");
   while (process.cpuUsage().user < seconds * 1e6)
-    for (let i = 0; i < 20; i++) sum ^= sixty() ^ thirty() ^ ten();
+    for (let i = 0; i < 20; i++) {
+      // Rounds differ in length, or they could keep step with the samples.
+      const unit = (5000 + Math.random() * 10000) | 0;
+      sum ^= sixty(unit) ^ thirty(unit) ^ ten(unit);
+    }
   return sum;
 }
 

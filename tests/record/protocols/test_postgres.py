@@ -35,7 +35,7 @@ def test_a_connection_that_was_open(postgres, spawn, trace, family):
         INSERT INTO t VALUES ('{SECRET}'), (E'{SECRET}'), ($x${SECRET}$x$) /* {SECRET} */;
         SELECT '{SECRET}'::int;
         SELECT a, generate_series(1, 20000) FROM t;
-        SELECT 1 / (50000 - generate_series(1, 50000));
+        SELECT 1 / (5000 - generate_series(1, 5000));
         SELECT length('{SECRET * 9000}');
         NOTIFY c, '{SECRET}';
         DO $$ BEGIN RAISE NOTICE '{SECRET}'; END $$;

@@ -104,15 +104,16 @@ def a_trap_of_the_programs_own_reaches_it(found, printed):
     assert (printed, hits(found), gaps(found)) == (["trapped"], [1], [])
 
 
+# On one CPU, since another could run the debugger before it is held: see docs/probing.md.
 @story("""
-./app loop end &
+taskset 1 ./app loop end &
 target=$!
 ./app loop end &
 background -p $target,$!
 await '[ $(count probe:price) != 0 ]'
-./app attach $target
+taskset 1 ./app attach $target
 await '[ $(count probe_gap_end) = 1 ]'
-./app seize $target
+taskset 1 ./app seize $target
 await '[ $(count probe_gap_end) = 2 ]'
 before=$(count probe:price)
 await '[ $(count probe:price) != $before ]'
@@ -130,10 +131,10 @@ LOCAL_STORIES = list(STORIES)
 
 
 @story("""
-./app loop end &
+taskset 1 ./app loop end &
 target=$!
 background -a
-./app attach $target
+taskset 1 ./app attach $target
 await '[ $(count probe_gap_end) = 1 ]'
 touch end
 wait $target
