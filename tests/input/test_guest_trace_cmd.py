@@ -8,11 +8,11 @@ import pytest
 from guest import LINUX_6_1, LINUX_6_12
 from guest_jobs import Job, guest_job
 from harness import events, info, named
-from trace_dat_checks import check_against_trace_cmd
+from trace_dat_checks import TRACE_CMD, check_against_trace_cmd
 
 BOTH = "sched:sched_process_exec kmem:kmalloc timer:hrtimer_start sock:inet_sock_set_state"
 OPTIONS = " ".join(f"-e {name}" for name in BOTH.split())
-TRACE_CMD = Path(shutil.which("trace-cmd") or "trace-cmd")
+TOOL = Path(shutil.which("trace-cmd") or "trace-cmd")
 # trace-cmd start and reset visit every event, which takes half a minute under emulation.
 SCRIPT = f"""
 top=/sys/kernel/tracing
@@ -42,12 +42,12 @@ trace-cmd record -o dated.dat --date -C mono -p function -l 'vfs_*' -e syscalls 
 
 @guest_job(LINUX_6_12)
 def folder(guest, scratch):
-    return Job(SCRIPT, [TRACE_CMD])
+    return Job(SCRIPT, [TOOL])
 
 
 @guest_job(LINUX_6_1)
 def functions(guest, scratch):
-    return Job(GRAPH_SCRIPT, [TRACE_CMD])
+    return Job(GRAPH_SCRIPT, [TOOL])
 
 
 def test_events_stacks_an_instance_and_losses(folder):
@@ -66,7 +66,7 @@ def test_the_same_file_converted_and_split(folder, tmp_path):
         ["split", "-e", "300"],
     ):
         subprocess.run(
-            ["trace-cmd", *command, "-i", original, "-o", tmp_path / command[0]], check=True
+            [*TRACE_CMD, *command, "-i", original, "-o", tmp_path / command[0]], check=True
         )
         check_against_trace_cmd(next(tmp_path.glob(f"{command[0]}*")))
 

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 from harness import IS_SANITIZED, ROOT, events, info, named, weft
-from trace_dat_checks import check_against_trace_cmd
+from trace_dat_checks import TRACE_CMD, check_against_trace_cmd
 from trace_dat_files import PAGE, Machine, TraceDat, mixed, sample
 
 PUBLIC = ROOT.parent / "shared" / "traces"
@@ -87,7 +87,7 @@ def test_files_that_trace_cmd_converted(write, tmp_path):
     for compression in ("zstd", "none"):
         converted = tmp_path / compression
         options = ["--file-version", "7", "--compression", compression, "-o", converted]
-        subprocess.run(["trace-cmd", "convert", "-i", original, *options], check=True)
+        subprocess.run([*TRACE_CMD, "convert", "-i", original, *options], check=True)
         assert check_against_trace_cmd(converted) == events(original)
 
 

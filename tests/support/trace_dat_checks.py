@@ -13,10 +13,14 @@ LINE = re.compile(
     re.MULTILINE,
 )
 LOSS = re.compile(r"CPU:(\d+) \[(\d*) ?EVENTS DROPPED\]\n")
+# trace-cmd 3.1 parses a file's empty clock option from memory that it never wrote. If that begins
+# with "[", as one in 256 of glibc's scrambled free-list pointers does, it takes times for ticks.
+# These settings leave only aligned pointers there.
+TRACE_CMD = ["env", "GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0", "trace-cmd"]
 
 
 def report(path, *options):
-    command = ["trace-cmd", "report", "-t", *options, "-i", path]
+    command = [*TRACE_CMD, "report", "-t", *options, "-i", path]
     return subprocess.run(command, capture_output=True, check=True).stdout.decode(errors="replace")
 
 
