@@ -47,7 +47,7 @@ static void note_file(struct open_call *call, const struct replay_step *entry)
     call->descriptor = *event->files->descriptor;
 }
 
-void calls_enter(struct replay *replay, struct replay_step *step)
+static inline void enter_call(struct replay *replay, struct replay_step *step)
 {
     struct replay_thread *thread = step->thread;
     uint64_t ts = step->event->ts;
@@ -70,12 +70,13 @@ void calls_enter(struct replay *replay, struct replay_step *step)
     if (UNLIKELY(step->type->keeps_arguments))
         selection_keep_arguments(replay, step);
     call->is_chosen = LIKELY(!replay->filter) || selection_choose(replay, step);
-    TELL(replay, call_begin, step, call);
+    if (!step->type->skips_call_begin)
+        replay->hooks.call_begin(replay->context, step, call);
     if (UNLIKELY(is_in_progress || !is_trusted(replay, thread)))
         open_call_abandon(replay, thread, EXTENT_NO_END, ts);
 }
 
-void calls_leave(struct replay *replay, struct replay_step *step)
+static inline void leave_call(struct replay *replay, struct replay_step *step)
 {
     struct replay_thread *thread = step->thread;
     const struct event *exit = step->event;
@@ -116,4 +117,14 @@ void calls_leave(struct replay *replay, struct replay_step *step)
     tell(replay, &call);
     if (call.entry)
         thread->call.type = NULL;
+}
+
+struct error *calls_take_entry(void *type, const struct event *event)
+{
+    return take_step(type, event, enter_call);
+}
+
+struct error *calls_take_exit(void *type, const struct event *event)
+{
+    return take_step(type, event, leave_call);
 }

@@ -11,6 +11,9 @@
             (replay)->hooks.hook((replay)->context, __VA_ARGS__);                                  \
     } while (0)
 
+/* Takes an event of this struct replay_type. */
+typedef struct error *event_receiver(void *type, const struct event *event);
+
 /* Each deals with the event in hand. */
 typedef void step_handler(struct replay *replay, struct replay_step *step);
 
@@ -100,8 +103,33 @@ void wakeups_hear_wait(struct replay *replay, const struct long_wait *wait);
 /* Tells of the thread's doubtful wake-up. `exit` is that of its call, or NULL. */
 void wakeups_settle(struct replay *replay, struct replay_thread *thread, const struct event *exit);
 
-/* calls.c */
-step_handler calls_enter, calls_leave;
+/* replay.c */
+void replay_take_care(struct replay *replay, uint64_t ts);
+
+/* All that is done with an event. It is inline so that the commonest handlers can be too. */
+static inline __attribute__((always_inline)) struct error *
+take_step(const struct replay_type *type, const struct event *event, step_handler *handle)
+{
+    struct replay *replay = type->replay;
+    if (UNLIKELY(replay->needs_care))
+        replay_take_care(replay, event->ts);
+    replay->now = MAX(replay->now, event->ts);
+    replay->events += !type->meaning.is_derived;
+    struct replay_step *step = &replay->step;
+    *step = (struct replay_step){event, type, .is_chosen = true};
+    if (LIKELY(type->follows_actor && event->task))
+        step->thread = threads_actor(replay, event);
+    if (UNLIKELY(type->is_filtered_plainly))
+        step->is_chosen = filter_matches(replay->filter, event);
+    if (handle)
+        handle(replay, step);
+    if (!type->skips_event_hook && LIKELY(!replay->failure))
+        TRY(replay->hooks.event(replay->context, step));
+    return UNLIKELY(replay->failure) ? TAKE(replay->failure) : NULL;
+}
+
+/* calls.c. Most events of a large trace are calls, so each side takes its whole step itself. */
+event_receiver calls_take_entry, calls_take_exit;
 void open_call_abandon(struct replay *replay, struct replay_thread *thread, enum extent extent,
                        uint64_t ts);
 

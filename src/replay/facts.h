@@ -13,11 +13,15 @@ struct replay_step;
 struct replay_type {
     /* The replay's own. They come first, as every event reads them. */
     struct replay *replay;
+    struct error *(*receive)(void *type, const struct event *event);
     void (*handle)(struct replay *replay, struct replay_step *step);
     bool is_filtered_plainly;
     bool follows_actor;
 
-    bool keeps_arguments; /* of an entry; the consumer may set it, for replay_matches */
+    /* The consumer may set these three in its `type` hook. */
+    bool keeps_arguments; /* of an entry, for replay_matches */
+    bool skips_event_hook, skips_call_begin;
+
     const struct event_type *type;
     void *data; /* the consumer's: `type_size` bytes, zero at first */
     struct event_meaning meaning;

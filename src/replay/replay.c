@@ -132,7 +132,21 @@ static void close_damage(struct replay *replay, uint64_t until)
 
 void replay_add_damage(struct replay *replay)
 {
-    replay->has_damage = true;
+    replay->has_damage = replay->needs_care = true;
+}
+
+void replay_take_care(struct replay *replay, uint64_t ts)
+{
+    if (replay->has_damage)
+        close_damage(replay, ts);
+    if (replay->threads.count > replay->sweep_at)
+        threads_sweep(replay);
+    replay->needs_care = false;
+}
+
+static struct error *take_event(void *type, const struct event *event)
+{
+    return take_step(type, event, ((const struct replay_type *)type)->handle);
 }
 
 /* Once for each type, since the needs of a replay do not change. */
@@ -141,7 +155,8 @@ static void choose_handler(const struct replay *replay, struct replay_type *type
     static const struct {
         step_handler *handle;
         unsigned needs;
-        bool chooses; /* otherwise the event is filtered as it stands */
+        bool chooses;            /* otherwise the event is filtered as it stands */
+        event_receiver *receive; /* in place of take_event and `handle` */
     } roles[ROLE_COUNT] = {
         [ROLE_SPAN_BEGIN] = {spans_begin},
         [ROLE_SPAN_END] = {spans_end},
@@ -155,8 +170,8 @@ static void choose_handler(const struct replay *replay, struct replay_type *type
         [ROLE_WAIT] = {add_wait, 0, true},
         [ROLE_THROTTLED] = {add_throttling, REPLAY_THREADS},
         [ROLE_LOSS] = {add_loss},
-        [ROLE_CALL_ENTRY] = {calls_enter, REPLAY_CALLS, true},
-        [ROLE_CALL_EXIT] = {calls_leave, REPLAY_CALLS, true},
+        [ROLE_CALL_ENTRY] = {NULL, REPLAY_CALLS, true, calls_take_entry},
+        [ROLE_CALL_EXIT] = {NULL, REPLAY_CALLS, true, calls_take_exit},
         [ROLE_SWITCH] = {states_switch, REPLAY_STATES},
         [ROLE_WAKING] = {states_wake, REPLAY_STATES},
         [ROLE_FIRST_WAKING] = {states_wake, REPLAY_STATES},
@@ -168,31 +183,11 @@ static void choose_handler(const struct replay *replay, struct replay_type *type
         [ROLE_RENAME] = {threads_rename, REPLAY_THREADS},
     };
     const __typeof__(*roles) *role = &roles[type->meaning.role];
-    type->handle = (replay->needs & role->needs) == role->needs ? role->handle : NULL;
+    bool is_handled = (replay->needs & role->needs) == role->needs;
+    type->handle = is_handled ? role->handle : NULL;
+    type->receive = is_handled && role->receive ? role->receive : take_event;
     type->follows_actor = replay->needs & REPLAY_THREADS && !role_is_of_detail(type->meaning.role);
-    type->is_filtered_plainly = replay->filter && !(type->handle && role->chooses);
-}
-
-static struct error *add_event(void *context, const struct event *event)
-{
-    const struct replay_type *type = context;
-    struct replay *replay = type->replay;
-    if (UNLIKELY(replay->has_damage))
-        close_damage(replay, event->ts);
-    if (UNLIKELY(replay->threads.count > replay->sweep_at))
-        threads_sweep(replay);
-    replay->now = MAX(replay->now, event->ts);
-    struct replay_step *step = &replay->step;
-    *step = (struct replay_step){event, type, .is_chosen = true};
-    if (type->follows_actor && event->task)
-        step->thread = threads_actor(replay, event);
-    if (UNLIKELY(type->is_filtered_plainly))
-        step->is_chosen = filter_matches(replay->filter, event);
-    if (type->handle)
-        type->handle(replay, step);
-    if (replay->hooks.event && LIKELY(!replay->failure))
-        TRY(replay->hooks.event(replay->context, step));
-    return UNLIKELY(replay->failure) ? TAKE(replay->failure) : NULL;
+    type->is_filtered_plainly = replay->filter && !(is_handled && role->chooses);
 }
 
 static struct error *find_type(struct replay *replay, const struct event_type *type,
@@ -208,6 +203,8 @@ static struct error *find_type(struct replay *replay, const struct event_type *t
     choose_handler(replay, added);
     selection_study(replay, added);
     TELL(replay, type, added);
+    added->skips_event_hook |= !replay->hooks.event;
+    added->skips_call_begin |= !replay->hooks.call_begin;
     *result = added;
     return TAKE(replay->failure);
 }
@@ -217,7 +214,7 @@ struct error *replay_add(struct replay *replay, const struct event *event)
     struct replay_type *type = map_get(&replay->types, (uintptr_t)event->type);
     if (UNLIKELY(!type))
         TRY(find_type(replay, event->type, &type));
-    return add_event(type, event);
+    return type->receive(type, event);
 }
 
 /* With states, any event may be the last before some damage, and so where they become unknown. */
@@ -241,7 +238,7 @@ static struct error *choose(void *context, const struct event_type *type, struct
     struct replay_type *known;
     TRY(find_type(context, type, &known));
     if (is_needed(context, known->meaning.role))
-        *receiver = (struct receiver){add_event, known};
+        *receiver = (struct receiver){known->receive, known};
     return NULL;
 }
 

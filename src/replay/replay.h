@@ -87,6 +87,7 @@ struct replay {
 
     struct coverage coverage;
     uint64_t now;
+    uint64_t events; /* of the trace's own, so far; all of them if there is an `event` hook */
     struct losses lost;
     bool has_switches; /* so states mean something */
     bool has_wakings;
@@ -102,6 +103,7 @@ struct replay {
     size_t sweep_at;
     uint64_t trusted_from[HOSTS_MAX]; /* the end of the latest loss of any events */
     bool has_damage;                  /* since `now` */
+    bool needs_care;                  /* before the next event: for damage, or a sweep */
     struct map open_spans;
     struct open_span *spare_spans;
     size_t open_span_size;

@@ -116,6 +116,7 @@ static struct replay_thread *start(struct replay *replay, struct task task)
         free(thread);
         return NULL;
     }
+    replay->needs_care |= replay->threads.count > replay->sweep_at;
     *thread = (struct replay_thread){.task = task,
                                      .state = THREAD_UNKNOWN,
                                      .cpu = CPU_UNKNOWN,

@@ -126,10 +126,11 @@ static bool unpack_steps(struct reading *reading, struct cursor *in)
         if (!unpack_column(unpacker, in, steps + done, reading->series[i].count))
             return false;
     }
-    unsigned __int128 total = 0;
+    uint64_t left = reading->span->last - reading->span->first;
     for (size_t i = 0; i < count; i++)
-        total += steps[i];
-    return total <= reading->span->last - reading->span->first;
+        if (UNLIKELY(__builtin_sub_overflow(left, steps[i], &left)))
+            return false;
+    return true;
 }
 
 /* The shortcut, if there is one that covers every series wanted; otherwise the whole order. */
@@ -145,6 +146,29 @@ static struct cursor choose_order(struct reading *reading)
     return suffices ? in : unpack_first(reading->unpacker, reading->payload, SECTION_ORDER);
 }
 
+/* A few contexts take turns, so each has several tallies: an addition then waits for no other. */
+static bool count_events(struct reading *reading, struct cursor *in, size_t context_count)
+{
+    enum {
+        TALLIES = 4
+    };
+    uint32_t(*tallies)[TALLIES] =
+        unpacker_allocate(reading->unpacker, in, context_count, sizeof *tallies);
+    if (!tallies)
+        return false;
+    memset(tallies, 0, context_count * sizeof *tallies);
+    const uint64_t *order = reading->order;
+    for (size_t i = 0, count = reading->event_count; i < count; i++) {
+        if (UNLIKELY(order[i] >= context_count))
+            return false;
+        tallies[order[i]][i / 2 % TALLIES]++;
+    }
+    for (size_t i = 0; i < context_count; i++)
+        for (size_t j = 0; j < TALLIES; j++)
+            reading->contexts[i].series->count += tallies[i][j];
+    return true;
+}
+
 static bool unpack_order(struct reading *reading)
 {
     struct cursor in = choose_order(reading);
@@ -153,14 +177,8 @@ static bool unpack_order(struct reading *reading)
     uint64_t *order = unpacker_allocate(reading->unpacker, &in, count, sizeof *order);
     if (!order || !unpack_column(reading->unpacker, &in, order, count))
         return false;
-    struct context_reading *contexts = reading->contexts;
-    for (size_t i = 0; i < count; i++) {
-        if (UNLIKELY(order[i] >= context_count))
-            return false;
-        contexts[order[i]].series->count++;
-    }
     reading->order = order;
-    return unpack_steps(reading, &in);
+    return count_events(reading, &in, context_count) && unpack_steps(reading, &in);
 }
 
 static void unpack_descriptors(struct unpacker *unpacker, struct cursor *in,

@@ -11,10 +11,9 @@ static unsigned bit_length(uint64_t number)
     return number ? 64 - (unsigned)__builtin_clzll(number) : 0;
 }
 
-static struct duration_bucket *find_bucket(struct distribution *distribution, uint64_t duration)
+static struct duration_bucket *search_buckets(struct distribution *distribution, uint64_t duration,
+                                              uint64_t ignored)
 {
-    unsigned length = bit_length(duration);
-    uint64_t ignored = length > LEADING_BITS ? (UINT64_C(1) << (length - LEADING_BITS)) - 1 : 0;
     size_t count = distribution->buckets.count;
     size_t place =
         COUNT_WHILE(count, i, distribution->buckets.items[i].longest < (duration & ~ignored));
@@ -26,6 +25,22 @@ static struct duration_bucket *find_bucket(struct distribution *distribution, ui
     memmove(bucket + 1, bucket, (count - place) * sizeof *bucket);
     distribution->buckets.count++;
     *bucket = (struct duration_bucket){0};
+    return bucket;
+}
+
+static inline struct duration_bucket *find_bucket(struct distribution *distribution,
+                                                  uint64_t duration)
+{
+    unsigned shift = MAX(bit_length(duration), (unsigned)LEADING_BITS) - LEADING_BITS;
+    uint16_t *hint =
+        &distribution->hints[((duration >> shift) + shift) % COUNT_OF(distribution->hints)];
+    struct duration_bucket *buckets = distribution->buckets.items;
+    if (*hint < distribution->buckets.count && !((buckets[*hint].longest ^ duration) >> shift))
+        return &buckets[*hint];
+    struct duration_bucket *bucket =
+        search_buckets(distribution, duration, (UINT64_C(1) << shift) - 1);
+    if (bucket)
+        *hint = (uint16_t)(bucket - distribution->buckets.items);
     return bucket;
 }
 

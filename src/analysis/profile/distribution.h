@@ -13,6 +13,7 @@ struct duration_bucket {
 struct distribution {
     uint64_t count, total, shortest, longest;
     ARRAY(struct duration_bucket) buckets; /* those in use, in order; there can be 3,776 */
+    uint16_t hints[31];                    /* where a bucket was last found, by a hash of it */
 };
 
 /* Bin N has the durations of N bits: from 2^(N-1) to 2^N - 1, and bin 0 has only 0. */

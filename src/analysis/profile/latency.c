@@ -41,6 +41,7 @@ static void study(void *context, struct replay_type *type)
         for (size_t i = 0; i < latency->pairs.count; i++)
             studied->role_count += pair_find_role(&latency->pairs.items[i], side, type->type,
                                                   &studied->roles[studied->role_count]);
+    type->skips_event_hook = !studied->is_interrupt && !latency->pairs.count;
 }
 
 static const struct latency_activity *activity_of(const struct replay_type *type)
@@ -64,13 +65,16 @@ static void end_thread(void *context, struct replay_thread *thread)
 
 static void add_call(void *context, const struct system_call *call)
 {
-    struct latency_table *table = &((struct latency_profile *)context)->table;
+    struct latency_profile *latency = context;
+    struct latency_table *table = &latency->table;
     if (!call->exit)
         return;
     uint32_t stack = call->entry ? call->entry->stack : 0;
+    if (!stack && call->exit->stack)
+        stack = stack_table_add(&table->stacks, call->exit->stack);
     latency_table_add(table, call->exit->task, activity_of(call->type),
-                      call->extent == EXTENT_WHOLE ? call->start : TIME_NEVER, call->end,
-                      stack ?: stack_table_add(&table->stacks, call->exit->stack));
+                      call->extent == EXTENT_WHOLE ? call->start : TIME_NEVER, call->end, stack);
+    replay_require(&latency->replay, !table->failed);
 }
 
 static void add_span(void *context, const struct replay_span *span)
@@ -163,12 +167,15 @@ static struct error *add_event(void *context, const struct replay_step *step)
         pair_observe(&latency->pairs.items[i], event->task);
     for (size_t i = 0; i < type->role_count; i++)
         pair_add(&latency->table, &type->roles[i], event);
-    return latency->table.failed ? error_no_memory() : NULL;
+    return NULL;
 }
 
 static struct error *finish(void *context)
 {
-    latency_table_sort(&((struct latency_profile *)context)->table);
+    struct latency_table *table = &((struct latency_profile *)context)->table;
+    if (table->failed)
+        return error_no_memory();
+    latency_table_sort(table);
     return NULL;
 }
 

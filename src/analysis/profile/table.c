@@ -106,6 +106,7 @@ static struct latency_owner *find_owner(struct latency_table *table, const struc
         owner->task.pid = task->pid > 0 ? task->pid : owner->task.pid;
         owner->task.tid = task->tid;
         owner->task.host = task->host;
+        table->latest = owner;
     }
     return owner;
 }
@@ -115,8 +116,8 @@ static uint64_t row_key(const struct latency_owner *owner, const struct latency_
     return (uint64_t)owner->index << 32 | activity->index;
 }
 
-static struct latency_row *find_row(struct latency_table *table, const struct task *task,
-                                    const struct latency_activity *activity)
+static struct latency_row *search_rows(struct latency_table *table, const struct task *task,
+                                       const struct latency_activity *activity)
 {
     struct latency_owner *owner = find_owner(table, task);
     if (!owner)
@@ -133,6 +134,20 @@ static struct latency_row *find_row(struct latency_table *table, const struct ta
         table->failed |= !ARRAY_PUSH(&owner->rows, row);
     }
     return table->failed ? NULL : row;
+}
+
+/* Most durations are of the same task as the one before, and have their row already. */
+static inline struct latency_row *find_row(struct latency_table *table, const struct task *task,
+                                           const struct latency_activity *activity)
+{
+    struct latency_owner *owner = table->latest;
+    struct latency_row *row = owner && task && !memcmp(&owner->task, task, sizeof *task)
+                                  ? map_get(&table->rows, row_key(owner, activity))
+                                  : NULL;
+    if (!row)
+        return search_rows(table, task, activity);
+    owner->count++;
+    return row;
 }
 
 void latency_table_add_stack(struct latency_table *table, struct latency_row *row,
@@ -176,7 +191,8 @@ struct latency_row *latency_table_add(struct latency_table *table, const struct 
     table->failed |= !distribution_add(&row->durations, end - start);
     table->bucket_memory +=
         (row->durations.buckets.capacity - capacity) * sizeof(struct duration_bucket);
-    latency_table_add_stack(table, row, end - start, stack);
+    if (stack)
+        latency_table_add_stack(table, row, end - start, stack);
     return row;
 }
 
@@ -197,6 +213,7 @@ void latency_table_add_summary(struct latency_table *table, const struct latency
 
 void latency_table_retire(struct latency_table *table, int32_t tid)
 {
+    table->latest = NULL;
     if (!table->by_comm)
         map_remove(&table->owners_by_key, (uint64_t)tid);
 }

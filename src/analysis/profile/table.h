@@ -57,6 +57,7 @@ struct latency_table {
 
     ARRAY(struct latency_owner *) owners;
     struct latency_owner *nobody, *others;
+    struct latency_owner *latest; /* that was found by its id; or NULL */
     struct map owners_by_key, activities, rows, weights;
     struct stack_table stacks;
     struct arena arena;

@@ -57,6 +57,8 @@ static void study(void *report, struct replay_type *type)
     struct report_type *studied = type->data;
     studied->map_part = map_part_of(type->type);
     studied->futex = futex_fields_of(type->type);
+    type->skips_event_hook = !is_application && !studied->map_part && type->meaning.operation < 0;
+    type->skips_call_begin = type->meaning.call_kind != CALL_FUTEX;
     if (role_is_call(role) || role == ROLE_SPAN_END || is_application)
         studied->tally = find_tally(report,
                                     role_is_call(role) ? TABLE_SYSCALLS
@@ -70,13 +72,12 @@ static struct report_tally *tally_of(const struct replay_type *type)
     return ((const struct report_type *)type->data)->tally;
 }
 
-/* The memo says whether the call waits for a mutex. */
+/* The memo of a futex call says whether it waits for a mutex. */
 static void begin_call(void *context, const struct replay_step *entry, struct open_call *call)
 {
     (void)context;
     const struct report_type *type = entry->type->data;
-    call->memo.number = entry->type->meaning.call_kind == CALL_FUTEX &&
-                        futex_wait_of(entry->event, type->futex).is_lock;
+    call->memo.number = futex_wait_of(entry->event, type->futex).is_lock;
 }
 
 static void add_call(void *context, const struct system_call *call)
@@ -129,8 +130,8 @@ static void add_wait(void *context, const struct long_wait *wait)
 {
     struct report *report = context;
     const struct open_call *call = &wait->thread->call;
-    replay_require(&report->replay,
-                   waits_add(&report->waits, wait, call->type && call->memo.number));
+    bool is_lock = call->type && call->type->meaning.call_kind == CALL_FUTEX && call->memo.number;
+    replay_require(&report->replay, waits_add(&report->waits, wait, is_lock));
 }
 
 static void add_gap(void *report, const struct replay_gap *gap)
@@ -203,7 +204,6 @@ static struct error *add_event(void *context, const struct replay_step *step)
 {
     struct report *report = context;
     enum event_role role = step->type->meaning.role;
-    report->events += !step->type->meaning.is_derived;
     if (UNLIKELY(role_is_of_application(role)))
         tally_of(step->type)->count += step->is_chosen;
     enum map_part part = ((const struct report_type *)step->type->data)->map_part;

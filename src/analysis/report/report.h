@@ -54,7 +54,6 @@ struct report_thread {
 struct report {
     struct replay replay;
     const struct input_summary *summary;
-    uint64_t events;
     ARRAY(struct report_thread) threads; /* those that ran longest first */
     struct stack_profile profile;
     struct function_weight *functions;

@@ -77,13 +77,14 @@ static void study(void *context, struct replay_type *type)
     bool is_call = role_is_call(meaning->role);
     if (!is_call && meaning->role != ROLE_SPAN_END)
         return;
+    type->skips_event_hook = is_call;
     studied->futex = futex_fields_of(type->type);
     studied->takes_input = is_call && call_takes_input(meaning->name.data);
     studied->series =
         find_series(context, meaning->name, NULL, is_call ? SPAN_IS_CALL : SPAN_IS_PLAIN);
 }
 
-static bool note_duration(struct duration_sample *sample, uint64_t duration)
+static inline bool note_duration(struct duration_sample *sample, uint64_t duration)
 {
     if (sample->count++ & ((1ULL << sample->halvings) - 1))
         return true;
@@ -107,10 +108,24 @@ static void keep_for_tail(struct span_finder *finder, struct span_series *series
     replay_require(&finder->replay, ARRAY_PUSH(&series->all, instance));
 }
 
+static struct span_instance *keep_among_slowest(struct span_series *series, const struct task *task,
+                                                uint64_t start, uint64_t duration)
+{
+    size_t place = series->slowest_count;
+    while (place && series->slowest[place - 1].dur < duration)
+        place--;
+    struct span_instance *kept = &series->slowest[place];
+    memmove(kept + 1, kept, (SLOWEST_KEPT - 1 - place) * sizeof *kept);
+    series->slowest_count = MIN(series->slowest_count + 1, (size_t)SLOWEST_KEPT);
+    *kept = (struct span_instance){series->name, start, duration, *task, .kind = series->kind};
+    return kept;
+}
+
 /* Returns where it is kept, if it is among the slowest. */
-static struct span_instance *add_instance(struct span_finder *finder, struct span_series *series,
-                                          const struct task *task, uint64_t start, uint64_t end,
-                                          bool may_be_chosen)
+static inline struct span_instance *add_instance(struct span_finder *finder,
+                                                 struct span_series *series,
+                                                 const struct task *task, uint64_t start,
+                                                 uint64_t end, bool may_be_chosen)
 {
     uint64_t duration = end - start;
     series->seen++;
@@ -120,20 +135,14 @@ static struct span_instance *add_instance(struct span_finder *finder, struct spa
     if (finder->query.tail_percent > 0 && (finder->query.name || series->kind != SPAN_IS_CALL))
         keep_for_tail(finder, series,
                       (struct brief_instance){start, duration, task->pid, task->tid});
-    size_t place = series->slowest_count;
-    while (place && series->slowest[place - 1].dur < duration)
-        place--;
-    if (place == SLOWEST_KEPT)
+    if (LIKELY(series->slowest_count == SLOWEST_KEPT &&
+               series->slowest[SLOWEST_KEPT - 1].dur >= duration))
         return NULL;
-    struct span_instance *kept = &series->slowest[place];
-    memmove(kept + 1, kept, (SLOWEST_KEPT - 1 - place) * sizeof *kept);
-    series->slowest_count = MIN(series->slowest_count + 1, (size_t)SLOWEST_KEPT);
-    *kept = (struct span_instance){series->name, start, duration, *task, .kind = series->kind};
-    return kept;
+    return keep_among_slowest(series, task, start, duration);
 }
 
-static void add_named(struct span_finder *finder, const struct replay_type *type,
-                      const struct event *end, uint64_t start, bool may_be_chosen)
+static inline void add_named(struct span_finder *finder, const struct replay_type *type,
+                             const struct event *end, uint64_t start, bool may_be_chosen)
 {
     struct span_series *series = ((const struct finder_type *)type->data)->series;
     if (!end->task || !series)
@@ -143,10 +152,27 @@ static void add_named(struct span_finder *finder, const struct replay_type *type
         replay_require(&finder->replay, note_duration(&series->durations, end->ts - start));
 }
 
-/* The memo says whether the call waits by design. */
-static void begin_call(void *context, const struct replay_step *entry, struct open_call *call)
+static inline void follow_first_process(struct span_finder *finder, const struct replay_step *step)
 {
-    (void)context;
+    struct span_instance *whole = &finder->first_process;
+    const struct event *event = step->event;
+    enum event_role role = step->type->meaning.role;
+    if (UNLIKELY(!whole->task.tid) && step->thread && step->thread->is_traced) {
+        *whole = (struct span_instance){.ts = event->ts, .task = *event->task};
+        finder->is_command = coverage_is_of_command(&finder->replay.coverage, role);
+    }
+    if (event->task && event->task->tid == whole->task.tid) {
+        whole->dur = event->ts - whole->ts;
+        whole->task = *event->task;
+        if (UNLIKELY(role == ROLE_EXIT))
+            finder->has_run_to_end = finder->is_command && !event_integer(event, "signal", 0);
+    }
+}
+
+/* The memo says whether the call waits by design. */
+static void begin_call(void *finder, const struct replay_step *entry, struct open_call *call)
+{
+    follow_first_process(finder, entry);
     const struct finder_type *type = entry->type->data;
     enum call_kind kind = entry->type->meaning.call_kind;
     call->memo.number = type->takes_input    ? call_awaits_others(entry->event, type->series->name)
@@ -157,6 +183,8 @@ static void begin_call(void *context, const struct replay_step *entry, struct op
 static void add_call(void *context, const struct system_call *call)
 {
     struct span_finder *finder = context;
+    if (call->exit)
+        follow_first_process(finder, &finder->replay.step);
     if (call->extent == EXTENT_WHOLE)
         add_named(finder, call->type, call->exit, call->start,
                   call->is_chosen && (finder->query.name || !call->entry->memo.number));
@@ -290,22 +318,9 @@ static void add_gap(void *context, const struct replay_gap *gap)
          scope == LOSS_OF_PROBES || scope == LOSS_OF_REQUESTS);
 }
 
-static struct error *add_event(void *context, const struct replay_step *step)
+static struct error *add_event(void *finder, const struct replay_step *step)
 {
-    struct span_finder *finder = context;
-    struct span_instance *whole = &finder->first_process;
-    const struct event *event = step->event;
-    enum event_role role = step->type->meaning.role;
-    if (UNLIKELY(!whole->task.tid) && step->thread && step->thread->is_traced) {
-        *whole = (struct span_instance){.ts = event->ts, .task = *event->task};
-        finder->is_command = coverage_is_of_command(&finder->replay.coverage, role);
-    }
-    if (event->task && event->task->tid == whole->task.tid) {
-        whole->dur = event->ts - whole->ts;
-        whole->task = *event->task;
-        if (UNLIKELY(role == ROLE_EXIT))
-            finder->has_run_to_end = finder->is_command && !event_integer(event, "signal", 0);
-    }
+    follow_first_process(finder, step);
     return NULL;
 }
 

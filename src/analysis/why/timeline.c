@@ -50,6 +50,8 @@ bool timeline_keeps(struct timeline *timeline, uint64_t start)
             break;
         timeline->keep_until = MAX(timeline->keep_until, window.end);
     }
+    if (UNLIKELY(timeline->footprint + timeline->pool.arena.total > FOOTPRINT_MAX))
+        timeline->full_at = MIN(timeline->full_at, timeline->replay.now);
     return start < MIN(timeline->keep_until, timeline->full_at);
 }
 
@@ -98,13 +100,9 @@ static void refresh_name(struct timeline *timeline, const struct replay_thread *
     replay_require(&timeline->replay, rename_thread(timeline, seen->data, seen->task, &name));
 }
 
-struct timeline_thread *timeline_thread_of(struct timeline *timeline, struct replay_thread *seen)
+struct timeline_thread *timeline_meet_thread(struct timeline *timeline, struct replay_thread *seen)
 {
-    if (!seen)
-        return NULL;
     struct timeline_thread *thread = seen->data;
-    if (LIKELY(thread && !memcmp(thread->task, &seen->task, offsetof(struct task, host))))
-        return thread;
     if (replay_require(&timeline->replay,
                        (seen->data = thread ?: timeline_new_thread(timeline, seen->task))))
         refresh_name(timeline, seen);
@@ -308,20 +306,21 @@ static void study(void *timeline, struct replay_type *type)
     studied->names_locks = lock_names_want(type->type);
     if (!role_is_call(type->meaning.role))
         return;
-    studied->call = timeline_keep_text(timeline, name->data, name->length);
+    type->skips_event_hook = !studied->names_locks;
+    struct timeline_call *blank = &studied->blank_call;
+    blank->name = timeline_keep_text(timeline, name->data, name->length);
+    blank->kind = type->meaning.call_kind;
+    blank->is_epoll = starts_with(name->data, "epoll");
     studied->futex = futex_fields_of(type->type);
     studied->is_quiet = call_is_quiet(name->data);
-    studied->is_epoll = starts_with(name->data, "epoll");
     studied->timeout = integer_field(type->type, "timeout_msecs");
-    if (studied->is_epoll && !strstr(name->data, "pwait2"))
+    if (blank->is_epoll && !strstr(name->data, "pwait2"))
         studied->timeout = integer_field(type->type, "timeout");
 }
 
 static struct error *add_event(void *context, const struct replay_step *step)
 {
     struct timeline *timeline = context;
-    if (UNLIKELY(timeline->footprint + timeline->pool.arena.total > FOOTPRINT_MAX))
-        timeline->full_at = MIN(timeline->full_at, timeline->replay.now);
     enum event_role role = step->type->meaning.role;
     if (UNLIKELY(role == ROLE_RETRANSMISSION))
         timeline_add_retransmission(timeline, step->event);

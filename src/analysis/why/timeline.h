@@ -201,8 +201,19 @@ bool timeline_keeps(struct timeline *timeline, uint64_t start);
     ((timeline)->footprint += sizeof *(array)->items,                                              \
      replay_require(&(timeline)->replay, ARRAY_PUSH(array, __VA_ARGS__)))
 
-/* Both are NULL for NULL, and without memory. */
-struct timeline_thread *timeline_thread_of(struct timeline *timeline, struct replay_thread *seen);
+/* For a thread that is new, or has a new name or id. */
+struct timeline_thread *timeline_meet_thread(struct timeline *timeline, struct replay_thread *seen);
+
+/* These three are NULL for NULL, and without memory. */
+static inline struct timeline_thread *timeline_thread_of(struct timeline *timeline,
+                                                         struct replay_thread *seen)
+{
+    struct timeline_thread *thread = seen ? seen->data : NULL;
+    if (LIKELY(thread && !memcmp(thread->task, &seen->task, offsetof(struct task, host))))
+        return thread;
+    return seen ? timeline_meet_thread(timeline, seen) : NULL;
+}
+
 const char *timeline_keep_text(struct timeline *timeline, const void *text, size_t length);
 const struct stack *timeline_keep_stack(struct timeline *timeline, const struct stack *stack);
 
@@ -220,10 +231,10 @@ void timeline_index_requests(struct timeline *timeline);
 
 /* timeline_calls.c */
 struct timeline_type {
-    const char *call;
+    struct timeline_call blank_call; /* with what all its calls have in common */
     struct futex_fields futex;
     int timeout; /* the field that has it in milliseconds, or -1 */
-    bool names_locks, is_quiet, is_epoll;
+    bool names_locks, is_quiet;
 };
 
 void timeline_begin_call(void *context, const struct replay_step *entry, struct open_call *open);

@@ -16,6 +16,15 @@ static struct timeline_file keep_file(struct timeline *timeline, const void *nam
                                   copy ?: &no_descriptor};
 }
 
+static inline void start_call(struct timeline_thread *thread, const struct replay_type *type,
+                              uint64_t start)
+{
+    thread->call = ((const struct timeline_type *)type->data)->blank_call;
+    thread->call.time.start = start;
+    thread->call.acts = thread->acts;
+    thread->call.sends = thread->sends;
+}
+
 void timeline_begin_call(void *context, const struct replay_step *entry, struct open_call *open)
 {
     struct timeline *timeline = context;
@@ -25,12 +34,7 @@ void timeline_begin_call(void *context, const struct replay_step *entry, struct 
         return;
     enum call_kind kind = entry->type->meaning.call_kind;
     thread->shows_calls = timeline->replay.coverage.has_all_calls;
-    thread->call = (struct timeline_call){{open->start},
-                                          type->call,
-                                          .acts = thread->acts,
-                                          .sends = thread->sends,
-                                          .is_epoll = type->is_epoll,
-                                          .kind = kind};
+    start_call(thread, entry->type, open->start);
     const struct value *timeout = kind == CALL_POLL ? value_at(entry->event, type->timeout) : NULL;
     if (timeout && timeout->i)
         thread->call.deadline =
@@ -106,13 +110,10 @@ void timeline_end_call(void *context, const struct system_call *ended)
     if (!thread)
         return;
     struct timeline_call *call = &thread->call;
-    if (!ended->entry) /* it was entered before the trace began, or during a loss */
-        *call = (struct timeline_call){{MIN(MAX(thread->last_call_end, thread->birth), ended->end)},
-                                       type->call,
-                                       .acts = thread->acts++,
-                                       .sends = thread->sends,
-                                       .is_epoll = type->is_epoll,
-                                       .kind = ended->type->meaning.call_kind};
+    if (!ended->entry) { /* it was entered before the trace began, or during a loss */
+        start_call(thread, ended->type, MIN(MAX(thread->last_call_end, thread->birth), ended->end));
+        thread->acts++;
+    }
     call->ending = ending_of(ended);
     thread->acts += ended->exit && !type->is_quiet &&
                     (!ended->result || (call->ending == ENDED_WELL && ended->error != EAGAIN));

@@ -232,7 +232,7 @@ void report_write_json(const struct report *report, struct buffer *out)
     json_open_object(json, NULL);
     json_unsigned(json, "start", report->summary->start);
     json_unsigned(json, "end", report->summary->end);
-    json_unsigned(json, "events", report->events);
+    json_unsigned(json, "events", report->replay.events);
     json_unsigned(json, "lost", report->replay.lost.events);
     json_unsigned(json, "uncounted_losses", report->replay.lost.uncounted);
     json_bool(json, "complete", report->summary->complete);

@@ -50,10 +50,10 @@ static void put_summary(struct report_page *page, const char *name)
     }
     page_put_cell(page, PAGE_WIDTH);
     page_end_line(page);
-    buffer_printf(page->out, "%s, %s events, %s lost%s\n",
-                  format_duration(report_duration(report)).text, format_count(report->events).text,
-                  format_losses(report->replay.lost, "none").text,
-                  summary->complete ? "" : "; the trace is damaged or cut short");
+    buffer_printf(
+        page->out, "%s, %s events, %s lost%s\n", format_duration(report_duration(report)).text,
+        format_count(report->replay.events).text, format_losses(report->replay.lost, "none").text,
+        summary->complete ? "" : "; the trace is damaged or cut short");
 }
 
 static void put_thread_row(struct report_page *page, const struct thread_totals *totals,
