@@ -101,10 +101,9 @@ def test_padding_absolute_stamps_and_losses(write):
     path = write(TraceDat(LITTLE, {"": [pages]}).version_6())
     found = check_against_trace_cmd(path)
     assert [e["ts"] for e in named(found, "mixed")] == [1000, 1015, 5000, (3 << 27) + 9, 1 << 40]
-    assert info(path)["lost"] == 1235
+    assert (info(path)["lost"], info(path)["uncounted_losses"]) == (1234, 1)
     first = named(found, "lost")[0]
     assert (first["ts"], first["fields"]["duration"]) == (1015, 5000 - 1015)
-    assert "perhaps many more" in named(found, "lost")[1]["fields"]["reason"]
 
 
 def clock_samples(flags):

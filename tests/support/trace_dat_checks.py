@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from collections import Counter
 from ipaddress import ip_address
 
 from harness import events
@@ -106,8 +107,8 @@ def check_against_trace_cmd(path, order="little"):
     """Counts, times, tasks, values and losses are equal. Returns the events."""
     found = events(path)
     raw = report(path, "-R")
-    losses = [(e["cpu"], e["fields"]["count"]) for e in found if e["event"] == "lost"]
-    assert sorted(losses) == sorted((int(cpu), int(n or 1)) for cpu, n in LOSS.findall(raw))
+    losses = Counter((e["cpu"], e["fields"]["count"]) for e in found if e["event"] == "lost")
+    assert losses == Counter((int(cpu), int(n) if n else None) for cpu, n in LOSS.findall(raw))
     ours = [event for event in found if event["event"] != "lost"]
     theirs = entries(raw)
     assert len(ours) == len(theirs) > 0

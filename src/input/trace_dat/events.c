@@ -155,9 +155,9 @@ struct event event_maker_make(struct event_maker *maker, const struct event_kind
     const struct ftrace_format *format = kind->format;
     if (!format) {
         bool is_counted = record->lost != LOST_UNCOUNTED;
-        values[LOST_COUNT] = value_unsigned(is_counted ? record->lost : 1);
-        values[LOST_REASON] =
-            value_text(is_counted ? "overwritten" : "overwritten; perhaps many more");
+        values[LOST_COUNT] =
+            is_counted ? value_unsigned(record->lost) : value_missing(VALUE_UNKNOWN);
+        values[LOST_REASON] = value_text("overwritten");
         values[LOST_DURATION] = value_unsigned(record->lost_until - record->ts);
         values[LOST_SCOPE] = value_signed(LOSS_OF_ANY);
         return event;
