@@ -129,6 +129,35 @@ def test_waiting_requests_on_each_kernel(kernels):
     check_stuck(kernels / "stuck.weft")
 
 
+@pytest.mark.parametrize("listening, connecting", [
+    ("127.0.0.1", "127.0.0.1"), ("::1", "::1"), ("::ffff:127.0.0.1", "127.0.0.1"),
+])
+def test_the_ends_of_an_old_connection_to_a_listener_with_no_backlog(
+        spawn, start_recording, trace, listening, connecting):
+    both = spawn("/usr/bin/python3", "-uc", """if True:
+        import socket, sys
+        listener = socket.socket(socket.AF_INET6 if ":" in sys.argv[1] else socket.AF_INET)
+        listener.bind((sys.argv[1], 0))
+        listener.listen(0)
+        client = socket.create_connection((sys.argv[2], listener.getsockname()[1]))
+        server = listener.accept()[0]
+        print(client.fileno(), server.fileno())
+        input()
+        for _ in range(3):
+            client.send(b"question")
+            server.send(server.recv(99) * 2)
+            client.recv(99)
+    """, listening, connecting, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    descriptors = map(int, both.stdout.readline().split())
+    recorder = start_recording("--only", "requests", "-p", both.pid)
+    both.stdin.write(b"\n")
+    assert recorder.wait() == 0
+    for role, fd in zip(("client", "server"), descriptors):
+        found = fields_of(events(trace), "request", role)
+        assert found and {(each["fd"], each["request_bytes"], each["reply_bytes"])
+                          for each in found} == {(fd, 8, 16)}
+
+
 def test_io_uring_is_a_loss(program, trace):
     uring = program("requests/uring.c")
     if subprocess.run([uring]).returncode == 77:

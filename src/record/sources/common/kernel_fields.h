@@ -96,6 +96,9 @@
     REQUIRED(signal_struct, group_exit_code, "group_exit_code")                                    \
     REQUIRED(sigqueue, list, "list")                                                               \
     REQUIRED(sigqueue, info, "info")                                                               \
+    OPTIONAL(inet_sock, mc_index, "mc_index")                                                      \
+    OPTIONAL(inet_sock, pinet6, "pinet6")                                                          \
+    OPTIONAL(ipv6_pinfo, mcast_oif, "mcast_oif")                                                   \
     OPTIONAL(sock_common, skc_v6_daddr, "skc_v6_daddr")                                            \
     OPTIONAL(sock_common, skc_v6_rcv_saddr, "skc_v6_rcv_saddr")                                    \
     OPTIONAL(file, f_count, "f_count")                                                             \

@@ -50,11 +50,23 @@ static __always_inline __u8 *client_mark(__u64 sock)
     return &client_marks[index];
 }
 
-/* A listener's backlog, which its connections inherit, may be 0. They have no owner at first. */
+/*
+ * A TCP socket inherits its listener's backlog, but that may be 0. It also keeps the interface by
+ * which its handshake came, in a field for multicast that no program can set on a stream.
+ */
+static __always_inline bool is_from_listener(__u64 sock)
+{
+    if (READ_AS(__u32, sock, sock, sk_max_ack_backlog))
+        return true;
+    if (READ_AS(__u16, sock_common, sock, skc_family) == AF_INET)
+        return OFFSET(inet_sock, mc_index) && READ_AS(__u32, inet_sock, sock, mc_index);
+    return OFFSET(ipv6_pinfo, mcast_oif) &&
+           READ_AS(__u32, ipv6_pinfo, READ(inet_sock, sock, pinet6), mcast_oif);
+}
+
 static __always_inline bool is_untraced_client(__u64 sock)
 {
-    return !READ_AS(__u32, sock, sock, sk_max_ack_backlog) && READ(sock, sock, sk_socket) &&
-           !*client_mark(sock);
+    return !is_from_listener(sock) && !*client_mark(sock);
 }
 
 /* While all slots hold unread bytes, the newer arrival is the one to go without. */

@@ -61,9 +61,7 @@ __noinline int take_socket(struct socket_use *use, __u64 file, __u32 fd)
         __u16 protocol = READ_AS(__u16, sock, sock, sk_protocol);
         if (protocol != IPPROTO_TCP && protocol != IPPROTO_MPTCP)
             return false;
-        /* An accepted socket inherits its listener's backlog. */
-        use->flags =
-            READ_AS(__u32, sock, sock, sk_max_ack_backlog) ? SOCKET_IS_PASSIVE : SOCKET_IS_ACTIVE;
+        use->flags = is_from_listener(sock) ? SOCKET_IS_PASSIVE : SOCKET_IS_ACTIVE;
         /* Under the kernel's own TLS, positions count other bytes than the program's. */
         if (protocol == IPPROTO_TCP && !READ(inet_connection_sock, sock, icsk_ulp_ops))
             use->flags |= SOCKET_HAS_POSITIONS;
