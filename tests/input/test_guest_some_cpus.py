@@ -14,7 +14,8 @@ for cpus in 0 0-1; do
     perf record -qN --no-bpf-event -C $cpus -e sched:sched_switch,sched:sched_waking \\
         -o $cpus.data -- hopper
 done
-perf record -qN --no-bpf-event -C 0 --switch-events -e dummy -o - -- hopper >records.data
+# perf learns the name only from an exec on the CPU that it records.
+taskset 1 perf record -qN --no-bpf-event -C 0 --switch-events -e dummy -o - -- hopper >records.data
 cd /sys/kernel/tracing
 for mask in 1 3; do
     echo $mask >tracing_cpumask

@@ -170,6 +170,15 @@ def test_a_thread_that_is_woken_twice_unseen_shows_a_filter(tmp_path):
     assert times(path) == {1: [5, 0, 0, 0]}
 
 
+def test_a_thread_that_is_woken_twice_on_a_silent_cpu_shows_that_cpu_is_missing(tmp_path):
+    path = trace_dat(tmp_path, [
+        dat_switch(0, 0, 1), *(dat_event(ms, dat.WAKEUP, 1, b"", 2, 1) for ms in (1, 2)),
+        dat_switch(5, 1, 0, 0), dat_switch(25, 0, 1), dat_switch(26, 1, 0),
+    ], b"")
+    assert "missing_cpus" in info(path)["attributes"]
+    assert times(path)[1] == [6, 0, 0, 20]
+
+
 def test_the_stack_after_a_switch_is_its_wait_s_and_brings_no_thread_back(tmp_path):
     def stack(ms, offset):
         return dat_event(ms, dat.STACK, 1, 1, MACHINE.pack("L", dat.TEXT + offset))

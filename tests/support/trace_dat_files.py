@@ -15,7 +15,7 @@ TASKS = "41 a name: odd\n42 worker\n"
 COMMON = (("unsigned short common_type", 2), ("unsigned char common_flags", 1))
 COMMON += (("unsigned char common_preempt_count", 1), ("int common_pid", 4))
 LONG = 0  # stands for the machine's size
-STACK, BPRINT, MIXED, SWITCH, WAKING, FORK = 4, 6, 300, 301, 302, 303
+STACK, BPRINT, MIXED, SWITCH, WAKING, FORK, WAKEUP = 4, 6, 300, 301, 302, 303, 304
 FORMATS = {
     STACK: (
         "ftrace",
@@ -59,6 +59,12 @@ FORMATS = {
         "sched",
         "sched_waking",
         [("char comm[16]", (16, 1)), ("pid_t pid", 4)],
+        '"pid=%d", REC->pid',
+    ),
+    WAKEUP: (
+        "sched",
+        "sched_wakeup",
+        [("char comm[16]", (16, 1)), ("pid_t pid", 4), ("int target_cpu", 4)],
         '"pid=%d", REC->pid',
     ),
     FORK: (

@@ -1,5 +1,7 @@
 #include "input/trace_dat/followed.h"
 
+#include "model/fields.h"
+
 enum {
     FIRST_RECORDS = 100000,
     PAIRS_MAX = 1 << 20,
@@ -21,7 +23,8 @@ struct filter_survey {
     struct event_maker *maker;
     const struct cpu_track *first_track;
     struct seen_track *tracks;
-    struct map threads; /* by tid; the idle task is not among them */
+    struct map busy_cpus; /* a set, of those that have events */
+    struct map threads;   /* by tid; the idle task is not among them */
     /* Sets of pair_key(). */
     struct map switches; /* of two threads that changed places */
     struct map breaks;   /* of the thread that should have been on a CPU, and the one that was */
@@ -31,6 +34,7 @@ struct filter_survey {
 static void survey_deinit(struct filter_survey *survey)
 {
     free(survey->tracks);
+    map_deinit(&survey->busy_cpus);
     map_deinit_and_free(&survey->threads);
     map_deinit(&survey->switches);
     map_deinit(&survey->breaks);
@@ -81,11 +85,23 @@ static void see_switch(struct filter_survey *survey, struct seen_track *track, i
         add_pair(survey, &survey->switches, prev, next);
 }
 
-/* A thread that is woken again has run in between, which only a filter or a loss would hide. */
+/* For the wake-up that was decoded last. */
+static bool wakes_on_silent_cpu(const struct filter_survey *survey, const struct event_kind *kind)
+{
+    struct event event = {.type = &kind->format->type, .values = survey->maker->values.fields};
+    const struct value *target = value_at(&event, integer_field(event.type, "target_cpu"));
+    return target && !map_get(&survey->busy_cpus, target->u);
+}
+
+/*
+ * A thread that is woken again has run in between. Only a filter or a loss would hide that, unless
+ * its CPU was not recorded.
+ */
 static void see_wakeup(struct filter_survey *survey, const struct event_kind *kind, int32_t tid)
 {
     struct seen_thread *thread = meet(survey, tid);
-    if (!thread || thread->has_switched || !survey->has_switches || survey->has_loss)
+    if (!thread || thread->has_switched || !survey->has_switches || survey->has_loss ||
+        wakes_on_silent_cpu(survey, kind))
         return;
     if (thread->woken_by == kind)
         add_pair(survey, &survey->breaks, 0, tid);
@@ -181,7 +197,7 @@ struct error *followed_find(struct followed_threads *followed, struct event_make
     CLEANUP(survey_deinit)
     struct filter_survey survey = {maker, maker->layout->tracks.items,
                                    calloc(count + 1, sizeof *survey.tracks)};
-    if (!survey.tracks)
+    if (!survey.tracks || !layout_list_busy_cpus(maker->layout, &survey.busy_cpus))
         return error_no_memory();
     for (size_t i = 0; i < count; i++)
         survey.tracks[i] = (struct seen_track){NOBODY, NOBODY};

@@ -135,3 +135,13 @@ void layout_deinit(struct trace_dat_layout *layout)
     free(layout->busy_cpus.items);
     arena_deinit(&layout->arena);
 }
+
+bool layout_list_busy_cpus(const struct trace_dat_layout *layout, struct map *set)
+{
+    for (size_t i = 0; i < layout->tracks.count; i++) {
+        const struct cpu_track *track = &layout->tracks.items[i];
+        if (track->size && !map_put(set, (uint32_t)track->cpu, set))
+            return false;
+    }
+    return true;
+}

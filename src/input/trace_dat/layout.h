@@ -1,6 +1,7 @@
 /* All of a trace.dat but its events: what it says of the machine, and where the events lie. */
 #pragma once
 
+#include "base/map.h"
 #include "input/file.h"
 #include "input/trace_dat/timescale.h"
 #include "kernel/ftrace/catalog.h"
@@ -87,3 +88,6 @@ void layout_take_option(struct trace_dat_layout *layout, uint64_t id, struct ftr
 bool layout_read_part(struct trace_dat_layout *layout, enum ftrace_part part,
                       struct ftrace_stream *stream);
 bool layout_add_track(struct trace_dat_layout *layout, struct cpu_track track);
+
+/* Adds each CPU that has events to the set. False without memory. */
+bool layout_list_busy_cpus(const struct trace_dat_layout *layout, struct map *set);

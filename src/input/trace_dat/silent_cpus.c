@@ -99,10 +99,8 @@ struct error *silent_cpus_may_have_run(struct event_maker *maker, struct track_r
     const struct trace_dat_layout *layout = maker->layout;
     CLEANUP(survey_deinit) struct wakeup_survey survey = {0};
     *result = false;
-    for (size_t i = 0; i < layout->tracks.count; i++)
-        if (layout->tracks.items[i].size &&
-            !map_put(&survey.busy_cpus, (uint32_t)layout->tracks.items[i].cpu, &survey))
-            return error_no_memory();
+    if (!layout_list_busy_cpus(layout, &survey.busy_cpus))
+        return error_no_memory();
     if (survey.busy_cpus.count >= layout->cpu_count)
         return NULL;
     const struct track_cursor *record = records_current(records);
