@@ -122,6 +122,11 @@ def test_every_source(folder):
     calls = [event for event in command.all if event["event"].startswith("syscall_")]
     assert {event["pid"] for event in calls} == {command.pid, command.child}
 
+    # The shell forks all the while that weft is loading, which is before the trace's time.
+    start = system.all[0]["ts"]
+    assert not [event for event in system.all if event["ts"] == start
+                and event["event"].startswith(("syscall_", "sched_switch", "sched_process_fork"))]
+
     sleeper, recorder = (int((folder / name).read_text()) for name in ("sleeper", "recorder"))
     assert {1, 2, sleeper} <= {event["pid"] for event in named(system.all, "sched_process_attach")}
     assert values(system.all, "process.resident", pid=sleeper)[-1] > 0

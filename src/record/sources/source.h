@@ -41,6 +41,8 @@ struct source_class {
 
     /* Checks the settings, loads and attaches. No process is a target yet. */
     struct error *(*create)(struct session *session, void **state);
+    /* The trace's time has begun, and the targets are about to be marked. */
+    void (*begin)(void *state);
     /* The targets are marked; a command is forked and has not yet called exec. */
     struct error *(*start)(void *state);
     /* Before each round of draining, at most 30 ms apart. It may queue events but not emit them. */

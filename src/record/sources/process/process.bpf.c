@@ -50,6 +50,9 @@ const volatile bool stack_on_fork, stack_on_exec, stack_on_exit, stack_on_rename
 /* How many of this file's records were dropped. */
 __u64 dropped;
 
+/* While the other sources load, no process may become a target: the trace has no time for it. */
+bool has_begun;
+
 static __always_inline int drop(struct ring *ring, __u32 events)
 {
     __sync_fetch_and_add(&dropped, 1);
@@ -83,7 +86,7 @@ int weft_fork(__u64 *context)
     const struct task_struct *parent = current_task();
     __u32 pid = task_pid(parent);
     __u32 child_pid = task_pid(child);
-    __u8 *slot = child_pid ? target_slot(child_pid) : NULL;
+    __u8 *slot = child_pid && has_begun ? target_slot(child_pid) : NULL;
     if (!slot)
         return 0;
     if (child->pid == child->tgid)
@@ -204,7 +207,7 @@ int weft_move(__u64 *context)
     const struct task_struct *task = (void *)context[2];
     __u32 pid = task_pid(task);
     __u8 *slot = pid && pid != constants.recorder_pid ? target_slot(pid) : NULL;
-    if (!slot)
+    if (!slot || !has_begun)
         return 0;
     __u8 state = is_in_target_cgroup(task->group_leader) ? TARGET_TRACED : TARGET_IGNORED;
     if (*slot == state)

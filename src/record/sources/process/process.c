@@ -309,6 +309,13 @@ static struct error *ask_for_stacks(struct session *session, struct rootless_wis
     return NULL;
 }
 
+static void begin(void *state)
+{
+    struct process_source *source = state;
+    if (source->programs)
+        __atomic_store_n(&source->programs->bss->has_begun, true, __ATOMIC_SEQ_CST);
+}
+
 static void destroy(void *state)
 {
     struct process_source *source = state;
@@ -345,6 +352,7 @@ const struct source_class process_source = {
     .needs_kernel = true,
     .stand_ins = MEANS_PERF | MEANS_PTRACE,
     .create = create,
+    .begin = begin,
     .process_changed = process_changed,
     .records_lost = records_lost,
     .destroy = destroy,
