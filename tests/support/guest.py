@@ -179,6 +179,12 @@ class Guest:
         run(compiler, *common, "-o", output, PROGRAMS / source, *flags)
         return output
 
+    def unpreempted(self, folder):
+        """The programs and the words to put before a `weft record` that must lose nothing."""
+        if "preempt=full" not in self.kernel_arguments:
+            return [], ""
+        return [self.compile("guest/unpreempted.c", folder)], "unpreempted "
+
     def run(
         self, script, folder, programs=(), files=None, status=0, timeout=120, cpus=2, memory=1536
     ):

@@ -250,13 +250,14 @@ def test_every_way_of_sending_and_receiving(program, trace, family):
 
 @guest_job()
 def kernels(guest, scratch):
-    script = """
+    programs, prefix = guest.unpreempted(scratch)
+    script = f"""
     ip link set lo up
-    weft record -o ways.weft --light --slow 1ns -- sh -c '
+    {prefix}weft record -o ways.weft --light --slow 1ns -- sh -c '
         cat /proc/$PPID/fdinfo/* >hooks 2>/dev/null; ways four >said; true' 2>messages
     uname -m >machine
     """
-    return Job(script, [guest.compile("requests/ways.c", scratch)])
+    return Job(script, [*programs, guest.compile("requests/ways.c", scratch)])
 
 
 @pytest.mark.slow

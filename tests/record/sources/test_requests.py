@@ -111,7 +111,9 @@ def kernels(guest, scratch):
     wait $!
     uname -r >release
     """
-    return Job(script, [guest.compile(f"requests/{name}.c", scratch) for name in ("ways", "stuck")])
+    programs, prefix = guest.unpreempted(scratch)
+    programs += [guest.compile(f"requests/{name}.c", scratch) for name in ("ways", "stuck")]
+    return Job(script.replace("weft record", f"{prefix}weft record"), programs)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
