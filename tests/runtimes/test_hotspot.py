@@ -145,7 +145,7 @@ def test_a_split_of_60_30_10(watch, jdk):
 @slow
 def test_summaries_mark_what_is_approximate(watch, trace):
     command = [find_jdk(17) / "bin/java", "-Xbatch", "-XX:CompileCommand=quiet",
-               "-XX:CompileCommand=inline,Calls*::*", "Calls", 100_000_000]
+               "-XX:CompileCommand=inline,Calls*::*", "Calls", 100_000_000, "alike"]
     samples = named(watch(command), "sample")
     doubtful = {frame["function"] for event in samples for frame in java_frames(event)
                 if frame.get("approximate") and frame.get("inlined") and not frame.get("machinery")}

@@ -1,6 +1,6 @@
 /**
  * Does little but call, so that samples fall in prologues, epilogues, stubs and adapters. Each
- * method has one caller, so a skipped or invented frame shows. Usage: Calls ROUNDS
+ * method has one caller, so a skipped or invented frame shows. Usage: Calls ROUNDS [alike]
  */
 public class Calls {
     interface Step {
@@ -55,8 +55,7 @@ public class Calls {
         return value;
     }
 
-    static long run(long rounds) {
-        Step[] steps = {new A(), new B(), new C()};
+    static long run(long rounds, Step[] steps) {
         long value = 0;
         for (; rounds > 0; rounds--) {
             value = round(steps, value);
@@ -65,9 +64,12 @@ public class Calls {
     }
 
     public static void main(String[] arguments) throws Exception {
+        // Steps that are all alike get inlined, so that no time goes into the stubs between them.
+        Step[] steps = arguments.length > 1 ? new Step[] {new B(), new B(), new B()}
+                                            : new Step[] {new A(), new B(), new C()};
         System.out.println("ready");
         System.in.read();
-        run(Long.parseLong(arguments[0]));
+        run(Long.parseLong(arguments[0]), steps);
         System.out.println("done");
         System.in.read();
     }
