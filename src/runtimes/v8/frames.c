@@ -82,7 +82,7 @@ static void add_function(struct frame_visit *visit, const struct v8_function *fu
     frame->flags |= starts_with(frame->file, "node:") ? FRAME_STANDARD_LIBRARY : 0;
 }
 
-static const struct v8_bytecode *frame_bytecode(struct frame_visit *visit)
+static struct v8_bytecode *frame_bytecode(struct frame_visit *visit)
 {
     uint64_t closure = frame_closure(visit), bytecode = slot(visit, SLOT_BYTECODE);
     return closure && v8_is_object(bytecode)
@@ -115,10 +115,9 @@ static void add_interpreted(struct frame_visit *visit)
  */
 static void add_without_code(struct frame_visit *visit)
 {
-    uint64_t closure = frame_closure(visit);
-    uint64_t shared = v8_closure_shared(&visit->process->heap, closure);
-    const struct v8_bytecode *bytecode = shared ? frame_bytecode(visit) : NULL;
-    add_bytecode(visit, bytecode && bytecode->shared == shared ? bytecode : NULL, NO_OFFSET);
+    struct v8_bytecode *bytecode = frame_bytecode(visit);
+    bool is_sure = v8_closure_has(&visit->process->heap, frame_closure(visit), bytecode);
+    add_bytecode(visit, is_sure ? bytecode : NULL, NO_OFFSET);
 }
 
 static void add_optimised(struct frame_visit *visit, const struct v8_code *code, int64_t offset)
@@ -310,10 +309,8 @@ static enum foreign_result step_compiled(struct frame_visit *visit)
             add_without_code(visit);
     } else {
         closure = step->state->values[REGISTER_RDI];
-        const struct v8_bytecode *bytecode =
-            v8_find_bytecode(codes->functions, code->owner, closure, 0);
-        bool is_sure =
-            was_there || (bytecode && bytecode->shared == v8_closure_shared(heap, closure));
+        struct v8_bytecode *bytecode = v8_find_bytecode(codes->functions, code->owner, closure, 0);
+        bool is_sure = was_there || v8_closure_has(heap, closure, bytecode);
         add_bytecode(visit, is_sure ? bytecode : NULL, NO_OFFSET);
     }
     if (place == RETURN_IN_R10)

@@ -301,8 +301,8 @@ static struct v8_bytecode *read_bytecode(struct v8_functions *functions, uint64_
     return kept && map_put(&functions->bytecodes, address, kept) ? kept : NULL;
 }
 
-const struct v8_bytecode *v8_find_bytecode(struct v8_functions *functions, uint64_t address,
-                                           uint64_t closure, uint64_t feedback)
+struct v8_bytecode *v8_find_bytecode(struct v8_functions *functions, uint64_t address,
+                                     uint64_t closure, uint64_t feedback)
 {
     struct v8_heap *heap = functions->heap;
     uint64_t ts = heap->target->ts, words[FEEDBACK_SHARED + 1];
@@ -319,4 +319,14 @@ const struct v8_bytecode *v8_find_bytecode(struct v8_functions *functions, uint6
     if (found)
         found->closure = closure;
     return found;
+}
+
+bool v8_closure_has(struct v8_heap *heap, uint64_t closure, struct v8_bytecode *bytecode)
+{
+    uint64_t shared = bytecode && closure ? v8_closure_shared(heap, closure) : 0;
+    if (!shared)
+        return bytecode && closure && bytecode->proven_closure == closure;
+    if (shared == bytecode->shared)
+        bytecode->proven_closure = closure;
+    return shared == bytecode->shared;
 }

@@ -45,8 +45,9 @@ struct v8_bytecode {
     struct v8_function function;
     struct v8_positions positions; /* V8 makes them only when it first needs them */
     uint32_t size;
-    uint64_t shared;  /* the address of its SharedFunctionInfo */
-    uint64_t closure; /* of the function object in the last frame that it named */
+    uint64_t shared;         /* the address of its SharedFunctionInfo */
+    uint64_t closure;        /* of the function object in the last frame that it named */
+    uint64_t proven_closure; /* the last function object that was read, and is of this function */
     uint64_t checked_at;
 };
 
@@ -71,8 +72,8 @@ bool v8_read_function(struct v8_functions *functions, uint64_t shared,
  * From three words of a frame; the last is a feedback vector in baseline code. NULL if they cannot
  * be shown to belong to one function.
  */
-const struct v8_bytecode *v8_find_bytecode(struct v8_functions *functions, uint64_t address,
-                                           uint64_t closure, uint64_t feedback);
+struct v8_bytecode *v8_find_bytecode(struct v8_functions *functions, uint64_t address,
+                                     uint64_t closure, uint64_t feedback);
 
 struct v8_position v8_unpack_position(uint64_t packed);
 bool v8_read_positions(struct v8_heap *heap, uint64_t table, struct v8_positions *positions);
@@ -82,3 +83,7 @@ struct v8_position v8_position_at(const struct v8_positions *positions, int64_t 
 
 /* From 1, or 0 if it is not known. */
 uint32_t v8_function_line(const struct v8_function *function, int32_t source_offset);
+
+/* Whether the function object is of that function. The last answer serves once it cannot be read.
+ */
+bool v8_closure_has(struct v8_heap *heap, uint64_t closure, struct v8_bytecode *bytecode);
