@@ -105,11 +105,16 @@ static void *shared_by(struct runtime_finder *finder, const struct runtime_class
     return NULL;
 }
 
+bool runtimes_recognise(struct runtime_finder *finder, const struct code_range *object)
+{
+    return object->binary && object->binary->is_elf && class_of(finder, object->binary);
+}
+
 void runtimes_offer(struct runtime_finder *finder, struct process_runtimes **result, int32_t pid,
                     const struct code_range *object)
 {
     const struct runtime_class *class =
-        object->binary && object->binary->is_elf ? class_of(finder, object->binary) : NULL;
+        runtimes_recognise(finder, object) ? class_of(finder, object->binary) : NULL;
     if (!class || (!*result && !(*result = create(finder, pid, class->name))))
         return;
     struct process_runtimes *runtimes = *result;

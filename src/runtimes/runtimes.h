@@ -19,7 +19,9 @@ void runtime_finder_deinit(struct runtime_finder *finder);
 /* The runtimes of one process. NULL stands for none. */
 struct process_runtimes;
 
-/* Offers an object that the process has loaded. The same one may be offered again. */
+bool runtimes_recognise(struct runtime_finder *finder, const struct code_range *object);
+
+/* Offers an object that the process has loaded. Of those of one runtime, the first is taken. */
 void runtimes_offer(struct runtime_finder *finder, struct process_runtimes **result, int32_t pid,
                     const struct code_range *object);
 void runtimes_destroy(struct process_runtimes *runtimes);

@@ -325,21 +325,40 @@ bool processes_find_code(struct mapped_processes *processes, struct mapped_proce
 
 struct runtime_search {
     struct runtime_finder *finder;
-    struct mapped_process *process;
+    code_range_list found;
+    bool has_memory;
 };
 
-static void offer_object(void *context, const struct code_range *object)
+static void consider_object(void *context, const struct code_range *object)
 {
     struct runtime_search *search = context;
-    runtimes_offer(search->finder, &search->process->runtimes, search->process->pid, object);
+    if (runtimes_recognise(search->finder, object))
+        search->has_memory &= ARRAY_PUSH(&search->found, *object);
+}
+
+/* V8 maps a part of its code a second time, without the data that lies beside the real one. */
+static int compare_places_in_file(const void *left, const void *right)
+{
+    const struct code_range *a = left, *b = right;
+    uint64_t first = a->start - a->bias, second = b->start - b->bias;
+    return first != second ? (first > second) - (first < second)
+                           : (a->start > b->start) - (a->start < b->start);
 }
 
 struct process_runtimes *processes_find_runtimes(struct mapped_processes *processes,
                                                  struct mapped_process *process)
 {
-    if (!process->has_sought_runtimes)
-        space_visit_objects(&process->space, offer_object,
-                            &(struct runtime_search){&processes->runtime_finder, process});
+    if (process->has_sought_runtimes)
+        return process->runtimes;
+    struct runtime_search search = {&processes->runtime_finder, .has_memory = true};
+    space_visit_objects(&process->space, consider_object, &search);
+    check_memory(processes, search.has_memory);
+    struct code_range *found = search.found.items;
+    if (search.found.count)
+        qsort(found, search.found.count, sizeof *found, compare_places_in_file);
+    for (size_t i = 0; i < search.found.count; i++)
+        runtimes_offer(search.finder, &process->runtimes, process->pid, &found[i]);
+    free(found);
     process->has_sought_runtimes = true;
     return process->runtimes;
 }
