@@ -180,10 +180,13 @@ class Guest:
         return output
 
     def unpreempted(self, folder):
-        """The programs and the words to put before a `weft record` that must lose nothing."""
+        """The programs, and the word to put before a `weft record` that must lose nothing.
+
+        A preemptible Linux 7 skips weft's programs while another thread is preempted in them.
+        """
         if "preempt=full" not in self.kernel_arguments:
             return [], ""
-        return [self.compile("guest/unpreempted.c", folder)], "unpreempted "
+        return [self.compile("syscalls/unpreempted.c", folder)], "unpreempted "
 
     def run(
         self, script, folder, programs=(), files=None, status=0, timeout=120, cpus=2, memory=1536
