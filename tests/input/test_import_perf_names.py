@@ -93,9 +93,25 @@ def test_node_as_perf_names_it(tmp_path):
         Path(f"/tmp/perf-{pid}.map").unlink()
 
 
+def check_bpf_names(path):
+    """Where a program has taken the place of one that went unseen, perf keeps the old name."""
+    loaded, ours, named = [], iter(events(path)), 0
+    for line in perf_script(path, "ip,sym", "-G", "--show-bpf-events").splitlines():
+        if load := re.search(r"KSYMBOL addr (\w+) len (\d+) .* flags 0x0 name (\S+)", line):
+            loaded.append((int(load[1], 16), int(load[2]), load[3]))
+        elif "PERF_RECORD_" not in line:
+            address, _, theirs = line.strip().partition(" ")
+            our = functions(next(ours))[0]
+            there = [name for start, size, name in loaded if 0 <= int(address, 16) - start < size]
+            if theirs.startswith("bpf_prog_"):
+                assert our == there[-1] and theirs in there
+                named += 1
+    assert named > 10 and next(ours, None) is None
+
+
 @pytest.mark.slow
 def test_bpf_programs_as_perf_names_them(tmp_path):
     run("perf", "record", "-e", "cpu-clock", "-F", "2000", "-o", "perf.data", WEFT, "record",
         "--only", "syscalls", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=200000",
         cwd=tmp_path)
-    assert leaves_agree(tmp_path / "perf.data", "bpf_prog_") > 10
+    check_bpf_names(tmp_path / "perf.data")

@@ -52,7 +52,10 @@ def test_both_tracers_at_once_give_the_same_events(program, shop, plugin):
         lttng(f"enable-event -u {globs}")
         lttng("add-context -u -t vpid -t vtid")
         lttng("start")
-        environment = lttng.options["env"] | {"LD_PRELOAD": "liblttng-ust-fork.so.1"}
+        environment = lttng.options["env"] | {
+            "LD_PRELOAD": "liblttng-ust-fork.so.1",
+            "ASAN_OPTIONS": "verify_asan_link_order=0:exitcode=99",
+        }
         run(install(home, "lib/x86_64-linux-gnu"), "record", *ONLY_APP, "--lttng", globs, "-o",
             home / "ours", home / "shop", "everything", home / "plugin.so",
             **lttng.options | {"env": environment})
