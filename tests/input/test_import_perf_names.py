@@ -94,7 +94,7 @@ def test_node_as_perf_names_it(tmp_path):
 
 
 def check_bpf_names(path):
-    """Where a program has taken the place of one that went unseen, perf keeps the old name."""
+    """By perf's list of loads: its own names go stale once a program takes another's place."""
     loaded, ours, named = [], iter(events(path)), 0
     for line in perf_script(path, "ip,sym", "-G", "--show-bpf-events").splitlines():
         if load := re.search(r"KSYMBOL addr (\w+) len (\d+) .* flags 0x0 name (\S+)", line):
@@ -102,9 +102,9 @@ def check_bpf_names(path):
         elif "PERF_RECORD_" not in line:
             address, _, theirs = line.strip().partition(" ")
             our = functions(next(ours))[0]
-            there = [name for start, size, name in loaded if 0 <= int(address, 16) - start < size]
-            if theirs.startswith("bpf_prog_"):
-                assert our == there[-1] and theirs in there
+            if re.match(r"bpf_prog_[\da-f]{16}", theirs):
+                at = int(address, 16)
+                assert our == [name for start, size, name in loaded if 0 <= at - start < size][-1]
                 named += 1
     assert named > 10 and next(ours, None) is None
 

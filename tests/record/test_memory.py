@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from guest import LINUX_6_1
+from guest import LINUX_6_1, in_guests
 from guest_jobs import Job, guest_job
 from harness import events, info, named, weft
 
@@ -106,10 +106,10 @@ def test_it_leaves_with_a_whole_trace_when_the_target_needs_the_room(unified):
 
 
 @pytest.mark.slow
-@pytest.mark.guest
-def test_the_first_version_of_cgroups(tmp_path):
-    hold = LINUX_6_1.compile("record/hold.c", tmp_path)
-    check_attempts(LINUX_6_1.run(LEGACY + COMMON + ATTEMPTS + END, tmp_path, [hold]).folder)
+@in_guests(LINUX_6_1)
+def test_the_first_version_of_cgroups(guest, tmp_path):
+    hold = guest.compile("record/hold.c", tmp_path)
+    check_attempts(guest.run(LEGACY + COMMON + ATTEMPTS + END, tmp_path, [hold]).folder)
 
 
 def test_a_command_does_not_inherit_the_offer_to_the_oom_killer(trace):
