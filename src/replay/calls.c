@@ -112,11 +112,11 @@ static inline void leave_call(struct replay *replay, struct replay_step *step)
         open_call_abandon(replay, thread, EXTENT_NO_END, exit->ts);
     }
     call.is_chosen = LIKELY(!replay->filter) || selection_choose_call(replay, step, call.entry);
-    if (call.entry)
-        thread->totals.calls += call.is_chosen;
+    if (!call.entry)
+        return tell(replay, &call);
+    thread->totals.calls += call.is_chosen;
     tell(replay, &call);
-    if (call.entry)
-        thread->call.type = NULL;
+    thread->call.type = NULL;
 }
 
 struct error *calls_take_entry(void *type, const struct event *event)

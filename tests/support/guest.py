@@ -179,15 +179,6 @@ class Guest:
         run(compiler, *common, "-o", output, PROGRAMS / source, *flags)
         return output
 
-    def unpreempted(self, folder):
-        """The programs, and the word to put before a `weft record` that must lose nothing.
-
-        A preemptible Linux 7 skips weft's programs while another thread is preempted in them.
-        """
-        if "preempt=full" not in self.kernel_arguments:
-            return [], ""
-        return [self.compile("syscalls/unpreempted.c", folder)], "unpreempted "
-
     def run(
         self, script, folder, programs=(), files=None, status=0, timeout=120, cpus=2, memory=1536
     ):

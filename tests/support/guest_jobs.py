@@ -46,6 +46,14 @@ for job in /jobs/*; do
     for cpu in /sys/devices/system/cpu/cpu[1-9]*/online; do echo 1 >$cpu; done
 done
 """
+STOPPING_OTHERS = """
+unpreempted() {
+    kill -STOP -1
+    /usr/bin/unpreempted "$@" && set -- 0 || set -- $?
+    kill -CONT -1
+    return $1
+}
+"""
 
 
 @dataclass
@@ -53,6 +61,17 @@ class Job:
     script: str  # for busybox's `sh -e`
     programs: list = field(default_factory=list)  # to be on its PATH
     files: dict = field(default_factory=dict)  # from further paths in the guest to their contents
+
+
+def unpreempted_job(guest, scratch, script, programs):
+    """A job that can put `unpreempted` before a `weft record` that must lose nothing.
+
+    A preemptible Linux 7 skips weft's programs on a CPU while another thread is preempted in them.
+    Threads of one real-time priority do not preempt each other, and the guest's others are stopped.
+    """
+    if "preempt=full" in guest.kernel_arguments:
+        script = STOPPING_OTHERS + script
+    return Job(script, [*programs, guest.compile("syscalls/unpreempted.c", scratch)])
 
 
 @dataclass(frozen=True)

@@ -183,8 +183,9 @@ static void begin_call(void *finder, const struct replay_step *entry, struct ope
 static void add_call(void *context, const struct system_call *call)
 {
     struct span_finder *finder = context;
-    if (call->exit)
-        follow_first_process(finder, &finder->replay.step);
+    if (!call->exit)
+        return;
+    follow_first_process(finder, &finder->replay.step);
     if (call->extent == EXTENT_WHOLE)
         add_named(finder, call->type, call->exit, call->start,
                   call->is_chosen && (finder->query.name || !call->entry->memo.number));

@@ -3,17 +3,15 @@
 import re
 import subprocess
 
-from guest_jobs import Job, guest_job
+from guest_jobs import guest_job, unpreempted_job
 from harness import PROGRAMS, ROOT, events, named
 from syscall_checks import (ENTRY, EXIT, I386, check_control, check_expectations, check_io_uring,
                             check_pairing)
 
-NAMES = ["payloads", "sockets", "descriptors", "epoll", "structures", "control", "unpreempted",
-         "many_layouts"]
+NAMES = ["payloads", "sockets", "descriptors", "epoll", "structures", "control", "many_layouts",
+         "uring"]
 ARM = ["clang", "--target=arm-linux-gnueabihf", "-fuse-ld=lld"]
 
-# A preemptible 7.x skips Weft's program on a CPU while another thread is preempted in it, and those
-# calls are lost. Threads of one real-time priority do not preempt each other.
 SCRIPT = """
 ip link set lo up
 weft list syscalls >list
@@ -90,7 +88,7 @@ def folder(guest, scratch):
     subprocess.run([*compiler, "-O2", "-static", "-D_GNU_SOURCE", "-o", narrow,
                     PROGRAMS / "syscalls/many_layouts.c"], check=True)
     programs = [narrow, *(guest.compile(f"syscalls/{name}.c", scratch) for name in NAMES)]
-    return Job(SCRIPT, [*programs, guest.compile("syscalls/uring.c", scratch)])
+    return unpreempted_job(guest, scratch, SCRIPT, programs)
 
 
 def test_system_calls(folder):

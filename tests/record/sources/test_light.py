@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from guest_jobs import Job, guest_job
+from guest_jobs import guest_job, unpreempted_job
 from harness import WEFT, events, info, named, wait_until, weft
 from real_servers import free_port, is_at_rest, serving
 from why_answers import functions, own_cause, why
@@ -250,14 +250,13 @@ def test_every_way_of_sending_and_receiving(program, trace, family):
 
 @guest_job()
 def kernels(guest, scratch):
-    programs, prefix = guest.unpreempted(scratch)
-    script = f"""
+    script = """
     ip link set lo up
-    {prefix}weft record -o ways.weft --light --slow 1ns -- sh -c '
+    unpreempted weft record -o ways.weft --light --slow 1ns -- sh -c '
         cat /proc/$PPID/fdinfo/* >hooks 2>/dev/null; ways four >said; true' 2>messages
     uname -m >machine
     """
-    return Job(script, [*programs, guest.compile("requests/ways.c", scratch)])
+    return unpreempted_job(guest, scratch, script, [guest.compile("requests/ways.c", scratch)])
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import time
 from collections import Counter
 
 import pytest
-from guest_jobs import Job, guest_job
+from guest_jobs import guest_job, unpreempted_job
 from harness import events, info, named, wait_until, weft
 from real_servers import free_port, is_at_rest, serving
 from users import each_back_end, nobody_fixture  # noqa: F401
@@ -97,23 +97,23 @@ def kernels(guest, scratch):
     script = """
     ip link set lo up
     for family in four six unix; do
-        weft record -o $family.weft --only requests -- ways $family >$family.said
+        unpreempted weft record -o $family.weft --only requests -- ways $family >$family.said
     done
-    weft record -o both.weft --only syscalls,requests -- ways four >both.said
+    unpreempted weft record -o both.weft --only syscalls,requests -- ways four >both.said
     mkfifo go
-    sh -c 'read go <go; exec stuck' >said &
-    weft record -o stuck.weft --only requests -p $! &
-    until [ -e stuck.weft ]; do sleep 0.1; done
-    echo >go
-    until [ -s said ]; do sleep 0.1; done
-    sleep 0.2
-    kill -TERM $!
-    wait $!
+    unpreempted sh -ec '
+        sh -c "read go <go; exec stuck" >said &
+        weft record -o stuck.weft --only requests -p $! &
+        until [ -e stuck.weft ]; do sleep 0.1; done
+        echo >go
+        until [ -s said ]; do sleep 0.1; done
+        sleep 0.2
+        kill -TERM $!
+        wait $!'
     uname -r >release
     """
-    programs, prefix = guest.unpreempted(scratch)
-    programs += [guest.compile(f"requests/{name}.c", scratch) for name in ("ways", "stuck")]
-    return Job(script.replace("weft record", f"{prefix}weft record"), programs)
+    programs = [guest.compile(f"requests/{name}.c", scratch) for name in ("ways", "stuck")]
+    return unpreempted_job(guest, scratch, script, programs)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
