@@ -11,8 +11,8 @@
 const volatile struct kernel_layout kernel_layout SEC(".rodata.layout");
 
 #ifdef DIRECT_READS
-/* The verifier turns this into a move, and guards the load that follows. */
-static void *(*const bpf_rdonly_cast)(const void *address, __u32 type) = (void *)HELPER_FOR_CAST;
+/* It becomes bpf_rdonly_cast, which the verifier turns into a move and a guard on the next load. */
+static void *(*const cast_for_reading)(const void *address, __u32 type) = (void *)HELPER_FOR_CAST;
 
 /* A member of kernel_layout that is put into the instruction itself, which spares two loads. */
 #define STAND_IN(member) (LAYOUT_STAND_IN + __builtin_offsetof(struct kernel_layout, member))
@@ -24,7 +24,7 @@ static void *(*const bpf_rdonly_cast)(const void *address, __u32 type) = (void *
     })
 
 #define READ_AT(type, address)                                                                     \
-    (*(const type *)bpf_rdonly_cast((const void *)(address), FROM_LAYOUT(word_type)))
+    (*(const type *)cast_for_reading((const void *)(address), FROM_LAYOUT(word_type)))
 #define OFFSET(structure, member) FROM_LAYOUT(offsets.structure##_##member)
 #else
 #define READ_AT(type, address)                                                                     \
