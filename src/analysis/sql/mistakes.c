@@ -102,6 +102,11 @@ struct error *explain_mistake(const struct database *database, const char *query
     const char *name;
     if ((name = after_prefix(message, "no such table: ")))
         return suggest_table(error, name);
+    /* From 3.46, SQLite keeps a name's double quotes, and adds a question after them. */
+    if ((name = after_prefix(message, "no such column: \""))) {
+        message[name - message + (ptrdiff_t)strcspn(name, "\"")] = 0;
+        return suggest_column(error, query, name);
+    }
     if ((name = after_prefix(message, "no such column: ")))
         return suggest_column(error, query, name);
     if ((name = after_prefix(message, "no such function: ")))
