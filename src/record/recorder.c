@@ -405,6 +405,7 @@ static void count_skipped_programs(struct session *session)
     uint64_t skipped = session->kernel ? kernel_take_skipped(session->kernel) : 0;
     if (!skipped)
         return;
+    session->has_gaps = true; /* an exit may be among them, and the recording would never end */
     session_emit_lost(session, session->latest, CPU_UNKNOWN, NULL, LOSS_UNPLACED, skipped,
                       "skipped by the kernel, perhaps for untraced threads");
     SESSION_CALL_SOURCES(session, records_lost, session->latest, clock_now());
