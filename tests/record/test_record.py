@@ -114,6 +114,13 @@ def test_attaching_and_leaving_interrupt_nothing(program, spawn, start_recording
     assert not [e for e in recorded if e["pid"] == bystander.pid and "syscall" in e["event"]]
 
 
+def test_threads_that_end_while_weft_attaches_have_their_names(program, spawn, record):
+    target = spawn(program("record/mayflies.c"), **PIPES)
+    assert target.stdout.readline() == "ready\n"
+    recorded = record(*CALLS_ONLY, "-p", target.pid, "-d", "50ms")
+    assert {e["comm"] for e in recorded if e["pid"] == target.pid} == {"mayflies"}
+
+
 def test_several_pids_are_recorded_until_the_last_ends(program, spawn, start_recording, trace):
     waiting = {"env": {"WAIT": "1"}, **PIPES}
     targets = [spawn(program("record/calls.c"), count, 2, **waiting) for count in (100, 300)]

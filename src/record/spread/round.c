@@ -271,7 +271,8 @@ struct round *round_create(struct session *session, struct block_pool *pool, str
         .events_per_record = 1,
         .lists = {pool},
         .notes_tail = &round->notes,
-        .names = {&session->tasks, .lock = PTHREAD_MUTEX_INITIALIZER},
+        .names = {&session->tasks, .lock = PTHREAD_MUTEX_INITIALIZER,
+                  .strangers.archive = session->tasks.archive},
     };
     if (!round->rings)
         return NULL;

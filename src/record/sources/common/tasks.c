@@ -38,6 +38,8 @@ struct known_task *task_table_find_slowly(struct task_table *table, int32_t pid,
     if (!known || known->task.pid != pid) {
         struct thread_status status = {0};
         bool exists = thread_read_status(pid, tid, &status);
+        if (!exists && table->archive.look_up)
+            table->archive.look_up(table->archive.context, pid, tid, status.comm);
         known = task_table_put(table, pid, tid, status.comm);
         known->exit_time = !exists;
     }

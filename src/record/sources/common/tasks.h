@@ -17,6 +17,12 @@ struct name_observer {
     void *context;
 };
 
+/* Knows the names of threads that /proc has already forgotten. Any thread may ask. */
+struct name_archive {
+    void (*look_up)(void *context, int32_t pid, int32_t tid, char comm[COMM_SIZE]); /* or NULL */
+    void *context;
+};
+
 /* Zero is an empty table. */
 struct task_table {
     struct map threads;   /* tid to struct known_task */
@@ -24,6 +30,7 @@ struct task_table {
     struct known_task *latest;
     struct known_task spare; /* stands in when there is no memory */
     struct name_observer observer;
+    struct name_archive archive;
 };
 
 void task_table_deinit(struct task_table *table);

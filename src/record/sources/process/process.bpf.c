@@ -39,6 +39,7 @@ struct task_struct___process {
     struct css_set *cgroups;
     struct signal_struct___process *signal;
     int exit_code;
+    __u64 start_time;
 } KERNEL_TYPE;
 
 struct linux_binprm {
@@ -52,6 +53,20 @@ __u64 dropped;
 
 /* While the other sources load, no process may become a target: the trace has no time for it. */
 bool has_begun;
+/* Once this is set, every traced thread that starts later has a record of its birth. */
+__u64 adoptions_end;
+
+struct thread_name {
+    _Alignas(8) char comm[16];
+};
+
+/* For a thread that was older than the trace, and is gone before the recorder can read its name. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 1);
+    __type(key, struct thread_ids);
+    __type(value, struct thread_name);
+} last_names SEC(".maps");
 
 static __always_inline int drop(struct ring *ring, __u32 events)
 {
@@ -159,14 +174,28 @@ int weft_exec(__u64 *context)
     return ring_commit(ring);
 }
 
+static __always_inline void keep_last_name(const struct task_struct *task, __u32 pid)
+{
+    struct thread_ids ids = {pid, task_tid(task)};
+    struct thread_name name;
+    task_copy_comm(name.comm, task);
+    bpf_map_update_elem(&last_names, &ids, &name, BPF_ANY);
+}
+
 SEC("tp_btf/sched_process_exit")
 int weft_exit(__u64 *context)
 {
     const struct task_struct *task = (void *)context[0];
     const struct task_struct___process *exiting = (const void *)task;
     __u32 pid = task_pid(task);
-    if (!is_traced(pid))
+    /* One that is marked in the middle of its exit still has events, but no record of the exit. */
+    if (!is_traced(pid)) {
+        if (pid && !adoptions_end)
+            keep_last_name(task, pid);
         return 0;
+    }
+    if (constants.cgroup_id || !adoptions_end || exiting->start_time < adoptions_end)
+        keep_last_name(task, pid);
 
     struct ring *ring = ring_begin(RING_VITAL, 1);
     struct exit_record *record = ring ? ring_reserve(ring, sizeof *record) : NULL;

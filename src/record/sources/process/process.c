@@ -2,6 +2,7 @@
 #include <sched.h>
 #include <sys/wait.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 #include "model/own_types.h"
 #include "model/secrets.h"
@@ -11,6 +12,8 @@
 #include "record/sources/source.h"
 
 #include "record/sources/process/process.bpf.skel.h"
+
+#define LAST_NAMES_MAX 4096
 
 struct process_source {
     struct session *session;
@@ -280,6 +283,13 @@ static void records_lost(void *state, uint64_t from, uint64_t until)
     source->dropped = dropped;
 }
 
+static void look_up_last_name(void *context, int32_t pid, int32_t tid, char comm[COMM_SIZE])
+{
+    const struct process_bpf *programs = context;
+    struct thread_ids ids = {(uint32_t)pid, (uint32_t)tid};
+    bpf_map__lookup_elem(programs->maps.last_names, &ids, sizeof ids, comm, COMM_SIZE, 0);
+}
+
 static struct error *follow_in_kernel(struct process_source *source, struct session *session)
 {
     struct process_bpf *programs = source->programs =
@@ -292,7 +302,10 @@ static struct error *follow_in_kernel(struct process_source *source, struct sess
     programs->rodata->stack_on_rename = session_wants_stack(session, own_types[OWN_RENAME].name);
     bpf_program__set_autoload(programs->progs.weft_move,
                               session_settings(session)->target == TARGET_CGROUP);
+    if (session_settings(session)->target != TARGET_COMMAND)
+        bpf_map__set_max_entries(programs->maps.last_names, LAST_NAMES_MAX);
     TRY(kernel_load(session, programs->obj));
+    source->tasks->archive = (struct name_archive){look_up_last_name, programs};
     return kernel_attach(session, programs->obj);
 }
 
@@ -316,9 +329,18 @@ static void begin(void *state)
         __atomic_store_n(&source->programs->bss->has_begun, true, __ATOMIC_SEQ_CST);
 }
 
+static struct error *start(void *state)
+{
+    struct process_source *source = state;
+    if (source->programs)
+        source->programs->bss->adoptions_end = clock_now();
+    return NULL;
+}
+
 static void destroy(void *state)
 {
     struct process_source *source = state;
+    source->tasks->archive = (struct name_archive){0};
     process_bpf__destroy(source->programs);
     buffer_deinit(&source->words);
     arena_deinit(&source->command);
@@ -353,6 +375,7 @@ const struct source_class process_source = {
     .stand_ins = MEANS_PERF | MEANS_PTRACE,
     .create = create,
     .begin = begin,
+    .start = start,
     .process_changed = process_changed,
     .records_lost = records_lost,
     .destroy = destroy,

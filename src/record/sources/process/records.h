@@ -20,6 +20,10 @@ enum release_cause {
     RELEASE_DEBUGGER,
 };
 
+struct thread_ids {
+    __u32 pid, tid;
+};
+
 struct fork_record {
     struct record_header header; /* of the parent; `detail` is the child's id as it knows it */
     __u32 child_pid;
