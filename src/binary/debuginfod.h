@@ -6,12 +6,16 @@
 
 struct debuginfod_client;
 
-/* Zero is ready for use. */
-struct debuginfod {
-    bool tried;
+struct debuginfod_library {
     struct debuginfod_client *client;
     int (*find)(struct debuginfod_client *client, const unsigned char *id, int size, char **path);
     void (*end)(struct debuginfod_client *client);
+};
+
+/* Zero is ready for use. */
+struct debuginfod {
+    bool tried;
+    struct debuginfod_library library;
     uint64_t time_spent;
     struct map refused; /* hashes of build IDs */
 };
