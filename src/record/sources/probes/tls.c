@@ -8,8 +8,16 @@
 /* The values that weft_plain_text expects. The casts keep a user's own spec from matching. */
 #define VALUES " (u64)(u64)$arg1 (u64)$arg2 (u64)$arg4 (u64)$retval"
 
-/* A library has all of the first BASIC_FUNCTIONS, and all or none of the rest. */
-#define BASIC_FUNCTIONS 3
+/* Every library has those before READ_EX. From OpenSSL 3.3, WRITE_EX jumps to WRITE_EX2. */
+enum function {
+    READ,
+    WRITE,
+    FREE,
+    READ_EX,
+    WRITE_EX,
+    WRITE_EX2,
+};
+
 static const struct {
     const char *place;
     unsigned use;
@@ -19,6 +27,13 @@ static const struct {
     {":SSL_free (u64)(u64)$arg1 (u64)$arg2 (u64)$arg3 (u64)$arg4", PLAIN_TEXT_ENDS},
     {":SSL_read_ex%return" VALUES, PLAIN_TEXT_READS | PLAIN_TEXT_COUNTS_APART},
     {":SSL_write_ex%return" VALUES, PLAIN_TEXT_SENDS | PLAIN_TEXT_COUNTS_APART},
+    {":SSL_write_ex2%return (u64)(u64)$arg1 (u64)$arg2 (u64)$arg5 (u64)$retval",
+     PLAIN_TEXT_SENDS | PLAIN_TEXT_COUNTS_APART},
+};
+
+struct trial {
+    uint64_t device, inode;
+    bool hides_results; /* it leaves by a jump that a probe does not follow */
 };
 
 struct openssl_search {
@@ -26,7 +41,7 @@ struct openssl_search {
     struct arena *arena;
     struct text_list *specs;
     struct text_list tried;
-    ARRAY(struct binary_actions) found; /* only their devices and inodes */
+    ARRAY(struct trial) found;
 };
 
 unsigned tls_use_of_spec(const char *spec)
@@ -38,7 +53,8 @@ unsigned tls_use_of_spec(const char *spec)
     return 0;
 }
 
-static const char *spec_for(struct openssl_search *finding, const char *binary, size_t function)
+static const char *spec_for(struct openssl_search *finding, const char *binary,
+                            enum function function)
 {
     size_t size = strlen(binary) + strlen(functions[function].place) + 1;
     char *spec = arena_allocate(finding->arena, size);
@@ -47,9 +63,9 @@ static const char *spec_for(struct openssl_search *finding, const char *binary, 
     return spec;
 }
 
-/* Whether the binary has the function. If so, `file` says which file it is. */
-static bool can_probe(struct openssl_search *finding, const char *binary, size_t function,
-                      struct binary_actions *file)
+/* Whether the binary has the function. If so, `trial` is filled in. */
+static bool can_probe(struct openssl_search *finding, const char *binary, enum function function,
+                      struct trial *trial)
 {
     const char *spec = spec_for(finding, binary, function);
     CLEANUP(probe_set_deinit)
@@ -58,8 +74,31 @@ static bool can_probe(struct openssl_search *finding, const char *binary, size_t
     AUTO_ERROR struct error *error = spec ? probe_set_build(&set) : NULL;
     if (error || !set.binaries.count)
         return false;
-    *file = (struct binary_actions){NULL, set.binaries.items->device, set.binaries.items->inode};
+    const struct binary_actions *file = set.binaries.items;
+    *trial = (struct trial){file->device, file->inode};
+    for (size_t i = 0; i < file->actions.count; i++)
+        trial->hides_results |= file->actions.items[i].kind == ACTION_LEAVE;
     return true;
+}
+
+static struct error *add_spec(struct openssl_search *finding, const char *binary,
+                              enum function function)
+{
+    const char *spec = spec_for(finding, binary, function);
+    return spec && ARRAY_PUSH(finding->specs, spec) ? NULL : error_no_memory();
+}
+
+static struct error *add_specs(struct openssl_search *finding, const char *binary)
+{
+    for (enum function function = READ; function < READ_EX; function++)
+        TRY(add_spec(finding, binary, function));
+    struct trial trial;
+    if (!can_probe(finding, binary, WRITE_EX, &trial))
+        return NULL;
+    TRY(add_spec(finding, binary, READ_EX));
+    /* Never both, since a write that passes through both would count twice. */
+    bool takes_second = trial.hides_results && can_probe(finding, binary, WRITE_EX2, &trial);
+    return add_spec(finding, binary, takes_second ? WRITE_EX2 : WRITE_EX);
 }
 
 static struct error *try_binary(struct openssl_search *finding, const char *binary)
@@ -70,23 +109,14 @@ static struct error *try_binary(struct openssl_search *finding, const char *bina
     const char *copy = arena_copy_text(finding->arena, binary);
     if (!copy || !ARRAY_PUSH(&finding->tried, copy))
         return error_no_memory();
-    struct binary_actions file;
-    if (!can_probe(finding, binary, 0, &file))
+    struct trial file;
+    if (!can_probe(finding, binary, READ, &file))
         return NULL;
     for (size_t i = 0; i < finding->found.count; i++)
         if (finding->found.items[i].device == file.device &&
             finding->found.items[i].inode == file.inode)
             return NULL;
-    if (!ARRAY_PUSH(&finding->found, file))
-        return error_no_memory();
-    size_t count =
-        can_probe(finding, binary, BASIC_FUNCTIONS, &file) ? COUNT_OF(functions) : BASIC_FUNCTIONS;
-    for (size_t i = 0; i < count; i++) {
-        const char *spec = spec_for(finding, binary, i);
-        if (!spec || !ARRAY_PUSH(finding->specs, spec))
-            return error_no_memory();
-    }
-    return NULL;
+    return ARRAY_PUSH(&finding->found, file) ? add_specs(finding, binary) : error_no_memory();
 }
 
 /* The program itself, which is mapped first, may have a copy linked in. */
