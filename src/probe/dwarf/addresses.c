@@ -131,7 +131,13 @@ const char *translate_frame_offset(struct dwarf_translation *translation, int64_
     size_t count;
     uint64_t number;
     if (!die_location(&die, DW_AT_frame_base, &attribute) ||
-        dwarf_getlocation_addr(&attribute, point->address, &base, &count, 1) != 1 || count != 1)
+        dwarf_getlocation_addr(&attribute, point->address, &base, &count, 1) != 1)
+        return reason_no_cfa;
+    /* Newer clang says so where the stack pointer moves within a function. */
+    if (count == 3 && base[0].atom == DW_OP_call_frame_cfa && base[1].atom == DW_OP_consts &&
+        base[2].atom == DW_OP_plus)
+        return offset_from_cfa(translation, (int64_t)(base[1].number + (uint64_t)offset));
+    if (count != 1)
         return reason_no_cfa;
     if (base->atom == DW_OP_call_frame_cfa)
         return offset_from_cfa(translation, offset);
