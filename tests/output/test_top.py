@@ -16,7 +16,8 @@ class Terminal:
 
     def __init__(self, folder):
         self.folder = folder
-        self.tmux("new-session", "-d", "-x", "100", "-y", "40", "env LANG=C.UTF-8 sh")
+        shell = "env LANG=C.UTF-8 LINES=5 COLUMNS=20 sh"  # An exported size is often stale.
+        self.tmux("new-session", "-d", "-x", "100", "-y", "40", shell)
 
     def tmux(self, *arguments):
         command = ["tmux", "-f", "/dev/null", "-S", self.folder / "socket", *arguments]

@@ -77,6 +77,9 @@ struct error *terminal_open(struct terminal *terminal, bool has_colour)
     terminal->keyboard = fopen("/dev/tty", "re") ?: fopen("/proc/self/fd/1", "re");
     if (!terminal->keyboard)
         return error_system(errno, "cannot read keys from the terminal");
+    /* These would override the window's own size for good. A command has its copy by now. */
+    unsetenv("LINES");
+    unsetenv("COLUMNS");
     terminal->screen = newterm(NULL, stdout, terminal->keyboard);
     if (!terminal->screen)
         return cannot_draw();
