@@ -10,6 +10,8 @@
 // clang-format off
 /* An attribute's type takes the place of a member's offset. */
 #define A(name, shape) {#name, &shape_##shape, name}
+/* For one that older headers lack. */
+#define NEW_ATTRIBUTE(name, type, shape) {#name, &shape_##shape, type}
 #define OTHER_ATTRIBUTES {"others", &shape_attribute_types, UINT16_MAX}
 #define BODY(header_size, ...) \
     {KIND_STRUCT, .size = (header_size), .decode = decode_netlink_body, WITH_MEMBERS(__VA_ARGS__, OTHER_ATTRIBUTES)}

@@ -55,11 +55,13 @@ const struct shape shape_link_body = BODY(
     A(IFLA_PROMISCUITY, uint), A(IFLA_ALLMULTI, uint), A(IFLA_NUM_TX_QUEUES, uint),
     A(IFLA_NUM_RX_QUEUES, uint), A(IFLA_GSO_MAX_SEGS, uint), A(IFLA_GSO_MAX_SIZE, uint),
     A(IFLA_GRO_MAX_SIZE, uint), A(IFLA_TSO_MAX_SIZE, uint), A(IFLA_TSO_MAX_SEGS, uint),
-    A(IFLA_CARRIER, uint), A(IFLA_CARRIER_CHANGES, uint), A(IFLA_CARRIER_UP_COUNT, uint),
-    A(IFLA_CARRIER_DOWN_COUNT, uint), A(IFLA_PROTO_DOWN, uint), A(IFLA_NET_NS_PID, uint),
-    A(IFLA_NET_NS_FD, int), A(IFLA_LINK_NETNSID, int), A(IFLA_EXT_MASK, link_filter),
-    A(IFLA_STATS, statistics), A(IFLA_STATS64, statistics64), A(IFLA_LINKINFO, link_kind),
-    A(IFLA_XDP, xdp), A(IFLA_MAP, opaque), A(IFLA_AF_SPEC, opaque));
+    NEW_ATTRIBUTE(IFLA_GSO_IPV4_MAX_SIZE, 63, uint),
+    NEW_ATTRIBUTE(IFLA_GRO_IPV4_MAX_SIZE, 64, uint), A(IFLA_CARRIER, uint),
+    A(IFLA_CARRIER_CHANGES, uint), A(IFLA_CARRIER_UP_COUNT, uint), A(IFLA_CARRIER_DOWN_COUNT, uint),
+    A(IFLA_PROTO_DOWN, uint), A(IFLA_NET_NS_PID, uint), A(IFLA_NET_NS_FD, int),
+    A(IFLA_LINK_NETNSID, int), A(IFLA_EXT_MASK, link_filter), A(IFLA_STATS, statistics),
+    A(IFLA_STATS64, statistics64), A(IFLA_LINKINFO, link_kind), A(IFLA_XDP, xdp),
+    A(IFLA_MAP, opaque), A(IFLA_AF_SPEC, opaque));
 #undef I
 
 static const struct shape shape_scope =
