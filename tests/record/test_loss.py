@@ -25,8 +25,9 @@ def kernel_objects(pid):
 
 
 def exists_in_kernel(kind, number):
+    """By what it prints, since bpftool 7.5 has a failing status for a link that it shows."""
     command = ["/usr/sbin/bpftool", kind, "show", "id", number]
-    return subprocess.run(command, capture_output=True).returncode == 0
+    return subprocess.run(command, capture_output=True, text=True).stdout.startswith(f"{number}: ")
 
 
 def test_a_killed_recorder_leaves_a_trace_a_living_target_and_nothing_else(

@@ -265,6 +265,16 @@ def judge(name, symbol, fields, is_first):
         return []
 
 
+def line_table_of(source):
+    """From gdb 16, only a line that has code leads to it."""
+    for line in range(1, 10000):
+        try:
+            return gdb.decode_line(f"{source}:{line}")[1][0].symtab
+        except gdb.error:
+            continue
+    raise LookupError(f"no code in {source}")
+
+
 def differential(fetcher):
     result = {"same": 0, "more": 0, "unread": [], "differs": []}
 
@@ -293,7 +303,7 @@ def differential(fetcher):
 
     places = {}
     for source in JOB["sources"]:
-        table = gdb.decode_line(f"{source}:1")[1][0].symtab
+        table = line_table_of(source)
         for row in table.linetable():
             if row.line:
                 places[row.pc] = f"{os.path.basename(table.filename)}:{row.line}"

@@ -16,7 +16,8 @@ def mariadb():
         "--bind-address=127.0.0.1", f"--socket={folder}/socket", "--skip-grant-tables",
         "--skip-innodb", "--default-storage-engine=MyISAM", user="mysql", stop=signal.SIGKILL,
     ) as server:
-        server.client = ["mariadb", "--no-defaults", "-h127.0.0.1", f"-P{port}", "-Nn"]
+        server.client = ["mariadb", "--no-defaults", "--skip-ssl", "-h127.0.0.1", f"-P{port}",
+                         "-Nn"]
         wait_until(lambda: not subprocess.call([*server.client, "-e", "CREATE DATABASE shop"]),
                    "MariaDB")
         yield server

@@ -67,7 +67,10 @@ def test_an_open_wait_in_the_i386_vdso(record, program, spawn):
     target.stdout.readline()
     wait_until(lambda: ") S " in Path(f"/proc/{target.pid}/stat").read_text(), "its sleep")
     (wait,) = named(record("--only", "waits", "-d", "50ms", "-p", target.pid), "wait")
-    assert functions(wait)[:5] == ["__kernel_vsyscall", "pause", "leaf", "plain", "main"]
+    # From glibc 2.41, pause makes its call through helpers that have no symbols.
+    names = list(filter(None, functions(wait)))
+    assert names[:5] == ["__kernel_vsyscall", "pause", "leaf", "plain", "main"]
+    assert all(frame["function"] or "libc" in frame["module"] for frame in wait["stack"])
     assert is_complete(wait)
 
 
