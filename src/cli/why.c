@@ -101,26 +101,40 @@ static struct error *run_pass(struct reading *reading, struct answer *answer)
     return NULL;
 }
 
-static struct error *choose_span(struct question *question, struct answer *answer)
+static bool is_open(const struct question *question)
+{
+    const struct reading_options *options = &question->reading;
+    return !question->span && !options->where && !options->from && options->to == TIME_NEVER &&
+           question->tail_percent <= 0;
+}
+
+static struct error *choose_span(struct question *question, struct answer *answer,
+                                 bool may_skip_calls)
 {
     const struct reading_options *options = &question->reading;
     CLEANUP(input_destroy_scoped) struct input *input = NULL;
     CLEANUP(reading_deinit) struct reading reading = {0};
     TRY(open_pass(question, options->where, &input, &reading));
-    struct span_query query = {question->span, reading.filter, reading_time(input, options->from),
-                               reading_time(input, options->to), question->tail_percent};
+    struct span_query query = {question->span,
+                               reading.filter,
+                               reading_time(input, options->from),
+                               reading_time(input, options->to),
+                               question->tail_percent,
+                               may_skip_calls};
     TRY(span_finder_create(input, &query, &answer->finder));
     TRY(run_pass(&reading, answer));
+    if (span_finder_needs_calls(answer->finder)) {
+        span_finder_destroy(TAKE(answer->finder));
+        return NULL;
+    }
     size_t count;
     const struct span_instance *spans = span_finder_results(answer->finder, &count);
-    bool is_open_question =
-        !query.name && !query.filter && !options->from && query.to == TIME_NEVER;
     if (query.tail_percent > 0)
         return count ? span_finder_tail(answer->finder, &answer->tail)
                      : span_finder_explain_nothing(answer->finder);
     if (count)
         answer->span = spans[0];
-    bool is_found = is_open_question ? span_finder_choose(answer->finder, &answer->span) : count;
+    bool is_found = is_open(question) ? span_finder_choose(answer->finder, &answer->span) : count;
     return is_found ? NULL : span_finder_explain_nothing(answer->finder);
 }
 
@@ -163,8 +177,10 @@ static struct error *gather(struct question *question, struct answer *answer)
 
 static struct error *explain(struct question *question, struct answer *answer)
 {
-    if (!question->tid)
-        TRY(choose_span(question, answer));
+    if (!question->tid && is_open(question))
+        TRY(choose_span(question, answer, true));
+    if (!question->tid && !answer->finder)
+        TRY(choose_span(question, answer, false));
     TRY(gather(question, answer));
     CLEANUP(critical_path_deinit) struct critical_path path = {0};
     TRY(answer->tail.instances ? critical_path_of_tail(answer->timeline, &answer->tail, &path)

@@ -18,9 +18,10 @@ struct replay_type {
     bool is_filtered_plainly;
     bool follows_actor;
 
-    /* The consumer may set these three in its `type` hook. */
+    /* The consumer may set these four in its `type` hook. */
     bool keeps_arguments; /* of an entry, for replay_matches */
     bool skips_event_hook, skips_call_begin;
+    bool is_left_out; /* an input that is attached does not even decode its events */
 
     const struct event_type *type;
     void *data; /* the consumer's: `type_size` bytes, zero at first */

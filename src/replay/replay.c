@@ -237,7 +237,7 @@ static struct error *choose(void *context, const struct event_type *type, struct
 {
     struct replay_type *known;
     TRY(find_type(context, type, &known));
-    if (is_needed(context, known->meaning.role))
+    if (!known->is_left_out && is_needed(context, known->meaning.role))
         *receiver = (struct receiver){known->receive, known};
     return NULL;
 }

@@ -61,7 +61,7 @@ struct span_finder {
     struct map series, wholes, stuck, efforts;
     struct stack_table names;
     size_t tail_size; /* of all the series' `all` */
-    bool has_losses, has_summaries;
+    bool has_losses, has_summaries, skips_calls;
     struct span_instance first_process, longest_stall;
     bool is_command, has_run_to_end; /* the first process */
     ARRAY(struct ranked_instance) ranked;

@@ -226,6 +226,12 @@ static bool outweighs_whole_run(const struct span_finder *finder,
     return first->span.kind == SPAN_IS_PLAIN || first->span.kind == SPAN_IS_SERVED;
 }
 
+bool span_finder_needs_calls(const struct span_finder *finder)
+{
+    return finder->skips_calls && !finder->has_run_to_end &&
+           (!finder->ranked.count || finder->ranked.items->span.kind == SPAN_IS_CALL);
+}
+
 bool span_finder_choose(const struct span_finder *finder, struct span_instance *chosen)
 {
     const struct ranked_instance *first = finder->ranked.count ? finder->ranked.items : NULL;

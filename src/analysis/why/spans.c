@@ -78,6 +78,9 @@ static void study(void *context, struct replay_type *type)
     if (!is_call && meaning->role != ROLE_SPAN_END)
         return;
     type->skips_event_hook = is_call;
+    /* A command's run begins with its exec. */
+    type->is_left_out = is_call && ((struct span_finder *)context)->skips_calls &&
+                        !starts_with(meaning->name.data, "execve");
     studied->futex = futex_fields_of(type->type);
     studied->takes_input = is_call && call_takes_input(meaning->name.data);
     studied->series =
@@ -325,6 +328,24 @@ static struct error *add_event(void *finder, const struct replay_step *step)
     return NULL;
 }
 
+/* By its types: whether Weft started the program, or the trace has requests or spans. */
+static struct error *expect_more_than_calls(struct input *input, bool *does)
+{
+    struct coverage coverage = coverage_of(input_summary(input));
+    const struct event_type *const *types;
+    size_t count = 0;
+    if (coverage.sources)
+        TRY(input_list_types(input, &types, &count));
+    bool is_command = count && !coverage.is_whole_system;
+    for (size_t i = 0; i < count; i++) {
+        enum event_role role = meaning_of(types[i]).role;
+        is_command &= role != ROLE_ATTACH;
+        *does |= role == ROLE_REQUEST || role == ROLE_SPAN_END;
+    }
+    *does |= is_command;
+    return NULL;
+}
+
 struct error *span_finder_create(struct input *input, const struct span_query *query,
                                  struct span_finder **result)
 {
@@ -332,6 +353,8 @@ struct error *span_finder_create(struct input *input, const struct span_query *q
     if (!finder)
         return error_no_memory();
     finder->query = *query;
+    if (query->may_skip_calls)
+        TRY(expect_more_than_calls(input, &finder->skips_calls));
     finder->replay = (struct replay){{.type = study,
                                       .call_begin = begin_call,
                                       .call = add_call,

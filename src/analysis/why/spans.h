@@ -33,6 +33,7 @@ struct span_query {
     struct filter *filter; /* for a whole call or the end of a span, or NULL */
     uint64_t from, to;     /* an instance must overlap this; `to` is TIME_NEVER for all */
     double tail_percent;   /* 0 unless span_finder_tail is to be called */
+    bool may_skip_calls;   /* for span_finder_choose alone: see span_finder_needs_calls */
 };
 
 /* The slowest part of some instances, and typical ones to set against them. */
@@ -65,6 +66,13 @@ const struct span_instance *span_finder_results(const struct span_finder *finder
  * a command's whole run, or at last a thread's time. False if there is none of these.
  */
 bool span_finder_choose(const struct span_finder *finder, struct span_instance *chosen);
+
+/*
+ * System calls are most of a trace, and the last thing that span_finder_choose turns to. So a
+ * finder skips them where it expects to do without. If that was wrong, this says so: run one that
+ * does not.
+ */
+bool span_finder_needs_calls(const struct span_finder *finder);
 
 /* Of the instances that are like the first of the results. It lasts as long as the finder. */
 struct error *span_finder_tail(struct span_finder *finder, struct span_tail *tail);
