@@ -44,8 +44,22 @@ static bool unpack_dictionary(struct unpacker *unpacker, struct cursor *in, uint
 {
     size_t size = take_at_most(in, count);
     uint64_t *entries = unpacker_allocate(unpacker, in, size, sizeof *entries);
-    if (!entries || !unpack_below(unpacker, in, entries, size, COLUMN_PLANES) ||
-        !unpack_below(unpacker, in, numbers, count, COLUMN_PLANES))
+    if (!entries || !unpack_below(unpacker, in, entries, size, COLUMN_PLANES))
+        return false;
+    /* As Weft writes them, the choices are plain bytes, which need not be widened first. */
+    struct cursor rest = *in;
+    if (take_number(&rest) == COLUMN_PLANES && !take_signed(&rest) && take_number(&rest) == 1 &&
+        !rest.failed) {
+        const uint8_t *choices = cursor_take(&rest, count).next;
+        *in = rest;
+        for (size_t i = 0; !rest.failed && i < count; i++) {
+            if (UNLIKELY(choices[i] >= size))
+                return cursor_fail(in);
+            numbers[i] = entries[choices[i]];
+        }
+        return !rest.failed;
+    }
+    if (!unpack_below(unpacker, in, numbers, count, COLUMN_PLANES))
         return false;
     for (size_t i = 0; i < count; i++) {
         if (UNLIKELY(numbers[i] >= size))
