@@ -306,11 +306,19 @@ static struct error *deliver(struct reading *reading)
     const uint64_t *end = reading->order + reading->event_count;
     uint64_t from = reading->consumer->from;
     uint64_t to = reading->consumer->to;
-    uint64_t ts = reading->span->first;
-    for (const uint64_t *next = reading->order; next < end; next++) {
-        struct context_reading *context = &contexts[*next];
+    if (!reading->event_count)
+        return NULL;
+    /* Each event is found a turn early, so that its chain of loads overlaps a receiver's work. */
+    struct context_reading *coming = &contexts[*reading->order];
+    uint64_t coming_ts = reading->span->first + *coming->series->steps++;
+    for (const uint64_t *next = reading->order; next++ < end;) {
+        struct context_reading *context = coming;
         struct series_reading *series = context->series;
-        ts += *series->steps++;
+        uint64_t ts = coming_ts;
+        if (LIKELY(next < end)) {
+            coming = &contexts[*next];
+            coming_ts += *coming->series->steps++;
+        }
         if (!series->receiver.event)
             continue;
         struct event *event = &context->event;
