@@ -10,6 +10,7 @@
 #include <sys/utsname.h>
 
 #include "base/proc.h"
+#include "base/thread.h"
 #include "base/time_namespace.h"
 #include "base/units.h"
 #include "record/libbpf_log.h"
@@ -214,6 +215,13 @@ static struct error *learn_pid_namespace(struct kernel_constants *constants)
     return NULL;
 }
 
+/* A failure shows again when the types are asked for. */
+static void *read_types(void *types)
+{
+    type_index_read(types, KERNEL_TYPES);
+    return NULL;
+}
+
 struct error *kernel_create(uint64_t ring_size, bool is_demanded, const struct memory_plan *memory,
                             struct kernel **result)
 {
@@ -231,8 +239,15 @@ struct error *kernel_create(uint64_t ring_size, bool is_demanded, const struct m
     libbpf_log_begin();
     sections_prepare();
     kernel->constants.recorder_pid = (uint32_t)getpid();
-    TRY(create_map(&kernel->maps[MAP_TARGETS], "weft_targets", TARGET_PAGE_SIZE, TARGET_PAGES));
-    TRY(create_rings(kernel, ring_size, is_demanded, memory));
+    /* The kernel takes about as long to clear the rings' memory. */
+    pthread_t reader;
+    bool is_reading = thread_start_quietly(&reader, read_types, &kernel->types) == 0;
+    struct error *error =
+        create_map(&kernel->maps[MAP_TARGETS], "weft_targets", TARGET_PAGE_SIZE, TARGET_PAGES)
+            ?: create_rings(kernel, ring_size, is_demanded, memory);
+    if (is_reading)
+        pthread_join(reader, NULL);
+    TRY(error);
     TRY(learn_pid_namespace(&kernel->constants));
     *result = TAKE(kernel);
     return NULL;
@@ -241,8 +256,15 @@ struct error *kernel_create(uint64_t ring_size, bool is_demanded, const struct m
 void kernel_forget_types(struct kernel *kernel)
 {
     type_index_deinit(&kernel->types);
-    /* The recorder reads all of a ring in turn. Mapped only now, they do not add to the peak. */
-    madvise(kernel->maps[MAP_BLOCKS].memory, kernel->maps[MAP_BLOCKS].size, MADV_POPULATE_READ);
+}
+
+void kernel_map_ahead(struct kernel *kernel)
+{
+    const struct shared_map *blocks = &kernel->maps[MAP_BLOCKS];
+    size_t size = MIN(blocks->size - kernel->mapped_ahead, 4 * MEBIBYTE);
+    if (size)
+        madvise((char *)blocks->memory + kernel->mapped_ahead, size, MADV_POPULATE_READ);
+    kernel->mapped_ahead += size;
 }
 
 void kernel_detach(struct kernel *kernel)

@@ -35,6 +35,7 @@ struct kernel {
     struct ring_consumer consumer;
     struct ring_reader *readers;
     size_t reader_count;
+    size_t mapped_ahead; /* bytes of the rings */
     ARRAY(struct bpf_link *) links;
     ARRAY(int) programs; /* descriptors that the sources own */
     uint64_t skipped;
@@ -53,8 +54,11 @@ struct error *kernel_create(uint64_t ring_size, bool is_demanded, const struct m
 void kernel_destroy(struct kernel *kernel);
 DEFINE_CLEANUP(struct kernel, kernel_destroy)
 
-/* Frees the megabytes that only loading needs, and brings in the rings' pages instead. */
+/* Frees the megabytes that only loading needs. */
 void kernel_forget_types(struct kernel *kernel);
+
+/* Maps the next few megabytes of the rings, if any are left. That is cheaper than their faults. */
+void kernel_map_ahead(struct kernel *kernel);
 
 void kernel_detach(struct kernel *kernel);
 

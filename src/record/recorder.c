@@ -39,6 +39,8 @@
  */
 #define LIGHT_WRITE_PERIOD (15 * SECOND)
 #define SURVEY_PERIOD SECOND
+/* A recording that ends sooner is spared mapping the whole of its rings, and unmapping them. */
+#define BRIEF_RECORDING (20 * MILLISECOND)
 /* How long a command that was interrupted is still recorded, to see it shut down. */
 #define SHUTDOWN_GRACE SECOND
 
@@ -478,6 +480,8 @@ static void record_until_the_end(struct recorder *recorder)
         pressure = drain(recorder, now, now - MIN(now, WRITE_ALLOWANCE + lag));
         if (now >= recorder->flushed_at + flush_period(recorder))
             flush(recorder, now);
+        if (session->kernel && now > recorder->start + BRIEF_RECORDING)
+            kernel_map_ahead(session->kernel);
         if (recorder->flight)
             flight_poll(recorder->flight, now);
         if (now >= recorder->next_survey && !recorder->vanished.count)
