@@ -141,4 +141,9 @@ struct kernel_layout {
 #ifndef __bpf__
 struct session;
 struct error *kernel_fields_learn(struct session *session, struct kernel_layout *layout);
+
+/* The warning for a source that has to do without `word_type` although the kernel has one. */
+#define SLOWER_PROGRAMS(source)                                                                    \
+    "the kernel refused the faster programs for '" source "', so recording costs more\n"           \
+    "they need its BPF compiler: see net.core.bpf_jit_enable"
 #endif

@@ -71,6 +71,8 @@ static struct error *start_programs(struct request_source *source)
     AUTO_ERROR struct error *refusal = kernel.word_type ? load(source, true, &kernel) : NULL;
     if (!kernel.word_type || refusal)
         TRY(load(source, false, &kernel));
+    if (refusal)
+        session_warn(source->session, SLOWER_PROGRAMS("requests"));
     follow_syscalls(source, "weft_socket_entry", "weft_after_entry");
     follow_syscalls(source, "weft_socket_exit", "weft_after_exit");
     return kernel_attach(source->session, source->object);

@@ -228,6 +228,8 @@ static struct error *start_programs(struct syscall_source *source,
     AUTO_ERROR struct error *refusal = is_direct ? load(source, true, constants, ring_count) : NULL;
     if (!is_direct || refusal)
         TRY(load(source, false, constants, ring_count));
+    if (refusal)
+        session_warn(source->session, SLOWER_PROGRAMS("syscalls"));
     TRY(send_plans(source));
     source->decoder.late_memory = bpf_object__find_map_fd_by_name(source->object, "late_memory");
     TRY(uring_attach(&source->uring, source->object));
