@@ -42,13 +42,7 @@ struct error *capture(const char *path, const char **pid, uint64_t ring_size, co
     struct capture_header header = {clock_now(), session_cpu_count(session)};
     AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     TRY(rig_create_writer(&rig, nowhere, header.start));
-    SESSION_CALL_SOURCES(session, begin);
-    TRY(targets_mark(&rig.targets, session));
-    for (size_t i = 0; i < session->sources.count; i++) {
-        const struct active_source *source = &session->sources.items[i];
-        if (source->class->start)
-            TRY(source->class->start(source->state));
-    }
+    TRY(session_start(session));
     if (system(command) != 0) // NOLINT(cert-env33-c): that is its job
         return error_failed("the command failed");
 

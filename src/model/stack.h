@@ -95,6 +95,12 @@ struct stack {
     uint64_t serial;
 };
 
+/* Whether its leaf is. It must have a frame. */
+static inline bool stack_is_in_kernel(const struct stack *stack)
+{
+    return stack->frames->module->kind == MODULE_KERNEL;
+}
+
 /* For people: the function's name, or else "module+0x1234" with the last part of its path. */
 struct buffer;
 void frame_put_name(struct buffer *out, const struct frame *frame);

@@ -236,13 +236,7 @@ static struct error *start(struct recorder *recorder)
     read_symbols_ahead(recorder);
     TRY(create_writer(recorder));
     TRY(spread_init(session, spread_usable_cpus()));
-    SESSION_CALL_SOURCES(session, begin);
-    TRY(targets_mark(&recorder->targets, session));
-    for (size_t i = 0; i < session->sources.count; i++) {
-        const struct active_source *source = &session->sources.items[i];
-        if (source->class->start)
-            TRY(source->class->start(source->state));
-    }
+    TRY(session_start(session));
     if (is_command)
         TRY(launch_release(&recorder->launch));
     if (is_command && !session_follows_processes(session))

@@ -71,6 +71,9 @@ struct error *session_init(struct session *session, const struct settings *setti
                            const struct memory_plan *memory);
 void session_deinit(struct session *session);
 
+/* Once there is a writer: marks the targets, and starts the sources. */
+struct error *session_start(struct session *session);
+
 /* Has full rings reported as losses. Once the kernel, or its absence, is settled. */
 void session_watch_for_gaps(struct session *session);
 

@@ -173,6 +173,18 @@ struct error *session_init(struct session *session, const struct settings *setti
     }
 }
 
+struct error *session_start(struct session *session)
+{
+    SESSION_CALL_SOURCES(session, begin);
+    TRY(targets_mark(session->targets, session));
+    for (size_t i = 0; i < session->sources.count; i++) {
+        const struct active_source *source = &session->sources.items[i];
+        if (source->class->start)
+            TRY(source->class->start(source->state));
+    }
+    return NULL;
+}
+
 void session_deinit(struct session *session)
 {
     if (session->kernel)

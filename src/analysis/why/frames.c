@@ -162,7 +162,7 @@ const struct frame *stack_user_frame(const struct stack *stack)
 static uint64_t hash_program_frames(const struct stack *stack, bool by_function)
 {
     const struct frame *frame = stack_user_frame(stack);
-    uint64_t hash = !frame || stack->frames->module->kind == MODULE_KERNEL, previous = 0;
+    uint64_t hash = !frame || stack_is_in_kernel(stack), previous = 0;
     for (frame = frame ?: stack->frames; frame < stack->frames + stack->count; frame++) {
         uint64_t key = !by_function      ? frame->address
                        : frame->function ? (uintptr_t)frame->function

@@ -28,7 +28,7 @@ static void describe_running(const struct path_share *share, struct buffer *out)
         describe_function(&stack->frames[0], out);
         return;
     }
-    bool in_kernel = stack->frames[0].module->kind == MODULE_KERNEL;
+    bool in_kernel = stack_is_in_kernel(stack);
     bool is_fault = stack_mentions(stack, true, WORDS("page_fault")) &&
                     !stack_mentions(stack, true, WORDS("syscall"));
     if (in_kernel)

@@ -197,7 +197,7 @@ struct error *followed_find(struct followed_threads *followed, struct event_make
     CLEANUP(survey_deinit)
     struct filter_survey survey = {maker, maker->layout->tracks.items,
                                    calloc(count + 1, sizeof *survey.tracks)};
-    if (!survey.tracks || !layout_list_busy_cpus(maker->layout, &survey.busy_cpus))
+    if (!survey.tracks || !layout_list_track_cpus(maker->layout, &survey.busy_cpus))
         return error_no_memory();
     for (size_t i = 0; i < count; i++)
         survey.tracks[i] = (struct seen_track){NOBODY, NOBODY};

@@ -136,7 +136,7 @@ void layout_deinit(struct trace_dat_layout *layout)
     arena_deinit(&layout->arena);
 }
 
-bool layout_list_busy_cpus(const struct trace_dat_layout *layout, struct map *set)
+bool layout_list_track_cpus(const struct trace_dat_layout *layout, struct map *set)
 {
     for (size_t i = 0; i < layout->tracks.count; i++) {
         const struct cpu_track *track = &layout->tracks.items[i];

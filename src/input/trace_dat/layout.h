@@ -90,4 +90,4 @@ bool layout_read_part(struct trace_dat_layout *layout, enum ftrace_part part,
 bool layout_add_track(struct trace_dat_layout *layout, struct cpu_track track);
 
 /* Adds each CPU that has events to the set. False without memory. */
-bool layout_list_busy_cpus(const struct trace_dat_layout *layout, struct map *set);
+bool layout_list_track_cpus(const struct trace_dat_layout *layout, struct map *set);

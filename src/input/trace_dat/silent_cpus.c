@@ -99,7 +99,7 @@ struct error *silent_cpus_may_have_run(struct event_maker *maker, struct track_r
     const struct trace_dat_layout *layout = maker->layout;
     CLEANUP(survey_deinit) struct wakeup_survey survey = {0};
     *result = false;
-    if (!layout_list_busy_cpus(layout, &survey.busy_cpus))
+    if (!layout_list_track_cpus(layout, &survey.busy_cpus))
         return error_no_memory();
     if (survey.busy_cpus.count >= layout->cpu_count)
         return NULL;

@@ -105,7 +105,7 @@ static void put_callers(struct buffer *line, const struct stack *stack)
 {
     const struct frame *first = stack_user_frame(stack), *own = stack_own_frame(stack);
     bool has_names = stack_named_frame(stack);
-    if (first && stack->frames->module->kind == MODULE_KERNEL)
+    if (first && stack_is_in_kernel(stack))
         buffer_append_text(line, "the kernel < ");
     first = first ?: stack->frames;
     size_t shown = 0;

@@ -60,8 +60,7 @@ void perfetto_add_sample(void *context, const struct replay_step *sample)
         proto_signed(out, SAMPLE_TID, thread->task.tid);
     }
     if (stack->count)
-        proto_unsigned(out, SAMPLE_CPU_MODE,
-                       stack->frames->module->kind == MODULE_KERNEL ? MODE_KERNEL : MODE_USER);
+        proto_unsigned(out, SAMPLE_CPU_MODE, stack_is_in_kernel(stack) ? MODE_KERNEL : MODE_USER);
     proto_unsigned(out, SAMPLE_CALLSTACK, callstack);
     packet_close(&perfetto->packets, packet);
 }
