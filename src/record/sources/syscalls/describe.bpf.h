@@ -79,8 +79,9 @@ __noinline int walk_some(struct capture *capture)
     if (!capture)
         return WALK_FAILED;
     enum walk_result result = WALK_ON;
+    /* Clang 13 keeps the counter on the stack, where some verifiers follow only whole words. */
 #pragma nounroll
-    for (__u32 i = 0; i < WALK_BATCH && result == WALK_ON; i++)
+    for (__u64 i = 0; i < WALK_BATCH && result == WALK_ON; i++)
         result = walk_up(capture, false);
     return result;
 }
