@@ -1,8 +1,14 @@
 #include "unit.h"
 
+#include <pthread.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
 #include "base/clock.h"
 #include "base/time_namespace.h"
 #include "binary/app_definition.h"
+#include "record/sources/app/callers.h"
 #include "record/sources/app/timebase.h"
 
 #define assert_offset(type, member, offset) assert_int_equal(offsetof(struct type, member), offset)
@@ -168,6 +174,50 @@ TEST(conversion_stays_true_for_hours)
     assert_int_equal(timebase_convert(&timebase, 200), last.ns + 60);
 }
 
+/* Takes connections from the slot, until it finds a negative one. */
+static void *call_and_hang_up(void *slot)
+{
+    for (int fd; (fd = __atomic_exchange_n((int *)slot, 0, __ATOMIC_SEQ_CST)) >= 0;) {
+        if (!fd)
+            continue;
+        send(fd, &(struct app_hello){.magic = APP_MAGIC}, sizeof(struct app_hello), 0);
+        close(fd);
+    }
+    return NULL;
+}
+
+static void count_call(void *count, const struct incoming_call *call)
+{
+    (void)call;
+    ++*(size_t *)count;
+}
+
+/* On two idle CPUs, a few of these calls come and end in the middle of one recv. */
+TEST(a_caller_that_hangs_up_at_once_is_heard)
+{
+    struct callers callers;
+    assert_null(callers_init(&callers));
+    AUTO_CLOSE int always_ready = eventfd(1, 0);
+    assert_int_equal(
+        epoll_ctl(callers.events, EPOLL_CTL_ADD, always_ready, &(struct epoll_event){EPOLLIN}), 0);
+    int slot = 0;
+    pthread_t caller;
+    assert_int_equal(pthread_create(&caller, NULL, call_and_hang_up, &slot), 0);
+    size_t made = 0, heard = 0;
+    for (uint64_t end = clock_now() + 2 * SECOND; clock_now() < end; made++) {
+        int ends[2];
+        assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends), 0);
+        assert_true(ARRAY_PUSH(&callers.waiting, (struct incoming_call){ends[0]}));
+        __atomic_store_n(&slot, ends[1], __ATOMIC_SEQ_CST);
+        while (callers.waiting.count)
+            callers_poll(&callers, count_call, &heard);
+    }
+    __atomic_store_n(&slot, -1, __ATOMIC_SEQ_CST);
+    pthread_join(caller, NULL);
+    callers_deinit(&callers);
+    assert_int_equal(heard, made);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -177,6 +227,7 @@ int main(void)
         cmocka_unit_test(globs),
         cmocka_unit_test(clock_offsets),
         cmocka_unit_test(conversion_stays_true_for_hours),
+        cmocka_unit_test(a_caller_that_hangs_up_at_once_is_heard),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

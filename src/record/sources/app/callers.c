@@ -60,6 +60,9 @@ static bool answer(struct incoming_call *call, void (*handle)(void *, const stru
                    void *context)
 {
     ssize_t size = recv(call->connection, &call->hello, sizeof(call->hello), MSG_PEEK);
+    /* The kernel looks for a message and then for the end, and both can come in between. */
+    if (!size)
+        size = recv(call->connection, &call->hello, sizeof(call->hello), MSG_PEEK);
     if (size < 0 && errno == EAGAIN)
         return false;
     if (size >= (ssize_t)offsetof(struct app_hello, key) && call->hello.magic == APP_MAGIC)
