@@ -50,7 +50,7 @@ def program(tmp_path_factory):
             command = [compiler, "-O2", "-g", "-pthread", "-o", output, path]
             if path.suffix == ".c":
                 command.append("-D_GNU_SOURCE")
-            subprocess.run([*command, *flags], check=True)
+            subprocess.run([*command, *flags], check=True, cwd=output.parent)
             built[key] = output
         return built[key]
 

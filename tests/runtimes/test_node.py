@@ -5,12 +5,13 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from collections import Counter
 from pathlib import Path
 
 import pytest
 from conda import from_conda
-from harness import PROGRAMS, events, named, wait_until, weft
+from harness import PROGRAMS, events, info, named, wait_until, weft
 from stack_checks import is_complete
 from users import nobody_fixture  # noqa: F401
 
@@ -152,8 +153,15 @@ def test_split_in_a_running_process(node, spawn, start_recording, trace):
     pytest.param("--no-opt", marks=pytest.mark.slow),
     pytest.param("--no-opt --no-sparkplug", marks=pytest.mark.slow),
 ])
-def test_no_interruption_skips_or_invents_a_caller(node, record, tier):
-    everything = record("--only", "samples", "-F", 4999, "--", node, *tier.split(), CHAIN, 0.7)
+def test_no_interruption_skips_or_invents_a_caller(node, start_recording, trace, tier):
+    recorder = start_recording("--only", "samples", "-F", 4999, "--", node, *tier.split(), CHAIN,
+                               0.7, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert recorder.stdout.readline() == b"done\n"
+    done = time.monotonic_ns()
+    wait_until(lambda: info(trace, status=3)["end"] > done, "the recorder to catch up")
+    recorder.communicate(timeout=60)
+    assert recorder.returncode == 0
+    everything = events(trace)
     chain = ["main", "first", "second", "Third", "fourth", "fifth", "sixth"]
     samples = [s for s in named(everything, "sample") if "main" in [p[0] for p in places(s)]]
     unknown = 0

@@ -35,3 +35,7 @@ function main(seconds) {
 }
 
 main(Number(process.argv[2]));
+
+// Its functions can be named only while it lives, so it stays until its input ends.
+console.log('done');
+process.stdin.resume();
