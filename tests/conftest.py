@@ -34,7 +34,8 @@ def pytest_collection_modifyitems(config, items):
         return is_in_pass and not item.get_closest_marker("slow")
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
-    items[:] = filter(is_wanted, items)
+    # That one mostly waits, so it is best begun while the other workers have much to do.
+    items[:] = sorted(filter(is_wanted, items), key=lambda item: "ten_minutes" not in item.name)
 
 
 @pytest.fixture(scope="session")
