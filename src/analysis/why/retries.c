@@ -3,6 +3,8 @@
  * simply begun again. Whatever ended the first try is then no cause: all tries wait for what ends
  * the last.
  */
+#include <stdlib.h>
+
 #include "analysis/why/frames.h"
 #include "analysis/why/jvm.h"
 #include "analysis/why/timeline.h"
@@ -29,20 +31,27 @@ static bool may_be_false_alarm(const struct timeline_call *call, const struct st
             !stack_awaits_java_lock(stack));
 }
 
-static bool is_retried_by(const struct timeline_call *call, const struct timeline_slice *wait,
-                          const struct timeline_call *later,
-                          const struct timeline_slice *later_wait)
+struct attempt {
+    struct timeline_call *call;
+    /* A short wait has none in the trace, and is given that of the try before or after it. */
+    const struct stack *stack;
+};
+
+static bool is_retried_by(struct attempt first, struct attempt second)
 {
-    const struct stack *stack = slice_stack(wait), *later_stack = slice_stack(later_wait);
-    if (call->name != later->name || call->file != later->file || call->kind == CALL_SLEEP ||
-        stack_jvm_wait(stack) == JVM_WAIT_SLEEP)
+    const struct timeline_call *call = first.call, *later = second.call;
+    if (call->name != later->name || call->file != later->file || call->kind == CALL_SLEEP)
         return false;
-    if (stack && later_stack && stack_place(stack) != stack_place(later_stack))
-        return false;
+    bool has_both_stacks = first.stack && second.stack;
     /* PostgreSQL's deadlock timer is such a signal: its handler does some chores, and no more. */
     bool is_back_after_signal = call->ending == ENDED_BY_SIGNAL && call->kind == CALL_POLL &&
-                                stack && later_stack && call->is_epoll;
+                                has_both_stacks && call->is_epoll;
     if (is_back_after_signal ? call->sends != later->sends : call->acts != later->acts)
+        return false;
+    if (has_both_stacks && stack_place(first.stack) != stack_place(second.stack))
+        return false;
+    const struct stack *stack = first.stack ?: second.stack;
+    if (stack_jvm_wait(stack) == JVM_WAIT_SLEEP)
         return false;
     if (stack_futex_use(stack) == FUTEX_IS_CONDITION
             ? condition_of(call->futex) != condition_of(later->futex)
@@ -51,18 +60,32 @@ static bool is_retried_by(const struct timeline_call *call, const struct timelin
     return call->ending != ENDED_WELL || may_be_false_alarm(call, stack);
 }
 
-void link_retries(struct timeline_thread *thread)
+bool link_retries(struct timeline_thread *thread)
 {
-    const struct timeline_call *later = NULL;
-    const struct timeline_slice *later_wait = NULL;
-    for (size_t i = thread->calls.count; thread->shows_calls && i-- > 0;) {
+    if (!thread->shows_calls || !thread->calls.count)
+        return true;
+    AUTO_FREE struct attempt *attempts = calloc(thread->calls.count, sizeof *attempts);
+    if (!attempts)
+        return false;
+    size_t count = 0;
+    for (size_t i = 0; i < thread->calls.count; i++) {
         struct timeline_call *call = &thread->calls.items[i];
         const struct timeline_slice *wait = last_wait_in(thread, call);
         if (!wait)
             continue;
-        if (later && is_retried_by(call, wait, later, later_wait))
-            call->last_try = later->last_try ?: later->ending == ENDED_WELL ? later : NULL;
-        later = call;
-        later_wait = wait;
+        struct attempt attempt = {call, slice_stack(wait)};
+        if (!attempt.stack && count && is_retried_by(attempts[count - 1], attempt))
+            attempt.stack = attempts[count - 1].stack;
+        attempts[count++] = attempt;
     }
+    for (size_t i = count; i-- > 1;) {
+        struct attempt *first = &attempts[i - 1], second = attempts[i];
+        if (!is_retried_by(*first, second))
+            continue;
+        first->stack = first->stack ?: second.stack;
+        first->call->last_try = second.call->last_try
+                                    ?: second.call->ending == ENDED_WELL ? second.call
+                                                                         : NULL;
+    }
+    return true;
 }

@@ -343,7 +343,8 @@ static struct error *finish(void *context)
         timeline_unfold_stints(timeline);
     for (size_t i = 0; i < timeline->all_threads.count; i++) {
         struct timeline_thread *thread = timeline->all_threads.items[i];
-        link_retries(thread);
+        if (!link_retries(thread))
+            return error_no_memory();
         if (!thread->is_traced || !thread->slices.count)
             continue;
         struct timeline_thread *first = map_get(&firsts, (uint32_t)thread->task->pid) ?: thread;

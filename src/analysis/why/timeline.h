@@ -191,8 +191,8 @@ struct timeline_slice *last_wait_in(const struct timeline_thread *thread,
 
 /* The rest is for the hooks. */
 
-/* Sets each call's `last_try`, once there are no more. */
-void link_retries(struct timeline_thread *thread);
+/* Sets each call's `last_try`, once there are no more. False without memory. */
+bool link_retries(struct timeline_thread *thread);
 
 /* Whether something that began then, and ends now, overlaps a window. */
 bool timeline_keeps(struct timeline *timeline, uint64_t start);
