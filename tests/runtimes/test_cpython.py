@@ -12,6 +12,7 @@ from guest import each_guest
 from harness import PROGRAMS, events, named, weft
 from stack_checks import is_complete
 from users import nobody_fixture  # noqa: F401
+from why_answers import why
 
 PYTHON = "/usr/bin/python3"
 SHAPES, WORK = PROGRAMS / "python" / "shapes.py", PROGRAMS / "python" / "work.py"
@@ -190,8 +191,8 @@ def test_an_unknown_version_gives_one_message(program, trace):
     assert is_complete(event) and not python_frames(event)
 
 
-def share_texts(trace):
-    return [share["text"] for share in json.loads(weft("why", "--json", trace).stdout)["shares"]]
+def share_texts(trace, *options):
+    return [share["text"] for share in why(trace, *options)["shares"]]
 
 
 def test_why_names_the_program_and_not_the_standard_library(record, trace):
@@ -204,3 +205,13 @@ def test_why_names_the_holder_of_the_gil(record, trace):
     record("--", PYTHON, WORK, "gil")
     assert [text for text in share_texts(trace) if "waiting for the GIL from gil()" in text
             and "held by" in text and "hash_catalog() at work.py" in text]
+
+
+def test_all_that_wait_for_the_gil_are_led_straight_to_its_holder(record, trace):
+    found = record("--", PYTHON, WORK, "gil_queue")
+    waiters = {event["tid"] for event in named(found, "wait") if event["tid"] != event["pid"]}
+    assert len(waiters) == 3
+    for tid in waiters:
+        texts = share_texts(trace, "--tid", tid)
+        largest = next(text for text in texts if "running in hash_catalog()" in text)
+        assert largest.startswith("waiting for the GIL") and largest.count("held by") == 1

@@ -23,28 +23,57 @@ static void walk_waker(struct path_walk *walk, struct path_step step, struct tim
     walk->depth--;
 }
 
+struct nearest_releases {
+    const struct lock_release *before, *next; /* or NULL */
+};
+
+/* Of the lock that the step waits for. One that is built on a condition variable has two words. */
+static struct nearest_releases releases_around(const struct path_walk *walk,
+                                               const struct path_step *step, uint64_t ts)
+{
+    struct nearest_releases nearest = {0};
+    struct futex_wait futex = step->call->futex;
+    for (int words = step->use == FUTEX_IS_CONDITION ? 2 : 1; words-- > 0;
+         futex.address ^= sizeof(uint32_t)) {
+        const struct timeline_lock *lock =
+            map_get(&walk->timeline->locks, lock_key(step->thread, futex));
+        if (!lock)
+            continue;
+        const struct lock_release *releases = lock->releases.items;
+        size_t i = FIRST_AFTER(lock->releases, ts - 1);
+        if (i && (!nearest.before || releases[i - 1].time.end > nearest.before->time.end))
+            nearest.before = &releases[i - 1];
+        if (i < lock->releases.count &&
+            (!nearest.next || releases[i].time.end < nearest.next->time.end))
+            nearest.next = &releases[i];
+    }
+    return nearest;
+}
+
 /*
- * The thread that hands over a lock or a semaphore may have come by only a moment ago, and what it
- * did before is beside the point. So each stretch between two releases of the lock, whomever they
- * woke, goes to the thread that ended it. The first of those held the lock when this wait began.
+ * The thread that hands over a lock, a semaphore or the GIL may have come by only a moment ago, and
+ * what it did before is beside the point. So each stretch between two releases of the lock,
+ * whomever they woke, goes to the thread that ended it. The first of those held the lock when this
+ * wait began.
  */
 static void walk_lock(struct path_walk *walk, struct path_step step, uint64_t from, uint64_t to)
 {
     const struct timeline_slice *slice = step.slice;
-    const struct timeline_lock *lock =
-        map_get(&walk->timeline->locks, lock_key(step.thread, step.call->futex));
+    struct nearest_releases nearest = releases_around(walk, &step, to);
     struct timeline_thread *waker = step.waker;
-    size_t index = lock ? FIRST_AFTER(lock->releases, to - 1) : 0;
-    if (lock && index < lock->releases.count &&
-        (step.is_retried || lock->releases.items[index].time.end < slice->time.end))
-        waker = lock->releases.items[index].by;
-    for (; index && lock->releases.items[index - 1].time.end > from; index--) {
-        const struct lock_release *release = &lock->releases.items[index - 1];
+    if (nearest.next && (step.is_retried || nearest.next->time.end < slice->time.end))
+        waker = nearest.next->by;
+    const struct lock_release *release = nearest.before;
+    for (; release && release->time.end > from; release = releases_around(walk, &step, to).before) {
         walk_waker(walk, step, waker, release->time.end, to);
         waker = release->by;
         to = release->time.end;
     }
-    step.names_holder = !index || lock->releases.items[index - 1].time.end <= slice->time.start;
+    step.names_holder = !release || release->time.end <= slice->time.start;
+    /* The GIL's waiters wake every few milliseconds, so its release may find none of them asleep.
+     */
+    if (step.names_holder && stack_awaits_gil(slice_stack(slice)))
+        waker = slice_owner(slice) ?: waker;
     walk_waker(walk, step, waker, from, to);
 }
 
@@ -163,7 +192,8 @@ void walk_wait(struct path_walk *walk, struct path_step step, uint64_t from, uin
     } else if (step.slice && stack_awaits_java_lock(slice_stack(step.slice))) {
         walk_java_lock(walk, step, from, to);
     } else if (step.call && step.call->futex.address &&
-               (step.use == FUTEX_IS_LOCK || step.use == FUTEX_IS_SEMAPHORE)) {
+               (step.use == FUTEX_IS_LOCK || step.use == FUTEX_IS_SEMAPHORE ||
+                stack_awaits_gil(slice_stack(step.slice)))) {
         walk_lock(walk, step, from, to);
     } else {
         WITH_DOUBT (walk, DOUBT_WAKER, step.waking == WOKEN_UNSURE)

@@ -43,6 +43,20 @@ def gil():
     os._exit(0)
 
 
+def poll_orders():
+    while True:
+        time.sleep(0.001)
+
+
+def gil_queue():
+    """Only one of those that wait gets the GIL from the thread that kept it from them all."""
+    for _ in range(3):
+        threading.Thread(target=poll_orders).start()
+    hash_catalog()
+    time.sleep(0.05)
+    os._exit(0)
+
+
 def await_order():
     print("ready", flush=True)
     sys.stdin.readline()
