@@ -257,7 +257,8 @@ def test_why(watch, jdk, trace):
         return next(share for share in shares(thread) if share["state"] == "timer")
 
     for thread, kind, reader, holder in [("monitor", "monitor", "readPrices", "reloadPrices"),
-                                         ("lock", "lock", "readStock", "reloadStock")]:
+                                         ("lock", "lock", "readStock", "reloadStock"),
+                                         ("reader", "lock", "readRates", "reloadRates")]:
         share = cause(thread)
         assert re.match(rf"waiting on a Java {kind} from Stalls.{reader}\(\) at Stalls.java:\d+, "
                         r"held by Stalls .*asleep in Stalls.nap",

@@ -57,7 +57,7 @@ enum jvm_wait stack_jvm_wait(const struct stack *stack)
         if (!is_on_futex || !is_parked ||
             !matches(frame, WORDS("jdk.internal.misc.*", "java.util.concurrent.locks.*")))
             break;
-        if (matches(frame, WORDS("*.ReentrantLock.lock*", "*.ReentrantLock.tryLock")))
+        if (matches(frame, WORDS("*.Reentrant*Lock.lock*", "*.Reentrant*Lock.tryLock")))
             return JVM_WAIT_LOCK;
     }
     return JVM_WAIT_NONE;

@@ -1,9 +1,11 @@
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.concurrent.locks.ReentrantReadWriteLock;
 
 /** Each thread stalls in one way, and is named for it. */
 public class Stalls {
     static final Object prices = new Object();
     static final ReentrantLock stock = new ReentrantLock();
+    static final ReentrantReadWriteLock rates = new ReentrantReadWriteLock();
     static volatile boolean isOver;
     static Object[] kept;
 
@@ -32,6 +34,11 @@ public class Stalls {
         stock.unlock();
     }
 
+    static void readRates() {
+        rates.readLock().lock();
+        rates.readLock().unlock();
+    }
+
     /** The second comes late and may well be served first, though it is no cause. */
     static Thread[] queueUp(String name, Runnable work) {
         Thread first = start(name, work);
@@ -58,6 +65,15 @@ public class Stalls {
         }
     }
 
+    static Thread[] reloadRates() {
+        rates.writeLock().lock();
+        try {
+            return queueUp("reader", Stalls::readRates);
+        } finally {
+            rates.writeLock().unlock();
+        }
+    }
+
     static void join(Thread... threads) throws InterruptedException {
         for (Thread thread : threads) {
             thread.join();
@@ -75,6 +91,7 @@ public class Stalls {
         System.in.read();
         join(reloadPrices());
         join(reloadStock());
+        join(reloadRates());
         join(start("sleep", () -> nap(300)));
         for (int i = 0; i < 500_000; i++) {
             kept = new Object[] {kept};
