@@ -1,6 +1,7 @@
 """weft why on requests: it must choose the slow one and follow it, and never a bystander."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -78,6 +79,11 @@ def test_what_an_event_loop_awaits_for_a_request(tell, story, comm):
     cause = own_cause(answer)
     assert (answer["span"], cause["comm"], cause["state"]) == ("GET /slow", comm, "timer")
     assert cause["dur"] > STALL * 0.75 and not answer["unsure"]
+
+
+def test_a_child_of_the_upstream_is_not_said_to_serve_the_request(tell):
+    text = own_cause(about(tell("upstream_child"), "GET /slow"))["text"]
+    assert re.match(r"waiting for GET /slow in backend \(\d+\), .*waiting for sleep \(", text), text
 
 
 def test_work_between_a_read_and_the_next_poll_may_be_anothers(tell):

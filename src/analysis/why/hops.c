@@ -77,6 +77,27 @@ static void put_queue_hop(const struct share_story *story, size_t index, struct 
     buffer_append_text(out, !is_named && stands_for_several(story, next) ? " were " : " was ");
 }
 
+/* An event loop may pass the work to a child process with no wait of its own to show for it. */
+static void put_request_hop(const struct share_story *story, size_t index, struct buffer *out)
+{
+    const struct path_step *hop = &story->hops[index];
+    const struct path_step *next = index + 1 < story->depth ? hop + 1 : story->step;
+    const struct task *server = hop->served->last->task;
+    int32_t pid = next->thread->task->pid;
+    bool is_passed_on = pid != server->pid && pid != hop->served->first->task->pid;
+    buffer_append_text(out, "waiting for ");
+    describe_request(hop->request, out);
+    buffer_append_text(out, hop->request->has_name ? " in " : " from ");
+    if (is_passed_on) {
+        describe_named_thread(name_of_task(server), out);
+        buffer_append_text(out, ", waiting for ");
+    }
+    put_next_thread(story, index + 1, out);
+    buffer_append_text(out, !is_passed_on                     ? ", "
+                            : stands_for_several(story, next) ? ", which were "
+                                                              : ", which was ");
+}
+
 static void put_hop(struct path_walk *walk, const struct share_story *story, size_t index,
                     struct buffer *out)
 {
@@ -91,11 +112,7 @@ static void put_hop(struct path_walk *walk, const struct share_story *story, siz
         return;
     }
     if (hop->hop == HOP_REQUEST) {
-        buffer_append_text(out, "waiting for ");
-        describe_request(hop->request, out);
-        buffer_append_text(out, hop->request->has_name ? " in " : " from ");
-        put_next_thread(story, index + 1, out);
-        buffer_append_text(out, ", ");
+        put_request_hop(story, index, out);
         return;
     }
     describe_waiting(walk, hop, "blocked", out);

@@ -178,7 +178,8 @@ void walk_upstream(struct path_walk *walk, struct timeline_request *made, uint64
         add_transit(walk, made, REPLY_IN_TRANSIT, end, to);
     else
         walk_unread(walk, made, end, to);
-    if (push_hop(walk, (struct path_step){made->last, .hop = HOP_REQUEST, .request = made})) {
+    if (push_hop(walk, (struct path_step){made->last, .hop = HOP_REQUEST, .request = made,
+                                          .served = served})) {
         walk_served(walk, served, start, end);
         walk->depth--;
     } else {

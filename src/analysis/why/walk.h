@@ -40,7 +40,8 @@ struct path_step {
 
     enum hop_kind hop;
     const struct timeline_request
-        *request;     /* of a hop; or the one that a wait on the network is for */
+        *request; /* of a hop; or the one that a wait on the network is for */
+    const struct timeline_request *served; /* of a HOP_REQUEST: the same, as its server saw it */
     const char *text; /* all that there is to say of a step that has no slice */
     const char *cgroup;
     uint64_t deadlocked_at;

@@ -184,6 +184,15 @@ def story_child():
     in_loop(stall)
 
 
+def story_upstream_child():
+    async def handle(path):
+        if path == "/slow":
+            await (await asyncio.create_subprocess_exec("sleep", str(STALL))).wait()
+
+    backend = start("backend", serve_in_loop, handle)
+    ask_among_others(start("front", serve_in_loop, lambda path: pass_on(backend, path)), ["/slow"])
+
+
 def story_blocked_loop():
     async def stall():
         time.sleep(STALL)
