@@ -86,6 +86,14 @@ def test_a_child_of_the_upstream_is_not_said_to_serve_the_request(tell):
     assert re.match(r"waiting for GET /slow in backend \(\d+\), .*waiting for sleep \(", text), text
 
 
+@pytest.mark.parametrize("story, name, comm", [
+    ("signalled_parent", "GET /slow", "sleep"), ("one_poll", "GET /page", "backend"),
+])
+def test_a_light_recording_tells_what_ended_a_wait(tell, story, name, comm):
+    cause = own_cause(about(tell(story, "--light"), name))
+    assert (cause["comm"], cause["state"]) == (comm, "timer") and cause["dur"] > STALL * 0.75
+
+
 def test_work_between_a_read_and_the_next_poll_may_be_anothers(tell):
     answer = about(tell("callback"), "GET /slow")
     assert answer["dur"] >= STALL and answer["unsure"]

@@ -16,6 +16,13 @@ static bool is_wait_without_stack(const struct path_share *share)
                              share->state == PATH_NETWORK || share->state == PATH_PAGE_FAULT);
 }
 
+/* Many short waits that ran out were for something else, which only their stacks would tell. */
+static bool is_polling_unseen(const struct path_share *share)
+{
+    return !share->stack && share->state == PATH_TIMER && share->call &&
+           call_kind_of(share->call) == CALL_FUTEX;
+}
+
 static void add_doubts(struct path_walk *walk, const struct path_share *cause)
 {
     static const char *const reasons[DOUBT_COUNT] = {
@@ -103,7 +110,8 @@ void notes_add(struct path_walk *walk, uint64_t unread)
                  "Nothing in the trace stands out as slow, so this is all of one thread's %s.",
                  walk->path->span.dur);
     walk->path->is_unsure =
-        lacks_detail || cause->is_unsure || (cause->state == PATH_BLOCKED && cause->reclaim <= 0) ||
+        lacks_detail || cause->is_unsure || (timeline->has_waits && is_polling_unseen(cause)) ||
+        (cause->state == PATH_BLOCKED && cause->reclaim <= 0) ||
         totals[PATH_LOST] + totals[PATH_UNKNOWN] >= cause->dur || walk->path->span.is_last_resort;
     if (walk->path->is_unsure)
         add_note(walk, "Weft is unsure whether the largest share, %s, is the cause.", cause->dur);

@@ -53,7 +53,8 @@ static bool is_retried_by(struct attempt first, struct attempt second)
     const struct stack *stack = first.stack ?: second.stack;
     if (stack_jvm_wait(stack) == JVM_WAIT_SLEEP)
         return false;
-    if (stack_futex_use(stack) == FUTEX_IS_CONDITION
+    /* Whatever goes on to the very next word after a timeout is a condition variable too. */
+    if (stack_futex_use(stack) == FUTEX_IS_CONDITION || (!stack && call->ending == ENDED_BY_TIMEOUT)
             ? condition_of(call->futex) != condition_of(later->futex)
             : call->futex.address != later->futex.address)
         return false;

@@ -19,6 +19,7 @@ struct kept_stint {
     const struct timeline_wait *wait;
     const char *symbol;
     bool is_only_wait;
+    bool wakes_another; /* in its run */
 };
 
 struct kept_request {
@@ -44,6 +45,9 @@ static void keep(struct timeline *timeline, struct kept_stint kept, const struct
 {
     const struct timeline_thread *known =
         timeline_thread_at(timeline, event->task->tid, kept.told.end);
+    /* A thread's name is brought up to date only when it is looked up so. */
+    if (known && strcmp(known->task->comm, event->task->comm) != 0)
+        timeline_thread_by_id(timeline, event->task->tid);
     kept.task = keep_task(timeline, *event->task);
     kept.told.waker.host = kept.told.holder.host = kept.task.host;
     kept.cpu = event->cpu;
@@ -168,26 +172,63 @@ static struct timeline_slice *add_slice(struct timeline *timeline, const struct 
                : NULL;
 }
 
-/* What a thread did between two waits is not known. Only a short while is taken for nothing. */
-static void count_acts(struct timeline_thread *thread, const struct replay_stint *stint)
+/* Marks the run in which the waker of that stint woke it. The stints are sorted. */
+static void mark_waker(struct kept_stint *stints, size_t count, const struct replay_stint *woken)
 {
+    struct kept_stint key = {{.end = woken->woken}, woken->waker};
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (compare_stints(&stints[middle], &key) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    for (; low < count && stints[low].task.tid == key.task.tid; low++) {
+        if (stints[low].is_only_wait)
+            continue;
+        stints[low].wakes_another |=
+            stints[low].told.start <= woken->woken && woken->woken <= stints[low].told.left;
+        return;
+    }
+}
+
+/*
+ * What a thread did between two waits is not known. Only a short while in which it woke nobody is
+ * taken for nothing.
+ */
+static void count_acts(const struct kept_stint *kept)
+{
+    struct timeline_thread *thread = kept->thread;
+    const struct replay_stint *stint = &kept->told;
     const struct timeline_call *last =
         thread->calls.count ? &thread->calls.items[thread->calls.count - 1] : NULL;
     bool is_same_wait = last && last->ending != ENDED_WELL && last->time.end == stint->start &&
-                        stint->left - stint->start - stint->preempted < MILLISECOND;
+                        stint->left - stint->start - stint->preempted < MILLISECOND &&
+                        !kept->wakes_another;
     thread->acts += !is_same_wait;
     thread->sends += !is_same_wait;
 }
 
-static void add_call(struct timeline *timeline, const struct kept_stint *stint, uint64_t start)
+/* A child's exit ends a wait for it, though it also leaves a SIGCHLD pending. */
+static bool is_ended_by_signal(const struct kept_stint *stint, enum call_kind kind,
+                               const struct timeline_thread *waker)
+{
+    const struct replay_stint *told = &stint->told;
+    return told->is_signalled && told->sleep == STATE_SLEEPING &&
+           !(kind == CALL_CHILD && waker && waker->death <= told->end);
+}
+
+static void add_call(struct timeline *timeline, const struct kept_stint *stint,
+                     const struct timeline_slice *slice)
 {
     static const struct descriptor unknown, connection = {DESCRIPTOR_TCP};
     const struct replay_stint *told = &stint->told;
     struct timeline_thread *thread = stint->thread;
     const char *name = told->call.data;
-    count_acts(thread, told);
+    count_acts(stint);
     struct timeline_call call = {
-        {start, told->end},
+        {slice->time.start, told->end},
         name,
         .awaited = {NULL, told->waking == WOKEN_BY_PACKET ? &connection : &unknown},
         stint->symbol,
@@ -198,10 +239,10 @@ static void add_call(struct timeline *timeline, const struct kept_stint *stint, 
         starts_with(name, "epoll"),
         call_kind_of(name),
     };
-    call.ending = told->is_open || stint->is_only_wait                  ? ENDED_UNSEEN
-                  : told->is_signalled && told->sleep == STATE_SLEEPING ? ENDED_BY_SIGNAL
-                  : told->has_timed_out || call.kind == CALL_SLEEP      ? ENDED_BY_TIMEOUT
-                                                                        : ENDED_WELL;
+    call.ending = told->is_open || stint->is_only_wait                 ? ENDED_UNSEEN
+                  : is_ended_by_signal(stint, call.kind, slice->waker) ? ENDED_BY_SIGNAL
+                  : told->has_timed_out || call.kind == CALL_SLEEP     ? ENDED_BY_TIMEOUT
+                                                                       : ENDED_WELL;
     TIMELINE_PUSH(timeline, &thread->calls, call);
 }
 
@@ -216,7 +257,7 @@ static void add_blocked(struct timeline *timeline, const struct kept_stint *stin
     slice->waking = told->waking;
     slice->is_for_io = told->is_for_io;
     if (told->call.data)
-        add_call(timeline, stint, slice->time.start);
+        add_call(timeline, stint, slice);
     if (!slice->waker || told->waking != WOKEN_BY_THREAD || !told->futex.address ||
         told->is_signalled)
         return;
@@ -294,6 +335,9 @@ void timeline_unfold_stints(struct timeline *timeline)
     for (size_t i = 0; i < count; i++)
         if ((stints[i].thread = find_thread(timeline, stints[i].task, stints[i].told.end)))
             stints[i].thread->is_traced = true;
+    for (size_t i = 0; i < count; i++)
+        if (!stints[i].is_only_wait && stints[i].told.waker.tid > 0)
+            mark_waker(stints, count, &stints[i].told);
     for (size_t i = 0; i < count; i++)
         if (stints[i].is_only_wait && ((i && give_wait_to(&stints[i - 1], &stints[i])) ||
                                        (i + 1 < count && give_wait_to(&stints[i + 1], &stints[i]))))

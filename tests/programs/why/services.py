@@ -193,6 +193,37 @@ def story_upstream_child():
     ask_among_others(start("front", serve_in_loop, lambda path: pass_on(backend, path)), ["/slow"])
 
 
+def story_signalled_parent():
+    """The child's exit ends the wait, and raises a signal that has a handler as well."""
+    def front(listener):
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        serve_in_threads(listener, lambda _: os.waitpid(
+            os.posix_spawnp("sleep", ["sleep", str(STALL)], os.environ), 0))
+
+    ask(start("front", front), "/slow")
+
+
+def story_one_poll():
+    """The backend sleeps in the same call in which it then waits, briefly, for the next request."""
+    def backend(listener):
+        connection, poller = listener.accept()[0], select.epoll()
+        poller.register(connection, select.EPOLLIN)
+        while poller.poll() and (request := connection.recv(4096)):
+            if path_of(request) == "/slow":
+                poller.poll(STALL)
+            connection.sendall(REPLY)
+
+    port = start("backend", backend)
+
+    def handle(_):
+        for path in ("/slow", "/fast"):
+            connection.request("GET", path)
+            connection.getresponse().read()
+
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    ask(start("front", serve_in_threads, handle), "/page")
+
+
 def story_blocked_loop():
     async def stall():
         time.sleep(STALL)
