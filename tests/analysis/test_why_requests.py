@@ -88,6 +88,7 @@ def test_a_child_of_the_upstream_is_not_said_to_serve_the_request(tell):
 
 @pytest.mark.parametrize("story, name, comm", [
     ("signalled_parent", "GET /slow", "sleep"), ("one_poll", "GET /page", "backend"),
+    ("unheard_reply", "GET /page", "backend"),
 ])
 def test_a_light_recording_tells_what_ended_a_wait(tell, story, name, comm):
     cause = own_cause(about(tell(story, "--light"), name))

@@ -19,7 +19,7 @@ struct kept_stint {
     const struct timeline_wait *wait;
     const char *symbol;
     bool is_only_wait;
-    bool wakes_another; /* in its run */
+    bool has_acted; /* in its run, it woke a thread or sent a reply */
 };
 
 struct kept_request {
@@ -172,11 +172,11 @@ static struct timeline_slice *add_slice(struct timeline *timeline, const struct 
                : NULL;
 }
 
-/* Marks the run in which the waker of that stint woke it. The stints are sorted. */
-static void mark_waker(struct kept_stint *stints, size_t count, const struct replay_stint *woken)
+/* Marks the run that the thread was in at that moment. The stints are sorted. */
+static void mark_act(struct stint_table *table, struct task task, uint64_t ts)
 {
-    struct kept_stint key = {{.end = woken->woken}, woken->waker};
-    size_t low = 0;
+    struct kept_stint *stints = table->stints.items, key = {{.end = ts}, task};
+    size_t count = table->stints.count, low = 0;
     for (size_t high = count; low < high;) {
         size_t middle = low + (high - low) / 2;
         if (compare_stints(&stints[middle], &key) < 0)
@@ -187,15 +187,27 @@ static void mark_waker(struct kept_stint *stints, size_t count, const struct rep
     for (; low < count && stints[low].task.tid == key.task.tid; low++) {
         if (stints[low].is_only_wait)
             continue;
-        stints[low].wakes_another |=
-            stints[low].told.start <= woken->woken && woken->woken <= stints[low].told.left;
+        stints[low].has_acted |= stints[low].told.start <= ts && ts <= stints[low].told.left;
         return;
     }
 }
 
+static void mark_acts(struct timeline *timeline)
+{
+    struct stint_table *table = &timeline->light;
+    for (size_t i = 0; i < table->stints.count; i++) {
+        const struct kept_stint *stint = &table->stints.items[i];
+        if (!stint->is_only_wait && stint->told.waker.tid > 0)
+            mark_act(table, stint->told.waker, stint->told.woken);
+    }
+    const request_list *served = &timeline->requests.served;
+    for (size_t i = 0; i < served->count; i++)
+        mark_act(table, *served->items[i].last->task, served->items[i].time.end);
+}
+
 /*
- * What a thread did between two waits is not known. Only a short while in which it woke nobody is
- * taken for nothing.
+ * What a thread did between two waits is not known. Only a short while in which it was not seen to
+ * act is taken for nothing.
  */
 static void count_acts(const struct kept_stint *kept)
 {
@@ -205,7 +217,7 @@ static void count_acts(const struct kept_stint *kept)
         thread->calls.count ? &thread->calls.items[thread->calls.count - 1] : NULL;
     bool is_same_wait = last && last->ending != ENDED_WELL && last->time.end == stint->start &&
                         stint->left - stint->start - stint->preempted < MILLISECOND &&
-                        !kept->wakes_another;
+                        !kept->has_acted;
     thread->acts += !is_same_wait;
     thread->sends += !is_same_wait;
 }
@@ -335,9 +347,8 @@ void timeline_unfold_stints(struct timeline *timeline)
     for (size_t i = 0; i < count; i++)
         if ((stints[i].thread = find_thread(timeline, stints[i].task, stints[i].told.end)))
             stints[i].thread->is_traced = true;
-    for (size_t i = 0; i < count; i++)
-        if (!stints[i].is_only_wait && stints[i].told.waker.tid > 0)
-            mark_waker(stints, count, &stints[i].told);
+    add_requests(timeline);
+    mark_acts(timeline);
     for (size_t i = 0; i < count; i++)
         if (stints[i].is_only_wait && ((i && give_wait_to(&stints[i - 1], &stints[i])) ||
                                        (i + 1 < count && give_wait_to(&stints[i + 1], &stints[i]))))
@@ -346,7 +357,6 @@ void timeline_unfold_stints(struct timeline *timeline)
         if (stints[i].thread)
             unfold(timeline, &stints[i]);
     put_in_order(timeline);
-    add_requests(timeline);
 }
 
 void stint_table_deinit(struct stint_table *table)

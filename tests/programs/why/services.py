@@ -203,17 +203,41 @@ def story_signalled_parent():
     ask(start("front", front), "/slow")
 
 
-def story_one_poll():
-    """The backend sleeps in the same call in which it then waits, briefly, for the next request."""
-    def backend(listener):
-        connection, poller = listener.accept()[0], select.epoll()
-        poller.register(connection, select.EPOLLIN)
+def serve_with_one_poll(listener):
+    """It sleeps in the same call in which it then waits for the next request. It holds a lock
+    from the one request to the next."""
+    connection, poller = listener.accept()[0], select.epoll()
+    poller.register(connection, select.EPOLLIN)
+    with open("table", "w") as table:
         while poller.poll() and (request := connection.recv(4096)):
-            if path_of(request) == "/slow":
+            is_slow = path_of(request) == "/slow"
+            fcntl.flock(table, fcntl.LOCK_EX if is_slow else fcntl.LOCK_UN)
+            if is_slow:
+                Path("locked").touch()
                 poller.poll(STALL)
             connection.sendall(REPLY)
 
-    port = start("backend", backend)
+
+def story_unheard_reply():
+    """The backend's reply wakes nobody, since its client is not waiting on the socket."""
+    def handle(_):
+        with open("table") as table:
+            fcntl.flock(table, fcntl.LOCK_SH)
+
+    front = socket.create_connection(("127.0.0.1", start("front", serve_in_threads, handle)))
+    holder = socket.create_connection(("127.0.0.1", start("backend", serve_with_one_poll)))
+    holder.sendall(request_for("/slow"))
+    while not Path("locked").exists():
+        time.sleep(0.002)
+    front.sendall(request_for("/page"))
+    while not select.select([holder], [], [], 0)[0]:
+        time.sleep(0.002)
+    holder.sendall(request_for("/commit"))
+    front.recv(4096)
+
+
+def story_one_poll():
+    port = start("backend", serve_with_one_poll)
 
     def handle(_):
         for path in ("/slow", "/fast"):
