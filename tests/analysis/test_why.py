@@ -204,6 +204,26 @@ def test_time_that_is_spread_over_many_files_is_one_cause(planted):
     assert (second["file"], second["dur"]) == ("/big", 20_000_000)
 
 
+@pytest.mark.parametrize("places, expected", [(["save"], [5]), (["save", "audit"], [6, 2, 2])])
+def test_short_waits_for_the_disk_join_the_long_ones_of_their_call(planted, places, expected):
+    unit = 1_000_000
+    planted.attach(1)
+    planted.annotate(now := 1, 1, "app:job:begin", "begin")
+    for place in places:
+        planted.add(now := now + 1, 1, "syscall_entry_fsync")
+        for length in (unit, 2 * unit, unit, unit):
+            planted.switch(now := now + 1, 1, UNINTERRUPTIBLE, 0)
+            planted.wake(now := now + length, 0, 1)
+            planted.switch(now, 0, RUNNABLE, 1)
+            if length > unit:
+                planted.add(now, 1, "wait", stack=[place], duration=length, state=UNINTERRUPTIBLE)
+        planted.add(now := now + 1, 1, "syscall_exit_fsync", ret=0)
+    planted.annotate(now, 1, "app:job", "end", dur=now - 1)
+    shares = [share for share in why(planted.write())["shares"] if share["state"] == "disk"]
+    assert [share["dur"] / unit for share in shares] == expected
+    assert {name for share in shares for name in functions(share)} == set(places)
+
+
 def test_what_the_awaited_thread_was_serving_is_named(planted):
     planted.attach(1, 2)
     planted.add(10, 2, "syscall_entry_clock_nanosleep", cpu=1)

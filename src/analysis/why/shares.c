@@ -2,7 +2,7 @@
 #include <xxhash.h>
 
 #include "analysis/why/sentences.h"
-#include "analysis/why/tally.h"
+#include "analysis/why/share_sum.h"
 #include "base/clock.h"
 
 enum {
@@ -12,21 +12,6 @@ enum {
 };
 
 static const char many_files[] = "many files";
-
-struct share_sum {
-    struct path_share shown;
-    struct path_step step; /* of the longest segment, as are the hops */
-    ARRAY(struct path_step) hops;
-    struct timeline_call call; /* what that step points to, in a share of many files */
-    uint64_t longest;
-    bool is_own_thread;           /* the span's */
-    struct weight_tally *threads; /* its own, or for short processes all of that name */
-    struct weight_tally own_threads, stacks;
-    /* Who had the CPU, by thread and by name. The thread is NULL for idle. */
-    struct weight_tally holders, namesakes;
-    uint64_t doubtful;
-    const struct path_share *twin; /* that it has become part of */
-};
 
 /* Returns the stack that most of them have, if one has a majority; otherwise any, or NULL. */
 static const struct stack *tally_samples(struct path_walk *walk, struct share_sum *share,
@@ -133,7 +118,8 @@ static const struct timeline_request *request_of_awaited(const struct path_walk 
     return request && request->has_name && request->is_alone ? request : NULL;
 }
 
-static uint64_t key_of(const struct path_walk *walk, const struct path_step *step)
+static uint64_t key_of(const struct path_walk *walk, const struct path_step *step,
+                       const struct stack *stack)
 {
     const struct timeline_call *first = walk->depth ? walk->hops[0].call : NULL;
     const struct timeline_call *call = step->call;
@@ -149,8 +135,8 @@ static uint64_t key_of(const struct path_walk *walk, const struct path_step *ste
         is_summed_up ? (uintptr_t)name_of_task(step->thread->task)->program
                      : (uintptr_t)step->thread,
         state << 8 | step->state,
-        is_anywhere || is_summed_up ? 0 : stack_place(step_stack(step)),
-        is_summed_up && !is_anywhere ? stack_functions(step_stack(step)) : 0,
+        is_anywhere || is_summed_up ? 0 : stack_place(stack),
+        is_summed_up && !is_anywhere ? stack_functions(stack) : 0,
         step->state == PATH_OUTSIDE && !is_summed_up ? (uintptr_t)step->waker : 0,
         call && !is_anywhere ? (uintptr_t)call->name : 0,
         call && !is_anywhere ? (uintptr_t)file ^ futex_of(step) : 0,
@@ -187,7 +173,7 @@ static void adopt_step(struct path_walk *walk, struct share_sum *share,
 static struct share_sum *find_share(struct path_walk *walk, const struct path_step *step)
 {
     struct critical_path *path = walk->path;
-    uint64_t key = key_of(walk, step);
+    uint64_t key = key_of(walk, step, step_stack(step));
     struct share_sum *share = map_get(&walk->shares, key);
     if (share || walk->is_of_typical)
         return share;
@@ -196,6 +182,8 @@ static struct share_sum *find_share(struct path_walk *walk, const struct path_st
         walk->has_no_memory = true;
         return NULL;
     }
+    if (step->state == PATH_DISK && step->call)
+        share->disk_call = key_of(walk, step, NULL);
     share->threads = &share->own_threads;
     if (!path->tail && !walk->sums_threads && is_summed(walk, step->thread)) {
         uint64_t program = (uintptr_t)name_of_task(step->thread->task)->program;
@@ -249,7 +237,7 @@ static bool is_on_minor_file(struct path_walk *walk, const struct path_step *ste
     if (walk->shares.count < SHARES_BEFORE_MINOR || !step_file(step) ||
         (kind != DESCRIPTOR_FILE && kind != DESCRIPTOR_UNKNOWN))
         return false;
-    uint64_t key = key_of(walk, step);
+    uint64_t key = key_of(walk, step, step_stack(step));
     if (map_get(&walk->shares, key))
         return false;
     uint64_t *sum = map_get_or_allocate(&walk->minor_files, key, sizeof *sum);
@@ -444,34 +432,6 @@ static void sort_shares(struct critical_path *path)
         qsort(path->shares.items, path->shares.count, sizeof(struct path_share *), compare_shares);
 }
 
-/* Shares that differ only in what a sentence leaves out, such as an outer frame, become one. */
-static void merge_twins(struct path_walk *walk)
-{
-    struct critical_path *path = walk->path;
-    CLEANUP(map_deinit) struct map by_sentence = {0};
-    size_t kept = 0;
-    for (size_t i = 0; i < path->shares.count && !walk->has_no_memory; i++) {
-        struct path_share *share = path->shares.items[i];
-        uint64_t key = XXH3_64bits_withSeed(share->sentence, strlen(share->sentence), share->state);
-        struct path_share *twin = map_get(&by_sentence, key);
-        CONTAINER_OF(share, struct share_sum, shown)->twin = twin;
-        if (twin) {
-            twin->ts = MIN(twin->ts, share->ts);
-            twin->dur += share->dur;
-            twin->usual += share->usual;
-        } else {
-            walk->has_no_memory |= !map_put(&by_sentence, key, share);
-            path->shares.items[kept++] = share;
-        }
-    }
-    path->shares.count = kept;
-    for (size_t i = 0; i < path->segments.count; i++) {
-        struct path_segment *segment = &path->segments.items[i];
-        segment->share =
-            CONTAINER_OF(segment->share, struct share_sum, shown)->twin ?: segment->share;
-    }
-}
-
 void shares_finish(struct path_walk *walk)
 {
     struct critical_path *path = walk->path;
@@ -487,8 +447,8 @@ void shares_finish(struct path_walk *walk)
     }
     sort_shares(path);
     for (size_t i = 0; i < path->shares.count; i++)
-        finish_share(walk, CONTAINER_OF(path->shares.items[i], struct share_sum, shown), i);
-    merge_twins(walk);
+        finish_share(walk, sum_of(path->shares.items[i]), i);
+    shares_merge_twins(walk);
     sort_shares(path);
 }
 
