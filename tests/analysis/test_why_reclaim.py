@@ -4,6 +4,7 @@ from guest import LINUX_6_12
 from guest_jobs import Job, guest_job
 from why_answers import why
 
+# The process ends first, since a wait that ends just as the recording does has no stack.
 SCRIPT = """
 group=/sys/fs/cgroup/hungry
 echo +memory >/sys/fs/cgroup/cgroup.subtree_control
@@ -11,10 +12,14 @@ mkdir $group
 echo 8M >$group/memory.high
 sh -c "echo \\$\\$ >$group/cgroup.procs; exec hungry" &
 until [ "$(awk '$1 == "high" { print $2 }' $group/memory.events)" -gt 5 ]; do sleep 0.1; done
-weft record --only sched,waits,samples -o hungry.weft -d 1s -p $!
-echo $! >pid
-kill -KILL $!
-wait $! || true
+hungry=$!
+echo $hungry >pid
+weft record --only sched,waits,samples -o hungry.weft -p $hungry &
+until [ -e hungry.weft ]; do kill -0 $!; sleep 0.1; done
+sleep 1
+kill -KILL $hungry
+wait $hungry || true
+wait $!
 rmdir $group
 """
 
