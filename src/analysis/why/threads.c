@@ -70,8 +70,7 @@ static void walk_lock(struct path_walk *walk, struct path_step step, uint64_t fr
         to = release->time.end;
     }
     step.names_holder = !release || release->time.end <= slice->time.start;
-    /* The GIL's waiters wake every few milliseconds, so its release may find none of them asleep.
-     */
+    /* The GIL's waiters wake every few milliseconds, so a release may find none asleep. */
     if (step.names_holder && stack_awaits_gil(slice_stack(slice)))
         waker = slice_owner(slice) ?: waker;
     walk_waker(walk, step, waker, from, to);
