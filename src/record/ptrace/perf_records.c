@@ -1,6 +1,7 @@
 #include "record/ptrace/perf_records.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/proc.h"
@@ -8,6 +9,9 @@
 #include "record/ptrace/records.h"
 #include "record/sources/common/stack_mappings_wire.h"
 #include "record/sources/sched/records.h"
+
+#define EXEC_WAIT_MAX (20 * MILLISECOND)
+#define EXEC_POLL_MICROSECONDS 200
 
 /* Where each of perf's registers, in its order, lies among the saved ones. */
 #if defined(__x86_64__)
@@ -99,6 +103,26 @@ static void translate_switch(struct user_ring *ring, struct moment moment, unsig
     user_ring_put(ring, false, 1);
 }
 
+/*
+ * The kernel tells of an exec before it has put the arguments in place, so one that has only just
+ * begun is given a moment. The words in /proc may also be those of a later exec by now.
+ */
+static void add_command(struct draft *draft, const struct new_name *change, uint64_t ts)
+{
+    size_t without_command = draft->size;
+    for (;; usleep(EXEC_POLL_MICROSECONDS)) {
+        draft_add_command(draft, change->pid);
+        struct proc_stat stat;
+        if (!proc_read_stat(change->pid, change->pid, &stat) ||
+            strcmp(stat.name, change->name) != 0) {
+            draft->size = without_command;
+            return;
+        }
+        if (draft->size > without_command || stat.is_exiting || clock_now() > ts + EXEC_WAIT_MAX)
+            return;
+    }
+}
+
 static void translate_name(struct user_ring *ring, uint64_t ts, const struct new_name *change,
                            bool is_exec)
 {
@@ -108,12 +132,7 @@ static void translate_name(struct user_ring *ring, uint64_t ts, const struct new
     if (!is_exec)
         return;
     draft_exec(ring->draft, moment, OLD_TID_UNKNOWN, NULL);
-    /* The exec is past, and the words in /proc may by now be those of a later one. */
-    size_t without_command = ring->draft->size;
-    draft_add_command(ring->draft, change->pid);
-    struct proc_stat stat;
-    if (!proc_read_stat(change->pid, change->pid, &stat) || strcmp(stat.name, change->name) != 0)
-        ring->draft->size = without_command;
+    add_command(ring->draft, change, ts);
     user_ring_put(ring, true, 1);
     draft_code_range(ring->draft, moment, 0, UINT64_MAX, RANGE_NEW_PROGRAM | RANGE_UNFINISHED);
     user_ring_put(ring, true, 0);
