@@ -5,6 +5,7 @@ import re
 import sys
 
 import pytest
+from export_support import RUNNABLE, SLEEPING, planted_fixture  # noqa: F401
 from harness import ROOT, weft
 from why_answers import own_cause, why
 
@@ -171,3 +172,23 @@ def test_a_command_that_ran_to_its_end_is_explained_whole(trace):
     sentences = [share["text"] for share in answer["shares"]]
     assert len(set(sentences)) == len(sentences)
     assert max(len(line) for line in weft("why", trace).stdout.splitlines()) <= 100
+
+
+def test_a_preemption_between_two_replies_does_not_tell_whose_upstream_was_whose(planted):
+    planted.attach(1)
+    planted.switch(1, 0, RUNNABLE, 1)
+    planted.add(1200, 1, "syscall_entry_recvfrom")
+    planted.switch(1210, 1, SLEEPING, 0)
+    planted.wake(STALL, 0, 1)
+    planted.switch(STALL + 10, 0, RUNNABLE, 1)
+    planted.add(STALL + 20, 1, "syscall_exit_recvfrom", ret=40)
+    planted.request(1, "GET /left", 1100, STALL + 30, role="client")
+    planted.request(1, "GET /right", 1110, STALL + 40, role="client")
+    planted.request(1, "GET /first", 1000, STALL + 50)
+    planted.switch(STALL + 60, 1, RUNNABLE, 2)
+    planted.switch(STALL + 1_000_000, 2, RUNNABLE, 1)
+    planted.request(1, "GET /second", 1010, STALL + 1_000_010)
+    trace = planted.write()
+    for name in ("GET /first", "GET /second"):
+        answer = why(trace, "--span", name)
+        assert answer["unsure"] and "cannot tell" in answer["cause"]["text"]

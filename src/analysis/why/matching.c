@@ -15,6 +15,7 @@
 
 enum {
     TIGHTER_BY = 4,
+    SLICES_READ_MAX = 8,
 };
 
 static uint64_t distance(uint64_t a, uint64_t b)
@@ -50,9 +51,26 @@ static bool may_own(const struct timeline_request *served, const struct timeline
            !descriptors_are_joined(made->connection, served->connection);
 }
 
+/* The time between two moments, less what the thread spent waiting for a CPU early in it. */
+static uint64_t own_time(const struct timeline_thread *thread, uint64_t from, uint64_t to)
+{
+    uint64_t time = distance(from, to);
+    size_t first = FIRST_AFTER(thread->slices, from);
+    for (size_t i = first; i < MIN(first + SLICES_READ_MAX, thread->slices.count); i++) {
+        const struct timeline_slice *slice = &thread->slices.items[i];
+        if (MAX(slice->time.start, from) >= to)
+            break;
+        if (slice->state == THREAD_RUNNABLE)
+            time -= MIN(slice->time.end, to) - MAX(slice->time.start, from);
+    }
+    return time;
+}
+
+/* A preemption between two replies must not make the first seem the tighter. */
 static uint64_t slack_of(const struct timeline_request *served, const struct timeline_request *made)
 {
-    return made->time.start - request_read_at(served) + distance(served->time.end, made->time.end);
+    return own_time(served->first, request_read_at(served), made->time.start) +
+           own_time(served->last, made->time.end, served->time.end);
 }
 
 /* The dealing that many places from the request's own at that time, or NULL. */
