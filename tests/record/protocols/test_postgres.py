@@ -31,10 +31,11 @@ def postgres():
 def test_a_connection_that_was_open(postgres, spawn, trace, family):
     client = Client(spawn, PROGRAMS / "psql", "-XAtq", getattr(postgres, family))
     assert client.ask("CREATE TEMP TABLE t (a text); LISTEN c; SELECT 1;") == "1"
+    # All of it must fit in a quarter of a ring, beyond which less of each transfer is read.
     recording = record_client(trace, postgres, client, f"""
         INSERT INTO t VALUES ('{SECRET}'), (E'{SECRET}'), ($x${SECRET}$x$) /* {SECRET} */;
         SELECT '{SECRET}'::int;
-        SELECT a, generate_series(1, 20000) FROM t;
+        SELECT a, generate_series(1, 5000) FROM t;
         SELECT 1 / (5000 - generate_series(1, 5000));
         SELECT length('{SECRET * 9000}');
         NOTIFY c, '{SECRET}';
