@@ -10,6 +10,12 @@ enum {
     HOPS_SHOWN = 4,
 };
 
+/* The hop at that place, or past the last the step that they lead to. */
+static const struct path_step *step_at(const struct share_story *story, size_t index)
+{
+    return index < story->depth ? &story->hops[index] : story->step;
+}
+
 static bool stands_for_several(const struct share_story *story, const struct path_step *step)
 {
     return story->share->threads > 1 && step->thread == story->step->thread;
@@ -19,7 +25,7 @@ static bool stands_for_several(const struct share_story *story, const struct pat
 static void put_next_thread(const struct share_story *story, size_t index, struct buffer *out)
 {
     const struct path_share *share = story->share;
-    const struct path_step *next = index < story->depth ? &story->hops[index] : story->step;
+    const struct path_step *next = step_at(story, index);
     if (!stands_for_several(story, next)) {
         if (share->threads > 1 && index &&
             next->thread->task->pid != story->hops[0].thread->task->pid)
@@ -66,7 +72,7 @@ static bool is_stopped_for_collection(const struct share_story *story, size_t in
 static void put_queue_hop(const struct share_story *story, size_t index, struct buffer *out)
 {
     const struct path_step *hop = &story->hops[index];
-    const struct path_step *next = index + 1 < story->depth ? hop + 1 : story->step;
+    const struct path_step *next = step_at(story, index + 1);
     bool is_named = index && hop[-1].hop != HOP_QUEUE && next->thread == hop->thread;
     buffer_append_text(out, hop->request ? "queued behind " : "queued");
     if (hop->request)
@@ -81,7 +87,7 @@ static void put_queue_hop(const struct share_story *story, size_t index, struct 
 static void put_request_hop(const struct share_story *story, size_t index, struct buffer *out)
 {
     const struct path_step *hop = &story->hops[index];
-    const struct path_step *next = index + 1 < story->depth ? hop + 1 : story->step;
+    const struct path_step *next = step_at(story, index + 1);
     const struct task *server = hop->served->last->task;
     int32_t pid = next->thread->task->pid;
     bool is_passed_on = pid != server->pid && pid != hop->served->first->task->pid;
@@ -102,7 +108,7 @@ static void put_hop(struct path_walk *walk, const struct share_story *story, siz
                     struct buffer *out)
 {
     const struct path_step *hop = &story->hops[index];
-    const struct path_step *next = index + 1 < story->depth ? hop + 1 : story->step;
+    const struct path_step *next = step_at(story, index + 1);
     if (hop->hop == HOP_QUEUE) {
         put_queue_hop(story, index, out);
         return;

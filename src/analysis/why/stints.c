@@ -176,18 +176,12 @@ static struct timeline_slice *add_slice(struct timeline *timeline, const struct 
 static void mark_act(struct stint_table *table, struct task task, uint64_t ts)
 {
     struct kept_stint *stints = table->stints.items, key = {{.end = ts}, task};
-    size_t count = table->stints.count, low = 0;
-    for (size_t high = count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (compare_stints(&stints[middle], &key) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (; low < count && stints[low].task.tid == key.task.tid; low++) {
-        if (stints[low].is_only_wait)
+    size_t count = table->stints.count;
+    size_t first = COUNT_WHILE(count, place, compare_stints(&stints[place], &key) < 0);
+    for (size_t i = first; i < count && stints[i].task.tid == task.tid; i++) {
+        if (stints[i].is_only_wait)
             continue;
-        stints[low].has_acted |= stints[low].told.start <= ts && ts <= stints[low].told.left;
+        stints[i].has_acted |= stints[i].told.start <= ts && ts <= stints[i].told.left;
         return;
     }
 }

@@ -177,17 +177,18 @@ def story_saturated():
     in_loop(lambda: asyncio.sleep(STALL), is_saturated=True)
 
 
-def story_child():
-    async def stall():
-        await (await asyncio.create_subprocess_exec("sleep", str(STALL))).wait()
+async def await_child():
+    await (await asyncio.create_subprocess_exec("sleep", str(STALL))).wait()
 
-    in_loop(stall)
+
+def story_child():
+    in_loop(await_child)
 
 
 def story_upstream_child():
     async def handle(path):
         if path == "/slow":
-            await (await asyncio.create_subprocess_exec("sleep", str(STALL))).wait()
+            await await_child()
 
     backend = start("backend", serve_in_loop, handle)
     ask_among_others(start("front", serve_in_loop, lambda path: pass_on(backend, path)), ["/slow"])
